@@ -1,0 +1,12 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+# RocksDB's pkg-config file carries C++ compiler flags, and libev has none.
+find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
+find_library(EV_LIBRARY ev REQUIRED)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)

@@ -1,0 +1,31 @@
+add_compile_definitions(_GNU_SOURCE TANDEMQ_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+if(TANDEMQ_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Turns on the warnings that product code must be free of.
+function(tandemq_strict target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes
+                                           $<$<BOOL:${TANDEMQ_WERROR}>:-Werror>)
+endfunction()
+
+# tandemq_library(name SOURCES ... [LINKS ...]): one internal static library.
+function(tandemq_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  tandemq_strict(${name})
+endfunction()
+
+# tandemq_program(name SOURCES ... LINKS ...): one installed executable.
+function(tandemq_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS})
+  tandemq_strict(${name})
+  install(TARGETS ${name})
+endfunction()

@@ -1,0 +1,99 @@
+#include "common/address.h"
+
+#include "common/text.h"
+#include "common/units.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+static bool is_host(const char *host)
+{
+    struct in6_addr numeric;
+    if (strchr(host, ':') != NULL)
+        return inet_pton(AF_INET6, host, &numeric) == 1;
+    if (host[strspn(host, "0123456789.")] == '\0')
+        return inet_pton(AF_INET, host, &numeric) == 1;
+    return host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")] == '\0';
+}
+
+int address_parse(struct address *address, const char *text, uint16_t default_port, struct error *err)
+{
+    const char *host = text;
+    size_t size = strlen(text);
+    const char *rest = text + size;
+    const char *bracket = text[0] == '[' ? strchr(text, ']') : NULL;
+    const char *colon = strchr(text, ':');
+    if (bracket != NULL) {
+        host = text + 1;
+        size = (size_t)(bracket - host);
+        rest = bracket + 1;
+    } else if (colon != NULL && colon == strrchr(text, ':')) {
+        size = (size_t)(colon - text);
+        rest = colon;
+    }
+    *address = (struct address){.port = default_port};
+    memcpy(address->host, host, MINIMUM(size, (size_t)HOST_MAX));
+    if (size > HOST_MAX || !is_host(address->host) || (*rest != '\0' && *rest != ':'))
+        return error_set(err, ERR_INVALID, "'%s' is not a host name or address", text);
+    if (*rest == '\0')
+        return 0;
+    uint64_t port = 0;
+    if (units_parse_count(rest + 1, &port, err) != 0 || port == 0 || port > UINT16_MAX)
+        return error_set(err, ERR_INVALID, "'%s' needs a port from 1 to 65535 after the colon", text);
+    address->port = (uint16_t)port;
+    return 0;
+}
+
+int address_parse_list(struct address_list *list, const char *text, uint16_t default_port, struct error *err)
+{
+    static const char separators[] = ", \t";
+    list->count = 0;
+    for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
+        char item[ADDRESS_TEXT_MAX + 1];
+        size_t size = strcspn(text, separators);
+        text_copy(item, MINIMUM(size + 1, sizeof item), text);
+        text += size;
+        if (list->count == ADDRESS_LIST_MAX)
+            return error_set(err, ERR_LIMIT, "more than %d addresses", ADDRESS_LIST_MAX);
+        int rc = address_parse(&list->items[list->count], item, default_port, err);
+        if (rc != 0)
+            return rc;
+        for (size_t i = 0; i < list->count; i++)
+            if (address_equal(&list->items[i], &list->items[list->count]))
+                return error_set(err, ERR_INVALID, "'%s' is listed twice", item);
+        list->count++;
+    }
+    return 0;
+}
+
+const char *address_format(char out[ADDRESS_TEXT_MAX], const struct address *address)
+{
+    bool brackets = strchr(address->host, ':') != NULL;
+    snprintf(out, ADDRESS_TEXT_MAX, brackets ? "[%s]:%u" : "%s:%u", address->host, address->port);
+    return out;
+}
+
+bool address_equal(const struct address *a, const struct address *b)
+{
+    return a->port == b->port && strcasecmp(a->host, b->host) == 0;
+}
+
+bool address_is_loopback(const char *host)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, host, &v4) == 1)
+        return ntohl(v4.s_addr) >> 24 == 127;
+    if (inet_pton(AF_INET6, host, &v6) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&v6);
+    return strcasecmp(host, "localhost") == 0;
+}
+
+bool address_is_wildcard(const char *host)
+{
+    struct in6_addr v6;
+    return strcmp(host, "0.0.0.0") == 0 ||
+           (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6));
+}

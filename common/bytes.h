@@ -1,0 +1,108 @@
+/* Big-endian integers in byte arrays, and a reader that checks bounds. */
+#pragma once
+
+#include <endian.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Borrowed bytes. */
+struct bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Each returns the place after what it wrote. The caller provides the room. */
+static inline uint8_t *put_u8(uint8_t *out, uint8_t value)
+{
+    *out = value;
+    return out + 1;
+}
+
+static inline uint8_t *put_bytes(uint8_t *out, const void *data, size_t size)
+{
+    if (size > 0)
+        memcpy(out, data, size);
+    return out + size;
+}
+
+static inline uint8_t *put_u16(uint8_t *out, uint16_t value)
+{
+    value = htobe16(value);
+    return put_bytes(out, &value, sizeof value);
+}
+
+static inline uint8_t *put_u32(uint8_t *out, uint32_t value)
+{
+    value = htobe32(value);
+    return put_bytes(out, &value, sizeof value);
+}
+
+static inline uint8_t *put_u64(uint8_t *out, uint64_t value)
+{
+    value = htobe64(value);
+    return put_bytes(out, &value, sizeof value);
+}
+
+/* Reading past the end yields zeros and sets `overrun`, so a caller checks once, after its last field. */
+struct cursor {
+    const uint8_t *data;
+    size_t left;
+    bool overrun;
+};
+
+static inline struct cursor cursor_over(const void *data, size_t size)
+{
+    return (struct cursor){.data = data, .left = size};
+}
+
+/* NULL on overrun. */
+static inline const uint8_t *cursor_take(struct cursor *cursor, size_t size)
+{
+    if (cursor->overrun || size > cursor->left) {
+        cursor->overrun = true;
+        return NULL;
+    }
+    const uint8_t *taken = cursor->data;
+    cursor->data += size;
+    cursor->left -= size;
+    return taken;
+}
+
+static inline uint64_t cursor_integer(struct cursor *cursor, size_t size)
+{
+    const uint8_t *data = cursor_take(cursor, size);
+    uint64_t value = 0;
+    for (size_t i = 0; data != NULL && i < size; i++)
+        value = value << 8 | data[i];
+    return value;
+}
+
+static inline uint8_t cursor_u8(struct cursor *cursor)
+{
+    return (uint8_t)cursor_integer(cursor, 1);
+}
+
+static inline uint16_t cursor_u16(struct cursor *cursor)
+{
+    return (uint16_t)cursor_integer(cursor, 2);
+}
+
+static inline uint32_t cursor_u32(struct cursor *cursor)
+{
+    return (uint32_t)cursor_integer(cursor, 4);
+}
+
+static inline uint64_t cursor_u64(struct cursor *cursor)
+{
+    return cursor_integer(cursor, 8);
+}
+
+/* Orders like memcmp; a prefix comes first. */
+static inline int bytes_compare(struct bytes a, struct bytes b)
+{
+    size_t shared = a.size < b.size ? a.size : b.size;
+    int order = shared == 0 ? 0 : memcmp(a.data, b.data, shared);
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}

@@ -1,0 +1,212 @@
+#include "common/conn.h"
+
+#include "common/memory.h"
+
+#define READ_SIZE (256 * KIB)
+#define VECTORS_MAX 256
+
+struct conn {
+    struct loop *loop;
+    struct socket *socket; /* NULL once closed */
+    const struct conn_handler *handler;
+    void *arg;
+    struct buffer input; /* only what the handler left, so an idle connection holds nothing */
+    struct chain output;
+    struct task flush;
+    struct task replay;
+    struct task release;
+    uint64_t bytes_read;
+    uint64_t bytes_sent;
+    bool paused;
+    bool write_blocked;
+};
+
+static _Thread_local uint8_t *read_space;
+
+static void update_interest(struct conn *conn)
+{
+    if (conn->socket != NULL)
+        socket_want(conn->socket, !conn->paused, conn->write_blocked);
+}
+
+static void report_end(struct conn *conn, int rc, const struct error *err)
+{
+    conn->handler->on_end(conn->arg, rc == ERR_NOT_FOUND, err->text);
+    ASSERT(conn->socket == NULL);
+}
+
+static int send_output(struct conn *conn, struct error *err)
+{
+    size_t done = 1;
+    while (conn->output.size > 0 && done > 0) {
+        struct iovec vectors[VECTORS_MAX];
+        size_t count = chain_peek(&conn->output, vectors, VECTORS_MAX);
+        int rc = socket_write(conn->socket, vectors, count, &done, err);
+        if (rc != 0)
+            return rc;
+        chain_drop(&conn->output, done);
+        conn->bytes_sent += done;
+    }
+    conn->write_blocked = conn->output.size > 0;
+    return 0;
+}
+
+static void offer_buffered(void *arg)
+{
+    struct conn *conn = arg;
+    struct buffer *input = &conn->input;
+    if (conn->paused || input->size == 0)
+        return;
+    size_t used = conn->handler->on_data(conn->arg, buffer_bytes(input));
+    if (used == 0)
+        return;
+    struct buffer rest = {0};
+    if (used < input->size)
+        buffer_append(&rest, input->data + used, input->size - used);
+    buffer_release(input);
+    *input = rest;
+}
+
+/* Returns whether any bytes came. */
+static bool receive(struct conn *conn)
+{
+    if (read_space == NULL)
+        read_space = memory_allocate(2 * READ_SIZE);
+    struct buffer *input = &conn->input;
+    bool large = input->size > READ_SIZE;
+    uint8_t *place =
+        large ? buffer_reserve(input, READ_SIZE) : put_bytes(read_space, input->data, input->size);
+    struct error err;
+    size_t done = 0;
+    int rc = socket_read(conn->socket, place, READ_SIZE, &done, &err);
+    if (rc != 0)
+        report_end(conn, rc, &err);
+    if (rc != 0 || done == 0)
+        return false;
+    conn->bytes_read += done;
+    if (large) {
+        input->size += done;
+        offer_buffered(conn);
+        return true;
+    }
+    struct bytes data = {read_space, input->size + done};
+    buffer_release(input);
+    size_t used = conn->handler->on_data(conn->arg, data);
+    if (used < data.size)
+        buffer_append(input, data.data + used, data.size - used);
+    return true;
+}
+
+static void flush(void *arg)
+{
+    struct conn *conn = arg;
+    struct error err;
+    uint64_t before = conn->bytes_sent;
+    int rc = send_output(conn, &err);
+    if (rc != 0) {
+        /* The peer may have said why before it went. */
+        while (conn->socket != NULL && !conn->paused && conn->bytes_sent > 0 && receive(conn)) {
+        }
+        if (conn->socket != NULL)
+            report_end(conn, rc, &err);
+        return;
+    }
+    update_interest(conn);
+    if (conn->bytes_sent != before && conn->handler->on_sent != NULL)
+        conn->handler->on_sent(conn->arg);
+}
+
+static void on_ready(void *arg, bool readable, bool writable)
+{
+    struct conn *conn = arg;
+    if (readable && !conn->paused)
+        receive(conn);
+    if (writable && conn->socket != NULL)
+        flush(conn);
+}
+
+static void release(void *arg)
+{
+    struct conn *conn = arg;
+    buffer_release(&conn->input);
+    chain_drop(&conn->output, conn->output.size);
+    free(conn);
+}
+
+struct conn *conn_new(struct loop *loop, struct socket *socket, const struct conn_handler *handler, void *arg)
+{
+    struct conn *conn = NEW(struct conn);
+    *conn = (struct conn){
+        .loop = loop,
+        .socket = socket,
+        .handler = handler,
+        .arg = arg,
+        .flush = {.run = flush, .arg = conn},
+        .replay = {.run = offer_buffered, .arg = conn},
+        .release = {.run = release, .arg = conn},
+    };
+    socket_watch(socket, on_ready, conn);
+    update_interest(conn);
+    return conn;
+}
+
+void conn_close(struct conn *conn)
+{
+    struct error ignored;
+    ASSERT(conn->socket != NULL);
+    send_output(conn, &ignored);
+    socket_close(conn->socket);
+    conn->socket = NULL;
+    task_cancel(&conn->flush);
+    task_cancel(&conn->replay);
+    /* The caller may be inside one of this connection's callbacks. */
+    loop_defer(conn->loop, &conn->release);
+}
+
+struct chain *conn_output(struct conn *conn)
+{
+    ASSERT(conn->socket != NULL);
+    if (!conn->write_blocked)
+        loop_defer(conn->loop, &conn->flush);
+    return &conn->output;
+}
+
+size_t conn_unsent(const struct conn *conn)
+{
+    return conn->output.size;
+}
+
+void conn_pause(struct conn *conn)
+{
+    conn->paused = true;
+    update_interest(conn);
+}
+
+void conn_resume(struct conn *conn)
+{
+    if (!conn->paused)
+        return;
+    conn->paused = false;
+    update_interest(conn);
+    loop_defer(conn->loop, &conn->replay);
+}
+
+bool conn_is_paused(const struct conn *conn)
+{
+    return conn->paused;
+}
+
+uint64_t conn_bytes_read(const struct conn *conn)
+{
+    return conn->bytes_read;
+}
+
+uint64_t conn_bytes_sent(const struct conn *conn)
+{
+    return conn->bytes_sent;
+}
+
+const char *conn_peer(const struct conn *conn)
+{
+    return socket_peer(conn->socket);
+}

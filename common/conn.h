@@ -1,0 +1,40 @@
+/* A buffered connection. Output is sent when the loop has handled the events at hand. */
+#pragma once
+
+#include "common/chain.h"
+#include "common/socket.h"
+
+struct conn;
+
+/* No handler is called from inside a conn_ function, or after conn_close. */
+struct conn_handler {
+    /* Returns how many bytes it used; the rest come again, with what follows. To bound the buffer, it must
+     * close or pause the connection rather than wait for more than it would accept. */
+    size_t (*on_data)(void *arg, struct bytes data);
+    /* Optional: some output went out. */
+    void (*on_sent)(void *arg);
+    /* The stream ended or failed. The handler must call conn_close. */
+    void (*on_end)(void *arg, bool orderly, const char *reason);
+};
+
+/* Owns the socket. */
+struct conn *conn_new(struct loop *loop, struct socket *socket, const struct conn_handler *handler,
+                      void *arg);
+
+/* Sends what the socket takes at once, and drops the rest. */
+void conn_close(struct conn *conn);
+
+/* For adding output; the caller bounds it by conn_unsent. */
+struct chain *conn_output(struct conn *conn);
+size_t conn_unsent(const struct conn *conn);
+
+/* A paused connection reads nothing. Resuming offers the unused input again. */
+void conn_pause(struct conn *conn);
+void conn_resume(struct conn *conn);
+bool conn_is_paused(const struct conn *conn);
+
+/* Totals, by which an owner sees progress. */
+uint64_t conn_bytes_read(const struct conn *conn);
+uint64_t conn_bytes_sent(const struct conn *conn);
+
+const char *conn_peer(const struct conn *conn);

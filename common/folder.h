@@ -1,0 +1,13 @@
+/* Taking possession of a data folder. Blocking. */
+#pragma once
+
+#include "common/disk.h"
+#include "common/sealed_file.h"
+
+#define FOLDER_IDENTITY "identity"
+
+/* Creates the folder if need be, locks it until `*lock` is closed, and appends its identity file's contents
+ * to `identity`. ERR_NOT_FOUND, with the lock held: the folder is new, and the caller writes that file. A
+ * folder that holds anything else is refused untouched. */
+int folder_claim(const char *path, const struct sealed_format *format, struct file **lock,
+                 struct buffer *identity, struct error *err);

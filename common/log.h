@@ -1,0 +1,31 @@
+/* One line for each event. Any thread may log. Control characters are escaped, so users' text stays text. */
+#pragma once
+
+#include "common/check.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum log_level {
+    LOG_INFO,
+    LOG_WARNING,
+    LOG_ERROR,
+};
+
+void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#define log_info(...) log_write(LOG_INFO, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_WARNING, __VA_ARGS__)
+#define log_error(...) log_write(LOG_ERROR, __VA_ARGS__)
+
+/* Lines go to standard error, with the time, unless a sink is set. Set it before any thread starts. */
+typedef void log_sink_fn(enum log_level level, const char *text);
+void log_set_sink(log_sink_fn *sink);
+
+/* For events that a peer can cause at will: lets 20 a second through. A zeroed one is ready. */
+struct log_limit {
+    uint64_t window_start_ms;
+    uint64_t count;
+};
+
+bool log_limit_allows(struct log_limit *limit, uint64_t now_ms);

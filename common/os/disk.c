@@ -1,0 +1,187 @@
+#include "common/disk.h"
+
+#include "common/memory.h"
+#include "common/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define WALK_DESCRIPTORS 8
+
+struct file {
+    int descriptor;
+    char *path;
+};
+
+int file_open(struct file **file, const char *path, enum file_mode mode, struct error *err)
+{
+    int flags = O_CLOEXEC | (mode == FILE_READ ? O_RDONLY : O_RDWR | O_CREAT);
+    int descriptor = open(path, flags | (mode == FILE_DIRECT ? O_DIRECT : 0), 0600);
+    if (descriptor < 0 && errno == EINVAL && mode == FILE_DIRECT)
+        descriptor = open(path, flags, 0600);
+    if (descriptor < 0)
+        return error_from_errno(err, "open %s", path);
+    *file = NEW(struct file);
+    **file = (struct file){descriptor, memory_copy_text(path)};
+    return 0;
+}
+
+void file_close(struct file *file)
+{
+    if (file == NULL)
+        return;
+    close(file->descriptor);
+    free(file->path);
+    free(file);
+}
+
+int file_read(struct file *file, uint64_t offset, void *data, size_t size, struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t result = pread(file->descriptor, (char *)data + done, size - done, (off_t)(offset + done));
+        if (result == 0)
+            return error_set(err, ERR_DAMAGED, "%s is shorter than it should be", file->path);
+        if (result < 0 && errno != EINTR)
+            return error_from_errno(err, "read %s", file->path);
+        done += result > 0 ? (size_t)result : 0;
+    }
+    return 0;
+}
+
+/* Some file systems accept O_DIRECT at open, and then want larger blocks than ours. */
+static bool stop_writing_directly(struct file *file)
+{
+    int flags = fcntl(file->descriptor, F_GETFL);
+    return flags >= 0 && (flags & O_DIRECT) != 0 && fcntl(file->descriptor, F_SETFL, flags & ~O_DIRECT) == 0;
+}
+
+int file_write(struct file *file, uint64_t offset, const void *data, size_t size, struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t result =
+            pwrite(file->descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (result < 0 && errno != EINTR && !(errno == EINVAL && stop_writing_directly(file)))
+            return error_from_errno(err, "write %s", file->path);
+        done += result > 0 ? (size_t)result : 0;
+    }
+    return 0;
+}
+
+int file_sync(struct file *file, struct error *err)
+{
+    return fdatasync(file->descriptor) == 0 ? 0 : error_from_errno(err, "sync %s", file->path);
+}
+
+int file_size(struct file *file, uint64_t *size, struct error *err)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0)
+        return error_from_errno(err, "examine %s", file->path);
+    *size = (uint64_t)status.st_size;
+    return 0;
+}
+
+int file_resize(struct file *file, uint64_t size, struct error *err)
+{
+    if (size > 0 && fallocate(file->descriptor, 0, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
+        return error_from_errno(err, "claim space for %s", file->path);
+    return ftruncate(file->descriptor, (off_t)size) == 0 ? 0 : error_from_errno(err, "resize %s", file->path);
+}
+
+int file_lock(struct file *file, struct error *err)
+{
+    if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    bool held = errno == EWOULDBLOCK;
+    int rc = error_from_errno(err, "lock %s", file->path);
+    return held ? ERR_BUSY : rc;
+}
+
+int disk_make_folder(const char *path, struct error *err)
+{
+    char part[DISK_PATH_MAX];
+    char parent[DISK_PATH_MAX];
+    size_t size = strlen(path);
+    for (size_t end = 1; end <= size; end++) {
+        if (end < size && path[end] != '/')
+            continue;
+        text_copy(part, MINIMUM(end + 1, sizeof part), path);
+        if (mkdir(part, end == size ? 0700 : 0755) != 0) {
+            if (errno != EEXIST)
+                return error_from_errno(err, "create %s", part);
+            if (end < size)
+                continue;
+            /* It may exist only because an earlier process died before this sync. The parent can be closed to
+             * us. */
+            disk_sync_folder(disk_path(parent, part, ".."), err);
+            return 0;
+        }
+        int rc = disk_sync_folder(disk_path(parent, part, ".."), err);
+        if (rc != 0)
+            return rc;
+    }
+    return 0;
+}
+
+int disk_sync_folder(const char *path, struct error *err)
+{
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int rc = descriptor >= 0 && fsync(descriptor) == 0 ? 0 : error_from_errno(err, "sync %s", path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return rc;
+}
+
+int disk_rename(const char *from, const char *to, struct error *err)
+{
+    return rename(from, to) == 0 ? 0 : error_from_errno(err, "rename %s to %s", from, to);
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status;
+    (void)kind;
+    (void)walk;
+    return remove(path);
+}
+
+int disk_remove(const char *path, struct error *err)
+{
+    if (nftw(path, remove_one, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
+        return 0;
+    return error_from_errno(err, "remove %s", path);
+}
+
+int disk_free_bytes(const char *path, uint64_t *bytes, struct error *err)
+{
+    struct statvfs status;
+    if (statvfs(path, &status) != 0)
+        return error_from_errno(err, "measure free space at %s", path);
+    *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    return 0;
+}
+
+int disk_list(const char *path, disk_visit_fn *visit, void *arg, struct error *err)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, NULL);
+    if (count < 0)
+        return error_from_errno(err, "list %s", path);
+    int rc = 0;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (rc == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            rc = visit(arg, name, err);
+        free(entries[i]);
+    }
+    free(entries);
+    return rc;
+}

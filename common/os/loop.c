@@ -1,0 +1,203 @@
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/os/internal.h"
+
+#include <signal.h>
+#include <sodium.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Tasks may defer more tasks; past this many, sockets and timers get a turn first. */
+#define TASKS_PER_TURN 4096
+
+struct timer {
+    ev_timer watcher;
+    struct loop *loop;
+    callback_fn *fire;
+    void *arg;
+};
+
+static bool run_next_task(struct loop *loop)
+{
+    struct list *node = list_pop(&loop->tasks);
+    if (node == NULL)
+        return false;
+    struct task *task = CONTAINER_OF(node, struct task, node);
+    task->run(task->arg);
+    return true;
+}
+
+static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
+{
+    struct loop *loop = watcher->data;
+    (void)events;
+    for (int i = 0; i < TASKS_PER_TURN && run_next_task(loop); i++) {
+    }
+    if (list_is_empty(&loop->tasks))
+        ev_idle_stop(ev, &loop->stay_awake);
+    else
+        ev_idle_start(ev, &loop->stay_awake);
+}
+
+static void stay_awake(struct ev_loop *ev, ev_idle *watcher, int events)
+{
+    (void)ev;
+    (void)watcher;
+    (void)events;
+}
+
+uint64_t loop_descriptor_limit(void)
+{
+    struct rlimit limit;
+    ASSERT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    return limit.rlim_cur;
+}
+
+struct loop *loop_new(char **argv)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    ASSERT(sodium_init() >= 0);
+    struct loop *loop = NEW(struct loop);
+    loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+    ASSERT(loop->ev != NULL);
+    loop->argv = argv;
+    list_init(&loop->tasks);
+    ev_idle_init(&loop->stay_awake, stay_awake);
+    ev_prepare_init(&loop->before_sleep, before_sleep);
+    loop->before_sleep.data = loop;
+    ev_prepare_start(loop->ev, &loop->before_sleep);
+    return loop;
+}
+
+static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events)
+{
+    struct loop *loop = watcher->data;
+    (void)ev;
+    (void)events;
+    loop->stop(loop->stop_arg);
+}
+
+void loop_on_stop_signal(struct loop *loop, callback_fn *stop, void *arg)
+{
+    static const int numbers[] = {SIGTERM, SIGINT};
+    loop->stop = stop;
+    loop->stop_arg = arg;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        ev_signal_init(&loop->signals[i], on_signal, numbers[i]);
+        loop->signals[i].data = loop;
+        ev_signal_start(loop->ev, &loop->signals[i]);
+    }
+}
+
+void loop_run(struct loop *loop)
+{
+    ev_run(loop->ev, 0);
+}
+
+void loop_break(struct loop *loop)
+{
+    ev_break(loop->ev, EVBREAK_ALL);
+}
+
+void loop_free(struct loop *loop)
+{
+    worker_free(loop->resolver);
+    while (run_next_task(loop)) {
+    }
+    /* From here on a second signal must not find a destroyed loop, nor turn a clean stop into a kill. */
+    for (size_t i = 0; loop->stop != NULL && i < COUNT_OF(loop->signals); i++) {
+        ev_signal_stop(loop->ev, &loop->signals[i]);
+        signal(loop->signals[i].signum, SIG_IGN);
+    }
+    ev_loop_destroy(loop->ev);
+    free(loop);
+}
+
+static uint64_t clock_ms(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+uint64_t monotonic_ms(void)
+{
+    return clock_ms(CLOCK_MONOTONIC);
+}
+
+uint64_t loop_now_ms(struct loop *loop)
+{
+    (void)loop;
+    return monotonic_ms();
+}
+
+uint64_t loop_wall_ms(struct loop *loop)
+{
+    return (uint64_t)(ev_now(loop->ev) * 1000);
+}
+
+uint64_t loop_random(struct loop *loop)
+{
+    uint64_t value = 0;
+    (void)loop;
+    while (value == 0)
+        randombytes_buf(&value, sizeof value);
+    return value;
+}
+
+void loop_abort(struct loop *loop, const struct error *err, bool restart)
+{
+    log_error("%s; %s", err->text, restart ? "starting over" : "stopping");
+    if (restart) {
+        /* Not every library opens its files close-on-exec, and a lock left open would shut us out. */
+        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+        execv("/proc/self/exe", loop->argv);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+void loop_defer(struct loop *loop, struct task *task)
+{
+    list_append(&loop->tasks, &task->node);
+}
+
+static void on_timer(struct ev_loop *ev, ev_timer *watcher, int events)
+{
+    struct timer *timer = CONTAINER_OF(watcher, struct timer, watcher);
+    (void)ev;
+    (void)events;
+    timer->fire(timer->arg);
+}
+
+struct timer *timer_new(struct loop *loop, callback_fn *fire, void *arg)
+{
+    struct timer *timer = NEW(struct timer);
+    *timer = (struct timer){.loop = loop, .fire = fire, .arg = arg};
+    ev_init(&timer->watcher, on_timer);
+    return timer;
+}
+
+void timer_start(struct timer *timer, uint64_t after_ms)
+{
+    timer_stop(timer);
+    ev_timer_set(&timer->watcher, (double)after_ms / 1000, 0);
+    ev_timer_start(timer->loop->ev, &timer->watcher);
+}
+
+void timer_stop(struct timer *timer)
+{
+    ev_timer_stop(timer->loop->ev, &timer->watcher);
+}
+
+void timer_free(struct timer *timer)
+{
+    if (timer != NULL)
+        timer_stop(timer);
+    free(timer);
+}

@@ -1,0 +1,18 @@
+/* What only a real process does with its loop: make it, run it, and hear signals. */
+#pragma once
+
+#include "common/loop.h"
+
+/* Also prepares the process: SIGPIPE is ignored and the descriptor limit raised. `argv` is kept for a
+ * restart. */
+struct loop *loop_new(char **argv);
+/* Calls `stop` on each SIGTERM or SIGINT. */
+void loop_on_stop_signal(struct loop *loop, callback_fn *stop, void *arg);
+/* Returns after loop_break. */
+void loop_run(struct loop *loop);
+void loop_break(struct loop *loop);
+/* Runs the tasks that are still waiting. */
+void loop_free(struct loop *loop);
+
+/* How many descriptors the process may hold. */
+uint64_t loop_descriptor_limit(void);

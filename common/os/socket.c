@@ -1,0 +1,360 @@
+#include "common/socket.h"
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/os/internal.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    ACCEPTS_PER_TURN = 64,
+    ACCEPT_PAUSE_MS = 200,
+    LOOKUPS_MAX = 32,
+    UNREAD_DISCARD_MAX = 1 << 20,
+};
+
+/* An outgoing connection on its way. */
+struct dial {
+    struct job lookup;
+    struct loop *loop;
+    struct socket *socket; /* NULL if that was closed during the look-up */
+    struct address address;
+    struct addrinfo *found;
+    const struct addrinfo *next;
+    bool looking;
+    struct error failure; /* of the newest attempt */
+};
+
+struct socket {
+    ev_io watcher;
+    struct loop *loop;
+    int descriptor;    /* -1 while there is none */
+    int wanted;        /* libev's event bits */
+    struct dial *dial; /* until it is connected */
+    bool failed;       /* the dial */
+    struct task report_failure;
+    socket_ready_fn *ready;
+    void *arg;
+    char *peer;
+};
+
+struct listener {
+    ev_io watcher;
+    struct loop *loop;
+    struct timer *pause;
+    listener_accept_fn *accept;
+    void *arg;
+};
+
+static int look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
+{
+    char port[8];
+    snprintf(port, sizeof port, "%u", address->port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
+    int rc = getaddrinfo(address->host, port, &hints, found);
+    if (rc == 0)
+        return 0;
+    *found = NULL;
+    return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
+}
+
+static void enable(int descriptor, int level, int option)
+{
+    int on = 1;
+    setsockopt(descriptor, level, option, &on, sizeof on);
+}
+
+static void watch(struct socket *socket, int events)
+{
+    if (ev_is_active(&socket->watcher) && (socket->watcher.events & (EV_READ | EV_WRITE)) == events)
+        return;
+    ev_io_stop(socket->loop->ev, &socket->watcher);
+    if (events == 0)
+        return;
+    ev_io_set(&socket->watcher, socket->descriptor, events);
+    ev_io_start(socket->loop->ev, &socket->watcher);
+}
+
+static void drop_descriptor(struct socket *socket)
+{
+    watch(socket, 0);
+    if (socket->descriptor >= 0)
+        close(socket->descriptor);
+    socket->descriptor = -1;
+}
+
+static void dial_free(struct dial *dial)
+{
+    if (dial->found != NULL)
+        freeaddrinfo(dial->found);
+    free(dial);
+}
+
+static int start_connecting(const struct addrinfo *target, struct error *err)
+{
+    int descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor >= 0 &&
+        (connect(descriptor, target->ai_addr, target->ai_addrlen) == 0 || errno == EINPROGRESS))
+        return descriptor;
+    error_from_errno(err, "connect");
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
+}
+
+static void dial_next(struct socket *socket)
+{
+    struct dial *dial = socket->dial;
+    drop_descriptor(socket);
+    for (; dial->next != NULL && socket->descriptor < 0; dial->next = dial->next->ai_next)
+        socket->descriptor = start_connecting(dial->next, &dial->failure);
+    socket->failed = socket->descriptor < 0;
+    if (socket->failed)
+        loop_defer(socket->loop, &socket->report_failure);
+    else
+        watch(socket, EV_WRITE);
+}
+
+static void finish_dial(struct socket *socket)
+{
+    int number = 0;
+    socklen_t size = sizeof number;
+    getsockopt(socket->descriptor, SOL_SOCKET, SO_ERROR, &number, &size);
+    if (number != 0) {
+        errno = number;
+        error_from_errno(&socket->dial->failure, "connect");
+        dial_next(socket);
+        return;
+    }
+    dial_free(socket->dial);
+    socket->dial = NULL;
+    enable(socket->descriptor, IPPROTO_TCP, TCP_NODELAY);
+    watch(socket, socket->wanted);
+}
+
+static void on_io(struct ev_loop *ev, ev_io *watcher, int events)
+{
+    struct socket *socket = CONTAINER_OF(watcher, struct socket, watcher);
+    (void)ev;
+    if (socket->dial != NULL)
+        finish_dial(socket);
+    else
+        socket->ready(socket->arg, (events & EV_READ) != 0, (events & EV_WRITE) != 0);
+}
+
+static void report_failure(void *arg)
+{
+    struct socket *socket = arg;
+    socket->ready(socket->arg, true, true);
+}
+
+static struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer)
+{
+    char text[ADDRESS_TEXT_MAX];
+    struct socket *socket = NEW(struct socket);
+    socket->loop = loop;
+    socket->descriptor = descriptor;
+    socket->peer = memory_copy_text(address_format(text, peer));
+    socket->report_failure = (struct task){.run = report_failure, .arg = socket};
+    ev_init(&socket->watcher, on_io);
+    return socket;
+}
+
+static void run_lookup(void *arg)
+{
+    struct dial *dial = arg;
+    look_up(&dial->address, 0, &dial->found, &dial->failure);
+}
+
+static void finish_lookup(void *arg)
+{
+    struct dial *dial = arg;
+    if (dial->looking)
+        dial->loop->lookups--;
+    dial->looking = false;
+    dial->next = dial->found;
+    if (dial->socket != NULL)
+        dial_next(dial->socket);
+    else
+        dial_free(dial);
+}
+
+struct socket *socket_connect(struct loop *loop, const struct address *address)
+{
+    struct socket *socket = socket_new(loop, -1, address);
+    struct dial *dial = NEW(struct dial);
+    socket->dial = dial;
+    dial->socket = socket;
+    dial->address = *address;
+    if (look_up(address, AI_NUMERICHOST, &dial->found, &dial->failure) == 0) {
+        finish_lookup(dial);
+    } else if (loop->lookups == LOOKUPS_MAX) {
+        error_format(&dial->failure, "cannot find host %s: name look-ups are not being answered",
+                     address->host);
+        finish_lookup(dial);
+    } else {
+        if (loop->resolver == NULL)
+            loop->resolver = worker_new(loop, "resolver");
+        dial->looking = true;
+        dial->loop = loop;
+        loop->lookups++;
+        dial->lookup = (struct job){.run = run_lookup, .done = finish_lookup, .arg = dial};
+        worker_submit(loop->resolver, &dial->lookup);
+    }
+    return socket;
+}
+
+void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg)
+{
+    socket->ready = ready;
+    socket->arg = arg;
+}
+
+void socket_want(struct socket *socket, bool read, bool write)
+{
+    socket->wanted = (read ? EV_READ : 0) | (write ? EV_WRITE : 0);
+    if (socket->dial == NULL)
+        watch(socket, socket->wanted);
+}
+
+static int while_dialing(const struct socket *socket, struct error *err)
+{
+    return socket->failed ? error_set(err, ERR_IO, "%s", socket->dial->failure.text) : 0;
+}
+
+static int count_moved(ssize_t result, const char *verb, size_t *done, struct error *err)
+{
+    if (result >= 0)
+        *done = (size_t)result;
+    else if (errno != EAGAIN && errno != EINTR)
+        return error_from_errno(err, "%s", verb);
+    return 0;
+}
+
+int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done, struct error *err)
+{
+    *done = 0;
+    if (socket->dial != NULL)
+        return while_dialing(socket, err);
+    ssize_t result = recv(socket->descriptor, data, capacity, 0);
+    if (result == 0)
+        return error_set(err, ERR_NOT_FOUND, "the peer closed the connection");
+    return count_moved(result, "read", done, err);
+}
+
+int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
+                 struct error *err)
+{
+    *done = 0;
+    if (socket->dial != NULL)
+        return while_dialing(socket, err);
+    struct msghdr message = {.msg_iov = (struct iovec *)vectors, .msg_iovlen = count};
+    return count_moved(sendmsg(socket->descriptor, &message, MSG_NOSIGNAL), "write", done, err);
+}
+
+const char *socket_peer(const struct socket *socket)
+{
+    return socket->peer;
+}
+
+void socket_close(struct socket *socket)
+{
+    /* Closing over unread input resets the stream, which can discard our last words on their way. */
+    if (socket->dial == NULL)
+        recv(socket->descriptor, NULL, UNREAD_DISCARD_MAX, MSG_TRUNC);
+    else if (socket->dial->looking)
+        socket->dial->socket = NULL;
+    else
+        dial_free(socket->dial);
+    drop_descriptor(socket);
+    task_cancel(&socket->report_failure);
+    free(socket->peer);
+    free(socket);
+}
+
+static void resume_accepting(void *arg)
+{
+    struct listener *listener = arg;
+    ev_io_start(listener->loop->ev, &listener->watcher);
+}
+
+static bool accept_one(struct listener *listener)
+{
+    struct sockaddr_storage source;
+    socklen_t size = sizeof source;
+    int descriptor =
+        accept4(listener->watcher.fd, (struct sockaddr *)&source, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor < 0) {
+        if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+            struct error err;
+            error_from_errno(&err, "cannot accept connections for now");
+            log_warning("%s", err.text);
+            ev_io_stop(listener->loop->ev, &listener->watcher);
+            timer_start(listener->pause, ACCEPT_PAUSE_MS);
+        }
+        return false;
+    }
+    struct address peer = {.host = "unknown"};
+    char port[8] = "0";
+    getnameinfo((struct sockaddr *)&source, size, peer.host, sizeof peer.host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    peer.port = (uint16_t)strtoul(port, NULL, 10);
+    enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    listener->accept(listener->arg, socket_new(listener->loop, descriptor, &peer));
+    return true;
+}
+
+static void on_acceptable(struct ev_loop *ev, ev_io *watcher, int events)
+{
+    (void)ev;
+    (void)events;
+    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(CONTAINER_OF(watcher, struct listener, watcher));
+         i++) {
+    }
+}
+
+int listener_open(struct listener **listener, struct loop *loop, const struct address *address,
+                  listener_accept_fn *accept, void *arg, struct error *err)
+{
+    char text[ADDRESS_TEXT_MAX];
+    struct addrinfo *found;
+    int rc = look_up(address, AI_PASSIVE, &found, err);
+    if (rc != 0)
+        return rc;
+    int descriptor = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor >= 0)
+        enable(descriptor, SOL_SOCKET, SO_REUSEADDR);
+    if (descriptor < 0 || bind(descriptor, found->ai_addr, found->ai_addrlen) != 0 ||
+        listen(descriptor, SOMAXCONN) != 0)
+        rc = error_from_errno(err, "cannot listen on %s", address_format(text, address));
+    freeaddrinfo(found);
+    if (rc != 0) {
+        if (descriptor >= 0)
+            close(descriptor);
+        return rc;
+    }
+    *listener = NEW(struct listener);
+    **listener = (struct listener){.loop = loop, .accept = accept, .arg = arg};
+    (*listener)->pause = timer_new(loop, resume_accepting, *listener);
+    ev_io_init(&(*listener)->watcher, on_acceptable, descriptor, EV_READ);
+    resume_accepting(*listener);
+    return 0;
+}
+
+void listener_close(struct listener *listener)
+{
+    if (listener == NULL)
+        return;
+    ev_io_stop(listener->loop->ev, &listener->watcher);
+    close(listener->watcher.fd);
+    timer_free(listener->pause);
+    free(listener);
+}

@@ -1,0 +1,136 @@
+#include "common/memory.h"
+#include "common/os/internal.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+struct worker {
+    struct loop *loop;
+    pthread_t thread;
+    ev_async wake_loop;
+    size_t unfinished; /* submitted, and `done` not yet called; the loop's thread only */
+
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t has_work;
+    pthread_cond_t has_result;
+    struct list waiting;
+    struct list finished;
+    uint64_t started_ms; /* of the running job, or 0 */
+    bool stopping;
+};
+
+static void *work(void *arg)
+{
+    struct worker *worker = arg;
+    pthread_mutex_lock(&worker->mutex);
+    while (!worker->stopping) {
+        struct list *node = list_pop(&worker->waiting);
+        if (node == NULL) {
+            pthread_cond_wait(&worker->has_work, &worker->mutex);
+            continue;
+        }
+        struct job *job = CONTAINER_OF(node, struct job, node);
+        worker->started_ms = monotonic_ms();
+        pthread_mutex_unlock(&worker->mutex);
+        job->run(job->arg);
+        pthread_mutex_lock(&worker->mutex);
+        worker->started_ms = 0;
+        list_append(&worker->finished, node);
+        pthread_mutex_unlock(&worker->mutex);
+        pthread_cond_signal(&worker->has_result);
+        ev_async_send(worker->loop->ev, &worker->wake_loop);
+        pthread_mutex_lock(&worker->mutex);
+    }
+    pthread_mutex_unlock(&worker->mutex);
+    return NULL;
+}
+
+static bool finish_one(struct worker *worker, bool wait)
+{
+    if (worker->unfinished == 0)
+        return false;
+    pthread_mutex_lock(&worker->mutex);
+    while (wait && list_is_empty(&worker->finished))
+        pthread_cond_wait(&worker->has_result, &worker->mutex);
+    struct list *node = list_pop(&worker->finished);
+    pthread_mutex_unlock(&worker->mutex);
+    if (node == NULL)
+        return false;
+    struct job *job = CONTAINER_OF(node, struct job, node);
+    worker->unfinished--;
+    job->done(job->arg);
+    return true;
+}
+
+static void on_wake(struct ev_loop *ev, ev_async *watcher, int events)
+{
+    struct worker *worker = CONTAINER_OF(watcher, struct worker, wake_loop);
+    (void)ev;
+    (void)events;
+    /* A job that `done` submits wakes the loop anew, so a busy worker cannot keep the loop here. */
+    for (size_t left = worker->unfinished; left > 0 && finish_one(worker, false); left--) {
+    }
+}
+
+struct worker *worker_new(struct loop *loop, const char *name)
+{
+    struct worker *worker = NEW(struct worker);
+    worker->loop = loop;
+    list_init(&worker->waiting);
+    list_init(&worker->finished);
+    pthread_mutex_init(&worker->mutex, NULL);
+    pthread_cond_init(&worker->has_work, NULL);
+    pthread_cond_init(&worker->has_result, NULL);
+    ev_async_init(&worker->wake_loop, on_wake);
+    ev_async_start(loop->ev, &worker->wake_loop);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    ASSERT(pthread_create(&worker->thread, NULL, work, worker) == 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setname_np(worker->thread, name);
+    return worker;
+}
+
+void worker_submit(struct worker *worker, struct job *job)
+{
+    worker->unfinished++;
+    pthread_mutex_lock(&worker->mutex);
+    ASSERT(!list_is_linked(&job->node));
+    list_append(&worker->waiting, &job->node);
+    pthread_mutex_unlock(&worker->mutex);
+    pthread_cond_signal(&worker->has_work);
+}
+
+void worker_drain(struct worker *worker)
+{
+    while (finish_one(worker, true)) {
+    }
+}
+
+uint64_t worker_busy_ms(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->mutex);
+    uint64_t started_ms = worker->started_ms;
+    pthread_mutex_unlock(&worker->mutex);
+    return started_ms == 0 ? 0 : monotonic_ms() - started_ms;
+}
+
+void worker_free(struct worker *worker)
+{
+    if (worker == NULL)
+        return;
+    worker_drain(worker);
+    pthread_mutex_lock(&worker->mutex);
+    worker->stopping = true;
+    pthread_mutex_unlock(&worker->mutex);
+    pthread_cond_signal(&worker->has_work);
+    pthread_join(worker->thread, NULL);
+    ev_async_stop(worker->loop->ev, &worker->wake_loop);
+    pthread_cond_destroy(&worker->has_work);
+    pthread_cond_destroy(&worker->has_result);
+    pthread_mutex_destroy(&worker->mutex);
+    free(worker);
+}

@@ -1,0 +1,35 @@
+/* Non-blocking TCP, as little of it as conn.h needs. */
+#pragma once
+
+#include "common/address.h"
+#include "common/loop.h"
+
+#include <sys/uio.h>
+
+struct socket;
+struct listener;
+
+/* Called when a wanted direction may make progress. It may close the socket. */
+typedef void socket_ready_fn(void *arg, bool readable, bool writable);
+
+/* Never fails at once: a failed look-up or connect is reported by the first read or write. */
+struct socket *socket_connect(struct loop *loop, const struct address *address);
+void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg);
+void socket_want(struct socket *socket, bool read, bool write);
+
+/* 0 with `*done` bytes moved, which is none if the socket would block. Any error ends the stream;
+ * ERR_NOT_FOUND means that the peer closed it in good order. */
+int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done, struct error *err);
+int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
+                 struct error *err);
+
+const char *socket_peer(const struct socket *socket);
+void socket_close(struct socket *socket);
+
+/* The callback owns the socket. */
+typedef void listener_accept_fn(void *arg, struct socket *socket);
+
+int listener_open(struct listener **listener, struct loop *loop, const struct address *address,
+                  listener_accept_fn *accept, void *arg, struct error *err);
+/* Accepts NULL. */
+void listener_close(struct listener *listener);

@@ -1,0 +1,37 @@
+/* Hash tables: uthash, with hashes that clients cannot steer. Items are visited in the order they came. */
+#pragma once
+
+#include "common/memory.h"
+
+#include <stdint.h>
+
+#define uthash_malloc(size) memory_allocate(size)
+#include <uthash.h>
+
+/* SipHash, keyed once for the process. */
+unsigned table_hash_bytes(const void *key, size_t size);
+
+/* For ids that the broker hands out in order: neighbours stay neighbours, which suits the cache. */
+static inline unsigned table_hash_id(uint64_t id)
+{
+    return (unsigned)(id + (id >> 7) + (id >> 15) + (id >> 32));
+}
+
+/* `handle` names the item's UT_hash_handle. The key must live as long as the item is in the table. */
+#define TABLE_ADD(handle, head, key, size, item)                                \
+    do {                                                                        \
+        unsigned table_hash = table_hash_bytes(key, size);                      \
+        HASH_ADD_KEYPTR_BYHASHVALUE(handle, head, key, size, table_hash, item); \
+    } while (0)
+
+#define TABLE_FIND(handle, head, key, size, found)                         \
+    do {                                                                   \
+        unsigned table_hash = table_hash_bytes(key, size);                 \
+        HASH_FIND_BYHASHVALUE(handle, head, key, size, table_hash, found); \
+    } while (0)
+
+/* The same for a uint64_t field or variable. */
+#define TABLE_ADD_ID(handle, head, id, item) \
+    HASH_ADD_KEYPTR_BYHASHVALUE(handle, head, &(id), sizeof(uint64_t), table_hash_id(id), item)
+#define TABLE_FIND_ID(handle, head, id, found) \
+    HASH_FIND_BYHASHVALUE(handle, head, &(id), sizeof(uint64_t), table_hash_id(id), found)

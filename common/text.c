@@ -1,0 +1,68 @@
+#include "common/text.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+void text_copy(char *out, size_t capacity, const char *text)
+{
+    size_t size = strnlen(text, capacity - 1);
+    memmove(out, text, size);
+    out[size] = '\0';
+}
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_size(const char *text)
+{
+    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (bytes[0] < 0x80)
+        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    size_t size = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    uint32_t code = bytes[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= least[size] && code <= 0x10ffff && !surrogate ? size : 0;
+}
+
+void text_escape(char *out, size_t capacity, const char *text)
+{
+    size_t used = 0;
+    while (*text != '\0') {
+        size_t size = printable_size(text);
+        if (used + (size > 0 ? size : 4) >= capacity)
+            break;
+        if (size > 0) {
+            memcpy(out + used, text, size);
+            used += size;
+            text += size;
+        } else {
+            used += (size_t)snprintf(out + used, capacity - used, "\\x%02x", (uint8_t)*text++);
+        }
+    }
+    out[used] = '\0';
+}
+
+bool text_is_printable(const char *text, size_t max_size)
+{
+    size_t total = 0;
+    while (text[total] != '\0' && total <= max_size) {
+        size_t size = printable_size(text + total);
+        if (size == 0)
+            return false;
+        total += size;
+    }
+    return total > 0 && total <= max_size;
+}
+
+bool text_is_label(const char *text)
+{
+    size_t size = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:");
+    return size > 0 && size <= LABEL_MAX && text[size] == '\0';
+}

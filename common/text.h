@@ -1,0 +1,23 @@
+/* Strings that people supply. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Copies as much as fits and always terminates. */
+void text_copy(char *out, size_t capacity, const char *text);
+#define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
+
+/* As text_copy, with control characters and bytes that are not UTF-8 written as \xNN, so that the text
+ * cannot forge a log line or steer a terminal. */
+void text_escape(char *out, size_t capacity, const char *text);
+
+/* True for 1 to `max_size` bytes of UTF-8 without control characters. */
+bool text_is_printable(const char *text, size_t max_size);
+
+enum {
+    LABEL_MAX = 63
+};
+
+/* True for a broker's or group's name: 1 to LABEL_MAX letters, digits and "._-:". */
+bool text_is_label(const char *text);

@@ -1,0 +1,44 @@
+/* Frames on a connection: the preamble, then whole, decoded frames within their limits. */
+#pragma once
+
+#include "common/conn.h"
+#include "proto/frame.h"
+
+struct channel;
+
+enum channel_end {
+    CHANNEL_CLOSED,    /* by the peer, in good order */
+    CHANNEL_BROKEN,    /* the network failed */
+    CHANNEL_MALFORMED, /* the peer broke the protocol */
+    CHANNEL_OVERSIZED, /* a body over the limit */
+};
+
+/* No handler is called from inside a channel_ function, or after channel_close. */
+struct channel_handler {
+    /* The frame lives until this returns. 0: handled. ERR_BUSY: the channel pauses, and offers the frame
+     * again after conn_resume. Any other error ends the channel as CHANNEL_MALFORMED. It may close the
+     * channel. */
+    int (*on_frame)(void *arg, const struct frame *frame, struct error *err);
+    /* Optional: the frames at hand are handled. `needed` is the size of an incomplete one behind them, or 0.
+     */
+    void (*on_lull)(void *arg, size_t needed);
+    /* Optional: some output went out. */
+    void (*on_sent)(void *arg);
+    /* The handler may still send a last frame, and must call channel_close. */
+    void (*on_end)(void *arg, enum channel_end end, const char *reason);
+};
+
+/* Owns the socket and sends the preamble. Frames may have no body until channel_allow_body. */
+struct channel *channel_new(struct loop *loop, struct socket *socket, const struct protocol *protocol,
+                            const struct channel_handler *handler, void *arg);
+/* Accepts NULL. */
+void channel_close(struct channel *channel);
+
+void channel_allow_body(struct channel *channel, size_t max_body_size);
+struct conn *channel_conn(const struct channel *channel);
+
+/* `header` is a protobuf-c message; `body` may be NULL. */
+void channel_send(struct channel *channel, unsigned type, const void *header, struct blob *body);
+
+/* The same onto any chain, for output that is held back. */
+void frame_append(struct chain *chain, unsigned type, const void *header, struct blob *body);

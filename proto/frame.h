@@ -1,0 +1,83 @@
+/* The framing that every TandemQ protocol, and the journal's records, share. No I/O, and it never aborts
+ * for lack of memory, so the client library uses it too.
+ *
+ *   preamble, once from each side:  89 'T' 'Q' | protocol u8 | oldest version u16 | newest version u16
+ *   frame:                          type u8 | header size u24 | body size u32 | protobuf header | body
+ */
+#pragma once
+
+#include "common/bytes.h"
+#include "common/error.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+enum {
+    PREAMBLE_SIZE = 8,
+    FRAME_PREFIX_SIZE = 8,
+    ARENA_INLINE_SIZE = 1024,
+
+    PORT_NAMESERVER = 9876,
+    PORT_NATIVE = 7650,
+    PORT_REPLICATION = 7651,
+};
+
+struct frame_kind {
+    const ProtobufCMessageDescriptor *header; /* NULL: no such type */
+    size_t max_header_size;
+    bool has_body;
+};
+
+struct protocol {
+    const char *name;
+    uint8_t letter;
+    uint16_t oldest_version;
+    uint16_t newest_version;
+    const struct frame_kind *kinds; /* by type */
+    size_t kind_count;
+};
+
+extern const struct protocol native_protocol;
+extern const struct protocol cluster_protocol;
+extern const struct protocol replication_protocol;
+extern const struct protocol journal_protocol;
+
+void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol);
+
+/* Checks the peer's preamble and gives the newest version that both sides speak. */
+int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol, uint16_t *version,
+                  struct error *err);
+
+/* Memory for decoded headers, which all dies at the next reset. A zeroed arena is ready for use. */
+struct arena {
+    struct arena_block *blocks;
+    size_t inline_used;
+    size_t total;
+    _Alignas(16) uint8_t inline_space[ARENA_INLINE_SIZE];
+};
+
+/* Frees what the arena holds; it can be used again. */
+void arena_reset(struct arena *arena);
+
+/* Decodes a bare protobuf message. NULL if it is malformed, or would take the arena past 16 MiB. */
+void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, struct bytes data);
+
+struct frame {
+    unsigned type;
+    size_t size; /* of the whole frame */
+    size_t header_size;
+    const void *header; /* in the arena */
+    struct bytes body;  /* points into the input */
+};
+
+/* Reads the frame that `data` begins with, after resetting the arena. Sizes are checked against the limits
+ * as soon as the prefix is there, and nothing is allocated before the whole frame is.
+ * ERR_BUSY: incomplete; `frame->size` is the number of bytes needed so far, and `err` is not set.
+ * ERR_LIMIT: the body is over `max_body_size`. ERR_INVALID: anything else. */
+int frame_read(struct frame *frame, const struct protocol *protocol, struct bytes data, size_t max_body_size,
+               struct arena *arena, struct error *err);
+
+/* The size of a frame's prefix and header. `header` is a protobuf-c message. */
+size_t frame_head_size(const void *header);
+
+/* Writes the prefix and the header, and returns the place for the body. */
+uint8_t *frame_write_head(uint8_t *out, unsigned type, const void *header, size_t body_size);

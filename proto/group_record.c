@@ -1,0 +1,107 @@
+#include "proto/group_record.h"
+
+#include "proto/frame.h"
+
+static Cluster__Member *encode_member(const struct member *member, Cluster__Member *wire, char *address)
+{
+    if (member->store_id == 0)
+        return NULL;
+    cluster__member__init(wire);
+    wire->store_id = member->store_id;
+    wire->name = (char *)member->name;
+    wire->replication_address = (char *)address_format(address, &member->address);
+    return wire;
+}
+
+Cluster__Record *group_record_encode(const struct group_record *record, struct group_record_wire *wire)
+{
+    if (record->version == 0)
+        return NULL;
+    Cluster__Record *out = &wire->record;
+    cluster__record__init(out);
+    out->version = record->version;
+    out->history_id = record->history_id;
+    out->epoch = record->epoch;
+    out->master = encode_member(&record->master, &wire->members[0], wire->addresses[0]);
+    out->slave = encode_member(&record->slave, &wire->members[1], wire->addresses[1]);
+    out->n_voters = record->voters.count;
+    out->voters = (uint64_t *)record->voters.ids;
+    out->n_old_voters = record->old_voters.count;
+    out->old_voters = (uint64_t *)record->old_voters.ids;
+    return out;
+}
+
+int member_decode(struct member *member, uint64_t store_id, const char *name, const char *address,
+                  struct error *err)
+{
+    *member = (struct member){.store_id = store_id};
+    if (store_id == 0 || !text_is_label(name))
+        return error_set(err, ERR_INVALID, "a broker lacks a store id or a valid name");
+    TEXT_COPY(member->name, name);
+    return address_parse(&member->address, address, PORT_REPLICATION, err);
+}
+
+static int decode_member(struct member *member, const Cluster__Member *wire, struct error *err)
+{
+    return wire == NULL ? 0
+                        : member_decode(member, wire->store_id, wire->name, wire->replication_address, err);
+}
+
+static bool decode_voters(struct voters *voters, const uint64_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i == VOTERS_MAX || voters_contain(voters, ids[i]))
+            return false;
+        voters->ids[voters->count++] = ids[i];
+    }
+    return true;
+}
+
+int group_record_decode(struct group_record *record, const Cluster__Record *wire, struct error *err)
+{
+    *record = (struct group_record){0};
+    if (wire == NULL)
+        return 0;
+    record->version = wire->version;
+    record->history_id = wire->history_id;
+    record->epoch = wire->epoch;
+    if (wire->version == 0 || wire->history_id == 0 || wire->epoch == 0 || wire->master == NULL ||
+        wire->n_voters == 0 || !decode_voters(&record->voters, wire->voters, wire->n_voters) ||
+        !decode_voters(&record->old_voters, wire->old_voters, wire->n_old_voters))
+        return error_set(err, ERR_INVALID, "a group record is incomplete");
+    int rc = decode_member(&record->master, wire->master, err);
+    return rc != 0 ? rc : decode_member(&record->slave, wire->slave, err);
+}
+
+bool group_record_names(const struct group_record *record, uint64_t store_id)
+{
+    return store_id != 0 && (record->master.store_id == store_id || record->slave.store_id == store_id);
+}
+
+bool voters_contain(const struct voters *voters, uint64_t id)
+{
+    for (size_t i = 0; i < voters->count; i++)
+        if (voters->ids[i] == id)
+            return true;
+    return false;
+}
+
+Cluster__Ballot ballot_encode(struct ballot ballot)
+{
+    Cluster__Ballot wire = CLUSTER__BALLOT__INIT;
+    wire.counter = ballot.counter;
+    wire.proposer = ballot.proposer;
+    return wire;
+}
+
+struct ballot ballot_decode(const Cluster__Ballot *wire)
+{
+    return wire == NULL ? (struct ballot){0} : (struct ballot){wire->counter, wire->proposer};
+}
+
+int ballot_compare(struct ballot a, struct ballot b)
+{
+    if (a.counter != b.counter)
+        return a.counter < b.counter ? -1 : 1;
+    return (a.proposer > b.proposer) - (a.proposer < b.proposer);
+}

@@ -1,0 +1,11 @@
+/* Limits of the native protocol that both the broker and its clients enforce. */
+#pragma once
+
+enum {
+    DESTINATION_NAME_MAX = 255, /* bytes of printable UTF-8 */
+    PROPERTIES_SIZE_MAX = 64 * 1024,
+    PREFETCH_MAX = 65535,
+    CLIENT_ID_MAX = 64,
+    SUBSCRIPTIONS_MAX = 1024,         /* on one connection */
+    MESSAGE_SIZE_CEILING = 512 << 20, /* the most that --max-message-size can be */
+};
