@@ -21,3 +21,4 @@ include(cmake/targets.cmake)
 
 add_subdirectory(common)
 add_subdirectory(proto)
+add_subdirectory(client)

@@ -1,0 +1,27 @@
+add_library(client_objects OBJECT
+  library/client.c library/consumer.c library/held.c library/lookup.c library/message.c library/options.c
+  library/outbox.c library/producer.c library/properties.c library/request.c library/resume.c
+  library/search.c library/session.c library/settle.c library/status.c library/transaction.c library/wire.c)
+target_include_directories(client_objects PUBLIC include)
+target_link_libraries(client_objects PUBLIC proto common_base Threads::Threads)
+tandemq_strict(client_objects)
+
+# nodelete: a host look-up that outlives its client must not have its code unloaded.
+add_library(libtandemq SHARED)
+target_link_libraries(libtandemq PRIVATE client_objects)
+target_include_directories(libtandemq INTERFACE include)
+target_link_options(libtandemq PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+set_target_properties(libtandemq PROPERTIES
+  OUTPUT_NAME tandemq VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The file names its paths from its own place, so it stays right when the installed tree is moved.
+file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(tandemq.pc.in tandemq.pc @ONLY)
+install(TARGETS libtandemq)
+install(FILES include/tandemq.h TYPE INCLUDE)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+tandemq_program(tandemq
+  SOURCES cli/bench.c cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
+          cli/operate.c cli/receive.c cli/send.c cli/status.c cli/view.c
+  LINKS client_objects common_options PkgConfig::JANSSON)

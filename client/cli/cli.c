@@ -1,0 +1,183 @@
+#include "client/cli/cli.h"
+
+#include "client/cli/view.h"
+#include "client/library/options.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+
+enum {
+    LINE_SIZE = 2048,
+    DEFAULT_NAMESERVER_WAIT_MS = 5000,
+};
+
+static atomic_bool stopping;
+
+static void print_escaped(FILE *out, const char *prefix, const char *format, va_list arguments)
+{
+    char raw[LINE_SIZE];
+    char escaped[2 * LINE_SIZE];
+    vsnprintf(raw, sizeof raw, format, arguments);
+    text_escape(escaped, sizeof escaped, raw);
+    fprintf(out, "%s%s\n", prefix, escaped);
+}
+
+void cli_complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_escaped(stderr, "tandemq: ", format, arguments);
+    va_end(arguments);
+}
+
+void cli_say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_escaped(stdout, "", format, arguments);
+    va_end(arguments);
+}
+
+void *cli_need(void *memory)
+{
+    if (memory == NULL)
+        exit(cli_fail(EXIT_FAILURE, "out of memory"));
+    return memory;
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: tandemq %s %s[OPTIONS]\n\n%s\nOptions:\n", command->name, command->arguments,
+           command->description);
+    options_print_help(&command->options, stdout);
+    printf("\nTANDEMQ_NAMESERVERS, TANDEMQ_BROKER, TANDEMQ_GROUP and TANDEMQ_TIMEOUT stand in for their "
+           "flags.\n");
+}
+
+static bool has_flag(int word_count, char **words, const char *flag)
+{
+    for (int i = 0; i < word_count; i++)
+        if (strcspn(words[i], "=") == strlen(flag) && strncmp(words[i], flag, strlen(flag)) == 0)
+            return true;
+    return false;
+}
+
+/* A flag for one kind of address beats a variable for the other. */
+static int choose_addresses(struct target *target, int word_count, char **words)
+{
+    if (target->nameservers.count > 0 && target->brokers.count > 0) {
+        bool broker_flag = has_flag(word_count, words, "--broker");
+        if (broker_flag == has_flag(word_count, words, "--nameservers"))
+            return cli_fail(EXIT_USAGE, "give either name servers or a broker, not both");
+        (broker_flag ? &target->nameservers : &target->brokers)->count = 0;
+    }
+    target->is_default = target->nameservers.count + target->brokers.count == 0;
+    if (target->is_default)
+        target->nameservers = default_options.nameservers;
+    return CLI_GO_ON;
+}
+
+int cli_load(const struct command *command, int word_count, char **words, struct target *target,
+             const char **destination)
+{
+    struct option_result result;
+    struct error err;
+    if (options_load(&command->options, word_count, words, target, &result, &err) != 0)
+        return cli_fail(EXIT_USAGE, "%s", err.text);
+    if (result.help)
+        print_help(command);
+    if (result.version)
+        printf("tandemq %s\n", tq_version());
+    if (result.help || result.version)
+        return EXIT_SUCCESS;
+    if (destination != NULL) {
+        *destination = result.argument_count > 0 ? result.arguments[0] : *destination;
+        if (*destination == NULL)
+            return cli_fail(EXIT_USAGE, "%s needs a destination, such as queue:orders", command->name);
+        if (destination_parse(&(struct destination){0}, *destination) != TQ_OK)
+            return cli_fail(EXIT_USAGE, "%s", tq_last_error());
+    }
+    return choose_addresses(target, word_count, words);
+}
+
+/* Someone who named no address has most likely forgotten to, and should not wait a minute to learn that. */
+static bool is_default_there(const struct target *target)
+{
+    struct view view;
+    struct error err;
+    int rc =
+        view_take(&view, target, MINIMUM(target->timeout_ms, (uint64_t)DEFAULT_NAMESERVER_WAIT_MS), &err);
+    view_free(&view);
+    if (rc != 0)
+        cli_complain("%s", err.text);
+    return rc == 0;
+}
+
+static tq_status configure(tq_options *options, const struct target *target, size_t window,
+                           size_t window_bytes)
+{
+    char text[OPTION_TEXT_MAX];
+    bool direct = target->brokers.count > 0;
+    option_addresses.format(direct ? &target->brokers : &target->nameservers, text);
+    tq_status status = (direct ? tq_options_set_brokers : tq_options_set_nameservers)(options, text);
+    if (status == TQ_OK && target->group[0] != '\0')
+        status = tq_options_set_group(options, target->group);
+    if (status == TQ_OK)
+        status = tq_options_set_timeout_ms(options, (int64_t)target->timeout_ms);
+    if (status == TQ_OK && window > 0)
+        status = tq_options_set_window(options, window);
+    if (status == TQ_OK && window > 0)
+        status = tq_options_set_window_bytes(options, window_bytes);
+    return status;
+}
+
+tq_client *cli_connect(const struct target *target, size_t window, size_t window_bytes)
+{
+    tq_options *options = NULL;
+    tq_client *client = NULL;
+    if (target->is_default && !is_default_there(target))
+        return NULL;
+    tq_status status = tq_options_new(&options);
+    if (status == TQ_OK)
+        status = configure(options, target, window, window_bytes);
+    if (status == TQ_OK)
+        status = tq_client_open(options, &client);
+    if (status != TQ_OK)
+        cli_complain("%s%s", tq_last_error(), status == TQ_INVALID ? " (use --group)" : "");
+    tq_options_free(options);
+    return client;
+}
+
+tq_consumer *cli_subscribe(tq_client *client, const char *destination, size_t prefetch)
+{
+    tq_consumer_options *options = NULL;
+    tq_consumer *consumer = NULL;
+    tq_status status = tq_consumer_options_new(&options);
+    if (status == TQ_OK)
+        status = tq_consumer_options_set_prefetch(options, prefetch);
+    if (status == TQ_OK)
+        status = tq_consumer_open(client, destination, options, &consumer);
+    if (status != TQ_OK)
+        cli_complain("cannot subscribe to %s: %s", destination, tq_last_error());
+    tq_consumer_options_free(options);
+    return consumer;
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    stopping = true;
+}
+
+void cli_catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+bool cli_is_stopping(void)
+{
+    return stopping;
+}

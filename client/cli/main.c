@@ -1,0 +1,70 @@
+/* The `tandemq` command: picks the subcommand. */
+#include "client/cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+static const struct command *const commands[] = {
+    &send_command,       &receive_command, &status_command, &bench_command,
+    &switchover_command, &admit_command,   &adopt_command,  &force_master_command,
+};
+
+static void print_help(FILE *out)
+{
+    fputs(
+        "Usage: tandemq COMMAND [OPTIONS]\n\nSends and receives messages, and operates a TandemQ cluster.\n\n"
+        "Commands:\n",
+        out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-14s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nExamples:\n"
+          "  echo hello | tandemq send queue:orders --nameservers 10.0.0.1,10.0.0.2,10.0.0.3\n"
+          "  tandemq receive queue:orders --broker 127.0.0.1 --count 1\n"
+          "\n'tandemq COMMAND --help' lists a command's options.\n",
+          out);
+}
+
+static int run(const char *name, int word_count, char **words)
+{
+    if (strcmp(name, "help") == 0 && word_count > 0 && strcmp(words[0], "help") != 0)
+        return run(words[0], 1, (char *[]){"--help"});
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("tandemq %s\n", tq_version());
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i]->run(commands[i], word_count, words);
+    if (name[0] == '-')
+        return cli_fail(EXIT_USAGE, "the command comes before '%s'; 'tandemq --help' lists them", name);
+    return cli_fail(EXIT_USAGE, "unknown command '%s'; 'tandemq --help' lists them", name);
+}
+
+/* Otherwise a socket would take a closed stream's number, and be read or written in its place. The stand-in
+ * is open the wrong way round, so using it still fails. */
+static void occupy_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
+int main(int argc, char **argv)
+{
+    occupy_closed_streams();
+    signal(SIGPIPE, SIG_IGN);
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    int exit_code = run(argv[1], argc - 2, argv + 2);
+    if (fflush(stdout) != 0 && exit_code == EXIT_SUCCESS)
+        return cli_fail(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+    return exit_code;
+}

@@ -1,0 +1,199 @@
+/* tandemq receive */
+#include "client/cli/cli.h"
+#include "client/cli/json.h"
+#include "client/library/clock.h"
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define BATCH_SIZE (64 * KIB) /* a batch ends with the line that reaches this */
+
+enum {
+    BATCH_MESSAGES_MAX = 256,
+    LAST_LINE_WAIT_MS = 1000, /* after a signal, for the reader to take the rest of a line */
+};
+
+struct receive_config {
+    struct target target;
+    uint64_t count;   /* UINT64_MAX: no end */
+    uint64_t idle_ms; /* likewise */
+    uint64_t prefetch;
+    bool json;
+};
+
+/* Messages whose lines go out in one write. */
+struct batch {
+    tq_message *messages[BATCH_MESSAGES_MAX];
+    size_t ends[BATCH_MESSAGES_MAX]; /* of each line in `text` */
+    size_t count;
+    char *text;
+    size_t size;
+    size_t capacity;
+};
+
+static int append(const char *data, size_t size, void *arg)
+{
+    struct batch *batch = arg;
+    if (size > batch->capacity - batch->size) {
+        batch->capacity = MAXIMUM(batch->size + size + BATCH_SIZE, 2 * batch->capacity);
+        batch->text = cli_need(realloc(batch->text, batch->capacity));
+    }
+    if (size > 0)
+        memcpy(batch->text + batch->size, data, size);
+    batch->size += size;
+    return 0;
+}
+
+static void batch_add(struct batch *batch, tq_message *message, bool json)
+{
+    if (json) {
+        json_t *object = json_of_message(message);
+        if (json_dump_callback(object, append, batch, 0) != 0)
+            cli_need(NULL);
+        json_decref(object);
+    } else {
+        append(tq_message_body(message), tq_message_body_size(message), batch);
+    }
+    append("\n", 1, batch);
+    batch->messages[batch->count] = message;
+    batch->ends[batch->count++] = batch->size;
+}
+
+/* Returns how many lines are wholly written. After a signal it tries only to finish the line it has begun. */
+static size_t batch_write(const struct batch *batch, int *error_number)
+{
+    size_t written = 0;
+    size_t lines = 0;
+    while (lines < batch->count) {
+        size_t size = batch->size - written;
+        struct pollfd output = {STDOUT_FILENO, POLLOUT, 0};
+        if (cli_is_stopping()) {
+            bool is_mid_line = written > (lines > 0 ? batch->ends[lines - 1] : 0);
+            if (!is_mid_line || poll(&output, 1, LAST_LINE_WAIT_MS) <= 0)
+                break;
+            size = MINIMUM(batch->ends[lines] - written, (size_t)PIPE_BUF);
+        }
+        ssize_t result = write(STDOUT_FILENO, batch->text + written, size);
+        if (result < 0 && errno == EAGAIN) {
+            poll(&output, 1, CLI_POLL_MS);
+        } else if (result < 0 && errno != EINTR) {
+            *error_number = errno;
+            break;
+        }
+        written += result > 0 ? (size_t)result : 0;
+        while (lines < batch->count && batch->ends[lines] <= written)
+            lines++;
+    }
+    return lines;
+}
+
+/* TQ_NOT_HELD is left for the final flush to report. */
+static int batch_finish(struct batch *batch, tq_consumer *consumer)
+{
+    int error_number = 0;
+    size_t lines = batch_write(batch, &error_number);
+    tq_status status = TQ_NOT_HELD;
+    while (lines > 0 && status == TQ_NOT_HELD)
+        status = tq_ack_through(consumer, batch->messages[--lines]);
+    for (size_t i = 0; i < batch->count; i++)
+        tq_message_free(batch->messages[i]);
+    batch->count = 0;
+    batch->size = 0;
+    if (error_number != 0)
+        return cli_fail(EXIT_FAILURE, "cannot write the output: %s", strerror(error_number));
+    if (status != TQ_OK && status != TQ_NOT_HELD)
+        return cli_fail(EXIT_FAILURE, "%s; the last lines may come again", tq_last_error());
+    return CLI_GO_ON;
+}
+
+/* TQ_TIMEOUT: the queue has been idle for long enough, or a signal came. */
+static tq_status wait_for_message(tq_client *client, tq_consumer *consumer, uint64_t idle_ms,
+                                  tq_message **message)
+{
+    uint64_t started_ms = clock_ms();
+    uint64_t connected_ms = tq_client_connected_ms(client);
+    tq_status status = TQ_TIMEOUT;
+    while (!cli_is_stopping() && (status = tq_receive(consumer, CLI_POLL_MS / 2, message)) == TQ_TIMEOUT)
+        if (clock_ms() - started_ms >= idle_ms && tq_client_connected_ms(client) - connected_ms >= idle_ms)
+            break;
+    return status;
+}
+
+static int print_messages(const struct receive_config *config, tq_client *client, tq_consumer *consumer)
+{
+    struct batch batch = {0};
+    int exit_code = CLI_GO_ON;
+    for (uint64_t left = config->count; left > 0 && exit_code == CLI_GO_ON;) {
+        tq_message *message = NULL;
+        tq_status status = wait_for_message(client, consumer, config->idle_ms, &message);
+        if (status != TQ_OK) {
+            exit_code = status == TQ_TIMEOUT ? EXIT_SUCCESS : cli_fail(EXIT_FAILURE, "%s", tq_last_error());
+            break;
+        }
+        do
+            batch_add(&batch, message, config->json);
+        while (--left > 0 && batch.count < BATCH_MESSAGES_MAX && batch.size < BATCH_SIZE &&
+               tq_receive(consumer, 0, &message) == TQ_OK);
+        exit_code = batch_finish(&batch, consumer);
+    }
+    free(batch.text);
+    return exit_code == CLI_GO_ON ? EXIT_SUCCESS : exit_code;
+}
+
+/* Until the consumer is open there is nothing to settle. */
+static void quit_at_once(int number)
+{
+    (void)number;
+    _exit(EXIT_SUCCESS);
+}
+
+static int run_receive(const struct command *command, int word_count, char **words)
+{
+    struct receive_config config = {.count = UINT64_MAX, .idle_ms = UINT64_MAX};
+    const char *destination = NULL;
+    int exit_code = cli_load(command, word_count, words, &config.target, &destination);
+    if (exit_code != CLI_GO_ON)
+        return exit_code;
+    signal(SIGINT, quit_at_once);
+    signal(SIGTERM, quit_at_once);
+    tq_client *client = cli_connect(&config.target, 0, 0);
+    if (client == NULL)
+        return EXIT_FAILURE;
+    cli_catch_signals();
+    tq_consumer *consumer =
+        cli_subscribe(client, destination, (size_t)MINIMUM(config.prefetch, config.count));
+    exit_code = consumer != NULL ? print_messages(&config, client, consumer) : EXIT_FAILURE;
+    tq_status status = tq_client_close(client);
+    if (exit_code != EXIT_SUCCESS || status == TQ_OK)
+        return exit_code;
+    if (status == TQ_NOT_HELD)
+        return cli_fail(EXIT_SUCCESS, "warning: %s", tq_last_error());
+    return cli_fail(status == TQ_UNKNOWN ? EXIT_UNKNOWN : EXIT_FAILURE, "%s; the last lines may come again",
+                    tq_last_error());
+}
+
+static const struct option_spec receive_options[] = {
+    {"count", offsetof(struct receive_config, count), &option_count, .help = "stop after N messages",
+     .least = 1, .flag_only = true},
+    {"idle", offsetof(struct receive_config, idle_ms), &option_duration,
+     .help = "stop once a master has had nothing to deliver for this long", .least = 1, .flag_only = true},
+    {"prefetch", offsetof(struct receive_config, prefetch), &option_count, "1024",
+     "messages that may be unacknowledged at once", .least = 1, .most = PREFETCH_MAX, .flag_only = true},
+    {"json", offsetof(struct receive_config, json), &option_switch,
+     .help = "print each message as a JSON object, with its id, marks and properties", .flag_only = true},
+    CLIENT_OPTIONS,
+};
+
+const struct command receive_command = {
+    .name = "receive",
+    .arguments = "queue:NAME ",
+    .summary = "print messages, one a line, and acknowledge them",
+    .description = "Prints each message on a line, and acknowledges it once the line is written. It goes on\n"
+                   "through failovers until --count, --idle, SIGINT or SIGTERM ends it.\n",
+    .options = {receive_options, COUNT_OF(receive_options), .max_arguments = 1},
+    .run = run_receive,
+};

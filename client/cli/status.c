@@ -1,0 +1,200 @@
+/* tandemq status */
+#include "client/cli/json.h"
+#include "client/cli/view.h"
+
+#include <inttypes.h>
+
+struct status_config {
+    struct target target;
+    bool json;
+};
+
+static const char *state_of(const struct group_view *group)
+{
+    return group->master != NULL ? group->master->state : "no-master";
+}
+
+static const char *role_of(const Cluster__Broker *broker)
+{
+    return broker->role == CLUSTER__ROLE__MASTER  ? "master"
+           : broker->role == CLUSTER__ROLE__SLAVE ? "slave"
+                                                  : "waiting";
+}
+
+enum vote {
+    VOTE_NOT_KNOWN,
+    VOTE_YES,
+    VOTE_NO, /* in some group */
+};
+
+static enum vote vote_of(const struct view *view, size_t source)
+{
+    enum vote vote = VOTE_NOT_KNOWN;
+    for (size_t i = 0; view_routes(view, source) != NULL && i < view->group_count; i++)
+        if (view->groups[i].record != NULL && vote != VOTE_NO)
+            vote = view_votes(view, source, &view->groups[i]) ? VOTE_YES : VOTE_NO;
+    return vote;
+}
+
+static json_t *json_of_place(const Cluster__Broker *broker)
+{
+    if (broker == NULL)
+        return json_null();
+    return cli_need(json_pack("{so so so}", "name", json_of_text(broker->name), "host",
+                              json_of_text(broker->host), "port", json_of_count(broker->port)));
+}
+
+static json_t *json_of_broker(const struct view *view, const Cluster__Broker *broker)
+{
+    json_t *object = json_of_place(broker);
+    bool has_role = !view->direct || broker->serving;
+    json_object_set_new(object, "role", has_role ? json_string(role_of(broker)) : json_null());
+    json_object_set_new(object, "state", json_of_text(broker->state));
+    json_object_set_new(object, "detail", json_of_text(broker->detail));
+    json_object_set_new(object, "remedy", json_of_text(broker->remedy));
+    json_object_set_new(object, "epoch", has_role ? json_of_count(broker->epoch) : json_null());
+    json_object_set_new(object, "position", view->direct ? json_null() : json_of_count(broker->position));
+    json_object_set_new(object, "messages", view->direct ? json_null() : json_of_count(broker->messages));
+    json_object_set_new(object, "store_id", view->direct ? json_null() : json_of_store_id(broker->store_id));
+    return object;
+}
+
+static json_t *json_of_group(const struct view *view, const struct group_view *group)
+{
+    json_t *slave = json_of_place(group->slave);
+    if (group->slave != NULL)
+        json_object_set_new(slave, "in_sync", json_boolean(group->in_sync));
+    json_t *brokers = json_array();
+    for (size_t i = 0; i < group->broker_count; i++)
+        json_array_append_new(brokers, json_of_broker(view, group->brokers[i]));
+    const char *remedy = view_vote_remedy(view, group);
+    return json_pack("{so so so so so so ss}", "name", json_of_text(group->name), "epoch",
+                     json_of_count(group->epoch), "state", json_of_text(state_of(group)), "master",
+                     json_of_place(group->master), "slave", slave, "brokers", brokers, "remedy",
+                     remedy != NULL ? remedy : "");
+}
+
+static json_t *json_of_nameserver(const struct view *view, size_t index)
+{
+    const struct exchange *source = &view->sources[index];
+    const Cluster__Routes *routes = view_routes(view, index);
+    enum vote vote = vote_of(view, index);
+    return json_pack("{ss si sb so so so}", "host", source->address.host, "port", source->address.port,
+                     "reachable", routes != NULL, "votes",
+                     vote == VOTE_NOT_KNOWN ? json_null() : json_boolean(vote == VOTE_YES), "store_id",
+                     routes != NULL ? json_of_store_id(routes->store_id) : json_null(), "detail",
+                     json_of_text(routes != NULL ? "" : source->failure.text));
+}
+
+static void print_json(const struct view *view)
+{
+    json_t *groups = json_array();
+    json_t *nameservers = json_array();
+    for (size_t i = 0; i < view->group_count; i++)
+        json_array_append_new(groups, cli_need(json_of_group(view, &view->groups[i])));
+    for (size_t i = 0; !view->direct && i < view->source_count; i++)
+        json_array_append_new(nameservers, cli_need(json_of_nameserver(view, i)));
+    json_print(json_pack("{so so}", "groups", groups, "nameservers", nameservers));
+}
+
+struct widths {
+    int name;
+    int address;
+};
+
+static struct widths measure(const struct group_view *group)
+{
+    struct widths widths = {(int)strlen("BROKER"), (int)strlen("ADDRESS")};
+    for (size_t i = 0; i < group->broker_count; i++) {
+        char text[ADDRESS_TEXT_MAX];
+        struct address address = view_address_of(group->brokers[i]);
+        widths.name = MAXIMUM(widths.name, (int)strnlen(group->brokers[i]->name, LABEL_MAX));
+        widths.address = MAXIMUM(widths.address, (int)strlen(address_format(text, &address)));
+    }
+    return widths;
+}
+
+static void print_broker(const struct view *view, const Cluster__Broker *broker, struct widths widths)
+{
+    char text[ADDRESS_TEXT_MAX];
+    struct address address = view_address_of(broker);
+    address_format(text, &address);
+    if (view->direct)
+        cli_say("  %-*s  %-*s  %-7s  %s", widths.name, broker->serving ? broker->name : "-", widths.address,
+                text, broker->serving ? "master" : "-", broker->state);
+    else
+        cli_say("  %-*s  %-*s  %-7s  %-12s  %5" PRIu64 "  %10" PRIu64 "  %10" PRIu64, widths.name,
+                broker->name, widths.address, text, role_of(broker), broker->state, broker->epoch,
+                broker->position, broker->messages);
+    if (broker->detail[0] != '\0')
+        cli_say("      %s", broker->detail);
+    if (broker->remedy[0] != '\0')
+        cli_say("      remedy: %s", broker->remedy);
+}
+
+static void print_group(const struct view *view, const struct group_view *group)
+{
+    struct widths widths = measure(group);
+    const char *remedy = view_vote_remedy(view, group);
+    if (view->direct && group->master == NULL)
+        cli_say("no master");
+    else
+        cli_say("group %s: %s, epoch %" PRIu64, group->name, state_of(group), group->epoch);
+    if (group->broker_count == 0)
+        cli_say("  no broker is registered");
+    else
+        cli_say("  %-*s  %-*s  ROLE     STATE%s", widths.name, "BROKER", widths.address, "ADDRESS",
+                view->direct ? "" : "         EPOCH    POSITION    MESSAGES");
+    for (size_t i = 0; i < group->broker_count; i++)
+        print_broker(view, group->brokers[i], widths);
+    if (remedy != NULL)
+        cli_say("  remedy: %s", remedy);
+}
+
+static void print_table(const struct view *view)
+{
+    static const char *const votes[] = {
+        [VOTE_NOT_KNOWN] = "", [VOTE_YES] = ", votes", [VOTE_NO] = ", no vote"};
+    if (view->group_count == 0)
+        cli_say("no broker is registered");
+    for (size_t i = 0; i < view->group_count; i++)
+        print_group(view, &view->groups[i]);
+    for (size_t i = 0; !view->direct && i < view->source_count; i++) {
+        char address[ADDRESS_TEXT_MAX];
+        const struct exchange *source = &view->sources[i];
+        cli_say("name server %s: %s%s", address_format(address, &source->address),
+                source->answered ? "reachable" : "unreachable: ",
+                source->answered ? votes[vote_of(view, i)] : source->failure.text);
+    }
+}
+
+static int run_status(const struct command *command, int word_count, char **words)
+{
+    struct status_config config = {0};
+    struct view view;
+    struct error err;
+    int exit_code = cli_load(command, word_count, words, &config.target, NULL);
+    if (exit_code != CLI_GO_ON)
+        return exit_code;
+    int rc = view_take(&view, &config.target, config.target.timeout_ms, &err);
+    if (rc == 0)
+        (config.json ? print_json : print_table)(&view);
+    view_free(&view);
+    return rc == 0 ? EXIT_SUCCESS : cli_fail(EXIT_FAILURE, "%s", err.text);
+}
+
+static const struct option_spec status_options[] = {
+    {"json", offsetof(struct status_config, json), &option_switch, .help = "print one JSON object",
+     .flag_only = true},
+    TARGET_OPTIONS("1s", "how long to wait for a server's answer"),
+};
+
+const struct command status_command = {
+    .name = "status",
+    .arguments = "",
+    .summary = "show groups, brokers and name servers",
+    .description = "Shows each group's brokers, and the name servers, from the answers of all name servers.\n"
+                   "Where an operator is needed, it names the command. Exits 0 if any server answers.\n",
+    .options = {status_options, COUNT_OF(status_options)},
+    .run = run_status,
+};

@@ -1,0 +1,238 @@
+#include "client/cli/view.h"
+
+#include "proto/client.pb-c.h"
+
+#include <sys/random.h>
+
+static struct group_view *group_named(struct view *view, const char *name)
+{
+    size_t index = 0;
+    while (index < view->group_count && strcmp(view->groups[index].name, name) < 0)
+        index++;
+    if (index < view->group_count && strcmp(view->groups[index].name, name) == 0)
+        return &view->groups[index];
+    view->groups = cli_need(reallocarray(view->groups, view->group_count + 1, sizeof *view->groups));
+    struct group_view *group = &view->groups[index];
+    memmove(group + 1, group, (view->group_count++ - index) * sizeof *group);
+    *group = (struct group_view){.name = name};
+    return group;
+}
+
+static uint64_t version_of(const Cluster__Record *record)
+{
+    return record != NULL ? record->version : 0;
+}
+
+static void add_record(struct group_view *group, const Cluster__Record *record)
+{
+    const Cluster__Record *known = group->record;
+    if (record != NULL && (known == NULL || record->epoch > known->epoch ||
+                           (record->epoch == known->epoch && record->version > known->version)))
+        group->record = record;
+}
+
+static int compare_brokers(const Cluster__Broker *a, const Cluster__Broker *b)
+{
+    int order = strcmp(a->name, b->name);
+    if (order == 0)
+        order = strcmp(a->host, b->host);
+    return order != 0 ? order : (a->port > b->port) - (a->port < b->port);
+}
+
+static bool is_newer(const Cluster__Broker *a, const Cluster__Broker *b)
+{
+    if (a->epoch != b->epoch)
+        return a->epoch > b->epoch;
+    if (version_of(a->record) != version_of(b->record))
+        return version_of(a->record) > version_of(b->record);
+    return a->position > b->position;
+}
+
+static void add_broker(struct group_view *group, const Cluster__Broker *broker)
+{
+    size_t index = 0;
+    add_record(group, broker->record);
+    while (index < group->broker_count && compare_brokers(group->brokers[index], broker) < 0)
+        index++;
+    if (index < group->broker_count && compare_brokers(group->brokers[index], broker) == 0) {
+        if (is_newer(broker, group->brokers[index]))
+            group->brokers[index] = broker;
+    } else if (group->broker_count < VIEW_BROKERS_MAX) {
+        for (size_t i = group->broker_count++; i > index; i--)
+            group->brokers[i] = group->brokers[i - 1];
+        group->brokers[index] = broker;
+    }
+}
+
+static const Cluster__Broker *newest_in_role(const struct group_view *group, Cluster__Role role)
+{
+    const Cluster__Broker *newest = NULL;
+    for (size_t i = 0; i < group->broker_count; i++)
+        if (group->brokers[i]->role == role && (newest == NULL || is_newer(group->brokers[i], newest)))
+            newest = group->brokers[i];
+    return newest;
+}
+
+static bool is_in_sync(const Cluster__Broker *master, const Cluster__Broker *slave)
+{
+    return master != NULL && slave != NULL && master->in_sync && slave->in_sync &&
+           master->epoch == slave->epoch && master->record != NULL && master->record->slave != NULL &&
+           master->record->slave->store_id == slave->store_id;
+}
+
+static void find_roles(struct group_view *group)
+{
+    group->epoch = group->record != NULL ? group->record->epoch : 0;
+    group->master = newest_in_role(group, CLUSTER__ROLE__MASTER);
+    if (group->master != NULL && group->master->epoch < group->epoch)
+        group->master = NULL;
+    if (group->master != NULL)
+        group->epoch = group->master->epoch;
+    group->slave = newest_in_role(group, CLUSTER__ROLE__SLAVE);
+    group->in_sync = is_in_sync(group->master, group->slave);
+}
+
+const Cluster__Routes *view_routes(const struct view *view, size_t source)
+{
+    return !view->direct && view->sources[source].answered ? view->sources[source].answer.header : NULL;
+}
+
+static void ask_nameservers(struct view *view, const struct target *target, uint64_t timeout_ms)
+{
+    Cluster__Query query = CLUSTER__QUERY__INIT;
+    query.group = (char *)target->group;
+    for (size_t i = 0; i < view->source_count; i++)
+        exchange_start(&view->sources[i], &target->nameservers.items[i], &cluster_protocol,
+                       CLUSTER__TYPE__QUERY, &query);
+    exchange_wait(view->sources, view->source_count, timeout_ms);
+    for (size_t i = 0; i < view->source_count; i++) {
+        struct exchange *source = &view->sources[i];
+        if (source->answered && source->answer.type != CLUSTER__TYPE__ROUTES) {
+            source->answered = false;
+            error_format(&source->failure, "an unexpected frame of type %u", source->answer.type);
+        }
+        const Cluster__Routes *routes = view_routes(view, i);
+        for (size_t j = 0; routes != NULL && j < routes->n_groups; j++) {
+            struct group_view *group = group_named(view, routes->groups[j]->name);
+            add_record(group, routes->groups[j]->record);
+            for (size_t k = 0; k < routes->groups[j]->n_brokers; k++)
+                add_broker(group, routes->groups[j]->brokers[k]);
+        }
+    }
+}
+
+static void describe(Cluster__Broker *broker, struct exchange *source)
+{
+    cluster__broker__init(broker);
+    broker->host = source->address.host;
+    broker->port = source->address.port;
+    broker->state = source->answered ? "not-serving" : "unreachable";
+    broker->detail = source->failure.text;
+    if (source->answered && source->answer.type == NATIVE__TYPE__CLOSE)
+        broker->detail = ((const Native__Close *)source->answer.header)->text;
+    if (!source->answered || source->answer.type != NATIVE__TYPE__WELCOME)
+        return;
+    const Native__Welcome *welcome = source->answer.header;
+    broker->name = welcome->broker;
+    broker->group = welcome->group;
+    broker->epoch = welcome->epoch;
+    broker->role = CLUSTER__ROLE__MASTER;
+    broker->serving = true;
+    broker->state = "serving";
+    broker->detail = "";
+    wire_queue(&source->wire, NATIVE__TYPE__GOODBYE, &(Native__Goodbye)NATIVE__GOODBYE__INIT,
+               &source->failure);
+    wire_flush(&source->wire);
+}
+
+/* Only a master says which group it is in; the others are shown with it. */
+static void greet_brokers(struct view *view, const struct target *target, uint64_t timeout_ms)
+{
+    uint8_t id[16] = {0};
+    Native__Hello hello = NATIVE__HELLO__INIT;
+    hello.client_id = (ProtobufCBinaryData){sizeof id, id};
+    hello.group = (char *)target->group;
+    for (size_t i = 0; i < view->source_count; i++) {
+        ASSERT(getrandom(id, sizeof id, 0) == (ssize_t)sizeof id);
+        exchange_start(&view->sources[i], &target->brokers.items[i], &native_protocol, NATIVE__TYPE__HELLO,
+                       &hello);
+    }
+    exchange_wait(view->sources, view->source_count, timeout_ms);
+    const char *name = target->group;
+    for (size_t i = 0; i < view->source_count; i++) {
+        describe(&view->described[i], &view->sources[i]);
+        name = view->described[i].serving ? view->described[i].group : name;
+    }
+    for (size_t i = 0; i < view->source_count; i++)
+        add_broker(group_named(view, view->described[i].serving ? view->described[i].group : name),
+                   &view->described[i]);
+}
+
+static int explain_silence(const struct view *view, const struct target *target, struct error *err)
+{
+    error_format(err, "no %s answers", view->direct ? "broker" : "name server");
+    for (size_t i = 0; i < view->source_count; i++) {
+        char address[ADDRESS_TEXT_MAX];
+        struct error before = *err;
+        error_format(err, "%s%s %s: %s", before.text, i == 0 ? ":" : ";",
+                     address_format(address, &view->sources[i].address), view->sources[i].failure.text);
+    }
+    struct error before = *err;
+    if (target->is_default)
+        error_format(err, "%s; name yours with --nameservers A,B,C, or a lone broker with --broker HOST",
+                     before.text);
+    return ERR_IO;
+}
+
+int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err)
+{
+    memset(view, 0, sizeof *view);
+    view->direct = target->brokers.count > 0;
+    view->source_count = view->direct ? target->brokers.count : target->nameservers.count;
+    (view->direct ? greet_brokers : ask_nameservers)(view, target, timeout_ms);
+    for (size_t i = 0; i < view->group_count; i++)
+        find_roles(&view->groups[i]);
+    for (size_t i = 0; i < view->source_count; i++)
+        if (view->sources[i].answered)
+            return 0;
+    return explain_silence(view, target, err);
+}
+
+void view_free(struct view *view)
+{
+    for (size_t i = 0; i < view->source_count; i++)
+        wire_close(&view->sources[i].wire);
+    free(view->groups);
+}
+
+bool view_votes(const struct view *view, size_t source, const struct group_view *group)
+{
+    const Cluster__Routes *routes = view_routes(view, source);
+    for (size_t i = 0; routes != NULL && group->record != NULL && i < group->record->n_voters; i++)
+        if (group->record->voters[i] == routes->store_id)
+            return true;
+    return false;
+}
+
+const char *view_vote_remedy(const struct view *view, const struct group_view *group)
+{
+    size_t voting = 0;
+    size_t answering = 0;
+    for (size_t i = 0; i < view->source_count; i++) {
+        voting += view_votes(view, i, group);
+        answering += view_routes(view, i) != NULL;
+    }
+    if (group->record == NULL || voting == answering)
+        return NULL;
+    if (2 * voting > group->record->n_voters)
+        return "a name server has no vote; run `tandemq admit`";
+    return "the name servers that vote are no majority; if the other voters are lost for good, run "
+           "`tandemq adopt`";
+}
+
+struct address view_address_of(const Cluster__Broker *broker)
+{
+    struct address address = {.port = (uint16_t)broker->port};
+    TEXT_COPY(address.host, broker->host);
+    return address;
+}

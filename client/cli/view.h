@@ -1,0 +1,45 @@
+/* The cluster at one moment: all name servers' answers merged, or what brokers say when they are greeted. */
+#pragma once
+
+#include "client/cli/cli.h"
+#include "client/cli/exchange.h"
+#include "proto/cluster.pb-c.h"
+
+enum {
+    VIEW_BROKERS_MAX = 32 /* of one group; any more are left out */
+};
+
+struct group_view {
+    const char *name;
+    const Cluster__Broker *brokers[VIEW_BROKERS_MAX]; /* by name */
+    size_t broker_count;
+    const Cluster__Record *record; /* the newest; NULL if none is known */
+    const Cluster__Broker *master; /* or NULL */
+    const Cluster__Broker *slave;  /* or NULL */
+    bool in_sync;
+    uint64_t epoch;
+};
+
+struct view {
+    bool direct;                                 /* brokers were asked, so roles are all that is known */
+    struct exchange sources[ADDRESS_LIST_MAX];   /* own the memory that the groups point to */
+    Cluster__Broker described[ADDRESS_LIST_MAX]; /* if `direct` */
+    size_t source_count;
+    struct group_view *groups; /* by name; bounded by the size of a Routes frame */
+    size_t group_count;
+};
+
+/* Fails if nobody answers. Call view_free whatever the result. */
+int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err);
+void view_free(struct view *view);
+
+/* What a name server answered, or NULL. */
+const Cluster__Routes *view_routes(const struct view *view, size_t source);
+
+/* False also if the name server did not answer or the group has no record. */
+bool view_votes(const struct view *view, size_t source, const struct group_view *group);
+
+/* What an operator can do about name servers that have no vote in the group; NULL if all have one. */
+const char *view_vote_remedy(const struct view *view, const struct group_view *group);
+
+struct address view_address_of(const Cluster__Broker *broker);

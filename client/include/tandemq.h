@@ -1,0 +1,222 @@
+/* libtandemq: the C client of TandemQ. Link with `pkg-config --cflags --libs tandemq`.
+ *
+ * A client finds its group's master, and after a failover reconnects, resubscribes and resends by itself.
+ * It has one background thread, so all that goes on while the application is busy.
+ *
+ * Threads: any number may use a client and its consumers at once, but closing one must be the last call
+ * on it. Options and messages belong to one thread at a time. Nothing survives fork().
+ * Ownership: arguments are borrowed for the call only, and are never NULL unless that is stated.
+ * A handle that is returned through a pointer is NULL on failure. */
+#ifndef TANDEMQ_H
+#define TANDEMQ_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define TQ_API __attribute__((visibility("default")))
+#else
+#define TQ_API
+#endif
+
+typedef struct tq_options tq_options;
+typedef struct tq_client tq_client;
+typedef struct tq_message tq_message;
+typedef struct tq_consumer_options tq_consumer_options;
+typedef struct tq_consumer tq_consumer;
+
+/* In place of a time in milliseconds. */
+#define TQ_FOREVER (-1)
+
+/* ---- Results ---- */
+
+/* A send or a commit that ends in anything but TQ_OK or TQ_UNKNOWN has certainly not taken effect.
+ * That also holds for values that later versions add. */
+typedef enum tq_status {
+    TQ_OK = 0,
+    TQ_UNKNOWN = 1,       /* it may or may not have taken effect */
+    TQ_TIMEOUT = 2,       /* no message came in time */
+    TQ_INVALID = 3,       /* a bad argument, or a call out of place */
+    TQ_NO_MEMORY = 4,     /* or no thread, or no file descriptor */
+    TQ_UNAVAILABLE = 5,   /* the client has given up; close it */
+    TQ_TOO_LARGE = 6,     /* the message or its properties */
+    TQ_DISK_FULL = 7,     /* on a broker */
+    TQ_LIMIT = 8,         /* a stated limit is reached */
+    TQ_AFTER_REFUSAL = 9, /* an earlier send was refused, and this one may not overtake it */
+    TQ_ROLLED_BACK = 10,  /* the transaction; running it again may work */
+    TQ_NOT_HELD = 11,     /* the message is settled already, or went to another consumer in a failover */
+    TQ_NOT_FOUND = 12,    /* no such property */
+    TQ_FAILED = 13        /* anything else; the text says what */
+} tq_status;
+
+/* One printable line about this thread's latest call that did not return TQ_OK. It is valid until the
+ * thread's next call. */
+TQ_API const char *tq_last_error(void);
+
+/* A few fixed words, such as "disk full". */
+TQ_API const char *tq_status_text(tq_status status);
+
+/* The library's version, such as "1.2.3". */
+TQ_API const char *tq_version(void);
+
+/* ---- Client options ---- */
+
+TQ_API tq_status tq_options_new(tq_options **options);
+TQ_API void tq_options_free(tq_options *options); /* accepts NULL */
+
+/* Up to 7 of "host" or "host:port", separated by commas. Each of the two replaces the other.
+ * The default is the name server on 127.0.0.1. */
+TQ_API tq_status tq_options_set_nameservers(tq_options *options, const char *addresses);
+TQ_API tq_status tq_options_set_brokers(tq_options *options, const char *addresses);
+
+/* Needed only if the name servers know several groups. */
+TQ_API tq_status tq_options_set_group(tq_options *options, const char *group);
+
+/* The client gives up for good after this long without a master, or without any answer that it is owed.
+ * The default is 60,000; TQ_FOREVER never gives up. */
+TQ_API tq_status tq_options_set_timeout_ms(tq_options *options, int64_t timeout_ms);
+
+/* A send waits while this many sends (default 8,192) or bytes (default 16 MiB) are unconfirmed. */
+TQ_API tq_status tq_options_set_window(tq_options *options, size_t messages);
+TQ_API tq_status tq_options_set_window_bytes(tq_options *options, size_t bytes);
+
+/* ---- Client ---- */
+
+/* Waits until a master has accepted the client. NULL options mean the defaults. */
+TQ_API tq_status tq_client_open(const tq_options *options, tq_client **client);
+
+/* Rolls back an open transaction, flushes, closes the consumers that are still open and frees the client.
+ * Returns what tq_flush would. Accepts NULL. */
+TQ_API tq_status tq_client_close(tq_client *client);
+
+/* Waits until every send, acknowledgement and requeue made before the call has its outcome, and its
+ * callback has run. Reports the gravest failure since the client's previous flush, apart from those that
+ * tq_send returned: TQ_UNKNOWN, else the first refusal, else TQ_NOT_HELD. */
+TQ_API tq_status tq_flush(tq_client *client);
+
+/* The most bytes of properties and body that the latest master accepts. */
+TQ_API size_t tq_client_max_message_size(tq_client *client);
+
+/* How long a master has been heard from, in total. It rises in steps of up to a quarter of a second and
+ * stands still in an outage, which tells an empty queue from a lost master. */
+TQ_API uint64_t tq_client_connected_ms(tq_client *client);
+
+/* ---- Messages ---- */
+
+/* A new message is empty and persistent. It may be changed and sent any number of times. */
+TQ_API tq_status tq_message_new(tq_message **message);
+TQ_API void tq_message_free(tq_message *message); /* accepts NULL; does not settle it */
+
+/* Copies the bytes. `data` may be NULL if `size` is 0. */
+TQ_API tq_status tq_message_set_body(tq_message *message, const void *data, size_t size);
+
+/* Never NULL, and followed by a zero byte. Valid until the body is set or the message freed. */
+TQ_API const void *tq_message_body(const tq_message *message);
+TQ_API size_t tq_message_body_size(const tq_message *message);
+
+/* A message that is not persistent is confirmed without waiting for disks, and a failover may lose it. */
+TQ_API void tq_message_set_persistent(tq_message *message, bool persistent);
+TQ_API bool tq_message_is_persistent(const tq_message *message);
+
+/* Of a received message: its id, which is unique in the group and survives a failover; the broker's clock
+ * when it was stored; whether a consumer may have seen it before; and how many earlier deliveries are known
+ * to have ended without an acknowledgement. */
+TQ_API uint64_t tq_message_id(const tq_message *message);
+TQ_API uint64_t tq_message_timestamp_ms(const tq_message *message);
+TQ_API bool tq_message_is_redelivered(const tq_message *message);
+TQ_API uint32_t tq_message_deliveries(const tq_message *message);
+
+/* ---- Properties: up to 64 KiB in all. Names are 1 to 255 bytes of printable UTF-8. ---- */
+
+typedef enum tq_type {
+    TQ_TYPE_OTHER = 0, /* one that this version cannot read */
+    TQ_TYPE_TEXT = 1,
+    TQ_TYPE_INTEGER = 2,
+    TQ_TYPE_REAL = 3,
+    TQ_TYPE_FLAG = 4,
+    TQ_TYPE_DATA = 5
+} tq_type;
+
+/* Each replaces any property of that name. Text should be UTF-8. */
+TQ_API tq_status tq_message_set_text(tq_message *message, const char *name, const char *value);
+TQ_API tq_status tq_message_set_integer(tq_message *message, const char *name, int64_t value);
+TQ_API tq_status tq_message_set_real(tq_message *message, const char *name, double value);
+TQ_API tq_status tq_message_set_flag(tq_message *message, const char *name, bool value);
+TQ_API tq_status tq_message_set_data(tq_message *message, const char *name, const void *data, size_t size);
+TQ_API void tq_message_clear_properties(tq_message *message);
+
+/* TQ_NOT_FOUND: no such property. TQ_INVALID: it has another type, or the sender's bytes are malformed.
+ * Pointers are valid until a property is changed or the message freed. */
+TQ_API tq_status tq_message_get_text(tq_message *message, const char *name, const char **value);
+TQ_API tq_status tq_message_get_integer(tq_message *message, const char *name, int64_t *value);
+TQ_API tq_status tq_message_get_real(tq_message *message, const char *name, double *value);
+TQ_API tq_status tq_message_get_flag(tq_message *message, const char *name, bool *value);
+TQ_API tq_status tq_message_get_data(tq_message *message, const char *name, const void **data, size_t *size);
+
+/* Lists the properties: count `index` up from 0 until TQ_NOT_FOUND. */
+TQ_API tq_status tq_message_property_at(tq_message *message, size_t index, const char **name, tq_type *type);
+
+/* ---- Sending. A destination is "queue:NAME"; the queue is created on first use. ---- */
+
+/* Waits for the outcome. TQ_OK: the message is stored, exactly once. */
+TQ_API tq_status tq_send(tq_client *client, const char *destination, const tq_message *message);
+
+/* Runs on the client's thread, in the order of the sends; tq_last_error describes a failure. It should be
+ * brief. A call on the same client that would have to wait returns TQ_INVALID there. */
+typedef void tq_outcome_fn(void *arg, tq_status status);
+
+/* Copies the message and returns; it waits only for room in the window. After TQ_OK, and only then,
+ * `on_outcome` (which may be NULL) runs exactly once. Once such a send is refused, all later sends fail with
+ * TQ_AFTER_REFUSAL until tq_flush has reported it, so that none overtakes it unnoticed. */
+TQ_API tq_status tq_send_async(tq_client *client, const char *destination, const tq_message *message,
+                               tq_outcome_fn *on_outcome, void *arg);
+
+/* ---- Receiving ---- */
+
+TQ_API tq_status tq_consumer_options_new(tq_consumer_options **options);
+TQ_API void tq_consumer_options_free(tq_consumer_options *options); /* accepts NULL */
+
+/* The broker delivers no more while the consumer has this many messages (1 to 65,535; default 1,024) or
+ * bytes (default 16 MiB) unsettled, whether or not the application has received them yet. */
+TQ_API tq_status tq_consumer_options_set_prefetch(tq_consumer_options *options, size_t messages);
+TQ_API tq_status tq_consumer_options_set_prefetch_bytes(tq_consumer_options *options, size_t bytes);
+
+/* Waits until the broker has accepted the subscription. NULL options mean the defaults. */
+TQ_API tq_status tq_consumer_open(tq_client *client, const char *destination,
+                                  const tq_consumer_options *options, tq_consumer **consumer);
+
+/* Waits for its acknowledgements, returns its unsettled messages to the queue and frees it. Only those that
+ * tq_receive gave out count as delivered. Accepts NULL. From a callback it does nothing but fail. */
+TQ_API tq_status tq_consumer_close(tq_consumer *consumer);
+
+/* The caller frees the message, which may outlive the client. A time-out of 0 does not wait. */
+TQ_API tq_status tq_receive(tq_consumer *consumer, int64_t timeout_ms, tq_message **message);
+
+/* These settle a message without waiting; tq_flush tells when that is durable. tq_ack_through also
+ * acknowledges every unsettled message received before it. tq_requeue puts it back in its place in the
+ * queue, and is never part of a transaction. */
+TQ_API tq_status tq_ack(tq_consumer *consumer, const tq_message *message);
+TQ_API tq_status tq_ack_through(tq_consumer *consumer, const tq_message *message);
+TQ_API tq_status tq_requeue(tq_consumer *consumer, const tq_message *message);
+
+/* ---- Transactions ---- */
+
+/* Until the commit or rollback, all sends and acknowledgements of this client, from any thread, take effect
+ * together or not at all. The sends do not wait and take no callback: the commit is their outcome. */
+TQ_API tq_status tq_begin(tq_client *client);
+
+/* Ends the transaction, whatever the result. TQ_ROLLED_BACK follows a reconnect, or a send or an
+ * acknowledgement that failed. After a rollback, the messages that it acknowledged are delivered again. */
+TQ_API tq_status tq_commit(tq_client *client);
+TQ_API tq_status tq_rollback(tq_client *client);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

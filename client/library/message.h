@@ -1,0 +1,26 @@
+/* A message. A received one is a single allocation; a part that is set later gets its own. */
+#pragma once
+
+#include "client/library/status.h"
+#include "common/bytes.h"
+#include "common/list.h"
+
+struct tq_message {
+    struct list link; /* in a consumer's prefetch buffer */
+    struct bytes body;
+    uint8_t *own_body; /* NULL until the body is set */
+    size_t own_body_capacity;
+    struct bytes properties;     /* encoded */
+    uint8_t *own_properties;     /* NULL until a property is set */
+    Native__Properties *decoded; /* NULL until a property is read */
+    bool non_persistent;
+    bool redelivered;
+    uint32_t deliveries;
+    uint64_t id;
+    uint64_t timestamp_ms;
+    uint64_t receipt; /* finds it among those that its consumer holds */
+    uint8_t payload[];
+};
+
+/* The payload must be at least `deliver->properties_size` long. NULL if memory runs out. */
+tq_message *message_from_delivery(const Native__Deliver *deliver, struct bytes payload);

@@ -1,0 +1,30 @@
+/* What the application configures: a client, a consumer, a destination. */
+#pragma once
+
+#include "client/library/status.h"
+#include "common/address.h"
+#include "common/text.h"
+
+struct tq_options {
+    struct address_list nameservers; /* one of the two lists is empty */
+    struct address_list brokers;
+    char group[LABEL_MAX + 1]; /* empty: the only one */
+    uint64_t timeout_ms;       /* UINT64_MAX: never give up */
+    size_t window;
+    size_t window_bytes;
+};
+
+struct tq_consumer_options {
+    uint32_t prefetch;
+    size_t prefetch_bytes;
+};
+
+extern const struct tq_options default_options;
+extern const struct tq_consumer_options default_consumer_options;
+
+struct destination {
+    Native__Kind kind;
+    const char *name; /* points into the text */
+};
+
+tq_status destination_parse(struct destination *destination, const char *text);

@@ -1,0 +1,111 @@
+#include "client/library/client.h"
+
+#include <stdlib.h>
+
+static struct request *find_commit(struct outbox *outbox)
+{
+    for (struct list *node = outbox->pending.prev; node != &outbox->pending; node = node->prev) {
+        struct request *request = request_of(node);
+        if (request->type == NATIVE__TYPE__COMMIT)
+            return request;
+    }
+    return NULL;
+}
+
+void transaction_doom(tq_client *client, const char *cause)
+{
+    struct transaction *transaction = &client->transaction;
+    if (transaction->doomed)
+        return;
+    if (!transaction->open) {
+        struct request *commit = transaction->ending ? find_commit(&client->outbox) : NULL;
+        if (commit == NULL || commit->written)
+            return;
+        request_encode_ending(commit, NATIVE__TYPE__ROLLBACK);
+    }
+    transaction->doomed = true;
+    TEXT_COPY(transaction->cause.text, cause);
+}
+
+tq_status transaction_watch(tq_client *client, tq_status status)
+{
+    if (status != TQ_OK && client->transaction.open)
+        transaction_doom(client, tq_last_error());
+    return status;
+}
+
+void transaction_on_lost(tq_client *client)
+{
+    if (client->transaction.touched)
+        transaction_doom(client, "the connection to the master was lost");
+    client->transaction.touched = false;
+}
+
+tq_status tq_begin(tq_client *client)
+{
+    client_lock(client);
+    tq_status status = status_report(&client->failure);
+    if (status == TQ_OK && (client->transaction.open || client->transaction.ending))
+        status = status_set(TQ_INVALID, "the client is in a transaction already");
+    if (status == TQ_OK) {
+        struct request *last = request_new(NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
+        client->transaction = (struct transaction){.open = last != NULL, .last = last};
+        status = last == NULL ? status_no_memory() : TQ_OK;
+    }
+    client_unlock(client);
+    return status;
+}
+
+static tq_status tell_broker(tq_client *client, struct request *request, Native__Type type)
+{
+    struct waiter waiter = {0};
+    request->waiter = &waiter;
+    if (type == NATIVE__TYPE__COMMIT)
+        request->sequence = ++client->outbox.last_sequence;
+    outbox_add(&client->outbox, request);
+    request_encode_ending(request, type);
+    client->transaction.ending = true;
+    tq_status status = client_await(client, &waiter);
+    client->transaction.ending = false;
+    return status;
+}
+
+static tq_status end(tq_client *client, bool commit)
+{
+    struct transaction *transaction = &client->transaction;
+    tq_status status = client_may_wait(client);
+    if (status != TQ_OK)
+        return status;
+    if (!transaction->open)
+        return status_set(TQ_INVALID, "no transaction is open");
+    transaction->open = false;
+    status = status_report(&client->failure);
+    if (status == TQ_OK && transaction->touched)
+        status = tell_broker(client, transaction->last,
+                             commit && !transaction->doomed ? NATIVE__TYPE__COMMIT : NATIVE__TYPE__ROLLBACK);
+    else
+        free(transaction->last);
+    transaction->last = NULL;
+    transaction->touched = false;
+    if (!commit)
+        return TQ_OK; /* whatever became of the Rollback, no Commit follows it */
+    if (transaction->doomed && client->failure.status == TQ_OK)
+        return status_set(TQ_ROLLED_BACK, "the transaction was rolled back: %s", transaction->cause.text);
+    return transaction->doomed ? status_report(&client->failure) : status;
+}
+
+tq_status tq_commit(tq_client *client)
+{
+    client_lock(client);
+    tq_status status = end(client, true);
+    client_unlock(client);
+    return status;
+}
+
+tq_status tq_rollback(tq_client *client)
+{
+    client_lock(client);
+    tq_status status = end(client, false);
+    client_unlock(client);
+    return status;
+}

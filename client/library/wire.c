@@ -1,0 +1,243 @@
+#include "client/library/wire.h"
+
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define BUFFER_SIZE_LEAST (4 * KIB)
+#define READ_SIZE_USUAL (256 * KIB) /* a busy wire's input grows to this */
+#define BUFFER_KEPT_MAX (4 * MIB)   /* a larger one is freed once it is empty */
+
+static int buffer_resize(struct wire_buffer *buffer, size_t capacity, struct error *err)
+{
+    uint8_t *data = realloc(buffer->data, capacity);
+    if (data == NULL)
+        return error_set(err, ERR_LIMIT, "out of memory");
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return 0;
+}
+
+static void buffer_compact(struct wire_buffer *buffer)
+{
+    if (buffer->start == 0)
+        return;
+    buffer->end -= buffer->start;
+    memmove(buffer->data, buffer->data + buffer->start, buffer->end);
+    buffer->start = 0;
+    if (buffer->end == 0 && buffer->capacity > BUFFER_KEPT_MAX) {
+        free(buffer->data);
+        *buffer = (struct wire_buffer){0};
+    }
+}
+
+static uint8_t *buffer_append(struct wire_buffer *buffer, size_t size, struct error *err)
+{
+    buffer_compact(buffer);
+    if (size > buffer->capacity - buffer->end &&
+        buffer_resize(buffer, MAXIMUM(buffer->end + size, 2 * buffer->capacity), err) != 0)
+        return NULL;
+    buffer->end += size;
+    return buffer->data + buffer->end - size;
+}
+
+static void drop_descriptor(struct wire *wire)
+{
+    if (wire->state != WIRE_CLOSED)
+        close(wire->descriptor);
+    wire->state = WIRE_CLOSED;
+}
+
+/* If no target is left, `err` keeps the reason why the previous one failed. */
+static int connect_next(struct wire *wire, struct error *err)
+{
+    drop_descriptor(wire);
+    while (wire->next_target < wire->lookup.count) {
+        const struct sockaddr *target = &wire->lookup.targets[wire->next_target++].any;
+        socklen_t size =
+            target->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        wire->descriptor = socket(target->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (wire->descriptor >= 0 && (connect(wire->descriptor, target, size) == 0 || errno == EINPROGRESS)) {
+            wire->state = WIRE_CONNECTING;
+            return 0;
+        }
+        error_from_errno(err, "connect");
+        if (wire->descriptor >= 0)
+            close(wire->descriptor);
+    }
+    return ERR_IO;
+}
+
+static int dial(struct wire *wire, struct error *err)
+{
+    if (lookup_numeric(&wire->lookup, &wire->address))
+        return connect_next(wire, err);
+    int rc = lookup_start(&wire->address, &wire->descriptor, err);
+    if (rc == 0)
+        wire->state = WIRE_RESOLVING;
+    return rc;
+}
+
+int wire_open(struct wire *wire, const struct protocol *protocol, const struct address *address,
+              unsigned type, const void *header, struct error *err)
+{
+    *wire = (struct wire){.protocol = protocol, .address = *address};
+    uint8_t *preamble = buffer_append(&wire->output, PREAMBLE_SIZE, err);
+    if (preamble == NULL)
+        return ERR_LIMIT;
+    preamble_write(preamble, protocol);
+    int rc = wire_queue(wire, type, header, err);
+    if (rc == 0)
+        rc = dial(wire, err);
+    if (rc != 0)
+        wire_close(wire);
+    return rc;
+}
+
+void wire_close(struct wire *wire)
+{
+    drop_descriptor(wire);
+    free(wire->input.data);
+    free(wire->output.data);
+    arena_reset(&wire->arena);
+    *wire = (struct wire){0};
+}
+
+int wire_queue(struct wire *wire, unsigned type, const void *header, struct error *err)
+{
+    uint8_t *place = buffer_append(&wire->output, frame_head_size(header), err);
+    if (place == NULL)
+        return ERR_LIMIT;
+    frame_write_head(place, type, header, 0);
+    return 0;
+}
+
+size_t wire_write(struct wire *wire, struct iovec *parts, size_t count)
+{
+    size_t offered = 0;
+    for (size_t i = 0; i < count; i++)
+        offered += parts[i].iov_len;
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    ssize_t result = sendmsg(wire->descriptor, &message, MSG_NOSIGNAL);
+    size_t taken = result < 0 ? 0 : (size_t)result;
+    wire->congested = taken < offered;
+    wire->bytes_written += taken;
+    return taken;
+}
+
+bool wire_flush(struct wire *wire)
+{
+    struct wire_buffer *output = &wire->output;
+    if (wire->state == WIRE_OPEN && output->start < output->end)
+        output->start +=
+            wire_write(wire, &(struct iovec){output->data + output->start, output->end - output->start}, 1);
+    return output->start == output->end;
+}
+
+static int make_room_to_read(struct wire_buffer *input, struct error *err)
+{
+    bool was_filled = input->end == input->capacity;
+    buffer_compact(input);
+    if (input->end < input->capacity && !(was_filled && input->capacity < READ_SIZE_USUAL))
+        return 0;
+    return buffer_resize(input, MAXIMUM(2 * input->capacity, BUFFER_SIZE_LEAST), err);
+}
+
+int wire_read(struct wire *wire, struct error *err)
+{
+    struct wire_buffer *input = &wire->input;
+    if ((wire->ready & ~POLLOUT) == 0)
+        return 0;
+    int rc = make_room_to_read(input, err);
+    if (rc != 0)
+        return rc;
+    ssize_t size = recv(wire->descriptor, input->data + input->end, input->capacity - input->end, 0);
+    if (size == 0)
+        return error_set(err, ERR_IO, "the peer closed the connection");
+    if (size < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : error_from_errno(err, "read");
+    input->end += (size_t)size;
+    wire->bytes_read += (uint64_t)size;
+    return 0;
+}
+
+static int finish_connecting(struct wire *wire, struct error *err)
+{
+    int number = 0;
+    socklen_t size = sizeof number;
+    getsockopt(wire->descriptor, SOL_SOCKET, SO_ERROR, &number, &size);
+    if (number != 0) {
+        errno = number;
+        error_from_errno(err, "connect");
+        return connect_next(wire, err);
+    }
+    setsockopt(wire->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    wire->state = WIRE_OPEN;
+    wire_flush(wire);
+    return 0;
+}
+
+int wire_advance(struct wire *wire, struct error *err)
+{
+    int rc = 0;
+    if (wire->ready == 0)
+        return 0;
+    if (wire->state == WIRE_RESOLVING) {
+        rc = lookup_finish(&wire->lookup, wire->descriptor, err);
+        rc = rc != 0 ? rc : connect_next(wire, err);
+    } else if (wire->state == WIRE_CONNECTING) {
+        rc = finish_connecting(wire, err);
+    } else {
+        wire_flush(wire);
+        rc = wire_read(wire, err);
+    }
+    wire->ready = 0;
+    return rc;
+}
+
+int wire_next(struct wire *wire, struct frame *frame, struct error *err)
+{
+    struct wire_buffer *input = &wire->input;
+    _Static_assert(PREAMBLE_SIZE == FRAME_PREFIX_SIZE, "one check serves both");
+    if (input->end - input->start < FRAME_PREFIX_SIZE)
+        return ERR_BUSY;
+    if (!wire->greeted) {
+        uint16_t version = 0;
+        wire->mismatch = preamble_read(input->data + input->start, wire->protocol, &version, err) != 0;
+        if (wire->mismatch)
+            return ERR_INVALID;
+        wire->greeted = true;
+        input->start += PREAMBLE_SIZE;
+    }
+    struct bytes waiting = {input->data + input->start, input->end - input->start};
+    int rc = frame_read(frame, wire->protocol, waiting, MESSAGE_SIZE_CEILING, &wire->arena, err);
+    if (rc == 0)
+        input->start += frame->size;
+    return rc;
+}
+
+short wire_interest(const struct wire *wire)
+{
+    if (wire->state == WIRE_CLOSED)
+        return 0;
+    if (wire->state == WIRE_CONNECTING)
+        return POLLOUT;
+    return wire->congested ? POLLIN | POLLOUT : POLLIN;
+}
+
+bool wire_poll(struct wire *const *wires, const short *interests, size_t count, int wake, int timeout_ms)
+{
+    struct pollfd entries[WIRE_POLL_MAX + 1];
+    ASSERT(count <= WIRE_POLL_MAX);
+    for (size_t i = 0; i < count; i++)
+        entries[i] = (struct pollfd){interests[i] != 0 ? wires[i]->descriptor : -1, interests[i], 0};
+    entries[count] = (struct pollfd){wake, POLLIN, 0};
+    poll(entries, count + 1, timeout_ms);
+    for (size_t i = 0; i < count; i++)
+        wires[i]->ready = entries[i].revents;
+    return entries[count].revents != 0;
+}
