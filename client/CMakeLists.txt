@@ -25,3 +25,10 @@ tandemq_program(tandemq
   SOURCES cli/bench.c cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
           cli/operate.c cli/receive.c cli/send.c cli/status.c cli/view.c
   LINKS client_objects common_options PkgConfig::JANSSON)
+
+# The tests with real processes run this against the shared library.
+if(TANDEMQ_TESTS)
+  add_executable(library-scenarios ${PROJECT_SOURCE_DIR}/tests/process/library_scenarios.c)
+  target_link_libraries(library-scenarios PRIVATE libtandemq Threads::Threads)
+  tandemq_strict(library-scenarios)
+endif()

@@ -112,9 +112,10 @@ static enum step send_line(struct sender *sender, tq_outcome_fn *callback, struc
     struct bytes line = {0};
     int rc = ERR_BUSY;
     while (rc == ERR_BUSY) {
+        rc = lines_next(&sender->lines, sender->max_line_size, CLI_POLL_MS, &line, err);
+        /* Afterwards, since the signal may also have ended the input's writer, in the middle of a line. */
         if (cli_is_stopping() || sender->ledger.has_trouble)
             return error_set(err, STEP_STOPPED, "interrupted");
-        rc = lines_next(&sender->lines, sender->max_line_size, CLI_POLL_MS, &line, err);
     }
     if (rc != 0)
         return rc == ERR_NOT_FOUND ? STEP_ENDED : rc == ERR_LIMIT ? STEP_LINE_FAILED : STEP_STOPPED;
