@@ -1,11 +1,11 @@
 # Needs nothing but libc, and never aborts for lack of memory: the client library may use it.
 tandemq_library(common_base SOURCES address.c check.c error.c text.c units.c)
 
-tandemq_library(common_options SOURCES options.c option_types.c LINKS common_base PkgConfig::INIH)
+tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS common_base PkgConfig::INIH)
 
 # Written against loop.h, socket.h and disk.h. A program links common_os for those, or the simulator.
 tandemq_library(common
-  SOURCES buffer.c chain.c conn.c crc.c folder.c log.c memory.c sealed_file.c table.c
+  SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c sealed_file.c table.c
   LINKS common_base PkgConfig::ISAL PkgConfig::SODIUM)
 
 add_library(common_os OBJECT os/disk.c os/loop.c os/socket.c os/worker.c)

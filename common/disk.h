@@ -17,9 +17,10 @@ struct file;
 
 enum file_mode {
     FILE_READ,
-    FILE_WRITE,  /* creates the file if need be, and keeps what it holds */
-    FILE_DIRECT, /* the same, past the page cache where possible: memory, offsets and sizes are whole blocks
-                  */
+    FILE_WRITE, /* creates the file if need be, and keeps what it holds */
+    /* The same two, past the page cache where possible: memory, offsets and sizes are whole blocks. */
+    FILE_DIRECT_READ,
+    FILE_DIRECT,
 };
 
 int file_open(struct file **file, const char *path, enum file_mode mode, struct error *err);

@@ -18,7 +18,8 @@ uint64_t loop_wall_ms(struct loop *loop);
 /* Never 0. */
 uint64_t loop_random(struct loop *loop);
 
-/* Logs the error and ends the process at once, as a crash would. With `restart` it starts over instead. */
+/* Logs the error and ends the process at once, as a crash would. With `restart` it starts over instead.
+ * A job may call it too. */
 _Noreturn void loop_abort(struct loop *loop, const struct error *err, bool restart);
 
 /* A call that is put off until the loop has handled the events at hand. It lives inside its owner. */

@@ -30,6 +30,9 @@ struct group_record {
     struct voters old_voters;
 };
 
+/* Far above any honest counter, and far enough below the top that counting on from it cannot wrap. */
+#define BALLOT_COUNTER_MAX (UINT64_MAX / 2)
+
 struct ballot {
     uint64_t counter;
     uint64_t proposer;

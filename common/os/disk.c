@@ -23,9 +23,10 @@ struct file {
 
 int file_open(struct file **file, const char *path, enum file_mode mode, struct error *err)
 {
-    int flags = O_CLOEXEC | (mode == FILE_READ ? O_RDONLY : O_RDWR | O_CREAT);
-    int descriptor = open(path, flags | (mode == FILE_DIRECT ? O_DIRECT : 0), 0600);
-    if (descriptor < 0 && errno == EINVAL && mode == FILE_DIRECT)
+    bool direct = mode == FILE_DIRECT || mode == FILE_DIRECT_READ;
+    int flags = O_CLOEXEC | (mode == FILE_READ || mode == FILE_DIRECT_READ ? O_RDONLY : O_RDWR | O_CREAT);
+    int descriptor = open(path, flags | (direct ? O_DIRECT : 0), 0600);
+    if (descriptor < 0 && errno == EINVAL && direct)
         descriptor = open(path, flags, 0600);
     if (descriptor < 0)
         return error_from_errno(err, "open %s", path);
@@ -43,24 +44,26 @@ void file_close(struct file *file)
     free(file);
 }
 
+static bool may_try_again(struct file *file)
+{
+    if (errno != EINVAL)
+        return errno == EINTR;
+    /* Some file systems accept O_DIRECT at open, and then want larger blocks than ours. */
+    int flags = fcntl(file->descriptor, F_GETFL);
+    return flags >= 0 && (flags & O_DIRECT) != 0 && fcntl(file->descriptor, F_SETFL, flags & ~O_DIRECT) == 0;
+}
+
 int file_read(struct file *file, uint64_t offset, void *data, size_t size, struct error *err)
 {
     for (size_t done = 0; done < size;) {
         ssize_t result = pread(file->descriptor, (char *)data + done, size - done, (off_t)(offset + done));
         if (result == 0)
             return error_set(err, ERR_DAMAGED, "%s is shorter than it should be", file->path);
-        if (result < 0 && errno != EINTR)
+        if (result < 0 && !may_try_again(file))
             return error_from_errno(err, "read %s", file->path);
         done += result > 0 ? (size_t)result : 0;
     }
     return 0;
-}
-
-/* Some file systems accept O_DIRECT at open, and then want larger blocks than ours. */
-static bool stop_writing_directly(struct file *file)
-{
-    int flags = fcntl(file->descriptor, F_GETFL);
-    return flags >= 0 && (flags & O_DIRECT) != 0 && fcntl(file->descriptor, F_SETFL, flags & ~O_DIRECT) == 0;
 }
 
 int file_write(struct file *file, uint64_t offset, const void *data, size_t size, struct error *err)
@@ -68,7 +71,7 @@ int file_write(struct file *file, uint64_t offset, const void *data, size_t size
     for (size_t done = 0; done < size;) {
         ssize_t result =
             pwrite(file->descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
-        if (result < 0 && errno != EINTR && !(errno == EINVAL && stop_writing_directly(file)))
+        if (result < 0 && !may_try_again(file))
             return error_from_errno(err, "write %s", file->path);
         done += result > 0 ? (size_t)result : 0;
     }

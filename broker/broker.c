@@ -1,0 +1,338 @@
+#include "broker/broker.h"
+
+#include "broker/engine.h"
+#include "broker/protocols/native/native.h"
+#include "common/memory.h"
+#include "replication/replica.h"
+
+#include <inttypes.h>
+
+enum {
+    TICK_MS = 50,
+    TICKS_PER_HOST_TICK = 2,
+    DEPARTURE_DEADLINE_MS = 5000,
+    OUTPUT_SHARE = 4, /* of the memory limit */
+};
+
+/* Leaving the master's role on purpose, for a switchover or a stop. */
+enum departure {
+    STAYING,
+    DRAINING, /* clients get the answers to what was taken */
+    CLOSING,  /* clients are gone; what their going caused is being committed */
+    YIELDING, /* the slave takes over */
+};
+
+struct broker {
+    struct loop *loop;
+    const struct broker_config *config;
+    struct task advance;
+    struct timer *ticker;
+    uint64_t ticks;
+    struct store *store;
+    struct engine *engine;
+    struct applier applier;
+    struct replica *replica;
+    struct host host;
+    struct native_server *native;
+    uint64_t announced_epoch;
+    struct error own_disk_full;
+
+    enum departure departure;
+    uint64_t departure_ms;
+    bool is_switching_over;
+    bool has_order;
+    callback_fn *stopped;
+    void *stopped_arg;
+};
+
+static void explain(void *arg, struct error *why)
+{
+    struct broker *broker = arg;
+    const struct role_report *report = replica_report(broker->replica);
+    const char *name = broker->config->name;
+    if (broker->departure != STAYING)
+        error_format(why, "broker %s is %s", name, broker->stopped != NULL ? "stopping" : "handing over");
+    else
+        error_format(why, "broker %s does not serve (%s: %s)", name, report->state, report->detail.text);
+}
+
+static void stop_serving(struct broker *broker, const char *reason)
+{
+    if (broker->host.core == NULL)
+        return;
+    host_dismiss(&broker->host, reason, false);
+    core_flag_delivered(broker->host.core);
+    broker->host.core = NULL;
+}
+
+static void unload(void *arg)
+{
+    struct broker *broker = arg;
+    stop_serving(broker, "the broker is no longer the master");
+    engine_close(broker->engine);
+    broker->engine = NULL;
+}
+
+static void load(void *arg)
+{
+    struct broker *broker = arg;
+    broker->engine = engine_open(broker->store, broker->config->memory_limit);
+}
+
+static bool is_behind(void *arg)
+{
+    const struct broker *broker = arg;
+    return engine_is_congested(broker->engine);
+}
+
+static uint64_t count_messages(void *arg)
+{
+    const struct broker *broker = arg;
+    return core_totals(engine_core(broker->engine)).messages;
+}
+
+static bool is_congested(void *arg)
+{
+    const struct broker *broker = arg;
+    return engine_is_congested(broker->engine) || replica_holds_producers(broker->replica);
+}
+
+static void update_service(struct broker *broker)
+{
+    const struct role *role = replica_role(broker->replica);
+    bool should_serve =
+        role_may_serve(role) && broker->departure <= DRAINING && engine_take_over(broker->engine);
+    if (should_serve && broker->host.core == NULL) {
+        broker->host.core = engine_core(broker->engine);
+        broker->host.epoch = role->epoch;
+        if (broker->announced_epoch != role->epoch)
+            log_info("serving as master of epoch %" PRIu64 ", with %" PRIu64 " messages", role->epoch,
+                     count_messages(broker));
+        broker->announced_epoch = role->epoch;
+    } else if (!should_serve) {
+        stop_serving(broker, broker->departure != STAYING ? "the broker is handing over or stopping"
+                                                          : "the master cannot commit");
+    }
+    const char *refusal = NULL;
+    if (broker->store->is_low_on_space)
+        refusal = broker->own_disk_full.text;
+    else if (replica_slave_is_low_on_space(broker->replica))
+        refusal = "the slave's disk is nearly full; consume messages or free some space";
+    core_refuse_sends(engine_core(broker->engine), refusal);
+}
+
+static void begin_departure(struct broker *broker)
+{
+    broker->departure = DRAINING;
+    broker->departure_ms = 0;
+    broker->host.is_draining = true;
+    loop_defer(broker->loop, &broker->advance);
+}
+
+static void end_departure(struct broker *broker)
+{
+    const struct role *role = replica_role(broker->replica);
+    bool handed_over = role->state == ROLE_FOLLOWING;
+    if (broker->is_switching_over) {
+        struct error result;
+        if (handed_over)
+            error_format(&result, "broker %s is the master, in epoch %" PRIu64, role->peer.name, role->epoch);
+        else
+            error_format(&result, "the slave has not taken over; the status shows why");
+        host_finish_command(&broker->host, handed_over ? 0 : ERR_IO, result.text);
+    }
+    broker->is_switching_over = false;
+    if (broker->stopped != NULL) {
+        broker->stopped(broker->stopped_arg);
+        return;
+    }
+    broker->departure = STAYING;
+    broker->host.is_draining = false;
+    loop_defer(broker->loop, &broker->advance);
+}
+
+static void advance_departure(struct broker *broker)
+{
+    struct role *role = replica_role(broker->replica);
+    bool is_settled = engine_is_settled(broker->engine) || !role_may_serve(role);
+    if (broker->departure_ms >= DEPARTURE_DEADLINE_MS) {
+        end_departure(broker);
+    } else if (broker->departure == YIELDING) {
+        /* Stay within reach until the slave has won: it may need to ask us again. */
+        if (role->state == ROLE_MASTER ? !role->is_handing_over
+                                       : !role_yields(role) || role->state == ROLE_FOLLOWING)
+            end_departure(broker);
+    } else if (is_settled) {
+        if (++broker->departure == YIELDING)
+            role_hand_over(role);
+        loop_defer(broker->loop, &broker->advance);
+    }
+}
+
+static void advance(void *arg)
+{
+    struct broker *broker = arg;
+    const struct role *role = replica_role(broker->replica);
+    replica_advance(broker->replica);
+    if (!engine_is_author(broker->engine))
+        engine_advance(broker->engine);
+    update_service(broker);
+    if (engine_is_author(broker->engine))
+        engine_advance(broker->engine);
+    replica_publish(broker->replica, broker->host.core != NULL);
+    host_advance(&broker->host, journal_commit(broker->store->journal));
+    if (broker->has_order && role->order_is_done) {
+        broker->has_order = false;
+        log_write(role->order_rc == 0 ? LOG_WARNING : LOG_ERROR, "an operator's command ended: %s",
+                  role->order_result.text);
+        host_finish_command(&broker->host, role->order_rc, role->order_result.text);
+    }
+    if (broker->departure != STAYING)
+        advance_departure(broker);
+}
+
+static void tick(void *arg)
+{
+    struct broker *broker = arg;
+    timer_start(broker->ticker, TICK_MS);
+    broker->departure_ms += TICK_MS;
+    replica_tick(broker->replica, TICK_MS);
+    engine_tick(broker->engine, TICK_MS);
+    if (++broker->ticks % TICKS_PER_HOST_TICK == 0)
+        host_tick(&broker->host, (uint64_t)TICK_MS * TICKS_PER_HOST_TICK);
+}
+
+static int start_command(void *arg, enum command command, struct error *err)
+{
+    static const enum role_order orders[] = {
+        [COMMAND_ADMIT] = ORDER_ADMIT,
+        [COMMAND_ADOPT] = ORDER_ADOPT,
+        [COMMAND_FORCE_MASTER] = ORDER_FORCE_MASTER,
+    };
+    struct broker *broker = arg;
+    struct role *role = replica_role(broker->replica);
+    if (broker->has_order || broker->departure != STAYING)
+        return error_set(err, ERR_BUSY, "another command is in progress, or the broker is stopping");
+    if (command != COMMAND_SWITCHOVER) {
+        int rc = role_order(role, orders[command], err);
+        broker->has_order = rc == 0;
+        loop_defer(broker->loop, &broker->advance);
+        return rc;
+    }
+    if (!role_has_synced_slave(role))
+        return error_set(err, ERR_INVALID,
+                         role->state == ROLE_MASTER ? "broker %s has no in-sync slave to hand over to"
+                                                    : "broker %s is not the master",
+                         broker->config->name);
+    log_info("handing over to %s, as an operator asks", role->required.name);
+    broker->is_switching_over = true;
+    begin_departure(broker);
+    return 0;
+}
+
+void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
+{
+    broker->stopped = stopped;
+    broker->stopped_arg = arg;
+    if (broker->departure == STAYING)
+        begin_departure(broker);
+}
+
+static struct address address_of(const char *host, uint16_t port)
+{
+    struct address address = {.port = port};
+    TEXT_COPY(address.host, host);
+    return address;
+}
+
+static int open_store(struct broker *broker, struct error *err)
+{
+    const struct broker_config *config = broker->config;
+    struct store_config store_config = {
+        .folder = config->common.data,
+        .group = config->nameservers.count > 0 ? config->group : NULL,
+        .segment_size = config->segment_size,
+        .journal_retain = config->journal_retain,
+        .disk_reserve = config->disk_reserve,
+    };
+    int rc = store_open(&broker->store, broker->loop, &store_config, &broker->advance, err);
+    if (rc == 0)
+        load(broker);
+    return rc;
+}
+
+static int open_replica(struct broker *broker, struct error *err)
+{
+    const struct broker_config *config = broker->config;
+    struct replica_config replica_config = {
+        .name = config->name,
+        .listen = address_of(config->common.host, config->replication_port),
+        .advertised = address_of(config->advertise, config->advertise_replication_port),
+        .client_port = config->port != 0 ? config->advertise_port : 0,
+        .nameservers = &config->nameservers,
+        .min_copies = config->min_copies,
+        .register_interval_ms = config->register_interval_ms,
+        .slave_timeout_ms = config->slave_timeout_ms,
+        .master_timeout_ms = config->master_timeout_ms,
+        .disk_timeout_ms = config->disk_timeout_ms,
+    };
+    broker->applier = (struct applier){unload, load, is_behind, count_messages, broker};
+    return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
+}
+
+static void init_host(struct broker *broker)
+{
+    const struct broker_config *config = broker->config;
+    struct host_config host_config = {
+        .broker_name = config->name,
+        .group = config->nameservers.count > 0 ? config->group : "",
+        .max_message_size = config->max_message_size,
+        .max_connections = config->max_connections,
+        .client_timeout_ms = config->client_timeout_ms,
+        .output_bytes = config->memory_limit / OUTPUT_SHARE,
+        .is_congested = is_congested,
+        .start_command = start_command,
+        .explain = explain,
+        .arg = broker,
+    };
+    host_init(&broker->host, broker->loop, &host_config);
+}
+
+int broker_open(struct broker **result, struct loop *loop, const struct broker_config *config,
+                struct error *err)
+{
+    struct broker *broker = NEW(struct broker);
+    broker->loop = loop;
+    broker->config = config;
+    broker->advance = (struct task){.run = advance, .arg = broker};
+    error_format(&broker->own_disk_full,
+                 "the disk of broker %s (%.300s) is nearly full; consume messages or free some space",
+                 config->name, config->common.data);
+    init_host(broker);
+    struct address native_address = address_of(config->common.host, config->port);
+    int rc = open_store(broker, err);
+    if (rc == 0 && config->port != 0)
+        rc = native_open(&broker->native, &broker->host, &native_address, err);
+    if (rc == 0)
+        rc = open_replica(broker, err);
+    if (rc != 0) {
+        broker_close(broker);
+        return rc;
+    }
+    broker->ticker = timer_new(loop, tick, broker);
+    timer_start(broker->ticker, TICK_MS);
+    *result = broker;
+    return 0;
+}
+
+void broker_close(struct broker *broker)
+{
+    host_dismiss(&broker->host, "the broker is stopping", true);
+    native_close(broker->native);
+    replica_close(broker->replica);
+    engine_close(broker->engine);
+    store_close(broker->store);
+    timer_free(broker->ticker);
+    task_cancel(&broker->advance);
+    free(broker);
+}

@@ -1,0 +1,104 @@
+#include "broker/config.h"
+
+#include "proto/frame.h"
+#include "proto/limits.h"
+
+#include <stdio.h>
+
+#define FIELD(name) offsetof(struct broker_config, name)
+#define GIB (1024 * MIB)
+#define MINUTE_MS 60000ULL
+
+/* clang-format off */
+static const struct option_spec specs[] = {
+    PROGRAM_OPTION_SPECS,
+    {"name", FIELD(name), &option_label, NULL,
+     "this broker's name (default: its advertised host)", 0, 0, false},
+    {"group", FIELD(group), &option_label, "default",
+     "the master and slave pair that it belongs to", 0, 0, false},
+    {"nameservers", FIELD(nameservers), &option_addresses, NULL,
+     "all name servers; without them the broker runs alone", PORT_NAMESERVER, 0, false},
+    {"port", FIELD(port), &option_port, "7650",
+     "port for native clients and the tandemq command, or off", 0, 0, false},
+    {"replication-port", FIELD(replication_port), &option_port, "7651",
+     "port for the other broker; unused when alone", 0, 0, false},
+    {"advertise", FIELD(advertise), &option_host, NULL,
+     "host that others reach this broker at (default: --host)", 0, 0, false},
+    {"advertise-port", FIELD(advertise_port), &option_port, NULL,
+     "port that clients reach (default: --port)", 0, 0, false},
+    {"advertise-replication-port", FIELD(advertise_replication_port), &option_port, NULL,
+     "port that the other broker reaches (default: --replication-port)", 0, 0, false},
+    {"min-copies", FIELD(min_copies), &option_count, "1",
+     "disks that a write must reach: 1 goes on without a slave, 2 does not", 1, 2, false},
+    {"max-message-size", FIELD(max_message_size), &option_size, "64MiB",
+     "largest message, with its properties", 1, MESSAGE_SIZE_CEILING, false},
+    {"max-connections", FIELD(max_connections), &option_count, "16384",
+     "client connections at once", 1, 65536, false},
+    {"memory-limit", FIELD(memory_limit), &option_size, "256MiB",
+     "memory for messages; a backlog beyond it lives on disk", 1 * MIB, 64 * GIB, false},
+    {"segment-size", FIELD(segment_size), &option_size, "32MiB",
+     "size of a journal file", 64 * KIB, 1 * GIB, false},
+    {"journal-retain", FIELD(journal_retain), &option_size, "256MiB",
+     "old journal kept so that a returning slave needs no snapshot", 0, 1024 * GIB, false},
+    {"disk-reserve", FIELD(disk_reserve), &option_size, "256MiB",
+     "free space below which sends are refused", 1 * MIB, 1024 * GIB, false},
+    {"client-timeout", FIELD(client_timeout_ms), &option_duration, "10s",
+     "silence after which a client is removed", 300, 60 * MINUTE_MS, false},
+    {"register-interval", FIELD(register_interval_ms), &option_duration, "5s",
+     "between registrations; one expires after three", 100, 10 * MINUTE_MS, false},
+    {"slave-timeout", FIELD(slave_timeout_ms), &option_duration, "700ms",
+     "silence after which a master drops its slave", 200, 10 * MINUTE_MS, false},
+    {"master-timeout", FIELD(master_timeout_ms), &option_duration, "1200ms",
+     "silence after which a slave takes over", 300, 10 * MINUTE_MS, false},
+    {"disk-timeout", FIELD(disk_timeout_ms), &option_duration, "5s",
+     "a journal write this slow makes the broker leave the work to the other", 200, 60 * MINUTE_MS, false},
+};
+/* clang-format on */
+
+static void fill_in(struct broker_config *config)
+{
+    if (config->advertise[0] == '\0')
+        TEXT_COPY(config->advertise, config->common.host);
+    if (config->advertise_port == 0)
+        config->advertise_port = config->port;
+    if (config->advertise_replication_port == 0)
+        config->advertise_replication_port = config->replication_port;
+    if (config->name[0] != '\0')
+        return;
+    if (config->advertise_port == PORT_NATIVE)
+        TEXT_COPY(config->name, config->advertise);
+    else
+        snprintf(config->name, sizeof config->name, "%.57s:%u", config->advertise, config->advertise_port);
+}
+
+static int complete(void *arg, struct error *err)
+{
+    struct broker_config *config = arg;
+    fill_in(config);
+    if (config->master_timeout_ms <= config->slave_timeout_ms)
+        return error_set(err, ERR_INVALID,
+                         "--master-timeout must be longer than --slave-timeout, so that a cut link leaves "
+                         "the master in place");
+    if (config->nameservers.count == 0)
+        return config->min_copies == 1
+                   ? 0
+                   : error_set(err, ERR_INVALID, "--min-copies 2 needs a slave, and so --nameservers");
+    if (config->replication_port == 0 || config->replication_port == config->port)
+        return error_set(err, ERR_INVALID,
+                         "with --nameservers, --replication-port must be a port of its own");
+    if (address_is_wildcard(config->advertise))
+        return error_set(err, ERR_INVALID,
+                         "others cannot connect to %s: pass --advertise with this machine's address",
+                         config->advertise);
+    return 0;
+}
+
+const struct program broker_program = {
+    .name = "tandemq-broker",
+    .usage =
+        "Usage: tandemq-broker --data DIR [--nameservers A,B,C] [options]\n\n"
+        "Stores and delivers messages. Two brokers with the same --group and --nameservers become a master\n"
+        "and a slave by themselves. SIGTERM hands over to the slave and stops.",
+    .options = {specs, COUNT_OF(specs), .has_config_file = true},
+    .complete = complete,
+};

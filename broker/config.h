@@ -1,0 +1,31 @@
+/* A broker's configuration. docs/configuration.md describes each option. */
+#pragma once
+
+#include "common/program.h"
+#include "common/text.h"
+
+struct broker_config {
+    struct program_options common;
+    char name[LABEL_MAX + 1];
+    char group[LABEL_MAX + 1];
+    struct address_list nameservers;
+    uint16_t port;
+    uint16_t replication_port;
+    char advertise[HOST_MAX + 1];
+    uint16_t advertise_port;
+    uint16_t advertise_replication_port;
+    uint64_t min_copies;
+    uint64_t max_message_size;
+    uint64_t max_connections;
+    uint64_t memory_limit;
+    uint64_t segment_size;
+    uint64_t journal_retain;
+    uint64_t disk_reserve;
+    uint64_t client_timeout_ms;
+    uint64_t register_interval_ms;
+    uint64_t slave_timeout_ms;
+    uint64_t master_timeout_ms;
+    uint64_t disk_timeout_ms;
+};
+
+extern const struct program broker_program;

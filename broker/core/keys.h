@@ -1,0 +1,42 @@
+/* The checkpoint's keys. Rows under a capital letter are read at start; the others are paged. */
+#pragma once
+
+#include "common/changeset.h"
+
+enum row_kind {
+    ROW_CORE = 'C',
+    ROW_PRODUCER = 'P', /* id */
+    ROW_QUEUE = 'Q',    /* id */
+    ROW_STEP = 'T',     /* transaction, index */
+    ROW_ENTRY = 'e',    /* queue, priority, sequence */
+    ROW_PAYLOAD = 'm',  /* message id */
+};
+
+static inline struct key key_of(enum row_kind kind, uint64_t id)
+{
+    struct key key = {.size = 1 + 8};
+    put_u64(put_u8(key.data, (uint8_t)kind), id);
+    return key;
+}
+
+static inline struct key key_of_step(uint64_t transaction, uint64_t index)
+{
+    struct key key = key_of(ROW_STEP, transaction);
+    put_u64(key.data + key.size, index);
+    key.size += 8;
+    return key;
+}
+
+static inline struct key key_of_entry(uint64_t queue, uint8_t priority, uint64_t sequence)
+{
+    struct key key = key_of(ROW_ENTRY, queue);
+    put_u64(put_u8(key.data + key.size, priority), sequence);
+    key.size += 1 + 8;
+    return key;
+}
+
+static inline uint64_t key_entry_sequence(const struct key *key)
+{
+    struct cursor cursor = cursor_over(key->data + 1 + 8 + 1, 8);
+    return cursor_u64(&cursor);
+}

@@ -1,0 +1,138 @@
+/* Duplicate detection. A producer's stored sequences are kept as runs rather than as a highest mark, because
+ * transactions can commit out of order and refused sends leave gaps. */
+#include "broker/core/keys.h"
+#include "broker/core/model.h"
+
+struct producer *producer_by_id(struct core *core, uint64_t id)
+{
+    struct producer *producer;
+    TABLE_FIND_ID(by_id, core->producers, id, producer);
+    return producer;
+}
+
+static struct producer *find_by_name(struct core *core, struct bytes name)
+{
+    struct producer *producer;
+    TABLE_FIND(by_name, core->producers_by_name, name.data, name.size, producer);
+    return producer;
+}
+
+struct producer *producer_new(struct core *core, uint64_t id, struct bytes name)
+{
+    if (name.size == 0 || producer_by_id(core, id) != NULL || find_by_name(core, name) != NULL)
+        return NULL;
+    struct producer *producer = NEW(struct producer);
+    producer->id = id;
+    producer->name = blob_copy(name);
+    TABLE_ADD_ID(by_id, core->producers, producer->id, producer);
+    TABLE_ADD(by_name, core->producers_by_name, producer->name->data, name.size, producer);
+    core_note_id(core, id);
+    return producer;
+}
+
+void producer_free(struct core *core, struct producer *producer)
+{
+    if (producer->is_written)
+        changeset_add(&core->deletions, key_of(ROW_PRODUCER, producer->id), NULL);
+    HASH_DELETE(by_id, core->producers, producer);
+    HASH_DELETE(by_name, core->producers_by_name, producer);
+    list_remove(&producer->by_use);
+    list_remove(&producer->dirty);
+    blob_unref(producer->name);
+    free(producer->ranges);
+    free(producer);
+}
+
+void producer_touch(struct core *core, struct producer *producer)
+{
+    producer->last_used = core->next_id;
+    list_move_to_end(&core->producers_by_use, &producer->by_use);
+    list_append(&core->dirty_producers, &producer->dirty);
+}
+
+/* The number of runs that begin at or before the sequence. New sequences are nearly always the highest. */
+static size_t runs_up_to(const struct producer *producer, uint64_t sequence)
+{
+    size_t count = producer->range_count;
+    while (count > 0 && producer->ranges[count - 1].first > sequence)
+        count--;
+    return count;
+}
+
+bool producer_has_stored(const struct producer *producer, uint64_t sequence)
+{
+    size_t count = runs_up_to(producer, sequence);
+    return count > 0 && sequence <= producer->ranges[count - 1].last;
+}
+
+static void remove_run(struct producer *producer, size_t index)
+{
+    struct range *run = &producer->ranges[index];
+    memmove(run, run + 1, (--producer->range_count - index) * sizeof *run);
+}
+
+void producer_note(struct core *core, struct producer *producer, uint64_t sequence)
+{
+    producer_touch(core, producer);
+    if (producer_has_stored(producer, sequence))
+        return;
+    size_t index = runs_up_to(producer, sequence);
+    if (index > 0 && producer->ranges[index - 1].last + 1 == sequence) {
+        producer->ranges[--index].last = sequence;
+    } else {
+        GROW(producer->ranges, producer->range_capacity, producer->range_count + 1);
+        struct range *run = &producer->ranges[index];
+        memmove(run + 1, run, (producer->range_count++ - index) * sizeof *run);
+        *run = (struct range){sequence, sequence};
+    }
+    if (index + 1 < producer->range_count && producer->ranges[index + 1].first == sequence + 1) {
+        producer->ranges[index].last = producer->ranges[index + 1].last;
+        remove_run(producer, index + 1);
+    }
+    /* Forgetting a run risks a duplicate; closing a gap instead would risk a loss. */
+    if (producer->range_count > PRODUCER_RANGES_MAX)
+        remove_run(producer, 0);
+}
+
+static void record_producer(struct core *core, uint64_t id, struct bytes name)
+{
+    Record__Producer record = RECORD__PRODUCER__INIT;
+    record.id = id;
+    record.name = (ProtobufCBinaryData){name.size, (uint8_t *)name.data};
+    core_record(core, RECORD__TYPE__PRODUCER, &record, (struct bytes){0});
+}
+
+static void forget_idlest(struct core *core)
+{
+    for (size_t left = HASH_CNT(by_id, core->producers); left > 0; left--) {
+        struct producer *producer = CONTAINER_OF(core->producers_by_use.next, struct producer, by_use);
+        if (producer->openings == 0) {
+            record_producer(core, producer->id, (struct bytes){0});
+            return;
+        }
+        list_move_to_end(&core->producers_by_use, &producer->by_use);
+    }
+}
+
+struct producer *producer_find(struct core *core, struct bytes name)
+{
+    struct producer *producer = find_by_name(core, name);
+    if (producer != NULL)
+        producer->openings++;
+    return producer;
+}
+
+struct producer *producer_add(struct core *core, struct bytes name)
+{
+    ASSERT(name.size > 0 && name.size <= PRODUCER_NAME_MAX);
+    if (HASH_CNT(by_id, core->producers) >= PRODUCERS_MAX)
+        forget_idlest(core);
+    record_producer(core, core->next_id, name);
+    return producer_find(core, name);
+}
+
+void producer_close(struct core *core, struct producer *producer, bool forget)
+{
+    if (--producer->openings == 0 && forget)
+        record_producer(core, producer->id, (struct bytes){0});
+}

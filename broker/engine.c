@@ -1,0 +1,298 @@
+#include "broker/engine.h"
+
+#include "common/log.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+
+/* Shares of the memory limit. The clients' output has the remaining quarter. */
+#define CACHE_SHARE 4        /* checkpointed messages kept at hand */
+#define UNWRITTEN_SHARE 2    /* changes that wait for a checkpoint, or are being written */
+#define CHECKPOINT_SHARE 8   /* that many start a checkpoint */
+#define UNCOMMITTED_SHARE 16 /* batches on their way to the disks */
+#define BATCH_SHARE 256      /* records that make a batch although a write is in flight */
+#define REPLAY_STEP_SHARE 64 /* applied before the loop gets a turn */
+
+enum {
+    CHECKPOINT_SEGMENTS = 4, /* journal that starts a checkpoint, and so bounds a restart's replay */
+    CHECKPOINT_AGE_MS = 5000,
+    REPLAY_REPORT_MS = 1000,
+};
+
+struct engine {
+    struct store *store;
+    struct core *core;
+    uint64_t memory_limit;
+    struct journal_reader *reader; /* NULL once the core is the author */
+    struct timer *next_step;
+    uint64_t position; /* of the last batch that the core has applied or made */
+    uint64_t replay_ms;
+
+    struct changeset sealed; /* waits for the commit point */
+    uint64_t sealed_position;
+    size_t sealed_bytes;
+    bool is_sealed;
+    bool is_writing;
+    uint64_t since_checkpoint_ms;
+    uint64_t journal_at_checkpoint;
+
+    struct job page_job;
+    struct page *page;
+    int page_rc;
+    struct error page_err;
+};
+
+static void wake(void *arg)
+{
+    struct engine *engine = arg;
+    loop_defer(engine->store->loop, engine->store->changed);
+}
+
+static int scan_page(struct kv *kv, struct page *page, struct error *err)
+{
+    struct kv_scan *scan = kv_scan_open(kv, &page->from, &page->to);
+    int rc = 0;
+    while (rc == 0 && page->rows.count < page->max_rows) {
+        struct bytes key;
+        struct bytes value;
+        rc = kv_scan_next(scan, &key, &value, err);
+        if (rc == 0 && key.size != page->from.size)
+            rc = error_set(err, ERR_DAMAGED, "the checkpoint has a malformed key");
+        if (rc == 0) {
+            struct key copy = {.size = page->from.size};
+            put_bytes(copy.data, key.data, key.size);
+            changeset_add(&page->rows, copy, blob_copy(value));
+        }
+    }
+    kv_scan_close(scan);
+    return rc;
+}
+
+static void read_page(void *arg)
+{
+    struct engine *engine = arg;
+    struct page *page = engine->page;
+    int rc = page->max_rows > 0 ? scan_page(engine->store->kv, page, &engine->page_err) : 0;
+    for (size_t i = 0; page->max_rows == 0 && i < page->rows.count && (rc == 0 || rc == ERR_NOT_FOUND); i++)
+        rc = kv_get(engine->store->kv, &page->rows.changes[i].key, &page->rows.changes[i].value,
+                    &engine->page_err);
+    engine->page_rc = rc == ERR_NOT_FOUND ? 0 : rc;
+}
+
+static void finish_page(void *arg)
+{
+    struct engine *engine = arg;
+    int rc = engine->page_rc != 0 ? engine->page_rc : core_page_loaded(engine->core, &engine->page_err);
+    if (rc != 0)
+        store_fail(engine->store, rc, &engine->page_err);
+    wake(engine);
+}
+
+static int restore(struct engine *engine, struct error *err)
+{
+    struct kv_scan *scan = kv_scan_open(engine->store->kv, &CORE_RESTORE_FROM, &CORE_RESTORE_TO);
+    int rc = 0;
+    while (rc == 0) {
+        struct bytes key;
+        struct bytes value;
+        rc = kv_scan_next(scan, &key, &value, err);
+        if (rc == 0)
+            rc = core_restore_row(engine->core, key, value, err);
+    }
+    kv_scan_close(scan);
+    core_finish_restore(engine->core);
+    return rc == ERR_NOT_FOUND ? 0 : rc;
+}
+
+struct engine *engine_open(struct store *store, uint64_t memory_limit)
+{
+    struct engine *engine = NEW(struct engine);
+    struct error err;
+    engine->store = store;
+    engine->memory_limit = memory_limit;
+    engine->core = core_new(memory_limit / CACHE_SHARE);
+    engine->position = store->checkpoint;
+    engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
+    engine->next_step = timer_new(store->loop, wake, engine);
+    engine->journal_at_checkpoint = journal_written_bytes(store->journal);
+    engine->page_job = (struct job){.run = read_page, .done = finish_page, .arg = engine};
+    int rc = restore(engine, &err);
+    if (rc != 0)
+        store_fail(store, rc, &err);
+    wake(engine);
+    return engine;
+}
+
+void engine_close(struct engine *engine)
+{
+    if (engine == NULL)
+        return;
+    worker_drain(engine->store->reader);
+    store_settle_checkpoint(engine->store);
+    journal_reader_close(engine->reader);
+    changeset_release(&engine->sealed);
+    timer_free(engine->next_step);
+    core_free(engine->core);
+    free(engine);
+}
+
+struct core *engine_core(const struct engine *engine)
+{
+    return engine->core;
+}
+
+static bool is_out_of_memory(const struct engine *engine)
+{
+    return core_dirty_bytes(engine->core) + engine->sealed_bytes >= engine->memory_limit / UNWRITTEN_SHARE;
+}
+
+static uint64_t safe_position(const struct engine *engine)
+{
+    return MINIMUM(journal_commit(engine->store->journal), journal_synced(engine->store->journal));
+}
+
+static void replay(struct engine *engine)
+{
+    struct error err;
+    for (size_t bytes = 0; !is_out_of_memory(engine);) {
+        if (bytes >= engine->memory_limit / REPLAY_STEP_SHARE) {
+            timer_start(engine->next_step, 0);
+            return;
+        }
+        struct blob *blob;
+        int rc = journal_reader_next(engine->reader, safe_position(engine), &blob, &err);
+        if (rc == ERR_BUSY)
+            return;
+        if (rc != 0)
+            store_fail(engine->store, rc, &err);
+        struct batch batch = batch_of(blob_bytes(blob));
+        if (batch.records.size == 0)
+            core_begin_epoch(engine->core);
+        else if ((rc = core_replay(engine->core, batch.records, &err)) != 0)
+            store_fail(engine->store, error_wrap(&err, rc, "cannot apply batch %" PRIu64, batch.position),
+                       &err);
+        engine->position = batch.position;
+        bytes += blob->size;
+        blob_unref(blob);
+    }
+}
+
+static void append_batch(struct engine *engine)
+{
+    struct journal *journal = engine->store->journal;
+    struct epoch epoch = epochs_newest(journal_epochs(journal));
+    struct batch batch = {++engine->position, epoch.number, epoch.nonce, core_take_records(engine->core)};
+    struct blob *blob = batch_encode(&batch);
+    struct error err;
+    ASSERT(journal_append(journal, blob, &err) == 0);
+    blob_unref(blob);
+    core_drop_records(engine->core);
+}
+
+static void author(struct engine *engine)
+{
+    const struct journal *journal = engine->store->journal;
+    core_dispatch(engine->core);
+    /* Records gather while a write is in flight, so batches grow with the load and no timer is needed. */
+    if (core_has_records(engine->core) &&
+        (journal_synced(journal) == journal_last(journal) ||
+         core_record_bytes(engine->core) >= engine->memory_limit / BATCH_SHARE))
+        append_batch(engine);
+    struct page *page = core_next_page(engine->core);
+    if (page != NULL) {
+        engine->page = page;
+        worker_submit(engine->store->reader, &engine->page_job);
+    }
+}
+
+static bool wants_checkpoint(const struct engine *engine)
+{
+    const struct store *store = engine->store;
+    uint64_t segments = store->is_low_on_space ? 1 : CHECKPOINT_SEGMENTS;
+    return engine->position > store->checkpoint &&
+           (core_dirty_bytes(engine->core) >= engine->memory_limit / CHECKPOINT_SHARE ||
+            journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
+                segments * store->config.segment_size ||
+            engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS);
+}
+
+static void finish_checkpoint(struct engine *engine)
+{
+    if (!engine->is_writing || engine->store->is_writing_checkpoint)
+        return;
+    engine->is_writing = false;
+    engine->sealed_bytes = 0;
+    core_checkpoint_written(engine->core);
+}
+
+static void start_checkpoint(struct engine *engine)
+{
+    if (!engine->is_sealed && !engine->is_writing && core_may_seal(engine->core) &&
+        wants_checkpoint(engine)) {
+        core_seal_checkpoint(engine->core, &engine->sealed);
+        engine->is_sealed = true;
+        engine->sealed_position = engine->position;
+        engine->sealed_bytes = engine->sealed.bytes;
+        engine->since_checkpoint_ms = 0;
+        engine->journal_at_checkpoint = journal_written_bytes(engine->store->journal);
+    }
+    if (engine->is_sealed && safe_position(engine) >= engine->sealed_position) {
+        engine->is_sealed = false;
+        engine->is_writing = true;
+        store_write_checkpoint(engine->store, engine->sealed_position, &engine->sealed);
+    }
+}
+
+void engine_advance(struct engine *engine)
+{
+    finish_checkpoint(engine);
+    if (engine->reader != NULL)
+        replay(engine);
+    else
+        author(engine);
+    start_checkpoint(engine);
+}
+
+void engine_tick(struct engine *engine, uint64_t elapsed_ms)
+{
+    /* What a message takes in the checkpoint beside its payload. */
+    static const uint64_t row_overhead = 100;
+    struct core_totals totals = core_totals(engine->core);
+    engine->since_checkpoint_ms += elapsed_ms;
+    store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);
+    store_reclaim(engine->store, totals.bytes + totals.messages * row_overhead);
+    bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
+    engine->replay_ms = is_replaying ? engine->replay_ms + elapsed_ms : 0;
+    if (engine->replay_ms >= REPLAY_REPORT_MS) {
+        engine->replay_ms = 0;
+        log_info("replaying the journal: at position %" PRIu64 " of %" PRIu64, engine->position,
+                 safe_position(engine));
+    }
+}
+
+bool engine_take_over(struct engine *engine)
+{
+    if (engine->reader != NULL && engine->position == journal_last(engine->store->journal)) {
+        journal_reader_close(engine->reader);
+        engine->reader = NULL;
+        core_start_serving(engine->core, engine->position, wake, engine);
+    }
+    return engine->reader == NULL;
+}
+
+bool engine_is_author(const struct engine *engine)
+{
+    return engine->reader == NULL;
+}
+
+bool engine_is_congested(const struct engine *engine)
+{
+    size_t in_flight = journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
+    return is_out_of_memory(engine) ||
+           (engine->reader == NULL && in_flight >= engine->memory_limit / UNCOMMITTED_SHARE);
+}
+
+bool engine_is_settled(const struct engine *engine)
+{
+    return engine->reader != NULL || core_barrier(engine->core) <= journal_commit(engine->store->journal);
+}

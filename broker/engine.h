@@ -1,0 +1,29 @@
+/* Joins the core to the store: it replays the committed journal, and on a serving master journals the core's
+ * records instead. In both cases it writes checkpoints and serves pages. */
+#pragma once
+
+#include "broker/core/drive.h"
+#include "broker/store/store.h"
+
+struct engine;
+
+/* Builds the core from the checkpoint. Blocking; a failure ends the process. */
+struct engine *engine_open(struct store *store, uint64_t memory_limit);
+/* Forgets all that is not in the journal. Blocks until its reads and writes have finished. Accepts NULL. */
+void engine_close(struct engine *engine);
+
+struct core *engine_core(const struct engine *engine);
+
+/* Call it from the store's `changed` task. */
+void engine_advance(struct engine *engine);
+void engine_tick(struct engine *engine, uint64_t elapsed_ms);
+
+/* Makes the core the journal's author, if the whole journal is applied. Returns whether it is the author now.
+ * There is no way back but closing. */
+bool engine_take_over(struct engine *engine);
+bool engine_is_author(const struct engine *engine);
+
+/* True while new messages must wait: for the disks, the slave or a checkpoint. */
+bool engine_is_congested(const struct engine *engine);
+/* True if all that the core has done is committed. */
+bool engine_is_settled(const struct engine *engine);

@@ -1,0 +1,67 @@
+#include "broker/broker.h"
+#include "common/log.h"
+#include "common/os/os.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+enum {
+    OWN_DESCRIPTORS = 640 /* the checkpoint's files, the journal and the cluster's links */
+};
+
+struct process {
+    struct loop *loop;
+    struct broker *broker;
+};
+
+static void on_stopped(void *loop)
+{
+    loop_break(loop);
+}
+
+static void on_signal(void *arg)
+{
+    struct process *process = arg;
+    log_info("stopping");
+    broker_stop(process->broker, on_stopped, process->loop);
+}
+
+/* Clients must never take the descriptors that the journal needs. */
+static void fit_connections(struct broker_config *config)
+{
+    uint64_t limit = loop_descriptor_limit();
+    uint64_t most = limit > 2 * (uint64_t)OWN_DESCRIPTORS ? limit - OWN_DESCRIPTORS : limit / 3;
+    config->max_connections = MINIMUM(config->max_connections, most);
+}
+
+/* Batches come and go by the megabyte. Left alone, malloc returns each to the kernel and faults the next one
+ * in. */
+static void tune_allocator(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    mallopt(M_ARENA_MAX, 2);
+}
+
+int main(int argc, char **argv)
+{
+    static struct broker_config config;
+    program_configure(&broker_program, argc, argv, &config);
+    tune_allocator();
+    struct process process = {.loop = loop_new(argv)};
+    fit_connections(&config);
+    loop_on_stop_signal(process.loop, on_signal, &process);
+    struct error err;
+    int rc = broker_open(&process.broker, process.loop, &config, &err);
+    if (rc == 0) {
+        char description[OPTION_TEXT_MAX];
+        program_describe(&broker_program, &config, description, sizeof description);
+        log_info("%s", description);
+        loop_run(process.loop);
+        broker_close(process.broker);
+        log_info("stopped");
+    }
+    loop_free(process.loop);
+    return rc == 0 ? EXIT_SUCCESS : program_fail(&broker_program, &err, EXIT_FAILURE);
+}

@@ -1,0 +1,273 @@
+#include "broker/protocols/host.h"
+
+#include "common/memory.h"
+
+#include <inttypes.h>
+
+#define OUTPUT_LEAST (4 * KIB) /* for each consuming connection */
+#define OUTPUT_MOST (2 * MIB)
+#define LARGE_INPUT_FROM (64 * KIB)
+
+enum {
+    ANSWERS_MAX = 4096, /* that a client may leave unread */
+    GREETING_DEADLINE_MS = 10000,
+    HEARTBEATS_MISSED = 3,
+    LARGE_INPUT_PATIENCE = 12, /* in client time-outs */
+};
+
+void host_init(struct host *host, struct loop *loop, const struct host_config *config)
+{
+    *host = (struct host){.loop = loop, .config = *config};
+    list_init(&host->clients);
+    list_init(&host->holding);
+    list_init(&host->waiting);
+}
+
+int client_attach(struct client *client, struct host *host, struct conn *conn, const struct client_ops *ops,
+                  struct error *err)
+{
+    *client = (struct client){.host = host, .ops = ops, .conn = conn};
+    list_append(&host->clients, &client->node);
+    if (++host->client_count > host->config.max_connections)
+        return error_set(err, ERR_LIMIT, "the broker has %" PRIu64 " connections, which is the limit",
+                         host->config.max_connections);
+    return 0;
+}
+
+static void release_large_input(struct client *client)
+{
+    client->host->large_input_bytes -= client->large_input_bytes;
+    client->large_input_bytes = 0;
+    client->large_input_ms = 0;
+}
+
+void client_detach(struct client *client)
+{
+    struct host *host = client->host;
+    if (host->commander == client)
+        host->commander = NULL;
+    host->client_count--;
+    host->consuming_count -= client->is_consuming;
+    release_large_input(client);
+    list_remove(&client->node);
+    list_remove(&client->holding);
+    list_remove(&client->waiting);
+    chain_drop(&client->held, client->held.size);
+    free(client->holds);
+}
+
+struct chain *client_output(struct client *client, uint64_t barrier)
+{
+    if (client->hold_count == 0 && barrier <= client->host->commit)
+        return conn_output(client->conn);
+    if (client->hold_count == 0 || barrier > client->holds[client->hold_count - 1].barrier) {
+        GROW(client->holds, client->hold_capacity, client->hold_count + 1);
+        client->holds[client->hold_count++] =
+            (struct hold){barrier, client->released_bytes + client->held.size};
+        list_append(&client->host->holding, &client->holding);
+    }
+    return &client->held;
+}
+
+struct chain *client_answer(struct client *client, uint64_t barrier)
+{
+    client->answer_count++;
+    return client_output(client, barrier);
+}
+
+static void release_output(struct client *client)
+{
+    size_t count = 0;
+    while (count < client->hold_count && client->holds[count].barrier <= client->host->commit)
+        count++;
+    if (count == 0)
+        return;
+    size_t size = count == client->hold_count ? client->held.size
+                                              : client->holds[count].offset - client->released_bytes;
+    chain_move(conn_output(client->conn), &client->held, size);
+    client->released_bytes += size;
+    client->hold_count -= count;
+    memmove(client->holds, client->holds + count, client->hold_count * sizeof *client->holds);
+    if (client->hold_count == 0)
+        list_remove(&client->holding);
+}
+
+static bool is_full(const struct client *client)
+{
+    const struct host *host = client->host;
+    size_t share = host->config.output_bytes / MAXIMUM(host->consuming_count, 1);
+    return client->held.size + conn_unsent(client->conn) >=
+           MAXIMUM(MINIMUM(share, OUTPUT_MOST), OUTPUT_LEAST);
+}
+
+bool client_has_room(struct client *client)
+{
+    client->host->consuming_count += !client->is_consuming;
+    client->is_consuming = true;
+    client->lacks_room |= is_full(client);
+    return !client->lacks_room;
+}
+
+static void resume(struct client *client)
+{
+    list_remove(&client->waiting);
+    conn_resume(client->conn);
+}
+
+void client_note_sent(struct client *client)
+{
+    if (is_full(client))
+        return;
+    if (client->answer_count >= ANSWERS_MAX)
+        resume(client);
+    client->answer_count = 0;
+    if (client->lacks_room && !client->host->is_draining) {
+        client->lacks_room = false;
+        client->ops->on_room(client);
+    }
+}
+
+static int wait_for(struct client *client, enum client_wait wait)
+{
+    client->wait = wait;
+    list_append(&client->host->waiting, &client->waiting);
+    return ERR_BUSY;
+}
+
+int client_check_request(struct client *client)
+{
+    if (client->is_served && client->host->is_draining)
+        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
+    return client->answer_count >= ANSWERS_MAX ? ERR_BUSY : 0;
+}
+
+static bool must_hold_messages(const struct host *host)
+{
+    return host->is_draining || host->config.is_congested(host->config.arg);
+}
+
+int client_check_send(struct client *client)
+{
+    if (must_hold_messages(client->host))
+        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
+    release_large_input(client);
+    return 0;
+}
+
+int client_wait_for_page(struct client *client)
+{
+    return wait_for(client, WAIT_ANY_PROGRESS);
+}
+
+static bool has_room_for_input(const struct host *host, size_t size)
+{
+    return host->large_input_bytes == 0 || host->large_input_bytes + size <= host->config.output_bytes;
+}
+
+void client_expect_input(struct client *client, size_t size)
+{
+    struct host *host = client->host;
+    if (conn_is_paused(client->conn) || size == client->large_input_bytes)
+        return;
+    release_large_input(client);
+    if (size < LARGE_INPUT_FROM)
+        return;
+    if (has_room_for_input(host, size)) {
+        client->large_input_bytes = size;
+        host->large_input_bytes += size;
+        return;
+    }
+    client->wanted_input_bytes = size;
+    wait_for(client, WAIT_ROOM_FOR_INPUT);
+    conn_pause(client->conn);
+}
+
+void host_advance(struct host *host, uint64_t commit)
+{
+    if (commit != host->commit) {
+        host->commit = commit;
+        LIST_FOR_EACH (node, &host->holding)
+            release_output(CONTAINER_OF(node, struct client, holding));
+    }
+    bool holds_messages = !list_is_empty(&host->waiting) && must_hold_messages(host);
+    LIST_FOR_EACH (node, &host->waiting) {
+        struct client *client = CONTAINER_OF(node, struct client, waiting);
+        if (client->wait == WAIT_ROOM_FOR_INPUT ? has_room_for_input(host, client->wanted_input_bytes)
+                                                : client->wait == WAIT_ANY_PROGRESS || !holds_messages)
+            resume(client);
+    }
+}
+
+/* Why the client is to be removed, or NULL. */
+static const char *client_tick(struct client *client, uint64_t elapsed_ms)
+{
+    const struct host *host = client->host;
+    const struct conn *conn = client->conn;
+    uint64_t timeout_ms = MAXIMUM(host->config.client_timeout_ms, HEARTBEATS_MISSED * client->heartbeat_ms);
+    uint64_t unsent_ms = silence_tick(&client->output_silence, conn_bytes_sent(conn), elapsed_ms);
+    client->age_ms += elapsed_ms;
+    if (!client->is_served)
+        return client->age_ms >= GREETING_DEADLINE_MS && host->commander != client ? "it did not say hello"
+                                                                                   : NULL;
+    if (client->heartbeat_ms != 0 && unsent_ms >= client->heartbeat_ms && conn_unsent(conn) == 0)
+        client->ops->on_idle(client);
+    /* While we do not read, all that shows it alive is that it reads. */
+    if (conn_is_paused(conn)) {
+        client->input_silence.quiet_ms = 0;
+        return conn_unsent(conn) > 0 && unsent_ms >= timeout_ms + client->heartbeat_ms
+                   ? "it has stopped reading"
+                   : NULL;
+    }
+    client->large_input_ms += client->large_input_bytes > 0 ? elapsed_ms : 0;
+    if (client->large_input_ms >= LARGE_INPUT_PATIENCE * timeout_ms)
+        return "it takes too long over one message";
+    return silence_tick(&client->input_silence, conn_bytes_read(conn), elapsed_ms) >= timeout_ms
+               ? "it is silent"
+               : NULL;
+}
+
+void host_tick(struct host *host, uint64_t elapsed_ms)
+{
+    LIST_FOR_EACH (node, &host->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, node);
+        const char *reason = client_tick(client, elapsed_ms);
+        if (reason != NULL) {
+            client_complain(client, reason);
+            client->ops->dismiss(client, reason, false);
+        } else if (client->lacks_room) {
+            client_note_sent(client);
+        }
+    }
+}
+
+void host_dismiss(struct host *host, const char *reason, bool everyone)
+{
+    LIST_FOR_EACH (node, &host->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, node);
+        if (client->is_served || everyone)
+            client->ops->dismiss(client, reason, true);
+    }
+}
+
+int client_command(struct client *client, enum command command, struct error *err)
+{
+    struct host *host = client->host;
+    int rc = host->config.start_command(host->config.arg, command, err);
+    if (rc == 0)
+        host->commander = client;
+    return rc;
+}
+
+void host_finish_command(struct host *host, int rc, const char *text)
+{
+    struct client *client = host->commander;
+    host->commander = NULL;
+    if (client != NULL)
+        client->ops->on_command_done(client, rc, text);
+}
+
+void client_complain(struct client *client, const char *reason)
+{
+    if (log_limit_allows(&client->host->complaints, loop_now_ms(client->host->loop)))
+        log_warning("closing the connection from %s: %s", conn_peer(client->conn), reason);
+}

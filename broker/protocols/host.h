@@ -1,0 +1,146 @@
+/* What every protocol gets from the broker beside the core: output that waits for the commit point,
+ * back-pressure, limits on memory, and the removal of dead clients. */
+#pragma once
+
+#include "broker/core/core.h"
+#include "common/conn.h"
+#include "common/log.h"
+#include "common/silence.h"
+
+struct client;
+
+enum command {
+    COMMAND_SWITCHOVER,
+    COMMAND_ADMIT,
+    COMMAND_ADOPT,
+    COMMAND_FORCE_MASTER,
+};
+
+struct host_config {
+    const char *broker_name;
+    const char *group; /* empty for a broker that runs alone */
+    uint64_t max_message_size;
+    uint64_t max_connections;
+    uint64_t client_timeout_ms;
+    uint64_t output_bytes; /* shared by all consumers */
+    /* True while new messages must wait. */
+    bool (*is_congested)(void *arg);
+    /* Starts an operator's command, or says why not. host_finish_command ends it. */
+    int (*start_command)(void *arg, enum command command, struct error *err);
+    /* Why the broker does not serve. */
+    void (*explain)(void *arg, struct error *why);
+    void *arg;
+};
+
+struct host {
+    struct loop *loop;
+    struct host_config config;
+    struct core *core; /* NULL unless the broker serves */
+    uint64_t epoch;
+    bool is_draining; /* it takes no more requests, but finishes those it has */
+
+    uint64_t commit;
+    struct list clients;
+    struct list holding; /* clients with output that waits for the commit point */
+    struct list waiting; /* clients whose input is paused */
+    size_t client_count;
+    size_t consuming_count;
+    size_t large_input_bytes;
+    struct client *commander;
+    struct log_limit complaints;
+};
+
+struct client_ops {
+    /* After client_has_room was false: it is true again. */
+    void (*on_room)(struct client *client);
+    /* It has sent nothing for a heartbeat period. */
+    void (*on_idle)(struct client *client);
+    /* Must end the connection and call client_detach. With `blameless`, the broker has stopped serving. */
+    void (*dismiss)(struct client *client, const char *reason, bool blameless);
+    /* Only for a client that has called client_command. */
+    void (*on_command_done)(struct client *client, int rc, const char *text);
+};
+
+struct hold {
+    uint64_t barrier;
+    uint64_t offset; /* in all the output ever held; the hold lasts until the next one's */
+};
+
+enum client_wait {
+    WAIT_ROOM_FOR_MESSAGES, /* until the broker is not congested */
+    WAIT_ROOM_FOR_INPUT,
+    WAIT_ANY_PROGRESS,
+};
+
+/* One connection of any protocol. It lives inside the protocol's session. */
+struct client {
+    struct host *host;
+    const struct client_ops *ops;
+    struct conn *conn;
+    struct list node;
+    bool is_served; /* it has been admitted to the core */
+    bool is_consuming;
+    bool lacks_room;
+    uint64_t heartbeat_ms; /* 0: none */
+
+    struct list holding;
+    struct chain held;
+    uint64_t released_bytes;
+    struct hold *holds;
+    size_t hold_count;
+    size_t hold_capacity;
+    size_t answer_count; /* since its output last had room */
+
+    struct list waiting;
+    enum client_wait wait;
+    size_t large_input_bytes;
+    size_t wanted_input_bytes;
+    uint64_t large_input_ms;
+    uint64_t age_ms;
+    struct silence input_silence;
+    struct silence output_silence;
+};
+
+/* For the broker. */
+
+void host_init(struct host *host, struct loop *loop, const struct host_config *config);
+/* Sends the output that the commit point has passed, and lets paused clients try again. */
+void host_advance(struct host *host, uint64_t commit);
+void host_tick(struct host *host, uint64_t elapsed_ms);
+/* Dismisses the clients of the core, or with `everyone` also those that are only connected. */
+void host_dismiss(struct host *host, const char *reason, bool everyone);
+void host_finish_command(struct host *host, int rc, const char *text);
+
+/* For protocols. */
+
+/* ERR_LIMIT: too many connections. Detach the client either way. */
+int client_attach(struct client *client, struct host *host, struct conn *conn, const struct client_ops *ops,
+                  struct error *err);
+/* Drops the output that is still held. */
+void client_detach(struct client *client);
+
+/* Where to add output that depends on the journal up to `barrier`; 0 for output that depends on nothing.
+ * It goes out in order. */
+struct chain *client_output(struct client *client, uint64_t barrier);
+/* The same for an answer, which counts toward client_check_request's limit. */
+struct chain *client_answer(struct client *client, uint64_t barrier);
+
+/* Whether its output has room for another delivery. */
+bool client_has_room(struct client *client);
+/* Tell it when some of the connection's output went out. */
+void client_note_sent(struct client *client);
+
+/* Each returns 0, or ERR_BUSY if the request must be offered again. The caller then pauses the connection,
+ * which is resumed in time. */
+int client_check_request(struct client *client);
+int client_check_send(struct client *client);
+int client_wait_for_page(struct client *client);
+
+/* Tells how large the incomplete request in the input is, or 0. Only a few large ones are read at once, so it
+ * may pause the connection. */
+void client_expect_input(struct client *client, size_t size);
+
+int client_command(struct client *client, enum command command, struct error *err);
+
+/* Logs why a connection is closed, at a limited rate. */
+void client_complain(struct client *client, const char *reason);

@@ -1,0 +1,420 @@
+/* A connection's life, its sends and its transactions. */
+#include "broker/protocols/native/session.h"
+
+#include <inttypes.h>
+
+enum {
+    HEARTBEAT_DEFAULT_MS = 1000,
+    HEARTBEAT_LEAST_MS = 100,
+    HEARTBEAT_MOST_MS = 60000,
+    GREETING_SIZE_MAX = 8 * 1024 + FRAME_PREFIX_SIZE,
+};
+
+struct native_server {
+    struct host *host;
+    struct listener *listener;
+    struct session *sessions; /* those that are served, by client id */
+};
+
+Native__Code code_of(int rc)
+{
+    switch (rc) {
+    case 0:
+        return NATIVE__CODE__OK;
+    case ERR_NO_SPACE:
+        return NATIVE__CODE__DISK_FULL;
+    case ERR_LIMIT:
+        return NATIVE__CODE__LIMIT;
+    case ERR_NOT_FOUND:
+        return NATIVE__CODE__NOT_HELD;
+    default:
+        return NATIVE__CODE__INVALID;
+    }
+}
+
+static struct session *session_of(struct client *client)
+{
+    return CONTAINER_OF(client, struct session, client);
+}
+
+static void flush_confirm(struct session *session)
+{
+    if (session->confirm == 0)
+        return;
+    Native__Confirm confirm = NATIVE__CONFIRM__INIT;
+    confirm.sequence = session->confirm;
+    frame_append(client_answer(&session->client, session->confirm_barrier), NATIVE__TYPE__CONFIRM, &confirm,
+                 NULL);
+    session->confirm = 0;
+    session->confirm_barrier = 0;
+}
+
+void session_answer(struct session *session, Native__Type type, const void *header)
+{
+    struct client *client = &session->client;
+    flush_confirm(session);
+    frame_append(client_answer(client, client->is_served ? core_barrier(client->host->core) : 0), type,
+                 header, NULL);
+}
+
+void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err)
+{
+    Native__Done done = NATIVE__DONE__INIT;
+    done.request = request;
+    done.code = code;
+    if (code != NATIVE__CODE__OK)
+        done.text = (char *)err->text;
+    if (request != 0)
+        session_answer(session, NATIVE__TYPE__DONE, &done);
+}
+
+static void session_free(struct session *session, bool blameless)
+{
+    if (session->client.is_served) {
+        if (session->transaction != NULL)
+            transaction_rollback(session->transaction);
+        session_close_subscriptions(session, blameless);
+        producer_close(session->client.host->core, session->producer, session->is_leaving);
+        HASH_DELETE(by_id, session->server->sessions, session);
+    }
+    client_detach(&session->client);
+    channel_close(session->channel);
+    free(session);
+}
+
+/* Close depends on no record, so it overtakes the output that is held, which is dropped. */
+static void session_close(struct session *session, Native__Code code, const char *text, bool blameless)
+{
+    Native__Close close = NATIVE__CLOSE__INIT;
+    close.code = code;
+    close.text = (char *)text;
+    channel_send(session->channel, NATIVE__TYPE__CLOSE, &close, NULL);
+    session_free(session, blameless);
+}
+
+static Native__Code admit(struct session *session, const Native__Hello *hello, struct error *err)
+{
+    struct host *host = session->client.host;
+    struct bytes id = {hello->client_id.data, hello->client_id.len};
+    if (hello->group[0] != '\0' && strcmp(hello->group, host->config.group) != 0)
+        return error_set(err, NATIVE__CODE__UNAVAILABLE, "broker %s is not of that group",
+                         host->config.broker_name);
+    if (host->core == NULL || host->is_draining) {
+        host->config.explain(host->config.arg, err);
+        return NATIVE__CODE__UNAVAILABLE;
+    }
+    /* Whatever the old connection still has in its buffers must not be taken after the resends. */
+    struct session *predecessor;
+    TABLE_FIND(by_id, session->server->sessions, id.data, id.size, predecessor);
+    if (predecessor != NULL)
+        session_close(predecessor, NATIVE__CODE__UNAVAILABLE, "another connection has the same client id",
+                      false);
+    session->producer = producer_find(host->core, id);
+    if (session->producer == NULL && hello->resume)
+        return error_set(err, NATIVE__CODE__FORGOTTEN, "the broker no longer knows this client");
+    if (session->producer == NULL)
+        session->producer = producer_add(host->core, id);
+    put_bytes(session->id, id.data, id.size);
+    TABLE_ADD(by_id, session->server->sessions, session->id, id.size, session);
+    session->client.is_served = true;
+    return NATIVE__CODE__OK;
+}
+
+static int on_hello(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Hello *hello = frame->header;
+    const struct host *host = session->client.host;
+    if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
+        return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
+    Native__Code code = admit(session, hello, err);
+    if (code != NATIVE__CODE__OK) {
+        session_close(session, code, err->text, false);
+        return 0;
+    }
+    uint32_t heartbeat_ms = hello->heartbeat_ms == 0 ? HEARTBEAT_DEFAULT_MS : hello->heartbeat_ms;
+    Native__Welcome welcome = NATIVE__WELCOME__INIT;
+    welcome.broker = (char *)host->config.broker_name;
+    welcome.group = (char *)host->config.group;
+    welcome.epoch = host->epoch;
+    welcome.max_message_size = host->config.max_message_size;
+    welcome.heartbeat_ms = MINIMUM(MAXIMUM(heartbeat_ms, HEARTBEAT_LEAST_MS), HEARTBEAT_MOST_MS);
+    session->client.heartbeat_ms = welcome.heartbeat_ms;
+    channel_allow_body(session->channel, host->config.max_message_size);
+    session_answer(session, NATIVE__TYPE__WELCOME, &welcome);
+    return 0;
+}
+
+struct transaction *session_transaction(struct session *session)
+{
+    if (session->transaction == NULL)
+        session->transaction = transaction_begin(session->client.host->core);
+    return session->transaction;
+}
+
+static int take_sequence(struct session *session, uint64_t sequence, struct error *err)
+{
+    if (sequence <= session->last_sequence)
+        return error_set(err, ERR_INVALID, "sequence %" PRIu64 " does not rise", sequence);
+    session->last_sequence = sequence;
+    return 0;
+}
+
+/* A consumer must never be handed properties that it cannot read. */
+static bool has_valid_properties(const Native__Send *request, struct bytes payload)
+{
+    if (request->properties_size == 0)
+        return true;
+    if (request->properties_size > MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX))
+        return false;
+    struct arena arena = {0};
+    bool is_valid = arena_unpack(&arena, &native__properties__descriptor,
+                                 (struct bytes){payload.data, request->properties_size}) != NULL;
+    arena_reset(&arena);
+    return is_valid;
+}
+
+static Native__Code store(struct session *session, const Native__Send *request, struct bytes payload,
+                          struct error *err)
+{
+    struct host *host = session->client.host;
+    if (request->kind != NATIVE__KIND__QUEUE)
+        return error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker has queues only");
+    if (!has_valid_properties(request, payload))
+        return error_set(err, NATIVE__CODE__INVALID, "the properties are malformed, or over %d bytes",
+                         PROPERTIES_SIZE_MAX);
+    struct send send = {
+        .queue = request->name,
+        .envelope = {.timestamp_ms = loop_wall_ms(host->loop),
+                     .properties_size = request->properties_size,
+                     .format = FORMAT_NATIVE,
+                     .priority = PRIORITY_NORMAL,
+                     .non_persistent = request->non_persistent},
+        .payload = payload,
+        .producer = session->producer,
+        .sequence = request->sequence,
+        .transaction = request->transacted ? session_transaction(session) : NULL,
+    };
+    return code_of(core_send(host->core, &send, err));
+}
+
+static void refuse(struct session *session, uint64_t sequence, Native__Code code, const struct error *err)
+{
+    Native__Refuse answer = NATIVE__REFUSE__INIT;
+    answer.sequence = sequence;
+    answer.code = code;
+    answer.text = (char *)err->text;
+    session_answer(session, NATIVE__TYPE__REFUSE, &answer);
+    if (session->first_refused == 0)
+        session->first_refused = sequence;
+}
+
+static int on_send(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Send *request = frame->header;
+    int rc = client_check_send(&session->client);
+    if (rc != 0)
+        return rc;
+    if (request->transacted) {
+        if (store(session, request, frame->body, err) != NATIVE__CODE__OK)
+            transaction_doom(session_transaction(session), ERR_INVALID, err);
+        return 0;
+    }
+    rc = take_sequence(session, request->sequence, err);
+    if (rc != 0)
+        return rc;
+    if (request->refused >= session->first_refused)
+        session->first_refused = 0;
+    Native__Code code = NATIVE__CODE__OK;
+    if (session->first_refused == 0)
+        code = store(session, request, frame->body, err);
+    else if (!producer_has_stored(session->producer, request->sequence))
+        code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
+    if (code != NATIVE__CODE__OK) {
+        refuse(session, request->sequence, code, err);
+        return 0;
+    }
+    session->confirm = request->sequence;
+    if (!request->non_persistent)
+        session->confirm_barrier = core_barrier(session->client.host->core);
+    return 0;
+}
+
+static int on_commit(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Commit *request = frame->header;
+    int rc = take_sequence(session, request->sequence, err);
+    if (rc != 0)
+        return rc;
+    rc = transaction_commit(session_transaction(session), session->producer, request->sequence, err);
+    session->transaction = NULL;
+    session_done(session, request->request, code_of(rc), err);
+    return 0;
+}
+
+static int on_rollback(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Rollback *request = frame->header;
+    if (session->transaction != NULL)
+        transaction_rollback(session->transaction);
+    session->transaction = NULL;
+    session_done(session, request->request, NATIVE__CODE__OK, err);
+    return 0;
+}
+
+/* The connection that sent the Commit is closed, or its master deposed, so what is not stored now never will
+ * be. */
+static int on_resolve(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Resolve *request = frame->header;
+    bool happened = producer_has_stored(session->producer, request->sequence);
+    error_format(err, "the connection was lost before the commit");
+    session_done(session, request->request, happened ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
+    return 0;
+}
+
+static int on_goodbye(struct session *session, const struct frame *frame, struct error *err)
+{
+    (void)frame;
+    (void)err;
+    session->is_leaving = true;
+    session_free(session, false);
+    return 0;
+}
+
+static void on_command_done(struct client *client, int rc, const char *text)
+{
+    struct session *session = session_of(client);
+    Native__Done done = NATIVE__DONE__INIT;
+    done.request = session->command_request;
+    done.code = rc == 0 ? NATIVE__CODE__OK : NATIVE__CODE__FAILED;
+    done.text = (char *)text;
+    channel_send(session->channel, NATIVE__TYPE__DONE, &done, NULL);
+    session_free(session, false);
+}
+
+static int on_command(struct session *session, const struct frame *frame, struct error *err)
+{
+    static const enum command commands[] = {
+        [NATIVE__COMMAND__ACTION__SWITCHOVER] = COMMAND_SWITCHOVER,
+        [NATIVE__COMMAND__ACTION__ADMIT] = COMMAND_ADMIT,
+        [NATIVE__COMMAND__ACTION__ADOPT] = COMMAND_ADOPT,
+        [NATIVE__COMMAND__ACTION__FORCE_MASTER] = COMMAND_FORCE_MASTER,
+    };
+    const Native__Command *request = frame->header;
+    size_t action = (size_t)request->action;
+    session->has_commanded = true;
+    session->command_request = request->request;
+    int rc = action == 0 || action >= COUNT_OF(commands)
+                 ? error_set(err, ERR_INVALID, "this broker does not know that command")
+                 : client_command(&session->client, commands[action], err);
+    if (rc != 0)
+        on_command_done(&session->client, rc, err->text);
+    return 0;
+}
+
+static int on_frame(void *arg, const struct frame *frame, struct error *err)
+{
+    static const struct {
+        int (*handle)(struct session *session, const struct frame *frame, struct error *err);
+        bool comes_first;
+    } requests[] = {
+        [NATIVE__TYPE__HELLO] = {on_hello, true},
+        [NATIVE__TYPE__COMMAND] = {on_command, true},
+        [NATIVE__TYPE__SEND] = {on_send, false},
+        [NATIVE__TYPE__SUBSCRIBE] = {session_on_subscribe, false},
+        [NATIVE__TYPE__UNSUBSCRIBE] = {session_on_unsubscribe, false},
+        [NATIVE__TYPE__SETTLE] = {session_on_settle, false},
+        [NATIVE__TYPE__COMMIT] = {on_commit, false},
+        [NATIVE__TYPE__ROLLBACK] = {on_rollback, false},
+        [NATIVE__TYPE__RESOLVE] = {on_resolve, false},
+        [NATIVE__TYPE__GOODBYE] = {on_goodbye, false},
+    };
+    struct session *session = arg;
+    if (frame->type == NATIVE__TYPE__PING)
+        return 0;
+    if (frame->type >= COUNT_OF(requests) || requests[frame->type].handle == NULL || session->has_commanded ||
+        requests[frame->type].comes_first == session->client.is_served)
+        return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
+    int rc = client_check_request(&session->client);
+    return rc != 0 ? rc : requests[frame->type].handle(session, frame, err);
+}
+
+static void on_end(void *arg, enum channel_end end, const char *reason)
+{
+    struct session *session = arg;
+    if (end < CHANNEL_MALFORMED) {
+        session_free(session, false);
+        return;
+    }
+    client_complain(&session->client, reason);
+    bool is_too_large = end == CHANNEL_OVERSIZED && session->client.is_served;
+    session_close(session, is_too_large ? NATIVE__CODE__TOO_LARGE : NATIVE__CODE__PROTOCOL_ERROR, reason,
+                  false);
+}
+
+static void on_lull(void *arg, size_t needed)
+{
+    struct session *session = arg;
+    flush_confirm(session);
+    if (session->client.is_served)
+        client_expect_input(&session->client, needed);
+    else if (needed > GREETING_SIZE_MAX)
+        on_end(session, CHANNEL_MALFORMED, "the first frame is too large to be a Hello");
+}
+
+static void on_sent(void *arg)
+{
+    struct session *session = arg;
+    client_note_sent(&session->client);
+}
+
+static void on_room(struct client *client)
+{
+    session_resume_subscriptions(session_of(client));
+}
+
+static void on_idle(struct client *client)
+{
+    Native__Ping ping = NATIVE__PING__INIT;
+    channel_send(session_of(client)->channel, NATIVE__TYPE__PING, &ping, NULL);
+}
+
+static void dismiss(struct client *client, const char *reason, bool blameless)
+{
+    session_close(session_of(client), NATIVE__CODE__UNAVAILABLE, reason, blameless);
+}
+
+static void on_connection(void *arg, struct socket *socket)
+{
+    static const struct channel_handler handler = {on_frame, on_lull, on_sent, on_end};
+    static const struct client_ops ops = {on_room, on_idle, dismiss, on_command_done};
+    struct native_server *server = arg;
+    struct session *session = NEW(struct session);
+    struct error err;
+    session->server = server;
+    session->channel = channel_new(server->host->loop, socket, &native_protocol, &handler, session);
+    if (client_attach(&session->client, server->host, channel_conn(session->channel), &ops, &err) != 0) {
+        client_complain(&session->client, err.text);
+        dismiss(&session->client, err.text, false);
+    }
+}
+
+int native_open(struct native_server **result, struct host *host, const struct address *address,
+                struct error *err)
+{
+    struct native_server *server = NEW(struct native_server);
+    server->host = host;
+    int rc = listener_open(&server->listener, host->loop, address, on_connection, server, err);
+    if (rc != 0)
+        free(server);
+    else
+        *result = server;
+    return rc;
+}
+
+void native_close(struct native_server *server)
+{
+    if (server != NULL)
+        listener_close(server->listener);
+    free(server);
+}

@@ -1,0 +1,50 @@
+/* One native connection, shared by the protocol's files. */
+#pragma once
+
+#include "broker/protocols/native/native.h"
+#include "common/table.h"
+#include "proto/channel.h"
+#include "proto/client.pb-c.h"
+#include "proto/limits.h"
+
+struct subscription {
+    UT_hash_handle by_id;
+    uint64_t id;
+    struct session *session;
+    struct consumer *consumer;
+    bool is_active; /* Subscribed has been sent */
+};
+
+struct session {
+    struct client client;
+    struct native_server *server;
+    struct channel *channel;
+    UT_hash_handle by_id; /* once it is served */
+    uint8_t id[CLIENT_ID_MAX];
+    struct producer *producer;
+    struct transaction *transaction;
+    struct subscription *subscriptions;
+    uint64_t last_sequence;
+    uint64_t first_refused; /* while later sends are refused too */
+    uint64_t confirm;       /* sends whose Confirm is yet to be written */
+    uint64_t confirm_barrier;
+    uint64_t command_request;
+    bool has_commanded;
+    bool is_leaving;
+};
+
+/* Each waits for all that the core has done so far. */
+void session_answer(struct session *session, Native__Type type, const void *header);
+/* Sends nothing for request 0. `err` is read unless the code is OK. */
+void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err);
+
+Native__Code code_of(int rc);
+/* Begins it if need be. */
+struct transaction *session_transaction(struct session *session);
+
+int session_on_subscribe(struct session *session, const struct frame *frame, struct error *err);
+int session_on_unsubscribe(struct session *session, const struct frame *frame, struct error *err);
+int session_on_settle(struct session *session, const struct frame *frame, struct error *err);
+void session_resume_subscriptions(struct session *session);
+/* With `blameless`, what they hold does not count as delivered. */
+void session_close_subscriptions(struct session *session, bool blameless);

@@ -1,0 +1,8 @@
+# A program links store_rocksdb for kv.h, or the simulator.
+tandemq_library(store
+  SOURCES batch.c checkpoint.c epochs.c identity.c journal.c journal_reader.c journal_recovery.c segment.c snapshot.c space.c store.c
+  LINKS proto_channel)
+
+add_library(store_rocksdb OBJECT kv_rocksdb.c)
+target_link_libraries(store_rocksdb PUBLIC common ${ROCKSDB_LIBRARY})
+tandemq_strict(store_rocksdb)

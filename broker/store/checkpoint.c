@@ -1,0 +1,200 @@
+/* Writing checkpoints, and winning back the space of what they delete. */
+#include "broker/store/space.h"
+#include "broker/store/store_internal.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "proto/frame.h"
+#include "proto/journal.pb-c.h"
+#include "proto/pack.h"
+
+enum {
+    FIELDS_PER_EPOCH = 3,
+    KEY_KINDS = 256, /* rows are of one kind if their keys begin with the same byte */
+};
+
+struct checkpoint_write {
+    struct job job;
+    struct changeset set;
+    uint64_t position;
+    bool waits_for_space;
+    uint64_t full_since_ms;
+    int rc;
+    struct error err;
+};
+
+struct span {
+    struct key first; /* empty: nothing */
+    struct key last;
+};
+
+struct compaction {
+    struct job job;
+    bool busy;
+    struct span deleted[KEY_KINDS]; /* since the last compaction */
+    struct span working[KEY_KINDS];
+};
+
+struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epochs)
+{
+    Record__CheckpointState state = RECORD__CHECKPOINT_STATE__INIT;
+    state.position = position;
+    state.epochs = memory_allocate(epochs->count * FIELDS_PER_EPOCH * sizeof *state.epochs);
+    for (size_t i = 0; i < epochs->count && epochs->items[i].first_position <= position; i++) {
+        state.epochs[state.n_epochs++] = epochs->items[i].number;
+        state.epochs[state.n_epochs++] = epochs->items[i].nonce;
+        state.epochs[state.n_epochs++] = epochs->items[i].first_position;
+    }
+    struct blob *row = pack_to_blob(&state);
+    free(state.epochs);
+    return row;
+}
+
+int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs *epochs, struct error *err)
+{
+    struct arena arena = {0};
+    const Record__CheckpointState *state = arena_unpack(&arena, &record__checkpoint_state__descriptor, row);
+    bool whole = state != NULL && state->n_epochs % FIELDS_PER_EPOCH == 0;
+    for (size_t i = 0; whole && epochs != NULL && i < state->n_epochs; i += FIELDS_PER_EPOCH)
+        whole =
+            epochs_note(epochs, (struct epoch){state->epochs[i], state->epochs[i + 1], state->epochs[i + 2]});
+    *position = whole ? state->position : 0;
+    arena_reset(&arena);
+    return whole ? 0 : error_set(err, ERR_DAMAGED, "the checkpoint's position is malformed");
+}
+
+static void note_deletions(struct compaction *compaction, const struct changeset *set)
+{
+    for (const struct change *change = set->changes; change < set->changes + set->count; change++) {
+        struct span *span = &compaction->deleted[change->key.data[0]];
+        if (change->value != NULL)
+            continue;
+        if (span->first.size == 0 || bytes_compare(key_bytes(&change->key), key_bytes(&span->first)) < 0)
+            span->first = change->key;
+        if (bytes_compare(key_bytes(&change->key), key_bytes(&span->last)) > 0)
+            span->last = change->key;
+    }
+}
+
+static void run_write(void *arg)
+{
+    struct store *store = arg;
+    struct checkpoint_write *write = store->checkpoint_write;
+    changeset_sort(&write->set);
+    write->rc = kv_write(store->kv, &write->set, &write->err);
+    if (write->rc == ERR_NO_SPACE)
+        space_drop_ballast(store->config.folder);
+}
+
+static void finish_write(void *arg)
+{
+    struct store *store = arg;
+    struct checkpoint_write *write = store->checkpoint_write;
+    if (write->rc == ERR_NO_SPACE) {
+        if (write->full_since_ms == 0) {
+            log_error("the checkpoint is waiting for disk space: %s", write->err.text);
+            write->full_since_ms = loop_now_ms(store->loop);
+        }
+        write->waits_for_space = true;
+        return;
+    }
+    if (write->rc != 0)
+        store_fail(store, write->rc, &write->err);
+    note_deletions(store->compaction, &write->set);
+    changeset_release(&write->set);
+    write->full_since_ms = 0;
+    store->checkpoint = write->position;
+    store->is_writing_checkpoint = false;
+    loop_defer(store->loop, store->changed);
+    store_trim_journal(store);
+}
+
+void store_write_checkpoint(struct store *store, uint64_t position, struct changeset *set)
+{
+    struct checkpoint_write *write = store->checkpoint_write;
+    ASSERT(!store->is_writing_checkpoint && position >= store->checkpoint);
+    ASSERT(position <= journal_commit(store->journal) && position <= journal_synced(store->journal));
+    write->set = *set;
+    *set = (struct changeset){0};
+    write->position = position;
+    changeset_add(&write->set, STORE_STATE_KEY,
+                  checkpoint_encode_state(position, journal_epochs(store->journal)));
+    store->is_writing_checkpoint = true;
+    worker_submit(store->checkpointer, &write->job);
+}
+
+void checkpoint_tick(struct store *store)
+{
+    struct checkpoint_write *write = store->checkpoint_write;
+    if (!write->waits_for_space)
+        return;
+    write->waits_for_space = false;
+    worker_submit(store->checkpointer, &write->job);
+}
+
+void store_settle_checkpoint(struct store *store)
+{
+    struct checkpoint_write *write = store->checkpoint_write;
+    worker_drain(store->checkpointer);
+    changeset_release(&write->set);
+    write->waits_for_space = false;
+    write->full_since_ms = 0;
+    store->is_writing_checkpoint = false;
+}
+
+uint64_t checkpoint_stalled_ms(const struct store *store)
+{
+    uint64_t full_since_ms = store->checkpoint_write->full_since_ms;
+    return full_since_ms != 0 ? loop_now_ms(store->loop) - full_since_ms
+                              : worker_busy_ms(store->checkpointer);
+}
+
+static void run_compaction(void *arg)
+{
+    struct store *store = arg;
+    for (const struct span *span = store->compaction->working; span < store->compaction->working + KEY_KINDS;
+         span++)
+        if (span->first.size > 0)
+            kv_compact(store->kv, &span->first, &span->last);
+}
+
+static void finish_compaction(void *arg)
+{
+    struct store *store = arg;
+    store->compaction->busy = false;
+}
+
+void store_reclaim(struct store *store, uint64_t live_bytes)
+{
+    struct compaction *compaction = store->compaction;
+    /* Compacting may rewrite all that lives, so wait until as much again is dead, unless space is short. */
+    uint64_t tolerated = store->is_low_on_space ? live_bytes / 16 : live_bytes;
+    if (compaction->busy || kv_size(store->kv) <= live_bytes + MAXIMUM(tolerated, store->config.segment_size))
+        return;
+    memcpy(compaction->working, compaction->deleted, sizeof compaction->working);
+    memset(compaction->deleted, 0, sizeof compaction->deleted);
+    compaction->busy = true;
+    worker_submit(store->compactor, &compaction->job);
+}
+
+void checkpoint_init(struct store *store)
+{
+    store->checkpoint_write = NEW(struct checkpoint_write);
+    store->checkpoint_write->job = (struct job){.run = run_write, .done = finish_write, .arg = store};
+    store->compaction = NEW(struct compaction);
+    store->compaction->job = (struct job){.run = run_compaction, .done = finish_compaction, .arg = store};
+    /* What was deleted before this start is not known. */
+    store->compaction->deleted[0] = (struct span){STORE_STATE_KEY, STORE_END_KEY};
+}
+
+void checkpoint_release(struct store *store)
+{
+    if (store->checkpoint_write == NULL)
+        return;
+    store_settle_checkpoint(store);
+    kv_stop_compacting(store->kv);
+    worker_drain(store->compactor);
+    free(store->checkpoint_write);
+    free(store->compaction);
+    store->checkpoint_write = NULL;
+    store->compaction = NULL;
+}

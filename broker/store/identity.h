@@ -1,0 +1,19 @@
+/* What a broker's data folder says of itself. */
+#pragma once
+
+#include "common/folder.h"
+#include "proto/group_record.h"
+
+struct identity {
+    uint64_t store_id;
+    uint64_t history_id;       /* 0 until the broker founds or joins a group */
+    char group[LABEL_MAX + 1]; /* set with the history id */
+    uint64_t generation;       /* names the folder with the journal and the checkpoint; 0: none yet */
+    struct group_record record;
+};
+
+/* As folder_claim: ERR_NOT_FOUND, with the lock held, for a new folder. Blocking. */
+int identity_claim(struct identity *identity, const char *folder, struct file **lock, struct error *err);
+
+/* Blocking, and durable on return. */
+int identity_write(const struct identity *identity, const char *folder, struct error *err);

@@ -1,0 +1,77 @@
+/* The journal: batches on disk, in order, with one write in flight. Call it only from the loop's thread.
+ * A failed write or sync ends the process, because the disk's contents are then unknown. */
+#pragma once
+
+#include "broker/store/batch.h"
+#include "broker/store/epochs.h"
+#include "common/loop.h"
+
+struct journal;
+
+struct journal_setup {
+    struct loop *loop;
+    struct worker *writer;
+    struct worker *reader;
+    struct task *changed; /* deferred whenever a write or a read has finished */
+    const char *folder;
+    uint64_t segment_size;
+};
+
+/* Makes an empty journal whose first batch will have that position. Blocking; any thread. */
+int journal_create(const char *folder, uint64_t first_position, uint64_t salt, struct error *err);
+
+/* Reads and checks all that follows the checkpoint, and cuts a torn tail. `epochs` are those up to the
+ * checkpoint. Blocking. ERR_DAMAGED: something that was synced is gone. */
+int journal_open(struct journal **journal, const struct journal_setup *setup, uint64_t checkpoint,
+                 const struct epochs *epochs, struct error *err);
+/* Blocks until its jobs have finished. Close the readers first. Accepts NULL. */
+void journal_close(struct journal *journal);
+
+/* first <= any position still to be read; synced <= last. The commit point may be ahead of `synced` on a
+ * slave. */
+uint64_t journal_first(const struct journal *journal);
+uint64_t journal_last(const struct journal *journal);
+uint64_t journal_synced(const struct journal *journal);
+uint64_t journal_commit(const struct journal *journal);
+const struct epochs *journal_epochs(const struct journal *journal);
+
+/* The caller bounds its appends by these. */
+size_t journal_unsynced_bytes(const struct journal *journal);
+size_t journal_uncommitted_bytes(const struct journal *journal);
+/* All that was appended since the journal was opened. */
+uint64_t journal_appended_bytes(const struct journal *journal);
+/* The disk space that it has written through since it was opened. */
+uint64_t journal_written_bytes(const struct journal *journal);
+/* How long it has been unable to finish a write. */
+uint64_t journal_stalled_ms(const struct journal *journal);
+bool journal_wants_space(const struct journal *journal);
+
+/* Takes its own reference to a checked batch. ERR_INVALID: its position or epoch does not come next. */
+int journal_append(struct journal *journal, struct blob *batch, struct error *err);
+
+/* Cuts all after `position`, which is not below the commit point. The cut is durable before any later append.
+ */
+void journal_truncate(struct journal *journal, uint64_t position);
+
+/* Raises the commit point, at most to the last position. It reaches the disk with later writes. */
+void journal_advance_commit(struct journal *journal, uint64_t position);
+
+/* Recycles old segments, but none that holds a batch after `position` or one that a reader has yet to take,
+ * and of the rest keeps the newest `retain_bytes`. */
+void journal_trim(struct journal *journal, uint64_t position, uint64_t retain_bytes);
+
+/* Call it a few times a second. An idle journal then writes an empty stripe, which records the commit point
+ * and lets recovery tell damage in the last batches from a torn write. */
+void journal_tick(struct journal *journal);
+
+/* Reads batches in order: from memory while it keeps up, and otherwise from disk, off the loop. */
+struct journal_reader;
+struct journal_reader *journal_reader_open(struct journal *journal, uint64_t next_position);
+/* Accepts NULL. */
+void journal_reader_close(struct journal_reader *reader);
+uint64_t journal_reader_position(const struct journal_reader *reader);
+
+/* Gives a reference to the next batch if its position is at most `limit`, a limit that is never cut
+ * afterwards. ERR_BUSY: there is none, or not yet; `changed` runs when a read has finished. */
+int journal_reader_next(struct journal_reader *reader, uint64_t limit, struct blob **batch,
+                        struct error *err);

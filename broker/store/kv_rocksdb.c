@@ -1,0 +1,258 @@
+/* kv.h on RocksDB. Every write is an ingestion of sorted files: it is atomic and synced, and needs neither
+ * the write-ahead log nor a memtable. */
+#include "broker/store/kv.h"
+
+#include "common/disk.h"
+#include "common/memory.h"
+#include "common/text.h"
+
+#include <rocksdb/c.h>
+
+#define BLOCK_SIZE (16 * KIB)
+#define BLOCK_CACHE_SIZE (8 * MIB)
+#define OWN_FILE_FROM (1 * MIB)
+#define MANIFEST_SIZE_MAX (4 * MIB)
+#define INFO_LOG_SIZE_MAX (1 * MIB)
+
+enum {
+    FILES_PER_WRITE = 2,
+    OPEN_FILES_MAX = 512,
+    INFO_LOG_WARNINGS = 2,
+};
+
+struct kv {
+    char folder[DISK_PATH_MAX];
+    rocksdb_t *db;
+    rocksdb_options_t *options;
+    rocksdb_readoptions_t *read_options;
+};
+
+struct kv_scan {
+    rocksdb_readoptions_t *options;
+    rocksdb_iterator_t *iterator;
+    struct key from;
+    struct key to;
+    bool started;
+};
+
+/* The C API reports errors only as text. Frees it. */
+static int take_error(char *text, const char *action, struct error *err)
+{
+    if (text == NULL)
+        return 0;
+    int rc = ERR_IO;
+    if (strstr(text, "No space left") != NULL || strstr(text, "Disk quota") != NULL)
+        rc = ERR_NO_SPACE;
+    else if (strncmp(text, "Corruption", strlen("Corruption")) == 0 || strstr(text, "No such file") != NULL ||
+             strstr(text, "does not exist") != NULL)
+        rc = ERR_DAMAGED;
+    error_format(err, "%s the checkpoint: %s", action, text);
+    rocksdb_free(text);
+    return rc;
+}
+
+static rocksdb_options_t *make_options(bool create)
+{
+    rocksdb_options_t *options = rocksdb_options_create();
+    rocksdb_options_set_create_if_missing(options, create);
+    rocksdb_options_set_compression(options, rocksdb_no_compression);
+    rocksdb_options_set_level_compaction_dynamic_level_bytes(options, 1);
+    rocksdb_options_set_max_open_files(options, OPEN_FILES_MAX);
+    rocksdb_options_set_max_file_opening_threads(options, 2);
+    rocksdb_options_set_max_manifest_file_size(options, MANIFEST_SIZE_MAX);
+    rocksdb_options_set_manifest_preallocation_size(options, 64 * KIB);
+    rocksdb_options_set_write_buffer_size(options, 1 * MIB);
+    rocksdb_options_set_info_log_level(options, INFO_LOG_WARNINGS);
+    rocksdb_options_set_max_log_file_size(options, INFO_LOG_SIZE_MAX);
+    rocksdb_options_set_keep_log_file_num(options, 2);
+    rocksdb_options_set_stats_dump_period_sec(options, 0);
+    /* Steady write-back: a large final sync would hold up the journal's syncs on the same disk. */
+    rocksdb_options_set_bytes_per_sync(options, 1 * MIB);
+
+    rocksdb_cache_t *cache = rocksdb_cache_create_lru(BLOCK_CACHE_SIZE);
+    rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
+    rocksdb_block_based_options_set_block_size(table, BLOCK_SIZE);
+    rocksdb_block_based_options_set_block_cache(table, cache);
+    /* Named, so that a newer RocksDB does not write files that a peer or a rolled-back release cannot read.
+     */
+    rocksdb_block_based_options_set_format_version(table, 5);
+    rocksdb_options_set_block_based_table_factory(options, table);
+    rocksdb_block_based_options_destroy(table);
+    rocksdb_cache_destroy(cache);
+    return options;
+}
+
+int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
+{
+    struct kv *kv = NEW(struct kv);
+    char *text = NULL;
+    TEXT_COPY(kv->folder, folder);
+    kv->options = make_options(create);
+    kv->read_options = rocksdb_readoptions_create();
+    int rc = create ? disk_make_folder(folder, err) : 0;
+    if (rc == 0) {
+        kv->db = rocksdb_open(kv->options, folder, &text);
+        rc = take_error(text, "open", err);
+    }
+    if (rc != 0)
+        kv_close(kv);
+    else
+        *result = kv;
+    return rc;
+}
+
+void kv_close(struct kv *kv)
+{
+    if (kv == NULL)
+        return;
+    if (kv->db != NULL)
+        rocksdb_close(kv->db);
+    rocksdb_readoptions_destroy(kv->read_options);
+    rocksdb_options_destroy(kv->options);
+    free(kv);
+}
+
+static int write_file(struct kv *kv, const char *path, const struct changeset *set, size_t from, size_t to,
+                      struct error *err)
+{
+    /* After a crash the name may be a second link to a file that is in use, which must not be overwritten. */
+    int rc = disk_remove(path, err);
+    if (rc != 0)
+        return rc;
+    char *text = NULL;
+    rocksdb_envoptions_t *environment = rocksdb_envoptions_create();
+    rocksdb_sstfilewriter_t *writer = rocksdb_sstfilewriter_create(environment, kv->options);
+    rocksdb_sstfilewriter_open(writer, path, &text);
+    for (size_t i = from; text == NULL && i < to; i++) {
+        const struct change *change = &set->changes[i];
+        const char *key = (const char *)change->key.data;
+        if (changeset_is_replaced(set, i))
+            continue;
+        if (change->value != NULL)
+            rocksdb_sstfilewriter_put(writer, key, change->key.size, (const char *)change->value->data,
+                                      change->value->size, &text);
+        else
+            rocksdb_sstfilewriter_delete(writer, key, change->key.size, &text);
+    }
+    if (text == NULL)
+        rocksdb_sstfilewriter_finish(writer, &text);
+    rocksdb_sstfilewriter_destroy(writer);
+    rocksdb_envoptions_destroy(environment);
+    return take_error(text, "write", err);
+}
+
+/* New payloads have the highest keys of all. In a file of their own they overlap nothing, so RocksDB puts
+ * them straight into its last level and never rewrites them. Returns where that file begins, or the set's
+ * count. */
+static size_t find_split(const struct changeset *set)
+{
+    uint8_t prefix = set->changes[set->count - 1].key.data[0];
+    size_t split = set->count;
+    size_t bytes = 0;
+    for (; split > 0; split--) {
+        const struct change *change = &set->changes[split - 1];
+        if (change->value == NULL || change->key.data[0] != prefix)
+            break;
+        bytes += change->value->size;
+    }
+    return bytes >= OWN_FILE_FROM && split > 0 && !changeset_is_replaced(set, split - 1) ? split : set->count;
+}
+
+int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
+{
+    if (set->count == 0)
+        return 0;
+    char paths[FILES_PER_WRITE][DISK_PATH_MAX];
+    const char *files[] = {disk_path(paths[0], kv->folder, "incoming-1"),
+                           disk_path(paths[1], kv->folder, "incoming-2")};
+    size_t split = find_split(set);
+    int rc = write_file(kv, files[0], set, 0, split, err);
+    if (rc == 0 && split < set->count)
+        rc = write_file(kv, files[1], set, split, set->count, err);
+    if (rc == 0) {
+        char *text = NULL;
+        rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
+        rocksdb_ingestexternalfileoptions_set_move_files(options, 1);
+        rocksdb_ingest_external_file(kv->db, files, split < set->count ? 2 : 1, options, &text);
+        rocksdb_ingestexternalfileoptions_destroy(options);
+        rc = take_error(text, "write", err);
+    }
+    struct error ignored;
+    for (size_t i = 0; rc != 0 && i < FILES_PER_WRITE; i++)
+        disk_remove(files[i], &ignored);
+    return rc;
+}
+
+int kv_get(struct kv *kv, const struct key *key, struct blob **value, struct error *err)
+{
+    char *text = NULL;
+    rocksdb_pinnableslice_t *found =
+        rocksdb_get_pinned(kv->db, kv->read_options, (const char *)key->data, key->size, &text);
+    if (found == NULL)
+        return text != NULL ? take_error(text, "read", err)
+                            : error_set(err, ERR_NOT_FOUND, "the checkpoint lacks a row");
+    struct bytes bytes;
+    bytes.data = (const uint8_t *)rocksdb_pinnableslice_value(found, &bytes.size);
+    *value = blob_copy(bytes);
+    rocksdb_pinnableslice_destroy(found);
+    return 0;
+}
+
+struct kv_scan *kv_scan_open(struct kv *kv, const struct key *from, const struct key *to)
+{
+    struct kv_scan *scan = NEW(struct kv_scan);
+    scan->from = *from;
+    scan->to = *to;
+    scan->options = rocksdb_readoptions_create();
+    rocksdb_readoptions_set_iterate_upper_bound(scan->options, (const char *)scan->to.data, scan->to.size);
+    rocksdb_readoptions_set_fill_cache(scan->options, 0);
+    scan->iterator = rocksdb_create_iterator(kv->db, scan->options);
+    return scan;
+}
+
+int kv_scan_next(struct kv_scan *scan, struct bytes *key, struct bytes *value, struct error *err)
+{
+    if (!scan->started)
+        rocksdb_iter_seek(scan->iterator, (const char *)scan->from.data, scan->from.size);
+    else if (rocksdb_iter_valid(scan->iterator))
+        rocksdb_iter_next(scan->iterator);
+    scan->started = true;
+    if (!rocksdb_iter_valid(scan->iterator)) {
+        char *text = NULL;
+        rocksdb_iter_get_error(scan->iterator, &text);
+        return text != NULL ? take_error(text, "read", err) : ERR_NOT_FOUND;
+    }
+    key->data = (const uint8_t *)rocksdb_iter_key(scan->iterator, &key->size);
+    value->data = (const uint8_t *)rocksdb_iter_value(scan->iterator, &value->size);
+    return 0;
+}
+
+void kv_scan_close(struct kv_scan *scan)
+{
+    if (scan == NULL)
+        return;
+    rocksdb_iter_destroy(scan->iterator);
+    rocksdb_readoptions_destroy(scan->options);
+    free(scan);
+}
+
+void kv_compact(struct kv *kv, const struct key *first, const struct key *last)
+{
+    rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();
+    rocksdb_compactoptions_set_exclusive_manual_compaction(options, 0);
+    rocksdb_compact_range_opt(kv->db, options, (const char *)first->data, first->size,
+                              (const char *)last->data, last->size);
+    rocksdb_compactoptions_destroy(options);
+}
+
+void kv_stop_compacting(struct kv *kv)
+{
+    rocksdb_disable_manual_compaction(kv->db);
+}
+
+uint64_t kv_size(struct kv *kv)
+{
+    uint64_t bytes = 0;
+    rocksdb_property_int(kv->db, "rocksdb.live-sst-files-size", &bytes);
+    return bytes;
+}

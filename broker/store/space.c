@@ -1,0 +1,43 @@
+#include "broker/store/space.h"
+
+#include "common/disk.h"
+
+#define BALLAST_NAME "ballast"
+
+void space_drop_ballast(const char *folder)
+{
+    char path[DISK_PATH_MAX];
+    struct error ignored;
+    disk_remove(disk_path(path, folder, BALLAST_NAME), &ignored);
+}
+
+static bool ballast_has_size(const char *folder, uint64_t wanted, bool make)
+{
+    char path[DISK_PATH_MAX];
+    struct error ignored;
+    struct file *file = NULL;
+    uint64_t size = 0;
+    int rc = file_open(&file, disk_path(path, folder, BALLAST_NAME), make ? FILE_WRITE : FILE_READ, &ignored);
+    if (rc == 0 && make)
+        rc = file_resize(file, wanted, &ignored);
+    if (rc == 0)
+        rc = file_size(file, &size, &ignored);
+    file_close(file);
+    return rc == 0 && size == wanted;
+}
+
+bool space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes)
+{
+    struct error ignored;
+    uint64_t free_bytes = 0;
+    uint64_t ballast = reserve / 2;
+    if (disk_free_bytes(folder, &free_bytes, &ignored) != 0)
+        return false;
+    if (free_bytes < reserve / 4) {
+        space_drop_ballast(folder);
+        return false;
+    }
+    if (ballast_has_size(folder, ballast, false))
+        return free_bytes >= reserve + expected_bytes;
+    return free_bytes >= reserve + ballast + expected_bytes && ballast_has_size(folder, ballast, true);
+}

@@ -1,0 +1,360 @@
+#include "broker/store/space.h"
+#include "broker/store/store_internal.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define GENERATION_PREFIX "data-"
+#define DAMAGE_MARK "damaged"
+
+enum {
+    CHECKPOINT_PATIENCE = 6 /* a checkpoint may take this many times as long as a journal write */
+};
+
+struct space_watch {
+    struct job job;
+    bool busy;
+    bool drop_ballast;
+    uint64_t expected_bytes;
+    bool has_room;
+};
+
+struct identity_save {
+    struct job job;
+    struct store *store;
+    struct identity identity;
+    int rc;
+    struct error err;
+};
+
+const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
+                       const char *part)
+{
+    return disk_path(out, store->config.folder, GENERATION_PREFIX "%" PRIu64 "%s%s", generation,
+                     part != NULL ? "/" : "", part != NULL ? part : "");
+}
+
+static int write_identity(const struct store *store, const struct identity *identity, struct error *err)
+{
+    int rc = identity_write(identity, store->config.folder, err);
+    if (rc != ERR_NO_SPACE)
+        return rc;
+    space_drop_ballast(store->config.folder);
+    return identity_write(identity, store->config.folder, err);
+}
+
+static int create_generation(struct store *store, uint64_t generation, struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    struct kv *kv = NULL;
+    int rc = disk_remove(store_path(path, store, generation, NULL), err);
+    if (rc == 0)
+        rc = kv_open(&kv, store_path(path, store, generation, CHECKPOINT_FOLDER), true, err);
+    kv_close(kv);
+    if (rc == 0)
+        rc = journal_create(store_path(path, store, generation, JOURNAL_FOLDER), 1, loop_random(store->loop),
+                            err);
+    return rc;
+}
+
+static void close_generation(struct store *store)
+{
+    checkpoint_release(store);
+    journal_close(store->journal);
+    worker_drain(store->reader);
+    kv_close(store->kv);
+    store->journal = NULL;
+    store->kv = NULL;
+}
+
+static int check_damage_mark(const struct store *store, struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    struct file *mark;
+    if (file_open(&mark, store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_READ, err) !=
+        0)
+        return 0;
+    file_close(mark);
+    return error_set(err, ERR_DAMAGED, "damage was found while the broker ran");
+}
+
+static int open_generation(struct store *store, struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    uint64_t generation = store->identity.generation;
+    struct epochs epochs = {0};
+    struct blob *state = NULL;
+    store->checkpoint = 0;
+    int rc = check_damage_mark(store, err);
+    if (rc == 0)
+        rc = kv_open(&store->kv, store_path(path, store, generation, CHECKPOINT_FOLDER), false, err);
+    if (rc == 0)
+        rc = kv_get(store->kv, &STORE_STATE_KEY, &state, err);
+    if (rc == 0)
+        rc = checkpoint_decode_state(blob_bytes(state), &store->checkpoint, &epochs, err);
+    if (rc == 0 || rc == ERR_NOT_FOUND) {
+        struct journal_setup setup = {store->loop,
+                                      store->writer,
+                                      store->reader,
+                                      store->changed,
+                                      store_path(path, store, generation, JOURNAL_FOLDER),
+                                      store->config.segment_size};
+        rc = journal_open(&store->journal, &setup, store->checkpoint, &epochs, err);
+    }
+    blob_unref(state);
+    epochs_release(&epochs);
+    if (rc != 0)
+        close_generation(store);
+    else
+        checkpoint_init(store);
+    return rc;
+}
+
+/* Removes what an interrupted snapshot left. Damaged data is kept for an operator, under a name that says so.
+ */
+static int tidy_entry(void *arg, const char *name, struct error *err)
+{
+    struct store *store = arg;
+    char path[DISK_PATH_MAX];
+    char other[DISK_PATH_MAX];
+    if (strncmp(name, GENERATION_PREFIX, strlen(GENERATION_PREFIX)) != 0)
+        return 0;
+    char *end;
+    uint64_t generation = strtoull(name + strlen(GENERATION_PREFIX), &end, 10);
+    if (generation == store->identity.generation || *end != '\0')
+        return 0;
+    struct file *mark;
+    store_path(path, store, generation, NULL);
+    if (file_open(&mark, store_path(other, store, generation, DAMAGE_MARK), FILE_READ, err) != 0)
+        return disk_remove(path, err);
+    file_close(mark);
+    disk_path(other, store->config.folder, "damaged-%" PRIu64, generation);
+    log_warning("the damaged files are kept in %s; remove them when they are of no more use", other);
+    return disk_rename(path, other, err);
+}
+
+static int mark_damaged(const struct store *store, struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    struct file *mark = NULL;
+    int rc = disk_make_folder(store_path(path, store, store->identity.generation, NULL), err);
+    if (rc == 0)
+        rc = file_open(&mark, store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_WRITE,
+                       err);
+    file_close(mark);
+    return rc != 0 ? rc : disk_sync_folder(store_path(path, store, store->identity.generation, NULL), err);
+}
+
+/* The group record may name our store id as holding all that was confirmed. An empty store must not answer to
+ * it. */
+static int start_afresh(struct store *store, struct error *err)
+{
+    log_error("%s; setting the data aside, to refill from the other broker", err->text);
+    int rc = mark_damaged(store, err);
+    if (rc == 0)
+        rc = create_generation(store, store->identity.generation + 1, err);
+    store->identity.generation++;
+    store->identity.store_id = loop_random(store->loop);
+    if (rc == 0)
+        rc = write_identity(store, &store->identity, err);
+    return rc != 0 ? rc : open_generation(store, err);
+}
+
+static int check_membership(const struct store *store, struct error *err)
+{
+    const struct store_config *config = &store->config;
+    const char *group = store->identity.group;
+    if (store->identity.history_id == 0 || (config->group != NULL && strcmp(config->group, group) == 0))
+        return 0;
+    if (config->group == NULL)
+        return error_set(err, ERR_INVALID,
+                         "data folder %s belongs to group %s, so it needs --nameservers: running it alone "
+                         "would fork the group's history",
+                         config->folder, group);
+    return error_set(err, ERR_INVALID, "data folder %s belongs to group %s, not %s", config->folder, group,
+                     config->group);
+}
+
+/* An identity is written before the first generation, which keeps the folder recognisable, and again after
+ * it. */
+static int initialise_folder(struct store *store, struct error *err)
+{
+    store->identity.store_id = loop_random(store->loop);
+    int rc = write_identity(store, &store->identity, err);
+    if (rc == 0)
+        rc = create_generation(store, 1, err);
+    store->identity.generation = 1;
+    return rc != 0 ? rc : write_identity(store, &store->identity, err);
+}
+
+static int recover(struct store *store, struct error *err)
+{
+    const char *folder = store->config.folder;
+    int rc = identity_claim(&store->identity, folder, &store->lock, err);
+    if (rc == ERR_NOT_FOUND || (rc == 0 && store->identity.generation == 0))
+        rc = initialise_folder(store, err);
+    if (rc == 0)
+        rc = check_membership(store, err);
+    if (rc != 0)
+        return rc;
+    store->is_low_on_space = !space_check(folder, store->config.disk_reserve, 0);
+    rc = open_generation(store, err);
+    if (rc == ERR_DAMAGED && store->identity.history_id != 0)
+        rc = start_afresh(store, err);
+    if (rc == ERR_DAMAGED)
+        return error_wrap(err, rc, "data folder %s is damaged, and no other broker has a copy", folder);
+    return rc != 0 ? rc : disk_list(folder, tidy_entry, store, err);
+}
+
+static void run_space_watch(void *arg)
+{
+    struct store *store = arg;
+    struct space_watch *watch = store->space_watch;
+    if (watch->drop_ballast)
+        space_drop_ballast(store->config.folder);
+    watch->has_room = space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);
+}
+
+static void log_low_space(const struct store *store)
+{
+    log_warning("the disk that holds %s is nearly full: sends are refused until there is room",
+                store->config.folder);
+}
+
+static void finish_space_watch(void *arg)
+{
+    struct store *store = arg;
+    store->space_watch->busy = false;
+    if (store->is_low_on_space != store->space_watch->has_room)
+        return;
+    store->is_low_on_space = !store->space_watch->has_room;
+    if (store->is_low_on_space)
+        log_low_space(store);
+    else
+        log_info("the disk that holds %s has room again", store->config.folder);
+    loop_defer(store->loop, store->changed);
+}
+
+int store_open(struct store **result, struct loop *loop, const struct store_config *config,
+               struct task *changed, struct error *err)
+{
+    struct store *store = NEW(struct store);
+    *store = (struct store){
+        .loop = loop,
+        .config = *config,
+        .changed = changed,
+        .writer = worker_new(loop, "journal"),
+        .reader = worker_new(loop, "reader"),
+        .checkpointer = worker_new(loop, "checkpoint"),
+        .compactor = worker_new(loop, "compactor"),
+        .space_watch = NEW(struct space_watch),
+    };
+    store->space_watch->job = (struct job){.run = run_space_watch, .done = finish_space_watch, .arg = store};
+    int rc = recover(store, err);
+    if (rc != 0) {
+        store_close(store);
+        return rc;
+    }
+    if (store->is_low_on_space)
+        log_low_space(store);
+    *result = store;
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (store == NULL)
+        return;
+    close_generation(store);
+    worker_free(store->compactor);
+    worker_free(store->checkpointer);
+    worker_free(store->reader);
+    worker_free(store->writer);
+    file_close(store->lock);
+    free(store->space_watch);
+    free(store);
+}
+
+void store_switch_generation(struct store *store, uint64_t generation)
+{
+    struct error err;
+    close_generation(store);
+    store->identity.generation = generation;
+    if (write_identity(store, &store->identity, &err) != 0 || open_generation(store, &err) != 0 ||
+        disk_list(store->config.folder, tidy_entry, store, &err) != 0)
+        loop_abort(store->loop, &err, false);
+}
+
+void store_trim_journal(struct store *store)
+{
+    bool keep_tail = store->config.group != NULL && !store->is_low_on_space;
+    journal_trim(store->journal, store->checkpoint, keep_tail ? store->config.journal_retain : 0);
+}
+
+void store_tick(struct store *store, uint64_t unwritten_bytes)
+{
+    struct space_watch *watch = store->space_watch;
+    store_trim_journal(store);
+    journal_tick(store->journal);
+    checkpoint_tick(store);
+    if (watch->busy)
+        return;
+    watch->busy = true;
+    watch->drop_ballast = journal_wants_space(store->journal);
+    watch->expected_bytes = unwritten_bytes;
+    worker_submit(store->reader, &watch->job);
+}
+
+static void run_identity_save(void *arg)
+{
+    struct identity_save *save = arg;
+    save->rc = write_identity(save->store, &save->identity, &save->err);
+    /* The next job on this thread may be a batch that must not reach the disk without it. */
+    if (save->rc != 0)
+        loop_abort(save->store->loop, &save->err, false);
+}
+
+static void save_identity(struct store *store)
+{
+    struct identity_save *save = NEW(struct identity_save);
+    save->job = (struct job){.run = run_identity_save, .done = free, .arg = save};
+    save->store = store;
+    save->identity = store->identity;
+    worker_submit(store->writer, &save->job);
+}
+
+void store_join_history(struct store *store, uint64_t history_id)
+{
+    if (store->identity.history_id == history_id)
+        return;
+    ASSERT(store->identity.history_id == 0);
+    store->identity.history_id = history_id;
+    TEXT_COPY(store->identity.group, store->config.group);
+    save_identity(store);
+}
+
+void store_remember_record(struct store *store, const struct group_record *record)
+{
+    if (record->version == store->identity.record.version)
+        return;
+    store->identity.record = *record;
+    save_identity(store);
+}
+
+uint64_t store_stalled_ms(const struct store *store)
+{
+    uint64_t journal_ms = journal_stalled_ms(store->journal);
+    uint64_t checkpoint_ms = checkpoint_stalled_ms(store) / CHECKPOINT_PATIENCE;
+    return MAXIMUM(journal_ms, checkpoint_ms);
+}
+
+void store_fail(struct store *store, int rc, const struct error *err)
+{
+    const struct identity *identity = &store->identity;
+    bool only_copy = identity->history_id == 0 || (identity->record.master.store_id == identity->store_id &&
+                                                   identity->record.slave.store_id == 0);
+    struct error ignored;
+    loop_abort(store->loop, err, rc == ERR_DAMAGED && !only_copy && mark_damaged(store, &ignored) == 0);
+}

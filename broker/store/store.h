@@ -1,0 +1,73 @@
+/* A broker's data folder: its identity, its journal and its checkpoint, and the threads that work on them.
+ * It knows nothing of what records or rows mean. Call it only from the loop's thread. */
+#pragma once
+
+#include "broker/store/identity.h"
+#include "broker/store/journal.h"
+#include "broker/store/kv.h"
+
+/* The store's own row. It sorts before all others, which begin with a letter. */
+#define STORE_STATE_KEY ((struct key){1, {'@'}})
+#define STORE_END_KEY ((struct key){1, {0xff}})
+
+struct store_config {
+    const char *folder;
+    const char *group; /* NULL for a broker that runs alone */
+    uint64_t segment_size;
+    uint64_t journal_retain;
+    uint64_t disk_reserve;
+};
+
+/* Others read these fields; only the store changes them. */
+struct store {
+    struct loop *loop;
+    struct store_config config;
+    struct task *changed; /* deferred whenever something below has moved */
+    struct identity identity;
+    struct journal *journal;
+    struct kv *kv;
+    uint64_t checkpoint; /* the position that the kv stands for */
+    bool is_writing_checkpoint;
+    bool is_low_on_space;
+
+    struct worker *writer; /* the journal and the identity, in order */
+    struct worker *reader;
+    struct worker *checkpointer;
+    struct worker *compactor;
+    struct file *lock;
+    struct checkpoint_write *checkpoint_write;
+    struct compaction *compaction;
+    struct space_watch *space_watch;
+};
+
+/* Claims the folder and recovers it. Blocking. In a group, damaged data is set aside under a new store id,
+ * for the peer to refill; alone, it is an error. */
+int store_open(struct store **store, struct loop *loop, const struct store_config *config,
+               struct task *changed, struct error *err);
+/* Blocks until all work has finished. Accepts NULL. */
+void store_close(struct store *store);
+
+/* Call it a few times a second. `unwritten_bytes` will go into coming checkpoints. */
+void store_tick(struct store *store, uint64_t unwritten_bytes);
+
+/* Each is durable before any batch that is appended afterwards. */
+void store_join_history(struct store *store, uint64_t history_id);
+void store_remember_record(struct store *store, const struct group_record *record);
+
+/* Writes the changes that bring the checkpoint to a position that is committed and synced. Takes over the
+ * set's contents. One at a time; it waits for space if it must, and any other failure ends the process. */
+void store_write_checkpoint(struct store *store, uint64_t position, struct changeset *set);
+
+/* Blocks until a checkpoint in flight is written, or is given up for lack of space. */
+void store_settle_checkpoint(struct store *store);
+
+/* Gives back the space of deleted rows, in the background, if the checkpoint has grown well past
+ * `live_bytes`. */
+void store_reclaim(struct store *store, uint64_t live_bytes);
+
+/* How long the disk has been failing to finish a write, weighed against what such a write may take. */
+uint64_t store_stalled_ms(const struct store *store);
+
+/* For a read that failed. If it found damage and the peer has a copy, the broker starts over, sets the data
+ * aside and refills; otherwise it stops. */
+_Noreturn void store_fail(struct store *store, int rc, const struct error *err);

@@ -1,0 +1,26 @@
+/* Shared by the store's files. */
+#pragma once
+
+#include "broker/store/store.h"
+
+#define CHECKPOINT_FOLDER "checkpoint"
+#define JOURNAL_FOLDER "journal"
+
+/* "folder/data-N", and below it `part` unless that is NULL. */
+const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
+                       const char *part);
+
+/* Reads the store's own row. `epochs` may be NULL. */
+int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs *epochs, struct error *err);
+struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epochs);
+
+void checkpoint_init(struct store *store);
+void checkpoint_tick(struct store *store);
+/* Ends all work on the kv. */
+void checkpoint_release(struct store *store);
+
+/* Closes the open generation and durably puts a complete one in its place. Blocking. */
+void store_switch_generation(struct store *store, uint64_t generation);
+
+void store_trim_journal(struct store *store);
+uint64_t checkpoint_stalled_ms(const struct store *store);

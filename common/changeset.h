@@ -1,0 +1,44 @@
+/* Changes to a key-value store, gathered to be written at once. Its owner bounds it by `bytes`. */
+#pragma once
+
+#include "common/buffer.h"
+
+enum {
+    KEY_SIZE_MAX = 31
+};
+
+struct key {
+    uint8_t size;
+    uint8_t data[KEY_SIZE_MAX];
+};
+
+struct change {
+    struct key key;
+    struct blob *value; /* NULL deletes the key */
+    size_t order;
+};
+
+/* A zeroed one is empty and ready. */
+struct changeset {
+    struct change *changes;
+    size_t count;
+    size_t capacity;
+    size_t bytes; /* of memory held */
+};
+
+static inline struct bytes key_bytes(const struct key *key)
+{
+    return (struct bytes){key->data, key->size};
+}
+
+/* Adds a change, taking over the caller's reference to `value`. */
+void changeset_add(struct changeset *set, struct key key, struct blob *value);
+
+/* Sorts by key, and for one key by age. It touches no reference, so a worker may do it. */
+void changeset_sort(struct changeset *set);
+
+/* In a sorted set: true if a later change replaces this one. */
+bool changeset_is_replaced(const struct changeset *set, size_t index);
+
+/* Leaves the set empty. */
+void changeset_release(struct changeset *set);

@@ -1,0 +1,131 @@
+#include "nameserver/groups.h"
+
+#include "proto/frame.h"
+#include "proto/pack.h"
+
+#include <stdio.h>
+
+#define RECORD_SUFFIX ".record"
+
+static const struct sealed_format identity_format = {"TQNAMESV", 1};
+static const struct sealed_format record_format = {"TQRECORD", 1};
+
+struct group *groups_find(struct groups *groups, const char *name)
+{
+    struct group *group;
+    TABLE_FIND(by_name, groups->table, name, strlen(name), group);
+    return group;
+}
+
+int groups_get(struct groups *groups, const char *name, struct group **group, struct error *err)
+{
+    *group = groups_find(groups, name);
+    if (*group != NULL)
+        return 0;
+    if (!text_is_label(name))
+        return error_set(err, ERR_INVALID, "'%s' is not a valid group name", name);
+    if (HASH_CNT(by_name, groups->table) >= GROUPS_MAX)
+        return error_set(err, ERR_LIMIT, "group %s would pass the limit of %d groups", name, GROUPS_MAX);
+    struct group *added = NEW(struct group);
+    TEXT_COPY(added->name, name);
+    TABLE_ADD(by_name, groups->table, added->name, strlen(added->name), added);
+    *group = added;
+    return 0;
+}
+
+static int load_record(void *arg, const char *file_name, struct error *err)
+{
+    struct groups *groups = arg;
+    const char *suffix = strrchr(file_name, '.');
+    if (suffix == NULL || strcmp(suffix, RECORD_SUFFIX) != 0)
+        return 0;
+    char name[DISK_NAME_MAX + 1];
+    text_copy(name, (size_t)(suffix - file_name) + 1, file_name);
+    struct group *group;
+    struct buffer contents = {0};
+    struct arena arena = {0};
+    int rc = groups_get(groups, name, &group, err);
+    if (rc == 0)
+        rc = sealed_file_read(groups->folder, file_name, &record_format, &contents, err);
+    if (rc == 0)
+        rc = acceptor_decode(&group->acceptor,
+                             arena_unpack(&arena, &cluster__acceptor__descriptor, buffer_bytes(&contents)),
+                             err);
+    arena_reset(&arena);
+    buffer_release(&contents);
+    return rc;
+}
+
+int groups_open(struct groups *groups, struct loop *loop, const char *folder, struct error *err)
+{
+    struct buffer identity = {0};
+    *groups = (struct groups){.folder = memory_copy_text(folder)};
+    int rc = folder_claim(folder, &identity_format, &groups->lock, &identity, err);
+    if (rc == ERR_NOT_FOUND) {
+        put_u64(buffer_extend(&identity, sizeof groups->store_id), loop_random(loop));
+        rc = sealed_file_write(folder, FOLDER_IDENTITY, &identity_format, buffer_bytes(&identity), err);
+    }
+    struct cursor cursor = cursor_over(identity.data, identity.size);
+    groups->store_id = cursor_u64(&cursor);
+    buffer_release(&identity);
+    if (rc == 0)
+        rc = disk_list(folder, load_record, groups, err);
+    if (rc != 0)
+        groups_close(groups);
+    return rc;
+}
+
+void groups_close(struct groups *groups)
+{
+    struct group *group = groups->table;
+    HASH_CLEAR(by_name, groups->table);
+    while (group != NULL) {
+        struct group *next = group->by_name.next;
+        free(group);
+        group = next;
+    }
+    file_close(groups->lock);
+    free(groups->folder);
+}
+
+int groups_save(struct groups *groups, const struct group *group, struct error *err)
+{
+    struct acceptor_wire wire;
+    char file_name[LABEL_MAX + sizeof RECORD_SUFFIX];
+    snprintf(file_name, sizeof file_name, "%s" RECORD_SUFFIX, group->name);
+    struct blob *contents = pack_to_blob(acceptor_encode(&group->acceptor, &wire));
+    int rc = sealed_file_write(groups->folder, file_name, &record_format, blob_bytes(contents), err);
+    blob_unref(contents);
+    return rc;
+}
+
+int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err)
+{
+    struct group *group;
+    if (groups->broker_count == BROKERS_MAX)
+        return error_set(err, ERR_LIMIT, "%d brokers are registered, which is the limit", BROKERS_MAX);
+    int rc = groups_get(groups, broker->group, &group, err);
+    if (rc != 0)
+        return rc;
+    if (group->broker_count == BROKERS_PER_GROUP_MAX)
+        return error_set(err, ERR_LIMIT, "group %s has %d brokers, which is the limit", group->name,
+                         BROKERS_PER_GROUP_MAX);
+    group->brokers[group->broker_count++] = broker;
+    groups->broker_count++;
+    return 0;
+}
+
+void groups_remove_broker(struct groups *groups, const Cluster__Broker *broker)
+{
+    struct group *group = groups_find(groups, broker->group);
+    size_t kept = 0;
+    for (size_t i = 0; i < group->broker_count; i++)
+        if (group->brokers[i] != broker)
+            group->brokers[kept++] = group->brokers[i];
+    group->broker_count = kept;
+    groups->broker_count--;
+    if (kept == 0 && group->acceptor.promised.counter == 0) {
+        HASH_DELETE(by_name, groups->table, group);
+        free(group);
+    }
+}

@@ -1,0 +1,62 @@
+#include "common/log.h"
+#include "common/os/os.h"
+#include "common/program.h"
+#include "common/text.h"
+#include "nameserver/nameserver.h"
+
+#include <stdlib.h>
+
+struct config {
+    struct program_options common;
+    uint16_t port;
+};
+
+static const struct option_spec specs[] = {
+    PROGRAM_OPTION_SPECS,
+    {"port", offsetof(struct config, port), &option_port, "9876", "port for brokers and clients", 0, 0,
+     false},
+};
+
+static int complete(void *arg, struct error *err)
+{
+    const struct config *config = arg;
+    return config->port != 0 ? 0 : error_set(err, ERR_INVALID, "--port cannot be off: it is the only one");
+}
+
+static const struct program program = {
+    .name = "tandemq-nameserver",
+    .usage = "Usage: tandemq-nameserver --data DIR [options]\n\n"
+             "Tells clients where the masters are, and keeps the record of who may be master.\n"
+             "Run one, or three to survive the loss of one.",
+    .options = {specs, COUNT_OF(specs), .has_config_file = true},
+    .complete = complete,
+};
+
+static void stop(void *loop)
+{
+    loop_break(loop);
+}
+
+int main(int argc, char **argv)
+{
+    static struct config config;
+    program_configure(&program, argc, argv, &config);
+    struct address address = {.port = config.port};
+    TEXT_COPY(address.host, config.common.host);
+
+    struct loop *loop = loop_new(argv);
+    loop_on_stop_signal(loop, stop, loop);
+    struct nameserver *server;
+    struct error err;
+    int rc = nameserver_open(&server, loop, &address, config.common.data, &err);
+    if (rc == 0) {
+        char description[OPTION_TEXT_MAX];
+        program_describe(&program, &config, description, sizeof description);
+        log_info("%s", description);
+        loop_run(loop);
+        nameserver_close(server);
+        log_info("stopped");
+    }
+    loop_free(loop);
+    return rc == 0 ? EXIT_SUCCESS : program_fail(&program, &err, EXIT_FAILURE);
+}

@@ -1,0 +1,12 @@
+/* The name server: takes brokers' registrations, answers route queries, and votes on group records.
+ * It never talks to another name server. */
+#pragma once
+
+#include "common/address.h"
+#include "common/loop.h"
+
+struct nameserver;
+
+int nameserver_open(struct nameserver **server, struct loop *loop, const struct address *address,
+                    const char *folder, struct error *err);
+void nameserver_close(struct nameserver *server);

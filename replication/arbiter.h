@@ -1,0 +1,40 @@
+/* What the role logic asks of whoever keeps the group record: linearizable reads and swaps. */
+#pragma once
+
+#include "proto/group_record.h"
+
+enum arbiter_operation {
+    ARBITER_READ,
+    ARBITER_SWAP,  /* if the version is `known.version`; the arbiter sets the new version and the voters */
+    ARBITER_FOUND, /* if there is no record, and no other registered broker holds data */
+    ARBITER_ADMIT, /* a swap that also begins to make the configured name servers the voters */
+    ARBITER_ADOPT, /* overwrites what is left of a record whose voters are lost */
+};
+
+struct arbiter_request {
+    enum arbiter_operation operation;
+    struct group_record known; /* no older version of its history is accepted as current */
+    struct group_record wanted;
+    bool keeps_epoch; /* ADOPT by a running master */
+};
+
+enum arbiter_result {
+    ARBITER_WON,  /* `record` is what this request wrote */
+    ARBITER_SEEN, /* `record` is current, perhaps with no version. An earlier try of this swap may be in it */
+    ARBITER_UNKNOWN, /* no answer. A swap may have landed, or may still land */
+};
+
+enum {
+    ARBITER_PEERS_MAX = 8
+};
+
+struct arbiter_outcome {
+    enum arbiter_result result;
+    struct group_record record;
+    bool voters_lost; /* UNKNOWN although every name server answered */
+    struct error why; /* for UNKNOWN */
+    /* The group's other registered brokers: hints, never proof. */
+    struct member peers[ARBITER_PEERS_MAX];
+    size_t peer_count;
+    bool peer_has_data;
+};

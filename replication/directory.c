@@ -1,0 +1,262 @@
+#include "replication/directory.h"
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/silence.h"
+#include "proto/channel.h"
+#include "replication/proposer.h"
+
+enum {
+    REQUEST_DEADLINE_MS = 2000,
+    ANSWER_DEADLINE_MS = 2000,
+    RECONNECT_MS = 100,
+    OUTBID_PAUSE_STEP_MS = 4,
+    REGISTRATIONS_PER_TTL = 3,
+    UNANSWERED_MAX = 256,
+};
+
+struct link {
+    struct directory *directory;
+    const struct address *address;
+    struct channel *channel; /* NULL while down */
+    size_t unanswered;
+    bool owes_vote; /* in the current phase */
+    bool is_reported_down;
+    struct silence silence;
+    uint64_t down_ms;
+};
+
+struct directory {
+    struct directory_setup setup;
+    struct link links[ADDRESS_LIST_MAX];
+    struct proposer proposer;
+    struct timer *next_round;
+    struct task check_hope;
+    bool is_pausing; /* between rounds */
+    uint64_t rounds;
+    uint64_t request_ms;
+    uint64_t since_registration_ms;
+};
+
+#define FOR_LINKS(link, directory)               \
+    for (struct link *link = (directory)->links; \
+         (link) < (directory)->links + (directory)->setup.servers->count; (link)++)
+
+static void link_fail(struct link *link, const char *reason)
+{
+    char text[ADDRESS_TEXT_MAX];
+    if (!link->is_reported_down)
+        log_warning("name server %s does not answer: %s", address_format(text, link->address), reason);
+    channel_close(link->channel);
+    *link = (struct link){.directory = link->directory, .address = link->address, .is_reported_down = true};
+    loop_defer(link->directory->setup.loop, &link->directory->check_hope);
+}
+
+static void link_request(struct link *link, Cluster__Type type, const void *request)
+{
+    if (link->channel != NULL && link->unanswered == UNANSWERED_MAX)
+        link_fail(link, "it is too far behind");
+    if (link->channel == NULL)
+        return;
+    channel_send(link->channel, type, request, NULL);
+    link->unanswered++;
+}
+
+static void link_register(struct link *link)
+{
+    const struct directory_setup *setup = &link->directory->setup;
+    Cluster__Register request = CLUSTER__REGISTER__INIT;
+    request.broker = setup->describe(setup->arg);
+    request.ttl_ms = (uint32_t)(REGISTRATIONS_PER_TTL * setup->register_interval_ms);
+    link_request(link, CLUSTER__TYPE__REGISTER, &request);
+}
+
+static void link_ask_for_vote(struct link *link)
+{
+    const struct directory *directory = link->directory;
+    const struct proposer *proposer = &directory->proposer;
+    Cluster__Ballot ballot = ballot_encode(proposer->ballot);
+    if (proposer->phase == PROPOSER_PREPARING) {
+        Cluster__Prepare request = CLUSTER__PREPARE__INIT;
+        request.group = (char *)directory->setup.group;
+        request.ballot = &ballot;
+        link_request(link, CLUSTER__TYPE__PREPARE, &request);
+    } else {
+        struct group_record_wire wire;
+        Cluster__Accept request = CLUSTER__ACCEPT__INIT;
+        request.group = (char *)directory->setup.group;
+        request.ballot = &ballot;
+        request.record = group_record_encode(&proposer->proposal, &wire);
+        link_request(link, CLUSTER__TYPE__ACCEPT, &request);
+    }
+    link->owes_vote = link->channel != NULL;
+}
+
+static bool is_voting(const struct directory *directory)
+{
+    return directory->proposer.phase != PROPOSER_IDLE && !directory->is_pausing;
+}
+
+static void act(struct directory *directory, enum proposer_action action)
+{
+    struct loop *loop = directory->setup.loop;
+    if (action == PROPOSER_SEND) {
+        FOR_LINKS (link, directory)
+            link_ask_for_vote(link);
+    } else if (action == PROPOSER_OUTBID) {
+        /* The first round often fails only because the other broker's ballots have moved on, so it has no
+         * pause. */
+        directory->is_pausing = true;
+        timer_start(directory->next_round,
+                    loop_random(loop) % (1 + OUTBID_PAUSE_STEP_MS * (directory->rounds - 1)));
+    } else if (action == PROPOSER_FINISHED) {
+        struct arbiter_outcome outcome = directory->proposer.outcome;
+        timer_stop(directory->next_round);
+        directory->setup.on_outcome(directory->setup.arg, &outcome);
+    }
+    loop_defer(loop, &directory->check_hope);
+}
+
+static void begin_round(void *arg)
+{
+    struct directory *directory = arg;
+    directory->is_pausing = false;
+    directory->rounds++;
+    act(directory, proposer_begin_round(&directory->proposer));
+}
+
+static void check_hope(void *arg)
+{
+    struct directory *directory = arg;
+    bool awaits_vote = false;
+    FOR_LINKS (link, directory)
+        awaits_vote |= link->owes_vote;
+    if (is_voting(directory) && !awaits_vote)
+        act(directory, proposer_give_up(&directory->proposer));
+}
+
+static int on_vote(struct link *link, const Cluster__Vote *wire, struct error *err)
+{
+    struct directory *directory = link->directory;
+    struct proposer *proposer = &directory->proposer;
+    struct vote vote = {
+        wire->store_id, ballot_decode(wire->ballot), wire->for_accept, wire->granted, {.promised = {0}}};
+    int rc = acceptor_decode(&vote.acceptor, wire->acceptor, err);
+    if (rc != 0 || !is_voting(directory) || ballot_compare(vote.ballot, proposer->ballot) != 0)
+        return rc;
+    for (size_t i = 0; i < wire->n_brokers; i++) {
+        const Cluster__Broker *broker = wire->brokers[i];
+        struct member peer;
+        if (broker->store_id != directory->setup.store_id &&
+            member_decode(&peer, broker->store_id, broker->name, broker->replication_address, err) == 0)
+            proposer_note_peer(proposer, &peer, broker->has_data);
+    }
+    if (vote.for_accept == (proposer->phase == PROPOSER_ACCEPTING))
+        link->owes_vote = false;
+    act(directory, proposer_on_vote(proposer, &vote));
+    return 0;
+}
+
+static int on_frame(void *arg, const struct frame *frame, struct error *err)
+{
+    struct link *link = arg;
+    const struct directory_setup *setup = &link->directory->setup;
+    char text[ADDRESS_TEXT_MAX];
+    if (frame->type != CLUSTER__TYPE__VOTE && frame->type != CLUSTER__TYPE__REGISTERED)
+        return error_set(err, ERR_INVALID, "it sent a frame of type %u unasked", frame->type);
+    if (link->is_reported_down)
+        log_info("name server %s answers", address_format(text, link->address));
+    link->is_reported_down = false;
+    link->unanswered -= link->unanswered > 0;
+    if (frame->type == CLUSTER__TYPE__VOTE)
+        return on_vote(link, frame->header, err);
+    const Cluster__Registered *answer = frame->header;
+    setup->on_version_hint(setup->arg, answer->record_version);
+    return 0;
+}
+
+static void on_end(void *arg, enum channel_end end, const char *reason)
+{
+    (void)end;
+    link_fail(arg, reason);
+}
+
+static void link_connect(struct link *link)
+{
+    static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
+    struct loop *loop = link->directory->setup.loop;
+    link->channel = channel_new(loop, socket_connect(loop, link->address), &cluster_protocol, &handler, link);
+    link_register(link);
+    if (is_voting(link->directory))
+        link_ask_for_vote(link);
+}
+
+static void link_tick(struct link *link, uint64_t elapsed_ms)
+{
+    if (link->channel == NULL) {
+        link->down_ms += elapsed_ms;
+        if (link->down_ms >= RECONNECT_MS)
+            link_connect(link);
+    } else if (link->unanswered == 0) {
+        link->silence.quiet_ms = 0;
+    } else if (silence_tick(&link->silence, conn_bytes_read(channel_conn(link->channel)), elapsed_ms) >=
+               ANSWER_DEADLINE_MS) {
+        link_fail(link, "it is silent");
+    }
+}
+
+void directory_tick(struct directory *directory, uint64_t elapsed_ms)
+{
+    FOR_LINKS (link, directory)
+        link_tick(link, elapsed_ms);
+    directory->since_registration_ms += elapsed_ms;
+    if (directory->since_registration_ms >= directory->setup.register_interval_ms)
+        directory_announce(directory);
+    directory->request_ms += elapsed_ms;
+    if (directory->proposer.phase != PROPOSER_IDLE && directory->request_ms >= REQUEST_DEADLINE_MS)
+        act(directory, proposer_give_up(&directory->proposer));
+}
+
+void directory_announce(struct directory *directory)
+{
+    directory->since_registration_ms = 0;
+    FOR_LINKS (link, directory)
+        link_register(link);
+}
+
+void directory_ask(struct directory *directory, const struct arbiter_request *request)
+{
+    proposer_start(&directory->proposer, request);
+    directory->rounds = 0;
+    directory->request_ms = 0;
+    begin_round(directory);
+}
+
+struct directory *directory_open(const struct directory_setup *setup)
+{
+    struct directory *directory = NEW(struct directory);
+    directory->setup = *setup;
+    directory->next_round = timer_new(setup->loop, begin_round, directory);
+    directory->check_hope = (struct task){.run = check_hope, .arg = directory};
+    proposer_init(&directory->proposer, setup->servers->count, loop_random(setup->loop));
+    FOR_LINKS (link, directory) {
+        link->directory = directory;
+        link->address = &setup->servers->items[link - directory->links];
+        link_connect(link);
+    }
+    return directory;
+}
+
+void directory_close(struct directory *directory)
+{
+    if (directory == NULL)
+        return;
+    Cluster__Unregister request = CLUSTER__UNREGISTER__INIT;
+    FOR_LINKS (link, directory) {
+        link_request(link, CLUSTER__TYPE__UNREGISTER, &request);
+        channel_close(link->channel);
+    }
+    task_cancel(&directory->check_hope);
+    timer_free(directory->next_round);
+    free(directory);
+}

@@ -1,0 +1,34 @@
+/* A broker's connections to the name servers: it keeps the broker registered with each, and carries the
+ * proposer's rounds. */
+#pragma once
+
+#include "common/loop.h"
+#include "replication/arbiter.h"
+
+struct directory;
+
+struct directory_setup {
+    struct loop *loop;
+    const struct address_list *servers;
+    const char *group;
+    uint64_t store_id;
+    uint64_t register_interval_ms;
+    /* Gives the current registration, valid until the next call. */
+    Cluster__Broker *(*describe)(void *arg);
+    void (*on_outcome)(void *arg, const struct arbiter_outcome *outcome);
+    /* A name server holds this version of the record, or claims to. */
+    void (*on_version_hint)(void *arg, uint64_t version);
+    void *arg;
+};
+
+struct directory *directory_open(const struct directory_setup *setup);
+/* Unregisters. Accepts NULL. */
+void directory_close(struct directory *directory);
+
+void directory_tick(struct directory *directory, uint64_t elapsed_ms);
+
+/* Registers now, because something has changed. */
+void directory_announce(struct directory *directory);
+
+/* One request at a time. `on_outcome` runs exactly once, later, within a few seconds. */
+void directory_ask(struct directory *directory, const struct arbiter_request *request);

@@ -1,0 +1,194 @@
+#include "replication/proposer.h"
+
+/* An adopted record jumps past every version and ballot that a lost name server can hold, in case it returns.
+ */
+#define ADOPTION_LEAP (1ULL << 32)
+
+void proposer_init(struct proposer *proposer, size_t server_count, uint64_t id)
+{
+    *proposer = (struct proposer){.server_count = server_count, .ballot = {.proposer = id}};
+}
+
+void proposer_start(struct proposer *proposer, const struct arbiter_request *request)
+{
+    ASSERT(proposer->phase == PROPOSER_IDLE);
+    proposer->request = *request;
+    proposer->outcome = (struct arbiter_outcome){0};
+    uint64_t least = request->known.version + (request->operation == ARBITER_ADOPT ? ADOPTION_LEAP : 0);
+    proposer->ballot.counter = MAXIMUM(proposer->ballot.counter, least);
+}
+
+enum proposer_action proposer_begin_round(struct proposer *proposer)
+{
+    proposer->phase = PROPOSER_PREPARING;
+    proposer->ballot.counter++;
+    proposer->granted.count = 0;
+    proposer->carrying.count = 0;
+    proposer->highest = (struct ballot){0};
+    proposer->current = (struct group_record){0};
+    return PROPOSER_SEND;
+}
+
+void proposer_note_peer(struct proposer *proposer, const struct member *peer, bool has_data)
+{
+    struct arbiter_outcome *outcome = &proposer->outcome;
+    outcome->peer_has_data |= has_data;
+    for (size_t i = 0; i < outcome->peer_count; i++)
+        if (outcome->peers[i].store_id == peer->store_id)
+            return;
+    if (outcome->peer_count < ARBITER_PEERS_MAX)
+        outcome->peers[outcome->peer_count++] = *peer;
+}
+
+static bool is_majority(const struct voters *present, const struct voters *voters)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < voters->count; i++)
+        count += voters_contain(present, voters->ids[i]);
+    return voters->count == 0 || 2 * count > voters->count;
+}
+
+static bool is_quorum(const struct voters *present, const struct group_record *record)
+{
+    return is_majority(present, &record->voters) && is_majority(present, &record->old_voters);
+}
+
+static bool all_granted(const struct proposer *proposer)
+{
+    return proposer->granted.count == proposer->server_count;
+}
+
+static bool went_backwards(const struct proposer *proposer)
+{
+    const struct group_record *known = &proposer->request.known;
+    return proposer->current.history_id == known->history_id && proposer->current.version < known->version;
+}
+
+/* Whether the promises so far prove that nothing newer than `current` was ever chosen. */
+static bool knows_current(const struct proposer *proposer)
+{
+    const struct group_record *current = &proposer->current;
+    if (current->version == 0)
+        return all_granted(proposer);
+    /* Rival founders may name different voters, if a name server was emptied between them. */
+    if (current->version == 1 && !all_granted(proposer) &&
+        !is_majority(&proposer->carrying, &current->voters))
+        return false;
+    return is_quorum(&proposer->granted, current) && !went_backwards(proposer);
+}
+
+static enum proposer_action finish(struct proposer *proposer, enum arbiter_result result,
+                                   const struct group_record *record)
+{
+    proposer->phase = PROPOSER_IDLE;
+    proposer->outcome.result = result;
+    proposer->outcome.record = *record;
+    return PROPOSER_FINISHED;
+}
+
+static enum proposer_action propose(struct proposer *proposer, const struct group_record *record, bool is_new)
+{
+    proposer->phase = PROPOSER_ACCEPTING;
+    proposer->proposal = *record;
+    proposer->proposal_is_new = is_new;
+    proposer->granted.count = 0;
+    return PROPOSER_SEND;
+}
+
+static enum proposer_action propose_adoption(struct proposer *proposer)
+{
+    const struct arbiter_request *request = &proposer->request;
+    struct group_record record = request->wanted;
+    if (request->keeps_epoch && proposer->current.epoch > record.epoch) {
+        error_format(&proposer->outcome.why, "a name server remembers a later epoch than this master's");
+        return finish(proposer, ARBITER_UNKNOWN, &request->known);
+    }
+    if (!request->keeps_epoch)
+        record.epoch = MAXIMUM(record.epoch, proposer->current.epoch + 1);
+    record.version = MAXIMUM(request->known.version, proposer->current.version) + ADOPTION_LEAP;
+    record.voters = proposer->granted;
+    record.old_voters.count = 0;
+    return propose(proposer, &record, true);
+}
+
+static enum proposer_action after_promise(struct proposer *proposer)
+{
+    const struct arbiter_request *request = &proposer->request;
+    const struct group_record *current = &proposer->current;
+    bool is_known = knows_current(proposer);
+    if (request->operation == ARBITER_ADOPT && all_granted(proposer) && (!is_known || current->version == 0))
+        return propose_adoption(proposer);
+    if (!is_known || (request->operation == ARBITER_ADMIT && !all_granted(proposer)))
+        return all_granted(proposer) ? proposer_give_up(proposer) : PROPOSER_WAIT;
+
+    struct group_record record = request->wanted;
+    record.version = current->version + 1;
+    record.voters = current->voters;
+    /* The caller saw `current` chosen, so a change of voters that it holds is complete. */
+    record.old_voters.count = 0;
+    if (current->version == 0) {
+        record.voters = proposer->granted;
+        bool may_found = request->operation == ARBITER_FOUND && !proposer->outcome.peer_has_data;
+        return may_found ? propose(proposer, &record, true) : finish(proposer, ARBITER_SEEN, current);
+    }
+    bool matches =
+        current->version == request->known.version && current->history_id == request->known.history_id;
+    if (matches && request->operation == ARBITER_ADMIT && current->old_voters.count == 0) {
+        record.voters = proposer->granted;
+        record.old_voters = current->voters;
+        return propose(proposer, &record, true);
+    }
+    /* What is read is written back first: until a quorum holds it, it could still be lost. */
+    bool swaps = matches && request->operation == ARBITER_SWAP;
+    return propose(proposer, swaps ? &record : current, swaps);
+}
+
+enum proposer_action proposer_on_vote(struct proposer *proposer, const struct vote *vote)
+{
+    if (proposer->phase != (vote->for_accept ? PROPOSER_ACCEPTING : PROPOSER_PREPARING) ||
+        ballot_compare(vote->ballot, proposer->ballot) != 0)
+        return PROPOSER_WAIT;
+    if (!vote->granted) {
+        /* Moving the ballot also makes the rest of this round's votes late. */
+        proposer->ballot.counter = MAXIMUM(proposer->ballot.counter + 1, vote->acceptor.promised.counter);
+        return PROPOSER_OUTBID;
+    }
+    if (voters_contain(&proposer->granted, vote->store_id) || all_granted(proposer))
+        return PROPOSER_WAIT;
+    proposer->granted.ids[proposer->granted.count++] = vote->store_id;
+    if (vote->for_accept) {
+        bool needs_all = proposer->proposal_is_new && proposer->request.operation == ARBITER_ADOPT;
+        if (!is_quorum(&proposer->granted, &proposer->proposal) || (needs_all && !all_granted(proposer)))
+            return PROPOSER_WAIT;
+        return finish(proposer, proposer->proposal_is_new ? ARBITER_WON : ARBITER_SEEN, &proposer->proposal);
+    }
+    if (vote->acceptor.record.version != 0) {
+        proposer->carrying.ids[proposer->carrying.count++] = vote->store_id;
+        if (ballot_compare(vote->acceptor.accepted, proposer->highest) > 0) {
+            proposer->highest = vote->acceptor.accepted;
+            proposer->current = vote->acceptor.record;
+        }
+    }
+    return after_promise(proposer);
+}
+
+enum proposer_action proposer_give_up(struct proposer *proposer)
+{
+    struct arbiter_outcome *outcome = &proposer->outcome;
+    enum arbiter_operation operation = proposer->request.operation;
+    bool needs_all =
+        operation == ARBITER_ADMIT || operation == ARBITER_ADOPT || proposer->request.known.version == 0;
+    outcome->voters_lost = proposer->phase == PROPOSER_PREPARING && all_granted(proposer);
+    if (outcome->voters_lost && went_backwards(proposer))
+        error_format(&outcome->why, "the name servers hold an older group record than this broker has seen");
+    else if (outcome->voters_lost)
+        error_format(&outcome->why,
+                     "most of the name servers that vote have lost their data, or are not configured");
+    else
+        error_format(&outcome->why, "%zu of %zu name servers answer%s", proposer->granted.count,
+                     proposer->server_count,
+                     needs_all && (proposer->current.version == 0 || operation != ARBITER_READ)
+                         ? ", and all are needed"
+                         : ", which is not a majority of those that vote");
+    return finish(proposer, ARBITER_UNKNOWN, &proposer->request.known);
+}

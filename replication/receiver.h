@@ -1,0 +1,36 @@
+/* The slave's end of the link: it asks a peer to be its master, then stores what it is sent and confirms it.
+ */
+#pragma once
+
+#include "broker/store/store.h"
+#include "replication/role.h"
+
+struct receiver;
+
+/* What replication needs of whatever applies the journal. */
+struct applier {
+    /* Forget all state, and stop using the journal and the checkpoint. */
+    void (*unload)(void *arg);
+    /* Build the state again from the store. */
+    void (*load)(void *arg);
+    /* True while it can take no more batches. */
+    bool (*is_behind)(void *arg);
+    uint64_t (*count_messages)(void *arg);
+    void *arg;
+};
+
+/* Contacts the role's peer, and reports to the role. Sets `*slot`, and clears it when the contact ends. */
+void receiver_open(struct receiver **slot, struct store *store, struct role *role,
+                   const struct applier *applier);
+/* Reports nothing. Accepts NULL. */
+void receiver_close(struct receiver *receiver);
+
+/* Call it whenever the store has moved. */
+void receiver_advance(struct receiver *receiver);
+void receiver_tick(struct receiver *receiver, uint64_t elapsed_ms);
+
+/* How far it has come, in words; nothing once it is level with the master. */
+void receiver_describe_progress(const struct receiver *receiver, char *out, size_t capacity);
+
+/* Brings the parts of the role's view that the store decides up to date. */
+void view_store(struct role_view *view, const struct store *store);

@@ -1,0 +1,42 @@
+/* A broker's part in its group: the role machine, joined to the store, the name servers and the link.
+ * It moves opaque batches and knows nothing about queues. Call it only from the loop's thread. */
+#pragma once
+
+#include "replication/receiver.h"
+
+struct replica;
+
+struct replica_config {
+    const char *name;
+    struct address listen;                  /* for replication */
+    struct address advertised;              /* the same, as the peer reaches it */
+    uint16_t client_port;                   /* as clients reach it, on the advertised host */
+    const struct address_list *nameservers; /* none: the broker runs alone */
+    uint64_t min_copies;
+    uint64_t register_interval_ms;
+    uint64_t slave_timeout_ms;
+    uint64_t master_timeout_ms;
+    uint64_t disk_timeout_ms;
+};
+
+/* Borrows all that it is given. */
+int replica_open(struct replica **replica, struct store *store, const struct replica_config *config,
+                 const struct applier *applier, struct error *err);
+/* Accepts NULL. */
+void replica_close(struct replica *replica);
+
+/* Call it from the store's `changed` task. It moves the commit point, and calls the applier's `unload` and
+ * `load` when it steps down or installs a snapshot. */
+void replica_advance(struct replica *replica);
+/* Call it after appending batches or changing `is_serving`, which the name servers are told. */
+void replica_publish(struct replica *replica, bool is_serving);
+void replica_tick(struct replica *replica, uint64_t elapsed_ms);
+
+/* For reading, and for an operator's orders and hand-overs. */
+struct role *replica_role(struct replica *replica);
+/* The role's report, with the progress of a catch-up. */
+const struct role_report *replica_report(const struct replica *replica);
+
+bool replica_holds_producers(const struct replica *replica);
+/* The slave that commits wait for is short of disk space. */
+bool replica_slave_is_low_on_space(const struct replica *replica);
