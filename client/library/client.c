@@ -44,6 +44,15 @@ tq_status client_await(tq_client *client, struct waiter *waiter)
     return status_report(&waiter->outcome);
 }
 
+void client_drain(tq_client *client, uint64_t number)
+{
+    struct list *pending = &client->outbox.pending;
+    while (!list_is_empty(pending) && request_of(pending->next)->number <= number) {
+        session_push(client, true);
+        client_wait(client);
+    }
+}
+
 static void client_free(tq_client *client)
 {
     pthread_cond_destroy(&client->changed);
@@ -80,19 +89,11 @@ tq_status tq_client_open(const tq_options *options, tq_client **opened)
     return status;
 }
 
-static bool has_pending_up_to(struct outbox *outbox, uint64_t number)
-{
-    return !list_is_empty(&outbox->pending) && request_of(outbox->pending.next)->number <= number;
-}
-
 static void flush(tq_client *client, struct outcome *outcome)
 {
     struct outbox *outbox = &client->outbox;
     client_lock(client);
-    uint64_t number = outbox->last_number;
-    session_push(client, true);
-    while (has_pending_up_to(outbox, number))
-        client_wait(client);
+    client_drain(client, outbox->last_number);
     uint64_t due = outbox->callbacks_due;
     while (outbox->callbacks_run < due)
         client_wait(client);

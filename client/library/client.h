@@ -44,3 +44,6 @@ void client_wait(tq_client *client);
 
 /* Writes the outbox, and waits for the outcome of the waiter's request. */
 tq_status client_await(tq_client *client, struct waiter *waiter);
+
+/* Waits until all requests up to this number have their outcomes. */
+void client_drain(tq_client *client, uint64_t number);

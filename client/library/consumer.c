@@ -25,6 +25,7 @@ Native__Subscribe consumer_subscribe_header(tq_consumer *consumer)
     subscribe.kind = consumer->kind;
     subscribe.name = consumer->name;
     subscribe.prefetch = consumer->options.prefetch;
+    subscribe.prefetch_bytes = consumer->options.prefetch_bytes;
     return subscribe;
 }
 

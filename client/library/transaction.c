@@ -49,7 +49,8 @@ tq_status tq_begin(tq_client *client)
         status = status_set(TQ_INVALID, "the client is in a transaction already");
     if (status == TQ_OK) {
         struct request *last = request_new(NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
-        client->transaction = (struct transaction){.open = last != NULL, .last = last};
+        client->transaction = (struct transaction){
+            .open = last != NULL, .last = last, .begun_after = client->outbox.last_number};
         status = last == NULL ? status_no_memory() : TQ_OK;
     }
     client_unlock(client);
@@ -76,8 +77,12 @@ static tq_status end(tq_client *client, bool commit)
     tq_status status = client_may_wait(client);
     if (status != TQ_OK)
         return status;
+    if (commit)
+        client_drain(client, transaction->begun_after); /* it must not overtake a send that is refused */
     if (!transaction->open)
         return status_set(TQ_INVALID, "no transaction is open");
+    if (transaction->touched && client->outbox.refusal_told < client->outbox.refused)
+        transaction_doom(client, "a send before it was refused");
     transaction->open = false;
     status = status_report(&client->failure);
     if (status == TQ_OK && transaction->touched)

@@ -246,8 +246,13 @@ static void refusals(tq_options *options)
     CHECK(strcmp(tq_last_error(), "no room") == 0);
     EXPECT(TQ_FAILED, tq_send(client, "queue:q", message));
     OK(tq_send(client, "queue:q", message));
+
+    OK(tq_send_async(client, "queue:q", message, NULL, NULL));
+    OK(tq_begin(client));
+    OK(tq_send(client, "queue:q", message));
+    EXPECT(TQ_ROLLED_BACK, tq_commit(client));
     tq_message_free(message);
-    OK(tq_client_close(client));
+    EXPECT(TQ_LIMIT, tq_client_close(client));
 }
 
 static void move_in_transaction(tq_client *client, tq_consumer *consumer, const char *input,

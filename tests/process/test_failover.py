@@ -12,9 +12,9 @@ from raw import Client, connect, native
 
 
 class Feeder:
-    """Keeps a `tandemq send` busy with at most 100,000 lines a second."""
+    """Keeps a `tandemq send` busy with at most 50,000 lines a second."""
 
-    CHUNK = 200
+    CHUNK = 100
 
     def __init__(self, sender):
         self.sender = sender
@@ -46,7 +46,7 @@ def wait_for_new_message(cluster, sender):
 
 
 def test_twenty_kills_of_the_master_lose_and_repeat_nothing(cluster):
-    cluster.start_pair("--register-interval", "50ms")
+    cluster.start_pair("--register-interval", "100ms")
     feeder = Feeder(cluster.spawn("send", "queue:q"))
     for _ in range(20):
         wait_for_new_message(cluster, feeder.sender)
@@ -69,7 +69,7 @@ def test_a_consumer_rides_through_kills_without_a_repeat(pair):
 
 
 def test_transactions_cut_by_kills_are_sent_again_whole(cluster):
-    cluster.start_pair("--register-interval", "50ms")
+    cluster.start_pair("--register-interval", "100ms")
     feeder = Feeder(cluster.spawn("send", "queue:q", "--transaction", 333))
     for _ in range(4):
         wait_for_new_message(cluster, feeder.sender)

@@ -74,6 +74,10 @@ def test_sending_goes_on_once_a_refusal_has_been_reported(cluster, scripted):
     peer.write(native.Refuse(sequence=2, code=1234, text="a code from the future"))
     peer.expect(native.Send, sequence=3, refused=2)
     peer.write(native.Confirm(sequence=3))
+    peer.expect(native.Send, sequence=4)
+    peer.expect(native.Send, transacted=True)
+    peer.write(native.Refuse(sequence=4, code=native.LIMIT))
+    peer.write(native.Done(request=peer.expect(native.Rollback).request))
     scenario.finish()
 
 
