@@ -25,3 +25,8 @@ add_subdirectory(client)
 add_subdirectory(nameserver)
 add_subdirectory(replication)
 add_subdirectory(broker)
+
+if(TANDEMQ_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -102,8 +102,8 @@ int groups_save(struct groups *groups, const struct group *group, struct error *
 int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err)
 {
     struct group *group;
-    if (groups->broker_count == BROKERS_MAX)
-        return error_set(err, ERR_LIMIT, "%d brokers are registered, which is the limit", BROKERS_MAX);
+    if (groups->broker_count == REGISTRATIONS_MAX)
+        return error_set(err, ERR_LIMIT, "%d brokers are registered, which is the limit", REGISTRATIONS_MAX);
     int rc = groups_get(groups, broker->group, &group, err);
     if (rc != 0)
         return rc;

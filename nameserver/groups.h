@@ -8,7 +8,7 @@
 
 enum {
     GROUPS_MAX = 1000,
-    BROKERS_MAX = 800,
+    REGISTRATIONS_MAX = 800,
     BROKERS_PER_GROUP_MAX = 16,
 };
 

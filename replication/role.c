@@ -114,8 +114,23 @@ static bool should_claim(const struct role *role)
            (role->verdict == CONTACT_GONE && role->now_ms >= role->patient_until_ms);
 }
 
+static void end_order(struct role *role, int rc)
+{
+    role->order = ORDER_NONE;
+    role->order_is_done = true;
+    role->order_rc = rc;
+}
+
 static enum role_action carry_out_order(struct role *role)
 {
+    /* It has waited for another errand, and must not be applied to a situation that the operator never saw.
+     */
+    if (role->state != role->order_state || role->record.epoch != role->order_epoch) {
+        end_order(role, error_set(&role->order_result, ERR_BUSY,
+                                  "the broker's role has just changed; look at the status again"));
+        return ROLE_WAIT;
+    }
+
     struct group_record wanted = role->state == ROLE_MASTER ? role->record : next_epoch(role);
     if (role->order == ORDER_ADMIT)
         return role_ask(role, ERRAND_ORDER, ARBITER_ADMIT, &wanted);
@@ -200,21 +215,18 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
         [ORDER_FORCE_MASTER] = "the group record names this broker as master",
     };
     struct error *result = &role->order_result;
-    if (outcome->result == ARBITER_WON) {
-        role->order_rc = error_set(result, 0, "%s", results[role->order]);
-    } else if (outcome->result == ARBITER_UNKNOWN) {
-        *result = outcome->why;
-        role->order_rc = error_wrap(result, ERR_IO, "it may not have taken effect");
-    } else if (role->order == ORDER_ADOPT) {
-        role->order_rc =
+    if (outcome->result == ARBITER_WON)
+        end_order(role, error_set(result, 0, "%s", results[role->order]));
+    else if (outcome->result == ARBITER_UNKNOWN)
+        end_order(role, error_set(result, ERR_IO, "it may not have taken effect: %s", outcome->why.text));
+    else if (role->order == ORDER_ADOPT)
+        end_order(
+            role,
             error_set(result, ERR_INVALID,
-                      "a majority of the name servers holds a group record, so there is nothing to adopt");
-    } else {
-        role->order_rc =
-            error_set(result, ERR_BUSY, "the group record is not what it was; look at the status again");
-    }
-    role->order = ORDER_NONE;
-    role->order_is_done = true;
+                      "a majority of the name servers holds a group record, so there is nothing to adopt"));
+    else
+        end_order(role, error_set(result, ERR_BUSY,
+                                  "the group record is not what it was; look at the status again"));
 }
 
 static void learn_record(struct role *role, const struct arbiter_outcome *outcome)
@@ -355,6 +367,8 @@ int role_order(struct role *role, enum role_order order, struct error *err)
     if (order == ORDER_FORCE_MASTER && check_force(role, err) != 0)
         return ERR_INVALID;
     role->order = order;
+    role->order_state = role->state;
+    role->order_epoch = role->record.epoch;
     role->order_is_done = false;
     return 0;
 }

@@ -92,6 +92,8 @@ struct role {
     uint64_t found_at_ms; /* 0 unless the name servers were last seen to have no record */
 
     enum role_order order;
+    enum role_state order_state; /* when it was given, like the epoch */
+    uint64_t order_epoch;
     bool order_is_done;
     int order_rc;
     struct error order_result;

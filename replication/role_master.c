@@ -92,7 +92,7 @@ static void follow_link(struct role *role)
     if (!role_waits_for_follower(role))
         return;
     role->required = view->follower;
-    role->confirmed = view->follower_confirmed;
+    role->confirmed = MAXIMUM(role->confirmed, view->follower_confirmed);
     role->linked_at_ms = role->now_ms;
     role->drop_at_ms = role->now_ms;
 }
@@ -181,6 +181,7 @@ static enum admission admit_required(struct role *role, const struct candidate *
         begin_yielding(role);
         return error_set(why, ADMIT_YIELD, "the in-sync slave's journal is longer than the master's");
     }
+    role->confirmed = MINIMUM(role->confirmed, candidate->common_position);
     return ADMIT_ACCEPT;
 }
 

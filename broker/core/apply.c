@@ -120,6 +120,13 @@ static bool apply_mark(struct core *core, const void *header, struct bytes body)
     return true;
 }
 
+static bool apply_begin(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Begin *record = header;
+    (void)body;
+    return record->transaction >= core->next_id && transaction_by_id(core, record->transaction) != NULL;
+}
+
 static bool apply_stage(struct core *core, const void *header, struct bytes body)
 {
     const Record__Stage *record = header;
@@ -171,7 +178,7 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__REMOVE] = apply_remove,     [RECORD__TYPE__RETURN] = apply_return,
     [RECORD__TYPE__MARK] = apply_mark,         [RECORD__TYPE__STAGE] = apply_stage,
     [RECORD__TYPE__COMMIT] = apply_commit,     [RECORD__TYPE__ABORT] = apply_abort,
-    [RECORD__TYPE__PRODUCER] = apply_producer,
+    [RECORD__TYPE__PRODUCER] = apply_producer, [RECORD__TYPE__BEGIN] = apply_begin,
 };
 
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)

@@ -137,7 +137,7 @@ int core_send(struct core *core, const struct send *send, struct error *err)
 {
     ASSERT(send->envelope.priority < PRIORITIES && send->envelope.properties_size <= send->payload.size);
     if (send->transaction == NULL && send->producer != NULL &&
-        producer_has_stored(send->producer, send->sequence))
+        producer_recall(send->producer, send->sequence) == SEQUENCE_STORED)
         return 0;
     int rc = store_message(core, send, err);
     if (rc != 0 && send->transaction != NULL)

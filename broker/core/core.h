@@ -51,7 +51,15 @@ struct producer *producer_find(struct core *core, struct bytes name);
 struct producer *producer_add(struct core *core, struct bytes name);
 /* Pairs with either of them. */
 void producer_close(struct core *core, struct producer *producer, bool forget);
-bool producer_has_stored(const struct producer *producer, uint64_t sequence);
+
+enum recollection {
+    SEQUENCE_STORED,
+    SEQUENCE_NEW,       /* above all that is stored */
+    SEQUENCE_SKIPPED,   /* not stored, though a later one is */
+    SEQUENCE_FORGOTTEN, /* older than the runs that are remembered */
+};
+
+enum recollection producer_recall(const struct producer *producer, uint64_t sequence);
 
 /* Sending. */
 
@@ -128,7 +136,7 @@ struct transaction *transaction_begin(struct core *core);
 /* Makes the commit fail with this error, unless an earlier one does. */
 void transaction_doom(struct transaction *transaction, int rc, const struct error *err);
 
-/* With a producer, producer_has_stored(sequence) tells afterwards whether it happened; a repeat is rolled
+/* With a producer, producer_recall tells afterwards whether it happened; a repeat is rolled
  * back and returns 0. A doomed transaction is rolled back, and returns its error. */
 int transaction_commit(struct transaction *transaction, struct producer *producer, uint64_t sequence,
                        struct error *err);

@@ -59,10 +59,14 @@ static size_t runs_up_to(const struct producer *producer, uint64_t sequence)
     return count;
 }
 
-bool producer_has_stored(const struct producer *producer, uint64_t sequence)
+enum recollection producer_recall(const struct producer *producer, uint64_t sequence)
 {
     size_t count = runs_up_to(producer, sequence);
-    return count > 0 && sequence <= producer->ranges[count - 1].last;
+    if (count > 0 && sequence <= producer->ranges[count - 1].last)
+        return SEQUENCE_STORED;
+    if (count == producer->range_count)
+        return SEQUENCE_NEW;
+    return count == 0 && producer->range_count == PRODUCER_RANGES_MAX ? SEQUENCE_FORGOTTEN : SEQUENCE_SKIPPED;
 }
 
 static void remove_run(struct producer *producer, size_t index)
@@ -74,7 +78,7 @@ static void remove_run(struct producer *producer, size_t index)
 void producer_note(struct core *core, struct producer *producer, uint64_t sequence)
 {
     producer_touch(core, producer);
-    if (producer_has_stored(producer, sequence))
+    if (producer_recall(producer, sequence) == SEQUENCE_STORED)
         return;
     size_t index = runs_up_to(producer, sequence);
     if (index > 0 && producer->ranges[index - 1].last + 1 == sequence) {

@@ -63,7 +63,12 @@ bool transaction_carry_out(struct transaction *transaction, uint64_t first_seque
 
 struct transaction *transaction_begin(struct core *core)
 {
-    return transaction_by_id(core, core->next_id);
+    /* Even taking an id is a record, or a checkpoint could say that an id is used which the next master
+     * reuses. */
+    Record__Begin record = RECORD__BEGIN__INIT;
+    record.transaction = core->next_id;
+    core_record(core, RECORD__TYPE__BEGIN, &record, (struct bytes){0});
+    return transaction_by_id(core, record.transaction);
 }
 
 void transaction_doom(struct transaction *transaction, int rc, const struct error *err)
@@ -117,7 +122,7 @@ void transaction_rollback(struct transaction *transaction)
 int transaction_commit(struct transaction *transaction, struct producer *producer, uint64_t sequence,
                        struct error *err)
 {
-    bool is_repeat = producer != NULL && producer_has_stored(producer, sequence);
+    bool is_repeat = producer != NULL && producer_recall(producer, sequence) == SEQUENCE_STORED;
     if (is_repeat || transaction->doom != 0) {
         int rc = is_repeat ? 0 : error_set(err, transaction->doom, "%s", transaction->doom_text);
         transaction_rollback(transaction);

@@ -208,6 +208,13 @@ static void refuse(struct session *session, uint64_t sequence, Native__Code code
         session->first_refused = sequence;
 }
 
+static int close_as_forgotten(struct session *session)
+{
+    session_close(session, NATIVE__CODE__FORGOTTEN, "the broker no longer knows whether it stored that",
+                  false);
+    return 0;
+}
+
 static int on_send(struct session *session, const struct frame *frame, struct error *err)
 {
     const Native__Send *request = frame->header;
@@ -224,10 +231,15 @@ static int on_send(struct session *session, const struct frame *frame, struct er
         return rc;
     if (request->refused >= session->first_refused)
         session->first_refused = 0;
+    enum recollection known = producer_recall(session->producer, request->sequence);
+    if (known == SEQUENCE_FORGOTTEN)
+        return close_as_forgotten(session);
+    /* One that was skipped is a resend whose Refuse was lost. Storing it now would put it behind later ones.
+     */
     Native__Code code = NATIVE__CODE__OK;
-    if (session->first_refused == 0)
+    if (known == SEQUENCE_NEW && session->first_refused == 0)
         code = store(session, request, frame->body, err);
-    else if (!producer_has_stored(session->producer, request->sequence))
+    else if (known != SEQUENCE_STORED)
         code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
     if (code != NATIVE__CODE__OK) {
         refuse(session, request->sequence, code, err);
@@ -266,9 +278,12 @@ static int on_rollback(struct session *session, const struct frame *frame, struc
 static int on_resolve(struct session *session, const struct frame *frame, struct error *err)
 {
     const Native__Resolve *request = frame->header;
-    bool happened = producer_has_stored(session->producer, request->sequence);
+    enum recollection known = producer_recall(session->producer, request->sequence);
+    if (known == SEQUENCE_FORGOTTEN)
+        return close_as_forgotten(session);
     error_format(err, "the connection was lost before the commit");
-    session_done(session, request->request, happened ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
+    session_done(session, request->request,
+                 known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
     return 0;
 }
 

@@ -1,0 +1,82 @@
+/* What must be true once the faults have stopped. */
+#include "tests/sim/clients.h"
+#include "tests/sim/ledger.h"
+#include "tests/sim/referee.h"
+#include "tests/sim/runs.h"
+
+enum {
+    RECOVERY_LIMIT = 60 * SECOND
+};
+
+static uint32_t progress_after;
+
+static bool has_progressed(void)
+{
+    return ledger_newest_stored() > progress_after;
+}
+
+void await_progress(void)
+{
+    struct client_habits before = habits;
+    habits.sends = true;
+    progress_after = ledger_count();
+    REQUIRE(world_run_until(has_progressed, RECOVERY_LIMIT), "service does not return");
+    habits = before;
+}
+
+static bool is_steady(void)
+{
+    return cluster_is_in_sync() && referee_record_names(cluster_master()) &&
+           referee_record_names(cluster_slave());
+}
+
+void await_sync(void)
+{
+    REQUIRE(world_run_until(is_steady, RECOVERY_LIMIT), "the pair does not get back in sync");
+}
+
+static bool is_empty(const struct server *server)
+{
+    struct core_totals totals = core_totals(engine_core(server->engine));
+    return totals.messages == 0 && totals.bytes == 0 &&
+           journal_commit(server->store->journal) == referee_commit();
+}
+
+static bool has_drained(void)
+{
+    return clients_are_settled() && is_steady() && is_empty(cluster_master()) && is_empty(cluster_slave());
+}
+
+static bool has_checkpointed(void)
+{
+    return has_drained() && cluster_master()->store->checkpoint == referee_commit() &&
+           cluster_slave()->store->checkpoint == referee_commit();
+}
+
+static void check_no_rows_left(const struct server *server)
+{
+    struct kv_scan *scan = kv_scan_open(server->store->kv, &(struct key){1, {'T'}}, &STORE_END_KEY);
+    struct bytes key;
+    struct bytes value;
+    struct error err;
+    REQUIRE(kv_scan_next(scan, &key, &value, &err) == ERR_NOT_FOUND, "%s keeps a row of kind %c for nothing",
+            server->machine->name, key.data[0]);
+}
+
+void finish_run(void)
+{
+    cluster.on_log = NULL;
+    cluster_heal();
+    habits.consumes = true;
+    await_progress();
+    habits = (struct client_habits){.consumes = true, .pause = 2 * MS};
+    REQUIRE(world_run_until(has_drained, RECOVERY_LIMIT),
+            "the queues do not drain, or the pair does not get back in sync");
+    ledger_close();
+    if (one_in(8)) {
+        habits.pause = 100 * MS;
+        REQUIRE(world_run_until(has_checkpointed, RECOVERY_LIMIT), "an idle broker writes no checkpoint");
+        check_no_rows_left(cluster_master());
+        check_no_rows_left(cluster_slave());
+    }
+}
