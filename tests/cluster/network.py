@@ -1,0 +1,82 @@
+"""Hosts in network namespaces, joined by a router that can drop their packets. Nothing leads outside."""
+
+import itertools
+from pathlib import Path
+
+import system
+
+SUBNETS = "10.77"
+RULES = """
+table ip faults {
+    set cuts { type ipv4_addr . ipv4_addr; }
+    chain forward {
+        type filter hook forward priority 0;
+        ip saddr . ip daddr @cuts drop
+    }
+}
+"""
+
+
+def _configure(namespace, *commands):
+    with namespace.entered():
+        system.run("ip", "-batch", "-", script="\n".join(commands) + "\n")
+
+
+class Host(system.NetworkNamespace):
+    def __init__(self, router, number):
+        super().__init__()
+        self.host = f"{SUBNETS}.{number}.2"
+        gateway, link = f"{SUBNETS}.{number}.1", f"host{number}"
+        _configure(
+            router,
+            f"link add {link} type veth peer name eth0 netns {self.path}",
+            f"address add {gateway}/24 dev {link}",
+            f"link set {link} up",
+        )
+        _configure(
+            self,
+            "link set lo up",
+            f"address add {self.host}/24 dev eth0",
+            "link set eth0 up",
+            f"route add {SUBNETS}.0.0/16 via {gateway}",
+        )
+
+
+class Network:
+    """An `end` of a link is anything with a `host` address: one of these hosts, or a server on it."""
+
+    def __init__(self):
+        self._router = system.NetworkNamespace()
+        self._hosts = []
+        with self._router.entered():
+            Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+        self._filter(RULES)
+
+    def close(self):
+        for namespace in (*self._hosts, self._router):
+            namespace.close()
+
+    def add_host(self):
+        self._hosts.append(Host(self._router, len(self._hosts) + 1))
+        return self._hosts[-1]
+
+    def cut_one_way(self, sources, targets):
+        """Silently drops what any of `sources` sends to any of `targets`."""
+        self._drop(itertools.product(sources, targets))
+
+    def cut(self, ends, other_ends):
+        self._drop([*itertools.product(ends, other_ends), *itertools.product(other_ends, ends)])
+
+    def isolate(self, end):
+        self.cut([end], [other for other in self._hosts if other.host != end.host])
+
+    def heal(self):
+        self._filter("flush set ip faults cuts")
+
+    def _drop(self, pairs):
+        elements = ", ".join(f"{source.host} . {target.host}" for source, target in pairs)
+        self._filter(f"add element ip faults cuts {{ {elements} }}")
+
+    def _filter(self, script):
+        with self._router.entered():
+            system.run("nft", "--file", "-", script=script + "\n")

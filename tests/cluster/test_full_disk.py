@@ -1,0 +1,74 @@
+"""One broker's disk fills up."""
+
+import re
+
+import pytest
+from harness import as_input, wait_until
+from scenario import bulky
+from volume import MIB
+
+pytestmark = [pytest.mark.root, pytest.mark.parametrize("role", ["master", "slave"])]
+
+VOLUME = 48 * MIB
+RESERVE = 8 * MIB
+FLAGS = ("--disk-reserve", RESERVE, "--memory-limit", "2MiB", "--segment-size", "512KiB")
+
+
+@pytest.fixture
+def volume(cluster, role):
+    """The small disk of the broker in that role. Broker a is the master."""
+    volume = cluster.add_volume("a" if role == "master" else "b", VOLUME)
+    cluster.start_nameservers()
+    cluster.add_broker("a", *FLAGS).start()
+    cluster.wait_for_master()
+    cluster.add_broker("b", *FLAGS).start()
+    cluster.wait_for_pair()
+    return volume
+
+
+def try_to_send(cluster):
+    """Returns the complaint, or None if a message is taken."""
+    process = cluster.run("send", "queue:probe", data=b"probe\n")
+    return None if process.code == 0 else process.complaint()
+
+
+def expect_disk_named(complaint, role):
+    assert re.search("disk of broker a" if role == "master" else "slave's disk", complaint), complaint
+    assert "unknown" not in complaint
+
+
+def expect_recovery(cluster, rest):
+    """Sends resume without a restart, and both copies have the `rest` of the queue."""
+    wait_until(lambda: try_to_send(cluster) is None, "sends to resume")
+    assert all(broker.process.running for broker in cluster.brokers.values())
+    master, _ = cluster.wait_for_pair()
+    master.kill()
+    cluster.expect_exactly(rest)
+
+
+def test_a_backlog_that_fills_the_disk_is_refused_more_and_can_be_drained(cluster, volume, role):
+    lines = bulky(VOLUME // 1000)
+    complaint = cluster.run("send", "queue:q", data=as_input(lines)).complaint()
+    expect_disk_named(complaint, role)
+    confirmed = int(re.search(r"lines 1-(\d+) confirmed", complaint)[1])
+    assert confirmed > len(lines) // 8, "most of the disk should have been of use"
+
+    taken = confirmed - 1000
+    assert cluster.receive(taken) == lines[:taken]
+    expect_recovery(cluster, lines[taken:confirmed])
+
+
+def test_a_disk_that_another_file_fills_refuses_sends_and_serves_consumers(cluster, volume, role):
+    lines = bulky(6000)
+    cluster.send(lines)
+
+    def fill_and_send():
+        if volume.free > RESERVE:  # at first, and again if a compaction has ended and left room
+            volume.fill()
+        return try_to_send(cluster)
+
+    expect_disk_named(wait_until(fill_and_send, "a refusal"), role)
+
+    assert cluster.receive(3000) == lines[:3000]
+    volume.unfill()
+    expect_recovery(cluster, lines[3000:])

@@ -1,0 +1,82 @@
+"""The clients of a fault run, and the history that they record.
+
+To add a client, write a program that prints the events of history.py and ends when its input does, and
+give it a line in _start_clients.
+"""
+
+import sys
+from pathlib import Path
+
+from harness import SOURCE, binary
+from history import History
+
+QUEUES = ("plain", "work", "left", "right", "kept")
+
+
+class Workload:
+    def __init__(self, testbed, seed):
+        self.testbed = testbed
+        self.history = History()
+        self.is_drained = False
+        self._seed = seed
+        self._processes = {}
+        self._offsets = {}
+        self._steady = []
+        self._start_clients()
+
+    def _start_clients(self):
+        # Nobody reads `kept` before the end, so its messages must survive every fault of the run.
+        self._start_native("stock", "stock", "kept", steady=False).succeed()
+        self._start_native("pipeline", "pipeline", "plain")
+        self._start_native("producer", "produce", "plain")
+        self._start_native("laggard", "lag", "plain", steady=False)
+        self._start_native("feeder", "produce", "work")
+        for number in (1, 2):
+            self._start_native(f"transactor-{number}", "transact", "work", "left", "right")
+            self._start_native(f"competitor-{number}", "consume", "right")
+        self._start_native("consumer", "consume", "left")
+        script = Path(__file__).with_name("pinned_client.py")
+        for broker in self.testbed.brokers.values():
+            name = f"pinned-{broker.name}"
+            command = [sys.executable, script, name, broker.name, broker.host, "kept"]
+            self._start(name, command, steady=False, env={"PYTHONPATH": str(SOURCE / "tests" / "process")})
+
+    def _start_native(self, name, role, *queues, steady=True):
+        seed = (self._seed + len(self._processes)) % 2**32
+        nameservers = ",".join(server.host for server in self.testbed.nameservers)
+        return self._start(name, [binary("workload-client"), name, seed, nameservers, role, *queues], steady)
+
+    def _start(self, name, command, steady, **options):
+        """A `steady` client gets something done all the time, so its silence is an outage."""
+        self._processes[name] = self.testbed.launch([*self.testbed.client_prefix, *command], name, **options)
+        self._offsets[name] = 0
+        if steady:
+            self._steady.append(name)
+        return self._processes[name]
+
+    def read(self):
+        """Adds the clients' new events to the history."""
+        for name, process in self._processes.items():
+            with process.output_path.open("rb") as output:
+                output.seek(self._offsets[name])
+                whole_lines, newline, _ = output.read().rpartition(b"\n")
+            self._offsets[name] += len(whole_lines) + len(newline)
+            for line in whole_lines.decode().splitlines():
+                self.history.add(name, line)
+
+    def unserved_since(self, time):
+        """The steady clients that have not yet begun something after `time` and seen it succeed."""
+        self.read()
+        for name, process in self._processes.items():
+            assert process.running or process.code == 0, f"{name} exited {process.code}: {process.log}"
+        return [name for name in self._steady if self.history.served.get(name, 0) <= time]
+
+    def stop(self):
+        for process in self._processes.values():
+            process.succeed()
+
+    def drain(self):
+        """Reads every queue to its end, once the clients have stopped."""
+        for queue in QUEUES:
+            self._start_native(f"drain-{queue}", "drain", queue, steady=False).succeed()
+        self.is_drained = True
