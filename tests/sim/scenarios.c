@@ -210,7 +210,7 @@ static void crash_after_cutting_a_tail(void)
     habits.pause = MS;
     for (int i = 0; i < 20; i++)
         await_progress();
-    cut_between(master, slave, LONG_TIME);
+    cut_one_way(master, slave, LONG_TIME);
     REQUIRE(world_run_until(master_is_ahead, 200 * MS), "the master writes nothing on its own");
     server_crash(master, false, FOREVER);
     habits.pause = 50 * MS;

@@ -1,0 +1,134 @@
+#include "common/address.h"
+#include "common/chain.h"
+#include "common/crc.h"
+#include "common/folder.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "tests/unit/unit.h"
+
+static struct error err;
+
+static void sizes_and_durations_are_read_as_people_write_them(void)
+{
+    static const char *const sizes[] = {"67108864", "64MiB", "64 MB", "64m", "65536 KiB", "64.0Mi"};
+    static const char *const bad_sizes[] = {"",       "-1",   "MiB",          "1.000",
+                                            "64 MBs", "1,5G", "99999999999T", "1e6"};
+    uint64_t value;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        CU_ASSERT(units_parse_size(sizes[i], &value, &err) == 0 && value == 64 * MIB);
+    for (size_t i = 0; i < COUNT_OF(bad_sizes); i++)
+        CU_ASSERT_EQUAL(units_parse_size(bad_sizes[i], &value, &err), ERR_INVALID);
+    CU_ASSERT(units_parse_duration("1.5s", &value, &err) == 0 && value == 1500);
+    CU_ASSERT(units_parse_duration("2 min", &value, &err) == 0 && value == 120000);
+    CU_ASSERT(units_parse_duration("0", &value, &err) == 0 && value == 0);
+    CU_ASSERT_EQUAL(units_parse_duration("5", &value, &err), ERR_INVALID);
+}
+
+static void addresses_round_trip(void)
+{
+    struct address_list list;
+    char text[ADDRESS_TEXT_MAX];
+    CU_ASSERT_EQUAL_FATAL(address_parse_list(&list, "a.example, 127.0.0.2:1,::1 [::2]:7", 9876, &err), 0);
+    CU_ASSERT_EQUAL_FATAL(list.count, 4);
+    CU_ASSERT_STRING_EQUAL(address_format(text, &list.items[0]), "a.example:9876");
+    CU_ASSERT_STRING_EQUAL(address_format(text, &list.items[1]), "127.0.0.2:1");
+    CU_ASSERT_STRING_EQUAL(address_format(text, &list.items[2]), "[::1]:9876");
+    CU_ASSERT_STRING_EQUAL(address_format(text, &list.items[3]), "[::2]:7");
+    static const char *const bad[] = {"a:0",   "a:65536", "a:",  ":1",
+                                      "1.2.3", "tcp://a", "a,A", "a,b,c,d,e,f,g,h"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        CU_ASSERT_NOT_EQUAL(address_parse_list(&list, bad[i], 9876, &err), 0);
+}
+
+static void escaped_text_cannot_forge_a_line(void)
+{
+    char out[64];
+    text_escape(out, sizeof out, "a\nb\033[2J \xc3\xa9 \xff \xc2\x9b");
+    CU_ASSERT_STRING_EQUAL(out, "a\\x0ab\\x1b[2J \xc3\xa9 \\xff \\xc2\\x9b");
+    text_escape(out, 4, "ab\xe2\x82\xac");
+    CU_ASSERT_STRING_EQUAL(out, "ab");
+    CU_ASSERT_TRUE(text_is_printable("abc", 3));
+    CU_ASSERT_FALSE(text_is_printable("abcd", 3));
+    CU_ASSERT_FALSE(text_is_printable("\xc0\x80", 3));
+}
+
+static void crc_is_crc32c_and_can_be_continued(void)
+{
+    CU_ASSERT_EQUAL(crc_update(0, "123456789", 9), 0xe3069283);
+    CU_ASSERT_EQUAL(crc_update(crc_update(0, "1234", 4), "56789", 5), 0xe3069283);
+}
+
+static void chain_keeps_order_across_moves_and_shares_large_blobs(void)
+{
+    struct chain from = {0};
+    struct chain to = {0};
+    struct blob *large = blob_new(10000);
+    memset(large->data, 'x', large->size);
+    put_bytes(chain_extend(&from, 3), "abc", 3);
+    chain_move(&to, &from, 2);
+    put_bytes(chain_extend(&to, 1), "-", 1);
+    chain_add_blob(&from, large);
+    CU_ASSERT_EQUAL(large->references, 2);
+    chain_move(&to, &from, 3);
+    struct iovec vectors[8];
+    struct buffer joined = {0};
+    for (size_t i = 0, count = chain_peek(&to, vectors, COUNT_OF(vectors)); i < count; i++)
+        buffer_append(&joined, vectors[i].iov_base, vectors[i].iov_len);
+    CU_ASSERT(bytes_compare(buffer_bytes(&joined), (struct bytes){(const uint8_t *)"ab-cxx", 6}) == 0);
+    chain_drop(&to, to.size);
+    chain_drop(&from, 9998);
+    CU_ASSERT_EQUAL(large->references, 1);
+    blob_unref(large);
+    buffer_release(&joined);
+}
+
+static void overwrite(const char *name, uint64_t offset)
+{
+    char path[DISK_PATH_MAX];
+    struct file *file;
+    CU_ASSERT_EQUAL_FATAL(file_open(&file, disk_path(path, test_folder(), "%s", name), FILE_WRITE, &err), 0);
+    CU_ASSERT_EQUAL(file_write(file, offset, "?", 1, &err), 0);
+    file_close(file);
+}
+
+static void sealed_file_survives_one_damaged_copy_and_refuses_a_newer_format(void)
+{
+    struct sealed_format format = {"TESTFILE", 2};
+    struct sealed_format older = {"TESTFILE", 1};
+    struct buffer out = {0};
+    CU_ASSERT_EQUAL(
+        sealed_file_write(test_folder(), "f", &format, (struct bytes){(const uint8_t *)"hello", 5}, &err), 0);
+    CU_ASSERT_EQUAL(sealed_file_read(test_folder(), "f", &older, &out, &err), ERR_INVALID);
+    overwrite("f", 17);
+    CU_ASSERT_EQUAL_FATAL(sealed_file_read(test_folder(), "f", &format, &out, &err), 0);
+    CU_ASSERT(out.size == 5 && memcmp(out.data, "hello", 5) == 0);
+    overwrite("f", DISK_BLOCK_SIZE + 17);
+    CU_ASSERT_EQUAL(sealed_file_read(test_folder(), "f", &format, &out, &err), ERR_DAMAGED);
+    buffer_release(&out);
+}
+
+static int count_entry(void *count, const char *name, struct error *error)
+{
+    (void)name;
+    (void)error;
+    ++*(int *)count;
+    return 0;
+}
+
+static void a_strangers_folder_is_left_untouched(void)
+{
+    struct sealed_format format = {"TESTFILE", 1};
+    struct buffer identity = {0};
+    struct file *lock;
+    int count = 0;
+    overwrite("thesis.txt", 0);
+    CU_ASSERT_EQUAL(folder_claim(test_folder(), &format, &lock, &identity, &err), ERR_INVALID);
+    CU_ASSERT_PTR_NOT_NULL(strstr(err.text, "thesis.txt"));
+    CU_ASSERT(disk_list(test_folder(), count_entry, &count, &err) == 0 && count == 1);
+}
+
+TESTS(TEST(sizes_and_durations_are_read_as_people_write_them), TEST(addresses_round_trip),
+      TEST(escaped_text_cannot_forge_a_line), TEST(crc_is_crc32c_and_can_be_continued),
+      TEST(chain_keeps_order_across_moves_and_shares_large_blobs),
+      TEST(sealed_file_survives_one_damaged_copy_and_refuses_a_newer_format),
+      TEST(a_strangers_folder_is_left_untouched));

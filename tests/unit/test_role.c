@@ -1,0 +1,195 @@
+#include "replication/role.h"
+#include "tests/unit/unit.h"
+
+enum {
+    SLAVE_TIMEOUT_MS = 700,
+    MASTER_TIMEOUT_MS = 1200,
+    HISTORY = 9,
+};
+
+static const struct member us = {1, "us", {"us", 1}};
+static const struct member them = {2, "them", {"them", 1}};
+static const struct member nobody;
+static struct role role;
+static struct error err;
+
+static struct group_record record_of(uint64_t version, uint64_t epoch, struct member master,
+                                     struct member slave)
+{
+    return (struct group_record){version, HISTORY, epoch, master, slave, .voters = {{1}, 1}};
+}
+
+static void start(struct group_record record, uint64_t min_copies)
+{
+    role_init(&role, &(struct role_config){us, false, min_copies, SLAVE_TIMEOUT_MS, MASTER_TIMEOUT_MS},
+              &record, 5);
+    role.view = (struct role_view){HISTORY, record.epoch, .last_position = 10, .synced = 10, .commit = 8};
+}
+
+static void answer(enum arbiter_result result, struct group_record record)
+{
+    role_on_outcome(&role, &(struct arbiter_outcome){.result = result, .record = record});
+    role_tick(&role, 100);
+}
+
+static void win(void)
+{
+    struct group_record record = role.request.wanted;
+    record.version = role.request.known.version + 1;
+    answer(ARBITER_WON, record);
+}
+
+static bool asks(enum role_errand errand)
+{
+    return role_step(&role) == ROLE_ASK_ARBITER && role.errand == errand;
+}
+
+/* Epoch 4 opens at position 11, which is not yet synced. */
+static void resume(struct member slave, uint64_t min_copies)
+{
+    start(record_of(1, 3, us, slave), min_copies);
+    if (slave.store_id != 0) {
+        CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
+        role_tick(&role, MASTER_TIMEOUT_MS);
+        role_on_contact_end(&role, CONTACT_GONE, "");
+    }
+    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    win();
+    CU_ASSERT_EQUAL_FATAL(role_step(&role), ROLE_OPEN_EPOCH);
+    role.view.last_position = 11;
+    role.view.last_epoch = 4;
+}
+
+static void link_follower(uint64_t confirmed)
+{
+    role.view.follower = them;
+    role.view.follower_confirmed = confirmed;
+    role.view.follower_is_close = true;
+}
+
+static void nothing_commits_before_the_epochs_first_batch(void)
+{
+    resume(nobody, 1);
+    CU_ASSERT(role_commit_point(&role) == 0 && !role_may_serve(&role));
+    role.view.synced = 11;
+    CU_ASSERT_EQUAL(role_commit_point(&role), 11);
+}
+
+static void a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch(void)
+{
+    resume(nobody, 1);
+    link_follower(10);
+    CU_ASSERT_EQUAL(role_step(&role), ROLE_WAIT);
+    role.view.synced = 11;
+    CU_ASSERT_EQUAL(role_commit_point(&role), 0);
+    link_follower(11);
+    CU_ASSERT(asks(ERRAND_ADD) && !role_has_synced_slave(&role));
+    win();
+    CU_ASSERT_TRUE(role_has_synced_slave(&role));
+}
+
+static void only_a_won_swap_ends_the_wait_for_a_slave(void)
+{
+    resume(nobody, 1);
+    role.view.synced = 11;
+    link_follower(11);
+    CU_ASSERT_TRUE(asks(ERRAND_ADD));
+    answer(ARBITER_UNKNOWN, role.record);
+    role.view.follower = nobody;
+    role.view.synced = role.view.last_position = 12;
+    CU_ASSERT_TRUE(asks(ERRAND_DROP));
+    answer(ARBITER_SEEN, role.record);
+    CU_ASSERT(asks(ERRAND_DROP) && role_commit_point(&role) == 11);
+    win();
+    CU_ASSERT_EQUAL(role_commit_point(&role), 12);
+}
+
+static void with_two_copies_a_silent_slave_stays_in_the_record(void)
+{
+    resume(them, 2);
+    role.view.synced = 11;
+    role_tick(&role, 100ULL * SLAVE_TIMEOUT_MS);
+    CU_ASSERT(role_step(&role) == ROLE_WAIT && role_commit_point(&role) == 0 && !role_may_serve(&role));
+}
+
+static void a_master_yields_to_a_named_slave_with_a_longer_journal(void)
+{
+    resume(them, 1);
+    struct candidate longer = {them, HISTORY, 3, .last_position = 14, .commit = 8, .common_position = 10};
+    CU_ASSERT_EQUAL(role_admit(&role, &longer, &err), ADMIT_YIELD);
+    CU_ASSERT_EQUAL(role_step(&role), ROLE_STEP_DOWN);
+}
+
+static void a_named_slave_that_lost_data_is_dropped_even_with_two_copies(void)
+{
+    resume(them, 2);
+    struct candidate shorter = {them, HISTORY, 3, .last_position = 5, .commit = 5, .common_position = 5};
+    CU_ASSERT_EQUAL(role_admit(&role, &shorter, &err), ADMIT_RETRY);
+    CU_ASSERT_TRUE(asks(ERRAND_DROP));
+}
+
+static void strangers_are_refused(void)
+{
+    resume(nobody, 1);
+    CU_ASSERT_EQUAL(role_admit(&role, &(struct candidate){us, HISTORY}, &err), ADMIT_FOREIGN);
+    CU_ASSERT_EQUAL(role_admit(&role, &(struct candidate){them, HISTORY + 1}, &err), ADMIT_FOREIGN);
+    CU_ASSERT_EQUAL(role_admit(&role, &(struct candidate){them, 0, .last_position = 1}, &err), ADMIT_FOREIGN);
+    CU_ASSERT_EQUAL(role_admit(&role,
+                               &(struct candidate){them, HISTORY, 3, 12, .commit = 12, .common_position = 10},
+                               &err),
+                    ADMIT_DIVERGED);
+}
+
+static void no_master_is_followed_into_an_older_epoch_or_below_the_commit_point(void)
+{
+    start(record_of(1, 3, them, nobody), 1);
+    role.view.last_epoch = 4;
+    CU_ASSERT_FALSE(role_on_accept(&role, 3, HISTORY, 10));
+    CU_ASSERT_FALSE(role_on_accept(&role, 4, HISTORY, 7));
+    CU_ASSERT_TRUE(role_on_accept(&role, 4, HISTORY, 8));
+}
+
+static void a_late_win_opens_no_epoch_below_the_journals(void)
+{
+    start(record_of(1, 3, us, nobody), 1);
+    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    role.view.last_epoch = 5;
+    win();
+    CU_ASSERT_NOT_EQUAL(role_step(&role), ROLE_OPEN_EPOCH);
+}
+
+static void an_order_dies_with_the_role_that_it_was_given_to(void)
+{
+    resume(nobody, 1);
+    role_on_version_hint(&role, 99);
+    CU_ASSERT_TRUE(asks(ERRAND_READ));
+    CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
+    answer(ARBITER_SEEN, record_of(3, 5, them, nobody));
+    while (role_step(&role) != ROLE_WAIT)
+        CU_ASSERT_NOT_EQUAL_FATAL(role.errand, ERRAND_ORDER);
+    CU_ASSERT(role.order_is_done && role.order_rc != 0);
+}
+
+static void a_broker_with_a_history_never_founds_the_group_again(void)
+{
+    start(record_of(1, 3, them, nobody), 1);
+    for (int i = 0; i < 50; i++) {
+        while (role_step(&role) != ROLE_WAIT)
+            CU_ASSERT_NOT_EQUAL_FATAL(role.errand, ERRAND_CLAIM);
+        answer(ARBITER_SEEN, (struct group_record){0});
+    }
+    struct role_report report;
+    role_describe(&role, &report);
+    CU_ASSERT_STRING_EQUAL(report.state, "no-record");
+}
+
+TESTS(TEST(nothing_commits_before_the_epochs_first_batch),
+      TEST(a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch),
+      TEST(only_a_won_swap_ends_the_wait_for_a_slave),
+      TEST(with_two_copies_a_silent_slave_stays_in_the_record),
+      TEST(a_master_yields_to_a_named_slave_with_a_longer_journal),
+      TEST(a_named_slave_that_lost_data_is_dropped_even_with_two_copies), TEST(strangers_are_refused),
+      TEST(no_master_is_followed_into_an_older_epoch_or_below_the_commit_point),
+      TEST(a_late_win_opens_no_epoch_below_the_journals),
+      TEST(an_order_dies_with_the_role_that_it_was_given_to),
+      TEST(a_broker_with_a_history_never_founds_the_group_again));
