@@ -161,7 +161,7 @@ static bool is_agreed(void)
     return strcmp(answer, "yes") == 0;
 }
 
-static int report(const struct exchange *exchange)
+static int report(const struct exchange *exchange, bool quiet)
 {
     char address[ADDRESS_TEXT_MAX];
     address_format(address, &exchange->address);
@@ -169,7 +169,8 @@ static int report(const struct exchange *exchange)
         const Native__Done *done = exchange->answer.header;
         if (done->code != NATIVE__CODE__OK)
             return cli_fail(EXIT_FAILURE, "%s", done->text);
-        cli_say("%s", done->text);
+        if (!quiet)
+            cli_say("%s", done->text);
         return EXIT_SUCCESS;
     }
     if (!exchange->asked)
@@ -181,7 +182,7 @@ static int report(const struct exchange *exchange)
                     address, cause);
 }
 
-static int ask(const Cluster__Broker *broker, Native__Command__Action action, uint64_t timeout_ms)
+static int ask(const Cluster__Broker *broker, Native__Command__Action action, uint64_t timeout_ms, bool quiet)
 {
     struct exchange exchange;
     struct address address = view_address_of(broker);
@@ -192,7 +193,7 @@ static int ask(const Cluster__Broker *broker, Native__Command__Action action, ui
     command.action = action;
     exchange_start(&exchange, &address, &native_protocol, NATIVE__TYPE__COMMAND, &command);
     exchange_wait(&exchange, 1, timeout_ms);
-    int exit_code = report(&exchange);
+    int exit_code = report(&exchange, quiet);
     wire_close(&exchange.wire);
     return exit_code;
 }
@@ -219,8 +220,6 @@ static int look_for_successor(const struct target *target, const Cluster__Broker
 
 static int wait_for_successor(struct target *target, const Cluster__Broker *old)
 {
-    if (target->brokers.count == 1)
-        return EXIT_SUCCESS; /* we know of nobody else to ask */
     TEXT_COPY(target->group, old->group);
     for (uint64_t started_ms = clock_ms(); clock_ms() - started_ms < target->timeout_ms;
          poll(NULL, 0, SWITCH_POLL_MS)) {
@@ -241,9 +240,11 @@ static int carry_out(struct operate_config *config, const struct view *view, pla
     bool is_switchover = action == NATIVE__COMMAND__ACTION__SWITCHOVER;
     if (!is_switchover && !config->yes && !is_agreed())
         return cli_fail(EXIT_FAILURE, "nothing was done: answer yes, or pass --yes");
-    int exit_code = ask(broker, action, config->target.timeout_ms);
-    return is_switchover && exit_code == EXIT_SUCCESS ? wait_for_successor(&config->target, broker)
-                                                      : exit_code;
+    /* Given only the old master's address, we must take its word. */
+    bool sees_successor = is_switchover && config->target.brokers.count != 1;
+    int exit_code = ask(broker, action, config->target.timeout_ms, sees_successor);
+    return sees_successor && exit_code == EXIT_SUCCESS ? wait_for_successor(&config->target, broker)
+                                                       : exit_code;
 }
 
 static int operate(const struct command *command, int word_count, char **words, plan_fn *plan,

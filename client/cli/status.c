@@ -138,6 +138,8 @@ static void print_group(const struct view *view, const struct group_view *group)
     const char *remedy = view_vote_remedy(view, group);
     if (view->direct && group->master == NULL)
         cli_say("no master");
+    else if (group->name[0] == '\0')
+        cli_say("a lone broker: %s, epoch %" PRIu64, state_of(group), group->epoch);
     else
         cli_say("group %s: %s, epoch %" PRIu64, group->name, state_of(group), group->epoch);
     if (group->broker_count == 0)

@@ -318,6 +318,8 @@ class Cluster:
 
         def holds():
             nonlocal latest
+            crashed = [p for p in self.processes if not p.running and p.code < 0 and not p.killed]
+            assert not crashed, crashed[0].log
             latest = self.status()
             return latest is not None and condition(latest)
 
@@ -329,6 +331,8 @@ class Cluster:
         )
 
     def wait_for_group(self, condition=lambda group: True, what="the group", name="g"):
+        name = name if self.nameservers else ""  # a lone broker is in no group
+
         def find(status):
             return next((g for g in status["groups"] if g["name"] == name and condition(g)), None)
 

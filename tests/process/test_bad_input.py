@@ -158,8 +158,7 @@ def test_a_locked_folder_gets_one_line(cluster, lone):
     cluster.start_nameservers(1)
     for program, server in zip(PROGRAMS, [lone, cluster.nameservers[0]], strict=True):
         complaint = run_server(cluster, program, data=server.data).complaint()
-        assert str(server.data) in complaint
-        assert "in use" in complaint
+        assert f"{server.data}: another process is using it" in complaint
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

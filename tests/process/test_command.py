@@ -165,7 +165,7 @@ def test_a_signal_ends_receive_behind_a_stalled_reader(cluster, lone):
 
 def test_status_of_a_lone_broker(cluster, lone):
     [group] = cluster.status()["groups"]
-    assert (group["name"], group["master"]["name"], group["slave"]) == ("g", "lone", None)
+    assert (group["name"], group["master"]["name"], group["slave"]) == ("", "lone", None)
     assert f"lone    {lone.host}:7650  master" in cluster.run("status").succeed().output.decode()
 
 

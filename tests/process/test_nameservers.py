@@ -1,6 +1,7 @@
 """Routes, votes, and the operator's ways out when they are lost."""
 
 import json
+import zlib
 
 from harness import NAMESERVER_PORT, numbered, wait_until
 from raw import ask_nameserver, connect, routing
@@ -13,10 +14,8 @@ def names(nameserver):
 def register(nameserver, name, ttl_ms=60000, **fields):
     """Plays a broker, which stays registered while the result is kept."""
     peer = connect(nameserver.host, NAMESERVER_PORT, routing)
-    host = nameserver.host
-    broker = routing.Broker(
-        name=name, **{"group": "g", "store_id": hash(name) % 2**63, "host": host} | fields
-    )
+    place = {"host": nameserver.host, "replication_address": f"{nameserver.host}:7651"}
+    broker = routing.Broker(group="g", name=name, store_id=zlib.crc32(name.encode()), **place, **fields)
     peer.write(routing.Register(broker=broker, ttl_ms=ttl_ms))
     peer.expect(routing.Registered)
     return peer

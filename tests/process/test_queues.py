@@ -95,7 +95,7 @@ def test_a_silent_client_is_removed_and_a_busy_application_is_not(cluster):
     assert cluster.receive(1) == [b"held"]
     assert all(isinstance(header, native.Close) for header in silent.read_to_end())
     broker.process.wait_for_log(str(silent.socket.getsockname()[1]))
-    assert broker.process.log.count("silent") == 1
+    assert broker.process.log.count("it is silent") == 1
     idle.succeed()
 
 
