@@ -121,6 +121,17 @@ static char *read_line(char *line, int capacity, void *arg)
     if (loader->rc != 0 || fgets(line, capacity, loader->file) == NULL)
         return NULL;
     loader->line++;
+    /* Text pasted from a web page brings no-break spaces, which nobody can see. */
+    for (char *space = line; (space = strstr(space, "\xc2\xa0")) != NULL;) {
+        memmove(space + 1, space + 2, strlen(space + 2) + 1);
+        *space = ' ';
+    }
+    const char *carriage = strchr(line, '\r');
+    if (carriage != NULL && carriage[strspn(carriage, "\r\n")] != '\0') {
+        loader->rc =
+            error_set(loader->err, ERR_INVALID, "lines end in CR alone; save the file with LF or CRLF");
+        return NULL;
+    }
     if (strchr(line, '\n') != NULL || (feof(loader->file) && line[0] != '\0'))
         return line;
     loader->rc = error_set(loader->err, ERR_INVALID,

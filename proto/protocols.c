@@ -59,6 +59,7 @@ static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__RETURN] = {&record__return__descriptor, MEDIUM, false},
     [RECORD__TYPE__MARK] = {&record__mark__descriptor, MEDIUM, false},
     [RECORD__TYPE__BEGIN] = {&record__begin__descriptor, MEDIUM, false},
+    [RECORD__TYPE__FENCE] = {&record__fence__descriptor, MEDIUM, false},
     [RECORD__TYPE__STAGE] = {&record__stage__descriptor, MEDIUM, true},
     [RECORD__TYPE__COMMIT] = {&record__commit__descriptor, MEDIUM, false},
     [RECORD__TYPE__ABORT] = {&record__abort__descriptor, MEDIUM, false},

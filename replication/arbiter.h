@@ -11,6 +11,11 @@ enum arbiter_operation {
     ARBITER_ADOPT, /* overwrites what is left of a record whose voters are lost */
 };
 
+static inline bool arbiter_needs_all(enum arbiter_operation operation)
+{
+    return operation == ARBITER_ADMIT || operation == ARBITER_ADOPT;
+}
+
 struct arbiter_request {
     enum arbiter_operation operation;
     struct group_record known; /* no older version of its history is accepted as current */
@@ -31,8 +36,9 @@ enum {
 struct arbiter_outcome {
     enum arbiter_result result;
     struct group_record record;
-    bool voters_lost; /* UNKNOWN although every name server answered */
-    struct error why; /* for UNKNOWN */
+    bool was_proposed; /* without it an UNKNOWN request has certainly changed nothing */
+    bool voters_lost;  /* UNKNOWN although every name server answered */
+    struct error why;  /* for UNKNOWN */
     /* The group's other registered brokers: hints, never proof. */
     struct member peers[ARBITER_PEERS_MAX];
     size_t peer_count;

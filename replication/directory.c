@@ -131,7 +131,8 @@ static void check_hope(void *arg)
     bool awaits_vote = false;
     FOR_LINKS (link, directory)
         awaits_vote |= link->owes_vote;
-    if (is_voting(directory) && !awaits_vote)
+    /* An operator's request needs every name server, and can wait for one that is just starting. */
+    if (is_voting(directory) && !awaits_vote && !arbiter_needs_all(directory->proposer.request.operation))
         act(directory, proposer_give_up(&directory->proposer));
 }
 

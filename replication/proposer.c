@@ -91,6 +91,7 @@ static enum proposer_action propose(struct proposer *proposer, const struct grou
     proposer->phase = PROPOSER_ACCEPTING;
     proposer->proposal = *record;
     proposer->proposal_is_new = is_new;
+    proposer->outcome.was_proposed |= is_new;
     proposer->granted.count = 0;
     return PROPOSER_SEND;
 }
@@ -175,9 +176,8 @@ enum proposer_action proposer_on_vote(struct proposer *proposer, const struct vo
 enum proposer_action proposer_give_up(struct proposer *proposer)
 {
     struct arbiter_outcome *outcome = &proposer->outcome;
-    enum arbiter_operation operation = proposer->request.operation;
-    bool needs_all =
-        operation == ARBITER_ADMIT || operation == ARBITER_ADOPT || proposer->request.known.version == 0;
+    bool needs_all = arbiter_needs_all(proposer->request.operation) ||
+                     (proposer->request.known.version == 0 && proposer->current.version == 0);
     outcome->voters_lost = proposer->phase == PROPOSER_PREPARING && all_granted(proposer);
     if (outcome->voters_lost && went_backwards(proposer))
         error_format(&outcome->why, "the name servers hold an older group record than this broker has seen");
@@ -187,8 +187,6 @@ enum proposer_action proposer_give_up(struct proposer *proposer)
     else
         error_format(&outcome->why, "%zu of %zu name servers answer%s", proposer->granted.count,
                      proposer->server_count,
-                     needs_all && (proposer->current.version == 0 || operation != ARBITER_READ)
-                         ? ", and all are needed"
-                         : ", which is not a majority of those that vote");
+                     needs_all ? ", and all are needed" : ", which is not a majority of those that vote");
     return finish(proposer, ARBITER_UNKNOWN, &proposer->request.known);
 }

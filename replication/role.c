@@ -218,7 +218,10 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
     if (outcome->result == ARBITER_WON)
         end_order(role, error_set(result, 0, "%s", results[role->order]));
     else if (outcome->result == ARBITER_UNKNOWN)
-        end_order(role, error_set(result, ERR_IO, "it may not have taken effect: %s", outcome->why.text));
+        end_order(role,
+                  error_set(result, ERR_IO, "%s: %s",
+                            outcome->was_proposed ? "it may not have taken effect" : "nothing was changed",
+                            outcome->why.text));
     else if (role->order == ORDER_ADOPT)
         end_order(
             role,

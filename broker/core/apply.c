@@ -173,12 +173,21 @@ static bool apply_producer(struct core *core, const void *header, struct bytes b
     return producer != NULL;
 }
 
+static bool apply_fence(struct core *core, const void *header, struct bytes body)
+{
+    (void)core;
+    (void)header;
+    (void)body;
+    return true;
+}
+
 static bool (*const appliers[])(struct core *core, const void *header, struct bytes body) = {
     [RECORD__TYPE__QUEUE] = apply_queue,       [RECORD__TYPE__ENQUEUE] = apply_enqueue,
     [RECORD__TYPE__REMOVE] = apply_remove,     [RECORD__TYPE__RETURN] = apply_return,
     [RECORD__TYPE__MARK] = apply_mark,         [RECORD__TYPE__STAGE] = apply_stage,
     [RECORD__TYPE__COMMIT] = apply_commit,     [RECORD__TYPE__ABORT] = apply_abort,
     [RECORD__TYPE__PRODUCER] = apply_producer, [RECORD__TYPE__BEGIN] = apply_begin,
+    [RECORD__TYPE__FENCE] = apply_fence,
 };
 
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)

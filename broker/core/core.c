@@ -83,6 +83,13 @@ uint64_t core_barrier(const struct core *core)
     return core->position + core_has_records(core);
 }
 
+void core_fence(struct core *core)
+{
+    Record__Fence record = RECORD__FENCE__INIT;
+    if (!core_has_records(core))
+        core_record(core, RECORD__TYPE__FENCE, &record, (struct bytes){0});
+}
+
 struct bytes core_take_records(struct core *core)
 {
     ASSERT(core_has_records(core));

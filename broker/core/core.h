@@ -44,6 +44,11 @@ struct transaction;
 /* The journal position that all changes so far will have reached. */
 uint64_t core_barrier(const struct core *core);
 
+/* Moves the barrier past now, so that only a broker that is still the master can reach it. Call it for each
+ * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated
+ * state, that a message is gone or a commit did not happen. */
+void core_fence(struct core *core);
+
 /* Producers: the identities under which sends and commits count once. */
 
 /* NULL if the name is not known. An open producer is not forgotten. */

@@ -60,7 +60,8 @@ static void evict(struct core *core, const struct queue *spared)
     LIST_FOR_EACH (node, &core->resident) {
         struct queue *queue = CONTAINER_OF(node, struct queue, resident);
         if (queue != spared)
-            evict_from_queue(core, queue, queue->consumer_count > 0 ? core->cache_bytes / 2 / sharers : 0);
+            evict_from_queue(core, queue,
+                             queue->consumer_count > 0 ? core->cache_bytes / 2 / MAXIMUM(sharers, 1) : 0);
     }
     core->loaded_bytes = 0;
 }

@@ -244,7 +244,7 @@ void host_dismiss(struct host *host, const char *reason, bool everyone)
 {
     LIST_FOR_EACH (node, &host->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
-        if (client->is_served || everyone)
+        if (client->is_served || client->hold_count > 0 || everyone)
             client->ops->dismiss(client, reason, true);
     }
 }

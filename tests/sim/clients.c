@@ -30,7 +30,7 @@ struct client {
     struct channel *channel;
     size_t target;
     uint64_t epoch; /* 0 until it is welcomed on this connection */
-    bool is_known;
+    uint64_t newest_epoch;
     bool is_subscribed;
     uint64_t heard_at;
     uint64_t pinged_at;
@@ -134,8 +134,11 @@ static void settle(struct client *client, uint64_t id, uint64_t request, bool cu
 
 static void on_welcome(struct client *client, const Native__Welcome *welcome)
 {
+    REQUIRE(welcome->epoch >= client->newest_epoch,
+            "a client is welcomed by a master older than its last one");
+    client->newest_epoch = welcome->epoch;
     client->epoch = welcome->epoch;
-    client->is_known = true;
+
     for (size_t i = 0; i < client->unconfirmed.count; i++)
         write_send(client, client->unconfirmed.at[i]);
     if (client->commit_sequence != 0) {
@@ -272,7 +275,7 @@ static void connect_client(struct client *client)
     uint8_t id = (uint8_t)client->index;
     Native__Hello hello = NATIVE__HELLO__INIT;
     hello.client_id = (ProtobufCBinaryData){1, &id};
-    hello.resume = client->is_known;
+    hello.resume = client->newest_epoch != 0;
     hello.heartbeat_ms = PING_EVERY / MS;
     client->target = (client->target + !one_in(4)) % cluster.broker_count;
     client->channel = call(&cluster.servers[client->target], &handler, client);

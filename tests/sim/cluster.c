@@ -194,6 +194,7 @@ static void configure(struct server *server, const struct broker_config *shared)
 void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_copies)
 {
     static const char *const names[] = {"a", "b", "c", "ns1", "ns2", "ns3"};
+    ASSERT(broker_count <= BROKERS_MAX && nameserver_count <= NAMESERVERS_MAX);
     cluster.broker_count = broker_count;
     cluster.nameserver_count = nameserver_count;
     cluster.min_copies = min_copies;
@@ -215,13 +216,14 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         .disk_timeout_ms = 700,
         .disk_reserve = 256 * KIB,
     };
+    config.nameservers.count = nameserver_count;
     config.memory_limit = 16 * KIB << random_between(0, 4);
     config.segment_size = 16 * KIB << random_between(0, 2);
     config.journal_retain = random_between(0, 2) * 128 * KIB;
     for (size_t i = 0; i < nameserver_count; i++) {
         add_server(FIRST_NAMESERVER + i, names[FIRST_NAMESERVER + i]);
-        config.nameservers.items[config.nameservers.count].port = PORT_NAMESERVER;
-        TEXT_COPY(config.nameservers.items[config.nameservers.count++].host, names[FIRST_NAMESERVER + i]);
+        config.nameservers.items[i].port = PORT_NAMESERVER;
+        TEXT_COPY(config.nameservers.items[i].host, names[FIRST_NAMESERVER + i]);
     }
     for (size_t i = 0; i < broker_count; i++) {
         add_server(i, names[i]);

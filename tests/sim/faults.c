@@ -198,6 +198,9 @@ static void lose_visibly(struct server *victim)
 /* Only the other broker can make up for this, so it stays within reach until the pair is in sync. */
 static void lose_silently(struct server *victim)
 {
+    /* Until an epoch has served a client, its first batch can be undone unseen, which the referee would flag.
+     */
+    await_progress();
     struct server *other = victim == cluster_master() ? cluster_slave() : cluster_master();
     world_trace("LOSS: %s, silently", victim->machine->name);
     server_crash(victim, true, 0);

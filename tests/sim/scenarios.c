@@ -104,6 +104,26 @@ static void paused_master_wakes_deposed(void)
     finish_run();
 }
 
+/* Its state is outdated, so whatever it said of a commit or a message could be false. */
+static void deposed_master_welcomes_nobody(void)
+{
+    begin(1);
+    habits = (struct client_habits){.consumes = true, .pause = 10 * MS};
+    REQUIRE(world_run_until(clients_are_settled, 10 * SECOND), "the clients do not settle");
+    world_run_for(200 * MS);
+    master->machine->frozen_until = world.now + LONG_TIME;
+    cut_from_nameservers(master, LONG_TIME);
+    cut_between(master, slave, LONG_TIME);
+    for (int i = 0; i < 10; i++)
+        require_master(slave);
+    habits.sends = true;
+    world_run_for(100 * MS);
+    server_crash(slave, false, FOREVER);
+    master->machine->frozen_until = 0;
+    world_run_for(2 * SECOND);
+    finish_run();
+}
+
 static bool record_has_slave(void)
 {
     return referee_record()->slave.store_id != 0;
@@ -211,6 +231,7 @@ static void crash_after_cutting_a_tail(void)
     for (int i = 0; i < 20; i++)
         await_progress();
     cut_one_way(master, slave, LONG_TIME);
+    world_run_for(5 * MS);
     REQUIRE(world_run_until(master_is_ahead, 200 * MS), "the master writes nothing on its own");
     server_crash(master, false, FOREVER);
     habits.pause = 50 * MS;
@@ -459,6 +480,7 @@ const struct scenario scenarios[] = {
     {"isolated-slave-never-serves", isolated_slave_never_serves},
     {"cut-link-leaves-one-master", cut_link_leaves_one_master},
     {"paused-master-wakes-deposed", paused_master_wakes_deposed},
+    {"deposed-master-welcomes-nobody", deposed_master_welcomes_nobody},
     {"answer-to-the-add-is-lost", answer_to_the_add_is_lost},
     {"add-lands-after-the-slave-is-lost", add_lands_after_the_slave_is_lost},
     {"stale-slave-waits", stale_slave_waits},

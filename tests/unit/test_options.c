@@ -33,7 +33,7 @@ static void flags_beat_variables_which_beat_the_file(void)
 static void files_are_read_as_people_save_them(void)
 {
     CU_ASSERT_EQUAL(load("\xef\xbb\xbf# note\r\n\tMax_Message_Size\t=\t'2 MB' # why\r\n  data: \"/a "
-                         "b#c\"\r\n\r\ngroup=g ; x",
+                         "b#c\"\r\n\r\ngroup=\xc2\xa0g ; x",
                          NULL),
                     0);
     CU_ASSERT_EQUAL(config.max_message_size, 2 * MIB);
@@ -47,6 +47,7 @@ static void errors_name_the_place_and_the_nearest_option(void)
         {"\nmin-copes = 2\n", "broker.conf:2: unknown option 'min-copes'; the nearest is 'min-copies'"},
         {"min-copies = 3\n", "broker.conf:1: min-copies: '3' is out of range: at most 2"},
         {"port = 1\nport = 2\n", "broker.conf:2: port is already set on line 1"},
+        {"port = 1\rgroup = g\r", "lines end in CR alone"},
         {"port 1\n", "broker.conf:1: expected 'name = value'"},
         {"group = \"g\n", "the quotes do not enclose the whole value"},
         {"print-config = true\n", "unknown option 'print-config'"},

@@ -34,10 +34,12 @@ static void close_subscription(struct session *session, struct subscription *sub
 
 void session_close_subscriptions(struct session *session, bool blameless)
 {
-    while (session->subscriptions != NULL) {
+    struct subscription *each;
+    struct subscription *next;
+    HASH_ITER (by_id, session->subscriptions, each, next) {
         if (blameless)
-            consumer_return_unseen(session->subscriptions->consumer);
-        close_subscription(session, session->subscriptions);
+            consumer_return_unseen(each->consumer);
+        close_subscription(session, each);
     }
 }
 

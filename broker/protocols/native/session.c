@@ -82,12 +82,18 @@ static void session_free(struct session *session, bool blameless)
     free(session);
 }
 
-/* Close depends on no record, so it overtakes the output that is held, which is dropped. */
-static void session_close(struct session *session, Native__Code code, const char *text, bool blameless)
+static Native__Close close_frame(Native__Code code, const char *text)
 {
     Native__Close close = NATIVE__CLOSE__INIT;
     close.code = code;
     close.text = (char *)text;
+    return close;
+}
+
+/* Close depends on no record, so it overtakes the output that is held, which is dropped. */
+static void session_close(struct session *session, Native__Code code, const char *text, bool blameless)
+{
+    Native__Close close = close_frame(code, text);
     channel_send(session->channel, NATIVE__TYPE__CLOSE, &close, NULL);
     session_free(session, blameless);
 }
@@ -103,6 +109,7 @@ static Native__Code admit(struct session *session, const Native__Hello *hello, s
         host->config.explain(host->config.arg, err);
         return NATIVE__CODE__UNAVAILABLE;
     }
+    core_fence(host->core);
     /* Whatever the old connection still has in its buffers must not be taken after the resends. */
     struct session *predecessor;
     TABLE_FIND(by_id, session->server->sessions, id.data, id.size, predecessor);
@@ -127,10 +134,17 @@ static int on_hello(struct session *session, const struct frame *frame, struct e
     if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
         return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
     Native__Code code = admit(session, hello, err);
-    if (code != NATIVE__CODE__OK) {
+    if (code == NATIVE__CODE__FORGOTTEN) {
+        /* This speaks of the state, so it waits for the fence. The client hangs up. */
+        Native__Close close = close_frame(code, err->text);
+        frame_append(client_answer(&session->client, core_barrier(host->core)), NATIVE__TYPE__CLOSE, &close,
+                     NULL);
+        session->takes_no_more = true;
+    } else if (code != NATIVE__CODE__OK) {
         session_close(session, code, err->text, false);
-        return 0;
     }
+    if (code != NATIVE__CODE__OK)
+        return 0;
     uint32_t heartbeat_ms = hello->heartbeat_ms == 0 ? HEARTBEAT_DEFAULT_MS : hello->heartbeat_ms;
     Native__Welcome welcome = NATIVE__WELCOME__INIT;
     welcome.broker = (char *)host->config.broker_name;
@@ -317,7 +331,7 @@ static int on_command(struct session *session, const struct frame *frame, struct
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
-    session->has_commanded = true;
+    session->takes_no_more = true;
     session->command_request = request->request;
     int rc = action == 0 || action >= COUNT_OF(commands)
                  ? error_set(err, ERR_INVALID, "this broker does not know that command")
@@ -347,7 +361,7 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     struct session *session = arg;
     if (frame->type == NATIVE__TYPE__PING)
         return 0;
-    if (frame->type >= COUNT_OF(requests) || requests[frame->type].handle == NULL || session->has_commanded ||
+    if (frame->type >= COUNT_OF(requests) || requests[frame->type].handle == NULL || session->takes_no_more ||
         requests[frame->type].comes_first == session->client.is_served)
         return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
     int rc = client_check_request(&session->client);

@@ -29,7 +29,7 @@ struct session {
     uint64_t confirm;       /* sends whose Confirm is yet to be written */
     uint64_t confirm_barrier;
     uint64_t command_request;
-    bool has_commanded;
+    bool takes_no_more;
     bool is_leaving;
 };
 
