@@ -1,7 +1,8 @@
 add_library(client_objects OBJECT
   library/client.c library/consumer.c library/held.c library/lookup.c library/message.c library/options.c
-  library/outbox.c library/producer.c library/properties.c library/request.c library/resume.c
-  library/search.c library/session.c library/settle.c library/status.c library/transaction.c library/wire.c)
+  library/outbox.c library/pool.c library/producer.c library/properties.c library/request.c
+  library/resume.c library/search.c library/session.c library/settle.c library/status.c
+  library/transaction.c library/wire.c)
 target_include_directories(client_objects PUBLIC include)
 target_link_libraries(client_objects PUBLIC proto common_base Threads::Threads)
 tandemq_strict(client_objects)

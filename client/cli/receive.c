@@ -39,7 +39,7 @@ static int append(const char *data, size_t size, void *arg)
 {
     struct batch *batch = arg;
     if (size > batch->capacity - batch->size) {
-        batch->capacity = MAXIMUM(batch->size + size + BATCH_SIZE, 2 * batch->capacity);
+        batch->capacity = MAXIMUM(2 * (batch->size + size), BATCH_SIZE);
         batch->text = cli_need(realloc(batch->text, batch->capacity));
     }
     if (size > 0)

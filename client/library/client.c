@@ -55,6 +55,8 @@ void client_drain(tq_client *client, uint64_t number)
 
 static void client_free(tq_client *client)
 {
+    pool_close(client->send_pool);
+    pool_close(client->delivery_pool);
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
     free(client);
@@ -70,9 +72,12 @@ tq_status tq_client_open(const tq_options *options, tq_client **opened)
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);
     outbox_init(&client->outbox);
+    client->send_pool = pool_new();
+    client->delivery_pool = pool_new();
 
     client_lock(client);
-    tq_status status = session_start(client);
+    bool has_pools = client->send_pool != NULL && client->delivery_pool != NULL;
+    tq_status status = has_pools ? session_start(client) : (tq_status)status_no_memory();
     bool started = status == TQ_OK;
     while (started && client->session.welcomes == 0 && client->state != CLIENT_FAILED)
         client_wait(client);

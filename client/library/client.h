@@ -17,7 +17,9 @@ enum client_state {
 };
 
 struct tq_client {
-    struct tq_options options; /* never changes */
+    struct tq_options options;  /* never changes */
+    struct pool *send_pool;     /* likewise */
+    struct pool *delivery_pool; /* likewise */
     pthread_mutex_t lock;
     pthread_cond_t changed; /* a request has ended, or the state has changed */
     bool has_news;          /* `changed` is to be signalled when the lock is released */

@@ -56,7 +56,7 @@ int consumers_on_deliver(tq_client *client, const Native__Deliver *deliver, stru
     tq_consumer *consumer = consumer_find(client, deliver->subscription);
     if (consumer == NULL)
         return 0;
-    tq_message *message = message_from_delivery(deliver, payload);
+    tq_message *message = message_from_delivery(client->delivery_pool, deliver, payload);
     if (message == NULL)
         return error_set(err, ERR_LIMIT, "out of memory");
     if (list_is_empty(&consumer->buffered))
@@ -115,7 +115,7 @@ static tq_status subscribe(tq_client *client, tq_consumer *consumer)
     if (status != TQ_OK)
         return status;
     Native__Subscribe header = consumer_subscribe_header(consumer);
-    struct request *request = request_new(NATIVE__TYPE__SUBSCRIBE, frame_head_size(&header));
+    struct request *request = request_new(NULL, NATIVE__TYPE__SUBSCRIBE, frame_head_size(&header));
     if (request == NULL)
         return status_no_memory();
     struct waiter waiter = {0};
@@ -153,7 +153,7 @@ static tq_status unsubscribe(tq_client *client, tq_consumer *consumer)
 {
     size_t count = consumer->held.count;
     size_t size = count * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + REQUEST_HEAD_SIZE;
-    struct request *request = request_new(NATIVE__TYPE__UNSUBSCRIBE, size);
+    struct request *request = request_new(NULL, NATIVE__TYPE__UNSUBSCRIBE, size);
     if (request == NULL) {
         shutdown(client->wire.descriptor, SHUT_RDWR); /* a reconnect ends the subscription too */
         return TQ_OK;

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-static tq_message *message_over(struct bytes payload, size_t properties_size)
+static tq_message *message_over(struct pool *pool, struct bytes payload, size_t properties_size)
 {
-    tq_message *message = malloc(sizeof *message + payload.size + 1);
+    tq_message *message = pool_take(pool, sizeof *message + payload.size + 1);
     if (message == NULL)
         return NULL;
     *message = (tq_message){
@@ -17,9 +17,9 @@ static tq_message *message_over(struct bytes payload, size_t properties_size)
     return message;
 }
 
-tq_message *message_from_delivery(const Native__Deliver *deliver, struct bytes payload)
+tq_message *message_from_delivery(struct pool *pool, const Native__Deliver *deliver, struct bytes payload)
 {
-    tq_message *message = message_over(payload, deliver->properties_size);
+    tq_message *message = message_over(pool, payload, deliver->properties_size);
     if (message == NULL)
         return NULL;
     message->non_persistent = deliver->non_persistent;
@@ -32,7 +32,7 @@ tq_message *message_from_delivery(const Native__Deliver *deliver, struct bytes p
 
 tq_status tq_message_new(tq_message **message)
 {
-    *message = message_over((struct bytes){0}, 0);
+    *message = message_over(NULL, (struct bytes){0}, 0);
     return *message == NULL ? status_no_memory() : TQ_OK;
 }
 
@@ -42,7 +42,7 @@ void tq_message_free(tq_message *message)
         return;
     tq_message_clear_properties(message);
     free(message->own_body);
-    free(message);
+    pool_give(message);
 }
 
 tq_status tq_message_set_body(tq_message *message, const void *data, size_t size)

@@ -1,6 +1,7 @@
 /* A message. A received one is a single allocation; a part that is set later gets its own. */
 #pragma once
 
+#include "client/library/pool.h"
 #include "client/library/status.h"
 #include "common/bytes.h"
 #include "common/list.h"
@@ -23,4 +24,4 @@ struct tq_message {
 };
 
 /* The payload must be at least `deliver->properties_size` long. NULL if memory runs out. */
-tq_message *message_from_delivery(const Native__Deliver *deliver, struct bytes payload);
+tq_message *message_from_delivery(struct pool *pool, const Native__Deliver *deliver, struct bytes payload);

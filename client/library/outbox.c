@@ -2,7 +2,6 @@
 #include "client/library/consumer.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     WRITE_PARTS_MAX = 512
@@ -54,7 +53,7 @@ static void finish_send(struct outbox *outbox, struct request *request, tq_statu
     outbox->send_count--;
     outbox->send_bytes -= request->send.payload_size;
     if (request->send.on_outcome == NULL) {
-        free(request);
+        pool_give(request);
         return;
     }
     request->send.status = status;
@@ -86,7 +85,7 @@ void outbox_finish(tq_client *client, struct request *request, tq_status status,
     }
     if (request->type == NATIVE__TYPE__SETTLE)
         consumer_on_settled(request->consumer, request->settle.count);
-    free(request);
+    pool_give(request);
 }
 
 static void finish_served(tq_client *client, struct request *request, tq_status status, const char *cause)

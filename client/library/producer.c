@@ -2,12 +2,10 @@
 #include "client/library/client.h"
 #include "client/library/message.h"
 
-#include <stdlib.h>
-
 /* The payload is copied before the lock is taken. The frame's head goes in front of it later, when the
  * sequence is known. */
-static tq_status prepare(struct request **prepared, Native__Send *send, const char *destination_text,
-                         const tq_message *message)
+static tq_status prepare(struct request **prepared, struct pool *pool, Native__Send *send,
+                         const char *destination_text, const tq_message *message)
 {
     struct destination destination;
     tq_status status = destination_parse(&destination, destination_text);
@@ -15,7 +13,7 @@ static tq_status prepare(struct request **prepared, Native__Send *send, const ch
         return status;
     size_t head_room = REQUEST_HEAD_SIZE + strlen(destination.name);
     size_t payload_size = message->properties.size + message->body.size;
-    struct request *request = request_new(NATIVE__TYPE__SEND, head_room + payload_size);
+    struct request *request = request_new(pool, NATIVE__TYPE__SEND, head_room + payload_size);
     if (request == NULL)
         return status_no_memory();
     request->frame += head_room;
@@ -104,7 +102,7 @@ static tq_status submit(tq_client *client, struct request *request, Native__Send
         status = wait_for_window(client, request);
     const struct transaction *transaction = &client->transaction;
     if (status != TQ_OK || (transaction->open && transaction->doomed)) {
-        free(request);
+        pool_give(request);
         return status;
     }
     if (wait && !transaction->open)
@@ -120,7 +118,7 @@ static tq_status send_message(tq_client *client, const char *destination, const 
 {
     struct request *request = NULL;
     Native__Send send = NATIVE__SEND__INIT;
-    tq_status status = prepare(&request, &send, destination, message);
+    tq_status status = prepare(&request, client->send_pool, &send, destination, message);
     client_lock(client);
     if (status == TQ_OK) {
         request->send.on_outcome = on_outcome;

@@ -2,11 +2,9 @@
 
 #include "proto/frame.h"
 
-#include <stdlib.h>
-
-struct request *request_new(Native__Type type, size_t space_size)
+struct request *request_new(struct pool *pool, Native__Type type, size_t space_size)
 {
-    struct request *request = malloc(sizeof *request + space_size);
+    struct request *request = pool_take(pool, sizeof *request + space_size);
     if (request != NULL)
         *request = (struct request){.type = type, .frame = (uint8_t *)request->space};
     return request;
@@ -15,7 +13,7 @@ struct request *request_new(Native__Type type, size_t space_size)
 struct request *request_new_settle(size_t capacity)
 {
     size_t size = capacity * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + REQUEST_HEAD_SIZE;
-    struct request *request = request_new(NATIVE__TYPE__SETTLE, size);
+    struct request *request = request_new(NULL, NATIVE__TYPE__SETTLE, size);
     if (request == NULL)
         return NULL;
     request->frame = (uint8_t *)(request->space + capacity);

@@ -1,6 +1,7 @@
 /* One thing that the client asks of the broker, with its frame, from the call until the outcome. */
 #pragma once
 
+#include "client/library/pool.h"
 #include "client/library/status.h"
 #include "common/list.h"
 
@@ -45,8 +46,8 @@ struct request {
     uint64_t space[];
 };
 
-/* Its frame starts at `space`. NULL if memory runs out; free() frees it. */
-struct request *request_new(Native__Type type, size_t space_size);
+/* Its frame starts at `space`. NULL if memory runs out; pool_give frees it. `pool` may be NULL. */
+struct request *request_new(struct pool *pool, Native__Type type, size_t space_size);
 
 /* A Settle with room for `capacity` ids and for their frame. */
 struct request *request_new_settle(size_t capacity);

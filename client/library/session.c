@@ -218,6 +218,8 @@ static bool speak(tq_client *client)
         struct error ignored; /* the next turn tries again */
         wire_queue(wire, NATIVE__TYPE__PING, &(Native__Ping)NATIVE__PING__INIT, &ignored);
         wire_flush(wire);
+        pool_trim(client->send_pool); /* an idle client keeps no spare memory */
+        pool_trim(client->delivery_pool);
         session->bytes_written = wire->bytes_written;
         session->spoken_ms = session->now_ms;
     }
@@ -242,7 +244,7 @@ static void run_callbacks(tq_client *client)
                               request->send.cause != NULL ? request->send.cause : tq_status_text(status));
             request->send.on_outcome(request->send.arg, status);
             free(request->send.cause);
-            free(request);
+            pool_give(request);
         }
         client_lock(client);
         outbox->callbacks_run = due_count;

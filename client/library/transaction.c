@@ -1,7 +1,5 @@
 #include "client/library/client.h"
 
-#include <stdlib.h>
-
 static struct request *find_commit(struct outbox *outbox)
 {
     for (struct list *node = outbox->pending.prev; node != &outbox->pending; node = node->prev) {
@@ -48,7 +46,7 @@ tq_status tq_begin(tq_client *client)
     if (status == TQ_OK && (client->transaction.open || client->transaction.ending))
         status = status_set(TQ_INVALID, "the client is in a transaction already");
     if (status == TQ_OK) {
-        struct request *last = request_new(NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
+        struct request *last = request_new(NULL, NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
         client->transaction = (struct transaction){
             .open = last != NULL, .last = last, .begun_after = client->outbox.last_number};
         status = last == NULL ? status_no_memory() : TQ_OK;
@@ -89,7 +87,7 @@ static tq_status end(tq_client *client, bool commit)
         status = tell_broker(client, transaction->last,
                              commit && !transaction->doomed ? NATIVE__TYPE__COMMIT : NATIVE__TYPE__ROLLBACK);
     else
-        free(transaction->last);
+        pool_give(transaction->last);
     transaction->last = NULL;
     transaction->touched = false;
     if (!commit)

@@ -84,6 +84,7 @@ def obstacle():
         return "it needs loop devices, and there is no /dev/loop-control"
     try:
         NetworkNamespace().close()
+        make_mounts_private()
     except OSError as error:
-        return f"it needs the right to make namespaces ({error.strerror})"
+        return f"it needs the right to make namespaces: {error}"
     return None
