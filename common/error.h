@@ -11,6 +11,8 @@ enum error_code {
     ERR_DAMAGED, /* stored data fails its checks */
     ERR_LIMIT,   /* a stated limit is reached */
     ERR_BUSY,    /* nothing changed; try again later */
+    ERR_IN_USE,  /* by somebody else */
+    ERR_SYNTAX,  /* in a selector */
 };
 
 enum {

@@ -1,0 +1,23 @@
+/* Message selectors: the SQL-92 subset that JMS defines, with three-valued logic. */
+#pragma once
+
+#include "broker/core/value.h"
+#include "common/error.h"
+
+enum {
+    SELECTOR_SIZE_MAX = 32 * 1024, /* bytes of UTF-8 */
+    SELECTOR_DEPTH_MAX = 64,       /* of parentheses and unary operators */
+};
+
+struct selector;
+
+/* A blank text gives NULL, which matches everything. ERR_SYNTAX says what is wrong and where. */
+int selector_compile(struct selector **selector, const char *text, struct error *err);
+/* Accepts NULL. */
+void selector_free(struct selector *selector);
+
+/* Gives a header field or a property. What the value borrows lives until selector_matches returns. */
+typedef struct value selector_lookup_fn(void *arg, const char *name);
+
+/* False also if the outcome is unknown. */
+bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg);
