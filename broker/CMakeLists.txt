@@ -1,3 +1,4 @@
+include(core/selector.cmake)
 add_subdirectory(core)
 add_subdirectory(protocols)
 add_subdirectory(store)

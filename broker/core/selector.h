@@ -1,4 +1,5 @@
-/* Message selectors: the SQL-92 subset that JMS defines, with three-valued logic. */
+/* Message selectors: the SQL-92 subset that JMS defines, with three-valued logic. As in ActiveMQ,
+ * / and % yield real numbers, and values of unlike types are unequal. Integers have 64 bits and wrap. */
 #pragma once
 
 #include "broker/core/value.h"
@@ -7,6 +8,7 @@
 enum {
     SELECTOR_SIZE_MAX = 32 * 1024, /* bytes of UTF-8 */
     SELECTOR_DEPTH_MAX = 64,       /* of parentheses and unary operators */
+    SELECTOR_PATTERN_MAX = 1024,   /* bytes of a LIKE pattern */
 };
 
 struct selector;
