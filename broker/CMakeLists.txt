@@ -3,5 +3,7 @@ add_subdirectory(core)
 add_subdirectory(protocols)
 add_subdirectory(store)
 
-tandemq_library(broker SOURCES broker.c config.c engine.c LINKS core store replication protocol_native common_options)
+tandemq_library(broker
+  SOURCES broker.c config.c engine.c
+  LINKS core store replication protocol_native protocol_openwire common_options)
 tandemq_program(tandemq-broker SOURCES main.c LINKS broker common_os store_rocksdb)

@@ -2,6 +2,7 @@
 
 #include "broker/engine.h"
 #include "broker/protocols/native/native.h"
+#include "broker/protocols/openwire/openwire.h"
 #include "common/memory.h"
 #include "replication/replica.h"
 
@@ -34,6 +35,7 @@ struct broker {
     struct replica *replica;
     struct host host;
     struct native_server *native;
+    struct openwire_server *openwire;
     uint64_t announced_epoch;
     struct error own_disk_full;
 
@@ -61,6 +63,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     if (broker->host.core == NULL)
         return;
     host_dismiss(&broker->host, reason, false);
+    openwire_stop(broker->openwire);
     core_flag_delivered(broker->host.core);
     broker->host.core = NULL;
 }
@@ -105,6 +108,7 @@ static void update_service(struct broker *broker)
     if (should_serve && broker->host.core == NULL) {
         broker->host.core = engine_core(broker->engine);
         broker->host.epoch = role->epoch;
+        openwire_start(broker->openwire);
         if (broker->announced_epoch != role->epoch)
             log_info("serving as master of epoch %" PRIu64 ", with %" PRIu64 " messages", role->epoch,
                      count_messages(broker));
@@ -269,6 +273,7 @@ static int open_replica(struct broker *broker, struct error *err)
         .listen = address_of(config->common.host, config->replication_port),
         .advertised = address_of(config->advertise, config->advertise_replication_port),
         .client_port = config->port != 0 ? config->advertise_port : 0,
+        .openwire_port = config->openwire_port != 0 ? config->advertise_openwire_port : 0,
         .nameservers = &config->nameservers,
         .min_copies = config->min_copies,
         .register_interval_ms = config->register_interval_ms,
@@ -310,9 +315,13 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
                  config->name, config->common.data);
     init_host(broker);
     struct address native_address = address_of(config->common.host, config->port);
+    struct address openwire_address = address_of(config->common.host, config->openwire_port);
     int rc = open_store(broker, err);
     if (rc == 0 && config->port != 0)
         rc = native_open(&broker->native, &broker->host, &native_address, err);
+    if (rc == 0 && config->openwire_port != 0)
+        rc = openwire_open(&broker->openwire, &broker->host, &openwire_address,
+                           config->openwire_inactivity_ms, err);
     if (rc == 0)
         rc = open_replica(broker, err);
     if (rc != 0) {
@@ -329,6 +338,7 @@ void broker_close(struct broker *broker)
 {
     host_dismiss(&broker->host, "the broker is stopping", true);
     native_close(broker->native);
+    openwire_close(broker->openwire);
     replica_close(broker->replica);
     engine_close(broker->engine);
     store_close(broker->store);

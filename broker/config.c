@@ -22,12 +22,16 @@ static const struct option_spec specs[] = {
      "port for native clients and the tandemq command, or off", 0, 0, false},
     {"replication-port", FIELD(replication_port), &option_port, "7651",
      "port for the other broker; unused when alone", 0, 0, false},
+    {"openwire-port", FIELD(openwire_port), &option_port, "61616",
+     "port for ActiveMQ clients, or off; only a master listens on it", 0, 0, false},
     {"advertise", FIELD(advertise), &option_host, NULL,
      "host that others reach this broker at (default: --host)", 0, 0, false},
     {"advertise-port", FIELD(advertise_port), &option_port, NULL,
      "port that clients reach (default: --port)", 0, 0, false},
     {"advertise-replication-port", FIELD(advertise_replication_port), &option_port, NULL,
      "port that the other broker reaches (default: --replication-port)", 0, 0, false},
+    {"advertise-openwire-port", FIELD(advertise_openwire_port), &option_port, NULL,
+     "port that ActiveMQ clients reach (default: --openwire-port)", 0, 0, false},
     {"min-copies", FIELD(min_copies), &option_count, "1",
      "disks that a write must reach: 1 goes on without a slave, 2 does not", 1, 2, false},
     {"max-message-size", FIELD(max_message_size), &option_size, "64MiB",
@@ -44,6 +48,8 @@ static const struct option_spec specs[] = {
      "free space below which sends are refused", 1 * MIB, 1024 * GIB, false},
     {"client-timeout", FIELD(client_timeout_ms), &option_duration, "10s",
      "silence after which a client is removed", 300, 60 * MINUTE_MS, false},
+    {"openwire-inactivity", FIELD(openwire_inactivity_ms), &option_duration, "3s",
+     "an ActiveMQ client leaves a silent broker after one to two such periods", 1000, 60 * MINUTE_MS, false},
     {"register-interval", FIELD(register_interval_ms), &option_duration, "5s",
      "between registrations; one expires after three", 100, 10 * MINUTE_MS, false},
     {"slave-timeout", FIELD(slave_timeout_ms), &option_duration, "700ms",
@@ -63,6 +69,8 @@ static void fill_in(struct broker_config *config)
         config->advertise_port = config->port;
     if (config->advertise_replication_port == 0)
         config->advertise_replication_port = config->replication_port;
+    if (config->advertise_openwire_port == 0)
+        config->advertise_openwire_port = config->openwire_port;
     if (config->name[0] != '\0')
         return;
     if (config->advertise_port == PORT_NATIVE)
@@ -79,6 +87,9 @@ static int complete(void *arg, struct error *err)
         return error_set(err, ERR_INVALID,
                          "--master-timeout must be longer than --slave-timeout, so that a cut link leaves "
                          "the master in place");
+    if (config->openwire_port != 0 &&
+        (config->openwire_port == config->port || config->openwire_port == config->replication_port))
+        return error_set(err, ERR_INVALID, "--openwire-port must be a port of its own, or off");
     if (config->nameservers.count == 0)
         return config->min_copies == 1
                    ? 0

@@ -11,9 +11,11 @@ struct broker_config {
     struct address_list nameservers;
     uint16_t port;
     uint16_t replication_port;
+    uint16_t openwire_port;
     char advertise[HOST_MAX + 1];
     uint16_t advertise_port;
     uint16_t advertise_replication_port;
+    uint16_t advertise_openwire_port;
     uint64_t min_copies;
     uint64_t max_message_size;
     uint64_t max_connections;
@@ -22,6 +24,7 @@ struct broker_config {
     uint64_t journal_retain;
     uint64_t disk_reserve;
     uint64_t client_timeout_ms;
+    uint64_t openwire_inactivity_ms;
     uint64_t register_interval_ms;
     uint64_t slave_timeout_ms;
     uint64_t master_timeout_ms;

@@ -40,12 +40,20 @@ uint8_t *chain_extend(struct chain *chain, size_t size)
     return chain->last->blob->data + chain->last->end - size;
 }
 
+void chain_add_part(struct chain *chain, struct blob *blob, struct bytes part)
+{
+    if (part.size >= SHARE_FROM) {
+        size_t start = (size_t)(part.data - blob->data);
+        ASSERT(start <= blob->size && part.size <= blob->size - start);
+        add_slice(chain, (struct slice){.blob = blob_ref(blob), .start = start, .end = start + part.size});
+    } else if (part.size > 0) {
+        put_bytes(chain_extend(chain, part.size), part.data, part.size);
+    }
+}
+
 void chain_add_blob(struct chain *chain, struct blob *blob)
 {
-    if (blob->size >= SHARE_FROM)
-        add_slice(chain, (struct slice){.blob = blob_ref(blob), .end = blob->size});
-    else if (blob->size > 0)
-        put_bytes(chain_extend(chain, blob->size), blob->data, blob->size);
+    chain_add_part(chain, blob, blob_bytes(blob));
 }
 
 void chain_move(struct chain *to, struct chain *from, size_t size)

@@ -17,6 +17,8 @@ uint8_t *chain_extend(struct chain *chain, size_t size);
 
 /* Adds a blob's bytes: by a reference of its own if they are many, else by copying. */
 void chain_add_blob(struct chain *chain, struct blob *blob);
+/* The same for a part of them. */
+void chain_add_part(struct chain *chain, struct blob *blob, struct bytes part);
 
 /* Moves the first `size` bytes of `from` to the end of `to`. */
 void chain_move(struct chain *to, struct chain *from, size_t size);

@@ -163,6 +163,21 @@ void conn_close(struct conn *conn)
     loop_defer(conn->loop, &conn->release);
 }
 
+void conn_end_output(struct conn *conn)
+{
+    struct error ignored;
+    send_output(conn, &ignored);
+    chain_drop(&conn->output, conn->output.size);
+    socket_end_output(conn->socket);
+}
+
+void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void *arg)
+{
+    conn->handler = handler;
+    conn->arg = arg;
+    loop_defer(conn->loop, &conn->replay);
+}
+
 struct chain *conn_output(struct conn *conn)
 {
     ASSERT(conn->socket != NULL);

@@ -24,6 +24,12 @@ struct conn *conn_new(struct loop *loop, struct socket *socket, const struct con
 /* Sends what the socket takes at once, and drops the rest. */
 void conn_close(struct conn *conn);
 
+/* The same for the output alone. Add none afterwards. */
+void conn_end_output(struct conn *conn);
+
+/* Gives the connection another owner, who is offered the input that is still unused. */
+void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void *arg);
+
 /* For adding output; the caller bounds it by conn_unsent. */
 struct chain *conn_output(struct conn *conn);
 size_t conn_unsent(const struct conn *conn);

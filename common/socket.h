@@ -23,6 +23,9 @@ int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done
 int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
                  struct error *err);
 
+/* The peer reads the end of the stream, and may go on writing. Only for an accepted socket. */
+void socket_end_output(struct socket *socket);
+
 const char *socket_peer(const struct socket *socket);
 void socket_close(struct socket *socket);
 

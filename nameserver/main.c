@@ -9,12 +9,15 @@
 struct config {
     struct program_options common;
     uint16_t port;
+    char openwire_group[LABEL_MAX + 1];
 };
 
 static const struct option_spec specs[] = {
     PROGRAM_OPTION_SPECS,
     {"port", offsetof(struct config, port), &option_port, "9876", "port for brokers and clients", 0, 0,
      false},
+    {"openwire-group", offsetof(struct config, openwire_group), &option_label, NULL,
+     "group that ActiveMQ clients are sent to (default: the only one)", 0, 0, false},
 };
 
 static int complete(void *arg, struct error *err)
@@ -53,6 +56,7 @@ int main(int argc, char **argv)
         char description[OPTION_TEXT_MAX];
         program_describe(&program, &config, description, sizeof description);
         log_info("%s", description);
+        nameserver_set_openwire_group(server, config.openwire_group);
         loop_run(loop);
         nameserver_close(server);
         log_info("stopped");

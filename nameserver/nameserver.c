@@ -2,7 +2,9 @@
 
 #include "common/log.h"
 #include "nameserver/groups.h"
+#include "nameserver/redirect.h"
 #include "proto/channel.h"
+#include "proto/openwire.h"
 #include "proto/pack.h"
 
 #include <inttypes.h>
@@ -19,6 +21,7 @@ enum {
 struct nameserver {
     struct loop *loop;
     struct groups groups;
+    struct redirects redirects;
     struct listener *listener;
     struct timer *sweep;
     struct list visitors;
@@ -31,7 +34,8 @@ struct nameserver {
 struct visitor {
     struct list node;
     struct nameserver *server;
-    struct channel *channel;
+    struct conn *conn;
+    struct channel *channel; /* NULL until its first bytes have shown its protocol */
     uint64_t expires_ms;
     Cluster__Broker *broker; /* what it has registered */
 };
@@ -47,13 +51,21 @@ static void withdraw(struct visitor *visitor, const char *reason)
     visitor->broker = NULL;
 }
 
-static void visitor_close(struct visitor *visitor, const char *reason)
+static void visitor_free(struct visitor *visitor)
 {
-    withdraw(visitor, reason);
-    channel_close(visitor->channel);
     list_remove(&visitor->node);
     visitor->server->visitor_count--;
     free(visitor);
+}
+
+static void visitor_close(struct visitor *visitor, const char *reason)
+{
+    withdraw(visitor, reason);
+    if (visitor->channel != NULL)
+        channel_close(visitor->channel);
+    else
+        conn_close(visitor->conn);
+    visitor_free(visitor);
 }
 
 /* A broker that has reconnected must not be listed twice. */
@@ -100,6 +112,7 @@ static int on_register(struct visitor *visitor, const Cluster__Register *request
     answer.store_id = server->groups.store_id;
     answer.record_version = groups_find(&server->groups, broker->group)->acceptor.record.version;
     channel_send(visitor->channel, CLUSTER__TYPE__REGISTERED, &answer, NULL);
+    redirects_retry(&server->redirects);
     return 0;
 }
 
@@ -217,11 +230,31 @@ static void on_sent(void *arg)
     conn_resume(channel_conn(visitor->channel));
 }
 
-static void on_connection(void *arg, struct socket *socket)
+static size_t on_first_bytes(void *arg, struct bytes data)
 {
     static const struct channel_handler handler = {on_frame, on_lull, on_sent, on_end};
+    struct visitor *visitor = arg;
+    struct nameserver *server = visitor->server;
+    if (!openwire_may_be_greeting(data)) {
+        visitor->channel = channel_adopt(server->loop, visitor->conn, &cluster_protocol, &handler, visitor);
+    } else if (data.size >= OPENWIRE_GREETING_PREFIX_SIZE) {
+        redirects_add(&server->redirects, visitor->conn);
+        visitor_free(visitor);
+    }
+    return 0;
+}
+
+static void on_early_end(void *arg, bool orderly, const char *reason)
+{
+    (void)orderly;
+    visitor_close(arg, reason);
+}
+
+static void on_connection(void *arg, struct socket *socket)
+{
+    static const struct conn_handler handler = {on_first_bytes, NULL, on_early_end};
     struct nameserver *server = arg;
-    if (server->visitor_count == VISITORS_MAX) {
+    if (server->visitor_count + server->redirects.count >= VISITORS_MAX) {
         if (log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
             log_warning("refusing %s: the limit is %d connections", socket_peer(socket), VISITORS_MAX);
         socket_close(socket);
@@ -230,7 +263,7 @@ static void on_connection(void *arg, struct socket *socket)
     struct visitor *visitor = NEW(struct visitor);
     visitor->server = server;
     visitor->expires_ms = server->awake_ms + IDLE_MS;
-    visitor->channel = channel_new(server->loop, socket, &cluster_protocol, &handler, visitor);
+    visitor->conn = conn_new(server->loop, socket, &handler, visitor);
     list_append(&server->visitors, &visitor->node);
     server->visitor_count++;
 }
@@ -244,6 +277,7 @@ static void sweep(void *arg)
         if (server->awake_ms > visitor->expires_ms)
             visitor_close(visitor, "its registration expired");
     }
+    redirects_tick(&server->redirects, SWEEP_MS);
     timer_start(server->sweep, SWEEP_MS);
 }
 
@@ -253,6 +287,7 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
     struct nameserver *server = NEW(struct nameserver);
     server->loop = loop;
     list_init(&server->visitors);
+    redirects_init(&server->redirects, loop, &server->groups);
     int rc = groups_open(&server->groups, loop, folder, err);
     if (rc != 0) {
         free(server);
@@ -272,8 +307,14 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
     return 0;
 }
 
+void nameserver_set_openwire_group(struct nameserver *server, const char *group)
+{
+    TEXT_COPY(server->redirects.group, group);
+}
+
 void nameserver_close(struct nameserver *server)
 {
+    redirects_close(&server->redirects);
     LIST_FOR_EACH (node, &server->visitors)
         visitor_close(CONTAINER_OF(node, struct visitor, node), NULL);
     timer_free(server->sweep);

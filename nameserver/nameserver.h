@@ -9,4 +9,6 @@ struct nameserver;
 
 int nameserver_open(struct nameserver **server, struct loop *loop, const struct address *address,
                     const char *folder, struct error *err);
+/* The group that OpenWire clients are sent to. Without one, that must be the only group. */
+void nameserver_set_openwire_group(struct nameserver *server, const char *group);
 void nameserver_close(struct nameserver *server);

@@ -79,21 +79,28 @@ static void on_end(void *arg, bool orderly, const char *reason)
     channel->handler->on_end(channel->arg, orderly ? CHANNEL_CLOSED : CHANNEL_BROKEN, reason);
 }
 
-struct channel *channel_new(struct loop *loop, struct socket *socket, const struct protocol *protocol,
-                            const struct channel_handler *handler, void *arg)
+struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct protocol *protocol,
+                              const struct channel_handler *handler, void *arg)
 {
     static const struct conn_handler conn_handler = {on_data, on_sent, on_end};
     struct channel *channel = NEW(struct channel);
     *channel = (struct channel){
         .loop = loop,
-        .conn = conn_new(loop, socket, &conn_handler, channel),
+        .conn = conn,
         .protocol = protocol,
         .handler = handler,
         .arg = arg,
         .release = {.run = free, .arg = channel},
     };
+    conn_hand_over(conn, &conn_handler, channel);
     preamble_write(chain_extend(conn_output(channel->conn), PREAMBLE_SIZE), protocol);
     return channel;
+}
+
+struct channel *channel_new(struct loop *loop, struct socket *socket, const struct protocol *protocol,
+                            const struct channel_handler *handler, void *arg)
+{
+    return channel_adopt(loop, conn_new(loop, socket, NULL, NULL), protocol, handler, arg);
 }
 
 void channel_close(struct channel *channel)

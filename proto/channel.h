@@ -31,6 +31,9 @@ struct channel_handler {
 /* Owns the socket and sends the preamble. Frames may have no body until channel_allow_body. */
 struct channel *channel_new(struct loop *loop, struct socket *socket, const struct protocol *protocol,
                             const struct channel_handler *handler, void *arg);
+/* The same over a connection whose first bytes have been looked at, but not used. */
+struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct protocol *protocol,
+                              const struct channel_handler *handler, void *arg);
 /* Accepts NULL. */
 void channel_close(struct channel *channel);
 

@@ -1,2 +1,3 @@
 tandemq_library(protocol_host SOURCES host.c LINKS core)
 tandemq_library(protocol_native SOURCES native/consuming.c native/session.c LINKS protocol_host proto_channel)
+add_subdirectory(openwire)

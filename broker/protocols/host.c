@@ -204,6 +204,7 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
     const struct host *host = client->host;
     const struct conn *conn = client->conn;
     uint64_t timeout_ms = MAXIMUM(host->config.client_timeout_ms, HEARTBEATS_MISSED * client->heartbeat_ms);
+    timeout_ms = MAXIMUM(timeout_ms, client->patience_ms);
     uint64_t unsent_ms = silence_tick(&client->output_silence, conn_bytes_sent(conn), elapsed_ms);
     client->age_ms += elapsed_ms;
     if (!client->is_served)

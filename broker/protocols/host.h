@@ -82,6 +82,7 @@ struct client {
     bool is_consuming;
     bool lacks_room;
     uint64_t heartbeat_ms; /* 0: none */
+    uint64_t patience_ms;  /* the silence that it is allowed, if that is longer than the time-out */
 
     struct list holding;
     struct chain held;

@@ -260,6 +260,11 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
     return count_moved(sendmsg(socket->descriptor, &message, MSG_NOSIGNAL), "write", done, err);
 }
 
+void socket_end_output(struct socket *socket)
+{
+    shutdown(socket->descriptor, SHUT_WR);
+}
+
 const char *socket_peer(const struct socket *socket)
 {
     return socket->peer;

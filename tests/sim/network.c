@@ -257,6 +257,11 @@ const char *socket_peer(const struct socket *socket)
     return socket->peer->machine->name;
 }
 
+void socket_end_output(struct socket *socket)
+{
+    send_packet(socket, PACKET_END, 0);
+}
+
 void socket_close(struct socket *socket)
 {
     socket->loop = NULL;

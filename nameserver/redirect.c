@@ -1,0 +1,157 @@
+#include "nameserver/redirect.h"
+
+#include "proto/openwire.h"
+
+enum {
+    /* A client waits 10 s for our greeting. Another name server may know more, so it is let go sooner. */
+    PATIENCE_MS = 4000,
+    INACTIVITY_MS = 3000,
+};
+
+struct redirect {
+    struct list node;
+    struct redirects *redirects;
+    struct conn *conn;
+    uint64_t age_ms;
+};
+
+void redirects_init(struct redirects *redirects, struct loop *loop, struct groups *groups)
+{
+    *redirects = (struct redirects){.loop = loop, .groups = groups};
+    list_init(&redirects->waiting);
+    list_init(&redirects->leaving);
+}
+
+static void redirect_close(struct redirect *redirect)
+{
+    conn_close(redirect->conn);
+    list_remove(&redirect->node);
+    redirect->redirects->count--;
+    free(redirect);
+}
+
+/* A group whose brokers are all down still counts, or clients would be sent to another group's messages. */
+static struct group *choose_group(struct redirects *redirects, const char **problem)
+{
+    *problem = "no master with an OpenWire port is known";
+    if (redirects->group[0] != '\0')
+        return groups_find(redirects->groups, redirects->group);
+    struct group *chosen = NULL;
+    for (struct group *group = redirects->groups->table; group != NULL; group = group->by_name.next) {
+        if (group->broker_count == 0 && group->acceptor.record.version == 0)
+            continue;
+        if (chosen != NULL) {
+            *problem = "there are several groups, and --openwire-group does not say which one is meant";
+            return NULL;
+        }
+        chosen = group;
+    }
+    return chosen;
+}
+
+static const Cluster__Broker *find_newest(const struct group *group, Cluster__Role role)
+{
+    const Cluster__Broker *newest = NULL;
+    for (size_t i = 0; group != NULL && i < group->broker_count; i++)
+        if (group->brokers[i]->role == role && (newest == NULL || group->brokers[i]->epoch > newest->epoch))
+            newest = group->brokers[i];
+    return newest;
+}
+
+static bool add_address(struct address_list *list, const Cluster__Broker *broker)
+{
+    /* A client would take any other character for a part of the URL's syntax. */
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:";
+    if (broker == NULL || broker->openwire_port == 0 || broker->openwire_port > UINT16_MAX ||
+        broker->host[strspn(broker->host, allowed)] != '\0')
+        return false;
+    struct address *address = &list->items[list->count++];
+    TEXT_COPY(address->host, broker->host);
+    address->port = (uint16_t)broker->openwire_port;
+    return true;
+}
+
+/* The slave refuses connections until it has taken over, and then saves the client a visit here. */
+static bool find_brokers(struct redirects *redirects, struct address_list *brokers)
+{
+    const char *problem;
+    const struct group *group = choose_group(redirects, &problem);
+    const Cluster__Broker *master = find_newest(group, CLUSTER__ROLE__MASTER);
+    brokers->count = 0;
+    if (master == NULL || !master->serving || !add_address(brokers, master))
+        return false;
+    add_address(brokers, find_newest(group, CLUSTER__ROLE__SLAVE));
+    return true;
+}
+
+/* Our greeting makes the client count as connected, so it is held back until there is somewhere to go. */
+void redirects_retry(struct redirects *redirects)
+{
+    struct address_list brokers;
+    if (list_is_empty(&redirects->waiting) || !find_brokers(redirects, &brokers))
+        return;
+    LIST_FOR_EACH (node, &redirects->waiting) {
+        struct redirect *redirect = CONTAINER_OF(node, struct redirect, node);
+        openwire_write_greeting(conn_output(redirect->conn), INACTIVITY_MS, INT64_MAX);
+        openwire_write_brokers(conn_output(redirect->conn), &brokers);
+        /* After a full close its next write would fail, perhaps before it has read the addresses. */
+        conn_end_output(redirect->conn);
+        redirect->age_ms = 0;
+        list_move_to_end(&redirects->leaving, node);
+    }
+}
+
+static size_t on_data(void *arg, struct bytes data)
+{
+    (void)arg;
+    return data.size;
+}
+
+static void on_end(void *arg, bool orderly, const char *reason)
+{
+    (void)orderly;
+    (void)reason;
+    redirect_close(arg);
+}
+
+void redirects_add(struct redirects *redirects, struct conn *conn)
+{
+    static const struct conn_handler handler = {on_data, NULL, on_end};
+    struct redirect *redirect = NEW(struct redirect);
+    *redirect = (struct redirect){.redirects = redirects, .conn = conn};
+    conn_hand_over(conn, &handler, redirect);
+    list_append(&redirects->waiting, &redirect->node);
+    redirects->count++;
+    redirects_retry(redirects);
+}
+
+static void expire(struct redirects *redirects, struct list *list, uint64_t elapsed_ms)
+{
+    LIST_FOR_EACH (node, list) {
+        struct redirect *redirect = CONTAINER_OF(node, struct redirect, node);
+        redirect->age_ms += elapsed_ms;
+        if (redirect->age_ms < PATIENCE_MS)
+            continue;
+        if (list == &redirects->waiting &&
+            log_limit_allows(&redirects->complaints, loop_now_ms(redirects->loop))) {
+            const char *problem;
+            choose_group(redirects, &problem);
+            log_warning("cannot redirect the OpenWire client at %s: %s", conn_peer(redirect->conn), problem);
+        }
+        redirect_close(redirect);
+    }
+}
+
+void redirects_tick(struct redirects *redirects, uint64_t elapsed_ms)
+{
+    expire(redirects, &redirects->waiting, elapsed_ms);
+    expire(redirects, &redirects->leaving, elapsed_ms);
+}
+
+void redirects_close(struct redirects *redirects)
+{
+    LIST_FOR_EACH (node, &redirects->waiting)
+        redirect_close(CONTAINER_OF(node, struct redirect, node));
+    LIST_FOR_EACH (node, &redirects->leaving)
+        redirect_close(CONTAINER_OF(node, struct redirect, node));
+}
