@@ -1,0 +1,10 @@
+package tandemq;
+
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+
+/** A test, or a class of them, that is skipped against ActiveMQ. The value says what ActiveMQ does. */
+@Retention(RetentionPolicy.RUNTIME)
+@interface OnlyTandemQ {
+    String value();
+}

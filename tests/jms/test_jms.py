@@ -1,0 +1,14 @@
+"""The Java tests, with Debian's ActiveMQ client, against TandemQ. `-k SelectorTest` picks some."""
+
+import pytest
+from jms import junit, pairs
+
+
+@pytest.fixture(scope="module")
+def runner(request, tmp_path_factory):
+    yield from junit.serve(request, tmp_path_factory.mktemp("jms"), pairs.TandemQ, junit.DEBIAN_SUITE)
+
+
+@pytest.mark.parametrize("case", junit.cases(junit.SOURCES))
+def test_jms(runner, case):
+    runner.check(case)
