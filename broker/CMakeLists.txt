@@ -1,9 +1,8 @@
-include(core/selector.cmake)
 add_subdirectory(core)
 add_subdirectory(protocols)
 add_subdirectory(store)
 
 tandemq_library(broker
-  SOURCES broker.c config.c engine.c
+  SOURCES broker.c config.c engine.c policies.c
   LINKS core store replication protocol_native protocol_openwire common_options)
 tandemq_program(tandemq-broker SOURCES main.c LINKS broker common_os store_rocksdb)

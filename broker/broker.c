@@ -23,6 +23,8 @@ enum departure {
     YIELDING, /* the slave takes over */
 };
 
+static const struct format *const formats[FORMATS] = {[FORMAT_NATIVE] = &native_format};
+
 struct broker {
     struct loop *loop;
     const struct broker_config *config;
@@ -38,6 +40,8 @@ struct broker {
     struct openwire_server *openwire;
     uint64_t announced_epoch;
     struct error own_disk_full;
+    Cluster__Laggard laggards[LAGGARDS_MAX];
+    Cluster__Laggard *laggard_list[LAGGARDS_MAX];
 
     enum departure departure;
     uint64_t departure_ms;
@@ -79,7 +83,9 @@ static void unload(void *arg)
 static void load(void *arg)
 {
     struct broker *broker = arg;
-    broker->engine = engine_open(broker->store, broker->config->memory_limit);
+    const struct broker_config *config = broker->config;
+    broker->engine =
+        engine_open(broker->store, &(struct engine_config){config->memory_limit, &config->policies, formats});
 }
 
 static bool is_behind(void *arg)
@@ -88,10 +94,29 @@ static bool is_behind(void *arg)
     return engine_is_congested(broker->engine);
 }
 
-static uint64_t count_messages(void *arg)
+static uint64_t count_messages(const struct broker *broker)
 {
-    const struct broker *broker = arg;
     return core_totals(engine_core(broker->engine)).messages;
+}
+
+static void describe_contents(void *arg, Cluster__Broker *registration)
+{
+    struct broker *broker = arg;
+    size_t count = 0;
+    const struct laggard *laggards =
+        broker->host.core != NULL ? core_laggards(broker->host.core, &count) : NULL;
+    registration->messages = count_messages(broker);
+    registration->n_laggards = count;
+    registration->laggards = broker->laggard_list;
+    for (size_t i = 0; i < count; i++) {
+        Cluster__Laggard *wire = broker->laggard_list[i] = &broker->laggards[i];
+        cluster__laggard__init(wire);
+        wire->subscriber = (char *)laggards[i].subscriber;
+        wire->topic = (char *)laggards[i].topic;
+        wire->messages = laggards[i].messages;
+        wire->bytes = laggards[i].bytes;
+        wire->dropped = laggards[i].dropped;
+    }
 }
 
 static bool is_congested(void *arg)
@@ -117,6 +142,8 @@ static void update_service(struct broker *broker)
         stop_serving(broker, broker->departure != STAYING ? "the broker is handing over or stopping"
                                                           : "the master cannot commit");
     }
+    engine_allow_chores(broker->engine, should_serve && broker->departure == STAYING &&
+                                            !replica_holds_producers(broker->replica));
     const char *refusal = NULL;
     if (broker->store->is_low_on_space)
         refusal = broker->own_disk_full.text;
@@ -281,7 +308,7 @@ static int open_replica(struct broker *broker, struct error *err)
         .master_timeout_ms = config->master_timeout_ms,
         .disk_timeout_ms = config->disk_timeout_ms,
     };
-    broker->applier = (struct applier){unload, load, is_behind, count_messages, broker};
+    broker->applier = (struct applier){unload, load, is_behind, describe_contents, broker};
     return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
 }
 
@@ -295,6 +322,7 @@ static void init_host(struct broker *broker)
         .max_connections = config->max_connections,
         .client_timeout_ms = config->client_timeout_ms,
         .output_bytes = config->memory_limit / OUTPUT_SHARE,
+        .formats = formats,
         .is_congested = is_congested,
         .start_command = start_command,
         .explain = explain,

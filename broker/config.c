@@ -104,12 +104,23 @@ static int complete(void *arg, struct error *err)
     return 0;
 }
 
+static int open_section(void *config, const char *name, struct option_section *section, struct error *err)
+{
+    return policies_open_section(&((struct broker_config *)config)->policies, name, section, err);
+}
+
+static void print_sections(const void *config, FILE *out)
+{
+    policies_print(&((const struct broker_config *)config)->policies, out);
+}
+
 const struct program broker_program = {
     .name = "tandemq-broker",
     .usage =
         "Usage: tandemq-broker --data DIR [--nameservers A,B,C] [options]\n\n"
         "Stores and delivers messages. Two brokers with the same --group and --nameservers become a master\n"
         "and a slave by themselves. SIGTERM hands over to the slave and stops.",
-    .options = {specs, COUNT_OF(specs), .has_config_file = true},
+    .options = {specs, COUNT_OF(specs), .has_config_file = true, .open_section = open_section},
     .complete = complete,
+    .print_sections = print_sections,
 };

@@ -1,6 +1,7 @@
 /* A broker's configuration. docs/configuration.md describes each option. */
 #pragma once
 
+#include "broker/policies.h"
 #include "common/program.h"
 #include "common/text.h"
 
@@ -29,6 +30,7 @@ struct broker_config {
     uint64_t slave_timeout_ms;
     uint64_t master_timeout_ms;
     uint64_t disk_timeout_ms;
+    struct policies policies;
 };
 
 extern const struct program broker_program;

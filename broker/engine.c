@@ -22,11 +22,12 @@ enum {
 struct engine {
     struct store *store;
     struct core *core;
-    uint64_t memory_limit;
+    struct engine_config config;
     struct journal_reader *reader; /* NULL once the core is the author */
     struct timer *next_step;
     uint64_t position; /* of the last batch that the core has applied or made */
     uint64_t replay_ms;
+    bool allows_chores;
 
     struct changeset sealed; /* waits for the commit point */
     uint64_t sealed_position;
@@ -104,13 +105,13 @@ static int restore(struct engine *engine, struct error *err)
     return rc == ERR_NOT_FOUND ? 0 : rc;
 }
 
-struct engine *engine_open(struct store *store, uint64_t memory_limit)
+struct engine *engine_open(struct store *store, const struct engine_config *config)
 {
     struct engine *engine = NEW(struct engine);
     struct error err;
     engine->store = store;
-    engine->memory_limit = memory_limit;
-    engine->core = core_new(memory_limit / CACHE_SHARE);
+    engine->config = *config;
+    engine->core = core_new(config->memory_limit / CACHE_SHARE);
     engine->position = store->checkpoint;
     engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
     engine->next_step = timer_new(store->loop, wake, engine);
@@ -143,7 +144,8 @@ struct core *engine_core(const struct engine *engine)
 
 static bool is_out_of_memory(const struct engine *engine)
 {
-    return core_dirty_bytes(engine->core) + engine->sealed_bytes >= engine->memory_limit / UNWRITTEN_SHARE;
+    return core_dirty_bytes(engine->core) + engine->sealed_bytes >=
+           engine->config.memory_limit / UNWRITTEN_SHARE;
 }
 
 static uint64_t safe_position(const struct engine *engine)
@@ -155,7 +157,7 @@ static void replay(struct engine *engine)
 {
     struct error err;
     for (size_t bytes = 0; !is_out_of_memory(engine);) {
-        if (bytes >= engine->memory_limit / REPLAY_STEP_SHARE) {
+        if (bytes >= engine->config.memory_limit / REPLAY_STEP_SHARE) {
             timer_start(engine->next_step, 0);
             return;
         }
@@ -192,12 +194,17 @@ static void append_batch(struct engine *engine)
 static void author(struct engine *engine)
 {
     const struct journal *journal = engine->store->journal;
-    core_dispatch(engine->core);
+    if (core_dispatch(engine->core, !engine->allows_chores || engine_is_congested(engine)))
+        timer_start(engine->next_step, 0);
     /* Records gather while a write is in flight, so batches grow with the load and no timer is needed. */
     if (core_has_records(engine->core) &&
         (journal_synced(journal) == journal_last(journal) ||
-         core_record_bytes(engine->core) >= engine->memory_limit / BATCH_SHARE))
+         core_record_bytes(engine->core) >= engine->config.memory_limit / BATCH_SHARE))
         append_batch(engine);
+}
+
+static void start_page(struct engine *engine)
+{
     struct page *page = core_next_page(engine->core);
     if (page != NULL) {
         engine->page = page;
@@ -210,7 +217,7 @@ static bool wants_checkpoint(const struct engine *engine)
     const struct store *store = engine->store;
     uint64_t segments = store->is_low_on_space ? 1 : CHECKPOINT_SEGMENTS;
     return engine->position > store->checkpoint &&
-           (core_dirty_bytes(engine->core) >= engine->memory_limit / CHECKPOINT_SHARE ||
+           (core_dirty_bytes(engine->core) >= engine->config.memory_limit / CHECKPOINT_SHARE ||
             journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
                 segments * store->config.segment_size ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS);
@@ -236,7 +243,8 @@ static void start_checkpoint(struct engine *engine)
         engine->since_checkpoint_ms = 0;
         engine->journal_at_checkpoint = journal_written_bytes(engine->store->journal);
     }
-    if (engine->is_sealed && safe_position(engine) >= engine->sealed_position) {
+    if (engine->is_sealed && safe_position(engine) >= engine->sealed_position &&
+        core_checkpoint_is_complete(engine->core)) {
         engine->is_sealed = false;
         engine->is_writing = true;
         store_write_checkpoint(engine->store, engine->sealed_position, &engine->sealed);
@@ -251,6 +259,7 @@ void engine_advance(struct engine *engine)
     else
         author(engine);
     start_checkpoint(engine);
+    start_page(engine);
 }
 
 void engine_tick(struct engine *engine, uint64_t elapsed_ms)
@@ -259,6 +268,8 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms)
     static const uint64_t row_overhead = 100;
     struct core_totals totals = core_totals(engine->core);
     engine->since_checkpoint_ms += elapsed_ms;
+    if (engine->allows_chores)
+        core_tick(engine->core, elapsed_ms);
     store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);
     store_reclaim(engine->store, totals.bytes + totals.messages * row_overhead);
     bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
@@ -270,12 +281,25 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms)
     }
 }
 
+static uint64_t wall_ms(void *arg)
+{
+    const struct engine *engine = arg;
+    return loop_wall_ms(engine->store->loop);
+}
+
+static void policy_for(void *arg, struct destination destination, struct policy *policy)
+{
+    const struct engine *engine = arg;
+    policies_apply(engine->config.policies, destination, policy);
+}
+
 bool engine_take_over(struct engine *engine)
 {
     if (engine->reader != NULL && engine->position == journal_last(engine->store->journal)) {
         journal_reader_close(engine->reader);
         engine->reader = NULL;
-        core_start_serving(engine->core, engine->position, wake, engine);
+        core_start_serving(engine->core, engine->position,
+                           &(struct core_env){wake, wall_ms, policy_for, engine, engine->config.formats});
     }
     return engine->reader == NULL;
 }
@@ -285,11 +309,16 @@ bool engine_is_author(const struct engine *engine)
     return engine->reader == NULL;
 }
 
+void engine_allow_chores(struct engine *engine, bool is_allowed)
+{
+    engine->allows_chores = is_allowed && engine_is_author(engine);
+}
+
 bool engine_is_congested(const struct engine *engine)
 {
     size_t in_flight = journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
     return is_out_of_memory(engine) ||
-           (engine->reader == NULL && in_flight >= engine->memory_limit / UNCOMMITTED_SHARE);
+           (engine->reader == NULL && in_flight >= engine->config.memory_limit / UNCOMMITTED_SHARE);
 }
 
 bool engine_is_settled(const struct engine *engine)

@@ -3,12 +3,20 @@
 #pragma once
 
 #include "broker/core/drive.h"
+#include "broker/policies.h"
 #include "broker/store/store.h"
 
 struct engine;
 
+/* The pointers are borrowed. */
+struct engine_config {
+    uint64_t memory_limit;
+    const struct policies *policies;
+    const struct format *const *formats;
+};
+
 /* Builds the core from the checkpoint. Blocking; a failure ends the process. */
-struct engine *engine_open(struct store *store, uint64_t memory_limit);
+struct engine *engine_open(struct store *store, const struct engine_config *config);
 /* Forgets all that is not in the journal. Blocks until its reads and writes have finished. Accepts NULL. */
 void engine_close(struct engine *engine);
 
@@ -22,6 +30,9 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms);
  * There is no way back but closing. */
 bool engine_take_over(struct engine *engine);
 bool engine_is_author(const struct engine *engine);
+
+/* Whether the author may act by itself: expire, send what is due, and delete what is left. Off at first. */
+void engine_allow_chores(struct engine *engine, bool is_allowed);
 
 /* True while new messages must wait: for the disks, the slave or a checkpoint. */
 bool engine_is_congested(const struct engine *engine);

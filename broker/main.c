@@ -63,5 +63,6 @@ int main(int argc, char **argv)
         log_info("stopped");
     }
     loop_free(process.loop);
+    policies_release(&config.policies);
     return rc == 0 ? EXIT_SUCCESS : program_fail(&broker_program, &err, EXIT_FAILURE);
 }

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum {
     OPTION_NAME_MAX = 64,
     CONFIG_LINE_MAX = 4096,
@@ -15,12 +17,14 @@ enum {
 struct loader {
     const struct option_table *table;
     void *config;
+    struct option_section top; /* the program's own table and fields */
     struct error *err;
     const char *flags[OPTIONS_MAX]; /* the value that the command line gives each option */
     const char *path;
     FILE *file;
     int line;
-    int lines[OPTIONS_MAX]; /* where the file sets each option */
+    int lines[OPTIONS_MAX]; /* where the file, or its section, sets each option */
+    uint64_t *given;        /* in a section, which `table` and `config` then stand for */
     int rc;
 };
 
@@ -115,6 +119,43 @@ static int read_words(struct loader *loader, int count, char **words, struct opt
     return 0;
 }
 
+/* inih cuts a section's name short and does not report an empty section, so these lines never reach it. */
+static int enter_section(struct loader *loader, char *text)
+{
+    struct option_section section;
+    char *end = strchr(text, ']');
+    if (end == NULL || strchr("#;", end[1 + strspn(end + 1, " \t\r\n")]) == NULL)
+        return error_set(loader->err, ERR_INVALID, "expected '[section]'");
+    while (end > text && isblank((unsigned char)end[-1]))
+        end--;
+    *end = '\0';
+    text += strspn(text, " \t");
+    if (loader->top.table->open_section == NULL)
+        return error_set(loader->err, ERR_INVALID, "unknown section [%s]; options stand outside sections",
+                         text);
+    int rc = loader->top.table->open_section(loader->top.fields, text, &section, loader->err);
+    if (rc != 0)
+        return rc;
+    loader->table = section.table;
+    loader->config = section.fields;
+    loader->given = section.given;
+    memset(loader->lines, 0, sizeof loader->lines);
+    return 0;
+}
+
+static char *take_line(struct loader *loader, char *line)
+{
+    char *start = line + (loader->line == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0
+                              ? strlen(BYTE_ORDER_MARK)
+                              : 0);
+    start += strspn(start, " \t");
+    if (*start != '[')
+        return line;
+    loader->rc = enter_section(loader, start + 1);
+    line[0] = '\0';
+    return loader->rc == 0 ? line : NULL;
+}
+
 static char *read_line(char *line, int capacity, void *arg)
 {
     struct loader *loader = arg;
@@ -133,7 +174,7 @@ static char *read_line(char *line, int capacity, void *arg)
         return NULL;
     }
     if (strchr(line, '\n') != NULL || (feof(loader->file) && line[0] != '\0'))
-        return line;
+        return take_line(loader, line);
     loader->rc = error_set(loader->err, ERR_INVALID,
                            "the line is over %d bytes, or the file is not UTF-8 text", CONFIG_LINE_MAX - 2);
     return NULL;
@@ -160,16 +201,17 @@ static int strip_value(char *out, size_t capacity, const char *value, struct err
     return 0;
 }
 
-static int set_from_file(struct loader *loader, const char *section, const char *key, const char *value)
+static int set_from_file(struct loader *loader, const char *key, const char *value)
 {
     size_t index = 0;
     char text[CONFIG_LINE_MAX];
-    if (*section != '\0')
-        return error_set(loader->err, ERR_INVALID, "unknown section [%s]; options stand outside sections",
-                         section);
     int rc = find_option(loader, key, strlen(key), "", &index);
     if (rc != 0)
-        return rc;
+        return loader->given == NULL
+                   ? rc
+                   : error_wrap(loader->err, rc, "in a section (other options go above the first one)");
+    if (loader->given != NULL)
+        *loader->given |= 1ULL << index;
     if (loader->lines[index] != 0)
         return error_set(loader->err, ERR_INVALID, "%s is already set on line %d", key, loader->lines[index]);
     loader->lines[index] = loader->line;
@@ -182,7 +224,8 @@ static int set_from_file(struct loader *loader, const char *section, const char 
 static int on_pair(void *arg, const char *section, const char *key, const char *value)
 {
     struct loader *loader = arg;
-    loader->rc = set_from_file(loader, section, key, value);
+    (void)section;
+    loader->rc = set_from_file(loader, key, value);
     return loader->rc == 0;
 }
 
@@ -201,6 +244,8 @@ static int read_file(struct loader *loader)
     if (loader->rc == 0 && bad_line != 0)
         loader->rc = error_set(loader->err, ERR_INVALID, "expected 'name = value'");
     fclose(loader->file);
+    loader->table = loader->top.table;
+    loader->config = loader->top.fields;
     return loader->rc == 0 ? 0 : error_wrap(loader->err, loader->rc, "%s:%d", loader->path, loader->line);
 }
 
@@ -224,7 +269,7 @@ int options_load(const struct option_table *table, int word_count, char **words,
                  struct option_result *result, struct error *err)
 {
     ASSERT(table->count > 0 && table->count <= OPTIONS_MAX && table->max_arguments <= OPTION_ARGUMENTS_MAX);
-    struct loader loader = {.table = table, .config = config, .err = err};
+    struct loader loader = {.table = table, .config = config, .top = {table, config, NULL}, .err = err};
     *result = (struct option_result){0};
     loader.path = table->has_config_file ? getenv("TANDEMQ_CONFIG") : NULL;
     int rc = read_words(&loader, word_count, words, result);

@@ -44,11 +44,20 @@ struct option_spec {
     bool flag_only; /* an action rather than a setting: no variable, no key, never printed */
 };
 
+struct option_section {
+    const struct option_table *table;
+    void *fields;
+    uint64_t *given;
+};
+
 struct option_table {
     const struct option_spec *specs;
     size_t count;
     bool has_config_file; /* adds --config FILE */
     size_t max_arguments; /* words that are not options */
+    /* Optional: gives the options of a [section] of the config file, and the fields that they fill. The
+     * loader sets bit i of `*given` when the section sets option i. */
+    int (*open_section)(void *config, const char *name, struct option_section *section, struct error *err);
 };
 
 struct option_result {

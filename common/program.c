@@ -25,6 +25,8 @@ static void print_config(const struct program *program, const void *config)
     for (size_t i = 0; i < program->options.count; i++)
         if (options_format(&program->options.specs[i], config, line, sizeof line))
             puts(line);
+    if (program->print_sections != NULL)
+        program->print_sections(config, stdout);
 }
 
 int program_fail(const struct program *program, const struct error *err, int status)

@@ -38,6 +38,8 @@ struct program {
     struct option_table options;
     /* Optional: checks what no single option can, and fills in what follows from others. */
     int (*complete)(void *config, struct error *err);
+    /* Optional: prints the config file's sections. */
+    void (*print_sections)(const void *config, FILE *out);
 };
 
 /* Fills `config` and returns, or exits: after --help, --version, --print-config or --check-config, and with

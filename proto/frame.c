@@ -42,9 +42,8 @@ int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *prot
     return 0;
 }
 
-static void *arena_allocate(void *arg, size_t size)
+void *arena_allocate(struct arena *arena, size_t size)
 {
-    struct arena *arena = arg;
     if (size > ARENA_LIMIT)
         return NULL;
     size = (size + 15) & ~(size_t)15;
@@ -66,6 +65,11 @@ static void *arena_allocate(void *arg, size_t size)
     return block->space + block->used - size;
 }
 
+static void *allocate_for_protobuf(void *arena, size_t size)
+{
+    return arena_allocate(arena, size);
+}
+
 static void arena_ignore_free(void *arg, void *pointer)
 {
     (void)arg;
@@ -85,7 +89,7 @@ void arena_reset(struct arena *arena)
 
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, struct bytes data)
 {
-    ProtobufCAllocator allocator = {arena_allocate, arena_ignore_free, arena};
+    ProtobufCAllocator allocator = {allocate_for_protobuf, arena_ignore_free, arena};
     return protobuf_c_message_unpack(descriptor, &allocator, data.size, data.data);
 }
 

@@ -58,6 +58,17 @@ struct arena {
 /* Frees what the arena holds; it can be used again. */
 void arena_reset(struct arena *arena);
 
+/* Readies an arena without clearing its inline space. */
+static inline void arena_init(struct arena *arena)
+{
+    arena->blocks = NULL;
+    arena->inline_used = 0;
+    arena->total = 0;
+}
+
+/* NULL if it would take the arena past 16 MiB. */
+void *arena_allocate(struct arena *arena, size_t size);
+
 /* Decodes a bare protobuf message. NULL if it is malformed, or would take the arena past 16 MiB. */
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, struct bytes data);
 

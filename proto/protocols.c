@@ -7,7 +7,7 @@
 
 #define SMALL (8 * KIB)
 #define MEDIUM (256 * KIB)
-#define ID_LIST (1 * MIB) /* room for a full prefetch of ids */
+#define ID_LIST (1 * MIB) /* room for a full prefetch of ids, or those of all queues */
 #define ROUTE_TABLE (8 * MIB)
 
 static const struct frame_kind native_kinds[] = {
@@ -29,6 +29,8 @@ static const struct frame_kind native_kinds[] = {
     [NATIVE__TYPE__DONE] = {&native__done__descriptor, SMALL, false},
     [NATIVE__TYPE__GOODBYE] = {&native__goodbye__descriptor, SMALL, false},
     [NATIVE__TYPE__COMMAND] = {&native__command__descriptor, SMALL, false},
+    [NATIVE__TYPE__BROWSED] = {&native__browsed__descriptor, SMALL, false},
+    [NATIVE__TYPE__FORGET] = {&native__forget__descriptor, SMALL, false},
 };
 
 static const struct frame_kind cluster_kinds[] = {
@@ -54,16 +56,19 @@ static const struct frame_kind replication_kinds[] = {
 
 static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__QUEUE] = {&record__queue__descriptor, MEDIUM, false},
-    [RECORD__TYPE__ENQUEUE] = {&record__enqueue__descriptor, MEDIUM, true},
+    [RECORD__TYPE__ENQUEUE] = {&record__enqueue__descriptor, ID_LIST, true},
     [RECORD__TYPE__REMOVE] = {&record__remove__descriptor, MEDIUM, false},
     [RECORD__TYPE__RETURN] = {&record__return__descriptor, MEDIUM, false},
     [RECORD__TYPE__MARK] = {&record__mark__descriptor, MEDIUM, false},
     [RECORD__TYPE__BEGIN] = {&record__begin__descriptor, MEDIUM, false},
     [RECORD__TYPE__FENCE] = {&record__fence__descriptor, MEDIUM, false},
-    [RECORD__TYPE__STAGE] = {&record__stage__descriptor, MEDIUM, true},
+    [RECORD__TYPE__STAGE] = {&record__stage__descriptor, ID_LIST, true},
     [RECORD__TYPE__COMMIT] = {&record__commit__descriptor, MEDIUM, false},
     [RECORD__TYPE__ABORT] = {&record__abort__descriptor, MEDIUM, false},
     [RECORD__TYPE__PRODUCER] = {&record__producer__descriptor, MEDIUM, false},
+    [RECORD__TYPE__DELETE] = {&record__delete__descriptor, MEDIUM, false},
+    [RECORD__TYPE__MOVE] = {&record__move__descriptor, MEDIUM, false},
+    [RECORD__TYPE__PREPARE] = {&record__prepare__descriptor, MEDIUM, false},
 };
 
 const struct protocol native_protocol = {"client", 'C', 1, 1, native_kinds, COUNT_OF(native_kinds)};

@@ -15,7 +15,8 @@ struct applier {
     void (*load)(void *arg);
     /* True while it can take no more batches. */
     bool (*is_behind)(void *arg);
-    uint64_t (*count_messages)(void *arg);
+    /* Adds what the state holds to a registration, which may borrow from it until the loop's next turn. */
+    void (*describe)(void *arg, Cluster__Broker *registration);
     void *arg;
 };
 

@@ -75,7 +75,7 @@ static Cluster__Broker *describe(void *arg)
     broker->detail = replica->report.detail.text;
     broker->remedy = (char *)replica->report.remedy;
     broker->position = role->view.last_position;
-    broker->messages = replica->applier->count_messages(replica->applier->arg);
+    replica->applier->describe(replica->applier->arg, broker);
     broker->record = group_record_encode(&role->record, &replica->record_wire);
     return broker;
 }

@@ -247,6 +247,7 @@ static void learn_record(struct role *role, const struct arbiter_outcome *outcom
     if (record->epoch > MAXIMUM(role->record.epoch, role->epoch) && !is_self(role, &record->master)) {
         role->verdict = CONTACT_NONE;
         role->contact_at_ms = role->now_ms;
+        role->contact_is_outdated = role->is_in_contact && role->state == ROLE_SEEKING;
         role->yields_until_ms = 0;
     }
     role->record = *record;

@@ -1,5 +1,3 @@
 add_subdirectory(sim)
 add_subdirectory(unit)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cluster/CMakeLists.txt)
-  add_subdirectory(cluster)
-endif()
+add_subdirectory(cluster)

@@ -1,49 +1,5 @@
 /* What each journal record does. The same code runs on the master, on the slave and in recovery. */
-#include "broker/core/model.h"
-#include "proto/frame.h"
-
-Record__Envelope envelope_encode(const struct envelope *envelope)
-{
-    Record__Envelope wire = RECORD__ENVELOPE__INIT;
-    wire.id = envelope->id;
-    wire.size = envelope->size;
-    wire.properties_size = envelope->properties_size;
-    wire.format = envelope->format;
-    wire.priority = envelope->priority;
-    wire.non_persistent = envelope->non_persistent;
-    wire.timestamp_ms = envelope->timestamp_ms;
-    return wire;
-}
-
-bool envelope_decode(struct envelope *envelope, const Record__Envelope *wire)
-{
-    if (wire == NULL || wire->id == 0 || wire->priority >= PRIORITIES || wire->format > UINT8_MAX ||
-        wire->properties_size > wire->size)
-        return false;
-    *envelope = (struct envelope){
-        .id = wire->id,
-        .size = wire->size,
-        .properties_size = wire->properties_size,
-        .format = (uint8_t)wire->format,
-        .priority = (uint8_t)wire->priority,
-        .non_persistent = wire->non_persistent,
-        .timestamp_ms = wire->timestamp_ms,
-    };
-    return true;
-}
-
-static bool decode_new_message(struct core *core, struct message *message, const Record__Envelope *wire,
-                               struct bytes body)
-{
-    *message = (struct message){0};
-    if (!envelope_decode(&message->envelope, wire) || wire->size != body.size || wire->id < core->next_id)
-        return false;
-    core_note_id(core, wire->id);
-    message->payload = blob_copy(body);
-    core->dirty_bytes += body.size;
-    core->totals.bytes += body.size;
-    return true;
-}
+#include "broker/core/internal.h"
 
 static bool count_for_producer(struct core *core, uint64_t id, uint64_t sequence)
 {
@@ -53,27 +9,79 @@ static bool count_for_producer(struct core *core, uint64_t id, uint64_t sequence
     return id == 0 || producer != NULL;
 }
 
+/* Gives the entry that a record names, with what the record knows of it if it was paged out. */
+static struct entry *recall(struct core *core, uint64_t queue, uint64_t sequence,
+                            const Record__Envelope *wire)
+{
+    struct message message;
+    if (!message_decode(&message, wire))
+        return NULL;
+    struct entry *entry = queue_recall(core, queue_find(core, queue), sequence, &message);
+    message_release(&message);
+    return entry;
+}
+
+static bool may_hold_messages(const struct queue *queue)
+{
+    return queue != NULL && !queue->is_deleted && queue->kind != RECORD__KIND__TOPIC &&
+           queue->kind != RECORD__KIND__TEMPORARY_TOPIC;
+}
+
 /* Each returns false if the record does not fit the state. */
 
 static bool apply_queue(struct core *core, const void *header, struct bytes body)
 {
-    const Record__Queue *record = header;
     (void)body;
-    struct queue *queue = queue_add(core, record->id, record->name);
+    struct queue *queue = queue_add(core, header);
     if (queue != NULL)
         list_append(&core->dirty_queues, &queue->dirty);
     return queue != NULL;
 }
 
+static bool apply_delete(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Delete *record = header;
+    struct queue *queue = queue_find(core, record->queue);
+    (void)body;
+    if (queue == NULL)
+        return false;
+    queue_mark_deleted(core, queue);
+    list_append(&core->dirty_queues, &queue->dirty);
+    queue_wake(core, queue);
+    queue_drop_if_empty(core, queue);
+    return true;
+}
+
 static bool apply_enqueue(struct core *core, const void *header, struct bytes body)
 {
     const Record__Enqueue *record = header;
-    struct queue *queue = queue_find(core, record->queue);
-    struct message message;
-    if (queue == NULL || !decode_new_message(core, &message, record->envelope, body))
-        return false;
-    queue_enqueue(core, queue, message.envelope.id, message);
-    return count_for_producer(core, record->producer, record->producer_sequence);
+    struct message message = {0};
+    bool fits =
+        record->n_queues == 0 || message_receive(core, &message, record->envelope, body, record->n_queues);
+    for (size_t i = 0; fits && i < record->n_queues; i++) {
+        struct queue *queue = queue_find(core, record->queues[i]);
+        fits = may_hold_messages(queue);
+        if (fits)
+            queue_enqueue(core, queue, message.envelope.id + i, message_copy(&message));
+    }
+    message_release(&message);
+    return fits && count_for_producer(core, record->producer, record->producer_sequence);
+}
+
+static bool remove_listed(struct core *core, struct queue *queue, const Record__Remove *record, size_t index)
+{
+    struct message message = {.written_by = RESTORED};
+    message.envelope = (struct envelope){
+        .id = record->message_ids[index],
+        .size = record->sizes[index],
+        .priority = (uint8_t)record->priority,
+        .expires_ms = index < record->n_expiries ? record->expiries[index] : 0,
+        .is_shared = index < record->n_shared && record->shared[index],
+    };
+    struct entry *entry = queue_recall(core, queue, record->sequences[index], &message);
+    if (entry != NULL)
+        entry_remove(core, entry);
+    return entry != NULL;
 }
 
 static bool apply_remove(struct core *core, const void *header, struct bytes body)
@@ -83,26 +91,41 @@ static bool apply_remove(struct core *core, const void *header, struct bytes bod
     (void)body;
     bool fits = queue != NULL && record->priority < PRIORITIES &&
                 record->n_message_ids == record->n_sequences && record->n_sizes == record->n_sequences;
-    for (size_t i = 0; fits && i < record->n_sequences; i++) {
-        struct envelope envelope = {
-            .id = record->message_ids[i], .size = record->sizes[i], .priority = (uint8_t)record->priority};
-        fits = queue_remove(core, queue, record->sequences[i], &envelope);
-    }
+    for (size_t i = 0; fits && i < record->n_sequences; i++)
+        fits = remove_listed(core, queue, record, i);
+    if (fits)
+        queue_drop_if_empty(core, queue);
     return fits;
+}
+
+static bool apply_move(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Move *record = header;
+    struct queue *target = queue_find(core, record->new_queue);
+    struct entry *entry = recall(core, record->queue, record->sequence, record->envelope);
+    (void)body;
+    if (entry == NULL || !may_hold_messages(target) || record->new_sequence < core->next_id)
+        return false;
+    struct queue *source = entry->lane->queue;
+    struct message message = entry_take_message(core, entry);
+    message_unload(&message);
+    blob_unref(message.note);
+    message.note = blob_of(record->new_note);
+    message.envelope.expires_ms = record->new_expires_ms;
+    queue_enqueue(core, target, record->new_sequence, message);
+    queue_drop_if_empty(core, source);
+    return true;
 }
 
 static bool apply_return(struct core *core, const void *header, struct bytes body)
 {
     const Record__Return *record = header;
-    struct queue *queue = queue_find(core, record->queue);
-    struct envelope envelope;
+    struct entry *entry = recall(core, record->queue, record->sequence, record->envelope);
     (void)body;
-    if (queue == NULL || !envelope_decode(&envelope, record->envelope))
-        return false;
-    struct entry *entry = queue_recall(core, queue, record->sequence, &envelope);
     if (entry == NULL)
         return false;
     entry->deliveries = record->deliveries;
+    entry->strikes = record->strikes;
     entry_touch(core, entry);
     entry_make_waiting(core, entry);
     return true;
@@ -130,15 +153,29 @@ static bool apply_begin(struct core *core, const void *header, struct bytes body
 static bool apply_stage(struct core *core, const void *header, struct bytes body)
 {
     const Record__Stage *record = header;
-    struct step step = {.queue = queue_find(core, record->queue), .acknowledged = record->acknowledged};
-    if (step.queue == NULL ||
-        !(step.acknowledged != 0 ? envelope_decode(&step.message.envelope, record->envelope)
-                                 : decode_new_message(core, &step.message, record->envelope, body)))
+    struct message message = {0};
+    if (record->acknowledged != 0 ? record->n_queues != 1 || !message_decode(&message, record->envelope)
+                                  : record->n_queues > 0 && !message_receive(core, &message, record->envelope,
+                                                                             body, record->n_queues))
         return false;
     struct transaction *transaction = transaction_by_id(core, record->transaction);
-    transaction_add_step(transaction, step);
+    for (size_t i = 0; i < MAXIMUM(record->n_queues, 1); i++) {
+        struct step step = step_decode(record, i < record->n_queues ? record->queues[i] : 0);
+        step.message = message_copy(&message);
+        transaction_add_step(transaction, step);
+    }
+    message_release(&message);
     list_append(&core->dirty_transactions, &transaction->dirty);
     return true;
+}
+
+static bool apply_prepare(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Prepare *record = header;
+    struct transaction *transaction = transaction_by_id(core, record->transaction);
+    (void)body;
+    list_append(&core->dirty_transactions, &transaction->dirty);
+    return branch_add(transaction, (struct bytes){record->xid.data, record->xid.len});
 }
 
 static bool apply_commit(struct core *core, const void *header, struct bytes body)
@@ -187,7 +224,8 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__MARK] = apply_mark,         [RECORD__TYPE__STAGE] = apply_stage,
     [RECORD__TYPE__COMMIT] = apply_commit,     [RECORD__TYPE__ABORT] = apply_abort,
     [RECORD__TYPE__PRODUCER] = apply_producer, [RECORD__TYPE__BEGIN] = apply_begin,
-    [RECORD__TYPE__FENCE] = apply_fence,
+    [RECORD__TYPE__FENCE] = apply_fence,       [RECORD__TYPE__DELETE] = apply_delete,
+    [RECORD__TYPE__MOVE] = apply_move,         [RECORD__TYPE__PREPARE] = apply_prepare,
 };
 
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)
@@ -195,7 +233,7 @@ void core_record(struct core *core, Record__Type type, const void *header, struc
     uint8_t *out = buffer_extend(&core->records, frame_head_size(header) + body.size);
     put_bytes(frame_write_head(out, type, header, body.size), body.data, body.size);
     ASSERT(appliers[type](core, header, body));
-    core->wake(core->wake_arg);
+    core_wake(core);
 }
 
 int core_replay(struct core *core, struct bytes records, struct error *err)

@@ -1,243 +1,222 @@
-/* Handing entries to consumers, and what consumers do with them. */
-#include "broker/core/model.h"
+/* A consumer's life, and its window. */
+#include "broker/core/internal.h"
+#include "broker/core/selector.h"
 
-#include <inttypes.h>
+struct consumer *consumer_find(struct core *core, uint64_t id)
+{
+    struct consumer *consumer;
+    TABLE_FIND_ID(by_id, core->consumers, id, consumer);
+    return consumer;
+}
 
-enum {
-    REMOVALS_PER_RECORD = 512
-};
+bool consumer_has_room(const struct consumer *consumer)
+{
+    const struct prefetch *prefetch = &consumer->prefetch;
+    return !consumer->is_paused &&
+           (consumer->browse_end != 0 ||
+            (consumer->window_count < prefetch->messages &&
+             (prefetch->bytes == 0 || consumer->window_bytes < prefetch->bytes) &&
+             (consumer->core->held_count < HELD_MAX || list_is_empty(&consumer->held))));
+}
 
-/* Acknowledgements of one lane, on their way into a record. */
-struct removals {
-    struct lane *lane;
-    size_t count;
-    uint64_t sequences[REMOVALS_PER_RECORD];
-    uint64_t message_ids[REMOVALS_PER_RECORD];
-    uint32_t sizes[REMOVALS_PER_RECORD];
-};
-
+/* Taps are parked only when dispatch meets them, so a consumer of many queues pays for the busy ones alone.
+ */
 static void update_room(struct consumer *consumer)
 {
-    struct core *core = consumer->core;
-    bool has_room = !consumer->paused && consumer->held_count < consumer->prefetch.messages &&
-                    (consumer->prefetch.bytes == 0 || consumer->held_bytes < consumer->prefetch.bytes) &&
-                    (core->held_count < HELD_MAX || consumer->held_count == 0);
-    if (!has_room) {
-        list_remove(&consumer->taker);
-    } else if (!list_is_linked(&consumer->taker)) {
-        list_append(&consumer->queue->takers, &consumer->taker);
-        queue_wake(core, consumer->queue);
+    while (!list_is_empty(&consumer->parked) && consumer_has_room(consumer)) {
+        struct tap *tap = CONTAINER_OF(consumer->parked.next, struct tap, turn);
+        tap_line_up(tap);
+        queue_wake(consumer->core, tap->queue);
     }
 }
 
-static void hold(struct consumer *consumer, struct entry *entry)
+void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
 {
-    entry_detach(entry);
+    entry_detach(consumer->core, entry);
     entry->state = ENTRY_HELD;
     entry->consumer = consumer;
-    list_append(&consumer->held, &entry->node);
-    consumer->held_count++;
-    consumer->held_bytes += entry->message.envelope.size;
+    entry->is_seen = is_seen;
+    /* One that is seen already comes back from a rollback, and is older than the rest. */
+    list_insert_before(is_seen ? consumer->held.next : &consumer->held, &entry->node);
     consumer->core->held_count++;
+    if (!is_seen) {
+        consumer->window_count++;
+        consumer->window_bytes += entry->message.envelope.size;
+    }
+}
+
+void consumer_mark_seen(struct consumer *consumer, struct entry *entry)
+{
+    if (!entry->is_seen) {
+        consumer->window_count--;
+        consumer->window_bytes -= entry->message.envelope.size;
+    }
+    entry->is_seen = true;
+    update_room(consumer);
 }
 
 void consumer_release(struct consumer *consumer, struct entry *entry)
 {
     entry->consumer = NULL;
-    consumer->held_count--;
-    consumer->held_bytes -= entry->message.envelope.size;
     consumer->core->held_count--;
-    update_room(consumer);
-}
-
-static void deliver_entry(struct consumer *consumer, struct entry *entry)
-{
-    struct lane *lane = entry->lane;
-    struct message *message = &entry->message;
-    hold(consumer, entry);
-    if (entry->sequence > lane->mark) {
-        lane->mark = entry->sequence;
-        list_append(&consumer->core->moved_marks, &lane->mark_moved);
-    }
-    struct delivery delivery = {
-        .sequence = entry->sequence,
-        .envelope = &message->envelope,
-        .payload = message->payload,
-        .deliveries = entry->deliveries,
-        .redelivered = entry->deliveries > 0 || entry->sequence <= lane->suspect,
-    };
-    consumer->paused = !consumer->deliver(consumer->arg, &delivery);
-    if (message->written_by != 0) {
-        blob_unref(message->payload);
-        message->payload = NULL;
-    }
-    list_move_to_end(&consumer->queue->takers, &consumer->taker);
-    update_room(consumer);
-}
-
-void core_dispatch(struct core *core)
-{
-    for (struct list *node; (node = list_pop(&core->ready)) != NULL;) {
-        struct queue *queue = CONTAINER_OF(node, struct queue, ready);
-        while (!list_is_empty(&queue->takers)) {
-            struct lane *lane = queue_first_lane(queue);
-            if (lane == NULL)
-                break;
-            struct entry *entry = lane_head(lane);
-            if (entry == NULL || entry->message.payload == NULL) {
-                queue_starve(core, queue);
-                break;
-            }
-            deliver_entry(CONTAINER_OF(queue->takers.next, struct consumer, taker), entry);
-        }
-    }
-}
-
-int consumer_open(struct consumer **result, struct core *core, const char *name, struct prefetch prefetch,
-                  deliver_fn *deliver, void *arg, struct error *err)
-{
-    struct queue *queue;
-    if (core->consumer_count >= CONSUMERS_MAX)
-        return error_set(err, ERR_LIMIT, "the broker has %d consumers, which is the limit", CONSUMERS_MAX);
-    int rc = queue_open(core, name, &queue, err);
-    if (rc != 0)
-        return rc;
-    struct consumer *consumer = NEW(struct consumer);
-    *consumer = (struct consumer){
-        .core = core, .queue = queue, .prefetch = prefetch, .paused = true, .deliver = deliver, .arg = arg};
-    list_init(&consumer->held);
-    queue->consumer_count++;
-    core->consumer_count++;
-    *result = consumer;
-    return 0;
+    consumer_mark_seen(consumer, entry);
 }
 
 void consumer_resume(struct consumer *consumer)
 {
-    consumer->paused = false;
+    consumer->is_paused = false;
+    update_room(consumer);
+    if (list_is_linked(&consumer->asking))
+        core_wake(consumer->core);
+}
+
+void consumer_pause(struct consumer *consumer)
+{
+    consumer->is_paused = true;
+}
+
+void consumer_set_prefetch(struct consumer *consumer, struct prefetch prefetch)
+{
+    consumer->prefetch = prefetch;
     update_room(consumer);
 }
 
-void entry_requeue(struct core *core, struct entry *entry)
+void consumer_ask_if_dry(struct consumer *consumer)
 {
-    Record__Envelope envelope = envelope_encode(&entry->message.envelope);
-    Record__Return record = RECORD__RETURN__INIT;
-    record.queue = entry->lane->queue->id;
-    record.sequence = entry->sequence;
-    record.envelope = &envelope;
-    record.deliveries = entry->deliveries + (entry->deliveries < UINT32_MAX);
-    core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
+    list_append(&consumer->core->asking, &consumer->asking);
+    core_wake(consumer->core);
 }
 
-static void pause_consumer(struct consumer *consumer)
+static int check_parts(const struct core *core, const struct consumer_spec *spec, const struct parts *parts,
+                       struct error *err)
 {
-    consumer->paused = true;
-    update_room(consumer);
+    if (HASH_CNT(by_id, core->consumers) >= CONSUMERS_MAX || core->tap_count >= TAPS_MAX)
+        return error_set(err, ERR_LIMIT, "the broker can have %d consumers, taking from %d queues in all",
+                         CONSUMERS_MAX, TAPS_MAX);
+    if (core->routes.word_count + core->watchers.word_count >= PATTERN_WORDS_MAX)
+        return error_set(err, ERR_LIMIT,
+                         "subscriptions and wildcards have %d words in all, which is the limit",
+                         PATTERN_WORDS_MAX);
+    for (const struct destination *part = parts->at; part < parts->at + parts->count; part++) {
+        int rc = name_check(*part, true, err);
+        if (rc != 0)
+            return rc;
+        if (kind_is_topic(part->kind) ? spec->is_browser : spec->subscriber.is_durable)
+            return error_set(err, ERR_INVALID,
+                             spec->is_browser ? "%s is a topic, and only queues can be browsed"
+                                              : "%s is a queue, and only topics have durable subscriptions",
+                             part->name);
+    }
+    return 0;
 }
 
-void consumer_return_unseen(struct consumer *consumer)
-{
-    pause_consumer(consumer);
-    while (!list_is_empty(&consumer->held))
-        entry_make_waiting(consumer->core, entry_at(consumer->held.next));
-}
-
-void consumer_close(struct consumer *consumer)
-{
-    pause_consumer(consumer);
-    while (!list_is_empty(&consumer->held))
-        entry_requeue(consumer->core, entry_at(consumer->held.next));
-    consumer->queue->consumer_count--;
-    consumer->core->consumer_count--;
-    free(consumer);
-}
-
-static void flush_removals(struct core *core, struct removals *removals)
-{
-    if (removals->count == 0)
-        return;
-    Record__Remove record = RECORD__REMOVE__INIT;
-    record.queue = removals->lane->queue->id;
-    record.priority = removals->lane->priority;
-    record.n_sequences = record.n_message_ids = record.n_sizes = removals->count;
-    record.sequences = removals->sequences;
-    record.message_ids = removals->message_ids;
-    record.sizes = removals->sizes;
-    core_record(core, RECORD__TYPE__REMOVE, &record, (struct bytes){0});
-    removals->count = 0;
-}
-
-static void add_removal(struct core *core, struct removals *removals, struct entry *entry)
-{
-    if (removals->count == REMOVALS_PER_RECORD || removals->lane != entry->lane)
-        flush_removals(core, removals);
-    removals->lane = entry->lane;
-    removals->sequences[removals->count] = entry->sequence;
-    removals->message_ids[removals->count] = entry->message.envelope.id;
-    removals->sizes[removals->count++] = entry->message.envelope.size;
-    entry_detach(entry);
-}
-
-/* The entry is locked even if the step is refused: the doomed transaction then requeues it with the rest. */
-static int lock_entry(struct transaction *transaction, struct entry *entry, struct error *err)
-{
-    entry_detach(entry);
-    entry->state = ENTRY_LOCKED;
-    list_append(&transaction->locked, &entry->node);
-    return transaction_stage(transaction, entry->lane->queue, &entry->message.envelope, entry->sequence,
-                             (struct bytes){0}, err);
-}
-
-int consumer_settle(struct consumer *consumer, const uint64_t *sequences, size_t count, bool cumulative,
-                    enum settlement how, struct transaction *transaction, struct error *err)
+static int tap_part(struct consumer *consumer, const struct consumer_spec *spec, struct destination part,
+                    struct error *err)
 {
     struct core *core = consumer->core;
-    struct removals removals;
+    struct queue *queue = NULL;
     int rc = 0;
-    removals.count = 0;
-    removals.lane = NULL;
-    for (size_t i = 0; i < count; i++) {
-        struct entry *target = entry_find(core, sequences[i]);
-        if (target == NULL || target->consumer != consumer) {
-            rc = error_set(err, ERR_NOT_FOUND, "message %" PRIu64 " is not held by this consumer",
-                           sequences[i]);
-            continue;
-        }
-        for (bool reached = false; !reached;) {
-            struct entry *entry = cumulative ? entry_at(consumer->held.next) : target;
-            reached = entry == target;
-            if (how == SETTLE_REQUEUE)
-                entry_requeue(core, entry);
-            else if (transaction == NULL)
-                add_removal(core, &removals, entry);
-            else if (lock_entry(transaction, entry, err) != 0)
-                rc = ERR_LIMIT;
-        }
-    }
-    flush_removals(core, &removals);
-    if (rc != 0 && transaction != NULL)
-        transaction_doom(transaction, rc, err);
+    if (part.kind == KIND_QUEUE && strcmp(part.name, SCHEDULE_NAME) == 0)
+        queue = queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME);
+    else if (!name_is_pattern(part) && !(spec->wants_notices && part.kind == KIND_TOPIC))
+        rc = destination_open(core, part, &queue, err);
+    if (queue != NULL && !kind_is_topic(part.kind))
+        tap_open(consumer, queue, false);
     return rc;
 }
 
-enum reclaim consumer_reclaim(struct consumer *consumer, uint64_t sequence)
+static void tap_patterns(struct consumer *consumer, const struct parts *parts)
 {
-    struct queue *queue = consumer->queue;
-    struct entry *entry = entry_find(consumer->core, sequence);
-    for (size_t i = 0; entry == NULL && i < PRIORITIES; i++) {
-        struct lane *lane = queue->lanes[i];
-        if (lane != NULL && sequence <= lane->mark && lane_is_cold_at(lane, sequence)) {
-            lane->reclaim_wanted = sequence;
-            queue_starve(consumer->core, queue);
-            return RECLAIM_LATER;
-        }
+    struct core *core = consumer->core;
+    struct destination patterns[COMPOSITE_PARTS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < parts->count; i++)
+        if (parts->at[i].kind == KIND_QUEUE && name_is_pattern(parts->at[i]))
+            patterns[count++] = parts->at[i];
+    patterns_bind(&core->watchers, &consumer->bindings, patterns, count, consumer);
+    for (struct queue *queue = core->queues; count > 0 && queue != NULL; queue = queue->by_id.next)
+        for (size_t i = 0; i < count && queue->kind == RECORD__KIND__PLAIN_QUEUE && !queue->is_deleted; i++)
+            if (destination_matches(patterns[i], queue_destination(queue)))
+                tap_open(consumer, queue, true);
+}
+
+static int attach(struct consumer *consumer, const struct consumer_spec *spec, const struct parts *parts,
+                  struct error *err)
+{
+    bool has_topic = false;
+    int rc = spec->selector != NULL ? selector_compile(&consumer->selector, spec->selector, err) : 0;
+    for (size_t i = 0; rc == 0 && i < parts->count; i++) {
+        rc = tap_part(consumer, spec, parts->at[i], err);
+        has_topic |= kind_is_topic(parts->at[i].kind);
     }
-    if (entry == NULL || entry->state == ENTRY_REMOVED || entry->lane->queue != queue ||
-        sequence > entry->lane->mark)
-        return RECLAIM_GONE;
-    if (entry->state == ENTRY_WAITING) {
-        hold(consumer, entry);
-        update_room(consumer);
+    if (rc == 0 && has_topic)
+        rc = subscription_open(consumer->core, spec, &consumer->subscription, err);
+    if (rc != 0)
+        return rc;
+    if (consumer->subscription != NULL) {
+        consumer->subscription->is_urgent = spec->wants_notices;
+        tap_open(consumer, consumer->subscription, false);
     }
-    return entry->consumer == consumer ? RECLAIM_HELD : RECLAIM_TAKEN;
+    tap_patterns(consumer, parts);
+    return 0;
+}
+
+int consumer_open(struct consumer **result, struct core *core, const struct consumer_spec *spec,
+                  struct error *err)
+{
+    struct parts parts;
+    int rc = name_split(&parts, spec->destination, err);
+    if (rc == 0)
+        rc = check_parts(core, spec, &parts, err);
+    if (rc != 0)
+        return rc;
+    struct consumer *consumer = NEW(struct consumer);
+    *consumer = (struct consumer){
+        .id = ++core->last_consumer_id,
+        .core = core,
+        .label = spec->label != NULL ? memory_copy_text(spec->label) : NULL,
+        .ops = spec->ops,
+        .arg = spec->arg,
+        .priority = spec->priority,
+        .is_exclusive = spec->is_exclusive && !spec->is_browser,
+        .is_paused = true,
+        .browse_end = spec->is_browser ? core->next_id : 0,
+        .prefetch = spec->prefetch,
+    };
+    list_init(&consumer->taps);
+    list_init(&consumer->parked);
+    list_init(&consumer->held);
+    TABLE_ADD_ID(by_id, core->consumers, consumer->id, consumer);
+    rc = attach(consumer, spec, &parts, err);
+    if (rc != 0) {
+        consumer_close(consumer, false);
+        return rc;
+    }
+    if (spec->is_browser)
+        consumer_ask_if_dry(consumer);
+    *result = consumer;
+    return 0;
+}
+
+void consumer_close(struct consumer *consumer, bool may_return)
+{
+    struct core *core = consumer->core;
+    struct queue *subscription = consumer->subscription;
+    consumer_pause(consumer);
+    patterns_unbind(&core->watchers, &consumer->bindings);
+    while (!list_is_empty(&consumer->taps))
+        tap_close(CONTAINER_OF(consumer->taps.next, struct tap, in_consumer));
+    if (subscription != NULL && subscription->kind == RECORD__KIND__SUBSCRIPTION &&
+        (!may_return || subscription->key == NULL))
+        queue_delete(core, subscription);
+    for (bool is_oldest = true; !list_is_empty(&consumer->held); is_oldest = false) {
+        struct entry *entry = entry_at(consumer->held.next);
+        entry_requeue(core, entry, is_oldest || entry->is_seen);
+    }
+    reclaim_cancel(consumer);
+    list_remove(&consumer->asking);
+    HASH_DELETE(by_id, core->consumers, consumer);
+    selector_free(consumer->selector);
+    free(consumer->label);
+    free(consumer);
 }

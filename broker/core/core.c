@@ -1,5 +1,5 @@
-/* The core's life, its batches, and sending. */
-#include "broker/core/model.h"
+/* The core's life and its batches. */
+#include "broker/core/internal.h"
 
 #define RECORDS_KEPT_CAPACITY (8 * MIB)
 
@@ -7,17 +7,28 @@ struct core *core_new(size_t cache_bytes)
 {
     struct core *core = NEW(struct core);
     struct list *lists[] = {
-        &core->producers_by_use,   &core->moved_marks,  &core->ready,
-        &core->dirty_entries,      &core->dirty_queues, &core->dirty_producers,
-        &core->dirty_transactions, &core->buried,       &core->starved,
-        &core->resident,
+        &core->producers_by_use,
+        &core->groups_by_use,
+        &core->moved_marks,
+        &core->ready,
+        &core->chores,
+        &core->asking,
+        &core->dirty_entries,
+        &core->dirty_queues,
+        &core->dirty_producers,
+        &core->dirty_transactions,
+        &core->buried,
+        &core->paging.needs,
+        &core->paging.reclaimers,
+        &core->paging.resident,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     core->next_id = 1;
     core->sealed = RESTORED;
     core->written = RESTORED;
-    core->cache_bytes = cache_bytes;
+    core->paging.cache_bytes = cache_bytes;
+    core->expiries.cold_from = (struct moment){UINT64_MAX, UINT64_MAX};
     return core;
 }
 
@@ -25,7 +36,8 @@ void core_free(struct core *core)
 {
     if (core == NULL)
         return;
-    ASSERT(core->consumer_count == 0);
+    ASSERT(core->consumers == NULL && core->client_ids == NULL);
+    core->env = (struct core_env){0};
     while (core->transactions != NULL)
         transaction_discard(core->transactions);
     while (core->entries != NULL)
@@ -35,16 +47,24 @@ void core_free(struct core *core)
     while (core->producers != NULL)
         producer_free(core, core->producers);
     changeset_release(&core->deletions);
-    changeset_release(&core->page.rows);
+    changeset_release(&core->paging.page.rows);
     buffer_release(&core->records);
-    free(core->page_sequences);
+    buffer_release(&core->events);
+    free(core->expiries.heap);
+    free(core->paging.sequences.at);
+    free(core->targets.at);
+    free(core->releases.at);
+    free(core->sealed_releases.at);
     free(core);
 }
 
 void core_begin_epoch(struct core *core)
 {
-    while (core->transactions != NULL)
-        transaction_discard(core->transactions);
+    struct transaction *transaction;
+    struct transaction *next;
+    HASH_ITER (by_id, core->transactions, transaction, next)
+        if (transaction->xid == NULL)
+            transaction_discard(transaction);
     core_flag_delivered(core);
 }
 
@@ -56,11 +76,12 @@ void core_flag_delivered(struct core *core)
                 queue->lanes[i]->suspect = queue->lanes[i]->mark;
 }
 
-void core_start_serving(struct core *core, uint64_t position, void (*wake)(void *arg), void *arg)
+void core_start_serving(struct core *core, uint64_t position, const struct core_env *env)
 {
     core->position = position;
-    core->wake = wake;
-    core->wake_arg = arg;
+    core->env = *env;
+    for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
+        queue_wake(core, queue);
 }
 
 void core_refuse_sends(struct core *core, const char *reason)
@@ -115,39 +136,4 @@ void core_drop_records(struct core *core)
 struct core_totals core_totals(const struct core *core)
 {
     return core->totals;
-}
-
-static int store_message(struct core *core, const struct send *send, struct error *err)
-{
-    struct queue *queue;
-    if (core->refusal != NULL)
-        return error_set(err, ERR_NO_SPACE, "%s", core->refusal);
-    int rc = queue_open(core, send->queue, &queue, err);
-    if (rc != 0)
-        return rc;
-    struct envelope envelope = send->envelope;
-    envelope.id = core->next_id;
-    envelope.size = (uint32_t)send->payload.size;
-    if (send->transaction != NULL)
-        return transaction_stage(send->transaction, queue, &envelope, 0, send->payload, err);
-    Record__Envelope wire = envelope_encode(&envelope);
-    Record__Enqueue record = RECORD__ENQUEUE__INIT;
-    record.queue = queue->id;
-    record.envelope = &wire;
-    record.producer = send->producer != NULL ? send->producer->id : 0;
-    record.producer_sequence = send->sequence;
-    core_record(core, RECORD__TYPE__ENQUEUE, &record, send->payload);
-    return 0;
-}
-
-int core_send(struct core *core, const struct send *send, struct error *err)
-{
-    ASSERT(send->envelope.priority < PRIORITIES && send->envelope.properties_size <= send->payload.size);
-    if (send->transaction == NULL && send->producer != NULL &&
-        producer_recall(send->producer, send->sequence) == SEQUENCE_STORED)
-        return 0;
-    int rc = store_message(core, send, err);
-    if (rc != 0 && send->transaction != NULL)
-        transaction_doom(send->transaction, rc, err);
-    return rc;
 }

@@ -1,39 +1,30 @@
-/* Queues, consumers, transactions and duplicate detection, as protocols use them. No sockets, files or
+/* Destinations, consumers, transactions and duplicate detection, as protocols use them. No sockets, files or
  * clocks.
  *
  * A change takes effect at once and becomes a journal record. Nothing may reach a client, be it an answer or
  * a delivery, before the commit point has passed core_barrier() as it was when that output was made. */
 #pragma once
 
-#include "common/buffer.h"
+#include "broker/core/message.h"
 #include "common/error.h"
 
 enum {
-    PRIORITIES = 10, /* higher ones are delivered first */
-    PRIORITY_NORMAL = 4,
-    QUEUES_MAX = 100000,
+    QUEUES_MAX = 100000, /* with subscriptions and temporary destinations */
+    TOPICS_MAX = 100000, /* further ones work, but are not listed */
     CONSUMERS_MAX = 100000,
-    HELD_MAX = 500000, /* unsettled deliveries in all; past it each consumer gets one at a time */
+    TAPS_MAX = 200000,           /* pairs of a consumer and a queue that it takes from */
+    PATTERN_WORDS_MAX = 1000000, /* of all subscriptions and wildcards, a shared beginning counting once */
+    MESSAGE_GROUPS_MAX = 100000, /* past it the message group that has been idle longest loses its consumer */
+    HELD_MAX = 500000,           /* unsettled deliveries in all; past it each consumer gets one at a time */
     TRANSACTION_STEPS_MAX = 100000,
     STAGED_STEPS_MAX = 500000, /* of all open transactions */
-    PRODUCERS_MAX = 100000,    /* past it the one that has been idle longest is forgotten */
+    TRANSACTIONS_MAX = 100000, /* open or prepared */
+    XID_SIZE_MAX = 160,
+    PRODUCERS_MAX = 100000, /* past it the one that has been idle longest is forgotten */
     PRODUCER_NAME_MAX = 255,
-    PRODUCER_RANGES_MAX = 64, /* runs of stored sequences; past it the oldest is forgotten */
-};
-
-/* The protocol whose bytes a payload holds. Stored on disk. */
-enum payload_format {
-    FORMAT_NATIVE = 0,
-};
-
-struct envelope {
-    uint64_t id; /* set by the core */
-    uint64_t timestamp_ms;
-    uint32_t size;
-    uint32_t properties_size;
-    uint8_t format;
-    uint8_t priority;
-    bool non_persistent;
+    PRODUCER_RANGES_MAX = 64,    /* runs of stored sequences; past it the oldest is forgotten */
+    SUBSCRIPTION_NAME_MAX = 255, /* also of a client id */
+    ORPHAN_PATIENCE_MS = 30000,  /* for which something temporary waits for a client that may return */
 };
 
 struct core;
@@ -48,6 +39,36 @@ uint64_t core_barrier(const struct core *core);
  * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated
  * state, that a message is gone or a commit did not happen. */
 void core_fence(struct core *core);
+
+/* Destinations. These take one plain name. Queues and topics are also created by their first use. */
+
+/* Does nothing if it exists. A temporary one is then claimed, until destination_delete or
+ * destination_abandon. ERR_INVALID, ERR_LIMIT, or ERR_IN_USE if it is claimed already. */
+int destination_create(struct core *core, struct destination destination, struct error *err);
+/* With its messages. ERR_NOT_FOUND, or ERR_IN_USE while it has consumers or durable subscriptions. */
+int destination_delete(struct core *core, struct destination destination, struct error *err);
+/* A temporary one is deleted unless destination_create claims it within ORPHAN_PATIENCE_MS. A takeover
+ * abandons them all. */
+void destination_abandon(struct core *core, struct destination destination);
+
+/* The visitor may send, but not delete. */
+void destinations_visit(struct core *core, void (*visit)(void *arg, struct destination destination),
+                        void *arg);
+
+/* Whether a consumer of `pattern` would get what is sent to `destination`. */
+bool destination_matches(struct destination pattern, struct destination destination);
+
+/* Whether a send would get ERR_BUSY. The name may be composite. */
+bool destination_is_full(struct core *core, struct destination destination);
+
+/* Whether any subscription's pattern matches the topic. */
+bool topic_has_subscribers(struct core *core, const char *name);
+
+/* Client ids: one connection at a time has each. */
+
+/* ERR_INVALID or ERR_IN_USE. */
+int client_id_claim(struct core *core, const char *client_id, struct error *err);
+void client_id_release(struct core *core, const char *client_id);
 
 /* Producers: the identities under which sends and commits count once. */
 
@@ -68,83 +89,196 @@ enum recollection producer_recall(const struct producer *producer, uint64_t sequ
 
 /* Sending. */
 
-struct send {
-    const char *queue; /* created on first use */
-    struct envelope envelope;
-    struct bytes payload;
-    struct producer *producer; /* optional; ignored in a transaction, which counts as a whole */
-    uint64_t sequence;
-    struct transaction *transaction; /* optional */
+/* A zeroed one means now, and once. */
+struct schedule {
+    uint64_t delay_ms;
+    uint64_t period_ms;
+    uint64_t repeats; /* after the first time; UINT64_MAX: for ever */
+    const char *cron; /* optional, five fields in UTC: all of the above starts anew at each such minute */
 };
 
-/* 0: stored, now or, for a duplicate, earlier. Otherwise nothing is stored, and a transaction is doomed:
- * ERR_INVALID for a bad name, ERR_LIMIT, or ERR_NO_SPACE. */
+struct send {
+    struct destination destination;
+    struct envelope envelope;
+    struct bytes payload;
+    struct schedule schedule;
+    const char *client_id;     /* optional; its no_local subscriptions do not get the message */
+    struct producer *producer; /* optional; in a transaction the sequence counts from the commit on */
+    uint64_t sequence;
+    struct transaction *transaction; /* optional */
+    bool may_overfill;               /* the caller holds the producer back while destination_is_full */
+    bool is_notice;                  /* the broker's own: it creates no topic, and no limit refuses it */
+    struct consumer *only_for;       /* optional: of the topic's subscribers, this one alone gets it */
+};
+
+/* 0: stored in every queue that it is for, now or, for a duplicate, earlier.
+ * ERR_BUSY: a queue is full, and its policy is to hold producers. Nothing has changed.
+ * Otherwise nothing is stored, and a transaction is doomed: ERR_INVALID for a bad name or schedule,
+ * ERR_NOT_FOUND for a temporary destination that is gone, ERR_LIMIT, or ERR_NO_SPACE. */
 int core_send(struct core *core, const struct send *send, struct error *err);
 
 /* Consuming. */
 
+/* All of it is borrowed. */
 struct delivery {
-    uint64_t sequence; /* names the entry; the same after a failover */
+    uint64_t sequence;              /* names the entry; the same after a failover */
+    struct destination destination; /* the queue, or for a subscriber the topic that it was sent to */
     const struct envelope *envelope;
-    struct blob *payload; /* borrowed */
-    uint32_t deliveries;  /* earlier ones that ended without an acknowledgement */
-    bool redelivered;     /* some consumer may have seen it */
+    struct blob *payload;
+    struct history history;
+    uint32_t deliveries; /* earlier ones that ended without an acknowledgement */
+    uint32_t strikes;    /* those of them that it may be to blame for; the delivery limit counts these */
+    bool redelivered;    /* some consumer may have seen it */
+    bool opens_group;    /* the first of its group for this consumer */
 };
 
-/* Returns whether the consumer can take more; if not, it is paused. It must not call the core, but for
- * core_barrier. */
-typedef bool deliver_fn(void *arg, const struct delivery *delivery);
-
-/* A consumer gets no more while what it holds has reached either bound. */
+/* A consumer gets no more while its window has reached either bound. The window is what it holds and has not
+ * marked as seen. */
 struct prefetch {
     uint32_t messages;
     uint64_t bytes; /* 0: no bound */
 };
 
-/* The consumer begins paused. */
-int consumer_open(struct consumer **consumer, struct core *core, const char *queue, struct prefetch prefetch,
-                  deliver_fn *deliver, void *arg, struct error *err);
-void consumer_resume(struct consumer *consumer);
+/* Neither callback may call the core, but for core_barrier. */
+struct consumer_ops {
+    /* Returns whether the consumer can take more; if not, it is paused. */
+    bool (*deliver)(void *arg, const struct delivery *delivery);
+    /* Answers consumer_ask_if_dry, and tells a browser that it has seen all. The consumer is then paused. */
+    void (*on_dry)(void *arg);
+};
 
-/* Its unsettled messages regain their places in the queue, and count as delivered once more. */
-void consumer_close(struct consumer *consumer);
+/* A consumer of topics takes from a queue of its own, its subscription. */
+struct subscriber {
+    const char *client_id; /* optional */
+    /* Optional. With the client id it names the subscription, which a later consumer takes over if its topic,
+     * selector and no_local are the same, and else replaces. */
+    const char *name;
+    bool is_durable;
+    bool no_local;
+};
+
+struct consumer_spec {
+    struct destination destination;
+    const char *selector; /* optional */
+    struct subscriber subscriber;
+    struct prefetch prefetch;
+    int priority;       /* one with room takes messages before all of a lower priority */
+    bool is_exclusive;  /* one of these at a time is its queue's only consumer; priority and age decide */
+    bool is_browser;    /* it is shown what waits now, and holds nothing; its callback alone paces it */
+    bool wants_notices; /* it creates no topic, and is served before other consumers */
+    const char *label;  /* optional: names it in the status */
+    const struct consumer_ops *ops;
+    void *arg;
+};
+
+/* The consumer begins paused. ERR_INVALID, ERR_SYNTAX, ERR_LIMIT, ERR_NOT_FOUND for a temporary destination
+ * that is gone, or ERR_IN_USE for a subscription that has a consumer. */
+int consumer_open(struct consumer **consumer, struct core *core, const struct consumer_spec *spec,
+                  struct error *err);
+void consumer_resume(struct consumer *consumer);
+void consumer_pause(struct consumer *consumer);
+void consumer_set_prefetch(struct consumer *consumer, struct prefetch prefetch);
+
+/* Has on_dry called once there is nothing for it, on disk either. Its next delivery cancels that. */
+void consumer_ask_if_dry(struct consumer *consumer);
+
+/* What it holds regains its place in the queue and counts as delivered once more; the oldest of that, and all
+ * that is marked as seen, get a strike. A subscription that is not durable is deleted: at once, or with
+ * `may_return`, if it has a name, after ORPHAN_PATIENCE_MS without a consumer. A takeover does the latter. */
+void consumer_close(struct consumer *consumer, bool may_return);
+
+/* Deletes a durable subscription. ERR_NOT_FOUND or ERR_IN_USE. */
+int subscription_delete(struct core *core, const char *client_id, const char *name, struct error *err);
 
 enum settlement {
     SETTLE_ACKNOWLEDGE,
-    SETTLE_REQUEUE, /* it regains its place, and counts as delivered once more */
+    SETTLE_REQUEUE, /* it regains its place, counts as delivered once more, and gets a strike */
+    SETTLE_REJECT,  /* it is dead-lettered */
+    SETTLE_EXPIRE,  /* the client found it expired */
+    SETTLE_SEEN,    /* it stays held, but leaves the window */
 };
 
-/* Settles the listed entries; with `cumulative`, each one and all that the consumer got before it. In a
- * transaction they are acknowledged at its commit, and leave the prefetch window now.
- * ERR_NOT_FOUND: one of them is not held by the consumer. The others are settled, and a transaction is
- * doomed. */
-int consumer_settle(struct consumer *consumer, const uint64_t *sequences, size_t count, bool cumulative,
-                    enum settlement how, struct transaction *transaction, struct error *err);
+struct settle {
+    enum settlement how;
+    const uint64_t *sequences;
+    size_t count;
+    bool cumulative; /* each one, and all that the consumer got before it */
+    uint64_t from;   /* cumulative: if the consumer holds this entry, nothing that it got before it */
+    /* Optional, to acknowledge at its commit. The entries leave the window now. */
+    struct transaction *transaction;
+    const char *cause; /* optional, for SETTLE_REJECT */
+};
 
-/* Returns all that it holds as if it had never been delivered, and pauses it. */
-void consumer_return_unseen(struct consumer *consumer);
+/* ERR_NOT_FOUND: one of them is not held by the consumer. The others are settled, and a transaction is
+ * doomed. */
+int consumer_settle(struct consumer *consumer, const struct settle *settle, struct error *err);
+
+bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
+
+/* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
+ * that is not marked as seen, if it does not hold that entry. */
+void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen);
 
 enum reclaim {
     RECLAIM_HELD,
     RECLAIM_GONE,
-    RECLAIM_TAKEN, /* by another consumer */
-    RECLAIM_LATER, /* it is being paged in: ask again */
+    RECLAIM_TAKEN, /* by another consumer, or by a transaction */
 };
 
-/* Gives the consumer an entry that its client got over an earlier connection, without delivering it again. */
-enum reclaim consumer_reclaim(struct consumer *consumer, uint64_t sequence);
+/* Gives the consumer entries that its client got over an earlier connection, without delivering them again.
+ * NULL: some are being paged in; ask again, with the same list. Otherwise one result for each, which the
+ * caller frees. */
+enum reclaim *consumer_reclaim(struct consumer *consumer, const uint64_t *sequences, size_t count);
 
 /* Transactions. Commit and rollback free the transaction, whatever they return. */
 
+/* Past TRANSACTIONS_MAX it begins doomed. */
 struct transaction *transaction_begin(struct core *core);
 
 /* Makes the commit fail with this error, unless an earlier one does. */
 void transaction_doom(struct transaction *transaction, int rc, const struct error *err);
+/* Whether it has neither sent nor acknowledged, and is not doomed. */
+bool transaction_is_empty(const struct transaction *transaction);
 
 /* With a producer, producer_recall tells afterwards whether it happened; a repeat is rolled
  * back and returns 0. A doomed transaction is rolled back, and returns its error. */
 int transaction_commit(struct transaction *transaction, struct producer *producer, uint64_t sequence,
                        struct error *err);
 
-/* What it acknowledged is requeued. */
-void transaction_rollback(struct transaction *transaction);
+/* What becomes of the entries that it acknowledged. */
+enum rollback {
+    ROLLBACK_REQUEUE,
+    ROLLBACK_KEEP, /* their consumers hold them again, as seen; those of closed consumers are requeued */
+};
+
+void transaction_rollback(struct transaction *transaction, enum rollback how);
+/* How a commit or prepare that fails rolls it back; by default ROLLBACK_KEEP. */
+void transaction_on_failure(struct transaction *transaction, enum rollback how);
+/* Whether transaction_commit and transaction_prepare would fail. */
+bool transaction_is_doomed(const struct transaction *transaction);
+
+/* XA. An xid is 1 to XID_SIZE_MAX bytes that the core only compares. */
+
+/* Makes it a prepared branch, which takes no more steps and which the core owns: it outlives connections and
+ * takeovers, and keeps what it acknowledged locked. On an error it is rolled back: it was
+ * doomed, or ERR_IN_USE, another branch has the xid. */
+int transaction_prepare(struct transaction *transaction, struct bytes xid, struct error *err);
+/* A prepared branch, to commit or roll back at once; NULL if there is none. */
+struct transaction *branch_find(struct core *core, struct bytes xid);
+void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid), void *arg);
+/* Whether a prepared branch with this xid has committed. It is remembered as long as an idle producer. */
+bool branch_has_committed(struct core *core, struct bytes xid);
+
+/* Events. The callbacks run at the start of a dispatch, and may send. */
+
+struct core_observer {
+    void (*on_destination)(void *arg, struct destination destination, bool exists);
+    /* Whether to call on_death for a message that dies there. It may call topic_has_subscribers only. */
+    bool (*wants_death)(void *arg, struct destination origin);
+    /* `is_kept`: it goes to a dead-letter queue. */
+    void (*on_death)(void *arg, const struct delivery *dead, bool is_kept);
+    void *arg;
+};
+
+/* There is one observer, which is borrowed; NULL removes it. */
+void core_observe(struct core *core, const struct core_observer *observer);

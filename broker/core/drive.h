@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/core/core.h"
+#include "broker/core/policy.h"
 #include "common/changeset.h"
 
 /* `cache_bytes` bounds the checkpointed messages that stay in memory. */
@@ -18,20 +19,35 @@ void core_finish_restore(struct core *core);
 /* Applies a committed batch's records. After an error the core is unusable. */
 int core_replay(struct core *core, struct bytes records, struct error *err);
 
-/* A new master begins: open transactions are aborted, and what may have been delivered is flagged. */
+/* A new master begins: transactions that are not prepared are aborted, and what may have been delivered is
+ * flagged. */
 void core_begin_epoch(struct core *core);
 /* The second half of that, for when consumers were sent away through no fault of their own. */
 void core_flag_delivered(struct core *core);
 
-/* From here on the core makes records, for the batches after `position`. It calls `wake` whenever it has work
- * for core_dispatch, core_take_records or core_next_page. */
-void core_start_serving(struct core *core, uint64_t position, void (*wake)(void *arg), void *arg);
+/* What a serving core asks of its surroundings. Whatever the answers lead to is journalled. */
+struct core_env {
+    /* There is work for core_dispatch, core_take_records or core_next_page. */
+    void (*wake)(void *arg);
+    uint64_t (*wall_ms)(void *arg);
+    /* Changes the defaults in `policy` to what holds for a destination. */
+    void (*policy_for)(void *arg, struct destination destination, struct policy *policy);
+    void *arg;
+    const struct format *const *formats; /* by payload_format */
+};
+
+/* From here on the core makes records, for the batches after `position`. */
+void core_start_serving(struct core *core, uint64_t position, const struct core_env *env);
+
+/* Call it on a serving core as often as delays and expiry are to be precise. */
+void core_tick(struct core *core, uint64_t elapsed_ms);
 
 /* While `reason` is not NULL, sends fail with ERR_NO_SPACE and this text, which is borrowed. */
 void core_refuse_sends(struct core *core, const char *reason);
 
-/* Hands waiting messages to consumers that have room. */
-void core_dispatch(struct core *core);
+/* Hands waiting messages to consumers that have room and, unless congested, does a bounded share of its own
+ * work. Returns whether to call it again once the loop has had a turn. */
+bool core_dispatch(struct core *core, bool is_congested);
 
 bool core_has_records(const struct core *core);
 size_t core_record_bytes(const struct core *core);
@@ -42,9 +58,11 @@ void core_drop_records(struct core *core);
 /* The memory that only a checkpoint can free. */
 size_t core_dirty_bytes(const struct core *core);
 
-/* Gives all changes since the last seal. Only between batches, and only when core_may_seal. */
+/* Gives all changes since the last seal. Only between batches, and only when core_may_seal. The core adds to
+ * the set, with the help of pages, until core_checkpoint_is_complete. */
 bool core_may_seal(const struct core *core);
 void core_seal_checkpoint(struct core *core, struct changeset *set);
+bool core_checkpoint_is_complete(const struct core *core);
 void core_checkpoint_written(struct core *core);
 
 /* A read of the checkpoint. Whoever serves it fills `rows`, and touches nothing else. */
@@ -68,3 +86,21 @@ struct core_totals {
 };
 
 struct core_totals core_totals(const struct core *core);
+
+enum {
+    LAGGARDS_MAX = 3,
+    LAGGARD_FROM = 1000, /* waiting messages */
+    LAGGARD_TEXT_MAX = 128,
+};
+
+/* A subscription that is far behind, or has lost messages by that. */
+struct laggard {
+    char subscriber[LAGGARD_TEXT_MAX];
+    char topic[LAGGARD_TEXT_MAX];
+    uint64_t messages;
+    uint64_t bytes;
+    uint64_t dropped; /* under this master */
+};
+
+/* Those with the most bytes, worst first, as of a second ago. */
+const struct laggard *core_laggards(const struct core *core, size_t *count);

@@ -1,15 +1,19 @@
-/* The checkpoint's keys. Rows under a capital letter are read at start; the others are paged. */
+/* The checkpoint's keys. Rows under a capital letter are read at start; the others are paged. Payloads
+ * come last, so that new ones overlap nothing in the store. */
 #pragma once
 
 #include "common/changeset.h"
 
 enum row_kind {
     ROW_CORE = 'C',
-    ROW_PRODUCER = 'P', /* id */
-    ROW_QUEUE = 'Q',    /* id */
-    ROW_STEP = 'T',     /* transaction, index */
-    ROW_ENTRY = 'e',    /* queue, priority, sequence */
-    ROW_PAYLOAD = 'm',  /* message id */
+    ROW_PRODUCER = 'P',   /* id */
+    ROW_QUEUE = 'Q',      /* id */
+    ROW_STEP = 'T',       /* transaction, index */
+    ROW_BRANCH = 'X',     /* transaction */
+    ROW_REFERENCES = 'c', /* message id */
+    ROW_EXPIRY = 'd',     /* time, sequence */
+    ROW_ENTRY = 'e',      /* queue, priority, sequence */
+    ROW_PAYLOAD = 'm',    /* message id */
 };
 
 static inline struct key key_of(enum row_kind kind, uint64_t id)
@@ -19,10 +23,10 @@ static inline struct key key_of(enum row_kind kind, uint64_t id)
     return key;
 }
 
-static inline struct key key_of_step(uint64_t transaction, uint64_t index)
+static inline struct key key_of_pair(enum row_kind kind, uint64_t first, uint64_t second)
 {
-    struct key key = key_of(ROW_STEP, transaction);
-    put_u64(key.data + key.size, index);
+    struct key key = key_of(kind, first);
+    put_u64(key.data + key.size, second);
     key.size += 8;
     return key;
 }
@@ -35,8 +39,15 @@ static inline struct key key_of_entry(uint64_t queue, uint8_t priority, uint64_t
     return key;
 }
 
-static inline uint64_t key_entry_sequence(const struct key *key)
+static inline uint64_t key_first_number(const struct key *key)
 {
-    struct cursor cursor = cursor_over(key->data + 1 + 8 + 1, 8);
+    struct cursor cursor = cursor_over(key->data + 1, 8);
+    return cursor_u64(&cursor);
+}
+
+/* Of an entry or an expiry. */
+static inline uint64_t key_sequence(const struct key *key)
+{
+    struct cursor cursor = cursor_over(key->data + key->size - 8, 8);
     return cursor_u64(&cursor);
 }

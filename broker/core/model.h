@@ -1,8 +1,8 @@
-/* The core's data, shared by its files. */
+/* The core's data. */
 #pragma once
 
 #include "broker/core/drive.h"
-#include "common/list.h"
+#include "broker/core/patterns.h"
 #include "common/table.h"
 #include "proto/journal.pb-c.h"
 
@@ -10,23 +10,38 @@
  */
 #define RESTORED 1
 
-enum entry_state {
-    ENTRY_WAITING,
-    ENTRY_HELD,    /* by a consumer */
-    ENTRY_LOCKED,  /* acknowledged in an open transaction */
-    ENTRY_REMOVED, /* but the checkpoint may still have its row, which paging must not bring back */
+/* Numbers from `from` up to, but not including, `to`. */
+struct span {
+    uint64_t from;
+    uint64_t to;
 };
 
+/* The holders of a payload that several have and no checkpoint has. One checkpoint writes them all. */
+struct share {
+    size_t holders;
+    bool is_written;
+};
+
+/* One reference to a message. */
 struct message {
     struct envelope envelope;
     struct blob *payload; /* NULL while it is only in the checkpoint */
-    uint64_t written_by;  /* the checkpoint that has the payload, or 0 */
+    struct blob *note;    /* an encoded Note, or NULL */
+    struct share *share;
+    uint64_t written_by; /* the checkpoint that has the payload, or 0 */
+};
+
+enum entry_state {
+    ENTRY_WAITING,
+    ENTRY_HELD,    /* by a consumer */
+    ENTRY_LOCKED,  /* acknowledged in a transaction */
+    ENTRY_REMOVED, /* but the checkpoint may still have its row, which paging must not bring back */
 };
 
 /* A message's place in a queue. */
 struct entry {
     UT_hash_handle by_sequence;
-    struct list node; /* by state: in its lane, its consumer, its transaction, or among the buried */
+    struct list node; /* by state: in its lane, its consumer, or among the buried */
     struct list dirty;
     struct lane *lane;
     struct consumer *consumer;
@@ -34,73 +49,157 @@ struct entry {
     uint64_t sequence;
     uint64_t written_by; /* the newest checkpoint that has its row, or 0 */
     uint32_t deliveries;
-    enum entry_state state;
+    uint32_t strikes;
+    uint32_t expiry_place; /* in the heap, from 1; 0 if it is not there */
+    uint8_t state;
+    bool is_seen;
 };
 
 /* The entries of one queue and priority.
  *
- *     ---- all in memory ----[cold_from ... some only in the checkpoint ... cold_to)---- all in memory ----
+ *     ---- all in memory ----[cold.from ... some only in the checkpoint ... cold.to)---- all in memory ----
  */
 struct lane {
     struct queue *queue;
     uint8_t priority;
     struct list waiting; /* by sequence */
     struct entry *hint;  /* the last one inserted out of turn */
-    uint64_t cold_from;
-    uint64_t cold_to;
-    uint64_t reclaim_wanted; /* a sequence that consumer_reclaim waits for */
-    uint64_t mark;           /* nothing after it has been delivered */
-    uint64_t suspect;        /* the mark when this epoch began */
-    struct list mark_moved;  /* linked while the mark is not yet in a record */
+    struct span cold;
+    uint64_t mark;          /* nothing after it has been delivered */
+    uint64_t suspect;       /* the mark when this epoch began */
+    struct list mark_moved; /* linked while the mark is not yet in a record */
 };
 
+/* A wish for a page of a lane. */
+struct need {
+    struct list node;
+    struct lane *lane;
+    struct span span;
+    bool is_for_payloads;
+};
+
+struct subscription {
+    enum destination_kind kind; /* that goes with the queue's name */
+    char *client_id;
+    char *name;
+    char *selector_text;
+    struct selector *selector;
+    bool no_local;
+};
+
+/* Anything that has a name or holds entries. A topic is one that holds none. */
 struct queue {
     UT_hash_handle by_id;
-    UT_hash_handle by_name;
+    UT_hash_handle by_key;
     uint64_t id;
+    Record__Kind kind;
     char *name;
+    struct blob *key; /* NULL if it cannot be found by name */
+    struct subscription *subscription;
+    struct bindings bindings; /* to the topics that feed it */
     uint64_t messages;
     uint64_t bytes;
+    size_t staged;      /* sends in transactions */
+    size_t entry_count; /* in memory, in any state */
+    bool is_written;
+    bool is_deleted; /* it is being emptied */
+    bool is_dropped; /* it only waits for its entries to leave memory */
     struct lane *lanes[PRIORITIES];
-    struct list takers; /* consumers with room, in turn */
-    size_t consumer_count;
-    struct list ready; /* these four: its places in the core's lists */
-    struct list starved;
-    struct list resident;
+    struct list resident; /* these four: its places in the core's lists */
     struct list dirty;
+    struct list ready;
+    struct list chores;
+
+    /* Serving. */
+    struct list taps;
+    struct list takers; /* taps that may have room, by priority and then in turn */
+    struct tap *exclusive;
+    size_t scanner_count;
+    struct need need; /* of its chores */
+    struct policy policy;
+    bool has_policy;
+    bool is_claimed;
+    bool is_urgent;
+    uint64_t routing; /* the last one that chose it */
+    uint64_t idle_ms;
+    uint64_t dropped;
+};
+
+/* How far a tap that passes over entries has come in one lane. */
+struct bookmark {
+    struct span *spans; /* yet to be looked at, ascending */
+    size_t count;
+    size_t capacity;
+    struct span warm; /* all in memory, although the lane is cold there */
+    uint64_t hint;    /* an entry that was waiting nearby */
+};
+
+/* A consumer's hold on one queue. */
+struct tap {
+    struct consumer *consumer;
+    struct queue *queue;
+    struct list in_consumer;
+    struct list in_queue;
+    struct list turn; /* among the takers, or parked, or neither while another is exclusive */
+    struct list groups;
+    struct need need;
+    const struct selector *selector;
+    bool is_by_pattern;
+    bool is_scanning;
+    struct bookmark *bookmarks[PRIORITIES];
 };
 
 struct consumer {
+    UT_hash_handle by_id;
+    uint64_t id;
     struct core *core;
-    struct queue *queue;
-    struct list taker;
-    struct list held; /* in the order of delivery */
-    uint32_t held_count;
-    uint64_t held_bytes;
-    struct prefetch prefetch;
-    bool paused;
-    deliver_fn *deliver;
+    struct list taps;
+    struct list parked;         /* taps that found it without room */
+    struct bindings bindings;   /* its patterns of queues */
+    struct queue *subscription; /* or NULL */
+    struct selector *selector;
+    char *label;
+    const struct consumer_ops *ops;
     void *arg;
+    int priority;
+    bool is_exclusive;
+    bool is_paused;
+    uint64_t browse_end; /* 0 unless it is a browser */
+
+    struct prefetch prefetch;
+    struct list held; /* in the order of delivery */
+    uint32_t window_count;
+    uint64_t window_bytes;
+    struct list asking; /* linked while it wants on_dry */
+    struct reclaiming *reclaiming;
 };
 
 struct step {
-    struct queue *queue;
+    uint64_t queue; /* 0: a send that no queue wanted */
     struct message message;
     uint64_t acknowledged; /* the entry's sequence; 0 for a send */
+    uint32_t deliveries;
+    uint32_t strikes;
+    uint64_t consumer; /* on the master only */
+    uint64_t producer;
+    uint64_t producer_sequence;
 };
 
 struct transaction {
     UT_hash_handle by_id;
+    UT_hash_handle by_xid;
     struct core *core;
     uint64_t id;
     struct step *steps;
     size_t step_count;
     size_t step_capacity;
     size_t written_steps; /* that a checkpoint has */
-    struct list locked;   /* entries; on the master only */
+    struct blob *xid;     /* once it is prepared */
+    bool is_xid_written;
     struct list dirty;
     int doom;
     char *doom_text;
+    enum rollback on_failure;
 };
 
 struct range {
@@ -123,28 +222,89 @@ struct producer {
     struct blob *name;
 };
 
+struct ids {
+    uint64_t *at;
+    size_t count;
+    size_t capacity;
+};
+
+struct moment {
+    uint64_t ms;
+    uint64_t sequence;
+};
+
+/* Waiting entries that expire. Those in memory are in a heap; the checkpoint has an index of the others. */
+struct expiries {
+    struct entry **heap;
+    size_t count;
+    size_t capacity;
+    struct moment cold_from; /* nothing that is paged out expires earlier */
+    bool wants_page;
+    bool is_busy; /* all of the last page was due */
+};
+
+struct paging {
+    size_t cache_bytes;
+    size_t loaded_bytes; /* since the last eviction */
+    struct list needs;
+    struct list reclaimers;
+    struct list resident; /* queues with waiting entries in memory */
+
+    struct page page;
+    int (*take)(struct core *core, struct error *err); /* NULL unless the page is out */
+    struct ids sequences;                              /* of a page of payloads */
+    uint64_t consumer;                                 /* that reclaims */
+    bool written_during_page;
+    size_t turn; /* of those who ask for pages */
+    /* The last page of a lane. It is not evicted, so that each page is of use however small the cache. */
+    uint64_t queue;
+    uint8_t priority;
+    struct span span;
+};
+
 struct core {
     uint64_t next_id; /* one series for messages, entries, queues, producers and transactions */
     struct queue *queues;
-    struct queue *queues_by_name;
+    struct queue *queues_by_key;
+    size_t topic_count;
+    struct patterns routes; /* to the queues that topics feed */
     struct entry *entries;
+    struct expiries expiries;
     struct transaction *transactions;
+    struct transaction *branches;
     struct producer *producers;
     struct producer *producers_by_name;
     struct list producers_by_use;
     struct core_totals totals;
     size_t staged_steps;
+    struct paging paging;
 
     /* Serving. */
-    void (*wake)(void *arg);
-    void *wake_arg;
+    struct core_env env;
     const char *refusal;
     uint64_t position; /* of the last batch taken */
     struct buffer records;
     struct list moved_marks;
-    struct list ready; /* queues worth a look by dispatch */
-    size_t consumer_count;
+    struct list ready;  /* queues worth a look by dispatch */
+    struct list chores; /* queues that the core itself takes entries from */
+    struct list asking;
+    uint64_t now_ms; /* of this dispatch */
+    size_t budget;   /* entries that this dispatch may still look at without delivering them */
+    struct consumer *consumers;
+    uint64_t last_consumer_id;
+    struct patterns watchers; /* consumers with patterns of queues */
+    size_t tap_count;
     size_t held_count;
+    struct group *groups;
+    struct list groups_by_use;
+    struct client_id *client_ids;
+    uint64_t routing;
+    struct ids targets;
+    const struct core_observer *observer;
+    struct buffer events;
+    uint64_t since_sweep_ms;
+    struct laggard laggards[LAGGARDS_MAX];
+    size_t laggard_count;
 
     /* Changes that no checkpoint has yet. */
     struct list dirty_entries;
@@ -152,92 +312,11 @@ struct core {
     struct list dirty_producers;
     struct list dirty_transactions;
     struct changeset deletions;
+    struct ids releases; /* one message id for each reference to a shared payload that has gone */
     size_t dirty_bytes;
     uint64_t sealed;    /* the newest checkpoint's number */
     uint64_t written;   /* the newest that paging may rely on */
     struct list buried; /* removed entries whose rows the sealed checkpoint deletes */
-
-    /* Paging. */
-    size_t cache_bytes;
-    size_t loaded_bytes;  /* since the last eviction */
-    struct list starved;  /* queues that want a page */
-    struct list resident; /* queues with waiting entries in memory */
-    struct page page;
-    struct lane *page_lane; /* NULL unless the page is out */
-    uint64_t *page_sequences;
-    size_t page_capacity;
-    bool written_during_page;
+    struct changeset *sealed_set;
+    struct ids sealed_releases; /* ascending; those that are not yet in the set */
 };
-
-/* apply.c */
-/* Journals a record and applies it. `header` is a protobuf-c message. */
-void core_record(struct core *core, Record__Type type, const void *header, struct bytes body);
-Record__Envelope envelope_encode(const struct envelope *envelope);
-bool envelope_decode(struct envelope *envelope, const Record__Envelope *wire);
-
-/* queue.c */
-struct queue *queue_add(struct core *core, uint64_t id, const char *name);
-struct queue *queue_find(struct core *core, uint64_t id);
-int queue_open(struct core *core, const char *name, struct queue **queue, struct error *err);
-void queue_free(struct core *core, struct queue *queue);
-void queue_wake(struct core *core, struct queue *queue);
-struct lane *queue_lane(struct queue *queue, uint8_t priority);
-/* The highest priority that may have a waiting entry, or NULL. */
-struct lane *queue_first_lane(const struct queue *queue);
-/* NULL if the lane is empty, or an earlier entry may be paged out. */
-struct entry *lane_head(const struct lane *lane);
-/* Both take over the message's payload reference. */
-void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message);
-struct entry *entry_new(struct core *core, struct lane *lane, uint64_t sequence, struct message message);
-/* False if no such entry can exist. */
-bool queue_remove(struct core *core, struct queue *queue, uint64_t sequence, const struct envelope *envelope);
-/* Finds the entry, or brings back a paged-out one without its payload. NULL if it cannot exist. */
-struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequence,
-                           const struct envelope *envelope);
-struct entry *entry_find(struct core *core, uint64_t sequence);
-void entry_touch(struct core *core, struct entry *entry);
-void entry_detach(struct entry *entry);
-void entry_make_waiting(struct core *core, struct entry *entry);
-void entry_free(struct core *core, struct entry *entry);
-/* For a message that nothing refers to any more. */
-void message_discard(struct core *core, struct message *message);
-
-static inline bool lane_is_cold_at(const struct lane *lane, uint64_t sequence)
-{
-    return sequence >= lane->cold_from && sequence < lane->cold_to;
-}
-
-static inline struct entry *entry_at(struct list *node)
-{
-    return CONTAINER_OF(node, struct entry, node);
-}
-
-/* consumer.c */
-void consumer_release(struct consumer *consumer, struct entry *entry);
-void entry_requeue(struct core *core, struct entry *entry);
-
-/* producer.c */
-struct producer *producer_new(struct core *core, uint64_t id, struct bytes name);
-struct producer *producer_by_id(struct core *core, uint64_t id);
-void producer_note(struct core *core, struct producer *producer, uint64_t sequence);
-void producer_touch(struct core *core, struct producer *producer);
-void producer_free(struct core *core, struct producer *producer);
-
-/* transaction.c */
-/* Finds the transaction, or begins it. */
-struct transaction *transaction_by_id(struct core *core, uint64_t id);
-void transaction_add_step(struct transaction *transaction, struct step step);
-int transaction_stage(struct transaction *transaction, struct queue *queue, const struct envelope *envelope,
-                      uint64_t acknowledged, struct bytes payload, struct error *err);
-Record__Stage step_encode(uint64_t transaction, const struct step *step, Record__Envelope *envelope);
-/* Carries out the steps and frees the transaction. False if one of them is impossible. */
-bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence);
-void transaction_discard(struct transaction *transaction);
-
-/* paging.c */
-void queue_starve(struct core *core, struct queue *queue);
-
-static inline void core_note_id(struct core *core, uint64_t id)
-{
-    core->next_id = MAXIMUM(core->next_id, id + 1);
-}

@@ -1,10 +1,8 @@
-/* Letting checkpointed messages leave memory, and bringing them back: first entries, then their payloads.
+/* Bringing checkpointed messages back: first entries, then their payloads.
  *
  * One page is out at a time, and nothing is evicted or unburied meanwhile. So whatever version of the
  * checkpoint a page has read, every entry that has changed since is in memory and overrides it. */
-#include "broker/core/keys.h"
-#include "broker/core/model.h"
-#include "proto/frame.h"
+#include "broker/core/internal.h"
 
 #include <inttypes.h>
 
@@ -12,170 +10,92 @@
 
 static size_t page_bytes(const struct core *core)
 {
-    return MINIMUM(PAGE_BYTES_MAX, core->cache_bytes / 4);
+    return MINIMUM(PAGE_BYTES_MAX, core->paging.cache_bytes / 4);
 }
 
-static size_t page_rows(const struct core *core)
+size_t paging_rows(const struct core *core)
 {
     return 1 + page_bytes(core) / 4 / sizeof(struct entry);
 }
 
-static void evict_entry(struct core *core, struct entry *entry)
+void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,
+               bool is_for_payloads)
 {
-    struct lane *lane = entry->lane;
-    bool was_warm = lane->cold_from == lane->cold_to;
-    lane->cold_from = was_warm ? entry->sequence : MINIMUM(lane->cold_from, entry->sequence);
-    lane->cold_to = was_warm ? entry->sequence + 1 : MAXIMUM(lane->cold_to, entry->sequence + 1);
-    entry_free(core, entry);
-}
-
-static void evict_from_queue(struct core *core, struct queue *queue, size_t share)
-{
-    size_t kept = 0;
-    bool is_resident = false;
-    for (size_t i = PRIORITIES; i > 0; i--) {
-        struct lane *lane = queue->lanes[i - 1];
-        if (lane == NULL)
-            continue;
-        LIST_FOR_EACH (node, &lane->waiting) {
-            struct entry *entry = entry_at(node);
-            kept += sizeof *entry + (entry->message.payload != NULL ? entry->message.envelope.size : 0);
-            bool is_clean = !list_is_linked(&entry->dirty) && entry->written_by <= core->written;
-            if (is_clean &&
-                (kept > share || (lane->cold_from < lane->cold_to && entry->sequence >= lane->cold_from)))
-                evict_entry(core, entry);
-        }
-        is_resident |= !list_is_empty(&lane->waiting);
+    struct paging *paging = &core->paging;
+    need->lane = lane;
+    need->span = span;
+    need->is_for_payloads = is_for_payloads;
+    /* The payloads of entries that have just come go first, before other pages can push those out. */
+    if (is_for_payloads && paging->page.max_rows > 0 && paging->queue == lane->queue->id &&
+        span_has(paging->span, span.from)) {
+        list_remove(&need->node);
+        list_insert_before(paging->needs.next, &need->node);
     }
-    if (!is_resident)
-        list_remove(&queue->resident);
+    list_append(&paging->needs, &need->node);
 }
 
-/* The cache is shared evenly by the queues that have consumers. */
-static void evict(struct core *core, const struct queue *spared)
+int paging_take_entry(struct core *core, uint64_t queue, const struct change *row, struct error *err)
 {
-    size_t sharers = 0;
-    LIST_FOR_EACH (node, &core->resident)
-        sharers += CONTAINER_OF(node, struct queue, resident)->consumer_count > 0;
-    LIST_FOR_EACH (node, &core->resident) {
-        struct queue *queue = CONTAINER_OF(node, struct queue, resident);
-        if (queue != spared)
-            evict_from_queue(core, queue,
-                             queue->consumer_count > 0 ? core->cache_bytes / 2 / MAXIMUM(sharers, 1) : 0);
+    uint64_t sequence = key_sequence(&row->key);
+    if (entry_find(core, sequence) != NULL)
+        return 0;
+    struct arena arena;
+    struct message message;
+    struct entry *entry = NULL;
+    arena_init(&arena);
+    const Record__EntryState *state =
+        arena_unpack(&arena, &record__entry_state__descriptor, blob_bytes(row->value));
+    if (state != NULL && message_decode(&message, state->envelope)) {
+        entry = queue_recall(core, queue_find(core, queue != 0 ? queue : state->queue), sequence, &message);
+        message_release(&message);
     }
-    core->loaded_bytes = 0;
+    if (entry != NULL) {
+        entry->deliveries = state->deliveries;
+        entry->strikes = state->strikes;
+        entry_make_waiting(core, entry);
+        core->paging.loaded_bytes += entry_cost(entry);
+    }
+    arena_reset(&arena);
+    return entry != NULL
+               ? 0
+               : error_set(err, ERR_DAMAGED, "the checkpoint's entry %" PRIu64 " is malformed", sequence);
 }
 
-void core_checkpoint_written(struct core *core)
+static void note_warm(struct lane *lane, struct span loaded)
 {
-    core->written_during_page = core->page_lane != NULL;
-    if (core->written_during_page)
-        return;
-    core->written = core->sealed;
-    while (!list_is_empty(&core->buried))
-        entry_free(core, entry_at(core->buried.next));
-    /* Some may have been waiting for a payload that this checkpoint has. */
-    LIST_FOR_EACH (node, &core->resident)
-        queue_wake(core, CONTAINER_OF(node, struct queue, resident));
-    evict(core, NULL);
-}
-
-void queue_starve(struct core *core, struct queue *queue)
-{
-    if (!list_is_linked(&queue->starved))
-        core->wake(core->wake_arg);
-    list_append(&core->starved, &queue->starved);
-}
-
-static void ask_for_entries(struct core *core, struct lane *lane)
-{
-    core->page.from = key_of_entry(lane->queue->id, lane->priority, lane->cold_from);
-    core->page.to = key_of_entry(lane->queue->id, lane->priority, lane->cold_to);
-    core->page.max_rows = page_rows(core);
-    core->page_lane = lane;
-}
-
-static void ask_for_payloads(struct core *core, struct lane *lane)
-{
-    struct changeset *rows = &core->page.rows;
-    size_t bytes = 0;
-    core->page.max_rows = 0;
-    for (struct list *node = lane->waiting.next; node != &lane->waiting; node = node->next) {
-        const struct entry *entry = entry_at(node);
-        const struct message *message = &entry->message;
-        bytes += sizeof *entry + message->envelope.size;
-        if (message->payload != NULL || message->written_by > core->written ||
-            (rows->count > 0 && bytes > page_bytes(core)))
-            break;
-        GROW(core->page_sequences, core->page_capacity, rows->count + 1);
-        core->page_sequences[rows->count] = entry->sequence;
-        changeset_add(rows, key_of(ROW_PAYLOAD, message->envelope.id), NULL);
-        core->page_lane = lane;
+    if (loaded.from <= lane->cold.from)
+        lane->cold.from = loaded.to;
+    LIST_FOR_EACH (node, &lane->queue->taps) {
+        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->priority];
+        if (bookmark != NULL && bookmark->count > 0 && span_has(loaded, bookmark->spans[0].from))
+            bookmark->warm = loaded;
     }
 }
 
-static void ask_for_queue(struct core *core, struct queue *queue)
+static int take_entries(struct core *core, struct error *err)
 {
-    for (size_t i = 0; i < PRIORITIES; i++) {
-        struct lane *lane = queue->lanes[i];
-        if (lane == NULL || lane->reclaim_wanted == 0)
-            continue;
-        bool is_cold = lane_is_cold_at(lane, lane->reclaim_wanted);
-        lane->reclaim_wanted = 0;
-        if (is_cold) {
-            ask_for_entries(core, lane);
-            return;
-        }
-    }
-    struct lane *lane = list_is_empty(&queue->takers) ? NULL : queue_first_lane(queue);
-    if (lane != NULL && lane_head(lane) == NULL)
-        ask_for_entries(core, lane);
-    else if (lane != NULL)
-        ask_for_payloads(core, lane);
-}
-
-struct page *core_next_page(struct core *core)
-{
-    if (core->page_lane != NULL)
-        return NULL;
-    for (struct list *node; core->page_lane == NULL && (node = list_pop(&core->starved)) != NULL;)
-        ask_for_queue(core, CONTAINER_OF(node, struct queue, starved));
-    return core->page_lane != NULL ? &core->page : NULL;
-}
-
-static int take_entries(struct core *core, struct lane *lane, struct error *err)
-{
-    const struct changeset *rows = &core->page.rows;
-    struct arena arena = {0};
+    struct paging *paging = &core->paging;
+    const struct changeset *rows = &paging->page.rows;
+    struct queue *queue = queue_find(core, paging->queue);
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < rows->count; i++) {
-        uint64_t sequence = key_entry_sequence(&rows->changes[i].key);
-        const Record__EntryState *state =
-            arena_unpack(&arena, &record__entry_state__descriptor, blob_bytes(rows->changes[i].value));
-        struct envelope envelope;
-        if (state == NULL || !envelope_decode(&envelope, state->envelope) ||
-            envelope.priority != lane->priority || !lane_is_cold_at(lane, sequence)) {
-            rc = error_set(err, ERR_DAMAGED, "the checkpoint has a malformed entry in queue %s",
-                           lane->queue->name);
-        } else if (entry_find(core, sequence) == NULL) {
-            struct entry *entry = queue_recall(core, lane->queue, sequence, &envelope);
-            entry->deliveries = state->deliveries;
-            entry_make_waiting(core, entry);
-            core->loaded_bytes += sizeof *entry;
-        }
-        lane->cold_from = sequence + 1;
-        arena_reset(&arena);
-    }
-    if (rows->count < core->page.max_rows)
-        lane->cold_from = lane->cold_to;
+    if (queue == NULL)
+        return 0;
+    for (size_t i = 0; rc == 0 && i < rows->count; i++)
+        rc = paging_take_entry(core, queue->id, &rows->changes[i], err);
+    if (rows->count == paging->page.max_rows)
+        paging->span.to = key_sequence(&rows->changes[rows->count - 1].key) + 1;
+    note_warm(queue->lanes[paging->priority], paging->span);
+    queue_wake(core, queue);
     return rc;
 }
 
 static int take_payloads(struct core *core, struct error *err)
 {
-    const struct changeset *rows = &core->page.rows;
+    struct paging *paging = &core->paging;
+    const struct changeset *rows = &paging->page.rows;
+    struct queue *queue = queue_find(core, paging->queue);
     for (size_t i = 0; i < rows->count; i++) {
-        struct entry *entry = entry_find(core, core->page_sequences[i]);
+        struct entry *entry = entry_find(core, paging->sequences.at[i]);
         struct blob *payload = rows->changes[i].value;
         if (entry == NULL || entry->state != ENTRY_WAITING)
             continue;
@@ -183,23 +103,91 @@ static int take_payloads(struct core *core, struct error *err)
             return error_set(err, ERR_DAMAGED, "the checkpoint lacks the payload of message %" PRIu64,
                              entry->message.envelope.id);
         entry->message.payload = blob_ref(payload);
-        core->loaded_bytes += payload->size;
+        paging->loaded_bytes += payload->size;
     }
+    if (queue != NULL)
+        queue_wake(core, queue);
     return 0;
+}
+
+static void note_lane(struct paging *paging, const struct lane *lane, struct span span)
+{
+    paging->queue = lane->queue->id;
+    paging->priority = lane->priority;
+    paging->span = span;
+}
+
+static void ask_for_entries(struct core *core, const struct need *need)
+{
+    struct paging *paging = &core->paging;
+    const struct lane *lane = need->lane;
+    /* If the lane has been warmed since, whoever asked has been woken. */
+    if (!span_has(lane->cold, need->span.from))
+        return;
+    note_lane(paging, lane, span_overlap(need->span, lane->cold));
+    paging->page.from = key_of_entry(lane->queue->id, lane->priority, paging->span.from);
+    paging->page.to = key_of_entry(lane->queue->id, lane->priority, paging->span.to);
+    paging->page.max_rows = paging_rows(core);
+    paging->take = take_entries;
+}
+
+/* A payload that the checkpoint in flight has is asked for again when that is written. */
+static void ask_for_payloads(struct core *core, const struct need *need)
+{
+    struct paging *paging = &core->paging;
+    struct lane *lane = need->lane;
+    struct entry *first = entry_find(core, need->span.from);
+    size_t bytes = 0;
+    if (first == NULL || first->state != ENTRY_WAITING) {
+        queue_wake(core, lane->queue);
+        return;
+    }
+    paging->sequences.count = 0;
+    for (struct list *node = &first->node; node != &lane->waiting; node = node->next) {
+        const struct entry *entry = entry_at(node);
+        const struct message *message = &entry->message;
+        bytes += sizeof *entry + message->envelope.size;
+        if (message->payload != NULL || message->written_by > core->written ||
+            entry->sequence >= need->span.to || (entry != first && bytes > page_bytes(core)))
+            break;
+        ids_add(&paging->sequences, entry->sequence);
+        changeset_add(&paging->page.rows, key_of(ROW_PAYLOAD, message->envelope.id), NULL);
+        note_lane(paging, lane, (struct span){first->sequence, entry->sequence + 1});
+        paging->page.max_rows = 0;
+        paging->take = take_payloads;
+    }
+}
+
+static void ask_for_needs(struct core *core)
+{
+    struct paging *paging = &core->paging;
+    for (struct list *node; paging->take == NULL && (node = list_pop(&paging->needs)) != NULL;) {
+        const struct need *need = CONTAINER_OF(node, struct need, node);
+        (need->is_for_payloads ? ask_for_payloads : ask_for_entries)(core, need);
+    }
+}
+
+struct page *core_next_page(struct core *core)
+{
+    static void (*const askers[])(struct core * core) = {references_ask_for_page, reclaim_ask_for_page,
+                                                         ask_for_needs, expiries_ask_for_page};
+    struct paging *paging = &core->paging;
+    if (paging->take != NULL)
+        return NULL;
+    for (size_t i = 0; paging->take == NULL && i < COUNT_OF(askers); i++)
+        askers[paging->turn++ % COUNT_OF(askers)](core);
+    return paging->take != NULL ? &paging->page : NULL;
 }
 
 int core_page_loaded(struct core *core, struct error *err)
 {
-    struct queue *queue = core->page_lane->queue;
-    int rc = core->page.max_rows > 0 ? take_entries(core, core->page_lane, err) : take_payloads(core, err);
-    changeset_release(&core->page.rows);
-    core->page_lane = NULL;
-    queue_wake(core, queue);
-    if (core->written_during_page) {
+    struct paging *paging = &core->paging;
+    int rc = paging->take(core, err);
+    changeset_release(&paging->page.rows);
+    paging->take = NULL;
+    if (paging->written_during_page)
         core_checkpoint_written(core);
-    } else if (core->loaded_bytes > core->cache_bytes / 2) {
-        /* What was just loaded is spared, so that most pages are of use however small the cache. */
-        evict(core, queue);
-    }
+    else if (paging->loaded_bytes > paging->cache_bytes / 2)
+        core_evict(core);
     return rc;
 }

@@ -1,7 +1,6 @@
 /* Duplicate detection. A producer's stored sequences are kept as runs rather than as a highest mark, because
  * transactions can commit out of order and refused sends leave gaps. */
-#include "broker/core/keys.h"
-#include "broker/core/model.h"
+#include "broker/core/internal.h"
 
 struct producer *producer_by_id(struct core *core, uint64_t id)
 {

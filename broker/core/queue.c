@@ -1,8 +1,7 @@
-/* Queues, and the entries in them. */
-#include "broker/core/keys.h"
-#include "broker/core/model.h"
-#include "common/text.h"
-#include "proto/limits.h"
+/* A queue's life: its names, its bindings, and its end. */
+#include "broker/core/internal.h"
+
+#define QUEUE_KEY_MAX (1 + SUBSCRIPTION_NAME_MAX + 1 + DESTINATION_NAME_MAX)
 
 struct queue *queue_find(struct core *core, uint64_t id)
 {
@@ -11,62 +10,161 @@ struct queue *queue_find(struct core *core, uint64_t id)
     return queue;
 }
 
-static struct queue *find_by_name(struct core *core, const char *name)
+/* 0 if the names are too long. */
+static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char *client_id, const char *name)
+{
+    size_t first = strlen(client_id) + 1;
+    size_t second = strlen(name);
+    if (1 + first + second > QUEUE_KEY_MAX)
+        return 0;
+    put_bytes(put_bytes(put_u8(key, (uint8_t)kind), client_id, first), name, second);
+    return 1 + first + second;
+}
+
+static struct queue *find_by_key(struct core *core, const uint8_t *key, size_t size)
 {
     struct queue *queue;
-    size_t size = strlen(name);
-    TABLE_FIND(by_name, core->queues_by_name, name, size, queue);
+    TABLE_FIND(by_key, core->queues_by_key, key, size, queue);
     return queue;
 }
 
-struct queue *queue_add(struct core *core, uint64_t id, const char *name)
+struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *client_id,
+                                 const char *name)
 {
-    if (queue_find(core, id) != NULL || find_by_name(core, name) != NULL)
+    uint8_t key[QUEUE_KEY_MAX];
+    size_t size = make_key(key, kind, client_id, name);
+    return size == 0 ? NULL : find_by_key(core, key, size);
+}
+
+static bool give_name(struct core *core, struct queue *queue, const char *client_id, const char *name)
+{
+    uint8_t key[QUEUE_KEY_MAX];
+    size_t size = make_key(key, queue->kind, client_id, name);
+    if (size == 0 || find_by_key(core, key, size) != NULL)
+        return false;
+    queue->key = blob_copy((struct bytes){key, size});
+    TABLE_ADD(by_key, core->queues_by_key, queue->key->data, size, queue);
+    return true;
+}
+
+static bool define(struct core *core, struct queue *queue, const Record__Subscription *subscription)
+{
+    struct error ignored;
+    if (queue->kind == RECORD__KIND__SUBSCRIPTION || queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION)
+        return subscription != NULL && subscription_add(core, queue, subscription) &&
+               (subscription->name[0] == '\0' ||
+                give_name(core, queue, subscription->client_id, subscription->name));
+    if (name_check(queue_destination(queue), false, &ignored) != 0)
+        return false;
+    struct destination feeder = {KIND_TOPIC, name_virtual_topic(queue_destination(queue))};
+    patterns_bind(&core->routes, &queue->bindings, &feeder, feeder.name != NULL, queue);
+    return give_name(core, queue, "", queue->name);
+}
+
+struct queue *queue_add(struct core *core, const Record__Queue *record)
+{
+    if (record == NULL || record->id == 0 || (unsigned)record->kind > RECORD__KIND__ERRANDS ||
+        queue_find(core, record->id) != NULL)
         return NULL;
     struct queue *queue = NEW(struct queue);
-    queue->id = id;
-    queue->name = memory_copy_text(name);
+    queue->id = record->id;
+    queue->kind = record->kind;
+    queue->name = memory_copy_text(record->name);
+    list_init(&queue->taps);
     list_init(&queue->takers);
     TABLE_ADD_ID(by_id, core->queues, queue->id, queue);
-    TABLE_ADD(by_name, core->queues_by_name, queue->name, strlen(name), queue);
-    core_note_id(core, id);
+    core->topic_count += queue->kind == RECORD__KIND__TOPIC;
+    core_note_id(core, queue->id);
+    return define(core, queue, record->subscription) ? queue : NULL;
+}
+
+Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire)
+{
+    const struct subscription *subscription = queue->subscription;
+    Record__Queue record = RECORD__QUEUE__INIT;
+    record.id = queue->id;
+    record.name = queue->name;
+    record.kind = queue->kind;
+    if (subscription == NULL)
+        return record;
+    record__subscription__init(wire);
+    wire->kind = (Record__Kind)subscription->kind;
+    wire->client_id = subscription->client_id;
+    wire->name = subscription->name;
+    wire->selector = subscription->selector_text;
+    wire->no_local = subscription->no_local;
+    record.subscription = wire;
+    return record;
+}
+
+struct queue *queue_create(struct core *core, Record__Queue *record)
+{
+    record->id = core->next_id;
+    core_record(core, RECORD__TYPE__QUEUE, record, (struct bytes){0});
+    struct queue *queue = queue_find(core, record->id);
+    destination_announce(core, queue);
     return queue;
 }
 
-int queue_open(struct core *core, const char *name, struct queue **queue, struct error *err)
+static void take_name(struct core *core, struct queue *queue)
 {
-    *queue = find_by_name(core, name);
-    if (*queue != NULL)
-        return 0;
-    if (!text_is_printable(name, DESTINATION_NAME_MAX))
-        return error_set(err, ERR_INVALID, "a queue's name must be 1 to %d bytes of printable UTF-8",
-                         DESTINATION_NAME_MAX);
-    if (HASH_CNT(by_id, core->queues) >= QUEUES_MAX)
-        return error_set(err, ERR_LIMIT, "queue %s would pass the limit of %d queues", name, QUEUES_MAX);
-    Record__Queue record = RECORD__QUEUE__INIT;
-    record.id = core->next_id;
-    record.name = (char *)name;
-    core_record(core, RECORD__TYPE__QUEUE, &record, (struct bytes){0});
-    *queue = queue_find(core, record.id);
-    return 0;
+    if (queue->key != NULL)
+        HASH_DELETE(by_key, core->queues_by_key, queue);
+    blob_unref(queue->key);
+    queue->key = NULL;
+    patterns_unbind(&core->routes, &queue->bindings);
 }
 
-void queue_free(struct core *core, struct queue *queue)
+void queue_mark_deleted(struct core *core, struct queue *queue)
 {
-    HASH_DELETE(by_id, core->queues, queue);
-    HASH_DELETE(by_name, core->queues_by_name, queue);
+    queue->is_deleted = true;
+    take_name(core, queue);
+}
+
+void queue_delete(struct core *core, struct queue *queue)
+{
+    Record__Delete record = RECORD__DELETE__INIT;
+    record.queue = queue->id;
+    while (!list_is_empty(&queue->taps))
+        tap_close(CONTAINER_OF(queue->taps.next, struct tap, in_queue));
+    queue->is_deleted = true;
+    destination_announce(core, queue);
+    core_record(core, RECORD__TYPE__DELETE, &record, (struct bytes){0});
+}
+
+void queue_free_dropped(struct queue *queue)
+{
     for (size_t i = 0; i < PRIORITIES; i++)
         free(queue->lanes[i]);
+    subscription_free(queue->subscription);
     free(queue->name);
     free(queue);
 }
 
-void queue_wake(struct core *core, struct queue *queue)
+void queue_free(struct core *core, struct queue *queue)
 {
-    if (list_is_empty(&queue->takers) || list_is_linked(&queue->ready))
+    struct list *places[] = {&queue->resident, &queue->dirty, &queue->ready, &queue->chores,
+                             &queue->need.node};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        list_remove(places[i]);
+    for (size_t i = 0; i < PRIORITIES; i++)
+        if (queue->lanes[i] != NULL)
+            list_remove(&queue->lanes[i]->mark_moved);
+    take_name(core, queue);
+    HASH_DELETE(by_id, core->queues, queue);
+    core->topic_count -= queue->kind == RECORD__KIND__TOPIC;
+    queue->is_dropped = true;
+    if (queue->entry_count == 0)
+        queue_free_dropped(queue);
+}
+
+void queue_drop_if_empty(struct core *core, struct queue *queue)
+{
+    if (!queue->is_deleted || queue->messages > 0)
         return;
-    list_append(&core->ready, &queue->ready);
-    core->wake(core->wake_arg);
+    if (queue->is_written)
+        changeset_add(&core->deletions, key_of(ROW_QUEUE, queue->id), NULL);
+    queue_free(core, queue);
 }
 
 struct lane *queue_lane(struct queue *queue, uint8_t priority)
@@ -81,148 +179,16 @@ struct lane *queue_lane(struct queue *queue, uint8_t priority)
     return queue->lanes[priority];
 }
 
-struct entry *entry_find(struct core *core, uint64_t sequence)
+void queue_wake(struct core *core, struct queue *queue)
 {
-    struct entry *entry;
-    TABLE_FIND_ID(by_sequence, core->entries, sequence, entry);
-    return entry;
-}
-
-/* Entries out of turn come in rising runs, from a page or a requeue, so the search starts where the last
- * ended. */
-static void insert_in_order(struct lane *lane, struct entry *entry)
-{
-    struct list *head = &lane->waiting;
-    struct list *place = head;
-    if (!list_is_empty(head) && entry_at(head->prev)->sequence > entry->sequence) {
-        bool goes_first = entry_at(head->next)->sequence > entry->sequence;
-        place = goes_first || lane->hint == NULL ? head->next : &lane->hint->node;
-        while (place->prev != head && entry_at(place->prev)->sequence > entry->sequence)
-            place = place->prev;
-        while (entry_at(place)->sequence < entry->sequence)
-            place = place->next;
-        lane->hint = entry;
-    }
-    list_insert_before(place, &entry->node);
-}
-
-void entry_detach(struct entry *entry)
-{
-    if (entry->lane->hint == entry)
-        entry->lane->hint = NULL;
-    list_remove(&entry->node);
-    if (entry->consumer != NULL)
-        consumer_release(entry->consumer, entry);
-}
-
-void entry_make_waiting(struct core *core, struct entry *entry)
-{
-    if (entry->state == ENTRY_WAITING && list_is_linked(&entry->node))
+    if (!core_is_serving(core))
         return;
-    entry_detach(entry);
-    entry->state = ENTRY_WAITING;
-    insert_in_order(entry->lane, entry);
-    list_append(&core->resident, &entry->lane->queue->resident);
-    queue_wake(core, entry->lane->queue);
-}
-
-struct entry *entry_new(struct core *core, struct lane *lane, uint64_t sequence, struct message message)
-{
-    struct entry *entry = memory_allocate(sizeof *entry);
-    *entry = (struct entry){.lane = lane, .sequence = sequence, .message = message};
-    TABLE_ADD_ID(by_sequence, core->entries, entry->sequence, entry);
-    return entry;
-}
-
-void entry_touch(struct core *core, struct entry *entry)
-{
-    if (!list_is_linked(&entry->dirty))
-        core->dirty_bytes += sizeof *entry;
-    list_append(&core->dirty_entries, &entry->dirty);
-}
-
-void entry_free(struct core *core, struct entry *entry)
-{
-    entry_detach(entry);
-    if (list_is_linked(&entry->dirty))
-        core->dirty_bytes -= sizeof *entry;
-    list_remove(&entry->dirty);
-    HASH_DELETE(by_sequence, core->entries, entry);
-    blob_unref(entry->message.payload);
-    free(entry);
-}
-
-void message_discard(struct core *core, struct message *message)
-{
-    if (message->written_by != 0)
-        changeset_add(&core->deletions, key_of(ROW_PAYLOAD, message->envelope.id), NULL);
-    else
-        core->dirty_bytes -= message->envelope.size;
-    core->totals.bytes -= message->envelope.size;
-    blob_unref(message->payload);
-    message->payload = NULL;
-}
-
-void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message)
-{
-    struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.priority), sequence, message);
-    core_note_id(core, sequence);
-    entry_touch(core, entry);
-    entry_make_waiting(core, entry);
-    queue->messages++;
-    queue->bytes += message.envelope.size;
-    core->totals.messages++;
-    list_append(&core->dirty_queues, &queue->dirty);
-}
-
-struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequence,
-                           const struct envelope *envelope)
-{
-    struct lane *lane = queue_lane(queue, envelope->priority);
-    struct entry *entry = entry_find(core, sequence);
-    if (entry != NULL)
-        return entry->lane == lane && entry->state != ENTRY_REMOVED ? entry : NULL;
-    if (!lane_is_cold_at(lane, sequence))
-        return NULL;
-    entry = entry_new(core, lane, sequence, (struct message){.envelope = *envelope, .written_by = RESTORED});
-    entry->written_by = RESTORED;
-    return entry;
-}
-
-bool queue_remove(struct core *core, struct queue *queue, uint64_t sequence, const struct envelope *envelope)
-{
-    struct entry *entry = queue->messages == 0 ? NULL : queue_recall(core, queue, sequence, envelope);
-    if (entry == NULL)
-        return false;
-    queue->messages--;
-    queue->bytes -= entry->message.envelope.size;
-    core->totals.messages--;
-    list_append(&core->dirty_queues, &queue->dirty);
-    message_discard(core, &entry->message);
-    if (entry->written_by == 0) {
-        entry_free(core, entry);
-        return true;
+    if (!list_is_linked(&queue->chores) && queue_has_chores(core, queue)) {
+        list_append(&core->chores, &queue->chores);
+        core_wake(core);
     }
-    entry_detach(entry);
-    entry->state = ENTRY_REMOVED;
-    entry_touch(core, entry);
-    return true;
-}
-
-struct lane *queue_first_lane(const struct queue *queue)
-{
-    for (size_t i = PRIORITIES; i > 0 && queue->messages > 0; i--) {
-        struct lane *lane = queue->lanes[i - 1];
-        if (lane != NULL && (!list_is_empty(&lane->waiting) || lane->cold_from < lane->cold_to))
-            return lane;
+    if (!list_is_linked(&queue->ready) && !list_is_empty(&queue->taps)) {
+        list_insert_before(queue->is_urgent ? core->ready.next : &core->ready, &queue->ready);
+        core_wake(core);
     }
-    return NULL;
-}
-
-struct entry *lane_head(const struct lane *lane)
-{
-    if (list_is_empty(&lane->waiting))
-        return NULL;
-    struct entry *entry = entry_at(lane->waiting.next);
-    return lane->cold_from == lane->cold_to || entry->sequence < lane->cold_from ? entry : NULL;
 }

@@ -1,7 +1,6 @@
 /* Transactions. Each step is journalled as it comes, and its payload can be paged out, so a commit is one
  * small record however much it carries. */
-#include "broker/core/keys.h"
-#include "broker/core/model.h"
+#include "broker/core/internal.h"
 
 struct transaction *transaction_by_id(struct core *core, uint64_t id)
 {
@@ -12,28 +11,49 @@ struct transaction *transaction_by_id(struct core *core, uint64_t id)
     transaction = NEW(struct transaction);
     transaction->core = core;
     transaction->id = id;
-    list_init(&transaction->locked);
+    transaction->on_failure = ROLLBACK_KEEP;
     TABLE_ADD_ID(by_id, core->transactions, transaction->id, transaction);
     core_note_id(core, id);
     return transaction;
 }
 
+static bool is_send(const struct step *step)
+{
+    return step->acknowledged == 0 && step->queue != 0;
+}
+
 void transaction_add_step(struct transaction *transaction, struct step step)
 {
+    struct queue *queue = is_send(&step) ? queue_find(transaction->core, step.queue) : NULL;
+    if (queue != NULL)
+        queue->staged++;
     GROW(transaction->steps, transaction->step_capacity, transaction->step_count + 1);
     transaction->steps[transaction->step_count++] = step;
     transaction->core->staged_steps++;
 }
 
+/* The queue that a step sends to, if it still exists. */
+static struct queue *unstage(struct core *core, const struct step *step)
+{
+    struct queue *queue = queue_find(core, step->queue);
+    if (queue != NULL)
+        queue->staged--;
+    return queue != NULL && !queue->is_deleted ? queue : NULL;
+}
+
 static void transaction_free(struct transaction *transaction)
 {
     struct core *core = transaction->core;
-    ASSERT(list_is_empty(&transaction->locked));
     for (size_t i = 0; i < transaction->written_steps; i++)
-        changeset_add(&core->deletions, key_of_step(transaction->id, i), NULL);
+        changeset_add(&core->deletions, key_of_pair(ROW_STEP, transaction->id, i), NULL);
+    if (transaction->is_xid_written)
+        changeset_add(&core->deletions, key_of(ROW_BRANCH, transaction->id), NULL);
+    if (transaction->xid != NULL)
+        HASH_DELETE(by_xid, core->branches, transaction);
     core->staged_steps -= transaction->step_count;
     HASH_DELETE(by_id, core->transactions, transaction);
     list_remove(&transaction->dirty);
+    blob_unref(transaction->xid);
     free(transaction->doom_text);
     free(transaction->steps);
     free(transaction);
@@ -41,22 +61,50 @@ static void transaction_free(struct transaction *transaction)
 
 void transaction_discard(struct transaction *transaction)
 {
-    for (size_t i = 0; i < transaction->step_count; i++)
-        if (transaction->steps[i].acknowledged == 0)
-            message_discard(transaction->core, &transaction->steps[i].message);
+    struct core *core = transaction->core;
+    for (size_t i = 0; i < transaction->step_count; i++) {
+        struct step *step = &transaction->steps[i];
+        struct entry *entry = step->acknowledged != 0 ? entry_find(core, step->acknowledged) : NULL;
+        /* A slave locks a prepared branch's entries, and has no consumer that could keep them. */
+        if (entry != NULL && entry->state == ENTRY_LOCKED && transaction->xid != NULL)
+            entry_make_waiting(core, entry);
+        if (is_send(step)) {
+            unstage(core, step);
+            message_discard(core, &step->message);
+        }
+        message_release(&step->message);
+    }
     transaction_free(transaction);
+}
+
+static bool carry_out_step(struct core *core, struct step *step, uint64_t *sequence)
+{
+    struct producer *producer = step->producer != 0 ? producer_by_id(core, step->producer) : NULL;
+    if (producer != NULL)
+        producer_note(core, producer, step->producer_sequence);
+    if (is_send(step)) {
+        struct queue *queue = unstage(core, step);
+        if (queue != NULL)
+            queue_enqueue(core, queue, (*sequence)++, step->message);
+        else
+            message_discard(core, &step->message);
+    } else if (step->acknowledged != 0) {
+        struct queue *queue = queue_find(core, step->queue);
+        struct entry *entry = queue_recall(core, queue, step->acknowledged, &step->message);
+        message_release(&step->message);
+        if (entry == NULL)
+            return false;
+        entry_remove(core, entry);
+        queue_drop_if_empty(core, queue);
+    }
+    return true;
 }
 
 bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence)
 {
     bool fits = true;
-    for (const struct step *step = transaction->steps; step != transaction->steps + transaction->step_count;
-         step++) {
-        if (step->acknowledged == 0)
-            queue_enqueue(transaction->core, step->queue, first_sequence++, step->message);
-        else if (!queue_remove(transaction->core, step->queue, step->acknowledged, &step->message.envelope))
-            fits = false;
-    }
+    for (size_t i = 0; i < transaction->step_count; i++)
+        fits &= carry_out_step(transaction->core, &transaction->steps[i], &first_sequence);
     transaction_free(transaction);
     return fits;
 }
@@ -68,66 +116,145 @@ struct transaction *transaction_begin(struct core *core)
     Record__Begin record = RECORD__BEGIN__INIT;
     record.transaction = core->next_id;
     core_record(core, RECORD__TYPE__BEGIN, &record, (struct bytes){0});
-    return transaction_by_id(core, record.transaction);
+    struct transaction *transaction = transaction_by_id(core, record.transaction);
+    if (HASH_CNT(by_id, core->transactions) > TRANSACTIONS_MAX) {
+        struct error err;
+        int rc = error_set(&err, ERR_LIMIT, "%d transactions are open, which is the limit", TRANSACTIONS_MAX);
+        transaction_doom(transaction, rc, &err);
+    }
+    return transaction;
 }
 
 void transaction_doom(struct transaction *transaction, int rc, const struct error *err)
 {
-    if (transaction->doom != 0)
+    if (transaction->doom != 0 || transaction->xid != NULL)
         return;
     transaction->doom = rc;
     transaction->doom_text = memory_copy_text(err->text);
 }
 
+bool transaction_is_doomed(const struct transaction *transaction)
+{
+    return transaction->doom != 0;
+}
+
+bool transaction_is_empty(const struct transaction *transaction)
+{
+    return transaction->step_count == 0 && transaction->doom == 0;
+}
+
+void transaction_on_failure(struct transaction *transaction, enum rollback how)
+{
+    transaction->on_failure = how;
+}
+
 Record__Stage step_encode(uint64_t transaction, const struct step *step, Record__Envelope *envelope)
 {
     Record__Stage record = RECORD__STAGE__INIT;
-    *envelope = envelope_encode(&step->message.envelope);
+    *envelope = message_encode(&step->message);
     record.transaction = transaction;
-    record.queue = step->queue->id;
-    record.envelope = envelope;
+    record.n_queues = step->queue != 0;
+    record.queues = (uint64_t *)&step->queue;
+    record.envelope = step->queue != 0 ? envelope : NULL;
     record.acknowledged = step->acknowledged;
+    record.deliveries = step->deliveries;
+    record.strikes = step->strikes;
+    record.producer = step->producer;
+    record.producer_sequence = step->producer_sequence;
     return record;
 }
 
-int transaction_stage(struct transaction *transaction, struct queue *queue, const struct envelope *envelope,
-                      uint64_t acknowledged, struct bytes payload, struct error *err)
+struct step step_decode(const Record__Stage *record, uint64_t queue)
 {
-    if (transaction->doom != 0)
-        return error_set(err, transaction->doom, "%s", transaction->doom_text);
-    if (transaction->step_count >= TRANSACTION_STEPS_MAX)
+    return (struct step){
+        .queue = queue,
+        .acknowledged = record->acknowledged,
+        .deliveries = record->deliveries,
+        .strikes = record->strikes,
+        .producer = record->producer,
+        .producer_sequence = record->producer_sequence,
+    };
+}
+
+int transaction_check_room(const struct transaction *transaction, size_t steps, struct error *err)
+{
+    if (transaction->xid != NULL)
+        return error_set(err, ERR_INVALID, "the transaction is prepared, and takes no more work");
+    if (transaction->step_count + steps > TRANSACTION_STEPS_MAX)
         return error_set(err, ERR_LIMIT, "a transaction can hold %d sends and acknowledgements",
                          TRANSACTION_STEPS_MAX);
-    if (transaction->core->staged_steps >= STAGED_STEPS_MAX)
+    if (transaction->core->staged_steps + steps > STAGED_STEPS_MAX)
         return error_set(err, ERR_LIMIT,
                          "open transactions hold %d sends and acknowledgements, which is the limit",
                          STAGED_STEPS_MAX);
-    struct step step = {.queue = queue, .message = {.envelope = *envelope}, .acknowledged = acknowledged};
-    Record__Envelope wire;
-    Record__Stage record = step_encode(transaction->id, &step, &wire);
-    core_record(transaction->core, RECORD__TYPE__STAGE, &record, payload);
+    return transaction->doom == 0 ? 0 : error_set(err, transaction->doom, "%s", transaction->doom_text);
+}
+
+int transaction_acknowledge(struct transaction *transaction, struct entry *entry, struct error *err)
+{
+    struct core *core = transaction->core;
+    struct consumer *consumer = entry->consumer;
+    int rc = transaction_check_room(transaction, 1, err);
+    if (rc != 0) {
+        /* It gets now what the rollback would do to it. */
+        if (transaction->on_failure == ROLLBACK_KEEP)
+            consumer_mark_seen(consumer, entry);
+        else
+            entry_requeue(core, entry, false);
+        return rc;
+    }
+    struct step step = {entry->lane->queue->id, entry->message, entry->sequence, entry->deliveries,
+                        .strikes = entry->strikes};
+    Record__Envelope envelope;
+    Record__Stage record = step_encode(transaction->id, &step, &envelope);
+    core_record(core, RECORD__TYPE__STAGE, &record, (struct bytes){0});
+    transaction->steps[transaction->step_count - 1].consumer = consumer->id;
+    entry_detach(core, entry);
+    entry->state = ENTRY_LOCKED;
     return 0;
 }
 
-void transaction_rollback(struct transaction *transaction)
+static void roll_back(struct transaction *transaction, enum rollback how, bool is_blamed)
 {
     struct core *core = transaction->core;
-    while (!list_is_empty(&transaction->locked))
-        entry_requeue(core, entry_at(transaction->locked.next));
+    /* Newest first, because a consumer takes each back in front of the others. */
+    for (size_t i = transaction->step_count; how == ROLLBACK_KEEP && i > 0; i--) {
+        const struct step *step = &transaction->steps[i - 1];
+        struct consumer *consumer = step->consumer != 0 ? consumer_find(core, step->consumer) : NULL;
+        if (consumer != NULL)
+            consumer_hold(consumer, entry_find(core, step->acknowledged), true);
+    }
+    for (size_t i = 0; i < transaction->step_count; i++) {
+        uint64_t sequence = transaction->steps[i].acknowledged;
+        struct entry *entry = sequence != 0 ? entry_find(core, sequence) : NULL;
+        if (entry != NULL && entry->state == ENTRY_LOCKED)
+            entry_requeue(core, entry, is_blamed);
+    }
     Record__Abort record = RECORD__ABORT__INIT;
     record.transaction = transaction->id;
     core_record(core, RECORD__TYPE__ABORT, &record, (struct bytes){0});
 }
 
+void transaction_rollback(struct transaction *transaction, enum rollback how)
+{
+    roll_back(transaction, how, transaction->doom == 0);
+}
+
+int transaction_fail(struct transaction *transaction, int rc)
+{
+    roll_back(transaction, transaction->on_failure, false);
+    return rc;
+}
+
 int transaction_commit(struct transaction *transaction, struct producer *producer, uint64_t sequence,
                        struct error *err)
 {
-    bool is_repeat = producer != NULL && producer_recall(producer, sequence) == SEQUENCE_STORED;
-    if (is_repeat || transaction->doom != 0) {
-        int rc = is_repeat ? 0 : error_set(err, transaction->doom, "%s", transaction->doom_text);
-        transaction_rollback(transaction);
-        return rc;
-    }
+    if (producer != NULL && producer_recall(producer, sequence) == SEQUENCE_STORED)
+        return transaction_fail(transaction, 0);
+    if (transaction->doom != 0)
+        return transaction_fail(transaction, error_set(err, transaction->doom, "%s", transaction->doom_text));
+    if (transaction->xid != NULL)
+        branch_remember_commit(transaction);
     Record__Commit record = RECORD__COMMIT__INIT;
     record.transaction = transaction->id;
     record.first_sequence = transaction->core->next_id;

@@ -22,7 +22,8 @@ struct host_config {
     uint64_t max_message_size;
     uint64_t max_connections;
     uint64_t client_timeout_ms;
-    uint64_t output_bytes; /* shared by all consumers */
+    uint64_t output_bytes;               /* shared by all consumers */
+    const struct format *const *formats; /* by payload_format */
     /* True while new messages must wait. */
     bool (*is_congested)(void *arg);
     /* Starts an operator's command, or says why not. host_finish_command ends it. */

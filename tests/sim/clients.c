@@ -11,6 +11,8 @@ enum {
     ITEMS_MAX = 64,
     PATIENCE = 800 * MS,
     PING_EVERY = 250 * MS,
+    QUEUE_SUBSCRIPTION = 1,
+    TOPIC_SUBSCRIPTION = 2,
 };
 
 struct item {
@@ -51,7 +53,16 @@ struct client_habits habits;
 static struct client clients[CLIENTS_MAX];
 static size_t client_count;
 static size_t disk_refusals;
-static char *const queue_names[] = {"left", "right"};
+static char *const queue_names[] = {"left", "Consumer.A.VirtualTopic.right"};
+static char topic_name[] = "VirtualTopic.right";
+
+/* Detours that change nothing that the ledger sees. */
+static struct {
+    bool selects;     /* with a selector that matches all */
+    bool expires;     /* long after the run */
+    bool fans_out;    /* the second queue is fed through its topic, which each client also subscribes to */
+    bool may_fan_out; /* that queue exists */
+} detours;
 
 static struct loop *client_loop(void)
 {
@@ -112,6 +123,11 @@ static void write_send(struct client *client, struct item item)
     send.sequence = item.key;
     send.transacted = item.key == 0;
     send.name = queue_names[ledger_queue(item.number)];
+    if (detours.fans_out && detours.may_fan_out && ledger_queue(item.number) == 1) {
+        send.kind = NATIVE__KIND__TOPIC;
+        send.name = topic_name;
+    }
+    send.ttl_ms = detours.expires ? UINT64_C(1) << 40 : 0;
     send.non_persistent = !ledger_is_persistent(item.number);
     send.refused = client->refused;
     channel_send(client->channel, NATIVE__TYPE__SEND, &send, payload);
@@ -123,12 +139,31 @@ static void settle(struct client *client, uint64_t id, uint64_t request, bool cu
 {
     Native__Settle frame = NATIVE__SETTLE__INIT;
     frame.request = request;
-    frame.subscription = 1;
+    frame.subscription = QUEUE_SUBSCRIPTION;
     frame.n_ids = 1;
     frame.ids = &id;
     frame.cumulative = cumulative;
     frame.requeue = requeue;
     frame.transacted = transacted;
+    channel_send(client->channel, NATIVE__TYPE__SETTLE, &frame, NULL);
+}
+
+static void subscribe_to_topic(struct client *client)
+{
+    Native__Subscribe subscribe = NATIVE__SUBSCRIBE__INIT;
+    subscribe.subscription = TOPIC_SUBSCRIPTION;
+    subscribe.kind = NATIVE__KIND__TOPIC;
+    subscribe.name = topic_name;
+    subscribe.prefetch = WINDOW;
+    channel_send(client->channel, NATIVE__TYPE__SUBSCRIBE, &subscribe, NULL);
+}
+
+static void discard_copy(struct client *client, uint64_t id)
+{
+    Native__Settle frame = NATIVE__SETTLE__INIT;
+    frame.subscription = TOPIC_SUBSCRIPTION;
+    frame.n_ids = 1;
+    frame.ids = &id;
     channel_send(client->channel, NATIVE__TYPE__SETTLE, &frame, NULL);
 }
 
@@ -147,9 +182,12 @@ static void on_welcome(struct client *client, const Native__Welcome *welcome)
         resolve.sequence = client->commit_sequence;
         channel_send(client->channel, NATIVE__TYPE__RESOLVE, &resolve, NULL);
     }
+    if (detours.fans_out)
+        subscribe_to_topic(client);
     uint64_t held[ITEMS_MAX];
     Native__Subscribe subscribe = NATIVE__SUBSCRIBE__INIT;
-    subscribe.subscription = 1;
+    subscribe.subscription = QUEUE_SUBSCRIPTION;
+    subscribe.selector = detours.selects ? "JMSPriority = 4" : NULL;
     subscribe.name = queue_names[client->queue];
     subscribe.prefetch = (uint32_t)random_between(1, WINDOW);
     subscribe.held = held;
@@ -169,6 +207,9 @@ static uint32_t release(struct client *client, uint64_t id)
 static void on_subscribed(struct client *client, const Native__Subscribed *answer)
 {
     REQUIRE(answer->code == NATIVE__CODE__OK, "a subscription failed: %s", answer->text);
+    if (answer->subscription == TOPIC_SUBSCRIPTION)
+        return;
+    detours.may_fan_out |= client->queue == 1;
     for (size_t i = 0; i < answer->n_gone; i++)
         ledger_on_gone(release(client, answer->gone[i]));
     for (size_t i = 0; i < answer->n_taken; i++)
@@ -184,6 +225,10 @@ static void on_subscribed(struct client *client, const Native__Subscribed *answe
 
 static void on_deliver(struct client *client, const Native__Deliver *deliver, struct bytes payload)
 {
+    if (deliver->subscription == TOPIC_SUBSCRIPTION) {
+        discard_copy(client, deliver->id);
+        return;
+    }
     uint32_t number =
         ledger_on_delivery(payload, client->queue, deliver->id, deliver->redelivered, now_for(client));
     REQUIRE(deliver->redelivered || deliver->id > client->newest_unmarked, "message %u was overtaken",
@@ -387,6 +432,9 @@ void clients_start(size_t count)
 {
     ASSERT(count >= COUNT_OF(queue_names) && count <= CLIENTS_MAX);
     client_count = count;
+    detours.selects = one_in(3);
+    detours.expires = one_in(3);
+    detours.fans_out = one_in(3);
     habits = (struct client_habits){.sends = true, .consumes = true, .pause = 40 * MS};
     TEXT_COPY(world.machines[CLIENT_MACHINE].name, "clients");
     process_start(&world.machines[CLIENT_MACHINE], clients_main, NULL);

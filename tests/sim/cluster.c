@@ -184,6 +184,16 @@ static void add_server(size_t index, const char *name)
     server_revive(server);
 }
 
+/* The ledger knows no dead letters, and a rough run can end one message's delivery many times. */
+static void lift_delivery_limit(struct policies *policies)
+{
+    struct option_section section;
+    struct error err;
+    ASSERT(policies_open_section(policies, "queue >", &section, &err) == 0);
+    for (size_t i = 0; i < section.table->count; i++)
+        *section.given |= (uint64_t)(strcmp(section.table->specs[i].name, "delivery-limit") == 0) << i;
+}
+
 static void configure(struct server *server, const struct broker_config *shared)
 {
     server->config = *shared;
@@ -216,6 +226,7 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         .disk_timeout_ms = 700,
         .disk_reserve = 256 * KIB,
     };
+    lift_delivery_limit(&config.policies);
     config.nameservers.count = nameserver_count;
     config.memory_limit = 16 * KIB << random_between(0, 4);
     config.segment_size = 16 * KIB << random_between(0, 2);

@@ -22,7 +22,8 @@ struct server {
     char state[24]; /* the last that it logged */
     uint64_t down_until;
     bool is_starting;
-    bool may_lack_confirmed; /* its disk has silently lost data, and it has yet to catch up */
+    bool may_lack_confirmed;     /* its disk has silently lost data, and it has yet to catch up */
+    uint64_t synced_before_loss; /* its confirm of that may still be on its way */
     bool has_logged_damage;
     struct node *backup;
 };

@@ -170,12 +170,24 @@ static bool is_calm(void)
     return cluster_is_in_sync() && referee_nameservers_agree();
 }
 
+/* Damage that a restart passed by is a loss until a checkpoint covers it. A master that may commit alone
+ * writes one when it needs it; with two copies required it cannot. */
+static bool has_outlived_damage(void)
+{
+    FOR_BROKERS (server)
+        if (server->store == NULL || server->store->checkpoint < server->synced_before_loss)
+            return false;
+    return true;
+}
+
 static bool settle_down(void)
 {
     cluster_heal();
     /* Long enough for what a cut was holding up to arrive. */
     world_run_for(SECOND);
     await_sync();
+    if (cluster.min_copies > 1 && !world_run_until(has_outlived_damage, 10 * SECOND))
+        return false;
     if (!referee_nameservers_agree())
         admit_nameservers(cluster_master());
     return world_run_until(is_calm, 3 * SECOND);

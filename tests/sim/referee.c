@@ -68,7 +68,7 @@ static void check_named_brokers(void)
         bool has_all = referee.commit == 0 ||
                        (holding.synced >= referee.commit &&
                         nonce_at(&holding.epochs, referee.commit) == referee.nonces[referee.commit - 1]);
-        if (has_all && server->store != NULL)
+        if (has_all && server->store != NULL && referee.commit >= server->synced_before_loss)
             server->may_lack_confirmed = false;
         REQUIRE(has_all || server->may_lack_confirmed || !referee_record_names(server),
                 "the record names %s, which has synced %" PRIu64 " and lacks committed position %zu",
@@ -89,6 +89,7 @@ void referee_on_store_gone(struct server *server)
 
 void referee_on_data_lost(struct server *server, bool silently)
 {
+    server->synced_before_loss = holding_of(server).synced;
     referee.holdings[server->machine->index] = (struct holding){0};
     server->may_lack_confirmed = silently;
 }
@@ -219,12 +220,12 @@ void __wrap_store_close(struct store *store)
     __real_store_close(store);
 }
 
-struct engine *__real_engine_open(struct store *store, uint64_t memory_limit);
-struct engine *__wrap_engine_open(struct store *store, uint64_t memory_limit)
+struct engine *__real_engine_open(struct store *store, const struct engine_config *config);
+struct engine *__wrap_engine_open(struct store *store, const struct engine_config *config)
 {
     struct server *server = server_current();
     server->engine = NULL;
-    server->engine = __real_engine_open(store, memory_limit);
+    server->engine = __real_engine_open(store, config);
     return server->engine;
 }
 

@@ -1,7 +1,15 @@
 pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
 
-foreach(name common core frame journal kv_crash options proposer role selector)
+foreach(name common frame journal kv_crash options proposer role selector)
   add_executable(test-${name} main.c test_${name}.c)
-  target_link_libraries(test-${name} PRIVATE broker selector common_os store_rocksdb PkgConfig::CUNIT)
+  target_link_libraries(test-${name} PRIVATE broker common_os store_rocksdb PkgConfig::CUNIT)
+  add_test(NAME unit_${name} COMMAND test-${name})
+endforeach()
+
+add_library(unit_pair STATIC inbox.c pair.c)
+target_link_libraries(unit_pair PUBLIC core PkgConfig::CUNIT)
+foreach(name core mixture routing timing)
+  add_executable(test-${name} main.c test_${name}.c)
+  target_link_libraries(test-${name} PRIVATE unit_pair common_os)
   add_test(NAME unit_${name} COMMAND test-${name})
 endforeach()

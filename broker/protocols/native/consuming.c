@@ -1,21 +1,77 @@
 /* Subscriptions, deliveries and settlements. */
 #include "broker/protocols/native/session.h"
 
-static bool deliver(void *arg, const struct delivery *delivery)
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    SUBSCRIPTION_NAME_SIZE = 2 * CLIENT_ID_MAX + sizeof "/4294967295"
+};
+
+static Native__Deliver describe(const struct subscription *subscription, const struct delivery *delivery,
+                                Native__Death *death)
 {
-    const struct subscription *subscription = arg;
-    struct client *client = &subscription->session->client;
+    const struct destination *from = &delivery->destination;
     Native__Deliver header = NATIVE__DELIVER__INIT;
     header.subscription = (uint32_t)subscription->id;
     header.id = delivery->sequence;
     header.properties_size = delivery->envelope->properties_size;
     header.non_persistent = delivery->envelope->non_persistent;
     header.timestamp_ms = delivery->envelope->timestamp_ms;
+    header.priority = delivery->envelope->priority - PRIORITY_NORMAL;
+    header.expires_ms = delivery->envelope->expires_ms;
     header.redelivered = delivery->redelivered;
     header.deliveries = delivery->deliveries;
+    header.kind = (Native__Kind)from->kind;
+    if (from->kind != subscription->kind || strcmp(from->name, subscription->name) != 0)
+        header.name = (char *)from->name;
+    if (delivery->history.death == DEATH_NONE)
+        return header;
+    native__death__init(death);
+    death->reason = (Native__Death__Reason)delivery->history.death;
+    death->kind = (Native__Kind)delivery->history.origin.kind;
+    death->name = (char *)delivery->history.origin.name;
+    death->cause = (char *)delivery->history.cause;
+    header.death = death;
+    return header;
+}
+
+static bool has_room(struct subscription *subscription)
+{
+    const struct prefetch *prefetch = &subscription->prefetch;
+    return client_has_room(&subscription->session->client) &&
+           subscription->shown_count < prefetch->messages &&
+           (prefetch->bytes == 0 || subscription->shown_bytes < prefetch->bytes);
+}
+
+static bool deliver(void *arg, const struct delivery *delivery)
+{
+    struct subscription *subscription = arg;
+    struct client *client = &subscription->session->client;
+    const struct host_config *config = &client->host->config;
+    const struct format *format = config->formats[delivery->envelope->format];
+    Native__Death death;
+    Native__Deliver header = describe(subscription, delivery, &death);
+    struct blob *payload = format->to_native == NULL
+                               ? blob_ref(delivery->payload)
+                               : format->to_native(delivery->envelope, blob_bytes(delivery->payload),
+                                                   config->max_message_size, &header.properties_size);
     frame_append(client_output(client, core_barrier(client->host->core)), NATIVE__TYPE__DELIVER, &header,
-                 delivery->payload);
-    return client_has_room(client);
+                 payload);
+    if (subscription->is_browser) {
+        subscription->shown_count++;
+        subscription->shown_bytes += payload->size;
+    }
+    blob_unref(payload);
+    return has_room(subscription);
+}
+
+static void end_browsing(void *arg)
+{
+    const struct subscription *subscription = arg;
+    Native__Browsed browsed = NATIVE__BROWSED__INIT;
+    browsed.subscription = (uint32_t)subscription->id;
+    session_answer(subscription->session, NATIVE__TYPE__BROWSED, &browsed);
 }
 
 static struct subscription *find(struct session *session, uint64_t id)
@@ -25,10 +81,11 @@ static struct subscription *find(struct session *session, uint64_t id)
     return subscription;
 }
 
-static void close_subscription(struct session *session, struct subscription *subscription)
+static void close_subscription(struct session *session, struct subscription *subscription, bool may_return)
 {
-    consumer_close(subscription->consumer);
+    consumer_close(subscription->consumer, may_return);
     HASH_DELETE(by_id, session->subscriptions, subscription);
+    free(subscription->name);
     free(subscription);
 }
 
@@ -38,56 +95,107 @@ void session_close_subscriptions(struct session *session, bool blameless)
     struct subscription *next;
     HASH_ITER (by_id, session->subscriptions, each, next) {
         if (blameless)
-            consumer_return_unseen(each->consumer);
-        close_subscription(session, each);
+            consumer_return_unseen(each->consumer, 0);
+        close_subscription(session, each, !session->is_leaving);
     }
+}
+
+static void resume(struct subscription *subscription)
+{
+    if (subscription->is_active && has_room(subscription))
+        consumer_resume(subscription->consumer);
 }
 
 void session_resume_subscriptions(struct session *session)
 {
     for (struct subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
-        if (each->is_active)
-            consumer_resume(each->consumer);
+        resume(each);
+}
+
+static Native__Code check_request(const struct session *session, const Native__Subscribe *request,
+                                  struct error *err)
+{
+    if (request->kind != NATIVE__KIND__QUEUE && request->kind != NATIVE__KIND__TOPIC)
+        return error_set(err, NATIVE__CODE__UNSUPPORTED,
+                         "a native client can consume from queues and topics only");
+    if (strchr(request->name, ',') != NULL &&
+        (strstr(request->name, "temp-queue://") != NULL || strstr(request->name, "temp-topic://") != NULL))
+        return error_set(err, NATIVE__CODE__UNSUPPORTED,
+                         "only its owner consumes from a temporary destination");
+    if (request->prefetch == 0 || request->prefetch > PREFETCH_MAX || request->n_held > PREFETCH_MAX)
+        return error_set(err, NATIVE__CODE__INVALID, "the prefetch, and the messages held, must be 1 to %d",
+                         PREFETCH_MAX);
+    if (request->browse && request->n_held > 0)
+        return error_set(err, NATIVE__CODE__INVALID, "a browser holds no messages");
+    if (HASH_CNT(by_id, session->subscriptions) >= SUBSCRIPTIONS_MAX)
+        return error_set(err, NATIVE__CODE__LIMIT, "a connection can have %d subscriptions",
+                         SUBSCRIPTIONS_MAX);
+    return NATIVE__CODE__OK;
+}
+
+/* The same after a reconnect, so that a topic's messages wait for the client meanwhile. */
+static char *name_subscription(char out[SUBSCRIPTION_NAME_SIZE], const struct session *session, uint32_t id)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < session->by_id.keylen; i++)
+        size += (size_t)snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "%02x", session->id[i]);
+    snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "/%" PRIu32, id);
+    return out;
 }
 
 static Native__Code open_subscription(struct session *session, const Native__Subscribe *request,
                                       struct error *err)
 {
-    if (request->kind != NATIVE__KIND__QUEUE)
-        return error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker has queues only");
-    if (request->prefetch == 0 || request->prefetch > PREFETCH_MAX || request->n_held > PREFETCH_MAX)
-        return error_set(err, NATIVE__CODE__INVALID, "the prefetch, and the messages held, must be 1 to %d",
-                         PREFETCH_MAX);
-    if (HASH_CNT(by_id, session->subscriptions) >= SUBSCRIPTIONS_MAX)
-        return error_set(err, NATIVE__CODE__LIMIT, "a connection can have %d subscriptions",
-                         SUBSCRIPTIONS_MAX);
+    static const struct consumer_ops ops = {deliver, end_browsing};
+    char name[SUBSCRIPTION_NAME_SIZE];
+    bool is_durable = request->durable[0] != '\0';
+    Native__Code code = check_request(session, request, err);
+    if (code != NATIVE__CODE__OK)
+        return code;
     struct subscription *subscription = NEW(struct subscription);
+    struct consumer_spec spec = {
+        .destination = {(enum destination_kind)request->kind, request->name},
+        .selector = request->selector,
+        .subscriber = {.client_id = is_durable ? request->client_id : NULL,
+                       .name = is_durable ? request->durable
+                                          : name_subscription(name, session, request->subscription),
+                       .is_durable = is_durable},
+        .prefetch = {request->prefetch, request->prefetch_bytes},
+        .is_exclusive = request->exclusive,
+        .is_browser = request->browse,
+        .label = conn_peer(session->client.conn),
+        .ops = &ops,
+        .arg = subscription,
+    };
+    int rc = consumer_open(&subscription->consumer, session->client.host->core, &spec, err);
+    if (rc != 0) {
+        free(subscription);
+        return code_of(rc);
+    }
     subscription->id = request->subscription;
     subscription->session = session;
-    int rc = consumer_open(&subscription->consumer, session->client.host->core, request->name,
-                           (struct prefetch){request->prefetch, request->prefetch_bytes}, deliver,
-                           subscription, err);
-    if (rc != 0)
-        free(subscription);
-    else
-        TABLE_ADD_ID(by_id, session->subscriptions, subscription->id, subscription);
-    return code_of(rc);
+    subscription->kind = spec.destination.kind;
+    subscription->name = memory_copy_text(request->name);
+    subscription->is_browser = spec.is_browser;
+    subscription->prefetch = spec.prefetch;
+    TABLE_ADD_ID(by_id, session->subscriptions, subscription->id, subscription);
+    return NATIVE__CODE__OK;
 }
 
-/* False if some must be paged in first. What is reclaimed by then stays so. */
-static bool reclaim(struct subscription *subscription, const Native__Subscribe *request,
-                    Native__Subscribed *answer)
+static void answer_reclaimed(struct session *session, const Native__Subscribe *request,
+                             const enum reclaim *results, Native__Subscribed *answer)
 {
+    answer->gone = memory_allocate(request->n_held * sizeof *answer->gone);
+    answer->taken = memory_allocate(request->n_held * sizeof *answer->taken);
     for (size_t i = 0; i < request->n_held; i++) {
-        enum reclaim result = consumer_reclaim(subscription->consumer, request->held[i]);
-        if (result == RECLAIM_LATER)
-            return false;
-        if (result == RECLAIM_GONE)
+        if (results[i] == RECLAIM_GONE)
             answer->gone[answer->n_gone++] = request->held[i];
-        else if (result == RECLAIM_TAKEN)
+        else if (results[i] == RECLAIM_TAKEN)
             answer->taken[answer->n_taken++] = request->held[i];
     }
-    return true;
+    session_answer(session, NATIVE__TYPE__SUBSCRIBED, answer);
+    free(answer->gone);
+    free(answer->taken);
 }
 
 int session_on_subscribe(struct session *session, const struct frame *frame, struct error *err)
@@ -107,16 +215,14 @@ int session_on_subscribe(struct session *session, const struct frame *frame, str
         return 0;
     }
     subscription = find(session, request->subscription);
-    answer.gone = memory_allocate(request->n_held * sizeof *answer.gone);
-    answer.taken = memory_allocate(request->n_held * sizeof *answer.taken);
-    subscription->is_active = reclaim(subscription, request, &answer);
-    if (subscription->is_active)
-        session_answer(session, NATIVE__TYPE__SUBSCRIBED, &answer);
-    if (subscription->is_active && client_has_room(&session->client))
-        consumer_resume(subscription->consumer);
-    free(answer.gone);
-    free(answer.taken);
-    return subscription->is_active ? 0 : client_wait_for_page(&session->client);
+    enum reclaim *results = consumer_reclaim(subscription->consumer, request->held, request->n_held);
+    if (results == NULL)
+        return client_wait_for_page(&session->client);
+    answer_reclaimed(session, request, results, &answer);
+    free(results);
+    subscription->is_active = true;
+    resume(subscription);
+    return 0;
 }
 
 int session_on_unsubscribe(struct session *session, const struct frame *frame, struct error *err)
@@ -128,29 +234,58 @@ int session_on_unsubscribe(struct session *session, const struct frame *frame, s
         session_done(session, request->request, NATIVE__CODE__INVALID, err);
         return 0;
     }
-    consumer_settle(subscription->consumer, request->seen, request->n_seen, false, SETTLE_REQUEUE, NULL, err);
-    consumer_return_unseen(subscription->consumer);
-    close_subscription(session, subscription);
+    consumer_settle(subscription->consumer,
+                    &(struct settle){SETTLE_REQUEUE, .sequences = request->seen, .count = request->n_seen},
+                    err);
+    consumer_return_unseen(subscription->consumer, 0);
+    close_subscription(session, subscription, false);
     session_done(session, request->request, NATIVE__CODE__OK, err);
+    return 0;
+}
+
+int session_on_forget(struct session *session, const struct frame *frame, struct error *err)
+{
+    const Native__Forget *request = frame->header;
+    int rc = subscription_delete(session->client.host->core, request->client_id, request->durable, err);
+    session_done(session, request->request, code_of(rc), err);
+    return 0;
+}
+
+static int open_window(struct subscription *browser, size_t count)
+{
+    uint64_t left = browser->shown_count - MINIMUM(count, browser->shown_count);
+    browser->shown_bytes = left == 0 ? 0 : browser->shown_bytes / browser->shown_count * left;
+    browser->shown_count = left;
+    resume(browser);
     return 0;
 }
 
 int session_on_settle(struct session *session, const struct frame *frame, struct error *err)
 {
     const Native__Settle *request = frame->header;
-    if ((request->requeue && request->transacted) || (request->cumulative && request->n_ids != 1))
+    if (request->requeue + request->reject + request->transacted > 1 ||
+        (request->cumulative && request->n_ids != 1))
         return error_set(err, ERR_INVALID,
-                         "a Settle requeues in a transaction, or is cumulative without exactly one id");
+                         "a Settle has several of requeue, reject and transacted, or is cumulative without "
+                         "exactly one id");
     struct subscription *subscription = find(session, request->subscription);
-    struct transaction *transaction = request->transacted ? session_transaction(session) : NULL;
-    int rc = ERR_NOT_FOUND;
-    if (subscription != NULL)
-        rc = consumer_settle(subscription->consumer, request->ids, request->n_ids, request->cumulative,
-                             request->requeue ? SETTLE_REQUEUE : SETTLE_ACKNOWLEDGE, transaction, err);
-    else
-        error_format(err, "there is no subscription %u", request->subscription);
-    if (rc != 0 && transaction != NULL)
-        transaction_doom(transaction, rc, err);
-    session_done(session, request->request, code_of(rc), err);
+    struct settle settle = {
+        .how = request->requeue  ? SETTLE_REQUEUE
+               : request->reject ? SETTLE_REJECT
+                                 : SETTLE_ACKNOWLEDGE,
+        .sequences = request->ids,
+        .count = request->n_ids,
+        .cumulative = request->cumulative,
+        .transaction = request->transacted ? session_transaction(session) : NULL,
+        .cause = request->cause,
+    };
+    int rc = subscription == NULL
+                 ? error_set(err, ERR_NOT_FOUND, "there is no subscription %u", request->subscription)
+             : subscription->is_browser ? open_window(subscription, request->n_ids)
+                                        : consumer_settle(subscription->consumer, &settle, err);
+    if (rc != 0 && settle.transaction != NULL)
+        transaction_doom(settle.transaction, rc, err);
+    session->settled_amiss |= rc == ERR_NOT_FOUND && settle.transaction != NULL;
+    session_done(session, request->request, rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
     return 0;
 }

@@ -1,7 +1,5 @@
-/* A connection's life, its sends and its transactions. */
+/* A connection's life. */
 #include "broker/protocols/native/session.h"
-
-#include <inttypes.h>
 
 enum {
     HEARTBEAT_DEFAULT_MS = 1000,
@@ -24,9 +22,12 @@ Native__Code code_of(int rc)
     case ERR_NO_SPACE:
         return NATIVE__CODE__DISK_FULL;
     case ERR_LIMIT:
+    case ERR_BUSY:
         return NATIVE__CODE__LIMIT;
     case ERR_NOT_FOUND:
-        return NATIVE__CODE__NOT_HELD;
+        return NATIVE__CODE__NOT_FOUND;
+    case ERR_IN_USE:
+        return NATIVE__CODE__IN_USE;
     default:
         return NATIVE__CODE__INVALID;
     }
@@ -72,7 +73,7 @@ static void session_free(struct session *session, bool blameless)
 {
     if (session->client.is_served) {
         if (session->transaction != NULL)
-            transaction_rollback(session->transaction);
+            transaction_rollback(session->transaction, ROLLBACK_REQUEUE);
         session_close_subscriptions(session, blameless);
         producer_close(session->client.host->core, session->producer, session->is_leaving);
         HASH_DELETE(by_id, session->server->sessions, session);
@@ -90,8 +91,7 @@ static Native__Close close_frame(Native__Code code, const char *text)
     return close;
 }
 
-/* Close depends on no record, so it overtakes the output that is held, which is dropped. */
-static void session_close(struct session *session, Native__Code code, const char *text, bool blameless)
+void session_close(struct session *session, Native__Code code, const char *text, bool blameless)
 {
     Native__Close close = close_frame(code, text);
     channel_send(session->channel, NATIVE__TYPE__CLOSE, &close, NULL);
@@ -158,149 +158,6 @@ static int on_hello(struct session *session, const struct frame *frame, struct e
     return 0;
 }
 
-struct transaction *session_transaction(struct session *session)
-{
-    if (session->transaction == NULL)
-        session->transaction = transaction_begin(session->client.host->core);
-    return session->transaction;
-}
-
-static int take_sequence(struct session *session, uint64_t sequence, struct error *err)
-{
-    if (sequence <= session->last_sequence)
-        return error_set(err, ERR_INVALID, "sequence %" PRIu64 " does not rise", sequence);
-    session->last_sequence = sequence;
-    return 0;
-}
-
-/* A consumer must never be handed properties that it cannot read. */
-static bool has_valid_properties(const Native__Send *request, struct bytes payload)
-{
-    if (request->properties_size == 0)
-        return true;
-    if (request->properties_size > MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX))
-        return false;
-    struct arena arena = {0};
-    bool is_valid = arena_unpack(&arena, &native__properties__descriptor,
-                                 (struct bytes){payload.data, request->properties_size}) != NULL;
-    arena_reset(&arena);
-    return is_valid;
-}
-
-static Native__Code store(struct session *session, const Native__Send *request, struct bytes payload,
-                          struct error *err)
-{
-    struct host *host = session->client.host;
-    if (request->kind != NATIVE__KIND__QUEUE)
-        return error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker has queues only");
-    if (!has_valid_properties(request, payload))
-        return error_set(err, NATIVE__CODE__INVALID, "the properties are malformed, or over %d bytes",
-                         PROPERTIES_SIZE_MAX);
-    struct send send = {
-        .queue = request->name,
-        .envelope = {.timestamp_ms = loop_wall_ms(host->loop),
-                     .properties_size = request->properties_size,
-                     .format = FORMAT_NATIVE,
-                     .priority = PRIORITY_NORMAL,
-                     .non_persistent = request->non_persistent},
-        .payload = payload,
-        .producer = session->producer,
-        .sequence = request->sequence,
-        .transaction = request->transacted ? session_transaction(session) : NULL,
-    };
-    return code_of(core_send(host->core, &send, err));
-}
-
-static void refuse(struct session *session, uint64_t sequence, Native__Code code, const struct error *err)
-{
-    Native__Refuse answer = NATIVE__REFUSE__INIT;
-    answer.sequence = sequence;
-    answer.code = code;
-    answer.text = (char *)err->text;
-    session_answer(session, NATIVE__TYPE__REFUSE, &answer);
-    if (session->first_refused == 0)
-        session->first_refused = sequence;
-}
-
-static int close_as_forgotten(struct session *session)
-{
-    session_close(session, NATIVE__CODE__FORGOTTEN, "the broker no longer knows whether it stored that",
-                  false);
-    return 0;
-}
-
-static int on_send(struct session *session, const struct frame *frame, struct error *err)
-{
-    const Native__Send *request = frame->header;
-    int rc = client_check_send(&session->client);
-    if (rc != 0)
-        return rc;
-    if (request->transacted) {
-        if (store(session, request, frame->body, err) != NATIVE__CODE__OK)
-            transaction_doom(session_transaction(session), ERR_INVALID, err);
-        return 0;
-    }
-    rc = take_sequence(session, request->sequence, err);
-    if (rc != 0)
-        return rc;
-    if (request->refused >= session->first_refused)
-        session->first_refused = 0;
-    enum recollection known = producer_recall(session->producer, request->sequence);
-    if (known == SEQUENCE_FORGOTTEN)
-        return close_as_forgotten(session);
-    /* One that was skipped is a resend whose Refuse was lost. Storing it now would put it behind later ones.
-     */
-    Native__Code code = NATIVE__CODE__OK;
-    if (known == SEQUENCE_NEW && session->first_refused == 0)
-        code = store(session, request, frame->body, err);
-    else if (known != SEQUENCE_STORED)
-        code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
-    if (code != NATIVE__CODE__OK) {
-        refuse(session, request->sequence, code, err);
-        return 0;
-    }
-    session->confirm = request->sequence;
-    if (!request->non_persistent)
-        session->confirm_barrier = core_barrier(session->client.host->core);
-    return 0;
-}
-
-static int on_commit(struct session *session, const struct frame *frame, struct error *err)
-{
-    const Native__Commit *request = frame->header;
-    int rc = take_sequence(session, request->sequence, err);
-    if (rc != 0)
-        return rc;
-    rc = transaction_commit(session_transaction(session), session->producer, request->sequence, err);
-    session->transaction = NULL;
-    session_done(session, request->request, code_of(rc), err);
-    return 0;
-}
-
-static int on_rollback(struct session *session, const struct frame *frame, struct error *err)
-{
-    const Native__Rollback *request = frame->header;
-    if (session->transaction != NULL)
-        transaction_rollback(session->transaction);
-    session->transaction = NULL;
-    session_done(session, request->request, NATIVE__CODE__OK, err);
-    return 0;
-}
-
-/* The connection that sent the Commit is closed, or its master deposed, so what is not stored now never will
- * be. */
-static int on_resolve(struct session *session, const struct frame *frame, struct error *err)
-{
-    const Native__Resolve *request = frame->header;
-    enum recollection known = producer_recall(session->producer, request->sequence);
-    if (known == SEQUENCE_FORGOTTEN)
-        return close_as_forgotten(session);
-    error_format(err, "the connection was lost before the commit");
-    session_done(session, request->request,
-                 known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
-    return 0;
-}
-
 static int on_goodbye(struct session *session, const struct frame *frame, struct error *err)
 {
     (void)frame;
@@ -349,14 +206,15 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     } requests[] = {
         [NATIVE__TYPE__HELLO] = {on_hello, true},
         [NATIVE__TYPE__COMMAND] = {on_command, true},
-        [NATIVE__TYPE__SEND] = {on_send, false},
+        [NATIVE__TYPE__SEND] = {session_on_send, false},
         [NATIVE__TYPE__SUBSCRIBE] = {session_on_subscribe, false},
         [NATIVE__TYPE__UNSUBSCRIBE] = {session_on_unsubscribe, false},
         [NATIVE__TYPE__SETTLE] = {session_on_settle, false},
-        [NATIVE__TYPE__COMMIT] = {on_commit, false},
-        [NATIVE__TYPE__ROLLBACK] = {on_rollback, false},
-        [NATIVE__TYPE__RESOLVE] = {on_resolve, false},
+        [NATIVE__TYPE__COMMIT] = {session_on_commit, false},
+        [NATIVE__TYPE__ROLLBACK] = {session_on_rollback, false},
+        [NATIVE__TYPE__RESOLVE] = {session_on_resolve, false},
         [NATIVE__TYPE__GOODBYE] = {on_goodbye, false},
+        [NATIVE__TYPE__FORGET] = {session_on_forget, false},
     };
     struct session *session = arg;
     if (frame->type == NATIVE__TYPE__PING)

@@ -13,6 +13,13 @@ struct subscription {
     struct session *session;
     struct consumer *consumer;
     bool is_active; /* Subscribed has been sent */
+    enum destination_kind kind;
+    char *name;
+    /* A browser holds nothing, so its window is counted here. */
+    bool is_browser;
+    struct prefetch prefetch;
+    uint64_t shown_count;
+    uint64_t shown_bytes;
 };
 
 struct session {
@@ -29,9 +36,13 @@ struct session {
     uint64_t confirm;       /* sends whose Confirm is yet to be written */
     uint64_t confirm_barrier;
     uint64_t command_request;
+    bool settled_amiss; /* the transaction acknowledged what was not held */
     bool takes_no_more;
     bool is_leaving;
 };
+
+/* Close depends on no record, so it overtakes the output that is held, which is dropped. */
+void session_close(struct session *session, Native__Code code, const char *text, bool blameless);
 
 /* Each waits for all that the core has done so far. */
 void session_answer(struct session *session, Native__Type type, const void *header);
@@ -39,9 +50,17 @@ void session_answer(struct session *session, Native__Type type, const void *head
 void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err);
 
 Native__Code code_of(int rc);
+/* `properties` may be NULL. */
+struct value properties_find(const Native__Properties *properties, const char *name);
 /* Begins it if need be. */
 struct transaction *session_transaction(struct session *session);
 
+int session_on_send(struct session *session, const struct frame *frame, struct error *err);
+int session_on_commit(struct session *session, const struct frame *frame, struct error *err);
+int session_on_rollback(struct session *session, const struct frame *frame, struct error *err);
+int session_on_resolve(struct session *session, const struct frame *frame, struct error *err);
+
+int session_on_forget(struct session *session, const struct frame *frame, struct error *err);
 int session_on_subscribe(struct session *session, const struct frame *frame, struct error *err);
 int session_on_unsubscribe(struct session *session, const struct frame *frame, struct error *err);
 int session_on_settle(struct session *session, const struct frame *frame, struct error *err);

@@ -1,0 +1,100 @@
+/* Prepared XA branches. One that has committed is remembered as a producer, under a name that no client's
+ * can have. */
+#include "broker/core/internal.h"
+
+/* Longer than a native client's id, and not the text that an OpenWire producer's is. */
+#define MEMORY_NAME_SIZE (2 + XID_SIZE_MAX)
+
+static struct bytes memory_name(uint8_t out[MEMORY_NAME_SIZE], struct bytes xid)
+{
+    ASSERT(xid.size <= XID_SIZE_MAX);
+    memset(out, 0, MEMORY_NAME_SIZE);
+    put_bytes(put_u16(out, (uint16_t)xid.size), xid.data, xid.size);
+    return (struct bytes){out, MAXIMUM(2 + xid.size, (size_t)CLIENT_ID_MAX + 1)};
+}
+
+struct transaction *branch_find(struct core *core, struct bytes xid)
+{
+    struct transaction *transaction;
+    TABLE_FIND(by_xid, core->branches, xid.data, xid.size, transaction);
+    return transaction;
+}
+
+static bool lock(struct core *core, const struct step *step)
+{
+    bool was_paged_out = entry_find(core, step->acknowledged) == NULL;
+    struct entry *entry =
+        queue_recall(core, queue_find(core, step->queue), step->acknowledged, &step->message);
+    if (entry == NULL)
+        return false;
+    if (was_paged_out) {
+        entry->deliveries = step->deliveries;
+        entry->strikes = step->strikes;
+    }
+    entry_detach(core, entry);
+    entry->state = ENTRY_LOCKED;
+    message_unload(&entry->message);
+    return true;
+}
+
+bool branch_add(struct transaction *transaction, struct bytes xid)
+{
+    struct core *core = transaction->core;
+    if (transaction->xid != NULL || xid.size == 0 || xid.size > XID_SIZE_MAX ||
+        branch_find(core, xid) != NULL)
+        return false;
+    transaction->xid = blob_copy(xid);
+    TABLE_ADD(by_xid, core->branches, transaction->xid->data, xid.size, transaction);
+    for (size_t i = 0; i < transaction->step_count; i++)
+        if (transaction->steps[i].acknowledged != 0 && !lock(core, &transaction->steps[i]))
+            return false;
+    return true;
+}
+
+/* An xid may be used again, and the branch that has it now has not committed. */
+static void forget_commit(struct core *core, struct bytes xid)
+{
+    uint8_t name[MEMORY_NAME_SIZE];
+    struct producer *memory = producer_find(core, memory_name(name, xid));
+    if (memory != NULL)
+        producer_close(core, memory, true);
+}
+
+int transaction_prepare(struct transaction *transaction, struct bytes xid, struct error *err)
+{
+    struct core *core = transaction->core;
+    ASSERT(transaction->xid == NULL && xid.size > 0 && xid.size <= XID_SIZE_MAX);
+    if (transaction->doom != 0)
+        return transaction_fail(transaction, error_set(err, transaction->doom, "%s", transaction->doom_text));
+    if (branch_find(core, xid) != NULL)
+        return transaction_fail(transaction,
+                                error_set(err, ERR_IN_USE, "a prepared branch has the same xid"));
+    forget_commit(core, xid);
+    Record__Prepare record = RECORD__PREPARE__INIT;
+    record.transaction = transaction->id;
+    record.xid = (ProtobufCBinaryData){xid.size, (uint8_t *)xid.data};
+    core_record(core, RECORD__TYPE__PREPARE, &record, (struct bytes){0});
+    return 0;
+}
+
+void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid), void *arg)
+{
+    for (const struct transaction *branch = core->branches; branch != NULL; branch = branch->by_xid.next)
+        visit(arg, blob_bytes(branch->xid));
+}
+
+void branch_remember_commit(struct transaction *transaction)
+{
+    uint8_t name[MEMORY_NAME_SIZE];
+    struct core *core = transaction->core;
+    producer_close(core, producer_add(core, memory_name(name, blob_bytes(transaction->xid))), false);
+}
+
+bool branch_has_committed(struct core *core, struct bytes xid)
+{
+    uint8_t name[MEMORY_NAME_SIZE];
+    struct producer *memory = producer_find(core, memory_name(name, xid));
+    if (memory != NULL)
+        producer_close(core, memory, false);
+    return memory != NULL;
+}

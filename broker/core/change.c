@@ -1,0 +1,105 @@
+/* The records by which a master removes, moves and requeues entries. */
+#include "broker/core/internal.h"
+
+#include <inttypes.h>
+
+void removals_flush(struct core *core, struct removals *removals)
+{
+    uint64_t sequences[REMOVALS_PER_RECORD];
+    uint64_t message_ids[REMOVALS_PER_RECORD];
+    uint32_t sizes[REMOVALS_PER_RECORD];
+    uint64_t expiries[REMOVALS_PER_RECORD];
+    protobuf_c_boolean shared[REMOVALS_PER_RECORD];
+    size_t count = removals->count;
+    if (count == 0)
+        return;
+    Record__Remove record = RECORD__REMOVE__INIT;
+    record.queue = removals->lane->queue->id;
+    record.priority = removals->lane->priority;
+    record.n_sequences = record.n_message_ids = record.n_sizes = count;
+    record.sequences = sequences;
+    record.message_ids = message_ids;
+    record.sizes = sizes;
+    record.expiries = expiries;
+    record.shared = shared;
+    for (size_t i = 0; i < count; i++) {
+        const struct envelope *envelope = &removals->entries[i]->message.envelope;
+        sequences[i] = removals->entries[i]->sequence;
+        message_ids[i] = envelope->id;
+        sizes[i] = envelope->size;
+        expiries[i] = envelope->expires_ms;
+        shared[i] = envelope->is_shared;
+        record.n_expiries = envelope->expires_ms != 0 ? count : record.n_expiries;
+        record.n_shared = envelope->is_shared ? count : record.n_shared;
+    }
+    removals->count = 0;
+    core_record(core, RECORD__TYPE__REMOVE, &record, (struct bytes){0});
+}
+
+void removals_add(struct core *core, struct removals *removals, struct entry *entry)
+{
+    if (removals->count == REMOVALS_PER_RECORD || removals->lane != entry->lane)
+        removals_flush(core, removals);
+    removals->lane = entry->lane;
+    removals->entries[removals->count++] = entry;
+    entry_detach(core, entry);
+}
+
+void entry_delete(struct core *core, struct entry *entry)
+{
+    struct removals removals;
+    removals.lane = NULL;
+    removals.count = 0;
+    removals_add(core, &removals, entry);
+    removals_flush(core, &removals);
+}
+
+void entry_move(struct core *core, struct entry *entry, struct queue *queue, uint64_t expires_ms,
+                const Record__Note *note)
+{
+    struct message old = {.envelope = entry->message.envelope};
+    struct blob *packed = pack_to_blob(note);
+    Record__Envelope envelope = message_encode(&old);
+    Record__Move record = RECORD__MOVE__INIT;
+    record.queue = entry->lane->queue->id;
+    record.sequence = entry->sequence;
+    record.envelope = &envelope;
+    record.new_queue = queue->id;
+    record.new_sequence = core->next_id;
+    record.new_expires_ms = expires_ms;
+    record.new_note = binary_of(packed);
+    core_record(core, RECORD__TYPE__MOVE, &record, (struct bytes){0});
+    blob_unref(packed);
+}
+
+static uint32_t raised(uint32_t count)
+{
+    return count + (count < UINT32_MAX);
+}
+
+void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
+{
+    struct queue *queue = entry->lane->queue;
+    uint64_t limit = queue_policy(core, queue)->delivery_limit;
+    uint32_t strikes = is_blamed ? raised(entry->strikes) : entry->strikes;
+    if (queue->is_deleted) {
+        entry_make_waiting(core, entry);
+        return;
+    }
+    if (is_blamed && limit != 0 && strikes >= limit) {
+        struct error cause;
+        error_format(&cause,
+                     "it was delivered %" PRIu32 " times without an acknowledgement, which is the limit",
+                     strikes);
+        if (entry_die(core, entry, DEATH_DELIVERY_LIMIT, cause.text))
+            return;
+    }
+    Record__Envelope envelope = message_encode(&entry->message);
+    Record__Return record = RECORD__RETURN__INIT;
+    record.queue = queue->id;
+    record.sequence = entry->sequence;
+    record.envelope = &envelope;
+    record.deliveries = raised(entry->deliveries);
+    record.strikes = strikes;
+    core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
+}

@@ -1,0 +1,208 @@
+/* Queues and topics by name: creating, deleting and listing them, and their policies. */
+#include "broker/core/internal.h"
+
+static bool is_destination(const struct queue *queue)
+{
+    return (unsigned)queue->kind < KINDS;
+}
+
+static bool is_schedule(struct destination destination)
+{
+    return destination.kind == KIND_QUEUE && strcmp(destination.name, SCHEDULE_NAME) == 0;
+}
+
+struct destination queue_destination(const struct queue *queue)
+{
+    if (queue->subscription != NULL)
+        return (struct destination){queue->subscription->kind, queue->name};
+    return (struct destination){is_destination(queue) ? (enum destination_kind)queue->kind : KIND_QUEUE,
+                                queue->name};
+}
+
+struct queue *destination_find(struct core *core, struct destination destination)
+{
+    return queue_find_by_name(core, (Record__Kind)destination.kind, "", destination.name);
+}
+
+struct queue *queue_need(struct core *core, Record__Kind kind, const char *name)
+{
+    Record__Queue record = RECORD__QUEUE__INIT;
+    record.kind = kind;
+    record.name = (char *)name;
+    struct queue *queue = queue_find_by_name(core, kind, "", name);
+    return queue != NULL ? queue : queue_create(core, &record);
+}
+
+int core_check_queue_count(const struct core *core, struct error *err)
+{
+    if (HASH_CNT(by_id, core->queues) - core->topic_count >= QUEUES_MAX)
+        return error_set(err, ERR_LIMIT, "the broker has %d queues and subscriptions, which is the limit",
+                         QUEUES_MAX);
+    return 0;
+}
+
+static int create(struct core *core, struct destination destination, struct queue **queue, struct error *err)
+{
+    int rc = name_check(destination, false, err);
+    if (rc == 0 && is_schedule(destination))
+        return error_set(err, ERR_INVALID, "%s holds the messages that are sent with a delay, and no others",
+                         SCHEDULE_NAME);
+    if (rc == 0 && destination.kind != KIND_TOPIC)
+        rc = core_check_queue_count(core, err);
+    if (rc == 0 && (destination.kind != KIND_TOPIC || core->topic_count < TOPICS_MAX))
+        *queue = queue_need(core, (Record__Kind)destination.kind, destination.name);
+    return rc;
+}
+
+static int report_missing(struct destination destination, struct error *err)
+{
+    int rc = name_check(destination, false, err);
+    return rc != 0 ? rc
+                   : error_set(err, ERR_NOT_FOUND, "the %s %s does not exist", kind_text(destination.kind),
+                               destination.name);
+}
+
+int destination_open(struct core *core, struct destination destination, struct queue **queue,
+                     struct error *err)
+{
+    *queue = destination_find(core, destination);
+    if (*queue != NULL) {
+        (*queue)->idle_ms = kind_is_temporary(destination.kind) ? (*queue)->idle_ms : 0;
+        return 0;
+    }
+    return kind_is_temporary(destination.kind) ? report_missing(destination, err)
+                                               : create(core, destination, queue, err);
+}
+
+int destination_create(struct core *core, struct destination destination, struct error *err)
+{
+    struct queue *queue = destination_find(core, destination);
+    int rc = queue != NULL ? 0 : create(core, destination, &queue, err);
+    if (rc != 0 || queue == NULL || !kind_is_temporary(destination.kind))
+        return rc;
+    if (queue->is_claimed)
+        return error_set(err, ERR_IN_USE, "the %s %s belongs to a connection already",
+                         kind_text(destination.kind), destination.name);
+    queue->is_claimed = true;
+    return 0;
+}
+
+void destination_abandon(struct core *core, struct destination destination)
+{
+    struct queue *queue = destination_find(core, destination);
+    if (queue != NULL) {
+        queue->is_claimed = false;
+        queue->idle_ms = 0;
+    }
+}
+
+static void note_subscriber(void *is_in_use, const struct binding *binding)
+{
+    const struct queue *queue = binding->owner;
+    *(bool *)is_in_use |= binding->is_exact && queue->subscription != NULL &&
+                          (queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION || !list_is_empty(&queue->taps));
+}
+
+int destination_delete(struct core *core, struct destination destination, struct error *err)
+{
+    struct queue *queue = destination_find(core, destination);
+    bool is_in_use = false;
+    if (queue == NULL)
+        return report_missing(destination, err);
+    patterns_match(&core->routes, destination, note_subscriber, &is_in_use);
+    LIST_FOR_EACH (node, &queue->taps)
+        is_in_use |= !CONTAINER_OF(node, struct tap, in_queue)->is_by_pattern;
+    if (is_in_use)
+        return error_set(err, ERR_IN_USE, "the %s %s still has a consumer or a durable subscription",
+                         kind_text(destination.kind), destination.name);
+    queue_delete(core, queue);
+    return 0;
+}
+
+void destinations_visit(struct core *core, void (*visit)(void *arg, struct destination destination),
+                        void *arg)
+{
+    for (const struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
+        if (is_destination(queue) && !queue->is_deleted)
+            visit(arg, queue_destination(queue));
+}
+
+static void note_any(void *is_found, const struct binding *binding)
+{
+    (void)binding;
+    *(bool *)is_found = true;
+}
+
+bool topic_has_subscribers(struct core *core, const char *name)
+{
+    bool is_found = false;
+    if (strlen(name) <= DESTINATION_NAME_MAX)
+        patterns_match(&core->routes, (struct destination){KIND_TOPIC, name}, note_any, &is_found);
+    return is_found;
+}
+
+struct policy destination_policy(const struct core *core, struct destination destination)
+{
+    struct policy policy = POLICY_DEFAULTS;
+    /* A temporary destination follows the sections for its lasting kind. */
+    destination.kind = kind_is_topic(destination.kind) ? KIND_TOPIC : KIND_QUEUE;
+    core->env.policy_for(core->env.arg, destination, &policy);
+    return policy;
+}
+
+/* A subscription to several topics follows the first. */
+static struct policy subscription_policy(const struct core *core, const struct queue *queue)
+{
+    struct parts parts;
+    struct error ignored;
+    size_t first = 0;
+    ASSERT(name_split(&parts, queue_destination(queue), &ignored) == 0);
+    while (first + 1 < parts.count && !kind_is_topic(parts.at[first].kind))
+        first++;
+    return destination_policy(core, parts.at[first]);
+}
+
+const struct policy *queue_policy(const struct core *core, struct queue *queue)
+{
+    if (!queue->has_policy && queue->subscription != NULL)
+        queue->policy = subscription_policy(core, queue);
+    else if (!queue->has_policy && is_destination(queue))
+        queue->policy = destination_policy(core, queue_destination(queue));
+    queue->has_policy = true;
+    return &queue->policy;
+}
+
+static void tap_new_queue(void *queue, const struct binding *binding)
+{
+    tap_open(binding->owner, queue, true);
+}
+
+void destination_announce(struct core *core, struct queue *queue)
+{
+    if (!is_destination(queue))
+        return;
+    if (!queue->is_deleted)
+        patterns_match(&core->watchers, queue_destination(queue), tap_new_queue, queue);
+    if (core->observer == NULL)
+        return;
+    uint8_t head[] = {(uint8_t)queue->kind, !queue->is_deleted};
+    buffer_append(&core->events, head, sizeof head);
+    buffer_append(&core->events, queue->name, strlen(queue->name) + 1);
+}
+
+void destinations_report(struct core *core)
+{
+    struct buffer events = core->events;
+    core->events = (struct buffer){0};
+    for (size_t at = 0; at < events.size && core->observer != NULL;) {
+        struct destination destination = {events.data[at], (const char *)events.data + at + 2};
+        core->observer->on_destination(core->observer->arg, destination, events.data[at + 1]);
+        at += 2 + strlen(destination.name) + 1;
+    }
+    buffer_release(&events);
+}
+
+void core_observe(struct core *core, const struct core_observer *observer)
+{
+    core->observer = observer;
+}

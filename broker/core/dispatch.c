@@ -1,0 +1,126 @@
+/* Handing entries to consumers. */
+#include "broker/core/internal.h"
+
+enum {
+    BUDGET = 8192 /* a few milliseconds of looking at entries */
+};
+
+static void deliver(struct tap *tap, struct entry *entry)
+{
+    struct consumer *consumer = tap->consumer;
+    struct lane *lane = entry->lane;
+    bool is_browser = consumer->browse_end != 0;
+    struct arena arena;
+    arena_init(&arena);
+    tap_pass(tap, entry);
+    struct delivery delivery = entry_describe(entry, &arena);
+    if (!is_browser) {
+        delivery.opens_group = group_note_delivery(tap, entry, tap->selector == NULL);
+        consumer_hold(consumer, entry, false);
+        list_remove(&consumer->asking);
+    }
+    if (!is_browser && entry->sequence > lane->mark) {
+        lane->mark = entry->sequence;
+        list_append(&consumer->core->moved_marks, &lane->mark_moved);
+    }
+    consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
+    if (!is_browser)
+        message_unload(&entry->message);
+    arena_reset(&arena);
+}
+
+static bool stands_by(const struct tap *tap)
+{
+    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap->consumer->browse_end == 0;
+}
+
+/* Taps that have found nothing keep their places in front, but for those of a higher priority. */
+static void put_back(struct queue *queue, struct list *idle)
+{
+    while (!list_is_empty(idle)) {
+        struct tap *tap = CONTAINER_OF(idle->prev, struct tap, turn);
+        struct list *place = queue->takers.next;
+        while (place != &queue->takers &&
+               CONTAINER_OF(place, struct tap, turn)->consumer->priority > tap->consumer->priority)
+            place = place->next;
+        list_remove(&tap->turn);
+        list_insert_before(place, &tap->turn);
+    }
+}
+
+static void serve(struct core *core, struct queue *queue)
+{
+    struct list idle;
+    list_init(&idle);
+    while (!list_is_empty(&queue->takers) && core->budget > 0) {
+        struct tap *tap = CONTAINER_OF(queue->takers.next, struct tap, turn);
+        struct entry *entry;
+        if (stands_by(tap)) {
+            list_remove(&tap->turn);
+        } else if (!consumer_has_room(tap->consumer)) {
+            list_move_to_end(&tap->consumer->parked, &tap->turn);
+        } else if (tap_look(tap, &entry) == SIGHT_ENTRY) {
+            deliver(tap, entry);
+            tap_line_up(tap);
+        } else if (core->budget == 0) {
+            tap_line_up(tap); /* so that a long search holds up no other tap */
+        } else if (tap->is_scanning) {
+            list_move_to_end(&idle, &tap->turn);
+        } else {
+            break;
+        }
+    }
+    put_back(queue, &idle);
+    if (core->budget == 0)
+        list_append(&core->ready, &queue->ready);
+}
+
+static bool is_dry(struct consumer *consumer)
+{
+    LIST_FOR_EACH (node, &consumer->taps) {
+        struct tap *tap = CONTAINER_OF(node, struct tap, in_consumer);
+        struct entry *entry;
+        if (!stands_by(tap) && tap_look(tap, &entry) != SIGHT_NOTHING)
+            return false;
+    }
+    return true;
+}
+
+static void answer_askers(struct core *core)
+{
+    LIST_FOR_EACH (node, &core->asking) {
+        struct consumer *consumer = CONTAINER_OF(node, struct consumer, asking);
+        if (consumer->is_paused || !is_dry(consumer))
+            continue;
+        list_remove(node);
+        consumer_pause(consumer);
+        consumer->ops->on_dry(consumer->arg);
+    }
+}
+
+/* Each part has a budget of its own, so none can starve another. Returns whether it was used up. */
+static bool run_with_budget(struct core *core, void (*run)(struct core *core))
+{
+    core->budget = BUDGET;
+    run(core);
+    return core->budget == 0;
+}
+
+static void serve_ready_queues(struct core *core)
+{
+    for (struct list *node; core->budget > 0 && (node = list_pop(&core->ready)) != NULL;)
+        serve(core, CONTAINER_OF(node, struct queue, ready));
+}
+
+bool core_dispatch(struct core *core, bool is_congested)
+{
+    bool has_more = false;
+    core->now_ms = core_wall_ms(core);
+    if (!is_congested) {
+        has_more |= run_with_budget(core, chores_run);
+        has_more |= run_with_budget(core, expiries_run);
+    }
+    destinations_report(core);
+    has_more |= run_with_budget(core, serve_ready_queues);
+    return run_with_budget(core, answer_askers) || has_more;
+}

@@ -1,0 +1,148 @@
+/* Entries in memory, and their places in lanes. */
+#include "broker/core/internal.h"
+
+struct entry *entry_find(struct core *core, uint64_t sequence)
+{
+    struct entry *entry;
+    TABLE_FIND_ID(by_sequence, core->entries, sequence, entry);
+    return entry;
+}
+
+size_t entry_cost(const struct entry *entry)
+{
+    return sizeof *entry + (entry->message.note != NULL ? entry->message.note->size : 0);
+}
+
+/* Entries out of turn come in rising runs, from a page or a requeue, so the search starts where the last
+ * ended. */
+static void insert_in_order(struct lane *lane, struct entry *entry)
+{
+    struct list *head = &lane->waiting;
+    struct list *place = head;
+    if (!list_is_empty(head) && entry_at(head->prev)->sequence > entry->sequence) {
+        bool goes_first = entry_at(head->next)->sequence > entry->sequence;
+        place = goes_first || lane->hint == NULL ? head->next : &lane->hint->node;
+        while (place->prev != head && entry_at(place->prev)->sequence > entry->sequence)
+            place = place->prev;
+        while (entry_at(place)->sequence < entry->sequence)
+            place = place->next;
+        lane->hint = entry;
+    }
+    list_insert_before(place, &entry->node);
+}
+
+void entry_detach(struct core *core, struct entry *entry)
+{
+    if (entry->lane->hint == entry)
+        entry->lane->hint = NULL;
+    list_remove(&entry->node);
+    if (entry->expiry_place != 0)
+        expiries_remove(&core->expiries, entry);
+    if (entry->consumer != NULL)
+        consumer_release(entry->consumer, entry);
+}
+
+void entry_make_waiting(struct core *core, struct entry *entry)
+{
+    struct lane *lane = entry->lane;
+    if (entry->state == ENTRY_WAITING && list_is_linked(&entry->node))
+        return;
+    if (entry->state != ENTRY_WAITING)
+        lane_revisit(lane, (struct span){entry->sequence, entry->sequence + 1});
+    entry_detach(core, entry);
+    entry->state = ENTRY_WAITING;
+    insert_in_order(lane, entry);
+    if (entry->message.envelope.expires_ms != 0)
+        expiries_add(&core->expiries, entry);
+    list_append(&core->paging.resident, &lane->queue->resident);
+    queue_wake(core, lane->queue);
+}
+
+static struct entry *entry_new(struct core *core, struct lane *lane, uint64_t sequence,
+                               struct message message)
+{
+    struct entry *entry = memory_allocate(sizeof *entry);
+    *entry = (struct entry){.lane = lane, .sequence = sequence, .message = message};
+    TABLE_ADD_ID(by_sequence, core->entries, entry->sequence, entry);
+    lane->queue->entry_count++;
+    return entry;
+}
+
+void entry_touch(struct core *core, struct entry *entry)
+{
+    if (!list_is_linked(&entry->dirty))
+        core->dirty_bytes += entry_cost(entry);
+    list_append(&core->dirty_entries, &entry->dirty);
+}
+
+static void entry_untouch(struct core *core, struct entry *entry)
+{
+    if (list_is_linked(&entry->dirty))
+        core->dirty_bytes -= entry_cost(entry);
+    list_remove(&entry->dirty);
+}
+
+void entry_free(struct core *core, struct entry *entry)
+{
+    struct queue *queue = entry->lane->queue;
+    entry_detach(core, entry);
+    entry_untouch(core, entry);
+    HASH_DELETE(by_sequence, core->entries, entry);
+    message_release(&entry->message);
+    free(entry);
+    if (--queue->entry_count == 0 && queue->is_dropped)
+        queue_free_dropped(queue);
+}
+
+void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message)
+{
+    struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.priority), sequence, message);
+    core_note_id(core, sequence);
+    queue->messages++;
+    queue->bytes += message.envelope.size;
+    core->totals.messages++;
+    list_append(&core->dirty_queues, &queue->dirty);
+    entry_touch(core, entry);
+    entry_make_waiting(core, entry);
+}
+
+struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequence,
+                           const struct message *message)
+{
+    if (queue == NULL || queue->messages == 0)
+        return NULL;
+    struct lane *lane = queue_lane(queue, message->envelope.priority);
+    struct entry *entry = entry_find(core, sequence);
+    if (entry != NULL)
+        return entry->lane == lane && entry->state != ENTRY_REMOVED ? entry : NULL;
+    if (!span_has(lane->cold, sequence))
+        return NULL;
+    entry = entry_new(core, lane, sequence, message_copy(message));
+    entry->written_by = RESTORED;
+    return entry;
+}
+
+struct message entry_take_message(struct core *core, struct entry *entry)
+{
+    struct queue *queue = entry->lane->queue;
+    struct message message = entry->message;
+    queue->messages--;
+    queue->bytes -= message.envelope.size;
+    core->totals.messages--;
+    list_append(&core->dirty_queues, &queue->dirty);
+    entry_detach(core, entry);
+    entry_untouch(core, entry);
+    entry->message = (struct message){.envelope = message.envelope};
+    entry->state = ENTRY_REMOVED;
+    if (entry->written_by == 0)
+        entry_free(core, entry);
+    else
+        entry_touch(core, entry);
+    return message;
+}
+
+void entry_remove(struct core *core, struct entry *entry)
+{
+    struct message message = entry_take_message(core, entry);
+    message_discard(core, &message);
+}

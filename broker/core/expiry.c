@@ -1,0 +1,110 @@
+/* Finding the waiting entries whose time has come, in order, wherever they are. */
+#include "broker/core/internal.h"
+
+enum {
+    GLANCE_ROWS = 8 /* of the index, while few are due */
+};
+
+static struct moment moment_of(const struct entry *entry)
+{
+    return (struct moment){entry->message.envelope.expires_ms, entry->sequence};
+}
+
+static bool is_before(struct moment a, struct moment b)
+{
+    return a.ms != b.ms ? a.ms < b.ms : a.sequence < b.sequence;
+}
+
+static void put(struct expiries *expiries, size_t place, struct entry *entry)
+{
+    expiries->heap[place - 1] = entry;
+    entry->expiry_place = (uint32_t)place;
+}
+
+/* Puts the entry into the hole at `place`, or as far up or down from it as the order needs. */
+static void settle_into(struct expiries *expiries, size_t place, struct entry *entry)
+{
+    struct entry **heap = expiries->heap;
+    for (; place > 1 && is_before(moment_of(entry), moment_of(heap[place / 2 - 1])); place /= 2)
+        put(expiries, place, heap[place / 2 - 1]);
+    for (size_t child = 2 * place; child <= expiries->count; place = child, child *= 2) {
+        child += child < expiries->count && is_before(moment_of(heap[child]), moment_of(heap[child - 1]));
+        if (!is_before(moment_of(heap[child - 1]), moment_of(entry)))
+            break;
+        put(expiries, place, heap[child - 1]);
+    }
+    put(expiries, place, entry);
+}
+
+void expiries_add(struct expiries *expiries, struct entry *entry)
+{
+    expiries->heap = memory_grow(expiries->heap, &expiries->capacity, expiries->count + 1, sizeof(void *));
+    settle_into(expiries, ++expiries->count, entry);
+}
+
+void expiries_remove(struct expiries *expiries, struct entry *entry)
+{
+    struct entry *last = expiries->heap[--expiries->count];
+    if (last != entry)
+        settle_into(expiries, entry->expiry_place, last);
+    entry->expiry_place = 0;
+}
+
+void expiries_note_eviction(struct expiries *expiries, const struct entry *entry)
+{
+    if (entry->expiry_place != 0 && is_before(moment_of(entry), expiries->cold_from))
+        expiries->cold_from = moment_of(entry);
+}
+
+bool expiries_are_due(const struct expiries *expiries, uint64_t now_ms)
+{
+    return expiries->cold_from.ms <= now_ms ||
+           (expiries->count > 0 && moment_of(expiries->heap[0]).ms <= now_ms);
+}
+
+void expiries_run(struct core *core)
+{
+    struct expiries *expiries = &core->expiries;
+    while (core_may_work(core) && expiries_are_due(expiries, core->now_ms)) {
+        if (expiries->count == 0 || !is_before(moment_of(expiries->heap[0]), expiries->cold_from)) {
+            expiries->wants_page = true;
+            return;
+        }
+        core->budget--;
+        entry_die(core, expiries->heap[0], DEATH_EXPIRED, NULL);
+    }
+}
+
+static int take_due_entries(struct core *core, struct error *err)
+{
+    struct expiries *expiries = &core->expiries;
+    const struct page *page = &core->paging.page;
+    uint64_t now_ms = core_wall_ms(core);
+    expiries->wants_page = false;
+    expiries->is_busy = false;
+    for (const struct change *row = page->rows.changes; row != page->rows.changes + page->rows.count; row++) {
+        expiries->cold_from = (struct moment){key_first_number(&row->key), key_sequence(&row->key)};
+        if (expiries->cold_from.ms > now_ms)
+            return 0;
+        int rc = paging_take_entry(core, 0, row, err);
+        if (rc != 0)
+            return rc;
+        expiries->cold_from.sequence++;
+    }
+    expiries->is_busy = page->rows.count == page->max_rows;
+    if (!expiries->is_busy)
+        expiries->cold_from = (struct moment){UINT64_MAX, UINT64_MAX};
+    return 0;
+}
+
+void expiries_ask_for_page(struct core *core)
+{
+    struct expiries *expiries = &core->expiries;
+    struct page *page = &core->paging.page;
+    if (!expiries->wants_page)
+        return;
+    page->from = key_of_pair(ROW_EXPIRY, expiries->cold_from.ms, expiries->cold_from.sequence);
+    page->to = key_of_pair(ROW_EXPIRY, UINT64_MAX, UINT64_MAX);
+    page->max_rows = expiries->is_busy ? paging_rows(core) : GLANCE_ROWS;
+    core->paging.take = take_due_entries;
+}

@@ -1,0 +1,305 @@
+/* What the core's files ask of each other. */
+#pragma once
+
+#include "broker/core/keys.h"
+#include "broker/core/model.h"
+#include "broker/core/names.h"
+#include "proto/frame.h"
+#include "proto/pack.h"
+
+static inline void core_note_id(struct core *core, uint64_t id)
+{
+    core->next_id = MAXIMUM(core->next_id, id + 1);
+}
+
+static inline bool core_is_serving(const struct core *core)
+{
+    return core->env.wake != NULL;
+}
+
+static inline void core_wake(const struct core *core)
+{
+    core->env.wake(core->env.arg);
+}
+
+static inline uint64_t core_wall_ms(const struct core *core)
+{
+    return core->env.wall_ms(core->env.arg);
+}
+
+static inline void ids_add(struct ids *ids, uint64_t id)
+{
+    GROW(ids->at, ids->capacity, ids->count + 1);
+    ids->at[ids->count++] = id;
+}
+
+static inline bool span_has(struct span span, uint64_t number)
+{
+    return number >= span.from && number < span.to;
+}
+
+static inline bool span_is_empty(struct span span)
+{
+    return span.from >= span.to;
+}
+
+static inline struct span span_overlap(struct span a, struct span b)
+{
+    return (struct span){MAXIMUM(a.from, b.from), MINIMUM(a.to, b.to)};
+}
+
+/* The smallest span that has all of `span`, and the number. */
+static inline struct span span_with(struct span span, uint64_t number)
+{
+    return span_is_empty(span) ? (struct span){number, number + 1}
+                               : (struct span){MINIMUM(span.from, number), MAXIMUM(span.to, number + 1)};
+}
+
+static inline struct entry *entry_at(struct list *node)
+{
+    return CONTAINER_OF(node, struct entry, node);
+}
+
+static inline ProtobufCBinaryData binary_of(const struct blob *blob)
+{
+    return blob == NULL ? (ProtobufCBinaryData){0} : (ProtobufCBinaryData){blob->size, (uint8_t *)blob->data};
+}
+
+/* NULL for no bytes. */
+static inline struct blob *blob_of(ProtobufCBinaryData binary)
+{
+    return binary.len == 0 ? NULL : blob_copy((struct bytes){binary.data, binary.len});
+}
+
+/* apply.c */
+/* Journals a record and applies it. `header` is a protobuf-c message. */
+void core_record(struct core *core, Record__Type type, const void *header, struct bytes body);
+
+/* message.c */
+/* It borrows the note. */
+Record__Envelope message_encode(const struct message *message);
+/* Gives a reference to a message whose payload is in the checkpoint. */
+bool message_decode(struct message *message, const Record__Envelope *wire);
+/* Gives the first of `count` references to a new message; message_copy makes the others. */
+bool message_receive(struct core *core, struct message *message, const Record__Envelope *wire,
+                     struct bytes payload, size_t count);
+struct message message_copy(const struct message *message);
+/* Frees the memory of a reference that stays in the checkpoint. */
+void message_release(struct message *message);
+/* Ends a reference for good. */
+void message_discard(struct core *core, struct message *message);
+/* Lets go of a payload that can be paged in again. */
+void message_unload(struct message *message);
+/* Never NULL. It lives in the arena. */
+const Record__Note *message_note(const struct message *message, struct arena *arena);
+/* It borrows from the entry, its queue and the arena. */
+struct delivery entry_describe(const struct entry *entry, struct arena *arena);
+/* `subject` needs only its envelope and payload. */
+bool message_matches(const struct core *core, const struct selector *selector, const struct delivery *subject,
+                     struct bytes payload);
+
+/* entry.c */
+struct entry *entry_find(struct core *core, uint64_t sequence);
+/* Takes over the message. */
+void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message);
+/* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
+struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequence,
+                           const struct message *message);
+/* Both end the entry; the second gives its message. The caller then calls queue_drop_if_empty. */
+void entry_remove(struct core *core, struct entry *entry);
+struct message entry_take_message(struct core *core, struct entry *entry);
+void entry_touch(struct core *core, struct entry *entry);
+void entry_detach(struct core *core, struct entry *entry);
+void entry_make_waiting(struct core *core, struct entry *entry);
+void entry_free(struct core *core, struct entry *entry);
+/* The memory that it takes beside its payload. */
+size_t entry_cost(const struct entry *entry);
+
+/* change.c: what the master does to entries. */
+enum {
+    REMOVALS_PER_RECORD = 512
+};
+
+/* Entries of one lane, on their way into a record. Only `lane` and `count` need be set, to zero. */
+struct removals {
+    struct lane *lane;
+    size_t count;
+    struct entry *entries[REMOVALS_PER_RECORD];
+};
+
+void removals_add(struct core *core, struct removals *removals, struct entry *entry);
+void removals_flush(struct core *core, struct removals *removals);
+void entry_delete(struct core *core, struct entry *entry);
+void entry_move(struct core *core, struct entry *entry, struct queue *queue, uint64_t expires_ms,
+                const Record__Note *note);
+void entry_requeue(struct core *core, struct entry *entry, bool is_blamed);
+
+/* queue.c */
+/* NULL if the record does not fit the state. */
+struct queue *queue_add(struct core *core, const Record__Queue *record);
+/* The record borrows from the queue and `subscription`. */
+Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription);
+struct queue *queue_find(struct core *core, uint64_t id);
+/* `client_id` is empty but for a subscription. */
+struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *client_id,
+                                 const char *name);
+/* Both are journalled. The first sets the record's id. */
+struct queue *queue_create(struct core *core, Record__Queue *record);
+void queue_delete(struct core *core, struct queue *queue);
+void queue_mark_deleted(struct core *core, struct queue *queue);
+/* May free it. */
+void queue_drop_if_empty(struct core *core, struct queue *queue);
+void queue_free(struct core *core, struct queue *queue);
+void queue_free_dropped(struct queue *queue);
+struct lane *queue_lane(struct queue *queue, uint8_t priority);
+void queue_wake(struct core *core, struct queue *queue);
+
+/* destination.c */
+/* Finds or creates a queue or topic by one plain name. A topic that is not listed gives NULL. */
+int destination_open(struct core *core, struct destination destination, struct queue **queue,
+                     struct error *err);
+struct queue *destination_find(struct core *core, struct destination destination);
+/* Finds or creates one that no limit may refuse. */
+struct queue *queue_need(struct core *core, Record__Kind kind, const char *name);
+int core_check_queue_count(const struct core *core, struct error *err);
+struct destination queue_destination(const struct queue *queue);
+struct policy destination_policy(const struct core *core, struct destination destination);
+const struct policy *queue_policy(const struct core *core, struct queue *queue);
+/* Tells the observer, and the consumers whose patterns match. */
+void destination_announce(struct core *core, struct queue *queue);
+void destinations_report(struct core *core);
+
+/* subscription.c */
+/* False if the record is malformed. */
+bool subscription_add(struct core *core, struct queue *queue, const Record__Subscription *record);
+void subscription_free(struct subscription *subscription);
+int subscription_open(struct core *core, const struct consumer_spec *spec, struct queue **queue,
+                      struct error *err);
+
+/* send.c */
+/* Stores a scheduled message that is due, whatever the limits. ERR_LIMIT: its queue cannot be created. */
+int send_occurrence(struct core *core, const struct send *send, uint64_t occurrence, struct error *err);
+
+/* schedule.c */
+bool schedule_is_later(const struct schedule *schedule);
+/* The record borrows from the send. */
+int schedule_encode(const struct core *core, const struct send *send, Record__Schedule *record,
+                    struct error *err);
+void schedule_run(struct core *core, struct entry *entry, const Record__Note *note);
+
+/* death.c */
+/* It leaves its queue, unless that is past the delivery limit and it is a dead letter already. */
+bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause);
+void death_finish(struct core *core, struct entry *entry, const Record__Note *note);
+
+/* expiry.c */
+void expiries_add(struct expiries *expiries, struct entry *entry);
+void expiries_remove(struct expiries *expiries, struct entry *entry);
+void expiries_note_eviction(struct expiries *expiries, const struct entry *entry);
+bool expiries_are_due(const struct expiries *expiries, uint64_t now_ms);
+void expiries_run(struct core *core);
+void expiries_ask_for_page(struct core *core);
+
+static inline bool entry_is_expired(const struct core *core, const struct entry *entry)
+{
+    uint64_t expires_ms = entry->message.envelope.expires_ms;
+    return expires_ms != 0 && expires_ms <= core->now_ms;
+}
+
+/* chores.c */
+bool queue_has_chores(const struct core *core, struct queue *queue);
+void chores_run(struct core *core);
+
+/* Whether the core may go on with work of its own in this dispatch. */
+static inline bool core_may_work(const struct core *core)
+{
+    return core->budget > 0 && core->records.size < core->paging.cache_bytes / 64;
+}
+
+/* consumer.c */
+struct consumer *consumer_find(struct core *core, uint64_t id);
+void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen);
+void consumer_mark_seen(struct consumer *consumer, struct entry *entry);
+void consumer_release(struct consumer *consumer, struct entry *entry);
+bool consumer_has_room(const struct consumer *consumer);
+
+/* tap.c */
+/* Does nothing if the consumer has one on that queue. */
+void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern);
+void tap_close(struct tap *tap);
+/* Puts it behind the takers of its priority. */
+void tap_line_up(struct tap *tap);
+void tap_start_scanning(struct tap *tap);
+struct tap *tap_find(const struct consumer *consumer, const struct queue *queue);
+
+/* look.c */
+enum sight {
+    SIGHT_NOTHING,
+    SIGHT_ENTRY,
+    SIGHT_LATER, /* after a page, or with a new budget */
+};
+
+/* The lane's first waiting entry. It asks for a page if it must. */
+enum sight lane_look(struct core *core, struct lane *lane, struct need *need, struct entry **entry);
+/* Whether the entry has its payload; if not, asks for those of the waiting entries from it up to `to`. */
+bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struct need *need);
+/* The next entry to deliver through the tap, with its payload. */
+enum sight tap_look(struct tap *tap, struct entry **entry);
+void tap_pass(struct tap *tap, struct entry *entry);
+/* Makes the taps that have passed these entries look again. */
+void lane_revisit(struct lane *lane, struct span span);
+
+/* group.c */
+/* False if another tap has the entry's group. */
+bool group_admits(struct tap *tap, const struct entry *entry);
+/* Returns whether the group is new to the tap. `is_in_order`: nothing before the entry waits in its lane. */
+bool group_note_delivery(struct tap *tap, const struct entry *entry, bool is_in_order);
+void groups_release(struct tap *tap);
+
+/* reclaim.c */
+void reclaim_ask_for_page(struct core *core);
+void reclaim_cancel(struct consumer *consumer);
+
+/* producer.c */
+struct producer *producer_new(struct core *core, uint64_t id, struct bytes name);
+struct producer *producer_by_id(struct core *core, uint64_t id);
+void producer_note(struct core *core, struct producer *producer, uint64_t sequence);
+void producer_touch(struct core *core, struct producer *producer);
+void producer_free(struct core *core, struct producer *producer);
+
+/* transaction.c */
+/* Finds the transaction, or begins it. */
+struct transaction *transaction_by_id(struct core *core, uint64_t id);
+void transaction_add_step(struct transaction *transaction, struct step step);
+int transaction_check_room(const struct transaction *transaction, size_t steps, struct error *err);
+int transaction_acknowledge(struct transaction *transaction, struct entry *entry, struct error *err);
+/* The record borrows from the step and `envelope`. */
+Record__Stage step_encode(uint64_t transaction, const struct step *step, Record__Envelope *envelope);
+/* A step without its message. */
+struct step step_decode(const Record__Stage *record, uint64_t queue);
+/* Carries out the steps and frees the transaction. False if one of them is impossible. */
+bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence);
+void transaction_discard(struct transaction *transaction);
+/* Rolls it back as a failure does, and returns `rc`. */
+int transaction_fail(struct transaction *transaction, int rc);
+
+/* branch.c */
+/* False if the record does not fit the state. */
+bool branch_add(struct transaction *transaction, struct bytes xid);
+void branch_remember_commit(struct transaction *transaction);
+
+/* paging.c */
+void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,
+               bool is_for_payloads);
+size_t paging_rows(const struct core *core);
+/* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for a row of the expiry index.
+ */
+int paging_take_entry(struct core *core, uint64_t queue, const struct change *row, struct error *err);
+
+/* evict.c */
+void core_evict(struct core *core);
+
+/* references.c */
+void references_seal(struct core *core, struct changeset *set);
+struct blob *references_encode(size_t count);
+void references_ask_for_page(struct core *core);

@@ -1,0 +1,200 @@
+/* Finding a tap's next entry. A plain tap takes the head of a lane. One that passes over entries, for a
+ * selector, a message group or a browser, keeps a bookmark, so it looks at each entry once however deep the
+ * backlog, and again only at those that come back. */
+#include "broker/core/internal.h"
+
+enum {
+    SPANS_MAX = 64 /* of a bookmark; past it the two closest are joined */
+};
+
+static bool has_entries(const struct lane *lane)
+{
+    return lane != NULL && (!list_is_empty(&lane->waiting) || !span_is_empty(lane->cold));
+}
+
+enum sight lane_look(struct core *core, struct lane *lane, struct need *need, struct entry **entry)
+{
+    struct entry *first = list_is_empty(&lane->waiting) ? NULL : entry_at(lane->waiting.next);
+    if (!span_is_empty(lane->cold) && (first == NULL || first->sequence > lane->cold.from)) {
+        need_page(core, need, lane, lane->cold, false);
+        return SIGHT_LATER;
+    }
+    *entry = first;
+    return first != NULL ? SIGHT_ENTRY : SIGHT_NOTHING;
+}
+
+bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struct need *need)
+{
+    if (entry->message.payload == NULL)
+        need_page(core, need, entry->lane, (struct span){entry->sequence, to}, true);
+    return entry->message.payload != NULL;
+}
+
+static struct bookmark *bookmark_of(struct tap *tap, const struct lane *lane)
+{
+    struct bookmark **place = &tap->bookmarks[lane->priority];
+    if (*place == NULL) {
+        uint64_t end = tap->consumer->browse_end;
+        *place = NEW(struct bookmark);
+        GROW((*place)->spans, (*place)->capacity, 1);
+        (*place)->spans[(*place)->count++] = (struct span){0, end != 0 ? end : UINT64_MAX};
+    }
+    return *place;
+}
+
+static void remove_span(struct bookmark *bookmark, size_t index)
+{
+    struct span *span = &bookmark->spans[index];
+    memmove(span, span + 1, (--bookmark->count - index) * sizeof *span);
+}
+
+static void join_with_next(struct bookmark *bookmark, size_t index)
+{
+    bookmark->spans[index].to = MAXIMUM(bookmark->spans[index].to, bookmark->spans[index + 1].to);
+    remove_span(bookmark, index + 1);
+}
+
+static void add_span(struct bookmark *bookmark, struct span added)
+{
+    size_t index = bookmark->count;
+    GROW(bookmark->spans, bookmark->capacity, bookmark->count + 1);
+    struct span *spans = bookmark->spans;
+    for (bookmark->count++; index > 0 && spans[index - 1].from > added.from; index--)
+        spans[index] = spans[index - 1];
+    spans[index] = added;
+    index -= index > 0 && spans[index - 1].to >= added.from;
+    while (index + 1 < bookmark->count && spans[index].to >= spans[index + 1].from)
+        join_with_next(bookmark, index);
+    if (bookmark->count <= SPANS_MAX)
+        return;
+    size_t closest = 0;
+    for (size_t i = 1; i + 1 < bookmark->count; i++)
+        if (spans[i + 1].from - spans[i].to < spans[closest + 1].from - spans[closest].to)
+            closest = i;
+    join_with_next(bookmark, closest);
+}
+
+void lane_revisit(struct lane *lane, struct span span)
+{
+    if (lane->queue->scanner_count == 0)
+        return;
+    LIST_FOR_EACH (node, &lane->queue->taps) {
+        const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
+        if (tap->bookmarks[lane->priority] != NULL && tap->consumer->browse_end == 0)
+            add_span(tap->bookmarks[lane->priority], span);
+    }
+}
+
+/* The first entry from `sequence` on that waits in memory, or NULL. */
+static struct entry *first_from(struct core *core, struct lane *lane, uint64_t hint, uint64_t sequence)
+{
+    struct list *head = &lane->waiting;
+    if (list_is_empty(head) || entry_at(head->prev)->sequence < sequence)
+        return NULL;
+    if (entry_at(head->next)->sequence >= sequence)
+        return entry_at(head->next);
+    struct entry *near = entry_find(core, hint);
+    bool head_is_nearer =
+        sequence - entry_at(head->next)->sequence < entry_at(head->prev)->sequence - sequence;
+    struct list *node = head_is_nearer ? head->next : head->prev;
+    if (near != NULL && near->lane == lane && near->state == ENTRY_WAITING)
+        node = &near->node;
+    while (entry_at(node)->sequence < sequence)
+        node = node->next;
+    while (entry_at(node->prev)->sequence >= sequence)
+        node = node->prev;
+    return entry_at(node);
+}
+
+/* The first sequence from `from` on that only the checkpoint may know of. */
+static uint64_t first_unknown(const struct lane *lane, const struct bookmark *bookmark, uint64_t from)
+{
+    from = MAXIMUM(from, lane->cold.from);
+    from = span_has(bookmark->warm, from) ? bookmark->warm.to : from;
+    return from < lane->cold.to ? from : UINT64_MAX;
+}
+
+/* Moves the bookmark up to the next waiting entry. */
+static enum sight seek(struct tap *tap, struct lane *lane, struct bookmark *bookmark, struct entry **found)
+{
+    struct core *core = tap->consumer->core;
+    for (; bookmark->count > 0; remove_span(bookmark, 0)) {
+        struct span *span = &bookmark->spans[0];
+        struct entry *entry = first_from(core, lane, bookmark->hint, span->from);
+        uint64_t next = entry != NULL ? MINIMUM(entry->sequence, span->to) : span->to;
+        uint64_t unknown = first_unknown(lane, bookmark, span->from);
+        if (unknown < next) {
+            span->from = unknown;
+            need_page(core, &tap->need, lane, *span, false);
+            return SIGHT_LATER;
+        }
+        if (entry != NULL && next < span->to) {
+            span->from = next;
+            *found = entry;
+            return SIGHT_ENTRY;
+        }
+        if (span->to == UINT64_MAX) {
+            span->from = core->next_id;
+            break;
+        }
+    }
+    return SIGHT_NOTHING;
+}
+
+void tap_pass(struct tap *tap, struct entry *entry)
+{
+    struct bookmark *bookmark = tap->bookmarks[entry->lane->priority];
+    if (bookmark == NULL)
+        return;
+    bookmark->spans[0].from = entry->sequence + 1;
+    /* This one may be about to go; the one before it has been passed over, and so is likely to stay. */
+    if (entry->node.prev != &entry->lane->waiting)
+        bookmark->hint = entry_at(entry->node.prev)->sequence;
+}
+
+static bool matches(const struct tap *tap, const struct entry *entry)
+{
+    struct arena arena;
+    arena_init(&arena);
+    struct delivery subject = entry_describe(entry, &arena);
+    bool is_match =
+        message_matches(tap->consumer->core, tap->selector, &subject, blob_bytes(subject.payload));
+    arena_reset(&arena);
+    return is_match;
+}
+
+static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry **found)
+{
+    struct core *core = tap->consumer->core;
+    for (; core->budget > 0; core->budget--) {
+        struct bookmark *bookmark = tap->is_scanning ? bookmark_of(tap, lane) : NULL;
+        enum sight sight =
+            bookmark != NULL ? seek(tap, lane, bookmark, found) : lane_look(core, lane, &tap->need, found);
+        if (sight != SIGHT_ENTRY)
+            return sight;
+        struct entry *entry = *found;
+        if (entry_is_expired(core, entry)) {
+            entry_die(core, entry, DEATH_EXPIRED, NULL);
+        } else if (!group_admits(tap, entry)) {
+            tap_start_scanning(tap);
+            tap_pass(tap, entry);
+        } else if (!entry_is_at_hand(core, entry, bookmark != NULL ? bookmark->spans[0].to : UINT64_MAX,
+                                     &tap->need)) {
+            return SIGHT_LATER;
+        } else if (tap->selector == NULL || matches(tap, entry)) {
+            return SIGHT_ENTRY;
+        } else {
+            tap_pass(tap, entry);
+        }
+    }
+    return SIGHT_LATER;
+}
+
+enum sight tap_look(struct tap *tap, struct entry **entry)
+{
+    enum sight sight = SIGHT_NOTHING;
+    for (size_t i = PRIORITIES; sight == SIGHT_NOTHING && i > 0 && tap->queue->messages > 0; i--)
+        if (has_entries(tap->queue->lanes[i - 1]))
+            sight = look_in_lane(tap, tap->queue->lanes[i - 1], entry);
+    return sight;
+}

@@ -1,0 +1,88 @@
+/* Destinations and messages, as the core and every protocol see them. */
+#pragma once
+
+#include "broker/core/value.h"
+#include "common/buffer.h"
+
+enum {
+    PRIORITIES = 10, /* higher ones are delivered first */
+    PRIORITY_NORMAL = 4,
+    COMPOSITE_PARTS_MAX = 64,
+    CAUSE_SIZE_MAX = 512, /* a longer one is cut */
+    CRON_SIZE_MAX = 255,
+};
+
+/* The queue in which scheduled messages wait. Consuming one there cancels it. */
+#define SCHEDULE_NAME "TandemQ.Scheduled"
+
+/* Stored on disk. */
+enum destination_kind {
+    KIND_QUEUE = 0,
+    KIND_TOPIC = 1,
+    KIND_TEMPORARY_QUEUE = 2,
+    KIND_TEMPORARY_TOPIC = 3,
+    KINDS,
+};
+
+/* A name is words between dots. Sends and consumers may give several names with commas between them, each
+ * optionally behind queue:// or topic://. For a consumer the word * is any word, and > any number of them. */
+struct destination {
+    enum destination_kind kind;
+    const char *name; /* borrowed */
+};
+
+/* The protocol whose bytes a payload holds. Stored on disk. */
+enum payload_format {
+    FORMAT_NATIVE = 0,
+    FORMAT_OPENWIRE = 1,
+    FORMATS,
+};
+
+/* What the core knows of a message. Where the payload says otherwise, this holds. */
+struct envelope {
+    uint64_t id; /* set by the core */
+    uint64_t timestamp_ms;
+    uint64_t expires_ms; /* 0: never */
+    uint64_t group;      /* from group_of; 0: none */
+    uint32_t size;       /* set by the core */
+    uint32_t properties_size;
+    uint8_t format;
+    uint8_t priority;
+    bool non_persistent;
+    bool ends_group;
+    bool is_shared; /* set by the core: several queues refer to the payload */
+};
+
+/* 0 for an empty name. */
+uint64_t group_of(struct bytes name);
+
+/* Stored on disk. */
+enum death {
+    DEATH_NONE = 0,
+    DEATH_REJECTED = 1,
+    DEATH_EXPIRED = 2,
+    DEATH_DELIVERY_LIMIT = 3,
+};
+
+/* What has happened to a message in the broker. */
+struct history {
+    enum death death;
+    struct destination origin; /* with a death: where */
+    const char *cause;         /* with a death: why, as printable UTF-8 */
+    uint64_t original_expires_ms;
+    uint64_t occurrence; /* of a scheduled message, from 1; 0 for any other */
+};
+
+struct arena;
+
+/* How to read one protocol's payloads. */
+struct format {
+    /* A property, or a header field that the envelope lacks. It may borrow from the payload and the arena.
+     * `*memo` is NULL at a message's first look-up, and may keep what that has decoded for the next. */
+    struct value (*lookup)(const struct envelope *envelope, struct bytes payload, const char *name,
+                           struct arena *arena, const void **memo);
+    /* The message as a native payload, the form through which protocols exchange messages. A result over
+     * `max_size` is avoided by leaving the body compressed. NULL for the native format itself. */
+    struct blob *(*to_native)(const struct envelope *envelope, struct bytes payload, size_t max_size,
+                              uint32_t *properties_size);
+};

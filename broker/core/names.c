@@ -1,0 +1,132 @@
+#include "broker/core/names.h"
+
+#include "broker/core/core.h"
+#include "common/text.h"
+
+static const struct {
+    const char *text;
+    const char *prefix;
+} kinds[KINDS] = {
+    [KIND_QUEUE] = {"queue", "queue://"},
+    [KIND_TOPIC] = {"topic", "topic://"},
+    [KIND_TEMPORARY_QUEUE] = {"temporary queue", "temp-queue://"},
+    [KIND_TEMPORARY_TOPIC] = {"temporary topic", "temp-topic://"},
+};
+
+const char *kind_text(enum destination_kind kind)
+{
+    return kinds[kind].text;
+}
+
+static const char *after(const char *text, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    return strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+static struct destination read_part(char *text, enum destination_kind kind)
+{
+    text += strspn(text, " ");
+    for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
+        text[size - 1] = '\0';
+    for (enum destination_kind each = 0; each < KINDS; each++) {
+        const char *name = after(text, kinds[each].prefix);
+        if (name != NULL)
+            return (struct destination){each, name};
+    }
+    return (struct destination){kind, text};
+}
+
+static bool has_part(const struct parts *parts, struct destination part)
+{
+    for (size_t i = 0; i < parts->count; i++)
+        if (parts->at[i].kind == part.kind && strcmp(parts->at[i].name, part.name) == 0)
+            return true;
+    return false;
+}
+
+int name_split(struct parts *parts, struct destination whole, struct error *err)
+{
+    parts->count = 0;
+    if (strchr(whole.name, ',') == NULL) {
+        parts->at[parts->count++] = whole;
+        return 0;
+    }
+    if (strlen(whole.name) >= sizeof parts->text)
+        return error_set(err, ERR_INVALID, "a composite name must be under %zu bytes", sizeof parts->text);
+    TEXT_COPY(parts->text, whole.name);
+    for (char *rest = parts->text, *text; (text = strsep(&rest, ",")) != NULL;) {
+        struct destination part = read_part(text, whole.kind);
+        if (part.name[0] == '\0' || has_part(parts, part))
+            continue;
+        if (parts->count == COMPOSITE_PARTS_MAX)
+            return error_set(err, ERR_INVALID, "a composite name can have %d parts", COMPOSITE_PARTS_MAX);
+        parts->at[parts->count++] = part;
+    }
+    return parts->count > 0 ? 0
+                            : error_set(err, ERR_INVALID, "a composite name has nothing between its commas");
+}
+
+struct bytes name_next_word(const char **name)
+{
+    const char *start = *name;
+    const char *end = strchrnul(start, '.');
+    *name = *end == '.' ? end + 1 : NULL;
+    return (struct bytes){(const uint8_t *)start, (size_t)(end - start)};
+}
+
+const char *name_virtual_topic(struct destination destination)
+{
+    const char *rest = destination.kind == KIND_QUEUE ? after(destination.name, "Consumer.") : NULL;
+    if (rest == NULL)
+        return NULL;
+    struct bytes consumer = name_next_word(&rest);
+    bool is_one = !word_is(consumer, '*') && !word_is(consumer, '>');
+    return is_one && rest != NULL && after(rest, "VirtualTopic.") != NULL ? rest : NULL;
+}
+
+bool name_is_pattern(struct destination destination)
+{
+    if (strpbrk(destination.name, "*>") == NULL || name_virtual_topic(destination) != NULL)
+        return false;
+    for (const char *rest = destination.name; rest != NULL;) {
+        struct bytes word = name_next_word(&rest);
+        if (word_is(word, '*') || word_is(word, '>'))
+            return true;
+    }
+    return false;
+}
+
+int name_check(struct destination destination, bool may_be_pattern, struct error *err)
+{
+    const char *kind = kind_text(destination.kind);
+    if (!text_is_printable(destination.name, DESTINATION_NAME_MAX))
+        return error_set(err, ERR_INVALID, "a %s's name must be 1 to %d bytes of printable UTF-8", kind,
+                         DESTINATION_NAME_MAX);
+    if (strchr(destination.name, ',') != NULL)
+        return error_set(err, ERR_INVALID, "%s is several names, where one %s is needed", destination.name,
+                         kind);
+    if (name_is_pattern(destination) && (!may_be_pattern || kind_is_temporary(destination.kind)))
+        return error_set(err, ERR_INVALID, "%s has a wildcard, where one %s is needed", destination.name,
+                         kind);
+    return 0;
+}
+
+bool destination_matches(struct destination pattern, struct destination destination)
+{
+    const char *wanted = pattern.name;
+    const char *given = destination.name;
+    if (pattern.kind != destination.kind)
+        return false;
+    while (wanted != NULL) {
+        struct bytes word = name_next_word(&wanted);
+        if (word_is(word, '>'))
+            return true;
+        if (given == NULL)
+            return false;
+        struct bytes other = name_next_word(&given);
+        if (!word_is(word, '*') && bytes_compare(word, other) != 0)
+            return false;
+    }
+    return given == NULL;
+}

@@ -1,0 +1,35 @@
+/* How a destination's messages are limited, expired and dead-lettered. docs/messaging.md describes each
+ * field. For numbers, 0 means no bound. A subscription follows its topic's policy. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define DEAD_LETTER_QUEUE_DEFAULT "ActiveMQ.DLQ"
+
+enum when_full {
+    FULL_HOLD,
+    FULL_REFUSE,
+    FULL_DROP_OLDEST,
+};
+
+struct policy {
+    uint64_t max_messages;
+    uint64_t max_size;
+    uint64_t subscriber_backlog;
+    uint64_t delivery_limit;
+    uint64_t max_ttl_ms;
+    uint64_t remove_idle_after_ms;
+    const char *dead_letter_queue; /* borrowed; NULL: none. "{}" stands for the origin's name */
+    enum when_full when_full;
+    bool dead_letter_expired;
+    bool dead_letter_non_persistent;
+};
+
+#define POLICY_DEFAULTS                                 \
+    ((struct policy){                                   \
+        .subscriber_backlog = 256 << 20,                \
+        .delivery_limit = 20,                           \
+        .dead_letter_queue = DEAD_LETTER_QUEUE_DEFAULT, \
+        .dead_letter_expired = true,                    \
+    })

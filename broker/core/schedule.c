@@ -1,0 +1,96 @@
+/* Delayed and repeating messages. One waits in the schedule with its due time as its expiry, moves to the
+ * errands then, and is sent from there like a new message. */
+#include "broker/core/cron.h"
+#include "broker/core/internal.h"
+
+#define SPAN_MAX_MS (100ULL * 366 * 24 * 3600 * 1000)
+
+enum {
+    RETRY_MS = 1000
+};
+
+bool schedule_is_later(const struct schedule *schedule)
+{
+    return schedule->delay_ms != 0 || schedule->repeats != 0 ||
+           (schedule->cron != NULL && schedule->cron[0] != '\0');
+}
+
+static int begin_round(Record__Schedule *record, uint64_t now_ms, struct error *err)
+{
+    /* The clock's value is rounded down, and nothing may come early. */
+    uint64_t start_ms = now_ms + 1;
+    int rc = record->cron[0] == '\0' ? 0 : cron_next(record->cron, now_ms, &start_ms, err);
+    record->due_ms = start_ms + record->delay_ms;
+    record->repeats_left = record->repeats;
+    return rc;
+}
+
+int schedule_encode(const struct core *core, const struct send *send, Record__Schedule *record,
+                    struct error *err)
+{
+    const struct schedule *schedule = &send->schedule;
+    const struct envelope *envelope = &send->envelope;
+    uint64_t now_ms = core_wall_ms(core);
+    uint64_t sent_ms = envelope->timestamp_ms != 0 ? envelope->timestamp_ms : now_ms;
+    if (schedule->delay_ms > SPAN_MAX_MS || schedule->period_ms > SPAN_MAX_MS)
+        return error_set(err, ERR_INVALID, "a delay or a period can be 100 years at most");
+    if (schedule->cron != NULL && strlen(schedule->cron) > CRON_SIZE_MAX)
+        return error_set(err, ERR_INVALID, "a cron entry can have %d bytes", CRON_SIZE_MAX);
+    record__schedule__init(record);
+    record->delay_ms = schedule->delay_ms;
+    record->period_ms = schedule->period_ms;
+    record->repeats = schedule->repeats;
+    record->cron = schedule->cron != NULL ? (char *)schedule->cron : record->cron;
+    record->client_id = send->client_id != NULL ? (char *)send->client_id : record->client_id;
+    if (envelope->expires_ms != 0)
+        record->ttl_ms =
+            envelope->expires_ms > sent_ms ? MINIMUM(envelope->expires_ms - sent_ms, SPAN_MAX_MS) : 1;
+    return begin_round(record, now_ms, err);
+}
+
+/* Returns whether there is a next time. Times that were missed are not made up for by haste. */
+static bool advance(Record__Schedule *schedule, uint64_t now_ms)
+{
+    struct error ignored;
+    if (schedule->repeats_left == 0)
+        return schedule->cron[0] != '\0' && begin_round(schedule, now_ms, &ignored) == 0;
+    schedule->repeats_left -= schedule->repeats_left != UINT64_MAX;
+    schedule->due_ms += schedule->period_ms;
+    if (schedule->due_ms <= now_ms)
+        schedule->due_ms = now_ms + schedule->period_ms;
+    return true;
+}
+
+static int send_once(struct core *core, const struct entry *entry, const Record__Note *note)
+{
+    const Record__Schedule *schedule = note->schedule;
+    struct send send = {
+        .destination = {(enum destination_kind)note->kind, note->name},
+        .envelope = entry->message.envelope,
+        .payload = blob_bytes(entry->message.payload),
+        .client_id = schedule->client_id[0] != '\0' ? schedule->client_id : NULL,
+    };
+    struct error ignored;
+    send.envelope.expires_ms = schedule->ttl_ms != 0 ? core->now_ms + schedule->ttl_ms : 0;
+    return send_occurrence(core, &send, note->occurrence + 1, &ignored);
+}
+
+void schedule_run(struct core *core, struct entry *entry, const Record__Note *note)
+{
+    Record__Schedule schedule = *note->schedule;
+    Record__Note next = *note;
+    next.schedule = &schedule;
+    /* The last time frees as much disk as it takes; any other adds to it. */
+    bool goes_on = advance(&schedule, core->now_ms);
+    int rc = goes_on && core->refusal != NULL ? ERR_NO_SPACE : send_once(core, entry, note);
+    if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {
+        schedule = *note->schedule;
+        schedule.due_ms = core->now_ms + RETRY_MS;
+    } else if (rc == 0 && goes_on) {
+        next.occurrence++;
+    } else {
+        entry_delete(core, entry);
+        return;
+    }
+    entry_move(core, entry, queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME), schedule.due_ms, &next);
+}

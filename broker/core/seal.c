@@ -1,0 +1,137 @@
+/* The core's changes as checkpoint rows. */
+#include "broker/core/internal.h"
+
+size_t core_dirty_bytes(const struct core *core)
+{
+    return core->dirty_bytes + core->deletions.bytes + core->releases.count * sizeof(struct change);
+}
+
+bool core_may_seal(const struct core *core)
+{
+    return core->written == core->sealed && !core_has_records(core);
+}
+
+/* Only a waiting entry's payload is likely to be wanted soon. */
+static void seal_payload(struct core *core, struct changeset *set, struct message *message, bool keep)
+{
+    struct share *share = message->share;
+    if (message->written_by != 0)
+        return;
+    if (share == NULL || !share->is_written)
+        changeset_add(set, key_of(ROW_PAYLOAD, message->envelope.id), blob_ref(message->payload));
+    if (share != NULL && !share->is_written) {
+        changeset_add(set, key_of(ROW_REFERENCES, message->envelope.id), references_encode(share->holders));
+        share->is_written = true;
+    }
+    if (share != NULL && --share->holders == 0)
+        free(share);
+    message->share = NULL;
+    message->written_by = core->sealed;
+    if (!keep)
+        message_unload(message);
+}
+
+static struct blob *encode_entry(const struct entry *entry)
+{
+    Record__Envelope envelope = message_encode(&entry->message);
+    Record__EntryState state = RECORD__ENTRY_STATE__INIT;
+    state.envelope = &envelope;
+    state.deliveries = entry->deliveries;
+    state.strikes = entry->strikes;
+    state.queue = envelope.expires_ms != 0 ? entry->lane->queue->id : 0;
+    return pack_to_blob(&state);
+}
+
+static void seal_entry(struct core *core, struct changeset *set, struct entry *entry)
+{
+    uint64_t expires_ms = entry->message.envelope.expires_ms;
+    struct blob *row = entry->state == ENTRY_REMOVED ? NULL : encode_entry(entry);
+    entry->written_by = core->sealed;
+    changeset_add(set, key_of_entry(entry->lane->queue->id, entry->lane->priority, entry->sequence), row);
+    if (expires_ms != 0)
+        changeset_add(set, key_of_pair(ROW_EXPIRY, expires_ms, entry->sequence),
+                      row != NULL ? blob_ref(row) : NULL);
+    if (row == NULL)
+        list_append(&core->buried, &entry->node);
+    else
+        seal_payload(core, set, &entry->message, entry->state == ENTRY_WAITING);
+}
+
+static void seal_queue(struct changeset *set, struct queue *queue)
+{
+    uint32_t priorities[PRIORITIES];
+    uint64_t marks[PRIORITIES];
+    Record__Subscription subscription;
+    Record__Queue definition = queue_encode(queue, &subscription);
+    Record__QueueState state = RECORD__QUEUE_STATE__INIT;
+    state.queue = &definition;
+    state.deleted = queue->is_deleted;
+    state.messages = queue->messages;
+    state.bytes = queue->bytes;
+    state.priorities = priorities;
+    state.marks = marks;
+    for (uint32_t i = 0; i < PRIORITIES; i++) {
+        if (queue->lanes[i] != NULL) {
+            priorities[state.n_priorities++] = i;
+            marks[state.n_marks++] = queue->lanes[i]->mark;
+        }
+    }
+    changeset_add(set, key_of(ROW_QUEUE, queue->id), pack_to_blob(&state));
+    queue->is_written = true;
+}
+
+static void seal_producer(struct changeset *set, struct producer *producer)
+{
+    uint64_t ranges[2 * PRODUCER_RANGES_MAX];
+    Record__ProducerState state = RECORD__PRODUCER_STATE__INIT;
+    state.name = (ProtobufCBinaryData){producer->name->size, producer->name->data};
+    state.last_used = producer->last_used;
+    state.ranges = ranges;
+    for (size_t i = 0; i < producer->range_count; i++) {
+        ranges[state.n_ranges++] = producer->ranges[i].first;
+        ranges[state.n_ranges++] = producer->ranges[i].last;
+    }
+    changeset_add(set, key_of(ROW_PRODUCER, producer->id), pack_to_blob(&state));
+    producer->is_written = true;
+}
+
+static void seal_transaction(struct changeset *set, struct transaction *transaction)
+{
+    for (; transaction->written_steps < transaction->step_count; transaction->written_steps++) {
+        struct step *step = &transaction->steps[transaction->written_steps];
+        Record__Envelope envelope;
+        Record__Stage state = step_encode(transaction->id, step, &envelope);
+        changeset_add(set, key_of_pair(ROW_STEP, transaction->id, transaction->written_steps),
+                      pack_to_blob(&state));
+        if (step->acknowledged == 0 && step->queue != 0)
+            seal_payload(transaction->core, set, &step->message, false);
+    }
+    if (transaction->xid != NULL) {
+        Record__Prepare state = RECORD__PREPARE__INIT;
+        state.xid = binary_of(transaction->xid);
+        changeset_add(set, key_of(ROW_BRANCH, transaction->id), pack_to_blob(&state));
+        transaction->is_xid_written = true;
+    }
+}
+
+void core_seal_checkpoint(struct core *core, struct changeset *set)
+{
+    struct list *node;
+    ASSERT(core_may_seal(core));
+    core->sealed++;
+    *set = core->deletions;
+    core->deletions = (struct changeset){0};
+    core->dirty_bytes = 0;
+    references_seal(core, set);
+    Record__CoreState state = RECORD__CORE_STATE__INIT;
+    state.next_id = core->next_id;
+    changeset_add(set, key_of(ROW_CORE, 0), pack_to_blob(&state));
+    while ((node = list_pop(&core->dirty_entries)) != NULL)
+        seal_entry(core, set, CONTAINER_OF(node, struct entry, dirty));
+    while ((node = list_pop(&core->dirty_queues)) != NULL)
+        seal_queue(set, CONTAINER_OF(node, struct queue, dirty));
+    while ((node = list_pop(&core->dirty_producers)) != NULL)
+        seal_producer(set, CONTAINER_OF(node, struct producer, dirty));
+    while ((node = list_pop(&core->dirty_transactions)) != NULL)
+        seal_transaction(set, CONTAINER_OF(node, struct transaction, dirty));
+}

@@ -1,0 +1,161 @@
+/* Subscriptions, the queues that topics feed, and the client ids that own them. */
+#include "broker/core/internal.h"
+#include "broker/core/selector.h"
+#include "common/text.h"
+
+struct client_id {
+    UT_hash_handle by_text;
+    char text[];
+};
+
+static const char *or_empty(const char *text)
+{
+    return text != NULL ? text : "";
+}
+
+static int check_name(const char *text, const char *what, struct error *err)
+{
+    if (!text_is_printable(text, SUBSCRIPTION_NAME_MAX))
+        return error_set(err, ERR_INVALID, "%s must be 1 to %d bytes of printable UTF-8", what,
+                         SUBSCRIPTION_NAME_MAX);
+    return 0;
+}
+
+static struct client_id *find_client_id(struct core *core, const char *text)
+{
+    struct client_id *id;
+    size_t size = strlen(text);
+    TABLE_FIND(by_text, core->client_ids, text, size, id);
+    return id;
+}
+
+int client_id_claim(struct core *core, const char *text, struct error *err)
+{
+    int rc = check_name(text, "a client id", err);
+    if (rc != 0)
+        return rc;
+    if (find_client_id(core, text) != NULL)
+        return error_set(err, ERR_IN_USE, "client %s is already connected", text);
+    size_t size = strlen(text);
+    struct client_id *id = memory_zeroed(sizeof *id + size + 1);
+    memcpy(id->text, text, size + 1);
+    TABLE_ADD(by_text, core->client_ids, id->text, size, id);
+    return 0;
+}
+
+void client_id_release(struct core *core, const char *text)
+{
+    struct client_id *id = find_client_id(core, text);
+    ASSERT(id != NULL);
+    HASH_DELETE(by_text, core->client_ids, id);
+    free(id);
+}
+
+bool subscription_add(struct core *core, struct queue *queue, const Record__Subscription *record)
+{
+    struct subscription *subscription = NEW(struct subscription);
+    struct parts parts;
+    struct error ignored;
+    size_t topics = 0;
+    queue->subscription = subscription;
+    subscription->kind = (enum destination_kind)record->kind;
+    subscription->client_id = memory_copy_text(record->client_id);
+    subscription->name = memory_copy_text(record->name);
+    subscription->selector_text = memory_copy_text(record->selector);
+    subscription->no_local = record->no_local;
+    if ((unsigned)record->kind >= KINDS || name_split(&parts, queue_destination(queue), &ignored) != 0 ||
+        selector_compile(&subscription->selector, record->selector, &ignored) != 0)
+        return false;
+    for (size_t i = 0; i < parts.count; i++) {
+        if (name_check(parts.at[i], true, &ignored) != 0)
+            return false;
+        if (kind_is_topic(parts.at[i].kind))
+            parts.at[topics++] = parts.at[i];
+    }
+    patterns_bind(&core->routes, &queue->bindings, parts.at, topics, queue);
+    return true;
+}
+
+void subscription_free(struct subscription *subscription)
+{
+    if (subscription == NULL)
+        return;
+    selector_free(subscription->selector);
+    free(subscription->selector_text);
+    free(subscription->name);
+    free(subscription->client_id);
+    free(subscription);
+}
+
+static int check_unused(const struct queue *queue, struct error *err)
+{
+    if (!list_is_empty(&queue->taps))
+        return error_set(err, ERR_IN_USE, "the subscription %s is in use", queue->subscription->name);
+    return 0;
+}
+
+static bool is_same(const struct queue *queue, const Record__Queue *record)
+{
+    const struct subscription *subscription = queue->subscription;
+    return strcmp(queue->name, record->name) == 0 &&
+           (Record__Kind)subscription->kind == record->subscription->kind &&
+           strcmp(subscription->selector_text, record->subscription->selector) == 0 &&
+           subscription->no_local == (record->subscription->no_local != 0);
+}
+
+static int check_subscriber(const Record__Subscription *wire, bool is_durable, struct error *err)
+{
+    int rc = wire->client_id[0] == '\0' ? 0 : check_name(wire->client_id, "a client id", err);
+    if (rc == 0 && (is_durable || wire->name[0] != '\0'))
+        rc = check_name(wire->name, "a subscription's name", err);
+    if (rc == 0 && is_durable && kind_is_temporary((enum destination_kind)wire->kind))
+        rc = error_set(err, ERR_INVALID, "a temporary topic cannot have a durable subscription");
+    return rc;
+}
+
+int subscription_open(struct core *core, const struct consumer_spec *spec, struct queue **queue,
+                      struct error *err)
+{
+    const struct subscriber *subscriber = &spec->subscriber;
+    Record__Subscription wire = RECORD__SUBSCRIPTION__INIT;
+    wire.kind = (Record__Kind)spec->destination.kind;
+    wire.client_id = (char *)or_empty(subscriber->client_id);
+    wire.name = (char *)or_empty(subscriber->name);
+    wire.selector = (char *)or_empty(spec->selector);
+    wire.no_local = subscriber->no_local;
+    Record__Queue record = RECORD__QUEUE__INIT;
+    record.kind = subscriber->is_durable ? RECORD__KIND__DURABLE_SUBSCRIPTION : RECORD__KIND__SUBSCRIPTION;
+    record.name = (char *)spec->destination.name;
+    record.subscription = &wire;
+
+    int rc = check_subscriber(&wire, subscriber->is_durable, err);
+    if (rc != 0)
+        return rc;
+    struct queue *existing = queue_find_by_name(core, record.kind, wire.client_id, wire.name);
+    rc = existing != NULL ? check_unused(existing, err) : core_check_queue_count(core, err);
+    if (rc != 0)
+        return rc;
+    if (existing != NULL && is_same(existing, &record)) {
+        *queue = existing;
+        return 0;
+    }
+    if (existing != NULL)
+        queue_delete(core, existing);
+    *queue = queue_create(core, &record);
+    return 0;
+}
+
+int subscription_delete(struct core *core, const char *client_id, const char *name, struct error *err)
+{
+    int rc = check_name(name, "a subscription's name", err);
+    if (rc != 0)
+        return rc;
+    struct queue *queue =
+        queue_find_by_name(core, RECORD__KIND__DURABLE_SUBSCRIPTION, or_empty(client_id), name);
+    if (queue == NULL)
+        return error_set(err, ERR_NOT_FOUND, "no durable subscription exists for the name %s", name);
+    rc = check_unused(queue, err);
+    if (rc == 0)
+        queue_delete(core, queue);
+    return rc;
+}

@@ -1,0 +1,95 @@
+/* The master's round over all queues, once a second: orphans, idle destinations and slow subscribers. */
+#include "broker/core/internal.h"
+#include "common/text.h"
+
+enum {
+    SWEEP_MS = 1000
+};
+
+/* After how long without a change it is deleted; 0 while it is in use, or is to stay. */
+static uint64_t patience_ms(struct core *core, struct queue *queue)
+{
+    if (queue->is_deleted || queue->is_claimed || !list_is_empty(&queue->taps))
+        return 0;
+    switch (queue->kind) {
+    case RECORD__KIND__SUBSCRIPTION:
+        return queue->key != NULL ? ORPHAN_PATIENCE_MS : 1;
+    case RECORD__KIND__TEMPORARY_QUEUE:
+    case RECORD__KIND__TEMPORARY_TOPIC:
+        return ORPHAN_PATIENCE_MS;
+    case RECORD__KIND__PLAIN_QUEUE:
+        return queue->messages + queue->staged == 0 ? queue_policy(core, queue)->remove_idle_after_ms : 0;
+    case RECORD__KIND__TOPIC:
+        return queue_policy(core, queue)->remove_idle_after_ms == 0 ||
+                       topic_has_subscribers(core, queue->name)
+                   ? 0
+                   : queue->policy.remove_idle_after_ms;
+    default:
+        return 0;
+    }
+}
+
+static void name_subscriber(char *out, size_t capacity, const struct queue *queue)
+{
+    const struct subscription *subscription = queue->subscription;
+    const char *label = list_is_empty(&queue->taps)
+                            ? NULL
+                            : CONTAINER_OF(queue->taps.next, struct tap, in_queue)->consumer->label;
+    struct error name;
+    if (label != NULL && queue->kind == RECORD__KIND__SUBSCRIPTION)
+        error_format(&name, "%s", label);
+    else
+        error_format(&name, "%s%s%s", subscription->client_id, subscription->client_id[0] != '\0' ? ":" : "",
+                     subscription->name);
+    text_escape(out, capacity, name.text);
+}
+
+static void rank_laggard(struct core *core, const struct queue *queue)
+{
+    size_t place = core->laggard_count;
+    while (place > 0 && core->laggards[place - 1].bytes < queue->bytes)
+        place--;
+    if (place == LAGGARDS_MAX)
+        return;
+    struct laggard *laggard = &core->laggards[place];
+    core->laggard_count = MINIMUM(core->laggard_count + 1, (size_t)LAGGARDS_MAX);
+    memmove(laggard + 1, laggard, (core->laggard_count - 1 - place) * sizeof *laggard);
+    *laggard =
+        (struct laggard){.messages = queue->messages, .bytes = queue->bytes, .dropped = queue->dropped};
+    name_subscriber(laggard->subscriber, sizeof laggard->subscriber, queue);
+    text_escape(laggard->topic, sizeof laggard->topic, queue->name);
+}
+
+static void sweep(struct core *core)
+{
+    struct queue *queue;
+    struct queue *next;
+    core->laggard_count = 0;
+    HASH_ITER (by_id, core->queues, queue, next) {
+        if (queue->subscription != NULL && !queue->is_deleted &&
+            queue->messages >= (queue->dropped > 0 ? 1 : LAGGARD_FROM))
+            rank_laggard(core, queue);
+        uint64_t patience = patience_ms(core, queue);
+        if (patience != 0 && queue->idle_ms >= patience)
+            queue_delete(core, queue);
+        else
+            queue->idle_ms = patience != 0 ? queue->idle_ms + SWEEP_MS : 0;
+    }
+}
+
+void core_tick(struct core *core, uint64_t elapsed_ms)
+{
+    if (expiries_are_due(&core->expiries, core_wall_ms(core)))
+        core_wake(core);
+    core->since_sweep_ms += elapsed_ms;
+    if (core->since_sweep_ms >= SWEEP_MS) {
+        core->since_sweep_ms = 0;
+        sweep(core);
+    }
+}
+
+const struct laggard *core_laggards(const struct core *core, size_t *count)
+{
+    *count = core->laggard_count;
+    return core->laggards;
+}

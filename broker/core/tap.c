@@ -1,0 +1,96 @@
+/* Taps: which consumers take from a queue, and whose turn it is. */
+#include "broker/core/internal.h"
+
+static struct tap *taker_at(struct list *node)
+{
+    return CONTAINER_OF(node, struct tap, turn);
+}
+
+/* It walks both lists at once, and so ends with the shorter. */
+struct tap *tap_find(const struct consumer *consumer, const struct queue *queue)
+{
+    struct list *mine = consumer->taps.next;
+    struct list *its = queue->taps.next;
+    for (; mine != &consumer->taps && its != &queue->taps; mine = mine->next, its = its->next) {
+        if (CONTAINER_OF(mine, struct tap, in_consumer)->queue == queue)
+            return CONTAINER_OF(mine, struct tap, in_consumer);
+        if (CONTAINER_OF(its, struct tap, in_queue)->consumer == consumer)
+            return CONTAINER_OF(its, struct tap, in_queue);
+    }
+    return NULL;
+}
+
+void tap_line_up(struct tap *tap)
+{
+    struct list *takers = &tap->queue->takers;
+    struct list *place = takers;
+    list_remove(&tap->turn);
+    while (place->prev != takers && taker_at(place->prev)->consumer->priority < tap->consumer->priority)
+        place = place->prev;
+    list_insert_before(place, &tap->turn);
+}
+
+void tap_start_scanning(struct tap *tap)
+{
+    tap->queue->scanner_count += !tap->is_scanning;
+    tap->is_scanning = true;
+}
+
+void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern)
+{
+    struct core *core = consumer->core;
+    if (tap_find(consumer, queue) != NULL || (is_by_pattern && core->tap_count >= TAPS_MAX))
+        return;
+    struct tap *tap = NEW(struct tap);
+    tap->consumer = consumer;
+    tap->queue = queue;
+    tap->is_by_pattern = is_by_pattern;
+    /* A subscription holds only what matches. */
+    tap->selector = queue->subscription == NULL ? consumer->selector : NULL;
+    list_init(&tap->groups);
+    list_append(&consumer->taps, &tap->in_consumer);
+    list_append(&queue->taps, &tap->in_queue);
+    core->tap_count++;
+    queue->idle_ms = 0;
+    if (tap->selector != NULL || consumer->browse_end != 0)
+        tap_start_scanning(tap);
+    if (consumer->is_exclusive && queue->exclusive == NULL)
+        queue->exclusive = tap;
+    tap_line_up(tap);
+    queue_wake(core, queue);
+}
+
+static void choose_successor(struct queue *queue)
+{
+    queue->exclusive = NULL;
+    LIST_FOR_EACH (node, &queue->taps) {
+        struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
+        if (tap->consumer->is_exclusive &&
+            (queue->exclusive == NULL || tap->consumer->priority > queue->exclusive->consumer->priority))
+            queue->exclusive = tap;
+        tap_line_up(tap);
+    }
+}
+
+void tap_close(struct tap *tap)
+{
+    struct core *core = tap->consumer->core;
+    struct queue *queue = tap->queue;
+    list_remove(&tap->in_consumer);
+    list_remove(&tap->in_queue);
+    list_remove(&tap->turn);
+    list_remove(&tap->need.node);
+    core->tap_count--;
+    queue->scanner_count -= tap->is_scanning;
+    groups_release(tap);
+    if (queue->exclusive == tap)
+        choose_successor(queue);
+    for (size_t i = 0; i < PRIORITIES; i++) {
+        if (tap->bookmarks[i] != NULL)
+            free(tap->bookmarks[i]->spans);
+        free(tap->bookmarks[i]);
+    }
+    free(tap);
+    /* Others may have been waiting for the page that it asked for. */
+    queue_wake(core, queue);
+}

@@ -1,0 +1,155 @@
+#include "broker/policies.h"
+
+#include "broker/core/core.h"
+#include "broker/core/names.h"
+#include "common/memory.h"
+#include "common/text.h"
+
+#include <strings.h>
+
+#define YEAR_MS (366ULL * 24 * 3600 * 1000)
+
+struct policy_section {
+    enum destination_kind kind;
+    char pattern[DESTINATION_NAME_MAX + 1];
+    uint64_t given;
+    struct policy policy;
+    char dead_letter_queue[DESTINATION_NAME_MAX + 1]; /* empty: off */
+};
+
+static const char *const when_full_words[] = {
+    [FULL_HOLD] = "hold", [FULL_REFUSE] = "refuse", [FULL_DROP_OLDEST] = "drop-oldest"};
+
+static int parse_when_full(const struct option_spec *spec, const char *text, void *field, struct error *err)
+{
+    (void)spec;
+    for (enum when_full each = 0; each < COUNT_OF(when_full_words); each++) {
+        if (strcasecmp(text, when_full_words[each]) == 0) {
+            *(enum when_full *)field = each;
+            return 0;
+        }
+    }
+    return error_set(err, ERR_INVALID, "'%s' is not hold, refuse or drop-oldest", text);
+}
+
+static void format_when_full(const void *field, char out[OPTION_TEXT_MAX])
+{
+    text_copy(out, OPTION_TEXT_MAX, when_full_words[*(const enum when_full *)field]);
+}
+
+static int parse_queue_name(const struct option_spec *spec, const char *text, void *field, struct error *err)
+{
+    (void)spec;
+    if (strcmp(text, SCHEDULE_NAME) == 0)
+        return error_set(err, ERR_INVALID, "%s cannot take dead letters", text);
+    int rc = name_check((struct destination){KIND_QUEUE, text}, false, err);
+    if (rc == 0)
+        text_copy(field, DESTINATION_NAME_MAX + 1, strcasecmp(text, "off") == 0 ? "" : text);
+    return rc;
+}
+
+static void format_queue_name(const void *field, char out[OPTION_TEXT_MAX])
+{
+    text_copy(out, OPTION_TEXT_MAX, *(const char *)field == '\0' ? "off" : field);
+}
+
+static const struct option_type option_when_full = {"HOW", parse_when_full, format_when_full};
+static const struct option_type option_queue_name = {"NAME", parse_queue_name, format_queue_name};
+
+#define KEY(name, field, type, most)                                                      \
+    {                                                                                     \
+        name, offsetof(struct policy_section, field), &(type), NULL, NULL, 0, most, false \
+    }
+
+static const struct option_spec specs[] = {
+    KEY("max-messages", policy.max_messages, option_count, 0),
+    KEY("max-size", policy.max_size, option_size, 0),
+    KEY("when-full", policy.when_full, option_when_full, 0),
+    KEY("subscriber-backlog", policy.subscriber_backlog, option_size, 0),
+    KEY("delivery-limit", policy.delivery_limit, option_count, UINT32_MAX),
+    KEY("dead-letter-queue", dead_letter_queue, option_queue_name, 0),
+    KEY("dead-letter-expired", policy.dead_letter_expired, option_switch, 0),
+    KEY("dead-letter-non-persistent", policy.dead_letter_non_persistent, option_switch, 0),
+    KEY("max-ttl", policy.max_ttl_ms, option_duration, 100 * YEAR_MS),
+    KEY("remove-idle-after", policy.remove_idle_after_ms, option_duration, 100 * YEAR_MS),
+};
+
+static int read_name(const char *name, struct destination *pattern, struct error *err)
+{
+    size_t size = strcspn(name, " \t:");
+    pattern->name = name + size + strspn(name + size, " \t:");
+    for (pattern->kind = KIND_QUEUE; pattern->kind <= KIND_TOPIC; pattern->kind++)
+        if (size == strlen(kind_text(pattern->kind)) &&
+            strncasecmp(name, kind_text(pattern->kind), size) == 0)
+            return name_check(*pattern, true, err);
+    return error_set(err, ERR_INVALID, "unknown section [%s]; there are [queue PATTERN] and [topic PATTERN]",
+                     name);
+}
+
+int policies_open_section(struct policies *policies, const char *name, struct option_section *result,
+                          struct error *err)
+{
+    static const struct option_table table = {.specs = specs, .count = COUNT_OF(specs)};
+    struct destination pattern;
+    int rc = read_name(name, &pattern, err);
+    if (rc != 0)
+        return rc;
+    if (strchr("\"'", pattern.name[0]) != NULL)
+        return error_set(err, ERR_INVALID, "write the section's pattern without quotes");
+    if (policies->count == POLICIES_MAX)
+        return error_set(err, ERR_LIMIT, "the file can have %d sections", POLICIES_MAX);
+    struct policy_section *section = policies->sections[policies->count++] = NEW(struct policy_section);
+    section->kind = pattern.kind;
+    TEXT_COPY(section->pattern, pattern.name);
+    *result = (struct option_section){&table, section, &section->given};
+    return 0;
+}
+
+static bool is_given(const struct policy_section *section, size_t index)
+{
+    return (section->given >> index & 1) != 0;
+}
+
+void policies_print(const struct policies *policies, FILE *out)
+{
+    char line[2 * OPTION_TEXT_MAX];
+    for (size_t i = 0; i < policies->count; i++) {
+        const struct policy_section *section = policies->sections[i];
+        fprintf(out, "\n[%s %s]\n", kind_text(section->kind), section->pattern);
+        for (size_t key = 0; key < COUNT_OF(specs); key++)
+            if (is_given(section, key) && options_format(&specs[key], section, line, sizeof line))
+                fprintf(out, "%s\n", line);
+    }
+}
+
+void policies_release(struct policies *policies)
+{
+    while (policies->count > 0)
+        free(policies->sections[--policies->count]);
+}
+
+static void apply_key(const struct policy_section *section, const struct option_spec *spec,
+                      struct policy *policy)
+{
+    if (spec->type == &option_queue_name) {
+        policy->dead_letter_queue = section->dead_letter_queue[0] != '\0' ? section->dead_letter_queue : NULL;
+        return;
+    }
+    size_t size = spec->type == &option_switch      ? sizeof(bool)
+                  : spec->type == &option_when_full ? sizeof(enum when_full)
+                                                    : sizeof(uint64_t);
+    memcpy((char *)policy + spec->offset - offsetof(struct policy_section, policy),
+           (const char *)section + spec->offset, size);
+}
+
+void policies_apply(const struct policies *policies, struct destination destination, struct policy *policy)
+{
+    for (size_t i = 0; i < policies->count; i++) {
+        const struct policy_section *section = policies->sections[i];
+        if (!destination_matches((struct destination){section->kind, section->pattern}, destination))
+            continue;
+        for (size_t key = 0; key < COUNT_OF(specs); key++)
+            if (is_given(section, key))
+                apply_key(section, &specs[key], policy);
+    }
+}
