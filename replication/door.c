@@ -27,7 +27,7 @@ struct door {
     size_t caller_count;
     struct caller *follower;
     struct sender *sender;
-    uint64_t unreadable_through; /* a read of the journal failed at or before this position */
+    uint64_t unreadable_through; /* a read of the journal failed here; earlier ones may have, too */
     struct log_limit complaints;
 };
 
@@ -246,7 +246,8 @@ void door_pump(struct door *door)
     if (door->sender == NULL || sender_pump(door->sender, role_has_synced_slave(door->role), &err) == 0)
         return;
     /* Our state is in memory and will reach a checkpoint, so a snapshot can stand in for the bad stretch. */
-    door->unreadable_through = journal_synced(door->store->journal);
+    uint64_t failed_at = journal_reader_position(door->sender->reader);
+    door->unreadable_through = MAXIMUM(door->unreadable_through, failed_at);
     hang_up(door->follower, err.text);
 }
 

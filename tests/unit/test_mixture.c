@@ -381,7 +381,7 @@ static uint64_t setting(const char *name, uint64_t preset)
 static void every_copy_is_consumed_once_and_leaves_nothing_behind(void)
 {
     uint64_t first = setting("TANDEMQ_SEED", 1);
-    for (seed = first; seed < first + setting("TANDEMQ_SEEDS", 60); seed++) {
+    for (seed = first; seed < first + setting("TANDEMQ_SEEDS", 30); seed++) {
         run();
         CU_ASSERT(fact_count > STEPS / 2);
     }

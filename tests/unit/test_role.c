@@ -183,7 +183,21 @@ static void a_broker_with_a_history_never_founds_the_group_again(void)
     CU_ASSERT_STRING_EQUAL(report.state, "no-record");
 }
 
-TESTS(TEST(nothing_commits_before_the_epochs_first_batch),
+static void a_call_from_before_the_master_resumed_does_not_show_it_gone(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
+    role_on_version_hint(&role, 2);
+    CU_ASSERT_TRUE(asks(ERRAND_READ));
+    answer(ARBITER_SEEN, record_of(2, 4, them, us));
+    role_tick(&role, MASTER_TIMEOUT_MS);
+    role_on_contact_end(&role, CONTACT_GONE, "");
+    CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
+    CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
+}
+
+TESTS(TEST(a_call_from_before_the_master_resumed_does_not_show_it_gone),
+      TEST(nothing_commits_before_the_epochs_first_batch),
       TEST(a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch),
       TEST(only_a_won_swap_ends_the_wait_for_a_slave),
       TEST(with_two_copies_a_silent_slave_stays_in_the_record),
