@@ -192,6 +192,7 @@ static void a_call_from_before_the_master_resumed_does_not_show_it_gone(void)
     answer(ARBITER_SEEN, record_of(2, 4, them, us));
     role_tick(&role, MASTER_TIMEOUT_MS);
     role_on_contact_end(&role, CONTACT_GONE, "");
+    role_tick(&role, 100);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
     CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
 }
