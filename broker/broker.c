@@ -23,7 +23,10 @@ enum departure {
     YIELDING, /* the slave takes over */
 };
 
-static const struct format *const formats[FORMATS] = {[FORMAT_NATIVE] = &native_format};
+static const struct format *const formats[FORMATS] = {
+    [FORMAT_NATIVE] = &native_format,
+    [FORMAT_OPENWIRE] = &openwire_format,
+};
 
 struct broker {
     struct loop *loop;

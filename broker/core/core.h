@@ -214,6 +214,11 @@ struct settle {
 int consumer_settle(struct consumer *consumer, const struct settle *settle, struct error *err);
 
 bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
+/* How many it holds from `from`, or with 0 from its oldest, to `last`. 0 unless it got both, in that order.
+ */
+size_t consumer_count_range(const struct consumer *consumer, uint64_t from, uint64_t last);
+/* Of the entries that it holds with a sequence up to `bound`, the one that it got last; or 0. */
+uint64_t consumer_last_held_up_to(const struct consumer *consumer, uint64_t bound);
 
 /* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
  * that is not marked as seen, if it does not hold that entry. */

@@ -14,6 +14,27 @@ bool consumer_holds(const struct consumer *consumer, uint64_t sequence)
     return find_held(consumer, sequence) != NULL;
 }
 
+size_t consumer_count_range(const struct consumer *consumer, uint64_t from, uint64_t last)
+{
+    const struct entry *end = find_held(consumer, last);
+    size_t count = 1;
+    if (end == NULL)
+        return 0;
+    for (const struct entry *entry = end; entry->sequence != from;
+         entry = entry_at(entry->node.prev), count++)
+        if (entry->node.prev == &consumer->held)
+            return from == 0 ? count : 0;
+    return count;
+}
+
+uint64_t consumer_last_held_up_to(const struct consumer *consumer, uint64_t bound)
+{
+    for (struct list *node = consumer->held.prev; node != &consumer->held; node = node->prev)
+        if (entry_at(node)->sequence <= bound)
+            return entry_at(node)->sequence;
+    return 0;
+}
+
 /* The oldest entry that a settlement up to `last` covers. */
 static struct entry *first_covered(struct consumer *consumer, const struct settle *settle, struct entry *last)
 {

@@ -5,6 +5,8 @@
 
 struct openwire_server;
 
+extern const struct format openwire_format;
+
 /* Checks that the address is free, but does not listen yet. `inactivity_ms` is offered to clients as the
  * silence after which to leave this broker. */
 int openwire_open(struct openwire_server **server, struct host *host, const struct address *address,

@@ -1,0 +1,155 @@
+/* Acknowledgements. A range runs from its first message to its last in the order of delivery. */
+#include "broker/protocols/openwire/connection.h"
+
+struct acknowledgement {
+    struct jms_consumer *consumer;
+    const struct message_ack *ack;
+    struct jms_transaction *transaction;
+    uint64_t first; /* 0: from the oldest */
+    uint64_t last;
+};
+
+static void mark_seen(const struct acknowledgement *acknowledgement, uint64_t from)
+{
+    struct error ignored;
+    struct settle settle = {SETTLE_SEEN, &acknowledgement->last, 1, .cumulative = true, .from = from};
+    consumer_settle(acknowledgement->consumer->consumer, &settle, &ignored);
+}
+
+static bool is_single(const struct acknowledgement *acknowledgement)
+{
+    const struct message_ack *ack = acknowledgement->ack;
+    return ack->kind == ACK_INDIVIDUAL || ack->kind == ACK_EXPIRED ||
+           acknowledgement->first == acknowledgement->last ||
+           (acknowledgement->first == 0 && ack->count == 1);
+}
+
+/* A range that was made before a reconnect may by now enclose messages that the client has never seen. A
+ * subscription keeps its order, and a transaction that began afterwards has no such range. */
+static bool is_trusted(const struct acknowledgement *acknowledgement)
+{
+    const struct jms_consumer *consumer = acknowledgement->consumer;
+    const struct jms_transaction *transaction = acknowledgement->transaction;
+    if (!consumer->connection->is_reconnect || consumer->is_of_topic ||
+        (transaction != NULL && !transaction->may_be_replayed))
+        return true;
+    size_t count = consumer_count_range(consumer->consumer, acknowledgement->first, acknowledgement->last);
+    return count > 0 && count <= (size_t)MAXIMUM(acknowledgement->ack->count, 0);
+}
+
+/* Takes back what the client got over an earlier connection, and leaves out of the list what is gone already.
+ * Not for a transaction: after its rollback the client would wait in vain for these to be sent again. */
+static int reclaim(struct jms_consumer *consumer, uint64_t *sequences, size_t *count)
+{
+    if (*count == 1 && !consumer->is_reclaiming && consumer_holds(consumer->consumer, sequences[0]))
+        return 0;
+    enum reclaim *results = consumer_reclaim(consumer->consumer, sequences, *count);
+    consumer->is_reclaiming = results == NULL;
+    if (results == NULL)
+        return ERR_BUSY;
+    size_t kept = 0;
+    for (size_t i = 0; i < *count; i++)
+        if (results[i] != RECLAIM_GONE)
+            sequences[kept++] = sequences[i];
+    *count = kept;
+    free(results);
+    return 0;
+}
+
+/* The ends of a range are certain to have reached the client. Those between them are delivered again. */
+static int settle_ends(const struct acknowledgement *acknowledgement, struct settle settle, struct error *err)
+{
+    struct jms_consumer *consumer = acknowledgement->consumer;
+    uint64_t ends[] = {acknowledgement->last, acknowledgement->first};
+    settle.sequences = ends;
+    settle.count = is_single(acknowledgement) || acknowledgement->first == 0 ? 1 : 2;
+    bool is_whole = is_single(acknowledgement) || (size_t)acknowledgement->ack->count == settle.count;
+    int rc = consumer->connection->is_reconnect && settle.transaction == NULL
+                 ? reclaim(consumer, ends, &settle.count)
+                 : 0;
+    if (rc == 0)
+        rc = consumer_settle(consumer->consumer, &settle, err);
+    if (rc != 0 || is_whole)
+        return rc;
+    return error_set(err, ERR_NOT_FOUND,
+                     "the messages were delivered before a failover, and are delivered again");
+}
+
+static int settle_messages(const struct acknowledgement *acknowledgement, struct error *err)
+{
+    const struct message_ack *ack = acknowledgement->ack;
+    struct settle settle = {
+        .how = ack->kind == ACK_POISON    ? SETTLE_REJECT
+               : ack->kind == ACK_EXPIRED ? SETTLE_EXPIRE
+                                          : SETTLE_ACKNOWLEDGE,
+        .transaction =
+            acknowledgement->transaction != NULL ? acknowledgement->transaction->transaction : NULL,
+        .cause = connection_text(acknowledgement->consumer->connection, ack->cause.text),
+    };
+    /* Else a close could not tell that the application has seen those before it. */
+    if (ack->kind == ACK_INDIVIDUAL)
+        mark_seen(acknowledgement, 0);
+    if (acknowledgement->consumer->is_reclaiming || is_single(acknowledgement) ||
+        !is_trusted(acknowledgement))
+        return settle_ends(acknowledgement, settle, err);
+    settle.sequences = &acknowledgement->last;
+    settle.count = 1;
+    settle.cumulative = true;
+    settle.from = acknowledgement->first;
+    return consumer_settle(acknowledgement->consumer->consumer, &settle, err);
+}
+
+/* A browser may acknowledge a message twice, as delivered and as consumed. */
+static void credit_browser(struct jms_consumer *browser, const struct message_ack *ack)
+{
+    if (browser->prefetch == 0 || ack->count <= 0)
+        return;
+    browser->credit = (uint32_t)MINIMUM((uint64_t)browser->credit + (uint64_t)ack->count, browser->prefetch);
+    jms_consumer_update(browser);
+}
+
+static bool consumes(const struct message_ack *ack)
+{
+    return ack->kind == ACK_STANDARD || ack->kind == ACK_INDIVIDUAL;
+}
+
+static int acknowledge(const struct acknowledgement *acknowledgement, struct error *err)
+{
+    const struct message_ack *ack = acknowledgement->ack;
+    if (ack->kind < ACK_DELIVERED || ack->kind > ACK_EXPIRED || ack->kind == ACK_UNMATCHED)
+        return error_set(err, ERR_INVALID, "acknowledgements of type %d are not supported", ack->kind);
+    if (acknowledgement->consumer == NULL)
+        return error_set(err, ERR_NOT_FOUND, "the acknowledgement's consumer is closed");
+    if (acknowledgement->consumer->is_browser)
+        credit_browser(acknowledgement->consumer, ack);
+    else if (ack->kind == ACK_DELIVERED || ack->kind == ACK_REDELIVERED)
+        mark_seen(acknowledgement, acknowledgement->first);
+    else if (consumes(ack) && ack->transaction.type != TYPE_NULL && acknowledgement->transaction == NULL)
+        return error_set(err, ERR_INVALID,
+                         "the acknowledgement's transaction has not been started, or has ended");
+    else
+        return settle_messages(acknowledgement, err);
+    return 0;
+}
+
+/* A message that is not held any more is delivered again, or is gone; only one who asks is told. */
+int connection_on_ack(struct connection *connection, const struct wire_command *command)
+{
+    const struct message_ack *ack = &command->ack;
+    struct acknowledgement acknowledgement = {
+        .consumer = connection_find_consumer(connection, &ack->consumer),
+        .ack = ack,
+        .transaction = consumes(ack) ? connection_find_transaction(connection, &ack->transaction) : NULL,
+        .first = (uint64_t)ack->first.broker_sequence,
+        .last = (uint64_t)ack->last.broker_sequence,
+    };
+    struct error err;
+    int rc = acknowledge(&acknowledgement, &err);
+    if (rc == ERR_BUSY)
+        return client_wait_for_page(&connection->client);
+    if (rc != 0 && acknowledgement.transaction != NULL)
+        transaction_doom(acknowledgement.transaction->transaction, rc, &err);
+    if (rc == ERR_INVALID || (rc != 0 && command->wants_response))
+        return connection_refuse(connection, command, EXCEPTION_GENERAL, "%s", err.text);
+    return connection_confirm(connection, command);
+}

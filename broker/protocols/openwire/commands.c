@@ -1,0 +1,283 @@
+/* Which command goes where; who a connection is; its destinations. */
+#include "broker/protocols/openwire/connection.h"
+#include "broker/protocols/openwire/java_text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct temporary {
+    UT_hash_handle by_name;
+    enum destination_kind kind;
+    char name[];
+};
+
+const char *connection_text(struct connection *connection, struct bytes java_text)
+{
+    if (java_text.data == NULL)
+        return NULL;
+    char *text = arena_allocate(&connection->server->arena, java_text.size + 1);
+    ASSERT(text != NULL);
+    size_t size = java_text.size;
+    if (java_text_is_plain(java_text))
+        memcpy(text, java_text.data, size);
+    else
+        size = java_text_to_utf8((uint8_t *)text, java_text);
+    for (char *nul = text; (nul = memchr(nul, 0, (size_t)(text + size - nul))) != NULL;)
+        *nul = '\x1a';
+    text[size] = '\0';
+    return text;
+}
+
+struct destination connection_destination(struct connection *connection, const struct wire_destination *wire)
+{
+    if (wire->name.data == NULL)
+        return (struct destination){KIND_QUEUE, ""};
+    return (struct destination){(enum destination_kind)(wire->type - TYPE_QUEUE),
+                                connection_text(connection, wire->name)};
+}
+
+/* A transaction manager joins the XA work of connections that report the same broker id. Each failover client
+ * replays only its own part of such a branch, so one could commit it without the other's. */
+void connection_send_broker_info(struct connection *connection)
+{
+    const struct openwire_server *server = connection->server;
+    char id[sizeof "ID:tandemq-" + 16];
+    char url[sizeof "tcp://" + ADDRESS_TEXT_MAX];
+    char address[ADDRESS_TEXT_MAX];
+    snprintf(id, sizeof id, "ID:tandemq-%016" PRIx64,
+             connection->is_fault_tolerant ? loop_random(server->host->loop) : server->instance);
+    snprintf(url, sizeof url, "tcp://%s", address_format(address, &server->address));
+    struct wire_command info = {
+        .type = TYPE_BROKER_INFO,
+        .broker = {{.type = TYPE_BROKER_ID, .connection = bytes_of_text(id)},
+                   bytes_of_text(url),
+                   bytes_of_text(server->host->config.broker_name)},
+    };
+    connection_write(connection, client_answer(&connection->client, 0), &info, NULL);
+}
+
+static void identify(struct connection *connection, const struct wire_command *command, const char *client_id)
+{
+    const struct connection_info *info = &command->connection;
+    put_bytes(connection->id_space, info->id.connection.data, info->id.connection.size);
+    connection->id = (struct bytes){connection->id_space, info->id.connection.size};
+    TABLE_ADD(by_id, connection->server->connections, connection->id_space, connection->id.size, connection);
+    connection->client_id = memory_copy_text(client_id);
+    connection->is_fault_tolerant = info->is_fault_tolerant || info->is_reconnect;
+    connection->is_reconnect = connection->may_be_replaying = info->is_reconnect;
+    presence_begin(connection->server, &connection->presence, command, NULL);
+    if (connection->is_fault_tolerant)
+        connection_send_broker_info(connection);
+}
+
+static int on_connection_info(struct connection *connection, const struct wire_command *command)
+{
+    struct bytes id = command->connection.id.connection;
+    const char *client_id = connection_text(connection, command->connection.client_id);
+    struct connection *predecessor;
+    struct error err;
+    if (id.size == 0 || id.size > CONNECTION_ID_MAX)
+        return connection_refuse(connection, command, EXCEPTION_GENERAL,
+                                 "a connection id must be 1 to %d bytes", CONNECTION_ID_MAX);
+    TABLE_FIND(by_id, connection->server->connections, id.data, id.size, predecessor);
+    if (predecessor == connection)
+        return connection_confirm(connection, command);
+    if (connection->id.size > 0)
+        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
+                                 "a socket carries one connection");
+    /* Whatever the old socket still has in its buffers must not be taken after the replay. */
+    if (predecessor != NULL)
+        connection_close(predecessor, false);
+    if (client_id_claim(core_of(connection), client_id != NULL ? client_id : "", &err) != 0)
+        return connection_refuse(connection, command, EXCEPTION_CLIENT_ID, "%s", err.text);
+    identify(connection, command, client_id);
+    return connection_confirm(connection, command);
+}
+
+static struct temporary *find_temporary(struct connection *connection, struct destination destination)
+{
+    struct temporary *temporary;
+    size_t size = strlen(destination.name);
+    TABLE_FIND(by_name, connection->temporaries, destination.name, size, temporary);
+    return temporary != NULL && temporary->kind == destination.kind ? temporary : NULL;
+}
+
+bool connection_owns(struct connection *connection, struct destination temporary)
+{
+    return find_temporary(connection, temporary) != NULL;
+}
+
+static bool is_named_after(const struct connection *connection, struct bytes name)
+{
+    return name.size > connection->id.size &&
+           memcmp(name.data, connection->id.data, connection->id.size) == 0 &&
+           name.data[connection->id.size] == ':';
+}
+
+static int create_temporary(struct connection *connection, struct destination destination, struct error *err)
+{
+    size_t size = strlen(destination.name);
+    if (connection_owns(connection, destination))
+        return 0;
+    if (HASH_CNT(by_name, connection->temporaries) >= CONNECTION_OBJECTS_MAX)
+        return error_set(err, ERR_LIMIT, "a connection can have %d temporary destinations",
+                         CONNECTION_OBJECTS_MAX);
+    int rc = destination_create(core_of(connection), destination, err);
+    if (rc != 0)
+        return rc;
+    struct temporary *temporary = memory_zeroed(sizeof *temporary + size + 1);
+    temporary->kind = destination.kind;
+    memcpy(temporary->name, destination.name, size + 1);
+    TABLE_ADD(by_name, connection->temporaries, temporary->name, size, temporary);
+    return 0;
+}
+
+static int delete_destination(struct connection *connection, struct destination destination,
+                              struct error *err)
+{
+    struct temporary *temporary = find_temporary(connection, destination);
+    int rc = destination_delete(core_of(connection), destination, err);
+    if (rc != 0 && rc != ERR_NOT_FOUND)
+        return rc;
+    if (temporary != NULL)
+        HASH_DELETE(by_name, connection->temporaries, temporary);
+    free(temporary);
+    return 0;
+}
+
+static int on_destination_info(struct connection *connection, const struct wire_command *command)
+{
+    const struct destination_info *info = &command->destination;
+    struct destination destination = connection_destination(connection, &info->destination);
+    bool is_temporary = destination.kind >= KIND_TEMPORARY_QUEUE;
+    struct error err;
+    int rc;
+    if (is_temporary && !is_named_after(connection, info->destination.name))
+        rc = error_set(&err, ERR_INVALID, "the temporary destination is named after another connection");
+    else if (info->removes != 0)
+        rc = delete_destination(connection, destination, &err);
+    else if (is_temporary)
+        rc = create_temporary(connection, destination, &err);
+    else
+        rc = destination_create(core_of(connection), destination, &err);
+    return connection_conclude(connection, command, rc, &err);
+}
+
+static void release_temporaries(struct connection *connection, bool may_return)
+{
+    struct temporary *temporary = connection->temporaries;
+    HASH_CLEAR(by_name, connection->temporaries);
+    while (temporary != NULL) {
+        struct temporary *next = temporary->by_name.next;
+        struct destination destination = {temporary->kind, temporary->name};
+        struct error ignored;
+        if (may_return || destination_delete(core_of(connection), destination, &ignored) != 0)
+            destination_abandon(core_of(connection), destination);
+        free(temporary);
+        temporary = next;
+    }
+}
+
+void connection_leave(struct connection *connection, int64_t last_delivered, bool may_return, bool blameless)
+{
+    struct remove_info everything = {{.type = TYPE_CONNECTION_ID}, last_delivered};
+    if (connection->id.size == 0)
+        return;
+    connection_roll_back_all(connection);
+    connection_remove_consumers(connection, &everything, may_return, blameless);
+    connection_remove_producers(connection, &everything.id, blameless);
+    flow_drop_withheld(connection);
+    release_temporaries(connection, may_return);
+    presence_end(connection->server, &connection->presence, blameless);
+    client_id_release(core_of(connection), connection->client_id);
+    free(connection->client_id);
+    replay_release(&connection->seen_ids);
+    HASH_DELETE(by_id, connection->server->connections, connection);
+    connection->id.size = 0;
+    connection->may_be_replaying = connection->has_consumed = false;
+}
+
+static int on_remove_info(struct connection *connection, const struct wire_command *command)
+{
+    const struct remove_info *info = &command->remove;
+    uint8_t type = info->id.type;
+    if (type == TYPE_CONNECTION_ID)
+        connection_leave(connection, info->last_delivered, false, false);
+    if (type == TYPE_SESSION_ID || type == TYPE_CONSUMER_ID)
+        connection_remove_consumers(connection, info, false, false);
+    if (type == TYPE_SESSION_ID || type == TYPE_PRODUCER_ID)
+        connection_remove_producers(connection, &info->id, false);
+    return connection_confirm(connection, command);
+}
+
+static int on_unsubscribe(struct connection *connection, const struct wire_command *command)
+{
+    const char *name = connection_text(connection, command->unsubscribe.name);
+    struct error err;
+    int rc = subscription_delete(core_of(connection), connection->client_id, name != NULL ? name : "", &err);
+    return connection_conclude(connection, command, rc, &err);
+}
+
+static int on_keep_alive(struct connection *connection, const struct wire_command *command)
+{
+    if (command->wants_response)
+        connection_write(connection, client_answer(&connection->client, 0),
+                         &(struct wire_command){.type = TYPE_KEEP_ALIVE_INFO}, NULL);
+    return 0;
+}
+
+/* The client hangs up itself. If we did so first, it would report a failure. */
+static int on_shutdown(struct connection *connection, const struct wire_command *command)
+{
+    connection_leave(connection, LAST_DELIVERED_UNKNOWN, false, false);
+    connection->is_leaving = true;
+    connection->client.patience_ms = 0;
+    return connection_confirm(connection, command);
+}
+
+/* Whether a failover client sends this only after it has replayed its transactions. */
+static bool ends_replay(const struct wire_command *command)
+{
+    if (type_is_message(command->type))
+        return command->message.transaction.type == TYPE_NULL;
+    return command->type == TYPE_MESSAGE_ACK || command->type == TYPE_MESSAGE_PULL ||
+           command->type == TYPE_CONSUMER_CONTROL ||
+           (command->type == TYPE_TRANSACTION_INFO && command->transaction.step == STEP_COMMIT_ONE_PHASE);
+}
+
+int connection_handle(struct connection *connection, const struct wire_command *command)
+{
+    static const struct {
+        command_fn *handle;
+        bool is_for_anyone; /* it may come before the ConnectionInfo */
+    } commands[TYPE_INTEGER_RESPONSE + 1] = {
+        [TYPE_CONNECTION_INFO] = {on_connection_info, true},
+        [TYPE_CONNECTION_CONTROL] = {connection_confirm, true},
+        [TYPE_KEEP_ALIVE_INFO] = {on_keep_alive, true},
+        [TYPE_SHUTDOWN_INFO] = {on_shutdown, true},
+        [TYPE_REMOVE_INFO] = {on_remove_info, true},
+        [TYPE_FLUSH_COMMAND] = {connection_confirm, true},
+        [TYPE_RESPONSE] = {connection_confirm, true}, /* a replay has stray ones */
+        [TYPE_SESSION_INFO] = {connection_confirm, false},
+        [TYPE_CONSUMER_INFO] = {connection_on_consumer_info, false},
+        [TYPE_PRODUCER_INFO] = {connection_on_producer_info, false},
+        [TYPE_TRANSACTION_INFO] = {connection_on_transaction_info, false},
+        [TYPE_DESTINATION_INFO] = {on_destination_info, false},
+        [TYPE_REMOVE_SUBSCRIPTION_INFO] = {on_unsubscribe, false},
+        [TYPE_CONSUMER_CONTROL] = {connection_on_consumer_control, false},
+        [TYPE_MESSAGE_PULL] = {connection_on_pull, false},
+        [TYPE_MESSAGE_ACK] = {connection_on_ack, false},
+        [TYPE_MESSAGE] = {connection_on_message, false},
+    };
+    unsigned type = type_is_message(command->type) ? TYPE_MESSAGE : command->type;
+    if (commands[type].handle == NULL)
+        return connection_refuse(connection, command, EXCEPTION_GENERAL,
+                                 "OpenWire commands of type %u are not supported", type);
+    if (connection->id.size == 0 && !commands[type].is_for_anyone)
+        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
+                                 "the connection is not registered");
+    if (connection->may_be_replaying || connection->replayed_count > 0)
+        replay_note(&connection->seen_ids, (uint32_t)command->id);
+    connection->may_be_replaying &= !ends_replay(command);
+    return commands[type].handle(connection, command);
+}

@@ -1,0 +1,237 @@
+/* One OpenWire connection, shared by the protocol's files. JMS sessions need no state of their own. */
+#pragma once
+
+#include "broker/protocols/openwire/codec.h"
+#include "broker/protocols/openwire/openwire.h"
+#include "broker/protocols/openwire/outgoing.h"
+#include "broker/protocols/openwire/replay.h"
+#include "common/table.h"
+#include "common/text.h"
+
+enum {
+    CONNECTION_ID_MAX = 200,
+    /* Of each on one connection: consumers, producers, temporary destinations and open transactions. */
+    CONNECTION_OBJECTS_MAX = 16384,
+    HEADERS_SIZE_MAX = 64 * 1024, /* what a message may have beside its body and properties */
+};
+
+struct openwire_server {
+    struct host *host;
+    struct address address;
+    uint64_t inactivity_ms;
+    struct listener *listener;
+    struct timer *retry;
+    char producer_name[sizeof "ID:tandemq-" + LABEL_MAX]; /* in the ids of messages that have none */
+    uint64_t instance;                                    /* random: the broker's id */
+
+    struct connection *connections; /* those that have said who they are */
+    struct jms_transaction *transactions;
+    struct audience *audiences;
+    struct core_observer observer;
+
+    struct arena arena;    /* lives as long as one command */
+    struct buffer encoded; /* a command on its way out */
+    struct buffer payload; /* a message on its way in */
+};
+
+/* A connection, consumer or producer that advisories tell about. A zeroed one is not told about. */
+struct presence {
+    struct list node;
+    struct audience *audience;
+    struct blob *info;
+};
+
+/* What tells a connection's consumers, or its producers, apart. */
+struct member_key {
+    int64_t session;
+    int64_t value;
+};
+
+struct jms_consumer {
+    UT_hash_handle by_key;
+    struct member_key key;
+    struct connection *connection;
+    struct consumer *consumer;
+    struct presence presence;
+    uint32_t prefetch; /* 0: it pulls */
+    uint32_t credit;   /* of a browser: how many more it may be shown */
+    struct timer *pull_timer;
+    bool is_browser;
+    bool is_browsed;
+    bool is_pulling;
+    bool is_reclaiming; /* an acknowledgement waits for a page */
+    bool is_of_topic;
+    bool is_clients_own; /* the client library's watch on temporary destinations */
+};
+
+struct connection {
+    struct client client;
+    struct openwire_server *server;
+    unsigned version;  /* 0 until its WireFormatInfo has come */
+    size_t discarding; /* bytes of an oversized message */
+    bool is_leaving;
+
+    /* From ConnectionInfo to RemoveInfo. */
+    UT_hash_handle by_id;
+    struct bytes id; /* no bytes: it has not said who it is */
+    uint8_t id_space[CONNECTION_ID_MAX];
+    char *client_id;
+    bool is_fault_tolerant;
+    bool is_reconnect;
+    struct presence presence;
+    struct jms_consumer *consumers;
+    size_t application_consumer_count;
+    bool has_consumed; /* it has had such a consumer */
+    struct jms_producer *producers;
+    struct temporary *temporaries;
+    struct list transactions;
+    size_t transaction_count;
+    struct blob *failed_xid; /* the latest branch that it could not prepare */
+
+    bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
+    size_t replayed_count;  /* open transactions that began meanwhile */
+    struct replay seen_ids; /* kept while either is true */
+
+    struct list withheld; /* answers to sends that went to a full destination */
+    size_t withheld_count;
+    size_t withheld_bytes;
+    struct timer *withheld_timer;
+};
+
+static inline struct core *core_of(const struct connection *connection)
+{
+    return connection->client.host->core;
+}
+
+static inline struct member_key member_key_of(const struct wire_id *id)
+{
+    return (struct member_key){id->session, id->value};
+}
+
+/* Each answers its command, and returns 0 or, to be offered the command again, ERR_BUSY. */
+typedef int command_fn(struct connection *connection, const struct wire_command *command);
+
+/* transport.c */
+
+void connection_accept(void *server, struct socket *socket);
+/* With `blameless`, the broker has stopped serving. */
+void connection_close(struct connection *connection, bool blameless);
+
+/* answers.c */
+
+/* The only class names that a client is ever sent. */
+enum exception {
+    EXCEPTION_GENERAL,
+    EXCEPTION_ILLEGAL_STATE,
+    EXCEPTION_CLIENT_ID,
+    EXCEPTION_DESTINATION,
+    EXCEPTION_SELECTOR,
+    EXCEPTION_RESOURCE,
+    EXCEPTION_ROLLED_BACK,
+    EXCEPTION_XA_ROLLED_BACK,
+    EXCEPTION_XA_UNKNOWN,
+    EXCEPTION_XA_PROTOCOL,
+    EXCEPTION_XA_INVALID,
+};
+
+/* Appends a command. `outgoing` is the message of a MessageDispatch, or NULL. */
+void connection_write(struct connection *connection, struct chain *out, const struct wire_command *command,
+                      const struct outgoing *outgoing);
+/* If the request wants one. It waits for all that the core has done so far. Returns 0, as do the next. */
+int connection_respond(struct connection *connection, const struct wire_command *request,
+                       struct wire_command response);
+int connection_confirm(struct connection *connection, const struct wire_command *request);
+/* A request that wants no response is reported by a ConnectionError. */
+int connection_refuse(struct connection *connection, const struct wire_command *request,
+                      enum exception exception, const char *format, ...) PRINTF_LIKE(4, 5);
+/* Confirms, or refuses with the exception that fits an error of the core. */
+int connection_conclude(struct connection *connection, const struct wire_command *request, int rc,
+                        const struct error *err);
+/* A ConnectionError that overtakes what is held, before a close. */
+void connection_say_why(struct connection *connection, const char *reason);
+
+/* commands.c */
+
+command_fn connection_handle;
+void connection_send_broker_info(struct connection *connection);
+/* Ends all that it has. With `may_return`, what is temporary waits for it. */
+void connection_leave(struct connection *connection, int64_t last_delivered, bool may_return, bool blameless);
+
+/* As UTF-8 in the server's arena, with a NUL character made a control character; NULL for a null. */
+const char *connection_text(struct connection *connection, struct bytes java_text);
+/* A null has an empty name, which the core refuses. */
+struct destination connection_destination(struct connection *connection, const struct wire_destination *wire);
+bool connection_owns(struct connection *connection, struct destination temporary);
+
+/* sending.c, and flow.c */
+
+command_fn connection_on_producer_info;
+command_fn connection_on_message;
+/* For a message of which only the fields before the content are known. */
+void connection_on_oversized_message(struct connection *connection, const struct wire_command *command,
+                                     size_t size);
+/* `id` is a producer's, a session's or the connection's. */
+void connection_remove_producers(struct connection *connection, const struct wire_id *id, bool quietly);
+
+/* What a producer waits for after a send. */
+struct receipt {
+    bool is_response; /* else a ProducerAck, if it has a size */
+    int32_t request;
+    struct member_key producer;
+    int32_t size;
+    uint64_t barrier;
+};
+
+void flow_answer(struct connection *connection, const struct receipt *receipt);
+/* Whether the connection may put one more message into a full destination. */
+bool flow_may_withhold(const struct connection *connection, const struct receipt *receipt);
+/* Answers once the destination has room. */
+void flow_withhold(struct connection *connection, const struct receipt *receipt,
+                   struct destination destination, size_t size);
+void flow_drop_withheld(struct connection *connection);
+
+/* consuming.c, and acks.c */
+
+command_fn connection_on_consumer_info;
+command_fn connection_on_consumer_control;
+command_fn connection_on_pull;
+command_fn connection_on_ack;
+struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id);
+/* Lets it run if the client and the connection can take a message, and else pauses it. */
+void jms_consumer_update(struct jms_consumer *consumer);
+void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
+                                 bool may_return, bool quietly);
+struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version);
+
+/* transactions.c */
+
+struct jms_transaction {
+    UT_hash_handle by_key;
+    struct list node;
+    struct connection *owner;
+    struct transaction *transaction;
+    struct blob *key; /* of an XA branch: its xid */
+    uint32_t first_id;
+    uint32_t end_id; /* 0 unless its latest command is an END */
+    bool may_be_replayed;
+    bool was_prepared;  /* it is a replay of a prepared branch, so its sends are stored already */
+    bool was_committed; /* the same for a committed one, unless the application uses its xid again */
+};
+
+command_fn connection_on_transaction_info;
+/* NULL if it is not open. */
+struct jms_transaction *connection_find_transaction(struct connection *connection,
+                                                    const struct wire_transaction_id *id);
+void connection_roll_back_all(struct connection *connection);
+
+/* advisories.c */
+
+void advisories_start(struct openwire_server *server);
+bool destination_is_advisory(struct destination destination);
+/* Tells a new consumer of advisory topics what exists already. */
+void advisories_catch_up(struct openwire_server *server, struct consumer *consumer,
+                         struct destination pattern);
+/* `info` is a ConnectionInfo, which has no destination, a ConsumerInfo or a ProducerInfo. */
+void presence_begin(struct openwire_server *server, struct presence *presence,
+                    const struct wire_command *info, const struct destination *destination);
+void presence_end(struct openwire_server *server, struct presence *presence, bool quietly);

@@ -1,0 +1,241 @@
+/* Consumers, browsers, pulls and deliveries. */
+#include "broker/protocols/openwire/connection.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    CONNECTION_SESSION = -1, /* of consumers that belong to no JMS session */
+    /* The client handles its own advisories as they arrive. They go out even when the connection is full,
+     * because it refuses to reply to a temporary destination that it has not heard of. */
+    OWN_ADVISORIES_PREFETCH = 4096,
+    CONSUMER_NAME_SIZE = CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808",
+};
+
+struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id)
+{
+    struct member_key key = member_key_of(id);
+    struct jms_consumer *consumer = NULL;
+    if (id->type != TYPE_NULL)
+        TABLE_FIND(by_key, connection->consumers, &key, sizeof key, consumer);
+    return consumer;
+}
+
+static bool takes_more(struct jms_consumer *consumer)
+{
+    if (consumer->is_clients_own)
+        return true;
+    bool wants_more = consumer->is_browser ? consumer->credit > 0 && !consumer->is_browsed
+                                           : consumer->prefetch > 0 || consumer->is_pulling;
+    return wants_more && client_has_room(&consumer->connection->client);
+}
+
+void jms_consumer_update(struct jms_consumer *consumer)
+{
+    if (takes_more(consumer))
+        consumer_resume(consumer->consumer);
+    else
+        consumer_pause(consumer->consumer);
+}
+
+struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
+{
+    return (struct outgoing_context){version, server->producer_name, loop_wall_ms(server->host->loop)};
+}
+
+/* Without a message it ends a pull or a browse. */
+static void dispatch(struct jms_consumer *consumer, const struct outgoing *outgoing)
+{
+    struct connection *connection = consumer->connection;
+    struct wire_command command = {
+        .type = TYPE_MESSAGE_DISPATCH,
+        .dispatch.consumer = {TYPE_CONSUMER_ID, connection->id, consumer->key.session, consumer->key.value},
+    };
+    if (outgoing != NULL) {
+        command.dispatch.destination = outgoing->command.message.destination;
+        command.dispatch.message = &outgoing->command;
+        command.dispatch.redeliveries = outgoing->command.message.redeliveries;
+    }
+    connection_write(connection, client_output(&connection->client, core_barrier(core_of(connection))),
+                     &command, outgoing);
+    consumer->is_pulling = false;
+}
+
+static bool deliver(void *arg, const struct delivery *delivery)
+{
+    struct jms_consumer *consumer = arg;
+    struct outgoing_context context =
+        server_outgoing_context(consumer->connection->server, consumer->connection->version);
+    struct outgoing outgoing;
+    outgoing_open(&outgoing, delivery, &context);
+    dispatch(consumer, &outgoing);
+    outgoing_close(&outgoing);
+    consumer->credit -= consumer->credit > 0;
+    return takes_more(consumer);
+}
+
+static void on_dry(void *arg)
+{
+    struct jms_consumer *consumer = arg;
+    consumer->is_browsed = consumer->is_browser;
+    dispatch(consumer, NULL);
+}
+
+static void set_prefetch(struct jms_consumer *consumer, int32_t prefetch)
+{
+    consumer->prefetch = consumer->is_clients_own ? OWN_ADVISORIES_PREFETCH : (uint32_t)MAXIMUM(prefetch, 0);
+    consumer->credit = consumer->prefetch;
+    /* One that pulls is paused between its pulls. */
+    consumer_set_prefetch(consumer->consumer,
+                          (struct prefetch){consumer->prefetch > 0 ? consumer->prefetch : UINT32_MAX, 0});
+    jms_consumer_update(consumer);
+}
+
+static int open_in_core(struct jms_consumer *consumer, const struct consumer_info *info,
+                        struct destination destination, struct error *err)
+{
+    static const struct consumer_ops ops = {deliver, on_dry};
+    struct connection *connection = consumer->connection;
+    const char *durable_name = connection_text(connection, info->subscription);
+    char name[CONSUMER_NAME_SIZE];
+    snprintf(name, sizeof name, "%s:%" PRId64 ":%" PRId64, connection_text(connection, connection->id),
+             info->id.session, info->id.value);
+    struct consumer_spec spec = {
+        .destination = destination,
+        .selector = connection_text(connection, info->selector),
+        .subscriber = {connection->client_id, durable_name != NULL ? durable_name : name,
+                       durable_name != NULL, info->no_local},
+        .priority = info->priority,
+        .is_exclusive = info->is_exclusive,
+        .is_browser = info->is_browser,
+        .wants_notices = destination_is_advisory(destination),
+        .label = name,
+        .ops = &ops,
+        .arg = consumer,
+    };
+    if (destination.kind >= KIND_TEMPORARY_QUEUE && !connection_owns(connection, destination))
+        return error_set(err, ERR_NOT_FOUND, "the temporary destination is gone, or is another connection's");
+    return consumer_open(&consumer->consumer, core_of(connection), &spec, err);
+}
+
+static int add_consumer(struct connection *connection, const struct wire_command *command, struct error *err)
+{
+    const struct consumer_info *info = &command->consumer;
+    struct destination destination = connection_destination(connection, &info->destination);
+    struct jms_consumer *consumer = NEW(struct jms_consumer);
+    *consumer = (struct jms_consumer){
+        .key = member_key_of(&info->id),
+        .connection = connection,
+        .is_browser = info->is_browser,
+        .is_of_topic = destination.kind == KIND_TOPIC || destination.kind == KIND_TEMPORARY_TOPIC,
+        .is_clients_own =
+            info->id.session == CONNECTION_SESSION && info->no_local && destination_is_advisory(destination),
+    };
+    int rc = open_in_core(consumer, info, destination, err);
+    if (rc != 0) {
+        free(consumer);
+        return rc;
+    }
+    TABLE_ADD(by_key, connection->consumers, &consumer->key, sizeof consumer->key, consumer);
+    connection->application_consumer_count += !consumer->is_clients_own;
+    connection->has_consumed |= !consumer->is_clients_own && !consumer->is_browser;
+    if (destination_is_advisory(destination))
+        advisories_catch_up(connection->server, consumer->consumer, destination);
+    else
+        presence_begin(connection->server, &consumer->presence, command, &destination);
+    set_prefetch(consumer, info->prefetch);
+    return 0;
+}
+
+int connection_on_consumer_info(struct connection *connection, const struct wire_command *command)
+{
+    const struct wire_id *id = &command->consumer.id;
+    struct error err;
+    if (bytes_compare(id->connection, connection->id) != 0)
+        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
+                                 "the consumer is of another connection");
+    if (connection_find_consumer(connection, id) != NULL)
+        return connection_confirm(connection, command);
+    if (HASH_CNT(by_key, connection->consumers) >= CONNECTION_OBJECTS_MAX)
+        return connection_refuse(connection, command, EXCEPTION_RESOURCE,
+                                 "a connection can have %d consumers", CONNECTION_OBJECTS_MAX);
+    return connection_conclude(connection, command, add_consumer(connection, command, &err), &err);
+}
+
+/* The client may have closed a consumer since it sent one of these, so an unknown one is no error. */
+
+int connection_on_consumer_control(struct connection *connection, const struct wire_command *command)
+{
+    struct jms_consumer *consumer = connection_find_consumer(connection, &command->control.consumer);
+    if (consumer != NULL)
+        set_prefetch(consumer, command->control.prefetch);
+    return connection_confirm(connection, command);
+}
+
+static void end_pull(void *arg)
+{
+    struct jms_consumer *consumer = arg;
+    if (consumer->is_pulling)
+        consumer_ask_if_dry(consumer->consumer);
+}
+
+/* A pull that is due already is left so: the client takes its answer for the newer one's. */
+static void begin_pull(struct jms_consumer *consumer, int64_t timeout_ms)
+{
+    consumer->is_pulling = true;
+    if (consumer->pull_timer == NULL)
+        consumer->pull_timer = timer_new(consumer->connection->client.host->loop, end_pull, consumer);
+    timer_stop(consumer->pull_timer);
+    if (timeout_ms < 0)
+        end_pull(consumer);
+    else if (timeout_ms > 0)
+        timer_start(consumer->pull_timer, (uint64_t)timeout_ms);
+}
+
+int connection_on_pull(struct connection *connection, const struct wire_command *command)
+{
+    struct jms_consumer *consumer = connection_find_consumer(connection, &command->pull.consumer);
+    if (consumer == NULL || consumer->prefetch > 0)
+        return connection_confirm(connection, command);
+    if (consumer->is_browser)
+        consumer->credit = 1;
+    else
+        begin_pull(consumer, command->pull.timeout_ms);
+    jms_consumer_update(consumer);
+    return connection_confirm(connection, command);
+}
+
+/* `last_delivered` is the highest of several consumers' if a session or a connection closes, and may be a
+ * message that has been acknowledged. */
+static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivered, bool may_return,
+                            bool quietly)
+{
+    struct connection *connection = consumer->connection;
+    if (last_delivered == LAST_DELIVERED_NONE)
+        consumer_return_unseen(consumer->consumer, 0);
+    else if (last_delivered > 0)
+        consumer_return_unseen(consumer->consumer,
+                               consumer_last_held_up_to(consumer->consumer, (uint64_t)last_delivered));
+    consumer_close(consumer->consumer, may_return && !consumer->is_clients_own);
+    presence_end(connection->server, &consumer->presence, quietly);
+    connection->application_consumer_count -= !consumer->is_clients_own;
+    HASH_DELETE(by_key, connection->consumers, consumer);
+    timer_free(consumer->pull_timer);
+    free(consumer);
+}
+
+void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
+                                 bool may_return, bool quietly)
+{
+    struct jms_consumer *each;
+    struct jms_consumer *next;
+    if (remove->id.type == TYPE_CONSUMER_ID) {
+        each = connection_find_consumer(connection, &remove->id);
+        if (each != NULL)
+            remove_consumer(each, remove->last_delivered, may_return, quietly);
+        return;
+    }
+    HASH_ITER (by_key, connection->consumers, each, next)
+        if (remove->id.type == TYPE_CONNECTION_ID || each->key.session == remove->id.session)
+            remove_consumer(each, remove->last_delivered, may_return, quietly);
+}

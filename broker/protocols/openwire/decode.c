@@ -1,0 +1,166 @@
+#include "broker/protocols/openwire/codec.h"
+#include "broker/protocols/openwire/java_text.h"
+#include "broker/protocols/openwire/layouts.h"
+
+struct decoder {
+    struct cursor cursor;
+    unsigned version;
+    unsigned depth;
+    const char *problem;
+};
+
+/* Room for whatever is read and dropped. */
+union any_object {
+    struct wire_command command;
+    struct wire_id id;
+    struct wire_destination destination;
+    struct wire_message_id message_id;
+    struct wire_transaction_id transaction_id;
+    struct wire_exception exception;
+    struct wire_array array;
+    struct bytes bytes;
+    int64_t number;
+};
+
+static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_type, uint8_t last_type);
+
+/* From here on the cursor yields zeros, which are nulls. */
+static void fail(struct decoder *decoder, const char *problem)
+{
+    if (!decoder->cursor.overrun)
+        decoder->problem = problem;
+    decoder->cursor.overrun = true;
+}
+
+static bool read_flag(struct decoder *decoder)
+{
+    return cursor_u8(&decoder->cursor) != 0;
+}
+
+static struct bytes read_bytes(struct decoder *decoder, size_t size_size)
+{
+    if (!read_flag(decoder))
+        return (struct bytes){0};
+    size_t size = cursor_integer(&decoder->cursor, size_size);
+    const uint8_t *data = cursor_take(&decoder->cursor, size);
+    return (struct bytes){data, data != NULL ? size : 0};
+}
+
+static struct bytes read_string(struct decoder *decoder)
+{
+    struct bytes text = read_bytes(decoder, 2);
+    if (java_text_is_valid(text))
+        return text;
+    fail(decoder, "a string is not modified UTF-8");
+    return (struct bytes){0};
+}
+
+static struct wire_exception read_exception(struct decoder *decoder)
+{
+    if (!read_flag(decoder))
+        return (struct wire_exception){0};
+    read_string(decoder);
+    return (struct wire_exception){.text = read_string(decoder)};
+}
+
+static struct bytes read_since(const struct decoder *decoder, const uint8_t *start)
+{
+    return (struct bytes){start, (size_t)(decoder->cursor.data - start)};
+}
+
+/* Yields the bytes of an object, from its type on. */
+static struct bytes skip_object(struct decoder *decoder, const struct field *field)
+{
+    union any_object dropped;
+    if (!read_flag(decoder))
+        return (struct bytes){0};
+    const uint8_t *start = decoder->cursor.data;
+    read_object(decoder, (uint8_t *)&dropped, field->first_type, field->last_type);
+    return read_since(decoder, start);
+}
+
+static struct wire_array read_array(struct decoder *decoder, const struct field *field)
+{
+    if (!read_flag(decoder))
+        return (struct wire_array){0};
+    uint16_t count = cursor_u16(&decoder->cursor);
+    const uint8_t *start = decoder->cursor.data;
+    for (size_t i = 0; i < count && !decoder->cursor.overrun; i++)
+        skip_object(decoder, field);
+    return (struct wire_array){count, read_since(decoder, start)};
+}
+
+static void read_field(struct decoder *decoder, const struct field *field, void *place)
+{
+    switch (field->kind) {
+    case FIELD_FLAG:
+        *(bool *)place = read_flag(decoder);
+        break;
+    case FIELD_BYTE:
+        *(uint8_t *)place = cursor_u8(&decoder->cursor);
+        break;
+    case FIELD_INT:
+        *(uint32_t *)place = cursor_u32(&decoder->cursor);
+        break;
+    case FIELD_LONG:
+        *(uint64_t *)place = cursor_u64(&decoder->cursor);
+        break;
+    case FIELD_STRING:
+        *(struct bytes *)place = read_string(decoder);
+        break;
+    case FIELD_BYTES:
+        *(struct bytes *)place = read_bytes(decoder, 4);
+        break;
+    case FIELD_EXCEPTION:
+        *(struct wire_exception *)place = read_exception(decoder);
+        break;
+    case FIELD_OBJECT:
+        if (read_flag(decoder))
+            read_object(decoder, place, field->first_type, field->last_type);
+        break;
+    case FIELD_ARRAY:
+        *(struct wire_array *)place = read_array(decoder, field);
+        break;
+    case FIELD_ENCODED:
+        *(struct bytes *)place = skip_object(decoder, field);
+        break;
+    default:
+        skip_object(decoder, field);
+    }
+}
+
+static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_type, uint8_t last_type)
+{
+    uint8_t type = cursor_u8(&decoder->cursor);
+    const struct field *field = layout_of(type);
+    if (field == NULL || type < first_type || type > last_type) {
+        fail(decoder,
+             field == NULL ? "an object's type is unknown" : "an object's type does not fit its place");
+        return;
+    }
+    if (decoder->depth == CODEC_DEPTH_MAX) {
+        fail(decoder, "objects are nested too deeply");
+        return;
+    }
+    *object = type;
+    decoder->depth++;
+    for (union any_object dropped; field->kind != FIELD_END; field++)
+        if (decoder->version >= field->since_version)
+            read_field(decoder, field,
+                       field->offset == FIELD_UNUSED ? (void *)&dropped : object + field->offset);
+    decoder->depth--;
+}
+
+int codec_decode(struct wire_command *command, struct bytes data, unsigned version, struct error *err)
+{
+    struct decoder decoder = {
+        .cursor = cursor_over(data.data, data.size), .version = version, .problem = "it ends too soon"};
+    memset(command, 0, sizeof *command);
+    read_object(&decoder, (uint8_t *)command, TYPE_WIRE_FORMAT_INFO, TYPE_INTEGER_RESPONSE);
+    if (decoder.cursor.left > 0)
+        fail(&decoder, "it has bytes after its last field");
+    if (!decoder.cursor.overrun)
+        return 0;
+    return error_set(err, ERR_INVALID, "an OpenWire command of type %u is malformed: %s",
+                     data.size > 0 ? data.data[0] : 0U, decoder.problem);
+}

@@ -1,0 +1,233 @@
+#include "broker/protocols/openwire/outgoing.h"
+
+#include "broker/protocols/openwire/java_text.h"
+#include "broker/protocols/openwire/primitives.h"
+#include "broker/protocols/openwire/stored.h"
+#include "proto/client.pb-c.h"
+
+#define CAUSE_PROPERTY "dlqDeliveryFailureCause"
+#define EXPIRY_PROPERTY "originalExpiration"
+
+enum {
+    /* The stock client dead-letters a message after six redeliveries, also one that was only ever prefetched
+     * behind the message that is to blame. */
+    BLAMELESS_REDELIVERIES_MAX = 3,
+    ID_PERIOD_BITS = 16, /* of milliseconds */
+};
+
+/* A null if it would be too long for a header field. */
+static struct bytes java_string(struct bytes text, struct arena *arena)
+{
+    if (text.size <= CODEC_STRING_MAX && java_text_is_plain(text))
+        return text;
+    size_t size = java_text_from_utf8(NULL, text);
+    uint8_t *out = size <= CODEC_STRING_MAX ? arena_allocate(arena, size) : NULL;
+    return out != NULL ? (struct bytes){out, java_text_from_utf8(out, text)} : (struct bytes){0};
+}
+
+struct wire_destination outgoing_destination(struct destination destination, struct arena *arena)
+{
+    return (struct wire_destination){(uint8_t)(TYPE_QUEUE + destination.kind),
+                                     java_string(bytes_of_text(destination.name), arena)};
+}
+
+static struct value value_of(const Native__Property *item)
+{
+    switch (item->value_case) {
+    case NATIVE__PROPERTY__VALUE_TEXT:
+        return (struct value){VALUE_TEXT, .bytes = bytes_of_text(item->text)};
+    case NATIVE__PROPERTY__VALUE_INTEGER:
+        return (struct value){VALUE_INTEGER, .integer = item->integer};
+    case NATIVE__PROPERTY__VALUE_REAL:
+        return (struct value){VALUE_REAL, .real = item->real};
+    case NATIVE__PROPERTY__VALUE_FLAG:
+        return (struct value){VALUE_FLAG, .flag = item->flag != 0};
+    case NATIVE__PROPERTY__VALUE_DATA:
+        return (struct value){VALUE_DATA, .bytes = {item->data.data, item->data.len}};
+    default:
+        return (struct value){0};
+    }
+}
+
+/* Returns whether the property is a header field. */
+static bool take_header(struct outgoing *outgoing, const char *name, struct value value)
+{
+    struct wire_message *message = &outgoing->command.message;
+    struct bytes *field = NULL;
+    if (value.type == VALUE_INTEGER && strcmp(name, "JMSXGroupSeq") == 0) {
+        message->group_sequence = (int32_t)MAXIMUM(MINIMUM(value.integer, INT32_MAX), INT32_MIN);
+        return true;
+    }
+    if (value.type != VALUE_TEXT)
+        return false;
+    if (strcmp(name, "JMSMessageID") == 0) {
+        field = &message->id.text;
+    } else if (strcmp(name, "JMSCorrelationID") == 0) {
+        field = &message->correlation_id;
+    } else if (strcmp(name, "JMSType") == 0) {
+        field = &message->jms_type;
+    } else if (strcmp(name, "JMSXGroupID") == 0) {
+        field = &message->group;
+    } else if (strcmp(name, "JMSReplyTo") == 0) {
+        message->reply_to.type = stored_take_destination_prefix(&value.bytes);
+        field = message->reply_to.type != TYPE_NULL ? &message->reply_to.name : NULL;
+    }
+    if (field != NULL)
+        *field = java_string(value.bytes, &outgoing->arena);
+    if (message->reply_to.name.data == NULL)
+        message->reply_to.type = TYPE_NULL;
+    return field != NULL && field->data != NULL;
+}
+
+/* The client reads a property's text as plain UTF-8, unlike every other string. */
+static void take_native_properties(struct outgoing *outgoing, const Native__Properties *properties)
+{
+    primitives_begin(&outgoing->properties);
+    for (size_t i = 0; i < properties->n_items; i++) {
+        const Native__Property *item = properties->items[i];
+        if (take_header(outgoing, item->name, value_of(item)))
+            continue;
+        struct bytes name = java_string(bytes_of_text(item->name), &outgoing->arena);
+        if (name.data != NULL)
+            primitives_add(&outgoing->properties, name, value_of(item));
+    }
+    outgoing->command.message.properties = buffer_bytes(&outgoing->properties);
+}
+
+static void take_native_text(struct outgoing *outgoing)
+{
+    if (!java_text_is_plain(outgoing->body)) {
+        struct blob *converted = blob_new(java_text_from_utf8(NULL, outgoing->body));
+        java_text_from_utf8(converted->data, outgoing->body);
+        blob_unref(outgoing->blob);
+        outgoing->blob = converted;
+        outgoing->body = blob_bytes(converted);
+    }
+    put_u32(outgoing->prefix, (uint32_t)outgoing->body.size);
+    outgoing->prefix_size = sizeof outgoing->prefix;
+}
+
+static void take_native(struct outgoing *outgoing, uint32_t properties_size)
+{
+    static const uint8_t types[] = {
+        [NATIVE__BODY_TYPE__BYTES] = TYPE_BYTES_MESSAGE,   [NATIVE__BODY_TYPE__TEXT] = TYPE_TEXT_MESSAGE,
+        [NATIVE__BODY_TYPE__EMPTY] = TYPE_MESSAGE,         [NATIVE__BODY_TYPE__MAP] = TYPE_MAP_MESSAGE,
+        [NATIVE__BODY_TYPE__STREAM] = TYPE_STREAM_MESSAGE, [NATIVE__BODY_TYPE__OBJECT] = TYPE_OBJECT_MESSAGE,
+    };
+    struct wire_command *command = &outgoing->command;
+    const struct blob *payload = outgoing->blob;
+    const Native__Properties *properties = arena_unpack(&outgoing->arena, &native__properties__descriptor,
+                                                        (struct bytes){payload->data, properties_size});
+    *command = (struct wire_command){.type = TYPE_BYTES_MESSAGE};
+    outgoing->body = (struct bytes){payload->data + properties_size, payload->size - properties_size};
+    if (properties != NULL && (size_t)properties->body_type < COUNT_OF(types)) {
+        command->type = types[properties->body_type];
+        command->message.is_compressed = properties->compressed != 0;
+    }
+    if (properties != NULL && properties->n_items > 0)
+        take_native_properties(outgoing, properties);
+    if (command->type == TYPE_TEXT_MESSAGE && !command->message.is_compressed)
+        take_native_text(outgoing);
+    if (outgoing->prefix_size + outgoing->body.size > 0)
+        command->message.content =
+            (struct bytes){outgoing->body.data, outgoing->prefix_size + outgoing->body.size};
+}
+
+static void take_stored(struct outgoing *outgoing, unsigned version)
+{
+    struct wire_message *message = &outgoing->command.message;
+    struct wire_command attached;
+    struct error ignored;
+    stored_read(&outgoing->command, blob_bytes(outgoing->blob));
+    outgoing->body = message->content;
+    if (message->attachment.data == NULL || version == STORED_VERSION)
+        return;
+    if (codec_decode(&attached, message->attachment, STORED_VERSION, &ignored) == 0)
+        codec_encode(&(struct encoder){.out = &outgoing->attachment, .version = version}, &attached);
+    message->attachment = buffer_bytes(&outgoing->attachment);
+}
+
+/* A failover client drops a message whose id it has seen. The time keeps a new cluster's ids apart from an
+ * earlier one's. */
+static void set_id(struct wire_message *message, const struct delivery *delivery, const char *producer)
+{
+    struct wire_message_id *id = &message->id;
+    if (delivery->history.occurrence > 1)
+        *id = (struct wire_message_id){0};
+    if (id->producer.connection.data == NULL) {
+        id->type = TYPE_MESSAGE_ID;
+        id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(producer),
+                                        (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS), 0};
+        id->sequence = (int64_t)delivery->envelope->id;
+    }
+    id->broker_sequence = (int64_t)delivery->sequence;
+    message->producer = id->producer;
+}
+
+static void set_destination(struct outgoing *outgoing, const struct delivery *delivery)
+{
+    struct wire_message *message = &outgoing->command.message;
+    struct wire_destination actual = outgoing_destination(delivery->destination, &outgoing->arena);
+    if (delivery->history.death != DEATH_NONE)
+        message->original_destination = outgoing_destination(delivery->history.origin, &outgoing->arena);
+    else if (message->destination.type != actual.type ||
+             bytes_compare(message->destination.name, actual.name) != 0)
+        message->original_destination = message->destination;
+    message->destination = actual;
+}
+
+static void add_death(struct outgoing *outgoing, const struct history *history)
+{
+    static const char *const replaced[] = {CAUSE_PROPERTY, EXPIRY_PROPERTY, NULL};
+    struct buffer amended = {0};
+    primitives_begin(&amended);
+    primitives_add_others(&amended, outgoing->command.message.properties, replaced);
+    primitives_add_text(&amended, CAUSE_PROPERTY, history->cause);
+    primitives_add_long(&amended, EXPIRY_PROPERTY, (int64_t)history->original_expires_ms);
+    buffer_release(&outgoing->properties);
+    outgoing->properties = amended;
+    outgoing->command.message.properties = buffer_bytes(&amended);
+}
+
+static void apply_envelope(struct wire_message *message, const struct delivery *delivery)
+{
+    const struct envelope *envelope = delivery->envelope;
+    uint64_t redeliveries =
+        MINIMUM(delivery->deliveries, (uint64_t)delivery->strikes + BLAMELESS_REDELIVERIES_MAX);
+    message->redeliveries =
+        (int32_t)MINIMUM(MAXIMUM(redeliveries, (uint64_t)delivery->redelivered), INT32_MAX - 1);
+    message->is_persistent = !envelope->non_persistent;
+    message->priority = (int8_t)envelope->priority;
+    message->timestamp_ms = (int64_t)envelope->timestamp_ms;
+    message->expires_ms = (int64_t)envelope->expires_ms;
+    message->opens_group = delivery->opens_group;
+}
+
+void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
+                   const struct outgoing_context *context)
+{
+    struct wire_message *message = &outgoing->command.message;
+    outgoing->prefix_size = 0;
+    outgoing->blob = blob_ref(delivery->payload);
+    outgoing->properties = outgoing->attachment = (struct buffer){0};
+    arena_init(&outgoing->arena);
+    _Static_assert(FORMATS == 2, "any further format comes through its to_native");
+    if (delivery->envelope->format == FORMAT_OPENWIRE)
+        take_stored(outgoing, context->version);
+    else
+        take_native(outgoing, delivery->envelope->properties_size);
+    apply_envelope(message, delivery);
+    message->broker_out_ms = (int64_t)context->now_ms;
+    set_id(message, delivery, context->producer);
+    set_destination(outgoing, delivery);
+    if (delivery->history.death != DEATH_NONE)
+        add_death(outgoing, &delivery->history);
+}
+
+void outgoing_close(struct outgoing *outgoing)
+{
+    blob_unref(outgoing->blob);
+    buffer_release(&outgoing->properties);
+    buffer_release(&outgoing->attachment);
+    arena_reset(&outgoing->arena);
+}

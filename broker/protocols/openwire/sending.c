@@ -1,0 +1,316 @@
+/* Producers and their messages. */
+#include "broker/protocols/openwire/connection.h"
+#include "broker/protocols/openwire/primitives.h"
+#include "broker/protocols/openwire/scheduling.h"
+#include "broker/protocols/openwire/stored.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define SCHEDULER_TOPIC "ActiveMQ.Scheduler.Management"
+#define SCRATCH_KEPT_MAX MIB
+
+enum {
+    WINDOW_OVERHEAD = 1024, /* what a client charges its window for a message, beside its bytes */
+};
+
+struct jms_producer {
+    UT_hash_handle by_key;
+    struct member_key key;
+    struct producer *identity; /* NULL until a send needs it */
+    bool has_window;
+    struct presence presence;
+};
+
+/* One message on its way into the core. */
+struct incoming {
+    struct connection *connection;
+    const struct wire_command *command;
+    struct jms_producer *producer; /* NULL unless it has been announced */
+    struct jms_transaction *transaction;
+    struct receipt receipt;
+    struct send send;
+    enum exception exception; /* for ERR_INVALID */
+};
+
+static struct jms_producer *find_producer(struct connection *connection, const struct wire_id *id)
+{
+    struct member_key key = member_key_of(id);
+    struct jms_producer *producer = NULL;
+    if (id->type != TYPE_NULL)
+        TABLE_FIND(by_key, connection->producers, &key, sizeof key, producer);
+    return producer;
+}
+
+static void add_producer(struct connection *connection, const struct wire_command *command)
+{
+    const struct producer_info *info = &command->producer;
+    struct destination destination = connection_destination(connection, &info->destination);
+    struct jms_producer *producer = NEW(struct jms_producer);
+    struct error ignored; /* each send is told what is wrong with its destination */
+    producer->key = member_key_of(&info->id);
+    producer->has_window = info->window > 0;
+    TABLE_ADD(by_key, connection->producers, &producer->key, sizeof producer->key, producer);
+    if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
+        if (destination.kind < KIND_TEMPORARY_QUEUE)
+            destination_create(core_of(connection), destination, &ignored);
+        presence_begin(connection->server, &producer->presence, command, &destination);
+    }
+    /* ProducerAcks that were lost with the old socket would shrink its window for good. */
+    if (connection->may_be_replaying)
+        flow_answer(connection, &(struct receipt){.producer = producer->key, .size = info->window});
+}
+
+int connection_on_producer_info(struct connection *connection, const struct wire_command *command)
+{
+    const struct wire_id *id = &command->producer.id;
+    if (bytes_compare(id->connection, connection->id) != 0)
+        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
+                                 "the producer is of another connection");
+    if (find_producer(connection, id) != NULL)
+        return connection_confirm(connection, command);
+    if (HASH_CNT(by_key, connection->producers) >= CONNECTION_OBJECTS_MAX)
+        return connection_refuse(connection, command, EXCEPTION_RESOURCE,
+                                 "a connection can have %d producers", CONNECTION_OBJECTS_MAX);
+    add_producer(connection, command);
+    return connection_confirm(connection, command);
+}
+
+/* The core goes on remembering it: a send with a callback, or a transaction, may be replayed after this. */
+static void remove_producer(struct connection *connection, struct jms_producer *producer, bool quietly)
+{
+    if (producer->identity != NULL)
+        producer_close(core_of(connection), producer->identity, false);
+    presence_end(connection->server, &producer->presence, quietly);
+    HASH_DELETE(by_key, connection->producers, producer);
+    free(producer);
+}
+
+void connection_remove_producers(struct connection *connection, const struct wire_id *id, bool quietly)
+{
+    struct jms_producer *each;
+    struct jms_producer *next;
+    if (id->type == TYPE_PRODUCER_ID) {
+        each = find_producer(connection, id);
+        if (each != NULL)
+            remove_producer(connection, each, quietly);
+        return;
+    }
+    HASH_ITER (by_key, connection->producers, each, next)
+        if (id->type == TYPE_CONNECTION_ID || each->key.session == id->session)
+            remove_producer(connection, each, quietly);
+}
+
+/* Only a failover client repeats a send, and only one that it awaits or that is in a transaction. The
+ * exception is a persistent one with trackMessages. */
+static bool needs_identity(const struct incoming *incoming)
+{
+    const struct wire_message *message = &incoming->command->message;
+    return (message->is_persistent || incoming->command->wants_response || incoming->transaction != NULL) &&
+           message->id.sequence > 0 && message->id.producer.connection.size > 0 &&
+           message->id.producer.connection.size <= CONNECTION_ID_MAX;
+}
+
+static struct producer *open_identity(struct core *core, const struct wire_id *id)
+{
+    char text[PRODUCER_NAME_MAX + 1];
+    snprintf(text, sizeof text, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
+             (const char *)id->connection.data, id->session, id->value);
+    struct producer *identity = producer_find(core, bytes_of_text(text));
+    return identity != NULL ? identity : producer_add(core, bytes_of_text(text));
+}
+
+/* Returns whether the caller must close it. */
+static bool set_identity(struct incoming *incoming)
+{
+    const struct wire_message_id *id = &incoming->command->message.id;
+    struct jms_producer *producer = incoming->producer;
+    if (!needs_identity(incoming))
+        return false;
+    bool is_own = producer != NULL && producer->key.session == id->producer.session &&
+                  producer->key.value == id->producer.value &&
+                  bytes_compare(id->producer.connection, incoming->connection->id) == 0;
+    if (is_own && producer->identity == NULL)
+        producer->identity = open_identity(core_of(incoming->connection), &id->producer);
+    incoming->send.producer =
+        is_own ? producer->identity : open_identity(core_of(incoming->connection), &id->producer);
+    incoming->send.sequence = (uint64_t)id->sequence;
+    return !is_own;
+}
+
+static int report_too_large(const struct connection *connection, struct error *err)
+{
+    return error_set(err, ERR_LIMIT, "the message is larger than the broker's limit of %" PRIu64 " bytes",
+                     connection->client.host->config.max_message_size);
+}
+
+static int check_message(const struct incoming *incoming, struct error *err)
+{
+    const struct wire_message *message = &incoming->command->message;
+    const struct destination *destination = &incoming->send.destination;
+    if (incoming->command->type == TYPE_BLOB_MESSAGE)
+        return error_set(err, ERR_INVALID, "BlobMessage is not supported");
+    if (destination->kind == KIND_TOPIC && strcmp(destination->name, SCHEDULER_TOPIC) == 0)
+        return error_set(err, ERR_INVALID, SCHEDULER_TOPIC " is not supported");
+    if (message->properties.size > STORED_PROPERTIES_MAX)
+        return error_set(err, ERR_LIMIT, "a message can have %d bytes of properties", STORED_PROPERTIES_MAX);
+    if (!primitives_are_valid(message->properties))
+        return error_set(err, ERR_INVALID, "the message's properties are malformed or nested too deeply");
+    if ((message->reply_to.type != TYPE_NULL && message->reply_to.name.size == 0) ||
+        (message->original_destination.type != TYPE_NULL && message->original_destination.name.size == 0))
+        return error_set(err, ERR_INVALID, "a destination in the message has no name");
+    return 0;
+}
+
+static struct envelope envelope_of(struct connection *connection, const struct wire_message *message)
+{
+    struct value group = stored_text(message->group, &connection->server->arena);
+    return (struct envelope){
+        .timestamp_ms = (uint64_t)MAXIMUM(message->timestamp_ms, 0),
+        .expires_ms = (uint64_t)MAXIMUM(message->expires_ms, 0),
+        .group = group.type == VALUE_TEXT ? group_of(group.bytes) : 0,
+        .format = FORMAT_OPENWIRE,
+        .priority = (uint8_t)MINIMUM(MAXIMUM(message->priority, 0), PRIORITIES - 1),
+        .non_persistent = !message->is_persistent,
+        .ends_group = message->group_sequence < 0,
+    };
+}
+
+/* An attachment is dropped: it could carry a class name to a client that would load it. */
+static int make_payload(struct incoming *incoming, struct error *err)
+{
+    struct openwire_server *server = incoming->connection->server;
+    struct wire_command stored = *incoming->command;
+    struct buffer properties = {0};
+    size_t size = stored.message.content.size + stored.message.properties.size;
+    if (size > server->host->config.max_message_size)
+        return report_too_large(incoming->connection, err);
+    stored.message.attachment = (struct bytes){0};
+    stored.message.broker_in_ms = (int64_t)loop_wall_ms(server->host->loop);
+    int rc = scheduling_take(&incoming->send.schedule, &stored.message, &properties, &server->arena, err);
+    if (rc != 0)
+        return rc;
+    stored_write(&server->payload, &stored);
+    buffer_release(&properties);
+    if (server->payload.size > size + HEADERS_SIZE_MAX)
+        return error_set(err, ERR_LIMIT, "a message can have %d bytes of header fields", HEADERS_SIZE_MAX);
+    incoming->send.payload = buffer_bytes(&server->payload);
+    incoming->send.envelope = envelope_of(incoming->connection, &stored.message);
+    return 0;
+}
+
+static bool is_stored_already(const struct incoming *incoming)
+{
+    const struct jms_transaction *transaction = incoming->transaction;
+    const struct send *send = &incoming->send;
+    return transaction != NULL && (transaction->was_prepared ||
+                                   (transaction->was_committed && send->producer != NULL &&
+                                    producer_recall(send->producer, send->sequence) == SEQUENCE_FORGOTTEN));
+}
+
+/* Answers it, now or later, if it returns 0. */
+static int store(struct incoming *incoming, struct error *err)
+{
+    struct connection *connection = incoming->connection;
+    struct core *core = core_of(connection);
+    struct send *send = &incoming->send;
+    bool must_close = set_identity(incoming);
+    int rc = is_stored_already(incoming) ? 0 : core_send(core, send, err);
+    send->may_overfill = rc == ERR_BUSY && flow_may_withhold(connection, &incoming->receipt);
+    if (send->may_overfill)
+        rc = core_send(core, send, err);
+    if (must_close)
+        producer_close(core, send->producer, false);
+    if (rc != 0)
+        return rc;
+    if (incoming->receipt.is_response && !send->envelope.non_persistent)
+        incoming->receipt.barrier = core_barrier(core);
+    if (send->may_overfill)
+        flow_withhold(connection, &incoming->receipt, send->destination, send->payload.size);
+    else
+        flow_answer(connection, &incoming->receipt);
+    return 0;
+}
+
+/* In a transaction the commit tells of a send that nobody awaits. */
+static void refuse(const struct incoming *incoming, int rc, const struct error *err)
+{
+    struct connection *connection = incoming->connection;
+    if (incoming->transaction != NULL)
+        transaction_doom(incoming->transaction->transaction, rc, err);
+    if (!incoming->receipt.is_response)
+        flow_answer(connection, &incoming->receipt);
+    if (incoming->transaction != NULL && !incoming->receipt.is_response)
+        return;
+    if (rc == ERR_INVALID)
+        connection_refuse(connection, incoming->command, incoming->exception, "%s", err->text);
+    else
+        connection_conclude(connection, incoming->command, rc, err);
+}
+
+static void begin_incoming(struct incoming *incoming, struct connection *connection,
+                           const struct wire_command *command, size_t size)
+{
+    const struct wire_message *message = &command->message;
+    *incoming = (struct incoming){
+        .connection = connection,
+        .command = command,
+        .producer = find_producer(connection, &message->producer),
+        .transaction = connection_find_transaction(connection, &message->transaction),
+        .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0, 0},
+        .send = {.destination = connection_destination(connection, &message->destination),
+                 .client_id = connection->client_id},
+    };
+    if (incoming->producer != NULL && incoming->producer->has_window)
+        incoming->receipt.size = (int32_t)(WINDOW_OVERHEAD + size);
+    if (incoming->transaction != NULL)
+        incoming->send.transaction = incoming->transaction->transaction;
+}
+
+static int take_in(struct incoming *incoming, struct error *err)
+{
+    if (incoming->command->message.transaction.type != TYPE_NULL && incoming->transaction == NULL)
+        return error_set(err, ERR_INVALID, "the message's transaction has not been started, or has ended");
+    int rc = check_message(incoming, err);
+    if (rc == 0)
+        rc = make_payload(incoming, err);
+    if (rc != 0)
+        return rc;
+    /* What the core finds invalid is the destination or a schedule. */
+    if (incoming->send.schedule.cron == NULL && incoming->send.schedule.delay_ms == 0)
+        incoming->exception = EXCEPTION_DESTINATION;
+    return store(incoming, err);
+}
+
+int connection_on_message(struct connection *connection, const struct wire_command *command)
+{
+    struct incoming incoming;
+    struct error err;
+    int rc = client_check_send(&connection->client);
+    if (rc != 0)
+        return rc;
+    begin_incoming(&incoming, connection, command,
+                   command->message.content.size + command->message.properties.size);
+    rc = take_in(&incoming, &err);
+    if (connection->server->payload.capacity > SCRATCH_KEPT_MAX)
+        buffer_release(&connection->server->payload);
+    /* To stop reading from a connection that consumes could hold up the very acknowledgements that make room.
+     */
+    if (rc == ERR_BUSY && connection->application_consumer_count == 0)
+        return client_wait_for_page(&connection->client);
+    if (rc == ERR_BUSY)
+        rc = error_wrap(&err, ERR_LIMIT,
+                        "the message is refused, since its connection consumes and cannot be paused");
+    if (rc != 0)
+        refuse(&incoming, rc, &err);
+    return 0;
+}
+
+void connection_on_oversized_message(struct connection *connection, const struct wire_command *command,
+                                     size_t size)
+{
+    struct incoming incoming;
+    struct error err;
+    begin_incoming(&incoming, connection, command, size);
+    refuse(&incoming, report_too_large(connection, &err), &err);
+}

@@ -1,0 +1,150 @@
+#include "broker/protocols/openwire/stored.h"
+
+#include "broker/protocols/openwire/java_text.h"
+#include "broker/protocols/openwire/openwire.h"
+#include "broker/protocols/openwire/primitives.h"
+#include "proto/frame.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    LAYOUT = 1,
+    NUMBERS_SIZE_MAX = 3 * sizeof ":-9223372036854775808",
+};
+
+static const char *const kind_names[] = {"queue", "topic", "temp-queue", "temp-topic"};
+
+void stored_write(struct buffer *payload, const struct wire_command *message)
+{
+    struct wire_command kept = {.type = message->type, .message = message->message};
+    kept.message.producer.type = TYPE_NULL;
+    kept.message.transaction.type = TYPE_NULL;
+    payload->size = 0;
+    put_u8(buffer_extend(payload, 1), LAYOUT);
+    codec_encode(&(struct encoder){.out = payload, .version = STORED_VERSION}, &kept);
+}
+
+void stored_read(struct wire_command *message, struct bytes payload)
+{
+    struct error ignored;
+    if (payload.size == 0 || payload.data[0] != LAYOUT ||
+        codec_decode(message, (struct bytes){payload.data + 1, payload.size - 1}, STORED_VERSION, &ignored) !=
+            0 ||
+        !type_is_message(message->type))
+        *message = (struct wire_command){.type = TYPE_BYTES_MESSAGE, .message.content = payload};
+}
+
+static struct value join(const char *before, struct bytes java_text, const char *after, struct arena *arena)
+{
+    uint8_t *text = arena_allocate(arena, strlen(before) + java_text.size + strlen(after));
+    if (text == NULL)
+        return (struct value){0};
+    uint8_t *end = put_bytes(text, before, strlen(before));
+    end = put_bytes(end + java_text_to_utf8(end, java_text), after, strlen(after));
+    return (struct value){VALUE_TEXT, .bytes = {text, (size_t)(end - text)}};
+}
+
+struct value stored_text(struct bytes java_text, struct arena *arena)
+{
+    if (java_text.data == NULL)
+        return (struct value){0};
+    return java_text_is_plain(java_text) ? (struct value){VALUE_TEXT, .bytes = java_text}
+                                         : join("", java_text, "", arena);
+}
+
+struct value stored_message_id(const struct wire_message_id *id, struct arena *arena)
+{
+    char numbers[NUMBERS_SIZE_MAX];
+    if (id->text.data != NULL)
+        return join(id->text.size >= 3 && memcmp(id->text.data, "ID:", 3) == 0 ? "" : "ID:", id->text, "",
+                    arena);
+    if (id->producer.type == TYPE_NULL)
+        return (struct value){0};
+    snprintf(numbers, sizeof numbers, ":%" PRId64 ":%" PRId64 ":%" PRId64, id->producer.session,
+             id->producer.value, id->sequence);
+    return join("", id->producer.connection, numbers, arena);
+}
+
+struct value stored_destination(const struct wire_destination *destination, const char *separator,
+                                struct arena *arena)
+{
+    char prefix[sizeof "temp-queue://"];
+    if (destination->type == TYPE_NULL)
+        return (struct value){0};
+    snprintf(prefix, sizeof prefix, "%s%s", kind_names[destination->type - TYPE_QUEUE], separator);
+    return join(prefix, destination->name, "", arena);
+}
+
+uint8_t stored_take_destination_prefix(struct bytes *text)
+{
+    for (size_t i = 0; i < COUNT_OF(kind_names); i++) {
+        size_t size = strlen(kind_names[i]);
+        if (text->size > size + 1 && memcmp(text->data, kind_names[i], size) == 0 &&
+            text->data[size] == ':') {
+            *text = (struct bytes){text->data + size + 1, text->size - size - 1};
+            return (uint8_t)(TYPE_QUEUE + i);
+        }
+    }
+    return TYPE_NULL;
+}
+
+static struct value find_property(const struct wire_message *message, const char *name, struct arena *arena)
+{
+    struct property property;
+    struct bytes wanted = bytes_of_text(name);
+    if (!java_text_is_plain(wanted)) {
+        uint8_t *converted = arena_allocate(arena, 2 * wanted.size);
+        if (converted == NULL)
+            return (struct value){0};
+        wanted = (struct bytes){converted, java_text_from_utf8(converted, wanted)};
+    }
+    if (!primitives_find(message->properties, wanted, &property))
+        return (struct value){0};
+    if (property.value.type != VALUE_TEXT)
+        return property.value;
+    return property.value.bytes.data == property.character ? join("", property.value.bytes, "", arena)
+                                                           : stored_text(property.value.bytes, arena);
+}
+
+static struct value find_header(const struct wire_message *message, const char *name, struct arena *arena)
+{
+    if (strcmp(name, "JMSType") == 0)
+        return stored_text(message->jms_type, arena);
+    if (strcmp(name, "JMSCorrelationID") == 0)
+        return stored_text(message->correlation_id, arena);
+    if (strcmp(name, "JMSMessageID") == 0)
+        return stored_message_id(&message->id, arena);
+    if (strcmp(name, "JMSXGroupID") == 0)
+        return stored_text(message->group, arena);
+    if (strcmp(name, "JMSXGroupSeq") == 0)
+        return (struct value){VALUE_INTEGER, .integer = message->group_sequence};
+    if (strcmp(name, "JMSXUserID") == 0)
+        return stored_text(message->user, arena);
+    if (strcmp(name, "JMSReplyTo") == 0)
+        return stored_destination(&message->reply_to, "://", arena);
+    if (strcmp(name, "JMSDestination") == 0)
+        return stored_destination(&message->destination, "://", arena);
+    if (strcmp(name, "JMSActiveMQBrokerInTime") == 0)
+        return (struct value){VALUE_INTEGER, .integer = message->broker_in_ms};
+    return (struct value){0};
+}
+
+static struct value lookup(const struct envelope *envelope, struct bytes payload, const char *name,
+                           struct arena *arena, const void **memo)
+{
+    (void)envelope;
+    if (*memo == NULL) {
+        struct wire_command *decoded = arena_allocate(arena, sizeof *decoded);
+        if (decoded == NULL)
+            return (struct value){0};
+        stored_read(decoded, payload);
+        *memo = decoded;
+    }
+    const struct wire_command *command = *memo;
+    struct value value =
+        strncmp(name, "JMS", 3) == 0 ? find_header(&command->message, name, arena) : (struct value){0};
+    return value.type != VALUE_NULL ? value : find_property(&command->message, name, arena);
+}
+
+const struct format openwire_format = {lookup, stored_to_native};

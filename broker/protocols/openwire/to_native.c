@@ -1,0 +1,166 @@
+/* A JMS message as other protocols' consumers get it. */
+#include "broker/protocols/openwire/java_text.h"
+#include "broker/protocols/openwire/primitives.h"
+#include "broker/protocols/openwire/stored.h"
+#include "common/memory.h"
+#include "proto/client.pb-c.h"
+#include "proto/frame.h"
+
+#include <isa-l/igzip_lib.h>
+
+#define INFLATE_STEP (64 * KIB)
+
+/* Encoded messages that follow one another merge into one. */
+static void append_packed(struct buffer *out, const Native__Properties *properties)
+{
+    native__properties__pack(properties, buffer_extend(out, native__properties__get_packed_size(properties)));
+}
+
+static char *terminate(struct bytes text)
+{
+    char *copy = memory_zeroed(text.size + 1);
+    put_bytes((uint8_t *)copy, text.data, text.size);
+    return copy;
+}
+
+static void set_value(Native__Property *item, struct value value)
+{
+    if (value.type == VALUE_FLAG) {
+        item->value_case = NATIVE__PROPERTY__VALUE_FLAG;
+        item->flag = value.flag;
+    } else if (value.type == VALUE_INTEGER) {
+        item->value_case = NATIVE__PROPERTY__VALUE_INTEGER;
+        item->integer = value.integer;
+    } else if (value.type == VALUE_REAL) {
+        item->value_case = NATIVE__PROPERTY__VALUE_REAL;
+        item->real = value.real;
+    } else if (value.type == VALUE_TEXT && memchr(value.bytes.data, 0, value.bytes.size) == NULL) {
+        item->value_case = NATIVE__PROPERTY__VALUE_TEXT;
+        item->text = terminate(value.bytes);
+    } else {
+        item->value_case = NATIVE__PROPERTY__VALUE_DATA;
+        item->data = (ProtobufCBinaryData){value.bytes.size, (uint8_t *)value.bytes.data};
+    }
+}
+
+static void add_property(struct buffer *out, struct bytes name, struct value value)
+{
+    if (value.type == VALUE_NULL)
+        return;
+    Native__Property item = NATIVE__PROPERTY__INIT;
+    Native__Properties one = NATIVE__PROPERTIES__INIT;
+    item.name = terminate(name);
+    set_value(&item, value);
+    one.n_items = 1;
+    one.items = (Native__Property *[]){&item};
+    append_packed(out, &one);
+    free(item.name);
+    if (item.value_case == NATIVE__PROPERTY__VALUE_TEXT)
+        free(item.text);
+}
+
+static void add_properties(struct buffer *out, const struct wire_message *message, struct arena *arena)
+{
+    add_property(out, bytes_of_text("JMSMessageID"), stored_message_id(&message->id, arena));
+    add_property(out, bytes_of_text("JMSCorrelationID"), stored_text(message->correlation_id, arena));
+    add_property(out, bytes_of_text("JMSType"), stored_text(message->jms_type, arena));
+    add_property(out, bytes_of_text("JMSReplyTo"), stored_destination(&message->reply_to, ":", arena));
+    add_property(out, bytes_of_text("JMSXGroupID"), stored_text(message->group, arena));
+    if (message->group_sequence != 0)
+        add_property(out, bytes_of_text("JMSXGroupSeq"),
+                     (struct value){VALUE_INTEGER, .integer = message->group_sequence});
+    struct property_reader reader = primitives_read(message->properties);
+    for (struct property property; primitives_next(&reader, &property); arena_reset(arena)) {
+        struct value value = property.value;
+        add_property(out, stored_text(property.name, arena).bytes,
+                     value.type == VALUE_TEXT ? stored_text(value.bytes, arena) : value);
+    }
+}
+
+/* False if it is not a zlib stream of at most `max_size` bytes. Memory grows with the output, not by a claim.
+ */
+static bool inflate_into(struct buffer *out, struct bytes stream, size_t max_size)
+{
+    struct inflate_state *state = memory_allocate(sizeof *state);
+    isal_inflate_init(state);
+    state->crc_flag = ISAL_ZLIB;
+    state->next_in = (uint8_t *)stream.data;
+    state->avail_in = (uint32_t)stream.size;
+    int rc;
+    do {
+        state->next_out = buffer_reserve(out, INFLATE_STEP);
+        state->avail_out = INFLATE_STEP;
+        rc = isal_inflate(state);
+        out->size += INFLATE_STEP - state->avail_out;
+    } while (rc == ISAL_DECOMP_OK && state->block_state != ISAL_BLOCK_FINISH && state->avail_out == 0 &&
+             out->size <= max_size);
+    bool is_whole = rc == ISAL_DECOMP_OK && state->block_state == ISAL_BLOCK_FINISH && out->size <= max_size;
+    free(state);
+    return is_whole;
+}
+
+static struct bytes without_size(struct bytes content)
+{
+    return content.size >= 4 ? (struct bytes){content.data + 4, content.size - 4} : (struct bytes){0};
+}
+
+static Native__BodyType body_type_of(const struct wire_command *command)
+{
+    switch (command->type) {
+    case TYPE_BYTES_MESSAGE:
+        return NATIVE__BODY_TYPE__BYTES;
+    case TYPE_TEXT_MESSAGE:
+        return NATIVE__BODY_TYPE__TEXT;
+    case TYPE_MAP_MESSAGE:
+        return NATIVE__BODY_TYPE__MAP;
+    case TYPE_STREAM_MESSAGE:
+        return NATIVE__BODY_TYPE__STREAM;
+    case TYPE_OBJECT_MESSAGE:
+        return NATIVE__BODY_TYPE__OBJECT;
+    default:
+        return NATIVE__BODY_TYPE__EMPTY;
+    }
+}
+
+static struct blob *assemble(struct bytes head, struct bytes body, bool is_java_text)
+{
+    bool converts = is_java_text && !java_text_is_plain(body);
+    struct blob *payload = blob_new(head.size + (converts ? java_text_to_utf8(NULL, body) : body.size));
+    uint8_t *out = put_bytes(payload->data, head.data, head.size);
+    if (converts)
+        java_text_to_utf8(out, body);
+    else
+        put_bytes(out, body.data, body.size);
+    return payload;
+}
+
+struct blob *stored_to_native(const struct envelope *envelope, struct bytes payload, size_t max_size,
+                              uint32_t *properties_size)
+{
+    (void)envelope;
+    struct wire_command command;
+    struct buffer head = {0};
+    struct buffer inflated = {0};
+    struct arena arena;
+    arena_init(&arena);
+    stored_read(&command, payload);
+    add_properties(&head, &command.message, &arena);
+    arena_reset(&arena);
+
+    Native__Properties rest = NATIVE__PROPERTIES__INIT;
+    struct bytes body = command.message.content;
+    rest.body_type = body_type_of(&command);
+    if (command.message.is_compressed && body.size > 0) {
+        size_t room = max_size - MINIMUM(max_size, head.size + native__properties__get_packed_size(&rest));
+        rest.compressed =
+            !inflate_into(&inflated, command.type == TYPE_BYTES_MESSAGE ? without_size(body) : body, room);
+        body = rest.compressed ? body : buffer_bytes(&inflated);
+    }
+    append_packed(&head, &rest);
+    bool is_text = command.type == TYPE_TEXT_MESSAGE && !rest.compressed;
+    struct blob *result = assemble(buffer_bytes(&head), is_text ? without_size(body) : body, is_text);
+    *properties_size = (uint32_t)head.size;
+    buffer_release(&head);
+    buffer_release(&inflated);
+    return result;
+}

@@ -1,0 +1,194 @@
+/* A connection's bytes: negotiation, frames and their limits, and keep-alives. */
+#include "broker/protocols/openwire/connection.h"
+#include "broker/protocols/openwire/primitives.h"
+
+#define MAGIC 0x4163746976654d51 /* "ActiveMQ" */
+#define YEAR_MS (365ULL * 24 * 3600 * 1000)
+
+enum {
+    SIZE_PREFIX = 4,
+    GREETING_SIZE_MAX = 16 * 1024, /* of each command up to the ConnectionInfo */
+    /* A client applies one limit to what it sends and what it gets, and a delivery is larger than its send.
+     */
+    FRAME_ALLOWANCE = 4 * HEADERS_SIZE_MAX,
+    /* A message up to this size is read, dropped and refused. A failover client would send it again for ever
+     * if the connection were closed. */
+    DISCARDED_SIZE_MAX = 1 << 30,
+    KEEP_ALIVES_PER_PERIOD = 4,
+    KEEP_ALIVE_LEAST_MS = 100,
+};
+
+static struct connection *connection_of(struct client *client)
+{
+    return CONTAINER_OF(client, struct connection, client);
+}
+
+static size_t max_frame_size(const struct connection *connection)
+{
+    return connection->client.host->config.max_message_size + FRAME_ALLOWANCE;
+}
+
+void connection_close(struct connection *connection, bool blameless)
+{
+    struct conn *conn = connection->client.conn;
+    connection_leave(connection, blameless ? LAST_DELIVERED_NONE : LAST_DELIVERED_UNKNOWN,
+                     connection->is_fault_tolerant && !connection->is_leaving, blameless);
+    client_detach(&connection->client);
+    conn_close(conn);
+    free(connection);
+}
+
+/* A client that offers no period sends no keep-alives. It still gets ours, so TCP notices if it is gone. */
+static void agree_on_inactivity(struct connection *connection, struct bytes options)
+{
+    struct client *client = &connection->client;
+    struct property option;
+    bool has_period = primitives_find(options, bytes_of_text("MaxInactivityDuration"), &option) &&
+                      option.value.type == VALUE_INTEGER && option.value.integer > 0;
+    client->patience_ms = has_period ? MINIMUM((uint64_t)option.value.integer, YEAR_MS) : YEAR_MS;
+    uint64_t period_ms = MINIMUM(client->patience_ms, connection->server->inactivity_ms);
+    client->heartbeat_ms = MAXIMUM(period_ms / KEEP_ALIVES_PER_PERIOD, KEEP_ALIVE_LEAST_MS);
+}
+
+static int negotiate(struct connection *connection, const struct wire_command *command, struct error *err)
+{
+    const struct wire_format_info *info = &command->format;
+    if (command->type != TYPE_WIRE_FORMAT_INFO || info->magic != MAGIC)
+        return error_set(err, ERR_INVALID, "it does not begin with an OpenWire greeting");
+    if (info->version < OPENWIRE_OLDEST_VERSION)
+        return error_set(err, ERR_INVALID, "it speaks OpenWire version %d, and the broker %d to %d",
+                         info->version, OPENWIRE_OLDEST_VERSION, OPENWIRE_NEWEST_VERSION);
+    if (core_of(connection) == NULL)
+        return error_set(err, ERR_INVALID, "the broker is no longer the master");
+    connection->version = (unsigned)MINIMUM(info->version, OPENWIRE_NEWEST_VERSION);
+    /* A client says who it is only when the application first uses the connection, which may be much later.
+     */
+    connection->client.is_served = true;
+    core_fence(core_of(connection));
+    agree_on_inactivity(connection, info->options);
+    connection_send_broker_info(connection);
+    return 0;
+}
+
+static int take_command(struct connection *connection, struct bytes frame, struct error *err)
+{
+    struct wire_command command;
+    int rc = codec_decode(&command, frame, connection->version, err);
+    if (rc != 0)
+        return rc;
+    return connection->version == 0 ? negotiate(connection, &command, err)
+                                    : connection_handle(connection, &command);
+}
+
+static void refuse_oversized(struct connection *connection, struct bytes head, size_t size)
+{
+    struct wire_command command;
+    struct error ignored;
+    codec_decode(&command, head, connection->version, &ignored);
+    connection_on_oversized_message(connection, &command, size);
+    connection->discarding = SIZE_PREFIX + size;
+}
+
+/* Sets `*size` to the bytes that it has used or, with ERR_NOT_FOUND, needs. ERR_BUSY: it must wait. */
+static int take_frame(struct connection *connection, struct bytes data, size_t *size, struct error *err)
+{
+    struct cursor cursor = cursor_over(data.data, data.size);
+    size_t claimed = cursor_u32(&cursor);
+    size_t limit = connection->id.size > 0 ? max_frame_size(connection) : GREETING_SIZE_MAX;
+    bool may_be_message = connection->id.size > 0 && (cursor.left == 0 || type_is_message(cursor.data[0]));
+    if (connection->version == 0 && !openwire_may_be_greeting(data))
+        return error_set(err, ERR_INVALID, "it does not speak OpenWire; is the port right?");
+    if (claimed > limit && (claimed > DISCARDED_SIZE_MAX || !may_be_message))
+        return error_set(err, ERR_LIMIT, "a command claims %zu bytes, and the limit is %zu", claimed, limit);
+    struct bytes frame = {cursor.data, claimed > limit ? FRAME_ALLOWANCE : claimed};
+    *size = SIZE_PREFIX + frame.size;
+    if (data.size < *size)
+        return ERR_NOT_FOUND;
+    int rc = client_check_request(&connection->client);
+    if (rc != 0 || claimed <= limit)
+        return rc != 0 ? rc : take_command(connection, frame, err);
+    refuse_oversized(connection, frame, claimed);
+    *size = 0;
+    return 0;
+}
+
+static size_t on_data(void *arg, struct bytes data)
+{
+    struct connection *connection = arg;
+    struct error err;
+    size_t used = 0;
+    size_t size = 0;
+    int rc = 0;
+    while (rc == 0 && used < data.size && !connection->is_leaving) {
+        size = MINIMUM(connection->discarding, data.size - used);
+        connection->discarding -= size;
+        if (size == 0)
+            rc = take_frame(connection, (struct bytes){data.data + used, data.size - used}, &size, &err);
+        used += rc == 0 ? size : 0;
+        arena_reset(&connection->server->arena);
+    }
+    if (rc == ERR_INVALID || rc == ERR_LIMIT) {
+        client_complain(&connection->client, err.text);
+        connection_say_why(connection, err.text);
+        connection_close(connection, false);
+        return data.size;
+    }
+    if (rc == ERR_BUSY)
+        conn_pause(connection->client.conn);
+    client_expect_input(&connection->client, rc == ERR_NOT_FOUND ? size : 0);
+    return connection->is_leaving ? data.size : used;
+}
+
+static void on_sent(void *arg)
+{
+    struct connection *connection = arg;
+    client_note_sent(&connection->client);
+}
+
+static void on_end(void *arg, bool orderly, const char *reason)
+{
+    (void)orderly;
+    (void)reason;
+    connection_close(arg, false);
+}
+
+static void on_room(struct client *client)
+{
+    for (struct jms_consumer *each = connection_of(client)->consumers; each != NULL; each = each->by_key.next)
+        jms_consumer_update(each);
+}
+
+/* A client that has said goodbye and not hung up is not kept alive; its own check then ends it. */
+static void on_idle(struct client *client)
+{
+    if (!connection_of(client)->is_leaving)
+        connection_write(connection_of(client), conn_output(client->conn),
+                         &(struct wire_command){.type = TYPE_KEEP_ALIVE_INFO}, NULL);
+}
+
+/* A ConnectionError would reach the application's exception listener, where a failover should go unnoticed.
+ */
+static void dismiss(struct client *client, const char *reason, bool blameless)
+{
+    (void)reason;
+    connection_close(connection_of(client), blameless);
+}
+
+void connection_accept(void *arg, struct socket *socket)
+{
+    static const struct conn_handler handler = {on_data, on_sent, on_end};
+    static const struct client_ops ops = {on_room, on_idle, dismiss, NULL};
+    struct openwire_server *server = arg;
+    struct connection *connection = NEW(struct connection);
+    struct conn *conn = conn_new(server->host->loop, socket, &handler, connection);
+    struct error err;
+    connection->server = server;
+    list_init(&connection->transactions);
+    list_init(&connection->withheld);
+    if (client_attach(&connection->client, server->host, conn, &ops, &err) != 0) {
+        client_complain(&connection->client, err.text);
+        connection_close(connection, false);
+        return;
+    }
+    openwire_write_greeting(conn_output(conn), server->inactivity_ms, max_frame_size(connection));
+}
