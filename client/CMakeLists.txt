@@ -1,5 +1,6 @@
 add_library(client_objects OBJECT
-  library/client.c library/consumer.c library/held.c library/lookup.c library/message.c library/options.c
+  library/attributes.c library/body_marks.c library/client.c library/consumer.c library/consumer_options.c
+  library/destination.c library/held.c library/lookup.c library/message.c library/options.c
   library/outbox.c library/pool.c library/producer.c library/properties.c library/request.c
   library/resume.c library/search.c library/session.c library/settle.c library/status.c
   library/transaction.c library/wire.c)
@@ -24,12 +25,14 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL
 
 tandemq_program(tandemq
   SOURCES cli/bench.c cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
-          cli/operate.c cli/receive.c cli/send.c cli/status.c cli/view.c
+          cli/operate.c cli/receive.c cli/send.c cli/status.c cli/unsubscribe.c cli/view.c
   LINKS client_objects common_options PkgConfig::JANSSON)
 
 # The tests with real processes run this against the shared library.
 if(TANDEMQ_TESTS)
-  add_executable(library-scenarios ${PROJECT_SOURCE_DIR}/tests/process/library_scenarios.c)
+  set(scenarios library_scenarios.c library_semantics.c library_support.c)
+  list(TRANSFORM scenarios PREPEND ${PROJECT_SOURCE_DIR}/tests/process/)
+  add_executable(library-scenarios ${scenarios})
   target_link_libraries(library-scenarios PRIVATE libtandemq Threads::Threads)
   tandemq_strict(library-scenarios)
 endif()

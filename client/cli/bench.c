@@ -278,8 +278,10 @@ static int connect_and_measure(struct bench *bench)
     tq_client *producing_client = cli_connect(&config->target, config->in_flight, SIZE_MAX);
     if (producing_client != NULL)
         bench->consuming_client = cli_connect(&config->target, 0, 0);
+    tq_consumer_options *options = cli_consumer_options(config->prefetch);
     if (bench->consuming_client != NULL)
-        bench->consumer = cli_subscribe(bench->consuming_client, bench->destination, config->prefetch);
+        bench->consumer = cli_subscribe(bench->consuming_client, bench->destination, options);
+    tq_consumer_options_free(options);
     int exit_code = bench->consumer != NULL ? measure(bench, producing_client) : EXIT_FAILURE;
     tq_client_close(bench->consuming_client);
     tq_client_close(producing_client);

@@ -1,6 +1,7 @@
 #include "client/cli/cli.h"
 
 #include "client/cli/view.h"
+#include "client/library/destination.h"
 #include "client/library/options.h"
 
 #include <signal.h>
@@ -149,18 +150,20 @@ tq_client *cli_connect(const struct target *target, size_t window, size_t window
     return client;
 }
 
-tq_consumer *cli_subscribe(tq_client *client, const char *destination, size_t prefetch)
+tq_consumer_options *cli_consumer_options(size_t prefetch)
 {
     tq_consumer_options *options = NULL;
+    tq_consumer_options_new(&options);
+    tq_status status = tq_consumer_options_set_prefetch(cli_need(options), prefetch);
+    ASSERT(status == TQ_OK);
+    return options;
+}
+
+tq_consumer *cli_subscribe(tq_client *client, const char *destination, const tq_consumer_options *options)
+{
     tq_consumer *consumer = NULL;
-    tq_status status = tq_consumer_options_new(&options);
-    if (status == TQ_OK)
-        status = tq_consumer_options_set_prefetch(options, prefetch);
-    if (status == TQ_OK)
-        status = tq_consumer_open(client, destination, options, &consumer);
-    if (status != TQ_OK)
+    if (tq_consumer_open(client, destination, options, &consumer) != TQ_OK)
         cli_complain("cannot subscribe to %s: %s", destination, tq_last_error());
-    tq_consumer_options_free(options);
     return consumer;
 }
 

@@ -48,7 +48,8 @@ struct command {
     int (*run)(const struct command *command, int word_count, char **words); /* returns the exit code */
 };
 
-extern const struct command send_command, receive_command, status_command, bench_command;
+extern const struct command send_command, receive_command, browse_command, unsubscribe_command;
+extern const struct command status_command, bench_command;
 extern const struct command switchover_command, admit_command, adopt_command, force_master_command;
 
 /* Fills the configuration that `target` begins. Returns CLI_GO_ON, or an exit code once it has printed the
@@ -67,8 +68,11 @@ void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Opens a client, or says why not and returns NULL. A `window` of 0 leaves the library's default. */
 tq_client *cli_connect(const struct target *target, size_t window, size_t window_bytes);
 
-/* Likewise for a consumer. */
-tq_consumer *cli_subscribe(tq_client *client, const char *destination, size_t prefetch);
+/* Options that the caller frees, with a prefetch from 1 to PREFETCH_MAX. */
+tq_consumer_options *cli_consumer_options(size_t prefetch);
+
+/* Opens a consumer, or says why not and returns NULL. */
+tq_consumer *cli_subscribe(tq_client *client, const char *destination, const tq_consumer_options *options);
 
 /* From now on the first SIGINT or SIGTERM interrupts system calls and sets what cli_is_stopping returns.
  * A second one kills. */

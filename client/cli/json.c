@@ -85,17 +85,51 @@ static json_t *json_of_properties(tq_message *message)
     return json_null();
 }
 
+static json_t *json_of_death(const tq_message *message)
+{
+    static const char *const reasons[] = {[TQ_DEATH_REJECTED] = "rejected",
+                                          [TQ_DEATH_EXPIRED] = "expired",
+                                          [TQ_DEATH_DELIVERY_LIMIT] = "delivery-limit",
+                                          [TQ_DEATH_OTHER] = "other"};
+    if (tq_message_death(message) == TQ_DEATH_NONE)
+        return json_null();
+    return json_pack("{ss so so}", "reason", reasons[tq_message_death(message)], "origin",
+                     json_of_text(tq_message_death_origin(message)), "cause",
+                     json_of_text(tq_message_death_cause(message)));
+}
+
+static void set(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) != 0)
+        cli_need(NULL);
+}
+
 json_t *json_of_message(tq_message *message)
 {
+    static const char *const body_types[] = {
+        [TQ_BODY_BYTES] = "bytes", [TQ_BODY_TEXT] = "text",     [TQ_BODY_EMPTY] = "empty",
+        [TQ_BODY_MAP] = "map",     [TQ_BODY_STREAM] = "stream", [TQ_BODY_OBJECT] = "object",
+        [TQ_BODY_OTHER] = "other"};
     const void *data = tq_message_body(message);
     size_t size = tq_message_body_size(message);
+    uint64_t expires_ms = tq_message_expires_ms(message);
+    json_t *object = cli_need(json_object());
+    set(object, "id", json_of_count(tq_message_id(message)));
+    set(object, "destination", json_of_text(tq_message_destination(message)));
+    set(object, "redelivered", json_boolean(tq_message_is_redelivered(message)));
+    set(object, "deliveries", json_of_count(tq_message_deliveries(message)));
+    set(object, "persistent", json_boolean(tq_message_is_persistent(message)));
+    set(object, "priority", json_integer(tq_message_priority(message)));
+    set(object, "timestamp_ms", json_of_count(tq_message_timestamp_ms(message)));
+    set(object, "expires_ms", expires_ms != 0 ? json_of_count(expires_ms) : json_null());
+    set(object, "death", json_of_death(message));
+    set(object, "properties", json_of_properties(message));
+    set(object, "body_type", json_string(body_types[tq_message_body_type(message)]));
+    if (tq_message_is_compressed(message))
+        set(object, "compressed", json_true());
     json_t *text = json_stringn(data, size);
-    return cli_need(json_pack(
-        "{so sb so sb so so so}", "id", json_of_count(tq_message_id(message)), "redelivered",
-        tq_message_is_redelivered(message), "deliveries", json_of_count(tq_message_deliveries(message)),
-        "persistent", tq_message_is_persistent(message), "timestamp_ms",
-        json_of_count(tq_message_timestamp_ms(message)), "properties", json_of_properties(message),
-        text != NULL ? "body" : "body_base64", text != NULL ? text : json_of_base64(data, size)));
+    set(object, text != NULL ? "body" : "body_base64", text != NULL ? text : json_of_base64(data, size));
+    return object;
 }
 
 void json_print(json_t *value)

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &send_command,       &receive_command, &status_command, &bench_command,
-    &switchover_command, &admit_command,   &adopt_command,  &force_master_command,
+    &send_command,  &receive_command,    &browse_command, &unsubscribe_command, &status_command,
+    &bench_command, &switchover_command, &admit_command,  &adopt_command,       &force_master_command,
 };
 
 static void print_help(FILE *out)
@@ -22,6 +22,7 @@ static void print_help(FILE *out)
     fputs("\nExamples:\n"
           "  echo hello | tandemq send queue:orders --nameservers 10.0.0.1,10.0.0.2,10.0.0.3\n"
           "  tandemq receive queue:orders --broker 127.0.0.1 --count 1\n"
+          "  tandemq receive 'topic:prices.*' --durable audit --selector \"currency = 'EUR'\"\n"
           "\n'tandemq COMMAND --help' lists a command's options.\n",
           out);
 }

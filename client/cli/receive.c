@@ -1,7 +1,8 @@
-/* tandemq receive */
+/* tandemq receive, and tandemq browse */
 #include "client/cli/cli.h"
 #include "client/cli/json.h"
 #include "client/library/clock.h"
+#include "client/library/consumer_options.h"
 #include "proto/limits.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 
 enum {
     BATCH_MESSAGES_MAX = 256,
+    BROWSE_PREFETCH = 1024,
     LAST_LINE_WAIT_MS = 1000, /* after a signal, for the reader to take the rest of a line */
 };
 
@@ -23,6 +25,12 @@ struct receive_config {
     uint64_t idle_ms; /* likewise */
     uint64_t prefetch;
     bool json;
+    bool exclusive;
+    bool browse;
+    char selector[OPTION_TEXT_MAX];
+    char durable[OPTION_TEXT_MAX];
+    char client_id[OPTION_TEXT_MAX];
+    char reject[OPTION_TEXT_MAX];
 };
 
 /* Messages whose lines go out in one write. */
@@ -91,14 +99,33 @@ static size_t batch_write(const struct batch *batch, int *error_number)
     return lines;
 }
 
-/* TQ_NOT_HELD is left for the final flush to report. */
-static int batch_finish(struct batch *batch, tq_consumer *consumer)
+static tq_status batch_acknowledge(const struct batch *batch, size_t lines, tq_consumer *consumer)
 {
-    int error_number = 0;
-    size_t lines = batch_write(batch, &error_number);
     tq_status status = TQ_NOT_HELD;
     while (lines > 0 && status == TQ_NOT_HELD)
         status = tq_ack_through(consumer, batch->messages[--lines]);
+    return status;
+}
+
+static tq_status batch_reject(const struct batch *batch, size_t lines, tq_consumer *consumer,
+                              const char *cause)
+{
+    tq_status status = TQ_OK;
+    for (size_t i = 0; i < lines && (status == TQ_OK || status == TQ_NOT_HELD); i++)
+        status = tq_reject(consumer, batch->messages[i], cause);
+    return status;
+}
+
+/* TQ_NOT_HELD is left for the final flush to report. */
+static int batch_finish(struct batch *batch, const struct receive_config *config, tq_consumer *consumer)
+{
+    int error_number = 0;
+    size_t lines = batch_write(batch, &error_number);
+    tq_status status = TQ_OK;
+    if (config->reject[0] != '\0')
+        status = batch_reject(batch, lines, consumer, config->reject);
+    else if (!config->browse)
+        status = batch_acknowledge(batch, lines, consumer);
     for (size_t i = 0; i < batch->count; i++)
         tq_message_free(batch->messages[i]);
     batch->count = 0;
@@ -131,14 +158,16 @@ static int print_messages(const struct receive_config *config, tq_client *client
         tq_message *message = NULL;
         tq_status status = wait_for_message(client, consumer, config->idle_ms, &message);
         if (status != TQ_OK) {
-            exit_code = status == TQ_TIMEOUT ? EXIT_SUCCESS : cli_fail(EXIT_FAILURE, "%s", tq_last_error());
+            exit_code = status == TQ_TIMEOUT || status == TQ_END
+                            ? EXIT_SUCCESS
+                            : cli_fail(EXIT_FAILURE, "%s", tq_last_error());
             break;
         }
         do
             batch_add(&batch, message, config->json);
         while (--left > 0 && batch.count < BATCH_MESSAGES_MAX && batch.size < BATCH_SIZE &&
                tq_receive(consumer, 0, &message) == TQ_OK);
-        exit_code = batch_finish(&batch, consumer);
+        exit_code = batch_finish(&batch, config, consumer);
     }
     free(batch.text);
     return exit_code == CLI_GO_ON ? EXIT_SUCCESS : exit_code;
@@ -151,22 +180,38 @@ static void quit_at_once(int number)
     _exit(EXIT_SUCCESS);
 }
 
-static int run_receive(const struct command *command, int word_count, char **words)
+static int configure(tq_consumer_options *options, const struct receive_config *config)
 {
-    struct receive_config config = {.count = UINT64_MAX, .idle_ms = UINT64_MAX};
-    const char *destination = NULL;
-    int exit_code = cli_load(command, word_count, words, &config.target, &destination);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    signal(SIGINT, quit_at_once);
-    signal(SIGTERM, quit_at_once);
-    tq_client *client = cli_connect(&config.target, 0, 0);
+    bool is_durable = config->durable[0] != '\0';
+    if (!is_durable && config->client_id[0] != '\0')
+        return cli_fail(EXIT_USAGE, "--client-id needs --durable");
+    if (config->reject[0] != '\0' && !text_is_printable(config->reject, REJECT_CAUSE_MAX))
+        return cli_fail(EXIT_USAGE, "--reject: a cause must be at most %d bytes of printable UTF-8",
+                        REJECT_CAUSE_MAX);
+    tq_consumer_options_set_exclusive(options, config->exclusive);
+    tq_consumer_options_set_browse(options, config->browse);
+    if (tq_consumer_options_set_selector(options, config->selector) != TQ_OK ||
+        tq_consumer_options_set_durable(options, is_durable ? config->durable : NULL, config->client_id) !=
+            TQ_OK)
+        return cli_fail(EXIT_USAGE, "%s", tq_last_error());
+    return CLI_GO_ON;
+}
+
+/* A signal kills a browse, so that a short listing never has the exit code of a whole one. */
+static int connect_and_print(const struct receive_config *config, const char *destination,
+                             const tq_consumer_options *options)
+{
+    if (!config->browse) {
+        signal(SIGINT, quit_at_once);
+        signal(SIGTERM, quit_at_once);
+    }
+    tq_client *client = cli_connect(&config->target, 0, 0);
     if (client == NULL)
         return EXIT_FAILURE;
-    cli_catch_signals();
-    tq_consumer *consumer =
-        cli_subscribe(client, destination, (size_t)MINIMUM(config.prefetch, config.count));
-    exit_code = consumer != NULL ? print_messages(&config, client, consumer) : EXIT_FAILURE;
+    if (!config->browse)
+        cli_catch_signals();
+    tq_consumer *consumer = cli_subscribe(client, destination, options);
+    int exit_code = consumer != NULL ? print_messages(config, client, consumer) : EXIT_FAILURE;
     tq_status status = tq_client_close(client);
     if (exit_code != EXIT_SUCCESS || status == TQ_OK)
         return exit_code;
@@ -176,24 +221,78 @@ static int run_receive(const struct command *command, int word_count, char **wor
                     tq_last_error());
 }
 
+static int run(const struct command *command, int word_count, char **words)
+{
+    struct receive_config config = {.count = UINT64_MAX,
+                                    .idle_ms = UINT64_MAX,
+                                    .prefetch = BROWSE_PREFETCH,
+                                    .browse = command == &browse_command};
+    const char *destination = NULL;
+    int exit_code = cli_load(command, word_count, words, &config.target, &destination);
+    if (exit_code != CLI_GO_ON)
+        return exit_code;
+    tq_consumer_options *options =
+        cli_consumer_options((size_t)MAXIMUM(MINIMUM(config.prefetch, config.count), 1));
+    exit_code = configure(options, &config);
+    if (exit_code == CLI_GO_ON)
+        exit_code = connect_and_print(&config, destination, options);
+    tq_consumer_options_free(options);
+    return exit_code;
+}
+
+/* clang-format off */
+#define PRINTING_OPTIONS                                                                                   \
+    {"selector", offsetof(struct receive_config, selector), &option_text,                                  \
+     .help = "only messages that match this JMS selector", .flag_only = true},                             \
+    {"json", offsetof(struct receive_config, json), &option_switch,                                        \
+     .help = "print each message as a JSON object, with its id, marks and properties", .flag_only = true}
+/* clang-format on */
+
 static const struct option_spec receive_options[] = {
-    {"count", offsetof(struct receive_config, count), &option_count, .help = "stop after N messages",
-     .least = 1, .flag_only = true},
+    {"count", offsetof(struct receive_config, count), &option_count,
+     .help = "stop after N messages; 0 only creates the queue or subscription", .flag_only = true},
     {"idle", offsetof(struct receive_config, idle_ms), &option_duration,
      .help = "stop once a master has had nothing to deliver for this long", .least = 1, .flag_only = true},
     {"prefetch", offsetof(struct receive_config, prefetch), &option_count, "1024",
      "messages that may be unacknowledged at once", .least = 1, .most = PREFETCH_MAX, .flag_only = true},
-    {"json", offsetof(struct receive_config, json), &option_switch,
-     .help = "print each message as a JSON object, with its id, marks and properties", .flag_only = true},
+    {"durable", offsetof(struct receive_config, durable), &option_text,
+     .help = "for a topic: the name of a subscription that collects messages between runs",
+     .flag_only = true},
+    {"client-id", offsetof(struct receive_config, client_id), &option_text,
+     .help = "the JMS client id that the durable name belongs to", .flag_only = true},
+    {"exclusive", offsetof(struct receive_config, exclusive), &option_switch,
+     .help = "for a queue: be its only consumer, or wait to be", .flag_only = true},
+    {"reject", offsetof(struct receive_config, reject), &option_text,
+     .help = "dead-letter each message with this cause, in place of acknowledging it", .flag_only = true},
+    PRINTING_OPTIONS,
     CLIENT_OPTIONS,
 };
 
 const struct command receive_command = {
     .name = "receive",
-    .arguments = "queue:NAME ",
+    .arguments = "queue:NAME|topic:NAME ",
     .summary = "print messages, one a line, and acknowledge them",
     .description = "Prints each message on a line, and acknowledges it once the line is written. It goes on\n"
-                   "through failovers until --count, --idle, SIGINT or SIGTERM ends it.\n",
+                   "through failovers until --count, --idle, SIGINT or SIGTERM ends it.\n"
+                   "In a name, the word * between dots matches any word, and > all further words.\n",
     .options = {receive_options, COUNT_OF(receive_options), .max_arguments = 1},
-    .run = run_receive,
+    .run = run,
+};
+
+static const struct option_spec browse_options[] = {
+    {"count", offsetof(struct receive_config, count), &option_count, .help = "stop after N messages",
+     .least = 1, .flag_only = true},
+    PRINTING_OPTIONS,
+    CLIENT_OPTIONS,
+};
+
+const struct command browse_command = {
+    .name = "browse",
+    .arguments = "queue:NAME ",
+    .summary = "print the messages that wait in a queue, and leave them there",
+    .description =
+        "Prints each message that waits in the queue on a line, and changes nothing. Exits 1 if a failover\n"
+        "cuts the listing short. Delayed messages wait in queue:TandemQ.Scheduled.\n",
+    .options = {browse_options, COUNT_OF(browse_options), .max_arguments = 1},
+    .run = run,
 };

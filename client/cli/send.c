@@ -17,6 +17,10 @@ struct send_config {
     struct target target;
     char property[OPTION_TEXT_MAX]; /* only for the help: take_properties has removed the flags */
     bool non_persistent;
+    bool bytes;
+    uint64_t priority;
+    uint64_t ttl_ms;
+    uint64_t delay_ms;
     uint64_t transaction;
 };
 
@@ -119,7 +123,9 @@ static enum step send_line(struct sender *sender, tq_outcome_fn *callback, struc
     }
     if (rc != 0)
         return rc == ERR_NOT_FOUND ? STEP_ENDED : rc == ERR_LIMIT ? STEP_LINE_FAILED : STEP_STOPPED;
+    bool is_text = !sender->config->bytes && lines_is_utf8(line);
     if (tq_message_set_body(sender->message, line.data, line.size) != TQ_OK ||
+        tq_message_set_body_type(sender->message, is_text ? TQ_BODY_TEXT : TQ_BODY_BYTES) != TQ_OK ||
         tq_send_async(sender->client, sender->destination, sender->message, callback, &sender->ledger) !=
             TQ_OK)
         return error_set(err, STEP_LINE_FAILED, "%s", tq_last_error());
@@ -254,6 +260,9 @@ static int load_and_send(struct sender *sender, const struct command *command, i
     if (config.property[0] != '\0')
         return cli_fail(EXIT_USAGE, "write a property as --property NAME=VALUE");
     tq_message_set_persistent(sender->message, !config.non_persistent);
+    tq_message_set_priority(sender->message, (int)config.priority);
+    tq_message_set_ttl_ms(sender->message, config.ttl_ms);
+    tq_message_set_delay_ms(sender->message, config.delay_ms);
     sender->client = cli_connect(&config.target, 0, 0);
     if (sender->client == NULL)
         return EXIT_FAILURE;
@@ -283,6 +292,15 @@ static const struct option_spec send_options[] = {
      .flag_only = true},
     {"non-persistent", offsetof(struct send_config, non_persistent), &option_switch,
      .help = "do not wait for disks; a failover may lose the messages", .flag_only = true},
+    {"bytes", offsetof(struct send_config, bytes), &option_switch,
+     .help = "send every line as bytes; otherwise one that is UTF-8 is text to JMS consumers",
+     .flag_only = true},
+    {"priority", offsetof(struct send_config, priority), &option_count, "4",
+     "from 0 to 9; higher ones are delivered first", .most = TQ_PRIORITY_MAX, .flag_only = true},
+    {"delay", offsetof(struct send_config, delay_ms), &option_duration,
+     .help = "deliver each message this much later", .flag_only = true},
+    {"ttl", offsetof(struct send_config, ttl_ms), &option_duration,
+     .help = "each message expires this long after it is due", .least = 1, .flag_only = true},
     {"transaction", offsetof(struct send_config, transaction), &option_count,
      .help = "commit N lines at a time, all or none", .least = 1, .flag_only = true},
     CLIENT_OPTIONS,
@@ -290,12 +308,13 @@ static const struct option_spec send_options[] = {
 
 const struct command send_command = {
     .name = "send",
-    .arguments = "queue:NAME ",
+    .arguments = "queue:NAME|topic:NAME ",
     .summary = "send each line of standard input as a message",
     .description =
         "Sends each line of standard input as a message, as it arrives. A failover loses and repeats\n"
         "nothing. Exits 0 once all are confirmed. Otherwise it says which lines are confirmed, failed\n"
-        "or unknown, and exits 1, or 3 if any is unknown.\n",
+        "or unknown, and exits 1, or 3 if any is unknown.\n"
+        "A JMS client's reply address, temp-queue:NAME or temp-topic:NAME, is a destination too.\n",
     .options = {send_options, COUNT_OF(send_options), .max_arguments = 1},
     .run = run_send,
 };

@@ -59,6 +59,20 @@ static json_t *json_of_broker(const struct view *view, const Cluster__Broker *br
     return object;
 }
 
+static json_t *json_of_laggards(const Cluster__Broker *master)
+{
+    json_t *laggards = cli_need(json_array());
+    for (size_t i = 0; master != NULL && i < master->n_laggards; i++) {
+        const Cluster__Laggard *laggard = master->laggards[i];
+        json_array_append_new(
+            laggards, cli_need(json_pack(
+                          "{so so so so so}", "subscriber", json_of_text(laggard->subscriber), "topic",
+                          json_of_text(laggard->topic), "messages", json_of_count(laggard->messages), "bytes",
+                          json_of_count(laggard->bytes), "dropped", json_of_count(laggard->dropped))));
+    }
+    return laggards;
+}
+
 static json_t *json_of_group(const struct view *view, const struct group_view *group)
 {
     json_t *slave = json_of_place(group->slave);
@@ -68,10 +82,10 @@ static json_t *json_of_group(const struct view *view, const struct group_view *g
     for (size_t i = 0; i < group->broker_count; i++)
         json_array_append_new(brokers, json_of_broker(view, group->brokers[i]));
     const char *remedy = view_vote_remedy(view, group);
-    return json_pack("{so so so so so so ss}", "name", json_of_text(group->name), "epoch",
+    return json_pack("{so so so so so so so ss}", "name", json_of_text(group->name), "epoch",
                      json_of_count(group->epoch), "state", json_of_text(state_of(group)), "master",
-                     json_of_place(group->master), "slave", slave, "brokers", brokers, "remedy",
-                     remedy != NULL ? remedy : "");
+                     json_of_place(group->master), "slave", slave, "brokers", brokers, "slow_subscribers",
+                     json_of_laggards(group->master), "remedy", remedy != NULL ? remedy : "");
 }
 
 static json_t *json_of_nameserver(const struct view *view, size_t index)
@@ -132,6 +146,17 @@ static void print_broker(const struct view *view, const Cluster__Broker *broker,
         cli_say("      remedy: %s", broker->remedy);
 }
 
+static void print_laggards(const Cluster__Broker *master)
+{
+    for (size_t i = 0; master != NULL && i < master->n_laggards; i++) {
+        const Cluster__Laggard *laggard = master->laggards[i];
+        cli_say("  slow subscriber %s on topic %s: %" PRIu64 " messages (%" PRIu64 " KiB) behind, %" PRIu64
+                " dropped",
+                laggard->subscriber, laggard->topic, laggard->messages, laggard->bytes / 1024,
+                laggard->dropped);
+    }
+}
+
 static void print_group(const struct view *view, const struct group_view *group)
 {
     struct widths widths = measure(group);
@@ -149,6 +174,7 @@ static void print_group(const struct view *view, const struct group_view *group)
                 view->direct ? "" : "         EPOCH    POSITION    MESSAGES");
     for (size_t i = 0; i < group->broker_count; i++)
         print_broker(view, group->brokers[i], widths);
+    print_laggards(group->master);
     if (remedy != NULL)
         cli_say("  remedy: %s", remedy);
 }

@@ -50,8 +50,11 @@ typedef enum tq_status {
     TQ_AFTER_REFUSAL = 9, /* an earlier send was refused, and this one may not overtake it */
     TQ_ROLLED_BACK = 10,  /* the transaction; running it again may work */
     TQ_NOT_HELD = 11,     /* the message is settled already, or went to another consumer in a failover */
-    TQ_NOT_FOUND = 12,    /* no such property */
-    TQ_FAILED = 13        /* anything else; the text says what */
+    TQ_NOT_FOUND = 12,    /* no such property, temporary destination or durable subscription */
+    TQ_FAILED = 13,       /* anything else; the text says what */
+    TQ_IN_USE = 14,       /* the durable subscription has a consumer */
+    TQ_END = 15,          /* a browser has been given every message */
+    TQ_INTERRUPTED = 16   /* a browser has lost its connection before the end; open another */
 } tq_status;
 
 /* One printable line about this thread's latest call that did not return TQ_OK. It is valid until the
@@ -94,7 +97,7 @@ TQ_API tq_status tq_client_open(const tq_options *options, tq_client **client);
  * Returns what tq_flush would. Accepts NULL. */
 TQ_API tq_status tq_client_close(tq_client *client);
 
-/* Waits until every send, acknowledgement and requeue made before the call has its outcome, and its
+/* Waits until every send and settlement made before the call has its outcome, and its
  * callback has run. Reports the gravest failure since the client's previous flush, apart from those that
  * tq_send returned: TQ_UNKNOWN, else the first refusal, else TQ_NOT_HELD. */
 TQ_API tq_status tq_flush(tq_client *client);
@@ -108,7 +111,8 @@ TQ_API uint64_t tq_client_connected_ms(tq_client *client);
 
 /* ---- Messages ---- */
 
-/* A new message is empty and persistent. It may be changed and sent any number of times. */
+/* A new message is empty, persistent, of normal priority, due at once, and never expires. Any message, a
+ * received one too, may be changed and sent any number of times. */
 TQ_API tq_status tq_message_new(tq_message **message);
 TQ_API void tq_message_free(tq_message *message); /* accepts NULL; does not settle it */
 
@@ -118,6 +122,35 @@ TQ_API tq_status tq_message_set_body(tq_message *message, const void *data, size
 /* Never NULL, and followed by a zero byte. Valid until the body is set or the message freed. */
 TQ_API const void *tq_message_body(const tq_message *message);
 TQ_API size_t tq_message_body_size(const tq_message *message);
+
+/* The kind of JMS message that the body is. A new message has bytes. */
+typedef enum tq_body_type {
+    TQ_BODY_BYTES = 0,
+    TQ_BODY_TEXT = 1, /* UTF-8 */
+    TQ_BODY_EMPTY = 2,
+    TQ_BODY_MAP = 3, /* this and the next two are in OpenWire's encoding */
+    TQ_BODY_STREAM = 4,
+    TQ_BODY_OBJECT = 5,
+    TQ_BODY_OTHER = 6 /* one that this version does not know; it cannot be set */
+} tq_body_type;
+
+TQ_API tq_status tq_message_set_body_type(tq_message *message, tq_body_type type);
+TQ_API tq_body_type tq_message_body_type(const tq_message *message);
+
+/* The broker inflates what a JMS sender has compressed, unless that would pass its limit on a message. */
+TQ_API bool tq_message_is_compressed(const tq_message *message);
+
+#define TQ_PRIORITY_NORMAL 4
+#define TQ_PRIORITY_MAX 9
+
+/* From 0. Of the messages that wait at the broker, those of a higher priority are delivered first. */
+TQ_API tq_status tq_message_set_priority(tq_message *message, int priority);
+TQ_API int tq_message_priority(const tq_message *message);
+
+/* By the broker's clock, the message is due this long after it is stored, and expires this long after it is
+ * due; a time to live of 0 means never. A received message has neither. */
+TQ_API void tq_message_set_delay_ms(tq_message *message, uint64_t delay_ms);
+TQ_API void tq_message_set_ttl_ms(tq_message *message, uint64_t ttl_ms);
 
 /* A message that is not persistent is confirmed without waiting for disks, and a failover may lose it. */
 TQ_API void tq_message_set_persistent(tq_message *message, bool persistent);
@@ -130,6 +163,26 @@ TQ_API uint64_t tq_message_id(const tq_message *message);
 TQ_API uint64_t tq_message_timestamp_ms(const tq_message *message);
 TQ_API bool tq_message_is_redelivered(const tq_message *message);
 TQ_API uint32_t tq_message_deliveries(const tq_message *message);
+
+/* Of a received message: when it expires, or 0; and its queue, or the topic that it was sent to, in the form
+ * that tq_send takes. That is empty for any other message, and valid until the message is freed. */
+TQ_API uint64_t tq_message_expires_ms(const tq_message *message);
+TQ_API const char *tq_message_destination(const tq_message *message);
+
+/* Why a received message is in a dead-letter queue. */
+typedef enum tq_death {
+    TQ_DEATH_NONE = 0,
+    TQ_DEATH_REJECTED = 1,
+    TQ_DEATH_EXPIRED = 2,
+    TQ_DEATH_DELIVERY_LIMIT = 3,
+    TQ_DEATH_OTHER = 4 /* a reason that this version does not know */
+} tq_death;
+
+/* With a death: the destination where it happened, and its cause in words. Without one they are empty. Both
+ * are valid until the message is freed. */
+TQ_API tq_death tq_message_death(const tq_message *message);
+TQ_API const char *tq_message_death_origin(const tq_message *message);
+TQ_API const char *tq_message_death_cause(const tq_message *message);
 
 /* ---- Properties: up to 64 KiB in all. Names are 1 to 255 bytes of printable UTF-8. ---- */
 
@@ -161,7 +214,9 @@ TQ_API tq_status tq_message_get_data(tq_message *message, const char *name, cons
 /* Lists the properties: count `index` up from 0 until TQ_NOT_FOUND. */
 TQ_API tq_status tq_message_property_at(tq_message *message, size_t index, const char **name, tq_type *type);
 
-/* ---- Sending. A destination is "queue:NAME"; the queue is created on first use. ---- */
+/* ---- Sending ----
+ * A destination is "queue:NAME" or "topic:NAME", and is created on first use. Several names may have commas
+ * between them. "temp-queue:NAME" and "temp-topic:NAME" are a JMS client's, as its JMSReplyTo gives them. */
 
 /* Waits for the outcome. TQ_OK: the message is stored, exactly once. */
 TQ_API tq_status tq_send(tq_client *client, const char *destination, const tq_message *message);
@@ -186,13 +241,38 @@ TQ_API void tq_consumer_options_free(tq_consumer_options *options); /* accepts N
 TQ_API tq_status tq_consumer_options_set_prefetch(tq_consumer_options *options, size_t messages);
 TQ_API tq_status tq_consumer_options_set_prefetch_bytes(tq_consumer_options *options, size_t bytes);
 
-/* Waits until the broker has accepted the subscription. NULL options mean the defaults. */
+/* The consumer gets only messages for which this JMS selector is true. Up to 32 KiB, or NULL for none.
+ * tq_consumer_open reports bad syntax as TQ_INVALID. */
+TQ_API tq_status tq_consumer_options_set_selector(tq_consumer_options *options, const char *selector);
+
+/* For a topic: the subscription has this name, and collects messages until tq_unsubscribe, with or without
+ * a consumer. Opening it with another topic or selector empties it. `client_id` is the JMS client id that the
+ * name belongs to, or NULL. Each is up to 255 bytes of printable UTF-8. A NULL name undoes the call. */
+TQ_API tq_status tq_consumer_options_set_durable(tq_consumer_options *options, const char *name,
+                                                 const char *client_id);
+
+/* For a queue: while it has exclusive consumers, only the oldest of them gets messages. After a failover,
+ * that is the first to reach the new master. */
+TQ_API void tq_consumer_options_set_exclusive(tq_consumer_options *options, bool exclusive);
+
+/* For a queue: tq_receive gives copies of the messages that wait, which cannot be settled, and then TQ_END.
+ * If the connection is lost before the broker has sent them all, it gives TQ_INTERRUPTED instead. */
+TQ_API void tq_consumer_options_set_browse(tq_consumer_options *options, bool browse);
+
+/* Waits until the broker has accepted the subscription. NULL options mean the defaults. In a name, the word
+ * "*" between dots matches any word, and ">" all further words. A topic's subscription that is not durable
+ * ends with its consumer; it is kept through a reconnect of up to 30 s, and starts empty after a longer one.
+ */
 TQ_API tq_status tq_consumer_open(tq_client *client, const char *destination,
                                   const tq_consumer_options *options, tq_consumer **consumer);
 
 /* Waits for its acknowledgements, returns its unsettled messages to the queue and frees it. Only those that
  * tq_receive gave out count as delivered. Accepts NULL. From a callback it does nothing but fail. */
 TQ_API tq_status tq_consumer_close(tq_consumer *consumer);
+
+/* Deletes a durable subscription with its messages, and waits for that. `client_id` may be NULL.
+ * TQ_NOT_FOUND, or TQ_IN_USE while it has a consumer. */
+TQ_API tq_status tq_unsubscribe(tq_client *client, const char *name, const char *client_id);
 
 /* The caller frees the message, which may outlive the client. A time-out of 0 does not wait. */
 TQ_API tq_status tq_receive(tq_consumer *consumer, int64_t timeout_ms, tq_message **message);
@@ -203,6 +283,10 @@ TQ_API tq_status tq_receive(tq_consumer *consumer, int64_t timeout_ms, tq_messag
 TQ_API tq_status tq_ack(tq_consumer *consumer, const tq_message *message);
 TQ_API tq_status tq_ack_through(tq_consumer *consumer, const tq_message *message);
 TQ_API tq_status tq_requeue(tq_consumer *consumer, const tq_message *message);
+
+/* Settles it likewise, and never in a transaction: it moves to its dead-letter queue. The cause is up to 512
+ * bytes of printable UTF-8, or NULL. */
+TQ_API tq_status tq_reject(tq_consumer *consumer, const tq_message *message, const char *cause);
 
 /* ---- Transactions ---- */
 

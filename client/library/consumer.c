@@ -26,6 +26,12 @@ Native__Subscribe consumer_subscribe_header(tq_consumer *consumer)
     subscribe.name = consumer->name;
     subscribe.prefetch = consumer->options.prefetch;
     subscribe.prefetch_bytes = consumer->options.prefetch_bytes;
+    if (consumer->options.selector != NULL)
+        subscribe.selector = consumer->options.selector;
+    subscribe.durable = consumer->options.durable.name;
+    subscribe.client_id = consumer->options.durable.client_id;
+    subscribe.browse = consumer->options.browse;
+    subscribe.exclusive = consumer->options.exclusive;
     return subscribe;
 }
 
@@ -56,7 +62,8 @@ int consumers_on_deliver(tq_client *client, const Native__Deliver *deliver, stru
     tq_consumer *consumer = consumer_find(client, deliver->subscription);
     if (consumer == NULL)
         return 0;
-    tq_message *message = message_from_delivery(client->delivery_pool, deliver, payload);
+    tq_message *message = message_from_delivery(client->delivery_pool, deliver, payload,
+                                                (struct destination){consumer->kind, consumer->name});
     if (message == NULL)
         return error_set(err, ERR_LIMIT, "out of memory");
     if (list_is_empty(&consumer->buffered))
@@ -65,16 +72,29 @@ int consumers_on_deliver(tq_client *client, const Native__Deliver *deliver, stru
     return 0;
 }
 
+int consumers_on_browsed(tq_client *client, const Native__Browsed *browsed, struct error *err)
+{
+    tq_consumer *consumer = consumer_find(client, browsed->subscription);
+    if (consumer == NULL)
+        return 0;
+    if (!consumer->options.browse)
+        return error_set(err, ERR_INVALID, "a Browsed for a consumer that does not browse");
+    consumer->browsed = true;
+    pthread_cond_broadcast(&consumer->arrived);
+    return 0;
+}
+
 static tq_consumer *consumer_new(tq_client *client, const struct destination *destination,
                                  const tq_consumer_options *options)
 {
     tq_consumer *consumer = calloc(1, sizeof *consumer);
-    if (consumer == NULL)
+    if (consumer == NULL || consumer_options_copy(&consumer->options, options) != TQ_OK) {
+        free(consumer);
         return NULL;
+    }
     consumer->client = client;
     consumer->kind = destination->kind;
     TEXT_COPY(consumer->name, destination->name);
-    consumer->options = options != NULL ? *options : default_consumer_options;
     list_init(&consumer->buffered);
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -91,6 +111,7 @@ static void consumer_free(tq_consumer *consumer)
     consumer_drop_buffered(consumer);
     held_clear(&consumer->held);
     pthread_cond_destroy(&consumer->arrived);
+    free(consumer->options.selector);
     free(consumer);
 }
 
@@ -126,6 +147,20 @@ static tq_status subscribe(tq_client *client, tq_consumer *consumer)
     return client_await(client, &waiter);
 }
 
+static tq_status check_fit(struct destination destination, const tq_consumer_options *options)
+{
+    bool is_queue = destination.kind == NATIVE__KIND__QUEUE;
+    if (!is_queue && destination.kind != NATIVE__KIND__TOPIC)
+        return status_set(TQ_INVALID, "only its owner can consume from a temporary destination");
+    if (options != NULL && is_queue && options->durable.name[0] != '\0')
+        return status_set(TQ_INVALID, "only a topic has durable subscriptions");
+    if (options != NULL && !is_queue && (options->browse || options->exclusive))
+        return status_set(TQ_INVALID, "only a queue has browsers and exclusive consumers");
+    if (options != NULL && options->browse && options->exclusive)
+        return status_set(TQ_INVALID, "a browser cannot be exclusive");
+    return TQ_OK;
+}
+
 tq_status tq_consumer_open(tq_client *client, const char *destination_text,
                            const tq_consumer_options *options, tq_consumer **opened)
 {
@@ -134,6 +169,8 @@ tq_status tq_consumer_open(tq_client *client, const char *destination_text,
     tq_status status = client_may_wait(client);
     if (status == TQ_OK)
         status = destination_parse(&destination, destination_text);
+    if (status == TQ_OK)
+        status = check_fit(destination, options);
     if (status != TQ_OK)
         return status;
     tq_consumer *consumer = consumer_new(client, &destination, options);
@@ -151,6 +188,8 @@ tq_status tq_consumer_open(tq_client *client, const char *destination_text,
 
 static tq_status unsubscribe(tq_client *client, tq_consumer *consumer)
 {
+    if (consumer->options.browse)
+        held_clear(&consumer->held);
     size_t count = consumer->held.count;
     size_t size = count * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + REQUEST_HEAD_SIZE;
     struct request *request = request_new(NULL, NATIVE__TYPE__UNSUBSCRIBE, size);
@@ -190,6 +229,39 @@ tq_status tq_consumer_close(tq_consumer *consumer)
     return status;
 }
 
+static tq_status forget(tq_client *client, struct durable_name *durable)
+{
+    tq_status status = status_report(&client->failure);
+    if (status != TQ_OK)
+        return status;
+    struct request *request = request_new(NULL, NATIVE__TYPE__FORGET, REQUEST_HEAD_SIZE + sizeof *durable);
+    if (request == NULL)
+        return status_no_memory();
+    struct waiter waiter = {0};
+    request->waiter = &waiter;
+    outbox_add(&client->outbox, request);
+    Native__Forget header = NATIVE__FORGET__INIT;
+    header.request = request->number;
+    header.durable = durable->name;
+    header.client_id = durable->client_id;
+    request_encode(request, &header);
+    return client_await(client, &waiter);
+}
+
+tq_status tq_unsubscribe(tq_client *client, const char *name, const char *client_id)
+{
+    struct durable_name durable;
+    tq_status status = client_may_wait(client);
+    if (status == TQ_OK)
+        status = durable_name_set(&durable, name, client_id);
+    if (status != TQ_OK)
+        return status;
+    client_lock(client);
+    status = forget(client, &durable);
+    client_unlock(client);
+    return status;
+}
+
 static struct timespec time_after(int64_t timeout_ms)
 {
     struct timespec time;
@@ -202,7 +274,8 @@ static struct timespec time_after(int64_t timeout_ms)
 
 static bool must_wait(const tq_consumer *consumer)
 {
-    return (list_is_empty(&consumer->buffered) || is_full(consumer)) && consumer->failure.status == TQ_OK;
+    return (list_is_empty(&consumer->buffered) || is_full(consumer)) && consumer->failure.status == TQ_OK &&
+           !consumer->browsed;
 }
 
 static tq_status wait_for_message(tq_consumer *consumer, int64_t timeout_ms)
@@ -223,10 +296,34 @@ static tq_status wait_for_message(tq_consumer *consumer, int64_t timeout_ms)
     return must_wait(consumer) ? status_set(TQ_TIMEOUT, "no message came in time") : TQ_OK;
 }
 
+/* Until the broker has sent all, the copies are held only to be counted. */
+static tq_status hand_over_copy(tq_consumer *consumer, tq_message **received)
+{
+    if (list_is_empty(&consumer->buffered))
+        return status_set(TQ_END, "the browse is complete");
+    tq_message *message = CONTAINER_OF(consumer->buffered.next, tq_message, link);
+    if (!consumer->browsed) {
+        bool is_last = message->link.next == &consumer->buffered;
+        uint64_t receipt = held_add(&consumer->held, message->id);
+        if (receipt == 0)
+            return status_no_memory();
+        bool is_due = is_last || consumer->held.count >= consumer->options.prefetch / 2;
+        if (is_due && consumer_renew_browse(consumer) != TQ_OK) {
+            held_remove(&consumer->held, held_after(&consumer->held, receipt) - 1);
+            return TQ_NO_MEMORY;
+        }
+    }
+    list_remove(&message->link);
+    *received = message;
+    return TQ_OK;
+}
+
 static tq_status hand_over(tq_consumer *consumer, tq_message **received)
 {
     if (consumer->failure.status != TQ_OK)
         return status_report(&consumer->failure);
+    if (consumer->options.browse)
+        return hand_over_copy(consumer, received);
     tq_message *message = CONTAINER_OF(consumer->buffered.next, tq_message, link);
     message->receipt = held_add(&consumer->held, message->id);
     if (message->receipt == 0)

@@ -2,8 +2,8 @@
  * outbox. All functions need the client's lock. */
 #pragma once
 
+#include "client/library/consumer_options.h"
 #include "client/library/held.h"
-#include "client/library/options.h"
 #include "common/bytes.h"
 #include "common/list.h"
 #include "proto/limits.h"
@@ -18,7 +18,8 @@ struct tq_consumer {
     struct tq_consumer_options options;
     bool subscribed;        /* so it is renewed on each new connection */
     bool resuming;          /* it waits for the answer to that */
-    struct outcome failure; /* a new master has turned it down */
+    bool browsed;           /* the broker has sent a browser all that there is */
+    struct outcome failure; /* a new master has turned it down, or its browse was cut */
     pthread_cond_t arrived; /* tq_receive may have something to return */
     struct list buffered;   /* bounded by the prefetch */
     struct held held;       /* with `settling_count`, at most PREFETCH_MAX */
@@ -37,6 +38,11 @@ void consumer_on_settled(tq_consumer *consumer, size_t count);
 
 int consumers_on_deliver(tq_client *client, const Native__Deliver *deliver, struct bytes payload,
                          struct error *err);
+
+int consumers_on_browsed(tq_client *client, const Native__Browsed *browsed, struct error *err);
+
+/* In settle.c. Lets the broker show a browser as many more messages as the application has had. */
+tq_status consumer_renew_browse(tq_consumer *consumer);
 
 /* Across connections, in resume.c. */
 

@@ -4,35 +4,73 @@
 
 #include <stdlib.h>
 
-static tq_message *message_over(struct pool *pool, struct bytes payload, size_t properties_size)
+static tq_message *message_over(struct pool *pool, struct bytes payload, size_t properties_size,
+                                size_t texts_size)
 {
-    tq_message *message = pool_take(pool, sizeof *message + payload.size + 1);
+    tq_message *message = pool_take(pool, sizeof *message + payload.size + 1 + texts_size);
     if (message == NULL)
         return NULL;
     *message = (tq_message){
         .properties = {message->payload, properties_size},
         .body = {message->payload + properties_size, payload.size - properties_size},
+        .destination = "",
+        .death_origin = "",
+        .death_cause = "",
     };
     put_u8(put_bytes(message->payload, payload.data, payload.size), 0);
     return message;
 }
 
-tq_message *message_from_delivery(struct pool *pool, const Native__Deliver *deliver, struct bytes payload)
+static struct destination origin_of(const Native__Death *death)
 {
-    tq_message *message = message_over(pool, payload, deliver->properties_size);
+    return (struct destination){death->kind, death->name};
+}
+
+static size_t death_texts_size(const Native__Death *death)
+{
+    return death == NULL ? 0 : destination_text_size(origin_of(death)) + strlen(death->cause) + 1;
+}
+
+static void note_death(tq_message *message, const Native__Death *death, char *texts)
+{
+    bool is_known =
+        death->reason > NATIVE__DEATH__REASON__NO_REASON && (int)death->reason < (int)TQ_DEATH_OTHER;
+    message->death = is_known ? (uint8_t)death->reason : (uint8_t)TQ_DEATH_OTHER;
+    message->death_origin = texts;
+    char *cause = destination_write(texts, origin_of(death));
+    message->death_cause = memcpy(cause, death->cause, strlen(death->cause) + 1);
+}
+
+tq_message *message_from_delivery(struct pool *pool, const Native__Deliver *deliver, struct bytes payload,
+                                  struct destination subscribed)
+{
+    struct destination source =
+        deliver->name[0] == '\0' ? subscribed : (struct destination){deliver->kind, deliver->name};
+    tq_message *message = message_over(pool, payload, deliver->properties_size,
+                                       destination_text_size(source) + death_texts_size(deliver->death));
     if (message == NULL)
         return NULL;
+    message->properties.size =
+        body_marks_extract(&message->marks, message->payload, message->properties.size);
+    message->priority = (int8_t)MINIMUM(MAXIMUM(deliver->priority, -TQ_PRIORITY_NORMAL),
+                                        TQ_PRIORITY_MAX - TQ_PRIORITY_NORMAL);
     message->non_persistent = deliver->non_persistent;
     message->redelivered = deliver->redelivered;
     message->deliveries = deliver->deliveries;
     message->id = deliver->id;
     message->timestamp_ms = deliver->timestamp_ms;
+    message->expires_ms = deliver->expires_ms;
+    char *texts = (char *)message->payload + payload.size + 1;
+    message->destination = texts;
+    texts = destination_write(texts, source);
+    if (deliver->death != NULL)
+        note_death(message, deliver->death, texts);
     return message;
 }
 
 tq_status tq_message_new(tq_message **message)
 {
-    *message = message_over(NULL, (struct bytes){0}, 0);
+    *message = message_over(NULL, (struct bytes){0}, 0, 0);
     return *message == NULL ? status_no_memory() : TQ_OK;
 }
 
@@ -62,6 +100,7 @@ tq_status tq_message_set_body(tq_message *message, const void *data, size_t size
         message->own_body_capacity = size + 1;
     }
     message->body = (struct bytes){body, size};
+    message->marks.compressed = false;
     return TQ_OK;
 }
 
@@ -73,34 +112,4 @@ const void *tq_message_body(const tq_message *message)
 size_t tq_message_body_size(const tq_message *message)
 {
     return message->body.size;
-}
-
-void tq_message_set_persistent(tq_message *message, bool persistent)
-{
-    message->non_persistent = !persistent;
-}
-
-bool tq_message_is_persistent(const tq_message *message)
-{
-    return !message->non_persistent;
-}
-
-uint64_t tq_message_id(const tq_message *message)
-{
-    return message->id;
-}
-
-uint64_t tq_message_timestamp_ms(const tq_message *message)
-{
-    return message->timestamp_ms;
-}
-
-bool tq_message_is_redelivered(const tq_message *message)
-{
-    return message->redelivered;
-}
-
-uint32_t tq_message_deliveries(const tq_message *message)
-{
-    return message->deliveries;
 }

@@ -1,7 +1,6 @@
 #include "client/library/options.h"
 
 #include "proto/frame.h"
-#include "proto/limits.h"
 
 #include <stdlib.h>
 
@@ -11,8 +10,6 @@ const struct tq_options default_options = {
     .window = 8192,
     .window_bytes = 16 * MIB,
 };
-
-const struct tq_consumer_options default_consumer_options = {.prefetch = 1024, .prefetch_bytes = 16 * MIB};
 
 tq_status tq_options_new(tq_options **options)
 {
@@ -85,43 +82,4 @@ tq_status tq_options_set_window(tq_options *options, size_t messages)
 tq_status tq_options_set_window_bytes(tq_options *options, size_t bytes)
 {
     return set_bound(&options->window_bytes, bytes, "window");
-}
-
-tq_status tq_consumer_options_new(tq_consumer_options **options)
-{
-    *options = malloc(sizeof **options);
-    if (*options == NULL)
-        return status_no_memory();
-    **options = default_consumer_options;
-    return TQ_OK;
-}
-
-void tq_consumer_options_free(tq_consumer_options *options)
-{
-    free(options);
-}
-
-tq_status tq_consumer_options_set_prefetch(tq_consumer_options *options, size_t messages)
-{
-    if (messages == 0 || messages > PREFETCH_MAX)
-        return status_set(TQ_INVALID, "the prefetch must be from 1 to %d messages", PREFETCH_MAX);
-    options->prefetch = (uint32_t)messages;
-    return TQ_OK;
-}
-
-tq_status tq_consumer_options_set_prefetch_bytes(tq_consumer_options *options, size_t bytes)
-{
-    return set_bound(&options->prefetch_bytes, bytes, "prefetch");
-}
-
-tq_status destination_parse(struct destination *destination, const char *text)
-{
-    static const char queue_prefix[] = "queue:";
-    if (strncmp(text, queue_prefix, strlen(queue_prefix)) != 0)
-        return status_set(TQ_INVALID, "'%.100s' is not a destination; write queue:NAME", text);
-    *destination = (struct destination){NATIVE__KIND__QUEUE, text + strlen(queue_prefix)};
-    if (!text_is_printable(destination->name, DESTINATION_NAME_MAX))
-        return status_set(TQ_INVALID, "a queue's name must be 1 to %d bytes of printable UTF-8",
-                          DESTINATION_NAME_MAX);
-    return TQ_OK;
 }

@@ -1,4 +1,4 @@
-/* What the application configures: a client, a consumer, a destination. */
+/* What the application configures for a client. */
 #pragma once
 
 #include "client/library/status.h"
@@ -14,17 +14,4 @@ struct tq_options {
     size_t window_bytes;
 };
 
-struct tq_consumer_options {
-    uint32_t prefetch;
-    size_t prefetch_bytes;
-};
-
 extern const struct tq_options default_options;
-extern const struct tq_consumer_options default_consumer_options;
-
-struct destination {
-    Native__Kind kind;
-    const char *name; /* points into the text */
-};
-
-tq_status destination_parse(struct destination *destination, const char *text);

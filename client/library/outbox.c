@@ -235,6 +235,8 @@ int outbox_on_done(tq_client *client, const Native__Done *done, struct error *er
         tq_status status = status_from_code(done->code);
         if (request->type == NATIVE__TYPE__RESOLVE && status != TQ_OK && status != TQ_ROLLED_BACK)
             status = TQ_UNKNOWN;
+        if (request->type == NATIVE__TYPE__FORGET && status == TQ_NOT_FOUND && request->in_doubt)
+            status = TQ_OK; /* most likely its own doing, on the earlier connection */
         finish_served(client, request, status, done->text[0] != '\0' ? done->text : tq_status_text(status));
         return 0;
     }
@@ -259,9 +261,10 @@ int outbox_on_subscribed(tq_client *client, const Native__Subscribed *subscribed
 /* The end of a connection rolls back, requeues and unsubscribes, so such requests have had their effect. */
 static bool is_fulfilled_by_loss(const struct request *request)
 {
+    if (request->type == NATIVE__TYPE__SETTLE && !request->transacted)
+        return request->settle.verdict == VERDICT_REQUEUE || request->settle.verdict == VERDICT_BROWSED;
     return request->transacted || request->type == NATIVE__TYPE__ROLLBACK ||
-           request->type == NATIVE__TYPE__UNSUBSCRIBE ||
-           (request->type == NATIVE__TYPE__SETTLE && request->settle.requeue);
+           request->type == NATIVE__TYPE__UNSUBSCRIBE;
 }
 
 void outbox_on_lost(tq_client *client)

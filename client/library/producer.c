@@ -11,18 +11,27 @@ static tq_status prepare(struct request **prepared, struct pool *pool, Native__S
     tq_status status = destination_parse(&destination, destination_text);
     if (status != TQ_OK)
         return status;
+    uint8_t marks[BODY_MARKS_SIZE_MAX];
+    size_t marks_size = body_marks_encode(message->marks, marks);
+    size_t properties_size = message->properties.size + marks_size;
+    if (properties_size > PROPERTIES_SIZE_MAX)
+        return status_set(TQ_TOO_LARGE, "the properties and the body's type take %zu bytes; the limit is %d",
+                          properties_size, PROPERTIES_SIZE_MAX);
     size_t head_room = REQUEST_HEAD_SIZE + strlen(destination.name);
-    size_t payload_size = message->properties.size + message->body.size;
+    size_t payload_size = properties_size + message->body.size;
     struct request *request = request_new(pool, NATIVE__TYPE__SEND, head_room + payload_size);
     if (request == NULL)
         return status_no_memory();
     request->frame += head_room;
     request->send.payload_size = payload_size;
-    put_bytes(put_bytes(request->frame, message->properties.data, message->properties.size),
-              message->body.data, message->body.size);
+    uint8_t *out = put_bytes(request->frame, message->properties.data, message->properties.size);
+    put_bytes(put_bytes(out, marks, marks_size), message->body.data, message->body.size);
     send->kind = destination.kind;
     send->name = (char *)destination.name;
-    send->properties_size = (uint32_t)message->properties.size;
+    send->properties_size = (uint32_t)properties_size;
+    send->priority = (int32_t)message->priority;
+    send->ttl_ms = message->ttl_ms;
+    send->delay_ms = message->delay_ms;
     send->non_persistent = message->non_persistent;
     *prepared = request;
     return TQ_OK;

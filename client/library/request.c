@@ -10,13 +10,16 @@ struct request *request_new(struct pool *pool, Native__Type type, size_t space_s
     return request;
 }
 
-struct request *request_new_settle(size_t capacity)
+struct request *request_new_settle(enum verdict verdict, const char *cause, size_t capacity)
 {
-    size_t size = capacity * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + REQUEST_HEAD_SIZE;
+    size_t cause_size = strlen(cause) + 1;
+    size_t size = capacity * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + 2 * cause_size + REQUEST_HEAD_SIZE;
     struct request *request = request_new(NULL, NATIVE__TYPE__SETTLE, size);
     if (request == NULL)
         return NULL;
-    request->frame = (uint8_t *)(request->space + capacity);
+    request->settle.verdict = verdict;
+    request->settle.cause = (char *)(request->space + capacity);
+    request->frame = put_bytes((uint8_t *)request->settle.cause, cause, cause_size);
     request->settle.capacity = capacity;
     return request;
 }
@@ -55,7 +58,9 @@ void request_encode_settle(struct request *request, uint32_t subscription)
     settle.subscription = subscription;
     settle.n_ids = request->settle.count;
     settle.ids = request->space;
-    settle.requeue = request->settle.requeue;
+    settle.requeue = request->settle.verdict == VERDICT_REQUEUE;
+    settle.reject = request->settle.verdict == VERDICT_REJECT;
+    settle.cause = request->settle.cause;
     settle.transacted = request->transacted;
     request_encode(request, &settle);
 }

@@ -6,8 +6,15 @@
 #include "common/list.h"
 
 enum {
-    REQUEST_HEAD_SIZE = 64, /* holds any frame's prefix and header, apart from names and ids */
+    REQUEST_HEAD_SIZE = 96, /* holds any frame's prefix and header, apart from texts and ids */
     ENCODED_ID_SIZE_MAX = 10,
+};
+
+enum verdict {
+    VERDICT_ACKNOWLEDGE,
+    VERDICT_REQUEUE,
+    VERDICT_REJECT,
+    VERDICT_BROWSED, /* it only lets the broker show more */
 };
 
 /* A thread that waits for a request. */
@@ -38,7 +45,8 @@ struct request {
             char *cause;      /* likewise; may be NULL */
         } send;
         struct {
-            bool requeue;
+            enum verdict verdict;
+            char *cause;  /* in `space`, between the ids and the frame */
             size_t count; /* of ids, at the start of `space` */
             size_t capacity;
         } settle;
@@ -49,8 +57,8 @@ struct request {
 /* Its frame starts at `space`. NULL if memory runs out; pool_give frees it. `pool` may be NULL. */
 struct request *request_new(struct pool *pool, Native__Type type, size_t space_size);
 
-/* A Settle with room for `capacity` ids and for their frame. */
-struct request *request_new_settle(size_t capacity);
+/* A Settle with a copy of the cause, and room for `capacity` ids and for their frame. */
+struct request *request_new_settle(enum verdict verdict, const char *cause, size_t capacity);
 
 /* Writes the frame of a request that has no body. */
 void request_encode(struct request *request, const void *header);

@@ -5,19 +5,32 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-void consumers_on_lost(tq_client *client)
-{
-    for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
-        if (client->consumers[i] != NULL)
-            consumer_drop_buffered(client->consumers[i]);
-}
-
 static void fail_consumer(tq_consumer *consumer, tq_status status, const char *cause)
 {
     consumer->subscribed = false;
     consumer->failure.status = status;
     TEXT_COPY(consumer->failure.cause.text, cause);
     pthread_cond_broadcast(&consumer->arrived);
+}
+
+/* A browse has no place to go on from. One that the broker has ended lies in the buffer whole. */
+static void on_lost(tq_consumer *consumer)
+{
+    if (consumer->browsed) {
+        consumer->subscribed = false;
+        return;
+    }
+    consumer_drop_buffered(consumer);
+    if (consumer->options.browse && consumer->subscribed)
+        fail_consumer(consumer, TQ_INTERRUPTED,
+                      "the browse is incomplete: the connection to the master was lost");
+}
+
+void consumers_on_lost(tq_client *client)
+{
+    for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
+        if (client->consumers[i] != NULL)
+            on_lost(client->consumers[i]);
 }
 
 void consumers_on_failed(tq_client *client)
@@ -118,7 +131,7 @@ static void prune_settle(tq_client *client, struct request *request, const Nativ
         /* One that is gone is what a plain acknowledgement asked for, and most likely its own doing. */
         if (claim == CLAIM_KEPT)
             request->space[kept++] = id;
-        else if (request->transacted || (claim == CLAIM_TAKEN && !request->settle.requeue))
+        else if (request->transacted || (claim == CLAIM_TAKEN && request->settle.verdict != VERDICT_REQUEUE))
             report_loss(client, id, claim, request->transacted);
     }
     consumer_on_settled(request->consumer, request->settle.count - kept);

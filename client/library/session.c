@@ -75,6 +75,8 @@ static int on_frame(tq_client *client, const struct frame *frame, struct error *
     switch (frame->type) {
     case NATIVE__TYPE__DELIVER:
         return consumers_on_deliver(client, frame->header, frame->body, err);
+    case NATIVE__TYPE__BROWSED:
+        return consumers_on_browsed(client, frame->header, err);
     case NATIVE__TYPE__CONFIRM:
         outbox_on_confirm(client, frame->header);
         return 0;

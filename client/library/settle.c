@@ -1,4 +1,4 @@
-/* Acknowledging and requeueing. A run of calls shares one Settle. */
+/* Acknowledging, requeueing and rejecting. A run of calls shares one Settle. */
 #include "client/library/client.h"
 #include "client/library/consumer.h"
 #include "client/library/message.h"
@@ -10,41 +10,42 @@ enum {
     SETTLE_IDS_BETWEEN_OTHERS = 4,
 };
 
-enum settle_mode {
-    SETTLE_ONE,
-    SETTLE_THROUGH,
-    SETTLE_REQUEUE,
+/* What a call does to its message. */
+struct settlement {
+    enum verdict verdict;
+    const char *cause;
+    bool is_through; /* and to all that were received before it */
 };
 
 /* Only the newest request may grow: an acknowledgement must not overtake a send that came before it. */
-static struct request *settle_with_room(tq_consumer *consumer, bool requeue, size_t count)
+static struct request *settle_with_room(tq_consumer *consumer, struct settlement how, size_t count)
 {
     tq_client *client = consumer->client;
-    bool transacted = client->transaction.open && !requeue;
+    bool transacted = client->transaction.open && how.verdict == VERDICT_ACKNOWLEDGE;
     struct request *tail = outbox_open_tail(&client->outbox);
     bool matches = tail != NULL && tail->type == NATIVE__TYPE__SETTLE && tail->consumer == consumer &&
-                   tail->transacted == transacted && tail->settle.requeue == requeue;
+                   tail->transacted == transacted && tail->settle.verdict == how.verdict &&
+                   (how.verdict != VERDICT_REJECT || strcmp(tail->settle.cause, how.cause) == 0);
     if (matches && count <= tail->settle.capacity - tail->settle.count)
         return tail;
     size_t capacity = tail == NULL || matches ? SETTLE_IDS_IN_RUN : SETTLE_IDS_BETWEEN_OTHERS;
-    struct request *request = request_new_settle(MAXIMUM(capacity, count));
+    struct request *request = request_new_settle(how.verdict, how.cause, MAXIMUM(capacity, count));
     if (request == NULL)
         return NULL;
     request->consumer = consumer;
     request->transacted = transacted;
-    request->settle.requeue = requeue;
     client->transaction.touched |= transacted;
     outbox_add(&client->outbox, request);
     return request;
 }
 
 /* Moves the held entries from `first` to `end` into the outbox. */
-static tq_status settle_entries(tq_consumer *consumer, size_t first, size_t end, bool requeue)
+static tq_status settle_entries(tq_consumer *consumer, size_t first, size_t end, struct settlement how)
 {
     tq_client *client = consumer->client;
     struct held *held = &consumer->held;
     bool is_alone = list_is_empty(&client->outbox.pending) && !client->transaction.open;
-    struct request *request = settle_with_room(consumer, requeue, MINIMUM(end - first, held->count));
+    struct request *request = settle_with_room(consumer, how, MINIMUM(end - first, held->count));
     if (request == NULL)
         return status_no_memory();
     for (size_t i = first; i < end; i++) {
@@ -58,9 +59,17 @@ static tq_status settle_entries(tq_consumer *consumer, size_t first, size_t end,
     return TQ_OK;
 }
 
-static tq_status settle(tq_consumer *consumer, const tq_message *message, enum settle_mode mode)
+tq_status consumer_renew_browse(tq_consumer *consumer)
+{
+    return settle_entries(consumer, consumer->held.first, consumer->held.end,
+                          (struct settlement){VERDICT_BROWSED, "", false});
+}
+
+static tq_status settle(tq_consumer *consumer, const tq_message *message, struct settlement how)
 {
     const struct held *held = &consumer->held;
+    if (consumer->options.browse)
+        return status_set(TQ_INVALID, "a browser's messages cannot be settled");
     if (consumer->failure.status != TQ_OK)
         return status_report(&consumer->failure);
     if (consumer->client->session.closing)
@@ -71,15 +80,14 @@ static tq_status settle(tq_consumer *consumer, const tq_message *message, enum s
         return status_set(TQ_NOT_HELD,
                           "message %" PRIu64 " is settled already, or left this consumer in a failover",
                           message->id);
-    return settle_entries(consumer, mode == SETTLE_THROUGH ? held->first : end - 1, end,
-                          mode == SETTLE_REQUEUE);
+    return settle_entries(consumer, how.is_through ? held->first : end - 1, end, how);
 }
 
-static tq_status lock_and_settle(tq_consumer *consumer, const tq_message *message, enum settle_mode mode)
+static tq_status lock_and_settle(tq_consumer *consumer, const tq_message *message, struct settlement how)
 {
     client_lock(consumer->client);
-    tq_status status = settle(consumer, message, mode);
-    if (mode != SETTLE_REQUEUE)
+    tq_status status = settle(consumer, message, how);
+    if (how.verdict == VERDICT_ACKNOWLEDGE)
         transaction_watch(consumer->client, status);
     client_unlock(consumer->client);
     return status;
@@ -87,15 +95,24 @@ static tq_status lock_and_settle(tq_consumer *consumer, const tq_message *messag
 
 tq_status tq_ack(tq_consumer *consumer, const tq_message *message)
 {
-    return lock_and_settle(consumer, message, SETTLE_ONE);
+    return lock_and_settle(consumer, message, (struct settlement){VERDICT_ACKNOWLEDGE, "", false});
 }
 
 tq_status tq_ack_through(tq_consumer *consumer, const tq_message *message)
 {
-    return lock_and_settle(consumer, message, SETTLE_THROUGH);
+    return lock_and_settle(consumer, message, (struct settlement){VERDICT_ACKNOWLEDGE, "", true});
 }
 
 tq_status tq_requeue(tq_consumer *consumer, const tq_message *message)
 {
-    return lock_and_settle(consumer, message, SETTLE_REQUEUE);
+    return lock_and_settle(consumer, message, (struct settlement){VERDICT_REQUEUE, "", false});
+}
+
+tq_status tq_reject(tq_consumer *consumer, const tq_message *message, const char *cause)
+{
+    cause = cause != NULL ? cause : "";
+    if (cause[0] != '\0' && !text_is_printable(cause, REJECT_CAUSE_MAX))
+        return status_set(TQ_INVALID, "a cause must be at most %d bytes of printable UTF-8",
+                          REJECT_CAUSE_MAX);
+    return lock_and_settle(consumer, message, (struct settlement){VERDICT_REJECT, cause, false});
 }

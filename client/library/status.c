@@ -41,6 +41,10 @@ tq_status status_from_code(Native__Code code)
         return TQ_ROLLED_BACK;
     case NATIVE__CODE__NOT_HELD:
         return TQ_NOT_HELD;
+    case NATIVE__CODE__NOT_FOUND:
+        return TQ_NOT_FOUND;
+    case NATIVE__CODE__IN_USE:
+        return TQ_IN_USE;
     case NATIVE__CODE__FORGOTTEN:
         return TQ_UNKNOWN;
     default:
@@ -70,6 +74,9 @@ const char *tq_status_text(tq_status status)
         [TQ_NOT_HELD] = "not held",
         [TQ_NOT_FOUND] = "not found",
         [TQ_FAILED] = "failed",
+        [TQ_IN_USE] = "in use",
+        [TQ_END] = "no more messages",
+        [TQ_INTERRUPTED] = "interrupted",
     };
     return texts[(size_t)status < COUNT_OF(texts) ? status : TQ_FAILED];
 }

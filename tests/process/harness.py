@@ -93,6 +93,11 @@ class Process:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def output_ends_with(self, data):
+        with self.output_path.open("rb") as output:
+            output.seek(max(output.seek(0, os.SEEK_END) - len(data), 0))
+            return output.read() == data
+
     def write(self, data):
         self.popen.stdin.write(data)
         self.popen.stdin.flush()
@@ -282,20 +287,24 @@ class Cluster:
             path.unlink()
             return self.spawn(*words, stdin=stdin, **options).wait()
 
-    def send(self, lines, *flags, queue="q", **options):
-        self.run("send", f"queue:{queue}", *flags, data=as_input(lines), **options).succeed()
+    def send(self, lines, *flags, queue="q", to=None, **options):
+        self.run("send", to or f"queue:{queue}", *flags, data=as_input(lines), **options).succeed()
 
-    def receive(self, count, *flags, queue="q", **options):
-        return self.run("receive", f"queue:{queue}", "--count", count, *flags, **options).succeed().lines
+    def receive(self, count, *flags, queue="q", source=None, **options):
+        source = source or f"queue:{queue}"
+        return self.run("receive", source, "--count", count, *flags, **options).succeed().lines
 
-    def receive_json(self, count, **options):
-        return [json.loads(line) for line in self.receive(count, "--json", **options)]
+    def receive_json(self, count, *flags, **options):
+        return [json.loads(line) for line in self.receive(count, "--json", *flags, **options)]
+
+    def browse(self, *flags, queue="q"):
+        return self.run("browse", f"queue:{queue}", *flags).succeed().lines
 
     def expect_exactly(self, lines, **options):
         """Drains the queue. A marker sent behind the lines proves that there is nothing else."""
         self.send([b"the end"], **options)
         receiver = self.spawn("receive", f"queue:{options.pop('queue', 'q')}", **options)
-        wait_until(lambda: receiver.output.endswith(b"the end\n") or not receiver.running, "the marker")
+        wait_until(lambda: receiver.output_ends_with(b"the end\n") or not receiver.running, "the marker")
         receiver.signal(signal.SIGTERM)
         got = receiver.succeed().lines[:-1]
         for index, (expected, line) in enumerate(itertools.zip_longest(lines, got)):

@@ -1,92 +1,19 @@
 /* Uses libtandemq as an application does. test_library.py runs one scenario at a time:
  *
  *   library-scenarios NAME --nameservers|--broker ADDRESSES */
+#include "library_support.h"
+
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tandemq.h>
 
 enum {
-    PATIENCE_MS = 60000,
     THREADS = 4,
     SENDS_PER_THREAD = 2000,
 };
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define EXPECT(status, call) CHECK((call) == (status))
-#define OK(call) EXPECT(TQ_OK, call)
-
-static void check(bool holds, const char *condition, int line)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "line %d: not true: %s (last error: %s)\n", line, condition, tq_last_error());
-    _Exit(EXIT_FAILURE);
-}
-
-/* Lets the test cause a fault. */
-static void pause_for_test(void)
-{
-    puts("paused");
-    fflush(stdout);
-    CHECK(getchar() == '\n');
-}
-
-static tq_client *open_client(const tq_options *options)
-{
-    tq_client *client = NULL;
-    OK(tq_client_open(options, &client));
-    return client;
-}
-
-static tq_consumer *subscribe(tq_client *client, const char *destination)
-{
-    tq_consumer *consumer = NULL;
-    OK(tq_consumer_open(client, destination, NULL, &consumer));
-    return consumer;
-}
-
-static tq_message *message_of(const char *text)
-{
-    tq_message *message = NULL;
-    OK(tq_message_new(&message));
-    OK(tq_message_set_body(message, text, strlen(text)));
-    return message;
-}
-
-static tq_status send_text(tq_client *client, const char *destination, const char *text)
-{
-    tq_message *message = message_of(text);
-    tq_status status = tq_send(client, destination, message);
-    tq_message_free(message);
-    return status;
-}
-
-static tq_message *receive_text(tq_consumer *consumer, const char *text)
-{
-    tq_message *message = NULL;
-    OK(tq_receive(consumer, PATIENCE_MS, &message));
-    if (strcmp(tq_message_body(message), text) != 0)
-        fprintf(stderr, "got '%s', not '%s'\n", (const char *)tq_message_body(message), text);
-    CHECK(strcmp(tq_message_body(message), text) == 0);
-    return message;
-}
-
-static void consume_text(tq_consumer *consumer, const char *text)
-{
-    tq_message *message = receive_text(consumer, text);
-    OK(tq_ack(consumer, message));
-    tq_message_free(message);
-}
-
-static void expect_nothing_more(tq_client *client, tq_consumer *consumer, const char *destination)
-{
-    OK(send_text(client, destination, "the end"));
-    consume_text(consumer, "the end");
-}
 
 static void bad_arguments(tq_options *options)
 {
@@ -421,10 +348,7 @@ static void gives_up(tq_options *options)
     OK(tq_client_close(client));
 }
 
-static const struct {
-    const char *name;
-    void (*run)(tq_options *options);
-} scenarios[] = {
+static const struct scenario scenarios[] = {
     {"bad_arguments", bad_arguments},
     {"properties", properties},
     {"settling", settling},
@@ -437,19 +361,27 @@ static const struct {
     {"transaction_through_a_failover", transaction_through_a_failover},
     {"loses_a_message", loses_a_message},
     {"gives_up", gives_up},
+    {NULL, NULL},
 };
+
+static const struct scenario *find(const struct scenario *list, const char *name)
+{
+    while (list->name != NULL && strcmp(list->name, name) != 0)
+        list++;
+    return list->name != NULL ? list : NULL;
+}
 
 int main(int argc, char **argv)
 {
     tq_options *options = NULL;
-    size_t index = 0;
     CHECK(argc == 4);
-    while (strcmp(scenarios[index].name, argv[1]) != 0)
-        CHECK(++index < sizeof scenarios / sizeof scenarios[0]);
+    const struct scenario *scenario = find(scenarios, argv[1]);
+    scenario = scenario != NULL ? scenario : find(semantic_scenarios, argv[1]);
+    CHECK(scenario != NULL);
     OK(tq_options_new(&options));
     OK((strcmp(argv[2], "--broker") == 0 ? tq_options_set_brokers : tq_options_set_nameservers)(options,
                                                                                                 argv[3]));
-    scenarios[index].run(options);
+    scenario->run(options);
     tq_options_free(options);
     return EXIT_SUCCESS;
 }

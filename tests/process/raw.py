@@ -44,7 +44,7 @@ class Peer:
         self.protocol = protocol
         self.input = connection.makefile("rb")
         self.greeted = False
-        self.body = b""  # of the latest frame
+        self.properties = self.body = b""  # the two parts of the latest frame's payload
 
     def close(self):
         self.input.close()
@@ -86,7 +86,8 @@ class Peer:
         first, body_size = struct.unpack(">II", start)
         kind = getattr(self.protocol, self.protocol.Type.Name(first >> 24).capitalize())
         header = kind.FromString(self.input.read(first & 0xFFFFFF))
-        self.body = self.input.read(body_size)
+        payload, split = self.input.read(body_size), getattr(header, "properties_size", 0)
+        self.properties, self.body = payload[:split], payload[split:]
         return header
 
 
@@ -127,7 +128,7 @@ class Client(Peer):
         return self.expect(native.Subscribed, code=native.OK)
 
     def take(self, count):
-        """The next deliveries, as (header, payload)."""
+        """The next deliveries, as (header, body)."""
         return [(self.expect(native.Deliver), self.body) for _ in range(count)]
 
     def post(self, kind, **fields):

@@ -97,7 +97,7 @@ def test_junk_on_any_port_leaves_the_pair_alone(pair):
 def test_a_message_over_the_limit_is_refused_and_one_at_it_is_not(cluster):
     cluster.start_lone("--max-message-size", "1MiB")
     complaint = cluster.run(
-        "send", "queue:q", data=b"x" * MIB + b"\n" + b"y" * (MIB + 1) + b"\nz\n"
+        "send", "queue:q", "--bytes", data=b"x" * MIB + b"\n" + b"y" * (MIB + 1) + b"\nz\n"
     ).complaint()
     assert "limit of 1048576 bytes; line 1 confirmed, line 2 failed, no later line was sent" in complaint
     cluster.expect_exactly([b"x" * MIB])
@@ -106,7 +106,7 @@ def test_a_message_over_the_limit_is_refused_and_one_at_it_is_not(cluster):
 def test_the_default_limit_is_64_mib(cluster, lone):
     line = bytes(range(32, 96)) * MIB
     assert "line 1 failed" in cluster.run("send", "queue:q", data=line + b"!").complaint()
-    cluster.send([line])
+    cluster.send([line], "--bytes")
     assert cluster.receive(1) == [line]
 
 

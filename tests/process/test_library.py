@@ -41,6 +41,11 @@ def tool(*command, **options):
         "transactions",
         "threads",
         "sends_while_its_prefetch_is_full",
+        "unfitting_options",
+        "attributes",
+        "subscriptions",
+        "browsing",
+        "rejecting",
     ],
 )
 def test_on_a_lone_broker(cluster, name):
@@ -48,7 +53,9 @@ def test_on_a_lone_broker(cluster, name):
     Scenario(cluster, name).finish()
 
 
-@pytest.mark.parametrize("name", ["holds_through_a_failover", "transaction_through_a_failover"])
+@pytest.mark.parametrize(
+    "name", ["holds_through_a_failover", "transaction_through_a_failover", "semantics_through_a_failover"]
+)
 def test_with_a_failover_at_the_pause(pair, name):
     scenario = Scenario(pair, name)
     scenario.wait_for_pause()
