@@ -112,7 +112,7 @@ int name_check(struct destination destination, bool may_be_pattern, struct error
     return 0;
 }
 
-bool destination_matches(struct destination pattern, struct destination destination)
+static bool part_matches(struct destination pattern, struct destination destination)
 {
     const char *wanted = pattern.name;
     const char *given = destination.name;
@@ -129,4 +129,16 @@ bool destination_matches(struct destination pattern, struct destination destinat
             return false;
     }
     return given == NULL;
+}
+
+bool destination_matches(struct destination pattern, struct destination destination)
+{
+    struct parts parts;
+    struct error ignored;
+    if (name_split(&parts, pattern, &ignored) != 0)
+        return false;
+    for (size_t i = 0; i < parts.count; i++)
+        if (part_matches(parts.at[i], destination))
+            return true;
+    return false;
 }

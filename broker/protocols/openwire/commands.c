@@ -242,7 +242,8 @@ static bool ends_replay(const struct wire_command *command)
         return command->message.transaction.type == TYPE_NULL;
     return command->type == TYPE_MESSAGE_ACK || command->type == TYPE_MESSAGE_PULL ||
            command->type == TYPE_CONSUMER_CONTROL ||
-           (command->type == TYPE_TRANSACTION_INFO && command->transaction.step == STEP_COMMIT_ONE_PHASE);
+           (command->type == TYPE_TRANSACTION_INFO && command->transaction.step == STEP_COMMIT_ONE_PHASE &&
+            command->transaction.id.type == TYPE_LOCAL_TRANSACTION_ID);
 }
 
 int connection_handle(struct connection *connection, const struct wire_command *command)

@@ -101,8 +101,7 @@ void connection_remove_producers(struct connection *connection, const struct wir
             remove_producer(connection, each, quietly);
 }
 
-/* Only a failover client repeats a send, and only one that it awaits or that is in a transaction. The
- * exception is a persistent one with trackMessages. */
+/* A non-persistent send that nobody awaits, outside a transaction, is not repeated after a failover. */
 static bool needs_identity(const struct incoming *incoming)
 {
     const struct wire_message *message = &incoming->command->message;

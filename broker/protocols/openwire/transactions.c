@@ -207,11 +207,13 @@ static int commit(const struct request *request, struct transaction *transaction
 static int on_commit_prepared(const struct request *request)
 {
     struct transaction *branch = branch_find(core_of(request->connection), request->key);
-    if (branch != NULL)
-        return commit(request, branch);
-    if (request->open != NULL && !is_repeat(request->open))
+    if (request->open != NULL && is_repeat(request->open))
+        roll_back(request->open);
+    else if (request->open != NULL && branch == NULL)
         return connection_refuse(request->connection, request->command, EXCEPTION_XA_PROTOCOL,
                                  "the branch has not been prepared");
+    if (branch != NULL)
+        return commit(request, branch);
     return has_committed_before(request) ? connection_confirm(request->connection, request->command)
                                          : refuse_unknown(request);
 }
@@ -234,12 +236,12 @@ static int on_rollback(const struct request *request)
     struct transaction *branch = branch_find(core_of(connection), request->key);
     bool has_failed = connection->failed_xid != NULL &&
                       bytes_compare(blob_bytes(connection->failed_xid), request->key) == 0;
+    if (request->is_xa && request->open == NULL && branch == NULL && !has_failed)
+        return refuse_unknown(request);
+    if (branch != NULL && (request->open == NULL || request->open->was_prepared))
+        transaction_rollback(branch, ROLLBACK_KEEP);
     if (request->open != NULL)
         roll_back(request->open);
-    else if (branch != NULL)
-        transaction_rollback(branch, ROLLBACK_KEEP);
-    else if (request->is_xa && !has_failed)
-        return refuse_unknown(request);
     return connection_confirm(connection, request->command);
 }
 
