@@ -187,6 +187,13 @@ def rival_confirms(history):
             yield Violation("two masters", operation.began, text)
 
 
+def needless_deaths(deaths):
+    """Only a JMS client's rejection of a repeat may dead-letter. If that was no repeat, `lost` finds it."""
+    for death in deaths:
+        if death["reason"] != "rejected" or "duplicate" not in death["cause"].lower():
+            yield Violation("dead letter", None, f"one from {death['origin']}: {death['cause']}")
+
+
 def served_epochs(log):
     return [int(epoch) for epoch in SERVING.findall(log)]
 

@@ -10,7 +10,7 @@ from faults import KINDS
 from harness import wait_until
 from history import Transaction
 from volume import MIB
-from workload import Workload
+from workload import JMS_CLIENTS, Workload
 
 # Short time-outs keep each fault short. Small limits bring checkpoints, paging and snapshots into every run.
 BROKER_FLAGS = (
@@ -153,6 +153,7 @@ class FaultRun:
         self.workload.read()
         lines, counts = [], Counter()
         found = checker.check(self.workload.history, self.broker_logs(), self.workload.is_drained)
+        found += checker.needless_deaths(self.workload.dead_letters)
         for kind, when, text in found:
             counts[kind] += 1
             index = 0 if when is None else bisect.bisect(self._started, when)
@@ -168,9 +169,12 @@ class FaultRun:
         totals["epochs"] = sum(len(checker.served_epochs(log)) for log in logs)
         totals["snapshots"] = sum(log.count("installed a snapshot") for log in logs)
         totals["cut journal tails"] = sum(log.count("unconfirmed batches") for log in logs)
+        totals["repeats that JMS clients dead-lettered"] = len(self.workload.dead_letters)
         for operation in history.operations:
             if isinstance(operation, Transaction):
                 totals[f"transactions {operation.outcome}"] += 1
+            if operation.client in JMS_CLIENTS:
+                totals[f"operations of {operation.client} {operation.outcome}"] += 1
         for message in history.messages.values():
             if message.operation is not None:
                 totals[f"sends {message.operation.outcome}"] += 1

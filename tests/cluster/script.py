@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
-sys.path.append(str(SOURCE / "tests" / "process"))
+sys.path += [str(SOURCE / "tests" / "process"), str(SOURCE / "tests")]
 os.environ.setdefault("TANDEMQ_BUILD", str(SOURCE / "build"))
 sys.stdout.reconfigure(line_buffering=True)
 

@@ -1,7 +1,7 @@
 """Made-up histories: each check is seen to fail, and to let the nearest legal history pass."""
 
 import pytest
-from checker import check
+from checker import check, needless_deaths
 from history import History
 
 
@@ -171,6 +171,14 @@ def test_each_epoch_is_served_once_by_one_broker_in_rising_order(a, b, expected)
         return "".join(f"info serving as master of epoch {epoch}, with 0 messages\n" for epoch in epochs)
 
     assert kinds("", {"a": log(a), "b": log(b)}) == expected
+
+
+def test_only_a_rejected_repeat_may_be_a_dead_letter():
+    def deaths(reason, cause):
+        return [v.kind for v in needless_deaths([{"reason": reason, "origin": "q", "cause": cause}])]
+
+    assert deaths("rejected", "Suppressing duplicate delivery on connection") == []
+    assert deaths("rejected", "too many replays") == deaths("delivery-limit", "duplicate") == ["dead letter"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ def test_each_kind_of_fault_breaks_no_promise(cluster):
     print(dict(totals))
     for what in ("sends ok", "transactions ok", "transactions failed", "repeated deliveries", "snapshots"):
         assert totals[what] > 0, f"the run had no {what}"
+    for client in ("jms-producer", "jms-transactor", "jms-xa"):
+        assert totals[f"operations of {client} ok"] > 0
 
 
 @pytest.mark.root

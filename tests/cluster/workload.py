@@ -4,13 +4,25 @@ To add a client, write a program that prints the events of history.py and ends w
 give it a line in _start_clients.
 """
 
+import json
 import sys
 from pathlib import Path
 
+import jms_clients
 from harness import SOURCE, binary
 from history import History
 
-QUEUES = ("plain", "work", "left", "right", "kept")
+QUEUES = ("plain", "work", "left", "right", "kept", "jms-plain", "jms-work", "jms-left", "jms-right")
+
+# The stock client dead-letters a message whose id it has seen, which would hide one that is stored twice. So
+# native clients read what these send, plainly and in transactions.
+JMS_CLIENTS = {
+    "jms-producer": ("produce", "jms-plain"),
+    "jms-feeder": ("produce", "jms-work"),
+    "jms-transactor": ("transact", "jms-work", "jms-left", "jms-right"),
+    "jms-xa": ("xa", "jms-work", "jms-left", "jms-right"),
+    "jms-consumer": ("consume", "jms-right"),
+}
 
 
 class Workload:
@@ -18,8 +30,10 @@ class Workload:
         self.testbed = testbed
         self.history = History()
         self.is_drained = False
+        self.dead_letters = []
         self._seed = seed
         self._processes = {}
+        self._events = {}
         self._offsets = {}
         self._steady = []
         self._start_clients()
@@ -27,6 +41,7 @@ class Workload:
     def _start_clients(self):
         # Nobody reads `kept` before the end, so its messages must survive every fault of the run.
         self._start_native("stock", "stock", "kept", steady=False).succeed()
+        self._start_jms()
         self._start_native("pipeline", "pipeline", "plain")
         self._start_native("producer", "produce", "plain")
         self._start_native("laggard", "lag", "plain", steady=False)
@@ -41,23 +56,35 @@ class Workload:
             command = [sys.executable, script, name, broker.name, broker.host, "kept"]
             self._start(name, command, steady=False, env={"PYTHONPATH": str(SOURCE / "tests" / "process")})
 
+    def _start_jms(self):
+        jvm, events = jms_clients.start(self.testbed, self._seed, JMS_CLIENTS, jms_clients.IMPATIENT)
+        for name, (role, *_) in JMS_CLIENTS.items():
+            self._follow(name, jvm, events[name], steady=role != "consume")
+        self._start_native("jms-laggard", "lag", "jms-plain", steady=False)
+        self._start_native("jms-reader", "consume", "jms-left")
+
     def _start_native(self, name, role, *queues, steady=True):
         seed = (self._seed + len(self._processes)) % 2**32
         nameservers = ",".join(server.host for server in self.testbed.nameservers)
         return self._start(name, [binary("workload-client"), name, seed, nameservers, role, *queues], steady)
 
     def _start(self, name, command, steady, **options):
+        process = self.testbed.launch([*self.testbed.client_prefix, *command], name, **options)
+        self._follow(name, process, process.output_path, steady)
+        return process
+
+    def _follow(self, name, process, events, steady):
         """A `steady` client gets something done all the time, so its silence is an outage."""
-        self._processes[name] = self.testbed.launch([*self.testbed.client_prefix, *command], name, **options)
+        self._processes[name] = process
+        self._events[name] = events
         self._offsets[name] = 0
         if steady:
             self._steady.append(name)
-        return self._processes[name]
 
     def read(self):
         """Adds the clients' new events to the history."""
-        for name, process in self._processes.items():
-            with process.output_path.open("rb") as output:
+        for name, events in self._events.items():
+            with events.open("rb") as output:
                 output.seek(self._offsets[name])
                 whole_lines, newline, _ = output.read().rpartition(b"\n")
             self._offsets[name] += len(whole_lines) + len(newline)
@@ -79,4 +106,6 @@ class Workload:
         """Reads every queue to its end, once the clients have stopped."""
         for queue in QUEUES:
             self._start_native(f"drain-{queue}", "drain", queue, steady=False).succeed()
+        listing = self.testbed.run("browse", "queue:ActiveMQ.DLQ", "--json").succeed()
+        self.dead_letters = [json.loads(line)["death"] for line in listing.lines]
         self.is_drained = True

@@ -34,16 +34,16 @@ JUNIT_JARS = debian_jars("junit4", "hamcrest")
 
 @dataclass(frozen=True)
 class Program:
-    """The Java files in some folders, and the jars that they need."""
+    """Java files or folders of them, and the jars that they need."""
 
     name: str
-    folders: tuple
+    sources: tuple
     jars: tuple
 
     @functools.cached_property
     def classes(self):
         """Their folder. They are compiled once for any number of processes, and again after a change."""
-        sources = sorted(path for folder in self.folders for path in folder.rglob("*.java"))
+        sources = sorted(path for place in self.sources for path in _java_files(place))
         inputs = repr([JAVAC, self.jars, [(path.name, path.read_bytes()) for path in sources]])
         folder = BUILD / "java" / self.name
         stamp = folder / hashlib.sha256(inputs.encode()).hexdigest()
@@ -59,6 +59,10 @@ class Program:
     def command(self, main, *arguments, **properties):
         defines = [f"-D{name}={value}" for name, value in properties.items()]
         return [*JAVA, *defines, "-cp", _joined([self.classes, *self.jars]), main, *arguments]
+
+
+def _java_files(place):
+    return place.rglob("*.java") if place.is_dir() else [place]
 
 
 def _joined(paths):
