@@ -2,6 +2,8 @@
 #include "broker/core/internal.h"
 #include "common/text.h"
 
+#define LAGGARD_BYTES_FROM (16 * MIB)
+
 enum {
     SWEEP_MS = 1000
 };
@@ -60,14 +62,18 @@ static void rank_laggard(struct core *core, const struct queue *queue)
     text_escape(laggard->topic, sizeof laggard->topic, queue->name);
 }
 
+static bool is_far_behind(const struct queue *queue)
+{
+    return queue->messages >= (queue->dropped > 0 ? 1 : LAGGARD_FROM) || queue->bytes >= LAGGARD_BYTES_FROM;
+}
+
 static void sweep(struct core *core)
 {
     struct queue *queue;
     struct queue *next;
     core->laggard_count = 0;
     HASH_ITER (by_id, core->queues, queue, next) {
-        if (queue->subscription != NULL && !queue->is_deleted &&
-            queue->messages >= (queue->dropped > 0 ? 1 : LAGGARD_FROM))
+        if (queue->subscription != NULL && !queue->is_deleted && is_far_behind(queue))
             rank_laggard(core, queue);
         uint64_t patience = patience_ms(core, queue);
         if (patience != 0 && queue->idle_ms >= patience)
