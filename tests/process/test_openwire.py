@@ -189,10 +189,12 @@ def test_a_producer_that_ignores_its_window_overfills_a_queue_only_so_far(start)
 
 
 def test_a_connection_that_only_sends_is_paused_at_a_full_queue(cluster, start):
-    client = Client(start("[queue q]\nmax-messages = 2\n"))
+    broker = start("[queue q]\nmax-messages = 2\n")
+    client = Client(broker)
     lines = [b"%d" % number for number in range(50)]
     for line in lines:
         client.send(line, wait=False)
+    broker.process.wait_for_log("holding back client c: the queue q is full")
     assert cluster.receive(len(lines)) == lines
 
 

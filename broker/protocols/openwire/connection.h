@@ -96,6 +96,7 @@ struct connection {
     size_t withheld_count;
     size_t withheld_bytes;
     struct timer *withheld_timer;
+    bool has_met_full;
 };
 
 static inline struct core *core_of(const struct connection *connection)
@@ -183,6 +184,8 @@ struct receipt {
 };
 
 void flow_answer(struct connection *connection, const struct receipt *receipt);
+/* Logs the first time that the connection meets a full destination: OpenWire cannot tell it why it waits. */
+void flow_note_full(struct connection *connection, const struct error *why);
 /* Whether the connection may put one more message into a full destination. */
 bool flow_may_withhold(const struct connection *connection, const struct receipt *receipt);
 /* Answers once the destination has room. */

@@ -36,6 +36,14 @@ void flow_answer(struct connection *connection, const struct receipt *receipt)
     connection_write(connection, client_answer(&connection->client, receipt->barrier), &answer, NULL);
 }
 
+void flow_note_full(struct connection *connection, const struct error *why)
+{
+    struct host *host = connection->client.host;
+    if (!connection->has_met_full && log_limit_allows(&host->complaints, loop_now_ms(host->loop)))
+        log_warning("holding back client %s: %s", connection->client_id, why->text);
+    connection->has_met_full = true;
+}
+
 bool flow_may_withhold(const struct connection *connection, const struct receipt *receipt)
 {
     return (receipt->is_response || receipt->size > 0) && connection->withheld_count < WITHHELD_MAX &&

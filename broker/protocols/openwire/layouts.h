@@ -24,7 +24,7 @@ enum {
 };
 
 struct field {
-    uint8_t kind;
+    uint16_t kind;
     uint16_t offset;
     uint8_t first_type; /* that an object in it may have */
     uint8_t last_type;

@@ -82,6 +82,8 @@ static void remove_producer(struct connection *connection, struct jms_producer *
     if (producer->identity != NULL)
         producer_close(core_of(connection), producer->identity, false);
     presence_end(connection->server, &producer->presence, quietly);
+    ASSERT(connection->producers != NULL &&
+           (producer == connection->producers) == (producer->by_key.prev == NULL));
     HASH_DELETE(by_key, connection->producers, producer);
     free(producer);
 }
@@ -215,6 +217,8 @@ static int store(struct incoming *incoming, struct error *err)
     struct send *send = &incoming->send;
     bool must_close = set_identity(incoming);
     int rc = is_stored_already(incoming) ? 0 : core_send(core, send, err);
+    if (rc == ERR_BUSY)
+        flow_note_full(connection, err);
     send->may_overfill = rc == ERR_BUSY && flow_may_withhold(connection, &incoming->receipt);
     if (send->may_overfill)
         rc = core_send(core, send, err);

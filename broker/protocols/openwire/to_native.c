@@ -104,6 +104,21 @@ static struct bytes without_size(struct bytes content)
     return content.size >= 4 ? (struct bytes){content.data + 4, content.size - 4} : (struct bytes){0};
 }
 
+/* A BytesMessage says its size first, and the stock client compresses its buffer's unused end too. */
+static bool inflate_body(struct buffer *out, const struct wire_command *command, size_t max_size)
+{
+    struct bytes content = command->message.content;
+    if (command->type != TYPE_BYTES_MESSAGE)
+        return inflate_into(out, content, max_size);
+    struct cursor cursor = cursor_over(content.data, content.size);
+    size_t size = cursor_u32(&cursor);
+    if (size > max_size)
+        return false;
+    bool has_all = inflate_into(out, without_size(content), size) ? out->size == size : out->size > size;
+    out->size = MINIMUM(out->size, size);
+    return has_all;
+}
+
 static Native__BodyType body_type_of(const struct wire_command *command)
 {
     switch (command->type) {
@@ -152,8 +167,7 @@ struct blob *stored_to_native(const struct envelope *envelope, struct bytes payl
     rest.body_type = body_type_of(&command);
     if (command.message.is_compressed && body.size > 0) {
         size_t room = max_size - MINIMUM(max_size, head.size + native__properties__get_packed_size(&rest));
-        rest.compressed =
-            !inflate_into(&inflated, command.type == TYPE_BYTES_MESSAGE ? without_size(body) : body, room);
+        rest.compressed = !inflate_body(&inflated, &command, room);
         body = rest.compressed ? body : buffer_bytes(&inflated);
     }
     append_packed(&head, &rest);
