@@ -8,6 +8,10 @@ readonly BUILD_PACKAGES=(
     libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev
 )
 
+# For the tests with ActiveMQ's client; libactivemq-java also has its broker.
+# shellcheck disable=SC2034
+readonly JAVA_PACKAGES=(default-jdk-headless libactivemq-java libslf4j-java junit4)
+
 die() {
     echo "$(basename "$0"): $*" >&2
     exit 1

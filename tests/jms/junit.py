@@ -9,6 +9,7 @@ The JVM's side is Runner.java. They exchange lines:
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
@@ -89,8 +90,11 @@ class Runner:
 
 def serve(request, folder, pair_class, program):
     """The body of a module's fixture. Its tests have the parameter `case`."""
-    with harness.Cluster(folder) as cluster:
-        runner = Runner(cluster, pair_class(cluster), program)
+    with harness.Cluster(folder) as cluster, ThreadPoolExecutor() as background:
+        compiling = background.submit(lambda: program.classes)
+        pair = pair_class(cluster)
+        compiling.result()
+        runner = Runner(cluster, pair, program)
         # A worker of pytest-xdist cannot tell which tests will be its own.
         items = [] if "PYTEST_XDIST_WORKER" in os.environ else request.session.items
         for item in items:

@@ -3,6 +3,7 @@
 The public methods of both are what Rig.java asks for.
 """
 
+import os
 from pathlib import Path
 
 from harness import NAMESERVER_PORT, binary, wait_until
@@ -10,10 +11,11 @@ from jms.jvm import CLIENT_JARS, OPENWIRE_PORT, Program, debian_jars, failover_u
 
 HERE = Path(__file__).parent
 
-# Only a kill changes the roles, however busy the machine is. Backlogs leave memory early.
+# Only a kill is to change the roles, on a busy machine too. Founding the group takes one slave time-out.
+# Backlogs leave memory early.
 BROKER_FLAGS = (
-    *("--slave-timeout", "30s", "--master-timeout", "40s", "--disk-timeout", "60s"),
-    *("--memory-limit", "16MiB", "--config", HERE / "policies.conf"),
+    *("--slave-timeout", "3s", "--master-timeout", "40s", "--disk-timeout", "60s"),
+    *("--memory-limit", "16MiB", "--register-interval", "1s", "--config", HERE / "policies.conf"),
 )
 
 REFERENCE = Program(
@@ -35,6 +37,7 @@ class TandemQ:
             "command": binary("tandemq"),
             "nameservers": cluster.target[1],
             "discovery": failover_url(cluster.nameservers, NAMESERVER_PORT),
+            "full": os.environ.get("TANDEMQ_FULL"),
             "sanitized": b"libasan" in Path(binary("tandemq-broker")).read_bytes(),
         }
 

@@ -11,6 +11,7 @@ import java.util.List;
 final class Rig {
     static final boolean IS_TANDEMQ = "tandemq".equals(System.getProperty("broker"));
     static final boolean IS_SANITIZED = Boolean.getBoolean("sanitized");
+    static final boolean IS_FULL = "1".equals(System.getProperty("full"));
 
     private static volatile String master;
 

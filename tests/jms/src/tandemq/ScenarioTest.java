@@ -9,25 +9,24 @@ import javax.jms.DeliveryMode;
 import javax.jms.MessageConsumer;
 import org.junit.Test;
 
-/** Backlogs that are many times the broker's memory limit of 16 MiB. */
+/** Backlogs far beyond the broker's memory limit of 16 MiB. */
 @OnlyTandemQ("these measure TandemQ's process; ActiveMQ's selectors also stall behind 200 messages")
 public class ScenarioTest extends JmsCase {
     private static final long MIB = 1 << 20;
-    private static final long MEMORY_MAX = 200 * MIB;
+    private static final long MEMORY_MAX = 100 * MIB;
 
-    /** A sanitizer's own memory hides the broker's, so there the backlog only needs to reach the disk. */
-    private static int scaled(int count) {
-        return Rig.IS_SANITIZED ? count / 8 : count;
-    }
-
+    /** A sanitizer's own memory hides the broker's. */
     private static void assertMemoryBounded() throws Exception {
         assertTrue("a peak of " + Rig.peakMemory() / MIB + " MiB",
                    Rig.IS_SANITIZED || Rig.peakMemory() < MEMORY_MAX);
     }
 
+    /** The quick share has an eighth of them. */
     @Test
     public void aSelectorFindsItsOnlyMatchBehindAMillionMessages() throws Exception {
-        byte[] lines = ("x".repeat(99) + "\n").repeat(scaled(1_000_000)).getBytes(StandardCharsets.UTF_8);
+        byte[] lines = ("x".repeat(99) + "\n")
+                           .repeat(Rig.IS_FULL && !Rig.IS_SANITIZED ? 1_000_000 : 125_000)
+                           .getBytes(StandardCharsets.UTF_8);
         Rig.tandemq(lines, "send", "queue:" + id, "--property=test=another");
         send(queue, "the match");
         MessageConsumer consumer = session.createConsumer(queue, mine());
@@ -43,13 +42,15 @@ public class ScenarioTest extends JmsCase {
             stalled.subscribe(topic, Short.MAX_VALUE);
             MessageConsumer quick = consumer(topic);
             MessageConsumer elsewhere = consumer(queue);
+            int size = Rig.IS_SANITIZED ? 20_000 : 100_000;
             BytesMessage large = session.createBytesMessage();
-            large.writeBytes(new byte[(int)MIB / 2]);
-            for (int i = 0; i < scaled(450); i++) {
-                producer.send(topic, large, DeliveryMode.NON_PERSISTENT, 4, 0);
-                assertEquals(MIB / 2, ((BytesMessage)receive(quick)).getBodyLength());
-                if (i % 10 == 0)
-                    expectOnly(elsewhere, queue);
+            large.writeBytes(new byte[size]);
+            for (int round = 0; round < 12; round++) {
+                for (int i = 0; i < 100; i++)
+                    producer.send(topic, large, DeliveryMode.NON_PERSISTENT, 4, 0);
+                for (int i = 0; i < 100; i++)
+                    assertEquals(size, ((BytesMessage)receive(quick)).getBodyLength());
+                expectOnly(elsewhere, queue);
             }
             assertMemoryBounded();
             waitUntil("the status to name it",

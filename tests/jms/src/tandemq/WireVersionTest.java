@@ -13,6 +13,7 @@ import javax.jms.BytesMessage;
 import javax.jms.DeliveryMode;
 import javax.jms.Destination;
 import javax.jms.InvalidClientIDException;
+import javax.jms.JMSException;
 import javax.jms.MapMessage;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
@@ -199,7 +200,11 @@ public class WireVersionTest extends JmsCase {
 
     @Test
     public void anErrorArrivesAsItsException() throws Exception {
-        assertThrows(InvalidClientIDException.class,
-                     () -> connect("jms.clientID=" + connection.getClientID()));
+        JMSException error =
+            assertThrows(JMSException.class, () -> connect("jms.clientID=" + connection.getClientID()));
+        /* The 6.x client renames an exception to its own package only in version 12. */
+        boolean isRenamed = version == 12 || JMSException.class.getName().startsWith("javax");
+        assertEquals(isRenamed, error instanceof InvalidClientIDException);
+        assertTrue(error.toString(), error.toString().contains("InvalidClientIDException"));
     }
 }
