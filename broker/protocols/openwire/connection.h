@@ -67,26 +67,27 @@ struct jms_consumer {
 struct connection {
     struct client client;
     struct openwire_server *server;
-    unsigned version;  /* 0 until its WireFormatInfo has come */
     size_t discarding; /* bytes of an oversized message */
+    unsigned version;  /* 0 until its WireFormatInfo has come */
     bool is_leaving;
+    bool has_met_full;
 
     /* From ConnectionInfo to RemoveInfo. */
+    bool is_fault_tolerant;
+    bool is_reconnect;
     UT_hash_handle by_id;
     struct bytes id; /* no bytes: it has not said who it is */
     uint8_t id_space[CONNECTION_ID_MAX];
     char *client_id;
-    bool is_fault_tolerant;
-    bool is_reconnect;
     struct presence presence;
-    struct jms_consumer *consumers;
-    size_t application_consumer_count;
-    bool has_consumed; /* it has had such a consumer */
     struct jms_producer *producers;
     struct temporary *temporaries;
     struct list transactions;
     size_t transaction_count;
     struct blob *failed_xid; /* the latest branch that it could not prepare */
+    struct jms_consumer *consumers;
+    size_t application_consumer_count;
+    bool has_consumed; /* it has had such a consumer */
 
     bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
     size_t replayed_count;  /* open transactions that began meanwhile */
@@ -96,7 +97,6 @@ struct connection {
     size_t withheld_count;
     size_t withheld_bytes;
     struct timer *withheld_timer;
-    bool has_met_full;
 };
 
 static inline struct core *core_of(const struct connection *connection)
