@@ -1,7 +1,10 @@
 #include "broker/broker.h"
 
 #include "broker/engine.h"
+#include "broker/protocols/amqp/amqp.h"
+#include "broker/protocols/gate.h"
 #include "broker/protocols/native/native.h"
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "common/memory.h"
 #include "replication/replica.h"
@@ -26,6 +29,7 @@ enum departure {
 static const struct format *const formats[FORMATS] = {
     [FORMAT_NATIVE] = &native_format,
     [FORMAT_OPENWIRE] = &openwire_format,
+    [FORMAT_AMQP] = &amqp_format,
 };
 
 struct broker {
@@ -40,7 +44,7 @@ struct broker {
     struct replica *replica;
     struct host host;
     struct native_server *native;
-    struct openwire_server *openwire;
+
     uint64_t announced_epoch;
     struct error own_disk_full;
     Cluster__Laggard laggards[LAGGARDS_MAX];
@@ -70,7 +74,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     if (broker->host.core == NULL)
         return;
     host_dismiss(&broker->host, reason, false);
-    openwire_stop(broker->openwire);
+    gates_stop(&broker->host);
     core_flag_delivered(broker->host.core);
     broker->host.core = NULL;
 }
@@ -136,7 +140,7 @@ static void update_service(struct broker *broker)
     if (should_serve && broker->host.core == NULL) {
         broker->host.core = engine_core(broker->engine);
         broker->host.epoch = role->epoch;
-        openwire_start(broker->openwire);
+        gates_start(&broker->host);
         if (broker->announced_epoch != role->epoch)
             log_info("serving as master of epoch %" PRIu64 ", with %" PRIu64 " messages", role->epoch,
                      count_messages(broker));
@@ -166,11 +170,15 @@ static void begin_departure(struct broker *broker)
 static void end_departure(struct broker *broker)
 {
     const struct role *role = replica_role(broker->replica);
-    bool handed_over = role->state == ROLE_FOLLOWING;
+    /* The name servers may tell us of the new master before we follow it. */
+    bool handed_over = role->state != ROLE_MASTER && role->record.master.store_id == role->peer.store_id &&
+                       role->record.epoch > broker->announced_epoch;
+    handed_over |= role->state == ROLE_FOLLOWING;
     if (broker->is_switching_over) {
         struct error result;
         if (handed_over)
-            error_format(&result, "broker %s is the master, in epoch %" PRIu64, role->peer.name, role->epoch);
+            error_format(&result, "broker %s is the master, in epoch %" PRIu64, role->peer.name,
+                         MAXIMUM(role->epoch, role->record.epoch));
         else
             error_format(&result, "the slave has not taken over; the status shows why");
         host_finish_command(&broker->host, handed_over ? 0 : ERR_IO, result.text);
@@ -334,6 +342,22 @@ static void init_host(struct broker *broker)
     host_init(&broker->host, broker->loop, &host_config);
 }
 
+static int open_ports(struct broker *broker, struct error *err)
+{
+    const struct broker_config *config = broker->config;
+    struct host *host = &broker->host;
+    struct address native = address_of(config->common.host, config->port);
+    struct address openwire = address_of(config->common.host, config->openwire_port);
+    struct address amqp = address_of(config->common.host, config->amqp_port);
+    int rc = native.port != 0 ? native_open(&broker->native, host, &native, err) : 0;
+    if (rc == 0 && openwire.port != 0)
+        rc = openwire_open(host, &openwire, config->openwire_inactivity_ms, err);
+    if (rc == 0 && amqp.port != 0)
+        rc = amqp_open(host, &amqp,
+                       &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms}, err);
+    return rc;
+}
+
 int broker_open(struct broker **result, struct loop *loop, const struct broker_config *config,
                 struct error *err)
 {
@@ -345,14 +369,9 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
                  "the disk of broker %s (%.300s) is nearly full; consume messages or free some space",
                  config->name, config->common.data);
     init_host(broker);
-    struct address native_address = address_of(config->common.host, config->port);
-    struct address openwire_address = address_of(config->common.host, config->openwire_port);
     int rc = open_store(broker, err);
-    if (rc == 0 && config->port != 0)
-        rc = native_open(&broker->native, &broker->host, &native_address, err);
-    if (rc == 0 && config->openwire_port != 0)
-        rc = openwire_open(&broker->openwire, &broker->host, &openwire_address,
-                           config->openwire_inactivity_ms, err);
+    if (rc == 0)
+        rc = open_ports(broker, err);
     if (rc == 0)
         rc = open_replica(broker, err);
     if (rc != 0) {
@@ -369,7 +388,7 @@ void broker_close(struct broker *broker)
 {
     host_dismiss(&broker->host, "the broker is stopping", true);
     native_close(broker->native);
-    openwire_close(broker->openwire);
+    gates_close(&broker->host);
     replica_close(broker->replica);
     engine_close(broker->engine);
     store_close(broker->store);

@@ -24,6 +24,12 @@ static const struct option_spec specs[] = {
      "port for the other broker; unused when alone", 0, 0, false},
     {"openwire-port", FIELD(openwire_port), &option_port, "61616",
      "port for ActiveMQ clients, or off; only a master listens on it", 0, 0, false},
+    {"amqp-port", FIELD(amqp_port), &option_port, "5672",
+     "port for RabbitMQ clients, or off; only a master listens on it", 0, 0, false},
+    {"amqp-virtual-hosts", FIELD(amqp_virtual_hosts), &option_text, "/",
+     "virtual hosts beside /, with commas between them; * allows any", 0, 0, false},
+    {"amqp-heartbeat", FIELD(amqp_heartbeat_ms), &option_duration, "60s",
+     "offered to RabbitMQ clients, which leave a silent broker after two such periods", 1000, 60 * MINUTE_MS, false},
     {"advertise", FIELD(advertise), &option_host, NULL,
      "host that others reach this broker at (default: --host)", 0, 0, false},
     {"advertise-port", FIELD(advertise_port), &option_port, NULL,
@@ -79,6 +85,27 @@ static void fill_in(struct broker_config *config)
         snprintf(config->name, sizeof config->name, "%.57s:%u", config->advertise, config->advertise_port);
 }
 
+static bool is_listening_port(const struct broker_config *config, const struct option_spec *spec)
+{
+    return spec->type == &option_port && strncmp(spec->name, "advertise", strlen("advertise")) != 0 &&
+           (spec->offset != FIELD(replication_port) || config->nameservers.count > 0);
+}
+
+static uint16_t port_of(const struct broker_config *config, const struct option_spec *spec)
+{
+    return is_listening_port(config, spec) ? *(const uint16_t *)((const char *)config + spec->offset) : 0;
+}
+
+static int check_ports(const struct broker_config *config, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(specs); i++)
+        for (size_t j = 0; j < i && port_of(config, &specs[i]) != 0; j++)
+            if (port_of(config, &specs[i]) == port_of(config, &specs[j]))
+                return error_set(err, ERR_INVALID, "--%s must be a port of its own, and --%s has it",
+                                 specs[i].name, specs[j].name);
+    return 0;
+}
+
 static int complete(void *arg, struct error *err)
 {
     struct broker_config *config = arg;
@@ -87,14 +114,14 @@ static int complete(void *arg, struct error *err)
         return error_set(err, ERR_INVALID,
                          "--master-timeout must be longer than --slave-timeout, so that a cut link leaves "
                          "the master in place");
-    if (config->openwire_port != 0 &&
-        (config->openwire_port == config->port || config->openwire_port == config->replication_port))
-        return error_set(err, ERR_INVALID, "--openwire-port must be a port of its own, or off");
+    int rc = check_ports(config, err);
+    if (rc != 0)
+        return rc;
     if (config->nameservers.count == 0)
         return config->min_copies == 1
                    ? 0
                    : error_set(err, ERR_INVALID, "--min-copies 2 needs a slave, and so --nameservers");
-    if (config->replication_port == 0 || config->replication_port == config->port)
+    if (config->replication_port == 0)
         return error_set(err, ERR_INVALID,
                          "with --nameservers, --replication-port must be a port of its own");
     if (address_is_wildcard(config->advertise))

@@ -13,6 +13,9 @@ struct broker_config {
     uint16_t port;
     uint16_t replication_port;
     uint16_t openwire_port;
+    uint16_t amqp_port;
+    char amqp_virtual_hosts[OPTION_TEXT_MAX];
+    uint64_t amqp_heartbeat_ms;
     char advertise[HOST_MAX + 1];
     uint16_t advertise_port;
     uint16_t advertise_replication_port;

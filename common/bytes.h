@@ -13,6 +13,11 @@ struct bytes {
     size_t size;
 };
 
+static inline struct bytes bytes_of_text(const char *text)
+{
+    return (struct bytes){(const uint8_t *)text, strlen(text)};
+}
+
 /* Each returns the place after what it wrote. The caller provides the room. */
 static inline uint8_t *put_u8(uint8_t *out, uint8_t value)
 {
@@ -43,6 +48,14 @@ static inline uint8_t *put_u64(uint8_t *out, uint64_t value)
 {
     value = htobe64(value);
     return put_bytes(out, &value, sizeof value);
+}
+
+/* The lowest `size` bytes of the value. */
+static inline uint8_t *put_integer(uint8_t *out, uint64_t value, size_t size)
+{
+    for (size_t i = size; i > 0; i--, value >>= 8)
+        out[i - 1] = (uint8_t)value;
+    return out + size;
 }
 
 /* Reading past the end yields zeros and sets `overrun`, so a caller checks once, after its last field. */
@@ -97,6 +110,14 @@ static inline uint32_t cursor_u32(struct cursor *cursor)
 static inline uint64_t cursor_u64(struct cursor *cursor)
 {
     return cursor_integer(cursor, 8);
+}
+
+/* Bytes behind their count, which takes `width` bytes. None on overrun. */
+static inline struct bytes cursor_sized(struct cursor *cursor, size_t width)
+{
+    size_t size = cursor_integer(cursor, width);
+    const uint8_t *data = cursor_take(cursor, size);
+    return (struct bytes){data, data != NULL ? size : 0};
 }
 
 /* Orders like memcmp; a prefix comes first. */

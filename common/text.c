@@ -11,24 +11,49 @@ void text_copy(char *out, size_t capacity, const char *text)
     out[size] = '\0';
 }
 
-/* The length of the printable UTF-8 character at `text`, or 0. */
-static size_t printable_size(const char *text)
+/* The length of the UTF-8 character at `bytes`, or 0. It reads no further than a byte that does not belong.
+ */
+static size_t character_size(const uint8_t *bytes, size_t left, uint32_t *code)
 {
-    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
-    const uint8_t *bytes = (const uint8_t *)text;
-    if (bytes[0] < 0x80)
-        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-        return 0;
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t size = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    uint32_t code = bytes[0] & (0x7fU >> size);
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || size > left)
+        return 0;
+    *code &= 0x7fU >> size;
     for (size_t i = 1; i < size; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
+        *code = *code << 6 | (bytes[i] & 0x3fU);
     }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[size] && code <= 0x10ffff && !surrogate ? size : 0;
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= least[size] && *code <= 0x10ffff && !surrogate ? size : 0;
+}
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_size(const char *text)
+{
+    uint32_t code;
+    size_t size = character_size((const uint8_t *)text, SIZE_MAX, &code);
+    return code >= 0x20 && (code < 0x7f || code >= 0xa0) ? size : 0;
+}
+
+bool bytes_are_utf8(struct bytes bytes)
+{
+    uint32_t code;
+    for (size_t done = 0, size; done < bytes.size; done += size) {
+        size = character_size(bytes.data + done, bytes.size - done, &code);
+        if (size == 0)
+            return false;
+    }
+    return true;
+}
+
+bool bytes_are_text(struct bytes bytes)
+{
+    return bytes.size == 0 || (memchr(bytes.data, 0, bytes.size) == NULL && bytes_are_utf8(bytes));
 }
 
 void text_escape(char *out, size_t capacity, const char *text)

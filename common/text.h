@@ -1,8 +1,7 @@
 /* Strings that people supply. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "common/bytes.h"
 
 /* Copies as much as fits and always terminates. */
 void text_copy(char *out, size_t capacity, const char *text);
@@ -14,6 +13,10 @@ void text_escape(char *out, size_t capacity, const char *text);
 
 /* True for 1 to `max_size` bytes of UTF-8 without control characters. */
 bool text_is_printable(const char *text, size_t max_size);
+
+bool bytes_are_utf8(struct bytes bytes);
+/* True for UTF-8 without a NUL. */
+bool bytes_are_text(struct bytes bytes);
 
 enum {
     LABEL_MAX = 63

@@ -7,7 +7,7 @@
 
 #define SMALL (8 * KIB)
 #define MEDIUM (256 * KIB)
-#define ID_LIST (1 * MIB) /* room for a full prefetch of ids, or those of all queues */
+#define ID_LIST (1280 * KIB) /* room for a full prefetch of ids, or those of all queues */
 #define ROUTE_TABLE (8 * MIB)
 
 static const struct frame_kind native_kinds[] = {
@@ -69,6 +69,9 @@ static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__DELETE] = {&record__delete__descriptor, MEDIUM, false},
     [RECORD__TYPE__MOVE] = {&record__move__descriptor, MEDIUM, false},
     [RECORD__TYPE__PREPARE] = {&record__prepare__descriptor, MEDIUM, false},
+    [RECORD__TYPE__ROUTER] = {&record__router__descriptor, MEDIUM, false},
+    [RECORD__TYPE__BIND] = {&record__bind__descriptor, MEDIUM, false},
+    [RECORD__TYPE__USE] = {&record__use__descriptor, MEDIUM, false},
 };
 
 const struct protocol native_protocol = {"client", 'C', 1, 1, native_kinds, COUNT_OF(native_kinds)};

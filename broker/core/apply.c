@@ -41,15 +41,40 @@ static bool apply_queue(struct core *core, const void *header, struct bytes body
 static bool apply_delete(struct core *core, const void *header, struct bytes body)
 {
     const Record__Delete *record = header;
-    struct queue *queue = queue_find(core, record->queue);
+    struct queue *queue = queue_find(core, record->id);
     (void)body;
     if (queue == NULL)
-        return false;
+        return topology_apply_delete(core, record->id);
     queue_mark_deleted(core, queue);
     list_append(&core->dirty_queues, &queue->dirty);
     queue_wake(core, queue);
     queue_drop_if_empty(core, queue);
     return true;
+}
+
+static bool apply_use(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Use *record = header;
+    struct queue *queue = queue_find(core, record->queue);
+    (void)body;
+    if (queue == NULL)
+        return false;
+    queue->was_used = true;
+    list_append(&core->dirty_queues, &queue->dirty);
+    return true;
+}
+
+static bool apply_router(struct core *core, const void *header, struct bytes body)
+{
+    (void)body;
+    return router_add(core, header, false);
+}
+
+static bool apply_bind(struct core *core, const void *header, struct bytes body)
+{
+    const Record__Bind *record = header;
+    (void)body;
+    return record->id >= core->next_id && link_apply(core, record->id, record->link, false);
 }
 
 static bool apply_enqueue(struct core *core, const void *header, struct bytes body)
@@ -62,7 +87,7 @@ static bool apply_enqueue(struct core *core, const void *header, struct bytes bo
         struct queue *queue = queue_find(core, record->queues[i]);
         fits = may_hold_messages(queue);
         if (fits)
-            queue_enqueue(core, queue, message.envelope.id + i, message_copy(&message));
+            queue_enqueue(core, queue, message.envelope.id + i, message_copy(&message), record->now_ms);
     }
     message_release(&message);
     return fits && count_for_producer(core, record->producer, record->producer_sequence);
@@ -74,7 +99,8 @@ static bool remove_listed(struct core *core, struct queue *queue, const Record__
     message.envelope = (struct envelope){
         .id = record->message_ids[index],
         .size = record->sizes[index],
-        .priority = (uint8_t)record->priority,
+        .rank = (uint8_t)record->rank,
+        .properties_size = index < record->n_properties_sizes ? record->properties_sizes[index] : 0,
         .expires_ms = index < record->n_expiries ? record->expiries[index] : 0,
         .is_shared = index < record->n_shared && record->shared[index],
     };
@@ -89,8 +115,8 @@ static bool apply_remove(struct core *core, const void *header, struct bytes bod
     const Record__Remove *record = header;
     struct queue *queue = queue_find(core, record->queue);
     (void)body;
-    bool fits = queue != NULL && record->priority < PRIORITIES &&
-                record->n_message_ids == record->n_sequences && record->n_sizes == record->n_sequences;
+    bool fits = queue != NULL && record->rank < RANKS && record->n_message_ids == record->n_sequences &&
+                record->n_sizes == record->n_sequences;
     for (size_t i = 0; fits && i < record->n_sequences; i++)
         fits = remove_listed(core, queue, record, i);
     if (fits)
@@ -112,7 +138,7 @@ static bool apply_move(struct core *core, const void *header, struct bytes body)
     blob_unref(message.note);
     message.note = blob_of(record->new_note);
     message.envelope.expires_ms = record->new_expires_ms;
-    queue_enqueue(core, target, record->new_sequence, message);
+    queue_enqueue(core, target, record->new_sequence, message, 0);
     queue_drop_if_empty(core, source);
     return true;
 }
@@ -136,9 +162,9 @@ static bool apply_mark(struct core *core, const void *header, struct bytes body)
     const Record__Mark *record = header;
     struct queue *queue = queue_find(core, record->queue);
     (void)body;
-    if (queue == NULL || record->priority >= PRIORITIES)
+    if (queue == NULL || record->rank >= RANKS)
         return false;
-    queue_lane(queue, (uint8_t)record->priority)->mark = record->sequence;
+    queue_lane(queue, (uint8_t)record->rank)->mark = record->sequence;
     list_append(&core->dirty_queues, &queue->dirty);
     return true;
 }
@@ -183,7 +209,8 @@ static bool apply_commit(struct core *core, const void *header, struct bytes bod
     const Record__Commit *record = header;
     (void)body;
     return record->first_sequence >= core->next_id &&
-           transaction_carry_out(transaction_by_id(core, record->transaction), record->first_sequence) &&
+           transaction_carry_out(transaction_by_id(core, record->transaction), record->first_sequence,
+                                 record->now_ms) &&
            count_for_producer(core, record->producer, record->producer_sequence);
 }
 
@@ -202,7 +229,8 @@ static bool apply_producer(struct core *core, const void *header, struct bytes b
     bool forget = record->name.len == 0;
     struct producer *producer =
         forget ? producer_by_id(core, record->id)
-               : producer_new(core, record->id, (struct bytes){record->name.data, record->name.len});
+               : producer_new(core, record->id, record->token ? POOL_TOKENS : POOL_PRODUCERS,
+                              (struct bytes){record->name.data, record->name.len});
     if (producer != NULL && forget)
         producer_free(core, producer);
     else if (producer != NULL)
@@ -226,6 +254,8 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__PRODUCER] = apply_producer, [RECORD__TYPE__BEGIN] = apply_begin,
     [RECORD__TYPE__FENCE] = apply_fence,       [RECORD__TYPE__DELETE] = apply_delete,
     [RECORD__TYPE__MOVE] = apply_move,         [RECORD__TYPE__PREPARE] = apply_prepare,
+    [RECORD__TYPE__ROUTER] = apply_router,     [RECORD__TYPE__BIND] = apply_bind,
+    [RECORD__TYPE__USE] = apply_use,
 };
 
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)

@@ -1,17 +1,5 @@
-/* Prepared XA branches. One that has committed is remembered as a producer, under a name that no client's
- * can have. */
+/* Prepared XA branches. */
 #include "broker/core/internal.h"
-
-/* Longer than a native client's id, and not the text that an OpenWire producer's is. */
-#define MEMORY_NAME_SIZE (2 + XID_SIZE_MAX)
-
-static struct bytes memory_name(uint8_t out[MEMORY_NAME_SIZE], struct bytes xid)
-{
-    ASSERT(xid.size <= XID_SIZE_MAX);
-    memset(out, 0, MEMORY_NAME_SIZE);
-    put_bytes(put_u16(out, (uint16_t)xid.size), xid.data, xid.size);
-    return (struct bytes){out, MAXIMUM(2 + xid.size, (size_t)CLIENT_ID_MAX + 1)};
-}
 
 struct transaction *branch_find(struct core *core, struct bytes xid)
 {
@@ -32,7 +20,7 @@ static bool lock(struct core *core, const struct step *step)
         entry->strikes = step->strikes;
     }
     entry_detach(core, entry);
-    entry->state = ENTRY_LOCKED;
+    entry_set_state(entry, ENTRY_LOCKED);
     message_unload(&entry->message);
     return true;
 }
@@ -54,10 +42,9 @@ bool branch_add(struct transaction *transaction, struct bytes xid)
 /* An xid may be used again, and the branch that has it now has not committed. */
 static void forget_commit(struct core *core, struct bytes xid)
 {
-    uint8_t name[MEMORY_NAME_SIZE];
-    struct producer *memory = producer_find(core, memory_name(name, xid));
+    const struct producer *memory = token_find(core, token_of_xid(xid));
     if (memory != NULL)
-        producer_close(core, memory, true);
+        producer_forget(core, memory);
 }
 
 int transaction_prepare(struct transaction *transaction, struct bytes xid, struct error *err)
@@ -83,18 +70,7 @@ void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid
         visit(arg, blob_bytes(branch->xid));
 }
 
-void branch_remember_commit(struct transaction *transaction)
-{
-    uint8_t name[MEMORY_NAME_SIZE];
-    struct core *core = transaction->core;
-    producer_close(core, producer_add(core, memory_name(name, blob_bytes(transaction->xid))), false);
-}
-
 bool branch_has_committed(struct core *core, struct bytes xid)
 {
-    uint8_t name[MEMORY_NAME_SIZE];
-    struct producer *memory = producer_find(core, memory_name(name, xid));
-    if (memory != NULL)
-        producer_close(core, memory, false);
-    return memory != NULL;
+    return token_find(core, token_of_xid(xid)) != NULL;
 }

@@ -8,6 +8,7 @@ void removals_flush(struct core *core, struct removals *removals)
     uint64_t sequences[REMOVALS_PER_RECORD];
     uint64_t message_ids[REMOVALS_PER_RECORD];
     uint32_t sizes[REMOVALS_PER_RECORD];
+    uint32_t properties_sizes[REMOVALS_PER_RECORD];
     uint64_t expiries[REMOVALS_PER_RECORD];
     protobuf_c_boolean shared[REMOVALS_PER_RECORD];
     size_t count = removals->count;
@@ -15,18 +16,22 @@ void removals_flush(struct core *core, struct removals *removals)
         return;
     Record__Remove record = RECORD__REMOVE__INIT;
     record.queue = removals->lane->queue->id;
-    record.priority = removals->lane->priority;
+    record.rank = removals->lane->rank;
     record.n_sequences = record.n_message_ids = record.n_sizes = count;
     record.sequences = sequences;
     record.message_ids = message_ids;
     record.sizes = sizes;
     record.expiries = expiries;
     record.shared = shared;
+    record.properties_sizes = properties_sizes;
+    const struct queue_traits *traits = removals->lane->queue->traits;
+    record.n_properties_sizes = traits != NULL && traits->max_bytes != TRAIT_UNSET ? count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct envelope *envelope = &removals->entries[i]->message.envelope;
         sequences[i] = removals->entries[i]->sequence;
         message_ids[i] = envelope->id;
         sizes[i] = envelope->size;
+        properties_sizes[i] = envelope->properties_size;
         expiries[i] = envelope->expires_ms;
         shared[i] = envelope->is_shared;
         record.n_expiries = envelope->expires_ms != 0 ? count : record.n_expiries;

@@ -33,7 +33,7 @@ static void update_room(struct consumer *consumer)
 void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
 {
     entry_detach(consumer->core, entry);
-    entry->state = ENTRY_HELD;
+    entry_set_state(entry, ENTRY_HELD);
     entry->consumer = consumer;
     entry->is_seen = is_seen;
     /* One that is seen already comes back from a rollback, and is older than the rest. */
@@ -110,6 +110,14 @@ static int check_parts(const struct core *core, const struct consumer_spec *spec
     return 0;
 }
 
+static int tap_queue(struct consumer *consumer, struct queue *queue, struct error *err)
+{
+    if (queue->has_sole_consumer || (consumer->is_sole && queue->consumer_count > 0))
+        return error_set(err, ERR_IN_USE, "the queue %s is in exclusive use", queue->name);
+    tap_open(consumer, queue, false);
+    return 0;
+}
+
 static int tap_part(struct consumer *consumer, const struct consumer_spec *spec, struct destination part,
                     struct error *err)
 {
@@ -120,9 +128,9 @@ static int tap_part(struct consumer *consumer, const struct consumer_spec *spec,
         queue = queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME);
     else if (!name_is_pattern(part) && !(spec->wants_notices && part.kind == KIND_TOPIC))
         rc = destination_open(core, part, &queue, err);
-    if (queue != NULL && !kind_is_topic(part.kind))
-        tap_open(consumer, queue, false);
-    return rc;
+    if (queue != NULL && queue_is_exclusive(queue))
+        return error_set(err, ERR_IN_USE, "the queue %s belongs to another connection", queue->name);
+    return queue != NULL && !kind_is_topic(part.kind) ? tap_queue(consumer, queue, err) : rc;
 }
 
 static void tap_patterns(struct consumer *consumer, const struct parts *parts)
@@ -136,7 +144,7 @@ static void tap_patterns(struct consumer *consumer, const struct parts *parts)
     patterns_bind(&core->watchers, &consumer->bindings, patterns, count, consumer);
     for (struct queue *queue = core->queues; count > 0 && queue != NULL; queue = queue->by_id.next)
         for (size_t i = 0; i < count && queue->kind == RECORD__KIND__PLAIN_QUEUE && !queue->is_deleted; i++)
-            if (destination_matches(patterns[i], queue_destination(queue)))
+            if (queue_is_listed(queue) && destination_matches(patterns[i], queue_destination(queue)))
                 tap_open(consumer, queue, true);
 }
 
@@ -145,6 +153,11 @@ static int attach(struct consumer *consumer, const struct consumer_spec *spec, c
 {
     bool has_topic = false;
     int rc = spec->selector != NULL ? selector_compile(&consumer->selector, spec->selector, err) : 0;
+    if (rc == 0 && spec->place != NULL) {
+        struct queue *queue = queue_at(consumer->core, *spec->place);
+        return queue != NULL ? tap_queue(consumer, queue, err)
+                             : error_set(err, ERR_NOT_FOUND, "no queue '%s'", spec->place->name);
+    }
     for (size_t i = 0; rc == 0 && i < parts->count; i++) {
         rc = tap_part(consumer, spec, parts->at[i], err);
         has_topic |= kind_is_topic(parts->at[i].kind);
@@ -165,7 +178,8 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
                   struct error *err)
 {
     struct parts parts;
-    int rc = name_split(&parts, spec->destination, err);
+    parts.count = 0;
+    int rc = spec->place != NULL ? 0 : name_split(&parts, spec->destination, err);
     if (rc == 0)
         rc = check_parts(core, spec, &parts, err);
     if (rc != 0)
@@ -179,6 +193,9 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
         .arg = spec->arg,
         .priority = spec->priority,
         .is_exclusive = spec->is_exclusive && !spec->is_browser,
+        .is_sole = spec->is_sole,
+        .is_passing = spec->is_passing,
+        .on_cancel = spec->on_cancel,
         .is_paused = true,
         .browse_end = spec->is_browser ? core->next_id : 0,
         .prefetch = spec->prefetch,
@@ -198,14 +215,31 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
     return 0;
 }
 
+static void close_taps(struct consumer *consumer, bool may_return)
+{
+    consumer_pause(consumer);
+    patterns_unbind(&consumer->core->watchers, &consumer->bindings);
+    while (!list_is_empty(&consumer->taps)) {
+        struct tap *tap = CONTAINER_OF(consumer->taps.next, struct tap, in_consumer);
+        struct queue *queue = tap->queue;
+        bool was_last = tap_is_consuming(tap) && queue->consumer_count == 1;
+        tap_close(tap);
+        if (was_last && queue->was_used && !may_return)
+            queue_delete(consumer->core, queue);
+    }
+}
+
+void consumer_stop(struct consumer *consumer)
+{
+    close_taps(consumer, false);
+    list_remove(&consumer->asking);
+}
+
 void consumer_close(struct consumer *consumer, bool may_return)
 {
     struct core *core = consumer->core;
     struct queue *subscription = consumer->subscription;
-    consumer_pause(consumer);
-    patterns_unbind(&core->watchers, &consumer->bindings);
-    while (!list_is_empty(&consumer->taps))
-        tap_close(CONTAINER_OF(consumer->taps.next, struct tap, in_consumer));
+    close_taps(consumer, may_return);
     if (subscription != NULL && subscription->kind == RECORD__KIND__SUBSCRIPTION &&
         (!may_return || subscription->key == NULL))
         queue_delete(core, subscription);

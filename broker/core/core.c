@@ -7,7 +7,9 @@ struct core *core_new(size_t cache_bytes)
 {
     struct core *core = NEW(struct core);
     struct list *lists[] = {
-        &core->producers_by_use,
+        &core->pools[POOL_PRODUCERS].by_use,
+        &core->pools[POOL_TOKENS].by_use,
+        &core->dirty_definitions,
         &core->groups_by_use,
         &core->moved_marks,
         &core->ready,
@@ -44,6 +46,8 @@ void core_free(struct core *core)
         entry_free(core, core->entries);
     while (core->queues != NULL)
         queue_free(core, core->queues);
+    while (core->routers != NULL)
+        router_free(core, core->routers);
     while (core->producers != NULL)
         producer_free(core, core->producers);
     changeset_release(&core->deletions);
@@ -53,6 +57,7 @@ void core_free(struct core *core)
     free(core->expiries.heap);
     free(core->paging.sequences.at);
     free(core->targets.at);
+    free(core->spent_routers.at);
     free(core->releases.at);
     free(core->sealed_releases.at);
     free(core);
@@ -71,7 +76,7 @@ void core_begin_epoch(struct core *core)
 void core_flag_delivered(struct core *core)
 {
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
-        for (size_t i = 0; i < PRIORITIES; i++)
+        for (size_t i = 0; i < RANKS; i++)
             if (queue->lanes[i] != NULL)
                 queue->lanes[i]->suspect = queue->lanes[i]->mark;
 }
@@ -80,6 +85,7 @@ void core_start_serving(struct core *core, uint64_t position, const struct core_
 {
     core->position = position;
     core->env = *env;
+    queues_disown(core);
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
         queue_wake(core, queue);
 }
@@ -118,7 +124,7 @@ struct bytes core_take_records(struct core *core)
         const struct lane *lane = CONTAINER_OF(node, struct lane, mark_moved);
         Record__Mark mark = RECORD__MARK__INIT;
         mark.queue = lane->queue->id;
-        mark.priority = lane->priority;
+        mark.rank = lane->rank;
         mark.sequence = lane->mark;
         core_record(core, RECORD__TYPE__MARK, &mark, (struct bytes){0});
     }

@@ -21,6 +21,7 @@ enum {
     TRANSACTIONS_MAX = 100000, /* open or prepared */
     XID_SIZE_MAX = 160,
     PRODUCERS_MAX = 100000, /* past it the one that has been idle longest is forgotten */
+    TOKENS_MAX = 100000,    /* past it the oldest is forgotten */
     PRODUCER_NAME_MAX = 255,
     PRODUCER_RANGES_MAX = 64,    /* runs of stored sequences; past it the oldest is forgotten */
     SUBSCRIPTION_NAME_MAX = 255, /* also of a client id */
@@ -97,6 +98,12 @@ struct schedule {
     const char *cron; /* optional, five fields in UTC: all of the above starts anew at each such minute */
 };
 
+enum outcome {
+    OUTCOME_STORED,
+    OUTCOME_UNROUTED,    /* no queue is for it */
+    OUTCOME_TURNED_AWAY, /* by the declared length of a queue; others may have it */
+};
+
 struct send {
     struct destination destination;
     struct envelope envelope;
@@ -109,6 +116,11 @@ struct send {
     bool may_overfill;               /* the caller holds the producer back while destination_is_full */
     bool is_notice;                  /* the broker's own: it creates no topic, and no limit refuses it */
     struct consumer *only_for;       /* optional: of the topic's subscribers, this one alone gets it */
+    const struct route *route;       /* optional: in place of the destination */
+    /* Optional, in place of a producer: of the sends to one destination with this token, only the first is
+     * stored. */
+    struct bytes token;
+    enum outcome *outcome; /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
 };
 
 /* 0: stored in every queue that it is for, now or, for a duplicate, earlier.
@@ -139,7 +151,7 @@ struct prefetch {
     uint64_t bytes; /* 0: no bound */
 };
 
-/* Neither callback may call the core, but for core_barrier. */
+/* Neither callback may call the core, but for core_barrier and consumer_pause. */
 struct consumer_ops {
     /* Returns whether the consumer can take more; if not, it is paused. */
     bool (*deliver)(void *arg, const struct delivery *delivery);
@@ -167,17 +179,25 @@ struct consumer_spec {
     bool is_browser;    /* it is shown what waits now, and holds nothing; its callback alone paces it */
     bool wants_notices; /* it creates no topic, and is served before other consumers */
     const char *label;  /* optional: names it in the status */
+    const struct place *place; /* optional: a queue that must exist, in place of the destination */
+    bool is_sole;              /* it admits no other consumer, and must find none */
+    bool is_passing;           /* it does not count as a consumer, nor wait for an exclusive one */
+    /* Optional: its queue is deleted. It keeps what it holds. This may call core_barrier only. */
+    void (*on_cancel)(void *arg);
     const struct consumer_ops *ops;
     void *arg;
 };
 
 /* The consumer begins paused. ERR_INVALID, ERR_SYNTAX, ERR_LIMIT, ERR_NOT_FOUND for a temporary destination
- * that is gone, or ERR_IN_USE for a subscription that has a consumer. */
+ * that is gone, or ERR_IN_USE for a subscription that has a consumer, or a queue that is another's alone. */
 int consumer_open(struct consumer **consumer, struct core *core, const struct consumer_spec *spec,
                   struct error *err);
 void consumer_resume(struct consumer *consumer);
 void consumer_pause(struct consumer *consumer);
 void consumer_set_prefetch(struct consumer *consumer, struct prefetch prefetch);
+
+/* It takes nothing more, for good, but keeps what it holds. */
+void consumer_stop(struct consumer *consumer);
 
 /* Has on_dry called once there is nothing for it, on disk either. Its next delivery cancels that. */
 void consumer_ask_if_dry(struct consumer *consumer);
@@ -271,7 +291,7 @@ int transaction_prepare(struct transaction *transaction, struct bytes xid, struc
 /* A prepared branch, to commit or roll back at once; NULL if there is none. */
 struct transaction *branch_find(struct core *core, struct bytes xid);
 void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid), void *arg);
-/* Whether a prepared branch with this xid has committed. It is remembered as long as an idle producer. */
+/* Whether a prepared branch with this xid has committed. It is remembered as a token. */
 bool branch_has_committed(struct core *core, struct bytes xid);
 
 /* Events. The callbacks run at the start of a dispatch, and may send. */

@@ -1,4 +1,4 @@
-/* What becomes of a message that is rejected, expires or reaches the delivery limit. */
+/* What becomes of a message that is rejected, expires or passes a limit. */
 #include "broker/core/internal.h"
 #include "common/text.h"
 
@@ -29,16 +29,23 @@ static void fill_in(queue_name out, const char *pattern, const char *origin)
         text_copy(out, sizeof(queue_name), DEAD_LETTER_QUEUE_DEFAULT);
 }
 
+/* A declared queue may get dead letters on purpose, to try them again, so it treats them like any message. */
+static bool is_dead_letter(const struct queue *queue, const struct delivery *dying)
+{
+    return dying->history.death != DEATH_NONE && queue->traits == NULL;
+}
+
 /* Leaves `out` empty if the message is dropped. */
 static void choose_queue(struct core *core, struct queue *queue, const struct delivery *dying,
                          enum death death, queue_name out)
 {
     const struct policy *policy = queue_policy(core, queue);
     out[0] = '\0';
-    if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION || policy->dead_letter_queue == NULL)
+    if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION || policy->dead_letter_queue == NULL ||
+        death == DEATH_OVERFLOW)
         return;
     /* A dead letter that came back to its own queue could be rejected in a tight loop for ever. */
-    if (dying->history.death != DEATH_NONE) {
+    if (is_dead_letter(queue, dying)) {
         if (!ends_with(queue->name, LAST_RESORT))
             fill_in(out, "{}.DLQ", queue->name);
     } else if ((death != DEATH_EXPIRED || policy->dead_letter_expired) &&
@@ -51,6 +58,8 @@ static void lay_to_rest(struct core *core, struct entry *entry, const Record__No
 {
     Record__Note kept = *note;
     kept.dead_letter_queue = NULL;
+    if (note->route != NULL)
+        send_again(core, entry, note, 0);
     if (note->dead_letter_queue[0] == '\0')
         entry_delete(core, entry);
     else
@@ -63,15 +72,58 @@ static void send_on_errand(struct core *core, struct entry *entry, const Record_
     entry_move(core, entry, queue_need(core, RECORD__KIND__ERRANDS, ERRANDS_NAME), 0, note);
 }
 
-static void die(struct core *core, struct entry *entry, const struct delivery *dying, enum death death,
-                const char *cause)
+/* Puts this death in front of the earlier ones, in place of any that it repeats. */
+static void add_passing(Record__Note *note, const Record__Note *past, Record__Passing *passing)
+{
+    passing->count = 1;
+    passing->first = past->n_passings == 0;
+    note->passings[note->n_passings++] = passing;
+    for (size_t i = 0; i < past->n_passings; i++) {
+        Record__Passing *earlier = past->passings[i];
+        if (earlier->death == passing->death && strcmp(earlier->queue, passing->queue) == 0) {
+            *passing = *earlier;
+            passing->count++;
+        } else if (note->n_passings < PASSINGS_MAX) {
+            note->passings[note->n_passings++] = earlier;
+        }
+    }
+}
+
+static void send_to_router(struct core *core, struct entry *entry, const struct delivery *dying,
+                           Record__Note note, const Record__Note *past)
+{
+    const struct queue *queue = entry->lane->queue;
+    Record__Passing *passings[PASSINGS_MAX];
+    Record__Passing passing = RECORD__PASSING__INIT;
+    passing.queue = queue->name;
+    passing.death = note.death;
+    passing.time_ms = core_wall_ms(core);
+    passing.router = (char *)dying->history.router;
+    passing.key = (char *)dying->history.key;
+    note.passings = passings;
+    add_passing(&note, past, &passing);
+
+    struct route own;
+    struct route route = {{queue->space, queue->traits->dead_letter_router}, &dying->history.key, 1};
+    if (queue->traits->dead_letter_key != NULL) {
+        route.keys = &queue->traits->dead_letter_key;
+    } else if (route_decode(past->route, &own) != NULL) {
+        route.keys = own.keys;
+        route.key_count = own.key_count;
+    }
+    Record__Route wire;
+    note.route = route_encode(&route, &wire);
+    send_on_errand(core, entry, &note);
+}
+
+static void die(struct core *core, struct entry *entry, const struct delivery *dying,
+                const Record__Note *past, enum death death, const char *cause)
 {
     struct queue *queue = entry->lane->queue;
-    struct destination origin =
-        dying->history.death != DEATH_NONE ? dying->history.origin : dying->destination;
+    struct destination origin = is_dead_letter(queue, dying) ? dying->history.origin : dying->destination;
+    const struct core_observer *observer = core->observer;
     queue_name next;
     char text[CAUSE_SIZE_MAX];
-    choose_queue(core, queue, dying, death, next);
     text_escape(text, sizeof text, cause);
     Record__Note note = RECORD__NOTE__INIT;
     note.kind = (Record__Kind)origin.kind;
@@ -79,10 +131,15 @@ static void die(struct core *core, struct entry *entry, const struct delivery *d
     note.death = death;
     note.cause = text;
     note.original_expires_ms = MAXIMUM(dying->envelope->expires_ms, dying->history.original_expires_ms);
-    note.dead_letter_queue = next;
     note.occurrence = dying->history.occurrence;
-    const struct core_observer *observer = core->observer;
-    if (!queue->is_deleted && observer != NULL && observer->wants_death(observer->arg, origin))
+    if (queue->traits != NULL && queue->traits->dead_letter_router != NULL && !queue->is_deleted) {
+        send_to_router(core, entry, dying, note, past);
+        return;
+    }
+    choose_queue(core, queue, dying, death, next);
+    note.dead_letter_queue = next;
+    if (!queue->is_deleted && queue_is_listed(queue) && observer != NULL &&
+        observer->wants_death(observer->arg, origin))
         send_on_errand(core, entry, &note);
     else
         lay_to_rest(core, entry, &note);
@@ -94,22 +151,25 @@ bool entry_die(struct core *core, struct entry *entry, enum death death, const c
         [DEATH_REJECTED] = "a consumer rejected it",
         [DEATH_EXPIRED] = "it expired",
         [DEATH_DELIVERY_LIMIT] = "it reached the delivery limit",
+        [DEATH_OVERFLOW] = "its queue was at its length limit",
     };
     struct arena arena;
     arena_init(&arena);
+    const struct queue *queue = entry->lane->queue;
+    const Record__Note *past = message_note(&entry->message, &arena);
     struct delivery dying = entry_describe(entry, &arena);
-    bool leaves = death != DEATH_DELIVERY_LIMIT || dying.history.death == DEATH_NONE;
-    if (entry->lane->queue->kind == RECORD__KIND__SCHEDULE && death == DEATH_EXPIRED)
-        send_on_errand(core, entry, message_note(&entry->message, &arena));
+    bool leaves = death != DEATH_DELIVERY_LIMIT || !is_dead_letter(queue, &dying);
+    if (queue->kind == RECORD__KIND__SCHEDULE && death == DEATH_EXPIRED)
+        send_on_errand(core, entry, past);
     else if (leaves)
-        die(core, entry, &dying, death, cause != NULL && cause[0] != '\0' ? cause : causes[death]);
+        die(core, entry, &dying, past, death, cause != NULL && cause[0] != '\0' ? cause : causes[death]);
     arena_reset(&arena);
     return leaves;
 }
 
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    if (core->observer != NULL) {
+    if (core->observer != NULL && note->route == NULL) {
         struct arena arena;
         arena_init(&arena);
         struct delivery dead = entry_describe(entry, &arena);

@@ -67,7 +67,8 @@ int destination_open(struct core *core, struct destination destination, struct q
 {
     *queue = destination_find(core, destination);
     if (*queue != NULL) {
-        (*queue)->idle_ms = kind_is_temporary(destination.kind) ? (*queue)->idle_ms : 0;
+        if (!kind_is_temporary(destination.kind) && (*queue)->traits == NULL)
+            (*queue)->idle_ms = 0;
         return 0;
     }
     return kind_is_temporary(destination.kind) ? report_missing(destination, err)
@@ -109,6 +110,7 @@ int destination_delete(struct core *core, struct destination destination, struct
     bool is_in_use = false;
     if (queue == NULL)
         return report_missing(destination, err);
+    is_in_use = queue_is_exclusive(queue);
     patterns_match(&core->routes, destination, note_subscriber, &is_in_use);
     LIST_FOR_EACH (node, &queue->taps)
         is_in_use |= !CONTAINER_OF(node, struct tap, in_queue)->is_by_pattern;
@@ -123,7 +125,7 @@ void destinations_visit(struct core *core, void (*visit)(void *arg, struct desti
                         void *arg)
 {
     for (const struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
-        if (is_destination(queue) && !queue->is_deleted)
+        if (is_destination(queue) && queue_is_listed(queue) && !queue->is_deleted)
             visit(arg, queue_destination(queue));
 }
 
@@ -162,10 +164,26 @@ static struct policy subscription_policy(const struct core *core, const struct q
     return destination_policy(core, parts.at[first]);
 }
 
+/* AMQP's queues have neither a dead-letter queue nor a delivery limit unless somebody asks for them. */
+static struct policy declared_policy(const struct core *core, const struct queue *queue)
+{
+    struct policy policy = POLICY_DEFAULTS;
+    policy.dead_letter_queue = NULL;
+    policy.delivery_limit = 0;
+    core->env.policy_for(core->env.arg, queue_destination(queue), &policy);
+    if (queue->traits->delivery_limit != TRAIT_UNSET)
+        policy.delivery_limit = queue->traits->delivery_limit + 1;
+    if (queue->space[0] != '\0')
+        policy.dead_letter_queue = NULL;
+    return policy;
+}
+
 const struct policy *queue_policy(const struct core *core, struct queue *queue)
 {
     if (!queue->has_policy && queue->subscription != NULL)
         queue->policy = subscription_policy(core, queue);
+    else if (!queue->has_policy && queue->traits != NULL)
+        queue->policy = declared_policy(core, queue);
     else if (!queue->has_policy && is_destination(queue))
         queue->policy = destination_policy(core, queue_destination(queue));
     queue->has_policy = true;
@@ -179,7 +197,7 @@ static void tap_new_queue(void *queue, const struct binding *binding)
 
 void destination_announce(struct core *core, struct queue *queue)
 {
-    if (!is_destination(queue))
+    if (!is_destination(queue) || !queue_is_listed(queue))
         return;
     if (!queue->is_deleted)
         patterns_match(&core->watchers, queue_destination(queue), tap_new_queue, queue);

@@ -31,7 +31,7 @@ static void deliver(struct tap *tap, struct entry *entry)
 
 static bool stands_by(const struct tap *tap)
 {
-    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap->consumer->browse_end == 0;
+    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap_is_consuming(tap);
 }
 
 /* Taps that have found nothing keep their places in front, but for those of a higher priority. */
@@ -52,6 +52,10 @@ static void serve(struct core *core, struct queue *queue)
 {
     struct list idle;
     list_init(&idle);
+    /* A consumer that was there may take what is over the length; one that came later may not. */
+    queue->trims_first &= queue_is_overlong(queue);
+    if (queue->trims_first)
+        return;
     while (!list_is_empty(&queue->takers) && core->budget > 0) {
         struct tap *tap = CONTAINER_OF(queue->takers.next, struct tap, turn);
         struct entry *entry;
@@ -116,11 +120,11 @@ bool core_dispatch(struct core *core, bool is_congested)
 {
     bool has_more = false;
     core->now_ms = core_wall_ms(core);
+    destinations_report(core);
+    has_more |= run_with_budget(core, serve_ready_queues);
     if (!is_congested) {
         has_more |= run_with_budget(core, chores_run);
         has_more |= run_with_budget(core, expiries_run);
     }
-    destinations_report(core);
-    has_more |= run_with_budget(core, serve_ready_queues);
     return run_with_budget(core, answer_askers) || has_more;
 }

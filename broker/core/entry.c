@@ -42,6 +42,20 @@ void entry_detach(struct core *core, struct entry *entry)
         consumer_release(entry->consumer, entry);
 }
 
+static bool is_taken(enum entry_state state)
+{
+    return state == ENTRY_HELD || state == ENTRY_LOCKED;
+}
+
+void entry_set_state(struct entry *entry, enum entry_state state)
+{
+    struct queue *queue = entry->lane->queue;
+    uint64_t change = (uint64_t)is_taken(state) - (uint64_t)is_taken(entry->state);
+    queue->taken += change;
+    queue->taken_body_bytes += change * queue_body_bytes(queue, &entry->message.envelope);
+    entry->state = (uint8_t)state;
+}
+
 void entry_make_waiting(struct core *core, struct entry *entry)
 {
     struct lane *lane = entry->lane;
@@ -50,7 +64,7 @@ void entry_make_waiting(struct core *core, struct entry *entry)
     if (entry->state != ENTRY_WAITING)
         lane_revisit(lane, (struct span){entry->sequence, entry->sequence + 1});
     entry_detach(core, entry);
-    entry->state = ENTRY_WAITING;
+    entry_set_state(entry, ENTRY_WAITING);
     insert_in_order(lane, entry);
     if (entry->message.envelope.expires_ms != 0)
         expiries_add(&core->expiries, entry);
@@ -94,12 +108,15 @@ void entry_free(struct core *core, struct entry *entry)
         queue_free_dropped(queue);
 }
 
-void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message)
+void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message,
+                   uint64_t now_ms)
 {
-    struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.priority), sequence, message);
+    traits_apply(queue->traits, &message.envelope, now_ms);
+    struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.rank), sequence, message);
     core_note_id(core, sequence);
     queue->messages++;
     queue->bytes += message.envelope.size;
+    queue->body_bytes += queue_body_bytes(queue, &message.envelope);
     core->totals.messages++;
     list_append(&core->dirty_queues, &queue->dirty);
     entry_touch(core, entry);
@@ -111,7 +128,7 @@ struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequ
 {
     if (queue == NULL || queue->messages == 0)
         return NULL;
-    struct lane *lane = queue_lane(queue, message->envelope.priority);
+    struct lane *lane = queue_lane(queue, message->envelope.rank);
     struct entry *entry = entry_find(core, sequence);
     if (entry != NULL)
         return entry->lane == lane && entry->state != ENTRY_REMOVED ? entry : NULL;
@@ -128,12 +145,13 @@ struct message entry_take_message(struct core *core, struct entry *entry)
     struct message message = entry->message;
     queue->messages--;
     queue->bytes -= message.envelope.size;
+    queue->body_bytes -= queue_body_bytes(queue, &message.envelope);
     core->totals.messages--;
     list_append(&core->dirty_queues, &queue->dirty);
     entry_detach(core, entry);
     entry_untouch(core, entry);
     entry->message = (struct message){.envelope = message.envelope};
-    entry->state = ENTRY_REMOVED;
+    entry_set_state(entry, ENTRY_REMOVED);
     if (entry->written_by == 0)
         entry_free(core, entry);
     else

@@ -4,14 +4,14 @@
 static struct span spared_in(const struct core *core, const struct lane *lane)
 {
     const struct paging *paging = &core->paging;
-    bool is_last_page = lane->queue->id == paging->queue && lane->priority == paging->priority;
+    bool is_last_page = lane->queue->id == paging->queue && lane->rank == paging->rank;
     return is_last_page ? paging->span : (struct span){0};
 }
 
 static void cool_bookmarks(struct lane *lane, struct span spared)
 {
     LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->priority];
+        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->rank];
         if (bookmark != NULL)
             bookmark->warm = span_overlap(bookmark->warm, spared);
     }
@@ -50,7 +50,7 @@ static size_t evict_from_lane(struct core *core, struct lane *lane, size_t share
 static void evict_from_queue(struct core *core, struct queue *queue, size_t share)
 {
     bool is_resident = false;
-    for (size_t i = PRIORITIES; i > 0; i--) {
+    for (size_t i = RANKS; i > 0; i--) {
         struct lane *lane = queue->lanes[i - 1];
         if (lane == NULL)
             continue;

@@ -13,7 +13,7 @@ struct group {
     struct list in_tap;
     struct list by_use;
     struct span passed;    /* has all its entries that other taps passed over, and that may still wait */
-    unsigned passed_lanes; /* one bit for each priority */
+    unsigned passed_lanes; /* one bit for each rank */
 };
 
 static struct group *find(const struct tap *tap, const struct entry *entry)
@@ -36,14 +36,14 @@ bool group_admits(struct tap *tap, const struct entry *entry)
     if (group == NULL || group->tap == tap || tap->queue->exclusive == tap)
         return true;
     group->passed = span_with(group->passed, entry->sequence);
-    group->passed_lanes |= 1U << entry->lane->priority;
+    group->passed_lanes |= 1U << entry->lane->rank;
     return false;
 }
 
 static void release(struct core *core, struct group *group)
 {
     struct queue *queue = group->tap->queue;
-    for (size_t i = 0; i < PRIORITIES; i++)
+    for (size_t i = 0; i < RANKS; i++)
         if ((group->passed_lanes >> i & 1) != 0 && !span_is_empty(group->passed))
             lane_revisit(queue->lanes[i], group->passed);
     queue_wake(core, queue);
@@ -79,7 +79,7 @@ bool group_note_delivery(struct tap *tap, const struct entry *entry, bool is_in_
     if (is_new)
         group = assign(tap, entry);
     list_move_to_end(&core->groups_by_use, &group->by_use);
-    if (is_in_order && group->passed_lanes == 1U << entry->lane->priority)
+    if (is_in_order && group->passed_lanes == 1U << entry->lane->rank)
         group->passed.from = MAXIMUM(group->passed.from, entry->sequence + 1);
     if (entry->message.envelope.ends_group)
         release(core, group);

@@ -94,14 +94,34 @@ void message_unload(struct message *message);
 const Record__Note *message_note(const struct message *message, struct arena *arena);
 /* It borrows from the entry, its queue and the arena. */
 struct delivery entry_describe(const struct entry *entry, struct arena *arena);
-/* `subject` needs only its envelope and payload. */
+/* Both give NULL for NULL, and borrow. */
+Record__Route *route_encode(const struct route *route, Record__Route *wire);
+const struct route *route_decode(const Record__Route *wire, struct route *route);
+
+/* inquiry.c */
+/* Questions about one message's header fields and properties. */
+struct inquiry {
+    const struct format *format;
+    const struct delivery *subject; /* it needs only its envelope */
+    struct bytes payload;
+    const void *memo;
+    struct arena arena;
+};
+
+void inquiry_begin(struct inquiry *inquiry, const struct core *core, const struct delivery *subject,
+                   struct bytes payload);
+/* The value lives until inquiry_end. */
+struct value inquiry_look_up(void *inquiry, const char *name);
+void inquiry_end(struct inquiry *inquiry);
 bool message_matches(const struct core *core, const struct selector *selector, const struct delivery *subject,
                      struct bytes payload);
 
 /* entry.c */
 struct entry *entry_find(struct core *core, uint64_t sequence);
-/* Takes over the message. */
-void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message);
+/* Takes over the message. The queue's time to live counts from `now_ms`, unless that is 0. */
+void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message,
+                   uint64_t now_ms);
+void entry_set_state(struct entry *entry, enum entry_state state);
 /* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
 struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequence,
                            const struct message *message);
@@ -137,12 +157,12 @@ void entry_requeue(struct core *core, struct entry *entry, bool is_blamed);
 /* queue.c */
 /* NULL if the record does not fit the state. */
 struct queue *queue_add(struct core *core, const Record__Queue *record);
-/* The record borrows from the queue and `subscription`. */
-Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription);
+/* The record borrows from the arguments. */
+Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription,
+                           Record__Traits *traits);
 struct queue *queue_find(struct core *core, uint64_t id);
-/* `client_id` is empty but for a subscription. */
-struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *client_id,
-                                 const char *name);
+/* `scope` is its space or, for a subscription, its client id. */
+struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *scope, const char *name);
 /* Both are journalled. The first sets the record's id. */
 struct queue *queue_create(struct core *core, Record__Queue *record);
 void queue_delete(struct core *core, struct queue *queue);
@@ -151,8 +171,53 @@ void queue_mark_deleted(struct core *core, struct queue *queue);
 void queue_drop_if_empty(struct core *core, struct queue *queue);
 void queue_free(struct core *core, struct queue *queue);
 void queue_free_dropped(struct queue *queue);
-struct lane *queue_lane(struct queue *queue, uint8_t priority);
+struct lane *queue_lane(struct queue *queue, uint8_t rank);
 void queue_wake(struct core *core, struct queue *queue);
+
+static inline bool queue_is_exclusive(const struct queue *queue)
+{
+    return queue->traits != NULL && queue->traits->is_exclusive;
+}
+
+/* Whether wildcards, the observer and lists of destinations know of it. */
+static inline bool queue_is_listed(const struct queue *queue)
+{
+    return queue->space[0] == '\0' && !queue_is_exclusive(queue);
+}
+
+static inline uint64_t queue_body_bytes(const struct queue *queue, const struct envelope *envelope)
+{
+    return queue->traits != NULL && queue->traits->max_bytes != TRAIT_UNSET
+               ? envelope->size - envelope->properties_size
+               : 0;
+}
+
+/* declared.c */
+/* The record borrows from the traits. */
+Record__Traits traits_encode(const struct queue_traits *traits);
+struct queue_traits *traits_decode(const Record__Traits *wire);
+/* Accepts NULL. */
+void traits_free(struct queue_traits *traits);
+/* Sets the rank and the expiry that a message has in a queue. `traits` may be NULL. */
+void traits_apply(const struct queue_traits *traits, struct envelope *envelope, uint64_t now_ms);
+/* Whether the queue would be over its declared length with that much more. */
+bool traits_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
+int place_check(struct place place, const char *what, struct error *err);
+struct queue *queue_at(struct core *core, struct place place);
+void queue_note_use(struct core *core, struct queue *queue);
+/* Deletes the exclusive queues, whose owners were another master's. */
+void queues_disown(struct core *core);
+
+/* router.c */
+struct router *router_at(struct core *core, struct place place);
+/* Each returns false if the record does not fit the state. */
+bool router_add(struct core *core, const Record__Router *record, bool is_restored);
+bool link_apply(struct core *core, uint64_t id, const Record__Link *record, bool is_restored);
+bool topology_apply_delete(struct core *core, uint64_t id);
+/* Journals the deletion of a queue, router or link, and of the routers that go with it. */
+void topology_delete(struct core *core, uint64_t id);
+void links_free_incoming(struct core *core, struct list *incoming);
+void router_free(struct core *core, struct router *router);
 
 /* destination.c */
 /* Finds or creates a queue or topic by one plain name. A topic that is not listed gives NULL. */
@@ -177,14 +242,15 @@ int subscription_open(struct core *core, const struct consumer_spec *spec, struc
                       struct error *err);
 
 /* send.c */
-/* Stores a scheduled message that is due, whatever the limits. ERR_LIMIT: its queue cannot be created. */
-int send_occurrence(struct core *core, const struct send *send, uint64_t occurrence, struct error *err);
+/* Sends an entry's message anew, to where the note says, whatever the policies' limits.
+ * ERR_LIMIT: its queue cannot be created. */
+int send_again(struct core *core, const struct entry *entry, const Record__Note *note, uint64_t expires_ms);
 
 /* schedule.c */
 bool schedule_is_later(const struct schedule *schedule);
 /* The record borrows from the send. */
-int schedule_encode(const struct core *core, const struct send *send, Record__Schedule *record,
-                    struct error *err);
+int schedule_encode(const struct core *core, const struct send *send, const struct schedule *schedule,
+                    Record__Schedule *record, struct error *err);
 void schedule_run(struct core *core, struct entry *entry, const Record__Note *note);
 
 /* death.c */
@@ -207,6 +273,8 @@ static inline bool entry_is_expired(const struct core *core, const struct entry 
 }
 
 /* chores.c */
+/* Whether it must drop messages to get back to its declared length. */
+bool queue_is_overlong(const struct queue *queue);
 bool queue_has_chores(const struct core *core, struct queue *queue);
 void chores_run(struct core *core);
 
@@ -229,6 +297,8 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
 void tap_close(struct tap *tap);
 /* Puts it behind the takers of its priority. */
 void tap_line_up(struct tap *tap);
+/* Whether it counts as a consumer of its queue. */
+bool tap_is_consuming(const struct tap *tap);
 void tap_start_scanning(struct tap *tap);
 struct tap *tap_find(const struct consumer *consumer, const struct queue *queue);
 
@@ -261,11 +331,21 @@ void reclaim_ask_for_page(struct core *core);
 void reclaim_cancel(struct consumer *consumer);
 
 /* producer.c */
-struct producer *producer_new(struct core *core, uint64_t id, struct bytes name);
+struct producer *producer_new(struct core *core, uint64_t id, enum pool_kind pool, struct bytes name);
+struct producer *pool_find(const struct pool *pool, struct bytes name);
+/* Both are journalled. */
+struct producer *pool_add(struct core *core, enum pool_kind pool, struct bytes name);
+void producer_forget(struct core *core, const struct producer *producer);
 struct producer *producer_by_id(struct core *core, uint64_t id);
 void producer_note(struct core *core, struct producer *producer, uint64_t sequence);
 void producer_touch(struct core *core, struct producer *producer);
 void producer_free(struct core *core, struct producer *producer);
+
+/* token.c */
+struct token token_of_xid(struct bytes xid);
+struct token token_of_send(const struct send *send);
+struct producer *token_find(struct core *core, struct token token);
+struct producer *token_need(struct core *core, struct token token);
 
 /* transaction.c */
 /* Finds the transaction, or begins it. */
@@ -278,7 +358,7 @@ Record__Stage step_encode(uint64_t transaction, const struct step *step, Record_
 /* A step without its message. */
 struct step step_decode(const Record__Stage *record, uint64_t queue);
 /* Carries out the steps and frees the transaction. False if one of them is impossible. */
-bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence);
+bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms);
 void transaction_discard(struct transaction *transaction);
 /* Rolls it back as a failure does, and returns `rc`. */
 int transaction_fail(struct transaction *transaction, int rc);
@@ -286,7 +366,6 @@ int transaction_fail(struct transaction *transaction, int rc);
 /* branch.c */
 /* False if the record does not fit the state. */
 bool branch_add(struct transaction *transaction, struct bytes xid);
-void branch_remember_commit(struct transaction *transaction);
 
 /* paging.c */
 void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,

@@ -8,11 +8,13 @@ enum row_kind {
     ROW_CORE = 'C',
     ROW_PRODUCER = 'P',   /* id */
     ROW_QUEUE = 'Q',      /* id */
+    ROW_ROUTER = 'R',     /* id */
+    ROW_LINK = 'S',       /* id */
     ROW_STEP = 'T',       /* transaction, index */
     ROW_BRANCH = 'X',     /* transaction */
     ROW_REFERENCES = 'c', /* message id */
     ROW_EXPIRY = 'd',     /* time, sequence */
-    ROW_ENTRY = 'e',      /* queue, priority, sequence */
+    ROW_ENTRY = 'e',      /* queue, rank, sequence */
     ROW_PAYLOAD = 'm',    /* message id */
 };
 
@@ -31,10 +33,10 @@ static inline struct key key_of_pair(enum row_kind kind, uint64_t first, uint64_
     return key;
 }
 
-static inline struct key key_of_entry(uint64_t queue, uint8_t priority, uint64_t sequence)
+static inline struct key key_of_entry(uint64_t queue, uint8_t rank, uint64_t sequence)
 {
     struct key key = key_of(ROW_ENTRY, queue);
-    put_u64(put_u8(key.data + key.size, priority), sequence);
+    put_u64(put_u8(key.data + key.size, rank), sequence);
     key.size += 1 + 8;
     return key;
 }

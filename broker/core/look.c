@@ -32,7 +32,7 @@ bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struc
 
 static struct bookmark *bookmark_of(struct tap *tap, const struct lane *lane)
 {
-    struct bookmark **place = &tap->bookmarks[lane->priority];
+    struct bookmark **place = &tap->bookmarks[lane->rank];
     if (*place == NULL) {
         uint64_t end = tap->consumer->browse_end;
         *place = NEW(struct bookmark);
@@ -80,8 +80,8 @@ void lane_revisit(struct lane *lane, struct span span)
         return;
     LIST_FOR_EACH (node, &lane->queue->taps) {
         const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        if (tap->bookmarks[lane->priority] != NULL && tap->consumer->browse_end == 0)
-            add_span(tap->bookmarks[lane->priority], span);
+        if (tap->bookmarks[lane->rank] != NULL && tap->consumer->browse_end == 0)
+            add_span(tap->bookmarks[lane->rank], span);
     }
 }
 
@@ -143,7 +143,7 @@ static enum sight seek(struct tap *tap, struct lane *lane, struct bookmark *book
 
 void tap_pass(struct tap *tap, struct entry *entry)
 {
-    struct bookmark *bookmark = tap->bookmarks[entry->lane->priority];
+    struct bookmark *bookmark = tap->bookmarks[entry->lane->rank];
     if (bookmark == NULL)
         return;
     bookmark->spans[0].from = entry->sequence + 1;
@@ -193,7 +193,7 @@ static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry 
 enum sight tap_look(struct tap *tap, struct entry **entry)
 {
     enum sight sight = SIGHT_NOTHING;
-    for (size_t i = PRIORITIES; sight == SIGHT_NOTHING && i > 0 && tap->queue->messages > 0; i--)
+    for (size_t i = RANKS; sight == SIGHT_NOTHING && i > 0 && tap->queue->messages > 0; i--)
         if (has_entries(tap->queue->lanes[i - 1]))
             sight = look_in_lane(tap, tap->queue->lanes[i - 1], entry);
     return sight;

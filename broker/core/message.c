@@ -1,6 +1,5 @@
-/* References to messages: their records, their memory, and what consumers and selectors see of them. */
+/* References to messages: their records, their memory, and what consumers see of them. */
 #include "broker/core/internal.h"
-#include "broker/core/selector.h"
 
 uint64_t group_of(struct bytes name)
 {
@@ -25,14 +24,16 @@ Record__Envelope message_encode(const struct message *message)
     wire.group = envelope->group;
     wire.ends_group = envelope->ends_group;
     wire.shared = envelope->is_shared;
+    wire.exact_priority = envelope->exact_priority;
+    wire.rank = envelope->rank;
     wire.note = binary_of(message->note);
     return wire;
 }
 
 bool message_decode(struct message *message, const Record__Envelope *wire)
 {
-    if (wire == NULL || wire->id == 0 || wire->priority >= PRIORITIES || wire->format >= FORMATS ||
-        wire->properties_size > wire->size)
+    if (wire == NULL || wire->id == 0 || wire->priority >= PRIORITIES || wire->rank >= RANKS ||
+        wire->format >= FORMATS || wire->properties_size > wire->size)
         return false;
     *message = (struct message){.note = blob_of(wire->note), .written_by = RESTORED};
     message->envelope = (struct envelope){
@@ -47,6 +48,8 @@ bool message_decode(struct message *message, const Record__Envelope *wire)
         .group = wire->group,
         .ends_group = wire->ends_group,
         .is_shared = wire->shared,
+        .exact_priority = (uint16_t)wire->exact_priority,
+        .rank = (uint8_t)wire->rank,
     };
     return true;
 }
@@ -118,85 +121,83 @@ const Record__Note *message_note(const struct message *message, struct arena *ar
     const Record__Note *note =
         message->note == NULL ? NULL
                               : arena_unpack(arena, &record__note__descriptor, blob_bytes(message->note));
-    return note != NULL && (unsigned)note->kind < KINDS && note->death <= DEATH_DELIVERY_LIMIT ? note : &none;
+    return note != NULL && (unsigned)note->kind < KINDS && note->death <= DEATH_OVERFLOW ? note : &none;
+}
+
+Record__Route *route_encode(const struct route *route, Record__Route *wire)
+{
+    if (route == NULL)
+        return NULL;
+    record__route__init(wire);
+    wire->space = (char *)route->router.space;
+    wire->router = (char *)route->router.name;
+    wire->n_keys = route->key_count;
+    wire->keys = (char **)route->keys;
+    return wire;
+}
+
+const struct route *route_decode(const Record__Route *wire, struct route *route)
+{
+    if (wire == NULL || wire->n_keys == 0)
+        return NULL;
+    *route = (struct route){{wire->space, wire->router}, (const char *const *)wire->keys, wire->n_keys};
+    return route;
+}
+
+static void read_passings(struct history *history, const Record__Note *note, struct arena *arena)
+{
+    struct passing *passings = arena_allocate(arena, note->n_passings * sizeof *passings);
+    history->passings = passings;
+    for (size_t i = 0; passings != NULL && i < MINIMUM(note->n_passings, (size_t)PASSINGS_MAX); i++) {
+        const Record__Passing *wire = note->passings[i];
+        passings[history->passing_count++] =
+            (struct passing){wire->queue,  (enum death)MINIMUM(wire->death, (uint32_t)DEATH_OVERFLOW),
+                             wire->count,  wire->time_ms,
+                             wire->router, wire->key,
+                             wire->first};
+    }
+}
+
+static struct history read_history(const struct queue *queue, const Record__Note *note, struct arena *arena)
+{
+    struct history history = {
+        .death = (enum death)note->death,
+        .origin = {(enum destination_kind)note->kind, note->name},
+        .cause = note->cause,
+        .original_expires_ms = note->original_expires_ms,
+        .occurrence = note->occurrence,
+        .router = "",
+        .key = queue->name,
+    };
+    if (note->route != NULL && note->route->n_keys > 0) {
+        history.router = note->route->router;
+        history.key = note->route->keys[0];
+    } else if (history.death == DEATH_NONE && kind_is_topic(history.origin.kind)) {
+        history.router = TOPIC_ROUTER_NAME;
+        history.key = note->name;
+    }
+    if (note->n_passings > 0)
+        read_passings(&history, note, arena);
+    return history;
 }
 
 struct delivery entry_describe(const struct entry *entry, struct arena *arena)
 {
     const struct queue *queue = entry->lane->queue;
     const Record__Note *note = message_note(&entry->message, arena);
-    struct destination noted = {(enum destination_kind)note->kind, note->name};
-    bool is_noted = queue->subscription != NULL || queue->kind == RECORD__KIND__ERRANDS;
-    return (struct delivery){
+    struct delivery delivery = {
         .sequence = entry->sequence,
-        .destination = is_noted ? noted : queue_destination(queue),
+        .destination = queue_destination(queue),
         .envelope = &entry->message.envelope,
         .payload = entry->message.payload,
-        .history = {(enum death)note->death, noted, note->cause, note->original_expires_ms, note->occurrence},
+        .history = read_history(queue, note, arena),
         .deliveries = entry->deliveries,
         .strikes = entry->strikes,
         .redelivered = entry->deliveries > 0 || entry->sequence <= entry->lane->suspect,
     };
-}
-
-struct inquiry {
-    const struct format *format;
-    const struct delivery *subject;
-    struct bytes payload;
-    const void *memo;
-    struct arena arena;
-};
-
-static struct value integer_value(uint64_t number)
-{
-    return (struct value){VALUE_INTEGER, .integer = (int64_t)number};
-}
-
-static struct value text_value(const char *text)
-{
-    return (struct value){VALUE_TEXT, .bytes = {(const uint8_t *)text, strlen(text)}};
-}
-
-static struct value header_field(const struct delivery *subject, const char *name)
-{
-    const struct envelope *envelope = subject->envelope;
-    if (strcmp(name, "JMSPriority") == 0)
-        return integer_value(envelope->priority);
-    if (strcmp(name, "JMSDeliveryMode") == 0)
-        return text_value(envelope->non_persistent ? "NON_PERSISTENT" : "PERSISTENT");
-    if (strcmp(name, "JMSTimestamp") == 0)
-        return integer_value(envelope->timestamp_ms);
-    if (strcmp(name, "JMSExpiration") == 0)
-        return integer_value(envelope->expires_ms);
-    if (strcmp(name, "JMSRedelivered") == 0)
-        return (struct value){VALUE_FLAG, .flag = subject->redelivered};
-    if (strcmp(name, "JMSXDeliveryCount") == 0)
-        return integer_value(1 + (uint64_t)MAXIMUM(subject->deliveries, subject->redelivered));
-    return (struct value){0};
-}
-
-static struct value look_up(void *arg, const char *name)
-{
-    struct inquiry *inquiry = arg;
-    const struct delivery *subject = inquiry->subject;
-    if (subject->history.death != DEATH_NONE && strcmp(name, "dlqDeliveryFailureCause") == 0)
-        return text_value(subject->history.cause);
-    struct value value = strncmp(name, "JMS", 3) == 0 ? header_field(subject, name) : (struct value){0};
-    return value.type != VALUE_NULL ? value
-                                    : inquiry->format->lookup(subject->envelope, inquiry->payload, name,
-                                                              &inquiry->arena, &inquiry->memo);
-}
-
-bool message_matches(const struct core *core, const struct selector *selector, const struct delivery *subject,
-                     struct bytes payload)
-{
-    struct inquiry inquiry;
-    inquiry.format = core->env.formats[subject->envelope->format];
-    inquiry.subject = subject;
-    inquiry.payload = payload;
-    inquiry.memo = NULL;
-    arena_init(&inquiry.arena);
-    bool matches = selector_matches(selector, look_up, &inquiry);
-    arena_reset(&inquiry.arena);
-    return matches;
+    if (queue->subscription != NULL && note->route != NULL)
+        delivery.destination = (struct destination){KIND_TOPIC, delivery.history.key};
+    else if (queue->subscription != NULL || queue->kind == RECORD__KIND__ERRANDS)
+        delivery.destination = delivery.history.origin;
+    return delivery;
 }

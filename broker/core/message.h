@@ -10,6 +10,8 @@ enum {
     COMPOSITE_PARTS_MAX = 64,
     CAUSE_SIZE_MAX = 512, /* a longer one is cut */
     CRON_SIZE_MAX = 255,
+    ROUTE_KEYS_MAX = 64,
+    PASSINGS_MAX = 16, /* past it the oldest are forgotten */
 };
 
 /* The queue in which scheduled messages wait. Consuming one there cancels it. */
@@ -31,10 +33,24 @@ struct destination {
     const char *name; /* borrowed */
 };
 
+/* A queue or router by its literal name; see topology.h. */
+struct place {
+    const char *space;
+    const char *name;
+};
+
+/* The router without a name leads to the queues that the keys name. */
+struct route {
+    struct place router;
+    const char *const *keys; /* each of at most DESTINATION_NAME_MAX bytes */
+    size_t key_count;        /* at least one */
+};
+
 /* The protocol whose bytes a payload holds. Stored on disk. */
 enum payload_format {
     FORMAT_NATIVE = 0,
     FORMAT_OPENWIRE = 1,
+    FORMAT_AMQP = 2,
     FORMATS,
 };
 
@@ -46,12 +62,18 @@ struct envelope {
     uint64_t group;      /* from group_of; 0: none */
     uint32_t size;       /* set by the core */
     uint32_t properties_size;
+    uint16_t
+        exact_priority; /* one more than a priority of 0 to 255, for queues that are declared with those */
     uint8_t format;
     uint8_t priority;
+    uint8_t rank; /* set by the core */
     bool non_persistent;
     bool ends_group;
     bool is_shared; /* set by the core: several queues refer to the payload */
 };
+
+/* When a time to live ends. One of 0 lasts just long enough to reach a consumer that is ready. */
+uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms);
 
 /* 0 for an empty name. */
 uint64_t group_of(struct bytes name);
@@ -62,6 +84,18 @@ enum death {
     DEATH_REJECTED = 1,
     DEATH_EXPIRED = 2,
     DEATH_DELIVERY_LIMIT = 3,
+    DEATH_OVERFLOW = 4,
+};
+
+/* Deaths of one kind in one queue that has a dead-letter router. The rest is as at the first of them. */
+struct passing {
+    const char *queue;
+    enum death death;
+    uint64_t count;
+    uint64_t time_ms;
+    const char *router;
+    const char *key;
+    bool is_first; /* of all the message's deaths */
 };
 
 /* What has happened to a message in the broker. */
@@ -71,6 +105,10 @@ struct history {
     const char *cause;         /* with a death: why, as printable UTF-8 */
     uint64_t original_expires_ms;
     uint64_t occurrence; /* of a scheduled message, from 1; 0 for any other */
+    const char *router;  /* that it last came by, or would have */
+    const char *key;
+    const struct passing *passings; /* newest first */
+    size_t passing_count;
 };
 
 struct arena;

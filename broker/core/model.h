@@ -3,12 +3,17 @@
 
 #include "broker/core/drive.h"
 #include "broker/core/patterns.h"
+#include "broker/core/topology.h"
 #include "common/table.h"
 #include "proto/journal.pb-c.h"
 
 /* Checkpoints are numbered from 1 in each run; what was restored or paged in counts as written by the first.
  */
 #define RESTORED 1
+
+enum {
+    RANKS = 16 /* a queue's lanes; higher ones are delivered first */
+};
 
 /* Numbers from `from` up to, but not including, `to`. */
 struct span {
@@ -55,13 +60,13 @@ struct entry {
     bool is_seen;
 };
 
-/* The entries of one queue and priority.
+/* The entries of one queue and rank.
  *
  *     ---- all in memory ----[cold.from ... some only in the checkpoint ... cold.to)---- all in memory ----
  */
 struct lane {
     struct queue *queue;
-    uint8_t priority;
+    uint8_t rank;
     struct list waiting; /* by sequence */
     struct entry *hint;  /* the last one inserted out of turn */
     struct span cold;
@@ -93,18 +98,25 @@ struct queue {
     UT_hash_handle by_key;
     uint64_t id;
     Record__Kind kind;
+    char *space;
     char *name;
-    struct blob *key; /* NULL if it cannot be found by name */
+    struct queue_traits *traits; /* NULL unless it was declared */
+    struct list incoming;        /* links */
+    struct blob *key;            /* NULL if it cannot be found by name */
     struct subscription *subscription;
     struct bindings bindings; /* to the topics that feed it */
     uint64_t messages;
     uint64_t bytes;
+    uint64_t body_bytes; /* kept only if its traits limit them */
+    uint64_t taken;      /* held or locked */
+    uint64_t taken_body_bytes;
     size_t staged;      /* sends in transactions */
     size_t entry_count; /* in memory, in any state */
     bool is_written;
+    bool was_used;
     bool is_deleted; /* it is being emptied */
     bool is_dropped; /* it only waits for its entries to leave memory */
-    struct lane *lanes[PRIORITIES];
+    struct lane *lanes[RANKS];
     struct list resident; /* these four: its places in the core's lists */
     struct list dirty;
     struct list ready;
@@ -115,6 +127,12 @@ struct queue {
     struct list takers; /* taps that may have room, by priority and then in turn */
     struct tap *exclusive;
     size_t scanner_count;
+    size_t consumer_count;
+    struct owner *owner;
+    struct list owned;
+    uint64_t purge_before; /* while it is being purged */
+    bool trims_first;      /* a consumer has come while it was over its length */
+    bool has_sole_consumer;
     struct need need; /* of its chores */
     struct policy policy;
     bool has_policy;
@@ -123,6 +141,42 @@ struct queue {
     uint64_t routing; /* the last one that chose it */
     uint64_t idle_ms;
     uint64_t dropped;
+};
+
+/* A checkpoint row that never changes. */
+struct definition {
+    struct list dirty;
+    struct blob *row;
+    struct key key;
+    bool is_written;
+};
+
+struct router {
+    UT_hash_handle by_id;
+    UT_hash_handle by_key;
+    uint64_t id;
+    struct place place;
+    struct router_traits traits;
+    struct definition definition;
+    struct list links;
+    struct list incoming;
+    uint64_t routing; /* the last one that reached it */
+    struct router *next_pending;
+    char key[];
+};
+
+struct link {
+    UT_hash_handle by_id;
+    UT_hash_handle by_row;
+    uint64_t id;
+    struct router *source;
+    struct queue *queue; /* one of these two */
+    struct router *next;
+    struct list in_source;
+    struct list in_target;
+    struct bindings bindings;
+    Record__Link *conditions; /* only from a ROUTER_HEADERS */
+    struct definition definition;
 };
 
 /* How far a tap that passes over entries has come in one lane. */
@@ -146,7 +200,7 @@ struct tap {
     const struct selector *selector;
     bool is_by_pattern;
     bool is_scanning;
-    struct bookmark *bookmarks[PRIORITIES];
+    struct bookmark *bookmarks[RANKS];
 };
 
 struct consumer {
@@ -160,9 +214,12 @@ struct consumer {
     struct selector *selector;
     char *label;
     const struct consumer_ops *ops;
+    void (*on_cancel)(void *arg);
     void *arg;
     int priority;
     bool is_exclusive;
+    bool is_sole;
+    bool is_passing;
     bool is_paused;
     uint64_t browse_end; /* 0 unless it is a browser */
 
@@ -207,6 +264,21 @@ struct range {
     uint64_t last;
 };
 
+enum pool_kind {
+    POOL_PRODUCERS,
+    POOL_TOKENS,
+    POOLS,
+};
+
+struct pool {
+    struct producer *by_name;
+    struct list by_use;
+};
+
+struct token {
+    uint8_t digest[16];
+};
+
 struct producer {
     UT_hash_handle by_id;
     UT_hash_handle by_name;
@@ -219,6 +291,7 @@ struct producer {
     size_t range_capacity;
     size_t openings;
     bool is_written;
+    enum pool_kind pool;
     struct blob *name;
 };
 
@@ -258,7 +331,7 @@ struct paging {
     size_t turn; /* of those who ask for pages */
     /* The last page of a lane. It is not evicted, so that each page is of use however small the cache. */
     uint64_t queue;
-    uint8_t priority;
+    uint8_t rank;
     struct span span;
 };
 
@@ -267,14 +340,18 @@ struct core {
     struct queue *queues;
     struct queue *queues_by_key;
     size_t topic_count;
-    struct patterns routes; /* to the queues that topics feed */
+    struct patterns routes; /* to the queues that topics feed, and from routers' keys to links */
+    struct router *routers;
+    struct router *routers_by_key;
+    struct router *topic_router;
+    struct link *links;
+    struct link *links_by_row;
     struct entry *entries;
     struct expiries expiries;
     struct transaction *transactions;
     struct transaction *branches;
     struct producer *producers;
-    struct producer *producers_by_name;
-    struct list producers_by_use;
+    struct pool pools[POOLS];
     struct core_totals totals;
     size_t staged_steps;
     struct paging paging;
@@ -302,6 +379,8 @@ struct core {
     struct ids targets;
     const struct core_observer *observer;
     struct buffer events;
+    struct ids spent_routers; /* that have lost their last link, and go with it */
+    uint64_t serving_ms;
     uint64_t since_sweep_ms;
     struct laggard laggards[LAGGARDS_MAX];
     size_t laggard_count;
@@ -311,6 +390,7 @@ struct core {
     struct list dirty_queues;
     struct list dirty_producers;
     struct list dirty_transactions;
+    struct list dirty_definitions;
     struct changeset deletions;
     struct ids releases; /* one message id for each reference to a shared payload that has gone */
     size_t dirty_bytes;

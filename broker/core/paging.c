@@ -66,7 +66,7 @@ static void note_warm(struct lane *lane, struct span loaded)
     if (loaded.from <= lane->cold.from)
         lane->cold.from = loaded.to;
     LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->priority];
+        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->rank];
         if (bookmark != NULL && bookmark->count > 0 && span_has(loaded, bookmark->spans[0].from))
             bookmark->warm = loaded;
     }
@@ -84,7 +84,7 @@ static int take_entries(struct core *core, struct error *err)
         rc = paging_take_entry(core, queue->id, &rows->changes[i], err);
     if (rows->count == paging->page.max_rows)
         paging->span.to = key_sequence(&rows->changes[rows->count - 1].key) + 1;
-    note_warm(queue->lanes[paging->priority], paging->span);
+    note_warm(queue->lanes[paging->rank], paging->span);
     queue_wake(core, queue);
     return rc;
 }
@@ -113,7 +113,7 @@ static int take_payloads(struct core *core, struct error *err)
 static void note_lane(struct paging *paging, const struct lane *lane, struct span span)
 {
     paging->queue = lane->queue->id;
-    paging->priority = lane->priority;
+    paging->rank = lane->rank;
     paging->span = span;
 }
 
@@ -125,8 +125,8 @@ static void ask_for_entries(struct core *core, const struct need *need)
     if (!span_has(lane->cold, need->span.from))
         return;
     note_lane(paging, lane, span_overlap(need->span, lane->cold));
-    paging->page.from = key_of_entry(lane->queue->id, lane->priority, paging->span.from);
-    paging->page.to = key_of_entry(lane->queue->id, lane->priority, paging->span.to);
+    paging->page.from = key_of_entry(lane->queue->id, lane->rank, paging->span.from);
+    paging->page.to = key_of_entry(lane->queue->id, lane->rank, paging->span.to);
     paging->page.max_rows = paging_rows(core);
     paging->take = take_entries;
 }

@@ -9,6 +9,7 @@
 struct patterns {
     struct word *words;
     size_t word_count;
+    uint64_t step; /* of matching */
 };
 
 struct binding {
@@ -27,10 +28,16 @@ struct bindings {
 /* Binds checked names or patterns. `bindings` must have none yet. */
 void patterns_bind(struct patterns *patterns, struct bindings *bindings, const struct destination *names,
                    size_t count, void *owner);
+/* Binds a router's key, apart from destinations and from other routers' keys. With `has_words`, the word * is
+ * any word and # any number of them. */
+void patterns_bind_key(struct patterns *patterns, struct bindings *bindings, uint64_t router, const char *key,
+                       bool has_words, void *owner);
 void patterns_unbind(struct patterns *patterns, struct bindings *bindings);
 
 typedef void binding_fn(void *arg, const struct binding *binding);
 
-/* Visits each binding that matches a checked name. The visitor must not change the set. */
-void patterns_match(const struct patterns *patterns, struct destination destination, binding_fn *visit,
-                    void *arg);
+/* Each visits the bindings that match a name of at most DESTINATION_NAME_MAX bytes, once. The visitor must
+ * not use the set. */
+void patterns_match(struct patterns *patterns, struct destination destination, binding_fn *visit, void *arg);
+void patterns_match_key(struct patterns *patterns, uint64_t router, const char *key, bool has_words,
+                        binding_fn *visit, void *arg);

@@ -9,22 +9,23 @@ struct producer *producer_by_id(struct core *core, uint64_t id)
     return producer;
 }
 
-static struct producer *find_by_name(struct core *core, struct bytes name)
+struct producer *pool_find(const struct pool *pool, struct bytes name)
 {
     struct producer *producer;
-    TABLE_FIND(by_name, core->producers_by_name, name.data, name.size, producer);
+    TABLE_FIND(by_name, pool->by_name, name.data, name.size, producer);
     return producer;
 }
 
-struct producer *producer_new(struct core *core, uint64_t id, struct bytes name)
+struct producer *producer_new(struct core *core, uint64_t id, enum pool_kind pool, struct bytes name)
 {
-    if (name.size == 0 || producer_by_id(core, id) != NULL || find_by_name(core, name) != NULL)
+    if (name.size == 0 || producer_by_id(core, id) != NULL || pool_find(&core->pools[pool], name) != NULL)
         return NULL;
     struct producer *producer = NEW(struct producer);
     producer->id = id;
+    producer->pool = pool;
     producer->name = blob_copy(name);
     TABLE_ADD_ID(by_id, core->producers, producer->id, producer);
-    TABLE_ADD(by_name, core->producers_by_name, producer->name->data, name.size, producer);
+    TABLE_ADD(by_name, core->pools[pool].by_name, producer->name->data, name.size, producer);
     core_note_id(core, id);
     return producer;
 }
@@ -34,7 +35,7 @@ void producer_free(struct core *core, struct producer *producer)
     if (producer->is_written)
         changeset_add(&core->deletions, key_of(ROW_PRODUCER, producer->id), NULL);
     HASH_DELETE(by_id, core->producers, producer);
-    HASH_DELETE(by_name, core->producers_by_name, producer);
+    HASH_DELETE(by_name, core->pools[producer->pool].by_name, producer);
     list_remove(&producer->by_use);
     list_remove(&producer->dirty);
     blob_unref(producer->name);
@@ -45,7 +46,7 @@ void producer_free(struct core *core, struct producer *producer)
 void producer_touch(struct core *core, struct producer *producer)
 {
     producer->last_used = core->next_id;
-    list_move_to_end(&core->producers_by_use, &producer->by_use);
+    list_move_to_end(&core->pools[producer->pool].by_use, &producer->by_use);
     list_append(&core->dirty_producers, &producer->dirty);
 }
 
@@ -97,29 +98,49 @@ void producer_note(struct core *core, struct producer *producer, uint64_t sequen
         remove_run(producer, 0);
 }
 
-static void record_producer(struct core *core, uint64_t id, struct bytes name)
+void producer_forget(struct core *core, const struct producer *producer)
 {
     Record__Producer record = RECORD__PRODUCER__INIT;
-    record.id = id;
-    record.name = (ProtobufCBinaryData){name.size, (uint8_t *)name.data};
+    record.id = producer->id;
     core_record(core, RECORD__TYPE__PRODUCER, &record, (struct bytes){0});
 }
 
-static void forget_idlest(struct core *core)
+static void forget_idlest(struct core *core, struct pool *pool)
 {
-    for (size_t left = HASH_CNT(by_id, core->producers); left > 0; left--) {
-        struct producer *producer = CONTAINER_OF(core->producers_by_use.next, struct producer, by_use);
+    for (size_t left = HASH_CNT(by_name, pool->by_name); left > 0; left--) {
+        struct producer *producer = CONTAINER_OF(pool->by_use.next, struct producer, by_use);
         if (producer->openings == 0) {
-            record_producer(core, producer->id, (struct bytes){0});
+            producer_forget(core, producer);
             return;
         }
-        list_move_to_end(&core->producers_by_use, &producer->by_use);
+        list_move_to_end(&pool->by_use, &producer->by_use);
     }
+}
+
+/* A new master cannot tell an idle producer from one that has yet to reconnect, so at first it keeps more. */
+static size_t pool_limit(const struct core *core, enum pool_kind kind)
+{
+    return kind == POOL_TOKENS                     ? TOKENS_MAX
+           : core->serving_ms < ORPHAN_PATIENCE_MS ? 2 * PRODUCERS_MAX
+                                                   : PRODUCERS_MAX;
+}
+
+struct producer *pool_add(struct core *core, enum pool_kind kind, struct bytes name)
+{
+    struct pool *pool = &core->pools[kind];
+    for (int i = 0; i < 2 && HASH_CNT(by_name, pool->by_name) >= pool_limit(core, kind); i++)
+        forget_idlest(core, pool);
+    Record__Producer record = RECORD__PRODUCER__INIT;
+    record.id = core->next_id;
+    record.name = (ProtobufCBinaryData){name.size, (uint8_t *)name.data};
+    record.token = kind == POOL_TOKENS;
+    core_record(core, RECORD__TYPE__PRODUCER, &record, (struct bytes){0});
+    return producer_by_id(core, record.id);
 }
 
 struct producer *producer_find(struct core *core, struct bytes name)
 {
-    struct producer *producer = find_by_name(core, name);
+    struct producer *producer = pool_find(&core->pools[POOL_PRODUCERS], name);
     if (producer != NULL)
         producer->openings++;
     return producer;
@@ -128,14 +149,13 @@ struct producer *producer_find(struct core *core, struct bytes name)
 struct producer *producer_add(struct core *core, struct bytes name)
 {
     ASSERT(name.size > 0 && name.size <= PRODUCER_NAME_MAX);
-    if (HASH_CNT(by_id, core->producers) >= PRODUCERS_MAX)
-        forget_idlest(core);
-    record_producer(core, core->next_id, name);
-    return producer_find(core, name);
+    struct producer *producer = pool_add(core, POOL_PRODUCERS, name);
+    producer->openings++;
+    return producer;
 }
 
 void producer_close(struct core *core, struct producer *producer, bool forget)
 {
     if (--producer->openings == 0 && forget)
-        record_producer(core, producer->id, (struct bytes){0});
+        producer_forget(core, producer);
 }

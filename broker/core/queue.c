@@ -11,13 +11,13 @@ struct queue *queue_find(struct core *core, uint64_t id)
 }
 
 /* 0 if the names are too long. */
-static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char *client_id, const char *name)
+static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char *scope, const char *name)
 {
-    size_t first = strlen(client_id) + 1;
+    size_t first = strlen(scope) + 1;
     size_t second = strlen(name);
     if (1 + first + second > QUEUE_KEY_MAX)
         return 0;
-    put_bytes(put_bytes(put_u8(key, (uint8_t)kind), client_id, first), name, second);
+    put_bytes(put_bytes(put_u8(key, (uint8_t)kind), scope, first), name, second);
     return 1 + first + second;
 }
 
@@ -28,18 +28,17 @@ static struct queue *find_by_key(struct core *core, const uint8_t *key, size_t s
     return queue;
 }
 
-struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *client_id,
-                                 const char *name)
+struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *scope, const char *name)
 {
     uint8_t key[QUEUE_KEY_MAX];
-    size_t size = make_key(key, kind, client_id, name);
+    size_t size = make_key(key, kind, scope, name);
     return size == 0 ? NULL : find_by_key(core, key, size);
 }
 
-static bool give_name(struct core *core, struct queue *queue, const char *client_id, const char *name)
+static bool give_name(struct core *core, struct queue *queue, const char *scope, const char *name)
 {
     uint8_t key[QUEUE_KEY_MAX];
-    size_t size = make_key(key, queue->kind, client_id, name);
+    size_t size = make_key(key, queue->kind, scope, name);
     if (size == 0 || find_by_key(core, key, size) != NULL)
         return false;
     queue->key = blob_copy((struct bytes){key, size});
@@ -54,11 +53,12 @@ static bool define(struct core *core, struct queue *queue, const Record__Subscri
         return subscription != NULL && subscription_add(core, queue, subscription) &&
                (subscription->name[0] == '\0' ||
                 give_name(core, queue, subscription->client_id, subscription->name));
-    if (name_check(queue_destination(queue), false, &ignored) != 0)
+    if (place_check((struct place){queue->space, queue->name}, "a queue", &ignored) != 0)
         return false;
-    struct destination feeder = {KIND_TOPIC, name_virtual_topic(queue_destination(queue))};
+    struct destination feeder = {
+        KIND_TOPIC, queue->space[0] == '\0' ? name_virtual_topic(queue_destination(queue)) : NULL};
     patterns_bind(&core->routes, &queue->bindings, &feeder, feeder.name != NULL, queue);
-    return give_name(core, queue, "", queue->name);
+    return give_name(core, queue, queue->space, queue->name);
 }
 
 struct queue *queue_add(struct core *core, const Record__Queue *record)
@@ -70,6 +70,9 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     queue->id = record->id;
     queue->kind = record->kind;
     queue->name = memory_copy_text(record->name);
+    queue->space = memory_copy_text(record->space);
+    queue->traits = record->traits != NULL ? traits_decode(record->traits) : NULL;
+    list_init(&queue->incoming);
     list_init(&queue->taps);
     list_init(&queue->takers);
     TABLE_ADD_ID(by_id, core->queues, queue->id, queue);
@@ -78,13 +81,18 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     return define(core, queue, record->subscription) ? queue : NULL;
 }
 
-Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire)
+Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire, Record__Traits *traits)
 {
     const struct subscription *subscription = queue->subscription;
     Record__Queue record = RECORD__QUEUE__INIT;
     record.id = queue->id;
     record.name = queue->name;
     record.kind = queue->kind;
+    record.space = queue->space;
+    if (queue->traits != NULL) {
+        *traits = traits_encode(queue->traits);
+        record.traits = traits;
+    }
     if (subscription == NULL)
         return record;
     record__subscription__init(wire);
@@ -113,6 +121,8 @@ static void take_name(struct core *core, struct queue *queue)
     blob_unref(queue->key);
     queue->key = NULL;
     patterns_unbind(&core->routes, &queue->bindings);
+    links_free_incoming(core, &queue->incoming);
+    list_remove(&queue->owned);
 }
 
 void queue_mark_deleted(struct core *core, struct queue *queue)
@@ -123,20 +133,21 @@ void queue_mark_deleted(struct core *core, struct queue *queue)
 
 void queue_delete(struct core *core, struct queue *queue)
 {
-    Record__Delete record = RECORD__DELETE__INIT;
-    record.queue = queue->id;
+
     while (!list_is_empty(&queue->taps))
         tap_close(CONTAINER_OF(queue->taps.next, struct tap, in_queue));
     queue->is_deleted = true;
     destination_announce(core, queue);
-    core_record(core, RECORD__TYPE__DELETE, &record, (struct bytes){0});
+    topology_delete(core, queue->id);
 }
 
 void queue_free_dropped(struct queue *queue)
 {
-    for (size_t i = 0; i < PRIORITIES; i++)
+    for (size_t i = 0; i < RANKS; i++)
         free(queue->lanes[i]);
     subscription_free(queue->subscription);
+    traits_free(queue->traits);
+    free(queue->space);
     free(queue->name);
     free(queue);
 }
@@ -147,7 +158,7 @@ void queue_free(struct core *core, struct queue *queue)
                              &queue->need.node};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         list_remove(places[i]);
-    for (size_t i = 0; i < PRIORITIES; i++)
+    for (size_t i = 0; i < RANKS; i++)
         if (queue->lanes[i] != NULL)
             list_remove(&queue->lanes[i]->mark_moved);
     take_name(core, queue);
@@ -167,16 +178,16 @@ void queue_drop_if_empty(struct core *core, struct queue *queue)
     queue_free(core, queue);
 }
 
-struct lane *queue_lane(struct queue *queue, uint8_t priority)
+struct lane *queue_lane(struct queue *queue, uint8_t rank)
 {
-    if (queue->lanes[priority] == NULL) {
+    if (queue->lanes[rank] == NULL) {
         struct lane *lane = NEW(struct lane);
         lane->queue = queue;
-        lane->priority = priority;
+        lane->rank = rank;
         list_init(&lane->waiting);
-        queue->lanes[priority] = lane;
+        queue->lanes[rank] = lane;
     }
-    return queue->lanes[priority];
+    return queue->lanes[rank];
 }
 
 void queue_wake(struct core *core, struct queue *queue)

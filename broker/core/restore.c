@@ -13,7 +13,8 @@ static bool restore_core(struct core *core, uint64_t id, const void *row)
 static bool restore_producer(struct core *core, uint64_t id, const void *row)
 {
     const Record__ProducerState *state = row;
-    struct producer *producer = producer_new(core, id, (struct bytes){state->name.data, state->name.len});
+    struct producer *producer = producer_new(core, id, state->token ? POOL_TOKENS : POOL_PRODUCERS,
+                                             (struct bytes){state->name.data, state->name.len});
     if (producer == NULL || state->n_ranges % 2 != 0 || state->n_ranges / 2 > PRODUCER_RANGES_MAX)
         return false;
     producer->last_used = state->last_used;
@@ -28,24 +29,36 @@ static bool restore_queue(struct core *core, uint64_t id, const void *row)
 {
     const Record__QueueState *state = row;
     struct queue *queue = queue_add(core, state->queue);
-    if (queue == NULL || queue->id != id || state->n_marks != state->n_priorities)
+    if (queue == NULL || queue->id != id || state->n_marks != state->n_ranks)
         return false;
     /* It comes before any newer queue that has its name. */
     if (state->deleted)
         queue_mark_deleted(core, queue);
     queue->is_written = true;
+    queue->was_used = state->used;
+    queue->body_bytes = state->body_bytes;
     queue->messages = state->messages;
     queue->bytes = state->bytes;
     core->totals.messages += state->messages;
     core->totals.bytes += state->bytes;
-    for (size_t i = 0; i < state->n_priorities; i++) {
-        if (state->priorities[i] >= PRIORITIES)
+    for (size_t i = 0; i < state->n_ranks; i++) {
+        if (state->ranks[i] >= RANKS)
             return false;
-        struct lane *lane = queue_lane(queue, (uint8_t)state->priorities[i]);
+        struct lane *lane = queue_lane(queue, (uint8_t)state->ranks[i]);
         lane->mark = state->marks[i];
         lane->cold.to = queue->messages > 0 ? core->next_id : 0;
     }
     return true;
+}
+
+static bool restore_router(struct core *core, uint64_t id, const void *row)
+{
+    return ((const Record__Router *)row)->id == id && router_add(core, row, true);
+}
+
+static bool restore_link(struct core *core, uint64_t id, const void *row)
+{
+    return link_apply(core, id, row, true);
 }
 
 static bool restore_step(struct core *core, uint64_t id, const void *row)
@@ -77,6 +90,8 @@ static const struct {
     {ROW_CORE, &record__core_state__descriptor, restore_core},
     {ROW_PRODUCER, &record__producer_state__descriptor, restore_producer},
     {ROW_QUEUE, &record__queue_state__descriptor, restore_queue},
+    {ROW_ROUTER, &record__router__descriptor, restore_router},
+    {ROW_LINK, &record__link__descriptor, restore_link},
     {ROW_STEP, &record__stage__descriptor, restore_step},
     {ROW_BRANCH, &record__prepare__descriptor, restore_branch},
 };
@@ -110,5 +125,5 @@ void core_finish_restore(struct core *core)
         core->expiries.cold_from = (struct moment){0};
     HASH_SRT(by_id, core->producers, compare_use);
     for (struct producer *producer = core->producers; producer != NULL; producer = producer->by_id.next)
-        list_append(&core->producers_by_use, &producer->by_use);
+        list_append(&core->pools[producer->pool].by_use, &producer->by_use);
 }

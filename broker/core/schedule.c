@@ -25,10 +25,9 @@ static int begin_round(Record__Schedule *record, uint64_t now_ms, struct error *
     return rc;
 }
 
-int schedule_encode(const struct core *core, const struct send *send, Record__Schedule *record,
-                    struct error *err)
+int schedule_encode(const struct core *core, const struct send *send, const struct schedule *schedule,
+                    Record__Schedule *record, struct error *err)
 {
-    const struct schedule *schedule = &send->schedule;
     const struct envelope *envelope = &send->envelope;
     uint64_t now_ms = core_wall_ms(core);
     uint64_t sent_ms = envelope->timestamp_ms != 0 ? envelope->timestamp_ms : now_ms;
@@ -61,34 +60,22 @@ static bool advance(Record__Schedule *schedule, uint64_t now_ms)
     return true;
 }
 
-static int send_once(struct core *core, const struct entry *entry, const Record__Note *note)
-{
-    const Record__Schedule *schedule = note->schedule;
-    struct send send = {
-        .destination = {(enum destination_kind)note->kind, note->name},
-        .envelope = entry->message.envelope,
-        .payload = blob_bytes(entry->message.payload),
-        .client_id = schedule->client_id[0] != '\0' ? schedule->client_id : NULL,
-    };
-    struct error ignored;
-    send.envelope.expires_ms = schedule->ttl_ms != 0 ? core->now_ms + schedule->ttl_ms : 0;
-    return send_occurrence(core, &send, note->occurrence + 1, &ignored);
-}
-
 void schedule_run(struct core *core, struct entry *entry, const Record__Note *note)
 {
     Record__Schedule schedule = *note->schedule;
     Record__Note next = *note;
     next.schedule = &schedule;
+    next.occurrence++;
     /* The last time frees as much disk as it takes; any other adds to it. */
     bool goes_on = advance(&schedule, core->now_ms);
-    int rc = goes_on && core->refusal != NULL ? ERR_NO_SPACE : send_once(core, entry, note);
+    int rc = goes_on && core->refusal != NULL
+                 ? ERR_NO_SPACE
+                 : send_again(core, entry, &next, schedule.ttl_ms != 0 ? core->now_ms + schedule.ttl_ms : 0);
     if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {
         schedule = *note->schedule;
         schedule.due_ms = core->now_ms + RETRY_MS;
-    } else if (rc == 0 && goes_on) {
-        next.occurrence++;
-    } else {
+        next.occurrence--;
+    } else if (rc != 0 || !goes_on) {
         entry_delete(core, entry);
         return;
     }

@@ -47,7 +47,7 @@ static void seal_entry(struct core *core, struct changeset *set, struct entry *e
     uint64_t expires_ms = entry->message.envelope.expires_ms;
     struct blob *row = entry->state == ENTRY_REMOVED ? NULL : encode_entry(entry);
     entry->written_by = core->sealed;
-    changeset_add(set, key_of_entry(entry->lane->queue->id, entry->lane->priority, entry->sequence), row);
+    changeset_add(set, key_of_entry(entry->lane->queue->id, entry->lane->rank, entry->sequence), row);
     if (expires_ms != 0)
         changeset_add(set, key_of_pair(ROW_EXPIRY, expires_ms, entry->sequence),
                       row != NULL ? blob_ref(row) : NULL);
@@ -59,20 +59,23 @@ static void seal_entry(struct core *core, struct changeset *set, struct entry *e
 
 static void seal_queue(struct changeset *set, struct queue *queue)
 {
-    uint32_t priorities[PRIORITIES];
-    uint64_t marks[PRIORITIES];
+    uint32_t ranks[RANKS];
+    uint64_t marks[RANKS];
     Record__Subscription subscription;
-    Record__Queue definition = queue_encode(queue, &subscription);
+    Record__Traits traits;
+    Record__Queue definition = queue_encode(queue, &subscription, &traits);
     Record__QueueState state = RECORD__QUEUE_STATE__INIT;
     state.queue = &definition;
     state.deleted = queue->is_deleted;
+    state.used = queue->was_used;
+    state.body_bytes = queue->body_bytes;
     state.messages = queue->messages;
     state.bytes = queue->bytes;
-    state.priorities = priorities;
+    state.ranks = ranks;
     state.marks = marks;
-    for (uint32_t i = 0; i < PRIORITIES; i++) {
+    for (uint32_t i = 0; i < RANKS; i++) {
         if (queue->lanes[i] != NULL) {
-            priorities[state.n_priorities++] = i;
+            ranks[state.n_ranks++] = i;
             marks[state.n_marks++] = queue->lanes[i]->mark;
         }
     }
@@ -85,6 +88,7 @@ static void seal_producer(struct changeset *set, struct producer *producer)
     uint64_t ranges[2 * PRODUCER_RANGES_MAX];
     Record__ProducerState state = RECORD__PRODUCER_STATE__INIT;
     state.name = (ProtobufCBinaryData){producer->name->size, producer->name->data};
+    state.token = producer->pool == POOL_TOKENS;
     state.last_used = producer->last_used;
     state.ranges = ranges;
     for (size_t i = 0; i < producer->range_count; i++) {
@@ -114,6 +118,12 @@ static void seal_transaction(struct changeset *set, struct transaction *transact
     }
 }
 
+static void seal_definition(struct changeset *set, struct definition *definition)
+{
+    changeset_add(set, definition->key, blob_ref(definition->row));
+    definition->is_written = true;
+}
+
 void core_seal_checkpoint(struct core *core, struct changeset *set)
 {
     struct list *node;
@@ -130,6 +140,8 @@ void core_seal_checkpoint(struct core *core, struct changeset *set)
         seal_entry(core, set, CONTAINER_OF(node, struct entry, dirty));
     while ((node = list_pop(&core->dirty_queues)) != NULL)
         seal_queue(set, CONTAINER_OF(node, struct queue, dirty));
+    while ((node = list_pop(&core->dirty_definitions)) != NULL)
+        seal_definition(set, CONTAINER_OF(node, struct definition, dirty));
     while ((node = list_pop(&core->dirty_producers)) != NULL)
         seal_producer(set, CONTAINER_OF(node, struct producer, dirty));
     while ((node = list_pop(&core->dirty_transactions)) != NULL)

@@ -1,102 +1,8 @@
-/* Routing a message to its queues. All of them take it, or none does. */
-#include "broker/core/internal.h"
+/* Storing a message. All its queues take it, or none does, but for those whose own length limit turns it
+ * away. */
+#include "broker/core/route.h"
 
 #include <inttypes.h>
-
-#define COMPOSITE_BYTES_MAX (64 * MIB) /* each part is journalled with the payload */
-
-/* One send on its way. The queues' ids are in core->targets. */
-struct routing {
-    struct core *core;
-    const struct send *send;
-    struct parts parts;
-    size_t ends[COMPOSITE_PARTS_MAX]; /* of each part's queues */
-    uint64_t max_ttl_ms[COMPOSITE_PARTS_MAX];
-    Record__Schedule *schedule; /* NULL: now */
-    uint64_t occurrence;
-    struct queue *full; /* one that has reached its limit */
-};
-
-static bool is_full(const struct core *core, struct queue *queue)
-{
-    const struct policy *policy = queue_policy(core, queue);
-    return policy->when_full != FULL_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
-           ((policy->max_messages != 0 && queue->messages >= policy->max_messages) ||
-            (policy->max_size != 0 && queue->bytes >= policy->max_size));
-}
-
-static void note_if_full(struct routing *routing, struct queue *queue)
-{
-    if (is_full(routing->core, queue) && (routing->full == NULL || queue->policy.when_full == FULL_REFUSE))
-        routing->full = queue;
-}
-
-static bool wants(const struct routing *routing, const struct queue *queue)
-{
-    const struct send *send = routing->send;
-    const struct subscription *subscription = queue->subscription;
-    if (send->only_for != NULL && send->only_for->subscription != queue)
-        return false;
-    if (subscription == NULL)
-        return true;
-    if (subscription->no_local && send->client_id != NULL &&
-        strcmp(subscription->client_id, send->client_id) == 0)
-        return false;
-    return subscription->selector == NULL ||
-           message_matches(routing->core, subscription->selector,
-                           &(struct delivery){.envelope = &send->envelope}, send->payload);
-}
-
-static void consider(void *arg, const struct binding *binding)
-{
-    struct routing *routing = arg;
-    struct queue *queue = binding->owner;
-    if (queue->routing == routing->core->routing)
-        return;
-    queue->routing = routing->core->routing;
-    if (wants(routing, queue)) {
-        ids_add(&routing->core->targets, queue->id);
-        note_if_full(routing, queue);
-    }
-}
-
-static int route_part(struct routing *routing, size_t index, struct error *err)
-{
-    struct core *core = routing->core;
-    struct destination part = routing->parts.at[index];
-    struct queue *queue = NULL;
-    int rc = routing->send->is_notice && part.kind == KIND_TOPIC ? name_check(part, false, err)
-                                                                 : destination_open(core, part, &queue, err);
-    if (rc != 0)
-        return rc;
-    routing->max_ttl_ms[index] =
-        queue != NULL ? queue_policy(core, queue)->max_ttl_ms : destination_policy(core, part).max_ttl_ms;
-    if (queue != NULL)
-        note_if_full(routing, queue);
-    core->routing++;
-    if (routing->schedule != NULL)
-        ids_add(&core->targets, queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME)->id);
-    else if (kind_is_topic(part.kind))
-        patterns_match(&core->routes, part, consider, routing);
-    else if (queue != NULL)
-        ids_add(&core->targets, queue->id);
-    routing->ends[index] = core->targets.count;
-    return 0;
-}
-
-static int route(struct routing *routing, struct error *err)
-{
-    const struct send *send = routing->send;
-    int rc = name_split(&routing->parts, send->destination, err);
-    if (rc == 0 && (routing->parts.count - 1) * send->payload.size > COMPOSITE_BYTES_MAX)
-        return error_set(err, ERR_LIMIT, "the further copies for a composite destination may take %d MiB",
-                         (int)(COMPOSITE_BYTES_MAX / MIB));
-    routing->core->targets.count = 0;
-    routing->full = NULL;
-    for (size_t i = 0; rc == 0 && i < routing->parts.count; i++)
-        rc = route_part(routing, i, err);
-    return rc;
-}
 
 static int check_room(const struct routing *routing, struct error *err)
 {
@@ -109,19 +15,32 @@ static int check_room(const struct routing *routing, struct error *err)
                          full->subscription != NULL ? "subscription" : "queue",
                          full->subscription != NULL ? full->subscription->name : full->name, full->messages,
                          full->bytes);
+    if (routing->is_turned_away && send->outcome == NULL && routing->core->targets.count == 0)
+        return error_set(err, ERR_LIMIT, "the queue is at the length that it was declared with");
     return send->transaction == NULL
                ? 0
                : transaction_check_room(send->transaction, MAXIMUM(routing->core->targets.count, 1), err);
 }
 
+/* A message that goes straight to a queue needs none. */
+static bool needs_note(const struct routing *routing, struct destination part)
+{
+    const struct route *route = routing->send->route;
+    return routing->schedule != NULL || routing->past->occurrence > 0 || routing->past->death != DEATH_NONE ||
+           (route != NULL ? route->router.name[0] != '\0' || route->key_count > 1 : kind_is_topic(part.kind));
+}
+
 static struct blob *make_note(const struct routing *routing, struct destination part)
 {
-    Record__Note note = RECORD__NOTE__INIT;
-    if (routing->schedule == NULL && routing->occurrence == 0 && !kind_is_topic(part.kind))
+    Record__Note note = *routing->past;
+    Record__Route route;
+    if (!needs_note(routing, part))
         return NULL;
-    note.kind = (Record__Kind)part.kind;
-    note.name = (char *)part.name;
-    note.occurrence = routing->occurrence;
+    if (note.death == DEATH_NONE && routing->send->route == NULL) {
+        note.kind = (Record__Kind)part.kind;
+        note.name = (char *)part.name;
+    }
+    note.route = route_encode(routing->send->route, &route);
     note.schedule = routing->schedule;
     return pack_to_blob(&note);
 }
@@ -133,6 +52,7 @@ static struct message make_message(const struct routing *routing, size_t index, 
     envelope->id = routing->core->next_id;
     envelope->size = (uint32_t)routing->send->payload.size;
     envelope->is_shared = copies > 1;
+    envelope->rank = 0;
     if (routing->schedule != NULL) {
         envelope->expires_ms = routing->schedule->due_ms;
     } else if (routing->max_ttl_ms[index] != 0) {
@@ -143,69 +63,108 @@ static struct message make_message(const struct routing *routing, size_t index, 
     return message;
 }
 
-static void record_part(const struct routing *routing, size_t index)
+static void stage(struct core *core, const Record__Enqueue *record, const struct transaction *transaction,
+                  struct bytes payload)
+{
+    Record__Stage step = RECORD__STAGE__INIT;
+    step.transaction = transaction->id;
+    step.n_queues = record->n_queues;
+    step.queues = record->queues;
+    step.envelope = record->envelope;
+    step.producer = record->producer;
+    step.producer_sequence = record->producer_sequence;
+    core_record(core, RECORD__TYPE__STAGE, &step, payload);
+}
+
+/* Queues that dead-letter what they turn away have taken the message for that alone. */
+static void expel(struct core *core, uint64_t first_sequence, size_t count)
+{
+    for (uint64_t sequence = first_sequence; sequence < first_sequence + count; sequence++) {
+        struct entry *entry = entry_find(core, sequence);
+        const struct queue *queue = entry->lane->queue;
+        if (traits_are_exceeded(queue, 0, 0) && queue->traits->overflow == OVERFLOW_TURN_AWAY_AND_DEAD_LETTER)
+            entry_die(core, entry, DEATH_OVERFLOW, NULL);
+    }
+}
+
+static void record_part(const struct routing *routing, size_t index, const struct producer *producer,
+                        uint64_t sequence)
 {
     const struct send *send = routing->send;
+    struct core *core = routing->core;
     size_t first = index == 0 ? 0 : routing->ends[index - 1];
     Record__Enqueue record = RECORD__ENQUEUE__INIT;
     record.n_queues = routing->ends[index] - first;
-    record.producer = index == 0 && send->producer != NULL ? send->producer->id : 0;
-    record.producer_sequence = record.producer != 0 ? send->sequence : 0;
+    record.producer = producer != NULL ? producer->id : 0;
+    record.producer_sequence = producer != NULL ? sequence : 0;
+    record.now_ms = routing->needs_time ? core_wall_ms(core) : 0;
     if (record.n_queues == 0 && record.producer == 0)
         return;
     struct message message = make_message(routing, index, record.n_queues);
     Record__Envelope envelope = message_encode(&message);
     struct bytes payload = {0};
     if (record.n_queues > 0) {
-        record.queues = routing->core->targets.at + first;
+        record.queues = core->targets.at + first;
         record.envelope = &envelope;
         payload = send->payload;
     }
-    if (send->transaction == NULL) {
-        core_record(routing->core, RECORD__TYPE__ENQUEUE, &record, payload);
-    } else {
-        Record__Stage stage = RECORD__STAGE__INIT;
-        stage.transaction = send->transaction->id;
-        stage.n_queues = record.n_queues;
-        stage.queues = record.queues;
-        stage.envelope = record.envelope;
-        stage.producer = record.producer;
-        stage.producer_sequence = record.producer_sequence;
-        core_record(routing->core, RECORD__TYPE__STAGE, &stage, payload);
-    }
+    if (send->transaction == NULL)
+        core_record(core, RECORD__TYPE__ENQUEUE, &record, payload);
+    else
+        stage(core, &record, send->transaction, payload);
+    if (routing->is_turned_away && send->transaction == NULL)
+        expel(core, envelope.id, record.n_queues);
     message_release(&message);
 }
 
-static void begin_routing(struct routing *routing, struct core *core, const struct send *send)
+static void record_parts(const struct routing *routing, const struct producer *producer, uint64_t sequence)
 {
-    routing->core = core;
-    routing->send = send;
-    routing->schedule = NULL;
-    routing->occurrence = 0;
+    for (size_t i = 0; i < routing->parts.count; i++)
+        record_part(routing, i, i == 0 ? producer : NULL, sequence);
 }
 
 static int store(struct core *core, const struct send *send, struct error *err)
 {
+    static const Record__Note no_past = RECORD__NOTE__INIT;
     struct routing routing;
-    Record__Schedule schedule;
     if (core->refusal != NULL)
         return error_set(err, ERR_NO_SPACE, "%s", core->refusal);
-    begin_routing(&routing, core, send);
-    routing.schedule = schedule_is_later(&send->schedule) ? &schedule : NULL;
-    int rc = routing.schedule != NULL ? schedule_encode(core, send, &schedule, err) : 0;
-    if (rc == 0)
-        rc = route(&routing, err);
+    routing.core = core;
+    routing.send = send;
+    routing.past = &no_past;
+    int rc = routing_run(&routing, err);
     if (rc == 0)
         rc = check_room(&routing, err);
-    for (size_t i = 0; rc == 0 && i < routing.parts.count; i++)
-        record_part(&routing, i);
-    return rc;
+    if (rc != 0)
+        return rc;
+    if (send->outcome != NULL)
+        *send->outcome = routing.is_turned_away    ? OUTCOME_TURNED_AWAY
+                         : core->targets.count > 0 ? OUTCOME_STORED
+                                                   : OUTCOME_UNROUTED;
+    /* What a sender is told to try again must not count as sent. */
+    bool counts = send->outcome == NULL || *send->outcome == OUTCOME_STORED;
+    if (send->token.size > 0 && counts)
+        record_parts(&routing, token_need(core, token_of_send(send)), 1);
+    else
+        record_parts(&routing, send->producer, send->sequence);
+    return 0;
+}
+
+static bool is_repeat(struct core *core, const struct send *send)
+{
+    const struct producer *producer =
+        send->token.size > 0 ? token_find(core, token_of_send(send)) : send->producer;
+    return producer != NULL &&
+           producer_recall(producer, send->token.size > 0 ? 1 : send->sequence) == SEQUENCE_STORED;
 }
 
 int core_send(struct core *core, const struct send *send, struct error *err)
 {
     ASSERT(send->envelope.priority < PRIORITIES && send->envelope.properties_size <= send->payload.size);
-    if (send->producer != NULL && producer_recall(send->producer, send->sequence) == SEQUENCE_STORED)
+    ASSERT(send->route == NULL || (send->route->key_count > 0 && send->route->key_count <= ROUTE_KEYS_MAX));
+    if (send->outcome != NULL)
+        *send->outcome = OUTCOME_STORED;
+    if (is_repeat(core, send))
         return 0;
     int rc = store(core, send, err);
     if (rc != 0 && rc != ERR_BUSY && send->transaction != NULL)
@@ -213,45 +172,25 @@ int core_send(struct core *core, const struct send *send, struct error *err)
     return rc;
 }
 
-int send_occurrence(struct core *core, const struct send *send, uint64_t occurrence, struct error *err)
+int send_again(struct core *core, const struct entry *entry, const Record__Note *note, uint64_t expires_ms)
 {
+    const Record__Schedule *schedule = note->schedule;
+    struct route route;
     struct routing routing;
-    begin_routing(&routing, core, send);
-    routing.occurrence = occurrence;
-    int rc = route(&routing, err);
-    for (size_t i = 0; rc == 0 && i < routing.parts.count; i++)
-        record_part(&routing, i);
-    return rc;
-}
-
-struct fullness {
-    const struct core *core;
-    bool is_full;
-};
-
-static void note_holding(struct fullness *fullness, struct queue *queue)
-{
-    fullness->is_full |=
-        queue != NULL && is_full(fullness->core, queue) && queue->policy.when_full == FULL_HOLD;
-}
-
-static void note_holding_subscriber(void *fullness, const struct binding *binding)
-{
-    note_holding(fullness, binding->owner);
-}
-
-bool destination_is_full(struct core *core, struct destination destination)
-{
-    struct fullness fullness = {core, false};
-    struct parts parts;
     struct error ignored;
-    if (name_split(&parts, destination, &ignored) != 0)
-        return false;
-    for (size_t i = 0; i < parts.count; i++) {
-        if (!kind_is_topic(parts.at[i].kind))
-            note_holding(&fullness, destination_find(core, parts.at[i]));
-        else if (name_check(parts.at[i], false, &ignored) == 0)
-            patterns_match(&core->routes, parts.at[i], note_holding_subscriber, &fullness);
-    }
-    return fullness.is_full;
+    struct send send = {
+        .destination = {(enum destination_kind)note->kind, note->name},
+        .route = route_decode(note->route, &route),
+        .envelope = entry->message.envelope,
+        .payload = blob_bytes(entry->message.payload),
+        .client_id = schedule != NULL && schedule->client_id[0] != '\0' ? schedule->client_id : NULL,
+    };
+    send.envelope.expires_ms = expires_ms;
+    routing.core = core;
+    routing.send = &send;
+    routing.past = note;
+    int rc = routing_run(&routing, &ignored);
+    if (rc == 0)
+        record_parts(&routing, NULL, 0);
+    return rc;
 }

@@ -13,6 +13,11 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
 {
     if (queue->is_deleted || queue->is_claimed || !list_is_empty(&queue->taps))
         return 0;
+    if (queue->traits != NULL && queue->traits->idle_limit_ms != TRAIT_UNSET)
+        return MINIMUM(MAXIMUM(queue->traits->idle_limit_ms, 1),
+                       queue->was_used ? ORPHAN_PATIENCE_MS : UINT64_MAX);
+    if (queue->was_used)
+        return ORPHAN_PATIENCE_MS;
     switch (queue->kind) {
     case RECORD__KIND__SUBSCRIPTION:
         return queue->key != NULL ? ORPHAN_PATIENCE_MS : 1;
@@ -20,7 +25,9 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
     case RECORD__KIND__TEMPORARY_TOPIC:
         return ORPHAN_PATIENCE_MS;
     case RECORD__KIND__PLAIN_QUEUE:
-        return queue->messages + queue->staged == 0 ? queue_policy(core, queue)->remove_idle_after_ms : 0;
+        return queue->messages + queue->staged == 0 && list_is_empty(&queue->incoming) && queue->owner == NULL
+                   ? queue_policy(core, queue)->remove_idle_after_ms
+                   : 0;
     case RECORD__KIND__TOPIC:
         return queue_policy(core, queue)->remove_idle_after_ms == 0 ||
                        topic_has_subscribers(core, queue->name)
@@ -87,6 +94,7 @@ void core_tick(struct core *core, uint64_t elapsed_ms)
 {
     if (expiries_are_due(&core->expiries, core_wall_ms(core)))
         core_wake(core);
+    core->serving_ms += elapsed_ms;
     core->since_sweep_ms += elapsed_ms;
     if (core->since_sweep_ms >= SWEEP_MS) {
         core->since_sweep_ms = 0;

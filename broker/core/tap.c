@@ -30,16 +30,29 @@ void tap_line_up(struct tap *tap)
     list_insert_before(place, &tap->turn);
 }
 
+bool tap_is_consuming(const struct tap *tap)
+{
+    return tap->consumer->browse_end == 0 && !tap->consumer->is_passing;
+}
+
 void tap_start_scanning(struct tap *tap)
 {
     tap->queue->scanner_count += !tap->is_scanning;
     tap->is_scanning = true;
 }
 
+static bool would_be_exclusive(const struct tap *tap)
+{
+    const struct queue_traits *traits = tap->queue->traits;
+    return tap_is_consuming(tap) &&
+           (tap->consumer->is_exclusive || (traits != NULL && traits->has_one_active_consumer));
+}
+
 void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern)
 {
     struct core *core = consumer->core;
-    if (tap_find(consumer, queue) != NULL || (is_by_pattern && core->tap_count >= TAPS_MAX))
+    if (tap_find(consumer, queue) != NULL ||
+        (is_by_pattern && (core->tap_count >= TAPS_MAX || queue->has_sole_consumer)))
         return;
     struct tap *tap = NEW(struct tap);
     tap->consumer = consumer;
@@ -54,7 +67,12 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
     queue->idle_ms = 0;
     if (tap->selector != NULL || consumer->browse_end != 0)
         tap_start_scanning(tap);
-    if (consumer->is_exclusive && queue->exclusive == NULL)
+    queue->consumer_count += tap_is_consuming(tap);
+    queue->has_sole_consumer |= consumer->is_sole;
+    queue->trims_first = queue_is_overlong(queue);
+    if (tap_is_consuming(tap))
+        queue_note_use(core, queue);
+    if (would_be_exclusive(tap) && queue->exclusive == NULL)
         queue->exclusive = tap;
     tap_line_up(tap);
     queue_wake(core, queue);
@@ -65,7 +83,7 @@ static void choose_successor(struct queue *queue)
     queue->exclusive = NULL;
     LIST_FOR_EACH (node, &queue->taps) {
         struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        if (tap->consumer->is_exclusive &&
+        if (would_be_exclusive(tap) &&
             (queue->exclusive == NULL || tap->consumer->priority > queue->exclusive->consumer->priority))
             queue->exclusive = tap;
         tap_line_up(tap);
@@ -82,10 +100,12 @@ void tap_close(struct tap *tap)
     list_remove(&tap->need.node);
     core->tap_count--;
     queue->scanner_count -= tap->is_scanning;
+    queue->consumer_count -= tap_is_consuming(tap);
+    queue->has_sole_consumer &= !tap->consumer->is_sole;
     groups_release(tap);
     if (queue->exclusive == tap)
         choose_successor(queue);
-    for (size_t i = 0; i < PRIORITIES; i++) {
+    for (size_t i = 0; i < RANKS; i++) {
         if (tap->bookmarks[i] != NULL)
             free(tap->bookmarks[i]->spans);
         free(tap->bookmarks[i]);

@@ -77,7 +77,7 @@ void transaction_discard(struct transaction *transaction)
     transaction_free(transaction);
 }
 
-static bool carry_out_step(struct core *core, struct step *step, uint64_t *sequence)
+static bool carry_out_step(struct core *core, struct step *step, uint64_t *sequence, uint64_t now_ms)
 {
     struct producer *producer = step->producer != 0 ? producer_by_id(core, step->producer) : NULL;
     if (producer != NULL)
@@ -85,7 +85,7 @@ static bool carry_out_step(struct core *core, struct step *step, uint64_t *seque
     if (is_send(step)) {
         struct queue *queue = unstage(core, step);
         if (queue != NULL)
-            queue_enqueue(core, queue, (*sequence)++, step->message);
+            queue_enqueue(core, queue, (*sequence)++, step->message, now_ms);
         else
             message_discard(core, &step->message);
     } else if (step->acknowledged != 0) {
@@ -100,11 +100,11 @@ static bool carry_out_step(struct core *core, struct step *step, uint64_t *seque
     return true;
 }
 
-bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence)
+bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms)
 {
     bool fits = true;
     for (size_t i = 0; i < transaction->step_count; i++)
-        fits &= carry_out_step(transaction->core, &transaction->steps[i], &first_sequence);
+        fits &= carry_out_step(transaction->core, &transaction->steps[i], &first_sequence, now_ms);
     transaction_free(transaction);
     return fits;
 }
@@ -210,7 +210,7 @@ int transaction_acknowledge(struct transaction *transaction, struct entry *entry
     core_record(core, RECORD__TYPE__STAGE, &record, (struct bytes){0});
     transaction->steps[transaction->step_count - 1].consumer = consumer->id;
     entry_detach(core, entry);
-    entry->state = ENTRY_LOCKED;
+    entry_set_state(entry, ENTRY_LOCKED);
     return 0;
 }
 
@@ -254,12 +254,13 @@ int transaction_commit(struct transaction *transaction, struct producer *produce
     if (transaction->doom != 0)
         return transaction_fail(transaction, error_set(err, transaction->doom, "%s", transaction->doom_text));
     if (transaction->xid != NULL)
-        branch_remember_commit(transaction);
+        token_need(transaction->core, token_of_xid(blob_bytes(transaction->xid)));
     Record__Commit record = RECORD__COMMIT__INIT;
     record.transaction = transaction->id;
     record.first_sequence = transaction->core->next_id;
     record.producer = producer != NULL ? producer->id : 0;
     record.producer_sequence = sequence;
+    record.now_ms = core_wall_ms(transaction->core);
     core_record(transaction->core, RECORD__TYPE__COMMIT, &record, (struct bytes){0});
     return 0;
 }

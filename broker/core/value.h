@@ -3,6 +3,7 @@
 
 #include "common/bytes.h"
 
+/* Stored on disk. */
 enum value_type {
     VALUE_NULL,
     VALUE_FLAG,
@@ -10,6 +11,7 @@ enum value_type {
     VALUE_REAL,
     VALUE_TEXT, /* UTF-8, not terminated */
     VALUE_DATA,
+    VALUE_TYPES,
 };
 
 struct value {
@@ -21,3 +23,6 @@ struct value {
         struct bytes bytes; /* borrowed */
     };
 };
+
+/* A number above zero, or its digits as text; else 0. */
+uint64_t value_as_count(struct value value);

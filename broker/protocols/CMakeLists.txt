@@ -1,5 +1,6 @@
-tandemq_library(protocol_host SOURCES host.c LINKS core)
+tandemq_library(protocol_host SOURCES gate.c host.c neutral.c LINKS core)
 tandemq_library(protocol_native
-  SOURCES native/consuming.c native/format.c native/sending.c native/session.c
+  SOURCES native/consuming.c native/sending.c native/session.c
   LINKS protocol_host proto_channel)
+add_subdirectory(amqp)
 add_subdirectory(openwire)

@@ -18,6 +18,7 @@ enum {
 void host_init(struct host *host, struct loop *loop, const struct host_config *config)
 {
     *host = (struct host){.loop = loop, .config = *config};
+    list_init(&host->gates);
     list_init(&host->clients);
     list_init(&host->holding);
     list_init(&host->waiting);

@@ -41,6 +41,7 @@ struct host {
     bool is_draining; /* it takes no more requests, but finishes those it has */
 
     uint64_t commit;
+    struct list gates;
     struct list clients;
     struct list holding; /* clients with output that waits for the commit point */
     struct list waiting; /* clients whose input is paused */

@@ -90,11 +90,13 @@ static json_t *json_of_death(const tq_message *message)
     static const char *const reasons[] = {[TQ_DEATH_REJECTED] = "rejected",
                                           [TQ_DEATH_EXPIRED] = "expired",
                                           [TQ_DEATH_DELIVERY_LIMIT] = "delivery-limit",
-                                          [TQ_DEATH_OTHER] = "other"};
+                                          [TQ_DEATH_LENGTH_LIMIT] = "length-limit"};
     if (tq_message_death(message) == TQ_DEATH_NONE)
         return json_null();
-    return json_pack("{ss so so}", "reason", reasons[tq_message_death(message)], "origin",
-                     json_of_text(tq_message_death_origin(message)), "cause",
+    return json_pack("{ss so so}", "reason",
+                     tq_message_death(message) < COUNT_OF(reasons) ? reasons[tq_message_death(message)]
+                                                                   : "other",
+                     "origin", json_of_text(tq_message_death_origin(message)), "cause",
                      json_of_text(tq_message_death_cause(message)));
 }
 

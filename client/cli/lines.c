@@ -79,30 +79,3 @@ void lines_free(struct lines *lines)
 {
     free(lines->data);
 }
-
-/* The size of the well-formed character of several bytes at `data`, or 0. */
-static size_t sequence_size(const uint8_t *data, size_t left)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t size = data[0] >= 0xf0 ? 4 : data[0] >= 0xe0 ? 3 : 2;
-    if (data[0] < 0xc0 || data[0] > 0xf4 || size > left)
-        return 0;
-    uint32_t code = data[0] & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((data[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (data[i] & 0x3fU);
-    }
-    return code >= least[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
-}
-
-bool lines_is_utf8(struct bytes line)
-{
-    for (size_t i = 0; i < line.size;) {
-        size_t size = line.data[i] < 0x80 ? 1 : sequence_size(line.data + i, line.size - i);
-        if (size == 0)
-            return false;
-        i += size;
-    }
-    return true;
-}

@@ -25,6 +25,3 @@ void lines_rewind(struct lines *lines);
 size_t lines_kept_size(const struct lines *lines);
 
 void lines_free(struct lines *lines);
-
-/* Whether it is well-formed UTF-8; control characters are. */
-bool lines_is_utf8(struct bytes line);

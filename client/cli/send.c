@@ -1,6 +1,7 @@
 /* tandemq send */
 #include "client/cli/cli.h"
 #include "client/cli/lines.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -123,7 +124,7 @@ static enum step send_line(struct sender *sender, tq_outcome_fn *callback, struc
     }
     if (rc != 0)
         return rc == ERR_NOT_FOUND ? STEP_ENDED : rc == ERR_LIMIT ? STEP_LINE_FAILED : STEP_STOPPED;
-    bool is_text = !sender->config->bytes && lines_is_utf8(line);
+    bool is_text = !sender->config->bytes && bytes_are_utf8(line);
     if (tq_message_set_body(sender->message, line.data, line.size) != TQ_OK ||
         tq_message_set_body_type(sender->message, is_text ? TQ_BODY_TEXT : TQ_BODY_BYTES) != TQ_OK ||
         tq_send_async(sender->client, sender->destination, sender->message, callback, &sender->ledger) !=

@@ -175,7 +175,8 @@ typedef enum tq_death {
     TQ_DEATH_REJECTED = 1,
     TQ_DEATH_EXPIRED = 2,
     TQ_DEATH_DELIVERY_LIMIT = 3,
-    TQ_DEATH_OTHER = 4 /* a reason that this version does not know */
+    TQ_DEATH_LENGTH_LIMIT = 4,
+    TQ_DEATH_OTHER = 255 /* a reason that this version does not know */
 } tq_death;
 
 /* With a death: the destination where it happened, and its cause in words. Without one they are empty. Both

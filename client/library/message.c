@@ -34,7 +34,7 @@ static size_t death_texts_size(const Native__Death *death)
 static void note_death(tq_message *message, const Native__Death *death, char *texts)
 {
     bool is_known =
-        death->reason > NATIVE__DEATH__REASON__NO_REASON && (int)death->reason < (int)TQ_DEATH_OTHER;
+        death->reason > NATIVE__DEATH__REASON__NO_REASON && (int)death->reason <= (int)TQ_DEATH_LENGTH_LIMIT;
     message->death = is_known ? (uint8_t)death->reason : (uint8_t)TQ_DEATH_OTHER;
     message->death_origin = texts;
     char *cause = destination_write(texts, origin_of(death));

@@ -139,7 +139,9 @@ uint64_t loop_now_ms(struct loop *loop)
 
 uint64_t loop_wall_ms(struct loop *loop)
 {
-    return (uint64_t)(ev_now(loop->ev) * 1000);
+    /* Not the time of the loop's turn, which can be before the request that a delay counts from. */
+    (void)loop;
+    return (uint64_t)(ev_time() * 1000);
 }
 
 uint64_t loop_random(struct loop *loop)

@@ -63,6 +63,17 @@ static void check_no_rows_left(const struct server *server)
             server->machine->name, key.data[0]);
 }
 
+/* With the smallest cache a page is one message, so a large backlog takes its time. */
+static void await_drain(void)
+{
+    for (uint64_t before = UINT64_MAX; !world_run_until(has_drained, RECOVERY_LIMIT);) {
+        REQUIRE(is_steady(), "the pair does not get back in sync");
+        uint64_t left = core_totals(engine_core(cluster_master()->engine)).messages;
+        REQUIRE(left < before, "the queues do not drain");
+        before = left;
+    }
+}
+
 void finish_run(void)
 {
     cluster.on_log = NULL;
@@ -70,8 +81,7 @@ void finish_run(void)
     habits.consumes = true;
     await_progress();
     habits = (struct client_habits){.consumes = true, .pause = 2 * MS};
-    REQUIRE(world_run_until(has_drained, RECOVERY_LIMIT),
-            "the queues do not drain, or the pair does not get back in sync");
+    await_drain();
     ledger_close();
     if (one_in(8)) {
         habits.pause = 100 * MS;

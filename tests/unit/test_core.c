@@ -121,6 +121,7 @@ static void the_duplicate_window_admits_what_it_has_forgotten(void)
     CU_ASSERT(producer_recall(producer, 2) == SEQUENCE_FORGOTTEN &&
               producer_recall(producer, 4) == SEQUENCE_STORED);
     /* It is the idlest, but it is open. */
+    pair_pass_time(ORPHAN_PATIENCE_MS);
     for (uint32_t i = 0; i < PRODUCERS_MAX; i++)
         producer_close(CORE, producer_add(CORE, (struct bytes){(const uint8_t *)&i, sizeof i}), false);
     uint32_t first = 0;

@@ -16,7 +16,7 @@ enum {
 };
 
 /* The first five must have every copy. */
-enum place {
+enum spot {
     PICKED,
     GROUPED,
     VIRTUAL,
@@ -52,14 +52,14 @@ struct fact {
 
 struct copy {
     uint32_t number;
-    enum place place;
+    enum spot place;
     uint64_t sequence;
     struct worker *worker;
 };
 
 struct worker {
     struct consumer *consumer;
-    enum place place;
+    enum spot place;
     char letter; /* that it selects, or 0 */
     bool is_browser;
     struct copy held[3 * MESSAGES_MAX];
@@ -130,7 +130,7 @@ static void ignore_dry(void *arg)
     (void)arg;
 }
 
-static int try_worker(struct worker *worker, enum place place, bool is_plain)
+static int try_worker(struct worker *worker, enum spot place, bool is_plain)
 {
     static const struct consumer_ops ops = {receive, ignore_dry};
     struct consumer_spec spec = places[place];
@@ -338,7 +338,7 @@ static void step(void)
         check_nothing_is_stuck();
 }
 
-static void consume_all(enum place place)
+static void consume_all(enum spot place)
 {
     REQUIRE(try_worker(workers, place, true) == 0);
     for (pair_settle(); workers->count > 0; pair_settle())
@@ -353,7 +353,7 @@ static void run(void)
     pair_open(KIB << below(8));
     pair.policy.delivery_limit = 0;
     pair.policy.subscriber_backlog = 2000;
-    for (enum place place = 0; place < PLACES; place++)
+    for (enum spot place = 0; place < PLACES; place++)
         consume_all(place);
     for (size_t i = 0; i < STEPS; i++)
         step();
@@ -361,7 +361,7 @@ static void run(void)
         end_work(&works[i], 2);
     fail_over();
     pair_pass_time(3001);
-    for (enum place place = 0; place < PLACES; place++)
+    for (enum spot place = 0; place < PLACES; place++)
         consume_all(place);
     pair_pass_time(2000);
     for (const struct fact *fact = facts; fact < facts + fact_count; fact++)

@@ -15,7 +15,7 @@ static Native__Deliver describe(const struct subscription *subscription, const s
     Native__Deliver header = NATIVE__DELIVER__INIT;
     header.subscription = (uint32_t)subscription->id;
     header.id = delivery->sequence;
-    header.properties_size = delivery->envelope->properties_size;
+
     header.non_persistent = delivery->envelope->non_persistent;
     header.timestamp_ms = delivery->envelope->timestamp_ms;
     header.priority = delivery->envelope->priority - PRIORITY_NORMAL;
@@ -49,13 +49,12 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct subscription *subscription = arg;
     struct client *client = &subscription->session->client;
     const struct host_config *config = &client->host->config;
-    const struct format *format = config->formats[delivery->envelope->format];
+
     Native__Death death;
     Native__Deliver header = describe(subscription, delivery, &death);
-    struct blob *payload = format->to_native == NULL
-                               ? blob_ref(delivery->payload)
-                               : format->to_native(delivery->envelope, blob_bytes(delivery->payload),
-                                                   config->max_message_size, &header.properties_size);
+    struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
+    struct blob *payload = message.payload;
+    header.properties_size = message.properties_size;
     frame_append(client_output(client, core_barrier(client->host->core)), NATIVE__TYPE__DELIVER, &header,
                  payload);
     if (subscription->is_browser) {

@@ -5,8 +5,6 @@
 
 struct native_server;
 
-extern const struct format native_format;
-
 int native_open(struct native_server **server, struct host *host, const struct address *address,
                 struct error *err);
 /* The host's clients must have been dismissed. Accepts NULL. */

@@ -20,14 +20,6 @@ static int take_sequence(struct session *session, uint64_t sequence, struct erro
     return 0;
 }
 
-static void read_group(struct envelope *envelope, const Native__Properties *properties)
-{
-    struct value name = properties_find(properties, "JMSXGroupID");
-    struct value sequence = properties_find(properties, "JMSXGroupSeq");
-    envelope->group = name.type == VALUE_TEXT ? group_of(name.bytes) : 0;
-    envelope->ends_group = sequence.type == VALUE_INTEGER && sequence.integer < 0;
-}
-
 /* A consumer must never be handed properties that it cannot read. */
 static bool read_properties(struct envelope *envelope, struct bytes payload)
 {
@@ -39,7 +31,8 @@ static bool read_properties(struct envelope *envelope, struct bytes payload)
     arena_init(&arena);
     const Native__Properties *properties = arena_unpack(
         &arena, &native__properties__descriptor, (struct bytes){payload.data, envelope->properties_size});
-    read_group(envelope, properties);
+    envelope_set_group(envelope, neutral_find(properties, "JMSXGroupID"),
+                       neutral_find(properties, "JMSXGroupSeq"));
     arena_reset(&arena);
     return properties != NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/protocols/native/native.h"
+#include "broker/protocols/neutral.h"
 #include "common/table.h"
 #include "proto/channel.h"
 #include "proto/client.pb-c.h"
@@ -50,8 +51,7 @@ void session_answer(struct session *session, Native__Type type, const void *head
 void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err);
 
 Native__Code code_of(int rc);
-/* `properties` may be NULL. */
-struct value properties_find(const Native__Properties *properties, const char *name);
+
 /* Begins it if need be. */
 struct transaction *session_transaction(struct session *session);
 

@@ -272,8 +272,3 @@ static inline bool type_is_message(unsigned type)
 {
     return type >= TYPE_MESSAGE && type <= TYPE_BLOB_MESSAGE;
 }
-
-static inline struct bytes bytes_of_text(const char *text)
-{
-    return (struct bytes){(const uint8_t *)text, strlen(text)};
-}

@@ -1,6 +1,7 @@
 /* One OpenWire connection, shared by the protocol's files. JMS sessions need no state of their own. */
 #pragma once
 
+#include "broker/protocols/gate.h"
 #include "broker/protocols/openwire/codec.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/outgoing.h"
@@ -17,10 +18,8 @@ enum {
 
 struct openwire_server {
     struct host *host;
-    struct address address;
+    struct gate gate;
     uint64_t inactivity_ms;
-    struct listener *listener;
-    struct timer *retry;
     char producer_name[sizeof "ID:tandemq-" + LABEL_MAX]; /* in the ids of messages that have none */
     uint64_t instance;                                    /* random: the broker's id */
 

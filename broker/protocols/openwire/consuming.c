@@ -40,7 +40,8 @@ void jms_consumer_update(struct jms_consumer *consumer)
 
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
 {
-    return (struct outgoing_context){version, server->producer_name, loop_wall_ms(server->host->loop)};
+    return (struct outgoing_context){version, server->producer_name, loop_wall_ms(server->host->loop),
+                                     &server->host->config};
 }
 
 /* Without a message it ends a pull or a browse. */

@@ -1,5 +1,6 @@
 #include "broker/protocols/openwire/outgoing.h"
 
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
@@ -29,24 +30,6 @@ struct wire_destination outgoing_destination(struct destination destination, str
 {
     return (struct wire_destination){(uint8_t)(TYPE_QUEUE + destination.kind),
                                      java_string(bytes_of_text(destination.name), arena)};
-}
-
-static struct value value_of(const Native__Property *item)
-{
-    switch (item->value_case) {
-    case NATIVE__PROPERTY__VALUE_TEXT:
-        return (struct value){VALUE_TEXT, .bytes = bytes_of_text(item->text)};
-    case NATIVE__PROPERTY__VALUE_INTEGER:
-        return (struct value){VALUE_INTEGER, .integer = item->integer};
-    case NATIVE__PROPERTY__VALUE_REAL:
-        return (struct value){VALUE_REAL, .real = item->real};
-    case NATIVE__PROPERTY__VALUE_FLAG:
-        return (struct value){VALUE_FLAG, .flag = item->flag != 0};
-    case NATIVE__PROPERTY__VALUE_DATA:
-        return (struct value){VALUE_DATA, .bytes = {item->data.data, item->data.len}};
-    default:
-        return (struct value){0};
-    }
 }
 
 /* Returns whether the property is a header field. */
@@ -85,11 +68,11 @@ static void take_native_properties(struct outgoing *outgoing, const Native__Prop
     primitives_begin(&outgoing->properties);
     for (size_t i = 0; i < properties->n_items; i++) {
         const Native__Property *item = properties->items[i];
-        if (take_header(outgoing, item->name, value_of(item)))
+        if (take_header(outgoing, item->name, neutral_value(item)))
             continue;
         struct bytes name = java_string(bytes_of_text(item->name), &outgoing->arena);
         if (name.data != NULL)
-            primitives_add(&outgoing->properties, name, value_of(item));
+            primitives_add(&outgoing->properties, name, neutral_value(item));
     }
     outgoing->command.message.properties = buffer_bytes(&outgoing->properties);
 }
@@ -208,14 +191,18 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
 {
     struct wire_message *message = &outgoing->command.message;
     outgoing->prefix_size = 0;
-    outgoing->blob = blob_ref(delivery->payload);
+
     outgoing->properties = outgoing->attachment = (struct buffer){0};
     arena_init(&outgoing->arena);
-    _Static_assert(FORMATS == 2, "any further format comes through its to_native");
-    if (delivery->envelope->format == FORMAT_OPENWIRE)
+    if (delivery->envelope->format == FORMAT_OPENWIRE) {
+        outgoing->blob = blob_ref(delivery->payload);
         take_stored(outgoing, context->version);
-    else
-        take_native(outgoing, delivery->envelope->properties_size);
+    } else {
+        struct neutral neutral =
+            neutral_of(context->host->formats, delivery, context->host->max_message_size);
+        outgoing->blob = neutral.payload;
+        take_native(outgoing, neutral.properties_size);
+    }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;
     set_id(message, delivery, context->producer);

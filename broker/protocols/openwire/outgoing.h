@@ -1,7 +1,7 @@
 /* A delivery of any format, as the message that a JMS consumer gets. */
 #pragma once
 
-#include "broker/core/core.h"
+#include "broker/protocols/host.h"
 #include "broker/protocols/openwire/commands.h"
 #include "proto/frame.h"
 
@@ -22,6 +22,7 @@ struct outgoing_context {
     unsigned version;
     const char *producer; /* for the ids of messages that have none of their own */
     uint64_t now_ms;
+    const struct host_config *host;
 };
 
 /* The result borrows from the delivery and the context. */

@@ -1,0 +1,199 @@
+/* Queues with traits. */
+#include "broker/core/internal.h"
+#include "common/text.h"
+
+/* A message that may not wait at all still has the time to reach a consumer that is ready. */
+#define LEAST_TTL_MS 10
+
+/* On disk a number is one more, so that TRAIT_UNSET is 0. */
+Record__Traits traits_encode(const struct queue_traits *traits)
+{
+    Record__Traits wire = RECORD__TRAITS__INIT;
+    wire.message_ttl_ms = traits->message_ttl_ms + 1;
+    wire.idle_limit_ms = traits->idle_limit_ms + 1;
+    wire.max_length = traits->max_length + 1;
+    wire.max_bytes = traits->max_bytes + 1;
+    wire.delivery_limit = traits->delivery_limit + 1;
+    wire.max_priority = traits->max_priority + 1;
+    wire.n_dead_letter_router = traits->dead_letter_router != NULL;
+    wire.dead_letter_router = (char **)&traits->dead_letter_router;
+    wire.n_dead_letter_key = traits->dead_letter_key != NULL;
+    wire.dead_letter_key = (char **)&traits->dead_letter_key;
+    wire.overflow = traits->overflow;
+    wire.durable = traits->is_durable;
+    wire.quorum = traits->is_quorum;
+    wire.exclusive = traits->is_exclusive;
+    wire.auto_delete = traits->is_auto_delete;
+    wire.one_active_consumer = traits->has_one_active_consumer;
+    return wire;
+}
+
+struct queue_traits *traits_decode(const Record__Traits *wire)
+{
+    struct queue_traits traits = {
+        .message_ttl_ms = wire->message_ttl_ms - 1,
+        .idle_limit_ms = wire->idle_limit_ms - 1,
+        .max_length = wire->max_length - 1,
+        .max_bytes = wire->max_bytes - 1,
+        .delivery_limit = wire->delivery_limit - 1,
+        .max_priority = wire->max_priority - 1,
+        .dead_letter_router =
+            wire->n_dead_letter_router > 0 ? memory_copy_text(wire->dead_letter_router[0]) : NULL,
+        .dead_letter_key = wire->n_dead_letter_key > 0 ? memory_copy_text(wire->dead_letter_key[0]) : NULL,
+        .overflow = (enum overflow)wire->overflow,
+        .is_durable = wire->durable,
+        .is_quorum = wire->quorum,
+        .is_exclusive = wire->exclusive,
+        .is_auto_delete = wire->auto_delete,
+        .has_one_active_consumer = wire->one_active_consumer,
+    };
+    return memory_copy(&traits, sizeof traits);
+}
+
+void traits_free(struct queue_traits *traits)
+{
+    if (traits == NULL)
+        return;
+    free((char *)traits->dead_letter_router);
+    free((char *)traits->dead_letter_key);
+    free(traits);
+}
+
+static uint8_t rank_in(const struct queue_traits *traits, const struct envelope *envelope)
+{
+    if (traits == NULL)
+        return envelope->priority;
+    if (traits->max_priority == TRAIT_UNSET || traits->max_priority == 0)
+        return 0;
+    uint64_t priority = envelope->exact_priority != 0 ? envelope->exact_priority - 1U : envelope->priority;
+    priority = MINIMUM(priority, traits->max_priority);
+    return (uint8_t)(traits->max_priority < RANKS ? priority : priority * (RANKS - 1) / traits->max_priority);
+}
+
+void traits_apply(const struct queue_traits *traits, struct envelope *envelope, uint64_t now_ms)
+{
+    envelope->rank = rank_in(traits, envelope);
+    if (traits == NULL || traits->message_ttl_ms == TRAIT_UNSET || now_ms == 0)
+        return;
+    uint64_t latest_ms = expiry_after(now_ms, traits->message_ttl_ms);
+    envelope->expires_ms = envelope->expires_ms == 0 ? latest_ms : MINIMUM(envelope->expires_ms, latest_ms);
+}
+
+uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms)
+{
+    return now_ms + (ttl_ms == 0 ? LEAST_TTL_MS : MINIMUM(ttl_ms, INT64_MAX - now_ms));
+}
+
+bool traits_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes)
+{
+    const struct queue_traits *traits = queue->traits;
+    return traits != NULL && (queue->messages - queue->taken + more_messages > traits->max_length ||
+                              queue->body_bytes - queue->taken_body_bytes + more_bytes > traits->max_bytes);
+}
+
+struct queue *queue_at(struct core *core, struct place place)
+{
+    return queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, place.space, place.name);
+}
+
+bool queue_inspect(struct core *core, struct place place, struct queue_facts *facts)
+{
+    const struct queue *queue = queue_at(core, place);
+    if (queue == NULL)
+        return false;
+    *facts = (struct queue_facts){queue->traits, queue->owner, queue->messages - queue->taken,
+                                  queue->consumer_count, queue->purge_before != 0};
+    if (queue->traits != NULL)
+        facts->waiting = MINIMUM(facts->waiting, queue->traits->max_length);
+    return true;
+}
+
+int place_check(struct place place, const char *what, struct error *err)
+{
+    if (!text_is_printable(place.name, DESTINATION_NAME_MAX) ||
+        (place.space[0] != '\0' && !text_is_printable(place.space, DESTINATION_NAME_MAX)))
+        return error_set(err, ERR_INVALID, "the name of %s must be 1 to %d bytes of printable UTF-8", what,
+                         DESTINATION_NAME_MAX);
+    return 0;
+}
+
+int queue_declare(struct core *core, struct place place, const struct queue_traits *traits,
+                  struct owner *owner, struct error *err)
+{
+    struct queue *queue = queue_at(core, place);
+    if (queue != NULL) {
+        queue->idle_ms = 0;
+        return 0;
+    }
+    if (place.space[0] == '\0' && strcmp(place.name, SCHEDULE_NAME) == 0)
+        return error_set(err, ERR_INVALID, "the name %s is the broker's own", SCHEDULE_NAME);
+    int rc = place_check(place, "a queue", err);
+    if (rc == 0)
+        rc = core_check_queue_count(core, err);
+    if (rc != 0)
+        return rc;
+    Record__Traits wire = traits_encode(traits);
+    Record__Queue record = RECORD__QUEUE__INIT;
+    record.space = (char *)place.space;
+    record.name = (char *)place.name;
+    record.traits = &wire;
+    queue = queue_create(core, &record);
+    if (traits->is_exclusive) {
+        queue->owner = owner;
+        list_append(&owner->queues, &queue->owned);
+    }
+    return 0;
+}
+
+void queue_remove(struct core *core, struct place place)
+{
+    struct queue *queue = queue_at(core, place);
+    struct ids stranded = {0};
+    if (queue == NULL)
+        return;
+    LIST_FOR_EACH (node, &queue->taps) {
+        const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
+        struct consumer *consumer = tap->consumer;
+        if (consumer->on_cancel != NULL)
+            consumer->on_cancel(consumer->arg);
+        else if (!tap->is_by_pattern && tap_is_consuming(tap))
+            ids_add(&stranded, consumer->id);
+    }
+    queue_delete(core, queue);
+    for (size_t i = 0; i < stranded.count; i++)
+        tap_open(consumer_find(core, stranded.at[i]), queue_need(core, RECORD__KIND__PLAIN_QUEUE, place.name),
+                 false);
+    free(stranded.at);
+}
+
+void queue_purge(struct core *core, struct place place)
+{
+    struct queue *queue = queue_at(core, place);
+    if (queue == NULL || queue->messages == queue->taken)
+        return;
+    queue->purge_before = core->next_id;
+    queue_wake(core, queue);
+}
+
+void owner_leave(struct core *core, struct owner *owner)
+{
+    for (struct list *node; (node = list_pop(&owner->queues)) != NULL;)
+        queue_delete(core, CONTAINER_OF(node, struct queue, owned));
+}
+
+void queue_note_use(struct core *core, struct queue *queue)
+{
+    Record__Use record = RECORD__USE__INIT;
+    record.queue = queue->id;
+    if (queue->traits != NULL && queue->traits->is_auto_delete && !queue->was_used)
+        core_record(core, RECORD__TYPE__USE, &record, (struct bytes){0});
+}
+
+void queues_disown(struct core *core)
+{
+    struct queue *queue;
+    struct queue *next;
+    HASH_ITER (by_id, core->queues, queue, next)
+        if (queue_is_exclusive(queue) && !queue->is_deleted)
+            queue_delete(core, queue);
+}

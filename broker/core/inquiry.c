@@ -1,0 +1,80 @@
+/* What selectors and routers see of a message. */
+#include "broker/core/internal.h"
+#include "broker/core/selector.h"
+
+uint64_t value_as_count(struct value value)
+{
+    uint64_t count = value.type == VALUE_INTEGER && value.integer > 0 ? (uint64_t)value.integer : 0;
+    for (size_t i = 0; value.type == VALUE_TEXT && i < value.bytes.size; i++) {
+        uint8_t digit = (uint8_t)(value.bytes.data[i] - '0');
+        if (digit > 9)
+            return 0;
+        count = count > INT64_MAX / 10 ? INT64_MAX : count * 10 + digit;
+    }
+    return count;
+}
+
+static struct value integer_value(uint64_t number)
+{
+    return (struct value){VALUE_INTEGER, .integer = (int64_t)number};
+}
+
+static struct value text_value(const char *text)
+{
+    return (struct value){VALUE_TEXT, .bytes = {(const uint8_t *)text, strlen(text)}};
+}
+
+static struct value header_field(const struct delivery *subject, const char *name)
+{
+    const struct envelope *envelope = subject->envelope;
+    if (strcmp(name, "JMSPriority") == 0)
+        return integer_value(envelope->priority);
+    if (strcmp(name, "JMSDeliveryMode") == 0)
+        return text_value(envelope->non_persistent ? "NON_PERSISTENT" : "PERSISTENT");
+    if (strcmp(name, "JMSTimestamp") == 0)
+        return integer_value(envelope->timestamp_ms);
+    if (strcmp(name, "JMSExpiration") == 0)
+        return integer_value(envelope->expires_ms);
+    if (strcmp(name, "JMSRedelivered") == 0)
+        return (struct value){VALUE_FLAG, .flag = subject->redelivered};
+    if (strcmp(name, "JMSXDeliveryCount") == 0)
+        return integer_value(1 + (uint64_t)MAXIMUM(subject->deliveries, subject->redelivered));
+    return (struct value){0};
+}
+
+struct value inquiry_look_up(void *arg, const char *name)
+{
+    struct inquiry *inquiry = arg;
+    const struct delivery *subject = inquiry->subject;
+    if (subject->history.death != DEATH_NONE && strcmp(name, "dlqDeliveryFailureCause") == 0)
+        return text_value(subject->history.cause);
+    struct value value = strncmp(name, "JMS", 3) == 0 ? header_field(subject, name) : (struct value){0};
+    return value.type != VALUE_NULL ? value
+                                    : inquiry->format->lookup(subject->envelope, inquiry->payload, name,
+                                                              &inquiry->arena, &inquiry->memo);
+}
+
+void inquiry_begin(struct inquiry *inquiry, const struct core *core, const struct delivery *subject,
+                   struct bytes payload)
+{
+    inquiry->format = core->env.formats[subject->envelope->format];
+    inquiry->subject = subject;
+    inquiry->payload = payload;
+    inquiry->memo = NULL;
+    arena_init(&inquiry->arena);
+}
+
+void inquiry_end(struct inquiry *inquiry)
+{
+    arena_reset(&inquiry->arena);
+}
+
+bool message_matches(const struct core *core, const struct selector *selector, const struct delivery *subject,
+                     struct bytes payload)
+{
+    struct inquiry inquiry;
+    inquiry_begin(&inquiry, core, subject, payload);
+    bool matches = selector_matches(selector, inquiry_look_up, &inquiry);
+    inquiry_end(&inquiry);
+    return matches;
+}

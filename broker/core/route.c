@@ -1,0 +1,321 @@
+#include "broker/core/route.h"
+
+#include "common/text.h"
+
+#define COMPOSITE_BYTES_MAX (64 * MIB) /* each part is journalled with the payload */
+
+static bool is_full(const struct core *core, struct queue *queue)
+{
+    const struct policy *policy = queue_policy(core, queue);
+    return policy->when_full != FULL_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
+           ((policy->max_messages != 0 && queue->messages >= policy->max_messages) ||
+            (policy->max_size != 0 && queue->bytes >= policy->max_size));
+}
+
+static void note_if_full(struct routing *routing, struct queue *queue)
+{
+    if (is_full(routing->core, queue) && (routing->full == NULL || queue->policy.when_full == FULL_REFUSE))
+        routing->full = queue;
+}
+
+static bool wants(const struct routing *routing, const struct queue *queue)
+{
+    const struct send *send = routing->send;
+    const struct subscription *subscription = queue->subscription;
+    if (send->only_for != NULL && send->only_for->subscription != queue)
+        return false;
+    if (subscription == NULL)
+        return true;
+    if (subscription->no_local && send->client_id != NULL &&
+        strcmp(subscription->client_id, send->client_id) == 0)
+        return false;
+    return subscription->selector == NULL ||
+           message_matches(routing->core, subscription->selector,
+                           &(struct delivery){.envelope = &send->envelope}, send->payload);
+}
+
+/* Whether the message has died in this queue, and no consumer has rejected it since. */
+static bool closes_circle(const Record__Note *past, const struct queue *queue)
+{
+    for (size_t i = 0; i < past->n_passings && past->passings[i]->death != DEATH_REJECTED; i++)
+        if (queue->subscription == NULL && strcmp(past->passings[i]->queue, queue->name) == 0)
+            return true;
+    return false;
+}
+
+static bool turns_away(const struct routing *routing, const struct queue *queue)
+{
+    const struct send *send = routing->send;
+    return queue->traits != NULL && queue->traits->overflow != OVERFLOW_DROP_OLDEST &&
+           traits_are_exceeded(queue, 1, send->payload.size - send->envelope.properties_size);
+}
+
+static void add_target(struct routing *routing, struct queue *queue)
+{
+    struct core *core = routing->core;
+    if (queue == NULL || queue->routing == core->routing)
+        return;
+    queue->routing = core->routing;
+    if (!wants(routing, queue) || closes_circle(routing->past, queue))
+        return;
+    if (turns_away(routing, queue)) {
+        routing->is_turned_away = true;
+        if (queue->traits->overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
+            routing->send->transaction != NULL)
+            return;
+    }
+    ids_add(&core->targets, queue->id);
+    routing->needs_time |= queue->traits != NULL && queue->traits->message_ttl_ms != TRAIT_UNSET;
+    note_if_full(routing, queue);
+}
+
+/* A walk through routers. Each is visited once, so they may form circles. */
+struct walk {
+    struct routing *routing;
+    const struct route *route;
+    struct router *pending;
+    bool has_matched; /* at the router at hand */
+};
+
+static void add_router(struct walk *walk, struct router *router)
+{
+    if (router == NULL || router->routing == walk->routing->core->routing)
+        return;
+    router->routing = walk->routing->core->routing;
+    router->next_pending = walk->pending;
+    walk->pending = router;
+}
+
+static void follow(struct walk *walk, const struct link *link)
+{
+    walk->has_matched = true;
+    add_target(walk->routing, link->queue);
+    add_router(walk, link->next);
+}
+
+static void follow_binding(void *walk, const struct binding *binding)
+{
+    follow(walk, binding->owner);
+}
+
+static void add_subscriber(void *arg, const struct binding *binding)
+{
+    struct walk *walk = arg;
+    walk->has_matched = true;
+    add_target(walk->routing, binding->owner);
+}
+
+static bool is_met(const Record__Condition *condition, struct value value)
+{
+    switch (condition->type == VALUE_NULL || value.type == condition->type ? condition->type : VALUE_TYPES) {
+    case VALUE_NULL:
+        return value.type != VALUE_NULL;
+    case VALUE_FLAG:
+        return value.flag == (condition->integer != 0);
+    case VALUE_INTEGER:
+        return value.integer == condition->integer;
+    case VALUE_REAL:
+        return value.real == condition->real;
+    case VALUE_TEXT:
+    case VALUE_DATA:
+        return bytes_compare(value.bytes, (struct bytes){condition->data.data, condition->data.len}) == 0;
+    default:
+        return false;
+    }
+}
+
+static bool meets_conditions(const Record__Link *link, struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < link->n_conditions; i++) {
+        const Record__Condition *condition = link->conditions[i];
+        if (!condition->ignored &&
+            is_met(condition, inquiry_look_up(inquiry, condition->name)) == (link->needs_any != 0))
+            return link->needs_any;
+    }
+    return !link->needs_any;
+}
+
+static void follow_all(struct walk *walk, struct router *router)
+{
+    const struct send *send = walk->routing->send;
+    struct delivery subject = {.envelope = &send->envelope};
+    struct inquiry inquiry;
+    inquiry_begin(&inquiry, walk->routing->core, &subject, send->payload);
+    LIST_FOR_EACH (node, &router->links) {
+        const struct link *link = CONTAINER_OF(node, struct link, in_source);
+        if (link->conditions == NULL || meets_conditions(link->conditions, &inquiry))
+            follow(walk, link);
+    }
+    inquiry_end(&inquiry);
+}
+
+static void visit_router(struct walk *walk, struct router *router)
+{
+    struct core *core = walk->routing->core;
+    enum router_type type = router->traits.type;
+    walk->has_matched = false;
+    if (type == ROUTER_FANOUT || type == ROUTER_HEADERS)
+        follow_all(walk, router);
+    for (size_t i = 0; (type == ROUTER_DIRECT || type == ROUTER_TOPIC) && i < walk->route->key_count; i++) {
+        struct destination topic = {KIND_TOPIC, walk->route->keys[i]};
+        patterns_match_key(&core->routes, router->id, topic.name, type == ROUTER_TOPIC, follow_binding, walk);
+        if (router == core->topic_router && text_is_printable(topic.name, DESTINATION_NAME_MAX))
+            patterns_match(&core->routes, topic, add_subscriber, walk);
+    }
+}
+
+/* The router without a name leads to the queues that the keys name. */
+static void enter(struct walk *walk, struct place place)
+{
+    struct core *core = walk->routing->core;
+    if (place.name[0] != '\0')
+        add_router(walk, router_at(core, place));
+    for (size_t i = 0; place.name[0] == '\0' && i < walk->route->key_count; i++)
+        add_target(walk->routing, queue_at(core, (struct place){place.space, walk->route->keys[i]}));
+}
+
+static void walk_routers(struct routing *routing, const struct route *route)
+{
+    struct walk walk = {.routing = routing, .route = route};
+    enter(&walk, route->router);
+    while (walk.pending != NULL) {
+        struct router *router = walk.pending;
+        walk.pending = router->next_pending;
+        visit_router(&walk, router);
+        if (!walk.has_matched && router->traits.alternate != NULL)
+            enter(&walk, (struct place){router->place.space, router->traits.alternate});
+    }
+}
+
+static void route_to_topic(struct routing *routing, struct destination topic)
+{
+    const struct router *router = routing->core->topic_router;
+    if (router != NULL && !list_is_empty(&router->links) && topic.kind == KIND_TOPIC &&
+        !routing->send->is_notice)
+        walk_routers(routing, &(struct route){router->place, &topic.name, 1});
+    else
+        patterns_match(&routing->core->routes, topic, add_subscriber, &(struct walk){.routing = routing});
+}
+
+static void route_to_schedule(struct core *core)
+{
+    ids_add(&core->targets, queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME)->id);
+}
+
+static int route_part(struct routing *routing, size_t index, struct error *err)
+{
+    struct core *core = routing->core;
+    struct destination part = routing->parts.at[index];
+    struct queue *queue = NULL;
+    int rc = routing->send->is_notice && part.kind == KIND_TOPIC ? name_check(part, false, err)
+                                                                 : destination_open(core, part, &queue, err);
+    if (rc != 0)
+        return rc;
+    routing->max_ttl_ms[index] =
+        queue != NULL ? queue_policy(core, queue)->max_ttl_ms : destination_policy(core, part).max_ttl_ms;
+    if (queue != NULL)
+        note_if_full(routing, queue);
+    core->routing++;
+    if (routing->schedule != NULL)
+        route_to_schedule(core);
+    else if (kind_is_topic(part.kind))
+        route_to_topic(routing, part);
+    else
+        add_target(routing, queue);
+    routing->ends[index] = core->targets.count;
+    return 0;
+}
+
+/* The copies share their expiry, so the shortest of the queues' policies holds for all. */
+static void route_by_router(struct routing *routing, const struct route *route)
+{
+    struct core *core = routing->core;
+    uint64_t *max_ttl_ms = &routing->max_ttl_ms[0];
+    routing->parts.count = 1;
+    routing->parts.at[0] = (struct destination){KIND_TOPIC, route->keys[0]};
+    core->routing++;
+    if (routing->schedule != NULL)
+        route_to_schedule(core);
+    else
+        walk_routers(routing, route);
+    routing->ends[0] = core->targets.count;
+    *max_ttl_ms = 0;
+    for (size_t i = 0; i < core->targets.count; i++) {
+        uint64_t each_ms = queue_policy(core, queue_find(core, core->targets.at[i]))->max_ttl_ms;
+        *max_ttl_ms = each_ms != 0 && (*max_ttl_ms == 0 || each_ms < *max_ttl_ms) ? each_ms : *max_ttl_ms;
+    }
+}
+
+static uint64_t delay_at_router(const struct routing *routing)
+{
+    const struct send *send = routing->send;
+    const struct router *router =
+        send->route->router.name[0] != '\0' ? router_at(routing->core, send->route->router) : NULL;
+    if (router == NULL || !router->traits.is_delayed || routing->past->occurrence > 0)
+        return 0;
+    struct delivery subject = {.envelope = &send->envelope};
+    struct inquiry inquiry;
+    inquiry_begin(&inquiry, routing->core, &subject, send->payload);
+    uint64_t delay_ms = value_as_count(inquiry_look_up(&inquiry, "x-delay"));
+    inquiry_end(&inquiry);
+    return delay_ms;
+}
+
+int routing_run(struct routing *routing, struct error *err)
+{
+    const struct send *send = routing->send;
+    struct schedule schedule = send->schedule;
+    schedule.delay_ms =
+        send->route != NULL ? MAXIMUM(schedule.delay_ms, delay_at_router(routing)) : schedule.delay_ms;
+    routing->schedule = schedule_is_later(&schedule) ? &routing->schedule_space : NULL;
+    routing->core->targets.count = 0;
+    routing->full = NULL;
+    routing->is_turned_away = false;
+    routing->needs_time = false;
+    int rc = routing->schedule != NULL
+                 ? schedule_encode(routing->core, send, &schedule, routing->schedule, err)
+                 : 0;
+    if (rc == 0 && send->route != NULL)
+        route_by_router(routing, send->route);
+    if (rc != 0 || send->route != NULL)
+        return rc;
+    rc = name_split(&routing->parts, send->destination, err);
+    if (rc == 0 && (routing->parts.count - 1) * send->payload.size > COMPOSITE_BYTES_MAX)
+        return error_set(err, ERR_LIMIT, "the further copies for a composite destination may take %d MiB",
+                         (int)(COMPOSITE_BYTES_MAX / MIB));
+    for (size_t i = 0; rc == 0 && i < routing->parts.count; i++)
+        rc = route_part(routing, i, err);
+    return rc;
+}
+
+struct fullness {
+    const struct core *core;
+    bool is_full;
+};
+
+static void note_holding(struct fullness *fullness, struct queue *queue)
+{
+    fullness->is_full |=
+        queue != NULL && is_full(fullness->core, queue) && queue->policy.when_full == FULL_HOLD;
+}
+
+static void note_holding_subscriber(void *fullness, const struct binding *binding)
+{
+    note_holding(fullness, binding->owner);
+}
+
+bool destination_is_full(struct core *core, struct destination destination)
+{
+    struct fullness fullness = {core, false};
+    struct parts parts;
+    struct error ignored;
+    if (name_split(&parts, destination, &ignored) != 0)
+        return false;
+    for (size_t i = 0; i < parts.count; i++) {
+        if (!kind_is_topic(parts.at[i].kind))
+            note_holding(&fullness, destination_find(core, parts.at[i]));
+        else if (name_check(parts.at[i], false, &ignored) == 0)
+            patterns_match(&core->routes, parts.at[i], note_holding_subscriber, &fullness);
+    }
+    return fullness.is_full;
+}

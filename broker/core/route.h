@@ -1,0 +1,22 @@
+/* Finding the queues that a message is for. */
+#pragma once
+
+#include "broker/core/internal.h"
+
+/* One send on its way. The queues' ids are in core->targets. */
+struct routing {
+    struct core *core;
+    const struct send *send;
+    const Record__Note *past;   /* of a message that the core sends again; else empty */
+    Record__Schedule *schedule; /* NULL: now */
+    Record__Schedule schedule_space;
+    struct parts parts;               /* one, for a send to a router */
+    size_t ends[COMPOSITE_PARTS_MAX]; /* of each part's queues */
+    uint64_t max_ttl_ms[COMPOSITE_PARTS_MAX];
+    struct queue *full; /* one that has reached its policy's limit */
+    bool is_turned_away;
+    bool needs_time; /* a queue has a time to live */
+};
+
+/* Reads `core`, `send` and `past`, and sets the rest. It creates the destinations that it must. */
+int routing_run(struct routing *routing, struct error *err);

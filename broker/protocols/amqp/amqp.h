@@ -1,0 +1,15 @@
+/* The port for RabbitMQ's clients. docs/rabbitmq.md says what they can expect. */
+#pragma once
+
+#include "broker/protocols/host.h"
+
+extern const struct format amqp_format;
+
+struct amqp_config {
+    const char *virtual_hosts; /* borrowed: names between commas, or "*" */
+    uint64_t heartbeat_ms;     /* that clients are offered */
+};
+
+/* Adds a gate to the host. */
+int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,
+              struct error *err);

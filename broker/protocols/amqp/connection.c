@@ -1,0 +1,213 @@
+/* A connection's methods: the handshake and the close. */
+#include "broker/protocols/amqp/session.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define YEAR_MS (365ULL * 24 * 3600 * 1000)
+
+void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method)
+{
+    method_write(client_answer(&connection->client, core_barrier(amqp_core(connection))), (uint16_t)channel,
+                 method);
+}
+
+struct method amqp_close_method(enum method_id id, int code, short_text text, const char *why,
+                                enum method_id cause)
+{
+    struct error whole;
+    error_format(&whole, "%s - %s", reply_name((enum reply_code)code), why);
+    text_escape(text, sizeof(short_text), whole.text);
+    return (struct method){id, {(uint64_t)code, cause >> 16, cause & 0xffff}, .texts = {text}};
+}
+
+const char *amqp_make_name(const struct amqp_connection *connection, short_text out, const char *prefix)
+{
+    struct loop *loop = connection->client.host->loop;
+    snprintf(out, sizeof(short_text), "%s%016" PRIx64 "%06" PRIx64, prefix, loop_random(loop),
+             loop_random(loop) & 0xffffff);
+    return out;
+}
+
+void amqp_leave(struct amqp_connection *connection, bool blameless)
+{
+    while (connection->channels != NULL)
+        amqp_channel_free(connection->channels, blameless);
+    task_cancel(&connection->tidy);
+    if (connection->client.is_served)
+        owner_leave(amqp_core(connection), &connection->owner);
+    connection->client.heartbeat_ms = 0;
+    connection->client.patience_ms = 0;
+}
+
+static void leave_in_order(struct amqp_connection *connection)
+{
+    for (struct amqp_channel *each = connection->channels; each != NULL; each = each->by_number.next)
+        amqp_flush_confirms(each);
+    amqp_leave(connection, false);
+}
+
+void amqp_fail(struct amqp_connection *connection, int code, const char *why, enum method_id cause)
+{
+    short_text text;
+    struct method close = amqp_close_method(CONNECTION_CLOSE, code, text, why, cause);
+    if (connection->stage >= AWAITING_CLOSE_OK)
+        return;
+    client_complain(&connection->client, text);
+    leave_in_order(connection);
+    amqp_answer(connection, 0, &close);
+    connection->stage = AWAITING_CLOSE_OK;
+}
+
+void amqp_greet(struct amqp_connection *connection)
+{
+    static const char *const capabilities[] = {
+        "publisher_confirms",         "basic.nack",          "consumer_cancel_notify",
+        "exchange_exchange_bindings", "connection.blocked",  "authentication_failure_close",
+        "per_consumer_qos",           "consumer_priorities", "direct_reply_to",
+    };
+    const struct host_config *config = &connection->client.host->config;
+    struct buffer table = {0};
+    field_add_text(&table, "product", "TandemQ");
+    field_add_text(&table, "version", TANDEMQ_VERSION);
+    field_add_text(&table, "cluster_name", config->group[0] != '\0' ? config->group : config->broker_name);
+    size_t opened = field_open(&table, "capabilities", 'F');
+    for (size_t i = 0; i < COUNT_OF(capabilities); i++)
+        field_add(&table, capabilities[i], (struct value){VALUE_FLAG, .flag = true});
+    field_close(&table, opened);
+    /* The fence comes first, because a client takes a handshake that breaks off for a refused login. */
+    connection->client.is_served = true;
+    core_fence(amqp_core(connection));
+    amqp_answer(connection, 0,
+                &(struct method){
+                    CONNECTION_START,
+                    {0, 9},
+                    .data = {buffer_bytes(&table), bytes_of_text("PLAIN AMQPLAIN"), bytes_of_text("en_US")}});
+    buffer_release(&table);
+    connection->stage = AWAITING_START_OK;
+}
+
+static int read_user(struct bytes *user, const char *mechanism, struct bytes response, struct error *err)
+{
+    if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, err) == 0) {
+        struct value login = table_find(response, "LOGIN").value;
+        *user = login.type == VALUE_TEXT ? login.bytes : (struct bytes){0};
+    } else if (strcmp(mechanism, "PLAIN") == 0 && response.size > 0) {
+        const uint8_t *end = response.data + response.size;
+        const uint8_t *before = memchr(response.data, 0, response.size);
+        const uint8_t *after = before != NULL ? memchr(before + 1, 0, (size_t)(end - before - 1)) : NULL;
+        *user = after != NULL ? (struct bytes){before + 1, (size_t)(after - before - 1)} : (struct bytes){0};
+    }
+    if (user->data == NULL || user->size > SHORT_TEXT_MAX)
+        return error_set(err, REPLY_ACCESS_REFUSED, "Login was refused using authentication mechanism %s",
+                         mechanism);
+    return 0;
+}
+
+static bool is_capable(struct bytes client, const char *name)
+{
+    struct field capabilities = table_find(client, "capabilities");
+    struct value value =
+        capabilities.type == 'F' ? table_find(capabilities.value.bytes, name).value : (struct value){0};
+    return value.type == VALUE_FLAG && value.flag;
+}
+
+static int on_start_ok(struct amqp_connection *connection, const struct method *method, struct error *err)
+{
+    struct bytes client = method->data[0];
+    struct bytes user = {0};
+    int rc = read_user(&user, method->texts[0], method->data[1], err);
+    if (rc != 0)
+        return rc;
+    connection->user = memory_zeroed(user.size + 1);
+    memcpy(connection->user, user.data, user.size);
+    connection->hears_of_cancels = is_capable(client, "consumer_cancel_notify");
+    connection->hears_of_blocks = is_capable(client, "connection.blocked");
+    /* Celery's library gives the global flag RabbitMQ's meaning only if the broker calls itself that. */
+    struct value product = table_find(client, "product").value;
+    connection->qos_is_per_channel =
+        product.type == VALUE_TEXT && bytes_compare(product.bytes, bytes_of_text("py-amqp")) == 0;
+    amqp_answer(
+        connection, 0,
+        &(struct method){CONNECTION_TUNE, .numbers = {CHANNELS_MAX, FRAME_SIZE_MAX,
+                                                      connection->server->config.heartbeat_ms / 1000}});
+    return 0;
+}
+
+static int on_tune_ok(struct amqp_connection *connection, const struct method *method, struct error *err)
+{
+    uint64_t channel_max = method->numbers[0] != 0 ? method->numbers[0] : CHANNELS_MAX;
+    uint64_t frame_max = method->numbers[1] != 0 ? method->numbers[1] : FRAME_SIZE_MAX;
+    uint64_t heartbeat_ms = method->numbers[2] * 1000;
+    if (channel_max > CHANNELS_MAX || frame_max > FRAME_SIZE_MAX || frame_max < FRAME_SIZE_LEAST)
+        return error_set(err, REPLY_NOT_ALLOWED, "channel_max can be %d at most, and frame_max %d to %d",
+                         CHANNELS_MAX, FRAME_SIZE_LEAST, FRAME_SIZE_MAX);
+    connection->channel_max = channel_max;
+    connection->frame_max = frame_max;
+    connection->client.heartbeat_ms = heartbeat_ms / 2;
+    connection->client.patience_ms = heartbeat_ms != 0 ? 2 * heartbeat_ms : YEAR_MS;
+    return 0;
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+    while (*list != '\0') {
+        list += strspn(list, ", ");
+        size_t size = strcspn(list, ",");
+        size_t kept = size;
+        while (kept > 0 && list[kept - 1] == ' ')
+            kept--;
+        if (kept > 0 &&
+            (strncmp(list, "*", kept) == 0 || (kept == strlen(name) && strncmp(list, name, kept) == 0)))
+            return true;
+        list += size;
+    }
+    return false;
+}
+
+static int on_open(struct amqp_connection *connection, const struct method *method, struct error *err)
+{
+    const char *name = method->texts[0];
+    bool is_default = strcmp(name, "/") == 0;
+    if (!is_default && (!text_is_printable(name, SHORT_TEXT_MAX) ||
+                        !is_listed(connection->server->config.virtual_hosts, name)))
+        return error_set(err, REPLY_NOT_ALLOWED,
+                         "vhost %s not found; the broker's --amqp-virtual-hosts lists them", name);
+    connection->virtual_host = memory_copy_text(name);
+    connection->space = is_default ? "" : connection->virtual_host;
+    if (amqp_declare_standard_exchanges(connection, err) != 0)
+        return REPLY_NOT_ALLOWED;
+    amqp_answer(connection, 0, &(struct method){.id = CONNECTION_OPEN_OK});
+    return 0;
+}
+
+int amqp_on_connection_method(struct amqp_connection *connection, const struct method *method,
+                              struct error *err)
+{
+    static const struct {
+        enum method_id id;
+        int (*handle)(struct amqp_connection *connection, const struct method *method, struct error *err);
+    } steps[] = {
+        [AWAITING_START_OK] = {CONNECTION_START_OK, on_start_ok},
+        [AWAITING_TUNE_OK] = {CONNECTION_TUNE_OK, on_tune_ok},
+        [AWAITING_OPEN] = {CONNECTION_OPEN, on_open},
+    };
+    enum amqp_stage stage = connection->stage;
+    if (method->id == CONNECTION_CLOSE) {
+        leave_in_order(connection);
+        amqp_answer(connection, 0, &(struct method){.id = CONNECTION_CLOSE_OK});
+    }
+    if (method->id == CONNECTION_CLOSE || (method->id == CONNECTION_CLOSE_OK && stage == AWAITING_CLOSE_OK)) {
+        connection->stage = STAGE_OVER;
+        return 0;
+    }
+    /* A client may tell us that it is blocked, which changes nothing. */
+    if (stage == STAGE_OPEN && (method->id == CONNECTION_BLOCKED || method->id == CONNECTION_UNBLOCKED))
+        return 0;
+    if (stage >= COUNT_OF(steps) || method->id != steps[stage].id)
+        return error_set(err, REPLY_COMMAND_INVALID, "that method is out of place on channel 0");
+    int rc = steps[stage].handle(connection, method, err);
+    connection->stage += rc == 0;
+    return rc;
+}

@@ -1,0 +1,312 @@
+/* Consumers, gets and their deliveries. */
+#include "broker/protocols/amqp/content.h"
+#include "broker/protocols/amqp/session.h"
+
+enum {
+    CONSUME_NO_ACK = 1,
+    CONSUME_EXCLUSIVE,
+    CONSUME_NO_WAIT,
+};
+
+void amqp_consumer_review(struct amqp_consumer *consumer)
+{
+    struct amqp_connection *connection = consumer->channel->connection;
+    list_append(&connection->untidy, &consumer->untidy);
+    loop_defer(connection->client.host->loop, &connection->tidy);
+}
+
+static void acknowledge_taken(struct amqp_consumer *consumer)
+{
+    struct error ignored;
+    consumer_settle(consumer->consumer,
+                    &(struct settle){.sequences = consumer->taken, .count = consumer->taken_count}, &ignored);
+    consumer->taken_count = 0;
+}
+
+static void end(struct amqp_consumer *consumer)
+{
+    struct amqp_channel *channel = consumer->channel;
+    if (consumer->tag != NULL)
+        HASH_DELETE(by_tag, channel->consumers_by_tag, consumer);
+    free(consumer->tag);
+    consumer->tag = NULL;
+    consumer->has_ended = true;
+    if (consumer->is_for_replies) {
+        free(channel->reply_queue);
+        channel->reply_queue = NULL;
+    }
+    consumer->is_for_replies = false;
+}
+
+static void free_consumer(struct amqp_consumer *consumer, bool blameless)
+{
+    acknowledge_taken(consumer);
+    end(consumer);
+    if (blameless)
+        consumer_return_unseen(consumer->consumer, 0);
+    consumer_close(consumer->consumer, blameless);
+    consumer->channel->connection->consumer_count--;
+    list_remove(&consumer->node);
+    list_remove(&consumer->untidy);
+    free(consumer->taken);
+    free(consumer);
+}
+
+void amqp_tidy(void *arg)
+{
+    struct amqp_connection *connection = arg;
+    for (struct list *node; (node = list_pop(&connection->untidy)) != NULL;) {
+        struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, untidy);
+        acknowledge_taken(consumer);
+        if (consumer->has_ended && consumer->unsettled_count == 0)
+            free_consumer(consumer, false);
+        else if (consumer->has_ended)
+            consumer_stop(consumer->consumer);
+    }
+}
+
+void amqp_stop_consuming(struct amqp_channel *channel, bool blameless)
+{
+    amqp_forget_unsettled(channel);
+    while (!list_is_empty(&channel->consumers))
+        free_consumer(CONTAINER_OF(channel->consumers.next, struct amqp_consumer, node), blameless);
+}
+
+static bool is_limited(const struct amqp_channel *channel)
+{
+    return channel->channel_prefetch != 0 && channel->limited_count >= channel->channel_prefetch;
+}
+
+static bool has_room(struct amqp_consumer *consumer)
+{
+    return !consumer->has_ended &&
+           (consumer->is_get || (client_has_room(&consumer->channel->connection->client) &&
+                                 (consumer->is_no_ack || !is_limited(consumer->channel))));
+}
+
+void amqp_resume_consumers(struct amqp_channel *channel)
+{
+    for (struct amqp_consumer *each = channel->consumers_by_tag; each != NULL; each = each->by_tag.next)
+        (has_room(each) ? consumer_resume : consumer_pause)(each->consumer);
+}
+
+static void write_delivery(struct amqp_consumer *consumer, const struct delivery *delivery, uint64_t tag)
+{
+    struct amqp_connection *connection = consumer->channel->connection;
+    struct client *client = &connection->client;
+    const struct history *history = &delivery->history;
+    uint16_t number = (uint16_t)consumer->channel->number;
+    struct method method = {
+        BASIC_DELIVER, {tag}, {consumer->tag, history->router, history->key}, .bits = delivery->redelivered};
+    if (consumer->is_get)
+        method = (struct method){BASIC_GET_OK,
+                                 {tag, consumer->waiting - (consumer->waiting > 0)},
+                                 {history->router, history->key},
+                                 .bits = method.bits};
+    struct content content;
+    content_make(&content, client->host, delivery, consumer->counts_deliveries);
+    struct chain *out = client_output(client, core_barrier(client->host->core));
+    method_write(out, number, &method);
+    content_write(out, number, content.properties, content.owner, content.body, connection->frame_max);
+    content_release(&content);
+}
+
+static bool deliver(void *arg, const struct delivery *delivery)
+{
+    struct amqp_consumer *consumer = arg;
+    struct amqp_channel *channel = consumer->channel;
+    write_delivery(consumer, delivery, ++channel->last_tag);
+    if (consumer->is_no_ack) {
+        GROW(consumer->taken, consumer->taken_capacity, consumer->taken_count + 1);
+        consumer->taken[consumer->taken_count++] = delivery->sequence;
+    } else {
+        amqp_add_unsettled(consumer, channel->last_tag, delivery->sequence);
+    }
+    consumer->has_ended = consumer->is_get;
+    channel->is_getting &= !consumer->is_get;
+    if (consumer->is_no_ack || consumer->is_get)
+        amqp_consumer_review(consumer);
+    for (struct amqp_consumer *each = is_limited(channel) ? channel->consumers_by_tag : NULL; each != NULL;
+         each = each->by_tag.next)
+        if (!each->is_no_ack)
+            consumer_pause(each->consumer);
+    return has_room(consumer);
+}
+
+static void answer_empty(void *arg)
+{
+    struct amqp_consumer *consumer = arg;
+    amqp_reply(consumer->channel, &(struct method){.id = BASIC_GET_EMPTY}, false);
+    consumer->channel->is_getting = false;
+    consumer->has_ended = true;
+    amqp_consumer_review(consumer);
+}
+
+static void tell_of_cancel(void *arg)
+{
+    struct amqp_consumer *consumer = arg;
+    if (consumer->tag == NULL)
+        return;
+    amqp_reply(consumer->channel, &(struct method){BASIC_CANCEL, .texts = {consumer->tag}, .bits = 1},
+               !consumer->channel->connection->hears_of_cancels);
+    end(consumer);
+    amqp_consumer_review(consumer);
+}
+
+/* `spec` has what differs between a consumer and a get. */
+static int open_consumer(struct amqp_consumer **result, struct amqp_channel *channel, const char *name,
+                         struct consumer_spec spec, struct error *err)
+{
+    static const struct consumer_ops ops = {deliver, answer_empty};
+    struct queue_facts facts;
+    int rc = amqp_find_queue(channel, &name, &facts, err);
+    if (rc != 0)
+        return rc;
+    struct amqp_consumer *consumer = NEW(struct amqp_consumer);
+    struct place place = place_on(channel, name);
+    consumer->channel = channel;
+    consumer->counts_deliveries = facts.traits != NULL && facts.traits->is_quorum;
+    consumer->waiting = facts.waiting;
+    spec.place = &place;
+    spec.ops = &ops;
+    spec.on_cancel = tell_of_cancel;
+    spec.arg = consumer;
+    rc = consumer_open(&consumer->consumer, amqp_core(channel->connection), &spec, err);
+    if (rc != 0) {
+        free(consumer);
+        return rc == ERR_IN_USE
+                   ? error_set(err, REPLY_ACCESS_REFUSED, "queue '%s' in vhost '%s' in exclusive use", name,
+                               channel->connection->virtual_host)
+                   : REPLY_PRECONDITION_FAILED;
+    }
+    list_append(&channel->consumers, &consumer->node);
+    channel->connection->consumer_count++;
+    *result = consumer;
+    return 0;
+}
+
+static struct amqp_consumer *find_by_tag(struct amqp_channel *channel, const char *tag)
+{
+    struct amqp_consumer *consumer;
+    size_t size = strlen(tag);
+    TABLE_FIND(by_tag, channel->consumers_by_tag, tag, size, consumer);
+    return consumer;
+}
+
+/* Replies go through a queue like any other, which goes with its consumer. */
+static int make_reply_queue(struct amqp_channel *channel, const struct method *method, short_text name,
+                            struct error *err)
+{
+    struct amqp_connection *connection = channel->connection;
+    struct queue_traits traits = QUEUE_TRAITS_UNSET;
+    traits.is_exclusive = true;
+    traits.is_auto_delete = true;
+    if (!method_has(method, CONSUME_NO_ACK) || channel->reply_queue != NULL)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         channel->reply_queue != NULL ? "reply consumer already set"
+                                                      : "reply consumer cannot acknowledge");
+    amqp_make_name(connection, name, DIRECT_REPLY_NAME ".");
+    return queue_declare(amqp_core(connection), place_on(channel, name), &traits, &connection->owner, err) ==
+                   0
+               ? 0
+               : REPLY_PRECONDITION_FAILED;
+}
+
+static int read_spec(struct consumer_spec *spec, const struct amqp_channel *channel,
+                     const struct method *method, struct error *err)
+{
+    struct value priority = table_find(method->data[0], "x-priority").value;
+    bool has_limit = channel->consumer_prefetch != 0 && !method_has(method, CONSUME_NO_ACK);
+    if (priority.type != VALUE_NULL && priority.type != VALUE_INTEGER)
+        return error_set(err, REPLY_PRECONDITION_FAILED, "invalid arg 'x-priority': it must be an integer");
+    if (table_find(method->data[0], "x-stream-offset").type != 0)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "invalid arg 'x-stream-offset': the queue is not a stream");
+    *spec = (struct consumer_spec){
+        .prefetch.messages = has_limit ? channel->consumer_prefetch : UINT32_MAX,
+        .priority = priority.type == VALUE_INTEGER
+                        ? (int)MAXIMUM(MINIMUM(priority.integer, INT32_MAX), INT32_MIN)
+                        : 0,
+        .is_sole = method_has(method, CONSUME_EXCLUSIVE),
+    };
+    return 0;
+}
+
+int amqp_on_consume(struct amqp_channel *channel, const struct method *method, struct error *err)
+{
+    short_text made_tag;
+    short_text reply_queue;
+    const char *tag = method->texts[1][0] != '\0'
+                          ? method->texts[1]
+                          : amqp_make_name(channel->connection, made_tag, "amq.ctag-");
+    bool is_for_replies = strcmp(method->texts[0], DIRECT_REPLY_NAME) == 0;
+    struct amqp_consumer *consumer;
+    struct consumer_spec spec;
+    if (find_by_tag(channel, tag) != NULL)
+        return error_set(err, REPLY_NOT_ALLOWED, "attempt to reuse consumer tag '%s'", tag);
+    int rc = read_spec(&spec, channel, method, err);
+    if (rc == 0 && is_for_replies)
+        rc = make_reply_queue(channel, method, reply_queue, err);
+    if (rc == 0)
+        rc = open_consumer(&consumer, channel, is_for_replies ? reply_queue : method->texts[0], spec, err);
+    if (rc != 0)
+        return rc;
+    consumer->tag = memory_copy_text(tag);
+    consumer->is_no_ack = method_has(method, CONSUME_NO_ACK);
+    consumer->is_for_replies = is_for_replies;
+    if (is_for_replies)
+        channel->reply_queue = memory_copy_text(reply_queue);
+    TABLE_ADD(by_tag, channel->consumers_by_tag, consumer->tag, strlen(tag), consumer);
+    amqp_reply(channel, &(struct method){BASIC_CONSUME_OK, .texts = {tag}},
+               method_has(method, CONSUME_NO_WAIT));
+    if (has_room(consumer))
+        consumer_resume(consumer->consumer);
+    return 0;
+}
+
+int amqp_on_cancel(struct amqp_channel *channel, const struct method *method, struct error *err)
+{
+    struct amqp_consumer *consumer = find_by_tag(channel, method->texts[0]);
+    (void)err;
+    if (consumer != NULL) {
+        end(consumer);
+        consumer_stop(consumer->consumer);
+        amqp_consumer_review(consumer);
+    }
+    amqp_reply(channel, &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
+               method_has(method, 0));
+    return 0;
+}
+
+/* The answer comes from the dispatch, since the message may have to be paged in. */
+int amqp_on_get(struct amqp_channel *channel, const struct method *method, struct error *err)
+{
+    struct client *client = &channel->connection->client;
+    struct amqp_consumer *consumer;
+    /* One at a time, so that a client that asks and does not read cannot fill the memory with answers. */
+    if (!client_has_room(client) || channel->is_getting)
+        return client_wait_for_page(client);
+    int rc = open_consumer(&consumer, channel, method->texts[0],
+                           (struct consumer_spec){.prefetch = {1, 0}, .is_passing = true}, err);
+    if (rc != 0)
+        return rc;
+    channel->is_getting = true;
+    consumer->is_get = true;
+    consumer->is_no_ack = method_has(method, 0);
+    consumer_resume(consumer->consumer);
+    consumer_ask_if_dry(consumer->consumer);
+    return 0;
+}
+
+int amqp_on_qos(struct amqp_channel *channel, const struct method *method, struct error *err)
+{
+    if (method->numbers[0] != 0)
+        return error_set(err, REPLY_NOT_IMPLEMENTED, "prefetch_size!=0");
+    if (method_has(method, 0) || channel->connection->qos_is_per_channel)
+        channel->channel_prefetch = (uint16_t)method->numbers[1];
+    else
+        channel->consumer_prefetch = (uint16_t)method->numbers[1];
+    amqp_reply(channel, &(struct method){.id = BASIC_QOS_OK}, false);
+    amqp_resume_consumers(channel);
+    return 0;
+}

@@ -1,0 +1,195 @@
+/* From a message that has been read to the core's send. */
+#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/neutral.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A send, and what it points to. Only what is used gets a value. */
+struct draft {
+    struct send send;
+    struct route route;
+    struct basic_properties properties;
+    bool has_blind_copies;
+    const char *keys[ROUTE_KEYS_MAX];
+    short_text further_keys[ROUTE_KEYS_MAX];
+    char token[sizeof "-9223372036854775808"];
+};
+
+static int add_keys(struct draft *draft, const struct field *field, struct error *err)
+{
+    if (field->type != 'A')
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "invalid message: the headers CC and BCC must be arrays");
+    struct cursor cursor = cursor_over(field->value.bytes.data, field->value.bytes.size);
+    for (struct field item; array_next(&cursor, &item);) {
+        if (item.type != 'S' || item.value.bytes.size > SHORT_TEXT_MAX ||
+            memchr(item.value.bytes.data, 0, item.value.bytes.size) != NULL)
+            continue;
+        if (draft->route.key_count == ROUTE_KEYS_MAX)
+            return error_set(err, REPLY_PRECONDITION_FAILED, "a message can have %d routing keys",
+                             ROUTE_KEYS_MAX);
+        char *key = draft->further_keys[draft->route.key_count];
+        *put_bytes((uint8_t *)key, item.value.bytes.data, item.value.bytes.size) = '\0';
+        draft->keys[draft->route.key_count++] = key;
+    }
+    return 0;
+}
+
+static int read_token(struct draft *draft, struct value value, struct error *err)
+{
+    if (value.type == VALUE_INTEGER) {
+        snprintf(draft->token, sizeof draft->token, "%" PRId64, value.integer);
+        draft->send.token = bytes_of_text(draft->token);
+    } else if (value.type == VALUE_TEXT || value.type == VALUE_DATA) {
+        draft->send.token = value.bytes;
+    } else if (value.type != VALUE_NULL) {
+        return error_set(err, REPLY_PRECONDITION_FAILED, "%s must be a string or an integer",
+                         DEDUPLICATION_HEADER);
+    }
+    return 0;
+}
+
+static int read_headers(struct draft *draft, struct error *err)
+{
+    struct bytes headers = draft->properties.at[BASIC_HEADERS];
+    struct cursor cursor = cursor_over(headers.data, headers.size);
+    int rc = 0;
+    for (struct field field; rc == 0 && table_next(&cursor, &field);) {
+        draft->has_blind_copies |= field_is(&field, "BCC");
+        if (field_is(&field, "CC") || field_is(&field, "BCC"))
+            rc = add_keys(draft, &field, err);
+        else if (field_is(&field, DEDUPLICATION_HEADER))
+            rc = read_token(draft, field.value, err);
+        else if (field_is(&field, "JMSXGroupID"))
+            envelope_set_group(&draft->send.envelope, field.value, table_find(headers, "JMSXGroupSeq").value);
+    }
+    return rc;
+}
+
+static int read_expiration(struct envelope *envelope, struct bytes text, struct error *err)
+{
+    bool is_number = text.size > 0;
+    for (size_t i = 0; i < text.size; i++)
+        is_number &= text.data[i] >= '0' && text.data[i] <= '9';
+    if (!is_number)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "invalid expiration '%.*s': it must be a number of milliseconds", (int)text.size,
+                         text.data);
+    envelope->expires_ms =
+        expiry_after(envelope->timestamp_ms, value_as_count((struct value){VALUE_TEXT, .bytes = text}));
+    return 0;
+}
+
+static int read_envelope(struct draft *draft, const struct amqp_connection *connection, struct error *err)
+{
+    const struct bytes *at = draft->properties.at;
+    struct envelope *envelope = &draft->send.envelope;
+    uint8_t priority = at[BASIC_PRIORITY].data != NULL ? at[BASIC_PRIORITY].data[0] : 0;
+    envelope->timestamp_ms = loop_wall_ms(connection->client.host->loop);
+    envelope->format = FORMAT_AMQP;
+    envelope->exact_priority = (uint16_t)(priority + 1);
+    envelope->priority =
+        at[BASIC_PRIORITY].data != NULL ? MINIMUM(priority, PRIORITIES - 1) : PRIORITY_NORMAL;
+    envelope->non_persistent = at[BASIC_DELIVERY_MODE].data == NULL || at[BASIC_DELIVERY_MODE].data[0] != 2;
+    if (at[BASIC_USER_ID].data != NULL &&
+        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->user)) != 0)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "user_id property set to '%.*s' but authenticated user was '%s'",
+                         (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->user);
+    return at[BASIC_EXPIRATION].data != NULL ? read_expiration(envelope, at[BASIC_EXPIRATION], err) : 0;
+}
+
+static int check_exchange(const struct amqp_channel *channel, struct error *err)
+{
+    const char *name = channel->publication.exchange;
+    if (name[0] == '\0')
+        return 0;
+    const struct router_traits *traits =
+        router_inspect(amqp_core(channel->connection), place_on(channel, name));
+    if (traits == NULL)
+        return amqp_report_missing(channel, "exchange", name, err);
+    return traits->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
+                                           "cannot publish to internal exchange '%s' in vhost '%s'", name,
+                                           channel->connection->virtual_host)
+                               : 0;
+}
+
+/* Gives the send a payload without BCC, and with the reply queue's real name. */
+static void rewrite(struct draft *draft, struct buffer *payload, const char *reply_queue)
+{
+    struct send *send = &draft->send;
+    struct basic_properties *properties = &draft->properties;
+    struct cursor cursor =
+        cursor_over(properties->at[BASIC_HEADERS].data, properties->at[BASIC_HEADERS].size);
+    struct buffer headers = {0};
+    for (struct field field; table_next(&cursor, &field);)
+        if (!field_is(&field, "BCC"))
+            buffer_append(&headers, field.raw.data, field.raw.size);
+    if (draft->has_blind_copies)
+        properties->at[BASIC_HEADERS] = headers.size > 0 ? buffer_bytes(&headers) : bytes_of_text("");
+    if (reply_queue != NULL)
+        properties->at[BASIC_REPLY_TO] = bytes_of_text(reply_queue);
+    basic_properties_write(payload, properties);
+    size_t properties_size = payload->size;
+    buffer_append(payload, send->payload.data + send->envelope.properties_size,
+                  send->payload.size - send->envelope.properties_size);
+    send->envelope.properties_size = (uint32_t)properties_size;
+    send->payload = buffer_bytes(payload);
+    buffer_release(&headers);
+}
+
+/* The reply to a message from another protocol may be for a topic or a temporary destination. */
+static bool is_for_other_kind(const struct amqp_channel *channel, struct destination *destination)
+{
+    const struct publication *publication = &channel->publication;
+    struct queue_facts facts;
+    return publication->exchange[0] == '\0' && channel->connection->space[0] == '\0' &&
+           publication->key[0] == 't' && reply_parse(destination, publication->key) &&
+           !queue_inspect(amqp_core(channel->connection), place_on(channel, publication->key), &facts);
+}
+
+static int send_draft(struct amqp_channel *channel, struct draft *draft, struct error *err)
+{
+    bool wants_direct_reply =
+        bytes_compare(draft->properties.at[BASIC_REPLY_TO], bytes_of_text(DIRECT_REPLY_NAME)) == 0;
+    struct buffer rewritten = {0};
+    if (wants_direct_reply && channel->reply_queue == NULL)
+        return error_set(err, REPLY_PRECONDITION_FAILED, "fast reply consumer does not exist");
+    if (wants_direct_reply || draft->has_blind_copies)
+        rewrite(draft, &rewritten, wants_direct_reply ? channel->reply_queue : NULL);
+    if (!is_for_other_kind(channel, &draft->send.destination))
+        draft->send.route = &draft->route;
+    int rc = core_send(amqp_core(channel->connection), &draft->send, err);
+    buffer_release(&rewritten);
+    if (rc == ERR_NOT_FOUND)
+        *draft->send.outcome = OUTCOME_UNROUTED;
+    return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID ? REPLY_PRECONDITION_FAILED : rc;
+}
+
+int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error *err)
+{
+    const struct publication *publication = &channel->publication;
+    struct draft draft;
+    draft.send = (struct send){
+        .envelope.properties_size = (uint32_t)publication->properties_size,
+        .payload = buffer_bytes(&publication->payload),
+        .transaction = channel->transaction,
+        .outcome = outcome,
+    };
+    draft.keys[0] = publication->key;
+    draft.route = (struct route){place_on(channel, publication->exchange), draft.keys, 1};
+    draft.has_blind_copies = false;
+    if (!basic_properties_read(&draft.properties,
+                               (struct bytes){publication->payload.data, publication->properties_size}))
+        return error_set(err, REPLY_FRAME_ERROR, "a message's properties do not fit their frame");
+    if (table_check(draft.properties.at[BASIC_HEADERS], err) != 0)
+        return REPLY_SYNTAX_ERROR;
+    int rc = check_exchange(channel, err);
+    if (rc == 0)
+        rc = read_envelope(&draft, channel->connection, err);
+    if (rc == 0)
+        rc = read_headers(&draft, err);
+    return rc != 0 ? rc : send_draft(channel, &draft, err);
+}

@@ -1,0 +1,202 @@
+/* One AMQP connection and its channels, shared by the protocol's files.
+ *
+ * Handlers return 0, ERR_BUSY to be offered the frame again, or a reply code, with its text in `err`. */
+#pragma once
+
+#include "broker/core/topology.h"
+#include "broker/protocols/amqp/amqp.h"
+#include "broker/protocols/amqp/fields.h"
+#include "broker/protocols/amqp/methods.h"
+#include "broker/protocols/gate.h"
+#include "common/table.h"
+
+#define DIRECT_REPLY_NAME "amq.rabbitmq.reply-to"
+
+enum {
+    CHANNELS_MAX = 2047,
+    FRAME_SIZE_MAX = 128 * 1024,
+    FRAME_SIZE_LEAST = 4096,
+};
+
+struct amqp_server {
+    struct gate gate;
+    struct amqp_config config;
+};
+
+enum amqp_stage {
+    AWAITING_GREETING,
+    AWAITING_START_OK,
+    AWAITING_TUNE_OK,
+    AWAITING_OPEN,
+    STAGE_OPEN,
+    AWAITING_CLOSE_OK,
+    STAGE_OVER, /* input is dropped until the client hangs up */
+};
+
+struct amqp_connection {
+    struct client client;
+    struct amqp_server *server;
+    enum amqp_stage stage;
+    bool has_ended_output;
+    char *user;
+    char *virtual_host;
+    const char *space;
+    size_t frame_max;
+    uint64_t channel_max;
+    bool hears_of_cancels;
+    bool hears_of_blocks;
+    bool qos_is_per_channel; /* whatever the global flag says */
+    bool is_blocked;
+    bool was_told_of_refusal;
+    struct owner owner;
+    struct amqp_channel *channels;
+    size_t consumer_count;
+    size_t partial_bytes;    /* of the messages that are being read */
+    struct list unconfirmed; /* channels whose confirms are yet to be written */
+    struct list untidy;      /* consumers with work that their callbacks could not do */
+    struct task tidy;
+};
+
+/* The message that a channel is reading. */
+struct publication {
+    enum {
+        AWAITING_METHOD,
+        AWAITING_HEADER,
+        AWAITING_BODY
+    } stage;
+    short_text exchange;
+    short_text key;
+    bool is_mandatory;
+    size_t properties_size;
+    size_t size; /* that the payload will have */
+    struct buffer payload;
+};
+
+struct amqp_channel {
+    UT_hash_handle by_number;
+    uint64_t number;
+    struct amqp_connection *connection;
+    bool is_closing; /* the broker has sent its close */
+    char *last_queue;
+    bool is_purging;
+    uint64_t purged;
+
+    struct publication publication;
+    bool is_confirming;
+    uint64_t published;
+    uint64_t answered; /* publications up to this one have their confirms */
+    struct list unconfirmed;
+    bool is_transacted;
+    struct transaction *transaction;
+    struct chain returns;    /* that wait for the commit */
+    struct list uncommitted; /* deliveries whose settlement waits for the commit */
+
+    uint16_t consumer_prefetch;
+    uint16_t channel_prefetch;
+    uint64_t limited_count; /* unsettled deliveries that count toward the latter */
+    struct list consumers;
+    struct amqp_consumer *consumers_by_tag;
+    struct unsettled *unsettled; /* by tag, in order */
+    uint64_t last_tag;
+    bool is_getting;
+    char *reply_queue;
+};
+
+/* A subscription, or one basic.get. It outlives its end while it has unsettled deliveries. */
+struct amqp_consumer {
+    UT_hash_handle by_tag;
+    struct list node;
+    struct list untidy;
+    struct amqp_channel *channel;
+    struct consumer *consumer;
+    char *tag; /* NULL for a get, and once it has ended */
+    bool is_get;
+    bool is_no_ack;
+    bool is_for_replies;
+    bool counts_deliveries;
+    bool has_ended;
+    uint64_t waiting; /* in its queue, when a get began */
+    size_t unsettled_count;
+    uint64_t *taken; /* no-ack deliveries that are yet to be acknowledged */
+    size_t taken_count;
+    size_t taken_capacity;
+};
+
+typedef int method_fn(struct amqp_channel *channel, const struct method *method, struct error *err);
+
+static inline struct core *amqp_core(const struct amqp_connection *connection)
+{
+    return connection->client.host->core;
+}
+
+static inline struct place place_on(const struct amqp_channel *channel, const char *name)
+{
+    return (struct place){channel->connection->space, name};
+}
+
+/* connection.c */
+/* It waits for all that the core has done so far. */
+void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method);
+struct method amqp_close_method(enum method_id id, int code, short_text text, const char *why,
+                                enum method_id cause);
+/* Ends its channels and its exclusive queues. With `blameless`, the broker has stopped serving. */
+void amqp_leave(struct amqp_connection *connection, bool blameless);
+/* Closes it by the protocol. */
+void amqp_fail(struct amqp_connection *connection, int code, const char *why, enum method_id cause);
+void amqp_greet(struct amqp_connection *connection);
+int amqp_on_connection_method(struct amqp_connection *connection, const struct method *method,
+                              struct error *err);
+/* The prefix, and 22 random characters. */
+const char *amqp_make_name(const struct amqp_connection *connection, short_text out, const char *prefix);
+
+/* channel.c */
+/* 0 or ERR_BUSY; it deals with errors itself. */
+int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type, uint16_t number,
+                  struct bytes payload);
+/* Sends nothing if the request has its no-wait bit. */
+void amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
+void amqp_channel_free(struct amqp_channel *channel, bool blameless);
+
+/* queues.c */
+/* An empty name is the last queue that the channel declared. Refuses a missing queue, and another's. */
+int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queue_facts *facts,
+                    struct error *err);
+int amqp_report_missing(const struct amqp_channel *channel, const char *what, const char *name,
+                        struct error *err);
+int amqp_report_inequivalent(const struct amqp_channel *channel, const char *what, const char *name,
+                             const char *argument, struct error *err);
+/* `*text` is NULL if the table lacks it. */
+int amqp_read_text_argument(struct bytes table, const char *name, short_text space, const char **text,
+                            struct error *err);
+method_fn amqp_on_queue_declare, amqp_on_queue_delete, amqp_on_queue_purge;
+
+/* exchanges.c */
+int amqp_declare_standard_exchanges(struct amqp_connection *connection, struct error *err);
+method_fn amqp_on_exchange_declare, amqp_on_exchange_delete, amqp_on_binding;
+
+/* publishing.c */
+method_fn amqp_on_publish, amqp_on_confirm_select, amqp_on_tx;
+int amqp_on_header(struct amqp_channel *channel, struct bytes payload, struct error *err);
+int amqp_on_body(struct amqp_channel *channel, struct bytes payload, struct error *err);
+void amqp_flush_confirms(struct amqp_channel *channel);
+void amqp_stop_publishing(struct amqp_channel *channel);
+
+/* publication.c */
+/* Sends the message that has been read. Beside a handler's results it returns the core's errors. */
+int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error *err);
+
+/* consuming.c */
+method_fn amqp_on_qos, amqp_on_consume, amqp_on_cancel, amqp_on_get;
+/* Lets its consumers go on, as far as there is room. */
+void amqp_resume_consumers(struct amqp_channel *channel);
+void amqp_tidy(void *connection);
+/* Frees it, later, if it has ended and holds nothing. */
+void amqp_consumer_review(struct amqp_consumer *consumer);
+void amqp_stop_consuming(struct amqp_channel *channel, bool blameless);
+
+/* settling.c */
+method_fn amqp_on_settle, amqp_on_recover;
+void amqp_add_unsettled(struct amqp_consumer *consumer, uint64_t tag, uint64_t sequence);
+/* Carries out, or forgets, the settlements of a transaction. */
+void amqp_end_settlements(struct amqp_channel *channel, bool commit);
+void amqp_forget_unsettled(struct amqp_channel *channel);

@@ -1,0 +1,157 @@
+#include "broker/protocols/neutral.h"
+
+#include "common/text.h"
+#include "proto/limits.h"
+
+enum {
+    BODY_TYPE_SIZE = 2,
+    ITEM_OVERHEAD = 32, /* more than the tags, sizes and number of one property take */
+};
+
+struct value neutral_value(const Native__Property *property)
+{
+    switch (property->value_case) {
+    case NATIVE__PROPERTY__VALUE_TEXT:
+        return (struct value){VALUE_TEXT, .bytes = bytes_of_text(property->text)};
+    case NATIVE__PROPERTY__VALUE_INTEGER:
+        return (struct value){VALUE_INTEGER, .integer = property->integer};
+    case NATIVE__PROPERTY__VALUE_REAL:
+        return (struct value){VALUE_REAL, .real = property->real};
+    case NATIVE__PROPERTY__VALUE_FLAG:
+        return (struct value){VALUE_FLAG, .flag = property->flag};
+    case NATIVE__PROPERTY__VALUE_DATA:
+        return (struct value){VALUE_DATA, .bytes = {property->data.data, property->data.len}};
+    default:
+        return (struct value){0};
+    }
+}
+
+struct value neutral_find(const Native__Properties *properties, const char *name)
+{
+    for (size_t i = 0; properties != NULL && i < properties->n_items; i++)
+        if (strcmp(properties->items[i]->name, name) == 0)
+            return neutral_value(properties->items[i]);
+    return (struct value){0};
+}
+
+static struct value lookup(const struct envelope *envelope, struct bytes payload, const char *name,
+                           struct arena *arena, const void **memo)
+{
+    if (*memo == NULL)
+        *memo = arena_unpack(arena, &native__properties__descriptor,
+                             (struct bytes){payload.data, envelope->properties_size});
+    return neutral_find(*memo, name);
+}
+
+const struct format native_format = {.lookup = lookup};
+
+struct neutral neutral_of(const struct format *const *formats, const struct delivery *delivery,
+                          size_t max_size)
+{
+    const struct format *format = formats[delivery->envelope->format];
+    struct neutral message = {.properties_size = delivery->envelope->properties_size};
+    message.payload = format->to_native == NULL
+                          ? blob_ref(delivery->payload)
+                          : format->to_native(delivery->envelope, blob_bytes(delivery->payload), max_size,
+                                              &message.properties_size);
+    message.body = (struct bytes){message.payload->data + message.properties_size,
+                                  message.payload->size - message.properties_size};
+    return message;
+}
+
+const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena)
+{
+    static const Native__Properties none = NATIVE__PROPERTIES__INIT;
+    const Native__Properties *properties =
+        arena_unpack(arena, &native__properties__descriptor,
+                     (struct bytes){message->payload->data, message->properties_size});
+    return properties != NULL ? properties : &none;
+}
+
+/* Encoded messages that follow each other are read as one. */
+static void append(struct buffer *out, const Native__Properties *properties)
+{
+    native__properties__pack(properties, buffer_extend(out, native__properties__get_packed_size(properties)));
+}
+
+static char *terminated(struct bytes text, struct arena *arena)
+{
+    char *copy = arena_allocate(arena, text.size + 1);
+    ASSERT(copy != NULL);
+    *put_bytes((uint8_t *)copy, text.data, text.size) = '\0';
+    return copy;
+}
+
+static void set_value(Native__Property *property, struct value value, struct arena *arena)
+{
+    if (value.type == VALUE_FLAG) {
+        property->value_case = NATIVE__PROPERTY__VALUE_FLAG;
+        property->flag = value.flag;
+    } else if (value.type == VALUE_INTEGER) {
+        property->value_case = NATIVE__PROPERTY__VALUE_INTEGER;
+        property->integer = value.integer;
+    } else if (value.type == VALUE_REAL) {
+        property->value_case = NATIVE__PROPERTY__VALUE_REAL;
+        property->real = value.real;
+    } else if (value.type == VALUE_TEXT && bytes_are_text(value.bytes)) {
+        property->value_case = NATIVE__PROPERTY__VALUE_TEXT;
+        property->text = terminated(value.bytes, arena);
+    } else {
+        property->value_case = NATIVE__PROPERTY__VALUE_DATA;
+        property->data = (ProtobufCBinaryData){value.bytes.size, (uint8_t *)value.bytes.data};
+    }
+}
+
+bool neutral_add(struct buffer *out, struct bytes name, struct value value)
+{
+    size_t size = name.size + (value.type == VALUE_TEXT || value.type == VALUE_DATA ? value.bytes.size : 0);
+    if (value.type == VALUE_NULL || name.size == 0 || !bytes_are_text(name) ||
+        out->size + size + ITEM_OVERHEAD + BODY_TYPE_SIZE > PROPERTIES_SIZE_MAX)
+        return false;
+    struct arena arena;
+    arena_init(&arena);
+    Native__Property property = NATIVE__PROPERTY__INIT;
+    Native__Properties one = NATIVE__PROPERTIES__INIT;
+    Native__Property *items[] = {&property};
+    property.name = terminated(name, &arena);
+    set_value(&property, value, &arena);
+    one.n_items = 1;
+    one.items = items;
+    append(out, &one);
+    arena_reset(&arena);
+    return true;
+}
+
+void neutral_set_body_type(struct buffer *out, Native__BodyType type)
+{
+    Native__Properties rest = NATIVE__PROPERTIES__INIT;
+    rest.body_type = type;
+    append(out, &rest);
+}
+
+void envelope_set_group(struct envelope *envelope, struct value name, struct value sequence)
+{
+    envelope->group = name.type == VALUE_TEXT ? group_of(name.bytes) : 0;
+    envelope->ends_group = sequence.type == VALUE_INTEGER && sequence.integer < 0;
+}
+
+const char *reply_prefix(enum destination_kind kind)
+{
+    static const char *const prefixes[KINDS] = {[KIND_QUEUE] = "queue:",
+                                                [KIND_TOPIC] = "topic:",
+                                                [KIND_TEMPORARY_QUEUE] = "temp-queue:",
+                                                [KIND_TEMPORARY_TOPIC] = "temp-topic:"};
+    return prefixes[kind];
+}
+
+bool reply_parse(struct destination *destination, const char *text)
+{
+    for (enum destination_kind kind = 0; kind < KINDS; kind++) {
+        size_t size = strlen(reply_prefix(kind));
+        if (strncmp(text, reply_prefix(kind), size) == 0) {
+            *destination = (struct destination){kind, text + size};
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,43 @@
+/* The native payload, through which protocols exchange messages: an encoded Properties message, then the
+ * body. docs/interoperability.md gives the mapping. */
+#pragma once
+
+#include "broker/core/core.h"
+#include "proto/client.pb-c.h"
+#include "proto/frame.h"
+
+/* The header by which AMQP and STOMP senders ask for duplicate detection. */
+#define DEDUPLICATION_HEADER "x-deduplication-id"
+
+extern const struct format native_format;
+
+struct value neutral_value(const Native__Property *property);
+/* `properties` may be NULL. */
+struct value neutral_find(const Native__Properties *properties, const char *name);
+
+/* A delivery of any format, as a native message. */
+struct neutral {
+    struct blob *payload;
+    uint32_t properties_size;
+    struct bytes body;
+};
+
+/* Release it with blob_unref on `payload`. */
+struct neutral neutral_of(const struct format *const *formats, const struct delivery *delivery,
+                          size_t max_size);
+/* Never NULL. They live in the arena. */
+const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena);
+
+/* Each adds to the encoded properties in `out`. Text that is not UTF-8, or has a NUL, becomes data; a
+ * property without a value, with such a name, or past PROPERTIES_SIZE_MAX is left out, which the result says.
+ */
+bool neutral_add(struct buffer *out, struct bytes name, struct value value);
+void neutral_set_body_type(struct buffer *out, Native__BodyType type);
+
+/* Reads JMSXGroupID and JMSXGroupSeq. */
+void envelope_set_group(struct envelope *envelope, struct value name, struct value sequence);
+
+/* A destination as JMSReplyTo writes it: "queue:NAME", "topic:", "temp-queue:" or "temp-topic:". */
+const char *reply_prefix(enum destination_kind kind);
+/* False if it has none of those prefixes. */
+bool reply_parse(struct destination *destination, const char *text);
