@@ -268,7 +268,8 @@ void core_record(struct core *core, Record__Type type, const void *header, struc
 
 int core_replay(struct core *core, struct bytes records, struct error *err)
 {
-    struct arena arena = {0};
+    struct arena arena;
+    arena_init(&arena);
     int rc = 0;
     while (rc == 0 && records.size > 0) {
         struct frame frame;
