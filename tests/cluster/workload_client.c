@@ -17,6 +17,8 @@ enum {
     BATCH_MAX = 8,
     PREFETCH = 32,
     LAG_MS = 3000,
+    CATCH_UP_MAX = 1000,
+    CATCH_UP_WAIT_MS = 200,
     ROUNDS_PER_SUBSCRIPTION = 100,
     SMALL_BODY_MAX = 400,
     LARGE_BODY_MAX = 100000,
@@ -214,17 +216,42 @@ static bool consume(struct actor *actor)
     return !input_ends_within(0);
 }
 
+static int64_t age_ms(const tq_message *message)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 - (int64_t)tq_message_timestamp_ms(message);
+}
+
+/* Consumes without waiting for each acknowledgement, so that the backlog stays bounded on a busy machine. */
+static void catch_up(struct actor *actor)
+{
+    uint64_t operation = 0;
+    bool taken = true;
+    bool is_behind = true;
+    for (int i = 0; is_behind && i < CATCH_UP_MAX; i++) {
+        struct batch one = {{receive_one(actor, CATCH_UP_WAIT_MS)}, 1};
+        if (one.messages[0] == NULL)
+            break;
+        operation = operation != 0 ? operation : ++actor->operations;
+        is_behind = age_ms(one.messages[0]) > LAG_MS;
+        taken &= acknowledge(actor, operation, &one);
+        batch_release(&one);
+    }
+    if (operation != 0)
+        record_end(operation, tq_flush(actor->client) == TQ_OK && taken ? TQ_OK : TQ_UNKNOWN);
+}
+
 /* Only a message that waits at the broker through a fault can show that the fault lost it. */
 static bool lag(struct actor *actor)
 {
-    struct timespec now;
     struct batch batch = receive_some(actor);
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-    uint64_t due_ms = batch.count > 0 ? tq_message_timestamp_ms(batch.messages[0]) + LAG_MS : 0;
-    if (due_ms > now_ms)
-        input_ends_within((unsigned)(due_ms - now_ms));
+    int64_t early_ms = batch.count > 0 ? LAG_MS - age_ms(batch.messages[0]) : 0;
+    if (early_ms > 0)
+        input_ends_within((unsigned)early_ms);
     settle(actor, &batch);
+    if (early_ms < -LAG_MS)
+        catch_up(actor);
     return !input_ends_within(0);
 }
 
