@@ -153,8 +153,8 @@ static void set_destination(struct outgoing *outgoing, const struct delivery *de
     struct wire_destination actual = outgoing_destination(delivery->destination, &outgoing->arena);
     if (delivery->history.death != DEATH_NONE)
         message->original_destination = outgoing_destination(delivery->history.origin, &outgoing->arena);
-    else if (message->destination.type != actual.type ||
-             bytes_compare(message->destination.name, actual.name) != 0)
+    else if (message->destination.type != actual.type || message->destination.name.data == NULL ||
+             actual.name.data == NULL || bytes_compare(message->destination.name, actual.name) != 0)
         message->original_destination = message->destination;
     message->destination = actual;
 }

@@ -95,8 +95,8 @@ static int take_frame(struct connection *connection, struct bytes data, size_t *
     struct cursor cursor = cursor_over(data.data, data.size);
     size_t claimed = cursor_u32(&cursor);
     size_t limit = connection->id.size > 0 ? max_frame_size(connection) : GREETING_SIZE_MAX;
-    bool may_be_message =
-        connection->id.size > 0 && (data.size <= SIZE_PREFIX || type_is_message(data.data[SIZE_PREFIX]));
+    struct cursor type = cursor;
+    bool may_be_message = connection->id.size > 0 && (type_is_message(cursor_u8(&type)) || type.overrun);
     if (connection->version == 0 && !openwire_may_be_greeting(data))
         return error_set(err, ERR_INVALID, "it does not speak OpenWire; is the port right?");
     if (claimed > limit && (claimed > DISCARDED_SIZE_MAX || !may_be_message))
