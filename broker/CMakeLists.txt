@@ -4,5 +4,5 @@ add_subdirectory(store)
 
 tandemq_library(broker
   SOURCES broker.c config.c engine.c policies.c
-  LINKS core store replication protocol_amqp protocol_native protocol_openwire common_options)
+  LINKS core store replication protocol_amqp protocol_native protocol_openwire protocol_stomp common_options)
 tandemq_program(tandemq-broker SOURCES main.c LINKS broker common_os store_rocksdb)

@@ -6,6 +6,7 @@
 #include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/openwire.h"
+#include "broker/protocols/stomp/stomp.h"
 #include "common/memory.h"
 #include "replication/replica.h"
 
@@ -349,12 +350,15 @@ static int open_ports(struct broker *broker, struct error *err)
     struct address native = address_of(config->common.host, config->port);
     struct address openwire = address_of(config->common.host, config->openwire_port);
     struct address amqp = address_of(config->common.host, config->amqp_port);
+    struct address stomp = address_of(config->common.host, config->stomp_port);
     int rc = native.port != 0 ? native_open(&broker->native, host, &native, err) : 0;
     if (rc == 0 && openwire.port != 0)
         rc = openwire_open(host, &openwire, config->openwire_inactivity_ms, err);
     if (rc == 0 && amqp.port != 0)
         rc = amqp_open(host, &amqp,
                        &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms}, err);
+    if (rc == 0 && stomp.port != 0)
+        rc = stomp_open(host, &stomp, config->websocket_origins, err);
     return rc;
 }
 

@@ -16,6 +16,8 @@ struct broker_config {
     uint16_t amqp_port;
     char amqp_virtual_hosts[OPTION_TEXT_MAX];
     uint64_t amqp_heartbeat_ms;
+    uint16_t stomp_port;
+    char websocket_origins[OPTION_TEXT_MAX];
     char advertise[HOST_MAX + 1];
     uint16_t advertise_port;
     uint16_t advertise_replication_port;

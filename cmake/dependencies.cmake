@@ -5,7 +5,9 @@ pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-# RocksDB's pkg-config file carries C++ compiler flags, and libev has none.
+pkg_check_modules(MD REQUIRED IMPORTED_TARGET libmd)
+# RocksDB's pkg-config file carries C++ compiler flags, and libev and wslay have none.
+find_library(WSLAY_LIBRARY wslay REQUIRED)
 find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 find_library(EV_LIBRARY ev REQUIRED)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)

@@ -91,3 +91,14 @@ bool text_is_label(const char *text)
     size_t size = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:");
     return size > 0 && size <= LABEL_MAX && text[size] == '\0';
 }
+
+bool text_list_has(const char *list, const char *item)
+{
+    size_t size = strlen(item);
+    for (list += strspn(list, ", "); *list != '\0'; list += strspn(list, ", ")) {
+        if (strncmp(list, item, size) == 0 && strchr(",", list[size + strspn(list + size, " ")]) != NULL)
+            return true;
+        list += strcspn(list, ",");
+    }
+    return false;
+}

@@ -14,6 +14,9 @@ void text_escape(char *out, size_t capacity, const char *text);
 /* True for 1 to `max_size` bytes of UTF-8 without control characters. */
 bool text_is_printable(const char *text, size_t max_size);
 
+/* Whether `item` is among those of a list with commas, and perhaps blanks, between them. */
+bool text_list_has(const char *list, const char *item);
+
 bool bytes_are_utf8(struct bytes bytes);
 /* True for UTF-8 without a NUL. */
 bool bytes_are_text(struct bytes bytes);

@@ -5,6 +5,9 @@
 #include "broker/core/value.h"
 #include "common/error.h"
 
+/* Behind this prefix, text that meets a number or a boolean is read as one. */
+#define SELECTOR_CONVERTS_TEXT "convert_string_expressions:"
+
 enum {
     SELECTOR_SIZE_MAX = 32 * 1024, /* bytes of UTF-8 */
     SELECTOR_DEPTH_MAX = 64,       /* of parentheses and unary operators */

@@ -53,6 +53,7 @@ struct selector {
     size_t length;
     struct bytes *choices;
     uint8_t *texts; /* all names and strings */
+    bool converts_text;
 };
 
 /* For qsort and bsearch over choices. */

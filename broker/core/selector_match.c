@@ -1,7 +1,9 @@
 #include "broker/core/selector_internal.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static const struct value unknown = {.type = VALUE_NULL};
 
@@ -180,6 +182,37 @@ static size_t operand_count(enum opcode opcode)
     return opcode >= OP_BETWEEN ? 3 : opcode >= OP_OR ? 2 : opcode > OP_LOOKUP;
 }
 
+/* Text that is neither a number nor a boolean stays text. */
+static struct value convert(struct value value)
+{
+    char text[64];
+    char *end;
+    if (value.type != VALUE_TEXT || value.bytes.size == 0 || value.bytes.size >= sizeof text)
+        return value;
+    const char *last = (const char *)put_bytes((uint8_t *)text, value.bytes.data, value.bytes.size);
+    text[value.bytes.size] = '\0';
+    if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
+        return flag_of(strcasecmp(text, "true") == 0);
+    errno = 0;
+    struct value number = {VALUE_INTEGER, .integer = strtoll(text, &end, 10)};
+    if (end != last || errno != 0)
+        number = (struct value){VALUE_REAL, .real = strtod(text, &end)};
+    return end == last ? number : value;
+}
+
+static void convert_operands(enum opcode opcode, struct value *operands)
+{
+    size_t count = operand_count(opcode);
+    bool is_comparison = (opcode > OP_AND && opcode < OP_ADD) || opcode >= OP_BETWEEN;
+    bool are_all_text = true;
+    for (size_t i = 0; i < count; i++)
+        are_all_text &= operands[i].type == VALUE_TEXT;
+    if (opcode == OP_LIKE || opcode == OP_IN || (is_comparison && are_all_text))
+        return;
+    for (size_t i = 0; i < count; i++)
+        operands[i] = convert(operands[i]);
+}
+
 bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg)
 {
     struct value stack[SELECTOR_STACK_MAX];
@@ -192,6 +225,8 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
         ASSERT(height >= operand_count(opcode) && height < SELECTOR_STACK_MAX);
         height -= operand_count(opcode);
         struct value *top = &stack[height];
+        if (selector->converts_text)
+            convert_operands(opcode, top);
         if (opcode == OP_CONSTANT)
             *top = instruction->value;
         else if (opcode == OP_LOOKUP)
@@ -204,5 +239,5 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
             next = instruction->target;
     }
     ASSERT(height == 1);
-    return is_true(stack[0]);
+    return is_true(selector->converts_text ? convert(stack[0]) : stack[0]);
 }

@@ -318,6 +318,8 @@ static enum shape parse_or(struct parser *parser)
 
 int selector_compile(struct selector **result, const char *text, struct error *err)
 {
+    bool converts_text = strncmp(text, SELECTOR_CONVERTS_TEXT, strlen(SELECTOR_CONVERTS_TEXT)) == 0;
+    text += converts_text ? strlen(SELECTOR_CONVERTS_TEXT) : 0;
     size_t size = strnlen(text, SELECTOR_SIZE_MAX + 1);
     *result = NULL;
     if (size > SELECTOR_SIZE_MAX)
@@ -325,6 +327,7 @@ int selector_compile(struct selector **result, const char *text, struct error *e
     if (strspn(text, " \t\n\r\f") == size)
         return 0;
     struct selector *selector = NEW(struct selector);
+    selector->converts_text = converts_text;
     selector->texts = memory_allocate(2 * size + 1);
     struct parser parser = {.scanner = {.next = text, .room = selector->texts}, .selector = selector};
     advance(&parser);

@@ -4,3 +4,4 @@ tandemq_library(protocol_native
   LINKS protocol_host proto_channel)
 add_subdirectory(amqp)
 add_subdirectory(openwire)
+add_subdirectory(stomp)

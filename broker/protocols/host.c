@@ -115,8 +115,24 @@ static void resume(struct client *client)
     conn_resume(client->conn);
 }
 
+uint64_t client_output_end(const struct client *client)
+{
+    return conn_bytes_sent(client->conn) + conn_unsent(client->conn) + client->held.size;
+}
+
+void client_end_output(struct client *client)
+{
+    client->is_ending = true;
+    if (client->has_ended || client->hold_count > 0 || conn_unsent(client->conn) > 0)
+        return;
+    client->has_ended = true;
+    conn_end_output(client->conn);
+}
+
 void client_note_sent(struct client *client)
 {
+    if (client->is_ending)
+        client_end_output(client);
     if (is_full(client))
         return;
     if (client->answer_count >= ANSWERS_MAX)

@@ -83,6 +83,8 @@ struct client {
     bool is_served; /* it has been admitted to the core */
     bool is_consuming;
     bool lacks_room;
+    bool is_ending; /* its output is to end */
+    bool has_ended;
     uint64_t heartbeat_ms; /* 0: none */
     uint64_t patience_ms;  /* the silence that it is allowed, if that is longer than the time-out */
 
@@ -127,6 +129,12 @@ void client_detach(struct client *client);
 struct chain *client_output(struct client *client, uint64_t barrier);
 /* The same for an answer, which counts toward client_check_request's limit. */
 struct chain *client_answer(struct client *client, uint64_t barrier);
+
+/* What conn_bytes_sent will be once all output so far has gone, if no heartbeat comes between. */
+uint64_t client_output_end(const struct client *client);
+/* Ends the output after all that it has now. Closing with input unread would reset the connection, and could
+ * cost the client our last words; so the caller drops input until the client hangs up. */
+void client_end_output(struct client *client);
 
 /* Whether its output has room for another delivery. */
 bool client_has_room(struct client *client);

@@ -434,7 +434,7 @@ void clients_start(size_t count)
     client_count = count;
     detours.selects = one_in(3);
     detours.expires = one_in(3);
-    detours.fans_out = one_in(3);
+    detours.fans_out = one_in(5);
     habits = (struct client_habits){.sends = true, .consumes = true, .pause = 40 * MS};
     TEXT_COPY(world.machines[CLIENT_MACHINE].name, "clients");
     process_start(&world.machines[CLIENT_MACHINE], clients_main, NULL);

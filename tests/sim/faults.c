@@ -271,7 +271,7 @@ void run_random(void)
     FOR_BROKERS (server)
         server->machine->disk_latency = 100U << random_between(0, 6);
     clients_start(random_between(2, 4));
-    habits.pause = random_between(20, 120) * MS;
+    habits.pause = random_between(one_in(4) ? 20 : 80, 240) * MS;
     if (!one_in(4))
         world_run_until(cluster_is_in_sync, 3 * SECOND);
     for (uint64_t left = random_between(4, 14); left > 0; left--) {

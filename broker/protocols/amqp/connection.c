@@ -150,28 +150,13 @@ static int on_tune_ok(struct amqp_connection *connection, const struct method *m
     return 0;
 }
 
-static bool is_listed(const char *list, const char *name)
-{
-    while (*list != '\0') {
-        list += strspn(list, ", ");
-        size_t size = strcspn(list, ",");
-        size_t kept = size;
-        while (kept > 0 && list[kept - 1] == ' ')
-            kept--;
-        if (kept > 0 &&
-            (strncmp(list, "*", kept) == 0 || (kept == strlen(name) && strncmp(list, name, kept) == 0)))
-            return true;
-        list += size;
-    }
-    return false;
-}
-
 static int on_open(struct amqp_connection *connection, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
+    const char *hosts = connection->server->config.virtual_hosts;
     bool is_default = strcmp(name, "/") == 0;
     if (!is_default && (!text_is_printable(name, SHORT_TEXT_MAX) ||
-                        !is_listed(connection->server->config.virtual_hosts, name)))
+                        !(text_list_has(hosts, name) || text_list_has(hosts, "*"))))
         return error_set(err, REPLY_NOT_ALLOWED,
                          "vhost %s not found; the broker's --amqp-virtual-hosts lists them", name);
     connection->virtual_host = memory_copy_text(name);

@@ -37,7 +37,7 @@ struct amqp_connection {
     struct client client;
     struct amqp_server *server;
     enum amqp_stage stage;
-    bool has_ended_output;
+
     char *user;
     char *virtual_host;
     const char *space;

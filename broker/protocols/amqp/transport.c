@@ -21,17 +21,6 @@ static void hang_up(struct amqp_connection *connection, bool blameless)
     free(connection);
 }
 
-/* Closing with input unread would reset the connection, and could cost the client our last words. */
-static void end_output_if_over(struct amqp_connection *connection)
-{
-    struct client *client = &connection->client;
-    if (connection->stage != STAGE_OVER || connection->has_ended_output || client->hold_count > 0 ||
-        conn_unsent(client->conn) > 0)
-        return;
-    connection->has_ended_output = true;
-    conn_end_output(client->conn);
-}
-
 /* Each gives the bytes that it has used, or 0 to wait for more. */
 
 static size_t take_greeting(struct amqp_connection *connection, struct bytes data)
@@ -94,7 +83,8 @@ static size_t on_data(void *arg, struct bytes data)
     while (!list_is_empty(&connection->unconfirmed))
         amqp_flush_confirms(CONTAINER_OF(connection->unconfirmed.next, struct amqp_channel, unconfirmed));
     client_expect_input(&connection->client, connection->partial_bytes);
-    end_output_if_over(connection);
+    if (connection->stage == STAGE_OVER)
+        client_end_output(&connection->client);
     return connection->stage == STAGE_OVER ? data.size : used;
 }
 
@@ -102,7 +92,6 @@ static void on_sent(void *arg)
 {
     struct amqp_connection *connection = arg;
     client_note_sent(&connection->client);
-    end_output_if_over(connection);
 }
 
 static void on_end(void *arg, bool orderly, const char *reason)

@@ -1,0 +1,138 @@
+/* Destinations as STOMP writes them. A connection's temporary ones have names of its own choosing, which only
+ * it sees; others know them by their real names, behind /remote-temp-queue/ and /remote-temp-topic/. */
+#include "broker/protocols/stomp/session.h"
+
+#include <stdio.h>
+
+struct stomp_temporary {
+    UT_hash_handle by_alias;
+    UT_hash_handle by_name;
+    enum destination_kind kind;
+    char name[sizeof "ID:tandemq-0123456789abcdef:4294967295"];
+    char alias[]; /* with its prefix */
+};
+
+static const struct {
+    const char *prefix;
+    const char *own_prefix; /* of an alias */
+    const char *in_composite;
+} kinds[KINDS] = {
+    [KIND_QUEUE] = {"/queue/", NULL, "queue://"},
+    [KIND_TOPIC] = {"/topic/", NULL, "topic://"},
+    [KIND_TEMPORARY_QUEUE] = {"/remote-temp-queue/", "/temp-queue/", "temp-queue://"},
+    [KIND_TEMPORARY_TOPIC] = {"/remote-temp-topic/", "/temp-topic/", "temp-topic://"},
+};
+
+static bool begins_with(const char *text, const char *prefix)
+{
+    return prefix != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static int need_temporary(struct stomp_session *session, const char *alias, struct destination *result,
+                          struct error *err)
+{
+    struct stomp_temporary *temporary;
+    size_t size = strlen(alias);
+    unsigned count = HASH_CNT(by_alias, session->temporaries);
+    TABLE_FIND(by_alias, session->temporaries, alias, size, temporary);
+    if (temporary != NULL) {
+        result->name = temporary->name;
+        return 0;
+    }
+    if (count >= STOMP_TEMPORARIES_MAX || size > DESTINATION_NAME_MAX)
+        return error_set(err, ERR_LIMIT,
+                         "a connection can have %d temporary destinations, with names of %d bytes",
+                         STOMP_TEMPORARIES_MAX, DESTINATION_NAME_MAX);
+    temporary = memory_zeroed(sizeof *temporary + size + 1);
+    temporary->kind = result->kind;
+    memcpy(temporary->alias, alias, size + 1);
+    snprintf(temporary->name, sizeof temporary->name, "%s:%u", session->name, count + 1);
+    result->name = temporary->name;
+    int rc = destination_create(stomp_core(session), *result, err);
+    if (rc != 0) {
+        free(temporary);
+        return rc;
+    }
+    TABLE_ADD(by_alias, session->temporaries, temporary->alias, size, temporary);
+    TABLE_ADD(by_name, session->temporaries_by_name, temporary->name, strlen(temporary->name), temporary);
+    return 0;
+}
+
+/* A name without a prefix is of the kind that `part` has already. */
+static int read_part(struct stomp_session *session, const char *text, struct destination *part,
+                     bool *is_others, struct error *err)
+{
+    part->name = text;
+    for (enum destination_kind kind = 0; kind < KINDS; kind++) {
+        if (begins_with(text, kinds[kind].own_prefix)) {
+            part->kind = kind;
+            return need_temporary(session, text, part, err);
+        }
+        if (begins_with(text, kinds[kind].prefix))
+            *part = (struct destination){kind, text + strlen(kinds[kind].prefix)};
+        else if (begins_with(text, kinds[kind].in_composite))
+            *part = (struct destination){kind, text + strlen(kinds[kind].in_composite)};
+    }
+    *is_others |= kind_is_temporary(part->kind);
+    return 0;
+}
+
+static int read_composite(struct stomp_session *session, char *rest, struct stomp_destination *result,
+                          struct error *err)
+{
+    struct destination part = {KIND_QUEUE, ""};
+    size_t size = 0;
+    int rc = 0;
+    for (char *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
+        rc = read_part(session, text + strspn(text, " "), &part, &result->has_others_temporary, err);
+        if (rc == 0 && part.name[0] != '\0')
+            size += (size_t)snprintf(result->text + size, sizeof result->text - size, "%s%s,",
+                                     kinds[part.kind].in_composite, part.name);
+        if (size >= sizeof result->text)
+            return error_set(err, ERR_INVALID, "a composite name must be under %zu bytes",
+                             sizeof result->text);
+    }
+    result->destination = (struct destination){part.kind, result->text};
+    return rc;
+}
+
+int stomp_read_destination(struct stomp_session *session, const char *text, struct stomp_destination *result,
+                           struct error *err)
+{
+    result->destination.kind = KIND_QUEUE;
+    result->has_others_temporary = false;
+    result->text[0] = '\0';
+    if (text == NULL)
+        return error_set(err, ERR_INVALID, "the frame needs a header destination");
+    if (strchr(text, ',') == NULL)
+        return read_part(session, text, &result->destination, &result->has_others_temporary, err);
+    char *copy = memory_copy_text(text);
+    int rc = read_composite(session, copy, result, err);
+    free(copy);
+    return rc;
+}
+
+void stomp_add_destination(struct stomp_session *session, const char *header, struct destination destination)
+{
+    char text[sizeof "/remote-temp-queue/" + DESTINATION_NAME_MAX];
+    struct stomp_temporary *own = NULL;
+    size_t size = strlen(destination.name);
+    if (kind_is_temporary(destination.kind))
+        TABLE_FIND(by_name, session->temporaries_by_name, destination.name, size, own);
+    snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
+    stomp_add_header(&session->server->head, session->version, header, own != NULL ? own->alias : text);
+}
+
+void stomp_delete_temporaries(struct stomp_session *session)
+{
+    HASH_CLEAR(by_name, session->temporaries_by_name);
+    while (session->temporaries != NULL) {
+        struct stomp_temporary *temporary = session->temporaries;
+        struct destination destination = {temporary->kind, temporary->name};
+        struct error ignored;
+        if (destination_delete(stomp_core(session), destination, &ignored) != 0)
+            destination_abandon(stomp_core(session), destination);
+        HASH_DELETE(by_alias, session->temporaries, temporary);
+        free(temporary);
+    }
+}

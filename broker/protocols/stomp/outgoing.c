@@ -1,0 +1,118 @@
+/* MESSAGE frames. */
+#include "broker/protocols/stomp/session.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+
+/* A property by such a name could pass for the frame's own header. */
+static bool is_reserved(const char *name)
+{
+    static const char *const names[] = {
+        "destination",    "message-id",
+        "subscription",   "ack",
+        "content-length", "expires",
+        "timestamp",      "priority",
+        "persistent",     "redelivered",
+        "correlation-id", "type",
+        "reply-to",       "original-destination",
+        "browser",        "receipt",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(names[i], name) == 0)
+            return true;
+    return false;
+}
+
+static void add_data(struct stomp_session *session, const char *name, struct bytes data)
+{
+    size_t size = sodium_base64_encoded_len(data.size, sodium_base64_VARIANT_ORIGINAL);
+    char *text = memory_allocate(size);
+    sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
+                      sodium_base64_VARIANT_ORIGINAL);
+    stomp_add_header(&session->server->head, session->version, name, text);
+    free(text);
+}
+
+/* With the fewest digits that give the same number back. */
+static void format_real(char *out, size_t capacity, double real)
+{
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(out, capacity, "%.*g", digits, real);
+        if (strtod(out, NULL) == real)
+            return;
+    }
+}
+
+static void add_property(struct stomp_session *session, const Native__Property *property, const char *id)
+{
+    struct value value = neutral_value(property);
+    const char *name = strcmp(property->name, "JMSCorrelationID") == 0 ? "correlation-id"
+                       : strcmp(property->name, "JMSType") == 0        ? "type"
+                                                                       : property->name;
+    struct destination reply_to;
+    char number[32];
+    if (value.type == VALUE_NULL || is_reserved(property->name) ||
+        (value.type == VALUE_TEXT && strcmp(name, "JMSMessageID") == 0 && strcmp(property->text, id) == 0))
+        return;
+    if (value.type == VALUE_TEXT && strcmp(name, "JMSReplyTo") == 0 &&
+        reply_parse(&reply_to, property->text)) {
+        stomp_add_destination(session, "reply-to", reply_to);
+        return;
+    }
+    if (value.type == VALUE_DATA) {
+        add_data(session, name, value.bytes);
+        return;
+    }
+    if (value.type == VALUE_REAL)
+        format_real(number, sizeof number, value.real);
+    else if (value.type == VALUE_INTEGER)
+        snprintf(number, sizeof number, "%" PRId64, value.integer);
+    stomp_add_header(&session->server->head, session->version, name,
+                     value.type == VALUE_TEXT   ? property->text
+                     : value.type != VALUE_FLAG ? number
+                     : value.flag               ? "true"
+                                                : "false");
+}
+
+static void add_envelope(struct stomp_session *session, const struct delivery *delivery)
+{
+    struct buffer *head = &session->server->head;
+    const struct envelope *envelope = delivery->envelope;
+    stomp_add_destination(session, "destination", delivery->destination);
+    stomp_add_number(head, "expires", envelope->expires_ms);
+    stomp_add_number(head, "timestamp", envelope->timestamp_ms);
+    stomp_add_number(head, "priority", envelope->priority);
+    if (!envelope->non_persistent)
+        stomp_add_header(head, STOMP_1_0, "persistent", "true");
+    if (delivery->redelivered)
+        stomp_add_header(head, STOMP_1_0, "redelivered", "true");
+    if (delivery->history.death != DEATH_NONE) {
+        stomp_add_destination(session, "original-destination", delivery->history.origin);
+        stomp_add_header(head, session->version, "dlqDeliveryFailureCause", delivery->history.cause);
+    }
+}
+
+void stomp_write_message(struct stomp_subscription *subscription, const struct delivery *delivery,
+                         const struct neutral *message, const Native__Properties *properties, const char *id,
+                         const char *ack)
+{
+    struct stomp_session *session = subscription->session;
+    struct buffer *head = &session->server->head;
+    struct bytes body = message->body;
+    stomp_begin_head(head, "MESSAGE");
+    stomp_add_header(head, session->version, "message-id", id);
+    if (subscription->has_id)
+        stomp_add_header(head, session->version, "subscription", subscription->id);
+    if (ack != NULL)
+        stomp_add_header(head, session->version, "ack", ack);
+    add_envelope(session, delivery);
+    /* By its presence a client tells bytes from text. */
+    if (properties->body_type != NATIVE__BODY_TYPE__TEXT || memchr(body.data, '\0', body.size) != NULL)
+        stomp_add_number(head, "content-length", body.size);
+    for (size_t i = 0; i < properties->n_items; i++)
+        add_property(session, properties->items[i], id);
+    stomp_end_head(head);
+    stomp_write(session, client_output(&session->client, core_barrier(stomp_core(session))), message->payload,
+                body);
+}

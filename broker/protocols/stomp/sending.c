@@ -1,0 +1,182 @@
+/* SEND. A STOMP message is stored in the native format. */
+#include "broker/protocols/stomp/session.h"
+#include "common/text.h"
+
+#include <stdio.h>
+
+/* A NULL property: the header is about the frame or the envelope. */
+static const struct {
+    const char *header;
+    const char *property;
+} special[] = {
+    {"destination", NULL},
+    {"content-length", NULL},
+    {"transaction", NULL},
+    {"receipt", NULL},
+    {"persistent", NULL},
+    {"priority", NULL},
+    {"expires", NULL},
+    {"amq-msg-type", NULL},
+    {"reply-to", NULL},
+    {"message-id", NULL},
+    {"subscription", NULL},
+    {"ack", NULL},
+    {"timestamp", NULL},
+    {"redelivered", NULL},
+    {"JMSXGroupSeq", NULL},
+    {"AMQ_SCHEDULED_DELAY", NULL},
+    {"AMQ_SCHEDULED_PERIOD", NULL},
+    {"AMQ_SCHEDULED_REPEAT", NULL},
+    {"AMQ_SCHEDULED_CRON", NULL},
+    {"correlation-id", "JMSCorrelationID"},
+    {"type", "JMSType"},
+};
+
+static const char *property_for(const char *header)
+{
+    for (size_t i = 0; i < COUNT_OF(special); i++)
+        if (strcmp(special[i].header, header) == 0)
+            return special[i].property;
+    return header;
+}
+
+static struct value text_value(const char *text)
+{
+    return text != NULL ? (struct value){VALUE_TEXT, .bytes = bytes_of_text(text)} : (struct value){0};
+}
+
+static int add_property(struct buffer *out, const char *name, struct value value, struct error *err)
+{
+    if (value.type != VALUE_NULL && !neutral_add(out, bytes_of_text(name), value))
+        return error_set(err, ERR_INVALID, "a header's name is not UTF-8, or the headers take over %d bytes",
+                         PROPERTIES_SIZE_MAX);
+    return 0;
+}
+
+static int add_reply_to(struct stomp_session *session, const char *header, struct error *err)
+{
+    struct stomp_destination reply_to;
+    char text[sizeof "temp-queue:" + DESTINATION_NAME_MAX];
+    int rc = stomp_read_destination(session, header, &reply_to, err);
+    if (rc == 0)
+        rc = name_check(reply_to.destination, true, err);
+    if (rc != 0)
+        return error_wrap(err, rc, "reply-to");
+    snprintf(text, sizeof text, "%s%s", reply_prefix(reply_to.destination.kind), reply_to.destination.name);
+    return add_property(&session->server->payload, "JMSReplyTo", text_value(text), err);
+}
+
+/* Leaves `*number` as it is if the header is absent. */
+static int read_signed(const struct stomp_frame *frame, const char *name, struct value *number,
+                       struct error *err)
+{
+    const char *text = stomp_header(frame, name);
+    uint64_t size;
+    if (text == NULL)
+        return 0;
+    if (!stomp_parse_number(text + (text[0] == '-'), &size))
+        return error_set(err, ERR_INVALID, "the header %s must be an integer", name);
+    *number = (struct value){VALUE_INTEGER, .integer = text[0] == '-' ? -(int64_t)size : (int64_t)size};
+    return 0;
+}
+
+static int add_properties(struct stomp_session *session, const struct stomp_frame *frame,
+                          struct envelope *envelope, struct error *err)
+{
+    struct buffer *out = &session->server->payload;
+    const char *reply_to = stomp_header(frame, "reply-to");
+    struct value sequence = {0};
+    int rc = read_signed(frame, "JMSXGroupSeq", &sequence, err);
+    for (const struct stomp_header *header = frame->headers;
+         rc == 0 && header < frame->headers + frame->header_count; header++) {
+        const char *name = property_for(header->name);
+        if (name != NULL && stomp_header(frame, header->name) == header->value)
+            rc = add_property(out, name, text_value(header->value), err);
+    }
+    if (rc == 0)
+        rc = add_property(out, "JMSXGroupSeq", sequence, err);
+    envelope_set_group(envelope, text_value(stomp_header(frame, "JMSXGroupID")), sequence);
+    return rc == 0 && reply_to != NULL ? add_reply_to(session, reply_to, err) : rc;
+}
+
+static int add_body(struct buffer *out, const struct stomp_frame *frame, struct envelope *envelope,
+                    struct error *err)
+{
+    const char *type = stomp_header(frame, "amq-msg-type");
+    bool is_text = type != NULL ? strcmp(type, "text") == 0 : stomp_header(frame, "content-length") == NULL;
+    if (type != NULL && !is_text && strcmp(type, "bytes") != 0)
+        return error_set(err, ERR_INVALID, "the header amq-msg-type must be text or bytes");
+    if (stomp_header(frame, "transformation") != NULL)
+        return error_set(err, ERR_INVALID, "the header transformation is not supported");
+    neutral_set_body_type(out, is_text && bytes_are_utf8(frame->body) ? NATIVE__BODY_TYPE__TEXT
+                                                                      : NATIVE__BODY_TYPE__BYTES);
+    envelope->properties_size = (uint32_t)out->size;
+    buffer_append(out, frame->body.data, frame->body.size);
+    return 0;
+}
+
+static int read_timing(struct send *send, const struct stomp_frame *frame, struct error *err)
+{
+    uint64_t priority = PRIORITY_NORMAL;
+    struct value repeats = {0};
+    int rc = stomp_read_number(frame, "priority", INT32_MAX, &priority, err);
+    if (rc == 0)
+        rc = stomp_read_number(frame, "expires", INT64_MAX, &send->envelope.expires_ms, err);
+    if (rc == 0)
+        rc = stomp_read_number(frame, "AMQ_SCHEDULED_DELAY", INT64_MAX, &send->schedule.delay_ms, err);
+    if (rc == 0)
+        rc = stomp_read_number(frame, "AMQ_SCHEDULED_PERIOD", INT64_MAX, &send->schedule.period_ms, err);
+    if (rc == 0)
+        rc = read_signed(frame, "AMQ_SCHEDULED_REPEAT", &repeats, err);
+    send->envelope.priority = (uint8_t)MINIMUM(priority, (uint64_t)PRIORITIES - 1);
+    send->schedule.repeats = repeats.type == VALUE_NULL ? 0
+                             : repeats.integer < 0      ? UINT64_MAX
+                                                        : (uint64_t)repeats.integer;
+    send->schedule.cron = stomp_header(frame, "AMQ_SCHEDULED_CRON");
+    return rc;
+}
+
+static int store(struct stomp_session *session, struct send *send, struct error *err)
+{
+    struct client *client = &session->client;
+    send->payload = buffer_bytes(&session->server->payload);
+    if (send->payload.size > client->host->config.max_message_size)
+        return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes",
+                         (size_t)client->host->config.max_message_size);
+    int rc = core_send(stomp_core(session), send, err);
+    /* Holding a connection holds its acknowledgements too, which may be all that can make room. */
+    if (rc == ERR_BUSY)
+        return session->subscriptions == NULL ? client_wait_for_page(client) : ERR_LIMIT;
+    return rc;
+}
+
+int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+{
+    const char *token = stomp_header(frame, DEDUPLICATION_HEADER);
+    struct stomp_transaction *transaction = NULL;
+    struct stomp_destination target;
+    struct send send = {
+        .envelope = {.timestamp_ms = loop_wall_ms(session->client.host->loop),
+                     .format = FORMAT_NATIVE,
+                     .non_persistent = !stomp_header_is_true(frame, "persistent")},
+        .client_id = session->client_id,
+        .token = bytes_of_text(token != NULL ? token : ""),
+    };
+    session->server->payload.size = 0;
+    int rc = client_check_send(&session->client);
+    if (rc == 0)
+        rc = stomp_find_transaction(session, frame, &transaction, err);
+    if (rc == 0)
+        rc = stomp_read_destination(session, stomp_header(frame, "destination"), &target, err);
+    if (rc == 0)
+        rc = read_timing(&send, frame, err);
+    if (rc == 0)
+        rc = add_properties(session, frame, &send.envelope, err);
+    if (rc == 0)
+        rc = add_body(&session->server->payload, frame, &send.envelope, err);
+    if (rc != 0)
+        return rc;
+    send.destination = target.destination;
+    send.transaction = transaction != NULL ? transaction->transaction : NULL;
+    return store(session, &send, err);
+}

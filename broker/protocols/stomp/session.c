@@ -1,0 +1,277 @@
+/* A connection's life and its transactions, and which frame goes to which handler. */
+#include "broker/protocols/stomp/session.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define YEAR_MS (365ULL * 24 * 3600 * 1000)
+
+enum {
+    HEARTBEAT_LEAST_MS = 200
+};
+
+static const char *const version_names[] = {[STOMP_1_0] = "1.0", [STOMP_1_1] = "1.1", [STOMP_1_2] = "1.2"};
+
+int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_t most, uint64_t *number,
+                      struct error *err)
+{
+    const char *text = stomp_header(frame, name);
+    if (text != NULL && (!stomp_parse_number(text, number) || *number > most))
+        return error_set(err, ERR_INVALID, "the header %s must be a number from 0 to %" PRIu64, name, most);
+    return 0;
+}
+
+bool stomp_header_is_true(const struct stomp_frame *frame, const char *name)
+{
+    const char *text = stomp_header(frame, name);
+    return text != NULL && strcasecmp(text, "true") == 0;
+}
+
+void stomp_make_error(struct stomp_session *session, const struct stomp_frame *frame, const char *why)
+{
+    struct buffer *head = &session->server->head;
+    const char *receipt = frame != NULL ? stomp_header(frame, "receipt") : NULL;
+    char text[ERROR_TEXT_MAX];
+    text_escape(text, sizeof text, why);
+    stomp_begin_head(head, "ERROR");
+    stomp_add_header(head, session->version, "message", text);
+    if (receipt != NULL)
+        stomp_add_header(head, session->version, "receipt-id", receipt);
+    if (session->client_id == NULL)
+        stomp_add_header(head, STOMP_1_0, "version", "1.0,1.1,1.2");
+    stomp_add_header(head, STOMP_1_0, "content-type", "text/plain");
+    stomp_end_head(head);
+    buffer_append(head, text, strlen(text));
+}
+
+static void end_transaction(struct stomp_session *session, struct stomp_transaction *transaction,
+                            bool is_committed)
+{
+    stomp_end_settlements(transaction, is_committed);
+    HASH_DELETE(by_name, session->transactions, transaction);
+    free(transaction);
+}
+
+static void roll_back(struct stomp_session *session, struct stomp_transaction *transaction)
+{
+    transaction_rollback(transaction->transaction, ROLLBACK_KEEP);
+    end_transaction(session, transaction, false);
+}
+
+void stomp_leave(struct stomp_session *session, bool blameless)
+{
+    while (session->transactions != NULL)
+        roll_back(session, session->transactions);
+    stomp_close_subscriptions(session, blameless);
+    stomp_delete_temporaries(session);
+    if (session->client_id != NULL)
+        client_id_release(stomp_core(session), session->client_id);
+    free(session->client_id);
+    session->client_id = NULL;
+    session->client.heartbeat_ms = 0;
+    session->client.patience_ms = 0;
+}
+
+static int agree_on_version(enum stomp_version *version, const char *offered, struct error *err)
+{
+    for (*version = STOMP_1_2; offered == NULL || !text_list_has(offered, version_names[*version]);
+         --*version)
+        if (*version == STOMP_1_0)
+            return offered == NULL ? 0
+                                   : error_set(err, ERR_INVALID, "the broker speaks STOMP 1.0, 1.1 and 1.2");
+    return 0;
+}
+
+/* `periods` gets the broker's: what it sends at, and what it expects. */
+static int agree_on_heartbeats(uint64_t periods[2], const char *offered, struct error *err)
+{
+    char text[64];
+    char *second = text;
+    TEXT_COPY(text, offered != NULL ? offered : "0,0");
+    const char *first = strsep(&second, ",");
+    if (second == NULL || !stomp_parse_number(first, &periods[1]) ||
+        !stomp_parse_number(second + strspn(second, " "), &periods[0]))
+        return error_set(err, ERR_INVALID,
+                         "the header heart-beat must be two numbers with a comma between them");
+    for (size_t i = 0; i < 2; i++)
+        periods[i] =
+            periods[i] == 0 ? 0 : MINIMUM(MAXIMUM(periods[i], (uint64_t)HEARTBEAT_LEAST_MS), YEAR_MS);
+    return 0;
+}
+
+static void write_connected(struct stomp_session *session, const struct stomp_frame *frame,
+                            const uint64_t periods[2])
+{
+    struct buffer *head = &session->server->head;
+    const char *request = stomp_header(frame, "request-id");
+    char text[64];
+    snprintf(text, sizeof text, "%" PRIu64 ",%" PRIu64, periods[0], periods[1]);
+    stomp_begin_head(head, "CONNECTED");
+    stomp_add_header(head, STOMP_1_0, "version", version_names[session->version]);
+    stomp_add_header(head, STOMP_1_0, "server", "TandemQ/" TANDEMQ_VERSION);
+    stomp_add_header(head, STOMP_1_0, "session", session->client_id);
+    stomp_add_header(head, STOMP_1_0, "heart-beat", text);
+    if (request != NULL)
+        stomp_add_header(head, STOMP_1_0, "response-id", request);
+    stomp_end_head(head);
+    stomp_answer(session);
+}
+
+static int on_connect(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+{
+    struct client *client = &session->client;
+    const char *client_id = stomp_header(frame, "client-id");
+    enum stomp_version version;
+    uint64_t periods[2];
+    if (session->client_id != NULL || client->host->core == NULL)
+        return error_set(err, ERR_INVALID,
+                         session->client_id != NULL ? "it is connected already"
+                                                    : "the broker is no longer the master");
+    int rc = agree_on_version(&version, stomp_header(frame, "accept-version"), err);
+    if (rc == 0)
+        rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
+    if (rc != 0)
+        return rc;
+    client->is_served = true;
+    core_fence(client->host->core);
+    snprintf(session->name, sizeof session->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
+    client_id = client_id != NULL && client_id[0] != '\0' ? client_id : session->name;
+    rc = client_id_claim(client->host->core, client_id, err);
+    if (rc != 0)
+        return rc;
+    session->client_id = memory_copy_text(client_id);
+    session->version = version;
+    client->heartbeat_ms = periods[0] / 2;
+    client->patience_ms = periods[1] != 0 ? 2 * periods[1] : YEAR_MS;
+    write_connected(session, frame, periods);
+    return 0;
+}
+
+static struct stomp_transaction *find_transaction(struct stomp_session *session, const char *name)
+{
+    struct stomp_transaction *transaction;
+    size_t size = strlen(name);
+    TABLE_FIND(by_name, session->transactions, name, size, transaction);
+    return transaction;
+}
+
+int stomp_find_transaction(struct stomp_session *session, const struct stomp_frame *frame,
+                           struct stomp_transaction **transaction, struct error *err)
+{
+    const char *name = stomp_header(frame, "transaction");
+    *transaction = name != NULL ? find_transaction(session, name) : NULL;
+    return name == NULL || *transaction != NULL
+               ? 0
+               : error_set(err, ERR_NOT_FOUND, "Invalid transaction id: %s", name);
+}
+
+static int on_begin(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+{
+    const char *name = stomp_header(frame, "transaction");
+    if (name == NULL || strlen(name) > STOMP_ID_MAX)
+        return error_set(err, ERR_INVALID, "BEGIN needs a header transaction, of at most %d bytes",
+                         STOMP_ID_MAX);
+    if (find_transaction(session, name) != NULL)
+        return error_set(err, ERR_IN_USE, "The transaction was already started: %s", name);
+    if (HASH_CNT(by_name, session->transactions) >= STOMP_TRANSACTIONS_MAX)
+        return error_set(err, ERR_LIMIT, "a connection can have %d transactions", STOMP_TRANSACTIONS_MAX);
+    size_t size = strlen(name);
+    struct stomp_transaction *transaction = memory_zeroed(sizeof *transaction + size + 1);
+    memcpy(transaction->name, name, size + 1);
+    transaction->transaction = transaction_begin(stomp_core(session));
+    list_init(&transaction->settled);
+    TABLE_ADD(by_name, session->transactions, transaction->name, size, transaction);
+    return 0;
+}
+
+/* The settlements follow in the same batch as the commit, so they survive with it or not at all. */
+static int on_commit_or_abort(struct stomp_session *session, const struct stomp_frame *frame,
+                              struct error *err)
+{
+    struct stomp_transaction *transaction;
+    int rc = stomp_find_transaction(session, frame, &transaction, err);
+    if (transaction == NULL)
+        return rc != 0 ? rc : error_set(err, ERR_INVALID, "%s needs a header transaction", frame->command);
+    if (strcmp(frame->command, "ABORT") == 0) {
+        roll_back(session, transaction);
+        return 0;
+    }
+    rc = transaction_commit(transaction->transaction, NULL, 0, err);
+    end_transaction(session, transaction, rc == 0);
+    return rc == 0 ? 0 : error_wrap(err, ERR_INVALID, "the transaction is rolled back");
+}
+
+/* A client that waits for the receipt reads all that comes before it. */
+static int on_disconnect(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+{
+    (void)err;
+    for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
+        if (stomp_header(frame, "receipt") != NULL)
+            stomp_acknowledge_sent(session, each);
+    stomp_leave(session, false);
+    return 0;
+}
+
+static int handle(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+{
+    static const struct {
+        const char *command;
+        stomp_handler *handle;
+    } handlers[] = {
+        {"SEND", stomp_on_send},
+        {"ACK", stomp_on_settle},
+        {"NACK", stomp_on_settle},
+        {"BEGIN", on_begin},
+        {"COMMIT", on_commit_or_abort},
+        {"ABORT", on_commit_or_abort},
+        {"SUBSCRIBE", stomp_on_subscribe},
+        {"UNSUBSCRIBE", stomp_on_unsubscribe},
+        {"DISCONNECT", on_disconnect},
+        {"CONNECT", on_connect},
+        {"STOMP", on_connect},
+    };
+    for (size_t i = 0; i < COUNT_OF(handlers); i++)
+        if (strcmp(handlers[i].command, frame->command) == 0)
+            return session->client_id != NULL || handlers[i].handle == on_connect
+                       ? handlers[i].handle(session, frame, err)
+                       : error_set(err, ERR_INVALID, "Not connected.");
+    return error_set(err, ERR_INVALID, "Unknown STOMP action: %.40s", frame->command);
+}
+
+/* A transaction must not commit without a part that was refused. */
+static void doom_transaction(struct stomp_session *session, const struct stomp_frame *frame, int rc,
+                             const struct error *err)
+{
+    const char *name = stomp_header(frame, "transaction");
+    struct stomp_transaction *transaction = name != NULL ? find_transaction(session, name) : NULL;
+    if (transaction != NULL)
+        transaction_doom(transaction->transaction, rc, err);
+}
+
+int stomp_on_frame(struct stomp_session *session, const struct stomp_frame *frame)
+{
+    struct buffer *head = &session->server->head;
+    const char *receipt = stomp_header(frame, "receipt");
+    bool was_connected = session->client_id != NULL;
+    struct error err;
+    int rc = handle(session, frame, &err);
+    if (rc == ERR_BUSY)
+        return rc;
+    if (rc != 0) {
+        doom_transaction(session, frame, rc, &err);
+        stomp_make_error(session, frame, err.text);
+        stomp_answer(session);
+    } else if (receipt != NULL && was_connected) {
+        stomp_begin_head(head, "RECEIPT");
+        stomp_add_header(head, session->version, "receipt-id", receipt);
+        stomp_end_head(head);
+        stomp_answer(session);
+    }
+    if (rc != 0 && !was_connected)
+        client_complain(&session->client, err.text);
+    if (session->client_id == NULL)
+        stomp_finish(session);
+    return 0;
+}
