@@ -1,0 +1,23 @@
+import org.apache.activemq.broker.BrokerService;
+import org.apache.activemq.broker.region.policy.PolicyEntry;
+import org.apache.activemq.broker.region.policy.PolicyMap;
+
+/** Debian's ActiveMQ, in memory, with STOMP on the given address. */
+public class StompReference
+{
+    public static void main(String[] words) throws Exception
+    {
+        PolicyEntry everything = new PolicyEntry();
+        everything.setPrioritizedMessages(true);
+        PolicyMap policies = new PolicyMap();
+        policies.setDefaultEntry(everything);
+        BrokerService broker = new BrokerService();
+        broker.setPersistent(false);
+        broker.setUseJmx(false);
+        broker.setSchedulerSupport(true);
+        broker.setDestinationPolicy(policies);
+        broker.addConnector("stomp://" + words[0] + ":61613");
+        broker.start();
+        broker.waitUntilStopped();
+    }
+}
