@@ -267,6 +267,11 @@ static int start_command(void *arg, enum command command, struct error *err)
                          role->state == ROLE_MASTER ? "broker %s has no in-sync slave to hand over to"
                                                     : "broker %s is not the master",
                          broker->config->name);
+    if (!replica_reaches_nameservers(broker->replica))
+        return error_set(
+            err, ERR_BUSY,
+            "broker %s reaches no majority of the name servers, so the slave could not take over",
+            broker->config->name);
     log_info("handing over to %s, as an operator asks", role->required.name);
     broker->is_switching_over = true;
     begin_departure(broker);

@@ -169,7 +169,7 @@ static void replay(struct engine *engine)
             store_fail(engine->store, rc, &err);
         struct batch batch = batch_of(blob_bytes(blob));
         if (batch.records.size == 0)
-            core_begin_epoch(engine->core);
+            core_begin_epoch(engine->core, batch.epoch, batch.nonce);
         else if ((rc = core_replay(engine->core, batch.records, &err)) != 0)
             store_fail(engine->store, error_wrap(&err, rc, "cannot apply batch %" PRIu64, batch.position),
                        &err);

@@ -7,7 +7,7 @@
 
 #define SMALL (8 * KIB)
 #define MEDIUM (256 * KIB)
-#define ID_LIST (1280 * KIB) /* room for a full prefetch of ids, or those of all queues */
+#define ID_LIST (2 * MIB) /* room for a full prefetch of ids, or those of all queues */
 #define ROUTE_TABLE (8 * MIB)
 
 static const struct frame_kind native_kinds[] = {

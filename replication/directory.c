@@ -261,3 +261,11 @@ void directory_close(struct directory *directory)
     timer_free(directory->next_round);
     free(directory);
 }
+
+bool directory_has_majority(const struct directory *directory)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < directory->setup.servers->count; i++)
+        count += directory->links[i].channel != NULL && !directory->links[i].is_reported_down;
+    return 2 * count > directory->setup.servers->count;
+}

@@ -70,6 +70,7 @@ static Cluster__Broker *describe(void *arg)
     broker->epoch = role->state == ROLE_SEEKING ? role->view.last_epoch : role->epoch;
     broker->serving = replica->is_serving;
     broker->in_sync = is_in_sync(replica);
+    broker->min_copies = (uint32_t)replica->config.min_copies;
     broker->has_data = role->view.last_position > 0;
     broker->state = (char *)replica->report.state;
     broker->detail = replica->report.detail.text;
@@ -307,6 +308,11 @@ const struct role_report *replica_report(const struct replica *replica)
 static const struct sender *sender_of(const struct replica *replica)
 {
     return replica->door != NULL ? door_sender(replica->door) : NULL;
+}
+
+bool replica_reaches_nameservers(const struct replica *replica)
+{
+    return replica->directory != NULL && directory_has_majority(replica->directory);
 }
 
 bool replica_holds_producers(const struct replica *replica)

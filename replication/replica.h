@@ -38,6 +38,7 @@ struct role *replica_role(struct replica *replica);
 /* The role's report, with the progress of a catch-up. */
 const struct role_report *replica_report(const struct replica *replica);
 
+bool replica_reaches_nameservers(const struct replica *replica);
 bool replica_holds_producers(const struct replica *replica);
 /* The slave that commits wait for is short of disk space. */
 bool replica_slave_is_low_on_space(const struct replica *replica);

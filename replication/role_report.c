@@ -4,7 +4,8 @@
 #include <inttypes.h>
 
 #define REMEDY_ADOPT "bring the name servers back with their data, or run: tandemq adopt"
-#define REMEDY_FORCE "start a broker that the record names; if none can come back, run: tandemq force-master"
+#define REMEDY_FORCE \
+    "start a broker that the record names; if none can come back, run: tandemq force-master --name BROKER"
 #define REMEDY_EMPTY "stop this broker, move its data folder away, and start it again to copy the master's"
 
 #define SAY(report, word, ...) ((report)->state = (word), error_format(&(report)->detail, __VA_ARGS__))
@@ -26,7 +27,9 @@ static void describe_master(const struct role *role, struct role_report *report)
         else if (role_has_synced_slave(role))
             SAY(report, "serving", "slave %s is in sync", role->required.name);
         else
-            SAY(report, "degraded", "no slave is in sync, so there is one copy and no failover");
+            SAY(report, "degraded", "no slave is in sync, so there is one copy and no failover%s%s",
+                trouble != NULL ? "; the group record cannot be changed: " : "",
+                trouble != NULL ? trouble : "");
     } else if (lacks_slave && role->config.min_copies > 1) {
         SAY(report, "blocked", "--min-copies is 2 and no slave is in sync");
         report->remedy = "start a slave, or restart this broker with --min-copies 1";
@@ -57,7 +60,7 @@ static void describe_seeking(const struct role *role, struct role_report *report
         SAY(report, "waiting", "master %s declines: %s", role->peer.name, verdict);
     } else if (role_record_is_lost(role)) {
         SAY(report, "no-record", "%s", trouble);
-        report->remedy = REMEDY_ADOPT;
+        report->remedy = REMEDY_ADOPT " --name BROKER";
     } else if (trouble != NULL) {
         SAY(report, "waiting", "for the name servers: %s", trouble);
     } else if (record->version == 0) {
@@ -66,9 +69,9 @@ static void describe_seeking(const struct role *role, struct role_report *report
                                              : "to found the group");
     } else if (role->verdict == CONTACT_GONE && role->has_outcome &&
                !group_record_names(record, role->config.self.store_id)) {
-        SAY(report, "stale",
-            "the group record names %s%s%s, not this data folder, which may lack confirmed messages",
-            record->master.name, record->slave.store_id != 0 ? " and " : "", record->slave.name);
+        SAY(report, "stale", "the group record names %s%s%s, not this data folder, which %s",
+            record->master.name, record->slave.store_id != 0 ? " and " : "", record->slave.name,
+            role->view.last_position == 0 ? "is empty" : "may lack confirmed messages");
         report->remedy = REMEDY_FORCE;
     } else {
         SAY(report, "waiting", "to follow the master, or to become it");

@@ -21,6 +21,14 @@ static struct entry *recall(struct core *core, uint64_t queue, uint64_t sequence
     return entry;
 }
 
+static struct message copy_capped(const struct message *message, const uint64_t *latest_ms, size_t count,
+                                  size_t index)
+{
+    struct message copy = message_copy(message);
+    envelope_cap(&copy.envelope, index < count ? latest_ms[index] : 0);
+    return copy;
+}
+
 static bool may_hold_messages(const struct queue *queue)
 {
     return queue != NULL && !queue->is_deleted && queue->kind != RECORD__KIND__TOPIC &&
@@ -87,7 +95,8 @@ static bool apply_enqueue(struct core *core, const void *header, struct bytes bo
         struct queue *queue = queue_find(core, record->queues[i]);
         fits = may_hold_messages(queue);
         if (fits)
-            queue_enqueue(core, queue, message.envelope.id + i, message_copy(&message), record->now_ms);
+            queue_enqueue(core, queue, message.envelope.id + i,
+                          copy_capped(&message, record->latest_ms, record->n_latest_ms, i), record->now_ms);
     }
     message_release(&message);
     return fits && count_for_producer(core, record->producer, record->producer_sequence);
@@ -187,7 +196,7 @@ static bool apply_stage(struct core *core, const void *header, struct bytes body
     struct transaction *transaction = transaction_by_id(core, record->transaction);
     for (size_t i = 0; i < MAXIMUM(record->n_queues, 1); i++) {
         struct step step = step_decode(record, i < record->n_queues ? record->queues[i] : 0);
-        step.message = message_copy(&message);
+        step.message = copy_capped(&message, record->latest_ms, record->n_latest_ms, i);
         transaction_add_step(transaction, step);
     }
     message_release(&message);

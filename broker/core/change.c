@@ -82,29 +82,35 @@ static uint32_t raised(uint32_t count)
     return count + (count < UINT32_MAX);
 }
 
+void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed)
+{
+    Record__Envelope envelope = message_encode(&entry->message);
+    Record__Return record = RECORD__RETURN__INIT;
+    record.queue = entry->lane->queue->id;
+    record.sequence = entry->sequence;
+    record.envelope = &envelope;
+    record.deliveries = raised(entry->deliveries);
+    record.strikes = is_blamed ? raised(entry->strikes) : entry->strikes;
+    core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
+}
+
 void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
 {
     struct queue *queue = entry->lane->queue;
     uint64_t limit = queue_policy(core, queue)->delivery_limit;
-    uint32_t strikes = is_blamed ? raised(entry->strikes) : entry->strikes;
-    if (queue->is_deleted) {
-        entry_make_waiting(core, entry);
-        return;
-    }
-    if (is_blamed && limit != 0 && strikes >= limit) {
+    bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;
+    uint32_t strikes = is_blamed && !is_counted ? raised(entry->strikes) : entry->strikes;
+    if (is_blamed && limit != 0 && strikes >= limit && !queue->is_deleted) {
         struct error cause;
         error_format(&cause,
-                     "it was delivered %" PRIu32 " times without an acknowledgement, which is the limit",
-                     strikes);
+                     "it was delivered %" PRIu32
+                     " times without an acknowledgement, and the limit is %" PRIu64,
+                     strikes, limit);
         if (entry_die(core, entry, DEATH_DELIVERY_LIMIT, cause.text))
             return;
     }
-    Record__Envelope envelope = message_encode(&entry->message);
-    Record__Return record = RECORD__RETURN__INIT;
-    record.queue = queue->id;
-    record.sequence = entry->sequence;
-    record.envelope = &envelope;
-    record.deliveries = raised(entry->deliveries);
-    record.strikes = strikes;
-    core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
+    if (queue->is_deleted || is_counted)
+        entry_make_waiting(core, entry);
+    else
+        entry_count_delivery(core, entry, is_blamed);
 }

@@ -36,6 +36,7 @@ void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
     entry_set_state(entry, ENTRY_HELD);
     entry->consumer = consumer;
     entry->is_seen = is_seen;
+    entry->is_counted = is_seen;
     /* One that is seen already comes back from a rollback, and is older than the rest. */
     list_insert_before(is_seen ? consumer->held.next : &consumer->held, &entry->node);
     consumer->core->held_count++;

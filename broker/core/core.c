@@ -2,6 +2,8 @@
 #include "broker/core/internal.h"
 
 #define RECORDS_KEPT_CAPACITY (8 * MIB)
+#define IDS_PER_EPOCH (1ULL << 36)
+#define EPOCHS_SKIPPED_MAX (1ULL << 20)
 
 struct core *core_new(size_t cache_bytes)
 {
@@ -63,8 +65,21 @@ void core_free(struct core *core)
     free(core);
 }
 
-void core_begin_epoch(struct core *core)
+/* A broker that is forced to be master does not know which ids the lost master gave out, and clients may
+ * still hold them. So each epoch skips more than one can use; the nonce parts two that an adoption has given
+ * the same number. */
+static void skip_ids(struct core *core, uint64_t number, uint64_t nonce)
 {
+    uint64_t passed =
+        core->epoch != 0 && number > core->epoch ? MINIMUM(number - core->epoch, EPOCHS_SKIPPED_MAX) : 0;
+    if (passed > 0 && core->next_id < INT64_MAX / 2)
+        core->next_id += passed * IDS_PER_EPOCH + nonce % (IDS_PER_EPOCH / 2);
+    core->epoch = number;
+}
+
+void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce)
+{
+    skip_ids(core, number, nonce);
     struct transaction *transaction;
     struct transaction *next;
     HASH_ITER (by_id, core->transactions, transaction, next)

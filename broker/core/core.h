@@ -133,8 +133,9 @@ int core_send(struct core *core, const struct send *send, struct error *err);
 
 /* All of it is borrowed. */
 struct delivery {
-    uint64_t sequence;              /* names the entry; the same after a failover */
-    struct destination destination; /* the queue, or for a subscriber the topic that it was sent to */
+    uint64_t sequence; /* names the entry; the same after a failover */
+    struct destination
+        destination; /* the queue; for a subscriber, and in the schedule, where it was sent to */
     const struct envelope *envelope;
     struct blob *payload;
     struct history history;
@@ -216,6 +217,8 @@ enum settlement {
     SETTLE_REJECT,  /* it is dead-lettered */
     SETTLE_EXPIRE,  /* the client found it expired */
     SETTLE_SEEN,    /* it stays held, but leaves the window */
+    SETTLE_UNSEEN,  /* it regains its place as if it had never been delivered */
+    SETTLE_UNSURE,  /* as SETTLE_REQUEUE, without the strike */
 };
 
 struct settle {
@@ -237,8 +240,21 @@ bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
 /* How many it holds from `from`, or with 0 from its oldest, to `last`. 0 unless it got both, in that order.
  */
 size_t consumer_count_range(const struct consumer *consumer, uint64_t from, uint64_t last);
-/* Of the entries that it holds with a sequence up to `bound`, the one that it got last; or 0. */
-uint64_t consumer_last_held_up_to(const struct consumer *consumer, uint64_t bound);
+
+struct held_entry {
+    uint64_t sequence;
+    uint64_t least_from_here; /* the lowest sequence of this one and those after it */
+    uint8_t priority;
+    bool is_seen;
+};
+
+/* In the order of delivery. The caller frees `at`. */
+struct held_entries {
+    struct held_entry *at;
+    size_t count;
+};
+
+struct held_entries consumer_list_held(const struct consumer *consumer);
 
 /* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
  * that is not marked as seen, if it does not hold that entry. */
@@ -273,7 +289,9 @@ int transaction_commit(struct transaction *transaction, struct producer *produce
 /* What becomes of the entries that it acknowledged. */
 enum rollback {
     ROLLBACK_REQUEUE,
-    ROLLBACK_KEEP, /* their consumers hold them again, as seen; those of closed consumers are requeued */
+    /* Their consumers hold them again, as seen; those of closed consumers are requeued. It counts as a
+     * delivery and a strike, but the limit waits for the consumer to let go. */
+    ROLLBACK_KEEP,
 };
 
 void transaction_rollback(struct transaction *transaction, enum rollback how);

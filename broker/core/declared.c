@@ -75,8 +75,7 @@ void traits_apply(const struct queue_traits *traits, struct envelope *envelope, 
     envelope->rank = rank_in(traits, envelope);
     if (traits == NULL || traits->message_ttl_ms == TRAIT_UNSET || now_ms == 0)
         return;
-    uint64_t latest_ms = expiry_after(now_ms, traits->message_ttl_ms);
-    envelope->expires_ms = envelope->expires_ms == 0 ? latest_ms : MINIMUM(envelope->expires_ms, latest_ms);
+    envelope_cap(envelope, expiry_after(now_ms, traits->message_ttl_ms));
 }
 
 uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms)

@@ -21,7 +21,7 @@ int core_replay(struct core *core, struct bytes records, struct error *err);
 
 /* A new master begins: transactions that are not prepared are aborted, and what may have been delivered is
  * flagged. */
-void core_begin_epoch(struct core *core);
+void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce);
 /* The second half of that, for when consumers were sent away through no fault of their own. */
 void core_flag_delivered(struct core *core);
 

@@ -71,6 +71,13 @@ static inline struct blob *blob_of(ProtobufCBinaryData binary)
     return binary.len == 0 ? NULL : blob_copy((struct bytes){binary.data, binary.len});
 }
 
+/* Makes it expire then at the latest, unless that is 0. */
+static inline void envelope_cap(struct envelope *envelope, uint64_t latest_ms)
+{
+    if (latest_ms != 0 && (envelope->expires_ms == 0 || latest_ms < envelope->expires_ms))
+        envelope->expires_ms = latest_ms;
+}
+
 /* apply.c */
 /* Journals a record and applies it. `header` is a protobuf-c message. */
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body);
@@ -152,6 +159,8 @@ void removals_flush(struct core *core, struct removals *removals);
 void entry_delete(struct core *core, struct entry *entry);
 void entry_move(struct core *core, struct entry *entry, struct queue *queue, uint64_t expires_ms,
                 const Record__Note *note);
+/* Both make it wait again; the second may dead-letter it instead. */
+void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed);
 void entry_requeue(struct core *core, struct entry *entry, bool is_blamed);
 
 /* queue.c */

@@ -197,7 +197,8 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena)
     };
     if (queue->subscription != NULL && note->route != NULL)
         delivery.destination = (struct destination){KIND_TOPIC, delivery.history.key};
-    else if (queue->subscription != NULL || queue->kind == RECORD__KIND__ERRANDS)
+    else if (queue->subscription != NULL || queue->kind == RECORD__KIND__ERRANDS ||
+             (queue->kind == RECORD__KIND__SCHEDULE && note->route == NULL))
         delivery.destination = delivery.history.origin;
     return delivery;
 }

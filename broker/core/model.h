@@ -58,6 +58,7 @@ struct entry {
     uint32_t expiry_place; /* in the heap, from 1; 0 if it is not there */
     uint8_t state;
     bool is_seen;
+    bool is_counted; /* a rollback has counted this delivery */
 };
 
 /* The entries of one queue and rank.
@@ -337,6 +338,7 @@ struct paging {
 
 struct core {
     uint64_t next_id; /* one series for messages, entries, queues, producers and transactions */
+    uint64_t epoch;
     struct queue *queues;
     struct queue *queues_by_key;
     size_t topic_count;

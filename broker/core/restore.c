@@ -7,6 +7,7 @@ static bool restore_core(struct core *core, uint64_t id, const void *row)
 {
     const Record__CoreState *state = row;
     core->next_id = state->next_id;
+    core->epoch = state->epoch;
     return id == 0;
 }
 

@@ -67,6 +67,7 @@ static void add_target(struct routing *routing, struct queue *queue)
     ids_add(&core->targets, queue->id);
     routing->needs_time |= queue->traits != NULL && queue->traits->message_ttl_ms != TRAIT_UNSET;
     note_if_full(routing, queue);
+    routing->has_ttl_policy |= queue->policy.max_ttl_ms != 0;
 }
 
 /* A walk through routers. Each is visited once, so they may form circles. */
@@ -226,24 +227,18 @@ static int route_part(struct routing *routing, size_t index, struct error *err)
     return 0;
 }
 
-/* The copies share their expiry, so the shortest of the queues' policies holds for all. */
 static void route_by_router(struct routing *routing, const struct route *route)
 {
     struct core *core = routing->core;
-    uint64_t *max_ttl_ms = &routing->max_ttl_ms[0];
     routing->parts.count = 1;
     routing->parts.at[0] = (struct destination){KIND_TOPIC, route->keys[0]};
+    routing->max_ttl_ms[0] = 0;
     core->routing++;
     if (routing->schedule != NULL)
         route_to_schedule(core);
     else
         walk_routers(routing, route);
     routing->ends[0] = core->targets.count;
-    *max_ttl_ms = 0;
-    for (size_t i = 0; i < core->targets.count; i++) {
-        uint64_t each_ms = queue_policy(core, queue_find(core, core->targets.at[i]))->max_ttl_ms;
-        *max_ttl_ms = each_ms != 0 && (*max_ttl_ms == 0 || each_ms < *max_ttl_ms) ? each_ms : *max_ttl_ms;
-    }
 }
 
 static uint64_t delay_at_router(const struct routing *routing)
@@ -272,6 +267,7 @@ int routing_run(struct routing *routing, struct error *err)
     routing->full = NULL;
     routing->is_turned_away = false;
     routing->needs_time = false;
+    routing->has_ttl_policy = false;
     int rc = routing->schedule != NULL
                  ? schedule_encode(routing->core, send, &schedule, routing->schedule, err)
                  : 0;

@@ -15,7 +15,8 @@ struct routing {
     uint64_t max_ttl_ms[COMPOSITE_PARTS_MAX];
     struct queue *full; /* one that has reached its policy's limit */
     bool is_turned_away;
-    bool needs_time; /* a queue has a time to live */
+    bool needs_time;     /* a queue is declared with a time to live */
+    bool has_ttl_policy; /* a queue's policy caps it */
 };
 
 /* Reads `core`, `send` and `past`, and sets the rest. It creates the destinations that it must. */

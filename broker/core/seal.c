@@ -135,6 +135,7 @@ void core_seal_checkpoint(struct core *core, struct changeset *set)
     references_seal(core, set);
     Record__CoreState state = RECORD__CORE_STATE__INIT;
     state.next_id = core->next_id;
+    state.epoch = core->epoch;
     changeset_add(set, key_of(ROW_CORE, 0), pack_to_blob(&state));
     while ((node = list_pop(&core->dirty_entries)) != NULL)
         seal_entry(core, set, CONTAINER_OF(node, struct entry, dirty));

@@ -56,11 +56,21 @@ static struct message make_message(const struct routing *routing, size_t index, 
     if (routing->schedule != NULL) {
         envelope->expires_ms = routing->schedule->due_ms;
     } else if (routing->max_ttl_ms[index] != 0) {
-        uint64_t latest_ms = core_wall_ms(routing->core) + routing->max_ttl_ms[index];
-        envelope->expires_ms =
-            envelope->expires_ms == 0 ? latest_ms : MINIMUM(envelope->expires_ms, latest_ms);
+        envelope_cap(envelope, core_wall_ms(routing->core) + routing->max_ttl_ms[index]);
     }
     return message;
+}
+
+/* The caller frees it. */
+static uint64_t *list_latest(struct core *core, const uint64_t *queues, size_t count)
+{
+    uint64_t *latest_ms = memory_allocate(count * sizeof *latest_ms);
+    uint64_t now_ms = core_wall_ms(core);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t ttl_ms = queue_policy(core, queue_find(core, queues[i]))->max_ttl_ms;
+        latest_ms[i] = ttl_ms != 0 ? now_ms + ttl_ms : 0;
+    }
+    return latest_ms;
 }
 
 static void stage(struct core *core, const Record__Enqueue *record, const struct transaction *transaction,
@@ -71,6 +81,8 @@ static void stage(struct core *core, const Record__Enqueue *record, const struct
     step.n_queues = record->n_queues;
     step.queues = record->queues;
     step.envelope = record->envelope;
+    step.n_latest_ms = record->n_latest_ms;
+    step.latest_ms = record->latest_ms;
     step.producer = record->producer;
     step.producer_sequence = record->producer_sequence;
     core_record(core, RECORD__TYPE__STAGE, &step, payload);
@@ -107,6 +119,8 @@ static void record_part(const struct routing *routing, size_t index, const struc
         record.queues = core->targets.at + first;
         record.envelope = &envelope;
         payload = send->payload;
+        record.n_latest_ms = routing->has_ttl_policy ? record.n_queues : 0;
+        record.latest_ms = routing->has_ttl_policy ? list_latest(core, record.queues, record.n_queues) : NULL;
     }
     if (send->transaction == NULL)
         core_record(core, RECORD__TYPE__ENQUEUE, &record, payload);
@@ -114,6 +128,7 @@ static void record_part(const struct routing *routing, size_t index, const struc
         stage(core, &record, send->transaction, payload);
     if (routing->is_turned_away && send->transaction == NULL)
         expel(core, envelope.id, record.n_queues);
+    free(record.latest_ms);
     message_release(&message);
 }
 

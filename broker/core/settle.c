@@ -27,12 +27,19 @@ size_t consumer_count_range(const struct consumer *consumer, uint64_t from, uint
     return count;
 }
 
-uint64_t consumer_last_held_up_to(const struct consumer *consumer, uint64_t bound)
+struct held_entries consumer_list_held(const struct consumer *consumer)
 {
-    for (struct list *node = consumer->held.prev; node != &consumer->held; node = node->prev)
-        if (entry_at(node)->sequence <= bound)
-            return entry_at(node)->sequence;
-    return 0;
+    struct held_entries held = {0};
+    size_t capacity = 0;
+    for (struct list *node = consumer->held.next; node != &consumer->held; node = node->next) {
+        const struct entry *entry = entry_at(node);
+        GROW(held.at, capacity, held.count + 1);
+        held.at[held.count++] = (struct held_entry){entry->sequence, entry->sequence,
+                                                    entry->message.envelope.priority, entry->is_seen};
+    }
+    for (size_t i = held.count; i > 1; i--)
+        held.at[i - 2].least_from_here = MINIMUM(held.at[i - 2].sequence, held.at[i - 1].least_from_here);
+    return held;
 }
 
 /* The oldest entry that a settlement up to `last` covers. */
@@ -62,7 +69,11 @@ static int settle_one(struct consumer *consumer, struct entry *entry, const stru
         removals_add(core, removals, entry);
         break;
     case SETTLE_REQUEUE:
-        entry_requeue(core, entry, true);
+    case SETTLE_UNSURE:
+        entry_requeue(core, entry, settle->how == SETTLE_REQUEUE);
+        break;
+    case SETTLE_UNSEEN:
+        entry_make_waiting(core, entry);
         break;
     case SETTLE_REJECT:
         entry_die(core, entry, DEATH_REJECTED, settle->cause);

@@ -221,8 +221,11 @@ static void roll_back(struct transaction *transaction, enum rollback how, bool i
     for (size_t i = transaction->step_count; how == ROLLBACK_KEEP && i > 0; i--) {
         const struct step *step = &transaction->steps[i - 1];
         struct consumer *consumer = step->consumer != 0 ? consumer_find(core, step->consumer) : NULL;
-        if (consumer != NULL)
-            consumer_hold(consumer, entry_find(core, step->acknowledged), true);
+        if (consumer == NULL)
+            continue;
+        struct entry *entry = entry_find(core, step->acknowledged);
+        entry_count_delivery(core, entry, is_blamed);
+        consumer_hold(consumer, entry, true);
     }
     for (size_t i = 0; i < transaction->step_count; i++) {
         uint64_t sequence = transaction->steps[i].acknowledged;

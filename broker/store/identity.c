@@ -52,3 +52,13 @@ int identity_write(const struct identity *identity, const char *folder, struct e
     blob_unref(packed_record);
     return rc;
 }
+
+bool identity_is_gone(const char *folder)
+{
+    char path[DISK_PATH_MAX];
+    struct error ignored;
+    struct file *file = NULL;
+    int rc = file_open(&file, disk_path(path, folder, FOLDER_IDENTITY), FILE_READ, &ignored);
+    file_close(file);
+    return rc == ERR_NOT_FOUND;
+}

@@ -17,3 +17,6 @@ int identity_claim(struct identity *identity, const char *folder, struct file **
 
 /* Blocking, and durable on return. */
 int identity_write(const struct identity *identity, const char *folder, struct error *err);
+
+/* Whether the file is not there. Blocking. */
+bool identity_is_gone(const char *folder);

@@ -139,6 +139,8 @@ static int mark_damaged(const struct store *store, struct error *err)
 {
     char path[DISK_PATH_MAX];
     struct file *mark = NULL;
+    if (identity_is_gone(store->config.folder))
+        return 0;
     int rc = disk_make_folder(store_path(path, store, store->identity.generation, NULL), err);
     if (rc == 0)
         rc = file_open(&mark, store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_WRITE,
@@ -212,6 +214,13 @@ static void run_space_watch(void *arg)
 {
     struct store *store = arg;
     struct space_watch *watch = store->space_watch;
+    struct error err;
+    /* Open files would go on taking writes that no restart could find. Starting over, it refills from the
+     * other. */
+    if (identity_is_gone(store->config.folder)) {
+        error_format(&err, "data folder %s has been removed", store->config.folder);
+        loop_abort(store->loop, &err, store->config.group != NULL);
+    }
     if (watch->drop_ballast)
         space_drop_ballast(store->config.folder);
     watch->has_room = space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);

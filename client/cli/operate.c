@@ -87,11 +87,29 @@ static void print_positions(const struct view *view, const struct group_view *gr
                 group->record->slave != NULL ? group->record->slave->name : "nobody");
 }
 
+/* The broker itself, unless a running one has more of the group's history. */
+static const Cluster__Broker *need_foremost(const Cluster__Broker *broker, const struct group_view *group)
+{
+    for (size_t i = 0; broker != NULL && i < group->broker_count; i++) {
+        const Cluster__Broker *other = group->brokers[i];
+        bool is_ahead =
+            other->epoch != broker->epoch ? other->epoch > broker->epoch : other->position > broker->position;
+        if (is_ahead && strcmp(other->state, "foreign") != 0)
+            return cli_fail(NULL,
+                            "broker %s has more than %s (epoch %" PRIu64 ", position %" PRIu64
+                            "); choose that one, or stop it first to give up what it holds",
+                            other->name, broker->name, other->epoch, other->position);
+    }
+    return broker;
+}
+
 static const Cluster__Broker *plan_switchover(const struct operate_config *config, const struct view *view,
                                               const struct group_view *group)
 {
     (void)config;
-    (void)view;
+    if (view_lacks_majority(view, group))
+        return cli_fail(NULL,
+                        "no majority of the voting name servers answers, so the slave could not take over");
     return need_master(group);
 }
 
@@ -115,7 +133,8 @@ static const Cluster__Broker *plan_adopt(const struct operate_config *config, co
     if (master != NULL && config->name[0] != '\0' && strcmp(config->name, master->name) != 0)
         return cli_fail(NULL, "%s is running as master, and adopting there loses nothing; leave out --name",
                         master->name);
-    const Cluster__Broker *broker = master != NULL ? master : need_named(config, view, group);
+    const Cluster__Broker *broker =
+        master != NULL ? master : need_foremost(need_named(config, view, group), group);
     if (broker == NULL)
         return NULL;
     cli_say("Broker %s will write a new group record to the name servers that it is configured with.",
@@ -137,12 +156,16 @@ static const Cluster__Broker *plan_force_master(const struct operate_config *con
         if (group->brokers[i]->role == CLUSTER__ROLE__MASTER)
             return cli_fail(NULL, "%s is running as master of group %s, so no other can be forced",
                             group->brokers[i]->name, group->name);
-    const Cluster__Broker *broker = need_named(config, view, group);
+    const Cluster__Broker *broker = need_foremost(need_named(config, view, group), group);
     if (broker == NULL)
         return NULL;
     cli_say("Broker %s will become the master, although the group record does not name it.",
             label_of(broker));
-    cli_say("Whatever the recorded master confirmed alone is LOST.");
+    if (!view->direct && !broker->has_data)
+        cli_say("Its data folder is empty: ALL of the group's messages are LOST.");
+    else
+        cli_say("Whatever was confirmed since it was last in sync is LOST; if its folder is new, that is "
+                "everything.");
     cli_say("If that one is in fact still running, there will be two masters: make sure that it is stopped.");
     print_positions(view, group);
     return broker;

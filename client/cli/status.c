@@ -81,7 +81,7 @@ static json_t *json_of_group(const struct view *view, const struct group_view *g
     json_t *brokers = json_array();
     for (size_t i = 0; i < group->broker_count; i++)
         json_array_append_new(brokers, json_of_broker(view, group->brokers[i]));
-    const char *remedy = view_vote_remedy(view, group);
+    const char *remedy = view_remedy(view, group);
     return json_pack("{so so so so so so so ss}", "name", json_of_text(group->name), "epoch",
                      json_of_count(group->epoch), "state", json_of_text(state_of(group)), "master",
                      json_of_place(group->master), "slave", slave, "brokers", brokers, "slow_subscribers",
@@ -160,7 +160,7 @@ static void print_laggards(const Cluster__Broker *master)
 static void print_group(const struct view *view, const struct group_view *group)
 {
     struct widths widths = measure(group);
-    const char *remedy = view_vote_remedy(view, group);
+    const char *remedy = view_remedy(view, group);
     if (view->direct && group->master == NULL)
         cli_say("no master");
     else if (group->name[0] == '\0')

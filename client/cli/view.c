@@ -138,7 +138,8 @@ static void describe(Cluster__Broker *broker, struct exchange *source)
     broker->epoch = welcome->epoch;
     broker->role = CLUSTER__ROLE__MASTER;
     broker->serving = true;
-    broker->state = "serving";
+    /* Whether it has a slave, a greeting does not tell. */
+    broker->state = welcome->group[0] == '\0' ? "alone" : "master";
     broker->detail = "";
     wire_queue(&source->wire, NATIVE__TYPE__GOODBYE, &(Native__Goodbye)NATIVE__GOODBYE__INIT,
                &source->failure);
@@ -214,7 +215,26 @@ bool view_votes(const struct view *view, size_t source, const struct group_view 
     return false;
 }
 
-const char *view_vote_remedy(const struct view *view, const struct group_view *group)
+bool view_lacks_majority(const struct view *view, const struct group_view *group)
+{
+    size_t voting = 0;
+    for (size_t i = 0; i < view->source_count; i++)
+        voting += view_votes(view, i, group);
+    /* With a shorter list than the group's, the others may well be up. */
+    return group->record != NULL && view->source_count >= group->record->n_voters &&
+           2 * voting <= group->record->n_voters;
+}
+
+static const char *compare_settings(const struct group_view *group)
+{
+    for (size_t i = 1; i < group->broker_count; i++)
+        if (group->brokers[i]->min_copies != group->brokers[0]->min_copies)
+            return "the brokers differ in --min-copies, so a failover changes what is promised; give them "
+                   "the same";
+    return NULL;
+}
+
+const char *view_remedy(const struct view *view, const struct group_view *group)
 {
     size_t voting = 0;
     size_t answering = 0;
@@ -222,8 +242,11 @@ const char *view_vote_remedy(const struct view *view, const struct group_view *g
         voting += view_votes(view, i, group);
         answering += view_routes(view, i) != NULL;
     }
+    if (voting == answering && view_lacks_majority(view, group))
+        return "most name servers do not answer, so there is no failover; bring them back before you stop a "
+               "broker";
     if (group->record == NULL || voting == answering)
-        return NULL;
+        return compare_settings(group);
     if (2 * voting > group->record->n_voters)
         return "a name server has no vote; run `tandemq admit`";
     return "the name servers that vote are no majority; if the other voters are lost for good, run "

@@ -39,7 +39,10 @@ const Cluster__Routes *view_routes(const struct view *view, size_t source);
 /* False also if the name server did not answer or the group has no record. */
 bool view_votes(const struct view *view, size_t source, const struct group_view *group);
 
-/* What an operator can do about name servers that have no vote in the group; NULL if all have one. */
-const char *view_vote_remedy(const struct view *view, const struct group_view *group);
+/* Whether too few of the voting name servers answer for the group record to change. */
+bool view_lacks_majority(const struct view *view, const struct group_view *group);
+
+/* What an operator should do about the group as a whole, or NULL. */
+const char *view_remedy(const struct view *view, const struct group_view *group);
 
 struct address view_address_of(const Cluster__Broker *broker);

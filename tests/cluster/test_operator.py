@@ -17,12 +17,12 @@ def votes(status):
     return [nameserver["votes"] for nameserver in status["nameservers"]]
 
 
-def wait_for_remedy(cluster, command):
+def wait_for_remedy(cluster, words):
     def names_it(group):
-        return any(f"tandemq {command}" in entry["remedy"] for entry in (group, *group["brokers"]))
+        return any(words in entry["remedy"] for entry in (group, *group["brokers"]))
 
-    cluster.wait_for_group(names_it, f"the status to name {command}")
-    assert f"tandemq {command}".encode() in cluster.run("status").succeed().output
+    cluster.wait_for_group(names_it, f"the status to name {words}")
+    assert words.encode() in cluster.run("status").succeed().output
 
 
 def decline(cluster, *words):
@@ -42,7 +42,7 @@ def agree(cluster, *words):
 def test_admit_gives_an_emptied_name_server_its_vote_back(cluster):
     cluster.start_pair().send(numbered(10))
     empty(cluster, cluster.nameservers[:1])
-    wait_for_remedy(cluster, "admit")
+    wait_for_remedy(cluster, "tandemq admit")
     assert "No message is lost" in decline(cluster, "admit")
     assert votes(cluster.status()) == [False, True, True]
 
@@ -59,7 +59,7 @@ def test_adopt_by_a_running_master_loses_nothing_after_all_name_servers_are_lost
     master, slave = cluster.start_pair().wait_for_pair()
     cluster.send(numbered(10))
     empty(cluster, cluster.nameservers)
-    wait_for_remedy(cluster, "adopt")
+    wait_for_remedy(cluster, "tandemq adopt")
     cluster.wait_for_master()
     cluster.send(numbered(10, 10))
     assert "no message is lost" in decline(cluster, "adopt")
@@ -80,7 +80,7 @@ def test_adopt_without_a_master_needs_a_name_and_warns_of_the_loss(cluster):
         nameserver.start()
     for broker in (master, slave):
         cluster.wait_for_broker(broker.start(), state="no-record")
-    wait_for_remedy(cluster, "adopt")
+    wait_for_remedy(cluster, "tandemq adopt")
     assert "--name" in cluster.run("adopt", "--yes").complaint()
     assert "only the other broker holds is LOST" in decline(cluster, "adopt", "--name", master.name)
     assert cluster.wait_for_group()["state"] == "no-master"
@@ -100,8 +100,8 @@ def test_force_master_promotes_a_stale_broker_and_loses_only_what_it_warned_of(c
     cluster.send([b"also on the master alone"])
     master.kill()
     cluster.wait_for_broker(slave.start(), state="stale")
-    wait_for_remedy(cluster, "force-master")
-    assert "confirmed alone is LOST" in decline(cluster, "force-master", "--name", slave.name)
+    wait_for_remedy(cluster, "tandemq force-master")
+    assert "last in sync is LOST" in decline(cluster, "force-master", "--name", slave.name)
     cluster.wait_for_broker(slave, state="stale")
 
     agree(cluster, "force-master", "--name", slave.name)
@@ -116,3 +116,60 @@ def test_force_master_promotes_a_stale_broker_and_loses_only_what_it_warned_of(c
     master.start()
     assert cluster.fail_over() == (master, slave)
     cluster.expect_exactly([b"on both", b"after"])
+
+
+def test_a_forced_master_gives_out_no_id_that_the_lost_one_did(cluster):
+    master, slave = cluster.start_pair().wait_for_pair()
+    slave.kill()
+    cluster.send(numbered(20))
+    lost = {message["id"] for message in cluster.receive_json(20)}
+    master.kill()
+    cluster.wait_for_broker(slave.start(), state="stale")
+    agree(cluster, "force-master", "--name", slave.name)
+    cluster.send(numbered(20))
+    assert min(message["id"] for message in cluster.receive_json(20)) > max(lost)
+
+
+def test_force_master_refuses_a_broker_that_another_is_ahead_of(cluster):
+    master, slave = cluster.start_pair().wait_for_pair()
+    slave.kill()
+    cluster.send([b"on the master alone"])
+    master.kill()
+    master.wipe()
+    assert "is empty" in cluster.wait_for_broker(master.start(), state="stale")["detail"]
+    assert "ALL of the group's messages" in decline(cluster, "force-master", "--name", master.name)
+    cluster.wait_for_broker(slave.start(), state="stale")
+    assert "has more than" in cluster.run("force-master", "--name", master.name, "--yes").complaint()
+
+
+def test_a_switchover_that_the_name_servers_could_not_finish_is_refused(cluster):
+    master, _ = cluster.start_pair().wait_for_pair()
+    for server in cluster.nameservers[1:]:
+        server.kill()
+        master.process.wait_for_log(f"name server {server.host}:9876 does not answer")
+    wait_for_remedy(cluster, "there is no failover")
+    for target in (cluster.target, ["--broker", master.host]):
+        assert "could not take over" in cluster.run("switchover", target=target).complaint()
+    cluster.expect_exactly([])
+
+
+def test_the_status_tells_of_brokers_that_differ_in_their_copies(cluster):
+    cluster.start_nameservers(1)
+    cluster.add_broker("a", "--min-copies", "2").start()
+    cluster.add_broker("b").start()
+    wait_for_remedy(cluster, "differ in --min-copies")
+
+
+def test_a_broker_whose_folder_is_removed_under_it_starts_over_and_refills(cluster):
+    _, slave = cluster.start_pair().wait_for_pair()
+    cluster.send([b"kept"])
+    before = cluster.wait_for_broker(slave)["store_id"]
+    slave.data.rename(slave.data.with_name("removed"))
+    slave.process.wait_for_log("has been removed")
+    cluster.wait_for_group(
+        lambda group: any(
+            each["state"] == "in-sync" and each["store_id"] != before for each in group["brokers"]
+        )
+    )
+    assert cluster.fail_over()[0] is slave
+    cluster.expect_exactly([b"kept"])

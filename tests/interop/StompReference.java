@@ -3,10 +3,8 @@ import org.apache.activemq.broker.region.policy.PolicyEntry;
 import org.apache.activemq.broker.region.policy.PolicyMap;
 
 /** Debian's ActiveMQ, in memory, with STOMP on the given address. */
-public class StompReference
-{
-    public static void main(String[] words) throws Exception
-    {
+public class StompReference {
+    public static void main(String[] words) throws Exception {
         PolicyEntry everything = new PolicyEntry();
         everything.setPrioritizedMessages(true);
         PolicyMap policies = new PolicyMap();

@@ -12,7 +12,14 @@ import references  # noqa: E402
 from process.conftest import cluster, pair, pytest_runtest_makereport  # noqa: E402, F401
 
 IS_REFERENCE = os.environ.get("TANDEMQ_REFERENCE") == "1"
-FLAGS = ["--amqp-virtual-hosts", "other", "--websocket-origins", "https://shop.example", "--max-message-size", "1MiB"]
+FLAGS = [
+    "--amqp-virtual-hosts",
+    "other",
+    "--websocket-origins",
+    "https://shop.example",
+    "--max-message-size",
+    "1MiB",
+]
 serial = itertools.count()
 
 

@@ -11,7 +11,9 @@ Properties = pika.BasicProperties
 
 class Rabbit:
     def __init__(self, *hosts, confirms=True, **options):
-        self.connection = pika.BlockingConnection([pika.ConnectionParameters(host, **options) for host in hosts])
+        self.connection = pika.BlockingConnection(
+            [pika.ConnectionParameters(host, **options) for host in hosts]
+        )
         self.confirms = confirms
         self.channel = self.new_channel()
 

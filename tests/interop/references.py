@@ -23,7 +23,9 @@ def rabbitmq(cluster):
     host = next(cluster.hosts)
     folder = cluster.folder / "rabbitmq"
     folder.mkdir()
-    (folder / "rabbitmq.conf").write_text(f"listeners.tcp.default = {host}:5672\ndistribution.listener.interface = 127.0.0.1\n")
+    (folder / "rabbitmq.conf").write_text(
+        f"listeners.tcp.default = {host}:5672\ndistribution.listener.interface = 127.0.0.1\n"
+    )
     environment = {
         "HOME": str(folder),
         "ERL_EPMD_ADDRESS": "127.0.0.1",

@@ -57,10 +57,17 @@ class Stomper(stomp.ConnectionListener):
 
     def letters(self, count):
         """In upper case if they are redelivered."""
-        return "".join(f.body.decode().upper() if "redelivered" in f.headers else f.body.decode() for f in self.take(count))
+        return "".join(
+            f.body.decode().upper() if "redelivered" in f.headers else f.body.decode()
+            for f in self.take(count)
+        )
 
     def settle(self, frame, command="ACK", **headers):
-        names = {"id": "ack"} if self.version == "1.2" else {"message-id": "message-id", "subscription": "subscription"}
+        names = (
+            {"id": "ack"}
+            if self.version == "1.2"
+            else {"message-id": "message-id", "subscription": "subscription"}
+        )
         self.call(command, {**{name: frame.headers[source] for name, source in names.items()}, **headers})
 
     def close(self):

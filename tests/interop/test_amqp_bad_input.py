@@ -86,7 +86,22 @@ def test_bad_input_gets_the_protocols_own_error(amqp_host, data, expected):
 
 
 def test_every_field_type_is_passed_on_unchanged(amqp_host, rabbit):
-    sizes = {"t": 1, "b": 1, "B": 1, "s": 2, "u": 2, "I": 4, "i": 4, "l": 8, "L": 8, "f": 4, "d": 8, "D": 5, "T": 8, "V": 0}
+    sizes = {
+        "t": 1,
+        "b": 1,
+        "B": 1,
+        "s": 2,
+        "u": 2,
+        "I": 4,
+        "i": 4,
+        "l": 8,
+        "L": 8,
+        "f": 4,
+        "d": 8,
+        "D": 5,
+        "T": 8,
+        "V": 0,
+    }
     fields = b"".join(b"\x01" + 2 * kind.encode() + bytes(range(size)) for kind, size in sizes.items())
     properties = b"\x20\0" + sized(fields + b"\x01xx" + sized(b"\0") + b"\x01FF" + nested(30))
     get = method(1, 60, 70, b"\0\0\x01q\x01")

@@ -157,7 +157,8 @@ def death_of(properties):
 
 @pytest.mark.parametrize("limit", [{"x-max-length": 2}, {"x-max-length-bytes": 2}])
 @pytest.mark.parametrize(
-    ("overflow", "kept", "dead"), [("drop-head", "bc", "a"), ("reject-publish", "ab", ""), ("reject-publish-dlx", "ab", "c")]
+    ("overflow", "kept", "dead"),
+    [("drop-head", "bc", "a"), ("reject-publish", "ab", ""), ("reject-publish-dlx", "ab", "c")],
 )
 def test_a_queue_keeps_its_length(rabbit, name, limit, overflow, kept, dead):
     with_dead_letters(rabbit, name, {**limit, "x-overflow": overflow})
@@ -180,7 +181,11 @@ def test_the_shorter_time_to_live_dead_letters_a_message(rabbit, name, queue_ttl
     method, properties, _ = rabbit.get(name + "dead")
     death = properties.headers["x-death"][0]
     assert (method.exchange, method.routing_key, properties.expiration) == (name, "new", None)
-    assert (death["exchange"], death["routing-keys"], death.get("original-expiration")) == ("", [name], own_ttl)
+    assert (death["exchange"], death["routing-keys"], death.get("original-expiration")) == (
+        "",
+        [name],
+        own_ttl,
+    )
     assert properties.headers["x-first-death-reason"] == "expired"
 
 
@@ -239,5 +244,7 @@ def test_a_delayed_exchange_routes_when_the_delay_is_over(rabbit, name):
     rabbit.channel.queue_bind(rabbit.queue(name), name, "a.*")
     for letter, delay in zip("nlp", [3_600_000, 50, None]):
         rabbit.publish("a.b", letter, name, headers={"x-delay": delay})
-    got = {body: properties.headers["x-delay"] for _, properties, body in (rabbit.get(name), rabbit.get(name))}
+    got = {
+        body: properties.headers["x-delay"] for _, properties, body in (rabbit.get(name), rabbit.get(name))
+    }
     assert (got, rabbit.count(name)) == ({b"p": None, b"l": -50}, 0)

@@ -58,7 +58,11 @@ def test_an_alternate_exchange_counts_as_a_route_and_else_a_mandatory_message_re
     with pytest.raises(pika.exceptions.UnroutableError) as caught:
         rabbit.channel.basic_publish(name + "x", "k", "lost", mandatory=True)
     returned = caught.value.messages[0]
-    assert (returned.method.reply_code, returned.method.reply_text, returned.body) == (312, "NO_ROUTE", b"lost")
+    assert (returned.method.reply_code, returned.method.reply_text, returned.body) == (
+        312,
+        "NO_ROUTE",
+        b"lost",
+    )
     bound(rabbit, name, "fanout")
     rabbit.channel.basic_publish(name + "x", "k", "a", mandatory=True)
     assert rabbit.drain(name) == "a"

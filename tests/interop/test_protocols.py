@@ -42,7 +42,10 @@ def send_stomp(stomper, queue):
 
 def receive_native(cluster, queue):
     (got,) = cluster.receive_json(1, queue=queue)
-    fields = [got["properties"][key].removeprefix("queue:") for key in ("JMSType", "JMSCorrelationID", "JMSReplyTo", "colour")]
+    fields = [
+        got["properties"][key].removeprefix("queue:")
+        for key in ("JMSType", "JMSCorrelationID", "JMSReplyTo", "colour")
+    ]
     assert got["body_type"] == "text"
     return (got["body"], *fields, got["priority"]), got["expires_ms"]
 
@@ -57,13 +60,17 @@ def receive_amqp(rabbit, queue):
 def receive_stomp(stomper, queue):
     stomper.subscribe(f"/queue/{queue}", id=queue)
     got = stomper.next()
-    fields = [got.headers[key].removeprefix("/queue/") for key in ("type", "correlation-id", "reply-to", "colour")]
+    fields = [
+        got.headers[key].removeprefix("/queue/") for key in ("type", "correlation-id", "reply-to", "colour")
+    ]
     assert "content-length" not in got.headers
     return (got.body.decode(), *fields, int(got.headers["priority"])), int(got.headers["expires"])
 
 
 def run_jms(cluster, host, to, sources):
-    courier = cluster.launch(COURIER.command("Courier", f"tcp://{host}:61616", *to, "--", *sources), "courier")
+    courier = cluster.launch(
+        COURIER.command("Courier", f"tcp://{host}:61616", *to, "--", *sources), "courier"
+    )
     for line in courier.succeed().lines:
         *fields, priority, expires_ms = line.decode().split("\t")
         yield (*fields, int(priority)), int(expires_ms)
@@ -82,7 +89,9 @@ def test_each_protocol_gets_what_each_sends(cluster):
         for (sender, (send, _, client)), receiver in itertools.product(others.items(), PROTOCOLS):
             send(client, f"{sender}.{receiver}")
         for_jms = [f"{sender}.jms" for sender in PROTOCOLS]
-        got = dict(zip(for_jms, run_jms(cluster, host, [f"jms.{each}" for each in PROTOCOLS], for_jms), strict=True))
+        got = dict(
+            zip(for_jms, run_jms(cluster, host, [f"jms.{each}" for each in PROTOCOLS], for_jms), strict=True)
+        )
         for sender, (receiver, (_, receive, client)) in itertools.product(PROTOCOLS, others.items()):
             got[f"{sender}.{receiver}"] = receive(client, f"{sender}.{receiver}")
     stomper.close()
@@ -99,7 +108,9 @@ def test_amq_topic_and_the_topics_are_one(rabbit, stomper, name):
     rabbit.channel.queue_bind(rabbit.queue(name), "amq.topic", f"{name}.#")
     rabbit.publish(f"{name}.a", "a", "amq.topic", headers={"n": 1})
     client.send(f"/topic/{name}.b", "b", n="1")
-    assert [frame.headers["destination"] for frame in client.take(2)] == [f"/topic/{name}.{each}" for each in "ab"]
+    assert [frame.headers["destination"] for frame in client.take(2)] == [
+        f"/topic/{name}.{each}" for each in "ab"
+    ]
     ways = [(method.exchange, method.routing_key) for method, _, _ in (rabbit.get(name), rabbit.get(name))]
     assert ways == [("amq.topic", f"{name}.{each}") for each in "ab"]
 

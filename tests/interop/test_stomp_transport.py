@@ -62,7 +62,9 @@ def test_a_senders_text_cannot_forge_a_header(stomper, name):
 
 def open_websocket(host, origin):
     options = {"origin": origin} if origin else {"suppress_origin": True}
-    return websocket.create_connection(f"ws://{host}:61613/ws", PATIENCE, subprotocols=["v10.stomp", "v12.stomp"], **options)
+    return websocket.create_connection(
+        f"ws://{host}:61613/ws", PATIENCE, subprotocols=["v10.stomp", "v12.stomp"], **options
+    )
 
 
 @pytest.mark.parametrize("origin", [None, "http://localhost:3000", "http://[::1]:80", "https://shop.example"])
@@ -84,7 +86,9 @@ def test_stomp_runs_over_a_websocket(stomp_host, name, origin):
     peer.shutdown()
 
 
-@pytest.mark.parametrize("origin", ["https://evil.example", "http://localhost.evil.example", "https://shop.example.org", "null"])
+@pytest.mark.parametrize(
+    "origin", ["https://evil.example", "http://localhost.evil.example", "https://shop.example.org", "null"]
+)
 def test_a_foreign_page_is_refused(stomp_host, origin):
     with pytest.raises(websocket.WebSocketBadStatusException, match="403"):
         open_websocket(stomp_host, origin)

@@ -74,11 +74,12 @@ void pair_close(void)
     changeset_release(&pair.batches);
 }
 
-static void replay(struct core *core, const struct blob *batch)
+static void replay(struct core *core, size_t index)
 {
+    const struct blob *batch = pair.batches.changes[index].value;
     struct error err;
     if (batch == NULL)
-        core_begin_epoch(core);
+        core_begin_epoch(core, index + 1, index);
     else
         require(core_replay(core, blob_bytes(batch), &err), &err);
 }
@@ -86,7 +87,7 @@ static void replay(struct core *core, const struct blob *batch)
 static void add_batch(struct blob *batch)
 {
     changeset_add(&pair.batches, (struct key){0}, batch);
-    replay(pair.slave.core, batch);
+    replay(pair.slave.core, pair.batches.count - 1);
 }
 
 void pair_dispatch(void)
@@ -224,7 +225,7 @@ static void restart(struct node *node)
     }
     core_finish_restore(node->core);
     for (size_t i = node->checkpoint; i < pair.batches.count; i++)
-        replay(node->core, pair.batches.changes[i].value);
+        replay(node->core, i);
 }
 
 void pair_fail_over(void)

@@ -37,6 +37,20 @@ static void a_policy_caps_the_time_to_live_and_names_the_dead_letter_queue(void)
     pair_close();
 }
 
+static void each_queue_of_a_virtual_topic_has_its_own_cap(void)
+{
+    pair_open(MIB);
+    EXPECT_IN(QUEUE("Consumer.A.VirtualTopic.t,topic://VirtualTopic.t"), "");
+    send_to(TOPIC("VirtualTopic.t"), "a");
+    pair.policy.max_ttl_ms = 50;
+    EXPECT_IN(QUEUE("Consumer.B.VirtualTopic.t"), "");
+    send_to(TOPIC("VirtualTopic.t"), "b");
+    pair_pass_time(100);
+    EXPECT_IN(QUEUE("Consumer.A.VirtualTopic.t"), "ab");
+    EXPECT_IN(DEAD_LETTERS, "b");
+    pair_close();
+}
+
 static void a_message_that_kills_its_consumers_is_dead_lettered_alone(void)
 {
     struct inbox inbox;
@@ -175,6 +189,7 @@ static void cron_entries_name_the_next_minute(void)
 
 TESTS(TEST(paged_out_messages_expire_in_order_with_nobody_consuming),
       TEST(a_policy_caps_the_time_to_live_and_names_the_dead_letter_queue),
+      TEST(each_queue_of_a_virtual_topic_has_its_own_cap),
       TEST(a_message_that_kills_its_consumers_is_dead_lettered_alone),
       TEST(a_rejected_dead_letter_moves_on_rather_than_round),
       TEST(an_observer_is_shown_the_payload_of_what_dies_on_disk),

@@ -1,5 +1,6 @@
 /* Acknowledgements. A range runs from its first message to its last in the order of delivery. */
 #include "broker/protocols/openwire/connection.h"
+#include "broker/protocols/openwire/ranges.h"
 
 struct acknowledgement {
     struct jms_consumer *consumer;
@@ -25,7 +26,16 @@ static bool is_single(const struct acknowledgement *acknowledgement)
 }
 
 /* A range that was made before a reconnect may by now enclose messages that the client has never seen. A
- * subscription keeps its order, and a transaction that began afterwards has no such range. */
+ * transaction that began afterwards has no such range, nor has a consumer that got no repeat. */
+static bool may_be_outdated(const struct acknowledgement *acknowledgement)
+{
+    const struct jms_consumer *consumer = acknowledgement->consumer;
+    const struct jms_transaction *transaction = acknowledgement->transaction;
+    return consumer->connection->is_reconnect && consumer->has_had_repeat &&
+           (transaction == NULL || transaction->may_be_replayed);
+}
+
+/* A subscription keeps its order. */
 static bool is_trusted(const struct acknowledgement *acknowledgement)
 {
     const struct jms_consumer *consumer = acknowledgement->consumer;
@@ -75,6 +85,53 @@ static int settle_ends(const struct acknowledgement *acknowledgement, struct set
                      "the messages were delivered before a failover, and are delivered again");
 }
 
+/* All that the range may cover is marked as seen, so that what it leaves comes again with its mark. */
+static int settle_out_of_order(const struct acknowledgement *acknowledgement, const struct held_entries *held,
+                               struct named_range range, struct settle settle, struct error *err)
+{
+    struct consumer *consumer = acknowledgement->consumer->consumer;
+    uint64_t *sequences = memory_allocate(held->count * sizeof *sequences);
+    size_t place = held_place(held, range.last);
+    settle.sequences = sequences;
+    settle.count = range_resolve(held, range, sequences);
+    bool is_whole = settle.count >= range.count;
+    for (size_t i = 0; !is_whole && i < held->count; i++)
+        if (range_exposure(held, i, place, range.last, false) != EXPOSURE_NONE)
+            consumer_settle(consumer, &(struct settle){SETTLE_SEEN, &held->at[i].sequence, .count = 1}, err);
+    int rc = consumer_settle(consumer, &settle, err);
+    free(sequences);
+    return rc != 0 || is_whole ? rc
+                               : error_set(err, ERR_NOT_FOUND,
+                                           "the client has reordered the messages so that the broker cannot "
+                                           "tell which it means; turn jms.messagePrioritySupported off");
+}
+
+static int settle_range(const struct acknowledgement *acknowledgement, struct settle settle,
+                        struct error *err)
+{
+    const struct jms_consumer *consumer = acknowledgement->consumer;
+    struct named_range range = {acknowledgement->first, acknowledgement->last,
+                                (size_t)MAXIMUM(acknowledgement->ack->count, 0)};
+    bool has_mixture = __builtin_popcount(consumer->priorities) > 1;
+    struct held_entries held =
+        has_mixture ? consumer_list_held(consumer->consumer) : (struct held_entries){0};
+    bool is_in_order = range_is_in_order(&held, range);
+    int rc;
+    if (!is_in_order && !may_be_outdated(acknowledgement)) {
+        rc = settle_out_of_order(acknowledgement, &held, range, settle, err);
+    } else if (!is_in_order || !is_trusted(acknowledgement)) {
+        rc = settle_ends(acknowledgement, settle, err);
+    } else {
+        settle.sequences = &acknowledgement->last;
+        settle.count = 1;
+        settle.cumulative = true;
+        settle.from = acknowledgement->first;
+        rc = consumer_settle(consumer->consumer, &settle, err);
+    }
+    free(held.at);
+    return rc;
+}
+
 static int settle_messages(const struct acknowledgement *acknowledgement, struct error *err)
 {
     const struct message_ack *ack = acknowledgement->ack;
@@ -89,14 +146,9 @@ static int settle_messages(const struct acknowledgement *acknowledgement, struct
     /* Else a close could not tell that the application has seen those before it. */
     if (ack->kind == ACK_INDIVIDUAL)
         mark_seen(acknowledgement, 0);
-    if (acknowledgement->consumer->is_reclaiming || is_single(acknowledgement) ||
-        !is_trusted(acknowledgement))
+    if (acknowledgement->consumer->is_reclaiming || is_single(acknowledgement))
         return settle_ends(acknowledgement, settle, err);
-    settle.sequences = &acknowledgement->last;
-    settle.count = 1;
-    settle.cumulative = true;
-    settle.from = acknowledgement->first;
-    return consumer_settle(acknowledgement->consumer->consumer, &settle, err);
+    return settle_range(acknowledgement, settle, err);
 }
 
 /* A browser may acknowledge a message twice, as delivered and as consumed. */

@@ -52,13 +52,15 @@ struct jms_consumer {
     struct connection *connection;
     struct consumer *consumer;
     struct presence presence;
-    uint32_t prefetch; /* 0: it pulls */
-    uint32_t credit;   /* of a browser: how many more it may be shown */
+    uint32_t prefetch;   /* 0: it pulls */
+    uint32_t credit;     /* of a browser: how many more it may be shown */
+    unsigned priorities; /* one bit for each that it has been sent */
     struct timer *pull_timer;
     bool is_browser;
     bool is_browsed;
     bool is_pulling;
     bool is_reclaiming; /* an acknowledgement waits for a page */
+    bool has_had_repeat;
     bool is_of_topic;
     bool is_clients_own; /* the client library's watch on temporary destinations */
 };

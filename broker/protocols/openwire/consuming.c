@@ -1,5 +1,6 @@
 /* Consumers, browsers, pulls and deliveries. */
 #include "broker/protocols/openwire/connection.h"
+#include "broker/protocols/openwire/ranges.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -72,6 +73,8 @@ static bool deliver(void *arg, const struct delivery *delivery)
     dispatch(consumer, &outgoing);
     outgoing_close(&outgoing);
     consumer->credit -= consumer->credit > 0;
+    consumer->has_had_repeat |= delivery->redelivered;
+    consumer->priorities |= 1U << delivery->envelope->priority;
     return takes_more(consumer);
 }
 
@@ -206,23 +209,45 @@ int connection_on_pull(struct connection *connection, const struct wire_command 
     return connection_confirm(connection, command);
 }
 
-/* `last_delivered` is the highest of several consumers' if a session or a connection closes, and may be a
- * message that has been acknowledged. */
-static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivered, bool may_return,
-                            bool quietly)
+/* What the application may have seen is marked, but only what it has seen for certain counts toward a limit.
+ */
+static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_shared)
+{
+    static const enum settlement settlements[] = {[EXPOSURE_NONE] = SETTLE_UNSEEN,
+                                                  [EXPOSURE_POSSIBLE] = SETTLE_UNSURE,
+                                                  [EXPOSURE_CERTAIN] = SETTLE_REQUEUE};
+    struct held_entries held = consumer_list_held(consumer->consumer);
+    size_t place = held_place(&held, last);
+    struct error ignored;
+    consumer_pause(consumer->consumer);
+    for (size_t i = 0; i < held.count; i++)
+        consumer_settle(consumer->consumer,
+                        &(struct settle){settlements[range_exposure(&held, i, place, last, is_shared)],
+                                         &held.at[i].sequence, .count = 1},
+                        &ignored);
+    free(held.at);
+}
+
+/* With `is_shared`, `last_delivered` is the highest of several consumers'. It may have been acknowledged. */
+static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivered, bool is_shared,
+                            bool may_return, bool quietly)
 {
     struct connection *connection = consumer->connection;
     if (last_delivered == LAST_DELIVERED_NONE)
         consumer_return_unseen(consumer->consumer, 0);
     else if (last_delivered > 0)
-        consumer_return_unseen(consumer->consumer,
-                               consumer_last_held_up_to(consumer->consumer, (uint64_t)last_delivered));
+        return_held(consumer, (uint64_t)last_delivered, is_shared);
     consumer_close(consumer->consumer, may_return && !consumer->is_clients_own);
     presence_end(connection->server, &consumer->presence, quietly);
     connection->application_consumer_count -= !consumer->is_clients_own;
     HASH_DELETE(by_key, connection->consumers, consumer);
     timer_free(consumer->pull_timer);
     free(consumer);
+}
+
+static bool is_covered(const struct jms_consumer *consumer, const struct remove_info *remove)
+{
+    return remove->id.type == TYPE_CONNECTION_ID || consumer->key.session == remove->id.session;
 }
 
 void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
@@ -233,10 +258,13 @@ void connection_remove_consumers(struct connection *connection, const struct rem
     if (remove->id.type == TYPE_CONSUMER_ID) {
         each = connection_find_consumer(connection, &remove->id);
         if (each != NULL)
-            remove_consumer(each, remove->last_delivered, may_return, quietly);
+            remove_consumer(each, remove->last_delivered, false, may_return, quietly);
         return;
     }
+    size_t count = 0;
+    for (each = connection->consumers; each != NULL; each = each->by_key.next)
+        count += is_covered(each, remove) && !each->is_clients_own;
     HASH_ITER (by_key, connection->consumers, each, next)
-        if (remove->id.type == TYPE_CONNECTION_ID || each->key.session == remove->id.session)
-            remove_consumer(each, remove->last_delivered, may_return, quietly);
+        if (is_covered(each, remove))
+            remove_consumer(each, remove->last_delivered, count > 1, may_return, quietly);
 }

@@ -6,6 +6,9 @@
 #include "broker/protocols/openwire/stored.h"
 #include "proto/client.pb-c.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #define CAUSE_PROPERTY "dlqDeliveryFailureCause"
 #define EXPIRY_PROPERTY "originalExpiration"
 
@@ -130,18 +133,35 @@ static void take_stored(struct outgoing *outgoing, unsigned version)
     message->attachment = buffer_bytes(&outgoing->attachment);
 }
 
-/* A failover client drops a message whose id it has seen. The time keeps a new cluster's ids apart from an
- * earlier one's. */
-static void set_id(struct wire_message *message, const struct delivery *delivery, const char *producer)
+static struct bytes id_as_text(const struct wire_message_id *id, struct arena *arena)
 {
+    const struct wire_id *producer = &id->producer;
+    size_t capacity = producer->connection.size + 3 * sizeof ":-9223372036854775808";
+    char *text = id->text.data == NULL && capacity <= UINT16_MAX ? arena_allocate(arena, capacity) : NULL;
+    if (text == NULL)
+        return id->text;
+    snprintf(text, capacity, "%.*s:%" PRId64 ":%" PRId64 ":%" PRId64, (int)producer->connection.size,
+             producer->connection.data, producer->session, producer->value, id->sequence);
+    return bytes_of_text(text);
+}
+
+/* A failover client drops a message whose id it has seen, so each repeat of a schedule gets a new one. So
+ * does each copy of a message among the dead letters, but for the text that the application sees. The time
+ * keeps a new cluster's ids apart from an earlier one's. */
+static void set_id(struct outgoing *outgoing, const struct delivery *delivery, const char *producer)
+{
+    struct wire_message *message = &outgoing->command.message;
     struct wire_message_id *id = &message->id;
+    bool is_dead_copy = delivery->history.death != DEATH_NONE && delivery->envelope->is_shared;
     if (delivery->history.occurrence > 1)
         *id = (struct wire_message_id){0};
+    else if (is_dead_copy && id->producer.connection.data != NULL)
+        *id = (struct wire_message_id){.text = id_as_text(id, &outgoing->arena)};
     if (id->producer.connection.data == NULL) {
         id->type = TYPE_MESSAGE_ID;
         id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(producer),
                                         (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS), 0};
-        id->sequence = (int64_t)delivery->envelope->id;
+        id->sequence = (int64_t)(is_dead_copy ? delivery->sequence : delivery->envelope->id);
     }
     id->broker_sequence = (int64_t)delivery->sequence;
     message->producer = id->producer;
@@ -205,7 +225,7 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
     }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;
-    set_id(message, delivery, context->producer);
+    set_id(outgoing, delivery, context->producer);
     set_destination(outgoing, delivery);
     if (delivery->history.death != DEATH_NONE)
         add_death(outgoing, &delivery->history);
