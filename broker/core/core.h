@@ -217,6 +217,7 @@ enum settlement {
     SETTLE_REJECT,  /* it is dead-lettered */
     SETTLE_EXPIRE,  /* the client found it expired */
     SETTLE_SEEN,    /* it stays held, but leaves the window */
+    SETTLE_KNOWN,   /* as SETTLE_SEEN, and it counts as delivered before all that are not seen */
     SETTLE_UNSEEN,  /* it regains its place as if it had never been delivered */
     SETTLE_UNSURE,  /* as SETTLE_REQUEUE, without the strike */
 };

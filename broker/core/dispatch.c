@@ -37,8 +37,9 @@ static bool stands_by(const struct tap *tap)
 /* Taps that have found nothing keep their places in front, but for those of a higher priority. */
 static void put_back(struct queue *queue, struct list *idle)
 {
-    while (!list_is_empty(idle)) {
-        struct tap *tap = CONTAINER_OF(idle->prev, struct tap, turn);
+    for (struct list *node = idle->prev; node != idle;) {
+        struct tap *tap = CONTAINER_OF(node, struct tap, turn);
+        node = node->prev;
         struct list *place = queue->takers.next;
         while (place != &queue->takers &&
                CONTAINER_OF(place, struct tap, turn)->consumer->priority > tap->consumer->priority)

@@ -58,6 +58,17 @@ static struct entry *first_covered(struct consumer *consumer, const struct settl
     return from == NULL || entry == from ? entry : last;
 }
 
+static void move_before_unseen(struct consumer *consumer, struct entry *entry)
+{
+    struct list *place = &entry->node;
+    while (place->prev != &consumer->held && !entry_at(place->prev)->is_seen)
+        place = place->prev;
+    if (place != &entry->node) {
+        list_remove(&entry->node);
+        list_insert_before(place, &entry->node);
+    }
+}
+
 static int settle_one(struct consumer *consumer, struct entry *entry, const struct settle *settle,
                       struct removals *removals, struct error *err)
 {
@@ -82,6 +93,10 @@ static int settle_one(struct consumer *consumer, struct entry *entry, const stru
         entry_die(core, entry, DEATH_EXPIRED, NULL);
         break;
     case SETTLE_SEEN:
+        consumer_mark_seen(consumer, entry);
+        break;
+    case SETTLE_KNOWN:
+        move_before_unseen(consumer, entry);
         consumer_mark_seen(consumer, entry);
         break;
     }

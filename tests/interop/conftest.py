@@ -1,4 +1,4 @@
-"""Stock AMQP and STOMP clients. With TANDEMQ_REFERENCE=1 the tests run against RabbitMQ and ActiveMQ instead."""
+"""Stock AMQP and STOMP clients. With TANDEMQ_REFERENCE=1 they run against RabbitMQ and ActiveMQ."""
 
 import itertools
 import os

@@ -11,9 +11,17 @@ from rabbit import Properties, Rabbit, letters
 @pytest.mark.parametrize("size", [0, 4088, 4089, 300_000])
 def test_properties_and_bodies_arrive_as_sent_whatever_the_frame_size(rabbit, amqp_host, name, size):
     headers = {
-        "flag": True, "small": -5, "large": 1 << 40, "text": "é", "data": b"\xff\0", "void": None,
-        "decimal": decimal.Decimal("1.25"), "time": datetime.datetime(2030, 1, 2), "array": [1, ["a"]], "table": {"k": {}},
-    }  # fmt: skip
+        "flag": True,
+        "small": -5,
+        "large": 1 << 40,
+        "text": "é",
+        "data": b"\xff\0",
+        "void": None,
+        "decimal": decimal.Decimal("1.25"),
+        "time": datetime.datetime(2030, 1, 2),
+        "array": [1, ["a"]],
+        "table": {"k": {}},
+    }
     sent = Properties("a/b", "gzip", headers, 2, 200, "c", "r", "600000", "m", 1234, "t", "guest", "app")
     body = bytes(index % 251 for index in range(size))
     rabbit.channel.basic_publish("", rabbit.queue(name), body, sent)
@@ -140,7 +148,7 @@ def test_direct_replies_reach_the_channel_that_asked(rabbit, amqp_host, name):
 @pytest.mark.parametrize(("arguments", "expected"), [({}, "abcde"), ({"x-max-priority": 10}, "cedba")])
 def test_priority_counts_only_in_a_queue_declared_with_it(rabbit, name, arguments, expected):
     rabbit.queue(name, arguments)
-    for letter, priority in zip("abcde", [None, 1, 10, 9, 200]):
+    for letter, priority in zip("abcde", [None, 1, 10, 9, 200], strict=True):
         rabbit.publish(name, letter, priority=priority)
     assert rabbit.drain(name) == expected
 
@@ -242,7 +250,7 @@ def test_an_unused_queue_expires(rabbit, name):
 def test_a_delayed_exchange_routes_when_the_delay_is_over(rabbit, name):
     rabbit.channel.exchange_declare(name, "x-delayed-message", arguments={"x-delayed-type": "topic"})
     rabbit.channel.queue_bind(rabbit.queue(name), name, "a.*")
-    for letter, delay in zip("nlp", [3_600_000, 50, None]):
+    for letter, delay in zip("nlp", [3_600_000, 50, None], strict=True):
         rabbit.publish("a.b", letter, name, headers={"x-delay": delay})
     got = {
         body: properties.headers["x-delay"] for _, properties, body in (rabbit.get(name), rabbit.get(name))

@@ -34,7 +34,9 @@ def test_an_exchange_routes_by_its_type(rabbit, name, kind, pattern, hits, misse
 @pytest.mark.parametrize(("match", "expected"), [("all", "a"), ("any", "abc")])
 def test_a_headers_exchange_matches_all_or_any_and_skips_x_keys(rabbit, name, match, expected):
     bound(rabbit, name, "headers", arguments={"x-match": match, "n": 1, "s": "v", "x-other": 5})
-    for letter, headers in zip("abcd", [{"n": 1, "s": "v"}, {"n": 1}, {"n": 2, "s": "v"}, {"n": "1"}]):
+    for letter, headers in zip(
+        "abcd", [{"n": 1, "s": "v"}, {"n": 1}, {"n": 2, "s": "v"}, {"n": "1"}], strict=True
+    ):
         rabbit.publish("", letter, name, headers=headers)
     assert rabbit.drain(name) == expected
 

@@ -21,9 +21,16 @@ def test_a_message_keeps_its_headers(stomper, name, version):
     client = stomper(version=version)
     assert client.welcome.headers["version"] == version
     sent = {
-        "destination": f"/queue/{name}", "persistent": "true", "priority": "7", "type": "order", "correlation-id": "c1",
-        "reply-to": "/topic/replies", "expires": str(int(time.time() + 3600) * 1000), "mine": "é", "content-type": "text/plain",
-    }  # fmt: skip
+        "destination": f"/queue/{name}",
+        "persistent": "true",
+        "priority": "7",
+        "type": "order",
+        "correlation-id": "c1",
+        "reply-to": "/topic/replies",
+        "expires": str(int(time.time() + 3600) * 1000),
+        "mine": "é",
+        "content-type": "text/plain",
+    }
     if version != "1.0":
         sent["odd"] = "a:b\\c\nd"
     client.call("SEND", dict(sent), b"hello")

@@ -2,6 +2,8 @@
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/ranges.h"
 
+#include <string.h>
+
 struct acknowledgement {
     struct jms_consumer *consumer;
     const struct message_ack *ack;
@@ -33,6 +35,34 @@ static bool may_be_outdated(const struct acknowledgement *acknowledgement)
     const struct jms_transaction *transaction = acknowledgement->transaction;
     return consumer->connection->is_reconnect && consumer->has_had_repeat &&
            (transaction == NULL || transaction->may_be_replayed);
+}
+
+/* Across a reconnect a transacted client keeps what its application has got, and hands that over first after
+ * the rollback. When such a message arrives again, the client only reports it as delivered. */
+static bool reports_kept_message(const struct acknowledgement *acknowledgement)
+{
+    const struct message_ack *ack = acknowledgement->ack;
+    return acknowledgement->consumer->connection->is_reconnect && ack->kind == ACK_DELIVERED &&
+           ack->count == 1 && acknowledgement->first == 0;
+}
+
+/* What it kept is in the order of the earlier connection, so in a transaction the count must bear a range
+ * out. A range that begins with what an ended branch has taken is left alone. Returns false if it does not
+ * fit. */
+static bool fit_range(const struct acknowledgement *acknowledgement, uint64_t *from)
+{
+    const struct consumer *consumer = acknowledgement->consumer->consumer;
+    size_t count = (size_t)MAXIMUM(acknowledgement->ack->count, 0);
+    *from = acknowledgement->first;
+    if (!acknowledgement->consumer->connection->is_reconnect || acknowledgement->transaction == NULL ||
+        !consumer_holds(consumer, *from))
+        return true;
+    size_t enclosed = consumer_count_range(consumer, *from, acknowledgement->last);
+    if (enclosed == count)
+        return true;
+    *from = 0;
+    return enclosed > 0 && !acknowledgement->transaction->may_be_replayed &&
+           consumer_count_range(consumer, 0, acknowledgement->last) == count;
 }
 
 /* A subscription keeps its order. */
@@ -119,13 +149,12 @@ static int settle_range(const struct acknowledgement *acknowledgement, struct se
     int rc;
     if (!is_in_order && !may_be_outdated(acknowledgement)) {
         rc = settle_out_of_order(acknowledgement, &held, range, settle, err);
-    } else if (!is_in_order || !is_trusted(acknowledgement)) {
+    } else if (!is_in_order || !is_trusted(acknowledgement) || !fit_range(acknowledgement, &settle.from)) {
         rc = settle_ends(acknowledgement, settle, err);
     } else {
         settle.sequences = &acknowledgement->last;
         settle.count = 1;
         settle.cumulative = true;
-        settle.from = acknowledgement->first;
         rc = consumer_settle(consumer->consumer, &settle, err);
     }
     free(held.at);
@@ -165,6 +194,40 @@ static bool consumes(const struct message_ack *ack)
     return ack->kind == ACK_STANDARD || ack->kind == ACK_INDIVIDUAL;
 }
 
+static void settle_last(const struct acknowledgement *acknowledgement, enum settlement how)
+{
+    struct error ignored;
+    struct settle settle = {how, &acknowledgement->last, .count = 1};
+    consumer_settle(acknowledgement->consumer->consumer, &settle, &ignored);
+}
+
+/* A failover client rejects what it remembers to have got, at times also if that was rolled back. What a
+ * transaction has really consumed is never sent again. */
+static bool is_mistaken_for_duplicate(const struct acknowledgement *acknowledgement)
+{
+    static const char cause[] = "Suppressing duplicate delivery";
+    const struct jms_consumer *consumer = acknowledgement->consumer;
+    struct bytes text = acknowledgement->ack->cause.text;
+    return acknowledgement->ack->kind == ACK_POISON && consumer->connection->consumes_in_transactions &&
+           consumer->has_had_repeat && text.size >= sizeof cause - 1 &&
+           memcmp(text.data, cause, sizeof cause - 1) == 0;
+}
+
+static void send_again_renamed(const struct acknowledgement *acknowledgement)
+{
+    struct connection *connection = acknowledgement->consumer->connection;
+    connection->mistaken[connection->mistaken_count++ % MISTAKEN_MAX] = acknowledgement->last;
+    settle_last(acknowledgement, SETTLE_REQUEUE);
+}
+
+bool connection_has_mistaken(const struct connection *connection, uint64_t sequence)
+{
+    for (size_t i = 0; i < MINIMUM(connection->mistaken_count, MISTAKEN_MAX); i++)
+        if (connection->mistaken[i] == sequence)
+            return true;
+    return false;
+}
+
 static int acknowledge(const struct acknowledgement *acknowledgement, struct error *err)
 {
     const struct message_ack *ack = acknowledgement->ack;
@@ -174,6 +237,10 @@ static int acknowledge(const struct acknowledgement *acknowledgement, struct err
         return error_set(err, ERR_NOT_FOUND, "the acknowledgement's consumer is closed");
     if (acknowledgement->consumer->is_browser)
         credit_browser(acknowledgement->consumer, ack);
+    else if (reports_kept_message(acknowledgement))
+        settle_last(acknowledgement, SETTLE_KNOWN);
+    else if (is_mistaken_for_duplicate(acknowledgement))
+        send_again_renamed(acknowledgement);
     else if (ack->kind == ACK_DELIVERED || ack->kind == ACK_REDELIVERED)
         mark_seen(acknowledgement, acknowledgement->first);
     else if (consumes(ack) && ack->transaction.type != TYPE_NULL && acknowledgement->transaction == NULL)
@@ -196,6 +263,7 @@ int connection_on_ack(struct connection *connection, const struct wire_command *
         .last = (uint64_t)ack->last.broker_sequence,
     };
     struct error err;
+    connection->consumes_in_transactions |= ack->transaction.type != TYPE_NULL;
     int rc = acknowledge(&acknowledgement, &err);
     if (rc == ERR_BUSY)
         return client_wait_for_page(&connection->client);

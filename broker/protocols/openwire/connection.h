@@ -65,6 +65,10 @@ struct jms_consumer {
     bool is_clients_own; /* the client library's watch on temporary destinations */
 };
 
+enum {
+    MISTAKEN_MAX = 32
+};
+
 struct connection {
     struct client client;
     struct openwire_server *server;
@@ -89,6 +93,9 @@ struct connection {
     struct jms_consumer *consumers;
     size_t application_consumer_count;
     bool has_consumed; /* it has had such a consumer */
+    bool consumes_in_transactions;
+    uint64_t mistaken[MISTAKEN_MAX]; /* a ring of the latest messages that it took for duplicates */
+    size_t mistaken_count;
 
     bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
     size_t replayed_count;  /* open transactions that began meanwhile */
@@ -200,6 +207,7 @@ command_fn connection_on_consumer_info;
 command_fn connection_on_consumer_control;
 command_fn connection_on_pull;
 command_fn connection_on_ack;
+bool connection_has_mistaken(const struct connection *connection, uint64_t sequence);
 struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id);
 /* Lets it run if the client and the connection can take a message, and else pauses it. */
 void jms_consumer_update(struct jms_consumer *consumer);

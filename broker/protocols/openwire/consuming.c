@@ -42,7 +42,7 @@ void jms_consumer_update(struct jms_consumer *consumer)
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
 {
     return (struct outgoing_context){version, server->producer_name, loop_wall_ms(server->host->loop),
-                                     &server->host->config};
+                                     &server->host->config, false};
 }
 
 /* Without a message it ends a pull or a browse. */
@@ -69,6 +69,7 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct outgoing_context context =
         server_outgoing_context(consumer->connection->server, consumer->connection->version);
     struct outgoing outgoing;
+    context.renames = connection_has_mistaken(consumer->connection, delivery->sequence);
     outgoing_open(&outgoing, delivery, &context);
     dispatch(consumer, &outgoing);
     outgoing_close(&outgoing);

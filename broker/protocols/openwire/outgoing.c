@@ -148,7 +148,8 @@ static struct bytes id_as_text(const struct wire_message_id *id, struct arena *a
 /* A failover client drops a message whose id it has seen, so each repeat of a schedule gets a new one. So
  * does each copy of a message among the dead letters, but for the text that the application sees. The time
  * keeps a new cluster's ids apart from an earlier one's. */
-static void set_id(struct outgoing *outgoing, const struct delivery *delivery, const char *producer)
+static void set_id(struct outgoing *outgoing, const struct delivery *delivery,
+                   const struct outgoing_context *context)
 {
     struct wire_message *message = &outgoing->command.message;
     struct wire_message_id *id = &message->id;
@@ -159,9 +160,15 @@ static void set_id(struct outgoing *outgoing, const struct delivery *delivery, c
         *id = (struct wire_message_id){.text = id_as_text(id, &outgoing->arena)};
     if (id->producer.connection.data == NULL) {
         id->type = TYPE_MESSAGE_ID;
-        id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(producer),
+        id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer),
                                         (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS), 0};
         id->sequence = (int64_t)(is_dead_copy ? delivery->sequence : delivery->envelope->id);
+    }
+    if (context->renames) {
+        id->text = id_as_text(id, &outgoing->arena);
+        id->producer =
+            (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer), (int64_t)context->now_ms, 1};
+        id->sequence = (int64_t)delivery->sequence;
     }
     id->broker_sequence = (int64_t)delivery->sequence;
     message->producer = id->producer;
@@ -225,7 +232,7 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
     }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;
-    set_id(outgoing, delivery, context->producer);
+    set_id(outgoing, delivery, context);
     set_destination(outgoing, delivery);
     if (delivery->history.death != DEATH_NONE)
         add_death(outgoing, &delivery->history);

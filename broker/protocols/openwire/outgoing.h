@@ -23,6 +23,7 @@ struct outgoing_context {
     const char *producer; /* for the ids of messages that have none of their own */
     uint64_t now_ms;
     const struct host_config *host;
+    bool renames; /* the client library is to take the message for one that it has never got */
 };
 
 /* The result borrows from the delivery and the context. */

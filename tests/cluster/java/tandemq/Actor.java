@@ -60,12 +60,23 @@ final class Actor {
             if (session == null)
                 open();
             switch (role) {
-            case "rush" -> produce(false);
-            case "produce" -> produce(true);
-            case "consume" -> consume();
-            case "transact" -> transact();
-            case "xa" -> transactInXa();
-            default -> throw new IllegalArgumentException("no such role: " + role);
+            case "rush":
+                produce(false);
+                break;
+            case "produce":
+                produce(true);
+                break;
+            case "consume":
+                consume();
+                break;
+            case "transact":
+                transact();
+                break;
+            case "xa":
+                transactInXa();
+                break;
+            default:
+                throw new IllegalArgumentException("no such role: " + role);
             }
             /* A fresh subscription tells the checker that later deliveries were not lying in a buffer. */
             if (consumer != null && oneIn(ROUNDS_PER_SUBSCRIPTION))
@@ -84,143 +95,143 @@ final class Actor {
 
     private void open() throws JMSException, IOException {
         boolean isTransacted = role.equals("transact") || role.equals("xa");
-        session = connection.createSession(isTransacted, isTransacted ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);
-                producer = session.createProducer(null);
-                if (isTransacted || role.equals("consume")) {
-                    recorder.subscribe(queues.get(0));
-                    consumer = session.createConsumer(new ActiveMQQueue(queues.get(0)));
-                }
-            }
+        session = connection.createSession(isTransacted, isTransacted ? Session.SESSION_TRANSACTED
+                                                                      : Session.AUTO_ACKNOWLEDGE);
+        producer = session.createProducer(null);
+        if (isTransacted || role.equals("consume")) {
+            recorder.subscribe(queues.get(0));
+            consumer = session.createConsumer(new ActiveMQQueue(queues.get(0)));
+        }
+    }
 
-            private void close() throws JMSException {
-                if (session != null)
-                    session.close();
-                session = null;
-                consumer = null;
-            }
+    private void close() throws JMSException {
+        if (session != null)
+            session.close();
+        session = null;
+        consumer = null;
+    }
 
-            private void note(long operation, Exception error) {
-                System.err.println(name + ", operation " + operation + ": " + error);
-            }
+    private void note(long operation, Exception error) {
+        System.err.println(name + ", operation " + operation + ": " + error);
+    }
 
-            private void send(long operation, String queue) throws JMSException, IOException {
-                BytesMessage message = session.createBytesMessage();
-                message.writeBytes(recorder.send(operation, queue, random));
-                producer.send(new ActiveMQQueue(queue), message);
-            }
+    private void send(long operation, String queue) throws JMSException, IOException {
+        BytesMessage message = session.createBytesMessage();
+        message.writeBytes(recorder.send(operation, queue, random));
+        producer.send(new ActiveMQQueue(queue), message);
+    }
 
-            private void produce(boolean pauses) throws Exception {
-                long operation = recorder.newOperation();
-                try {
-                    send(operation, queues.get(0));
-                    recorder.end(operation, Recorder.Outcome.OK);
-                } catch (ResourceAllocationException e) {
-                    recorder.end(operation, Recorder.Outcome.FAILED);
-                }
-                if (pauses)
-                    pauseBriefly();
-            }
+    private void produce(boolean pauses) throws Exception {
+        long operation = recorder.newOperation();
+        try {
+            send(operation, queues.get(0));
+            recorder.end(operation, Recorder.Outcome.OK);
+        } catch (ResourceAllocationException e) {
+            recorder.end(operation, Recorder.Outcome.FAILED);
+        }
+        if (pauses)
+            pauseBriefly();
+    }
 
-            /** The client never learns whether an automatic acknowledgement was stored. */
-            private void consume() throws Exception {
-                Message message = consumer.receive(RECEIVE_WAIT_MS);
-                if (message == null)
-                    return;
-                long operation = recorder.newOperation();
-                recorder.acknowledge(operation, recorder.receive(queues.get(0), message));
-                recorder.end(operation, Recorder.Outcome.UNKNOWN);
-            }
+    /** The client never learns whether an automatic acknowledgement was stored. */
+    private void consume() throws Exception {
+        Message message = consumer.receive(RECEIVE_WAIT_MS);
+        if (message == null)
+            return;
+        long operation = recorder.newOperation();
+        recorder.acknowledge(operation, recorder.receive(queues.get(0), message));
+        recorder.end(operation, Recorder.Outcome.UNKNOWN);
+    }
 
-            /**
-             * For each message that it takes it sends one to the second queue, and in the end one to the
-             * third.
-             */
-            private void consumeAndSend(long operation) throws Exception {
-                Set<String> taken = new HashSet<>();
-                for (int wanted = 1 + random.nextInt(BATCH_MAX); taken.size() < wanted;) {
-                    Message message =
-                        taken.isEmpty() ? consumer.receive(RECEIVE_WAIT_MS) : consumer.receiveNoWait();
-                    if (message == null)
-                        break;
-                    String received = recorder.receive(queues.get(0), message);
-                    if (taken.add(received))
-                        recorder.acknowledge(operation, received);
-                    send(operation, queues.get(1));
-                }
-                if (oneIn(4))
-                    pauseBriefly(); /* so that faults also meet transactions that are half written */
-                send(operation, queues.get(2));
-            }
+    /**
+     * For each message that it takes it sends one to the second queue, and in the end one to the
+     * third.
+     */
+    private void consumeAndSend(long operation) throws Exception {
+        Set<String> taken = new HashSet<>();
+        for (int wanted = 1 + random.nextInt(BATCH_MAX); taken.size() < wanted;) {
+            Message message = taken.isEmpty() ? consumer.receive(RECEIVE_WAIT_MS) : consumer.receiveNoWait();
+            if (message == null)
+                break;
+            String received = recorder.receive(queues.get(0), message);
+            if (taken.add(received))
+                recorder.acknowledge(operation, received);
+            send(operation, queues.get(1));
+        }
+        if (oneIn(4))
+            pauseBriefly(); /* so that faults also meet transactions that are half written */
+        send(operation, queues.get(2));
+    }
 
-            /**
-             * The client reports a commit in doubt as a rollback, and may then replay messages that are
-             * consumed. So after an error the session is replaced, as listener containers do.
-             */
-            private void transact() throws Exception {
-                long operation = recorder.begin();
-                Recorder.Outcome outcome = Recorder.Outcome.FAILED;
-                try {
-                    consumeAndSend(operation);
-                    if (oneIn(10)) {
-                        session.rollback();
-                    } else {
-                        outcome = Recorder.Outcome.UNKNOWN;
-                        session.commit();
-                        outcome = Recorder.Outcome.OK;
-                    }
-                } catch (JMSException e) {
-                    note(operation, e);
-                    close();
-                }
-                recorder.end(operation, outcome);
+    /**
+     * The client reports a commit in doubt as a rollback, and may then replay messages that are
+     * consumed. So after an error the session is replaced, as listener containers do.
+     */
+    private void transact() throws Exception {
+        long operation = recorder.begin();
+        Recorder.Outcome outcome = Recorder.Outcome.FAILED;
+        try {
+            consumeAndSend(operation);
+            if (oneIn(10)) {
+                session.rollback();
+            } else {
+                outcome = Recorder.Outcome.UNKNOWN;
+                session.commit();
+                outcome = Recorder.Outcome.OK;
             }
+        } catch (JMSException e) {
+            note(operation, e);
+            close();
+        }
+        recorder.end(operation, outcome);
+    }
 
-            /** Plays the transaction manager too. Only a one-phase commit can stay in doubt. */
-            private void transactInXa() throws Exception {
-                long operation = recorder.begin();
-                XAResource resource = ((XASession)session).getXAResource();
-                Branch branch = new Branch(name + ":" + operation);
-                Recorder.Outcome decision = Recorder.Outcome.FAILED;
-                try {
-                    branch.enclose(resource, () -> consumeAndSend(operation));
-                    if (oneIn(5)) {
-                        decision = Recorder.Outcome.UNKNOWN;
-                        resource.commit(branch, true);
-                        decision = Recorder.Outcome.OK;
-                    } else {
-                        resource.prepare(branch);
-                        if (oneIn(2))
-                            pauseBriefly(); /* so that faults meet prepared branches */
-                        decision = oneIn(10) ? Recorder.Outcome.FAILED : Recorder.Outcome.OK;
-                        finish(resource, branch, decision);
-                    }
-                } catch (JMSException | XAException e) {
-                    note(operation, e);
-                    recover(resource, branch, decision, operation);
-                    close();
-                }
-                recorder.end(operation, decision);
+    /** Plays the transaction manager too. Only a one-phase commit can stay in doubt. */
+    private void transactInXa() throws Exception {
+        long operation = recorder.begin();
+        XAResource resource = ((XASession)session).getXAResource();
+        Branch branch = new Branch(name + ":" + operation);
+        Recorder.Outcome decision = Recorder.Outcome.FAILED;
+        try {
+            branch.enclose(resource, () -> consumeAndSend(operation));
+            if (oneIn(5)) {
+                decision = Recorder.Outcome.UNKNOWN;
+                resource.commit(branch, true);
+                decision = Recorder.Outcome.OK;
+            } else {
+                resource.prepare(branch);
+                if (oneIn(2))
+                    pauseBriefly(); /* so that faults meet prepared branches */
+                decision = oneIn(10) ? Recorder.Outcome.FAILED : Recorder.Outcome.OK;
+                finish(resource, branch, decision);
             }
+        } catch (JMSException | XAException e) {
+            note(operation, e);
+            recover(resource, branch, decision, operation);
+            close();
+        }
+        recorder.end(operation, decision);
+    }
 
-            private static void finish(XAResource resource, Branch branch, Recorder.Outcome decision)
-                throws XAException {
-                if (decision == Recorder.Outcome.OK)
-                    resource.commit(branch, false);
-                else
-                    resource.rollback(branch);
-            }
+    private static void finish(XAResource resource, Branch branch, Recorder.Outcome decision)
+        throws XAException {
+        if (decision == Recorder.Outcome.OK)
+            resource.commit(branch, false);
+        else
+            resource.rollback(branch);
+    }
 
-            /** A branch that was to commit and is no longer prepared must have committed. */
-            private void recover(XAResource resource, Branch branch, Recorder.Outcome decision,
-                                 long operation) throws Exception {
-                boolean mayBeOpen = decision == Recorder.Outcome.FAILED;
-                for (; mayBeOpen || branch.isPreparedAt(resource); mayBeOpen = false) {
-                    try {
-                        finish(resource, branch, decision);
-                    } catch (XAException e) {
-                        note(operation, e);
-                        pauseBriefly();
-                    }
-                }
+    /** A branch that was to commit and is no longer prepared must have committed. */
+    private void recover(XAResource resource, Branch branch, Recorder.Outcome decision, long operation)
+        throws Exception {
+        boolean mayBeOpen = decision == Recorder.Outcome.FAILED;
+        for (; mayBeOpen || branch.isPreparedAt(resource); mayBeOpen = false) {
+            try {
+                finish(resource, branch, decision);
+            } catch (XAException e) {
+                note(operation, e);
+                pauseBriefly();
             }
         }
+    }
+}

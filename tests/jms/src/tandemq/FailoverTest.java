@@ -5,6 +5,7 @@ import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
+import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
@@ -22,6 +23,8 @@ import javax.jms.TransactionRolledBackException;
 import javax.jms.XASession;
 import javax.transaction.xa.XAResource;
 import org.apache.activemq.ActiveMQConnection;
+import org.apache.activemq.ActiveMQDispatcher;
+import org.apache.activemq.ActiveMQMessageConsumer;
 import org.apache.activemq.ActiveMQXAConnection;
 import org.apache.activemq.ScheduledMessage;
 import org.apache.activemq.command.ActiveMQDestination;
@@ -201,6 +204,55 @@ public class FailoverTest extends JmsCase {
         other.close();
         expectQueue(queue);
         expectQueue(output, "second attempt");
+    }
+
+    @Test
+    @OnlyTandemQ("it rests on the order in which the new master delivers")
+    public void aCommitIsWholeAlsoIfTheClientReplaysOutOfTheNewMastersOrder() throws Exception {
+        send(queue, "a", "b", "c", "d", "e");
+        ActiveMQConnection rival = connectTo(withOptions(Rig.master(), prefetch(0)));
+        expect(session(rival, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue), "a", "b");
+        ActiveMQConnection other = connect(redeliveries(6));
+        Session transacted = session(other, Session.SESSION_TRANSACTED);
+        ActiveMQMessageConsumer consumer = (ActiveMQMessageConsumer)transacted.createConsumer(queue);
+        expect(consumer, "c");
+        waitUntil("the first prefetch", () -> consumer.getMessageSize() == 2);
+        failOver(other);
+        waitUntil("the second prefetch", () -> consumer.getMessageSize() == 4);
+        transacted.rollback();
+        expect(consumer, "c", "a", "b", "d");
+        transacted.commit();
+        other.close();
+        expectQueue(queue, "e");
+    }
+
+    @Test
+    @OnlyTandemQ("ActiveMQ dead-letters what a client rejects")
+    public void whatATransactedClientMistakesForADuplicateComesAgain() throws Exception {
+        ActiveMQConnection other = connect();
+        Session transacted = session(other, Session.SESSION_TRANSACTED);
+        MessageConsumer consumer = transacted.createConsumer(queue);
+        send(queue, "first");
+        expect(consumer, "first");
+        transacted.commit();
+        consumer.close();
+        roundTrip(other);
+
+        send(queue, "second");
+        Session peeking = newSession(Session.CLIENT_ACKNOWLEDGE);
+        Message seen = expect(peeking.createConsumer(queue), "second");
+        peeking.close();
+        /* In the field, a race between a rollback and a delivery leaves this memory behind. */
+        Method remember = ActiveMQConnection.class.getDeclaredMethod("isDuplicate", ActiveMQDispatcher.class, org.apache.activemq.command.Message.class);
+        remember.setAccessible(true);
+        remember.invoke(other, consumer, seen);
+
+        Message again = expect(transacted.createConsumer(queue), "second");
+        assertEquals(seen.getJMSMessageID(), again.getJMSMessageID());
+        assertTrue(again.getJMSRedelivered());
+        transacted.commit();
+        other.close();
+        expectQueue(queue);
     }
 
     /** Consumes a message with the branch's name, and sends one. */
