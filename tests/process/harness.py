@@ -98,6 +98,16 @@ class Process:
             output.seek(max(output.seek(0, os.SEEK_END) - len(data), 0))
             return output.read() == data
 
+    def wait_for_more_output(self, unless):
+        """Patience covers one step, because the time for all grows with the backlog that a test has built."""
+        size = self.output_path.stat().st_size
+        wait_until(
+            lambda: (
+                self.output_path.stat().st_size > size or self.output_ends_with(unless) or not self.running
+            ),
+            f"output after {size} bytes",
+        )
+
     def write(self, data):
         self.popen.stdin.write(data)
         self.popen.stdin.flush()
@@ -304,7 +314,8 @@ class Cluster:
         """Drains the queue. A marker sent behind the lines proves that there is nothing else."""
         self.send([b"the end"], **options)
         receiver = self.spawn("receive", f"queue:{options.pop('queue', 'q')}", **options)
-        wait_until(lambda: receiver.output_ends_with(b"the end\n") or not receiver.running, "the marker")
+        while receiver.running and not receiver.output_ends_with(b"the end\n"):
+            receiver.wait_for_more_output(unless=b"the end\n")
         receiver.signal(signal.SIGTERM)
         got = receiver.succeed().lines[:-1]
         for index, (expected, line) in enumerate(itertools.zip_longest(lines, got)):
