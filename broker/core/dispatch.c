@@ -37,15 +37,13 @@ static bool stands_by(const struct tap *tap)
 /* Taps that have found nothing keep their places in front, but for those of a higher priority. */
 static void put_back(struct queue *queue, struct list *idle)
 {
-    for (struct list *node = idle->prev; node != idle;) {
-        struct tap *tap = CONTAINER_OF(node, struct tap, turn);
-        node = node->prev;
+    for (struct list *node; (node = list_pop(idle)) != NULL;) {
+        const struct tap *tap = CONTAINER_OF(node, struct tap, turn);
         struct list *place = queue->takers.next;
         while (place != &queue->takers &&
                CONTAINER_OF(place, struct tap, turn)->consumer->priority > tap->consumer->priority)
             place = place->next;
-        list_remove(&tap->turn);
-        list_insert_before(place, &tap->turn);
+        list_insert_before(place, node);
     }
 }
 
@@ -70,7 +68,7 @@ static void serve(struct core *core, struct queue *queue)
         } else if (core->budget == 0) {
             tap_line_up(tap); /* so that a long search holds up no other tap */
         } else if (tap->is_scanning) {
-            list_move_to_end(&idle, &tap->turn);
+            list_insert_before(idle.next, list_pop(&queue->takers)); /* the latest first */
         } else {
             break;
         }

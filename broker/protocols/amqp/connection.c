@@ -190,7 +190,7 @@ int amqp_on_connection_method(struct amqp_connection *connection, const struct m
     /* A client may tell us that it is blocked, which changes nothing. */
     if (stage == STAGE_OPEN && (method->id == CONNECTION_BLOCKED || method->id == CONNECTION_UNBLOCKED))
         return 0;
-    if (stage >= COUNT_OF(steps) || method->id != steps[stage].id)
+    if (stage >= COUNT_OF(steps) || steps[stage].handle == NULL || method->id != steps[stage].id)
         return error_set(err, REPLY_COMMAND_INVALID, "that method is out of place on channel 0");
     int rc = steps[stage].handle(connection, method, err);
     connection->stage += rc == 0;

@@ -68,8 +68,8 @@ void amqp_tidy(void *arg)
 void amqp_stop_consuming(struct amqp_channel *channel, bool blameless)
 {
     amqp_forget_unsettled(channel);
-    while (!list_is_empty(&channel->consumers))
-        free_consumer(CONTAINER_OF(channel->consumers.next, struct amqp_consumer, node), blameless);
+    LIST_FOR_EACH (node, &channel->consumers)
+        free_consumer(CONTAINER_OF(node, struct amqp_consumer, node), blameless);
 }
 
 static bool is_limited(const struct amqp_channel *channel)

@@ -76,17 +76,13 @@ struct amqp_channel {
     UT_hash_handle by_number;
     uint64_t number;
     struct amqp_connection *connection;
-    bool is_closing; /* the broker has sent its close */
     char *last_queue;
-    bool is_purging;
     uint64_t purged;
 
     struct publication publication;
-    bool is_confirming;
     uint64_t published;
     uint64_t answered; /* publications up to this one have their confirms */
     struct list unconfirmed;
-    bool is_transacted;
     struct transaction *transaction;
     struct chain returns;    /* that wait for the commit */
     struct list uncommitted; /* deliveries whose settlement waits for the commit */
@@ -98,8 +94,13 @@ struct amqp_channel {
     struct amqp_consumer *consumers_by_tag;
     struct unsettled *unsettled; /* by tag, in order */
     uint64_t last_tag;
-    bool is_getting;
     char *reply_queue;
+
+    bool is_closing; /* the broker has sent its close */
+    bool is_purging;
+    bool is_confirming;
+    bool is_transacted;
+    bool is_getting;
 };
 
 /* A subscription, or one basic.get. It outlives its end while it has unsettled deliveries. */

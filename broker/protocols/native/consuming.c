@@ -83,6 +83,7 @@ static struct subscription *find(struct session *session, uint64_t id)
 static void close_subscription(struct session *session, struct subscription *subscription, bool may_return)
 {
     consumer_close(subscription->consumer, may_return);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_id, session->subscriptions, subscription);
     free(subscription->name);
     free(subscription);
