@@ -125,14 +125,16 @@ void stomp_add_destination(struct stomp_session *session, const char *header, st
 
 void stomp_delete_temporaries(struct stomp_session *session)
 {
+    struct stomp_temporary *next = session->temporaries;
     HASH_CLEAR(by_name, session->temporaries_by_name);
-    while (session->temporaries != NULL) {
-        struct stomp_temporary *temporary = session->temporaries;
+    HASH_CLEAR(by_alias, session->temporaries);
+    while (next != NULL) {
+        struct stomp_temporary *temporary = next;
         struct destination destination = {temporary->kind, temporary->name};
         struct error ignored;
         if (destination_delete(stomp_core(session), destination, &ignored) != 0)
             destination_abandon(stomp_core(session), destination);
-        HASH_DELETE(by_alias, session->temporaries, temporary);
+        next = temporary->by_alias.next;
         free(temporary);
     }
 }

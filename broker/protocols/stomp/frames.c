@@ -67,7 +67,7 @@ static bool unescape(char *text)
         const char *code = *text == '\\' && text[1] != '\0' ? strchr(codes, text[1]) : NULL;
         if (*text == '\\' && code == NULL)
             return false;
-        *out++ = code != NULL ? meanings[code - codes] : *text;
+        *out++ = *(code != NULL ? &meanings[code - codes] : text);
         text += code != NULL;
     }
     *out = '\0';

@@ -63,6 +63,7 @@ static void roll_back(struct stomp_session *session, struct stomp_transaction *t
 void stomp_leave(struct stomp_session *session, bool blameless)
 {
     while (session->transactions != NULL)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         roll_back(session, session->transactions);
     stomp_close_subscriptions(session, blameless);
     stomp_delete_temporaries(session);

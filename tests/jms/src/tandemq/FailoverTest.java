@@ -243,7 +243,8 @@ public class FailoverTest extends JmsCase {
         Message seen = expect(peeking.createConsumer(queue), "second");
         peeking.close();
         /* In the field, a race between a rollback and a delivery leaves this memory behind. */
-        Method remember = ActiveMQConnection.class.getDeclaredMethod("isDuplicate", ActiveMQDispatcher.class, org.apache.activemq.command.Message.class);
+        Method remember = ActiveMQConnection.class.getDeclaredMethod(
+            "isDuplicate", ActiveMQDispatcher.class, org.apache.activemq.command.Message.class);
         remember.setAccessible(true);
         remember.invoke(other, consumer, seen);
 
