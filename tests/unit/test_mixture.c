@@ -38,12 +38,12 @@ static const struct consumer_spec places[PLACES] = {
 };
 
 struct fact {
-    char letter;
     unsigned places; /* one bit for each that gets it */
     unsigned acknowledged;
     unsigned delivered;
     unsigned taken; /* held or locked now */
     int copies_left;
+    char letter;
     bool is_sent;
     bool may_die;
     uint64_t group;
