@@ -25,6 +25,7 @@ add_subdirectory(client)
 add_subdirectory(nameserver)
 add_subdirectory(replication)
 add_subdirectory(broker)
+add_subdirectory(examples)
 
 if(TANDEMQ_TESTS)
   enable_testing()

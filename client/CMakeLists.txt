@@ -1,6 +1,7 @@
 add_library(client_objects OBJECT
   library/attributes.c library/body_marks.c library/client.c library/consumer.c library/consumer_options.c
-  library/destination.c library/held.c library/lookup.c library/message.c library/options.c
+  library/destination.c library/held.c library/listener.c library/listener_options.c
+  library/listener_worker.c library/lookup.c library/message.c library/options.c
   library/outbox.c library/pool.c library/producer.c library/properties.c library/request.c
   library/resume.c library/search.c library/session.c library/settle.c library/status.c
   library/transaction.c library/wire.c)
@@ -30,7 +31,7 @@ tandemq_program(tandemq
 
 # The tests with real processes run this against the shared library.
 if(TANDEMQ_TESTS)
-  set(scenarios library_scenarios.c library_semantics.c library_support.c)
+  set(scenarios library_listeners.c library_scenarios.c library_semantics.c library_support.c)
   list(TRANSFORM scenarios PREPEND ${PROJECT_SOURCE_DIR}/tests/process/)
   add_executable(library-scenarios ${scenarios})
   target_link_libraries(library-scenarios PRIVATE libtandemq Threads::Threads)

@@ -29,6 +29,8 @@ typedef struct tq_client tq_client;
 typedef struct tq_message tq_message;
 typedef struct tq_consumer_options tq_consumer_options;
 typedef struct tq_consumer tq_consumer;
+typedef struct tq_listener_options tq_listener_options;
+typedef struct tq_listener tq_listener;
 
 /* In place of a time in milliseconds. */
 #define TQ_FOREVER (-1)
@@ -299,6 +301,54 @@ TQ_API tq_status tq_begin(tq_client *client);
  * acknowledgement that failed. After a rollback, the messages that it acknowledged are delivered again. */
 TQ_API tq_status tq_commit(tq_client *client);
 TQ_API tq_status tq_rollback(tq_client *client);
+
+/* ---- Listeners ----
+ * A listener calls a handler for each message of a destination, on worker threads of its own. Each worker has
+ * its own client and consumer, and opens new ones whenever those fail. */
+
+typedef enum tq_verdict {
+    TQ_ACK = 0,     /* done */
+    TQ_REQUEUE = 1, /* deliver it again, until the queue's delivery limit dead-letters it */
+    TQ_REJECT = 2   /* dead-letter it now. Any other value counts as TQ_REQUEUE */
+} tq_verdict;
+
+/* Workers run it at the same time. The message and the client are the worker's, and valid until it returns.
+ * It may send through the client: the message is acknowledged only after those sends are confirmed, and is
+ * requeued if a pipelined one fails. It must not flush or close the client, or begin or end a transaction. */
+typedef tq_verdict tq_handler_fn(void *arg, tq_client *client, tq_message *message);
+
+/* Tells of a failure that a worker goes on from by itself, on that worker's thread. */
+typedef void tq_trouble_fn(void *arg, tq_status status, const char *text);
+
+TQ_API tq_status tq_listener_options_new(tq_listener_options **options);
+TQ_API void tq_listener_options_free(tq_listener_options *options); /* accepts NULL */
+
+/* From 1, the default, to 256. A topic takes only one, since each worker would get every message. */
+TQ_API tq_status tq_listener_options_set_workers(tq_listener_options *options, size_t workers);
+
+/* A worker acknowledges, or commits, after this many messages (1, the default, to 4,096), and sooner when it
+ * has no more at hand. */
+TQ_API tq_status tq_listener_options_set_batch(tq_listener_options *options, size_t messages);
+
+/* A batch is one transaction, with the handler's sends. Any verdict but TQ_ACK rolls it back, and the batch's
+ * earlier messages are delivered again. A message that has failed before gets a transaction to itself. */
+TQ_API void tq_listener_options_set_transacted(tq_listener_options *options, bool transacted);
+
+/* `on_trouble` gets the handler's `arg`. It may be NULL, which is the default. */
+TQ_API void tq_listener_options_set_on_trouble(tq_listener_options *options, tq_trouble_fn *on_trouble);
+
+/* Waits until every worker is subscribed; after a failure the handler has not run. Each of the three options
+ * may be NULL. Unless one is set, a worker's prefetch is two batches, and at least 32. */
+TQ_API tq_status tq_listener_start(const tq_options *options, const char *destination,
+                                   const tq_consumer_options *consumer_options,
+                                   const tq_listener_options *listener_options, tq_handler_fn *handler,
+                                   void *arg, tq_listener **listener);
+
+/* Lets running handlers finish, settles their batches, returns the prefetched messages and frees the
+ * listener. After `timeout_ms` it stops waiting for the broker, but never for a handler. Any result but TQ_OK
+ * means that handled messages may come again. Accepts NULL. From its own callbacks it does nothing but fail.
+ */
+TQ_API tq_status tq_listener_stop(tq_listener *listener, int64_t timeout_ms);
 
 #ifdef __cplusplus
 }

@@ -62,9 +62,9 @@ static void client_free(tq_client *client)
     free(client);
 }
 
-tq_status tq_client_open(const tq_options *options, tq_client **opened)
+tq_status client_start(const tq_options *options, tq_client **started)
 {
-    *opened = NULL;
+    *started = NULL;
     tq_client *client = calloc(1, sizeof *client);
     if (client == NULL)
         return status_no_memory();
@@ -78,19 +78,35 @@ tq_status tq_client_open(const tq_options *options, tq_client **opened)
     client_lock(client);
     bool has_pools = client->send_pool != NULL && client->delivery_pool != NULL;
     tq_status status = has_pools ? session_start(client) : (tq_status)status_no_memory();
-    bool started = status == TQ_OK;
-    while (started && client->session.welcomes == 0 && client->state != CLIENT_FAILED)
-        client_wait(client);
-    if (started)
-        status = status_report(&client->failure);
     client_unlock(client);
-    if (status == TQ_OK) {
-        *opened = client;
-        return TQ_OK;
+    if (status == TQ_OK)
+        *started = client;
+    else
+        client_free(client);
+    return status;
+}
+
+tq_status client_wait_for_welcome(tq_client *client)
+{
+    client_lock(client);
+    while (client->session.welcomes == 0 && client->state != CLIENT_FAILED)
+        client_wait(client);
+    tq_status status = status_report(&client->failure);
+    client_unlock(client);
+    return status;
+}
+
+tq_status tq_client_open(const tq_options *options, tq_client **opened)
+{
+    tq_status status = client_start(options, opened);
+    if (status != TQ_OK)
+        return status;
+    status = client_wait_for_welcome(*opened);
+    if (status != TQ_OK) {
+        session_stop(*opened);
+        client_free(*opened);
+        *opened = NULL;
     }
-    if (started)
-        session_stop(client);
-    client_free(client);
     return status;
 }
 

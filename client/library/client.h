@@ -35,6 +35,10 @@ struct tq_client {
     size_t resuming_count; /* of consumers that wait for their Subscribed */
 };
 
+/* The halves of tq_client_open. Whatever the second returns, the client is left for tq_client_close. */
+tq_status client_start(const tq_options *options, tq_client **started);
+tq_status client_wait_for_welcome(tq_client *client);
+
 void client_lock(tq_client *client);
 void client_unlock(tq_client *client);
 

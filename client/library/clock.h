@@ -1,6 +1,7 @@
 /* The monotonic clock. */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -14,4 +15,28 @@ static inline uint64_t clock_us(void)
 static inline uint64_t clock_ms(void)
 {
     return clock_us() / 1000;
+}
+
+/* Its timed waits take the results of clock_after. */
+static inline void clock_init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+/* A time-out that is negative or longer than 34 years is cut to those, which any time_t can hold. */
+static inline struct timespec clock_after(int64_t timeout_ms)
+{
+    const int64_t longest_ms = (int64_t)1000 << 30;
+    struct timespec time;
+    if (timeout_ms < 0 || timeout_ms > longest_ms)
+        timeout_ms = longest_ms;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    long nanoseconds = time.tv_nsec + (long)(timeout_ms % 1000) * 1000000;
+    time.tv_sec += (time_t)(timeout_ms / 1000) + nanoseconds / 1000000000;
+    time.tv_nsec = nanoseconds % 1000000000;
+    return time;
 }

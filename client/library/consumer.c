@@ -8,10 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum {
-    RECEIVE_TIMEOUT_MAX_S = 1 << 30 /* a longer one is cut to this, which any time_t can hold */
-};
-
 tq_consumer *consumer_find(const tq_client *client, uint32_t subscription)
 {
     tq_consumer *consumer = client->consumers[subscription % SUBSCRIPTIONS_MAX];
@@ -96,11 +92,7 @@ static tq_consumer *consumer_new(tq_client *client, const struct destination *de
     consumer->kind = destination->kind;
     TEXT_COPY(consumer->name, destination->name);
     list_init(&consumer->buffered);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&consumer->arrived, &attributes);
-    pthread_condattr_destroy(&attributes);
+    clock_init_condition(&consumer->arrived);
     return consumer;
 }
 
@@ -262,16 +254,6 @@ tq_status tq_unsubscribe(tq_client *client, const char *name, const char *client
     return status;
 }
 
-static struct timespec time_after(int64_t timeout_ms)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long nanoseconds = time.tv_nsec + (long)(timeout_ms % 1000) * 1000000;
-    time.tv_sec += (time_t)MINIMUM(timeout_ms / 1000, RECEIVE_TIMEOUT_MAX_S) + nanoseconds / 1000000000;
-    time.tv_nsec = nanoseconds % 1000000000;
-    return time;
-}
-
 static bool must_wait(const tq_consumer *consumer)
 {
     return (list_is_empty(&consumer->buffered) || is_full(consumer)) && consumer->failure.status == TQ_OK &&
@@ -287,7 +269,7 @@ static tq_status wait_for_message(tq_consumer *consumer, int64_t timeout_ms)
             return status;
         session_push(client, true); /* the broker may be waiting for acknowledgements */
         client_unlock(client);      /* tells others of any room that this has made */
-        struct timespec deadline = time_after(timeout_ms < 0 ? INT64_MAX : timeout_ms);
+        struct timespec deadline = clock_after(timeout_ms);
         client_lock(client);
         while (must_wait(consumer))
             if (pthread_cond_timedwait(&consumer->arrived, &client->lock, &deadline) == ETIMEDOUT)

@@ -51,6 +51,7 @@ tq_status tq_consumer_options_set_prefetch(tq_consumer_options *options, size_t 
     if (messages == 0 || messages > PREFETCH_MAX)
         return status_set(TQ_INVALID, "the prefetch must be from 1 to %d messages", PREFETCH_MAX);
     options->prefetch = (uint32_t)messages;
+    options->has_prefetch = true;
     return TQ_OK;
 }
 

@@ -16,6 +16,7 @@ struct durable_name {
 
 struct tq_consumer_options {
     uint32_t prefetch;
+    bool has_prefetch; /* the application has chosen it */
     size_t prefetch_bytes;
     char *selector; /* owned; NULL: none */
     struct durable_name durable;

@@ -289,7 +289,10 @@ static void *run(void *arg)
         if (is_connected(client) && (rc != 0 || take_frames(client, &err) != 0))
             lose_master(client, &err);
         note_progress(client);
-        watch_master(client);
+        if (session->abandoned)
+            give_up(client, &(struct outcome){TQ_UNAVAILABLE, {"the time to stop has run out"}});
+        else
+            watch_master(client);
         session->alert = is_connected(client) && speak(client);
         run_callbacks(client);
     }
@@ -325,6 +328,14 @@ void session_push(tq_client *client, bool urgent)
         session->alert = true;
         eventfd_write(session->wake, 1);
     }
+}
+
+void session_abandon(tq_client *client)
+{
+    client_lock(client);
+    client->session.abandoned = true;
+    client_unlock(client);
+    eventfd_write(client->session.wake, 1);
 }
 
 /* Closing a socket with unread input resets it, which could discard the Goodbye; so wait for the hang-up. */

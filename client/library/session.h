@@ -12,6 +12,7 @@ struct session {
     bool alert;   /* the thread will look at the outbox within a millisecond, without being woken */
     bool closing; /* callbacks may add nothing more */
     bool stopping;
+    bool abandoned; /* the thread is to give up at once */
     struct search search;
     uint64_t welcomes;
     uint64_t heartbeat_ms;
@@ -33,6 +34,9 @@ tq_status session_start(tq_client *client);
 /* Sees to it that the outbox is written: at once if `urgent` or a batch is full, else within about a
  * millisecond, so that a run of calls shares one system call. */
 void session_push(tq_client *client, bool urgent);
+
+/* Makes the client give up, which ends every call that waits on it. Call it without the lock. */
+void session_abandon(tq_client *client);
 
 /* Ends the thread and the connection. Call it without the lock, when the outbox is empty. */
 void session_stop(tq_client *client);

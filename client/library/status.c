@@ -17,6 +17,11 @@ void status_format(const char *format, ...)
     text_escape(last_error.text, sizeof last_error.text, raw.text);
 }
 
+struct outcome status_keep(tq_status status)
+{
+    return (struct outcome){status, status == TQ_OK ? (struct error){""} : last_error};
+}
+
 tq_status status_report(const struct outcome *outcome)
 {
     return outcome->status == TQ_OK ? TQ_OK : status_set(outcome->status, "%s", outcome->cause.text);

@@ -19,6 +19,9 @@ void status_format(const char *format, ...) PRINTF_LIKE(1, 2);
 #define status_set(status, ...) (status_format(__VA_ARGS__), (status))
 #define status_no_memory() status_set(TQ_NO_MEMORY, "out of memory")
 
+/* With this thread's last error, if it is a failure. */
+struct outcome status_keep(tq_status status);
+
 /* Returns the outcome's status; a failure's text becomes the last error. */
 tq_status status_report(const struct outcome *outcome);
 

@@ -1,0 +1,5 @@
+foreach(example send worker pipeline)
+  add_executable(example-${example} ${example}.c)
+  target_link_libraries(example-${example} PRIVATE libtandemq)
+  tandemq_strict(example-${example})
+endforeach()
