@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from history import FAILED, OK, UNKNOWN, Transaction
+from history import FAILED, NO_ID, OK, UNKNOWN, Transaction
 
 SERVING = re.compile(r"serving as master of epoch (\d+)")
 
@@ -64,7 +64,7 @@ def altered(history):
 
 def stored_twice(history):
     for message in _sent(history):
-        if len(ids := {receipt.id for receipt in message.receipts}) > 1:
+        if len(ids := {receipt.id for receipt in message.receipts} - {NO_ID}) > 1:
             yield Violation("stored twice", message.sent, f"{message.name} has the ids {sorted(ids)}")
 
 
@@ -159,7 +159,7 @@ def shared_ids(history):
     owners = {}
     for message in history.messages.values():
         for receipt in message.receipts:
-            if (owner := owners.setdefault(receipt.id, message)) is not message:
+            if receipt.id != NO_ID and (owner := owners.setdefault(receipt.id, message)) is not message:
                 text = f"{owner.name} and {message.name} were both delivered with id {receipt.id}"
                 yield Violation("two masters", receipt.time, text)
                 break

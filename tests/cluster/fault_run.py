@@ -10,7 +10,7 @@ from faults import KINDS
 from harness import wait_until
 from history import Transaction
 from volume import MIB
-from workload import JMS_CLIENTS, Workload
+from workload import JMS_CLIENTS, LISTING_CLIENTS, Workload
 
 # Short time-outs keep each fault short. Small limits bring checkpoints, paging and snapshots into every run.
 BROKER_FLAGS = (
@@ -173,7 +173,7 @@ class FaultRun:
         for operation in history.operations:
             if isinstance(operation, Transaction):
                 totals[f"transactions {operation.outcome}"] += 1
-            if operation.client in JMS_CLIENTS:
+            if operation.client in JMS_CLIENTS or operation.client in LISTING_CLIENTS:
                 totals[f"operations of {operation.client} {operation.outcome}"] += 1
         for message in history.messages.values():
             if message.operation is not None:

@@ -12,7 +12,7 @@ A client, in any language, prints one event a line: the time in nanoseconds of C
 OPERATION is unique within the client, and groups the sends and acknowledgements that share an outcome: `ok`,
 `failed` (certainly without effect) or `unknown`, which is also that of an operation without an end. MESSAGE
 is unique in the run, and is the first word of the body. CHECKSUM is the body's Adler-32 in decimal. ID is the
-broker's id of the message. MARK is `new` or `redelivered`.
+broker's id of the message, or `-` if the protocol does not tell it. MARK is `new` or `redelivered`.
 """
 
 import math
@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 
 OK, FAILED, UNKNOWN = "ok", "failed", "unknown"
 OUTCOMES = {outcome: outcome for outcome in (OK, FAILED, UNKNOWN)}
+NO_ID = "-"
 IS_MARKED = {"new": False, "redelivered": True}
 
 

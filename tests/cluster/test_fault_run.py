@@ -3,6 +3,7 @@
 import pytest
 from fault_run import FaultRun, schedule
 from faults import KINDS
+from workload import LISTING_CLIENTS
 
 SEED = 1
 
@@ -11,12 +12,13 @@ SEED = 1
 def test_each_kind_of_fault_breaks_no_promise(cluster):
     run = FaultRun(cluster, SEED)
     run.inflict(schedule(list(KINDS), len(KINDS), SEED))
-    assert run.violations() == []
+    violations = run.violations()
+    assert not violations, "\n".join(violations)
     totals = run.totals()
     print(dict(totals))
     for what in ("sends ok", "transactions ok", "transactions failed", "repeated deliveries", "snapshots"):
         assert totals[what] > 0, f"the run had no {what}"
-    for client in ("jms-producer", "jms-transactor", "jms-xa"):
+    for client in ("jms-producer", "jms-transactor", "jms-xa", *LISTING_CLIENTS):
         assert totals[f"operations of {client} ok"] > 0
 
 

@@ -5,6 +5,7 @@ give it a line in _start_clients.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from harness import SOURCE, binary
 from history import History
 
 QUEUES = ("plain", "work", "left", "right", "kept", "jms-plain", "jms-work", "jms-left", "jms-right")
+QUEUES += ("amqp-work", "amqp-done", "stomp-work", "stomp-done")
 
 # The stock client dead-letters a message whose id it has seen, which would hide one that is stored twice. So
 # native clients read what these send, plainly and in transactions.
@@ -23,6 +25,15 @@ JMS_CLIENTS = {
     "jms-xa": ("xa", "jms-work", "jms-left", "jms-right"),
     "jms-consumer": ("consume", "jms-right"),
 }
+
+# Each protocol consumes what the other has sent.
+LISTING_CLIENTS = {
+    "amqp-producer": ("amqp", "produce", "stomp-work"),
+    "stomp-producer": ("stomp", "produce", "amqp-work"),
+    "amqp-transactor": ("amqp", "transact", "amqp-work", "amqp-done"),
+    "stomp-transactor": ("stomp", "transact", "stomp-work", "stomp-done"),
+}
+SCRIPT_PATH = {"PYTHONPATH": os.pathsep.join(str(SOURCE / "tests" / part) for part in ("process", "interop"))}
 
 
 class Workload:
@@ -54,7 +65,16 @@ class Workload:
         for broker in self.testbed.brokers.values():
             name = f"pinned-{broker.name}"
             command = [sys.executable, script, name, broker.name, broker.host, "kept"]
-            self._start(name, command, steady=False, env={"PYTHONPATH": str(SOURCE / "tests" / "process")})
+            self._start(name, command, steady=False, env=SCRIPT_PATH)
+        self._start_listing()
+
+    def _start_listing(self):
+        script = Path(__file__).with_name("listing_client.py")
+        hosts = ",".join(broker.host for broker in self.testbed.brokers.values())
+        for name, words in LISTING_CLIENTS.items():
+            self._start(name, [sys.executable, script, name, hosts, *words], steady=True, env=SCRIPT_PATH)
+        for queue in ("amqp-done", "stomp-done"):
+            self._start_native(f"{queue}-reader", "consume", queue)
 
     def _start_jms(self):
         jvm, events = jms_clients.start(self.testbed, self._seed, JMS_CLIENTS, jms_clients.IMPATIENT)
