@@ -22,3 +22,8 @@ unsigned table_hash_bytes(const void *key, size_t size)
     memcpy(&hash, digest, sizeof hash);
     return hash;
 }
+
+void table_grow(UT_hash_table *table)
+{
+    HASH_EXPAND_BUCKETS(unused, table, unused);
+}
