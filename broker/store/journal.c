@@ -9,6 +9,8 @@
 #define CACHE_BYTES_MAX (40 * MIB) /* beyond what is not synced */
 #define CACHE_BATCHES_MAX 65536
 #define STRIPE_TARGET (4 * MIB)
+#define SMALL_STRIPE (128 * KIB)
+#define BLANK_AHEAD (512 * KIB)
 
 static struct cached_batch *cache_slot(const struct journal *journal, uint64_t position)
 {
@@ -65,8 +67,8 @@ static void run_write(void *arg)
         if (write->rc != 0)
             return;
     }
-    if (stripe_write(journal->file, &write->segment, write->offset, &write->stripe, journal->scratch,
-                     &write->err) != 0)
+    if (stripe_write(journal->file, &write->segment, write->offset, &write->stripe, write->blank,
+                     journal->scratch, &write->err) != 0)
         write->rc = ERR_IO;
     else
         write->rc = 0;
@@ -135,6 +137,19 @@ static void gather_stripe(struct journal *journal)
     write->size = stripe_size(bytes);
 }
 
+/* The first write to a block of a new file changes its metadata, which makes a sync several times slower. A
+ * small stripe pays that for the next ones too, by writing zeros ahead. */
+static void plan_blank(struct journal *journal)
+{
+    struct journal_write *write = &journal->write;
+    uint64_t end = write->offset + write->size;
+    if (write->roll)
+        journal->touched = write->spare != 0 ? write->segment.size : 0;
+    bool is_worthwhile = end > journal->touched && write->size <= SMALL_STRIPE;
+    write->blank = is_worthwhile ? MINIMUM(BLANK_AHEAD, write->segment.size - end) : 0;
+    journal->touched = MAXIMUM(journal->touched, end + write->blank);
+}
+
 static void start_write(void *arg)
 {
     struct journal *journal = arg;
@@ -156,6 +171,7 @@ static void start_write(void *arg)
         write->offset = DISK_BLOCK_SIZE;
         write->spare = journal->spare_count > 0 ? journal->spares[--journal->spare_count] : 0;
     }
+    plan_blank(journal);
     journal->needs_closing = write->stripe.count > 0;
     journal->wrote_since_tick = true;
     journal->must_roll = false;

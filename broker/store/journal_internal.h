@@ -19,6 +19,7 @@ struct journal_write {
     struct stripe stripe;
     size_t batch_capacity;
     size_t size;
+    size_t blank; /* zeros behind the stripe */
     int rc;
     struct error err;
 };
@@ -56,6 +57,7 @@ struct journal {
     struct file *file; /* the writer's */
     uint8_t *scratch;  /* the writer's */
     uint64_t offset;   /* of the next stripe in the newest segment */
+    uint64_t touched;  /* how much of that segment's file has ever been written */
     bool must_roll;
     bool must_write;    /* even with no batch to write */
     bool needs_closing; /* by an empty stripe */

@@ -76,7 +76,7 @@ static void put_stripe_header(uint8_t *header, const struct segment *segment, co
 }
 
 int stripe_write(struct file *file, const struct segment *segment, uint64_t offset,
-                 const struct stripe *stripe, uint8_t *scratch, struct error *err)
+                 const struct stripe *stripe, size_t blank, uint8_t *scratch, struct error *err)
 {
     put_stripe_header(scratch, segment, stripe);
     size_t used = STRIPE_HEADER_SIZE;
@@ -96,8 +96,10 @@ int stripe_write(struct file *file, const struct segment *segment, uint64_t offs
             done += part;
         }
     }
-    memset(scratch + used, 0, disk_whole_blocks(used) - used);
-    int rc = file_write(file, offset, scratch, disk_whole_blocks(used), err);
+    size_t size = disk_whole_blocks(used) + blank;
+    ASSERT(size <= STRIPE_SCRATCH_SIZE);
+    memset(scratch + used, 0, size - used);
+    int rc = file_write(file, offset, scratch, size, err);
     return rc != 0 ? rc : file_sync(file, err);
 }
 

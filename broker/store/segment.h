@@ -36,10 +36,11 @@ int segment_create(const char *folder, const struct segment *segment, uint64_t s
 /* How much of a segment a stripe takes, given the size of its batches. */
 size_t stripe_size(size_t batch_bytes);
 
-/* Writes and syncs. `scratch` is STRIPE_SCRATCH_SIZE bytes, aligned to a block. */
+/* Writes it and `blank` bytes of zeros behind it, in whole blocks, and syncs. `scratch` is
+ * STRIPE_SCRATCH_SIZE bytes, aligned to a block. */
 #define STRIPE_SCRATCH_SIZE (4 * MIB)
 int stripe_write(struct file *file, const struct segment *segment, uint64_t offset,
-                 const struct stripe *stripe, uint8_t *scratch, struct error *err);
+                 const struct stripe *stripe, size_t blank, uint8_t *scratch, struct error *err);
 
 struct segment_scan {
     struct segment segment;
