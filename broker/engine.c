@@ -17,6 +17,7 @@ enum {
     CHECKPOINT_SEGMENTS = 4, /* journal that starts a checkpoint, and so bounds a restart's replay */
     CHECKPOINT_AGE_MS = 5000,
     REPLAY_REPORT_MS = 1000,
+    LINGER_MS = 2, /* of records that nobody waits for */
 };
 
 struct engine {
@@ -25,6 +26,8 @@ struct engine {
     struct engine_config config;
     struct journal_reader *reader; /* NULL once the core is the author */
     struct timer *next_step;
+    struct timer *linger;
+    bool is_lingering;
     uint64_t position; /* of the last batch that the core has applied or made */
     uint64_t replay_ms;
     bool allows_chores;
@@ -47,6 +50,12 @@ static void wake(void *arg)
 {
     struct engine *engine = arg;
     loop_defer(engine->store->loop, engine->store->changed);
+}
+
+static void end_lingering(void *arg)
+{
+    struct engine *engine = arg;
+    core_barrier(engine->core);
 }
 
 static int scan_page(struct kv *kv, struct page *page, struct error *err)
@@ -115,6 +124,7 @@ struct engine *engine_open(struct store *store, const struct engine_config *conf
     engine->position = store->checkpoint;
     engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
     engine->next_step = timer_new(store->loop, wake, engine);
+    engine->linger = timer_new(store->loop, end_lingering, engine);
     engine->journal_at_checkpoint = journal_written_bytes(store->journal);
     engine->page_job = (struct job){.run = read_page, .done = finish_page, .arg = engine};
     int rc = restore(engine, &err);
@@ -133,6 +143,7 @@ void engine_close(struct engine *engine)
     journal_reader_close(engine->reader);
     changeset_release(&engine->sealed);
     timer_free(engine->next_step);
+    timer_free(engine->linger);
     core_free(engine->core);
     free(engine);
 }
@@ -189,6 +200,8 @@ static void append_batch(struct engine *engine)
     ASSERT(journal_append(journal, blob, &err) == 0);
     blob_unref(blob);
     core_drop_records(engine->core);
+    timer_stop(engine->linger);
+    engine->is_lingering = false;
 }
 
 static void author(struct engine *engine)
@@ -196,11 +209,18 @@ static void author(struct engine *engine)
     const struct journal *journal = engine->store->journal;
     if (core_dispatch(engine->core, !engine->allows_chores || engine_is_congested(engine)))
         timer_start(engine->next_step, 0);
-    /* Records gather while a write is in flight, so batches grow with the load and no timer is needed. */
-    if (core_has_records(engine->core) &&
-        (journal_synced(journal) == journal_last(journal) ||
-         core_record_bytes(engine->core) >= engine->config.memory_limit / BATCH_SHARE))
+    if (!core_has_records(engine->core))
+        return;
+    /* Records gather while a write is in flight, so batches grow with the load. An acknowledgement that began
+     * a write of its own would make the next send wait for two. */
+    bool is_awaited = core_records_are_awaited(engine->core);
+    if ((is_awaited && journal_synced(journal) == journal_last(journal)) ||
+        core_record_bytes(engine->core) >= engine->config.memory_limit / BATCH_SHARE) {
         append_batch(engine);
+    } else if (!is_awaited && !engine->is_lingering) {
+        engine->is_lingering = true;
+        timer_start(engine->linger, LINGER_MS);
+    }
 }
 
 static void start_page(struct engine *engine)

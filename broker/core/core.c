@@ -120,9 +120,23 @@ size_t core_record_bytes(const struct core *core)
     return core->records.size;
 }
 
-uint64_t core_barrier(const struct core *core)
+uint64_t core_patient_barrier(const struct core *core)
 {
     return core->position + core_has_records(core);
+}
+
+uint64_t core_barrier(struct core *core)
+{
+    if (!core->records_are_awaited && core_has_records(core)) {
+        core->records_are_awaited = true;
+        core_wake(core);
+    }
+    return core_patient_barrier(core);
+}
+
+bool core_records_are_awaited(const struct core *core)
+{
+    return core->records_are_awaited;
 }
 
 void core_fence(struct core *core)
@@ -144,6 +158,7 @@ struct bytes core_take_records(struct core *core)
         core_record(core, RECORD__TYPE__MARK, &mark, (struct bytes){0});
     }
     core->position++;
+    core->records_are_awaited = false;
     return buffer_bytes(&core->records);
 }
 

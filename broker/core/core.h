@@ -33,8 +33,10 @@ struct producer;
 struct consumer;
 struct transaction;
 
-/* The journal position that all changes so far will have reached. */
-uint64_t core_barrier(const struct core *core);
+/* The journal position that all changes so far will have reached. Asking tells that somebody waits for it.
+ * Changes that nobody waits for, or only patiently, may linger for a moment to share a sync with the next. */
+uint64_t core_barrier(struct core *core);
+uint64_t core_patient_barrier(const struct core *core);
 
 /* Moves the barrier past now, so that only a broker that is still the master can reach it. Call it for each
  * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated

@@ -50,6 +50,7 @@ void core_refuse_sends(struct core *core, const char *reason);
 bool core_dispatch(struct core *core, bool is_congested);
 
 bool core_has_records(const struct core *core);
+bool core_records_are_awaited(const struct core *core);
 size_t core_record_bytes(const struct core *core);
 /* Ends the next batch and gives its records, which are valid until core_drop_records. */
 struct bytes core_take_records(struct core *core);

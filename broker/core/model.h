@@ -363,6 +363,7 @@ struct core {
     const char *refusal;
     uint64_t position; /* of the last batch taken */
     struct buffer records;
+    bool records_are_awaited;
     struct list moved_marks;
     struct list ready;  /* queues worth a look by dispatch */
     struct list chores; /* queues that the core itself takes entries from */

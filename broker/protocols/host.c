@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #define OUTPUT_LEAST (4 * KIB) /* for each consuming connection */
-#define OUTPUT_MOST (2 * MIB)
+#define UNSENT_MOST (2 * MIB)
 #define LARGE_INPUT_FROM (64 * KIB)
 
 enum {
@@ -93,12 +93,14 @@ static void release_output(struct client *client)
         list_remove(&client->holding);
 }
 
+/* Held output is bounded by the share alone. It waits for the same commits as the producers do, and a
+ * consumer that may have less of it than they have in flight would fall behind for good. */
 static bool is_full(const struct client *client)
 {
     const struct host *host = client->host;
     size_t share = host->config.output_bytes / MAXIMUM(host->consuming_count, 1);
-    return client->held.size + conn_unsent(client->conn) >=
-           MAXIMUM(MINIMUM(share, OUTPUT_MOST), OUTPUT_LEAST);
+    size_t unsent = conn_unsent(client->conn);
+    return client->held.size + unsent >= MAXIMUM(share, OUTPUT_LEAST) || unsent >= UNSENT_MOST;
 }
 
 bool client_has_room(struct client *client)

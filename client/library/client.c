@@ -47,6 +47,7 @@ tq_status client_await(tq_client *client, struct waiter *waiter)
 void client_drain(tq_client *client, uint64_t number)
 {
     struct list *pending = &client->outbox.pending;
+    session_hurry(client);
     while (!list_is_empty(pending) && request_of(pending->next)->number <= number) {
         session_push(client, true);
         client_wait(client);

@@ -211,7 +211,7 @@ tq_status tq_consumer_close(tq_consumer *consumer)
         return status;
     tq_client *client = consumer->client;
     client_lock(client);
-    session_push(client, true);
+    session_hurry(client);
     while (consumer->settling_count > 0 || client->state == CLIENT_RESUMING)
         client_wait(client);
     if (client->state == CLIENT_READY && consumer->subscribed)

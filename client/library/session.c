@@ -203,6 +203,13 @@ static void watch_master(tq_client *client)
         give_up_at_deadline(client);
 }
 
+static void ping(struct wire *wire)
+{
+    struct error ignored; /* no single one is needed */
+    wire_queue(wire, NATIVE__TYPE__PING, &(Native__Ping)NATIVE__PING__INIT, &ignored);
+    wire_flush(wire);
+}
+
 /* True if anything was written since the last call, by any thread. */
 static bool speak(tq_client *client)
 {
@@ -217,9 +224,7 @@ static bool speak(tq_client *client)
         return true;
     }
     if (!wire->congested && session->now_ms - session->spoken_ms + TICK_MS > session->heartbeat_ms) {
-        struct error ignored; /* the next turn tries again */
-        wire_queue(wire, NATIVE__TYPE__PING, &(Native__Ping)NATIVE__PING__INIT, &ignored);
-        wire_flush(wire);
+        ping(wire);
         pool_trim(client->send_pool); /* an idle client keeps no spare memory */
         pool_trim(client->delivery_pool);
         session->bytes_written = wire->bytes_written;
@@ -328,6 +333,15 @@ void session_push(tq_client *client, bool urgent)
         session->alert = true;
         eventfd_write(session->wake, 1);
     }
+}
+
+void session_hurry(tq_client *client)
+{
+    const struct outbox *outbox = &client->outbox;
+    session_push(client, true);
+    if (client->state == CLIENT_READY && !client->wire.congested && outbox->next == &outbox->pending &&
+        !list_is_empty(&outbox->pending) && request_of(outbox->pending.prev)->type == NATIVE__TYPE__SETTLE)
+        ping(&client->wire);
 }
 
 void session_abandon(tq_client *client)

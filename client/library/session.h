@@ -35,6 +35,9 @@ tq_status session_start(tq_client *client);
  * millisecond, so that a run of calls shares one system call. */
 void session_push(tq_client *client, bool urgent);
 
+/* An urgent push, before waiting for settlements too, which the broker otherwise takes its time over. */
+void session_hurry(tq_client *client);
+
 /* Makes the client give up, which ends every call that waits on it. Call it without the lock. */
 void session_abandon(tq_client *client);
 

@@ -286,6 +286,7 @@ int session_on_settle(struct session *session, const struct frame *frame, struct
     if (rc != 0 && settle.transaction != NULL)
         transaction_doom(settle.transaction, rc, err);
     session->settled_amiss |= rc == ERR_NOT_FOUND && settle.transaction != NULL;
-    session_done(session, request->request, rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
+    session_done_patiently(session, request->request,
+                           rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
     return 0;
 }

@@ -5,6 +5,7 @@ enum {
     HEARTBEAT_DEFAULT_MS = 1000,
     HEARTBEAT_LEAST_MS = 100,
     HEARTBEAT_MOST_MS = 60000,
+    HEARTBEAT_CROWDED_MS = 5000,
     GREETING_SIZE_MAX = 8 * 1024 + FRAME_PREFIX_SIZE,
 };
 
@@ -50,23 +51,41 @@ static void flush_confirm(struct session *session)
     session->confirm_barrier = 0;
 }
 
-void session_answer(struct session *session, Native__Type type, const void *header)
+static void answer(struct session *session, uint64_t barrier, Native__Type type, const void *header)
 {
-    struct client *client = &session->client;
     flush_confirm(session);
-    frame_append(client_answer(client, client->is_served ? core_barrier(client->host->core) : 0), type,
-                 header, NULL);
+    frame_append(client_answer(&session->client, barrier), type, header, NULL);
 }
 
-void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err)
+void session_answer(struct session *session, Native__Type type, const void *header)
+{
+    const struct client *client = &session->client;
+    answer(session, client->is_served ? core_barrier(client->host->core) : 0, type, header);
+}
+
+static Native__Done make_done(uint64_t request, Native__Code code, const struct error *err)
 {
     Native__Done done = NATIVE__DONE__INIT;
     done.request = request;
     done.code = code;
     if (code != NATIVE__CODE__OK)
         done.text = (char *)err->text;
+    return done;
+}
+
+void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err)
+{
+    Native__Done done = make_done(request, code, err);
     if (request != 0)
         session_answer(session, NATIVE__TYPE__DONE, &done);
+}
+
+void session_done_patiently(struct session *session, uint64_t request, Native__Code code,
+                            const struct error *err)
+{
+    Native__Done done = make_done(request, code, err);
+    if (request != 0)
+        answer(session, core_patient_barrier(session->client.host->core), NATIVE__TYPE__DONE, &done);
 }
 
 static void session_free(struct session *session, bool blameless)
@@ -151,7 +170,10 @@ static int on_hello(struct session *session, const struct frame *frame, struct e
     welcome.group = (char *)host->config.group;
     welcome.epoch = host->epoch;
     welcome.max_message_size = host->config.max_message_size;
-    welcome.heartbeat_ms = MINIMUM(MAXIMUM(heartbeat_ms, HEARTBEAT_LEAST_MS), HEARTBEAT_MOST_MS);
+    /* A crowd gets slower ones, or its pings alone would keep the broker busy. */
+    uint32_t least_ms =
+        (uint32_t)MINIMUM(HEARTBEAT_LEAST_MS + session->client.host->client_count / 2, HEARTBEAT_CROWDED_MS);
+    welcome.heartbeat_ms = MINIMUM(MAXIMUM(heartbeat_ms, least_ms), HEARTBEAT_MOST_MS);
     session->client.heartbeat_ms = welcome.heartbeat_ms;
     channel_allow_body(session->channel, host->config.max_message_size);
     session_answer(session, NATIVE__TYPE__WELCOME, &welcome);
@@ -217,8 +239,11 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
         [NATIVE__TYPE__FORGET] = {session_on_forget, false},
     };
     struct session *session = arg;
-    if (frame->type == NATIVE__TYPE__PING)
+    if (frame->type == NATIVE__TYPE__PING) {
+        if (session->client.is_served && session->client.hold_count > 0)
+            core_barrier(session->client.host->core);
         return 0;
+    }
     if (frame->type >= COUNT_OF(requests) || requests[frame->type].handle == NULL || session->takes_no_more ||
         requests[frame->type].comes_first == session->client.is_served)
         return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);

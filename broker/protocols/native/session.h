@@ -49,6 +49,9 @@ void session_close(struct session *session, Native__Code code, const char *text,
 void session_answer(struct session *session, Native__Type type, const void *header);
 /* Sends nothing for request 0. `err` is read unless the code is OK. */
 void session_done(struct session *session, uint64_t request, Native__Code code, const struct error *err);
+/* For what clients seldom wait for. One that does wait sends a Ping. */
+void session_done_patiently(struct session *session, uint64_t request, Native__Code code,
+                            const struct error *err);
 
 Native__Code code_of(int rc);
 
