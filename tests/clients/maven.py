@@ -1,5 +1,6 @@
-"""The Java tests as a program for the 6.x client and Spring, whose jars Maven fetches."""
+"""The Java tests as programs for the clients whose jars Maven fetches."""
 
+import functools
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,10 +11,13 @@ from jms.jvm import Program
 
 HERE = Path(__file__).parent
 SPRING_SOURCES = HERE / "src"
+AMQP_SOURCES = HERE / "amqp"
+RIG = tuple(junit.SOURCES / "tandemq" / f"{name}.java" for name in ("Case", "OnlyTandemQ", "Rig", "Runner"))
 
 
-def fetch_jars(folder):
-    listing = folder / "classpath"
+@functools.cache
+def fetch_jars():
+    listing = BUILD / "java" / "maven-classpath"
     command = ["mvn", "--batch-mode", "--quiet", "--file", HERE / "pom.xml", "dependency:build-classpath"]
     subprocess.run([*command, f"-Dmdep.outputFile={listing}"], check=True)
     return tuple(Path(jar) for jar in listing.read_text().split(":"))
@@ -26,4 +30,8 @@ def jakarta_suite():
     folder.mkdir(parents=True)
     for source in junit.SOURCES.rglob("*.java"):
         (folder / source.name).write_text(source.read_text().replace("javax.jms.", "jakarta.jms."))
-    return Program("jakarta", (folder, SPRING_SOURCES), fetch_jars(folder))
+    return Program("jakarta", (folder, SPRING_SOURCES), fetch_jars())
+
+
+def amqp_suite():
+    return Program("amqp", (AMQP_SOURCES, *RIG), fetch_jars())

@@ -2,7 +2,7 @@ import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.region.policy.PolicyEntry;
 import org.apache.activemq.broker.region.policy.PolicyMap;
 
-/** Debian's ActiveMQ, in memory, with STOMP on the given address. */
+/** Debian's ActiveMQ, in memory, with STOMP on the given address and the given folder for its own use. */
 public class StompReference {
     public static void main(String[] words) throws Exception {
         PolicyEntry everything = new PolicyEntry();
@@ -11,6 +11,7 @@ public class StompReference {
         policies.setDefaultEntry(everything);
         BrokerService broker = new BrokerService();
         broker.setPersistent(false);
+        broker.setDataDirectory(words[1]);
         broker.setUseJmx(false);
         broker.setSchedulerSupport(true);
         broker.setDestinationPolicy(policies);

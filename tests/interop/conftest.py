@@ -41,11 +41,7 @@ def tandemq_host(shared):
 
 @pytest.fixture(scope="session")
 def amqp_host(request, shared):
-    if IS_REFERENCE:
-        with references.rabbitmq(shared) as host:
-            yield host
-    else:
-        yield request.getfixturevalue("tandemq_host")
+    return references.rabbitmq(shared) if IS_REFERENCE else request.getfixturevalue("tandemq_host")
 
 
 @pytest.fixture(scope="session")

@@ -1,54 +1,76 @@
-"""Debian's RabbitMQ and ActiveMQ, each on a loopback address and in a folder of the test's own."""
+"""Debian's RabbitMQ and ActiveMQ, each on loopback alone and in a folder of the test's own."""
 
-import contextlib
+import os
 import socket
 import subprocess
+from pathlib import Path
 
-from harness import SOURCE, wait_until
+from harness import BUILD, PATIENCE, wait_until
+from jms.jvm import BROKER_JARS, Program, debian_jars
 
-RABBITMQ = "/usr/lib/rabbitmq/bin"
+HERE = Path(__file__).parent
+RABBITMQ = BUILD / "rabbitmq"
+ACTIVEMQ = Program(
+    "stomp-reference", (HERE / "StompReference.java",), BROKER_JARS + debian_jars("activemq-stomp")
+)
+NODE = "reference@localhost"
+
+# RabbitMQ tries its node's port on every address unless Erlang has named the node and opened that already.
+# Its schedulers must not spin on shared cores.
+SERVER_FLAGS = f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none"
+# These also reach the helper nodes that RabbitMQ starts.
+LOOPBACK_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
 
 def wait_for_port(process, host, port):
     def answers():
-        assert process.running, process.log
+        assert process.running, process.log + process.output.decode()
         with socket.socket() as probe:
             return probe.connect_ex((host, port)) == 0
 
-    wait_until(answers, f"port {port}", timeout=180)
+    wait_until(answers, f"port {port}", 3 * PATIENCE)
 
 
-@contextlib.contextmanager
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
 def rabbitmq(cluster):
+    """Returns its address, once it serves."""
+    subprocess.run([HERE / "unpack-rabbitmq", RABBITMQ], check=True)
     host = next(cluster.hosts)
+    epmd_port = free_port()
     folder = cluster.folder / "rabbitmq"
     folder.mkdir()
-    (folder / "rabbitmq.conf").write_text(
-        f"listeners.tcp.default = {host}:5672\ndistribution.listener.interface = 127.0.0.1\n"
-    )
+    (folder / "rabbitmq.conf").write_text(f"listeners.tcp.default = {host}:5672\nloopback_users = none\n")
     environment = {
         "HOME": str(folder),
+        "PATH": f"{RABBITMQ}/usr/lib/erlang/bin:{os.environ['PATH']}",
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": SERVER_FLAGS,
+        "ERL_FLAGS": LOOPBACK_FLAGS,
+        "ERL_CRASH_DUMP_SECONDS": "0",
         "ERL_EPMD_ADDRESS": "127.0.0.1",
-        "ERL_EPMD_PORT": "14369",
-        "RABBITMQ_NODENAME": "reference@localhost",
+        "ERL_EPMD_PORT": str(epmd_port),
+        "RABBITMQ_NODENAME": NODE,
+        "RABBITMQ_ALLOW_INPUT": "1",  # its script then becomes the server, so that a kill reaches that
+        "RABBITMQ_CONF_ENV_FILE": str(folder / "none"),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": str(folder / "none"),
         "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
         "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
         "RABBITMQ_MNESIA_BASE": str(folder),
         "RABBITMQ_LOG_BASE": str(folder),
     }
-    cluster.launch(["epmd"], "epmd", env=environment)
-    server = cluster.launch([f"{RABBITMQ}/rabbitmq-server"], "rabbitmq", env=environment)
+    epmd = cluster.launch([RABBITMQ / "usr/lib/erlang/bin/epmd"], "epmd", env=environment)
+    wait_for_port(epmd, "127.0.0.1", epmd_port)
+    server = cluster.launch([RABBITMQ / "usr/lib/rabbitmq/bin/rabbitmq-server"], "rabbitmq", env=environment)
     wait_for_port(server, host, 5672)
-    try:
-        yield host
-    finally:
-        server.signal(15)
-        server.wait()
+    return host
 
 
 def activemq(cluster):
+    """Returns its address, once it serves STOMP."""
     host = next(cluster.hosts)
-    jars = subprocess.check_output(["find", "/usr/share/activemq/lib", "-name", "*.jar"], text=True).split()
-    source = SOURCE / "tests/interop/StompReference.java"
-    wait_for_port(cluster.launch(["java", "-cp", ":".join(jars), source, host], "activemq"), host, 61613)
+    command = ACTIVEMQ.command("StompReference", host, cluster.folder / "activemq")
+    wait_for_port(cluster.launch(command, "activemq"), host, 61613)
     return host

@@ -29,6 +29,11 @@ CLIENT_JARS = debian_jars(
     "slf4j-api",
     "slf4j-nop",
 )
+BROKER_JARS = (
+    *CLIENT_JARS,
+    *debian_jars("activemq-broker", "activemq-kahadb-store", "activemq-protobuf", "activemq-openwire-legacy"),
+    *debian_jars("jackson-core", "jackson-databind", "jackson-annotations"),
+)
 JUNIT_JARS = debian_jars("junit4", "hamcrest")
 
 

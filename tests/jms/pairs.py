@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from harness import NAMESERVER_PORT, binary, wait_until
-from jms.jvm import CLIENT_JARS, OPENWIRE_PORT, Program, debian_jars, failover_url
+from jms.jvm import BROKER_JARS, OPENWIRE_PORT, Program, failover_url
 
 HERE = Path(__file__).parent
 
@@ -18,13 +18,7 @@ BROKER_FLAGS = (
     *("--memory-limit", "16MiB", "--register-interval", "1s", "--config", HERE / "policies.conf"),
 )
 
-REFERENCE = Program(
-    "reference",
-    (HERE / "reference",),
-    CLIENT_JARS
-    + debian_jars("activemq-broker", "activemq-kahadb-store", "activemq-protobuf", "activemq-openwire-legacy")
-    + debian_jars("jackson-core", "jackson-databind", "jackson-annotations"),
-)
+REFERENCE = Program("reference", (HERE / "reference",), BROKER_JARS)
 
 
 class TandemQ:

@@ -2,18 +2,13 @@ package tandemq;
 
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertNotNull;
-import static org.junit.Assert.assertTrue;
 
 import java.net.Socket;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
-import java.util.concurrent.Callable;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.Future;
-import java.util.concurrent.FutureTask;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import javax.jms.DeliveryMode;
 import javax.jms.Destination;
@@ -34,20 +29,12 @@ import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.transport.tcp.TcpTransport;
 import org.junit.After;
 import org.junit.Before;
-import org.junit.Rule;
-import org.junit.rules.Timeout;
 
-/** What all tests share. They run side by side, so each keeps to destinations that contain its `id`. */
-public abstract class JmsCase {
-    static final long PATIENCE_MS = Long.getLong("patience", 60) * 1000;
+/** What the JMS tests share. */
+public abstract class JmsCase extends Case {
     static final String MARKER = "the end";
     static final Queue DEAD_LETTERS = new ActiveMQQueue("ActiveMQ.DLQ");
 
-    private static final AtomicInteger serial = new AtomicInteger();
-
-    @Rule public final Timeout timeout = Timeout.millis(2 * PATIENCE_MS);
-
-    final String id = getClass().getSimpleName() + serial.incrementAndGet() + "x";
     final ActiveMQQueue queue = new ActiveMQQueue(id);
     final ActiveMQTopic topic = new ActiveMQTopic(id);
 
@@ -263,23 +250,5 @@ public abstract class JmsCase {
         expect(transacted.createConsumer(from), body);
         transacted.rollback();
         rejecter.close();
-    }
-
-    /* Waiting. */
-
-    static void waitUntil(String what, Callable<Boolean> condition) throws Exception {
-        long deadline = System.nanoTime() + PATIENCE_MS * 1_000_000;
-        while (!condition.call()) {
-            assertTrue("waited in vain for " + what, System.nanoTime() < deadline);
-            Thread.sleep(10);
-        }
-    }
-
-    static <T> Future<T> inBackground(Callable<T> work) {
-        FutureTask<T> task = new FutureTask<>(work);
-        Thread thread = new Thread(task);
-        thread.setDaemon(true);
-        thread.start();
-        return task;
     }
 }

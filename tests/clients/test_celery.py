@@ -1,0 +1,130 @@
+"""A Celery worker with two processes, and so a prefetch of two."""
+
+import itertools
+import json
+from pathlib import Path
+
+import installs
+import pytest
+from harness import PATIENCE, wait_until
+
+APPLICATION = Path(__file__).with_name("celery_app")
+WORKER = (
+    "-m",
+    "celery",
+    "--app",
+    "shop",
+    "worker",
+    "--concurrency",
+    2,
+    "--loglevel",
+    "info",
+    "--task-events",
+)
+PREFETCH = 2
+serial = itertools.count()
+
+
+class Shop:
+    """A worker and a client of shop.py."""
+
+    def __init__(self, cluster, hosts, queue_type):
+        python = installs.python_with(APPLICATION / "requirements.txt")
+        environment = {
+            "PYTHONPATH": str(APPLICATION),
+            "BROKERS": ";".join(f"amqp://{host}" for host in hosts),
+            "QUEUE": f"shop{next(serial)}",
+            "QUEUE_TYPE": queue_type,
+        }
+        self.worker = cluster.launch([python, *WORKER, "--without-mingle"], "worker", env=environment)
+        self._client = cluster.launch([python, APPLICATION / "shop.py"], "client", env=environment)
+
+    def ask(self, expression):
+        count = len(self._client.lines)
+        self._client.write(f"{expression}\n".encode())
+        self._client.wait_for_lines(count + 1)
+        return json.loads(self._client.lines[count])
+
+    def notes(self):
+        return sorted(line.split()[1].decode() for line in self.worker.lines if line.startswith(b"note "))
+
+    def wait_for_notes(self, words):
+        wait_until(lambda: set(words) <= set(self.notes()), lambda: f"{words}; there are {self.notes()}")
+
+    def wait_for_scheduled(self, count):
+        wait_until(
+            lambda: len(self.ask("ask_worker('scheduled')") or []) == count, f"{count} scheduled tasks"
+        )
+
+
+@pytest.fixture
+def open_shop(cluster):
+    shops = []
+
+    def start(hosts, queue_type="classic"):
+        shops.append(Shop(cluster, hosts, queue_type))
+        shops[-1].worker.wait_for_log(r" ready\.")
+        return shops[-1]
+
+    yield start
+    for shop in shops:
+        shop.worker.popen.terminate()  # a kill would leave its processes behind
+        shop.worker.wait()
+
+
+def test_results_chains_retries_and_remote_control(open_shop, amqp_hosts):
+    shop = open_shop(amqp_hosts)
+    assert shop.ask(f"add.delay(2, 3).get({PATIENCE})") == 5
+    assert shop.ask(f"(add.s(1, 2) | add.s(10))().get({PATIENCE})") == 13
+    assert shop.ask(f"succeed_at.delay(2).get({PATIENCE})") == 2
+    assert wait_until(lambda: shop.ask("ask_worker('ping')"), "the worker's answer") == {"ok": "pong"}
+
+
+def test_scheduled_tasks_raise_the_prefetch_by_their_number(open_shop, amqp_hosts, tmp_path):
+    shop = open_shop(amqp_hosts)
+    shop.ask("[note.apply_async(['never'], countdown=3600) for _ in range(10)]")
+    shop.ask("[note.apply_async([f'soon{n}'], eta=app.now() + timedelta(seconds=0.3)) for n in range(5)]")
+    soon = [f"soon{n}" for n in range(5)]
+    shop.wait_for_notes(soon)
+    shop.wait_for_scheduled(10)
+    wait_until(lambda: (shop.ask("ask_worker('stats')") or {}).get("prefetch_count") == 10 + PREFETCH, "qos")
+
+    gate = tmp_path / "gate"
+    shop.ask(f"[note.delay(f'slow{{n}}', '{gate}') for n in range(5)]")
+    try:
+        shop.wait_for_notes(["slow0", "slow1"])
+        assert shop.ask("waiting()") == 5 - PREFETCH
+    finally:
+        gate.touch()
+    slow = [f"slow{n}" for n in range(5)]
+    shop.wait_for_notes(slow)
+    assert shop.notes() == slow + soon
+
+
+def test_a_quorum_queue_delays_tasks_in_the_broker(open_shop, amqp_hosts):
+    """Celery then declares a cascade of exchanges and of queues whose messages expire.
+
+    It insists on that with each URL for many seconds, so it gets only the master's.
+    """
+    shop = open_shop(amqp_hosts[-1:], "quorum")
+    shop.ask("[note.apply_async(['never'], countdown=3600) for _ in range(5)]")
+    assert shop.ask(f"add.apply_async([2, 3], countdown=1).get({PATIENCE})") == 5
+    assert shop.ask("waiting()") == 0
+    assert shop.notes() == []
+
+
+def test_a_worker_and_its_client_ride_through_a_failover(open_shop, shared_pair, both_brokers, tmp_path):
+    shop = open_shop(both_brokers)
+    gate = tmp_path / "gate"
+    words = [f"before{n}" for n in range(8)]
+    shop.ask("[note.apply_async(['never'], countdown=3600) for _ in range(5)]")
+    shop.ask(f"[note.delay(word, '{gate}') for word in {words}]")
+    try:
+        shop.wait_for_notes(words[:PREFETCH])
+        shared_pair.fail_over()
+    finally:
+        gate.touch()
+    shop.ask("note.delay('after')")
+    shop.wait_for_notes([*words, "after"])
+    assert shop.ask(f"add.apply_async([2, 3], countdown=0.1).get({PATIENCE})") == 5
+    assert set(shop.notes()) == {*words, "after"}
