@@ -113,7 +113,8 @@ static int check_parts(const struct core *core, const struct consumer_spec *spec
 
 static int tap_queue(struct consumer *consumer, struct queue *queue, struct error *err)
 {
-    if (queue->has_sole_consumer || (consumer->is_sole && queue->consumer_count > 0))
+    if ((queue->has_sole_consumer && !consumer->is_passing) ||
+        (consumer->is_sole && queue->consumer_count > 0))
         return error_set(err, ERR_IN_USE, "the queue %s is in exclusive use", queue->name);
     tap_open(consumer, queue, false);
     return 0;

@@ -100,6 +100,16 @@ def test_an_exclusive_consumer_admits_no_other(rabbit, name):
         rabbit.consume(name)
 
 
+def test_a_get_passes_an_exclusive_consumer(rabbit, name):
+    rabbit.channel.basic_qos(prefetch_count=1)
+    held = rabbit.consume(rabbit.queue(name), exclusive=True)
+    rabbit.publish(name, "ab")
+    rabbit.wait_for_counts(name, 1, (held, 1))
+    assert rabbit.drain(name) == "b"
+    with rabbit.refusal(403, "in exclusive use"):
+        rabbit.consume(name)
+
+
 def test_a_single_active_consumer_is_followed_by_the_next(rabbit, name):
     rabbit.queue(name, {"x-single-active-consumer": True})
     first = rabbit.consume(name, auto_ack=True, consumer_tag="first")
@@ -195,6 +205,16 @@ def test_the_shorter_time_to_live_dead_letters_a_message(rabbit, name, queue_ttl
         own_ttl,
     )
     assert properties.headers["x-first-death-reason"] == "expired"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "copies"), [({}, ["copy"]), ({"x-dead-letter-routing-key": "k"}, None)]
+)
+def test_a_death_tells_of_cc_keys_and_a_dead_letter_key_replaces_them(rabbit, name, arguments, copies):
+    with_dead_letters(rabbit, name, {"x-message-ttl": 0, **arguments})
+    rabbit.publish(name, "a", headers={"CC": ["copy"], "BCC": ["hidden"]})
+    headers = rabbit.get(name + "dead")[1].headers
+    assert (headers["x-death"][0]["routing-keys"], headers.get("CC")) == ([name, "copy"], copies)
 
 
 def test_a_retry_loop_counts_its_rounds_also_when_the_client_publishes_again(rabbit, name):

@@ -70,6 +70,12 @@ def test_an_alternate_exchange_counts_as_a_route_and_else_a_mandatory_message_re
     assert rabbit.drain(name) == "a"
 
 
+def test_the_default_exchange_is_no_alternate(rabbit, name):
+    rabbit.channel.exchange_declare(name, arguments={"alternate-exchange": ""})
+    with pytest.raises(pika.exceptions.UnroutableError):
+        rabbit.channel.basic_publish(name, rabbit.queue(name), "lost", mandatory=True)
+
+
 def test_cc_and_bcc_add_keys_and_bcc_is_hidden(rabbit, name):
     queues = [rabbit.queue(name + each) for each in "abc"]
     rabbit.publish(queues[0], "x", headers={"CC": [queues[1], queues[0]], "BCC": [queues[2]]})

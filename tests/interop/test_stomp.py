@@ -40,6 +40,30 @@ def test_a_message_keeps_its_headers(stomper, name, version):
     assert {key: got.headers.get(key) for key in sent} == sent
 
 
+@pytest.mark.parametrize(
+    "written", [" /queue/{} ", "/queue/{}?consumer.prefetchSize=1", "{}", "/queue/other, /queue/{} "]
+)
+def test_a_destination_can_be_written_loosely(stomper, name, written):
+    stomper().send(written.format(name), "a")
+    assert rest_of(stomper, f"/queue/{name}") == "a"
+
+
+@pytest.mark.parametrize(
+    ("header", "sent", "delivered"),
+    [
+        ("priority", "-1", "0"),
+        ("priority", "15", "9"),
+        ("JMSXUserID", "root", None),
+        ("amq-msg-type", "bytes", "bytes"),
+    ],
+)
+def test_a_header_is_corrected_dropped_or_kept(stomper, name, header, sent, delivered):
+    client = stomper()
+    client.send(f"/queue/{name}", "a", **{header: sent})
+    client.subscribe(f"/queue/{name}")
+    assert client.next().headers.get(header) == delivered
+
+
 def test_a_length_makes_a_body_bytes(stomper, name):
     client = stomper()
     client.subscribe(f"/queue/{name}")
@@ -161,7 +185,9 @@ def test_a_browser_is_told_where_the_queue_ends(stomper, name):
     client = stomper()
     client.send(f"/queue/{name}", "ab")
     client.subscribe(f"/queue/{name}", browser="true")
-    assert (client.letters(2), client.next().headers["browser"]) == ("ab", "end")
+    assert client.letters(2) == "ab"
+    end = client.next().headers
+    assert (end["browser"], end["destination"]) == ("end", f"/queue/{name}")
     assert rest_of(stomper, f"/queue/{name}") == "ab"
 
 

@@ -29,8 +29,17 @@ static uint64_t count_sent_along(struct bytes sent, const struct passing *passin
     return 0;
 }
 
+/* A queue's dead-letter key has replaced the message's keys, those of its header CC too. */
+static bool is_rekeyed(const struct history *history)
+{
+    for (size_t i = 0; i < history->passing_count; i++)
+        if (strcmp(history->passings[i].key, history->key) != 0)
+            return true;
+    return false;
+}
+
 static void add_death(struct buffer *out, const struct passing *passing, struct bytes sent,
-                      struct bytes expiration)
+                      struct bytes further_keys, struct bytes expiration)
 {
     size_t table = field_open(out, NULL, 'F');
     field_add_long(out, "count", 'l', passing->count + count_sent_along(sent, passing));
@@ -40,6 +49,7 @@ static void add_death(struct buffer *out, const struct passing *passing, struct 
     field_add_text(out, "exchange", passing->router);
     size_t keys = field_open(out, "routing-keys", 'A');
     field_add_text(out, NULL, passing->key);
+    buffer_append(out, further_keys.data, further_keys.size);
     field_close(out, keys);
     if (passing->is_first && expiration.data != NULL)
         field_add(out, "original-expiration", (struct value){VALUE_TEXT, .bytes = expiration});
@@ -51,9 +61,13 @@ static void add_deaths(struct buffer *out, const struct history *history,
 {
     struct field given = table_find(properties->at[BASIC_HEADERS], "x-death");
     struct bytes sent = given.type == 'A' ? given.value.bytes : (struct bytes){0};
+    struct field copies = table_find(properties->at[BASIC_HEADERS], "CC");
     size_t array = field_open(out, "x-death", 'A');
-    for (size_t i = 0; i < history->passing_count; i++)
-        add_death(out, &history->passings[i], sent, properties->at[BASIC_EXPIRATION]);
+    for (size_t i = 0; i < history->passing_count; i++) {
+        bool had_copies = copies.type == 'A' && (history->passings[i].is_first || !is_rekeyed(history));
+        add_death(out, &history->passings[i], sent, had_copies ? copies.value.bytes : (struct bytes){0},
+                  properties->at[BASIC_EXPIRATION]);
+    }
     struct cursor cursor = cursor_over(sent.data, sent.size);
     for (struct field entry; array_next(&cursor, &entry);) {
         bool is_replaced = false;
@@ -94,6 +108,7 @@ static void copy_headers(struct buffer *out, struct bytes headers, const struct 
             field_add(out, "x-delay",
                       (struct value){VALUE_INTEGER, .integer = -(int64_t)MINIMUM(delay_ms, INT64_MAX)});
         else if (!(is_of_death && history->passing_count > 0) &&
+                 !(field_is(&field, "CC") && is_rekeyed(history)) &&
                  !(deliveries > 0 && field_is(&field, "x-delivery-count")))
             buffer_append(out, field.raw.data, field.raw.size);
     }

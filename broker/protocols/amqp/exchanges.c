@@ -75,9 +75,13 @@ static int read_traits(struct router_traits *traits, short_text alternate, const
                    ? error_set(err, REPLY_PRECONDITION_FAILED,
                                "invalid arg 'x-delayed-type': it must name an exchange type")
                    : error_set(err, REPLY_COMMAND_INVALID, "unknown exchange type '%s'", method->texts[1]);
-    return rc != 0 ? rc
-                   : amqp_read_text_argument(method->data[0], "alternate-exchange", alternate,
-                                             &traits->alternate, err);
+    if (rc == 0)
+        rc = amqp_read_text_argument(method->data[0], "alternate-exchange", alternate, &traits->alternate,
+                                     err);
+    /* The default exchange is no alternate. */
+    if (traits->alternate != NULL && traits->alternate[0] == '\0')
+        traits->alternate = NULL;
+    return rc;
 }
 
 static const char *find_difference(const struct router_traits *a, const struct router_traits *b)

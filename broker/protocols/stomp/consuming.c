@@ -21,7 +21,7 @@ static const char *choose_id(struct stomp_subscription *subscription, const stru
                              given.bytes.size <= STOMP_ID_MAX
                          ? (const char *)given.bytes.data
                          : own_id;
-    if (subscription->ack == ACK_AUTO || subscription->is_browser)
+    if (subscription->ack == ACK_AUTO || subscription->browsed != NULL)
         return id;
     if (subscription->session->version < STOMP_1_2 && id != own_id &&
         strncmp(id, "ID:tandemq:", strlen("ID:tandemq:")) != 0 &&
@@ -45,7 +45,7 @@ static bool deliver(void *arg, const struct delivery *delivery)
     stomp_write_message(subscription, delivery, &message, properties,
                         choose_id(subscription, delivery, properties, own_id),
                         session->version == STOMP_1_2 && subscription->ack != ACK_AUTO ? own_id : NULL);
-    if (subscription->ack == ACK_AUTO && !subscription->is_browser)
+    if (subscription->ack == ACK_AUTO && subscription->browsed == NULL)
         stomp_add_unsent(subscription, delivery->sequence);
     arena_reset(&arena);
     blob_unref(message.payload);
@@ -60,7 +60,7 @@ static void end_browsing(void *arg)
     stomp_begin_head(head, "MESSAGE");
     stomp_add_header(head, session->version, "subscription", subscription->id);
     stomp_add_header(head, STOMP_1_0, "message-id", "");
-    stomp_add_header(head, STOMP_1_0, "destination", "");
+    stomp_add_header(head, session->version, "destination", subscription->browsed);
     stomp_add_header(head, STOMP_1_0, "browser", "end");
     stomp_end_head(head);
     stomp_answer(session);
@@ -80,6 +80,7 @@ static void close_subscription(struct stomp_session *session, struct stomp_subsc
         consumer_return_unseen(subscription->consumer, 0);
     consumer_close(subscription->consumer, false);
     HASH_DELETE(by_id, session->subscriptions, subscription);
+    free(subscription->browsed);
     free(subscription);
 }
 
@@ -102,11 +103,12 @@ static int read_id(const struct stomp_session *session, const struct stomp_frame
                    struct error *err)
 {
     *id = stomp_header(frame, "id");
+    bool is_too_long = *id != NULL && strlen(*id) > STOMP_ID_MAX;
     if (*id == NULL && session->version == STOMP_1_0)
         *id = stomp_header(frame, "destination");
-    if (*id == NULL || strlen(*id) > COMPOSITE_SIZE_MAX)
+    if (*id == NULL || is_too_long)
         return error_set(err, ERR_INVALID, "%s needs a header id, of at most %d bytes", frame->command,
-                         COMPOSITE_SIZE_MAX);
+                         STOMP_ID_MAX);
     return 0;
 }
 
@@ -179,7 +181,7 @@ static int open_subscription(struct stomp_session *session, const struct stomp_f
     memcpy(subscription->id, id, size + 1);
     subscription->session = session;
     subscription->has_id = stomp_header(frame, "id") != NULL;
-    subscription->is_browser = spec->is_browser;
+    subscription->browsed = spec->is_browser ? memory_copy_text(stomp_header(frame, "destination")) : NULL;
     list_init(&subscription->deliveries);
     TABLE_ADD(by_id, session->subscriptions, subscription->id, size, subscription);
     if (client_has_room(&session->client))

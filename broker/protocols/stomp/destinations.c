@@ -1,6 +1,7 @@
 /* Destinations as STOMP writes them. A connection's temporary ones have names of its own choosing, which only
  * it sees; others know them by their real names, behind /remote-temp-queue/ and /remote-temp-topic/. */
 #include "broker/protocols/stomp/session.h"
+#include "common/text.h"
 
 #include <stdio.h>
 
@@ -58,10 +59,12 @@ static int need_temporary(struct stomp_session *session, const char *alias, stru
     return 0;
 }
 
-/* A name without a prefix is of the kind that `part` has already. */
-static int read_part(struct stomp_session *session, const char *text, struct destination *part,
-                     bool *is_others, struct error *err)
+/* A name without a prefix is of the kind that `part` has already. As in ActiveMQ, neither spaces around it
+ * nor the options of a JMS client behind it are part of it. */
+static int read_part(struct stomp_session *session, char *given, struct destination *part, bool *is_others,
+                     struct error *err)
 {
+    const char *text = stomp_trim(strsep(&given, "?"));
     part->name = text;
     for (enum destination_kind kind = 0; kind < KINDS; kind++) {
         if (begins_with(text, kinds[kind].own_prefix)) {
@@ -84,7 +87,7 @@ static int read_composite(struct stomp_session *session, char *rest, struct stom
     size_t size = 0;
     int rc = 0;
     for (char *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
-        rc = read_part(session, text + strspn(text, " "), &part, &result->has_others_temporary, err);
+        rc = read_part(session, text, &part, &result->has_others_temporary, err);
         if (rc == 0 && part.name[0] != '\0')
             size += (size_t)snprintf(result->text + size, sizeof result->text - size, "%s%s,",
                                      kinds[part.kind].in_composite, part.name);
@@ -104,8 +107,12 @@ int stomp_read_destination(struct stomp_session *session, const char *text, stru
     result->text[0] = '\0';
     if (text == NULL)
         return error_set(err, ERR_INVALID, "the frame needs a header destination");
-    if (strchr(text, ',') == NULL)
-        return read_part(session, text, &result->destination, &result->has_others_temporary, err);
+    if (strlen(text) >= sizeof result->text)
+        return error_set(err, ERR_INVALID, "a destination must be under %zu bytes", sizeof result->text);
+    if (strchr(text, ',') == NULL) {
+        TEXT_COPY(result->text, text);
+        return read_part(session, result->text, &result->destination, &result->has_others_temporary, err);
+    }
     char *copy = memory_copy_text(text);
     int rc = read_composite(session, copy, result, err);
     free(copy);

@@ -50,7 +50,7 @@ static char *take_line(char **rest)
     return line;
 }
 
-static char *trim(char *text)
+char *stomp_trim(char *text)
 {
     text += strspn(text, " ");
     for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
@@ -79,7 +79,7 @@ static int read_head(struct stomp_frame *frame, struct bytes head, enum stomp_ve
 {
     char *rest = frame->space;
     *put_bytes((uint8_t *)frame->space, head.data, head.size) = '\0';
-    frame->command = trim(take_line(&rest));
+    frame->command = stomp_trim(take_line(&rest));
     frame->header_count = 0;
     for (char *value; *(value = take_line(&rest)) != '\0';) {
         char *name = strsep(&value, ":");
@@ -90,7 +90,7 @@ static int read_head(struct stomp_frame *frame, struct bytes head, enum stomp_ve
         if (version > STOMP_1_0 && (!unescape(name) || !unescape(value)))
             return error_set(err, ERR_INVALID, "a header has an undefined escape sequence");
         frame->headers[frame->header_count++] =
-            (struct stomp_header){trim(name), version == STOMP_1_0 ? trim(value) : value};
+            (struct stomp_header){stomp_trim(name), version == STOMP_1_0 ? stomp_trim(value) : value};
     }
     return 0;
 }

@@ -47,6 +47,8 @@ int stomp_frame_read(struct stomp_frame *frame, struct stomp_progress *progress,
 const char *stomp_header(const struct stomp_frame *frame, const char *name);
 /* False unless it is all digits, and fits. */
 bool stomp_parse_number(const char *text, uint64_t *number);
+/* Cuts the spaces off both ends, in place. */
+char *stomp_trim(char *text);
 
 /* A head is the command, its headers, and then stomp_end_head. */
 void stomp_begin_head(struct buffer *out, const char *command);

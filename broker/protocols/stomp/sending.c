@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* A NULL property: the header is about the frame or the envelope. */
+/* A NULL property: the header is about the frame or the envelope, or is not for a sender to set. */
 static const struct {
     const char *header;
     const char *property;
@@ -16,7 +16,6 @@ static const struct {
     {"persistent", NULL},
     {"priority", NULL},
     {"expires", NULL},
-    {"amq-msg-type", NULL},
     {"reply-to", NULL},
     {"message-id", NULL},
     {"subscription", NULL},
@@ -24,6 +23,7 @@ static const struct {
     {"timestamp", NULL},
     {"redelivered", NULL},
     {"JMSXGroupSeq", NULL},
+    {"JMSXUserID", NULL},
     {"AMQ_SCHEDULED_DELAY", NULL},
     {"AMQ_SCHEDULED_PERIOD", NULL},
     {"AMQ_SCHEDULED_REPEAT", NULL},
@@ -96,7 +96,7 @@ static int add_properties(struct stomp_session *session, const struct stomp_fram
     if (rc == 0)
         rc = add_property(out, "JMSXGroupSeq", sequence, err);
     envelope_set_group(envelope, text_value(stomp_header(frame, "JMSXGroupID")), sequence);
-    return rc == 0 && reply_to != NULL ? add_reply_to(session, reply_to, err) : rc;
+    return rc == 0 && reply_to != NULL && reply_to[0] != '\0' ? add_reply_to(session, reply_to, err) : rc;
 }
 
 static int add_body(struct buffer *out, const struct stomp_frame *frame, struct envelope *envelope,
@@ -117,9 +117,9 @@ static int add_body(struct buffer *out, const struct stomp_frame *frame, struct 
 
 static int read_timing(struct send *send, const struct stomp_frame *frame, struct error *err)
 {
-    uint64_t priority = PRIORITY_NORMAL;
+    struct value priority = {VALUE_INTEGER, .integer = PRIORITY_NORMAL};
     struct value repeats = {0};
-    int rc = stomp_read_number(frame, "priority", INT32_MAX, &priority, err);
+    int rc = read_signed(frame, "priority", &priority, err);
     if (rc == 0)
         rc = stomp_read_number(frame, "expires", INT64_MAX, &send->envelope.expires_ms, err);
     if (rc == 0)
@@ -128,7 +128,7 @@ static int read_timing(struct send *send, const struct stomp_frame *frame, struc
         rc = stomp_read_number(frame, "AMQ_SCHEDULED_PERIOD", INT64_MAX, &send->schedule.period_ms, err);
     if (rc == 0)
         rc = read_signed(frame, "AMQ_SCHEDULED_REPEAT", &repeats, err);
-    send->envelope.priority = (uint8_t)MINIMUM(priority, (uint64_t)PRIORITIES - 1);
+    send->envelope.priority = (uint8_t)MAXIMUM(MINIMUM(priority.integer, PRIORITIES - 1), 0);
     send->schedule.repeats = repeats.type == VALUE_NULL ? 0
                              : repeats.integer < 0      ? UINT64_MAX
                                                         : (uint64_t)repeats.integer;

@@ -57,8 +57,8 @@ struct stomp_subscription {
     struct stomp_session *session;
     struct consumer *consumer;
     enum stomp_ack ack;
-    bool has_id; /* else its destination stands in for one */
-    bool is_browser;
+    bool has_id;   /* else its destination stands in for one */
+    char *browsed; /* a browser's destination, as it wrote it; NULL for any other subscription */
     struct list deliveries;
     char id[];
 };

@@ -155,7 +155,7 @@ static bool has_browser(const struct stomp_session *session)
 {
     for (const struct stomp_subscription *each = session->subscriptions; each != NULL;
          each = each->by_id.next)
-        if (each->is_browser)
+        if (each->browsed != NULL)
             return true;
     return false;
 }
