@@ -86,8 +86,8 @@ def test_scheduled_tasks_raise_the_prefetch_by_their_number(open_shop, amqp_host
     shop.ask("[note.apply_async([f'soon{n}'], eta=app.now() + timedelta(seconds=0.3)) for n in range(5)]")
     soon = [f"soon{n}" for n in range(5)]
     shop.wait_for_notes(soon)
-    shop.wait_for_scheduled(10)
     wait_until(lambda: (shop.ask("ask_worker('stats')") or {}).get("prefetch_count") == 10 + PREFETCH, "qos")
+    shop.wait_for_scheduled(10)  # by this answer, the worker has told the broker of that prefetch
 
     gate = tmp_path / "gate"
     shop.ask(f"[note.delay(f'slow{{n}}', '{gate}') for n in range(5)]")

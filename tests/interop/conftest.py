@@ -50,6 +50,12 @@ def stomp_host(request, shared):
 
 
 @pytest.fixture
+def differs():
+    """Chooses the expectation where TandemQ deliberately differs from the reference."""
+    return lambda tandemq, reference: reference if IS_REFERENCE else tandemq
+
+
+@pytest.fixture
 def name():
     """A name that no other test uses."""
     return f"t{next(serial)}"

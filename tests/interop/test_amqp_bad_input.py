@@ -5,57 +5,11 @@ import struct
 
 import pika
 import pytest
+from amqp_wire import GREETING, OPENING, PUBLISH, declare, first_close, frame, header, method, nested, sized
 from harness import PATIENCE
 from rabbit import Rabbit
 
 pytestmark = pytest.mark.only_tandemq
-
-GREETING = b"AMQP\0\0\x09\x01"
-
-
-def frame(kind, channel, payload, end=b"\xce"):
-    return struct.pack(">BHI", kind, channel, len(payload)) + payload + end
-
-
-def method(channel, class_id, method_id, arguments=b""):
-    return frame(1, channel, struct.pack(">HH", class_id, method_id) + arguments)
-
-
-def sized(data):
-    return struct.pack(">I", len(data)) + data
-
-
-def nested(depth):
-    return sized(b"" if depth == 0 else b"\x01kF" + nested(depth - 1))
-
-
-def declare(table):
-    return method(1, 50, 10, b"\0\0\x01q\0" + table)
-
-
-def header(size, properties=b"\0\0"):
-    return frame(2, 1, struct.pack(">HHQ", 60, 0, size) + properties)
-
-
-OPENING = (
-    GREETING
-    + method(0, 10, 11, sized(b"") + b"\x05PLAIN" + sized(b"\0u\0p") + b"\x05en_US")
-    + method(0, 10, 31, struct.pack(">HIH", 10, 131072, 0))
-    + method(0, 10, 40, b"\x01/\0\0")
-    + method(1, 20, 10, b"\0")
-)
-PUBLISH = method(1, 60, 40, b"\0\0\0\x01q\0")
-
-
-def first_close(host, data):
-    """The channel and the reply code."""
-    with socket.create_connection((host, 5672), timeout=PATIENCE) as peer, peer.makefile("rb") as stream:
-        peer.sendall(data)
-        while True:
-            _, channel, size = struct.unpack(">BHI", stream.read(7))
-            payload = stream.read(size + 1)
-            if payload[:4] in (b"\0\x0a\0\x32", b"\0\x14\0\x28"):
-                return channel, int.from_bytes(payload[4:6], "big")
 
 
 @pytest.mark.parametrize(
@@ -79,6 +33,7 @@ def first_close(host, data):
         pytest.param(PUBLISH + header(2**64 - 1), (1, 406), id="a huge body"),
         pytest.param(method(1, 50, 10, b"\0\0\x02q\0\0" + sized(b"")), (1, 406), id="a NUL in a name"),
         pytest.param(method(1, 60, 40, b"\0\0\0\0\x02"), (0, 540), id="immediate"),
+        pytest.param(method(1, 20, 20, b"\0"), (0, 540), id="flow off"),
     ],
 )
 def test_bad_input_gets_the_protocols_own_error(amqp_host, data, expected):

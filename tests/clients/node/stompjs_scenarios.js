@@ -96,7 +96,7 @@ async function testHeartBeatsKeepAnIdleConnection(name) {
     const beats = new Inbox();
     const client =
         await connect({heartbeatIncoming: 1000, heartbeatOutgoing: 1000, onHeartbeatReceived: beats.put});
-    await beats.take(6); // longer than either side bears silence
+    await beats.take(6); // longer than the client bears silence
     await send(client, `/queue/${name}`, 'a');
     assert.deepEqual(client.welcomes.items, []);
 }

@@ -1,0 +1,119 @@
+"""Where TandemQ deliberately differs from RabbitMQ and ActiveMQ. Each test states what both do."""
+
+import pika
+import pytest
+from rabbit import Rabbit
+
+QUORUM = {"x-queue-type": "quorum"}
+
+
+def reply_code(action):
+    """None if the channel survives."""
+    try:
+        action()
+    except pika.exceptions.ChannelClosedByBroker as closed:
+        return closed.reply_code
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"x-delivery-limit": 3},
+        {**QUORUM, "x-max-priority": 3},
+        {"x-queue-mode": "odd"},
+        {"x-message-ttl": 1 << 40},
+        {"x-message-ttl": None},
+    ],
+    ids=str,
+)
+def test_more_queue_arguments_are_accepted(rabbit, name, differs, arguments):
+    assert reply_code(lambda: rabbit.queue(name, arguments, durable=True)) == differs(None, 406)
+
+
+def test_an_unknown_delivery_mode_is_accepted(rabbit, name, differs):
+    assert reply_code(lambda: rabbit.publish(rabbit.queue(name), "a", delivery_mode=3)) == differs(None, 406)
+
+
+def test_a_name_has_no_control_characters(rabbit, name, differs):
+    assert reply_code(lambda: rabbit.queue(f"{name}\tx")) == differs(406, None)
+
+
+def test_a_quorum_queue_requeues_in_place(rabbit, name, differs):
+    rabbit.publish(rabbit.queue(name, QUORUM, durable=True), "abc")
+    rabbit.channel.basic_nack(rabbit.get(name, auto_ack=False)[0].delivery_tag)
+    rabbit.wait(lambda: rabbit.count(name) == 3, "the requeue")
+    assert rabbit.drain(name) == differs("Abc", "bcA")
+
+
+def test_a_full_priority_queue_drops_its_lowest_priority(rabbit, name, differs):
+    rabbit.queue(name, {"x-max-length": 2, "x-max-priority": 5})
+    for letter, priority in zip("abc", [2, 4, 1], strict=True):
+        rabbit.publish(name, letter, priority=priority)
+    assert rabbit.drain(name) == differs("ba", "ac")
+
+
+def test_a_message_expires_behind_one_that_does_not(rabbit, name, differs):
+    dead, later = rabbit.queue(name + "dead"), name + "later"
+    for queue in (name, later):
+        rabbit.queue(queue, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead})
+    rabbit.publish(name, "a")
+    rabbit.publish(name, "b", expiration="1")
+    rabbit.publish(later, "c", expiration="200")
+    assert rabbit.get(dead)[2] == differs(b"b", b"c")
+
+
+def test_message_groups_hold_for_amqp_too(rabbit, name, differs):
+    one, two = rabbit.consume(rabbit.queue(name)), rabbit.consume(name)
+    rabbit.publish(name, "ab", headers={"JMSXGroupID": "g"})
+    rabbit.wait(lambda: len(one + two) == 2, "deliveries")
+    assert sorted([len(one), len(two)]) == differs([0, 2], [1, 1])
+
+
+def test_a_transaction_routes_at_the_publication(amqp_host, rabbit, name, differs):
+    with Rabbit(amqp_host, confirms=False) as sender:
+        sender.channel.tx_select()
+        sender.publish(name, "a")
+        sender.queue(name)
+        sender.channel.tx_commit()
+    assert rabbit.drain(name) == differs("", "a")
+
+
+def test_a_transaction_that_found_room_commits_whole(amqp_host, rabbit, name, differs):
+    rabbit.queue(name, {"x-max-length": 1, "x-overflow": "reject-publish"})
+    with Rabbit(amqp_host, confirms=False) as sender:
+        sender.channel.tx_select()
+        sender.publish(name, "ab")
+        assert reply_code(sender.channel.tx_commit) == differs(None, 406)
+    assert rabbit.drain(name) == differs("ab", "a")
+
+
+@pytest.mark.parametrize("headers", [{"id": "s"}, {"id": "t", "ack": "odd"}], ids=str)
+def test_a_repeated_subscription_id_and_an_unknown_ack_mode_are_refused(stomper, name, differs, headers):
+    client = stomper()
+    client.subscribe(f"/queue/{name}")
+    answer = client.attempt("SUBSCRIBE", {"destination": f"/queue/{name}", **headers})
+    assert answer.cmd == differs("ERROR", "RECEIPT")
+
+
+@pytest.mark.parametrize(("sent", "delivered"), [("plain", "/queue/plain"), ("", None)])
+def test_a_reply_address_is_normalized(stomper, name, differs, sent, delivered):
+    client = stomper()
+    client.send(f"/queue/{name}", "a", **{"reply-to": sent})
+    client.subscribe(f"/queue/{name}")
+    assert client.next().headers.get("reply-to") == differs(delivered, sent)
+
+
+def test_only_a_dead_letter_has_an_original_destination(stomper, name, differs):
+    client = stomper()
+    client.subscribe(f"/queue/Consumer.A.VirtualTopic.{name}")
+    client.send(f"/topic/VirtualTopic.{name}", "a")
+    assert client.next().headers.get("original-destination") == differs(None, f"/topic/VirtualTopic.{name}")
+
+
+@pytest.mark.only_tandemq
+def test_a_prefetch_of_zero_is_one(stomper, name):
+    """ActiveMQ delivers nothing."""
+    client = stomper()
+    client.subscribe(f"/queue/{name}", "client", **{"activemq.prefetchSize": 0})
+    client.send(f"/queue/{name}", "a")
+    assert client.letters(1) == "a"
