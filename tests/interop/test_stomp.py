@@ -41,7 +41,13 @@ def test_a_message_keeps_its_headers(stomper, name, version):
 
 
 @pytest.mark.parametrize(
-    "written", [" /queue/{} ", "/queue/{}?consumer.prefetchSize=1", "{}", "/queue/other, /queue/{} "]
+    "written",
+    [
+        " /queue/{} ",
+        "/queue/{}?consumer.prefetchSize=1",
+        "{}",
+        pytest.param("/queue/other, /queue/{} ", marks=pytest.mark.only_tandemq),
+    ],
 )
 def test_a_destination_can_be_written_loosely(stomper, name, written):
     stomper().send(written.format(name), "a")

@@ -42,7 +42,7 @@ def succeed_at(self, attempt):
 @app.task(ignore_result=True)
 def note(word, once_exists="/"):
     """Prints the word, and ends once that path exists."""
-    print(f"note {word}", flush=True)
+    os.write(1, f"note {word}\n".encode())  # in one piece, since the worker's processes share the file
     while not os.path.exists(once_exists):
         time.sleep(0.01)
 
