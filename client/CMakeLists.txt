@@ -25,7 +25,8 @@ install(FILES include/tandemq.h TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 tandemq_program(tandemq
-  SOURCES cli/bench.c cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
+  SOURCES cli/bench.c cli/bench_body.c cli/bench_producer.c cli/bench_report.c cli/bench_subscriber.c
+          cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
           cli/operate.c cli/receive.c cli/send.c cli/status.c cli/unsubscribe.c cli/view.c
   LINKS client_objects common_options PkgConfig::JANSSON)
 

@@ -11,6 +11,13 @@ void histogram_add(struct histogram *histogram, uint64_t value)
     histogram->count++;
 }
 
+void histogram_merge(struct histogram *histogram, const struct histogram *other)
+{
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+        histogram->buckets[bucket] += other->buckets[bucket];
+    histogram->count += other->count;
+}
+
 static uint64_t highest_in(unsigned bucket)
 {
     unsigned shift = bucket < STEPS ? 0 : bucket / STEPS - 1;

@@ -16,5 +16,8 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t value);
 
+/* Adds all values of `other`. */
+void histogram_merge(struct histogram *histogram, const struct histogram *other);
+
 /* The value that `per_mille` thousandths of them do not exceed; 0 if there are none. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned per_mille);
