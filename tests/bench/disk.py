@@ -1,0 +1,55 @@
+"""What the disk can do, written to as the journal does: O_DIRECT over a written file, then fdatasync."""
+
+import errno
+import mmap
+import os
+import random
+import statistics
+import time
+
+BLOCK = 4096
+STRIPE = 4 << 20
+FILE_SIZE = 64 << 20
+SMALL_WRITES = 300
+STREAM_SECONDS = 1
+
+
+def _open(path):
+    try:
+        return os.open(path, os.O_RDWR | os.O_CREAT | os.O_DIRECT, 0o600)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)  # as the broker does on such a file system
+
+
+def _timed_write(descriptor, data, offset):
+    started = time.perf_counter()
+    if os.pwrite(descriptor, data, offset) != len(data):
+        raise OSError(errno.ENOSPC, "the disk took only part of a write")
+    os.fdatasync(descriptor)
+    return time.perf_counter() - started
+
+
+def sample(folder, seconds=STREAM_SECONDS):
+    path = folder / "disk-probe"
+    stripe = memoryview(mmap.mmap(-1, STRIPE))  # aligned, as O_DIRECT needs
+    stripe[:] = random.randbytes(STRIPE)
+    descriptor = _open(path)
+    try:
+        for offset in range(0, FILE_SIZE, STRIPE):
+            _timed_write(descriptor, stripe, offset)
+        syncs = [_timed_write(descriptor, stripe[:BLOCK], number * BLOCK) for number in range(SMALL_WRITES)]
+        written = elapsed = 0
+        while elapsed < seconds:
+            elapsed += _timed_write(descriptor, stripe, written % FILE_SIZE)
+            written += STRIPE
+    finally:
+        os.close(descriptor)
+        path.unlink()
+    return {"sync_ms": statistics.median(syncs) * 1e3, "bytes_per_second": written / elapsed}
+
+
+def two_copy_limit(sample, size):
+    """Messages a second, if the disk wrote nothing but two copies of each body."""
+    return sample["bytes_per_second"] / (2 * size)

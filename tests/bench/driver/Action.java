@@ -1,0 +1,4 @@
+/** A Runnable that may throw. */
+interface Action {
+    void run() throws Exception;
+}

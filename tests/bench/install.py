@@ -1,0 +1,114 @@
+"""Fetches the peers and the clients' jars, and compiles the Java. TANDEMQ_BENCH_CACHE names the folder."""
+
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import SOURCE
+
+HERE = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("TANDEMQ_BENCH_CACHE", SOURCE / "build-bench")).resolve()
+RABBITMQ_VERSION = "4.2.5"
+ARTEMIS_VERSION = "2.40.0"
+
+
+class InstallError(Exception):
+    pass
+
+
+def _run(*command, folder=SOURCE):
+    if subprocess.run([str(word) for word in command], cwd=folder, check=False).returncode != 0:
+        raise InstallError(f"this failed: {' '.join(map(str, command))}")
+
+
+def _need_packages(*names):
+    _run("bash", "-c", 'source deploy/common.sh && need_packages "$@"', "tests/bench", *names)
+
+
+def _maven(*arguments):
+    _need_packages("default-jdk-headless", "maven")
+    _run("mvn", "--batch-mode", "--quiet", "-Dstyle.color=never", "--file", HERE / "pom.xml", *arguments)
+
+
+def _cached(name, fill):
+    """A folder of the cache. `fill` runs unless an earlier call has completed."""
+    folder = CACHE / name
+    if not (folder / ".complete").exists():
+        print(f"Preparing {folder}")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        fill(folder)
+        (folder / ".complete").touch()
+    return folder
+
+
+def _digest(paths):
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+
+
+@functools.cache
+def jars():
+    def fill(folder):
+        _maven("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+
+    return sorted(_cached(f"jars-{_digest([HERE / 'pom.xml'])}", fill).glob("*.jar"))
+
+
+def jar_version(artifact):
+    return next(jar.stem.removeprefix(f"{artifact}-") for jar in jars() if jar.stem.startswith(artifact))
+
+
+@functools.cache
+def class_path():
+    """Of the driver and of ActiveMQ's broker."""
+    sources = sorted(HERE.rglob("*.java"))
+    libraries = ":".join(map(str, jars()))
+
+    def fill(folder):
+        flags = ["-encoding", "UTF-8", "-Xlint:all", "-Werror", "-proc:none"]
+        _run("javac", *flags, "-cp", libraries, "-d", folder, *sources)
+
+    classes = _cached(f"classes-{_digest([HERE / 'pom.xml', *sources])}", fill)
+    return f"{classes}:{libraries}"
+
+
+def rabbitmq():
+    """A conda environment with RabbitMQ and Erlang."""
+
+    def fill(folder):
+        if not shutil.which("micromamba"):
+            raise InstallError(
+                "RabbitMQ 4 comes from conda-forge, which needs micromamba on the PATH; "
+                "install that, or leave rabbitmq out of --systems"
+            )
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        package = f"rabbitmq-server={RABBITMQ_VERSION}"
+        _run("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "env", *channel, package)
+
+    return _cached(f"rabbitmq-{RABBITMQ_VERSION}", fill) / "env"
+
+
+def artemis():
+    """The home folder of its distribution."""
+
+    def fill(folder):
+        archive = f"org.apache.activemq:apache-artemis:{ARTEMIS_VERSION}:tar.gz:bin"
+        _maven("dependency:copy", f"-Dartifact={archive}", f"-DoutputDirectory={folder}")
+        _run("tar", "--extract", "--file", next(folder.glob("*.tar.gz")), "--directory", folder)
+
+    _need_packages("default-jdk-headless", "libaio-dev")  # the library's own package changes its name
+    return _cached(f"artemis-{ARTEMIS_VERSION}", fill) / f"apache-artemis-{ARTEMIS_VERSION}"
+
+
+def nats():
+    """The server. Debian's package is only unpacked, since installing it would start a public service."""
+
+    def fill(folder):
+        fetch = "apt-get download -qq nats-server"
+        _run("bash", "-c", f"{fetch} || {{ apt-get update -qq && {fetch}; }}", folder=folder)
+        _run("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
+
+    return next(_cached("nats", fill).glob("usr/*bin/nats-server"))
