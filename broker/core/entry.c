@@ -15,27 +15,19 @@ size_t entry_cost(const struct entry *entry)
 
 /* Entries out of turn come in rising runs, from a page or a requeue, so the search starts where the last
  * ended. */
-static void insert_in_order(struct lane *lane, struct entry *entry)
+static void insert_in_order(struct core *core, struct lane *lane, struct entry *entry)
 {
-    struct list *head = &lane->waiting;
-    struct list *place = head;
-    if (!list_is_empty(head) && entry_at(head->prev)->sequence > entry->sequence) {
-        bool goes_first = entry_at(head->next)->sequence > entry->sequence;
-        place = goes_first || lane->hint == NULL ? head->next : &lane->hint->node;
-        while (place->prev != head && entry_at(place->prev)->sequence > entry->sequence)
-            place = place->prev;
-        while (entry_at(place)->sequence < entry->sequence)
-            place = place->next;
-        lane->hint = entry;
-    }
+    struct list *place = lane_seek(core, lane, lane->hint, entry->sequence);
+    if (place != &lane->waiting)
+        lane->hint = entry->sequence;
     list_insert_before(place, &entry->node);
 }
 
 void entry_detach(struct core *core, struct entry *entry)
 {
-    if (entry->lane->hint == entry)
-        entry->lane->hint = NULL;
     list_remove(&entry->node);
+    if (entry->lane->signposts.at != NULL && list_is_empty(&entry->lane->waiting))
+        lane_drop_signposts(entry->lane);
     if (entry->expiry_place != 0)
         expiries_remove(&core->expiries, entry);
     if (entry->consumer != NULL)
@@ -65,7 +57,7 @@ void entry_make_waiting(struct core *core, struct entry *entry)
         lane_revisit(lane, (struct span){entry->sequence, entry->sequence + 1});
     entry_detach(core, entry);
     entry_set_state(entry, ENTRY_WAITING);
-    insert_in_order(lane, entry);
+    insert_in_order(core, lane, entry);
     if (entry->message.envelope.expires_ms != 0)
         expiries_add(&core->expiries, entry);
     list_append(&core->paging.resident, &lane->queue->resident);

@@ -391,3 +391,10 @@ void core_evict(struct core *core);
 void references_seal(struct core *core, struct changeset *set);
 struct blob *references_encode(size_t count);
 void references_ask_for_page(struct core *core);
+
+/* seek.c */
+
+/* The first node from `sequence` on among those that wait in memory, or the list's head. `hint` names an
+ * entry that may be near it. */
+struct list *lane_seek(struct core *core, struct lane *lane, uint64_t hint, uint64_t sequence);
+void lane_drop_signposts(struct lane *lane);

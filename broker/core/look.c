@@ -88,22 +88,8 @@ void lane_revisit(struct lane *lane, struct span span)
 /* The first entry from `sequence` on that waits in memory, or NULL. */
 static struct entry *first_from(struct core *core, struct lane *lane, uint64_t hint, uint64_t sequence)
 {
-    struct list *head = &lane->waiting;
-    if (list_is_empty(head) || entry_at(head->prev)->sequence < sequence)
-        return NULL;
-    if (entry_at(head->next)->sequence >= sequence)
-        return entry_at(head->next);
-    struct entry *near = entry_find(core, hint);
-    bool head_is_nearer =
-        sequence - entry_at(head->next)->sequence < entry_at(head->prev)->sequence - sequence;
-    struct list *node = head_is_nearer ? head->next : head->prev;
-    if (near != NULL && near->lane == lane && near->state == ENTRY_WAITING)
-        node = &near->node;
-    while (entry_at(node)->sequence < sequence)
-        node = node->next;
-    while (entry_at(node->prev)->sequence >= sequence)
-        node = node->prev;
-    return entry_at(node);
+    struct list *node = lane_seek(core, lane, hint, sequence);
+    return node != &lane->waiting ? entry_at(node) : NULL;
 }
 
 /* The first sequence from `from` on that only the checkpoint may know of. */

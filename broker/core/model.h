@@ -15,6 +15,12 @@ enum {
     RANKS = 16 /* a queue's lanes; higher ones are delivered first */
 };
 
+struct ids {
+    uint64_t *at;
+    size_t count;
+    size_t capacity;
+};
+
 /* Numbers from `from` up to, but not including, `to`. */
 struct span {
     uint64_t from;
@@ -68,8 +74,9 @@ struct entry {
 struct lane {
     struct queue *queue;
     uint8_t rank;
-    struct list waiting; /* by sequence */
-    struct entry *hint;  /* the last one inserted out of turn */
+    struct list waiting;  /* by sequence */
+    uint64_t hint;        /* the last one inserted out of turn */
+    struct ids signposts; /* ascending; entries that waited when a search passed them */
     struct span cold;
     uint64_t mark;          /* nothing after it has been delivered */
     uint64_t suspect;       /* the mark when this epoch began */
@@ -294,12 +301,6 @@ struct producer {
     bool is_written;
     enum pool_kind pool;
     struct blob *name;
-};
-
-struct ids {
-    uint64_t *at;
-    size_t count;
-    size_t capacity;
 };
 
 struct moment {

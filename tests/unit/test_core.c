@@ -46,6 +46,33 @@ static void what_is_seen_leaves_the_window_and_a_range_spares_what_came_before(v
     end_with("ADefg");
 }
 
+static void many_consumers_return_their_messages_to_their_places(void)
+{
+    enum {
+        CONSUMERS = 61,
+        EACH = 16
+    };
+    static struct inbox inboxes[CONSUMERS];
+    uint64_t last = 0;
+    pair_open(16 * MIB);
+    for (size_t i = 0; i < CONSUMERS; i++)
+        inbox_open(&inboxes[i], (struct consumer_spec){.prefetch = {EACH, 0}});
+    for (size_t i = 0; i < (size_t)CONSUMERS * EACH; i++)
+        send_to(QUEUE("q"), "a");
+    pair_dispatch();
+    for (size_t i = 0; i < CONSUMERS; i++)
+        inbox_close(&inboxes[i * 17 % CONSUMERS]);
+    for (size_t i = 0; i < CONSUMERS; i++) {
+        inbox_open(&inboxes[0], (struct consumer_spec){.prefetch = {EACH, 0}});
+        EXPECT_SEEN(inboxes[0], "AAAAAAAAAAAAAAAA");
+        for (size_t k = 0; k < EACH; last = inboxes[0].sequences[k++])
+            CU_ASSERT(inboxes[0].sequences[k] > last);
+        inbox_settle(&inboxes[0], EACH - 1, (struct settle){.cumulative = true});
+        inbox_close(&inboxes[0]);
+    }
+    end_with("");
+}
+
 static void higher_priorities_come_first(void)
 {
     pair_open(MIB);
@@ -335,7 +362,7 @@ static void a_selector_passes_a_backlog_once_and_looks_again_only_at_what_return
 
 TESTS(TEST(consumers_take_turns_within_their_prefetch),
       TEST(what_is_seen_leaves_the_window_and_a_range_spares_what_came_before),
-      TEST(higher_priorities_come_first),
+      TEST(many_consumers_return_their_messages_to_their_places), TEST(higher_priorities_come_first),
       TEST(a_takeover_flags_exactly_what_was_delivered_and_keeps_the_counts),
       TEST(a_delivery_waits_for_its_mark),
       TEST(a_resend_is_stored_once_even_out_of_order_and_after_a_takeover),
