@@ -206,6 +206,11 @@ void conn_resume(struct conn *conn)
     loop_defer(conn->loop, &conn->replay);
 }
 
+void conn_make_patient(struct conn *conn)
+{
+    socket_make_patient(conn->socket);
+}
+
 bool conn_is_paused(const struct conn *conn)
 {
     return conn->paused;

@@ -38,6 +38,8 @@ size_t conn_unsent(const struct conn *conn);
 void conn_pause(struct conn *conn);
 void conn_resume(struct conn *conn);
 bool conn_is_paused(const struct conn *conn);
+/* As socket_make_patient. */
+void conn_make_patient(struct conn *conn);
 
 /* Totals, by which an owner sees progress. */
 uint64_t conn_bytes_read(const struct conn *conn);

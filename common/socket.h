@@ -16,6 +16,9 @@ typedef void socket_ready_fn(void *arg, bool readable, bool writable);
 struct socket *socket_connect(struct loop *loop, const struct address *address);
 void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg);
 void socket_want(struct socket *socket, bool read, bool write);
+/* While the loop is overloaded it waits in line with others of its kind, behind timers and all other sockets.
+ */
+void socket_make_patient(struct socket *socket);
 
 /* 0 with `*done` bytes moved, which is none if the socket would block. Any error ends the stream;
  * ERR_NOT_FOUND means that the peer closed it in good order. */

@@ -4,14 +4,17 @@
 
 #include <inttypes.h>
 
-#define OUTPUT_LEAST (4 * KIB) /* for each consuming connection */
+#define OUTPUT_LEAST (4 * KIB)     /* for each consuming connection */
+#define OUTPUT_ASSURED (256 * KIB) /* while there are few of them */
 #define UNSENT_MOST (2 * MIB)
 #define LARGE_INPUT_FROM (64 * KIB)
 
 enum {
+    OUTPUT_PARTS = 4,
     ANSWERS_MAX = 4096, /* that a client may leave unread */
     GREETING_DEADLINE_MS = 10000,
     HEARTBEATS_MISSED = 3,
+    DISMISSING_MS = 20,        /* of one tick; the others that are due wait for the next */
     LARGE_INPUT_PATIENCE = 12, /* in client time-outs */
 };
 
@@ -29,6 +32,7 @@ int client_attach(struct client *client, struct host *host, struct conn *conn, c
 {
     *client = (struct client){.host = host, .ops = ops, .conn = conn};
     list_append(&host->clients, &client->node);
+    conn_make_patient(conn);
     if (++host->client_count > host->config.max_connections)
         return error_set(err, ERR_LIMIT, "the broker has %" PRIu64 " connections, which is the limit",
                          host->config.max_connections);
@@ -49,6 +53,7 @@ void client_detach(struct client *client)
         host->commander = NULL;
     host->client_count--;
     host->consuming_count -= client->is_consuming;
+    host->output_bytes -= client->output_bytes;
     release_large_input(client);
     list_remove(&client->node);
     list_remove(&client->holding);
@@ -93,14 +98,21 @@ static void release_output(struct client *client)
         list_remove(&client->holding);
 }
 
-/* Held output is bounded by the share alone. It waits for the same commits as the producers do, and a
- * consumer that may have less of it than they have in flight would fall behind for good. */
-static bool is_full(const struct client *client)
+/* A consumer may take a part of what the others leave free, so idle ones cost it nothing. It needs that much:
+ * its output waits for the same commits as the producers do, and with less than they have in flight it would
+ * fall behind for good. */
+static bool is_full(struct client *client)
 {
-    const struct host *host = client->host;
-    size_t share = host->config.output_bytes / MAXIMUM(host->consuming_count, 1);
+    struct host *host = client->host;
+    size_t budget = host->config.output_bytes;
     size_t unsent = conn_unsent(client->conn);
-    return client->held.size + unsent >= MAXIMUM(share, OUTPUT_LEAST) || unsent >= UNSENT_MOST;
+    host->output_bytes += client->held.size + unsent - client->output_bytes;
+    client->output_bytes = client->held.size + unsent;
+    if (client->output_bytes < OUTPUT_LEAST)
+        return false;
+    size_t assured = MINIMUM(budget / OUTPUT_PARTS / MAXIMUM(host->consuming_count, 1), OUTPUT_ASSURED);
+    size_t spare = (budget - MINIMUM(host->output_bytes, budget)) / OUTPUT_PARTS;
+    return client->output_bytes >= MAXIMUM(assured, spare) || unsent >= UNSENT_MOST;
 }
 
 bool client_has_room(struct client *client)
@@ -248,10 +260,11 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
 
 void host_tick(struct host *host, uint64_t elapsed_ms)
 {
+    uint64_t deadline_ms = loop_now_ms(host->loop) + DISMISSING_MS;
     LIST_FOR_EACH (node, &host->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
         const char *reason = client_tick(client, elapsed_ms);
-        if (reason != NULL) {
+        if (reason != NULL && loop_now_ms(host->loop) < deadline_ms) {
             client_complain(client, reason);
             client->ops->dismiss(client, reason, false);
         } else if (client->lacks_room) {

@@ -47,6 +47,7 @@ struct host {
     struct list waiting; /* clients whose input is paused */
     size_t client_count;
     size_t consuming_count;
+    size_t output_bytes; /* of all clients */
     size_t large_input_bytes;
     struct client *commander;
     struct log_limit complaints;
@@ -94,6 +95,7 @@ struct client {
     struct hold *holds;
     size_t hold_count;
     size_t hold_capacity;
+    size_t output_bytes; /* held and unsent, when they were last counted */
     size_t answer_count; /* since its output last had room */
 
     struct list waiting;

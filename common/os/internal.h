@@ -9,7 +9,10 @@ struct loop {
     struct ev_loop *ev;
     char **argv;
     struct list tasks;
+    struct list overdue; /* tasks of sockets that were ready in a turn that had run too long */
     ev_prepare before_sleep;
+    ev_check after_sleep;
+    uint64_t turn_began_ms;
     ev_idle stay_awake;
     ev_signal signals[2];
     callback_fn *stop;
@@ -19,3 +22,6 @@ struct loop {
 };
 
 uint64_t monotonic_ms(void);
+
+/* A turn is bounded, so that timers and urgent sockets are served however much the clients ask for. */
+bool loop_turn_is_over(const struct loop *loop);

@@ -10,6 +10,7 @@
 
 /* Tasks may defer more tasks; past this many, sockets and timers get a turn first. */
 #define TASKS_PER_TURN 4096
+#define TURN_MS 20
 
 struct timer {
     ev_timer watcher;
@@ -18,9 +19,9 @@ struct timer {
     void *arg;
 };
 
-static bool run_next_task(struct loop *loop)
+static bool run_next(struct list *tasks)
 {
-    struct list *node = list_pop(&loop->tasks);
+    struct list *node = list_pop(tasks);
     if (node == NULL)
         return false;
     struct task *task = CONTAINER_OF(node, struct task, node);
@@ -28,13 +29,30 @@ static bool run_next_task(struct loop *loop)
     return true;
 }
 
+bool loop_turn_is_over(const struct loop *loop)
+{
+    return monotonic_ms() - loop->turn_began_ms >= TURN_MS;
+}
+
+static void after_sleep(struct ev_loop *ev, ev_check *watcher, int events)
+{
+    struct loop *loop = watcher->data;
+    (void)ev;
+    (void)events;
+    loop->turn_began_ms = monotonic_ms();
+}
+
 static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
     struct loop *loop = watcher->data;
     (void)events;
-    for (int i = 0; i < TASKS_PER_TURN && run_next_task(loop); i++) {
+    if (!list_is_empty(&loop->overdue))
+        loop->turn_began_ms = monotonic_ms();
+    while (run_next(&loop->overdue) && !loop_turn_is_over(loop)) {
     }
-    if (list_is_empty(&loop->tasks))
+    for (int i = 0; i < TASKS_PER_TURN && run_next(&loop->tasks); i++) {
+    }
+    if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue))
         ev_idle_stop(ev, &loop->stay_awake);
     else
         ev_idle_start(ev, &loop->stay_awake);
@@ -68,6 +86,11 @@ struct loop *loop_new(char **argv)
     ASSERT(loop->ev != NULL);
     loop->argv = argv;
     list_init(&loop->tasks);
+    list_init(&loop->overdue);
+    ev_check_init(&loop->after_sleep, after_sleep);
+    ev_set_priority(&loop->after_sleep, EV_MAXPRI);
+    loop->after_sleep.data = loop;
+    ev_check_start(loop->ev, &loop->after_sleep);
     ev_idle_init(&loop->stay_awake, stay_awake);
     ev_prepare_init(&loop->before_sleep, before_sleep);
     loop->before_sleep.data = loop;
@@ -108,7 +131,7 @@ void loop_break(struct loop *loop)
 void loop_free(struct loop *loop)
 {
     worker_free(loop->resolver);
-    while (run_next_task(loop)) {
+    while (run_next(&loop->tasks)) {
     }
     /* From here on a second signal must not find a destroyed loop, nor turn a clean stop into a kill. */
     for (size_t i = 0; loop->stop != NULL && i < COUNT_OF(loop->signals); i++) {

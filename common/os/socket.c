@@ -41,6 +41,8 @@ struct socket {
     struct dial *dial; /* until it is connected */
     bool failed;       /* the dial */
     struct task report_failure;
+    struct task overdue;
+    bool is_patient;
     socket_ready_fn *ready;
     void *arg;
     char *peer;
@@ -146,8 +148,16 @@ static void on_io(struct ev_loop *ev, ev_io *watcher, int events)
     (void)ev;
     if (socket->dial != NULL)
         finish_dial(socket);
+    else if (socket->is_patient && (list_is_linked(&socket->overdue.node) || loop_turn_is_over(socket->loop)))
+        list_append(&socket->loop->overdue, &socket->overdue.node);
     else
         socket->ready(socket->arg, (events & EV_READ) != 0, (events & EV_WRITE) != 0);
+}
+
+static void serve_overdue(void *arg)
+{
+    struct socket *socket = arg;
+    socket->ready(socket->arg, (socket->wanted & EV_READ) != 0, (socket->wanted & EV_WRITE) != 0);
 }
 
 static void report_failure(void *arg)
@@ -164,6 +174,7 @@ static struct socket *socket_new(struct loop *loop, int descriptor, const struct
     socket->descriptor = descriptor;
     socket->peer = memory_copy_text(address_format(text, peer));
     socket->report_failure = (struct task){.run = report_failure, .arg = socket};
+    socket->overdue = (struct task){.run = serve_overdue, .arg = socket};
     ev_init(&socket->watcher, on_io);
     return socket;
 }
@@ -216,6 +227,11 @@ void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg)
 {
     socket->ready = ready;
     socket->arg = arg;
+}
+
+void socket_make_patient(struct socket *socket)
+{
+    socket->is_patient = true;
 }
 
 void socket_want(struct socket *socket, bool read, bool write)
@@ -281,6 +297,7 @@ void socket_close(struct socket *socket)
         dial_free(socket->dial);
     drop_descriptor(socket);
     task_cancel(&socket->report_failure);
+    task_cancel(&socket->overdue);
     free(socket->peer);
     free(socket);
 }

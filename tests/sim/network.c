@@ -190,6 +190,12 @@ void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg)
     socket->arg = arg;
 }
 
+/* A simulated turn takes no time. */
+void socket_make_patient(struct socket *socket)
+{
+    (void)socket;
+}
+
 void socket_want(struct socket *socket, bool read, bool write)
 {
     socket->wants_read = read;
