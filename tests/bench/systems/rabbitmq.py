@@ -22,6 +22,8 @@ collect_statistics_interval = 60000
 log.console = true
 log.file = false
 """
+# Even when unused, its syslog library would open a UDP socket on every address.
+SYSLOG_ON_LOOPBACK = "-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}"
 NO_SPINNING = "+sbwt none +sbwtdcpu none +sbwtdio none"
 
 
@@ -77,7 +79,7 @@ class RabbitMq(System):
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
             "RABBITMQ_MNESIA_BASE": str(folder / "data"),
             "RABBITMQ_LOG_BASE": str(folder),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": NO_SPINNING,
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"{NO_SPINNING} {SYSLOG_ON_LOOPBACK}",
             "ERL_CRASH_DUMP": str(folder / "crash.dump"),
         }
         return self.cluster.launch([self._scripts / "rabbitmq-server"], "rabbitmq", env=env)
