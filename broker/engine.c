@@ -1,5 +1,6 @@
 #include "broker/engine.h"
 
+#include "broker/page.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -58,35 +59,10 @@ static void end_lingering(void *arg)
     core_barrier(engine->core);
 }
 
-static int scan_page(struct kv *kv, struct page *page, struct error *err)
-{
-    struct kv_scan *scan = kv_scan_open(kv, &page->from, &page->to);
-    int rc = 0;
-    while (rc == 0 && page->rows.count < page->max_rows) {
-        struct bytes key;
-        struct bytes value;
-        rc = kv_scan_next(scan, &key, &value, err);
-        if (rc == 0 && key.size != page->from.size)
-            rc = error_set(err, ERR_DAMAGED, "the checkpoint has a malformed key");
-        if (rc == 0) {
-            struct key copy = {.size = page->from.size};
-            put_bytes(copy.data, key.data, key.size);
-            changeset_add(&page->rows, copy, blob_copy(value));
-        }
-    }
-    kv_scan_close(scan);
-    return rc;
-}
-
 static void read_page(void *arg)
 {
     struct engine *engine = arg;
-    struct page *page = engine->page;
-    int rc = page->max_rows > 0 ? scan_page(engine->store->kv, page, &engine->page_err) : 0;
-    for (size_t i = 0; page->max_rows == 0 && i < page->rows.count && (rc == 0 || rc == ERR_NOT_FOUND); i++)
-        rc = kv_get(engine->store->kv, &page->rows.changes[i].key, &page->rows.changes[i].value,
-                    &engine->page_err);
-    engine->page_rc = rc == ERR_NOT_FOUND ? 0 : rc;
+    engine->page_rc = page_read(engine->store->kv, engine->page, &engine->page_err);
 }
 
 static void finish_page(void *arg)

@@ -31,6 +31,13 @@ static inline struct bytes key_bytes(const struct key *key)
     return (struct bytes){key->data, key->size};
 }
 
+/* Whether they differ in nothing but their last u64. */
+static inline bool key_is_beside(const struct key *a, const struct key *b)
+{
+    return a->size == b->size && a->size >= sizeof(uint64_t) &&
+           memcmp(a->data, b->data, a->size - sizeof(uint64_t)) == 0;
+}
+
 /* Adds a change, taking over the caller's reference to `value`. */
 void changeset_add(struct changeset *set, struct key key, struct blob *value);
 

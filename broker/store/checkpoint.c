@@ -30,6 +30,8 @@ struct span {
 struct compaction {
     struct job job;
     bool busy;
+    bool has_deleted;
+    uint64_t size;                  /* of the store, as the last job found it */
     struct span deleted[KEY_KINDS]; /* since the last compaction */
     struct span working[KEY_KINDS];
 };
@@ -68,6 +70,7 @@ static void note_deletions(struct compaction *compaction, const struct changeset
         struct span *span = &compaction->deleted[change->key.data[0]];
         if (change->value != NULL)
             continue;
+        compaction->has_deleted = true;
         if (span->first.size == 0 || bytes_compare(key_bytes(&change->key), key_bytes(&span->first)) < 0)
             span->first = change->key;
         if (bytes_compare(key_bytes(&change->key), key_bytes(&span->last)) > 0)
@@ -155,6 +158,7 @@ static void run_compaction(void *arg)
          span++)
         if (span->first.size > 0)
             kv_compact(store->kv, &span->first, &span->last);
+    store->compaction->size = kv_size(store->kv);
 }
 
 static void finish_compaction(void *arg)
@@ -168,10 +172,14 @@ void store_reclaim(struct store *store, uint64_t live_bytes)
     struct compaction *compaction = store->compaction;
     /* Compacting may rewrite all that lives, so wait until as much again is dead, unless space is short. */
     uint64_t tolerated = store->is_low_on_space ? live_bytes / 16 : live_bytes;
-    if (compaction->busy || kv_size(store->kv) <= live_bytes + MAXIMUM(tolerated, store->config.segment_size))
+    if (compaction->busy || !compaction->has_deleted)
         return;
-    memcpy(compaction->working, compaction->deleted, sizeof compaction->working);
-    memset(compaction->deleted, 0, sizeof compaction->deleted);
+    memset(compaction->working, 0, sizeof compaction->working); /* such a job only measures */
+    if (compaction->size > live_bytes + MAXIMUM(tolerated, store->config.segment_size)) {
+        memcpy(compaction->working, compaction->deleted, sizeof compaction->working);
+        memset(compaction->deleted, 0, sizeof compaction->deleted);
+        compaction->has_deleted = false;
+    }
     compaction->busy = true;
     worker_submit(store->compactor, &compaction->job);
 }
@@ -184,6 +192,7 @@ void checkpoint_init(struct store *store)
     store->compaction->job = (struct job){.run = run_compaction, .done = finish_compaction, .arg = store};
     /* What was deleted before this start is not known. */
     store->compaction->deleted[0] = (struct span){STORE_STATE_KEY, STORE_END_KEY};
+    store->compaction->has_deleted = true;
 }
 
 void checkpoint_release(struct store *store)

@@ -32,5 +32,5 @@ void kv_scan_close(struct kv_scan *scan);
 void kv_compact(struct kv *kv, const struct key *first, const struct key *last);
 void kv_stop_compacting(struct kv *kv);
 
-/* The bytes on disk. It does not block. */
+/* The bytes on disk. */
 uint64_t kv_size(struct kv *kv);

@@ -10,12 +10,13 @@
 
 #define BLOCK_SIZE (16 * KIB)
 #define BLOCK_CACHE_SIZE (8 * MIB)
-#define OWN_FILE_FROM (1 * MIB)
+#define OWN_FILE_BYTES (1 * MIB)
 #define MANIFEST_SIZE_MAX (4 * MIB)
 #define INFO_LOG_SIZE_MAX (1 * MIB)
 
 enum {
-    FILES_PER_WRITE = 2,
+    OWN_FILE_ROWS = 4096,
+    FILES_PER_WRITE = 16,
     OPEN_FILES_MAX = 512,
     INFO_LOG_WARNINGS = 2,
 };
@@ -66,6 +67,8 @@ static rocksdb_options_t *make_options(bool create)
     rocksdb_options_set_max_log_file_size(options, INFO_LOG_SIZE_MAX);
     rocksdb_options_set_keep_log_file_num(options, 2);
     rocksdb_options_set_stats_dump_period_sec(options, 0);
+    /* A backlog is read in order, and the kernel's read-ahead overlaps that with the work. */
+    rocksdb_options_set_advise_random_on_open(options, 0);
     /* Steady write-back: a large final sync would hold up the journal's syncs on the same disk. */
     rocksdb_options_set_bytes_per_sync(options, 1 * MIB);
 
@@ -82,6 +85,19 @@ static rocksdb_options_t *make_options(bool create)
     return options;
 }
 
+static const char *incoming_path(char out[DISK_PATH_MAX], const struct kv *kv, size_t index)
+{
+    return disk_path(out, kv->folder, "incoming-%zu", index + 1);
+}
+
+static void remove_incoming(const struct kv *kv)
+{
+    char path[DISK_PATH_MAX];
+    struct error ignored;
+    for (size_t i = 0; i < FILES_PER_WRITE; i++)
+        disk_remove(incoming_path(path, kv, i), &ignored);
+}
+
 int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
 {
     struct kv *kv = NEW(struct kv);
@@ -91,6 +107,7 @@ int kv_open(struct kv **result, const char *folder, bool create, struct error *e
     kv->read_options = rocksdb_readoptions_create();
     int rc = create ? disk_make_folder(folder, err) : 0;
     if (rc == 0) {
+        remove_incoming(kv);
         kv->db = rocksdb_open(kv->options, folder, &text);
         rc = take_error(text, "open", err);
     }
@@ -141,21 +158,35 @@ static int write_file(struct kv *kv, const char *path, const struct changeset *s
     return take_error(text, "write", err);
 }
 
-/* New payloads have the highest keys of all. In a file of their own they overlap nothing, so RocksDB puts
- * them straight into its last level and never rewrites them. Returns where that file begins, or the set's
- * count. */
-static size_t find_split(const struct changeset *set)
+static bool are_of_a_run(const struct change *a, const struct change *b)
 {
-    uint8_t prefix = set->changes[set->count - 1].key.data[0];
-    size_t split = set->count;
-    size_t bytes = 0;
-    for (; split > 0; split--) {
-        const struct change *change = &set->changes[split - 1];
-        if (change->value == NULL || change->key.data[0] != prefix)
-            break;
-        bytes += change->value->size;
+    return key_is_beside(&a->key, &b->key) && (a->value == NULL) == (b->value == NULL);
+}
+
+static size_t add_end(size_t *ends, size_t count, const struct changeset *set, size_t end)
+{
+    bool is_new = end > (count > 0 ? ends[count - 1] : 0);
+    if (is_new && end < set->count && count < FILES_PER_WRITE - 1 && !changeset_is_replaced(set, end - 1))
+        ends[count++] = end;
+    return count;
+}
+
+/* A long run gets a file of its own. New rows then overlap nothing, so RocksDB puts them straight into its
+ * last level and never rewrites them, and deletions overlap only what they delete. Returns the number of
+ * files, and where each ends. */
+static size_t plan_files(const struct changeset *set, size_t ends[FILES_PER_WRITE])
+{
+    size_t count = 0;
+    for (size_t start = 0, end = 0; start < set->count; start = end) {
+        size_t bytes = 0;
+        do
+            bytes += set->changes[end].value != NULL ? set->changes[end].value->size : 0;
+        while (++end < set->count && are_of_a_run(&set->changes[start], &set->changes[end]));
+        if (bytes >= OWN_FILE_BYTES || end - start >= OWN_FILE_ROWS)
+            count = add_end(ends, add_end(ends, count, set, start), set, end);
     }
-    return bytes >= OWN_FILE_FROM && split > 0 && !changeset_is_replaced(set, split - 1) ? split : set->count;
+    ends[count] = set->count;
+    return count + 1;
 }
 
 int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
@@ -163,23 +194,25 @@ int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
     if (set->count == 0)
         return 0;
     char paths[FILES_PER_WRITE][DISK_PATH_MAX];
-    const char *files[] = {disk_path(paths[0], kv->folder, "incoming-1"),
-                           disk_path(paths[1], kv->folder, "incoming-2")};
-    size_t split = find_split(set);
-    int rc = write_file(kv, files[0], set, 0, split, err);
-    if (rc == 0 && split < set->count)
-        rc = write_file(kv, files[1], set, split, set->count, err);
+    const char *files[FILES_PER_WRITE];
+    size_t ends[FILES_PER_WRITE];
+    size_t count = plan_files(set, ends);
+    int rc = 0;
+    for (size_t i = 0; i < count; i++) {
+        files[i] = incoming_path(paths[i], kv, i);
+        if (rc == 0)
+            rc = write_file(kv, files[i], set, i > 0 ? ends[i - 1] : 0, ends[i], err);
+    }
     if (rc == 0) {
         char *text = NULL;
         rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
         rocksdb_ingestexternalfileoptions_set_move_files(options, 1);
-        rocksdb_ingest_external_file(kv->db, files, split < set->count ? 2 : 1, options, &text);
+        rocksdb_ingest_external_file(kv->db, files, count, options, &text);
         rocksdb_ingestexternalfileoptions_destroy(options);
         rc = take_error(text, "write", err);
     }
-    struct error ignored;
-    for (size_t i = 0; rc != 0 && i < FILES_PER_WRITE; i++)
-        disk_remove(files[i], &ignored);
+    if (rc != 0)
+        remove_incoming(kv);
     return rc;
 }
 

@@ -12,7 +12,7 @@
 enum {
     KILLS = 40,
     ROWS = 24,
-    PAYLOAD_SIZE = 48 * 1024, /* so that a write is two files */
+    PAYLOAD_SIZE = 48 * 1024, /* so that a write is several files */
     PAUSE_STEP_US = 400,
 };
 
