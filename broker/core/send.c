@@ -134,8 +134,12 @@ static void record_part(const struct routing *routing, size_t index, const struc
 
 static void record_parts(const struct routing *routing, const struct producer *producer, uint64_t sequence)
 {
-    for (size_t i = 0; i < routing->parts.count; i++)
-        record_part(routing, i, i == 0 ? producer : NULL, sequence);
+    /* Only the commit can tell whether a staged token is a repeat, and it must then drop every part. */
+    bool is_undecided = routing->send->token.size > 0 && routing->send->transaction != NULL;
+    for (size_t i = 0; i < routing->parts.count; i++) {
+        bool follows = i > 0 && is_undecided && routing->ends[i] > routing->ends[i - 1];
+        record_part(routing, i, i == 0 || follows ? producer : NULL, i == 0 ? sequence : 0);
+    }
 }
 
 static int store(struct core *core, const struct send *send, struct error *err)

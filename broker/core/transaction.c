@@ -77,15 +77,36 @@ void transaction_discard(struct transaction *transaction)
     transaction_free(transaction);
 }
 
-static bool carry_out_step(struct core *core, struct step *step, uint64_t *sequence, uint64_t now_ms)
+/* How far a commit has come. */
+struct progress {
+    uint64_t sequence; /* for the next entry */
+    uint64_t now_ms;
+    uint64_t message_id; /* of the latest step */
+    bool is_repeat;      /* that step's send has a token that was stored since it was staged */
+};
+
+/* A send has a step for each of its queues, and the first decides for all. */
+static void note_send(struct core *core, const struct step *step, struct progress *progress)
 {
+    bool follows = step->producer != 0 && is_send(step) &&
+                   (step->producer_sequence == 0 || step->message.envelope.id == progress->message_id);
     struct producer *producer = step->producer != 0 ? producer_by_id(core, step->producer) : NULL;
+    bool has_token = producer != NULL && producer->pool == POOL_TOKENS;
+    progress->message_id = step->message.envelope.id;
+    if (has_token && follows)
+        return;
+    progress->is_repeat = has_token && producer_recall(producer, step->producer_sequence) == SEQUENCE_STORED;
     if (producer != NULL)
         producer_note(core, producer, step->producer_sequence);
+}
+
+static bool carry_out_step(struct core *core, struct step *step, struct progress *progress)
+{
+    note_send(core, step, progress);
     if (is_send(step)) {
         struct queue *queue = unstage(core, step);
-        if (queue != NULL)
-            queue_enqueue(core, queue, (*sequence)++, step->message, now_ms);
+        if (queue != NULL && !progress->is_repeat)
+            queue_enqueue(core, queue, progress->sequence++, step->message, progress->now_ms);
         else
             message_discard(core, &step->message);
     } else if (step->acknowledged != 0) {
@@ -102,9 +123,10 @@ static bool carry_out_step(struct core *core, struct step *step, uint64_t *seque
 
 bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms)
 {
+    struct progress progress = {.sequence = first_sequence, .now_ms = now_ms};
     bool fits = true;
     for (size_t i = 0; i < transaction->step_count; i++)
-        fits &= carry_out_step(transaction->core, &transaction->steps[i], &first_sequence, now_ms);
+        fits &= carry_out_step(transaction->core, &transaction->steps[i], &progress);
     transaction_free(transaction);
     return fits;
 }

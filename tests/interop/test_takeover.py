@@ -3,7 +3,7 @@
 import socket
 
 import pytest
-from rabbit import Rabbit
+from rabbit import Properties, Rabbit
 from stomper import Stomper
 
 
@@ -50,3 +50,34 @@ def test_a_send_with_an_id_is_stored_once_across_a_failover_and_protocols(pair):
     with Rabbit(master.host) as after:
         after.publish("q", "z", headers=header)
         assert (after.drain("q"), after.drain("other")) == ("a", "b")
+
+
+def test_a_commit_drops_the_sends_whose_ids_are_stored_by_then(pair):
+    """The slave decides that for itself, so the queues are read after its takeover."""
+    master, _ = pair.wait_for_pair()
+
+    def publish(channel, letter, key):
+        channel.basic_publish("amq.fanout", "", letter, Properties(headers={"x-deduplication-id": key}))
+
+    with Rabbit(master.host) as before:
+        for queue in "q", "r":
+            before.channel.queue_bind(before.queue(queue), "amq.fanout")
+        early, late = before.connection.channel(), before.connection.channel()
+        early.tx_select()
+        late.tx_select()
+        for letter, key in ("x", "plain"), ("y", "early"), ("c", "twice"), ("z", "twice"), ("d", "own"):
+            publish(late, letter, key)
+        publish(before.channel, "a", "plain")
+        publish(early, "b", "early")
+        early.tx_commit()
+        late.tx_commit()
+        stomper = Stomper(master.host)
+        stomper.call("BEGIN", {"transaction": "t"})
+        stomper.send("/queue/q,/queue/r", "ex", transaction="t", **{"x-deduplication-id": "composite"})
+        stomper.send("/queue/q,/queue/r", "f", transaction="t")
+        stomper.call("COMMIT", {"transaction": "t"})
+        stomper.close()
+        assert (before.count("q"), before.count("r")) == (6, 6)
+    master, _ = pair.fail_over()
+    with Rabbit(master.host) as after:
+        assert (after.drain("q"), after.drain("r")) == ("abcdef", "abcdef")
