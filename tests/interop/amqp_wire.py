@@ -47,6 +47,19 @@ OPENING = opening()
 PUBLISH = method(1, 60, 40, b"\0\0\0\x01q\0")
 
 
+def answers_until_close(host, data):
+    """The class and method ids that channel 1 gets when it sends `data` and closes."""
+    answers = []
+    with socket.create_connection((host, 5672), timeout=PATIENCE) as peer, peer.makefile("rb") as stream:
+        peer.sendall(OPENING + data + method(1, 20, 40, bytes(7)))
+        while answers[-1:] != [(20, 41)]:
+            kind, channel, size = struct.unpack(">BHI", stream.read(7))
+            payload = stream.read(size + 1)
+            if (kind, channel) == (1, 1):
+                answers.append(struct.unpack(">HH", payload[:4]))
+    return answers[1:-1]
+
+
 def first_close(host, data):
     """The channel and the reply code."""
     with socket.create_connection((host, 5672), timeout=PATIENCE) as peer, peer.makefile("rb") as stream:

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import amqp_wire
 import pika
 import pytest
 from rabbit import Properties, Rabbit, letters
@@ -276,3 +277,12 @@ def test_a_delayed_exchange_routes_when_the_delay_is_over(rabbit, name):
         body: properties.headers["x-delay"] for _, properties, body in (rabbit.get(name), rabbit.get(name))
     }
     assert (got, rabbit.count(name)) == ({b"p": None, b"l": -50}, 0)
+
+
+def test_what_is_sent_behind_a_get_waits_for_its_answer(amqp_host, rabbit, name):
+    rabbit.publish(rabbit.queue(name), "ab")
+    arguments = b"\0\0" + bytes([len(name)]) + name.encode() + b"\0"
+    get, purge = (amqp_wire.method(1, *ids, arguments) for ids in ((60, 70), (50, 30)))
+    get_ok, purge_ok, get_empty = (60, 71), (50, 31), (60, 72)
+    assert amqp_wire.answers_until_close(amqp_host, get + purge + get) == [get_ok, purge_ok, get_empty]
+    assert rabbit.drain(name) == "A"

@@ -111,6 +111,9 @@ static int on_method(struct amqp_channel *channel, const struct method *method, 
     };
     if (channel->publication.stage != AWAITING_METHOD)
         return error_set(err, REPLY_UNEXPECTED_FRAME, "a method came where a message's content was due");
+    /* A get is answered later, and what follows it must neither overtake the answer nor change it. */
+    if (channel->is_getting)
+        return client_wait_for_page(&channel->connection->client);
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
         if (handlers[i].id == method->id)
             return handlers[i].handle(channel, method, err);

@@ -283,8 +283,8 @@ int amqp_on_get(struct amqp_channel *channel, const struct method *method, struc
 {
     struct client *client = &channel->connection->client;
     struct amqp_consumer *consumer;
-    /* One at a time, so that a client that asks and does not read cannot fill the memory with answers. */
-    if (!client_has_room(client) || channel->is_getting)
+    /* A client that asks and does not read must not fill the memory with answers. */
+    if (!client_has_room(client))
         return client_wait_for_page(client);
     int rc = open_consumer(&consumer, channel, method->texts[0],
                            (struct consumer_spec){.prefetch = {1, 0}, .is_passing = true}, err);
