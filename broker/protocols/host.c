@@ -7,6 +7,7 @@
 #define OUTPUT_LEAST (4 * KIB)     /* for each consuming connection */
 #define OUTPUT_ASSURED (256 * KIB) /* while there are few of them */
 #define UNSENT_MOST (2 * MIB)
+#define ANSWER_SIZE KIB /* for which a large answer counts once more */
 #define LARGE_INPUT_FROM (64 * KIB)
 
 enum {
@@ -79,6 +80,12 @@ struct chain *client_answer(struct client *client, uint64_t barrier)
 {
     client->answer_count++;
     return client_output(client, barrier);
+}
+
+struct chain *client_sized_answer(struct client *client, uint64_t barrier, size_t size)
+{
+    client->answer_count += size / ANSWER_SIZE;
+    return client_answer(client, barrier);
 }
 
 static void release_output(struct client *client)

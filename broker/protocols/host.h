@@ -131,6 +131,8 @@ void client_detach(struct client *client);
 struct chain *client_output(struct client *client, uint64_t barrier);
 /* The same for an answer, which counts toward client_check_request's limit. */
 struct chain *client_answer(struct client *client, uint64_t barrier);
+/* For one whose size is the client's choice, and which counts as many. */
+struct chain *client_sized_answer(struct client *client, uint64_t barrier, size_t size);
 
 /* What conn_bytes_sent will be once all output so far has gone, if no heartbeat comes between. */
 uint64_t client_output_end(const struct client *client);

@@ -1,5 +1,6 @@
 """What no stock client sends, and what a publisher is told at a limit."""
 
+import contextlib
 import socket
 import struct
 
@@ -109,3 +110,46 @@ def test_one_that_also_consumes_is_refused_and_its_acknowledgements_make_room(sm
         both.channel.basic_ack(tag)
         both.publish("q", "c")
         assert both.drain("q") == "bc"
+
+
+@pytest.mark.parametrize("protocol", ["amqp", "amqp in transactions", "stomp"])
+def test_a_client_that_leaves_large_answers_unread_is_held_until_it_reads(tandemq_host, protocol):
+    echoed = b"~" * 60000
+    port, opening = 5672, OPENING
+    request = method(1, 60, 40, b"\0\0\0\x07nowhere\x01") + header(len(echoed)) + frame(3, 1, echoed)
+    if protocol == "amqp in transactions":
+        opening, request = OPENING + method(1, 90, 10), request + method(1, 90, 20)
+    elif protocol == "stomp":
+        port, opening = 61613, b"CONNECT\n\n\0"
+        request = b"SEND\ndestination:/topic/nowhere\nreceipt:" + echoed + b"\n\n\0"
+    with socket.create_connection((tandemq_host, port), timeout=1) as peer:
+        peer.sendall(opening)
+        sent = 0
+        with contextlib.suppress(TimeoutError):
+            while sent < 2000:
+                peer.sendall(request)
+                sent += 1
+        assert sent < 2000
+        peer.settimeout(PATIENCE)
+        due = sent * len(echoed)
+        while due > 0:
+            data = peer.recv(1 << 20)
+            assert data
+            due -= data.count(b"~")
+
+
+def test_the_returns_of_all_open_transactions_of_a_connection_share_one_limit(rabbit):
+    def leave_return(channel):
+        channel.basic_publish("", "nowhere", bytes(600_000), mandatory=True)
+        channel.basic_qos()
+
+    first, second, third, fourth = channels = [rabbit.connection.channel() for _ in range(4)]
+    for channel in channels:
+        channel.tx_select()
+    leave_return(first)
+    leave_return(second)
+    with rabbit.refusal(311, "returns that wait"):
+        leave_return(third)
+    for release in first.tx_commit, second.tx_rollback:
+        release()
+        leave_return(fourth)

@@ -25,11 +25,17 @@ static void end_publication(struct amqp_channel *channel)
         buffer_release(&publication->payload);
 }
 
+static struct chain *output_for_returns(struct amqp_connection *connection, size_t size)
+{
+    return client_sized_answer(&connection->client, core_barrier(amqp_core(connection)), size);
+}
+
 static void roll_back(struct amqp_channel *channel)
 {
     if (channel->transaction != NULL)
         transaction_rollback(channel->transaction, ROLLBACK_REQUEUE);
     channel->transaction = NULL;
+    channel->connection->return_bytes -= channel->returns.size;
     chain_drop(&channel->returns, channel->returns.size);
 }
 
@@ -72,12 +78,12 @@ static int give_back(struct amqp_channel *channel, struct error *err)
     struct amqp_connection *connection = channel->connection;
     const struct publication *publication = &channel->publication;
     size_t size = publication->properties_size;
-    if (channel->returns.size > connection->client.host->config.max_message_size)
+    size_t kept = channel->returns.size;
+    if (channel->is_transacted && connection->return_bytes > connection->client.host->config.max_message_size)
         return error_set(err, REPLY_CONTENT_TOO_LARGE,
-                         "a transaction's returned messages may be as large as one message");
-    struct chain *out = channel->is_transacted
-                            ? &channel->returns
-                            : client_answer(&connection->client, core_barrier(amqp_core(connection)));
+                         "the returns that wait for a connection's commits may be as large as one message");
+    struct chain *out = channel->is_transacted ? &channel->returns
+                                               : output_for_returns(connection, publication->payload.size);
     struct blob *payload = blob_copy(buffer_bytes(&publication->payload));
     method_write(
         out, (uint16_t)channel->number,
@@ -86,6 +92,7 @@ static int give_back(struct amqp_channel *channel, struct error *err)
                          .texts = {reply_name(REPLY_NO_ROUTE), publication->exchange, publication->key}});
     content_write(out, (uint16_t)channel->number, (struct bytes){payload->data, size}, payload,
                   (struct bytes){payload->data + size, payload->size - size}, connection->frame_max);
+    connection->return_bytes += channel->returns.size - kept;
     blob_unref(payload);
     return 0;
 }
@@ -237,9 +244,10 @@ static int commit(struct amqp_channel *channel, struct error *err)
     if (rc != 0)
         return error_wrap(err, REPLY_PRECONDITION_FAILED, "the transaction is rolled back");
     amqp_end_settlements(channel, true);
-    if (channel->returns.size > 0)
-        chain_move(client_answer(&connection->client, core_barrier(amqp_core(connection))), &channel->returns,
-                   channel->returns.size);
+    size_t size = channel->returns.size;
+    connection->return_bytes -= size;
+    if (size > 0)
+        chain_move(output_for_returns(connection, size), &channel->returns, size);
     return 0;
 }
 

@@ -52,6 +52,7 @@ struct amqp_connection {
     struct amqp_channel *channels;
     size_t consumer_count;
     size_t partial_bytes;    /* of the messages that are being read */
+    size_t return_bytes;     /* that wait for its channels' commits */
     struct list unconfirmed; /* channels whose confirms are yet to be written */
     struct list untidy;      /* consumers with work that their callbacks could not do */
     struct task tidy;

@@ -32,7 +32,9 @@ static uint64_t barrier_of(const struct stomp_session *session)
 
 void stomp_answer(struct stomp_session *session)
 {
-    stomp_write(session, client_answer(&session->client, barrier_of(session)), NULL, (struct bytes){0});
+    struct chain *out =
+        client_sized_answer(&session->client, barrier_of(session), session->server->head.size);
+    stomp_write(session, out, NULL, (struct bytes){0});
 }
 
 void stomp_finish(struct stomp_session *session)
