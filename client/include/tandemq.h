@@ -334,6 +334,10 @@ TQ_API tq_status tq_listener_options_set_batch(tq_listener_options *options, siz
  * earlier messages are delivered again. A message that has failed before gets a transaction to itself. */
 TQ_API void tq_listener_options_set_transacted(tq_listener_options *options, bool transacted);
 
+/* After TQ_REQUEUE or any other failure a worker pauses, and four times as long after each further one in a
+ * row, up to this (default 5,000). So an outage of the handler's database does not dead-letter a backlog. */
+TQ_API void tq_listener_options_set_longest_pause_ms(tq_listener_options *options, uint32_t pause_ms);
+
 /* `on_trouble` gets the handler's `arg`. It may be NULL, which is the default. */
 TQ_API void tq_listener_options_set_on_trouble(tq_listener_options *options, tq_trouble_fn *on_trouble);
 

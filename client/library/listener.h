@@ -16,6 +16,7 @@ struct tq_listener_options {
     size_t workers;
     size_t batch;
     bool transacted;
+    uint32_t longest_pause_ms;
     tq_trouble_fn *on_trouble;
 };
 

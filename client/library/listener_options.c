@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-const struct tq_listener_options default_listener_options = {.workers = 1, .batch = 1};
+const struct tq_listener_options default_listener_options = {
+    .workers = 1, .batch = 1, .longest_pause_ms = 5000};
 
 tq_status tq_listener_options_new(tq_listener_options **options)
 {
@@ -37,6 +38,11 @@ tq_status tq_listener_options_set_batch(tq_listener_options *options, size_t mes
 void tq_listener_options_set_transacted(tq_listener_options *options, bool transacted)
 {
     options->transacted = transacted;
+}
+
+void tq_listener_options_set_longest_pause_ms(tq_listener_options *options, uint32_t pause_ms)
+{
+    options->longest_pause_ms = pause_ms;
 }
 
 void tq_listener_options_set_on_trouble(tq_listener_options *options, tq_trouble_fn *on_trouble)

@@ -8,7 +8,6 @@
 enum {
     STOP_CHECK_MS = 100,
     PAUSE_LEAST_MS = 10,
-    PAUSE_MOST_MS = 5000,
 };
 
 static _Thread_local const tq_listener *employer;
@@ -23,8 +22,8 @@ static void pause_after_failure(struct listener_worker *worker)
 {
     tq_listener *listener = worker->listener;
     struct timespec deadline = clock_after(worker->pause_ms);
-    worker->pause_ms =
-        MINIMUM(MAXIMUM(4 * worker->pause_ms, (int64_t)PAUSE_LEAST_MS), (int64_t)PAUSE_MOST_MS);
+    worker->pause_ms = MINIMUM(MAXIMUM(4 * worker->pause_ms, (int64_t)PAUSE_LEAST_MS),
+                               (int64_t)listener->own.longest_pause_ms);
     pthread_mutex_lock(&listener->lock);
     while (!listener->stopping)
         if (pthread_cond_timedwait(&listener->changed, &listener->lock, &deadline) == ETIMEDOUT)
@@ -142,6 +141,8 @@ static void turn_down(struct listener_worker *worker, tq_message *message, tq_ve
                               ? tq_reject(worker->consumer, message, "rejected by a listener's handler")
                               : tq_requeue(worker->consumer, message));
     tq_message_free(message);
+    if (verdict != TQ_REJECT)
+        pause_after_failure(worker);
 }
 
 /* Takes the message over. One that failed before may fail again, and must not take others with it until

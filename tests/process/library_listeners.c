@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     WORKERS = 4,
     ORDERS = 400,
+    LONGEST_PAUSE_MS = 40,
 };
 
 /* What a scenario and its handler share. */
@@ -55,6 +57,7 @@ static void start(const tq_options *options, tq_handler_fn *handler, struct how 
     OK(tq_listener_options_set_batch(own, how.batch));
     tq_listener_options_set_transacted(own, how.transacted);
     tq_listener_options_set_on_trouble(own, on_trouble);
+    tq_listener_options_set_longest_pause_ms(own, LONGEST_PAUSE_MS);
     OK(tq_listener_start(options, "queue:q", NULL, own, handler, &shared, &listener));
     shared.listener = listener;
     tq_listener_options_free(own);
@@ -134,6 +137,13 @@ static void expect_death(tq_consumer *consumer, const char *text, tq_death death
     tq_message_free(message);
 }
 
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 static void run_verdicts(tq_options *options, bool transacted)
 {
     int forwarded[10] = {0};
@@ -141,9 +151,11 @@ static void run_verdicts(tq_options *options, bool transacted)
     tq_client *client = open_client(options);
     tq_consumer *dead = subscribe(client, "queue:ActiveMQ.DLQ");
     send_numbers(client, 10);
+    int64_t began_ms = now_ms();
     start(options, judge, (struct how){1, 10, transacted});
     expect_death(dead, "3", TQ_DEATH_REJECTED);
     expect_death(dead, "7", TQ_DEATH_DELIVERY_LIMIT);
+    CHECK(now_ms() - began_ms >= (int64_t)10 * LONGEST_PAUSE_MS);
     OK(tq_listener_stop(shared.listener, TQ_FOREVER));
     expect_nothing_more(client, dead, "queue:ActiveMQ.DLQ");
     expect_empty(client, "queue:q");
