@@ -6,3 +6,6 @@ tandemq_library(broker
   SOURCES broker.c config.c engine.c page.c policies.c
   LINKS core store replication protocol_amqp protocol_native protocol_openwire protocol_stomp common_options)
 tandemq_program(tandemq-broker SOURCES main.c LINKS broker common_os store_rocksdb)
+if(NOT TANDEMQ_SANITIZE)
+  target_link_libraries(tandemq-broker PRIVATE PkgConfig::JEMALLOC)
+endif()

@@ -3,7 +3,6 @@
 #include "common/os/os.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdlib.h>
 
 enum {
@@ -35,20 +34,14 @@ static void fit_connections(struct broker_config *config)
     config->max_connections = MINIMUM(config->max_connections, most);
 }
 
-/* Batches come and go by the megabyte. Left alone, malloc returns each to the kernel and faults the next one
- * in. */
-static void tune_allocator(void)
-{
-    mallopt(M_MMAP_THRESHOLD, 8 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
-    mallopt(M_ARENA_MAX, 2);
-}
+/* Read by jemalloc. One arena, because what a worker allocates the loop frees; and batches, which come and go
+ * by the megabyte, are not returned to the kernel at once. */
+__attribute__((visibility("default"))) const char *malloc_conf = "narenas:1,dirty_decay_ms:2000";
 
 int main(int argc, char **argv)
 {
     static struct broker_config config;
     program_configure(&broker_program, argc, argv, &config);
-    tune_allocator();
     struct process process = {.loop = loop_new(argv)};
     fit_connections(&config);
     loop_on_stop_signal(process.loop, on_signal, &process);

@@ -4,6 +4,9 @@
 #include "common/check.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE_SIZE (2 * MIB)
 
 static void *checked(void *memory, size_t size)
 {
@@ -27,6 +30,13 @@ void *memory_zeroed(size_t size)
 void *memory_aligned(size_t alignment, size_t size)
 {
     return checked(aligned_alloc(alignment, size), size);
+}
+
+void *memory_contiguous(size_t size)
+{
+    void *memory = memory_aligned(HUGE_PAGE_SIZE, size);
+    madvise(memory, size, MADV_HUGEPAGE); /* only a wish */
+    return memory;
 }
 
 void *memory_resize(void *memory, size_t size)

@@ -7,6 +7,9 @@
 void *memory_allocate(size_t size) __attribute__((returns_nonnull, malloc));
 void *memory_zeroed(size_t size) __attribute__((returns_nonnull, malloc));
 void *memory_aligned(size_t alignment, size_t size) __attribute__((returns_nonnull, malloc));
+/* In huge pages if the system has them, which makes a direct write one piece instead of hundreds. The size is
+ * a multiple of 2 MiB. */
+void *memory_contiguous(size_t size);
 void *memory_resize(void *memory, size_t size) __attribute__((returns_nonnull));
 void *memory_copy(const void *data, size_t size) __attribute__((returns_nonnull, malloc));
 char *memory_copy_text(const char *text) __attribute__((returns_nonnull, malloc));

@@ -5,7 +5,7 @@
 # shellcheck disable=SC2034  # read by the scripts that source this file
 readonly BUILD_PACKAGES=(
     gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler libprotobuf-c-dev libev-dev librocksdb-dev
-    libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev libwslay-dev libmd-dev
+    libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev libwslay-dev libmd-dev libjemalloc-dev
 )
 
 # For the tests with ActiveMQ's client; libactivemq-java also has its broker.

@@ -321,7 +321,7 @@ int journal_open(struct journal **result, const struct journal_setup *setup, uin
     list_init(&journal->readers);
     journal->start_write = (struct task){.run = start_write, .arg = journal};
     journal->write.job = (struct job){.run = run_write, .done = finish_write, .arg = journal};
-    journal->scratch = memory_aligned(DISK_BLOCK_SIZE, STRIPE_SCRATCH_SIZE);
+    journal->scratch = memory_contiguous(STRIPE_SCRATCH_SIZE);
     for (size_t i = 0; i < epochs->count; i++)
         epochs_note(&journal->epochs, epochs->items[i]);
     int rc = journal_recover(journal, checkpoint, err);

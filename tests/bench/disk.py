@@ -1,5 +1,7 @@
 """What the disk can do, written to as the journal does: O_DIRECT over a written file, then fdatasync."""
 
+import contextlib
+import ctypes
 import errno
 import mmap
 import os
@@ -8,7 +10,8 @@ import statistics
 import time
 
 BLOCK = 4096
-STRIPE = 4 << 20
+STRIPE = 1 << 20
+HUGE_PAGE = 2 << 20
 FILE_SIZE = 64 << 20
 SMALL_WRITES = 300
 STREAM_SECONDS = 1
@@ -31,10 +34,19 @@ def _timed_write(descriptor, data, offset):
     return time.perf_counter() - started
 
 
+def _contiguous(data):
+    """In a huge page, as the journal's buffer is."""
+    area = mmap.mmap(-1, 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with contextlib.suppress(OSError):
+        area.madvise(mmap.MADV_HUGEPAGE)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(area)) % HUGE_PAGE
+    area[start : start + len(data)] = data
+    return memoryview(area)[start : start + len(data)]
+
+
 def sample(folder, seconds=STREAM_SECONDS):
     path = folder / "disk-probe"
-    stripe = memoryview(mmap.mmap(-1, STRIPE))  # aligned, as O_DIRECT needs
-    stripe[:] = random.randbytes(STRIPE)
+    stripe = _contiguous(random.randbytes(STRIPE))
     descriptor = _open(path)
     try:
         for offset in range(0, FILE_SIZE, STRIPE):
