@@ -40,6 +40,13 @@ uint8_t *chain_extend(struct chain *chain, size_t size)
     return chain->last->blob->data + chain->last->end - size;
 }
 
+void chain_retract(struct chain *chain, size_t size)
+{
+    ASSERT(size < chain->last->end - chain->last->start);
+    chain->last->end -= size;
+    chain->size -= size;
+}
+
 void chain_add_part(struct chain *chain, struct blob *blob, struct bytes part)
 {
     if (part.size >= SHARE_FROM) {

@@ -15,6 +15,9 @@ struct chain {
 /* Adds `size` contiguous bytes, which the caller fills at once. */
 uint8_t *chain_extend(struct chain *chain, size_t size);
 
+/* Takes back the last `size` of those, but not all, before anything else is done to the chain. */
+void chain_retract(struct chain *chain, size_t size);
+
 /* Adds a blob's bytes: by a reference of its own if they are many, else by copying. */
 void chain_add_blob(struct chain *chain, struct blob *blob);
 /* The same for a part of them. */

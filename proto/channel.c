@@ -122,12 +122,19 @@ struct conn *channel_conn(const struct channel *channel)
     return channel->conn;
 }
 
-void frame_append(struct chain *chain, unsigned type, const void *header, struct blob *body)
+void frame_append_within(struct chain *chain, unsigned type, const void *header, size_t head_bound,
+                         struct blob *body)
 {
-    frame_write_head(chain_extend(chain, frame_head_size(header)), type, header,
-                     body != NULL ? body->size : 0);
+    uint8_t *start = chain_extend(chain, head_bound);
+    uint8_t *end = frame_write_head(start, type, header, body != NULL ? body->size : 0);
+    chain_retract(chain, (size_t)(start + head_bound - end));
     if (body != NULL)
         chain_add_blob(chain, body);
+}
+
+void frame_append(struct chain *chain, unsigned type, const void *header, struct blob *body)
+{
+    frame_append_within(chain, type, header, frame_head_size(header), body);
 }
 
 void channel_send(struct channel *channel, unsigned type, const void *header, struct blob *body)

@@ -45,3 +45,6 @@ void channel_send(struct channel *channel, unsigned type, const void *header, st
 
 /* The same onto any chain, for output that is held back. */
 void frame_append(struct chain *chain, unsigned type, const void *header, struct blob *body);
+/* The same, given a frame_head_bound. */
+void frame_append_within(struct chain *chain, unsigned type, const void *header, size_t head_bound,
+                         struct blob *body);

@@ -13,6 +13,7 @@
 
 enum {
     PREAMBLE_SIZE = 8,
+    VARINT_SIZE_MAX = 10,
     FRAME_PREFIX_SIZE = 8,
     ARENA_INLINE_SIZE = 1024,
 
@@ -89,6 +90,13 @@ int frame_read(struct frame *frame, const struct protocol *protocol, struct byte
 
 /* The size of a frame's prefix and header. `header` is a protobuf-c message. */
 size_t frame_head_size(const void *header);
+
+/* At least that, without the walk over the fields, which costs as much as writing them. It holds for up to 32
+ * fields with those of nested messages, and `variable_size` bytes of text, data and lists. */
+static inline size_t frame_head_bound(size_t variable_size)
+{
+    return FRAME_PREFIX_SIZE + (size_t)32 * (2 + VARINT_SIZE_MAX) + variable_size;
+}
 
 /* Writes the prefix and the header, and returns the place for the body. */
 uint8_t *frame_write_head(uint8_t *out, unsigned type, const void *header, size_t body_size);

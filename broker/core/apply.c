@@ -267,12 +267,20 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__USE] = apply_use,
 };
 
-void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)
+void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,
+                        struct bytes body)
 {
-    uint8_t *out = buffer_extend(&core->records, frame_head_size(header) + body.size);
-    put_bytes(frame_write_head(out, type, header, body.size), body.data, body.size);
+    uint8_t *start = buffer_reserve(&core->records, head_bound + body.size);
+    uint8_t *out = frame_write_head(start, type, header, body.size);
+    ASSERT(out <= start + head_bound);
+    core->records.size += (size_t)(put_bytes(out, body.data, body.size) - start);
     ASSERT(appliers[type](core, header, body));
     core_wake(core);
+}
+
+void core_record(struct core *core, Record__Type type, const void *header, struct bytes body)
+{
+    core_record_within(core, type, header, frame_head_size(header), body);
 }
 
 int core_replay(struct core *core, struct bytes records, struct error *err)

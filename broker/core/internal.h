@@ -81,6 +81,9 @@ static inline void envelope_cap(struct envelope *envelope, uint64_t latest_ms)
 /* apply.c */
 /* Journals a record and applies it. `header` is a protobuf-c message. */
 void core_record(struct core *core, Record__Type type, const void *header, struct bytes body);
+/* The same, given a frame_head_bound. */
+void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,
+                        struct bytes body);
 
 /* message.c */
 /* It borrows the note. */

@@ -122,8 +122,10 @@ static void record_part(const struct routing *routing, size_t index, const struc
         record.n_latest_ms = routing->has_ttl_policy ? record.n_queues : 0;
         record.latest_ms = routing->has_ttl_policy ? list_latest(core, record.queues, record.n_queues) : NULL;
     }
+    size_t head_bound =
+        frame_head_bound((record.n_queues + record.n_latest_ms) * VARINT_SIZE_MAX + envelope.note.len);
     if (send->transaction == NULL)
-        core_record(core, RECORD__TYPE__ENQUEUE, &record, payload);
+        core_record_within(core, RECORD__TYPE__ENQUEUE, &record, head_bound, payload);
     else
         stage(core, &record, send->transaction, payload);
     if (routing->is_turned_away && send->transaction == NULL)

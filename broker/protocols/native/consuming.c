@@ -55,8 +55,10 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
     struct blob *payload = message.payload;
     header.properties_size = message.properties_size;
-    frame_append(client_output(client, core_barrier(client->host->core)), NATIVE__TYPE__DELIVER, &header,
-                 payload);
+    size_t head_bound =
+        header.death != NULL ? frame_head_size(&header) : frame_head_bound(strlen(header.name));
+    frame_append_within(client_output(client, core_barrier(client->host->core)), NATIVE__TYPE__DELIVER,
+                        &header, head_bound, payload);
     if (subscription->is_browser) {
         subscription->shown_count++;
         subscription->shown_bytes += payload->size;
