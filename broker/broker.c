@@ -223,6 +223,7 @@ static void advance(void *arg)
     if (engine_is_author(broker->engine))
         engine_advance(broker->engine);
     replica_publish(broker->replica, broker->host.core != NULL);
+    journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
     if (broker->has_order && role->order_is_done) {
         broker->has_order = false;

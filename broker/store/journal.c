@@ -193,6 +193,14 @@ int journal_append(struct journal *journal, struct blob *blob, struct error *err
     return 0;
 }
 
+void journal_start_write_last(struct journal *journal)
+{
+    if (!list_is_linked(&journal->start_write.node))
+        return;
+    task_cancel(&journal->start_write);
+    loop_defer(journal->setup.loop, &journal->start_write);
+}
+
 void journal_truncate(struct journal *journal, uint64_t position)
 {
     ASSERT(position >= journal->commit && position <= journal->last);
