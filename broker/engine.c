@@ -10,7 +10,7 @@
 #define CACHE_SHARE 4        /* checkpointed messages kept at hand */
 #define UNWRITTEN_SHARE 2    /* changes that wait for a checkpoint, or are being written */
 #define CHECKPOINT_SHARE 8   /* that many start a checkpoint */
-#define UNCOMMITTED_SHARE 16 /* batches on their way to the disks */
+#define UNCOMMITTED_SHARE 32 /* batches on their way to the disks; less than a consumer may have */
 #define BATCH_SHARE 256      /* records that make a batch although a write is in flight */
 #define REPLAY_STEP_SHARE 64 /* applied before the loop gets a turn */
 
