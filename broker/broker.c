@@ -45,6 +45,7 @@ struct broker {
     struct replica *replica;
     struct host host;
     struct native_server *native;
+    struct commit_times commits;
 
     uint64_t announced_epoch;
     struct error own_disk_full;
@@ -76,6 +77,9 @@ static void stop_serving(struct broker *broker, const char *reason)
         return;
     host_dismiss(&broker->host, reason, false);
     gates_stop(&broker->host);
+    if (broker->host.watcher != NULL)
+        broker->host.watcher->on_stop(broker->host.watcher->arg);
+    broker->commits.position = 0;
     core_flag_delivered(broker->host.core);
     broker->host.core = NULL;
 }
@@ -212,6 +216,21 @@ static void advance_departure(struct broker *broker)
     }
 }
 
+static void time_commits(struct broker *broker)
+{
+    struct commit_times *times = &broker->commits;
+    const struct journal *journal = broker->store->journal;
+    if (times->position != 0 && times->position <= journal_commit(journal)) {
+        commit_times_add(times, loop_now_us(broker->loop) - times->began_us);
+        times->position = 0;
+    }
+    if (times->position == 0 && journal_last(journal) > MAXIMUM(times->seen, journal_commit(journal))) {
+        times->position = journal_last(journal);
+        times->began_us = loop_now_us(broker->loop);
+    }
+    times->seen = journal_last(journal);
+}
+
 static void advance(void *arg)
 {
     struct broker *broker = arg;
@@ -225,6 +244,8 @@ static void advance(void *arg)
     replica_publish(broker->replica, broker->host.core != NULL);
     journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
+    if (broker->host.core != NULL)
+        time_commits(broker);
     if (broker->has_order && role->order_is_done) {
         broker->has_order = false;
         log_write(role->order_rc == 0 ? LOG_WARNING : LOG_ERROR, "an operator's command ended: %s",
@@ -285,6 +306,17 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
     broker->stopped_arg = arg;
     if (broker->departure == STAYING)
         begin_departure(broker);
+}
+
+struct host *broker_host(struct broker *broker)
+{
+    return &broker->host;
+}
+
+struct broker_facts broker_inspect(const struct broker *broker)
+{
+    return (struct broker_facts){replica_inspect(broker->replica), core_totals(engine_core(broker->engine)),
+                                 &broker->commits, broker->store->free_bytes, broker->store->is_low_on_space};
 }
 
 static struct address address_of(const char *host, uint16_t port)

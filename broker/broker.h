@@ -1,8 +1,11 @@
 /* A whole broker on a loop: store, engine, replica and protocols. */
 #pragma once
 
+#include "broker/commit_times.h"
 #include "broker/config.h"
-#include "common/loop.h"
+#include "broker/core/drive.h"
+#include "broker/protocols/host.h"
+#include "replication/replica.h"
 
 struct broker;
 
@@ -12,6 +15,19 @@ int broker_open(struct broker **broker, struct loop *loop, const struct broker_c
 
 /* Answers what it has taken and hands over to the slave, then calls `stopped`, within a few seconds. */
 void broker_stop(struct broker *broker, callback_fn *stopped, void *arg);
+
+struct host *broker_host(struct broker *broker);
+
+/* For monitoring. The pointers are valid until the loop goes on. */
+struct broker_facts {
+    struct replica_facts replica;
+    struct core_totals totals;
+    const struct commit_times *commits;
+    uint64_t disk_free_bytes;
+    bool is_low_on_space;
+};
+
+struct broker_facts broker_inspect(const struct broker *broker);
 
 /* Safe at any time, as a crash is. */
 void broker_close(struct broker *broker);

@@ -18,6 +18,8 @@ struct broker_config {
     uint64_t amqp_heartbeat_ms;
     uint16_t stomp_port;
     char websocket_origins[OPTION_TEXT_MAX];
+    uint16_t http_port;
+    char http_names[OPTION_TEXT_MAX];
     char advertise[HOST_MAX + 1];
     uint16_t advertise_port;
     uint16_t advertise_replication_port;

@@ -1,4 +1,4 @@
-#include "broker/broker.h"
+#include "broker/admin/admin.h"
 #include "common/log.h"
 #include "common/os/os.h"
 
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    OWN_DESCRIPTORS = 640 /* the checkpoint's files, the journal and the cluster's links */
+    OWN_DESCRIPTORS = 1024 /* the checkpoint's files, the journal, the cluster's links and the HTTP port */
 };
 
 struct process {
@@ -46,15 +46,21 @@ int main(int argc, char **argv)
     fit_connections(&config);
     loop_on_stop_signal(process.loop, on_signal, &process);
     struct error err;
+    struct admin *admin = NULL;
     int rc = broker_open(&process.broker, process.loop, &config, &err);
+    if (rc == 0 && config.http_port != 0)
+        rc = admin_open(&admin, process.broker, &config, &err);
     if (rc == 0) {
         char description[OPTION_TEXT_MAX];
         program_describe(&broker_program, &config, description, sizeof description);
         log_info("%s", description);
         loop_run(process.loop);
-        broker_close(process.broker);
-        log_info("stopped");
     }
+    admin_close(admin);
+    if (process.broker != NULL)
+        broker_close(process.broker);
+    if (rc == 0)
+        log_info("stopped");
     loop_free(process.loop);
     policies_release(&config.policies);
     return rc == 0 ? EXIT_SUCCESS : program_fail(&broker_program, &err, EXIT_FAILURE);

@@ -11,3 +11,6 @@ tandemq_library(common
 add_library(common_os OBJECT os/disk.c os/loop.c os/socket.c os/worker.c)
 target_link_libraries(common_os PUBLIC common ${EV_LIBRARY} Threads::Threads)
 tandemq_strict(common_os)
+
+# Only for real processes: the library has descriptors of its own.
+tandemq_library(common_http SOURCES http.c relay.c LINKS common PkgConfig::MICROHTTPD)

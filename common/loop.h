@@ -13,6 +13,7 @@ typedef void callback_fn(void *arg);
 
 /* Monotonic. */
 uint64_t loop_now_ms(struct loop *loop);
+uint64_t loop_now_us(struct loop *loop);
 /* Since 1970; it may jump. */
 uint64_t loop_wall_ms(struct loop *loop);
 /* Never 0. */

@@ -5,7 +5,8 @@
 # shellcheck disable=SC2034  # read by the scripts that source this file
 readonly BUILD_PACKAGES=(
     gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler libprotobuf-c-dev libev-dev librocksdb-dev
-    libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev libwslay-dev libmd-dev libjemalloc-dev
+    libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev libwslay-dev libmd-dev
+    libjemalloc-dev libmicrohttpd-dev
 )
 
 # For the tests with ActiveMQ's client; libactivemq-java also has its broker.
@@ -50,6 +51,23 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq </dev/null ||
         die "could not install: ${missing[*]}"
 }
+
+# unpack_packages FOLDER NAME...: for those whose installation would start a service. The folder must not exist.
+unpack_packages() (
+    folder=$(realpath --canonicalize-missing "$1")
+    scratch=$(mktemp --directory "$folder.XXXXXX")
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" || exit
+    # Package lists of its own are up to date, and need no root.
+    mkdir -p lists/partial
+    apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update || echo "apt-get update failed; trying the lists that it got" >&2
+    "${apt[@]}" download "${@:2}" || exit
+    for package in *.deb; do
+        dpkg-deb --extract "$package" root || exit
+    done
+    mv --no-target-directory root "$folder"
+)
 
 # configure FOLDER [CMAKE_OPTION...]: a folder that exists keeps its generator and its other options.
 configure() {

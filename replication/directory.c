@@ -262,10 +262,15 @@ void directory_close(struct directory *directory)
     free(directory);
 }
 
+bool directory_reaches(const struct directory *directory, size_t index)
+{
+    return directory->links[index].channel != NULL && !directory->links[index].is_reported_down;
+}
+
 bool directory_has_majority(const struct directory *directory)
 {
     size_t count = 0;
     for (size_t i = 0; i < directory->setup.servers->count; i++)
-        count += directory->links[i].channel != NULL && !directory->links[i].is_reported_down;
+        count += directory_reaches(directory, i);
     return 2 * count > directory->setup.servers->count;
 }

@@ -27,7 +27,9 @@ void directory_close(struct directory *directory);
 
 void directory_tick(struct directory *directory, uint64_t elapsed_ms);
 
-/* Whether most name servers are connected, and have not failed to answer. */
+/* Whether that one of the servers is connected, and has not failed to answer. */
+bool directory_reaches(const struct directory *directory, size_t index);
+/* The same for most of them. */
 bool directory_has_majority(const struct directory *directory);
 
 /* Registers now, because something has changed. */

@@ -310,6 +310,25 @@ static const struct sender *sender_of(const struct replica *replica)
     return replica->door != NULL ? door_sender(replica->door) : NULL;
 }
 
+struct replica_facts replica_inspect(const struct replica *replica)
+{
+    const struct sender *sender = sender_of(replica);
+    enum role_state state = replica->role.state;
+    struct replica_facts facts = {
+        .role = state == ROLE_MASTER      ? "master"
+                : state == ROLE_FOLLOWING ? "slave"
+                                          : "waiting",
+        .report = &replica->report,
+        .record = &replica->role.record,
+        .epoch = replica->announced.epoch,
+        .is_in_sync = replica->announced.in_sync,
+        .lag_bytes = sender != NULL ? sender->bytes_sent - sender->bytes_taken : 0,
+    };
+    for (size_t i = 0; replica->directory != NULL && i < replica->config.nameservers->count; i++)
+        facts.reaches[i] = directory_reaches(replica->directory, i);
+    return facts;
+}
+
 bool replica_reaches_nameservers(const struct replica *replica)
 {
     return replica->directory != NULL && directory_has_majority(replica->directory);

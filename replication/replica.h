@@ -38,6 +38,19 @@ struct role *replica_role(struct replica *replica);
 /* The role's report, with the progress of a catch-up. */
 const struct role_report *replica_report(const struct replica *replica);
 
+/* For monitoring. The pointers are valid until the loop goes on. */
+struct replica_facts {
+    const char *role; /* master, slave or waiting */
+    const struct role_report *report;
+    const struct group_record *record;
+    uint64_t epoch;
+    bool is_in_sync;
+    uint64_t lag_bytes;             /* sent to the follower, and not yet on its disk */
+    bool reaches[ADDRESS_LIST_MAX]; /* each name server */
+};
+
+struct replica_facts replica_inspect(const struct replica *replica);
+
 bool replica_reaches_nameservers(const struct replica *replica);
 bool replica_holds_producers(const struct replica *replica);
 /* The slave that commits wait for is short of disk space. */

@@ -4,6 +4,6 @@ tandemq_library(selector
 tandemq_library(core
   SOURCES apply.c branch.c change.c chores.c consumer.c core.c cron.c death.c declared.c destination.c dispatch.c entry.c
           evict.c expiry.c group.c inquiry.c look.c message.c names.c paging.c patterns.c producer.c queue.c reclaim.c
-          references.c restore.c route.c router.c schedule.c seal.c seek.c send.c settle.c subscription.c sweep.c tap.c
+          references.c restore.c route.c router.c schedule.c seal.c seek.c send.c settle.c subscription.c survey.c sweep.c tap.c
           token.c transaction.c
   LINKS selector proto common)

@@ -84,6 +84,8 @@ int core_page_loaded(struct core *core, struct error *err);
 struct core_totals {
     uint64_t messages; /* waiting or unacknowledged */
     uint64_t bytes;    /* of their payloads, and of staged ones */
+    uint64_t arrived;  /* these two count from when it was loaded */
+    uint64_t departed;
 };
 
 struct core_totals core_totals(const struct core *core);

@@ -109,7 +109,9 @@ void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, st
     queue->messages++;
     queue->bytes += message.envelope.size;
     queue->body_bytes += queue_body_bytes(queue, &message.envelope);
+    queue->arrived++;
     core->totals.messages++;
+    core->totals.arrived++;
     list_append(&core->dirty_queues, &queue->dirty);
     entry_touch(core, entry);
     entry_make_waiting(core, entry);
@@ -138,7 +140,9 @@ struct message entry_take_message(struct core *core, struct entry *entry)
     queue->messages--;
     queue->bytes -= message.envelope.size;
     queue->body_bytes -= queue_body_bytes(queue, &message.envelope);
+    queue->departed++;
     core->totals.messages--;
+    core->totals.departed++;
     list_append(&core->dirty_queues, &queue->dirty);
     entry_detach(core, entry);
     entry_untouch(core, entry);

@@ -36,6 +36,8 @@ static size_t evict_from_lane(struct core *core, struct lane *lane, size_t share
             (share > 0 && (span_is_empty(lane->cold) || entry->sequence < lane->cold.from)))
             continue;
         if (may_evict(core, entry)) {
+            if (span_is_empty(lane->cold) || entry->sequence <= lane->cold.from)
+                lane->cold_since_ms = message->envelope.timestamp_ms;
             lane->cold = span_with(lane->cold, entry->sequence);
             expiries_note_eviction(&core->expiries, entry);
             entry_free(core, entry);

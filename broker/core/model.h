@@ -78,6 +78,7 @@ struct lane {
     uint64_t hint;        /* the last one inserted out of turn */
     struct ids signposts; /* ascending; entries that waited when a search passed them */
     struct span cold;
+    uint64_t cold_since_ms; /* about when the first of those was sent; 0 if that is not known */
     uint64_t mark;          /* nothing after it has been delivered */
     uint64_t suspect;       /* the mark when this epoch began */
     struct list mark_moved; /* linked while the mark is not yet in a record */
@@ -118,6 +119,8 @@ struct queue {
     uint64_t body_bytes; /* kept only if its traits limit them */
     uint64_t taken;      /* held or locked */
     uint64_t taken_body_bytes;
+    uint64_t arrived;
+    uint64_t departed;
     size_t staged;      /* sends in transactions */
     size_t entry_count; /* in memory, in any state */
     bool is_written;

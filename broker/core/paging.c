@@ -63,8 +63,10 @@ int paging_take_entry(struct core *core, uint64_t queue, const struct change *ro
 
 static void note_warm(struct lane *lane, struct span loaded)
 {
-    if (loaded.from <= lane->cold.from)
+    if (loaded.from <= lane->cold.from) {
         lane->cold.from = loaded.to;
+        lane->cold_since_ms = 0;
+    }
     LIST_FOR_EACH (node, &lane->queue->taps) {
         struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->rank];
         if (bookmark != NULL && bookmark->count > 0 && span_has(loaded, bookmark->spans[0].from))

@@ -31,7 +31,7 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
 int client_attach(struct client *client, struct host *host, struct conn *conn, const struct client_ops *ops,
                   struct error *err)
 {
-    *client = (struct client){.host = host, .ops = ops, .conn = conn};
+    *client = (struct client){.host = host, .ops = ops, .conn = conn, .id = ++host->last_client_id};
     list_append(&host->clients, &client->node);
     conn_make_patient(conn);
     if (++host->client_count > host->config.max_connections)
@@ -304,6 +304,8 @@ void host_finish_command(struct host *host, int rc, const char *text)
     host->commander = NULL;
     if (client != NULL)
         client->ops->on_command_done(client, rc, text);
+    if (host->watcher != NULL)
+        host->watcher->on_command_done(host->watcher->arg, rc, text);
 }
 
 void client_complain(struct client *client, const char *reason)

@@ -33,6 +33,13 @@ struct host_config {
     void *arg;
 };
 
+/* Somebody who uses the core and gives commands without being a client. */
+struct watcher {
+    callback_fn *on_stop; /* the core is about to go */
+    void (*on_command_done)(void *arg, int rc, const char *text);
+    void *arg;
+};
+
 struct host {
     struct loop *loop;
     struct host_config config;
@@ -50,10 +57,13 @@ struct host {
     size_t output_bytes; /* of all clients */
     size_t large_input_bytes;
     struct client *commander;
+    const struct watcher *watcher; /* optional */
+    uint64_t last_client_id;
     struct log_limit complaints;
 };
 
 struct client_ops {
+    const char *protocol;
     /* After client_has_room was false: it is true again. */
     void (*on_room)(struct client *client);
     /* It has sent nothing for a heartbeat period. */
@@ -81,6 +91,7 @@ struct client {
     const struct client_ops *ops;
     struct conn *conn;
     struct list node;
+    uint64_t id;
     bool is_served; /* it has been admitted to the core */
     bool is_consuming;
     bool lacks_room;

@@ -18,6 +18,7 @@ struct space_watch {
     bool busy;
     bool drop_ballast;
     uint64_t expected_bytes;
+    uint64_t free_bytes;
     bool has_room;
 };
 
@@ -202,6 +203,7 @@ static int recover(struct store *store, struct error *err)
     if (rc != 0)
         return rc;
     store->is_low_on_space = !space_check(folder, store->config.disk_reserve, 0);
+    disk_free_bytes(folder, &store->free_bytes, err);
     rc = open_generation(store, err);
     if (rc == ERR_DAMAGED && store->identity.history_id != 0)
         rc = start_afresh(store, err);
@@ -224,6 +226,7 @@ static void run_space_watch(void *arg)
     if (watch->drop_ballast)
         space_drop_ballast(store->config.folder);
     watch->has_room = space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);
+    disk_free_bytes(store->config.folder, &watch->free_bytes, &err);
 }
 
 static void log_low_space(const struct store *store)
@@ -236,6 +239,7 @@ static void finish_space_watch(void *arg)
 {
     struct store *store = arg;
     store->space_watch->busy = false;
+    store->free_bytes = store->space_watch->free_bytes;
     if (store->is_low_on_space != store->space_watch->has_room)
         return;
     store->is_low_on_space = !store->space_watch->has_room;

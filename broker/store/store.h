@@ -29,6 +29,7 @@ struct store {
     uint64_t checkpoint; /* the position that the kv stands for */
     bool is_writing_checkpoint;
     bool is_low_on_space;
+    uint64_t free_bytes;
 
     struct worker *writer; /* the journal and the identity, in order */
     struct worker *reader;

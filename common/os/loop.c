@@ -142,22 +142,28 @@ void loop_free(struct loop *loop)
     free(loop);
 }
 
-static uint64_t clock_ms(clockid_t clock)
+static uint64_t monotonic_us(void)
 {
     struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
 uint64_t monotonic_ms(void)
 {
-    return clock_ms(CLOCK_MONOTONIC);
+    return monotonic_us() / 1000;
 }
 
 uint64_t loop_now_ms(struct loop *loop)
 {
     (void)loop;
     return monotonic_ms();
+}
+
+uint64_t loop_now_us(struct loop *loop)
+{
+    (void)loop;
+    return monotonic_us();
 }
 
 uint64_t loop_wall_ms(struct loop *loop)

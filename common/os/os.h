@@ -1,7 +1,7 @@
 /* What only a real process does with its loop: make it, run it, and hear signals. */
 #pragma once
 
-#include "common/loop.h"
+#include "common/socket.h"
 
 /* Also prepares the process: SIGPIPE is ignored and the descriptor limit raised. `argv` is kept for a
  * restart. */
@@ -16,3 +16,6 @@ void loop_free(struct loop *loop);
 
 /* How many descriptors the process may hold. */
 uint64_t loop_descriptor_limit(void);
+
+/* Owns a descriptor that is non-blocking and connected. */
+struct socket *socket_adopt(struct loop *loop, int descriptor);

@@ -179,6 +179,11 @@ static struct socket *socket_new(struct loop *loop, int descriptor, const struct
     return socket;
 }
 
+struct socket *socket_adopt(struct loop *loop, int descriptor)
+{
+    return socket_new(loop, descriptor, &(struct address){"local", 0});
+}
+
 static void run_lookup(void *arg)
 {
     struct dial *dial = arg;

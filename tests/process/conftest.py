@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "raw")
+pytest.register_assert_rewrite("harness", "raw", "web")
 
 import harness  # noqa: E402
 import raw  # noqa: E402

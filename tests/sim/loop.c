@@ -65,6 +65,11 @@ uint64_t loop_now_ms(struct loop *loop)
     return world.now / MS + loop->machine->clock_offset_ms;
 }
 
+uint64_t loop_now_us(struct loop *loop)
+{
+    return loop_now_ms(loop) * 1000;
+}
+
 uint64_t loop_wall_ms(struct loop *loop)
 {
     return loop_now_ms(loop) ^ loop->machine->clock_offset_ms << 8;

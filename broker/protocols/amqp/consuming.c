@@ -168,6 +168,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     consumer->counts_deliveries = facts.traits != NULL && facts.traits->is_quorum;
     consumer->waiting = facts.waiting;
     spec.place = &place;
+    spec.label = conn_peer(channel->connection->client.conn);
     spec.ops = &ops;
     spec.on_cancel = tell_of_cancel;
     spec.arg = consumer;

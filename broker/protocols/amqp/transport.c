@@ -128,7 +128,7 @@ static void dismiss(struct client *client, const char *reason, bool blameless)
 static void accept_connection(void *arg, struct socket *socket)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
-    static const struct client_ops ops = {on_room, on_idle, dismiss, NULL};
+    static const struct client_ops ops = {"amqp", on_room, on_idle, dismiss, NULL};
     struct amqp_connection *connection = NEW(struct amqp_connection);
     struct amqp_server *server = arg;
     struct host *host = server->gate.host;

@@ -299,7 +299,7 @@ static void dismiss(struct client *client, const char *reason, bool blameless)
 static void on_connection(void *arg, struct socket *socket)
 {
     static const struct channel_handler handler = {on_frame, on_lull, on_sent, on_end};
-    static const struct client_ops ops = {on_room, on_idle, dismiss, on_command_done};
+    static const struct client_ops ops = {"native", on_room, on_idle, dismiss, on_command_done};
     struct native_server *server = arg;
     struct session *session = NEW(struct session);
     struct error err;

@@ -178,7 +178,7 @@ static void dismiss(struct client *client, const char *reason, bool blameless)
 void connection_accept(void *arg, struct socket *socket)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
-    static const struct client_ops ops = {on_room, on_idle, dismiss, NULL};
+    static const struct client_ops ops = {"openwire", on_room, on_idle, dismiss, NULL};
     struct openwire_server *server = arg;
     struct connection *connection = NEW(struct connection);
     struct conn *conn = conn_new(server->host->loop, socket, &handler, connection);

@@ -168,6 +168,7 @@ static int open_subscription(struct stomp_session *session, const struct stomp_f
         buffer_append(&text, selector, strlen(selector) + 1);
     }
     spec->selector = (const char *)text.data;
+    spec->label = conn_peer(session->client.conn);
     spec->ops = &ops;
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);

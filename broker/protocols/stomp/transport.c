@@ -186,7 +186,7 @@ static void dismiss(struct client *client, const char *reason, bool blameless)
 static void accept_connection(void *arg, struct socket *socket)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
-    static const struct client_ops ops = {on_room, on_idle, dismiss, NULL};
+    static const struct client_ops ops = {"stomp", on_room, on_idle, dismiss, NULL};
     struct stomp_session *session = NEW(struct stomp_session);
     struct stomp_server *server = arg;
     struct host *host = server->gate.host;

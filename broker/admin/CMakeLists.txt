@@ -1,0 +1,7 @@
+tandemq_library(admin
+  SOURCES admin.c browse.c call.c destinations.c files.c metrics.c move.c status.c
+  LINKS broker common_http PkgConfig::JANSSON)
+
+file(GLOB embedded console/* openapi.json)
+set_source_files_properties(files.c PROPERTIES
+  OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS ADMIN_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")

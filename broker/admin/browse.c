@@ -1,0 +1,178 @@
+/* Showing a queue's waiting messages. */
+#include "broker/admin/call.h"
+#include "broker/protocols/neutral.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sodium.h>
+
+#define BODY_SHOWN_MAX (64 * KIB)
+#define ANSWER_SIZE_MAX (1 * MIB) /* of bodies and properties; one message may pass it */
+
+enum {
+    SHOWN_USUALLY = 20,
+    SHOWN_MAX = 1000,
+    UTF8_TAIL_MAX = 3,
+};
+
+struct browse {
+    struct call *call;
+    struct consumer *consumer;
+    json_t *messages;
+    uint64_t limit;
+    size_t bytes;
+    bool is_complete;
+};
+
+static json_t *json_of_base64(struct bytes data)
+{
+    size_t size = sodium_base64_encoded_len(data.size, sodium_base64_VARIANT_ORIGINAL);
+    char *text = memory_allocate(size);
+    json_t *string =
+        json_string(sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
+                                      sodium_base64_VARIANT_ORIGINAL));
+    free(text);
+    return string;
+}
+
+static json_t *json_of_property(const Native__Property *property)
+{
+    struct value value = neutral_value(property);
+    switch (value.type) {
+    case VALUE_TEXT:
+        return json_of_text(property->text);
+    case VALUE_INTEGER:
+        return json_integer(value.integer);
+    case VALUE_REAL:
+        return isfinite(value.real) ? json_real(value.real) : json_null();
+    case VALUE_FLAG:
+        return json_boolean(value.flag);
+    case VALUE_DATA:
+        return json_pack("{so}", "base64", json_of_base64(value.bytes));
+    default:
+        return json_null();
+    }
+}
+
+static json_t *json_of_properties(const Native__Properties *properties)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < properties->n_items; i++) {
+        json_t *key = json_of_text(properties->items[i]->name);
+        json_object_set_new(object, json_string_value(key), json_of_property(properties->items[i]));
+        json_decref(key);
+    }
+    return object;
+}
+
+static json_t *json_of_death(const struct history *history)
+{
+    static const char *const reasons[] = {[DEATH_REJECTED] = "rejected",
+                                          [DEATH_EXPIRED] = "expired",
+                                          [DEATH_DELIVERY_LIMIT] = "delivery-limit",
+                                          [DEATH_OVERFLOW] = "length-limit"};
+    return history->death == DEATH_NONE
+               ? json_null()
+               : json_pack("{ss so so}", "reason", reasons[history->death], "origin",
+                           json_of_destination(history->origin), "cause", json_of_text(history->cause));
+}
+
+/* A cut may fall inside a character. */
+static void add_body(json_t *message, struct bytes body)
+{
+    size_t shown = MINIMUM(body.size, BODY_SHOWN_MAX);
+    json_t *text = json_stringn((const char *)body.data, shown);
+    for (size_t less = 1; text == NULL && shown < body.size && less <= UTF8_TAIL_MAX; less++)
+        text = json_stringn((const char *)body.data, shown - less);
+    json_object_set_new(message, "body_size", json_integer((json_int_t)body.size));
+    json_object_set_new(message, text != NULL ? "body" : "body_base64",
+                        text != NULL ? text : json_of_base64((struct bytes){body.data, shown}));
+}
+
+static bool has_room(const struct browse *browse)
+{
+    return json_array_size(browse->messages) < browse->limit && browse->bytes < ANSWER_SIZE_MAX;
+}
+
+static bool show(void *arg, const struct delivery *delivery)
+{
+    struct browse *browse = arg;
+    const struct host_config *config = &browse->call->admin->host->config;
+    const struct envelope *envelope = delivery->envelope;
+    struct neutral neutral = neutral_of(config->formats, delivery, config->max_message_size);
+    struct arena arena;
+    arena_init(&arena);
+    /* The id is text, since it can be too large for JavaScript's numbers. */
+    json_t *message =
+        json_pack("{so sb sI sb si sI so so so}", "id", json_sprintf("%" PRIu64, delivery->sequence),
+                  "redelivered", delivery->redelivered, "deliveries", (json_int_t)delivery->deliveries,
+                  "persistent", !envelope->non_persistent, "priority", (int)envelope->priority,
+                  "timestamp_ms", (json_int_t)envelope->timestamp_ms, "expires_ms",
+                  envelope->expires_ms != 0 ? json_integer((json_int_t)envelope->expires_ms) : json_null(),
+                  "death", json_of_death(&delivery->history), "properties",
+                  json_of_properties(neutral_properties(&neutral, &arena)));
+    add_body(message, neutral.body);
+    json_array_append_new(browse->messages, message);
+    browse->bytes += neutral.properties_size + MINIMUM(neutral.body.size, BODY_SHOWN_MAX);
+    arena_reset(&arena);
+    blob_unref(neutral.payload);
+    return has_room(browse);
+}
+
+static void on_dry(void *arg)
+{
+    struct browse *browse = arg;
+    browse->is_complete = true;
+}
+
+static void release(struct call *call)
+{
+    struct browse *browse = call->work;
+    if (browse->consumer != NULL)
+        consumer_close(browse->consumer, false);
+    json_decref(browse->messages);
+    free(browse);
+}
+
+static void step(struct call *call)
+{
+    struct browse *browse = call->work;
+    if (browse->is_complete || !has_room(browse))
+        call_answer(call, HTTP_OK,
+                    json_pack("{sO sb}", "messages", browse->messages, "complete", browse->is_complete));
+}
+
+void serve_browse(struct call *call)
+{
+    static const struct consumer_ops ops = {show, on_dry};
+    struct place place;
+    struct queue_facts facts;
+    struct error err;
+    uint64_t limit;
+    if (!call_queue(call, &place, &facts) || !call_number(call, "limit", SHOWN_USUALLY, SHOWN_MAX, &limit))
+        return;
+    struct browse *browse = NEW(struct browse);
+    *browse = (struct browse){.call = call, .messages = json_array(), .limit = limit};
+    call->work = browse;
+    call->release = release;
+    struct consumer_spec spec = {
+        .place = &place,
+        .selector = http_parameter(call->request, "selector"),
+        .prefetch = {SHOWN_MAX, 0},
+        .is_browser = true,
+        .is_passing = true,
+        .on_cancel = on_dry,
+        .ops = &ops,
+        .arg = browse,
+    };
+    int rc = consumer_open(&browse->consumer, call->core, &spec, &err);
+    if (rc != 0) {
+        browse->consumer = NULL;
+        call_refuse(call, rc, &err);
+        return;
+    }
+    if (has_room(browse))
+        consumer_resume(browse->consumer);
+    call_go_on(call, step);
+}

@@ -1,0 +1,173 @@
+#include "broker/admin/call.h"
+
+#include "broker/protocols/neutral.h"
+#include "common/memory.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    POLL_MS = 2
+};
+
+static void release_work(struct call *call)
+{
+    if (call->release != NULL)
+        call->release(call);
+    call->release = NULL;
+    call->step = NULL;
+}
+
+void call_answer_with(struct call *call, unsigned status, const char *type, struct bytes body)
+{
+    release_work(call);
+    http_respond(call->request, status, type, body);
+    if (call->admin->commander == call)
+        call->admin->commander = NULL;
+    list_remove(&call->node);
+    json_decref(call->answer);
+    free(call);
+}
+
+static void answer_if_committed(struct call *call)
+{
+    if (call->barrier > call->admin->host->commit)
+        return;
+    char *text = json_dumps(call->answer, JSON_COMPACT);
+    ASSERT(text != NULL);
+    size_t size = strlen(text);
+    text[size] = '\n';
+    call_answer_with(call, call->status, "application/json", (struct bytes){(uint8_t *)text, size + 1});
+    free(text);
+}
+
+void call_go_on(struct call *call, void (*step)(struct call *call))
+{
+    call->step = step;
+    timer_start(call->admin->poll, POLL_MS);
+}
+
+void call_answer(struct call *call, unsigned status, json_t *value)
+{
+    release_work(call);
+    json_decref(call->answer);
+    call->answer = value;
+    call->status = status;
+    call->barrier = call->core != NULL ? core_barrier(call->core) : 0;
+    call_go_on(call, answer_if_committed);
+    answer_if_committed(call);
+}
+
+void call_fail(struct call *call, unsigned status, const char *format, ...)
+{
+    struct error err;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err.text, sizeof err.text, format, arguments);
+    va_end(arguments);
+    call_answer(call, status, json_pack("{so}", "error", json_of_text(err.text)));
+}
+
+void call_refuse(struct call *call, int rc, const struct error *err)
+{
+    unsigned status = rc == ERR_NOT_FOUND                     ? HTTP_NOT_FOUND
+                      : rc == ERR_INVALID || rc == ERR_SYNTAX ? HTTP_BAD_REQUEST
+                                                              : HTTP_CONFLICT;
+    call_fail(call, status, "%s", err->text);
+}
+
+void calls_poll(void *arg)
+{
+    struct admin *admin = arg;
+    LIST_FOR_EACH (node, &admin->calls) {
+        struct call *call = CONTAINER_OF(node, struct call, node);
+        if (call->step != NULL)
+            call->step(call);
+    }
+    if (!list_is_empty(&admin->calls))
+        timer_start(admin->poll, POLL_MS);
+}
+
+void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason)
+{
+    LIST_FOR_EACH (node, &admin->calls) {
+        struct call *call = CONTAINER_OF(node, struct call, node);
+        if (call->core == NULL && only_those_of_the_core)
+            continue;
+        release_work(call);
+        call->core = NULL;
+        call_fail(call, HTTP_UNAVAILABLE, "%s; the request may have taken effect, in whole or in part",
+                  reason);
+    }
+}
+
+bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_t most, uint64_t *number)
+{
+    const char *text = http_parameter(call->request, name);
+    char *end = NULL;
+    *number = text != NULL ? strtoull(text, &end, 10) : fallback;
+    if (text == NULL || (text[0] >= '0' && text[0] <= '9' && *end == '\0' && *number <= most))
+        return true;
+    call_fail(call, HTTP_BAD_REQUEST, "%s must be a number up to %" PRIu64, name, most);
+    return false;
+}
+
+bool call_destination(struct call *call, const char *name, struct destination *destination)
+{
+    const char *text = http_parameter(call->request, name);
+    if (text != NULL && reply_parse(destination, text) && strlen(destination->name) <= DESTINATION_NAME_MAX &&
+        (destination->kind == KIND_QUEUE || destination->kind == KIND_TOPIC))
+        return true;
+    call_fail(call, HTTP_BAD_REQUEST, "%s must be queue:NAME or topic:NAME, with a name of up to %d bytes",
+              name, DESTINATION_NAME_MAX);
+    return false;
+}
+
+const char *call_space(const struct call *call)
+{
+    const char *host = http_parameter(call->request, "vhost");
+    return host == NULL || strcmp(host, "/") == 0 ? "" : host;
+}
+
+bool call_queue(struct call *call, struct place *place, struct queue_facts *facts)
+{
+    struct destination destination;
+    if (!call_destination(call, "destination", &destination))
+        return false;
+    *place = (struct place){call_space(call), destination.name};
+    if (destination.kind != KIND_QUEUE)
+        call_fail(call, HTTP_BAD_REQUEST, "only a queue holds messages");
+    else if (strlen(place->space) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
+        call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);
+    else
+        return true;
+    return false;
+}
+
+json_t *json_of_text(const char *text)
+{
+    json_t *string = json_string(text);
+    if (string != NULL)
+        return string;
+    size_t capacity = 4 * strlen(text) + 1;
+    char *escaped = memory_allocate(capacity);
+    text_escape(escaped, capacity, text);
+    string = json_string(escaped);
+    free(escaped);
+    return string;
+}
+
+json_t *json_of_destination(struct destination destination)
+{
+    struct error text;
+    error_format(&text, "%s%s", reply_prefix(destination.kind), destination.name);
+    return json_of_text(text.text);
+}
+
+json_t *json_of_age(const struct admin *admin, uint64_t since_ms)
+{
+    uint64_t now_ms = loop_wall_ms(admin->host->loop);
+    return since_ms == 0 ? json_null() : json_integer((json_int_t)(now_ms - MINIMUM(since_ms, now_ms)));
+}

@@ -1,0 +1,99 @@
+/* One request to the HTTP port, from its route to its answer. */
+#pragma once
+
+#include "broker/admin/admin.h"
+#include "broker/core/survey.h"
+#include "broker/protocols/host.h"
+#include "common/http.h"
+
+#include <jansson.h>
+
+enum {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_WRONG_METHOD = 405,
+    HTTP_CONFLICT = 409,
+    HTTP_UNAVAILABLE = 503,
+};
+
+struct admin {
+    struct broker *broker;
+    const struct broker_config *config;
+    struct host *host;
+    struct http_server *http;
+    struct watcher watcher;
+    struct list calls; /* that are not answered yet; one for each connection at most */
+    struct timer *poll;
+    struct call *commander;
+};
+
+struct call {
+    struct list node;
+    struct admin *admin;
+    struct http_request *request;
+    struct core *core; /* NULL unless its route needs the master */
+
+    /* Work that takes time. `step` is tried every few milliseconds until it answers. `release` comes before
+     * any answer, while the core is still there. */
+    void (*step)(struct call *call);
+    void (*release)(struct call *call);
+    void *work;
+
+    /* The answer, while it waits for the commit point. */
+    json_t *answer;
+    unsigned status;
+    uint64_t barrier;
+};
+
+/* Each of these ends the call. */
+
+/* Takes the value over. If the call has used the core, it goes out once all that is committed. */
+void call_answer(struct call *call, unsigned status, json_t *value);
+void call_fail(struct call *call, unsigned status, const char *format, ...) PRINTF_LIKE(3, 4);
+/* For an error of the core. */
+void call_refuse(struct call *call, int rc, const struct error *err);
+void call_answer_with(struct call *call, unsigned status, const char *type, struct bytes body);
+
+void call_go_on(struct call *call, void (*step)(struct call *call));
+void calls_poll(void *admin);
+void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason);
+
+/* Parameters. Each returns false if it has failed the call. */
+
+bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_t most, uint64_t *number);
+/* "queue:NAME" or "topic:NAME". */
+bool call_destination(struct call *call, const char *name, struct destination *destination);
+/* `destination` with `vhost`: a queue that exists. */
+bool call_queue(struct call *call, struct place *place, struct queue_facts *facts);
+/* The core's space for `vhost`. */
+const char *call_space(const struct call *call);
+
+/* Text that is not UTF-8 is escaped. */
+json_t *json_of_text(const char *text);
+json_t *json_of_destination(struct destination destination);
+/* Null for a time of 0. */
+json_t *json_of_age(const struct admin *admin, uint64_t since_ms);
+
+/* The routes. */
+
+void serve_health(struct call *call);
+void serve_master_check(struct call *call);
+void serve_status(struct call *call);
+void serve_switchover(struct call *call);
+void finish_switchover(void *admin, int rc, const char *text);
+void serve_connections(struct call *call);
+void serve_disconnect(struct call *call);
+void serve_consumers(struct call *call);
+void serve_destinations(struct call *call);
+void serve_create(struct call *call);
+void serve_delete(struct call *call);
+void serve_unsubscribe(struct call *call);
+void serve_purge(struct call *call);
+void serve_browse(struct call *call);
+void serve_move(struct call *call);
+void serve_replay(struct call *call);
+void serve_metrics(struct call *call);
+/* False if no file has its path. */
+bool serve_file(struct call *call);

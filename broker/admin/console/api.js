@@ -1,0 +1,43 @@
+// The broker's API, as openapi.json describes it.
+
+/**
+ * @typedef {{name: string, host: string}} Member
+ * @typedef {{version: string, name: string, group: string, role: string, state: string, detail: string,
+ *     remedy: string, serving: boolean, in_sync: boolean, disk_low: boolean, master: ?Member, slave: ?Member,
+ *     nameservers: {address: string, reachable: boolean}[], epoch: number, replication_lag_bytes: number,
+ *     messages: number, message_bytes: number, arrived: number, departed: number, commits: number,
+ *     commit_us: number, connections: number, disk_free_bytes: number}} Status
+ * @typedef {{destination: string, vhost: string, waiting: number, unacknowledged: number, bytes: number,
+ *     subscription: ?{name: string, client_id: string, durable: boolean}, consumers: number,
+ *     oldest_age_ms: ?number}} Destination
+ * @typedef {{id: string, redelivered: boolean, priority: number, timestamp_ms: number, body?: string,
+ *     body_base64?: string, body_size: number, properties: Record<string, unknown>,
+ *     death: ?{reason: string, origin: string, cause: string}}} Message
+ * @typedef {{peer: string, destination: string, unacknowledged: number, waiting: number,
+ *     oldest_age_ms: ?number}} Consumer
+ * @typedef {{id: number, protocol: string, peer: string, age_ms: number, bytes_in: number, bytes_out: number,
+ *     unsent_bytes: number, held_back: boolean}} Connection
+ */
+
+/**
+ * Empty parameters are left out. It throws the broker's own words.
+ * @param {string} method
+ * @param {string} path
+ * @param {Record<string, string|number>} parameters
+ * @returns {Promise<any>}
+ */
+export async function call(method, path, parameters = {}) {
+    const given = Object.entries(parameters).filter(([, value]) => value !== '');
+    const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+    const aborter = new AbortController();
+    const timer = method === 'GET' ? setTimeout(() => aborter.abort(), 30000) : 0;
+    const response =
+        await fetch(`api/v1/${path}?${query}`, {method, signal: aborter.signal}).catch(() => null);
+    clearTimeout(timer);
+    if (!response)
+        throw new Error('The broker does not answer.');
+    const answer = await response.json();
+    if (!response.ok)
+        throw new Error(answer.error);
+    return answer;
+}

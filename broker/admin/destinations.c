@@ -1,0 +1,184 @@
+/* Listing destinations and consumers; creating, deleting and purging. */
+#include "broker/admin/call.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+enum {
+    LISTED_USUALLY = 100,
+    LISTED_MAX = 1000,
+};
+
+/* Each is bounded by the core's limit on its kind. */
+struct queue_list {
+    const char *match;
+    struct queue_survey *at;
+    size_t count;
+    size_t capacity;
+};
+
+struct consumer_list {
+    struct consumer_survey *at;
+    size_t count;
+    size_t capacity;
+};
+
+static void add_queue(void *arg, const struct queue_survey *queue)
+{
+    struct queue_list *list = arg;
+    if (list->match != NULL && strcasestr(queue->destination.name, list->match) == NULL)
+        return;
+    GROW(list->at, list->capacity, list->count + 1);
+    list->at[list->count++] = *queue;
+}
+
+static int compare_queues(const void *left, const void *right)
+{
+    const struct queue_survey *a = left;
+    const struct queue_survey *b = right;
+    int order = strcmp(a->destination.name, b->destination.name);
+    return order != 0 ? order : (a->id > b->id) - (a->id < b->id);
+}
+
+static json_t *json_of_queue(struct call *call, const struct queue_survey *queue)
+{
+    json_t *subscription =
+        queue->subscription == NULL
+            ? json_null()
+            : json_pack("{so so sb}", "name", json_of_text(queue->subscription), "client_id",
+                        json_of_text(queue->client_id), "durable", queue->is_durable);
+    return json_pack(
+        "{so so so sI sI sI sI sI sI so}", "destination", json_of_destination(queue->destination), "vhost",
+        json_of_text(queue->space[0] != '\0' ? queue->space : "/"), "subscription", subscription, "waiting",
+        (json_int_t)queue->waiting, "unacknowledged", (json_int_t)queue->unacknowledged, "bytes",
+        (json_int_t)queue->bytes, "consumers", (json_int_t)queue->consumers, "arrived",
+        (json_int_t)queue->arrived, "departed", (json_int_t)queue->departed, "oldest_age_ms",
+        json_of_age(call->admin, queue_oldest_ms(call->core, queue->id)));
+}
+
+void serve_destinations(struct call *call)
+{
+    struct queue_list list = {.match = http_parameter(call->request, "match")};
+    uint64_t offset;
+    uint64_t limit;
+    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
+        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
+        return;
+    queues_survey(call->core, add_queue, &list);
+    if (list.count > 1)
+        qsort(list.at, list.count, sizeof *list.at, compare_queues);
+    json_t *page = json_array();
+    for (size_t i = offset; i < list.count && i < offset + limit; i++)
+        json_array_append_new(page, json_of_queue(call, &list.at[i]));
+    free(list.at);
+    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)list.count, "destinations", page));
+}
+
+static void add_consumer(void *arg, const struct consumer_survey *consumer)
+{
+    struct consumer_list *list = arg;
+    GROW(list->at, list->capacity, list->count + 1);
+    list->at[list->count++] = *consumer;
+}
+
+/* The one that sits on the oldest message is the slowest. */
+static int compare_consumers(const void *left, const void *right)
+{
+    const struct consumer_survey *a = left;
+    const struct consumer_survey *b = right;
+    uint64_t a_ms = a->oldest_ms != 0 ? a->oldest_ms : UINT64_MAX;
+    uint64_t b_ms = b->oldest_ms != 0 ? b->oldest_ms : UINT64_MAX;
+    return a_ms != b_ms ? (a_ms > b_ms) - (a_ms < b_ms) : strcmp(a->label, b->label);
+}
+
+void serve_consumers(struct call *call)
+{
+    struct consumer_list list = {0};
+    uint64_t limit;
+    if (!call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
+        return;
+    consumers_survey(call->core, add_consumer, &list);
+    if (list.count > 1)
+        qsort(list.at, list.count, sizeof *list.at, compare_consumers);
+    json_t *page = json_array();
+    for (size_t i = 0; i < list.count && i < limit; i++) {
+        const struct consumer_survey *each = &list.at[i];
+        json_array_append_new(page, json_pack("{so so sI sI so}", "peer", json_of_text(each->label),
+                                              "destination", json_of_destination(each->destination),
+                                              "unacknowledged", (json_int_t)each->unacknowledged, "waiting",
+                                              (json_int_t)each->waiting, "oldest_age_ms",
+                                              json_of_age(call->admin, each->oldest_ms)));
+    }
+    free(list.at);
+    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)list.count, "consumers", page));
+}
+
+static void conclude(struct call *call, int rc, const struct error *err, const char *deed, const char *name)
+{
+    if (rc != 0) {
+        call_refuse(call, rc, err);
+        return;
+    }
+    log_info("an operator has %s %s", deed, name);
+    call_answer(call, HTTP_OK, json_object());
+}
+
+void serve_create(struct call *call)
+{
+    struct destination destination;
+    struct error err;
+    if (call_destination(call, "destination", &destination))
+        conclude(call, destination_create(call->core, destination, &err), &err, "created",
+                 http_parameter(call->request, "destination"));
+}
+
+void serve_delete(struct call *call)
+{
+    struct destination destination;
+    struct place place;
+    struct queue_facts facts;
+    struct error err;
+    int rc = 0;
+    if (!call_destination(call, "destination", &destination))
+        return;
+    if (call_space(call)[0] == '\0')
+        rc = destination_delete(call->core, destination, &err);
+    else if (!call_queue(call, &place, &facts))
+        return;
+    else if (facts.consumers > 0 || facts.owner != NULL)
+        rc = error_set(&err, ERR_IN_USE, "the queue %s still has a consumer or an owner", place.name);
+    else
+        queue_remove(call->core, place);
+    conclude(call, rc, &err, "deleted", http_parameter(call->request, "destination"));
+}
+
+void serve_unsubscribe(struct call *call)
+{
+    const char *name = http_parameter(call->request, "name");
+    const char *client_id = http_parameter(call->request, "client_id");
+    struct error err;
+    if (name == NULL)
+        call_fail(call, HTTP_BAD_REQUEST, "name is required");
+    else
+        conclude(call, subscription_delete(call->core, client_id != NULL ? client_id : "", name, &err), &err,
+                 "deleted the subscription", name);
+}
+
+static void finish_purge(struct call *call)
+{
+    struct place place;
+    struct queue_facts facts;
+    if (call_queue(call, &place, &facts) && !facts.is_purging)
+        call_answer(call, HTTP_OK, json_incref(call->answer));
+}
+
+void serve_purge(struct call *call)
+{
+    struct place place;
+    struct queue_facts facts;
+    if (!call_queue(call, &place, &facts))
+        return;
+    log_info("an operator is purging %s", http_parameter(call->request, "destination"));
+    call->answer = json_pack("{sI}", "purged", (json_int_t)facts.waiting);
+    queue_purge(call->core, place);
+    call_go_on(call, finish_purge);
+}

@@ -1,0 +1,138 @@
+/* Moving waiting messages to another queue, or dead letters back to where they died. Each moves by one
+ * record, so a failover may cut the work short but never loses or doubles a message. */
+#include "broker/admin/call.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+
+enum {
+    STEP_SIZE = 1024,
+    SKIPPED_MAX = 10000, /* they are held meanwhile; then the work ends */
+};
+
+struct move {
+    struct consumer *consumer;
+    const char *to;
+    uint64_t end; /* later entries stay, so that one that dies again is not replayed for ever */
+    uint64_t limit;
+    uint64_t moved;
+    uint64_t skipped;
+    uint64_t held;
+    uint64_t taken[STEP_SIZE];
+    size_t taken_count;
+    bool is_dry;
+};
+
+static bool has_room(const struct move *move)
+{
+    return move->taken_count < STEP_SIZE && move->moved + move->taken_count < move->limit &&
+           move->held < SKIPPED_MAX;
+}
+
+static bool take(void *arg, const struct delivery *delivery)
+{
+    struct move *move = arg;
+    move->taken[move->taken_count++] = delivery->sequence;
+    return has_room(move);
+}
+
+static void on_dry(void *arg)
+{
+    struct move *move = arg;
+    move->is_dry = true;
+}
+
+static void release(struct call *call)
+{
+    struct move *move = call->work;
+    if (move->consumer != NULL) {
+        consumer_return_unseen(move->consumer, 0);
+        consumer_close(move->consumer, false);
+        log_info("an operator has moved %" PRIu64 " messages from %s", move->moved,
+                 http_parameter(call->request, "destination"));
+    }
+    free(move);
+}
+
+static void step(struct call *call)
+{
+    struct move *move = call->work;
+    const struct host *host = call->admin->host;
+    struct error err;
+    if (host->is_draining || host->config.is_congested(host->config.arg))
+        return;
+    for (size_t i = 0; i < move->taken_count; i++) {
+        bool is_new = move->taken[i] >= move->end;
+        int rc = is_new ? ERR_NOT_FOUND : consumer_move(move->consumer, move->taken[i], move->to, &err);
+        if (rc != 0 && !is_new && move->to != NULL) {
+            call_refuse(call, rc, &err);
+            return;
+        }
+        move->moved += rc == 0;
+        move->held += rc != 0;
+        move->skipped += rc != 0 && !is_new;
+    }
+    move->taken_count = 0;
+    if (move->is_dry || !has_room(move)) {
+        call_answer(call, HTTP_OK,
+                    json_pack("{sI sI sb}", "moved", (json_int_t)move->moved, "skipped",
+                              (json_int_t)move->skipped, "complete", move->is_dry));
+        return;
+    }
+    consumer_resume(move->consumer);
+    consumer_ask_if_dry(move->consumer);
+}
+
+static void start(struct call *call, const char *to)
+{
+    static const struct consumer_ops ops = {take, on_dry};
+    struct place place;
+    struct queue_facts facts;
+    struct error err;
+    uint64_t limit;
+    if (!call_queue(call, &place, &facts) || !call_number(call, "limit", INT64_MAX, INT64_MAX, &limit))
+        return;
+    if (to != NULL && strcmp(to, place.name) == 0) {
+        call_fail(call, HTTP_BAD_REQUEST, "to must be another queue");
+        return;
+    }
+    struct move *move = NEW(struct move);
+    move->to = to;
+    move->limit = limit;
+    move->end = core_next_sequence(call->core);
+    call->work = move;
+    call->release = release;
+    struct consumer_spec spec = {
+        .place = &place,
+        .selector = http_parameter(call->request, "selector"),
+        .prefetch = {STEP_SIZE + SKIPPED_MAX, 0},
+        .is_passing = true,
+        .on_cancel = on_dry,
+        .ops = &ops,
+        .arg = move,
+    };
+    int rc = consumer_open(&move->consumer, call->core, &spec, &err);
+    if (rc != 0) {
+        move->consumer = NULL;
+        call_refuse(call, rc, &err);
+        return;
+    }
+    call_go_on(call, step);
+}
+
+void serve_move(struct call *call)
+{
+    struct destination to;
+    if (!call_destination(call, "to", &to))
+        return;
+    if (to.kind != KIND_QUEUE)
+        call_fail(call, HTTP_BAD_REQUEST, "to must be a queue");
+    else
+        start(call, to.name);
+}
+
+void serve_replay(struct call *call)
+{
+    start(call, NULL);
+}

@@ -1,0 +1,136 @@
+/* The broker's role and its connections. */
+#include "broker/admin/call.h"
+
+#include <inttypes.h>
+
+enum {
+    LISTED_USUALLY = 100,
+    LISTED_MAX = 1000,
+};
+
+void serve_health(struct call *call)
+{
+    call_answer_with(call, HTTP_OK, "text/plain", bytes_of_text("alive\n"));
+}
+
+void serve_master_check(struct call *call)
+{
+    const struct host *host = call->admin->host;
+    bool serves = host->core != NULL && !host->is_draining;
+    call_answer_with(call, serves ? HTTP_OK : HTTP_UNAVAILABLE, "text/plain",
+                     bytes_of_text(serves ? "master\n" : "not serving\n"));
+}
+
+static json_t *json_of_member(const struct member *member)
+{
+    return member->store_id == 0 ? json_null()
+                                 : json_pack("{so so}", "name", json_of_text(member->name), "host",
+                                             json_of_text(member->address.host));
+}
+
+static json_t *json_of_nameservers(const struct address_list *addresses, const struct replica_facts *facts)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < addresses->count; i++) {
+        char text[ADDRESS_TEXT_MAX];
+        json_array_append_new(list, json_pack("{so sb}", "address",
+                                              json_of_text(address_format(text, &addresses->items[i])),
+                                              "reachable", facts->reaches[i]));
+    }
+    return list;
+}
+
+void serve_status(struct call *call)
+{
+    const struct admin *admin = call->admin;
+    struct broker_facts facts = broker_inspect(admin->broker);
+    const struct replica_facts *replica = &facts.replica;
+    const struct {
+        const char *name;
+        uint64_t value;
+    } numbers[] = {
+        {"epoch", replica->epoch},
+        {"replication_lag_bytes", replica->lag_bytes},
+        {"messages", facts.totals.messages},
+        {"message_bytes", facts.totals.bytes},
+        {"arrived", facts.totals.arrived},
+        {"departed", facts.totals.departed},
+        {"commits", facts.commits->count},
+        {"commit_us", facts.commits->sum_us},
+        {"connections", admin->host->client_count},
+        {"disk_free_bytes", facts.disk_free_bytes},
+    };
+    json_t *status = json_pack(
+        "{ss so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "name",
+        json_of_text(admin->config->name), "group", json_of_text(admin->host->config.group), "role",
+        replica->role, "state", replica->report->state, "detail", json_of_text(replica->report->detail.text),
+        "remedy", json_of_text(replica->report->remedy), "serving", admin->host->core != NULL, "in_sync",
+        replica->is_in_sync, "disk_low", facts.is_low_on_space, "master",
+        json_of_member(&replica->record->master), "slave", json_of_member(&replica->record->slave),
+        "nameservers", json_of_nameservers(&admin->config->nameservers, replica));
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        json_object_set_new(status, numbers[i].name, json_integer((json_int_t)numbers[i].value));
+    call_answer(call, HTTP_OK, status);
+}
+
+void serve_switchover(struct call *call)
+{
+    const struct host_config *host = &call->admin->host->config;
+    struct error err;
+    if (host->start_command(host->arg, COMMAND_SWITCHOVER, &err) != 0)
+        call_fail(call, HTTP_CONFLICT, "%s", err.text);
+    else
+        call->admin->commander = call;
+}
+
+void finish_switchover(void *arg, int rc, const char *text)
+{
+    struct admin *admin = arg;
+    if (admin->commander != NULL && rc != 0)
+        call_fail(admin->commander, HTTP_CONFLICT, "%s", text);
+    else if (admin->commander != NULL)
+        call_answer(admin->commander, HTTP_OK, json_pack("{so}", "result", json_of_text(text)));
+}
+
+static json_t *json_of_client(const struct client *client)
+{
+    return json_pack("{sI ss so sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol",
+                     client->ops->protocol, "peer", json_of_text(conn_peer(client->conn)), "age_ms",
+                     (json_int_t)client->age_ms, "bytes_in", (json_int_t)conn_bytes_read(client->conn),
+                     "bytes_out", (json_int_t)conn_bytes_sent(client->conn), "unsent_bytes",
+                     (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn));
+}
+
+void serve_connections(struct call *call)
+{
+    struct host *host = call->admin->host;
+    uint64_t offset;
+    uint64_t limit;
+    uint64_t index = 0;
+    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
+        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
+        return;
+    json_t *list = json_array();
+    LIST_FOR_EACH (node, &host->clients)
+        if (index++ >= offset && json_array_size(list) < limit)
+            json_array_append_new(list, json_of_client(CONTAINER_OF(node, struct client, node)));
+    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)index, "connections", list));
+}
+
+void serve_disconnect(struct call *call)
+{
+    static const char reason[] = "an operator has closed it";
+    uint64_t id;
+    if (!call_number(call, "id", 0, INT64_MAX, &id))
+        return;
+    LIST_FOR_EACH (node, &call->admin->host->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, node);
+        if (client->id != id)
+            continue;
+        client_complain(client, reason);
+        client->ops->dismiss(client, reason, false);
+        call_answer(call, HTTP_OK, json_object());
+        return;
+    }
+    call_fail(call, HTTP_NOT_FOUND, "no connection has the id %" PRIu64, id);
+}

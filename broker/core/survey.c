@@ -1,0 +1,123 @@
+#include "broker/core/survey.h"
+
+#include "broker/core/internal.h"
+
+void queues_survey(struct core *core, void (*visit)(void *arg, const struct queue_survey *queue), void *arg)
+{
+    for (const struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next) {
+        const struct subscription *subscription = queue->subscription;
+        if (queue->is_deleted || queue->kind == RECORD__KIND__ERRANDS)
+            continue;
+        visit(arg, &(struct queue_survey){
+                       .id = queue->id,
+                       .destination = queue_destination(queue),
+                       .space = queue->space,
+                       .subscription = subscription != NULL ? subscription->name : NULL,
+                       .client_id = subscription != NULL ? subscription->client_id : NULL,
+                       .is_durable = queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION,
+                       .waiting = queue->messages - queue->taken,
+                       .unacknowledged = queue->taken,
+                       .bytes = queue->bytes,
+                       .consumers = queue->consumer_count,
+                       .arrived = queue->arrived,
+                       .departed = queue->departed,
+                   });
+    }
+}
+
+static uint64_t earlier(uint64_t a_ms, uint64_t b_ms)
+{
+    return a_ms == 0 || b_ms == 0 ? MAXIMUM(a_ms, b_ms) : MINIMUM(a_ms, b_ms);
+}
+
+static uint64_t first_ms(const struct list *entries)
+{
+    return list_is_empty(entries) ? 0 : entry_at(entries->next)->message.envelope.timestamp_ms;
+}
+
+static uint64_t lane_oldest_ms(struct core *core, struct lane *lane)
+{
+    struct entry *ignored;
+    bool is_cold = !span_is_empty(lane->cold) && (list_is_empty(&lane->waiting) ||
+                                                  entry_at(lane->waiting.next)->sequence > lane->cold.from);
+    if (is_cold && lane->cold_since_ms == 0 && !list_is_linked(&lane->queue->need.node))
+        lane_look(core, lane, &lane->queue->need, &ignored);
+    return is_cold ? lane->cold_since_ms : first_ms(&lane->waiting);
+}
+
+uint64_t queue_oldest_ms(struct core *core, uint64_t id)
+{
+    struct queue *queue = queue_find(core, id);
+    uint64_t oldest_ms = 0;
+    if (queue == NULL || queue->messages == 0)
+        return 0;
+    for (size_t i = 0; i < RANKS && queue->messages > queue->taken; i++)
+        if (queue->lanes[i] != NULL)
+            oldest_ms = earlier(oldest_ms, lane_oldest_ms(core, queue->lanes[i]));
+    LIST_FOR_EACH (node, &queue->taps) {
+        const struct list *held = &CONTAINER_OF(node, struct tap, in_queue)->consumer->held;
+        if (!list_is_empty(held) && entry_at(held->next)->lane->queue == queue)
+            oldest_ms = earlier(oldest_ms, first_ms(held));
+    }
+    core_wake(core);
+    return oldest_ms;
+}
+
+void consumers_survey(struct core *core, void (*visit)(void *arg, const struct consumer_survey *consumer),
+                      void *arg)
+{
+    for (struct consumer *consumer = core->consumers; consumer != NULL; consumer = consumer->by_id.next) {
+        if (list_is_empty(&consumer->taps) || consumer->is_passing || consumer->browse_end != 0)
+            continue;
+        struct consumer_survey survey = {
+            .label = consumer->label != NULL ? consumer->label : "",
+            .destination =
+                queue_destination(CONTAINER_OF(consumer->taps.next, struct tap, in_consumer)->queue),
+            .oldest_ms = first_ms(&consumer->held),
+        };
+        LIST_FOR_EACH (node, &consumer->held)
+            survey.unacknowledged++;
+        LIST_FOR_EACH (node, &consumer->taps) {
+            const struct queue *queue = CONTAINER_OF(node, struct tap, in_consumer)->queue;
+            survey.waiting += queue->messages - queue->taken;
+        }
+        visit(arg, &survey);
+    }
+}
+
+uint64_t core_next_sequence(const struct core *core)
+{
+    return core->next_id;
+}
+
+static int move_to(struct core *core, struct entry *entry, const char *name, struct error *err)
+{
+    static const Record__Note no_past = RECORD__NOTE__INIT;
+    const char *space = entry->lane->queue->space;
+    struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
+    int rc = 0;
+    if (queue == NULL && space[0] == '\0')
+        rc = destination_open(core, (struct destination){KIND_QUEUE, name}, &queue, err);
+    if (rc == 0 && queue == NULL)
+        return error_set(err, ERR_NOT_FOUND, "the queue %s does not exist", name);
+    if (rc == 0)
+        entry_move(core, entry, queue, entry->message.envelope.expires_ms, &no_past);
+    return rc;
+}
+
+int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err)
+{
+    struct entry *entry = entry_find(consumer->core, sequence);
+    if (entry == NULL || entry->consumer != consumer)
+        return error_set(err, ERR_NOT_FOUND, "the message has gone");
+    if (to != NULL)
+        return move_to(consumer->core, entry, to, err);
+    struct arena arena;
+    arena_init(&arena);
+    struct history history = entry_describe(entry, &arena).history;
+    int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
+                 ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
+                 : move_to(consumer->core, entry, history.origin.name, err);
+    arena_reset(&arena);
+    return rc;
+}

@@ -1,0 +1,102 @@
+#include "common/relay.h"
+
+#include "common/conn.h"
+#include "common/memory.h"
+
+#define UNSENT_MAX (256 * KIB)
+
+struct side {
+    struct relay *relay;
+    struct conn *conn; /* NULL once the local one has ended */
+    struct side *other;
+};
+
+struct relay {
+    struct list node;
+    struct relays *relays;
+    struct side client;
+    struct side local;
+    struct timer *patience;
+};
+
+static void relay_end(void *arg)
+{
+    struct relay *relay = arg;
+    conn_close(relay->client.conn);
+    if (relay->local.conn != NULL)
+        conn_close(relay->local.conn);
+    relay->relays->count--;
+    list_remove(&relay->node);
+    timer_free(relay->patience);
+    free(relay);
+}
+
+static size_t on_data(void *arg, struct bytes data)
+{
+    struct side *side = arg;
+    struct relay *relay = side->relay;
+    struct conn *to = side->other->conn;
+    if (to == NULL)
+        return data.size;
+    if (side == &relay->local && conn_unsent(to) == 0)
+        timer_start(relay->patience, relay->relays->patience_ms);
+    put_bytes(chain_extend(conn_output(to), data.size), data.data, data.size);
+    if (conn_unsent(to) >= UNSENT_MAX)
+        conn_pause(side->conn);
+    return data.size;
+}
+
+static void on_sent(void *arg)
+{
+    struct side *side = arg;
+    struct relay *relay = side->relay;
+    size_t unsent = conn_unsent(side->conn);
+    if (side == &relay->client && unsent > 0)
+        timer_start(relay->patience, relay->relays->patience_ms);
+    else if (side == &relay->client)
+        timer_stop(relay->patience);
+    if (side->other->conn == NULL && unsent == 0)
+        relay_end(relay);
+    else if (side->other->conn != NULL && unsent < UNSENT_MAX)
+        conn_resume(side->other->conn);
+}
+
+static void on_end(void *arg, bool orderly, const char *reason)
+{
+    struct side *side = arg;
+    struct relay *relay = side->relay;
+    (void)orderly;
+    (void)reason;
+    if (side == &relay->client || conn_unsent(relay->client.conn) == 0) {
+        relay_end(relay);
+        return;
+    }
+    conn_close(side->conn);
+    side->conn = NULL;
+}
+
+void relay_start(struct relays *relays, struct socket *client, struct socket *local)
+{
+    static const struct conn_handler handler = {on_data, on_sent, on_end};
+    struct relay *relay = NEW(struct relay);
+    relay->relays = relays;
+    relay->client =
+        (struct side){relay, conn_new(relays->loop, client, &handler, &relay->client), &relay->local};
+    relay->local =
+        (struct side){relay, conn_new(relays->loop, local, &handler, &relay->local), &relay->client};
+    relay->patience = timer_new(relays->loop, relay_end, relay);
+    list_append(&relays->all, &relay->node);
+    relays->count++;
+}
+
+void relays_init(struct relays *relays, struct loop *loop, uint64_t patience_ms)
+{
+    *relays = (struct relays){.loop = loop, .patience_ms = patience_ms};
+    list_init(&relays->all);
+}
+
+void relays_close(struct relays *relays)
+{
+    LIST_FOR_EACH (node, &relays->all)
+        relay_end(CONTAINER_OF(node, struct relay, node));
+}

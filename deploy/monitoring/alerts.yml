@@ -1,0 +1,51 @@
+# Alert rules for Prometheus. They expect both brokers of each group in a job named tandemq.
+groups:
+  - name: tandemq
+    rules:
+      - alert: TandemQNoMaster
+        expr: max by (group) (tandemq_serving) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "Group {{ $labels.group }} has no master; tandemq status says why"}
+      - alert: TandemQBrokerDown
+        expr: up{job="tandemq"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: TandemQOneCopy
+        expr: tandemq_serving == 1 and tandemq_in_sync == 0 and tandemq_nameservers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Group {{ $labels.group }} has one copy and cannot fail over"}
+      - alert: TandemQNameServerDown
+        expr: tandemq_nameservers_reachable < tandemq_nameservers
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} does not reach all name servers"}
+      - alert: TandemQNameServerMajorityLost
+        expr: 2 * tandemq_nameservers_reachable <= tandemq_nameservers and tandemq_nameservers > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} reaches too few name servers for a failover"}
+      - alert: TandemQDiskFull
+        expr: tandemq_disk_low == 1
+        labels: {severity: critical}
+        annotations: {summary: "Sends are refused because the disk of {{ $labels.instance }} is nearly full"}
+      - alert: TandemQDiskFilling
+        expr: predict_linear(tandemq_disk_free_bytes[30m], 4 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The disk of {{ $labels.instance }} will be full within four hours"}
+      - alert: TandemQSlowConfirms
+        expr: histogram_quantile(0.99, rate(tandemq_commit_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Confirms in group {{ $labels.group }} take over 250 ms"}
+      - alert: TandemQOldMessages
+        expr: tandemq_queue_oldest_age_seconds{queue!~".*DLQ.*|TandemQ.Scheduled"} > 3600
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.queue }} has a message that is over an hour old"}
+      - alert: TandemQDeadLetters
+        expr: tandemq_queue_waiting{queue=~".*DLQ.*"} > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.queue }} has dead letters"}
