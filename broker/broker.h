@@ -4,10 +4,10 @@
 #include "broker/commit_times.h"
 #include "broker/config.h"
 #include "broker/core/drive.h"
-#include "broker/protocols/host.h"
 #include "replication/replica.h"
 
 struct broker;
+struct host;
 
 /* Recovers the data folder and listens. Blocking. Borrows the configuration. */
 int broker_open(struct broker **broker, struct loop *loop, const struct broker_config *config,
