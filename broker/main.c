@@ -1,6 +1,7 @@
 #include "broker/admin/admin.h"
 #include "common/log.h"
 #include "common/os/os.h"
+#include "common/os/service.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -42,6 +43,7 @@ int main(int argc, char **argv)
 {
     static struct broker_config config;
     program_configure(&broker_program, argc, argv, &config);
+    service_choose_log(&config.common);
     struct process process = {.loop = loop_new(argv)};
     fit_connections(&config);
     loop_on_stop_signal(process.loop, on_signal, &process);
@@ -51,9 +53,7 @@ int main(int argc, char **argv)
     if (rc == 0 && config.http_port != 0)
         rc = admin_open(&admin, process.broker, &config, &err);
     if (rc == 0) {
-        char description[OPTION_TEXT_MAX];
-        program_describe(&broker_program, &config, description, sizeof description);
-        log_info("%s", description);
+        service_announce(&broker_program, &config);
         loop_run(process.loop);
     }
     admin_close(admin);

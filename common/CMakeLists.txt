@@ -14,3 +14,4 @@ tandemq_strict(common_os)
 
 # Only for real processes: the library has descriptors of its own.
 tandemq_library(common_http SOURCES http.c relay.c LINKS common PkgConfig::MICROHTTPD)
+tandemq_library(common_service SOURCES os/service.c LINKS common common_options PkgConfig::SYSTEMD)

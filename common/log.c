@@ -9,20 +9,43 @@
 
 enum {
     LOG_LINE_MAX = 2560,
+    TIME_TEXT_MAX = 40,
     LINES_PER_WINDOW = 20,
     WINDOW_MS = 1000,
 };
 
-static void write_to_stderr(enum log_level level, const char *text)
+static const char *const level_names[] = {
+    [LOG_INFO] = "info", [LOG_WARNING] = "warning", [LOG_ERROR] = "error"};
+
+static const char *format_now(char out[TIME_TEXT_MAX])
 {
-    static const char *const names[] = {
-        [LOG_INFO] = "info", [LOG_WARNING] = "warning", [LOG_ERROR] = "error"};
     struct timespec now;
     struct tm parts;
-    char date[32];
     clock_gettime(CLOCK_REALTIME, &now);
-    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
-    fprintf(stderr, "%s.%03ldZ %s %s\n", date, now.tv_nsec / 1000000, names[level], text);
+    size_t used = strftime(out, TIME_TEXT_MAX, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
+    snprintf(out + used, TIME_TEXT_MAX - used, ".%03dZ", (int)(now.tv_nsec / 1000000));
+    return out;
+}
+
+static void write_to_stderr(enum log_level level, const char *text)
+{
+    char time[TIME_TEXT_MAX];
+    fprintf(stderr, "%s %s %s\n", format_now(time), level_names[level], text);
+}
+
+/* The text is printable UTF-8 already. */
+void log_as_json(enum log_level level, const char *text)
+{
+    char time[TIME_TEXT_MAX];
+    char quoted[2 * LOG_LINE_MAX];
+    size_t used = 0;
+    for (; *text != '\0' && used + 2 < sizeof quoted; text++) {
+        if (*text == '"' || *text == '\\')
+            quoted[used++] = '\\';
+        quoted[used++] = *text;
+    }
+    fprintf(stderr, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":\"%.*s\"}\n", format_now(time),
+            level_names[level], (int)used, quoted);
 }
 
 static log_sink_fn *current_sink = write_to_stderr;

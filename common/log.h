@@ -21,6 +21,8 @@ void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Lines go to standard error, with the time, unless a sink is set. Set it before any thread starts. */
 typedef void log_sink_fn(enum log_level level, const char *text);
 void log_set_sink(log_sink_fn *sink);
+/* A sink that writes to standard error too. */
+void log_as_json(enum log_level level, const char *text);
 
 /* For events that a peer can cause at will: lets 20 a second through. A zeroed one is ready. */
 struct log_limit {

@@ -13,6 +13,7 @@ struct program_options {
     char host[HOST_MAX + 1];
     char data[OPTION_TEXT_MAX];
     bool insecure;
+    bool log_json;
     bool print_config;
     bool check_config;
 };
@@ -26,6 +27,8 @@ struct program_options {
     {PROGRAM_OPTION("data", data, option_text, NULL, "data folder, created if need be; required"), 0, 0, false}, \
     {PROGRAM_OPTION("insecure", insecure, option_switch, "false", \
                     "listen off loopback, although nobody is authenticated"), 0, 0, false}, \
+    {PROGRAM_OPTION("log-json", log_json, option_switch, "false", \
+                    "log one JSON object a line, with time, level and message"), 0, 0, false}, \
     {PROGRAM_OPTION("print-config", print_config, option_switch, "false", \
                     "print the effective configuration and exit"), 0, 0, true}, \
     {PROGRAM_OPTION("check-config", check_config, option_switch, "false", \

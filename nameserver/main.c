@@ -1,5 +1,6 @@
 #include "common/log.h"
 #include "common/os/os.h"
+#include "common/os/service.h"
 #include "common/program.h"
 #include "common/text.h"
 #include "nameserver/nameserver.h"
@@ -44,6 +45,7 @@ int main(int argc, char **argv)
 {
     static struct config config;
     program_configure(&program, argc, argv, &config);
+    service_choose_log(&config.common);
     struct address address = {.port = config.port};
     TEXT_COPY(address.host, config.common.host);
 
@@ -53,9 +55,7 @@ int main(int argc, char **argv)
     struct error err;
     int rc = nameserver_open(&server, loop, &address, config.common.data, &err);
     if (rc == 0) {
-        char description[OPTION_TEXT_MAX];
-        program_describe(&program, &config, description, sizeof description);
-        log_info("%s", description);
+        service_announce(&program, &config);
         nameserver_set_openwire_group(server, config.openwire_group);
         loop_run(loop);
         nameserver_close(server);
