@@ -154,6 +154,7 @@ static void start_write(void *arg)
 {
     struct journal *journal = arg;
     struct journal_write *write = &journal->write;
+    journal->has_given_way = false;
     if (write->busy || journal->waits_for_tick ||
         (journal->submitted == journal->last && !journal->must_write))
         return;
@@ -195,8 +196,9 @@ int journal_append(struct journal *journal, struct blob *blob, struct error *err
 
 void journal_start_write_last(struct journal *journal)
 {
-    if (!list_is_linked(&journal->start_write.node))
+    if (!list_is_linked(&journal->start_write.node) || journal->has_given_way)
         return;
+    journal->has_given_way = true;
     task_cancel(&journal->start_write);
     loop_defer(journal->setup.loop, &journal->start_write);
 }

@@ -64,7 +64,7 @@ void journal_trim(struct journal *journal, uint64_t position, uint64_t retain_by
  * and lets recovery tell damage in the last batches from a torn write. */
 void journal_tick(struct journal *journal);
 
-/* A write that is about to start lets the tasks that are deferred by now go first. */
+/* A write that is about to start lets the tasks that are deferred by now go first, but only once. */
 void journal_start_write_last(struct journal *journal);
 
 /* Reads batches in order: from memory while it keeps up, and otherwise from disk, off the loop. */

@@ -54,10 +54,11 @@ struct journal {
 
     struct task start_write;
     struct journal_write write;
-    struct file *file; /* the writer's */
-    uint8_t *scratch;  /* the writer's */
-    uint64_t offset;   /* of the next stripe in the newest segment */
-    uint64_t touched;  /* how much of that segment's file has ever been written */
+    struct file *file;  /* the writer's */
+    uint8_t *scratch;   /* the writer's */
+    uint64_t offset;    /* of the next stripe in the newest segment */
+    uint64_t touched;   /* how much of that segment's file has ever been written */
+    bool has_given_way; /* start_write, since it last ran */
     bool must_roll;
     bool must_write;    /* even with no batch to write */
     bool needs_closing; /* by an empty stripe */

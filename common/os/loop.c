@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Tasks may defer more tasks; past this many, sockets and timers get a turn first. */
+/* Tasks may defer more tasks; past this many or this long, sockets and timers get a turn first. */
 #define TASKS_PER_TURN 4096
 #define TURN_MS 20
 
@@ -46,11 +46,11 @@ static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
     struct loop *loop = watcher->data;
     (void)events;
-    if (!list_is_empty(&loop->overdue))
-        loop->turn_began_ms = monotonic_ms();
+    loop->turn_began_ms = monotonic_ms();
     while (run_next(&loop->overdue) && !loop_turn_is_over(loop)) {
     }
-    for (int i = 0; i < TASKS_PER_TURN && run_next(&loop->tasks); i++) {
+    loop->turn_began_ms = monotonic_ms();
+    for (int i = 0; i < TASKS_PER_TURN && run_next(&loop->tasks) && !loop_turn_is_over(loop); i++) {
     }
     if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue))
         ev_idle_stop(ev, &loop->stay_awake);

@@ -209,7 +209,34 @@ static void journals_are_the_same_up_to_where_their_epochs_part(void)
     CU_ASSERT_EQUAL(epochs_common_position(&a, 20, &(struct epochs){0}, 0), 0);
 }
 
-TESTS(TEST(batches_survive_across_segments_even_when_larger_than_one),
+static struct task restless;
+static int restless_runs;
+
+static void run_restlessly(void *arg)
+{
+    (void)arg;
+    loop_defer(loop, &restless);
+    journal_start_write_last(journal);
+    if (++restless_runs < 3)
+        return;
+    task_cancel(&restless);
+    worker_drain(setup.writer);
+    CU_ASSERT_EQUAL(journal_synced(journal), 1);
+}
+
+static void a_task_that_keeps_deferring_itself_does_not_hold_up_a_write(void)
+{
+    begin();
+    restless = (struct task){.run = run_restlessly};
+    loop_defer(loop, &restless);
+    CU_ASSERT_EQUAL_FATAL(try_append(1, 1, 10), 0);
+    while (restless_runs < 3 || journal_synced(journal) < 1)
+        loop_run(loop);
+    end();
+}
+
+TESTS(TEST(a_task_that_keeps_deferring_itself_does_not_hold_up_a_write),
+      TEST(batches_survive_across_segments_even_when_larger_than_one),
       TEST(only_the_next_position_and_no_older_epoch_is_accepted), TEST(a_torn_last_stripe_is_cut),
       TEST(a_flipped_byte_anywhere_before_the_end_is_damage), TEST(a_short_or_missing_segment_is_damage),
       TEST(a_cut_tail_never_comes_back), TEST(a_recycled_segment_shows_nothing_of_its_past),
