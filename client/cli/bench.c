@@ -57,8 +57,8 @@ static int connect_and_measure(struct bench *bench)
     for (uint64_t i = 0; is_open && i < config->subscribers; i++)
         is_open = bench_subscriber_open(&bench->subscribers[i], bench, i);
     int exit_code = is_open ? measure(bench) : EXIT_FAILURE;
-    for (uint64_t i = 0; i < config->subscribers; i++)
-        bench_subscriber_close(&bench->subscribers[i]);
+    for (uint64_t i = config->subscribers; i > 0; i--) /* so that a kill leaves no gap in the durable names */
+        bench_subscriber_close(&bench->subscribers[i - 1]);
     for (uint64_t i = 0; i < config->producers; i++)
         bench_producer_close(&bench->producers[i]);
     free(bench->subscribers);

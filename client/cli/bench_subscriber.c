@@ -101,11 +101,21 @@ void *bench_subscriber_run(void *arg)
 }
 
 /* Every run uses the same names, so the next one clears away what a killed one has left. */
-static struct durable_name durable_name_of(const struct bench_subscriber *subscriber)
+static struct durable_name durable_name_of(uint64_t index)
 {
     struct durable_name name;
-    snprintf(name.text, sizeof name.text, "%" PRIu64, subscriber->index + 1);
+    snprintf(name.text, sizeof name.text, "%" PRIu64, index + 1);
     return name;
+}
+
+/* Those of a killed run with more subscribers would keep every message of this one. */
+static void delete_later_subscriptions(const struct bench_subscriber *last)
+{
+    for (uint64_t index = last->index + 1; index < BENCH_CLIENTS_MAX; index++) {
+        struct durable_name name = durable_name_of(index);
+        if (tq_unsubscribe(last->client, name.text, DURABLE_CLIENT_ID) != TQ_OK)
+            return;
+    }
 }
 
 bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *bench, uint64_t index)
@@ -116,19 +126,21 @@ bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *be
     if (subscriber->client == NULL)
         return false;
     tq_consumer_options *options = cli_consumer_options(bench->config.prefetch);
-    struct durable_name name = durable_name_of(subscriber);
+    struct durable_name name = durable_name_of(subscriber->index);
     if (bench->is_topic && tq_consumer_options_set_durable(options, name.text, DURABLE_CLIENT_ID) != TQ_OK)
         cli_complain("%s", tq_last_error());
     else
         subscriber->consumer = cli_subscribe(subscriber->client, bench->destination, options);
     tq_consumer_options_free(options);
+    if (subscriber->consumer != NULL && bench->is_topic && index + 1 == bench->config.subscribers)
+        delete_later_subscriptions(subscriber);
     return subscriber->consumer != NULL;
 }
 
 void bench_subscriber_close(struct bench_subscriber *subscriber)
 {
     if (subscriber->consumer != NULL && subscriber->bench->is_topic) {
-        struct durable_name name = durable_name_of(subscriber);
+        struct durable_name name = durable_name_of(subscriber->index);
         tq_consumer_close(subscriber->consumer);
         if (tq_unsubscribe(subscriber->client, name.text, DURABLE_CLIENT_ID) != TQ_OK &&
             !subscriber->bench->failed)

@@ -41,6 +41,15 @@ def test_a_killed_bench_leaves_its_durable_subscriptions_to_the_next(cluster, lo
     assert bench(cluster, "--subscribers", 2, "--count", 50)["messages"] == 50
 
 
+def test_a_bench_deletes_the_subscriptions_of_a_killed_one_that_had_more(cluster, lone):
+    killed = cluster.spawn("bench", "--subscribers", 4, "--rate", 100, "--duration", "1min")
+    killed.wait_for_log(r"[1-9]\d* received")
+    killed.kill()
+    assert bench(cluster, "--subscribers", 2, "--count", 50)["messages"] == 50
+    for name in "1234":
+        assert cluster.run("unsubscribe", "--durable", name, "--client-id", "tandemq.bench").code == 1
+
+
 def test_a_rate_spaces_the_sends_of_all_producers(cluster, lone):
     result = bench(cluster, "--count", 51, "--rate", 100, "--producers", 3)
     assert (result["messages"], result["rate"]) == (51, 100)
