@@ -170,19 +170,22 @@ def _method(results):
             Each broker ran alone with its clients, on loopback and one disk, on {results["machine"]}.
             The load average beforehand was {results["load_average"]:.1f}. A figure is the least, the
             **median** and the most of {results["runs"]} runs of {results["seconds"]:g} s, after a
-            warm-up."""),
+            warm-up. CPU is their median, and memory their most. The disk is probed between the
+            clients, and the kills are runs of their own."""),
         _table(["broker", "copies", "tuning"], systems),
         _paragraph(f"""
             Messages are persistent, incompressible, and of 1 KiB unless stated. A rate counts those
             that were confirmed, and received exactly once by every subscriber. The 16 producers have 1
             in flight each. Pipelined and in the fan-out, whose subscribers are durable, a Java client
-            has {JAVA_WINDOW:,} in flight and the native one its default window. Only the sends are in
-            transactions. Latency counts from when a send was due. CPU and memory are sums over all of a
-            broker's processes, and memory includes what they have kept from earlier workloads."""),
+            has {JAVA_WINDOW:,} in flight and the native one its default window of 4,096. Only
+            the sends are in transactions. Latency counts from when a send was due. CPU and memory are
+            sums over all of a broker's processes, and memory includes what they have kept from earlier
+            workloads."""),
         _paragraph(f"""
             One Java program drives every client but the native one, with the same code for TandemQ and
-            its peer. Its consumers acknowledge in batches, and its producers stay within 10,000
-            messages of them. The clients are {libraries}."""),
+            its peer. Its consumers prefetch up to 2,000 messages, where the native ones prefetch 8,192,
+            and acknowledge in batches. Its producers stay within 10,000 messages of them. It does not
+            check the order of arrival. The clients are {libraries}."""),
     ]
 
 

@@ -67,6 +67,19 @@ def test_a_page_without_marks_is_refused_before_anything_runs(tmp_path):
     assert "has no section" in done.stderr
 
 
+def test_a_folder_is_refused_as_the_file_for_the_results(tmp_path):
+    done = benchmark("--systems", "tandemq", "--json", tmp_path)
+    assert done.returncode == 2
+    assert "is a folder" in done.stderr
+
+
+def test_a_missing_folder_for_the_data_is_one_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    done = benchmark("--systems", "tandemq", "--workloads", "kill")
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1 and "set TMPDIR" in done.stderr
+
+
 def test_a_message_that_another_consumer_takes_fails_the_run(system):
     rival = system.cluster.spawn("receive", "queue:shared", "--count", 2, "--prefetch", 1)
     system.cluster.send([b"proof that it is subscribed"], queue="shared")

@@ -35,7 +35,11 @@ def scratch_folder():
     """A folder that is kept only after a failure. Any signal to stop unwinds the stack, as Ctrl-C does."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt)
-    folder = Path(tempfile.mkdtemp(prefix="tandemq-", dir=os.environ.get("TMPDIR", "/var/tmp")))
+    parent = os.environ.get("TMPDIR", "/var/tmp")
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="tandemq-", dir=parent))
+    except OSError as error:
+        fail(f"cannot make a folder in {parent}: {error.strerror}; set TMPDIR")
     try:
         yield folder
     except KeyboardInterrupt:
