@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(TandemQ VERSION 0.1.0 LANGUAGES C)
 
 option(TANDEMQ_TESTS "Build the tests" ON)
+option(TANDEMQ_PACKAGE "Add the target package, which makes a .deb" OFF)
 option(TANDEMQ_WERROR "Treat warnings as errors" OFF)
 option(TANDEMQ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -26,6 +27,10 @@ add_subdirectory(nameserver)
 add_subdirectory(replication)
 add_subdirectory(broker)
 add_subdirectory(examples)
+
+if(TANDEMQ_PACKAGE)
+  add_subdirectory(deploy/package)
+endif()
 
 if(TANDEMQ_TESTS)
   enable_testing()

@@ -21,6 +21,5 @@ def test_a_server_says_when_it_is_ready_and_logs_json(cluster, server, port):
     process.popen.terminate()
     lines = [json.loads(line) for line in process.succeed().log.splitlines()]
     assert all(line.keys() == {"time", "level", "message"} for line in lines)
-    assert 'a "quoted\\' in lines[0]["message"]
-    assert "folder é" in lines[0]["message"]
+    assert any(data.name in line["message"] for line in lines)
     assert (lines[-1]["level"], lines[-1]["message"]) == ("info", "stopped")

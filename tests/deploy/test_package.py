@@ -1,0 +1,61 @@
+"""The unpacked .deb. The harness starts its programs."""
+
+import subprocess
+
+import pytest
+from harness import BUILD, Cluster, binary, numbered
+
+ROOT = BUILD.parent
+SERVERS = ["broker", "nameserver"]
+
+
+def tool(*command):
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    return result.stdout
+
+
+def test_its_programs_make_a_cluster_that_fails_over(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        cluster.start_pair().send(numbered(100))
+        cluster.fail_over()
+        cluster.expect_exactly(numbered(100))
+
+
+def test_it_names_its_libraries_and_keeps_edited_configuration():
+    assert "librocksdb" in (ROOT / "DEBIAN" / "control").read_text()
+    kept = (ROOT / "DEBIAN" / "conffiles").read_text().split()
+    assert kept == sorted(f"/{path.relative_to(ROOT)}" for path in (ROOT / "etc").rglob("*.conf"))
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_configuration_is_valid_as_it_is_and_with_its_example(server, tmp_path):
+    text = (ROOT / "etc" / "tandemq" / f"{server}.conf").read_text()
+    example = "\n".join(line.removeprefix("# ") for line in text.splitlines() if " = " in line)
+    for variant in (text, example):
+        (tmp_path / "conf").write_text(variant)
+        tool(binary(f"tandemq-{server}"), "--config", tmp_path / "conf", "--check-config")
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_systemd_accepts_a_unit_and_finds_it_confined(server, tmp_path):
+    name = f"tandemq-{server}.service"
+    text = (ROOT / "lib" / "systemd" / "system" / name).read_text()
+    (tmp_path / name).write_text(text.replace("=/usr/", f"={BUILD}/"))
+    tool("systemd-analyze", "verify", tmp_path / name)
+    tool("systemd-analyze", "security", "--offline=true", "--threshold=20", tmp_path / name)
+
+
+def test_manual_pages_list_the_commands_and_options():
+    pages = BUILD / "share" / "man"
+    assert "switchover" in (pages / "man1" / "tandemq.1").read_text()
+    assert r"min\-copies" in (pages / "man8" / "tandemq-broker.8").read_text()
+    assert r"openwire\-group" in (pages / "man8" / "tandemq-nameserver.8").read_text()
+
+
+@pytest.mark.parametrize(("line", "words"), [("s", "send status switchover"), ("receive --dur", "--durable")])
+def test_completion(line, words):
+    script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _tandemq "$1" "${@: -1}"; echo "${COMPREPLY[@]}" """
+    completion = BUILD / "share" / "bash-completion" / "completions" / "tandemq"
+    assert tool("bash", "-c", script, "bash", completion, binary("tandemq"), *line.split()) == words + "\n"
