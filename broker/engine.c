@@ -6,8 +6,13 @@
 
 #include <inttypes.h>
 
-/* Shares of the memory limit. The clients' output has the remaining quarter. */
-#define CACHE_SHARE 4        /* checkpointed messages kept at hand */
+/* The share of the memory limit for checkpointed messages that are kept at hand. The clients' output has as
+ * much.
+ */
+#define CACHE_SHARE 4
+
+/* The loop handles each of the following in one go, so they do not grow with a limit above this. */
+#define WORKING_MEMORY_MAX (256 * MIB)
 #define UNWRITTEN_SHARE 2    /* changes that wait for a checkpoint, or are being written */
 #define CHECKPOINT_SHARE 8   /* that many start a checkpoint */
 #define UNCOMMITTED_SHARE 32 /* batches on their way to the disks; less than a consumer may have */
@@ -25,6 +30,7 @@ struct engine {
     struct store *store;
     struct core *core;
     struct engine_config config;
+    uint64_t working_memory;
     struct journal_reader *reader; /* NULL once the core is the author */
     struct timer *next_step;
     struct timer *linger;
@@ -96,6 +102,7 @@ struct engine *engine_open(struct store *store, const struct engine_config *conf
     struct error err;
     engine->store = store;
     engine->config = *config;
+    engine->working_memory = MINIMUM(config->memory_limit, WORKING_MEMORY_MAX);
     engine->core = core_new(config->memory_limit / CACHE_SHARE);
     engine->position = store->checkpoint;
     engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
@@ -131,8 +138,7 @@ struct core *engine_core(const struct engine *engine)
 
 static bool is_out_of_memory(const struct engine *engine)
 {
-    return core_dirty_bytes(engine->core) + engine->sealed_bytes >=
-           engine->config.memory_limit / UNWRITTEN_SHARE;
+    return core_dirty_bytes(engine->core) + engine->sealed_bytes >= engine->working_memory / UNWRITTEN_SHARE;
 }
 
 static uint64_t safe_position(const struct engine *engine)
@@ -144,7 +150,7 @@ static void replay(struct engine *engine)
 {
     struct error err;
     for (size_t bytes = 0; !is_out_of_memory(engine);) {
-        if (bytes >= engine->config.memory_limit / REPLAY_STEP_SHARE) {
+        if (bytes >= engine->working_memory / REPLAY_STEP_SHARE) {
             timer_start(engine->next_step, 0);
             return;
         }
@@ -191,7 +197,7 @@ static void author(struct engine *engine)
      * a write of its own would make the next send wait for two. */
     bool is_awaited = core_records_are_awaited(engine->core);
     if ((is_awaited && journal_synced(journal) == journal_last(journal)) ||
-        core_record_bytes(engine->core) >= engine->config.memory_limit / BATCH_SHARE) {
+        core_record_bytes(engine->core) >= engine->working_memory / BATCH_SHARE) {
         append_batch(engine);
     } else if (!is_awaited && !engine->is_lingering) {
         engine->is_lingering = true;
@@ -213,7 +219,7 @@ static bool wants_checkpoint(const struct engine *engine)
     const struct store *store = engine->store;
     uint64_t segments = store->is_low_on_space ? 1 : CHECKPOINT_SEGMENTS;
     return engine->position > store->checkpoint &&
-           (core_dirty_bytes(engine->core) >= engine->config.memory_limit / CHECKPOINT_SHARE ||
+           (core_dirty_bytes(engine->core) >= engine->working_memory / CHECKPOINT_SHARE ||
             journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
                 segments * store->config.segment_size ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS);
@@ -314,7 +320,7 @@ bool engine_is_congested(const struct engine *engine)
 {
     size_t in_flight = journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
     return is_out_of_memory(engine) ||
-           (engine->reader == NULL && in_flight >= engine->config.memory_limit / UNCOMMITTED_SHARE);
+           (engine->reader == NULL && in_flight >= engine->working_memory / UNCOMMITTED_SHARE);
 }
 
 bool engine_is_settled(const struct engine *engine)
