@@ -43,10 +43,18 @@ static void answer_if_committed(struct call *call)
     free(text);
 }
 
+/* Starting the timer anew for each call would let a stream of quick ones put it off for ever. */
+static void poll_soon(struct admin *admin)
+{
+    if (!admin->is_polling)
+        timer_start(admin->poll, POLL_MS);
+    admin->is_polling = true;
+}
+
 void call_go_on(struct call *call, void (*step)(struct call *call))
 {
     call->step = step;
-    timer_start(call->admin->poll, POLL_MS);
+    poll_soon(call->admin);
 }
 
 void call_answer(struct call *call, unsigned status, json_t *value)
@@ -81,13 +89,14 @@ void call_refuse(struct call *call, int rc, const struct error *err)
 void calls_poll(void *arg)
 {
     struct admin *admin = arg;
+    admin->is_polling = false;
     LIST_FOR_EACH (node, &admin->calls) {
         struct call *call = CONTAINER_OF(node, struct call, node);
         if (call->step != NULL)
             call->step(call);
     }
     if (!list_is_empty(&admin->calls))
-        timer_start(admin->poll, POLL_MS);
+        poll_soon(admin);
 }
 
 void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason)

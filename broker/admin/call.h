@@ -26,6 +26,7 @@ struct admin {
     struct watcher watcher;
     struct list calls; /* that are not answered yet; one for each connection at most */
     struct timer *poll;
+    bool is_polling;
     struct call *commander;
 };
 

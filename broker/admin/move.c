@@ -14,11 +14,9 @@ enum {
 struct move {
     struct consumer *consumer;
     const char *to;
-    uint64_t end; /* later entries stay, so that one that dies again is not replayed for ever */
     uint64_t limit;
     uint64_t moved;
     uint64_t skipped;
-    uint64_t held;
     uint64_t taken[STEP_SIZE];
     size_t taken_count;
     bool is_dry;
@@ -27,7 +25,7 @@ struct move {
 static bool has_room(const struct move *move)
 {
     return move->taken_count < STEP_SIZE && move->moved + move->taken_count < move->limit &&
-           move->held < SKIPPED_MAX;
+           move->skipped < SKIPPED_MAX;
 }
 
 static bool take(void *arg, const struct delivery *delivery)
@@ -63,15 +61,14 @@ static void step(struct call *call)
     if (host->is_draining || host->config.is_congested(host->config.arg))
         return;
     for (size_t i = 0; i < move->taken_count; i++) {
-        bool is_new = move->taken[i] >= move->end;
-        int rc = is_new ? ERR_NOT_FOUND : consumer_move(move->consumer, move->taken[i], move->to, &err);
-        if (rc != 0 && !is_new && move->to != NULL) {
+        int rc = consumer_move(move->consumer, move->taken[i], move->to, &err);
+        if (rc != 0 && move->to != NULL) {
+            rc = error_wrap(&err, rc, "stopped after moving %" PRIu64 " messages", move->moved);
             call_refuse(call, rc, &err);
             return;
         }
         move->moved += rc == 0;
-        move->held += rc != 0;
-        move->skipped += rc != 0 && !is_new;
+        move->skipped += rc != 0;
     }
     move->taken_count = 0;
     if (move->is_dry || !has_room(move)) {
@@ -100,7 +97,6 @@ static void start(struct call *call, const char *to)
     struct move *move = NEW(struct move);
     move->to = to;
     move->limit = limit;
-    move->end = core_next_sequence(call->core);
     call->work = move;
     call->release = release;
     struct consumer_spec spec = {
@@ -118,6 +114,7 @@ static void start(struct call *call, const char *to)
         call_refuse(call, rc, &err);
         return;
     }
+    consumer_become_mover(move->consumer);
     call_go_on(call, step);
 }
 

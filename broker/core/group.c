@@ -27,7 +27,7 @@ static struct group *find(const struct tap *tap, const struct entry *entry)
 static bool has_group(const struct tap *tap, const struct entry *entry)
 {
     return entry->message.envelope.group != 0 && tap->consumer->browse_end == 0 &&
-           tap->queue->subscription == NULL;
+           tap->consumer->move_end == 0 && tap->queue->subscription == NULL;
 }
 
 bool group_admits(struct tap *tap, const struct entry *entry)

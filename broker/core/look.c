@@ -34,7 +34,7 @@ static struct bookmark *bookmark_of(struct tap *tap, const struct lane *lane)
 {
     struct bookmark **place = &tap->bookmarks[lane->rank];
     if (*place == NULL) {
-        uint64_t end = tap->consumer->browse_end;
+        uint64_t end = MAXIMUM(tap->consumer->browse_end, tap->consumer->move_end);
         *place = NEW(struct bookmark);
         GROW((*place)->spans, (*place)->capacity, 1);
         (*place)->spans[(*place)->count++] = (struct span){0, end != 0 ? end : UINT64_MAX};
@@ -80,8 +80,10 @@ void lane_revisit(struct lane *lane, struct span span)
         return;
     LIST_FOR_EACH (node, &lane->queue->taps) {
         const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        if (tap->bookmarks[lane->rank] != NULL && tap->consumer->browse_end == 0)
-            add_span(tap->bookmarks[lane->rank], span);
+        uint64_t end = tap->consumer->move_end;
+        struct span part = {span.from, end != 0 ? MINIMUM(span.to, end) : span.to};
+        if (tap->bookmarks[lane->rank] != NULL && tap->consumer->browse_end == 0 && !span_is_empty(part))
+            add_span(tap->bookmarks[lane->rank], part);
     }
 }
 

@@ -233,6 +233,7 @@ struct consumer {
     bool is_passing;
     bool is_paused;
     uint64_t browse_end; /* 0 unless it is a browser */
+    uint64_t move_end;   /* 0 unless it moves entries for an operator: those before this */
 
     struct prefetch prefetch;
     struct list held; /* in the order of delivery */

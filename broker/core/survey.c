@@ -85,24 +85,46 @@ void consumers_survey(struct core *core, void (*visit)(void *arg, const struct c
     }
 }
 
-uint64_t core_next_sequence(const struct core *core)
+void consumer_become_mover(struct consumer *consumer)
 {
-    return core->next_id;
+    consumer->move_end = consumer->core->next_id;
+    LIST_FOR_EACH (node, &consumer->taps)
+        tap_start_scanning(CONTAINER_OF(node, struct tap, in_consumer));
 }
 
-static int move_to(struct core *core, struct entry *entry, const char *name, struct error *err)
+/* A policy that holds or refuses producers is no obstacle, since passing it costs no message. */
+static bool has_room_for(struct core *core, struct queue *queue, const struct envelope *envelope)
+{
+    const struct policy *policy = queue_policy(core, queue);
+    if (traits_are_exceeded(queue, 1, queue_body_bytes(queue, envelope)))
+        return false;
+    return policy->when_full != FULL_DROP_OLDEST || queue->messages == 0 ||
+           ((policy->max_messages == 0 || queue->messages < policy->max_messages) &&
+            (policy->max_size == 0 || queue->bytes + envelope->size <= policy->max_size));
+}
+
+static int move_to(struct core *core, struct entry *entry, const char *name, bool may_create,
+                   struct error *err)
 {
     static const Record__Note no_past = RECORD__NOTE__INIT;
     const char *space = entry->lane->queue->space;
     struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
+    struct envelope envelope = entry->message.envelope;
     int rc = 0;
-    if (queue == NULL && space[0] == '\0')
+    if (queue == NULL && space[0] == '\0' && may_create)
         rc = destination_open(core, (struct destination){KIND_QUEUE, name}, &queue, err);
-    if (rc == 0 && queue == NULL)
+    if (rc != 0)
+        return rc;
+    if (queue == NULL)
         return error_set(err, ERR_NOT_FOUND, "the queue %s does not exist", name);
-    if (rc == 0)
-        entry_move(core, entry, queue, entry->message.envelope.expires_ms, &no_past);
-    return rc;
+    if (!has_room_for(core, queue, &envelope))
+        return error_set(err, ERR_LIMIT, "the queue %s is full", name);
+    uint64_t now_ms = core_wall_ms(core);
+    uint64_t ttl_ms = queue_policy(core, queue)->max_ttl_ms;
+    envelope_cap(&envelope, ttl_ms != 0 ? now_ms + ttl_ms : 0);
+    traits_apply(queue->traits, &envelope, now_ms);
+    entry_move(core, entry, queue, envelope.expires_ms, &no_past);
+    return 0;
 }
 
 int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err)
@@ -111,13 +133,15 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     if (entry == NULL || entry->consumer != consumer)
         return error_set(err, ERR_NOT_FOUND, "the message has gone");
     if (to != NULL)
-        return move_to(consumer->core, entry, to, err);
+        return move_to(consumer->core, entry, to, true, err);
     struct arena arena;
     arena_init(&arena);
     struct history history = entry_describe(entry, &arena).history;
+    /* Only its client can declare a queue again; a plain one in its place would have no reader. */
+    bool was_declared = message_note(&entry->message, &arena)->n_passings > 0;
     int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
                  ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
-                 : move_to(consumer->core, entry, history.origin.name, err);
+                 : move_to(consumer->core, entry, history.origin.name, !was_declared, err);
     arena_reset(&arena);
     return rc;
 }

@@ -37,11 +37,12 @@ struct consumer_survey {
 void consumers_survey(struct core *core, void (*visit)(void *arg, const struct consumer_survey *consumer),
                       void *arg);
 
-/* Entries that are made from now on have this sequence or a higher one. */
-uint64_t core_next_sequence(const struct core *core);
+/* Call it before the first consumer_resume. The consumer then gets only entries that exist now, so that one
+ * that dies again is not replayed for ever, and gets them whoever has their message group. */
+void consumer_become_mover(struct consumer *consumer);
 
 /* Moves an entry that the consumer holds to the end of a queue in the same space, as a message without a
- * past. Without `to` that is the queue where it died. The policy's limits do not stop it. ERR_NOT_FOUND: it
- * is not held, did not die in a queue, or the queue is gone. ERR_INVALID or ERR_LIMIT: the queue cannot be
- * made. */
+ * past. Without `to` that is the queue where it died. That queue's time to live applies. ERR_NOT_FOUND: it is
+ * not held, did not die in a queue, or the queue is gone. ERR_LIMIT: the queue is at its declared length, or
+ * would drop a message for it. ERR_INVALID or ERR_LIMIT: the queue cannot be made. */
 int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err);
