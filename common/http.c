@@ -70,6 +70,7 @@ const char *http_parameter(const struct http_request *request, const char *name)
 }
 
 struct stray_search {
+    const struct http_request *request;
     const char *known;
     const char *found;
 };
@@ -80,7 +81,7 @@ static enum MHD_Result check_parameter(void *arg, enum MHD_ValueKind kind, const
     struct stray_search *search = arg;
     (void)kind;
     if (name_size > 0 && strlen(name) == name_size && text_list_has(search->known, name) && value != NULL &&
-        strlen(value) == value_size)
+        strlen(value) == value_size && http_parameter(search->request, name) == value /* else a repeat */)
         return MHD_YES;
     search->found = name;
     return MHD_NO;
@@ -88,7 +89,7 @@ static enum MHD_Result check_parameter(void *arg, enum MHD_ValueKind kind, const
 
 const char *http_stray_parameter(const struct http_request *request, const char *known)
 {
-    struct stray_search search = {known, NULL};
+    struct stray_search search = {request, known, NULL};
     MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, check_parameter, &search);
     return search.found;
 }

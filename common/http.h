@@ -27,9 +27,8 @@ const char *http_path(const struct http_request *request);
 /* Each is NULL if it is absent. */
 const char *http_header(const struct http_request *request, const char *name);
 const char *http_parameter(const struct http_request *request, const char *name);
-/* The first parameter that is not among `known`, which has commas between them, or that has a NUL or no
- * value.
- */
+/* The first parameter that is not among `known`, which has commas between them, or is repeated, or has a NUL
+ * or no value. */
 const char *http_stray_parameter(const struct http_request *request, const char *known);
 
 /* Copies the body. Browsers are told to cache nothing, and to load nothing from elsewhere. */

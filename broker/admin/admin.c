@@ -76,7 +76,7 @@ static void take_route(struct call *call, const struct admin_route *route)
         call_fail(call, HTTP_FORBIDDEN, "pages of other sites may not use this port");
     } else if (stray != NULL) {
         call_fail(call, HTTP_BAD_REQUEST,
-                  "the parameter '%.100s' is unknown or malformed; this route takes: %s", stray,
+                  "the parameter '%.100s' is unknown, repeated or malformed; this route takes: %s", stray,
                   route->parameters[0] != '\0' ? route->parameters : "none");
     } else if (route->access == ON_MASTER && (admin->host->core == NULL || admin->host->is_draining)) {
         admin->host->config.explain(admin->host->config.arg, &why);

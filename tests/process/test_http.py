@@ -201,6 +201,13 @@ def test_a_bad_request_is_refused_and_changes_nothing(
     assert [(m["body"], m["redelivered"]) for m in cluster.receive_json(1)] == [("kept", False)]
 
 
+def test_a_repeated_parameter_is_refused(cluster, lone):
+    cluster.send([b"kept"])
+    response = fetch(lone, "DELETE", "/api/v1/messages?destination=queue:q&destination=queue:r")
+    assert (response.status, "repeated" in response.text) == (400, True)
+    assert cluster.browse() == [b"kept"]
+
+
 def test_pages_of_other_sites_can_neither_change_nor_read(cluster):
     lone = cluster.start_lone("--http-names", "mq.example")
     for method, path in OPERATIONS:
