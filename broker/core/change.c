@@ -82,6 +82,12 @@ static uint32_t raised(uint32_t count)
     return count + (count < UINT32_MAX);
 }
 
+/* While sends are refused, every consumer that sends fails, whatever the message. */
+static bool may_blame(const struct core *core)
+{
+    return core->refusal == NULL;
+}
+
 void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed)
 {
     Record__Envelope envelope = message_encode(&entry->message);
@@ -90,7 +96,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
     record.sequence = entry->sequence;
     record.envelope = &envelope;
     record.deliveries = raised(entry->deliveries);
-    record.strikes = is_blamed ? raised(entry->strikes) : entry->strikes;
+    record.strikes = is_blamed && may_blame(core) ? raised(entry->strikes) : entry->strikes;
     core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
 }
 
@@ -98,6 +104,7 @@ void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
 {
     struct queue *queue = entry->lane->queue;
     uint64_t limit = queue_policy(core, queue)->delivery_limit;
+    is_blamed = is_blamed && may_blame(core);
     bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;
     uint32_t strikes = is_blamed && !is_counted ? raised(entry->strikes) : entry->strikes;
     if (is_blamed && limit != 0 && strikes >= limit && !queue->is_deleted) {

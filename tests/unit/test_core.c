@@ -245,6 +245,29 @@ static void a_refused_step_fails_the_commit(void)
     end_with("");
 }
 
+static void a_full_disk_drives_no_message_to_its_delivery_limit(void)
+{
+    struct inbox inbox;
+    pair_open(MIB);
+    send_to(QUEUE("q"), "a");
+    core_refuse_sends(CORE, "the disk is full");
+    for (int i = 0; i < 50; i++) {
+        inbox_open(&inbox, (struct consumer_spec){.prefetch = {1, 0}});
+        EXPECT_SEEN(inbox, i == 0 ? "a" : "A");
+        struct transaction *transaction = transaction_begin(CORE);
+        transaction_on_failure(transaction, i % 2 == 0 ? ROLLBACK_KEEP : ROLLBACK_REQUEUE);
+        inbox_settle(&inbox, 0, (struct settle){.transaction = transaction});
+        CU_ASSERT_EQUAL(send_as("x", (struct send){QUEUE("out"), .transaction = transaction}), ERR_NO_SPACE);
+        CU_ASSERT_EQUAL(transaction_commit(transaction, NULL, 0, &err), ERR_NO_SPACE);
+        inbox_close(&inbox);
+    }
+    core_refuse_sends(CORE, NULL);
+    inbox_open(&inbox, (struct consumer_spec){.prefetch = {1, 0}});
+    EXPECT_SEEN(inbox, "A");
+    inbox_close(&inbox);
+    end_with("A");
+}
+
 static void a_consumed_message_never_reaches_the_checkpoint(void)
 {
     struct inbox inbox;
@@ -369,7 +392,8 @@ TESTS(TEST(consumers_take_turns_within_their_prefetch),
       TEST(the_duplicate_window_admits_what_it_has_forgotten), TEST(a_transaction_takes_effect_at_its_commit),
       TEST(a_takeover_aborts_an_open_transaction), TEST(a_rollback_can_leave_messages_with_their_consumer),
       TEST(a_prepared_branch_outlives_takeovers_and_restarts_with_its_locks),
-      TEST(a_refused_step_fails_the_commit), TEST(a_consumed_message_never_reaches_the_checkpoint),
+      TEST(a_refused_step_fails_the_commit), TEST(a_full_disk_drives_no_message_to_its_delivery_limit),
+      TEST(a_consumed_message_never_reaches_the_checkpoint),
       TEST(an_empty_transaction_takes_no_id_outside_the_journal),
       TEST(consumer_priority_and_exclusiveness_decide_who_takes),
       TEST(a_group_stays_with_its_consumer_until_either_ends),
