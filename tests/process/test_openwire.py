@@ -258,3 +258,19 @@ def test_among_several_groups_a_name_server_needs_to_be_told(cluster):
     assert brokers_in(commands) == f"tcp://{cluster.brokers['h'].host}:{wire.PORT}"
     assert ask(untold).read_all() == []
     untold.process.wait_for_log("there are several groups")
+
+
+def test_a_repeat_that_is_rejected_before_its_transaction_acknowledges_is_not_dead_lettered(pair):
+    client = Client(pair.wait_for_pair()[0])
+    client.send(b"order")
+    client.subscribe()
+    client.take(wire.DISPATCH)
+    client = Client(pair.fail_over()[0], reconnect=True)
+    client.subscribe()
+    client.step(xid("t"), wire.BEGIN)
+    repeat = client.take(wire.DISPATCH)
+    cause = b"\1" + string("java.lang.Throwable") + string("Suppressing duplicate delivery on connection")
+    client.acknowledge(repeat, repeat, kind=wire.POISON, cause=cause)
+    client.close()
+    pair.expect_exactly([], queue="ActiveMQ.DLQ")
+    pair.expect_exactly([b"order"])

@@ -202,13 +202,14 @@ static void settle_last(const struct acknowledgement *acknowledgement, enum sett
 }
 
 /* A failover client rejects what it remembers to have got, at times also if that was rolled back. What a
- * transaction has really consumed is never sent again. */
+ * transaction has really consumed is never sent again. The acknowledgement that shows a consumer to be
+ * transacted may come only after the rejection, so any transaction on its connection counts. */
 static bool is_mistaken_for_duplicate(const struct acknowledgement *acknowledgement)
 {
     static const char cause[] = "Suppressing duplicate delivery";
     const struct jms_consumer *consumer = acknowledgement->consumer;
     struct bytes text = acknowledgement->ack->cause.text;
-    return acknowledgement->ack->kind == ACK_POISON && consumer->connection->consumes_in_transactions &&
+    return acknowledgement->ack->kind == ACK_POISON && consumer->connection->uses_transactions &&
            consumer->has_had_repeat && text.size >= sizeof cause - 1 &&
            memcmp(text.data, cause, sizeof cause - 1) == 0;
 }
@@ -263,7 +264,6 @@ int connection_on_ack(struct connection *connection, const struct wire_command *
         .last = (uint64_t)ack->last.broker_sequence,
     };
     struct error err;
-    connection->consumes_in_transactions |= ack->transaction.type != TYPE_NULL;
     int rc = acknowledge(&acknowledgement, &err);
     if (rc == ERR_BUSY)
         return client_wait_for_page(&connection->client);

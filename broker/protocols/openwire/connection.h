@@ -93,7 +93,7 @@ struct connection {
     struct jms_consumer *consumers;
     size_t application_consumer_count;
     bool has_consumed; /* it has had such a consumer */
-    bool consumes_in_transactions;
+    bool uses_transactions;
     uint64_t mistaken[MISTAKEN_MAX]; /* a ring of the latest messages that it took for duplicates */
     size_t mistaken_count;
 

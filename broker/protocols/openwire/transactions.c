@@ -300,6 +300,7 @@ int connection_on_transaction_info(struct connection *connection, const struct w
     uint8_t step = (uint8_t)info->step;
     struct request request = {connection, command, make_key(space, connection, &info->id), NULL,
                               info->id.type == TYPE_XA_TRANSACTION_ID};
+    connection->uses_transactions = true;
     if (step >= COUNT_OF(steps) || (step == STEP_PREPARE && !request.is_xa))
         return connection_refuse(connection, command, EXCEPTION_GENERAL, "the transaction has no step %u",
                                  step);
