@@ -279,6 +279,7 @@ def test_a_delayed_exchange_routes_when_the_delay_is_over(rabbit, name):
     assert (got, rabbit.count(name)) == ({b"p": None, b"l": -50}, 0)
 
 
+@pytest.mark.only_tandemq  # amqp_wire sends its handshake without waiting, and RabbitMQ resets the connection
 def test_what_is_sent_behind_a_get_waits_for_its_answer(amqp_host, rabbit, name):
     rabbit.publish(rabbit.queue(name), "ab")
     arguments = b"\0\0" + bytes([len(name)]) + name.encode() + b"\0"
