@@ -351,6 +351,7 @@ static int open_replica(struct broker *broker, struct error *err)
         .advertised = address_of(config->advertise, config->advertise_replication_port),
         .client_port = config->port != 0 ? config->advertise_port : 0,
         .openwire_port = config->openwire_port != 0 ? config->advertise_openwire_port : 0,
+        .http_port = config->http_port != 0 ? config->advertise_http_port : 0,
         .nameservers = &config->nameservers,
         .min_copies = config->min_copies,
         .register_interval_ms = config->register_interval_ms,

@@ -46,6 +46,8 @@ static const struct option_spec specs[] = {
      "port that the other broker reaches (default: --replication-port)", 0, 0, false},
     {"advertise-openwire-port", FIELD(advertise_openwire_port), &option_port, NULL,
      "port that ActiveMQ clients reach (default: --openwire-port)", 0, 0, false},
+    {"advertise-http-port", FIELD(advertise_http_port), &option_port, NULL,
+     "port that the tandemq command reaches the API at (default: --http-port)", 0, 0, false},
     {"min-copies", FIELD(min_copies), &option_count, "1",
      "disks that a write must reach: 1 goes on without a slave, 2 does not", 1, 2, false},
     {"max-message-size", FIELD(max_message_size), &option_size, "64MiB",
@@ -85,6 +87,8 @@ static void fill_in(struct broker_config *config)
         config->advertise_replication_port = config->replication_port;
     if (config->advertise_openwire_port == 0)
         config->advertise_openwire_port = config->openwire_port;
+    if (config->advertise_http_port == 0)
+        config->advertise_http_port = config->http_port;
     if (config->name[0] != '\0')
         return;
     if (config->advertise_port == PORT_NATIVE)

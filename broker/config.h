@@ -24,6 +24,7 @@ struct broker_config {
     uint16_t advertise_port;
     uint16_t advertise_replication_port;
     uint16_t advertise_openwire_port;
+    uint16_t advertise_http_port;
     uint64_t min_copies;
     uint64_t max_message_size;
     uint64_t max_connections;

@@ -65,6 +65,7 @@ static Cluster__Broker *describe(void *arg)
     broker->host = replica->config.advertised.host;
     broker->port = replica->config.client_port;
     broker->openwire_port = replica->config.openwire_port;
+    broker->http_port = replica->config.http_port;
     broker->replication_address = (char *)address_format(replica->address, &replica->config.advertised);
     broker->role = roles[role->state];
     broker->epoch = role->state == ROLE_SEEKING ? role->view.last_epoch : role->epoch;

@@ -12,6 +12,7 @@ struct replica_config {
     struct address advertised;              /* the same, as the peer reaches it */
     uint16_t client_port;                   /* as clients reach it, on the advertised host */
     uint16_t openwire_port;                 /* likewise */
+    uint16_t http_port;                     /* likewise */
     const struct address_list *nameservers; /* none: the broker runs alone */
     uint64_t min_copies;
     uint64_t register_interval_ms;

@@ -11,6 +11,22 @@ pytestmark = pytest.mark.only_tandemq
 CONNECT = b"CONNECT\naccept-version:1.2\n\n\0"
 
 
+def test_no_heart_beat_overtakes_connected(cluster):
+    master, slave = cluster.start_pair("--slave-timeout", "5min", "--master-timeout", "6min").wait_for_pair()
+    request = b"CONNECT\naccept-version:1.2\nheart-beat:0,200\n\n\0"
+    with socket.create_connection((master.host, 61613), timeout=PATIENCE) as clock:
+        clock.sendall(request)
+        beats = clock.makefile("rb")
+        while beats.read(1) != b"\0":
+            pass
+        slave.freeze()  # so nothing commits, and the next CONNECTED waits
+        with socket.create_connection((master.host, 61613), timeout=PATIENCE) as peer:
+            peer.sendall(request)
+            assert beats.read(5) == b"\n" * 5
+            slave.thaw()
+            assert peer.makefile("rb").readline() == b"CONNECTED\n"
+
+
 def converse(host, data):
     """All that the broker says before it hangs up."""
     with socket.create_connection((host, 61613), timeout=PATIENCE) as peer:

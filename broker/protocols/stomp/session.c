@@ -147,6 +147,7 @@ static int on_connect(struct stomp_session *session, const struct stomp_frame *f
     client->heartbeat_ms = periods[0] / 2;
     client->patience_ms = periods[1] != 0 ? 2 * periods[1] : YEAR_MS;
     write_connected(session, frame, periods);
+    session->greeting_end = client_output_end(client);
     return 0;
 }
 

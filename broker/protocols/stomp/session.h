@@ -37,7 +37,8 @@ struct stomp_session {
 
     enum stomp_version version;
     char name[sizeof "ID:tandemq-0123456789abcdef"];
-    char *client_id; /* NULL until it has connected */
+    char *client_id;       /* NULL until it has connected */
+    uint64_t greeting_end; /* in its output: where CONNECTED ends */
     struct stomp_subscription *subscriptions;
     struct stomp_delivery *deliveries; /* that need an ACK, by its id */
     struct list unsent;                /* automatic ones, until they are written */

@@ -168,8 +168,11 @@ static void on_room(struct client *client)
     stomp_resume_subscriptions(session_of(client));
 }
 
+/* A heart-beat overtakes output that waits for the commit point, but CONNECTED must come first. */
 static void on_idle(struct client *client)
 {
+    if (conn_bytes_sent(client->conn) < session_of(client)->greeting_end)
+        return;
     struct chain *out = conn_output(client->conn);
     if (session_of(client)->websocket != NULL)
         websocket_begin_message(out, 1, true);
