@@ -353,6 +353,7 @@ static int open_replica(struct broker *broker, struct error *err)
         .openwire_port = config->openwire_port != 0 ? config->advertise_openwire_port : 0,
         .http_port = config->http_port != 0 ? config->advertise_http_port : 0,
         .nameservers = &config->nameservers,
+        .secrets = &config->common.secrets,
         .min_copies = config->min_copies,
         .register_interval_ms = config->register_interval_ms,
         .slave_timeout_ms = config->slave_timeout_ms,

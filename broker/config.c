@@ -12,6 +12,10 @@
 /* clang-format off */
 static const struct option_spec specs[] = {
     PROGRAM_OPTION_SPECS,
+    {"tls-ca", FIELD(common.tls_ca), &option_file, NULL,
+     "call name servers and the other broker with TLS, and trust this authority", 0, 0, false},
+    {"admin-password-file", FIELD(admin_password_file), &option_file, NULL,
+     "the password of the user admin; with it every client must log in", 0, 0, false},
     {"name", FIELD(name), &option_label, NULL,
      "this broker's name (default: its advertised host)", 0, 0, false},
     {"group", FIELD(group), &option_label, "default",
@@ -118,6 +122,22 @@ static int check_ports(const struct broker_config *config, struct error *err)
     return 0;
 }
 
+static int complete_security(struct broker_config *config, struct error *err)
+{
+    const struct program_options *common = &config->common;
+    bool has_password = config->admin_password_file[0] != '\0';
+    int rc = has_password ? secret_read(config->admin_password, config->admin_password_file, err) : 0;
+    if (rc != 0)
+        return error_wrap(err, rc, "--admin-password-file");
+    rc = program_need_credential(common, has_password, "--admin-password-file", err);
+    if (rc != 0 || config->nameservers.count == 0)
+        return rc;
+    if (common->tls_cert[0] != '\0' && common->tls_ca[0] == '\0' && !common->tls_optional)
+        return error_set(err, ERR_INVALID,
+                         "--tls-cert needs --tls-ca, or the brokers could not call each other");
+    return program_need_credential(common, common->secrets.count > 0, "--secret-file", err);
+}
+
 static int complete(void *arg, struct error *err)
 {
     struct broker_config *config = arg;
@@ -127,6 +147,8 @@ static int complete(void *arg, struct error *err)
                          "--master-timeout must be longer than --slave-timeout, so that a cut link leaves "
                          "the master in place");
     int rc = check_ports(config, err);
+    if (rc == 0)
+        rc = complete_security(config, err);
     if (rc != 0)
         return rc;
     if (config->nameservers.count == 0)

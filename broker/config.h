@@ -7,6 +7,8 @@
 
 struct broker_config {
     struct program_options common;
+    char admin_password_file[OPTION_TEXT_MAX];
+    char admin_password[SECRET_SIZE_MAX + 1]; /* from that file; else empty */
     char name[LABEL_MAX + 1];
     char group[LABEL_MAX + 1];
     struct address_list nameservers;

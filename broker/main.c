@@ -49,7 +49,9 @@ int main(int argc, char **argv)
     loop_on_stop_signal(process.loop, on_signal, &process);
     struct error err;
     struct admin *admin = NULL;
-    int rc = broker_open(&process.broker, process.loop, &config, &err);
+    int rc = service_secure(process.loop, &config.common, &err);
+    if (rc == 0)
+        rc = broker_open(&process.broker, process.loop, &config, &err);
     if (rc == 0 && config.http_port != 0)
         rc = admin_open(&admin, process.broker, &config, &err);
     if (rc == 0) {

@@ -1,15 +1,19 @@
 # Needs nothing but libc, and never aborts for lack of memory: the client library may use it.
-tandemq_library(common_base SOURCES address.c check.c error.c text.c units.c)
+tandemq_library(common_base SOURCES address.c check.c error.c secret.c text.c units.c)
 
-tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS common_base PkgConfig::INIH)
+# The client library uses this too.
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET GLOBAL openssl)
+tandemq_library(common_tls SOURCES tls.c tls_context.c LINKS common_base PkgConfig::OPENSSL Threads::Threads)
+
+tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS common_tls PkgConfig::INIH)
 
 # Written against loop.h, socket.h and disk.h. A program links common_os for those, or the simulator.
 tandemq_library(common
   SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c sealed_file.c table.c
   LINKS common_base PkgConfig::ISAL PkgConfig::SODIUM)
 
-add_library(common_os OBJECT os/disk.c os/loop.c os/socket.c os/worker.c)
-target_link_libraries(common_os PUBLIC common ${EV_LIBRARY} Threads::Threads)
+add_library(common_os OBJECT os/disk.c os/handshake.c os/listener.c os/loop.c os/socket.c os/worker.c)
+target_link_libraries(common_os PUBLIC common common_tls ${EV_LIBRARY} Threads::Threads)
 tandemq_strict(common_os)
 
 # Only for real processes: the library has descriptors of its own.

@@ -230,3 +230,8 @@ const char *conn_peer(const struct conn *conn)
 {
     return socket_peer(conn->socket);
 }
+
+const struct socket *conn_socket(const struct conn *conn)
+{
+    return conn->socket;
+}

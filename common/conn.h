@@ -46,3 +46,4 @@ uint64_t conn_bytes_read(const struct conn *conn);
 uint64_t conn_bytes_sent(const struct conn *conn);
 
 const char *conn_peer(const struct conn *conn);
+const struct socket *conn_socket(const struct conn *conn);

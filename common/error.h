@@ -13,6 +13,7 @@ enum error_code {
     ERR_BUSY,    /* nothing changed; try again later */
     ERR_IN_USE,  /* by somebody else */
     ERR_SYNTAX,  /* in a selector */
+    ERR_DENIED,  /* credentials or rights are lacking */
 };
 
 enum {

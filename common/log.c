@@ -8,7 +8,7 @@
 #include <time.h>
 
 enum {
-    LOG_LINE_MAX = 2560,
+    LOG_LINE_MAX = 4096,
     TIME_TEXT_MAX = 40,
     LINES_PER_WINDOW = 20,
     WINDOW_MS = 1000,

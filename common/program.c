@@ -7,16 +7,59 @@
 
 #define OPTION_LINE_MAX (OPTION_TEXT_MAX + 80)
 
-static int check_common(const struct program_options *options, struct error *err)
+int program_need_credential(const struct program_options *options, bool is_given, const char *option,
+                            struct error *err)
+{
+    if (is_given || options->insecure || address_is_loopback(options->host))
+        return 0;
+    return error_set(err, ERR_INVALID,
+                     "--host %s is not a loopback address, so it needs %s; or pass --insecure if all who can "
+                     "reach it are trusted",
+                     options->host, option);
+}
+
+int program_load_tls(const struct program_options *options, struct ssl_ctx_st **accepting,
+                     struct ssl_ctx_st **dialing, struct error *err)
+{
+    struct tls_files files = {options->tls_cert, options->tls_key, options->tls_client_ca};
+    *accepting = *dialing = NULL;
+    int rc = options->tls_cert[0] != '\0' ? tls_context_for_accepting(accepting, &files, err) : 0;
+    files.authority = options->tls_ca;
+    if (rc == 0 && options->tls_ca[0] != '\0')
+        rc = tls_context_for_dialing(dialing, &files, err);
+    if (rc != 0) {
+        tls_context_free(*accepting);
+        *accepting = NULL;
+    }
+    return rc;
+}
+
+static int check_tls(const struct program_options *options, struct error *err)
+{
+    struct ssl_ctx_st *accepting;
+    struct ssl_ctx_st *dialing;
+    bool has_certificate = options->tls_cert[0] != '\0';
+    bool wants_certificates = options->tls_client_ca[0] != '\0';
+    if (has_certificate != (options->tls_key[0] != '\0'))
+        return error_set(err, ERR_INVALID, "--tls-cert and --tls-key must be given together");
+    if (!has_certificate && (wants_certificates || options->tls_optional))
+        return error_set(err, ERR_INVALID, "--tls-client-ca and --tls-optional need --tls-cert");
+    if (wants_certificates && options->tls_optional)
+        return error_set(err, ERR_INVALID, "with --tls-optional anybody could get round --tls-client-ca");
+    int rc = program_load_tls(options, &accepting, &dialing, err);
+    tls_context_free(accepting);
+    tls_context_free(dialing);
+    return rc;
+}
+
+static int complete_common(struct program_options *options, struct error *err)
 {
     if (options->data[0] == '\0')
         return error_set(err, ERR_INVALID, "--data is required: it names the data folder");
-    if (!address_is_loopback(options->host) && !options->insecure)
-        return error_set(err, ERR_INVALID,
-                         "--host %s is not a loopback address, and connections are neither authenticated nor "
-                         "encrypted; pass --insecure if the network is trusted",
-                         options->host);
-    return 0;
+    int rc = options->secret_file[0] != '\0'
+                 ? cluster_secrets_read(&options->secrets, options->secret_file, err)
+                 : 0;
+    return rc != 0 ? error_wrap(err, rc, "--secret-file") : check_tls(options, err);
 }
 
 static void print_config(const struct program *program, const void *config)
@@ -39,7 +82,7 @@ int program_fail(const struct program *program, const struct error *err, int sta
 
 void program_configure(const struct program *program, int argc, char **argv, void *config)
 {
-    const struct program_options *common = config;
+    struct program_options *common = config;
     struct option_result result;
     struct error err;
     int rc = options_load(&program->options, argc - 1, argv + 1, config, &result, &err);
@@ -54,7 +97,7 @@ void program_configure(const struct program *program, int argc, char **argv, voi
         exit(EXIT_SUCCESS);
     }
     if (rc == 0)
-        rc = check_common(common, &err);
+        rc = complete_common(common, &err);
     if (rc == 0 && program->complete != NULL)
         rc = program->complete(config, &err);
     if (rc != 0)

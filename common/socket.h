@@ -1,10 +1,14 @@
-/* Non-blocking TCP, as little of it as conn.h needs. */
+/* Non-blocking TCP, as little of it as conn.h needs. It is TLS if the process has been set up so. */
 #pragma once
 
 #include "common/address.h"
 #include "common/loop.h"
 
 #include <sys/uio.h>
+
+enum {
+    PEER_NAME_MAX = 255
+};
 
 struct socket;
 struct listener;
@@ -21,7 +25,8 @@ void socket_want(struct socket *socket, bool read, bool write);
 void socket_make_patient(struct socket *socket);
 
 /* 0 with `*done` bytes moved, which is none if the socket would block. Any error ends the stream;
- * ERR_NOT_FOUND means that the peer closed it in good order. */
+ * ERR_NOT_FOUND means that the peer closed it in good order. A read needs room for 16 KiB, and what a write
+ * does not take must be offered first the next time. */
 int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done, struct error *err);
 int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
                  struct error *err);
@@ -30,6 +35,9 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
 void socket_end_output(struct socket *socket);
 
 const char *socket_peer(const struct socket *socket);
+/* These two are known once it has given bytes. The name is that of the peer's certificate, if it has one. */
+bool socket_is_encrypted(const struct socket *socket);
+bool socket_peer_name(const struct socket *socket, char name[PEER_NAME_MAX + 1]);
 void socket_close(struct socket *socket);
 
 /* The callback owns the socket. */

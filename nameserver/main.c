@@ -24,7 +24,9 @@ static const struct option_spec specs[] = {
 static int complete(void *arg, struct error *err)
 {
     const struct config *config = arg;
-    return config->port != 0 ? 0 : error_set(err, ERR_INVALID, "--port cannot be off: it is the only one");
+    if (config->port == 0)
+        return error_set(err, ERR_INVALID, "--port cannot be off: it is the only one");
+    return program_need_credential(&config->common, config->common.secrets.count > 0, "--secret-file", err);
 }
 
 static const struct program program = {
@@ -53,7 +55,9 @@ int main(int argc, char **argv)
     loop_on_stop_signal(loop, stop, loop);
     struct nameserver *server;
     struct error err;
-    int rc = nameserver_open(&server, loop, &address, config.common.data, &err);
+    int rc = service_secure(loop, &config.common, &err);
+    if (rc == 0)
+        rc = nameserver_open(&server, loop, &address, config.common.data, &config.common.secrets, &err);
     if (rc == 0) {
         service_announce(&program, &config);
         nameserver_set_openwire_group(server, config.openwire_group);

@@ -12,6 +12,7 @@
 enum {
     VISITORS_MAX = 16384,
     SWEEP_MS = 100,
+    GREETING_DEADLINE_MS = 10000,
     IDLE_MS = 60000, /* for a connection that has not registered */
     TTL_MAX_MS = 3600000,
     REQUEST_SIZE_MAX = 8 * 1024 + FRAME_PREFIX_SIZE,
@@ -20,6 +21,7 @@ enum {
 
 struct nameserver {
     struct loop *loop;
+    const struct cluster_secrets *secrets;
     struct groups groups;
     struct redirects redirects;
     struct listener *listener;
@@ -189,6 +191,8 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     const Cluster__Prepare *prepare = frame->header;
     if (conn_unsent(channel_conn(visitor->channel)) > UNSENT_MAX)
         return ERR_BUSY;
+    if (frame->type != CLUSTER__TYPE__QUERY && channel_check_proof(visitor->channel, err) != 0)
+        return ERR_DENIED;
     if (visitor->broker == NULL)
         visitor->expires_ms = visitor->server->awake_ms + IDLE_MS;
     switch (frame->type) {
@@ -237,6 +241,7 @@ static size_t on_first_bytes(void *arg, struct bytes data)
     struct nameserver *server = visitor->server;
     if (!openwire_may_be_greeting(data)) {
         visitor->channel = channel_adopt(server->loop, visitor->conn, &cluster_protocol, &handler, visitor);
+        channel_expect_proof(visitor->channel, server->secrets);
     } else if (data.size >= OPENWIRE_GREETING_PREFIX_SIZE) {
         redirects_add(&server->redirects, visitor->conn);
         visitor_free(visitor);
@@ -262,7 +267,7 @@ static void on_connection(void *arg, struct socket *socket)
     }
     struct visitor *visitor = NEW(struct visitor);
     visitor->server = server;
-    visitor->expires_ms = server->awake_ms + IDLE_MS;
+    visitor->expires_ms = server->awake_ms + GREETING_DEADLINE_MS;
     visitor->conn = conn_new(server->loop, socket, &handler, visitor);
     list_append(&server->visitors, &visitor->node);
     server->visitor_count++;
@@ -282,10 +287,11 @@ static void sweep(void *arg)
 }
 
 int nameserver_open(struct nameserver **result, struct loop *loop, const struct address *address,
-                    const char *folder, struct error *err)
+                    const char *folder, const struct cluster_secrets *secrets, struct error *err)
 {
     struct nameserver *server = NEW(struct nameserver);
     server->loop = loop;
+    server->secrets = secrets;
     list_init(&server->visitors);
     redirects_init(&server->redirects, loop, &server->groups);
     int rc = groups_open(&server->groups, loop, folder, err);

@@ -4,11 +4,13 @@
 
 #include "common/address.h"
 #include "common/loop.h"
+#include "common/secret.h"
 
 struct nameserver;
 
+/* Borrows the secrets. With any, only those who prove one may register or ask for votes. */
 int nameserver_open(struct nameserver **server, struct loop *loop, const struct address *address,
-                    const char *folder, struct error *err);
+                    const char *folder, const struct cluster_secrets *secrets, struct error *err);
 /* The group that OpenWire clients are sent to. Without one, that must be the only group. */
 void nameserver_set_openwire_group(struct nameserver *server, const char *group);
 void nameserver_close(struct nameserver *server);

@@ -93,7 +93,8 @@ void redirects_retry(struct redirects *redirects)
     LIST_FOR_EACH (node, &redirects->waiting) {
         struct redirect *redirect = CONTAINER_OF(node, struct redirect, node);
         openwire_write_greeting(conn_output(redirect->conn), INACTIVITY_MS, INT64_MAX);
-        openwire_write_brokers(conn_output(redirect->conn), &brokers);
+        openwire_write_brokers(conn_output(redirect->conn), &brokers,
+                               socket_is_encrypted(conn_socket(redirect->conn)));
         /* After a full close its next write would fail, perhaps before it has read the addresses. */
         conn_end_output(redirect->conn);
         redirect->age_ms = 0;

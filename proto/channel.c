@@ -1,6 +1,10 @@
 #include "proto/channel.h"
 
 #include "common/memory.h"
+#include "proto/proof.h"
+#include "proto/replication.pb-c.h"
+
+_Static_assert((int)CLUSTER__TYPE__PROOF == (int)STREAM__TYPE__PROOF, "one type serves both");
 
 struct channel {
     struct loop *loop;
@@ -10,8 +14,41 @@ struct channel {
     void *arg;
     struct task release;
     size_t max_body_size;
-    uint16_t version; /* 0 until the peer's preamble has come */
+    uint16_t version;    /* 0 until the peer's preamble has come */
+    struct proof *proof; /* NULL between a client and a broker */
+    struct chain held;   /* a caller's frames, until the proof is done */
 };
+
+static bool lacks_proof(const struct channel *channel)
+{
+    return channel->proof != NULL && channel->proof->secrets->count > 0 && !channel->proof->is_done;
+}
+
+static void send_proof(struct channel *channel, const Cluster__Proof *message)
+{
+    frame_append(conn_output(channel->conn), CLUSTER__TYPE__PROOF, message, NULL);
+}
+
+static int on_proof(struct channel *channel, const Cluster__Proof *message, struct error *err)
+{
+    Cluster__Proof answer;
+    bool must_answer;
+    int rc = proof_step(channel->proof, message, &answer, &must_answer, err);
+    if (must_answer)
+        send_proof(channel, &answer);
+    if (rc == 0 && channel->proof->is_done)
+        chain_move(conn_output(channel->conn), &channel->held, channel->held.size);
+    return rc;
+}
+
+static int handle_frame(struct channel *channel, const struct frame *frame, struct error *err)
+{
+    if (channel->proof != NULL && frame->type == CLUSTER__TYPE__PROOF)
+        return on_proof(channel, frame->header, err);
+    if (lacks_proof(channel) && channel->proof->is_caller)
+        return error_set(err, ERR_DENIED, "it has not proved the cluster secret");
+    return channel->handler->on_frame(channel->arg, frame, err);
+}
 
 /* Handles frames from `*data`, advancing it. ERR_BUSY: it stopped at a frame that is incomplete or must wait.
  */
@@ -27,7 +64,7 @@ static int handle_frames(struct channel *channel, struct bytes *data, size_t *ne
             *needed = frame.size;
             break;
         }
-        rc = channel->handler->on_frame(channel->arg, &frame, err);
+        rc = handle_frame(channel, &frame, err);
         if (rc == 0)
             *data = (struct bytes){data->data + frame.size, data->size - frame.size};
         else if (rc == ERR_BUSY && channel->conn != NULL)
@@ -79,6 +116,14 @@ static void on_end(void *arg, bool orderly, const char *reason)
     channel->handler->on_end(channel->arg, orderly ? CHANNEL_CLOSED : CHANNEL_BROKEN, reason);
 }
 
+static void release(void *arg)
+{
+    struct channel *channel = arg;
+    chain_drop(&channel->held, channel->held.size);
+    free(channel->proof);
+    free(channel);
+}
+
 struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct protocol *protocol,
                               const struct channel_handler *handler, void *arg)
 {
@@ -90,7 +135,7 @@ struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct
         .protocol = protocol,
         .handler = handler,
         .arg = arg,
-        .release = {.run = free, .arg = channel},
+        .release = {.run = release, .arg = channel},
     };
     conn_hand_over(conn, &conn_handler, channel);
     preamble_write(chain_extend(conn_output(channel->conn), PREAMBLE_SIZE), protocol);
@@ -110,6 +155,39 @@ void channel_close(struct channel *channel)
     conn_close(channel->conn);
     channel->conn = NULL;
     loop_defer(channel->loop, &channel->release);
+}
+
+static void begin_proof(struct channel *channel, const struct cluster_secrets *secrets, bool is_caller)
+{
+    Cluster__Proof first;
+    channel->proof = NEW(struct proof);
+    *channel->proof = (struct proof){secrets, channel->protocol->letter, .is_caller = is_caller};
+    if (secrets->count == 0)
+        return;
+    proof_begin(channel->proof, channel->loop, &first);
+    if (is_caller)
+        send_proof(channel, &first);
+}
+
+void channel_prove(struct channel *channel, const struct cluster_secrets *secrets)
+{
+    begin_proof(channel, secrets, true);
+}
+
+void channel_expect_proof(struct channel *channel, const struct cluster_secrets *secrets)
+{
+    begin_proof(channel, secrets, false);
+}
+
+int channel_check_proof(struct channel *channel, struct error *err)
+{
+    if (!lacks_proof(channel))
+        return 0;
+    Cluster__Proof refusal = CLUSTER__PROOF__INIT;
+    error_format(err, "the caller has not proved the cluster secret (--secret-file)");
+    refusal.refusal = err->text;
+    send_proof(channel, &refusal);
+    return ERR_DENIED;
 }
 
 void channel_allow_body(struct channel *channel, size_t max_body_size)
@@ -139,5 +217,6 @@ void frame_append(struct chain *chain, unsigned type, const void *header, struct
 
 void channel_send(struct channel *channel, unsigned type, const void *header, struct blob *body)
 {
-    frame_append(conn_output(channel->conn), type, header, body);
+    bool must_wait = lacks_proof(channel) && channel->proof->is_caller;
+    frame_append(must_wait ? &channel->held : conn_output(channel->conn), type, header, body);
 }

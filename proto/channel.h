@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/conn.h"
+#include "common/secret.h"
 #include "proto/frame.h"
 
 struct channel;
@@ -36,6 +37,15 @@ struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct
                               const struct channel_handler *handler, void *arg);
 /* Accepts NULL. */
 void channel_close(struct channel *channel);
+
+/* The cluster secret, for a new channel between servers. The secrets are borrowed, and there may be none. */
+
+/* For the caller: nothing is sent or heard until both sides have proved the secret. */
+void channel_prove(struct channel *channel, const struct cluster_secrets *secrets);
+/* For the callee, which must use channel_check_proof before it trusts a frame. */
+void channel_expect_proof(struct channel *channel, const struct cluster_secrets *secrets);
+/* ERR_DENIED, which the peer is told too, if there is a secret and the peer has not proved it. */
+int channel_check_proof(struct channel *channel, struct error *err);
 
 void channel_allow_body(struct channel *channel, size_t max_body_size);
 struct conn *channel_conn(const struct channel *channel);

@@ -26,6 +26,8 @@ void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol)
 int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol, uint16_t *version,
                   struct error *err)
 {
+    if ((data[0] == 0x15 || data[0] == 0x16) && data[1] == 3) /* an alert, or a handshake */
+        return error_set(err, ERR_INVALID, "the peer speaks TLS, and this side does not");
     if (memcmp(data, preamble_magic, sizeof preamble_magic) != 0)
         return error_set(err, ERR_INVALID, "the peer does not speak a TandemQ protocol");
     struct cursor cursor = cursor_over(data + sizeof preamble_magic, PREAMBLE_SIZE - sizeof preamble_magic);

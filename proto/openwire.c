@@ -61,7 +61,7 @@ void openwire_write_greeting(struct chain *out, uint64_t inactivity_ms, uint64_t
     append_frame(out, frame, end);
 }
 
-void openwire_write_brokers(struct chain *out, const struct address_list *brokers)
+void openwire_write_brokers(struct chain *out, const struct address_list *brokers, bool is_encrypted)
 {
     /* The command id and the response flag; close, exit, faultTolerant, resume and suspend. */
     static const uint8_t before[10] = {0};
@@ -70,8 +70,8 @@ void openwire_write_brokers(struct chain *out, const struct address_list *broker
     char urls[ADDRESS_LIST_MAX * URL_SIZE_MAX] = "";
     for (size_t i = 0; i < brokers->count; i++) {
         char address[ADDRESS_TEXT_MAX];
-        snprintf(urls + strlen(urls), URL_SIZE_MAX, "%stcp://%s", i > 0 ? "," : "",
-                 address_format(address, &brokers->items[i]));
+        snprintf(urls + strlen(urls), URL_SIZE_MAX, "%s%s://%s", i > 0 ? "," : "",
+                 is_encrypted ? "ssl" : "tcp", address_format(address, &brokers->items[i]));
     }
     uint8_t frame[sizeof urls + 32];
     uint8_t *end = put_bytes(put_u8(frame + 4, TYPE_CONNECTION_CONTROL), before, sizeof before);

@@ -18,4 +18,4 @@ bool openwire_may_be_greeting(struct bytes data);
 void openwire_write_greeting(struct chain *out, uint64_t inactivity_ms, uint64_t max_frame_size);
 
 /* A ConnectionControl that gives a failover client up to ADDRESS_LIST_MAX brokers to try first. */
-void openwire_write_brokers(struct chain *out, const struct address_list *brokers);
+void openwire_write_brokers(struct chain *out, const struct address_list *brokers, bool is_encrypted);

@@ -42,6 +42,7 @@ static const struct frame_kind cluster_kinds[] = {
     [CLUSTER__TYPE__PREPARE] = {&cluster__prepare__descriptor, SMALL, false},
     [CLUSTER__TYPE__ACCEPT] = {&cluster__accept__descriptor, SMALL, false},
     [CLUSTER__TYPE__VOTE] = {&cluster__vote__descriptor, MEDIUM, false},
+    [CLUSTER__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
 };
 
 static const struct frame_kind replication_kinds[] = {
@@ -52,6 +53,7 @@ static const struct frame_kind replication_kinds[] = {
     [STREAM__TYPE__HEARTBEAT] = {&stream__heartbeat__descriptor, SMALL, false},
     [STREAM__TYPE__CONFIRM] = {&stream__confirm__descriptor, SMALL, false},
     [STREAM__TYPE__SNAPSHOT] = {&stream__snapshot__descriptor, SMALL, true},
+    [STREAM__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
 };
 
 static const struct frame_kind journal_kinds[] = {

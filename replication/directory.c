@@ -187,6 +187,7 @@ static void link_connect(struct link *link)
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     struct loop *loop = link->directory->setup.loop;
     link->channel = channel_new(loop, socket_connect(loop, link->address), &cluster_protocol, &handler, link);
+    channel_prove(link->channel, link->directory->setup.secrets);
     link_register(link);
     if (is_voting(link->directory))
         link_ask_for_vote(link);

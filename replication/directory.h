@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/loop.h"
+#include "common/secret.h"
 #include "replication/arbiter.h"
 
 struct directory;
@@ -10,6 +11,7 @@ struct directory;
 struct directory_setup {
     struct loop *loop;
     const struct address_list *servers;
+    const struct cluster_secrets *secrets;
     const char *group;
     uint64_t store_id;
     uint64_t register_interval_ms;

@@ -22,6 +22,7 @@ struct caller {
 struct door {
     struct store *store;
     struct role *role;
+    const struct cluster_secrets *secrets;
     struct listener *listener;
     struct list callers;
     size_t caller_count;
@@ -163,6 +164,8 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
 {
     struct caller *caller = arg;
     struct door *door = caller->door;
+    if (channel_check_proof(caller->channel, err) != 0)
+        return ERR_DENIED;
     loop_defer(door->store->loop, door->store->changed);
     if (caller == door->follower && frame->type == STREAM__TYPE__CONFIRM)
         return sender_on_confirm(door->sender, frame->header, err);
@@ -195,16 +198,18 @@ static void on_connection(void *arg, struct socket *socket)
     struct caller *caller = NEW(struct caller);
     caller->door = door;
     caller->channel = channel_new(door->store->loop, socket, &replication_protocol, &handler, caller);
+    channel_expect_proof(caller->channel, door->secrets);
     list_append(&door->callers, &caller->node);
     door->caller_count++;
 }
 
 int door_open(struct door **result, struct store *store, struct role *role, const struct address *address,
-              struct error *err)
+              const struct cluster_secrets *secrets, struct error *err)
 {
     struct door *door = NEW(struct door);
     door->store = store;
     door->role = role;
+    door->secrets = secrets;
     list_init(&door->callers);
     int rc = listener_open(&door->listener, store->loop, address, on_connection, door, err);
     if (rc != 0)

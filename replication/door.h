@@ -8,7 +8,7 @@
 struct door;
 
 int door_open(struct door **door, struct store *store, struct role *role, const struct address *address,
-              struct error *err);
+              const struct cluster_secrets *secrets, struct error *err);
 /* Accepts NULL. */
 void door_close(struct door *door);
 

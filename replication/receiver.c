@@ -223,13 +223,14 @@ static void send_follow(struct receiver *receiver)
 }
 
 void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier)
+                   const struct applier *applier, const struct cluster_secrets *secrets)
 {
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     struct receiver *receiver = NEW(struct receiver);
     *receiver = (struct receiver){.slot = slot, .store = store, .role = role, .applier = applier};
     receiver->channel = channel_new(store->loop, socket_connect(store->loop, &role->peer.address),
                                     &replication_protocol, &handler, receiver);
+    channel_prove(receiver->channel, secrets);
     send_follow(receiver);
     *slot = receiver;
 }

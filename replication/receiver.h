@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/store/store.h"
+#include "common/secret.h"
 #include "replication/role.h"
 
 struct receiver;
@@ -22,7 +23,7 @@ struct applier {
 
 /* Contacts the role's peer, and reports to the role. Sets `*slot`, and clears it when the contact ends. */
 void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier);
+                   const struct applier *applier, const struct cluster_secrets *secrets);
 /* Reports nothing. Accepts NULL. */
 void receiver_close(struct receiver *receiver);
 

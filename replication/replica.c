@@ -141,7 +141,8 @@ static void carry_out(struct replica *replica, enum role_action action)
         break;
     case ROLE_CONTACT:
         ASSERT(replica->receiver == NULL);
-        receiver_open(&replica->receiver, replica->store, &replica->role, replica->applier);
+        receiver_open(&replica->receiver, replica->store, &replica->role, replica->applier,
+                      replica->config.secrets);
         break;
     case ROLE_HANG_UP:
         receiver_close(replica->receiver);
@@ -263,13 +264,14 @@ int replica_open(struct replica **result, struct store *store, const struct repl
     update_view(replica);
     role_describe(&replica->role, &replica->report);
     if (!role_config.alone) {
-        int rc = door_open(&replica->door, store, &replica->role, &config->listen, err);
+        int rc = door_open(&replica->door, store, &replica->role, &config->listen, config->secrets, err);
         if (rc != 0) {
             free(replica);
             return rc;
         }
         struct directory_setup setup = {
             .loop = store->loop,
+            .secrets = config->secrets,
             .servers = config->nameservers,
             .group = store->config.group,
             .store_id = store->identity.store_id,

@@ -14,6 +14,7 @@ struct replica_config {
     uint16_t openwire_port;                 /* likewise */
     uint16_t http_port;                     /* likewise */
     const struct address_list *nameservers; /* none: the broker runs alone */
+    const struct cluster_secrets *secrets;
     uint64_t min_copies;
     uint64_t register_interval_ms;
     uint64_t slave_timeout_ms;

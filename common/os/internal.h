@@ -1,9 +1,16 @@
 /* Shared by the files of common/os. */
 #pragma once
 
+#include "common/log.h"
 #include "common/os/os.h"
 
 #include <ev.h>
+
+struct signal_watch {
+    ev_signal watcher;
+    callback_fn *run;
+    void *arg;
+};
 
 struct loop {
     struct ev_loop *ev;
@@ -14,9 +21,10 @@ struct loop {
     ev_check after_sleep;
     uint64_t turn_began_ms;
     ev_idle stay_awake;
-    ev_signal signals[2];
-    callback_fn *stop;
-    void *stop_arg;
+    struct signal_watch signals[3];
+    size_t signal_count;
+    struct loop_tls tls;
+    struct log_limit complaints;
     struct worker *resolver; /* made at the first host name */
     size_t lookups;          /* that it has yet to finish */
 };

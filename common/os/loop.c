@@ -100,22 +100,30 @@ struct loop *loop_new(char **argv)
 
 static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events)
 {
-    struct loop *loop = watcher->data;
+    const struct signal_watch *watch = CONTAINER_OF(watcher, struct signal_watch, watcher);
     (void)ev;
     (void)events;
-    loop->stop(loop->stop_arg);
+    watch->run(watch->arg);
+}
+
+static void watch_signal(struct loop *loop, int number, callback_fn *run, void *arg)
+{
+    ASSERT(loop->signal_count < COUNT_OF(loop->signals));
+    struct signal_watch *watch = &loop->signals[loop->signal_count++];
+    *watch = (struct signal_watch){.run = run, .arg = arg};
+    ev_signal_init(&watch->watcher, on_signal, number);
+    ev_signal_start(loop->ev, &watch->watcher);
 }
 
 void loop_on_stop_signal(struct loop *loop, callback_fn *stop, void *arg)
 {
-    static const int numbers[] = {SIGTERM, SIGINT};
-    loop->stop = stop;
-    loop->stop_arg = arg;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        ev_signal_init(&loop->signals[i], on_signal, numbers[i]);
-        loop->signals[i].data = loop;
-        ev_signal_start(loop->ev, &loop->signals[i]);
-    }
+    watch_signal(loop, SIGTERM, stop, arg);
+    watch_signal(loop, SIGINT, stop, arg);
+}
+
+void loop_on_reload_signal(struct loop *loop, callback_fn *reload, void *arg)
+{
+    watch_signal(loop, SIGHUP, reload, arg);
 }
 
 void loop_run(struct loop *loop)
@@ -134,10 +142,11 @@ void loop_free(struct loop *loop)
     while (run_next(&loop->tasks)) {
     }
     /* From here on a second signal must not find a destroyed loop, nor turn a clean stop into a kill. */
-    for (size_t i = 0; loop->stop != NULL && i < COUNT_OF(loop->signals); i++) {
-        ev_signal_stop(loop->ev, &loop->signals[i]);
-        signal(loop->signals[i].signum, SIG_IGN);
+    for (size_t i = 0; i < loop->signal_count; i++) {
+        ev_signal_stop(loop->ev, &loop->signals[i].watcher);
+        signal(loop->signals[i].watcher.signum, SIG_IGN);
     }
+    loop_use_tls(loop, &(struct loop_tls){0});
     ev_loop_destroy(loop->ev);
     free(loop);
 }

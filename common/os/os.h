@@ -8,6 +8,19 @@
 struct loop *loop_new(char **argv);
 /* Calls `stop` on each SIGTERM or SIGINT. */
 void loop_on_stop_signal(struct loop *loop, callback_fn *stop, void *arg);
+/* The same for SIGHUP. */
+void loop_on_reload_signal(struct loop *loop, callback_fn *reload, void *arg);
+
+/* Contexts of tls.h. NULL: such sockets are plain. */
+struct loop_tls {
+    struct ssl_ctx_st *accepting;
+    struct ssl_ctx_st *dialing;
+    bool is_optional; /* plain connections are accepted too */
+};
+
+/* Takes the contexts over, for all sockets that open from now on. */
+void loop_use_tls(struct loop *loop, const struct loop_tls *tls);
+
 /* Returns after loop_break. */
 void loop_run(struct loop *loop);
 void loop_break(struct loop *loop);

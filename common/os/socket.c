@@ -1,12 +1,8 @@
-#include "common/socket.h"
-
-#include "common/log.h"
 #include "common/memory.h"
-#include "common/os/internal.h"
+#include "common/os/socket_internal.h"
 #include "common/text.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -15,8 +11,6 @@
 #include <unistd.h>
 
 enum {
-    ACCEPTS_PER_TURN = 64,
-    ACCEPT_PAUSE_MS = 200,
     LOOKUPS_MAX = 32,
     UNREAD_DISCARD_MAX = 1 << 20,
 };
@@ -33,30 +27,7 @@ struct dial {
     struct error failure; /* of the newest attempt */
 };
 
-struct socket {
-    ev_io watcher;
-    struct loop *loop;
-    int descriptor;    /* -1 while there is none */
-    int wanted;        /* libev's event bits */
-    struct dial *dial; /* until it is connected */
-    bool failed;       /* the dial */
-    struct task report_failure;
-    struct task overdue;
-    bool is_patient;
-    socket_ready_fn *ready;
-    void *arg;
-    char *peer;
-};
-
-struct listener {
-    ev_io watcher;
-    struct loop *loop;
-    struct timer *pause;
-    listener_accept_fn *accept;
-    void *arg;
-};
-
-static int look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
+int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
 {
     char port[8];
     snprintf(port, sizeof port, "%u", address->port);
@@ -68,13 +39,13 @@ static int look_up(const struct address *address, int flags, struct addrinfo **f
     return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
 }
 
-static void enable(int descriptor, int level, int option)
+void descriptor_enable(int descriptor, int level, int option)
 {
     int on = 1;
     setsockopt(descriptor, level, option, &on, sizeof on);
 }
 
-static void watch(struct socket *socket, int events)
+void socket_wait_for(struct socket *socket, int events)
 {
     if (ev_is_active(&socket->watcher) && (socket->watcher.events & (EV_READ | EV_WRITE)) == events)
         return;
@@ -87,10 +58,23 @@ static void watch(struct socket *socket, int events)
 
 static void drop_descriptor(struct socket *socket)
 {
-    watch(socket, 0);
+    socket_wait_for(socket, 0);
     if (socket->descriptor >= 0)
         close(socket->descriptor);
     socket->descriptor = -1;
+}
+
+void socket_fail(struct socket *socket, const struct error *err)
+{
+    socket->failure = NEW(struct error);
+    *socket->failure = *err;
+    socket_wait_for(socket, 0);
+    loop_defer(socket->loop, &socket->report_failure);
+}
+
+static bool is_open(const struct socket *socket)
+{
+    return socket->dial == NULL && !socket->is_shaking_hands && socket->failure == NULL;
 }
 
 static void dial_free(struct dial *dial)
@@ -118,11 +102,10 @@ static void dial_next(struct socket *socket)
     drop_descriptor(socket);
     for (; dial->next != NULL && socket->descriptor < 0; dial->next = dial->next->ai_next)
         socket->descriptor = start_connecting(dial->next, &dial->failure);
-    socket->failed = socket->descriptor < 0;
-    if (socket->failed)
-        loop_defer(socket->loop, &socket->report_failure);
+    if (socket->descriptor < 0)
+        socket_fail(socket, &dial->failure);
     else
-        watch(socket, EV_WRITE);
+        socket_wait_for(socket, EV_WRITE);
 }
 
 static void finish_dial(struct socket *socket)
@@ -136,10 +119,19 @@ static void finish_dial(struct socket *socket)
         dial_next(socket);
         return;
     }
-    dial_free(socket->dial);
+    struct dial *dial = socket->dial;
     socket->dial = NULL;
-    enable(socket->descriptor, IPPROTO_TCP, TCP_NODELAY);
-    watch(socket, socket->wanted);
+    descriptor_enable(socket->descriptor, IPPROTO_TCP, TCP_NODELAY);
+    handshake_as_caller(socket, dial->address.host);
+    dial_free(dial);
+}
+
+static void serve(struct socket *socket, int events)
+{
+    if (socket->is_shaking_hands)
+        handshake_advance(socket);
+    else
+        socket->ready(socket->arg, (events & EV_READ) != 0, (events & EV_WRITE) != 0);
 }
 
 static void on_io(struct ev_loop *ev, ev_io *watcher, int events)
@@ -151,13 +143,13 @@ static void on_io(struct ev_loop *ev, ev_io *watcher, int events)
     else if (socket->is_patient && (list_is_linked(&socket->overdue.node) || loop_turn_is_over(socket->loop)))
         list_append(&socket->loop->overdue, &socket->overdue.node);
     else
-        socket->ready(socket->arg, (events & EV_READ) != 0, (events & EV_WRITE) != 0);
+        serve(socket, events);
 }
 
 static void serve_overdue(void *arg)
 {
     struct socket *socket = arg;
-    socket->ready(socket->arg, (socket->wanted & EV_READ) != 0, (socket->wanted & EV_WRITE) != 0);
+    serve(socket, socket->wanted);
 }
 
 static void report_failure(void *arg)
@@ -166,7 +158,7 @@ static void report_failure(void *arg)
     socket->ready(socket->arg, true, true);
 }
 
-static struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer)
+struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer)
 {
     char text[ADDRESS_TEXT_MAX];
     struct socket *socket = NEW(struct socket);
@@ -187,7 +179,7 @@ struct socket *socket_adopt(struct loop *loop, int descriptor)
 static void run_lookup(void *arg)
 {
     struct dial *dial = arg;
-    look_up(&dial->address, 0, &dial->found, &dial->failure);
+    address_look_up(&dial->address, 0, &dial->found, &dial->failure);
 }
 
 static void finish_lookup(void *arg)
@@ -210,7 +202,7 @@ struct socket *socket_connect(struct loop *loop, const struct address *address)
     socket->dial = dial;
     dial->socket = socket;
     dial->address = *address;
-    if (look_up(address, AI_NUMERICHOST, &dial->found, &dial->failure) == 0) {
+    if (address_look_up(address, AI_NUMERICHOST, &dial->found, &dial->failure) == 0) {
         finish_lookup(dial);
     } else if (loop->lookups == LOOKUPS_MAX) {
         error_format(&dial->failure, "cannot find host %s: name look-ups are not being answered",
@@ -242,13 +234,13 @@ void socket_make_patient(struct socket *socket)
 void socket_want(struct socket *socket, bool read, bool write)
 {
     socket->wanted = (read ? EV_READ : 0) | (write ? EV_WRITE : 0);
-    if (socket->dial == NULL)
-        watch(socket, socket->wanted);
+    if (is_open(socket))
+        socket_wait_for(socket, socket->wanted);
 }
 
-static int while_dialing(const struct socket *socket, struct error *err)
+static int until_open(const struct socket *socket, struct error *err)
 {
-    return socket->failed ? error_set(err, ERR_IO, "%s", socket->dial->failure.text) : 0;
+    return socket->failure != NULL ? error_set(err, ERR_IO, "%s", socket->failure->text) : 0;
 }
 
 static int count_moved(ssize_t result, const char *verb, size_t *done, struct error *err)
@@ -263,8 +255,10 @@ static int count_moved(ssize_t result, const char *verb, size_t *done, struct er
 int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done, struct error *err)
 {
     *done = 0;
-    if (socket->dial != NULL)
-        return while_dialing(socket, err);
+    if (!is_open(socket))
+        return until_open(socket, err);
+    if (socket->tls != NULL)
+        return tls_read(socket->tls, data, capacity, done, err);
     ssize_t result = recv(socket->descriptor, data, capacity, 0);
     if (result == 0)
         return error_set(err, ERR_NOT_FOUND, "the peer closed the connection");
@@ -275,15 +269,30 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
                  struct error *err)
 {
     *done = 0;
-    if (socket->dial != NULL)
-        return while_dialing(socket, err);
+    if (!is_open(socket))
+        return until_open(socket, err);
+    if (socket->tls != NULL)
+        return tls_write(socket->tls, vectors, count, done, err);
     struct msghdr message = {.msg_iov = (struct iovec *)vectors, .msg_iovlen = count};
     return count_moved(sendmsg(socket->descriptor, &message, MSG_NOSIGNAL), "write", done, err);
 }
 
 void socket_end_output(struct socket *socket)
 {
+    if (socket->tls != NULL && is_open(socket))
+        tls_end_output(socket->tls);
     shutdown(socket->descriptor, SHUT_WR);
+}
+
+bool socket_is_encrypted(const struct socket *socket)
+{
+    return socket->tls != NULL;
+}
+
+bool socket_peer_name(const struct socket *socket, char name[PEER_NAME_MAX + 1])
+{
+    _Static_assert((int)PEER_NAME_MAX == (int)TLS_NAME_MAX, "any name fits");
+    return socket->tls != NULL && is_open(socket) && tls_peer_name(socket->tls, name);
 }
 
 const char *socket_peer(const struct socket *socket)
@@ -293,6 +302,9 @@ const char *socket_peer(const struct socket *socket)
 
 void socket_close(struct socket *socket)
 {
+    if (socket->tls != NULL && is_open(socket))
+        tls_end_output(socket->tls);
+    tls_free(socket->tls);
     /* Closing over unread input resets the stream, which can discard our last words on their way. */
     if (socket->dial == NULL)
         recv(socket->descriptor, NULL, UNREAD_DISCARD_MAX, MSG_TRUNC);
@@ -303,85 +315,7 @@ void socket_close(struct socket *socket)
     drop_descriptor(socket);
     task_cancel(&socket->report_failure);
     task_cancel(&socket->overdue);
+    free(socket->failure);
     free(socket->peer);
     free(socket);
-}
-
-static void resume_accepting(void *arg)
-{
-    struct listener *listener = arg;
-    ev_io_start(listener->loop->ev, &listener->watcher);
-}
-
-static bool accept_one(struct listener *listener)
-{
-    struct sockaddr_storage source;
-    socklen_t size = sizeof source;
-    int descriptor =
-        accept4(listener->watcher.fd, (struct sockaddr *)&source, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (descriptor < 0) {
-        if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-            struct error err;
-            error_from_errno(&err, "cannot accept connections for now");
-            log_warning("%s", err.text);
-            ev_io_stop(listener->loop->ev, &listener->watcher);
-            timer_start(listener->pause, ACCEPT_PAUSE_MS);
-        }
-        return false;
-    }
-    struct address peer = {.host = "unknown"};
-    char port[8] = "0";
-    getnameinfo((struct sockaddr *)&source, size, peer.host, sizeof peer.host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    peer.port = (uint16_t)strtoul(port, NULL, 10);
-    enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
-    listener->accept(listener->arg, socket_new(listener->loop, descriptor, &peer));
-    return true;
-}
-
-static void on_acceptable(struct ev_loop *ev, ev_io *watcher, int events)
-{
-    (void)ev;
-    (void)events;
-    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(CONTAINER_OF(watcher, struct listener, watcher));
-         i++) {
-    }
-}
-
-int listener_open(struct listener **listener, struct loop *loop, const struct address *address,
-                  listener_accept_fn *accept, void *arg, struct error *err)
-{
-    char text[ADDRESS_TEXT_MAX];
-    struct addrinfo *found;
-    int rc = look_up(address, AI_PASSIVE, &found, err);
-    if (rc != 0)
-        return rc;
-    int descriptor = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor >= 0)
-        enable(descriptor, SOL_SOCKET, SO_REUSEADDR);
-    if (descriptor < 0 || bind(descriptor, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(descriptor, SOMAXCONN) != 0)
-        rc = error_from_errno(err, "cannot listen on %s", address_format(text, address));
-    freeaddrinfo(found);
-    if (rc != 0) {
-        if (descriptor >= 0)
-            close(descriptor);
-        return rc;
-    }
-    *listener = NEW(struct listener);
-    **listener = (struct listener){.loop = loop, .accept = accept, .arg = arg};
-    (*listener)->pause = timer_new(loop, resume_accepting, *listener);
-    ev_io_init(&(*listener)->watcher, on_acceptable, descriptor, EV_READ);
-    resume_accepting(*listener);
-    return 0;
-}
-
-void listener_close(struct listener *listener)
-{
-    if (listener == NULL)
-        return;
-    ev_io_stop(listener->loop->ev, &listener->watcher);
-    close(listener->watcher.fd);
-    timer_free(listener->pause);
-    free(listener);
 }

@@ -12,7 +12,7 @@ CONNECT = b"CONNECT\naccept-version:1.2\n\n\0"
 
 
 def test_no_heart_beat_overtakes_connected(cluster):
-    master, slave = cluster.start_pair("--slave-timeout", "5min", "--master-timeout", "6min").wait_for_pair()
+    master, slave = cluster.start_pair("--slave-timeout", "3s", "--master-timeout", "4s").wait_for_pair()
     request = b"CONNECT\naccept-version:1.2\nheart-beat:0,200\n\n\0"
     with socket.create_connection((master.host, 61613), timeout=PATIENCE) as clock:
         clock.sendall(request)

@@ -41,7 +41,8 @@ static void server_main(void *arg)
     struct nameserver *nameserver;
     struct error err;
     int rc = server->machine->index >= FIRST_NAMESERVER
-                 ? nameserver_open(&nameserver, loop, &address, "/data", &err)
+                 ? nameserver_open(&nameserver, loop, &address, "/data",
+                                   &cluster.servers[0].config.common.secrets, &err)
                  : broker_open(&server->broker, loop, &server->config, &err);
     if (rc != 0)
         loop_abort(loop, &err, false);
@@ -227,6 +228,7 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         .disk_reserve = 256 * KIB,
     };
     lift_delivery_limit(&config.policies);
+    config.common.secrets = (struct cluster_secrets){cluster.has_secret, {"the simulated secret"}};
     config.nameservers.count = nameserver_count;
     config.memory_limit = 16 * KIB << random_between(0, 4);
     config.segment_size = 16 * KIB << random_between(0, 2);

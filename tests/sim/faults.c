@@ -264,6 +264,7 @@ void run_random(void)
 {
     size_t broker_count = one_in(10) ? 3 : 2;
     size_t nameserver_count = one_in(5) ? 1 : 3;
+    cluster.has_secret = one_in(2);
     cluster_start(broker_count, nameserver_count, one_in(8) ? 2 : 1);
     cluster.on_log = strike_at_changes;
     world.is_rough = true;

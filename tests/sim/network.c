@@ -258,6 +258,19 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
     return 0;
 }
 
+bool socket_is_encrypted(const struct socket *socket)
+{
+    (void)socket;
+    return false;
+}
+
+bool socket_peer_name(const struct socket *socket, char name[PEER_NAME_MAX + 1])
+{
+    (void)socket;
+    name[0] = '\0';
+    return false;
+}
+
 const char *socket_peer(const struct socket *socket)
 {
     return socket->peer->machine->name;

@@ -46,7 +46,9 @@ void connection_send_broker_info(struct connection *connection)
     char address[ADDRESS_TEXT_MAX];
     snprintf(id, sizeof id, "ID:tandemq-%016" PRIx64,
              connection->is_fault_tolerant ? loop_random(server->host->loop) : server->instance);
-    snprintf(url, sizeof url, "tcp://%s", address_format(address, &server->gate.address));
+    snprintf(url, sizeof url, "%s://%s",
+             socket_is_encrypted(conn_socket(connection->client.conn)) ? "ssl" : "tcp",
+             address_format(address, &server->gate.address));
     struct wire_command info = {
         .type = TYPE_BROKER_INFO,
         .broker = {{.type = TYPE_BROKER_ID, .connection = bytes_of_text(id)},

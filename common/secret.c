@@ -1,0 +1,69 @@
+#include "common/secret.h"
+
+#include "common/text.h"
+
+#include <stdio.h>
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+/* ERR_NOT_FOUND, with no text, at the end of the file. */
+static int read_line(char line[SECRET_SIZE_MAX + 1], FILE *file, const char *path, struct error *err)
+{
+    char text[sizeof BYTE_ORDER_MARK + SECRET_SIZE_MAX + sizeof "\r"];
+    size_t size = 0;
+    int next = 0;
+    while (size + 1 < sizeof text && (next = getc(file)) != EOF && next != '\n')
+        text[size++] = (char)next;
+    if (ferror(file))
+        return error_from_errno(err, "cannot read %s", path);
+    if (next == EOF && size == 0)
+        return ERR_NOT_FOUND;
+    size -= size > 0 && text[size - 1] == '\r';
+    text[size] = '\0';
+    size_t mark_size = strlen(BYTE_ORDER_MARK);
+    size_t start = size >= mark_size && memcmp(text, BYTE_ORDER_MARK, mark_size) == 0 ? mark_size : 0;
+    if (size - start > SECRET_SIZE_MAX || !bytes_are_text((struct bytes){(uint8_t *)text, size}))
+        return error_set(err, ERR_INVALID, "a line of %s is not UTF-8 text of at most %d bytes", path,
+                         SECRET_SIZE_MAX);
+    text_copy(line, SECRET_SIZE_MAX + 1, text + start);
+    return 0;
+}
+
+int secret_read(char secret[SECRET_SIZE_MAX + 1], const char *path, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return error_from_errno(err, "cannot read %s", path);
+    int rc = read_line(secret, file, path, err);
+    fclose(file);
+    if (rc == ERR_NOT_FOUND || (rc == 0 && secret[0] == '\0'))
+        return error_set(err, ERR_INVALID, "the first line of %s is empty", path);
+    return rc;
+}
+
+static int add_secret(struct cluster_secrets *secrets, const char *line, const char *path, struct error *err)
+{
+    if (strlen(line) < CLUSTER_SECRET_SIZE_LEAST)
+        return error_set(err, ERR_INVALID, "a secret in %s has under %d characters", path,
+                         CLUSTER_SECRET_SIZE_LEAST);
+    if (secrets->count == CLUSTER_SECRETS_MAX)
+        return error_set(err, ERR_INVALID, "%s has more than %d secrets", path, CLUSTER_SECRETS_MAX);
+    TEXT_COPY(secrets->at[secrets->count++], line);
+    return 0;
+}
+
+int cluster_secrets_read(struct cluster_secrets *secrets, const char *path, struct error *err)
+{
+    char line[SECRET_SIZE_MAX + 1] = "";
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return error_from_errno(err, "cannot read %s", path);
+    int rc = 0;
+    secrets->count = 0;
+    while (rc == 0 && (rc = read_line(line, file, path, err)) == 0)
+        rc = line[0] != '\0' ? add_secret(secrets, line, path, err) : 0;
+    fclose(file);
+    if (rc != ERR_NOT_FOUND)
+        return rc;
+    return secrets->count > 0 ? 0 : error_set(err, ERR_INVALID, "%s is empty", path);
+}
