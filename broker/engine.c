@@ -121,6 +121,7 @@ void engine_close(struct engine *engine)
 {
     if (engine == NULL)
         return;
+    store_dismiss_guest(engine->store);
     worker_drain(engine->store->reader);
     store_settle_checkpoint(engine->store);
     journal_reader_close(engine->reader);
@@ -222,7 +223,8 @@ static bool wants_checkpoint(const struct engine *engine)
            (core_dirty_bytes(engine->core) >= engine->working_memory / CHECKPOINT_SHARE ||
             journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
                 segments * store->config.segment_size ||
-            engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS);
+            engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS ||
+            (store_guest_awaits_checkpoint(store) && engine->position >= store->guest->position));
 }
 
 static void finish_checkpoint(struct engine *engine)

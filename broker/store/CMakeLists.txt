@@ -3,6 +3,9 @@ tandemq_library(store
   SOURCES batch.c checkpoint.c epochs.c identity.c journal.c journal_reader.c journal_recovery.c segment.c snapshot.c space.c store.c
   LINKS proto_channel)
 
+# For a folder that no broker has open.
+tandemq_library(store_offline SOURCES draft.c offline.c LINKS store)
+
 add_library(store_rocksdb OBJECT kv_rocksdb.c)
 target_link_libraries(store_rocksdb PUBLIC common ${ROCKSDB_LIBRARY})
 tandemq_strict(store_rocksdb)

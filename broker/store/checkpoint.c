@@ -107,7 +107,7 @@ static void finish_write(void *arg)
     write->full_since_ms = 0;
     store->checkpoint = write->position;
     store->is_writing_checkpoint = false;
-    loop_defer(store->loop, store->changed);
+    store_announce_change(store);
     store_trim_journal(store);
 }
 

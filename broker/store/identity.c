@@ -35,6 +35,19 @@ int identity_claim(struct identity *identity, const char *folder, struct file **
     return rc;
 }
 
+int identity_read(struct identity *identity, const char *folder, struct error *err)
+{
+    struct buffer contents = {0};
+    struct arena arena = {0};
+    *identity = (struct identity){0};
+    int rc = sealed_file_read(folder, FOLDER_IDENTITY, &folder_format, &contents, err);
+    if (rc == 0)
+        rc = decode(identity, buffer_bytes(&contents), &arena, err);
+    arena_reset(&arena);
+    buffer_release(&contents);
+    return rc;
+}
+
 int identity_write(const struct identity *identity, const char *folder, struct error *err)
 {
     struct group_record_wire record_wire;

@@ -27,6 +27,23 @@ int journal_open(struct journal **journal, const struct journal_setup *setup, ui
 /* Blocks until its jobs have finished. Close the readers first. Accepts NULL. */
 void journal_close(struct journal *journal);
 
+/* What journal_inspect tells, and whom. */
+struct journal_inspection {
+    /* Gets each batch that counts, in order, also those before the checkpoint. An error ends the inspection.
+     */
+    int (*visit)(void *arg, const struct batch *batch, struct error *err);
+    void *arg;
+    size_t segments;
+    size_t segments_read;
+    uint64_t last;
+    uint64_t commit;
+};
+
+/* Checks what journal_open would, and the older segments too, but changes nothing. Blocking; needs no loop.
+ */
+int journal_inspect(const char *folder, uint64_t checkpoint, const struct epochs *epochs,
+                    struct journal_inspection *inspection, struct error *err);
+
 /* first <= any position still to be read; synced <= last. The commit point may be ahead of `synced` on a
  * slave. */
 uint64_t journal_first(const struct journal *journal);

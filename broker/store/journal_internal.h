@@ -32,6 +32,7 @@ struct cached_batch {
 struct journal {
     struct journal_setup setup;
     char folder[DISK_PATH_MAX];
+    struct journal_inspection *inspection; /* set if the folder is only looked at */
     struct epochs epochs;
     uint64_t last;
     uint64_t submitted; /* handed to the writer */

@@ -2,6 +2,7 @@
 #include "broker/store/journal_internal.h"
 
 #include "common/memory.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 
@@ -14,7 +15,7 @@ static int note_file(void *arg, const char *name, struct error *err)
     if (strcmp(suffix, SEGMENT_SUFFIX) == 0) {
         GROW(journal->segments, journal->segment_capacity, journal->segment_count + 1);
         journal->segments[journal->segment_count++] = (struct segment){.sequence = sequence};
-    } else if (strcmp(suffix, SPARE_SUFFIX) == 0 && sequence != 0) {
+    } else if (strcmp(suffix, SPARE_SUFFIX) == 0 && sequence != 0 && journal->inspection == NULL) {
         if (journal->spare_count == SPARES_MAX)
             return disk_remove(disk_path(path, journal->folder, "%s", name), err);
         journal->spares[journal->spare_count++] = sequence;
@@ -52,14 +53,18 @@ static int read_headers(struct journal *journal, struct error *err)
 static int note_batches(struct journal *journal, struct bytes batches, uint64_t checkpoint, uint64_t end,
                         struct error *err)
 {
-    while (batches.size > 0) {
+    const struct journal_inspection *inspection = journal->inspection;
+    int rc = 0;
+    while (rc == 0 && batches.size > 0) {
         struct batch batch;
         stripe_take_batch(&batches, &batch);
         if (batch.position > checkpoint && batch.position <= end &&
             !epochs_note(&journal->epochs, (struct epoch){batch.epoch, batch.nonce, batch.position}))
             return error_set(err, ERR_DAMAGED, "batch %" PRIu64 " has an epoch out of order", batch.position);
+        if (inspection != NULL && batch.position <= end)
+            rc = inspection->visit(inspection->arg, &batch, err);
     }
-    return 0;
+    return rc;
 }
 
 static int scan_segment(struct journal *journal, size_t index, uint64_t checkpoint, struct error *err)
@@ -97,18 +102,45 @@ static int sync_newest(struct journal *journal, struct error *err)
     return rc != 0 ? rc : disk_sync_folder(journal->folder, err);
 }
 
-int journal_recover(struct journal *journal, uint64_t checkpoint, struct error *err)
+static int scan_segments(struct journal *journal, uint64_t checkpoint, struct error *err)
 {
+    struct journal_inspection *inspection = journal->inspection;
     journal->commit = checkpoint;
     int rc = read_headers(journal, err);
     size_t index = journal_find_segment(journal, checkpoint + 1);
     if (rc == 0 && index == journal->segment_count)
         rc = error_set(err, ERR_DAMAGED, "it begins after the checkpoint, which is at %" PRIu64, checkpoint);
-    for (; rc == 0 && index < journal->segment_count; index++)
-        rc = scan_segment(journal, index, checkpoint, err);
+    for (size_t i = inspection != NULL ? 0 : index; rc == 0 && i < journal->segment_count; i++) {
+        if (inspection != NULL) {
+            inspection->segments = journal->segment_count;
+            inspection->segments_read = i;
+        }
+        rc = scan_segment(journal, i, checkpoint, err);
+    }
     if (rc == 0 && journal->last < journal->commit)
         rc = error_set(err, ERR_DAMAGED, "it ends at %" PRIu64 ", before the commit point %" PRIu64,
                        journal->last, journal->commit);
+    return rc;
+}
+
+int journal_inspect(const char *folder, uint64_t checkpoint, const struct epochs *epochs,
+                    struct journal_inspection *inspection, struct error *err)
+{
+    struct journal journal = {.inspection = inspection};
+    TEXT_COPY(journal.folder, folder);
+    for (size_t i = 0; i < epochs->count; i++)
+        epochs_note(&journal.epochs, epochs->items[i]);
+    int rc = scan_segments(&journal, checkpoint, err);
+    inspection->last = journal.last;
+    inspection->commit = journal.commit;
+    epochs_release(&journal.epochs);
+    free(journal.segments);
+    return rc == 0 ? 0 : error_wrap(err, rc, "journal %s", folder);
+}
+
+int journal_recover(struct journal *journal, uint64_t checkpoint, struct error *err)
+{
+    int rc = scan_segments(journal, checkpoint, err);
     if (rc == 0)
         rc = sync_newest(journal, err);
     return rc == 0 ? 0 : error_wrap(err, rc, "journal %s", journal->folder);

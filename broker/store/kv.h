@@ -10,6 +10,8 @@ struct kv_scan;
 
 /* Without `create`, a missing store is ERR_DAMAGED. */
 int kv_open(struct kv **kv, const char *folder, bool create, struct error *err);
+/* Changes nothing in the folder. The simulator lacks it. */
+int kv_open_read_only(struct kv **kv, const char *folder, struct error *err);
 /* Accepts NULL. */
 void kv_close(struct kv *kv);
 

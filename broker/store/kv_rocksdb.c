@@ -98,24 +98,43 @@ static void remove_incoming(const struct kv *kv)
         disk_remove(incoming_path(path, kv, i), &ignored);
 }
 
-int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
+static struct kv *kv_new(const char *folder, bool create)
 {
     struct kv *kv = NEW(struct kv);
-    char *text = NULL;
     TEXT_COPY(kv->folder, folder);
     kv->options = make_options(create);
     kv->read_options = rocksdb_readoptions_create();
+    return kv;
+}
+
+static int finish_open(struct kv **result, struct kv *kv, int rc)
+{
+    if (rc != 0)
+        kv_close(kv);
+    else
+        *result = kv;
+    return rc;
+}
+
+int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
+{
+    struct kv *kv = kv_new(folder, create);
+    char *text = NULL;
     int rc = create ? disk_make_folder(folder, err) : 0;
     if (rc == 0) {
         remove_incoming(kv);
         kv->db = rocksdb_open(kv->options, folder, &text);
         rc = take_error(text, "open", err);
     }
-    if (rc != 0)
-        kv_close(kv);
-    else
-        *result = kv;
-    return rc;
+    return finish_open(result, kv, rc);
+}
+
+int kv_open_read_only(struct kv **result, const char *folder, struct error *err)
+{
+    struct kv *kv = kv_new(folder, false);
+    char *text = NULL;
+    kv->db = rocksdb_open_for_read_only(kv->options, folder, 0, &text);
+    return finish_open(result, kv, take_error(text, "open", err));
 }
 
 void kv_close(struct kv *kv)

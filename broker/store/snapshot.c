@@ -26,7 +26,7 @@ struct snapshot_sink {
     uint64_t generation;
     uint64_t salt;
     struct changeset gathered;
-    struct key previous;
+    struct snapshot_rows rows;
     bool has_last;
     bool installed;
     struct job job;
@@ -36,7 +36,6 @@ struct snapshot_sink {
     struct kv *kv;
     struct changeset writing;
     bool is_final;
-    uint64_t position;
     int rc;
     struct error err;
 };
@@ -88,7 +87,7 @@ static void finish_chunk(void *arg)
         return;
     }
     source->known_position = source->position;
-    loop_defer(source->store->loop, source->store->changed);
+    store_announce_change(source->store);
 }
 
 static void start_chunk(struct snapshot_source *source)
@@ -153,7 +152,7 @@ static void write_rows(void *arg)
         kv_close(sink->kv);
         sink->kv = NULL;
         store_path(path, sink->store, sink->generation, JOURNAL_FOLDER);
-        rc = journal_create(path, sink->position + 1, sink->salt, &sink->err);
+        rc = journal_create(path, sink->rows.position + 1, sink->salt, &sink->err);
     }
     sink->rc = rc;
 }
@@ -195,21 +194,21 @@ struct snapshot_sink *snapshot_sink_open(struct store *store)
     return sink;
 }
 
-static int add_row(struct snapshot_sink *sink, struct cursor *cursor, struct error *err)
+int snapshot_take_row(struct snapshot_rows *rows, struct cursor *chunk, struct bytes *value,
+                      struct error *err)
 {
-    struct key key = {.size = cursor_u8(cursor)};
-    struct bytes value = {.size = cursor_u32(cursor)};
-    const uint8_t *key_data = cursor_take(cursor, key.size);
-    value.data = cursor_take(cursor, value.size);
-    if (cursor->overrun || key.size > KEY_SIZE_MAX ||
-        bytes_compare((struct bytes){key_data, key.size}, key_bytes(&sink->previous)) <= 0)
+    struct key key = {.size = cursor_u8(chunk)};
+    value->size = cursor_u32(chunk);
+    const uint8_t *key_data = cursor_take(chunk, key.size);
+    value->data = cursor_take(chunk, value->size);
+    if (chunk->overrun || key.size > KEY_SIZE_MAX ||
+        bytes_compare((struct bytes){key_data, key.size}, key_bytes(&rows->key)) <= 0)
         return error_set(err, ERR_INVALID, "a snapshot's rows are malformed or out of order");
     put_bytes(key.data, key_data, key.size);
-    if (sink->previous.size == 0 && (bytes_compare(key_bytes(&key), key_bytes(&STORE_STATE_KEY)) != 0 ||
-                                     checkpoint_decode_state(value, &sink->position, NULL, err) != 0))
+    if (rows->key.size == 0 && (bytes_compare(key_bytes(&key), key_bytes(&STORE_STATE_KEY)) != 0 ||
+                                checkpoint_decode_state(*value, &rows->position, NULL, err) != 0))
         return error_set(err, ERR_INVALID, "a snapshot does not begin with its position");
-    sink->previous = key;
-    changeset_add(&sink->gathered, key, blob_copy(value));
+    rows->key = key;
     return 0;
 }
 
@@ -223,9 +222,11 @@ int snapshot_sink_add(struct snapshot_sink *sink, struct bytes chunk, bool last,
     if (!snapshot_sink_has_room(sink))
         return ERR_BUSY;
     for (struct cursor cursor = cursor_over(chunk.data, chunk.size); cursor.left > 0;) {
-        int rc = add_row(sink, &cursor, err);
+        struct bytes value;
+        int rc = snapshot_take_row(&sink->rows, &cursor, &value, err);
         if (rc != 0)
             return rc;
+        changeset_add(&sink->gathered, sink->rows.key, blob_copy(value));
     }
     sink->has_last = last;
     start_write(sink);

@@ -15,6 +15,16 @@ uint64_t snapshot_source_position(const struct snapshot_source *source);
 /* Accepts NULL. */
 void snapshot_source_close(struct snapshot_source *source);
 
+/* How far somebody has read a snapshot's chunks. A zeroed one is ready. */
+struct snapshot_rows {
+    struct key key;    /* of the latest row */
+    uint64_t position; /* known from the first row on */
+};
+
+/* Takes the next row off a chunk, and checks that it is in order. Any thread. */
+int snapshot_take_row(struct snapshot_rows *rows, struct cursor *chunk, struct bytes *value,
+                      struct error *err);
+
 /* Builds a new generation beside the open one, which stays whole until the new one is complete. */
 struct snapshot_sink;
 

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define GENERATION_PREFIX "data-"
 #define DAMAGE_MARK "damaged"
 
 enum {
@@ -30,11 +29,17 @@ struct identity_save {
     struct error err;
 };
 
+const char *generation_path(char out[DISK_PATH_MAX], const char *folder, uint64_t generation,
+                            const char *part)
+{
+    return disk_path(out, folder, GENERATION_PREFIX "%" PRIu64 "%s%s", generation, part != NULL ? "/" : "",
+                     part != NULL ? part : "");
+}
+
 const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
                        const char *part)
 {
-    return disk_path(out, store->config.folder, GENERATION_PREFIX "%" PRIu64 "%s%s", generation,
-                     part != NULL ? "/" : "", part != NULL ? part : "");
+    return generation_path(out, store->config.folder, generation, part);
 }
 
 static int write_identity(const struct store *store, const struct identity *identity, struct error *err)
@@ -62,6 +67,7 @@ static int create_generation(struct store *store, uint64_t generation, struct er
 
 static void close_generation(struct store *store)
 {
+    store_dismiss_guest(store);
     checkpoint_release(store);
     journal_close(store->journal);
     worker_drain(store->reader);
@@ -70,12 +76,11 @@ static void close_generation(struct store *store)
     store->kv = NULL;
 }
 
-static int check_damage_mark(const struct store *store, struct error *err)
+int generation_check_mark(const char *folder, uint64_t generation, struct error *err)
 {
     char path[DISK_PATH_MAX];
     struct file *mark;
-    if (file_open(&mark, store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_READ, err) !=
-        0)
+    if (file_open(&mark, generation_path(path, folder, generation, DAMAGE_MARK), FILE_READ, err) != 0)
         return 0;
     file_close(mark);
     return error_set(err, ERR_DAMAGED, "damage was found while the broker ran");
@@ -88,7 +93,7 @@ static int open_generation(struct store *store, struct error *err)
     struct epochs epochs = {0};
     struct blob *state = NULL;
     store->checkpoint = 0;
-    int rc = check_damage_mark(store, err);
+    int rc = generation_check_mark(store->config.folder, generation, err);
     if (rc == 0)
         rc = kv_open(&store->kv, store_path(path, store, generation, CHECKPOINT_FOLDER), false, err);
     if (rc == 0)
@@ -298,6 +303,33 @@ void store_switch_generation(struct store *store, uint64_t generation)
     if (write_identity(store, &store->identity, &err) != 0 || open_generation(store, &err) != 0 ||
         disk_list(store->config.folder, tidy_entry, store, &err) != 0)
         loop_abort(store->loop, &err, false);
+}
+
+void store_set_guest(struct store *store, const struct store_guest *guest)
+{
+    ASSERT(store->guest == NULL || guest == NULL);
+    store->guest = guest;
+    if (guest != NULL)
+        loop_defer(store->loop, store->changed);
+}
+
+void store_dismiss_guest(struct store *store)
+{
+    if (store->guest != NULL)
+        store->guest->dismiss(store->guest->arg);
+    ASSERT(store->guest == NULL);
+}
+
+bool store_guest_awaits_checkpoint(const struct store *store)
+{
+    return store->guest != NULL && store->guest->position > store->checkpoint;
+}
+
+void store_announce_change(struct store *store)
+{
+    loop_defer(store->loop, store->changed);
+    if (store->guest != NULL)
+        loop_defer(store->loop, store->guest->changed);
 }
 
 void store_trim_journal(struct store *store)

@@ -18,6 +18,14 @@ struct store_config {
     uint64_t disk_reserve;
 };
 
+/* Somebody beside the engine and the replica who reads the checkpoint: a backup. */
+struct store_guest {
+    uint64_t position;    /* it waits for a checkpoint that has come this far */
+    struct task *changed; /* deferred when a checkpoint is written, or a snapshot's chunk is read */
+    callback_fn *dismiss; /* it must close what it has open, and leave, before this returns */
+    void *arg;
+};
+
 /* Others read these fields; only the store changes them. */
 struct store {
     struct loop *loop;
@@ -30,6 +38,7 @@ struct store {
     bool is_writing_checkpoint;
     bool is_low_on_space;
     uint64_t free_bytes;
+    const struct store_guest *guest;
 
     struct worker *writer; /* the journal and the identity, in order */
     struct worker *reader;
@@ -61,6 +70,12 @@ void store_write_checkpoint(struct store *store, uint64_t position, struct chang
 
 /* Blocks until a checkpoint in flight is written, or is given up for lack of space. */
 void store_settle_checkpoint(struct store *store);
+
+/* There is one guest at a time, which is borrowed. NULL: it leaves. */
+void store_set_guest(struct store *store, const struct store_guest *guest);
+/* For when what the guest waits for may never come. Closing or replacing the checkpoint does it too. */
+void store_dismiss_guest(struct store *store);
+bool store_guest_awaits_checkpoint(const struct store *store);
 
 /* Gives back the space of deleted rows, in the background, if the checkpoint has grown well past
  * `live_bytes`. */

@@ -3,12 +3,19 @@
 
 #include "broker/store/store.h"
 
+#define LOCK_FILE "lock" /* as folder_claim names it */
+#define GENERATION_PREFIX "data-"
 #define CHECKPOINT_FOLDER "checkpoint"
 #define JOURNAL_FOLDER "journal"
 
 /* "folder/data-N", and below it `part` unless that is NULL. */
+const char *generation_path(char out[DISK_PATH_MAX], const char *folder, uint64_t generation,
+                            const char *part);
 const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
                        const char *part);
+
+/* ERR_DAMAGED if a broker has marked the generation as damaged. */
+int generation_check_mark(const char *folder, uint64_t generation, struct error *err);
 
 /* Reads the store's own row. `epochs` may be NULL. */
 int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs *epochs, struct error *err);
@@ -21,6 +28,9 @@ void checkpoint_release(struct store *store);
 
 /* Closes the open generation and durably puts a complete one in its place. Blocking. */
 void store_switch_generation(struct store *store, uint64_t generation);
+
+/* Wakes the owner and the guest. */
+void store_announce_change(struct store *store);
 
 void store_trim_journal(struct store *store);
 uint64_t checkpoint_stalled_ms(const struct store *store);
