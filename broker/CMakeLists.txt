@@ -1,4 +1,5 @@
 add_subdirectory(admin)
+add_subdirectory(backup)
 add_subdirectory(core)
 add_subdirectory(protocols)
 add_subdirectory(store)

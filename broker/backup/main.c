@@ -1,0 +1,131 @@
+/* tandemq-data: the work on a broker's data that needs no running broker. */
+#include "broker/backup/restore.h"
+#include "broker/backup/verify.h"
+#include "common/program.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define STANDARD_INPUT "/dev/stdin" /* stands for -, which would pass for an option */
+
+struct config {
+    char data[OPTION_TEXT_MAX];
+    bool skip_audit;
+};
+
+static const struct option_spec specs[] = {
+    {"data", offsetof(struct config, data), &option_text, NULL, "for restore: a new or empty folder", 0, 0,
+     true},
+    {"skip-audit", offsetof(struct config, skip_audit), &option_switch, "false",
+     "for restore: accept rows that disagree with each other, if their checksums hold", 0, 0, true},
+};
+
+static const struct program program = {
+    .name = "tandemq-data",
+    .usage =
+        "Usage: tandemq-data restore FILE --data DIR\n"
+        "  or:  tandemq-data verify FILE\n"
+        "  or:  tandemq-data verify DIR\n\n"
+        "restore makes a broker's data folder out of a backup. verify checks a backup, or a data folder\n"
+        "that is not in use, and changes nothing. A FILE of - is standard input.\n"
+        "The exit status is 0 for success, 1 for damage or any other failure, and 2 for bad usage.",
+    .options = {specs, COUNT_OF(specs), .max_arguments = 2},
+};
+
+static int open_file(struct backup_file *file, const char *path, struct error *err)
+{
+    bool is_input = strcmp(path, STANDARD_INPUT) == 0;
+    file->name = is_input ? "on standard input" : path;
+    file->descriptor = is_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    return file->descriptor >= 0 ? 0 : error_from_errno(err, "cannot open %s", path);
+}
+
+/* Files of root's in a service's folder would be closed to the service. */
+static int become_owner(const char *folder, struct error *err)
+{
+    struct stat status;
+    if (geteuid() != 0 || stat(folder, &status) != 0 || status.st_uid == 0)
+        return 0;
+    if (setgroups(0, NULL) != 0 || setgid(status.st_gid) != 0 || setuid(status.st_uid) != 0)
+        return error_from_errno(err, "cannot act as the owner of %s", folder);
+    return 0;
+}
+
+static int restore(const char *path, const struct config *config, struct error *err)
+{
+    struct backup_file file = {.skips_audit = config->skip_audit};
+    int rc = open_file(&file, path, err);
+    if (rc == 0)
+        rc = become_owner(config->data, err);
+    if (rc == 0)
+        rc = restore_backup(&file, config->data, err);
+    if (rc != 0)
+        return rc;
+    backup_file_describe(&file, stdout);
+    puts("Restored. A broker can run alone on the folder, or found a group with it.");
+    return 0;
+}
+
+static int verify_file(const char *path, struct error *err)
+{
+    struct backup_file file = {.activity = "checking the backup"};
+    int rc = open_file(&file, path, err);
+    if (rc == 0)
+        rc = backup_file_read(&file, err);
+    if (rc == 0)
+        backup_file_describe(&file, stdout);
+    return rc;
+}
+
+static int verify(const char *path, struct error *err)
+{
+    struct stat status;
+    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    int rc = is_folder ? verify_folder(path, stdout, err) : verify_file(path, err);
+    if (rc == 0)
+        puts("No damage was found.");
+    return rc;
+}
+
+static int check_usage(const struct option_result *words, const struct config *config, struct error *err)
+{
+    const char *command = words->argument_count > 0 ? words->arguments[0] : "";
+    bool restores = strcmp(command, "restore") == 0;
+    if (!restores && strcmp(command, "verify") != 0)
+        return error_set(err, ERR_INVALID, "the command is restore or verify; see --help");
+    if (restores && (words->argument_count < 2 || config->data[0] == '\0'))
+        return error_set(err, ERR_INVALID, "restore takes a backup file, or -, and --data DIR");
+    if (!restores && (words->argument_count < 2 || config->data[0] != '\0' || config->skip_audit))
+        return error_set(err, ERR_INVALID, "verify takes a backup file or a data folder, and no options");
+    if (strlen(words->arguments[1]) >= OPTION_TEXT_MAX)
+        return error_set(err, ERR_LIMIT, "a path can have %d bytes", OPTION_TEXT_MAX - 1);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static struct config config;
+    struct option_result words;
+    struct error err;
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "-") == 0 && strcmp(argv[i - 1], "--data") != 0)
+            argv[i] = STANDARD_INPUT;
+    int rc = options_load(&program.options, argc - 1, argv + 1, &config, &words, &err);
+    if (words.help) {
+        printf("%s\n\nOptions:\n", program.usage);
+        options_print_help(&program.options, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (words.version) {
+        printf("%s %s\n", program.name, TANDEMQ_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (rc != 0 || check_usage(&words, &config, &err) != 0)
+        return program_fail(&program, &err, EXIT_USAGE);
+    rc = strcmp(words.arguments[0], "restore") == 0 ? restore(words.arguments[1], &config, &err)
+                                                    : verify(words.arguments[1], &err);
+    return rc == 0 ? EXIT_SUCCESS : program_fail(&program, &err, EXIT_FAILURE);
+}

@@ -1,0 +1,40 @@
+#include "broker/backup/progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+
+enum {
+    PERIOD_MS = 200
+};
+
+struct progress progress_begin(const char *activity)
+{
+    return (struct progress){.activity = activity, .is_visible = isatty(STDERR_FILENO)};
+}
+
+void progress_show(struct progress *progress, uint64_t done, uint64_t total, const char *unit)
+{
+    struct timespec now;
+    if (!progress->is_visible)
+        return;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    if (now_ms - progress->shown_ms < PERIOD_MS)
+        return;
+    progress->shown_ms = now_ms;
+    if (total > done)
+        fprintf(stderr, ERASE_LINE "%s: %" PRIu64 " of about %" PRIu64 " %s", progress->activity, done, total,
+                unit);
+    else
+        fprintf(stderr, ERASE_LINE "%s: %" PRIu64 " %s", progress->activity, done, unit);
+}
+
+void progress_end(const struct progress *progress)
+{
+    if (progress->shown_ms != 0)
+        fputs(ERASE_LINE, stderr);
+}
