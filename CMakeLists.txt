@@ -27,6 +27,7 @@ add_subdirectory(nameserver)
 add_subdirectory(replication)
 add_subdirectory(broker)
 add_subdirectory(examples)
+add_subdirectory(deploy/setup)
 
 if(TANDEMQ_PACKAGE)
   add_subdirectory(deploy/package)

@@ -51,6 +51,20 @@ def test_manual_pages_list_the_commands_and_options():
     assert "switchover" in (pages / "man1" / "tandemq.1").read_text()
     assert r"min\-copies" in (pages / "man8" / "tandemq-broker.8").read_text()
     assert r"openwire\-group" in (pages / "man8" / "tandemq-nameserver.8").read_text()
+    assert "restore" in (pages / "man8" / "tandemq-data.8").read_text()
+    assert "renew" in (pages / "man8" / "tandemq-setup.8").read_text()
+
+
+def test_installing_it_makes_the_user_of_the_units(tmp_path):
+    (tmp_path / "getent").write_text("#!/bin/sh\nexit 2\n")
+    (tmp_path / "groupadd").write_text("#!/bin/sh\n")
+    (tmp_path / "useradd").write_text('#!/bin/sh\necho "$@"\n')
+    for stand_in in tmp_path.iterdir():
+        stand_in.chmod(0o755)
+    words = tool("env", f"PATH={tmp_path}", ROOT / "DEBIAN" / "postinst", "configure").split()
+    assert (words[0], words[-1]) == ("--system", "tandemq")
+    for unit in (ROOT / "lib" / "systemd" / "system").iterdir():
+        assert "User=tandemq\n" in unit.read_text()
 
 
 @pytest.mark.parametrize(("line", "words"), [("s", "send status switchover"), ("receive --dur", "--durable")])
