@@ -1,0 +1,20 @@
+# From the top of the source tree: docker build --file deploy/container/Dockerfile --tag tandemq .
+FROM debian:12-slim AS build
+COPY . /source
+RUN /source/deploy/package/build
+
+FROM debian:12-slim
+# The user is made before the package would make it, so that its number is known. A new volume takes over the
+# owner of /var/lib/tandemq. The package's config files would only mislead: nothing here reads them.
+RUN --mount=from=build,source=/source/build-package,target=/package \
+    groupadd --gid 10001 tandemq && \
+    useradd --uid 10001 --gid tandemq --home-dir /var/lib/tandemq --shell /usr/sbin/nologin tandemq && \
+    install --directory --owner tandemq --group tandemq --mode 700 /var/lib/tandemq && \
+    apt-get update && \
+    apt-get install --yes --no-install-recommends /package/tandemq_*.deb && \
+    rm -rf /var/lib/apt/lists/* /etc/tandemq/*.conf
+USER 10001:10001
+VOLUME /var/lib/tandemq
+ENV TANDEMQ_HOST=0.0.0.0 TANDEMQ_DATA=/var/lib/tandemq/data
+EXPOSE 5672 7650 7651 8161 9876 61613 61616
+CMD ["tandemq-broker"]
