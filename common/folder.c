@@ -63,6 +63,8 @@ int folder_claim(const char *path, const struct sealed_format *format, struct fi
         rc = take_lock(path, lock, err);
     if (rc == 0)
         rc = read_identity(path, format, identity, err);
+    if (rc == 0)
+        sealed_file_mend(path, FOLDER_IDENTITY);
     if (rc == 0 || (rc == ERR_NOT_FOUND && *lock != NULL))
         return rc;
     file_close(*lock);

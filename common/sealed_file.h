@@ -22,3 +22,6 @@ int sealed_file_write(const char *folder, const char *name, const struct sealed_
  * ERR_INVALID: another kind of file, or a newer version. */
 int sealed_file_read(const char *folder, const char *name, const struct sealed_format *format,
                      struct buffer *out, struct error *err);
+
+/* Restores a damaged copy from the other, before that is damaged too. Only for the folder's owner. */
+void sealed_file_mend(const char *folder, const char *name);

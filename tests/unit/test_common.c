@@ -102,7 +102,12 @@ static void sealed_file_survives_one_damaged_copy_and_refuses_a_newer_format(voi
     overwrite("f", 17);
     CU_ASSERT_EQUAL_FATAL(sealed_file_read(test_folder(), "f", &format, &out, &err), 0);
     CU_ASSERT(out.size == 5 && memcmp(out.data, "hello", 5) == 0);
-    overwrite("f", DISK_BLOCK_SIZE + 17);
+    for (uint64_t copy = 1; copy <= 3; copy++) {
+        sealed_file_mend(test_folder(), "f");
+        overwrite("f", copy % 2 * DISK_BLOCK_SIZE + 17);
+        CU_ASSERT_EQUAL(sealed_file_read(test_folder(), "f", &format, &out, &err), 0);
+    }
+    overwrite("f", 17);
     CU_ASSERT_EQUAL(sealed_file_read(test_folder(), "f", &format, &out, &err), ERR_DAMAGED);
     buffer_release(&out);
 }
