@@ -106,6 +106,11 @@ static bool is_behind(void *arg)
     return engine_is_congested(broker->engine);
 }
 
+static struct core *state_of(void *broker)
+{
+    return engine_core(((struct broker *)broker)->engine);
+}
+
 static uint64_t count_messages(const struct broker *broker)
 {
     return core_totals(engine_core(broker->engine)).messages;
@@ -115,8 +120,10 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
 {
     struct broker *broker = arg;
     size_t count = 0;
-    const struct laggard *laggards =
-        broker->host.core != NULL ? core_laggards(broker->host.core, &count) : NULL;
+    /* Name servers tell anybody who asks. */
+    bool is_public =
+        broker->host.core != NULL && !logins_are_required(broker->host.logins, broker->host.core);
+    const struct laggard *laggards = is_public ? core_laggards(broker->host.core, &count) : NULL;
     registration->messages = count_messages(broker);
     registration->n_laggards = count;
     registration->laggards = broker->laggard_list;
@@ -373,10 +380,14 @@ static void init_host(struct broker *broker)
         .max_message_size = config->max_message_size,
         .max_connections = config->max_connections,
         .client_timeout_ms = config->client_timeout_ms,
+        .admin_password = config->admin_password,
+        .login_timeout_ms = config->login_timeout_ms,
+        .max_failed_logins = config->max_failed_logins,
         .output_bytes = config->memory_limit / OUTPUT_SHARE,
         .formats = formats,
         .is_congested = is_congested,
         .start_command = start_command,
+        .state = state_of,
         .explain = explain,
         .arg = broker,
     };
@@ -433,6 +444,7 @@ void broker_close(struct broker *broker)
     host_dismiss(&broker->host, "the broker is stopping", true);
     native_close(broker->native);
     gates_close(&broker->host);
+    host_release(&broker->host);
     replica_close(broker->replica);
     engine_close(broker->engine);
     store_close(broker->store);

@@ -30,6 +30,8 @@ struct broker_config {
     uint64_t min_copies;
     uint64_t max_message_size;
     uint64_t max_connections;
+    uint64_t login_timeout_ms;
+    uint64_t max_failed_logins;
     uint64_t memory_limit;
     uint64_t segment_size;
     uint64_t journal_retain;

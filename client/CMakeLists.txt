@@ -6,7 +6,7 @@ add_library(client_objects OBJECT
   library/resume.c library/search.c library/session.c library/settle.c library/status.c
   library/transaction.c library/wire.c)
 target_include_directories(client_objects PUBLIC include)
-target_link_libraries(client_objects PUBLIC proto common_base Threads::Threads)
+target_link_libraries(client_objects PUBLIC proto common_tls Threads::Threads)
 tandemq_strict(client_objects)
 
 # nodelete: a host look-up that outlives its client must not have its code unloaded.
@@ -25,10 +25,12 @@ install(FILES include/tandemq.h TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 tandemq_program(tandemq
-  SOURCES cli/bench.c cli/bench_body.c cli/bench_producer.c cli/bench_report.c cli/bench_subscriber.c
-          cli/cli.c cli/exchange.c cli/histogram.c cli/json.c cli/lines.c cli/main.c
-          cli/operate.c cli/receive.c cli/send.c cli/status.c cli/unsubscribe.c cli/view.c
-  LINKS client_objects common_options PkgConfig::JANSSON)
+  SOURCES cli/api.c cli/bench.c cli/bench_body.c cli/bench_producer.c cli/bench_report.c cli/bench_subscriber.c
+          cli/cli.c cli/clients.c cli/curl.c cli/definitions.c cli/destinations.c cli/exchange.c cli/histogram.c
+          cli/json.c cli/lines.c cli/listing.c cli/main.c cli/operate.c cli/receive.c cli/send.c cli/status.c
+          cli/unsubscribe.c cli/users.c cli/view.c
+  LINKS client_objects common_json common_options ${CMAKE_DL_LIBS})
+target_include_directories(tandemq SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 
 # The tests with real processes run this against the shared library.
 if(TANDEMQ_TESTS)

@@ -2,7 +2,6 @@
 tandemq_library(common_base SOURCES address.c check.c error.c secret.c text.c units.c)
 
 # The client library uses this too.
-pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET GLOBAL openssl)
 tandemq_library(common_tls SOURCES tls.c tls_context.c LINKS common_base PkgConfig::OPENSSL Threads::Threads)
 
 tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS common_tls PkgConfig::INIH)
@@ -16,6 +15,8 @@ add_library(common_os OBJECT os/disk.c os/handshake.c os/listener.c os/loop.c os
 target_link_libraries(common_os PUBLIC common common_tls ${EV_LIBRARY} Threads::Threads)
 tandemq_strict(common_os)
 
+tandemq_library(common_json SOURCES json.c LINKS common_base PkgConfig::JANSSON PkgConfig::SODIUM)
+
 # Only for real processes: the library has descriptors of its own.
-tandemq_library(common_http SOURCES http.c relay.c LINKS common PkgConfig::MICROHTTPD)
+tandemq_library(common_http SOURCES http.c http_response.c relay.c LINKS common PkgConfig::MICROHTTPD)
 tandemq_library(common_service SOURCES os/service.c LINKS common common_options PkgConfig::SYSTEMD)

@@ -1,37 +1,11 @@
-#include "common/http.h"
-
+#include "common/http_internal.h"
 #include "common/memory.h"
 #include "common/os/os.h"
-#include "common/relay.h"
 #include "common/text.h"
 
 #include <fcntl.h>
-#include <microhttpd.h>
 #include <netinet/in.h>
 #include <unistd.h>
-
-struct http_server {
-    struct loop *loop;
-    struct MHD_Daemon *daemon;
-    struct socket *events; /* the library's epoll descriptor */
-    struct listener *listener;
-    struct timer *timer;
-    struct task run;
-    struct relays relays;
-    http_handler_fn *handler;
-    void *arg;
-};
-
-struct http_request {
-    struct http_server *server;
-    struct MHD_Connection *connection;
-    const char *method;
-    const char *path;
-    bool has_body;
-    bool is_suspended;
-    unsigned status;
-    struct MHD_Response *response;
-};
 
 static void run(void *arg)
 {
@@ -51,7 +25,7 @@ static void on_events(void *arg, bool readable, bool writable)
 
 const char *http_method(const struct http_request *request)
 {
-    return request->method;
+    return strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
 }
 
 const char *http_path(const struct http_request *request)
@@ -94,26 +68,53 @@ const char *http_stray_parameter(const struct http_request *request, const char 
     return search.found;
 }
 
-void http_respond(struct http_request *request, unsigned status, const char *type, struct bytes body)
+bool http_body(const struct http_request *request, struct bytes *body)
 {
-    static const char *const headers[][2] = {
-        {"Cache-Control", "no-store"},
-        {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"},
-        {"Cross-Origin-Resource-Policy", "same-origin"},
-        {"X-Content-Type-Options", "nosniff"},
-    };
-    ASSERT(request->response == NULL);
-    request->status = status;
-    request->response = MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_MUST_COPY);
-    ASSERT(request->response != NULL);
-    MHD_add_response_header(request->response, "Content-Type", type);
-    for (size_t i = 0; i < COUNT_OF(headers); i++)
-        MHD_add_response_header(request->response, headers[i][0], headers[i][1]);
-    if (!request->is_suspended)
+    *body = buffer_bytes(&request->body);
+    return !request->is_too_large;
+}
+
+void http_credentials(struct http_request *request, struct bytes *user, struct bytes *password)
+{
+    if (request->user == NULL)
+        request->user = MHD_basic_auth_get_username_password(request->connection, &request->password);
+    *user = bytes_of_text(request->user != NULL ? request->user : "");
+    *password = bytes_of_text(request->user != NULL && request->password != NULL ? request->password : "");
+}
+
+const struct socket *http_socket(const struct http_request *request)
+{
+    return relay_client(&request->server->relays, request->relay);
+}
+
+static void drop_body(struct http_request *request)
+{
+    request->server->body_bytes -= request->body.size;
+    buffer_release(&request->body);
+}
+
+static void add_to_body(struct http_request *request, const char *data, size_t size)
+{
+    struct http_server *server = request->server;
+    size_t total = request->body.size + size;
+    request->is_too_large |=
+        total > server->body_size_max ||
+        (total > HTTP_SMALL_BODY_MAX && server->body_bytes + size > HTTP_BODIES_SIZE_MAX);
+    if (request->is_too_large) {
+        drop_body(request);
         return;
-    request->is_suspended = false;
-    MHD_resume_connection(request->connection);
-    loop_defer(request->server->loop, &request->server->run);
+    }
+    buffer_append(&request->body, data, size);
+    server->body_bytes += size;
+}
+
+/* The library is given a relay's id as its client's address. */
+static uint32_t relay_of(struct MHD_Connection *connection)
+{
+    struct sockaddr_in address;
+    memcpy(&address, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+           sizeof address);
+    return address.sin_addr.s_addr;
 }
 
 /* Called for the headers, for each part of a body, at the end, and again after a resumption. */
@@ -124,22 +125,20 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
     struct http_server *server = arg;
     struct http_request *request = *slot;
     (void)version;
-    (void)body;
     if (request == NULL) {
         *slot = request = NEW(struct http_request);
-        *request = (struct http_request){server, connection, method, path, .has_body = false};
+        *request = (struct http_request){server, connection, relay_of(connection), method, .path = path};
         return MHD_YES;
     }
     if (*body_size > 0) {
-        request->has_body = true;
+        add_to_body(request, body, *body_size);
         *body_size = 0;
         return MHD_YES;
     }
-    if (request->response == NULL && request->has_body)
-        http_respond(request, MHD_HTTP_BAD_REQUEST, "application/json",
-                     bytes_of_text("{\"error\": \"parameters go in the URL; a request has no body\"}\n"));
-    if (request->response == NULL)
+    if (request->response == NULL) {
+        relay_set_busy(&server->relays, request->relay, true);
         server->handler(server->arg, request);
+    }
     if (request->response != NULL)
         return MHD_queue_response(connection, request->status, request->response);
     request->is_suspended = true;
@@ -154,56 +153,72 @@ static void on_completed(void *arg, struct MHD_Connection *connection, void **sl
     (void)arg;
     (void)connection;
     (void)why;
-    if (request != NULL && request->response != NULL)
+    if (request == NULL)
+        return;
+    relay_set_busy(&request->server->relays, request->relay, false);
+    if (request->response != NULL)
         MHD_destroy_response(request->response);
+    drop_body(request);
+    MHD_free(request->user);
+    MHD_free(request->password);
     free(request);
     *slot = NULL;
+}
+
+void http_adopt(struct http_server *server, struct conn *conn)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    int ends[2];
+    if ((server->relays.count >= HTTP_CONNECTIONS_MAX && !relays_make_room(&server->relays)) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+        conn_close(conn);
+        return;
+    }
+    address.sin_addr.s_addr = relay_start(&server->relays, conn, socket_adopt(server->loop, ends[0]));
+    MHD_add_connection(server->daemon, ends[1], (struct sockaddr *)&address, sizeof address); /* owns it */
+    loop_defer(server->loop, &server->run);
 }
 
 static void on_accept(void *arg, struct socket *socket)
 {
     struct http_server *server = arg;
-    struct sockaddr_in nowhere = {.sin_family = AF_INET};
-    int ends[2];
-    if (server->relays.count >= HTTP_CONNECTIONS_MAX ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
-        socket_close(socket);
-        return;
-    }
-    relay_start(&server->relays, socket, socket_adopt(server->loop, ends[0]));
-    MHD_add_connection(server->daemon, ends[1], (struct sockaddr *)&nowhere, sizeof nowhere); /* owns it */
-    loop_defer(server->loop, &server->run);
+    http_adopt(server, conn_new(server->loop, socket, NULL, NULL));
 }
 
-int http_open(struct http_server **result, struct loop *loop, const struct address *address,
-              http_handler_fn *handler, void *arg, struct error *err)
+int http_listen(struct http_server *server, const struct address *address, struct error *err)
+{
+    return listener_open(&server->listener, server->loop, address, on_accept, server, err);
+}
+
+int http_open(struct http_server **result, struct loop *loop, size_t body_size_max, http_handler_fn *handler,
+              void *arg, struct error *err)
 {
     struct http_server *server = NEW(struct http_server);
-    *server = (struct http_server){.loop = loop, .handler = handler, .arg = arg};
+    *server =
+        (struct http_server){.loop = loop, .body_size_max = body_size_max, .handler = handler, .arg = arg};
+    list_init(&server->stalled);
+    server->retry = timer_new(loop, http_retry_streams, server);
     server->run = (struct task){.run = run, .arg = server};
     server->timer = timer_new(loop, run, server);
     relays_init(&server->relays, loop, HTTP_IDLE_MS);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request,
         server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_CONNECTION_LIMIT,
-        2U * HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_REQUEST_SIZE_MAX,
+        3U * HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_REQUEST_SIZE_MAX,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_MS / 1000, MHD_OPTION_END);
     int events = server->daemon == NULL
                      ? -1
                      : fcntl(MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                              F_DUPFD_CLOEXEC, 0);
-    int rc = events < 0 ? error_set(err, ERR_IO, "cannot start the HTTP server")
-                        : listener_open(&server->listener, loop, address, on_accept, server, err);
-    if (events >= 0) {
-        server->events = socket_adopt(loop, events);
-        socket_watch(server->events, on_events, server);
-        socket_want(server->events, true, false);
-    }
-    if (rc != 0)
+    if (events < 0) {
         http_close(server);
-    else
-        *result = server;
-    return rc;
+        return error_set(err, ERR_IO, "cannot start the HTTP server");
+    }
+    server->events = socket_adopt(loop, events);
+    socket_watch(server->events, on_events, server);
+    socket_want(server->events, true, false);
+    *result = server;
+    return 0;
 }
 
 void http_close(struct http_server *server)
@@ -211,6 +226,7 @@ void http_close(struct http_server *server)
     if (server == NULL)
         return;
     listener_close(server->listener);
+    http_retry_streams(server);
     if (server->daemon != NULL)
         MHD_stop_daemon(server->daemon);
     if (server->events != NULL)
@@ -218,5 +234,6 @@ void http_close(struct http_server *server)
     relays_close(&server->relays);
     task_cancel(&server->run);
     timer_free(server->timer);
+    timer_free(server->retry);
     free(server);
 }

@@ -1,6 +1,5 @@
 #include "common/relay.h"
 
-#include "common/conn.h"
 #include "common/memory.h"
 
 #define UNSENT_MAX (256 * KIB)
@@ -14,6 +13,8 @@ struct side {
 struct relay {
     struct list node;
     struct relays *relays;
+    uint32_t id;
+    bool is_busy;
     struct side client;
     struct side local;
     struct timer *patience;
@@ -75,18 +76,55 @@ static void on_end(void *arg, bool orderly, const char *reason)
     side->conn = NULL;
 }
 
-void relay_start(struct relays *relays, struct socket *client, struct socket *local)
+uint32_t relay_start(struct relays *relays, struct conn *client, struct socket *local)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
     struct relay *relay = NEW(struct relay);
     relay->relays = relays;
-    relay->client =
-        (struct side){relay, conn_new(relays->loop, client, &handler, &relay->client), &relay->local};
+    relay->client = (struct side){relay, client, &relay->local};
+    conn_hand_over(client, &handler, &relay->client);
     relay->local =
         (struct side){relay, conn_new(relays->loop, local, &handler, &relay->local), &relay->client};
     relay->patience = timer_new(relays->loop, relay_end, relay);
     list_append(&relays->all, &relay->node);
     relays->count++;
+    relay->id = ++relays->last_id;
+    return relay->id;
+}
+
+bool relays_make_room(struct relays *relays)
+{
+    LIST_FOR_EACH (node, &relays->all) {
+        struct relay *relay = CONTAINER_OF(node, struct relay, node);
+        if (!relay->is_busy) {
+            relay_end(relay);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct relay *find(struct relays *relays, uint32_t id)
+{
+    LIST_FOR_EACH (node, &relays->all)
+        if (CONTAINER_OF(node, struct relay, node)->id == id)
+            return CONTAINER_OF(node, struct relay, node);
+    return NULL;
+}
+
+void relay_set_busy(struct relays *relays, uint32_t id, bool is_busy)
+{
+    struct relay *relay = find(relays, id);
+    if (relay == NULL)
+        return;
+    relay->is_busy = is_busy;
+    list_move_to_end(&relays->all, &relay->node);
+}
+
+const struct socket *relay_client(struct relays *relays, uint32_t id)
+{
+    const struct relay *relay = find(relays, id);
+    return relay != NULL ? conn_socket(relay->client.conn) : NULL;
 }
 
 void relays_init(struct relays *relays, struct loop *loop, uint64_t patience_ms)

@@ -2,8 +2,6 @@
 
 #include "common/text.h"
 
-#include <stdio.h>
-
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* ERR_NOT_FOUND, with no text, at the end of the file. */
@@ -29,15 +27,21 @@ static int read_line(char line[SECRET_SIZE_MAX + 1], FILE *file, const char *pat
     return 0;
 }
 
+int secret_read_from(char secret[SECRET_SIZE_MAX + 1], FILE *file, const char *name, struct error *err)
+{
+    int rc = read_line(secret, file, name, err);
+    if (rc == ERR_NOT_FOUND || (rc == 0 && secret[0] == '\0'))
+        return error_set(err, ERR_INVALID, "the first line of %s is empty", name);
+    return rc;
+}
+
 int secret_read(char secret[SECRET_SIZE_MAX + 1], const char *path, struct error *err)
 {
     FILE *file = fopen(path, "re");
     if (file == NULL)
         return error_from_errno(err, "cannot read %s", path);
-    int rc = read_line(secret, file, path, err);
+    int rc = secret_read_from(secret, file, path, err);
     fclose(file);
-    if (rc == ERR_NOT_FOUND || (rc == 0 && secret[0] == '\0'))
-        return error_set(err, ERR_INVALID, "the first line of %s is empty", path);
     return rc;
 }
 

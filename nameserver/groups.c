@@ -48,6 +48,8 @@ static int load_record(void *arg, const char *file_name, struct error *err)
     if (rc == 0)
         rc = sealed_file_read(groups->folder, file_name, &record_format, &contents, err);
     if (rc == 0)
+        sealed_file_mend(groups->folder, file_name);
+    if (rc == 0)
         rc = acceptor_decode(&group->acceptor,
                              arena_unpack(&arena, &cluster__acceptor__descriptor, buffer_bytes(&contents)),
                              err);
@@ -128,4 +130,18 @@ void groups_remove_broker(struct groups *groups, const Cluster__Broker *broker)
         HASH_DELETE(by_name, groups->table, group);
         free(group);
     }
+}
+
+const Cluster__Broker *group_newest(const struct group *group, Cluster__Role role)
+{
+    const Cluster__Broker *newest = NULL;
+    for (size_t i = 0; group != NULL && i < group->broker_count; i++)
+        if (group->brokers[i]->role == role && (newest == NULL || group->brokers[i]->epoch > newest->epoch))
+            newest = group->brokers[i];
+    return newest;
+}
+
+bool group_is_known(const struct group *group)
+{
+    return group->broker_count > 0 || group->acceptor.record.version > 0;
 }

@@ -41,3 +41,8 @@ int groups_save(struct groups *groups, const struct group *group, struct error *
 
 int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err);
 void groups_remove_broker(struct groups *groups, const Cluster__Broker *broker);
+
+/* The registered broker in that role with the highest epoch, or NULL. Accepts NULL. */
+const Cluster__Broker *group_newest(const struct group *group, Cluster__Role role);
+/* Whether it has a broker or a record. */
+bool group_is_known(const struct group *group);

@@ -3,7 +3,7 @@
 #include "common/os/service.h"
 #include "common/program.h"
 #include "common/text.h"
-#include "nameserver/nameserver.h"
+#include "nameserver/web.h"
 
 #include <stdlib.h>
 
@@ -53,18 +53,24 @@ int main(int argc, char **argv)
 
     struct loop *loop = loop_new(argv);
     loop_on_stop_signal(loop, stop, loop);
-    struct nameserver *server;
+    struct nameserver *server = NULL;
+    struct web *web = NULL;
     struct error err;
     int rc = service_secure(loop, &config.common, &err);
     if (rc == 0)
         rc = nameserver_open(&server, loop, &address, config.common.data, &config.common.secrets, &err);
+    if (rc == 0)
+        rc = web_open(&web, loop, server, &err);
     if (rc == 0) {
         service_announce(&program, &config);
         nameserver_set_openwire_group(server, config.openwire_group);
         loop_run(loop);
-        nameserver_close(server);
-        log_info("stopped");
     }
+    web_close(web);
+    if (server != NULL)
+        nameserver_close(server);
+    if (rc == 0)
+        log_info("stopped");
     loop_free(loop);
     return rc == 0 ? EXIT_SUCCESS : program_fail(&program, &err, EXIT_FAILURE);
 }

@@ -30,6 +30,8 @@ struct nameserver {
     size_t visitor_count;
     uint64_t awake_ms; /* counts only time in which we ran, so that a pause of our own expires nobody */
     struct log_limit complaints;
+    void (*adopt_http)(void *arg, struct conn *conn);
+    void *http_arg;
 };
 
 /* A connection from a broker or a client. */
@@ -132,7 +134,7 @@ static void on_query(struct visitor *visitor, const Cluster__Query *query)
     answer.groups = memory_allocate(most * sizeof(void *));
     struct group *group = all ? groups->table : groups_find(groups, query->group);
     for (; group != NULL; group = all ? group->by_name.next : NULL) {
-        if (group->broker_count == 0 && group->acceptor.record.version == 0)
+        if (!group_is_known(group))
             continue;
         struct route *route = &routes[answer.n_groups];
         cluster__group__init(&route->group);
@@ -239,7 +241,10 @@ static size_t on_first_bytes(void *arg, struct bytes data)
     static const struct channel_handler handler = {on_frame, on_lull, on_sent, on_end};
     struct visitor *visitor = arg;
     struct nameserver *server = visitor->server;
-    if (!openwire_may_be_greeting(data)) {
+    if (data.data[0] >= 'A' && data.data[0] <= 'Z' && server->adopt_http != NULL) {
+        server->adopt_http(server->http_arg, visitor->conn);
+        visitor_free(visitor);
+    } else if (!openwire_may_be_greeting(data)) {
         visitor->channel = channel_adopt(server->loop, visitor->conn, &cluster_protocol, &handler, visitor);
         channel_expect_proof(visitor->channel, server->secrets);
     } else if (data.size >= OPENWIRE_GREETING_PREFIX_SIZE) {
@@ -259,7 +264,7 @@ static void on_connection(void *arg, struct socket *socket)
 {
     static const struct conn_handler handler = {on_first_bytes, NULL, on_early_end};
     struct nameserver *server = arg;
-    if (server->visitor_count + server->redirects.count >= VISITORS_MAX) {
+    if (nameserver_connections(server) >= VISITORS_MAX) {
         if (log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
             log_warning("refusing %s: the limit is %d connections", socket_peer(socket), VISITORS_MAX);
         socket_close(socket);
@@ -316,6 +321,23 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
 void nameserver_set_openwire_group(struct nameserver *server, const char *group)
 {
     TEXT_COPY(server->redirects.group, group);
+}
+
+void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
+                             void *arg)
+{
+    server->adopt_http = adopt;
+    server->http_arg = arg;
+}
+
+const struct groups *nameserver_groups(const struct nameserver *server)
+{
+    return &server->groups;
+}
+
+size_t nameserver_connections(const struct nameserver *server)
+{
+    return server->visitor_count + server->redirects.count;
 }
 
 void nameserver_close(struct nameserver *server)

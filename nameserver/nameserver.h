@@ -2,8 +2,7 @@
  * It never talks to another name server. */
 #pragma once
 
-#include "common/address.h"
-#include "common/loop.h"
+#include "common/conn.h"
 #include "common/secret.h"
 
 struct nameserver;
@@ -13,4 +12,11 @@ int nameserver_open(struct nameserver **server, struct loop *loop, const struct 
                     const char *folder, const struct cluster_secrets *secrets, struct error *err);
 /* The group that OpenWire clients are sent to. Without one, that must be the only group. */
 void nameserver_set_openwire_group(struct nameserver *server, const char *group);
+/* `adopt` takes over each connection that begins as HTTP does. */
+void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
+                             void *arg);
+
+const struct groups *nameserver_groups(const struct nameserver *server);
+size_t nameserver_connections(const struct nameserver *server);
+
 void nameserver_close(struct nameserver *server);

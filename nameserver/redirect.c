@@ -49,15 +49,6 @@ static struct group *choose_group(struct redirects *redirects, const char **prob
     return chosen;
 }
 
-static const Cluster__Broker *find_newest(const struct group *group, Cluster__Role role)
-{
-    const Cluster__Broker *newest = NULL;
-    for (size_t i = 0; group != NULL && i < group->broker_count; i++)
-        if (group->brokers[i]->role == role && (newest == NULL || group->brokers[i]->epoch > newest->epoch))
-            newest = group->brokers[i];
-    return newest;
-}
-
 static bool add_address(struct address_list *list, const Cluster__Broker *broker)
 {
     /* A client would take any other character for a part of the URL's syntax. */
@@ -76,11 +67,11 @@ static bool find_brokers(struct redirects *redirects, struct address_list *broke
 {
     const char *problem;
     const struct group *group = choose_group(redirects, &problem);
-    const Cluster__Broker *master = find_newest(group, CLUSTER__ROLE__MASTER);
+    const Cluster__Broker *master = group_newest(group, CLUSTER__ROLE__MASTER);
     brokers->count = 0;
     if (master == NULL || !master->serving || !add_address(brokers, master))
         return false;
-    add_address(brokers, find_newest(group, CLUSTER__ROLE__SLAVE));
+    add_address(brokers, group_newest(group, CLUSTER__ROLE__SLAVE));
     return true;
 }
 

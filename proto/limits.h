@@ -2,6 +2,7 @@
 #pragma once
 
 enum {
+    USER_NAME_MAX = 255,
     DESTINATION_NAME_MAX = 255, /* bytes of printable UTF-8 */
     PROPERTIES_SIZE_MAX = 64 * 1024,
     PREFETCH_MAX = 65535,

@@ -74,6 +74,7 @@ static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__ROUTER] = {&record__router__descriptor, MEDIUM, false},
     [RECORD__TYPE__BIND] = {&record__bind__descriptor, MEDIUM, false},
     [RECORD__TYPE__USE] = {&record__use__descriptor, MEDIUM, false},
+    [RECORD__TYPE__USER] = {&record__user__descriptor, MEDIUM, false},
 };
 
 const struct protocol native_protocol = {"client", 'C', 1, 1, native_kinds, COUNT_OF(native_kinds)};

@@ -6,16 +6,28 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
-enum access {
-    ANY_NAME, /* it tells nothing of messages, and monitors know the broker by names of their own */
-    ANY_ROLE,
-    ON_MASTER, /* it uses the core */
+#define DEFINITIONS_SIZE_MAX (32 * MIB)
+
+/* Rights on destinations are the core's to check. */
+enum audience {
+    FOR_ANYBODY,
+    FOR_USERS,
+    FOR_MONITORS,
+    FOR_ADMINISTRATORS,
+};
+
+enum {
+    ANY_ROLE = 0,
+    ON_MASTER = 1, /* it uses the core */
+    ANY_NAME = 2,  /* it tells nothing of messages, and monitors know the broker by names of their own */
+    WITH_BODY = 4,
 };
 
 struct admin_route {
     const char *method;
     const char *path;
-    enum access access;
+    enum audience audience;
+    unsigned traits;
     const char *parameters;
     void (*serve)(struct call *call);
 };
@@ -23,22 +35,28 @@ struct admin_route {
 /* openapi.json describes each. */
 /* clang-format off */
 static const struct admin_route routes[] = {
-    {"GET",    "/healthz",              ANY_NAME,  "", serve_health},
-    {"GET",    "/healthz/master",       ANY_NAME,  "", serve_master_check},
-    {"GET",    "/metrics",              ANY_NAME,  "", serve_metrics},
-    {"GET",    "/api/v1/status",        ANY_ROLE,  "", serve_status},
-    {"POST",   "/api/v1/switchover",    ANY_ROLE,  "", serve_switchover},
-    {"GET",    "/api/v1/connections",   ANY_ROLE,  "offset,limit", serve_connections},
-    {"DELETE", "/api/v1/connections",   ANY_ROLE,  "id", serve_disconnect},
-    {"GET",    "/api/v1/consumers",     ON_MASTER, "limit", serve_consumers},
-    {"GET",    "/api/v1/destinations",  ON_MASTER, "match,offset,limit", serve_destinations},
-    {"PUT",    "/api/v1/destinations",  ON_MASTER, "destination", serve_create},
-    {"DELETE", "/api/v1/destinations",  ON_MASTER, "destination,vhost", serve_delete},
-    {"DELETE", "/api/v1/subscriptions", ON_MASTER, "name,client_id", serve_unsubscribe},
-    {"GET",    "/api/v1/messages",      ON_MASTER, "destination,vhost,selector,limit", serve_browse},
-    {"DELETE", "/api/v1/messages",      ON_MASTER, "destination,vhost", serve_purge},
-    {"POST",   "/api/v1/move",          ON_MASTER, "destination,vhost,to,selector,limit", serve_move},
-    {"POST",   "/api/v1/replay",        ON_MASTER, "destination,vhost,selector,limit", serve_replay},
+    {"GET",    "/healthz",              FOR_ANYBODY,        ANY_NAME,  "", serve_health},
+    {"GET",    "/healthz/master",       FOR_ANYBODY,        ANY_NAME,  "", serve_master_check},
+    {"GET",    "/metrics",              FOR_MONITORS,       ANY_NAME,  "", serve_metrics},
+    {"GET",    "/api/v1/status",        FOR_USERS,          ANY_ROLE,  "", serve_status},
+    {"POST",   "/api/v1/switchover",    FOR_ADMINISTRATORS, ANY_ROLE,  "", serve_switchover},
+    {"GET",    "/api/v1/connections",   FOR_MONITORS,       ANY_ROLE,  "offset,limit", serve_connections},
+    {"DELETE", "/api/v1/connections",   FOR_ADMINISTRATORS, ANY_ROLE,  "id", serve_disconnect},
+    {"GET",    "/api/v1/consumers",     FOR_MONITORS,       ON_MASTER, "offset,limit", serve_consumers},
+    {"GET",    "/api/v1/destinations",  FOR_USERS,          ON_MASTER, "match,offset,limit", serve_destinations},
+    {"PUT",    "/api/v1/destinations",  FOR_USERS,          ON_MASTER, "destination", serve_create},
+    {"DELETE", "/api/v1/destinations",  FOR_USERS,          ON_MASTER, "destination,vhost", serve_delete},
+    {"DELETE", "/api/v1/subscriptions", FOR_USERS,          ON_MASTER, "name,client_id", serve_unsubscribe},
+    {"GET",    "/api/v1/messages",      FOR_USERS,          ON_MASTER, "destination,vhost,selector,limit", serve_browse},
+    {"DELETE", "/api/v1/messages",      FOR_USERS,          ON_MASTER, "destination,vhost", serve_purge},
+    {"POST",   "/api/v1/move",          FOR_USERS,          ON_MASTER, "destination,vhost,to,selector,limit", serve_move},
+    {"POST",   "/api/v1/replay",        FOR_USERS,          ON_MASTER, "destination,vhost,selector,limit", serve_replay},
+    {"GET",    "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_users},
+    {"POST",   "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_add_user},
+    {"PATCH",  "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_change_user},
+    {"DELETE", "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "name", serve_remove_user},
+    {"GET",    "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER, "", serve_export},
+    {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "", serve_import},
 };
 /* clang-format on */
 
@@ -63,37 +81,98 @@ static bool is_from_elsewhere(const char *origin, const char *authority)
     return origin != NULL && (start == NULL || authority == NULL || strcasecmp(start + 3, authority) != 0);
 }
 
-static void take_route(struct call *call, const struct admin_route *route)
+static void serve(struct call *call)
 {
-    struct admin *admin = call->admin;
-    const char *authority = http_header(call->request, "Host");
+    const struct admin_route *route = call->route;
+    struct host *host = call->admin->host;
     const char *stray = http_stray_parameter(call->request, route->parameters);
-    bool changes = strcmp(route->method, "GET") != 0;
+    bool is_whole = http_body(call->request, &call->body);
     struct error why;
-    if (route->access != ANY_NAME && authority != NULL && !is_own_name(admin->config, authority)) {
-        call_fail(call, HTTP_FORBIDDEN, "%.100s is not among the broker's --http-names", authority);
-    } else if (is_from_elsewhere(http_header(call->request, "Origin"), authority)) {
-        call_fail(call, HTTP_FORBIDDEN, "pages of other sites may not use this port");
-    } else if (stray != NULL) {
+    if (stray != NULL) {
         call_fail(call, HTTP_BAD_REQUEST,
                   "the parameter '%.100s' is unknown, repeated or malformed; this route takes: %s", stray,
                   route->parameters[0] != '\0' ? route->parameters : "none");
-    } else if (route->access == ON_MASTER && (admin->host->core == NULL || admin->host->is_draining)) {
-        admin->host->config.explain(admin->host->config.arg, &why);
+    } else if (!(route->traits & WITH_BODY) && (!is_whole || call->body.size > 0)) {
+        call_fail(call, HTTP_BAD_REQUEST, "parameters go in the URL; this route takes no body");
+    } else if (!is_whole) {
+        call_fail(call, HTTP_TOO_LARGE, "a body can have %d MiB, and all that are under way %d MiB",
+                  (int)(DEFINITIONS_SIZE_MAX / MIB), HTTP_BODIES_SIZE_MAX >> 20);
+    } else if ((route->traits & ON_MASTER) && (host->core == NULL || host->is_draining)) {
+        host->config.explain(host->config.arg, &why);
         call_fail(call, HTTP_UNAVAILABLE, "%s", why.text);
     } else {
-        call->core = route->access == ON_MASTER ? admin->host->core : NULL;
-        if (changes && call->core != NULL)
+        call->core = (route->traits & ON_MASTER) ? host->core : NULL;
+        if (strcmp(route->method, "GET") != 0 && call->core != NULL)
             core_fence(call->core);
         route->serve(call);
     }
+}
+
+static void refuse_login(struct call *call, int rc, const struct error *err)
+{
+    /* The console has a form of its own, in place of the browser's dialogue. */
+    if (rc == ERR_DENIED && http_header(call->request, "X-Requested-With") == NULL)
+        http_add_header(call->request, "WWW-Authenticate", "Basic realm=\"TandemQ\", charset=\"UTF-8\"");
+    call_fail(call, rc == ERR_DENIED ? HTTP_UNAUTHORIZED : HTTP_TOO_MANY, "%s", err->text);
+}
+
+static void log_in(struct call *call)
+{
+    const struct host *host = call->admin->host;
+    enum audience audience = call->route->audience;
+    struct credentials credentials = {.socket = http_socket(call->request)};
+    struct error err;
+    http_credentials(call->request, &credentials.name, &credentials.password);
+    int rc = credentials.socket == NULL
+                 ? error_set(&err, ERR_DENIED, "the client has gone")
+                 : login_try(host->logins, &call->login, host->config.state(host->config.arg), &credentials,
+                             &call->user, &err);
+    if (rc == ERR_BUSY)
+        return;
+    if (rc != 0)
+        refuse_login(call, rc, &err);
+    else if (audience == FOR_ADMINISTRATORS ? !user_is_administrator(call->user)
+                                            : audience == FOR_MONITORS && !user_is_monitor(call->user))
+        call_fail(call, HTTP_FORBIDDEN, "user %s is not %s", call->user->spec.name,
+                  audience == FOR_MONITORS ? "a monitor" : "an administrator");
+    else
+        serve(call);
+}
+
+static void resume_login(struct call *call)
+{
+    call->step = NULL;
+    log_in(call);
+}
+
+static void on_login_wake(void *call)
+{
+    call_go_on(call, resume_login);
+}
+
+static void take_route(struct call *call, const struct admin_route *route)
+{
+    const struct admin *admin = call->admin;
+    const char *authority = http_header(call->request, "Host");
+    /* With logins a foreign page gains nothing: the browser has no credentials for its name. */
+    bool is_any_name = (route->traits & ANY_NAME) || admin->config->admin_password[0] != '\0';
+    call->route = route;
+    call->login = (struct login){.wake = on_login_wake, .arg = call};
+    if (!is_any_name && authority != NULL && !is_own_name(admin->config, authority))
+        call_fail(call, HTTP_FORBIDDEN, "%.100s is not among the broker's --http-names", authority);
+    else if (is_from_elsewhere(http_header(call->request, "Origin"), authority))
+        call_fail(call, HTTP_FORBIDDEN, "pages of other sites may not use this port");
+    else if (route->audience == FOR_ANYBODY)
+        serve(call);
+    else
+        log_in(call);
 }
 
 static void on_request(void *arg, struct http_request *request)
 {
     struct admin *admin = arg;
     struct call *call = NEW(struct call);
-    const char *method = strcmp(http_method(request), "HEAD") == 0 ? "GET" : http_method(request);
+    const char *method = http_method(request);
     bool has_path = false;
     *call = (struct call){.admin = admin, .request = request};
     list_append(&admin->calls, &call->node);
@@ -129,7 +208,9 @@ int admin_open(struct admin **result, struct broker *broker, const struct broker
     admin->poll = timer_new(admin->host->loop, calls_poll, admin);
     admin->watcher = (struct watcher){on_stop, finish_switchover, admin};
     admin->host->watcher = &admin->watcher;
-    int rc = http_open(&admin->http, admin->host->loop, &address, on_request, admin, err);
+    int rc = http_open(&admin->http, admin->host->loop, DEFINITIONS_SIZE_MAX, on_request, admin, err);
+    if (rc == 0)
+        rc = http_listen(admin->http, &address, err);
     if (rc != 0) {
         admin_close(admin);
         return error_wrap(err, rc, "--http-port");

@@ -4,8 +4,6 @@
 #include "common/memory.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <sodium.h>
 
 #define BODY_SHOWN_MAX (64 * KIB)
 #define ANSWER_SIZE_MAX (1 * MIB) /* of bodies and properties; one message may pass it */
@@ -25,42 +23,13 @@ struct browse {
     bool is_complete;
 };
 
-static json_t *json_of_base64(struct bytes data)
-{
-    size_t size = sodium_base64_encoded_len(data.size, sodium_base64_VARIANT_ORIGINAL);
-    char *text = memory_allocate(size);
-    json_t *string =
-        json_string(sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
-                                      sodium_base64_VARIANT_ORIGINAL));
-    free(text);
-    return string;
-}
-
-static json_t *json_of_property(const Native__Property *property)
-{
-    struct value value = neutral_value(property);
-    switch (value.type) {
-    case VALUE_TEXT:
-        return json_of_text(property->text);
-    case VALUE_INTEGER:
-        return json_integer(value.integer);
-    case VALUE_REAL:
-        return isfinite(value.real) ? json_real(value.real) : json_null();
-    case VALUE_FLAG:
-        return json_boolean(value.flag);
-    case VALUE_DATA:
-        return json_pack("{so}", "base64", json_of_base64(value.bytes));
-    default:
-        return json_null();
-    }
-}
-
 static json_t *json_of_properties(const Native__Properties *properties)
 {
     json_t *object = json_object();
     for (size_t i = 0; i < properties->n_items; i++) {
         json_t *key = json_of_text(properties->items[i]->name);
-        json_object_set_new(object, json_string_value(key), json_of_property(properties->items[i]));
+        json_object_set_new(object, json_string_value(key),
+                            json_of_value(neutral_value(properties->items[i])));
         json_decref(key);
     }
     return object;
@@ -163,6 +132,7 @@ void serve_browse(struct call *call)
         .is_browser = true,
         .is_passing = true,
         .on_cancel = on_dry,
+        .user = call->user,
         .ops = &ops,
         .arg = browse,
     };

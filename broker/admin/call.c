@@ -1,5 +1,6 @@
 #include "broker/admin/call.h"
 
+#include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/neutral.h"
 #include "common/memory.h"
 #include "proto/limits.h"
@@ -20,15 +21,40 @@ static void release_work(struct call *call)
     call->step = NULL;
 }
 
+static void call_free(struct call *call)
+{
+    if (call->admin->commander == call)
+        call->admin->commander = NULL;
+    login_abandon(call->admin->host->logins, &call->login);
+    user_unref(call->user);
+    list_remove(&call->node);
+    json_decref(call->answer);
+    free(call);
+}
+
 void call_answer_with(struct call *call, unsigned status, const char *type, struct bytes body)
 {
     release_work(call);
     http_respond(call->request, status, type, body);
-    if (call->admin->commander == call)
-        call->admin->commander = NULL;
-    list_remove(&call->node);
-    json_decref(call->answer);
-    free(call);
+    call_free(call);
+}
+
+void call_answer_gradually(struct call *call, const char *type, const struct http_stream *stream)
+{
+    release_work(call);
+    http_respond_gradually(call->request, type, stream);
+    call_free(call);
+}
+
+bool call_must_wait(const struct call *call)
+{
+    const struct host *host = call->admin->host;
+    return host->is_draining || host->config.is_congested(host->config.arg);
+}
+
+const char *call_actor(const struct call *call)
+{
+    return call->user->spec.name[0] != '\0' ? call->user->spec.name : "an operator";
 }
 
 static void answer_if_committed(struct call *call)
@@ -80,7 +106,8 @@ void call_fail(struct call *call, unsigned status, const char *format, ...)
 
 void call_refuse(struct call *call, int rc, const struct error *err)
 {
-    unsigned status = rc == ERR_NOT_FOUND                     ? HTTP_NOT_FOUND
+    unsigned status = rc == ERR_DENIED                        ? HTTP_FORBIDDEN
+                      : rc == ERR_NOT_FOUND                   ? HTTP_NOT_FOUND
                       : rc == ERR_INVALID || rc == ERR_SYNTAX ? HTTP_BAD_REQUEST
                                                               : HTTP_CONFLICT;
     call_fail(call, status, "%s", err->text);
@@ -107,8 +134,9 @@ void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *r
             continue;
         release_work(call);
         call->core = NULL;
-        call_fail(call, HTTP_UNAVAILABLE, "%s; the request may have taken effect, in whole or in part",
-                  reason);
+        call_answer(call, HTTP_UNAVAILABLE,
+                    json_pack("{ss+ sb}", "error", reason,
+                              "; the request may have taken effect, in whole or in part", "uncertain", true));
     }
 }
 
@@ -137,35 +165,25 @@ bool call_destination(struct call *call, const char *name, struct destination *d
 const char *call_space(const struct call *call)
 {
     const char *host = http_parameter(call->request, "vhost");
-    return host == NULL || strcmp(host, "/") == 0 ? "" : host;
+    return host != NULL ? space_of_vhost(host) : "";
 }
 
 bool call_queue(struct call *call, struct place *place, struct queue_facts *facts)
 {
     struct destination destination;
+    struct error err;
     if (!call_destination(call, "destination", &destination))
         return false;
     *place = (struct place){call_space(call), destination.name};
     if (destination.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST, "only a queue holds messages");
+    else if (user_check_queue(call->user, RIGHT_ANY, *place, &err) != 0)
+        call_refuse(call, ERR_DENIED, &err);
     else if (strlen(place->space) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
         call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);
     else
         return true;
     return false;
-}
-
-json_t *json_of_text(const char *text)
-{
-    json_t *string = json_string(text);
-    if (string != NULL)
-        return string;
-    size_t capacity = 4 * strlen(text) + 1;
-    char *escaped = memory_allocate(capacity);
-    text_escape(escaped, capacity, text);
-    string = json_string(escaped);
-    free(escaped);
-    return string;
 }
 
 json_t *json_of_destination(struct destination destination)

@@ -5,17 +5,11 @@
 #include "broker/core/survey.h"
 #include "broker/protocols/host.h"
 #include "common/http.h"
-
-#include <jansson.h>
+#include "common/json.h"
 
 enum {
-    HTTP_OK = 200,
-    HTTP_BAD_REQUEST = 400,
-    HTTP_FORBIDDEN = 403,
-    HTTP_NOT_FOUND = 404,
-    HTTP_WRONG_METHOD = 405,
-    HTTP_CONFLICT = 409,
-    HTTP_UNAVAILABLE = 503,
+    LISTED_USUALLY = 100,
+    LISTED_MAX = 1000,
 };
 
 struct admin {
@@ -34,6 +28,10 @@ struct call {
     struct list node;
     struct admin *admin;
     struct http_request *request;
+    const struct admin_route *route;
+    struct login login;
+    struct user *user; /* NULL if its route is open to all */
+    struct bytes body;
     struct core *core; /* NULL unless its route needs the master */
 
     /* Work that takes time. `step` is tried every few milliseconds until it answers. `release` comes before
@@ -56,7 +54,12 @@ void call_fail(struct call *call, unsigned status, const char *format, ...) PRIN
 /* For an error of the core. */
 void call_refuse(struct call *call, int rc, const struct error *err);
 void call_answer_with(struct call *call, unsigned status, const char *type, struct bytes body);
+void call_answer_gradually(struct call *call, const char *type, const struct http_stream *stream);
 
+/* Whether work that makes records should leave its next step for later. */
+bool call_must_wait(const struct call *call);
+/* Who it is from, for the log. */
+const char *call_actor(const struct call *call);
 void call_go_on(struct call *call, void (*step)(struct call *call));
 void calls_poll(void *admin);
 void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason);
@@ -66,16 +69,20 @@ void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *r
 bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_t most, uint64_t *number);
 /* "queue:NAME" or "topic:NAME". */
 bool call_destination(struct call *call, const char *name, struct destination *destination);
-/* `destination` with `vhost`: a queue that exists. */
+/* `destination` with `vhost`: a queue that exists, and on which the user has some right. */
 bool call_queue(struct call *call, struct place *place, struct queue_facts *facts);
 /* The core's space for `vhost`. */
 const char *call_space(const struct call *call);
 
-/* Text that is not UTF-8 is escaped. */
-json_t *json_of_text(const char *text);
+json_t *json_of_value(struct value value);
+/* Without its password. */
+json_t *json_of_user(const struct user_spec *user);
 json_t *json_of_destination(struct destination destination);
 /* Null for a time of 0. */
 json_t *json_of_age(const struct admin *admin, uint64_t since_ms);
+
+/* Whether a user of that name can be stored. */
+int admin_check_user_name(const struct admin *admin, const char *name, struct error *err);
 
 /* The routes. */
 
@@ -95,6 +102,12 @@ void serve_purge(struct call *call);
 void serve_browse(struct call *call);
 void serve_move(struct call *call);
 void serve_replay(struct call *call);
+void serve_users(struct call *call);
+void serve_add_user(struct call *call);
+void serve_change_user(struct call *call);
+void serve_remove_user(struct call *call);
+void serve_export(struct call *call);
+void serve_import(struct call *call);
 void serve_metrics(struct call *call);
 /* False if no file has its path. */
 bool serve_file(struct call *call);

@@ -3,14 +3,10 @@
 #include "common/log.h"
 #include "common/memory.h"
 
-enum {
-    LISTED_USUALLY = 100,
-    LISTED_MAX = 1000,
-};
-
 /* Each is bounded by the core's limit on its kind. */
 struct queue_list {
     const char *match;
+    const struct user *user;
     struct queue_survey *at;
     size_t count;
     size_t capacity;
@@ -22,10 +18,22 @@ struct consumer_list {
     size_t capacity;
 };
 
+static bool may_see(const struct user *user, const struct queue_survey *queue)
+{
+    struct error ignored;
+    if (user_is_monitor(user))
+        return true;
+    if (queue->destination.kind == KIND_QUEUE)
+        return user_is_granted_queue(user, (struct place){queue->space, queue->destination.name});
+    return queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL &&
+           user_check_destination(user, RIGHT_ANY, queue->destination, &ignored) == 0;
+}
+
 static void add_queue(void *arg, const struct queue_survey *queue)
 {
     struct queue_list *list = arg;
-    if (list->match != NULL && strcasestr(queue->destination.name, list->match) == NULL)
+    if ((list->match != NULL && strcasestr(queue->destination.name, list->match) == NULL) ||
+        !may_see(list->user, queue))
         return;
     GROW(list->at, list->capacity, list->count + 1);
     list->at[list->count++] = *queue;
@@ -57,7 +65,7 @@ static json_t *json_of_queue(struct call *call, const struct queue_survey *queue
 
 void serve_destinations(struct call *call)
 {
-    struct queue_list list = {.match = http_parameter(call->request, "match")};
+    struct queue_list list = {.match = http_parameter(call->request, "match"), .user = call->user};
     uint64_t offset;
     uint64_t limit;
     if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
@@ -93,14 +101,16 @@ static int compare_consumers(const void *left, const void *right)
 void serve_consumers(struct call *call)
 {
     struct consumer_list list = {0};
+    uint64_t offset;
     uint64_t limit;
-    if (!call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
+    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
+        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
         return;
     consumers_survey(call->core, add_consumer, &list);
     if (list.count > 1)
         qsort(list.at, list.count, sizeof *list.at, compare_consumers);
     json_t *page = json_array();
-    for (size_t i = 0; i < list.count && i < limit; i++) {
+    for (size_t i = offset; i < list.count && i < offset + limit; i++) {
         const struct consumer_survey *each = &list.at[i];
         json_array_append_new(page, json_pack("{so so sI sI so}", "peer", json_of_text(each->label),
                                               "destination", json_of_destination(each->destination),
@@ -118,7 +128,7 @@ static void conclude(struct call *call, int rc, const struct error *err, const c
         call_refuse(call, rc, err);
         return;
     }
-    log_info("an operator has %s %s", deed, name);
+    log_info("%s has %s %s", call_actor(call), deed, name);
     call_answer(call, HTTP_OK, json_object());
 }
 
@@ -127,7 +137,7 @@ void serve_create(struct call *call)
     struct destination destination;
     struct error err;
     if (call_destination(call, "destination", &destination))
-        conclude(call, destination_create(call->core, destination, &err), &err, "created",
+        conclude(call, destination_create(call->core, call->user, destination, &err), &err, "created",
                  http_parameter(call->request, "destination"));
 }
 
@@ -141,13 +151,13 @@ void serve_delete(struct call *call)
     if (!call_destination(call, "destination", &destination))
         return;
     if (call_space(call)[0] == '\0')
-        rc = destination_delete(call->core, destination, &err);
+        rc = destination_delete(call->core, call->user, destination, &err);
     else if (!call_queue(call, &place, &facts))
         return;
     else if (facts.consumers > 0 || facts.owner != NULL)
         rc = error_set(&err, ERR_IN_USE, "the queue %s still has a consumer or an owner", place.name);
     else
-        queue_remove(call->core, place);
+        rc = queue_remove(call->core, call->user, place, &err);
     conclude(call, rc, &err, "deleted", http_parameter(call->request, "destination"));
 }
 
@@ -159,8 +169,9 @@ void serve_unsubscribe(struct call *call)
     if (name == NULL)
         call_fail(call, HTTP_BAD_REQUEST, "name is required");
     else
-        conclude(call, subscription_delete(call->core, client_id != NULL ? client_id : "", name, &err), &err,
-                 "deleted the subscription", name);
+        conclude(call,
+                 subscription_delete(call->core, call->user, client_id != NULL ? client_id : "", name, &err),
+                 &err, "deleted the subscription", name);
 }
 
 static void finish_purge(struct call *call)
@@ -175,10 +186,15 @@ void serve_purge(struct call *call)
 {
     struct place place;
     struct queue_facts facts;
+    struct error err;
     if (!call_queue(call, &place, &facts))
         return;
-    log_info("an operator is purging %s", http_parameter(call->request, "destination"));
+    int rc = queue_purge(call->core, call->user, place, &err);
+    if (rc != 0) {
+        call_refuse(call, rc, &err);
+        return;
+    }
+    log_info("%s is purging %s", call_actor(call), http_parameter(call->request, "destination"));
     call->answer = json_pack("{sI}", "purged", (json_int_t)facts.waiting);
-    queue_purge(call->core, place);
     call_go_on(call, finish_purge);
 }

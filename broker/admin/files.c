@@ -15,6 +15,7 @@ EMBED(embedded_parts, "console/parts.js");
 EMBED(embedded_overview, "console/overview.js");
 EMBED(embedded_destinations, "console/destinations.js");
 EMBED(embedded_clients, "console/clients.js");
+EMBED(embedded_login, "console/login.js");
 EMBED(embedded_openapi, "openapi.json");
 
 #define SCRIPT "text/javascript; charset=utf-8"
@@ -35,6 +36,7 @@ bool serve_file(struct call *call)
         {"/overview.js", SCRIPT, embedded_overview},
         {"/destinations.js", SCRIPT, embedded_destinations},
         {"/clients.js", SCRIPT, embedded_clients},
+        {"/login.js", SCRIPT, embedded_login},
         {"/openapi.json", "application/json", embedded_openapi},
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {

@@ -47,7 +47,7 @@ static void release(struct call *call)
     if (move->consumer != NULL) {
         consumer_return_unseen(move->consumer, 0);
         consumer_close(move->consumer, false);
-        log_info("an operator has moved %" PRIu64 " messages from %s", move->moved,
+        log_info("%s has moved %" PRIu64 " messages from %s", call_actor(call), move->moved,
                  http_parameter(call->request, "destination"));
     }
     free(move);
@@ -56,9 +56,8 @@ static void release(struct call *call)
 static void step(struct call *call)
 {
     struct move *move = call->work;
-    const struct host *host = call->admin->host;
     struct error err;
-    if (host->is_draining || host->config.is_congested(host->config.arg))
+    if (call_must_wait(call))
         return;
     for (size_t i = 0; i < move->taken_count; i++) {
         int rc = consumer_move(move->consumer, move->taken[i], move->to, &err);
@@ -105,6 +104,7 @@ static void start(struct call *call, const char *to)
         .prefetch = {STEP_SIZE + SKIPPED_MAX, 0},
         .is_passing = true,
         .on_cancel = on_dry,
+        .user = call->user,
         .ops = &ops,
         .arg = move,
     };
@@ -121,10 +121,13 @@ static void start(struct call *call, const char *to)
 void serve_move(struct call *call)
 {
     struct destination to;
+    struct error err;
     if (!call_destination(call, "to", &to))
         return;
     if (to.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST, "to must be a queue");
+    else if (user_check_queue(call->user, RIGHT_WRITE, (struct place){call_space(call), to.name}, &err) != 0)
+        call_refuse(call, ERR_DENIED, &err);
     else
         start(call, to.name);
 }

@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-enum {
-    LISTED_USUALLY = 100,
-    LISTED_MAX = 1000,
-};
-
 void serve_health(struct call *call)
 {
     call_answer_with(call, HTTP_OK, "text/plain", bytes_of_text("alive\n"));
@@ -60,14 +55,15 @@ void serve_status(struct call *call)
         {"connections", admin->host->client_count},
         {"disk_free_bytes", facts.disk_free_bytes},
     };
-    json_t *status = json_pack(
-        "{ss so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "name",
-        json_of_text(admin->config->name), "group", json_of_text(admin->host->config.group), "role",
-        replica->role, "state", replica->report->state, "detail", json_of_text(replica->report->detail.text),
-        "remedy", json_of_text(replica->report->remedy), "serving", admin->host->core != NULL, "in_sync",
-        replica->is_in_sync, "disk_low", facts.is_low_on_space, "master",
-        json_of_member(&replica->record->master), "slave", json_of_member(&replica->record->slave),
-        "nameservers", json_of_nameservers(&admin->config->nameservers, replica));
+    json_t *status =
+        json_pack("{ss so so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "user",
+                  json_of_text(call->user->spec.name), "name", json_of_text(admin->config->name), "group",
+                  json_of_text(admin->host->config.group), "role", replica->role, "state",
+                  replica->report->state, "detail", json_of_text(replica->report->detail.text), "remedy",
+                  json_of_text(replica->report->remedy), "serving", admin->host->core != NULL, "in_sync",
+                  replica->is_in_sync, "disk_low", facts.is_low_on_space, "master",
+                  json_of_member(&replica->record->master), "slave", json_of_member(&replica->record->slave),
+                  "nameservers", json_of_nameservers(&admin->config->nameservers, replica));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         json_object_set_new(status, numbers[i].name, json_integer((json_int_t)numbers[i].value));
     call_answer(call, HTTP_OK, status);
@@ -94,10 +90,12 @@ void finish_switchover(void *arg, int rc, const char *text)
 
 static json_t *json_of_client(const struct client *client)
 {
-    return json_pack("{sI ss so sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol",
-                     client->ops->protocol, "peer", json_of_text(conn_peer(client->conn)), "age_ms",
-                     (json_int_t)client->age_ms, "bytes_in", (json_int_t)conn_bytes_read(client->conn),
-                     "bytes_out", (json_int_t)conn_bytes_sent(client->conn), "unsent_bytes",
+    return json_pack("{sI ss so so sb sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol",
+                     client->ops->protocol, "peer", json_of_text(conn_peer(client->conn)), "user",
+                     client->user != NULL ? json_of_text(client->user->spec.name) : json_null(), "tls",
+                     socket_is_encrypted(conn_socket(client->conn)), "age_ms", (json_int_t)client->age_ms,
+                     "bytes_in", (json_int_t)conn_bytes_read(client->conn), "bytes_out",
+                     (json_int_t)conn_bytes_sent(client->conn), "unsent_bytes",
                      (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn));
 }
 

@@ -52,7 +52,7 @@ static bool apply_delete(struct core *core, const void *header, struct bytes bod
     struct queue *queue = queue_find(core, record->id);
     (void)body;
     if (queue == NULL)
-        return topology_apply_delete(core, record->id);
+        return topology_apply_delete(core, record->id) || account_apply_delete(core, record->id);
     queue_mark_deleted(core, queue);
     list_append(&core->dirty_queues, &queue->dirty);
     queue_wake(core, queue);
@@ -210,7 +210,7 @@ static bool apply_prepare(struct core *core, const void *header, struct bytes bo
     struct transaction *transaction = transaction_by_id(core, record->transaction);
     (void)body;
     list_append(&core->dirty_transactions, &transaction->dirty);
-    return branch_add(transaction, (struct bytes){record->xid.data, record->xid.len});
+    return branch_add(transaction, record);
 }
 
 static bool apply_commit(struct core *core, const void *header, struct bytes body)
@@ -247,6 +247,12 @@ static bool apply_producer(struct core *core, const void *header, struct bytes b
     return producer != NULL;
 }
 
+static bool apply_user(struct core *core, const void *header, struct bytes body)
+{
+    (void)body;
+    return account_add(core, header, false);
+}
+
 static bool apply_fence(struct core *core, const void *header, struct bytes body)
 {
     (void)core;
@@ -264,7 +270,7 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__FENCE] = apply_fence,       [RECORD__TYPE__DELETE] = apply_delete,
     [RECORD__TYPE__MOVE] = apply_move,         [RECORD__TYPE__PREPARE] = apply_prepare,
     [RECORD__TYPE__ROUTER] = apply_router,     [RECORD__TYPE__BIND] = apply_bind,
-    [RECORD__TYPE__USE] = apply_use,
+    [RECORD__TYPE__USE] = apply_use,           [RECORD__TYPE__USER] = apply_user,
 };
 
 void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,

@@ -25,13 +25,15 @@ static bool lock(struct core *core, const struct step *step)
     return true;
 }
 
-bool branch_add(struct transaction *transaction, struct bytes xid)
+bool branch_add(struct transaction *transaction, const Record__Prepare *record)
 {
+    struct bytes xid = {record->xid.data, record->xid.len};
     struct core *core = transaction->core;
     if (transaction->xid != NULL || xid.size == 0 || xid.size > XID_SIZE_MAX ||
         branch_find(core, xid) != NULL)
         return false;
     transaction->xid = blob_copy(xid);
+    transaction->owner = record->owner;
     TABLE_ADD(by_xid, core->branches, transaction->xid->data, xid.size, transaction);
     for (size_t i = 0; i < transaction->step_count; i++)
         if (transaction->steps[i].acknowledged != 0 && !lock(core, &transaction->steps[i]))
@@ -47,7 +49,8 @@ static void forget_commit(struct core *core, struct bytes xid)
         producer_forget(core, memory);
 }
 
-int transaction_prepare(struct transaction *transaction, struct bytes xid, struct error *err)
+int transaction_prepare(struct transaction *transaction, const struct user *user, struct bytes xid,
+                        struct error *err)
 {
     struct core *core = transaction->core;
     ASSERT(transaction->xid == NULL && xid.size > 0 && xid.size <= XID_SIZE_MAX);
@@ -59,15 +62,26 @@ int transaction_prepare(struct transaction *transaction, struct bytes xid, struc
     forget_commit(core, xid);
     Record__Prepare record = RECORD__PREPARE__INIT;
     record.transaction = transaction->id;
+    record.owner = user != NULL ? user->mark : 0;
     record.xid = (ProtobufCBinaryData){xid.size, (uint8_t *)xid.data};
     core_record(core, RECORD__TYPE__PREPARE, &record, (struct bytes){0});
     return 0;
 }
 
-void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid), void *arg)
+void branches_visit(struct core *core, const struct user *user, void (*visit)(void *arg, struct bytes xid),
+                    void *arg)
 {
     for (const struct transaction *branch = core->branches; branch != NULL; branch = branch->by_xid.next)
-        visit(arg, blob_bytes(branch->xid));
+        if (user_may_act_for(user, branch->owner))
+            visit(arg, blob_bytes(branch->xid));
+}
+
+int branch_check_owner(struct core *core, const struct user *user, struct bytes xid, struct error *err)
+{
+    const struct transaction *branch = branch_find(core, xid);
+    if (branch == NULL || user_may_act_for(user, branch->owner))
+        return 0;
+    return error_set(err, ERR_DENIED, "the branch is another user's");
 }
 
 bool branch_has_committed(struct core *core, struct bytes xid)

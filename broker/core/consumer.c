@@ -181,7 +181,11 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
 {
     struct parts parts;
     parts.count = 0;
-    int rc = spec->place != NULL ? 0 : name_split(&parts, spec->destination, err);
+    int rc = spec->place != NULL
+                 ? user_check_queue(spec->user, RIGHT_READ, *spec->place, err)
+                 : destination_check_right(core, spec->user, RIGHT_READ, spec->destination, err);
+    if (rc == 0 && spec->place == NULL)
+        rc = name_split(&parts, spec->destination, err);
     if (rc == 0)
         rc = check_parts(core, spec, &parts, err);
     if (rc != 0)
@@ -191,6 +195,7 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
         .id = ++core->last_consumer_id,
         .core = core,
         .label = spec->label != NULL ? memory_copy_text(spec->label) : NULL,
+        .user = spec->user,
         .ops = spec->ops,
         .arg = spec->arg,
         .priority = spec->priority,

@@ -50,6 +50,8 @@ void core_free(struct core *core)
         queue_free(core, core->queues);
     while (core->routers != NULL)
         router_free(core, core->routers);
+    while (core->accounts != NULL)
+        account_free(core, core->accounts);
     while (core->producers != NULL)
         producer_free(core, core->producers);
     changeset_release(&core->deletions);

@@ -2,11 +2,12 @@
  * clocks.
  *
  * A change takes effect at once and becomes a journal record. Nothing may reach a client, be it an answer or
- * a delivery, before the commit point has passed core_barrier() as it was when that output was made. */
+ * a delivery, before the commit point has passed core_barrier() as it was when that output was made.
+ *
+ * Whatever takes a user may also fail with ERR_DENIED, and has then changed nothing. */
 #pragma once
 
-#include "broker/core/message.h"
-#include "common/error.h"
+#include "broker/core/user.h"
 
 enum {
     QUEUES_MAX = 100000, /* with subscriptions and temporary destinations */
@@ -47,9 +48,11 @@ void core_fence(struct core *core);
 
 /* Does nothing if it exists. A temporary one is then claimed, until destination_delete or
  * destination_abandon. ERR_INVALID, ERR_LIMIT, or ERR_IN_USE if it is claimed already. */
-int destination_create(struct core *core, struct destination destination, struct error *err);
+int destination_create(struct core *core, const struct user *user, struct destination destination,
+                       struct error *err);
 /* With its messages. ERR_NOT_FOUND, or ERR_IN_USE while it has consumers or durable subscriptions. */
-int destination_delete(struct core *core, struct destination destination, struct error *err);
+int destination_delete(struct core *core, const struct user *user, struct destination destination,
+                       struct error *err);
 /* A temporary one is deleted unless destination_create claims it within ORPHAN_PATIENCE_MS. A takeover
  * abandons them all. */
 void destination_abandon(struct core *core, struct destination destination);
@@ -60,6 +63,10 @@ void destinations_visit(struct core *core, void (*visit)(void *arg, struct desti
 
 /* Whether a consumer of `pattern` would get what is sent to `destination`. */
 bool destination_matches(struct destination pattern, struct destination destination);
+
+/* For a protocol that refuses a producer before its first send. The name may be composite. */
+int destination_check_right(struct core *core, const struct user *user, enum right right,
+                            struct destination destination, struct error *err);
 
 /* Whether a send would get ERR_BUSY. The name may be composite. */
 bool destination_is_full(struct core *core, struct destination destination);
@@ -122,6 +129,7 @@ struct send {
     /* Optional, in place of a producer: of the sends to one destination with this token, only the first is
      * stored. */
     struct bytes token;
+    const struct user *user;
     enum outcome *outcome; /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
 };
 
@@ -187,6 +195,7 @@ struct consumer_spec {
     bool is_passing;           /* it does not count as a consumer, nor wait for an exclusive one */
     /* Optional: its queue is deleted. It keeps what it holds. This may call core_barrier only. */
     void (*on_cancel)(void *arg);
+    const struct user *user; /* borrowed until the consumer is closed */
     const struct consumer_ops *ops;
     void *arg;
 };
@@ -211,7 +220,8 @@ void consumer_ask_if_dry(struct consumer *consumer);
 void consumer_close(struct consumer *consumer, bool may_return);
 
 /* Deletes a durable subscription. ERR_NOT_FOUND or ERR_IN_USE. */
-int subscription_delete(struct core *core, const char *client_id, const char *name, struct error *err);
+int subscription_delete(struct core *core, const struct user *user, const char *client_id, const char *name,
+                        struct error *err);
 
 enum settlement {
     SETTLE_ACKNOWLEDGE,
@@ -308,10 +318,14 @@ bool transaction_is_doomed(const struct transaction *transaction);
 /* Makes it a prepared branch, which takes no more steps and which the core owns: it outlives connections and
  * takeovers, and keeps what it acknowledged locked. On an error it is rolled back: it was
  * doomed, or ERR_IN_USE, another branch has the xid. */
-int transaction_prepare(struct transaction *transaction, struct bytes xid, struct error *err);
+int transaction_prepare(struct transaction *transaction, const struct user *user, struct bytes xid,
+                        struct error *err);
 /* A prepared branch, to commit or roll back at once; NULL if there is none. */
 struct transaction *branch_find(struct core *core, struct bytes xid);
-void branches_visit(struct core *core, void (*visit)(void *arg, struct bytes xid), void *arg);
+/* A branch is for the user that prepared it, and for administrators. ERR_DENIED if it is another's. */
+int branch_check_owner(struct core *core, const struct user *user, struct bytes xid, struct error *err);
+void branches_visit(struct core *core, const struct user *user, void (*visit)(void *arg, struct bytes xid),
+                    void *arg);
 /* Whether a prepared branch with this xid has committed. It is remembered as a token. */
 bool branch_has_committed(struct core *core, struct bytes xid);
 

@@ -116,17 +116,31 @@ int place_check(struct place place, const char *what, struct error *err)
     return 0;
 }
 
-int queue_declare(struct core *core, struct place place, const struct queue_traits *traits,
-                  struct owner *owner, struct error *err)
+static int check_declarer(const struct user *user, struct place place, const struct queue_traits *traits,
+                          struct error *err)
+{
+    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    if (rc != 0 || traits->dead_letter_router == NULL)
+        return rc;
+    return user_check_passage(user, RIGHT_WRITE, (struct place){place.space, traits->dead_letter_router},
+                              traits->dead_letter_key, err);
+}
+
+int queue_declare(struct core *core, const struct user *user, struct place place,
+                  const struct queue_traits *traits, struct owner *owner, struct error *err)
 {
     struct queue *queue = queue_at(core, place);
+    int rc = queue != NULL ? user_check_queue(user, RIGHT_ANY, place, err)
+                           : check_declarer(user, place, traits, err);
+    if (rc != 0)
+        return rc;
     if (queue != NULL) {
         queue->idle_ms = 0;
         return 0;
     }
     if (place.space[0] == '\0' && strcmp(place.name, SCHEDULE_NAME) == 0)
         return error_set(err, ERR_INVALID, "the name %s is the broker's own", SCHEDULE_NAME);
-    int rc = place_check(place, "a queue", err);
+    rc = place_check(place, "a queue", err);
     if (rc == 0)
         rc = core_check_queue_count(core, err);
     if (rc != 0)
@@ -144,12 +158,13 @@ int queue_declare(struct core *core, struct place place, const struct queue_trai
     return 0;
 }
 
-void queue_remove(struct core *core, struct place place)
+int queue_remove(struct core *core, const struct user *user, struct place place, struct error *err)
 {
     struct queue *queue = queue_at(core, place);
     struct ids stranded = {0};
-    if (queue == NULL)
-        return;
+    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    if (rc != 0 || queue == NULL)
+        return rc;
     LIST_FOR_EACH (node, &queue->taps) {
         const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
         struct consumer *consumer = tap->consumer;
@@ -163,15 +178,18 @@ void queue_remove(struct core *core, struct place place)
         tap_open(consumer_find(core, stranded.at[i]), queue_need(core, RECORD__KIND__PLAIN_QUEUE, place.name),
                  false);
     free(stranded.at);
+    return 0;
 }
 
-void queue_purge(struct core *core, struct place place)
+int queue_purge(struct core *core, const struct user *user, struct place place, struct error *err)
 {
     struct queue *queue = queue_at(core, place);
-    if (queue == NULL || queue->messages == queue->taken)
-        return;
+    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    if (rc != 0 || queue == NULL || queue->messages == queue->taken)
+        return rc;
     queue->purge_before = core->next_id;
     queue_wake(core, queue);
+    return 0;
 }
 
 void owner_leave(struct core *core, struct owner *owner)

@@ -220,13 +220,25 @@ void queue_note_use(struct core *core, struct queue *queue);
 /* Deletes the exclusive queues, whose owners were another master's. */
 void queues_disown(struct core *core);
 
+/* seal.c */
+/* Packs the record as the row, which the next checkpoint gets unless it is restored from one. */
+void definition_begin(struct core *core, struct definition *definition, struct key key, const void *record,
+                      bool is_restored);
+void definition_end(struct core *core, struct definition *definition);
+
+/* accounts.c */
+/* Each returns false if the record does not fit the state. */
+bool account_add(struct core *core, const Record__User *record, bool is_restored);
+bool account_apply_delete(struct core *core, uint64_t id);
+void account_free(struct core *core, struct account *account);
+
 /* router.c */
 struct router *router_at(struct core *core, struct place place);
 /* Each returns false if the record does not fit the state. */
 bool router_add(struct core *core, const Record__Router *record, bool is_restored);
 bool link_apply(struct core *core, uint64_t id, const Record__Link *record, bool is_restored);
 bool topology_apply_delete(struct core *core, uint64_t id);
-/* Journals the deletion of a queue, router or link, and of the routers that go with it. */
+/* Journals the deletion of a queue, router, link or account, and of the routers that go with it. */
 void topology_delete(struct core *core, uint64_t id);
 void links_free_incoming(struct core *core, struct list *incoming);
 void router_free(struct core *core, struct router *router);
@@ -377,7 +389,7 @@ int transaction_fail(struct transaction *transaction, int rc);
 
 /* branch.c */
 /* False if the record does not fit the state. */
-bool branch_add(struct transaction *transaction, struct bytes xid);
+bool branch_add(struct transaction *transaction, const Record__Prepare *record);
 
 /* paging.c */
 void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,

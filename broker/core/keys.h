@@ -11,6 +11,7 @@ enum row_kind {
     ROW_ROUTER = 'R',     /* id */
     ROW_LINK = 'S',       /* id */
     ROW_STEP = 'T',       /* transaction, index */
+    ROW_USER = 'U',       /* id */
     ROW_BRANCH = 'X',     /* transaction */
     ROW_REFERENCES = 'c', /* message id */
     ROW_EXPIRY = 'd',     /* time, sequence */

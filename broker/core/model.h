@@ -148,6 +148,7 @@ struct queue {
     struct policy policy;
     bool has_policy;
     bool is_claimed;
+    uint64_t claimant; /* its user's mark */
     bool is_urgent;
     uint64_t routing; /* the last one that chose it */
     uint64_t idle_ms;
@@ -160,6 +161,14 @@ struct definition {
     struct blob *row;
     struct key key;
     bool is_written;
+};
+
+struct account {
+    UT_hash_handle by_id;
+    UT_hash_handle by_name;
+    uint64_t id;
+    struct user *user;
+    struct definition definition;
 };
 
 struct router {
@@ -224,6 +233,7 @@ struct consumer {
     struct queue *subscription; /* or NULL */
     struct selector *selector;
     char *label;
+    const struct user *user;
     const struct consumer_ops *ops;
     void (*on_cancel)(void *arg);
     void *arg;
@@ -264,6 +274,7 @@ struct transaction {
     size_t step_capacity;
     size_t written_steps; /* that a checkpoint has */
     struct blob *xid;     /* once it is prepared */
+    uint64_t owner;       /* likewise: its user's mark */
     bool is_xid_written;
     struct list dirty;
     int doom;
@@ -353,6 +364,8 @@ struct core {
     struct router *topic_router;
     struct link *links;
     struct link *links_by_row;
+    struct account *accounts;
+    struct account *accounts_by_name;
     struct entry *entries;
     struct expiries expiries;
     struct transaction *transactions;

@@ -75,12 +75,17 @@ static bool restore_step(struct core *core, uint64_t id, const void *row)
     return true;
 }
 
+static bool restore_user(struct core *core, uint64_t id, const void *row)
+{
+    return ((const Record__User *)row)->id == id && account_add(core, row, true);
+}
+
 static bool restore_branch(struct core *core, uint64_t id, const void *row)
 {
     const Record__Prepare *state = row;
     struct transaction *transaction = transaction_by_id(core, id);
     transaction->is_xid_written = true;
-    return branch_add(transaction, (struct bytes){state->xid.data, state->xid.len});
+    return branch_add(transaction, state);
 }
 
 static const struct {
@@ -94,6 +99,7 @@ static const struct {
     {ROW_ROUTER, &record__router__descriptor, restore_router},
     {ROW_LINK, &record__link__descriptor, restore_link},
     {ROW_STEP, &record__stage__descriptor, restore_step},
+    {ROW_USER, &record__user__descriptor, restore_user},
     {ROW_BRANCH, &record__prepare__descriptor, restore_branch},
 };
 

@@ -32,24 +32,6 @@ struct router *router_at(struct core *core, struct place place)
     return router;
 }
 
-static struct definition define(struct core *core, struct key key, const void *record, bool is_restored)
-{
-    struct definition definition = {.row = pack_to_blob(record), .key = key, .is_written = is_restored};
-    core_note_id(core, key_first_number(&key));
-    core->dirty_bytes += is_restored ? 0 : definition.row->size;
-    return definition;
-}
-
-static void undefine(struct core *core, struct definition *definition)
-{
-    if (definition->is_written)
-        changeset_add(&core->deletions, definition->key, NULL);
-    else
-        core->dirty_bytes -= definition->row->size;
-    list_remove(&definition->dirty);
-    blob_unref(definition->row);
-}
-
 bool router_add(struct core *core, const Record__Router *record, bool is_restored)
 {
     uint8_t key[ROUTER_KEY_MAX];
@@ -70,9 +52,7 @@ bool router_add(struct core *core, const Record__Router *record, bool is_restore
         .is_auto_delete = record->auto_delete,
         .is_delayed = record->delayed,
     };
-    router->definition = define(core, key_of(ROW_ROUTER, router->id), record, is_restored);
-    if (!is_restored)
-        list_append(&core->dirty_definitions, &router->definition.dirty);
+    definition_begin(core, &router->definition, key_of(ROW_ROUTER, router->id), record, is_restored);
     list_init(&router->links);
     list_init(&router->incoming);
     TABLE_ADD_ID(by_id, core->routers, router->id, router);
@@ -98,10 +78,8 @@ bool link_apply(struct core *core, uint64_t id, const Record__Link *record, bool
         return false;
     struct link *link = NEW(struct link);
     *link = (struct link){.id = id, .source = source, .queue = queue, .next = next};
-    link->definition = define(core, key_of(ROW_LINK, id), record, is_restored);
+    definition_begin(core, &link->definition, key_of(ROW_LINK, id), record, is_restored);
     const struct blob *row = link->definition.row;
-    if (!is_restored)
-        list_append(&core->dirty_definitions, &link->definition.dirty);
     if (source->traits.type == ROUTER_HEADERS)
         link->conditions = record__link__unpack(NULL, row->size, row->data);
     ASSERT(link->conditions != NULL || source->traits.type != ROUTER_HEADERS);
@@ -123,7 +101,7 @@ static void link_free(struct core *core, struct link *link)
     list_remove(&link->in_target);
     HASH_DELETE(by_id, core->links, link);
     HASH_DELETE(by_row, core->links_by_row, link);
-    undefine(core, &link->definition);
+    definition_end(core, &link->definition);
     if (link->conditions != NULL)
         record__link__free_unpacked(link->conditions, NULL);
     free(link);
@@ -144,7 +122,7 @@ void router_free(struct core *core, struct router *router)
     links_free_incoming(core, &router->incoming);
     HASH_DELETE(by_id, core->routers, router);
     HASH_DELETE(by_key, core->routers_by_key, router);
-    undefine(core, &router->definition);
+    definition_end(core, &router->definition);
     if (core->topic_router == router)
         core->topic_router = NULL;
     free((char *)router->traits.alternate);
@@ -181,12 +159,16 @@ const struct router_traits *router_inspect(struct core *core, struct place place
     return router != NULL ? &router->traits : NULL;
 }
 
-int router_declare(struct core *core, struct place place, const struct router_traits *traits,
-                   struct error *err)
+int router_declare(struct core *core, const struct user *user, struct place place,
+                   const struct router_traits *traits, struct error *err)
 {
     if (router_at(core, place) != NULL)
-        return 0;
-    int rc = place_check(place, "an exchange", err);
+        return user_check_router(user, RIGHT_ANY, place, err);
+    int rc = user_check_router(user, RIGHT_ADMIN, place, err);
+    if (rc == 0 && traits->alternate != NULL)
+        rc = user_check_passage(user, RIGHT_WRITE, (struct place){place.space, traits->alternate}, NULL, err);
+    if (rc == 0)
+        rc = place_check(place, "an exchange", err);
     if (rc != 0)
         return rc;
     if (HASH_CNT(by_id, core->routers) >= ROUTERS_MAX)
@@ -206,9 +188,12 @@ int router_declare(struct core *core, struct place place, const struct router_tr
     return 0;
 }
 
-int router_remove(struct core *core, struct place place, bool if_unused, struct error *err)
+int router_remove(struct core *core, const struct user *user, struct place place, bool if_unused,
+                  struct error *err)
 {
     const struct router *router = router_at(core, place);
+    if (user_check_router(user, RIGHT_ADMIN, place, err) != 0)
+        return ERR_DENIED;
     if (router != NULL && if_unused && !list_is_empty(&router->links))
         return error_set(err, ERR_IN_USE, "the exchange %s has bindings", place.name);
     if (router != NULL)
@@ -281,10 +266,23 @@ static struct link *find_same(struct core *core, const Record__Link *record)
     return link;
 }
 
-int link_add(struct core *core, const struct link_spec *spec, struct error *err)
+/* A link reads from its router, and changes what its target gets. */
+static int check_linker(const struct user *user, const struct link_spec *spec, struct error *err)
+{
+    struct place target = {spec->router.space, spec->target};
+    int rc = user_check_passage(user, RIGHT_READ, spec->router, spec->key, err);
+    if (rc != 0)
+        return rc;
+    return spec->leads_to_router ? user_check_passage(user, RIGHT_WRITE, target, NULL, err)
+                                 : user_check_queue(user, RIGHT_ADMIN, target, err);
+}
+
+int link_add(struct core *core, const struct user *user, const struct link_spec *spec, struct error *err)
 {
     struct link_wire wire;
-    int rc = link_encode(core, spec, &wire, err);
+    int rc = check_linker(user, spec, err);
+    if (rc == 0)
+        rc = link_encode(core, spec, &wire, err);
     if (rc != 0 || find_same(core, &wire.link) != NULL)
         return rc;
     if (HASH_CNT(by_id, core->links) >= LINKS_MAX || core->routes.word_count >= PATTERN_WORDS_MAX)
@@ -297,12 +295,14 @@ int link_add(struct core *core, const struct link_spec *spec, struct error *err)
     return 0;
 }
 
-void link_remove(struct core *core, const struct link_spec *spec)
+int link_remove(struct core *core, const struct user *user, const struct link_spec *spec, struct error *err)
 {
     struct link_wire wire;
     struct error ignored;
+    int rc = check_linker(user, spec, err);
     const struct link *link =
-        link_encode(core, spec, &wire, &ignored) == 0 ? find_same(core, &wire.link) : NULL;
+        rc == 0 && link_encode(core, spec, &wire, &ignored) == 0 ? find_same(core, &wire.link) : NULL;
     if (link != NULL)
         topology_delete(core, link->id);
+    return rc;
 }

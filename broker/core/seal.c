@@ -113,9 +113,31 @@ static void seal_transaction(struct changeset *set, struct transaction *transact
     if (transaction->xid != NULL) {
         Record__Prepare state = RECORD__PREPARE__INIT;
         state.xid = binary_of(transaction->xid);
+        state.owner = transaction->owner;
         changeset_add(set, key_of(ROW_BRANCH, transaction->id), pack_to_blob(&state));
         transaction->is_xid_written = true;
     }
+}
+
+void definition_begin(struct core *core, struct definition *definition, struct key key, const void *record,
+                      bool is_restored)
+{
+    *definition = (struct definition){.row = pack_to_blob(record), .key = key, .is_written = is_restored};
+    core_note_id(core, key_first_number(&key));
+    if (is_restored)
+        return;
+    core->dirty_bytes += definition->row->size;
+    list_append(&core->dirty_definitions, &definition->dirty);
+}
+
+void definition_end(struct core *core, struct definition *definition)
+{
+    if (definition->is_written)
+        changeset_add(&core->deletions, definition->key, NULL);
+    else
+        core->dirty_bytes -= definition->row->size;
+    list_remove(&definition->dirty);
+    blob_unref(definition->row);
 }
 
 static void seal_definition(struct changeset *set, struct definition *definition)

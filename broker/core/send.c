@@ -179,15 +179,30 @@ static bool is_repeat(struct core *core, const struct send *send)
            producer_recall(producer, send->token.size > 0 ? 1 : send->sequence) == SEQUENCE_STORED;
 }
 
+static int check_right(struct core *core, const struct send *send, struct error *err)
+{
+    if (send->user == NULL || send->user->has_everything[RIGHT_WRITE])
+        return 0;
+    if (send->route == NULL)
+        return destination_check_right(core, send->user, RIGHT_WRITE, send->destination, err);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < send->route->key_count; i++)
+        rc = user_check_passage(send->user, RIGHT_WRITE, send->route->router, send->route->keys[i], err);
+    return rc;
+}
+
 int core_send(struct core *core, const struct send *send, struct error *err)
 {
     ASSERT(send->envelope.priority < PRIORITIES && send->envelope.properties_size <= send->payload.size);
     ASSERT(send->route == NULL || (send->route->key_count > 0 && send->route->key_count <= ROUTE_KEYS_MAX));
     if (send->outcome != NULL)
         *send->outcome = OUTCOME_STORED;
-    if (is_repeat(core, send))
+    int rc = check_right(core, send, err);
+    /* A producer whose right has gone since must still learn that its own send was stored. */
+    if ((rc == 0 || send->token.size == 0) && is_repeat(core, send))
         return 0;
-    int rc = store(core, send, err);
+    if (rc == 0)
+        rc = store(core, send, err);
     if (rc != 0 && rc != ERR_BUSY && send->transaction != NULL)
         transaction_doom(send->transaction, rc, err);
     return rc;

@@ -1,4 +1,5 @@
 /* Subscriptions, the queues that topics feed, and the client ids that own them. */
+#include "broker/core/definitions.h"
 #include "broker/core/internal.h"
 #include "broker/core/selector.h"
 #include "common/text.h"
@@ -87,20 +88,24 @@ void subscription_free(struct subscription *subscription)
     free(subscription);
 }
 
-static int check_unused(const struct queue *queue, struct error *err)
+static int check_free(struct core *core, const struct user *user, const struct queue *queue,
+                      struct error *err)
 {
+    if (destination_check_right(core, user, RIGHT_READ, queue_destination(queue), err) != 0 &&
+        !user_is_administrator(user))
+        return error_set(err, ERR_DENIED, "the subscription %s is to a topic that user %s may not read",
+                         queue->subscription->name, user->spec.name);
     if (!list_is_empty(&queue->taps))
         return error_set(err, ERR_IN_USE, "the subscription %s is in use", queue->subscription->name);
     return 0;
 }
 
-static bool is_same(const struct queue *queue, const Record__Queue *record)
+static bool is_same(const struct queue *queue, const struct consumer_spec *spec)
 {
     const struct subscription *subscription = queue->subscription;
-    return strcmp(queue->name, record->name) == 0 &&
-           (Record__Kind)subscription->kind == record->subscription->kind &&
-           strcmp(subscription->selector_text, record->subscription->selector) == 0 &&
-           subscription->no_local == (record->subscription->no_local != 0);
+    return strcmp(queue->name, spec->destination.name) == 0 && subscription->kind == spec->destination.kind &&
+           strcmp(subscription->selector_text, or_empty(spec->selector)) == 0 &&
+           subscription->no_local == spec->subscriber.no_local;
 }
 
 static int check_subscriber(const Record__Subscription *wire, bool is_durable, struct error *err)
@@ -132,10 +137,10 @@ int subscription_open(struct core *core, const struct consumer_spec *spec, struc
     if (rc != 0)
         return rc;
     struct queue *existing = queue_find_by_name(core, record.kind, wire.client_id, wire.name);
-    rc = existing != NULL ? check_unused(existing, err) : core_check_queue_count(core, err);
+    rc = existing != NULL ? check_free(core, spec->user, existing, err) : core_check_queue_count(core, err);
     if (rc != 0)
         return rc;
-    if (existing != NULL && is_same(existing, &record)) {
+    if (existing != NULL && is_same(existing, spec)) {
         *queue = existing;
         return 0;
     }
@@ -145,7 +150,30 @@ int subscription_open(struct core *core, const struct consumer_spec *spec, struc
     return 0;
 }
 
-int subscription_delete(struct core *core, const char *client_id, const char *name, struct error *err)
+int subscription_declare(struct core *core, const struct consumer_spec *spec, bool only_checks,
+                         struct error *err)
+{
+    const struct subscriber *subscriber = &spec->subscriber;
+    struct consumer *consumer;
+    int rc = check_name(subscriber->name, "a subscription's name", err);
+    if (rc == 0 && subscriber->client_id[0] != '\0')
+        rc = check_name(subscriber->client_id, "a client id", err);
+    if (rc != 0)
+        return rc;
+    const struct queue *existing =
+        queue_find_by_name(core, RECORD__KIND__DURABLE_SUBSCRIPTION, subscriber->client_id, subscriber->name);
+    if (existing != NULL && !is_same(existing, spec))
+        return error_set(err, ERR_IN_USE, "it exists, with another topic, selector or no_local");
+    if (existing != NULL || only_checks)
+        return 0;
+    rc = consumer_open(&consumer, core, spec, err);
+    if (rc == 0)
+        consumer_close(consumer, false);
+    return rc;
+}
+
+int subscription_delete(struct core *core, const struct user *user, const char *client_id, const char *name,
+                        struct error *err)
 {
     int rc = check_name(name, "a subscription's name", err);
     if (rc != 0)
@@ -154,7 +182,7 @@ int subscription_delete(struct core *core, const char *client_id, const char *na
         queue_find_by_name(core, RECORD__KIND__DURABLE_SUBSCRIPTION, or_empty(client_id), name);
     if (queue == NULL)
         return error_set(err, ERR_NOT_FOUND, "no durable subscription exists for the name %s", name);
-    rc = check_unused(queue, err);
+    rc = check_free(core, user, queue, err);
     if (rc == 0)
         queue_delete(core, queue);
     return rc;

@@ -103,15 +103,16 @@ static bool has_room_for(struct core *core, struct queue *queue, const struct en
             (policy->max_size == 0 || queue->bytes + envelope->size <= policy->max_size));
 }
 
-static int move_to(struct core *core, struct entry *entry, const char *name, bool may_create,
+static int move_to(const struct consumer *consumer, struct entry *entry, const char *name, bool may_create,
                    struct error *err)
 {
     static const Record__Note no_past = RECORD__NOTE__INIT;
+    struct core *core = consumer->core;
     const char *space = entry->lane->queue->space;
     struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
     struct envelope envelope = entry->message.envelope;
-    int rc = 0;
-    if (queue == NULL && space[0] == '\0' && may_create)
+    int rc = user_check_queue(consumer->user, RIGHT_WRITE, (struct place){space, name}, err);
+    if (rc == 0 && queue == NULL && space[0] == '\0' && may_create)
         rc = destination_open(core, (struct destination){KIND_QUEUE, name}, &queue, err);
     if (rc != 0)
         return rc;
@@ -133,7 +134,7 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     if (entry == NULL || entry->consumer != consumer)
         return error_set(err, ERR_NOT_FOUND, "the message has gone");
     if (to != NULL)
-        return move_to(consumer->core, entry, to, true, err);
+        return move_to(consumer, entry, to, true, err);
     struct arena arena;
     arena_init(&arena);
     struct history history = entry_describe(entry, &arena).history;
@@ -141,7 +142,7 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     bool was_declared = message_note(&entry->message, &arena)->n_passings > 0;
     int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
                  ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
-                 : move_to(consumer->core, entry, history.origin.name, !was_declared, err);
+                 : move_to(consumer, entry, history.origin.name, !was_declared, err);
     arena_reset(&arena);
     return rc;
 }

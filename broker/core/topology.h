@@ -10,6 +10,10 @@
 /* In the space "", what passes it also reaches the topic named by the key, and the other way round. */
 #define TOPIC_ROUTER_NAME "amq.topic"
 
+/* Of queues whose names end in a random part. */
+#define MADE_UP_QUEUE_PREFIX "amq.gen-"
+#define REPLY_QUEUE_PREFIX "amq.rabbitmq.reply-to."
+
 enum {
     ROUTERS_MAX = 100000,
     LINKS_MAX = 200000,
@@ -67,12 +71,12 @@ struct queue_facts {
 /* False if it does not exist. */
 bool queue_inspect(struct core *core, struct place place, struct queue_facts *facts);
 /* Creates it, or only counts as a use if it exists. ERR_INVALID or ERR_LIMIT. */
-int queue_declare(struct core *core, struct place place, const struct queue_traits *traits,
-                  struct owner *owner, struct error *err);
+int queue_declare(struct core *core, const struct user *user, struct place place,
+                  const struct queue_traits *traits, struct owner *owner, struct error *err);
 /* Deletes it with its messages, if it exists. Consumers without on_cancel get a new, empty queue. */
-void queue_remove(struct core *core, struct place place);
+int queue_remove(struct core *core, const struct user *user, struct place place, struct error *err);
 /* Begins to drop the messages that wait now; queue_facts.is_purging tells when they are gone. */
-void queue_purge(struct core *core, struct place place);
+int queue_purge(struct core *core, const struct user *user, struct place place, struct error *err);
 void owner_leave(struct core *core, struct owner *owner);
 
 /* Stored on disk. */
@@ -96,10 +100,11 @@ struct router_traits {
 /* NULL if it does not exist; valid until the core changes. */
 const struct router_traits *router_inspect(struct core *core, struct place place);
 /* Does nothing if it exists. ERR_INVALID or ERR_LIMIT. */
-int router_declare(struct core *core, struct place place, const struct router_traits *traits,
-                   struct error *err);
+int router_declare(struct core *core, const struct user *user, struct place place,
+                   const struct router_traits *traits, struct error *err);
 /* Does nothing if it does not exist. ERR_IN_USE if it must be unused, and has links. */
-int router_remove(struct core *core, struct place place, bool if_unused, struct error *err);
+int router_remove(struct core *core, const struct user *user, struct place place, bool if_unused,
+                  struct error *err);
 
 struct condition {
     const char *name;
@@ -119,6 +124,6 @@ struct link_spec {
 };
 
 /* ERR_NOT_FOUND for either end, ERR_INVALID, or ERR_LIMIT. */
-int link_add(struct core *core, const struct link_spec *spec, struct error *err);
+int link_add(struct core *core, const struct user *user, const struct link_spec *spec, struct error *err);
 /* Does nothing if there is no such link. */
-void link_remove(struct core *core, const struct link_spec *spec);
+int link_remove(struct core *core, const struct user *user, const struct link_spec *spec, struct error *err);

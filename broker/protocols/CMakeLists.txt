@@ -1,4 +1,4 @@
-tandemq_library(protocol_host SOURCES gate.c host.c neutral.c LINKS core)
+tandemq_library(protocol_host SOURCES gate.c host.c login.c neutral.c password.c LINKS core)
 tandemq_library(protocol_native
   SOURCES native/consuming.c native/sending.c native/session.c
   LINKS protocol_host proto_channel)

@@ -23,16 +23,54 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
 {
     *host = (struct host){.loop = loop, .config = *config};
     list_init(&host->gates);
+    host->logins = logins_new(loop, config->admin_password, config->max_failed_logins);
     list_init(&host->clients);
+    list_init(&host->strangers);
     list_init(&host->holding);
     list_init(&host->waiting);
+}
+
+void host_release(struct host *host)
+{
+    logins_free(host->logins);
+}
+
+static bool wants_logins(const struct host *host)
+{
+    return logins_are_required(host->logins, host->config.state(host->config.arg));
+}
+
+static void resume(struct client *client)
+{
+    list_remove(&client->waiting);
+    conn_resume(client->conn);
+}
+
+static void resume_login(void *client)
+{
+    resume(client);
+}
+
+/* Otherwise those without a password could keep out those with one. */
+static void make_room(struct host *host)
+{
+    static const char reason[] = "it has not logged in, and another connection needs its place";
+    if (host->client_count < host->config.max_connections || list_is_empty(&host->strangers) ||
+        !wants_logins(host))
+        return;
+    struct client *oldest = CONTAINER_OF(host->strangers.next, struct client, stranger);
+    client_complain(oldest, reason);
+    oldest->ops->dismiss(oldest, reason, false);
 }
 
 int client_attach(struct client *client, struct host *host, struct conn *conn, const struct client_ops *ops,
                   struct error *err)
 {
     *client = (struct client){.host = host, .ops = ops, .conn = conn, .id = ++host->last_client_id};
+    client->login = (struct login){.wake = resume_login, .arg = client};
+    make_room(host);
     list_append(&host->clients, &client->node);
+    list_append(&host->strangers, &client->stranger);
     conn_make_patient(conn);
     if (++host->client_count > host->config.max_connections)
         return error_set(err, ERR_LIMIT, "the broker has %" PRIu64 " connections, which is the limit",
@@ -56,11 +94,37 @@ void client_detach(struct client *client)
     host->consuming_count -= client->is_consuming;
     host->output_bytes -= client->output_bytes;
     release_large_input(client);
+    login_abandon(host->logins, &client->login);
+    user_unref(client->user);
+    list_remove(&client->stranger);
     list_remove(&client->node);
     list_remove(&client->holding);
     list_remove(&client->waiting);
     chain_drop(&client->held, client->held.size);
     free(client->holds);
+}
+
+int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err)
+{
+    struct host *host = client->host;
+    struct credentials credentials = {name, password, conn_socket(client->conn)};
+    struct user *user;
+    int rc = login_try(host->logins, &client->login, host->config.state(host->config.arg), &credentials,
+                       &user, err);
+    if (rc != 0)
+        return rc;
+    user_unref(client->user);
+    client->user = user;
+    list_remove(&client->stranger);
+    return 0;
+}
+
+struct bytes client_producer_name(const struct client *client, struct bytes id,
+                                  uint8_t space[PRODUCER_NAME_MAX])
+{
+    ASSERT(sizeof client->user->mark + id.size <= PRODUCER_NAME_MAX);
+    uint8_t *end = put_bytes(put_u64(space, client->user->mark), id.data, id.size);
+    return (struct bytes){space, (size_t)(end - space)};
 }
 
 struct chain *client_output(struct client *client, uint64_t barrier)
@@ -128,12 +192,6 @@ bool client_has_room(struct client *client)
     client->is_consuming = true;
     client->lacks_room |= is_full(client);
     return !client->lacks_room;
-}
-
-static void resume(struct client *client)
-{
-    list_remove(&client->waiting);
-    conn_resume(client->conn);
 }
 
 uint64_t client_output_end(const struct client *client)
@@ -245,6 +303,8 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
     timeout_ms = MAXIMUM(timeout_ms, client->patience_ms);
     uint64_t unsent_ms = silence_tick(&client->output_silence, conn_bytes_sent(conn), elapsed_ms);
     client->age_ms += elapsed_ms;
+    if (client->user == NULL && client->age_ms >= host->config.login_timeout_ms && wants_logins(host))
+        return "it did not log in";
     if (!client->is_served)
         return client->age_ms >= GREETING_DEADLINE_MS && host->commander != client ? "it did not say hello"
                                                                                    : NULL;
@@ -289,9 +349,20 @@ void host_dismiss(struct host *host, const char *reason, bool everyone)
     }
 }
 
+void host_dismiss_outdated(struct host *host)
+{
+    LIST_FOR_EACH (node, &host->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, node);
+        if (client->user != NULL && client->user->is_outdated)
+            client->ops->dismiss(client, "its user has been changed or removed", false);
+    }
+}
+
 int client_command(struct client *client, enum command command, struct error *err)
 {
     struct host *host = client->host;
+    if (!user_is_administrator(client->user))
+        return error_set(err, ERR_DENIED, "user %s is not an administrator", client->user->spec.name);
     int rc = host->config.start_command(host->config.arg, command, err);
     if (rc == 0)
         host->commander = client;

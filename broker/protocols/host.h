@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/core.h"
+#include "broker/protocols/login.h"
 #include "common/conn.h"
 #include "common/log.h"
 #include "common/silence.h"
@@ -22,12 +23,17 @@ struct host_config {
     uint64_t max_message_size;
     uint64_t max_connections;
     uint64_t client_timeout_ms;
+    const char *admin_password; /* or empty */
+    uint64_t login_timeout_ms;
+    uint64_t max_failed_logins;
     uint64_t output_bytes;               /* shared by all consumers */
     const struct format *const *formats; /* by payload_format */
     /* True while new messages must wait. */
     bool (*is_congested)(void *arg);
     /* Starts an operator's command, or says why not. host_finish_command ends it. */
     int (*start_command)(void *arg, enum command command, struct error *err);
+    /* The state that the broker has, in any role. */
+    struct core *(*state)(void *arg);
     /* Why the broker does not serve. */
     void (*explain)(void *arg, struct error *why);
     void *arg;
@@ -49,9 +55,11 @@ struct host {
 
     uint64_t commit;
     struct list gates;
+    struct logins *logins;
     struct list clients;
-    struct list holding; /* clients with output that waits for the commit point */
-    struct list waiting; /* clients whose input is paused */
+    struct list strangers; /* clients that have yet to log in, oldest first */
+    struct list holding;   /* clients with output that waits for the commit point */
+    struct list waiting;   /* clients whose input is paused */
     size_t client_count;
     size_t consuming_count;
     size_t output_bytes; /* of all clients */
@@ -92,6 +100,9 @@ struct client {
     struct conn *conn;
     struct list node;
     uint64_t id;
+    struct user *user; /* NULL until it has logged in */
+    struct login login;
+    struct list stranger;
     bool is_served; /* it has been admitted to the core */
     bool is_consuming;
     bool lacks_room;
@@ -122,11 +133,15 @@ struct client {
 /* For the broker. */
 
 void host_init(struct host *host, struct loop *loop, const struct host_config *config);
+/* Its clients must have been dismissed. */
+void host_release(struct host *host);
 /* Sends the output that the commit point has passed, and lets paused clients try again. */
 void host_advance(struct host *host, uint64_t commit);
 void host_tick(struct host *host, uint64_t elapsed_ms);
 /* Dismisses the clients of the core, or with `everyone` also those that are only connected. */
 void host_dismiss(struct host *host, const char *reason, bool everyone);
+/* Call it after changing accounts: a connection must not outlive its password or its rights. */
+void host_dismiss_outdated(struct host *host);
 void host_finish_command(struct host *host, int rc, const char *text);
 
 /* For protocols. */
@@ -136,6 +151,13 @@ int client_attach(struct client *client, struct host *host, struct conn *conn, c
                   struct error *err);
 /* Drops the output that is still held. */
 void client_detach(struct client *client);
+
+/* Sets client->user, which a protocol must have before it acts for the client. Fails as login_try does, and
+ * after ERR_BUSY the connection is resumed in time. */
+int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err);
+/* What the core knows a producer by: the client's choice, set apart from other users'. */
+struct bytes client_producer_name(const struct client *client, struct bytes id,
+                                  uint8_t space[PRODUCER_NAME_MAX]);
 
 /* Where to add output that depends on the journal up to `barrier`; 0 for output that depends on nothing.
  * It goes out in order. */
@@ -166,6 +188,7 @@ int client_wait_for_page(struct client *client);
  * may pause the connection. */
 void client_expect_input(struct client *client, size_t size);
 
+/* ERR_DENIED unless its user is an administrator. */
 int client_command(struct client *client, enum command command, struct error *err);
 
 /* Logs why a connection is closed, at a limited rate. */

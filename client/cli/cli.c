@@ -40,6 +40,19 @@ void cli_say(const char *format, ...)
     va_end(arguments);
 }
 
+bool cli_is_agreed(void)
+{
+    char answer[16];
+    fputs("Type yes to go on: ", stdout);
+    fflush(stdout);
+    if (fgets(answer, sizeof answer, stdin) == NULL) {
+        putchar('\n');
+        return false;
+    }
+    answer[strcspn(answer, "\r\n")] = '\0';
+    return strcmp(answer, "yes") == 0;
+}
+
 void *cli_need(void *memory)
 {
     if (memory == NULL)
@@ -52,8 +65,8 @@ static void print_help(const struct command *command)
     printf("Usage: tandemq %s %s[OPTIONS]\n\n%s\nOptions:\n", command->name, command->arguments,
            command->description);
     options_print_help(&command->options, stdout);
-    printf("\nTANDEMQ_NAMESERVERS, TANDEMQ_BROKER, TANDEMQ_GROUP and TANDEMQ_TIMEOUT stand in for their "
-           "flags.\n");
+    printf("\nVariables stand in for the options that say where the cluster is and who asks, such as\n"
+           "TANDEMQ_NAMESERVERS, TANDEMQ_USER, TANDEMQ_PASSWORD_FILE and TANDEMQ_TLS_CA.\n");
 }
 
 static bool has_flag(int word_count, char **words, const char *flag)
@@ -79,6 +92,35 @@ static int choose_addresses(struct target *target, int word_count, char **words)
     return CLI_GO_ON;
 }
 
+static int read_password(struct target *target, struct error *err)
+{
+    const char *variable = getenv("TANDEMQ_PASSWORD");
+    bool has_file = target->password_file[0] != '\0';
+    if (has_file == (target->user[0] == '\0') && (has_file || variable == NULL || variable[0] == '\0'))
+        return error_set(err, ERR_INVALID, "--user goes together with --password-file or TANDEMQ_PASSWORD");
+    if (has_file)
+        return secret_read(target->password, target->password_file, err);
+    if (target->user[0] == '\0')
+        return 0;
+    if (strlen(variable) > SECRET_SIZE_MAX)
+        return error_set(err, ERR_INVALID, "a password can have %d bytes", SECRET_SIZE_MAX);
+    TEXT_COPY(target->password, variable);
+    return 0;
+}
+
+static int load_credentials(struct target *target)
+{
+    static struct ssl_ctx_st *trust; /* it lasts as long as the process */
+    struct tls_files files = {target->tls_cert, target->tls_key, target->tls_ca};
+    struct error err;
+    target->tls |= files.certificate[0] != '\0' || files.key[0] != '\0' || files.authority[0] != '\0';
+    if (read_password(target, &err) != 0 ||
+        (target->tls && tls_context_for_dialing(&trust, &files, &err) != 0))
+        return cli_fail(EXIT_USAGE, "%s", err.text);
+    target->trust = trust;
+    return CLI_GO_ON;
+}
+
 int cli_load(const struct command *command, int word_count, char **words, struct target *target,
              const char **destination)
 {
@@ -99,7 +141,9 @@ int cli_load(const struct command *command, int word_count, char **words, struct
         if (destination_parse(&(struct destination){0}, *destination) != TQ_OK)
             return cli_fail(EXIT_USAGE, "%s", tq_last_error());
     }
-    return choose_addresses(target, word_count, words);
+    memcpy(target->arguments, result.arguments, sizeof target->arguments);
+    int exit_code = choose_addresses(target, word_count, words);
+    return exit_code != CLI_GO_ON ? exit_code : load_credentials(target);
 }
 
 /* Someone who named no address has most likely forgotten to, and should not wait a minute to learn that. */
@@ -126,6 +170,12 @@ static tq_status configure(tq_options *options, const struct target *target, siz
         status = tq_options_set_group(options, target->group);
     if (status == TQ_OK)
         status = tq_options_set_timeout_ms(options, (int64_t)target->timeout_ms);
+    if (status == TQ_OK && target->user[0] != '\0')
+        status = tq_options_set_credentials(options, target->user, target->password);
+    if (status == TQ_OK && target->tls)
+        status = tq_options_set_tls(options, target->tls_ca[0] != '\0' ? target->tls_ca : NULL);
+    if (status == TQ_OK && target->tls_cert[0] != '\0')
+        status = tq_options_set_certificate(options, target->tls_cert, target->tls_key);
     if (status == TQ_OK && window > 0)
         status = tq_options_set_window(options, window);
     if (status == TQ_OK && window > 0)
@@ -142,10 +192,11 @@ tq_client *cli_connect(const struct target *target, size_t window, size_t window
     tq_status status = tq_options_new(&options);
     if (status == TQ_OK)
         status = configure(options, target, window, window_bytes);
-    if (status == TQ_OK)
+    bool is_configured = status == TQ_OK;
+    if (is_configured)
         status = tq_client_open(options, &client);
     if (status != TQ_OK)
-        cli_complain("%s%s", tq_last_error(), status == TQ_INVALID ? " (use --group)" : "");
+        cli_complain("%s%s", tq_last_error(), status == TQ_INVALID && is_configured ? " (use --group)" : "");
     tq_options_free(options);
     return client;
 }

@@ -3,7 +3,9 @@
 
 #include "common/address.h"
 #include "common/options.h"
+#include "common/secret.h"
 #include "common/text.h"
+#include "common/tls.h"
 #include "proto/frame.h"
 
 #include <stdlib.h>
@@ -16,13 +18,23 @@ enum {
     CLI_POLL_MS = 100, /* how often a command that waits looks whether it should stop */
 };
 
-/* Where the cluster is. It is the first member of each command's configuration. */
+/* Where the cluster is, and who asks. It is the first member of each command's configuration. */
 struct target {
     struct address_list nameservers;
     struct address_list brokers;
     char group[LABEL_MAX + 1];
     uint64_t timeout_ms;
+    char user[OPTION_TEXT_MAX];
+    char password_file[OPTION_TEXT_MAX];
+    bool tls;
+    char tls_ca[OPTION_TEXT_MAX];
+    char tls_cert[OPTION_TEXT_MAX];
+    char tls_key[OPTION_TEXT_MAX];
+    /* cli_load sets the rest. */
     bool is_default; /* no address was given */
+    char password[SECRET_SIZE_MAX + 1];
+    struct ssl_ctx_st *trust;                    /* NULL without TLS */
+    const char *arguments[OPTION_ARGUMENTS_MAX]; /* NULL behind the last */
 };
 
 /* clang-format off */
@@ -33,6 +45,18 @@ struct target {
      .help = "a lone broker, or a pair, as HOST[:PORT], in place of name servers", .least = PORT_NATIVE},  \
     {.name = "group", .offset = offsetof(struct target, group), .type = &option_label,                     \
      .help = "the group, if there are several"},                                                           \
+    {.name = "user", .offset = offsetof(struct target, user), .type = &option_text,                        \
+     .help = "who logs in"},                                                                               \
+    {.name = "password-file", .offset = offsetof(struct target, password_file), .type = &option_file,      \
+     .help = "that user's password; or set TANDEMQ_PASSWORD"},                                             \
+    {.name = "tls", .offset = offsetof(struct target, tls), .type = &option_switch,                        \
+     .help = "speak TLS, trusting the system's authorities"},                                              \
+    {.name = "tls-ca", .offset = offsetof(struct target, tls_ca), .type = &option_file,                    \
+     .help = "speak TLS, trusting this authority"},                                                        \
+    {.name = "tls-cert", .offset = offsetof(struct target, tls_cert), .type = &option_file,                \
+     .help = "a client certificate, which logs in without --user"},                                        \
+    {.name = "tls-key", .offset = offsetof(struct target, tls_key), .type = &option_file,                  \
+     .help = "that certificate's key"},                                                                    \
     {.name = "timeout", .offset = offsetof(struct target, timeout_ms), .type = &option_duration,           \
      .preset = (timeout_preset), .help = (timeout_help), .least = 1, .most = INT64_MAX}
 /* clang-format on */
@@ -51,6 +75,9 @@ struct command {
 extern const struct command send_command, receive_command, browse_command, unsubscribe_command;
 extern const struct command status_command, bench_command;
 extern const struct command switchover_command, admit_command, adopt_command, force_master_command;
+extern const struct command destinations_command, create_command, delete_command, purge_command;
+extern const struct command move_command, replay_command, users_command, export_command, import_command;
+extern const struct command connections_command, disconnect_command, consumers_command;
 
 /* Fills the configuration that `target` begins. Returns CLI_GO_ON, or an exit code once it has printed the
  * help or an error. Unless `destination` is NULL, it is replaced by the argument; if it points to NULL, an
@@ -64,6 +91,9 @@ void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Prints escaped text on standard output; only the newline that is added at its end is a real one. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Asks on standard output, and reads standard input. */
+bool cli_is_agreed(void);
 
 /* Opens a client, or says why not and returns NULL. A `window` of 0 leaves the library's default. */
 tq_client *cli_connect(const struct target *target, size_t window, size_t window_bytes);

@@ -8,11 +8,12 @@ enum {
     POLL_MAX_MS = 60000
 };
 
-void exchange_start(struct exchange *exchange, const struct address *address, const struct protocol *protocol,
-                    unsigned type, const void *header)
+void exchange_start(struct exchange *exchange, const struct address *address, struct ssl_ctx_st *trust,
+                    const struct protocol *protocol, unsigned type, const void *header)
 {
     *exchange = (struct exchange){.address = *address};
-    exchange->waiting = wire_open(&exchange->wire, protocol, address, type, header, &exchange->failure) == 0;
+    exchange->waiting =
+        wire_open(&exchange->wire, protocol, address, trust, type, header, &exchange->failure) == 0;
 }
 
 static void step(struct exchange *exchange)

@@ -14,8 +14,8 @@ struct exchange {
 };
 
 /* The caller closes the wire. */
-void exchange_start(struct exchange *exchange, const struct address *address, const struct protocol *protocol,
-                    unsigned type, const void *header);
+void exchange_start(struct exchange *exchange, const struct address *address, struct ssl_ctx_st *trust,
+                    const struct protocol *protocol, unsigned type, const void *header);
 
 /* Blocks until each is answered or has failed, or the time is up. At most ADDRESS_LIST_MAX. */
 void exchange_wait(struct exchange *exchanges, size_t count, uint64_t timeout_ms);

@@ -2,49 +2,7 @@
 
 #include "client/cli/cli.h"
 
-#include <inttypes.h>
 #include <math.h>
-
-json_t *json_of_text(const char *text)
-{
-    json_t *string = json_string(text);
-    if (string != NULL)
-        return string;
-    size_t capacity = 4 * strlen(text) + 1;
-    char *escaped = cli_need(malloc(capacity));
-    text_escape(escaped, capacity, text);
-    string = cli_need(json_string(escaped));
-    free(escaped);
-    return string;
-}
-
-json_t *json_of_store_id(uint64_t store_id)
-{
-    return cli_need(json_sprintf("%016" PRIx64, store_id));
-}
-
-json_t *json_of_count(uint64_t count)
-{
-    return cli_need(json_integer((json_int_t)MINIMUM(count, (uint64_t)INT64_MAX)));
-}
-
-static json_t *json_of_base64(const uint8_t *data, size_t size)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    char *text = cli_need(malloc(size / 3 * 4 + 4));
-    size_t used = 0;
-    for (size_t i = 0; i < size; i += 3) {
-        size_t taken = MINIMUM(size - i, (size_t)3);
-        uint32_t bits = 0;
-        for (size_t j = 0; j < 3; j++)
-            bits = bits << 8 | (j < taken ? data[i + j] : 0U);
-        for (size_t j = 0; j < 4; j++)
-            text[used++] = (char)(j <= taken ? digits[bits >> (18 - 6 * j) & 63] : '=');
-    }
-    json_t *string = cli_need(json_stringn_nocheck(text, used));
-    free(text);
-    return string;
-}
 
 static json_t *json_of_property(tq_message *message, const char *name)
 {
@@ -63,7 +21,7 @@ static json_t *json_of_property(tq_message *message, const char *name)
     if (tq_message_get_flag(message, name, &flag) == TQ_OK)
         return json_boolean(flag);
     if (tq_message_get_data(message, name, &data, &size) == TQ_OK)
-        return json_pack("{so}", "base64", json_of_base64(data, size));
+        return json_pack("{so}", "base64", json_of_base64((struct bytes){data, size}));
     return json_null();
 }
 
@@ -130,7 +88,8 @@ json_t *json_of_message(tq_message *message)
     if (tq_message_is_compressed(message))
         set(object, "compressed", json_true());
     json_t *text = json_stringn(data, size);
-    set(object, text != NULL ? "body" : "body_base64", text != NULL ? text : json_of_base64(data, size));
+    set(object, text != NULL ? "body" : "body_base64",
+        text != NULL ? text : json_of_base64((struct bytes){data, size}));
     return object;
 }
 

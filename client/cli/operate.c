@@ -25,15 +25,9 @@ static const struct group_view *only_group(const struct view *view, const struct
 {
     if (view->group_count == 1)
         return &view->groups[0];
-    if (view->group_count == 0)
-        return cli_fail(NULL, "no broker%s%s is registered", target->group[0] != '\0' ? " of group " : "",
-                        target->group);
-    struct error names = {""};
-    for (size_t i = 0; i < view->group_count; i++) {
-        struct error before = names;
-        error_format(&names, "%s%s%s", before.text, i > 0 ? ", " : "", view->groups[i].name);
-    }
-    return cli_fail(NULL, "there are several groups, so one must be named: %s (use --group)", names.text);
+    struct error err;
+    view_explain_groups(view, target, &err);
+    return cli_fail(NULL, "%s", err.text);
 }
 
 static const Cluster__Broker *need_master(const struct group_view *group)
@@ -171,19 +165,6 @@ static const Cluster__Broker *plan_force_master(const struct operate_config *con
     return broker;
 }
 
-static bool is_agreed(void)
-{
-    char answer[16];
-    fputs("Type yes to go on: ", stdout);
-    fflush(stdout);
-    if (fgets(answer, sizeof answer, stdin) == NULL) {
-        putchar('\n');
-        return false;
-    }
-    answer[strcspn(answer, "\r\n")] = '\0';
-    return strcmp(answer, "yes") == 0;
-}
-
 static int report(const struct exchange *exchange, bool quiet)
 {
     char address[ADDRESS_TEXT_MAX];
@@ -205,7 +186,8 @@ static int report(const struct exchange *exchange, bool quiet)
                     address, cause);
 }
 
-static int ask(const Cluster__Broker *broker, Native__Command__Action action, uint64_t timeout_ms, bool quiet)
+static int ask(const Cluster__Broker *broker, Native__Command__Action action, const struct target *target,
+               bool quiet)
 {
     struct exchange exchange;
     struct address address = view_address_of(broker);
@@ -214,8 +196,10 @@ static int ask(const Cluster__Broker *broker, Native__Command__Action action, ui
     Native__Command command = NATIVE__COMMAND__INIT;
     command.request = 1;
     command.action = action;
-    exchange_start(&exchange, &address, &native_protocol, NATIVE__TYPE__COMMAND, &command);
-    exchange_wait(&exchange, 1, timeout_ms);
+    command.user = (char *)target->user;
+    command.password = (char *)target->password;
+    exchange_start(&exchange, &address, target->trust, &native_protocol, NATIVE__TYPE__COMMAND, &command);
+    exchange_wait(&exchange, 1, target->timeout_ms);
     int exit_code = report(&exchange, quiet);
     wire_close(&exchange.wire);
     return exit_code;
@@ -261,11 +245,11 @@ static int carry_out(struct operate_config *config, const struct view *view, pla
     if (broker == NULL)
         return EXIT_FAILURE;
     bool is_switchover = action == NATIVE__COMMAND__ACTION__SWITCHOVER;
-    if (!is_switchover && !config->yes && !is_agreed())
+    if (!is_switchover && !config->yes && !cli_is_agreed())
         return cli_fail(EXIT_FAILURE, "nothing was done: answer yes, or pass --yes");
     /* Given only the old master's address, we must take its word. */
     bool sees_successor = is_switchover && config->target.brokers.count != 1;
-    int exit_code = ask(broker, action, config->target.timeout_ms, sees_successor);
+    int exit_code = ask(broker, action, &config->target, sees_successor);
     return sees_successor && exit_code == EXIT_SUCCESS ? wait_for_successor(&config->target, broker)
                                                        : exit_code;
 }

@@ -102,7 +102,7 @@ static void ask_nameservers(struct view *view, const struct target *target, uint
     Cluster__Query query = CLUSTER__QUERY__INIT;
     query.group = (char *)target->group;
     for (size_t i = 0; i < view->source_count; i++)
-        exchange_start(&view->sources[i], &target->nameservers.items[i], &cluster_protocol,
+        exchange_start(&view->sources[i], &target->nameservers.items[i], target->trust, &cluster_protocol,
                        CLUSTER__TYPE__QUERY, &query);
     exchange_wait(view->sources, view->source_count, timeout_ms);
     for (size_t i = 0; i < view->source_count; i++) {
@@ -153,10 +153,12 @@ static void greet_brokers(struct view *view, const struct target *target, uint64
     Native__Hello hello = NATIVE__HELLO__INIT;
     hello.client_id = (ProtobufCBinaryData){sizeof id, id};
     hello.group = (char *)target->group;
+    hello.user = (char *)target->user;
+    hello.password = (char *)target->password;
     for (size_t i = 0; i < view->source_count; i++) {
         ASSERT(getrandom(id, sizeof id, 0) == (ssize_t)sizeof id);
-        exchange_start(&view->sources[i], &target->brokers.items[i], &native_protocol, NATIVE__TYPE__HELLO,
-                       &hello);
+        exchange_start(&view->sources[i], &target->brokers.items[i], target->trust, &native_protocol,
+                       NATIVE__TYPE__HELLO, &hello);
     }
     exchange_wait(view->sources, view->source_count, timeout_ms);
     const char *name = target->group;
@@ -185,6 +187,32 @@ static int explain_silence(const struct view *view, const struct target *target,
     return ERR_IO;
 }
 
+static int check_logins(const struct view *view, struct error *err)
+{
+    for (size_t i = 0; view->direct && i < view->source_count; i++) {
+        const struct exchange *source = &view->sources[i];
+        const Native__Close *close = source->answer.header;
+        if (source->answered && source->answer.type == NATIVE__TYPE__CLOSE &&
+            close->code == NATIVE__CODE__DENIED)
+            return error_set(err, ERR_DENIED, "%s", close->text);
+    }
+    return 0;
+}
+
+int view_explain_groups(const struct view *view, const struct target *target, struct error *err)
+{
+    if (view->group_count == 0)
+        return error_set(err, ERR_NOT_FOUND, "no broker%s%s is registered",
+                         target->group[0] != '\0' ? " of group " : "", target->group);
+    struct error names = {""};
+    for (size_t i = 0; i < view->group_count; i++) {
+        struct error before = names;
+        error_format(&names, "%s%s%s", before.text, i > 0 ? ", " : "", view->groups[i].name);
+    }
+    return error_set(err, ERR_INVALID, "there are several groups, so one must be named: %s (use --group)",
+                     names.text);
+}
+
 int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err)
 {
     memset(view, 0, sizeof *view);
@@ -195,7 +223,7 @@ int view_take(struct view *view, const struct target *target, uint64_t timeout_m
         find_roles(&view->groups[i]);
     for (size_t i = 0; i < view->source_count; i++)
         if (view->sources[i].answered)
-            return 0;
+            return check_logins(view, err);
     return explain_silence(view, target, err);
 }
 

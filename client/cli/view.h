@@ -29,9 +29,12 @@ struct view {
     size_t group_count;
 };
 
-/* Fails if nobody answers. Call view_free whatever the result. */
+/* Fails if nobody answers, or a broker refuses the login. Call view_free whatever the result. */
 int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err);
 void view_free(struct view *view);
+
+/* For a view that has not exactly one group. Returns an error. */
+int view_explain_groups(const struct view *view, const struct target *target, struct error *err);
 
 /* What a name server answered, or NULL. */
 const Cluster__Routes *view_routes(const struct view *view, size_t source);

@@ -56,7 +56,8 @@ typedef enum tq_status {
     TQ_FAILED = 13,       /* anything else; the text says what */
     TQ_IN_USE = 14,       /* the durable subscription has a consumer */
     TQ_END = 15,          /* a browser has been given every message */
-    TQ_INTERRUPTED = 16   /* a browser has lost its connection before the end; open another */
+    TQ_INTERRUPTED = 16,  /* a browser has lost its connection before the end; open another */
+    TQ_DENIED = 17        /* the user lacks a right; or the login has failed, and the client has given up */
 } tq_status;
 
 /* One printable line about this thread's latest call that did not return TQ_OK. It is valid until the
@@ -81,6 +82,16 @@ TQ_API tq_status tq_options_set_brokers(tq_options *options, const char *address
 
 /* Needed only if the name servers know several groups. */
 TQ_API tq_status tq_options_set_group(tq_options *options, const char *group);
+
+/* Without them the user is the one that the client's certificate names, if it has one. */
+TQ_API tq_status tq_options_set_credentials(tq_options *options, const char *user, const char *password);
+
+/* Either makes the client speak TLS, to name servers and brokers, and check that each one's certificate has
+ * the host that it is reached by. The files are PEM, and are read when a client is opened. Without `ca_file`,
+ * which may be NULL, the system's authorities are trusted. */
+TQ_API tq_status tq_options_set_tls(tq_options *options, const char *ca_file);
+TQ_API tq_status tq_options_set_certificate(tq_options *options, const char *certificate_file,
+                                            const char *key_file);
 
 /* The client gives up for good after this long without a master, or without any answer that it is owed.
  * The default is 60,000; TQ_FOREVER never gives up. */

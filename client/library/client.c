@@ -60,6 +60,7 @@ static void client_free(tq_client *client)
     pool_close(client->delivery_pool);
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
+    explicit_bzero(client->options.password, sizeof client->options.password);
     free(client);
 }
 

@@ -22,6 +22,8 @@ tq_status tq_options_new(tq_options **options)
 
 void tq_options_free(tq_options *options)
 {
+    if (options != NULL)
+        explicit_bzero(options->password, sizeof options->password);
     free(options);
 }
 
@@ -56,6 +58,54 @@ tq_status tq_options_set_group(tq_options *options, const char *group)
                           LABEL_MAX);
     TEXT_COPY(options->group, group);
     return TQ_OK;
+}
+
+tq_status tq_options_set_credentials(tq_options *options, const char *user, const char *password)
+{
+    if (!text_is_printable(user, USER_NAME_MAX))
+        return status_set(TQ_INVALID, "a user's name must be 1 to %d bytes of printable UTF-8",
+                          USER_NAME_MAX);
+    if (strlen(password) > SECRET_SIZE_MAX)
+        return status_set(TQ_INVALID, "a password can have %d bytes", SECRET_SIZE_MAX);
+    TEXT_COPY(options->user, user);
+    TEXT_COPY(options->password, password);
+    return TQ_OK;
+}
+
+static bool is_file_name(const char *text)
+{
+    return text[0] != '\0' && strlen(text) <= FILE_NAME_MAX;
+}
+
+static tq_status refuse_file_name(void)
+{
+    return status_set(TQ_INVALID, "a file's name must be 1 to %d bytes", FILE_NAME_MAX);
+}
+
+tq_status tq_options_set_tls(tq_options *options, const char *ca_file)
+{
+    if (ca_file != NULL && !is_file_name(ca_file))
+        return refuse_file_name();
+    options->uses_tls = true;
+    TEXT_COPY(options->tls_ca, ca_file != NULL ? ca_file : "");
+    return TQ_OK;
+}
+
+tq_status tq_options_set_certificate(tq_options *options, const char *certificate_file, const char *key_file)
+{
+    if (!is_file_name(certificate_file) || !is_file_name(key_file))
+        return refuse_file_name();
+    options->uses_tls = true;
+    TEXT_COPY(options->tls_cert, certificate_file);
+    TEXT_COPY(options->tls_key, key_file);
+    return TQ_OK;
+}
+
+int options_load_trust(const struct tq_options *options, struct ssl_ctx_st **trust, struct error *err)
+{
+    struct tls_files files = {options->tls_cert, options->tls_key, options->tls_ca};
+    *trust = NULL;
+    return options->uses_tls ? tls_context_for_dialing(trust, &files, err) : 0;
 }
 
 tq_status tq_options_set_timeout_ms(tq_options *options, int64_t timeout_ms)

@@ -31,7 +31,15 @@ int search_init(struct search *search, const struct tq_options *options, struct 
     for (size_t i = 0; i < search->broker_count; i++)
         search->brokers[i].address = options->brokers.items[i];
     TEXT_COPY(search->group, options->group);
-    return renew_id(search, err);
+    search->options = options;
+    int rc = options_load_trust(options, &search->trust, err);
+    return rc != 0 ? rc : renew_id(search, err);
+}
+
+void search_release(struct search *search)
+{
+    search_stop(search);
+    tls_context_free(search->trust);
 }
 
 static void hang_up(struct contact *contact)
@@ -73,12 +81,12 @@ static void try_later(struct contact *contact, const struct search_turn *turn)
     contact->retry_ms = turn->now_ms + turn->pause_ms;
 }
 
-static void ask(struct contact *contact, const struct search_turn *turn, const struct protocol *protocol,
-                unsigned type, const void *header)
+static void ask(const struct search *search, struct contact *contact, const struct search_turn *turn,
+                const struct protocol *protocol, unsigned type, const void *header)
 {
-    int rc = contact->wire.state == WIRE_CLOSED
-                 ? wire_open(&contact->wire, protocol, &contact->address, type, header, &contact->reason)
-                 : wire_queue(&contact->wire, type, header, &contact->reason);
+    int rc = contact->wire.state == WIRE_CLOSED ? wire_open(&contact->wire, protocol, &contact->address,
+                                                            search->trust, type, header, &contact->reason)
+                                                : wire_queue(&contact->wire, type, header, &contact->reason);
     if (rc != 0) {
         try_later(contact, turn);
         return;
@@ -170,14 +178,23 @@ static enum search_result give_up_on(const struct contact *contact, struct outco
     return SEARCH_HOPELESS;
 }
 
-/* The only address that a new client was given is wrong if something else answers there. */
+/* A new client's options are wrong if something else answers at all the addresses that they name. */
+static bool are_all_mismatched(const struct search *search)
+{
+    bool has_nameservers = search->nameserver_count > 0;
+    const struct contact *given = has_nameservers ? search->nameservers : search->brokers;
+    for (size_t i = 0; i < (has_nameservers ? search->nameserver_count : search->broker_count); i++)
+        if (!given[i].is_mismatched)
+            return false;
+    return search->welcomed_epoch == 0;
+}
+
 static enum search_result fail_contact(struct search *search, struct contact *contact,
                                        const struct search_turn *turn, struct outcome *failure)
 {
-    bool is_only = search->nameserver_count + search->broker_count == 1 && search->welcomed_epoch == 0;
-    bool hopeless = is_only && contact->wire.mismatch;
+    contact->is_mismatched = contact->wire.mismatch;
     try_later(contact, turn);
-    return hopeless ? give_up_on(contact, failure) : SEARCH_GOING;
+    return are_all_mismatched(search) ? give_up_on(contact, failure) : SEARCH_GOING;
 }
 
 static enum search_result step_nameserver(struct search *search, struct contact *nameserver,
@@ -197,7 +214,7 @@ static enum search_result step_nameserver(struct search *search, struct contact 
     if (!nameserver->asking && turn->now_ms >= nameserver->retry_ms) {
         Cluster__Query query = CLUSTER__QUERY__INIT;
         query.group = search->group;
-        ask(nameserver, turn, &cluster_protocol, CLUSTER__TYPE__QUERY, &query);
+        ask(search, nameserver, turn, &cluster_protocol, CLUSTER__TYPE__QUERY, &query);
     }
     return SEARCH_GOING;
 }
@@ -221,7 +238,9 @@ static void greet(struct search *search, struct contact *broker, const struct se
     hello.resume = search->resume;
     hello.heartbeat_ms = HEARTBEAT_WANTED_MS;
     hello.group = search->group;
-    ask(broker, turn, &native_protocol, NATIVE__TYPE__HELLO, &hello);
+    hello.user = (char *)search->options->user;
+    hello.password = (char *)search->options->password;
+    ask(search, broker, turn, &native_protocol, NATIVE__TYPE__HELLO, &hello);
 }
 
 static enum search_result on_welcome(struct search *search, struct contact *broker,
@@ -258,6 +277,10 @@ static enum search_result on_close(struct search *search, struct contact *broker
             hang_up(&search->brokers[i]);
         broker->retry_ms = turn->now_ms;
         return renew_id(search, &broker->reason) == 0 ? SEARCH_FORGOTTEN : give_up_on(broker, failure);
+    }
+    if (code == NATIVE__CODE__DENIED && turn->current == NULL) {
+        *failure = (struct outcome){TQ_DENIED, broker->reason};
+        return SEARCH_HOPELESS;
     }
     bool lasting = code == NATIVE__CODE__INVALID || code == NATIVE__CODE__UNSUPPORTED;
     return lasting && turn->current == NULL ? give_up_on(broker, failure) : SEARCH_GOING;

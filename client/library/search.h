@@ -18,6 +18,7 @@ struct contact {
     struct address address;
     struct wire wire;
     bool asking;
+    bool is_mismatched; /* as its wire was, the last time */
     uint64_t asked_ms;
     uint64_t retry_ms;
     struct error reason; /* why it was of no use; empty if it has not answered */
@@ -27,6 +28,8 @@ struct contact {
 };
 
 struct search {
+    const struct tq_options *options;
+    struct ssl_ctx_st *trust; /* NULL: plain */
     bool active;
     uint64_t started_ms;
     struct contact nameservers[ADDRESS_LIST_MAX];
@@ -61,7 +64,10 @@ struct search_find {
     struct outcome failure; /* SEARCH_HOPELESS */
 };
 
+/* Borrows the options. ERR_INVALID: their TLS files are of no use. Call search_release whatever it returns.
+ */
 int search_init(struct search *search, const struct tq_options *options, struct error *err);
+void search_release(struct search *search);
 
 /* Starts the search if need be, and acts on what wire_poll found. SEARCH_FOUND stops it. */
 enum search_result search_step(struct search *search, const struct search_turn *turn,

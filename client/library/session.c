@@ -309,8 +309,11 @@ tq_status session_start(tq_client *client)
 {
     struct session *session = &client->session;
     struct error err;
-    if (search_init(&session->search, &client->options, &err) != 0)
-        return status_set(TQ_FAILED, "%s", err.text);
+    int rc = search_init(&session->search, &client->options, &err);
+    if (rc != 0) {
+        search_release(&session->search);
+        return status_set(rc == ERR_INVALID ? TQ_INVALID : TQ_FAILED, "%s", err.text);
+    }
     session->real_ms = session->now_ms = session->served_ms = clock_ms();
     session->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (session->wake >= 0 && (errno = thread_start(&session->thread, run, client)) == 0)
@@ -318,6 +321,7 @@ tq_status session_start(tq_client *client)
     error_from_errno(&err, "cannot start the client's thread");
     if (session->wake >= 0)
         close(session->wake);
+    search_release(&session->search);
     return status_set(TQ_NO_MEMORY, "%s", err.text);
 }
 
@@ -381,6 +385,6 @@ void session_stop(tq_client *client)
     if (client->state == CLIENT_READY && !client->outbox.left_in_doubt)
         say_goodbye(&client->wire);
     wire_close(&client->wire);
-    search_stop(&session->search);
+    search_release(&session->search);
     close(session->wake);
 }

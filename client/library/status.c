@@ -50,6 +50,8 @@ tq_status status_from_code(Native__Code code)
         return TQ_NOT_FOUND;
     case NATIVE__CODE__IN_USE:
         return TQ_IN_USE;
+    case NATIVE__CODE__DENIED:
+        return TQ_DENIED;
     case NATIVE__CODE__FORGOTTEN:
         return TQ_UNKNOWN;
     default:
@@ -82,6 +84,7 @@ const char *tq_status_text(tq_status status)
         [TQ_IN_USE] = "in use",
         [TQ_END] = "no more messages",
         [TQ_INTERRUPTED] = "interrupted",
+        [TQ_DENIED] = "denied",
     };
     return texts[(size_t)status < COUNT_OF(texts) ? status : TQ_FAILED];
 }

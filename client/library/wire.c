@@ -83,9 +83,9 @@ static int dial(struct wire *wire, struct error *err)
 }
 
 int wire_open(struct wire *wire, const struct protocol *protocol, const struct address *address,
-              unsigned type, const void *header, struct error *err)
+              struct ssl_ctx_st *trust, unsigned type, const void *header, struct error *err)
 {
-    *wire = (struct wire){.protocol = protocol, .address = *address};
+    *wire = (struct wire){.protocol = protocol, .address = *address, .trust = trust};
     uint8_t *preamble = buffer_append(&wire->output, PREAMBLE_SIZE, err);
     if (preamble == NULL)
         return ERR_LIMIT;
@@ -100,6 +100,7 @@ int wire_open(struct wire *wire, const struct protocol *protocol, const struct a
 
 void wire_close(struct wire *wire)
 {
+    tls_free(wire->tls);
     drop_descriptor(wire);
     free(wire->input.data);
     free(wire->output.data);
@@ -116,14 +117,23 @@ int wire_queue(struct wire *wire, unsigned type, const void *header, struct erro
     return 0;
 }
 
+static size_t send_parts(struct wire *wire, struct iovec *parts, size_t count)
+{
+    struct error ignored;
+    size_t taken = 0;
+    if (wire->tls != NULL)
+        return tls_write(wire->tls, parts, count, &taken, &ignored) == 0 ? taken : 0;
+    ssize_t result =
+        sendmsg(wire->descriptor, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
+    return result < 0 ? 0 : (size_t)result;
+}
+
 size_t wire_write(struct wire *wire, struct iovec *parts, size_t count)
 {
     size_t offered = 0;
     for (size_t i = 0; i < count; i++)
         offered += parts[i].iov_len;
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
-    ssize_t result = sendmsg(wire->descriptor, &message, MSG_NOSIGNAL);
-    size_t taken = result < 0 ? 0 : (size_t)result;
+    size_t taken = send_parts(wire, parts, count);
     wire->congested = taken < offered;
     wire->bytes_written += taken;
     return taken;
@@ -138,31 +148,52 @@ bool wire_flush(struct wire *wire)
     return output->start == output->end;
 }
 
-static int make_room_to_read(struct wire_buffer *input, struct error *err)
+static int make_room_to_read(struct wire_buffer *input, size_t least, struct error *err)
 {
-    bool was_filled = input->end == input->capacity;
+    bool was_filled = input->capacity - input->end < least;
     buffer_compact(input);
-    if (input->end < input->capacity && !(was_filled && input->capacity < READ_SIZE_USUAL))
+    if (input->capacity - input->end >= least && !(was_filled && input->capacity < READ_SIZE_USUAL))
         return 0;
-    return buffer_resize(input, MAXIMUM(2 * input->capacity, BUFFER_SIZE_LEAST), err);
+    return buffer_resize(input, MAXIMUM(2 * input->capacity, MAXIMUM(2 * least, BUFFER_SIZE_LEAST)), err);
+}
+
+static int receive(struct wire *wire, uint8_t *place, size_t capacity, size_t *size, struct error *err)
+{
+    if (wire->tls != NULL) {
+        int rc = tls_read(wire->tls, place, capacity, size, err);
+        wire->mismatch = rc == ERR_DENIED; /* a client's certificate is refused only after the handshake */
+        return rc != 0 ? ERR_IO : 0;
+    }
+    ssize_t result = recv(wire->descriptor, place, capacity, 0);
+    if (result == 0)
+        return error_set(err, ERR_IO, "the peer closed the connection");
+    if (result < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : error_from_errno(err, "read");
+    *size = (size_t)result;
+    return 0;
 }
 
 int wire_read(struct wire *wire, struct error *err)
 {
     struct wire_buffer *input = &wire->input;
+    size_t size = 0;
     if ((wire->ready & ~POLLOUT) == 0)
         return 0;
-    int rc = make_room_to_read(input, err);
-    if (rc != 0)
-        return rc;
-    ssize_t size = recv(wire->descriptor, input->data + input->end, input->capacity - input->end, 0);
-    if (size == 0)
-        return error_set(err, ERR_IO, "the peer closed the connection");
-    if (size < 0)
-        return errno == EAGAIN || errno == EINTR ? 0 : error_from_errno(err, "read");
-    input->end += (size_t)size;
-    wire->bytes_read += (uint64_t)size;
-    return 0;
+    int rc = make_room_to_read(input, wire->tls != NULL ? TLS_RECORD_SIZE : 1, err);
+    if (rc == 0)
+        rc = receive(wire, input->data + input->end, input->capacity - input->end, &size, err);
+    input->end += size;
+    wire->bytes_read += size;
+    return rc;
+}
+
+static int shake_hands(struct wire *wire, struct error *err)
+{
+    int rc = wire->tls != NULL ? tls_shake_hands(wire->tls, &wire->congested, err) : 0;
+    wire->state = rc == 0 ? WIRE_OPEN : WIRE_SHAKING_HANDS;
+    wire->mismatch = rc == ERR_DENIED;
+    wire_flush(wire);
+    return rc == 0 || rc == ERR_BUSY ? 0 : ERR_IO;
 }
 
 static int finish_connecting(struct wire *wire, struct error *err)
@@ -176,9 +207,10 @@ static int finish_connecting(struct wire *wire, struct error *err)
         return connect_next(wire, err);
     }
     setsockopt(wire->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    wire->state = WIRE_OPEN;
-    wire_flush(wire);
-    return 0;
+    int rc = wire->trust != NULL
+                 ? tls_open(&wire->tls, wire->trust, wire->descriptor, wire->address.host, err)
+                 : 0;
+    return rc != 0 ? rc : shake_hands(wire, err);
 }
 
 int wire_advance(struct wire *wire, struct error *err)
@@ -191,6 +223,8 @@ int wire_advance(struct wire *wire, struct error *err)
         rc = rc != 0 ? rc : connect_next(wire, err);
     } else if (wire->state == WIRE_CONNECTING) {
         rc = finish_connecting(wire, err);
+    } else if (wire->state == WIRE_SHAKING_HANDS) {
+        rc = shake_hands(wire, err);
     } else {
         wire_flush(wire);
         rc = wire_read(wire, err);

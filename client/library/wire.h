@@ -1,8 +1,9 @@
 /* One outgoing connection that carries frames. Only wire_poll ever blocks.
- * Reading and writing share no state, so one thread may do each once the connection is open. */
+ * One thread may read and another write once the connection is open. */
 #pragma once
 
 #include "client/library/lookup.h"
+#include "common/tls.h"
 #include "proto/frame.h"
 
 #include <sys/uio.h>
@@ -15,6 +16,7 @@ enum wire_state {
     WIRE_CLOSED,
     WIRE_RESOLVING,
     WIRE_CONNECTING,
+    WIRE_SHAKING_HANDS,
     WIRE_OPEN,
 };
 
@@ -35,11 +37,13 @@ struct wire {
     struct address address;
     struct lookup lookup;
     size_t next_target;
+    struct ssl_ctx_st *trust; /* NULL: plain */
+    struct tls *tls;
 
     struct wire_buffer input; /* at most twice the largest frame; grows with what has come, not by a claim */
     struct arena arena;
     bool greeted;  /* the peer's preamble has come */
-    bool mismatch; /* and is not this protocol's */
+    bool mismatch; /* and is not this protocol's, or the two sides cannot agree on TLS */
     uint64_t bytes_read;
 
     struct wire_buffer output; /* a greeting, a ping, or one Subscribe for each consumer */
@@ -47,9 +51,10 @@ struct wire {
     uint64_t bytes_written;
 };
 
-/* Starts to connect, and queues the preamble and a first frame. On failure the wire is closed. */
+/* Starts to connect, and queues the preamble and a first frame. On failure the wire is closed. With `trust`,
+ * which it borrows, it speaks TLS. */
 int wire_open(struct wire *wire, const struct protocol *protocol, const struct address *address,
-              unsigned type, const void *header, struct error *err);
+              struct ssl_ctx_st *trust, unsigned type, const void *header, struct error *err);
 void wire_close(struct wire *wire);
 
 /* Copies a frame that has no body to the output. */

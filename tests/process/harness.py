@@ -221,6 +221,7 @@ class Cluster:
         self.folder = Path(folder)
         self.hosts = iter(hosts or loopback_hosts())
         self.client_prefix = list(client_prefix)
+        self.client_flags = []  # such as credentials
         self.nameservers = []
         self.brokers = {}
         self.processes = []
@@ -281,6 +282,10 @@ class Cluster:
 
     @property
     def target(self):
+        return [*self.addresses, *self.client_flags]
+
+    @property
+    def addresses(self):
         if self.nameservers:
             return ["--nameservers", _host_list(self.nameservers)]
         return ["--broker", _host_list(self.brokers.values())]

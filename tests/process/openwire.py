@@ -115,14 +115,17 @@ class Wire:
 class Client(Wire):
     """One connection with at most one consumer and one producer. Requests return their answers."""
 
-    def __init__(self, broker, name="c", reconnect=False):
+    def __init__(self, broker, name="c", reconnect=False, login=None):
         super().__init__(broker.host)
         self.name = string(name)
         self.command_id = 0
         self.sent = 0
         self.unasked = deque()
         self.socket.sendall(greeting())
-        self.succeed(3, nested(120, self.name), self.name, NULL * 6, bytes([reconnect, reconnect]), NULL)
+        credentials = string(login[1]) + string(login[0]) if login else NULL * 2
+        self.succeed(
+            3, nested(120, self.name), self.name, credentials, NULL * 4, bytes([reconnect, reconnect]), NULL
+        )
 
     def write(self, kind, *fields, wait=False):
         self.command_id += 1

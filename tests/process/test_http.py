@@ -8,9 +8,8 @@ import pytest
 import raw
 from harness import PATIENCE, numbered, wait_until
 from raw import native
-from web import HTTP_PORT, OPENAPI, api, destinations, fetch, metric
+from web import HTTP_PORT, OPERATIONS, api, destinations, fetch, metric
 
-OPERATIONS = [(method.upper(), path) for path, methods in OPENAPI["paths"].items() for method in methods]
 DLQ = "queue:ActiveMQ.DLQ"
 
 
@@ -224,8 +223,9 @@ def test_what_is_not_a_request_harms_nobody(lone):
     assert fetch(lone, "PATCH", "/api/v1/status").status == 405
     assert fetch(lone, "POST", "/api/v1/switchover", body=b"x" * 300000).status == 400
     idle = [socket.create_connection((lone.host, HTTP_PORT), PATIENCE) for _ in range(140)]
-    assert idle[-1].recv(1) == b""
-    for number, connection in enumerate(idle[:100]):
+    assert idle[0].recv(1) == b""
+    assert fetch(lone, "GET", "/healthz").status == 200
+    for number, connection in enumerate(idle[-100:]):
         connection.sendall([b"\0\xff\r\n\r\n", b"GET /metrics HTTP/1.1\r\n\r\n" * 50, b"GET /"][number % 3])
     for connection in idle:
         connection.close()

@@ -1,5 +1,6 @@
 """A broker's HTTP port. Every JSON answer is checked against the API's description."""
 
+import base64
 import http.client
 import json
 import re
@@ -10,24 +11,34 @@ from harness import PATIENCE, SOURCE
 
 HTTP_PORT = 8161
 OPENAPI = json.loads((SOURCE / "broker" / "admin" / "openapi.json").read_text())
+OPERATIONS = [(method.upper(), path) for path, methods in OPENAPI["paths"].items() for method in methods]
 SAMPLE = re.compile(r"^tandemq_(\w+)\{(.*)\} (\S+)$", re.MULTILINE)
 
 
-def fetch(broker, method, path, headers=None, body=None):
-    """The response, with its `text`."""
-    connection = http.client.HTTPConnection(broker.host, HTTP_PORT, timeout=PATIENCE)
+def fetch(server, method, path, headers=None, body=None, login=None, tls=None, port=HTTP_PORT):
+    """The response, with its `text`. `login` is a name and a password, and `tls` a context."""
+    if tls:
+        connection = http.client.HTTPSConnection(server.host, port, timeout=PATIENCE, context=tls)
+    else:
+        connection = http.client.HTTPConnection(server.host, port, timeout=PATIENCE)
+    credentials = {"Authorization": b"Basic " + base64.b64encode(":".join(login).encode())} if login else {}
     try:
-        connection.request(method, path, body, headers or {})
+        connection.request(method, path, body, credentials | (headers or {}))
         response = connection.getresponse()
-        response.text = response.read().decode()
+        response.text = response.read().decode(errors="replace")
         return response
     finally:
         connection.close()
 
 
-def api(broker, method, route, status=200, **parameters):
+def path_of(route, **parameters):
+    return f"/api/v1/{route}?{urllib.parse.urlencode(parameters)}"
+
+
+def api(broker, method, route, status=200, body=None, login=None, tls=None, **parameters):
     path = f"/api/v1/{route}"
-    response = fetch(broker, method, f"{path}?{urllib.parse.urlencode(parameters)}")
+    data = json.dumps(body).encode() if isinstance(body, dict) else body
+    response = fetch(broker, method, path_of(route, **parameters), body=data, login=login, tls=tls)
     assert response.status == status, response.text
     answer = json.loads(response.text)
     responses = OPENAPI["paths"][path][method.lower()]["responses"]

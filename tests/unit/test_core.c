@@ -210,8 +210,8 @@ static void a_prepared_branch_outlives_takeovers_and_restarts_with_its_locks(voi
 {
     for (int commits = 0; commits < 2; commits++) {
         struct inbox inbox;
-        CU_ASSERT_EQUAL(transaction_prepare(begin_work(&inbox), xid, &err), 0);
-        CU_ASSERT_EQUAL(transaction_prepare(transaction_begin(CORE), xid, &err), ERR_IN_USE);
+        CU_ASSERT_EQUAL(transaction_prepare(begin_work(&inbox), NULL, xid, &err), 0);
+        CU_ASSERT_EQUAL(transaction_prepare(transaction_begin(CORE), NULL, xid, &err), ERR_IN_USE);
         inbox_close(&inbox);
         pair_checkpoint();
         for (int i = 0; i < 2; i++) {

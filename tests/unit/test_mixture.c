@@ -261,7 +261,7 @@ static void end_work(struct work *work, size_t way)
     if (transaction == NULL)
         return;
     if (way < 2 && !work->is_prepared) {
-        REQUIRE(transaction_prepare(transaction, xid_of(work), &err) == 0);
+        REQUIRE(transaction_prepare(transaction, NULL, xid_of(work), &err) == 0);
         work->is_prepared = true;
     } else if (way < 4) {
         REQUIRE(transaction_commit(transaction, NULL, 0, &err) == 0);

@@ -102,9 +102,9 @@ static void a_durable_subscription_waits_until_it_is_changed_or_deleted(void)
     pair_open(KIB);
     inbox_open(&inbox, durable);
     CU_ASSERT_EQUAL(inbox_try(&rival, durable), ERR_IN_USE);
-    CU_ASSERT_EQUAL(subscription_delete(CORE, "me", "sub", &err), ERR_IN_USE);
+    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), ERR_IN_USE);
     inbox_close(&inbox);
-    CU_ASSERT_EQUAL(destination_delete(CORE, TOPIC("t"), &err), ERR_IN_USE);
+    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, TOPIC("t"), &err), ERR_IN_USE);
     send_to(TOPIC("t"), "ab");
     pair_checkpoint();
     pair_fail_over();
@@ -119,9 +119,9 @@ static void a_durable_subscription_waits_until_it_is_changed_or_deleted(void)
     EXPECT_SEEN(inbox, "c");
     inbox_close(&inbox);
     pair_checkpoint();
-    CU_ASSERT_EQUAL(subscription_delete(CORE, "me", "sub", &err), 0);
-    CU_ASSERT_EQUAL(subscription_delete(CORE, "me", "sub", &err), ERR_NOT_FOUND);
-    CU_ASSERT_EQUAL(destination_delete(CORE, TOPIC("t"), &err), 0);
+    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), 0);
+    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), ERR_NOT_FOUND);
+    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, TOPIC("t"), &err), 0);
     pair_checkpoint();
     CU_ASSERT_EQUAL(node_count_rows(&pair.slave, "Qem"), 0);
     pair_close();
@@ -134,15 +134,16 @@ static void temporary_things_wait_a_while_for_their_client_after_a_takeover(void
     struct destination lost = {KIND_TEMPORARY_QUEUE, "lost"};
     struct inbox inbox;
     pair_open(MIB);
-    CU_ASSERT(destination_create(CORE, kept, &err) == 0 && destination_create(CORE, lost, &err) == 0);
-    CU_ASSERT_EQUAL(destination_create(CORE, kept, &err), ERR_IN_USE);
+    CU_ASSERT(destination_create(CORE, NULL, kept, &err) == 0 &&
+              destination_create(CORE, NULL, lost, &err) == 0);
+    CU_ASSERT_EQUAL(destination_create(CORE, NULL, kept, &err), ERR_IN_USE);
     inbox_open(&inbox, named);
     pair_settle();
     inbox_close(&inbox);
     pair_fail_over();
     send_to(TOPIC("t,temp-queue://kept,temp-queue://lost"), "a");
     pair_pass_time(ORPHAN_PATIENCE_MS - 1000);
-    CU_ASSERT_EQUAL(destination_create(CORE, kept, &err), 0);
+    CU_ASSERT_EQUAL(destination_create(CORE, NULL, kept, &err), 0);
     inbox_open(&inbox, named);
     EXPECT_SEEN(inbox, "a");
     consumer_close(inbox.consumer, true);

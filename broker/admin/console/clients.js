@@ -43,9 +43,9 @@ export function connections() {
             const answer = await call('GET', 'connections', {limit: 200});
             const rows = answer.connections.map(
                 row => [box('bar', row.peer, row.held_back ? words('pill warn', 'held back') : ''),
-                        row.protocol, age(row.age_ms), size(row.bytes_in), size(row.bytes_out),
+                        row.user || '–', row.protocol + (row.tls ? ' over TLS' : ''), age(row.age_ms), size(row.bytes_in), size(row.bytes_out),
                         size(row.unsent_bytes), closing(row)]);
-            const heads = ['From', 'Protocol', 'Open for', 'Received', 'Sent', 'Not yet read', ''];
+            const heads = ['From', 'User', 'Protocol', 'Open for', 'Received', 'Sent', 'Not yet read', ''];
             fill(list, table(heads, rows, answer.total, 'Nobody is connected.'));
         },
     };

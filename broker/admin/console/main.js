@@ -1,7 +1,8 @@
 // Chooses the page, and keeps it fresh.
-import {call} from './api.js';
+import {call, isLoggedIn, LoginNeeded, logOut} from './api.js';
 import {connections, consumers} from './clients.js';
 import {destinations, queue} from './destinations.js';
+import {loginForm} from './login.js';
 import {overview, record} from './overview.js';
 import {fill, make, words} from './parts.js';
 
@@ -33,6 +34,23 @@ function warnings(status) {
     return [];
 }
 
+/** @param {string} user */
+function leaving(user) {
+    const onclick = () => {
+        logOut();
+        location.reload();
+    };
+    return isLoggedIn() ? make('button', {type: 'button', onclick}, `Log out ${user}`) : words('dim', user);
+}
+
+/** @param {string} why */
+function askForLogin(why) {
+    find('main').replaceChildren(loginForm());
+    find('#who').replaceChildren();
+    find('#trouble').textContent = why;
+    find('#trouble').hidden = why === '';
+}
+
 /** @param {boolean} isAsked by the user */
 async function refresh(isAsked) {
     const mine = ++turn;
@@ -43,11 +61,15 @@ async function refresh(isAsked) {
         record(status);
         document.title = `${status.name} · TandemQ`;
         fill(find('#who'), words('dim', `${status.name} · ${status.version} `),
-             words(`pill ${status.in_sync || status.state === 'alone' ? 'good' : 'warn'}`, status.state));
+             words(`pill ${status.in_sync || status.state === 'alone' ? 'good' : 'warn'}`, status.state), leaving(status.user));
         if (isAsked || !page.isCostly)
             pageTrouble = await Promise.resolve(page.refresh(status)).then(() => '', error => error.message);
         trouble = status.serving && pageTrouble ? [pageTrouble] : warnings(status);
     } catch (error) {
+        if (error instanceof LoginNeeded) {
+            askForLogin(error.message);
+            return;
+        }
         trouble = [/** @type {Error} */ (error).message];
     }
     if (mine !== turn)

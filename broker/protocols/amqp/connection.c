@@ -60,6 +60,12 @@ void amqp_fail(struct amqp_connection *connection, int code, const char *why, en
     connection->stage = AWAITING_CLOSE_OK;
 }
 
+static bool has_certificate(const struct amqp_connection *connection)
+{
+    char name[PEER_NAME_MAX + 1];
+    return socket_peer_name(conn_socket(connection->client.conn), name);
+}
+
 void amqp_greet(struct amqp_connection *connection)
 {
     static const char *const capabilities[] = {
@@ -79,30 +85,57 @@ void amqp_greet(struct amqp_connection *connection)
     /* The fence comes first, because a client takes a handshake that breaks off for a refused login. */
     connection->client.is_served = true;
     core_fence(amqp_core(connection));
-    amqp_answer(connection, 0,
-                &(struct method){
-                    CONNECTION_START,
-                    {0, 9},
-                    .data = {buffer_bytes(&table), bytes_of_text("PLAIN AMQPLAIN"), bytes_of_text("en_US")}});
+    amqp_answer(
+        connection, 0,
+        &(struct method){CONNECTION_START,
+                         {0, 9},
+                         .data = {buffer_bytes(&table),
+                                  bytes_of_text(has_certificate(connection) ? "PLAIN AMQPLAIN EXTERNAL"
+                                                                            : "PLAIN AMQPLAIN"),
+                                  bytes_of_text("en_US")}});
     buffer_release(&table);
     connection->stage = AWAITING_START_OK;
 }
 
-static int read_user(struct bytes *user, const char *mechanism, struct bytes response, struct error *err)
+static struct bytes text_field(struct bytes table, const char *name)
 {
-    if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, err) == 0) {
-        struct value login = table_find(response, "LOGIN").value;
-        *user = login.type == VALUE_TEXT ? login.bytes : (struct bytes){0};
+    struct value value = table_find(table, name).value;
+    return value.type == VALUE_TEXT ? value.bytes : (struct bytes){0};
+}
+
+/* False if the response does not fit the mechanism. EXTERNAL names nobody, so the certificate does. */
+static bool read_login(struct bytes *user, struct bytes *password, const char *mechanism,
+                       struct bytes response)
+{
+    struct error ignored;
+    if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, &ignored) == 0) {
+        *user = text_field(response, "LOGIN");
+        *password = text_field(response, "PASSWORD");
     } else if (strcmp(mechanism, "PLAIN") == 0 && response.size > 0) {
         const uint8_t *end = response.data + response.size;
         const uint8_t *before = memchr(response.data, 0, response.size);
         const uint8_t *after = before != NULL ? memchr(before + 1, 0, (size_t)(end - before - 1)) : NULL;
-        *user = after != NULL ? (struct bytes){before + 1, (size_t)(after - before - 1)} : (struct bytes){0};
+        if (after == NULL)
+            return false;
+        *user = (struct bytes){before + 1, (size_t)(after - before - 1)};
+        *password = (struct bytes){after + 1, (size_t)(end - after - 1)};
     }
-    if (user->data == NULL || user->size > SHORT_TEXT_MAX)
-        return error_set(err, REPLY_ACCESS_REFUSED, "Login was refused using authentication mechanism %s",
-                         mechanism);
-    return 0;
+    return user->data != NULL && user->size <= SHORT_TEXT_MAX;
+}
+
+static int log_in(struct amqp_connection *connection, const char *mechanism, struct bytes response,
+                  struct error *err)
+{
+    struct bytes user = {0};
+    struct bytes password = {0};
+    bool is_external = strcmp(mechanism, "EXTERNAL") == 0 && has_certificate(connection);
+    int rc = is_external || read_login(&user, &password, mechanism, response)
+                 ? client_log_in(&connection->client, user, password, err)
+                 : error_set(err, ERR_DENIED, "the mechanism is unknown, or the response malformed");
+    if (rc == 0 || rc == ERR_BUSY)
+        return rc;
+    return error_wrap(err, REPLY_ACCESS_REFUSED, "Login was refused using authentication mechanism %s",
+                      mechanism);
 }
 
 static bool is_capable(struct bytes client, const char *name)
@@ -116,12 +149,9 @@ static bool is_capable(struct bytes client, const char *name)
 static int on_start_ok(struct amqp_connection *connection, const struct method *method, struct error *err)
 {
     struct bytes client = method->data[0];
-    struct bytes user = {0};
-    int rc = read_user(&user, method->texts[0], method->data[1], err);
+    int rc = log_in(connection, method->texts[0], method->data[1], err);
     if (rc != 0)
         return rc;
-    connection->user = memory_zeroed(user.size + 1);
-    memcpy(connection->user, user.data, user.size);
     connection->hears_of_cancels = is_capable(client, "consumer_cancel_notify");
     connection->hears_of_blocks = is_capable(client, "connection.blocked");
     /* Celery's library gives the global flag RabbitMQ's meaning only if the broker calls itself that. */
@@ -159,9 +189,11 @@ static int on_open(struct amqp_connection *connection, const struct method *meth
                         !(text_list_has(hosts, name) || text_list_has(hosts, "*"))))
         return error_set(err, REPLY_NOT_ALLOWED,
                          "vhost %s not found; the broker's --amqp-virtual-hosts lists them", name);
+    if (user_check_space(connection->client.user, space_of_vhost(name), err) != 0)
+        return REPLY_NOT_ALLOWED;
     connection->virtual_host = memory_copy_text(name);
-    connection->space = is_default ? "" : connection->virtual_host;
-    if (amqp_declare_standard_exchanges(connection, err) != 0)
+    connection->space = space_of_vhost(connection->virtual_host);
+    if (standard_exchanges_declare(amqp_core(connection), connection->space, err) != 0)
         return REPLY_NOT_ALLOWED;
     amqp_answer(connection, 0, &(struct method){.id = CONNECTION_OPEN_OK});
     return 0;

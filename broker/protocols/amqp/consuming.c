@@ -169,6 +169,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     consumer->waiting = facts.waiting;
     spec.place = &place;
     spec.label = conn_peer(channel->connection->client.conn);
+    spec.user = amqp_user(channel);
     spec.ops = &ops;
     spec.on_cancel = tell_of_cancel;
     spec.arg = consumer;
@@ -178,7 +179,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
         return rc == ERR_IN_USE
                    ? error_set(err, REPLY_ACCESS_REFUSED, "queue '%s' in vhost '%s' in exclusive use", name,
                                channel->connection->virtual_host)
-                   : REPLY_PRECONDITION_FAILED;
+                   : amqp_reply_code(rc);
     }
     list_append(&channel->consumers, &consumer->node);
     channel->connection->consumer_count++;
@@ -206,11 +207,9 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
-    amqp_make_name(connection, name, DIRECT_REPLY_NAME ".");
-    return queue_declare(amqp_core(connection), place_on(channel, name), &traits, &connection->owner, err) ==
-                   0
-               ? 0
-               : REPLY_PRECONDITION_FAILED;
+    amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
+    return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), place_on(channel, name),
+                                         &traits, &connection->owner, err));
 }
 
 static int read_spec(struct consumer_spec *spec, const struct amqp_channel *channel,

@@ -94,10 +94,10 @@ static int read_envelope(struct draft *draft, const struct amqp_connection *conn
         at[BASIC_PRIORITY].data != NULL ? MINIMUM(priority, PRIORITIES - 1) : PRIORITY_NORMAL;
     envelope->non_persistent = at[BASIC_DELIVERY_MODE].data == NULL || at[BASIC_DELIVERY_MODE].data[0] != 2;
     if (at[BASIC_USER_ID].data != NULL &&
-        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->user)) != 0)
-        return error_set(err, REPLY_PRECONDITION_FAILED,
-                         "user_id property set to '%.*s' but authenticated user was '%s'",
-                         (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->user);
+        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->client.user->spec.name)) != 0)
+        return error_set(
+            err, REPLY_PRECONDITION_FAILED, "user_id property set to '%.*s' but authenticated user was '%s'",
+            (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->client.user->spec.name);
     return at[BASIC_EXPIRATION].data != NULL ? read_expiration(envelope, at[BASIC_EXPIRATION], err) : 0;
 }
 
@@ -165,7 +165,7 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
     buffer_release(&rewritten);
     if (rc == ERR_NOT_FOUND)
         *draft->send.outcome = OUTCOME_UNROUTED;
-    return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID ? REPLY_PRECONDITION_FAILED : rc;
+    return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
 }
 
 int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error *err)
@@ -175,6 +175,7 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
     draft.send = (struct send){
         .envelope.properties_size = (uint32_t)publication->properties_size,
         .payload = buffer_bytes(&publication->payload),
+        .user = amqp_user(channel),
         .transaction = channel->transaction,
         .outcome = outcome,
     };

@@ -5,6 +5,7 @@
 
 #include "broker/core/topology.h"
 #include "broker/protocols/amqp/amqp.h"
+#include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"
 #include "broker/protocols/gate.h"
@@ -38,7 +39,6 @@ struct amqp_connection {
     struct amqp_server *server;
     enum amqp_stage stage;
 
-    char *user;
     char *virtual_host;
     const char *space;
     size_t frame_max;
@@ -126,6 +126,17 @@ struct amqp_consumer {
 
 typedef int method_fn(struct amqp_channel *channel, const struct method *method, struct error *err);
 
+static inline const struct user *amqp_user(const struct amqp_channel *channel)
+{
+    return channel->connection->client.user;
+}
+
+/* For what the core says to a declaration. */
+static inline int amqp_reply_code(int rc)
+{
+    return rc == 0 ? 0 : rc == ERR_DENIED ? REPLY_ACCESS_REFUSED : REPLY_PRECONDITION_FAILED;
+}
+
 static inline struct core *amqp_core(const struct amqp_connection *connection)
 {
     return connection->client.host->core;
@@ -167,13 +178,9 @@ int amqp_report_missing(const struct amqp_channel *channel, const char *what, co
                         struct error *err);
 int amqp_report_inequivalent(const struct amqp_channel *channel, const char *what, const char *name,
                              const char *argument, struct error *err);
-/* `*text` is NULL if the table lacks it. */
-int amqp_read_text_argument(struct bytes table, const char *name, short_text space, const char **text,
-                            struct error *err);
 method_fn amqp_on_queue_declare, amqp_on_queue_delete, amqp_on_queue_purge;
 
 /* exchanges.c */
-int amqp_declare_standard_exchanges(struct amqp_connection *connection, struct error *err);
 method_fn amqp_on_exchange_declare, amqp_on_exchange_delete, amqp_on_binding;
 
 /* publishing.c */

@@ -16,7 +16,6 @@ static void hang_up(struct amqp_connection *connection, bool blameless)
     amqp_leave(connection, blameless);
     client_detach(&connection->client);
     conn_close(conn);
-    free(connection->user);
     free(connection->virtual_host);
     free(connection);
 }
@@ -28,7 +27,9 @@ static size_t take_greeting(struct amqp_connection *connection, struct bytes dat
     struct client *client = &connection->client;
     size_t size = MINIMUM(data.size, (size_t)AMQP_GREETING_SIZE);
     if (memcmp(data.data, AMQP_GREETING, size) != 0) {
-        client_complain(client, "it does not speak AMQP 0-9-1; is the port right, and TLS off?");
+        client_complain(
+            client,
+            "it does not speak AMQP 0-9-1; is the port right, and TLS on at both ends or at neither?");
         put_bytes(chain_extend(conn_output(client->conn), AMQP_GREETING_SIZE), AMQP_GREETING,
                   AMQP_GREETING_SIZE);
         connection->stage = STAGE_OVER;

@@ -166,6 +166,7 @@ static Native__Code open_subscription(struct session *session, const Native__Sub
         .is_exclusive = request->exclusive,
         .is_browser = request->browse,
         .label = conn_peer(session->client.conn),
+        .user = session->client.user,
         .ops = &ops,
         .arg = subscription,
     };
@@ -248,7 +249,8 @@ int session_on_unsubscribe(struct session *session, const struct frame *frame, s
 int session_on_forget(struct session *session, const struct frame *frame, struct error *err)
 {
     const Native__Forget *request = frame->header;
-    int rc = subscription_delete(session->client.host->core, request->client_id, request->durable, err);
+    int rc = subscription_delete(session->client.host->core, session->client.user, request->client_id,
+                                 request->durable, err);
     session_done(session, request->request, code_of(rc), err);
     return 0;
 }

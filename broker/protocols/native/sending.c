@@ -65,6 +65,7 @@ static Native__Code store(struct session *session, const Native__Send *request, 
                          "this broker does not know that kind of destination");
     struct send send = {
         .destination = {(enum destination_kind)request->kind, request->name},
+        .user = session->client.user,
         .payload = payload,
         .schedule.delay_ms = request->delay_ms,
         .producer = request->transacted ? NULL : session->producer,
@@ -103,7 +104,10 @@ int session_on_send(struct session *session, const struct frame *frame, struct e
         Native__Code code = store(session, request, frame->body, err);
         if (code != NATIVE__CODE__OK)
             transaction_doom(session_transaction(session),
-                             code == NATIVE__CODE__LIMIT ? ERR_LIMIT : ERR_INVALID, err);
+                             code == NATIVE__CODE__LIMIT    ? ERR_LIMIT
+                             : code == NATIVE__CODE__DENIED ? ERR_DENIED
+                                                            : ERR_INVALID,
+                             err);
         return 0;
     }
     rc = take_sequence(session, request->sequence, err);

@@ -29,6 +29,8 @@ Native__Code code_of(int rc)
         return NATIVE__CODE__NOT_FOUND;
     case ERR_IN_USE:
         return NATIVE__CODE__IN_USE;
+    case ERR_DENIED:
+        return NATIVE__CODE__DENIED;
     default:
         return NATIVE__CODE__INVALID;
     }
@@ -117,18 +119,22 @@ void session_close(struct session *session, Native__Code code, const char *text,
     session_free(session, blameless);
 }
 
+static int check_available(const struct host *host, const Native__Hello *hello, struct error *err)
+{
+    if (hello->group[0] != '\0' && strcmp(hello->group, host->config.group) != 0)
+        return error_set(err, ERR_NOT_FOUND, "broker %s is not of that group", host->config.broker_name);
+    if (host->core != NULL && !host->is_draining)
+        return 0;
+    host->config.explain(host->config.arg, err);
+    return ERR_NOT_FOUND;
+}
+
 static Native__Code admit(struct session *session, const Native__Hello *hello, struct error *err)
 {
     struct host *host = session->client.host;
-    struct bytes id = {hello->client_id.data, hello->client_id.len};
-    if (hello->group[0] != '\0' && strcmp(hello->group, host->config.group) != 0)
-        return error_set(err, NATIVE__CODE__UNAVAILABLE, "broker %s is not of that group",
-                         host->config.broker_name);
-    if (host->core == NULL || host->is_draining) {
-        host->config.explain(host->config.arg, err);
-        return NATIVE__CODE__UNAVAILABLE;
-    }
-    core_fence(host->core);
+    uint8_t space[PRODUCER_NAME_MAX];
+    struct bytes id = client_producer_name(
+        &session->client, (struct bytes){hello->client_id.data, hello->client_id.len}, space);
     /* Whatever the old connection still has in its buffers must not be taken after the resends. */
     struct session *predecessor;
     TABLE_FIND(by_id, session->server->sessions, id.data, id.size, predecessor);
@@ -152,18 +158,23 @@ static int on_hello(struct session *session, const struct frame *frame, struct e
     const struct host *host = session->client.host;
     if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
         return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
-    Native__Code code = admit(session, hello, err);
-    if (code == NATIVE__CODE__FORGOTTEN) {
+    if (check_available(host, hello, err) != 0) {
+        session_close(session, NATIVE__CODE__UNAVAILABLE, err->text, false);
+        return 0;
+    }
+    int rc = client_log_in(&session->client, bytes_of_text(hello->user), bytes_of_text(hello->password), err);
+    if (rc == ERR_BUSY)
+        return rc;
+    core_fence(host->core);
+    Native__Code code = rc != 0 ? code_of(rc) : admit(session, hello, err);
+    if (code != NATIVE__CODE__OK) {
         /* This speaks of the state, so it waits for the fence. The client hangs up. */
         Native__Close close = close_frame(code, err->text);
         frame_append(client_answer(&session->client, core_barrier(host->core)), NATIVE__TYPE__CLOSE, &close,
                      NULL);
         session->takes_no_more = true;
-    } else if (code != NATIVE__CODE__OK) {
-        session_close(session, code, err->text, false);
-    }
-    if (code != NATIVE__CODE__OK)
         return 0;
+    }
     uint32_t heartbeat_ms = hello->heartbeat_ms == 0 ? HEARTBEAT_DEFAULT_MS : hello->heartbeat_ms;
     Native__Welcome welcome = NATIVE__WELCOME__INIT;
     welcome.broker = (char *)host->config.broker_name;
@@ -194,7 +205,7 @@ static void on_command_done(struct client *client, int rc, const char *text)
     struct session *session = session_of(client);
     Native__Done done = NATIVE__DONE__INIT;
     done.request = session->command_request;
-    done.code = rc == 0 ? NATIVE__CODE__OK : NATIVE__CODE__FAILED;
+    done.code = rc == 0 || rc == ERR_DENIED ? code_of(rc) : NATIVE__CODE__FAILED;
     done.text = (char *)text;
     channel_send(session->channel, NATIVE__TYPE__DONE, &done, NULL);
     session_free(session, false);
@@ -210,11 +221,16 @@ static int on_command(struct session *session, const struct frame *frame, struct
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
+    int rc =
+        client_log_in(&session->client, bytes_of_text(request->user), bytes_of_text(request->password), err);
+    if (rc == ERR_BUSY)
+        return rc;
     session->takes_no_more = true;
     session->command_request = request->request;
-    int rc = action == 0 || action >= COUNT_OF(commands)
-                 ? error_set(err, ERR_INVALID, "this broker does not know that command")
-                 : client_command(&session->client, commands[action], err);
+    if (rc == 0 && (action == 0 || action >= COUNT_OF(commands)))
+        rc = error_set(err, ERR_INVALID, "this broker does not know that command");
+    if (rc == 0)
+        rc = client_command(&session->client, commands[action], err);
     if (rc != 0)
         on_command_done(&session->client, rc, err->text);
     return 0;

@@ -27,8 +27,8 @@ struct session {
     struct client client;
     struct native_server *server;
     struct channel *channel;
-    UT_hash_handle by_id; /* once it is served */
-    uint8_t id[CLIENT_ID_MAX];
+    UT_hash_handle by_id;                         /* once it is served */
+    uint8_t id[sizeof(uint64_t) + CLIENT_ID_MAX]; /* behind its user's mark */
     struct producer *producer;
     struct transaction *transaction;
     struct subscription *subscriptions;

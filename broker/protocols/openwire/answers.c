@@ -16,6 +16,7 @@ static const struct {
     [EXCEPTION_GENERAL] = {"javax.jms.JMSException", ""},
     [EXCEPTION_ILLEGAL_STATE] = {"javax.jms.IllegalStateException", ""},
     [EXCEPTION_CLIENT_ID] = {"javax.jms.InvalidClientIDException", ""},
+    [EXCEPTION_SECURITY] = {"java.lang.SecurityException", ""},
     [EXCEPTION_DESTINATION] = {"javax.jms.InvalidDestinationException", ""},
     [EXCEPTION_SELECTOR] = {"javax.jms.InvalidSelectorException", ""},
     [EXCEPTION_RESOURCE] = {"javax.jms.ResourceAllocationException", ""},
@@ -102,6 +103,8 @@ static enum exception exception_of(int rc)
     case ERR_INVALID:
     case ERR_NOT_FOUND:
         return EXCEPTION_DESTINATION;
+    case ERR_DENIED:
+        return EXCEPTION_SECURITY;
     case ERR_SYNTAX:
         return EXCEPTION_SELECTOR;
     case ERR_BUSY:

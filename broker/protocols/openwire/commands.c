@@ -67,9 +67,19 @@ static void identify(struct connection *connection, const struct wire_command *c
     connection->client_id = memory_copy_text(client_id);
     connection->is_fault_tolerant = info->is_fault_tolerant || info->is_reconnect;
     connection->is_reconnect = connection->may_be_replaying = info->is_reconnect;
-    presence_begin(connection->server, &connection->presence, command, NULL);
+    struct wire_command shown = *command;
+    shown.connection.password = (struct bytes){0};
+    presence_begin(connection->server, &connection->presence, &shown, NULL);
     if (connection->is_fault_tolerant)
         connection_send_broker_info(connection);
+}
+
+static int log_in(struct connection *connection, const struct connection_info *info, struct error *err)
+{
+    const char *user = connection_text(connection, info->user);
+    const char *password = connection_text(connection, info->password);
+    return client_log_in(&connection->client, bytes_of_text(user != NULL ? user : ""),
+                         bytes_of_text(password != NULL ? password : ""), err);
 }
 
 static int on_connection_info(struct connection *connection, const struct wire_command *command)
@@ -87,6 +97,14 @@ static int on_connection_info(struct connection *connection, const struct wire_c
     if (connection->id.size > 0)
         return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
                                  "a socket carries one connection");
+    int rc = log_in(connection, &command->connection, &err);
+    if (rc == ERR_BUSY)
+        return rc;
+    if (rc == 0 && predecessor != NULL &&
+        !user_may_act_for(connection->client.user, predecessor->client.user->mark))
+        rc = error_set(&err, ERR_DENIED, "the connection id is another user's");
+    if (rc != 0)
+        return connection_refuse(connection, command, EXCEPTION_SECURITY, "%s", err.text);
     /* Whatever the old socket still has in its buffers must not be taken after the replay. */
     if (predecessor != NULL)
         connection_close(predecessor, false);
@@ -124,7 +142,7 @@ static int create_temporary(struct connection *connection, struct destination de
     if (HASH_CNT(by_name, connection->temporaries) >= CONNECTION_OBJECTS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can have %d temporary destinations",
                          CONNECTION_OBJECTS_MAX);
-    int rc = destination_create(core_of(connection), destination, err);
+    int rc = destination_create(core_of(connection), connection->client.user, destination, err);
     if (rc != 0)
         return rc;
     struct temporary *temporary = memory_zeroed(sizeof *temporary + size + 1);
@@ -138,7 +156,7 @@ static int delete_destination(struct connection *connection, struct destination 
                               struct error *err)
 {
     struct temporary *temporary = find_temporary(connection, destination);
-    int rc = destination_delete(core_of(connection), destination, err);
+    int rc = destination_delete(core_of(connection), connection->client.user, destination, err);
     if (rc != 0 && rc != ERR_NOT_FOUND)
         return rc;
     if (temporary != NULL)
@@ -161,7 +179,7 @@ static int on_destination_info(struct connection *connection, const struct wire_
     else if (is_temporary)
         rc = create_temporary(connection, destination, &err);
     else
-        rc = destination_create(core_of(connection), destination, &err);
+        rc = destination_create(core_of(connection), connection->client.user, destination, &err);
     return connection_conclude(connection, command, rc, &err);
 }
 
@@ -173,7 +191,8 @@ static void release_temporaries(struct connection *connection, bool may_return)
         struct temporary *next = temporary->by_name.next;
         struct destination destination = {temporary->kind, temporary->name};
         struct error ignored;
-        if (may_return || destination_delete(core_of(connection), destination, &ignored) != 0)
+        if (may_return ||
+            destination_delete(core_of(connection), connection->client.user, destination, &ignored) != 0)
             destination_abandon(core_of(connection), destination);
         free(temporary);
         temporary = next;
@@ -216,7 +235,8 @@ static int on_unsubscribe(struct connection *connection, const struct wire_comma
 {
     const char *name = connection_text(connection, command->unsubscribe.name);
     struct error err;
-    int rc = subscription_delete(core_of(connection), connection->client_id, name != NULL ? name : "", &err);
+    int rc = subscription_delete(core_of(connection), connection->client.user, connection->client_id,
+                                 name != NULL ? name : "", &err);
     return connection_conclude(connection, command, rc, &err);
 }
 

@@ -111,6 +111,7 @@ struct connection_info {
     struct wire_id id;
     struct bytes client_id;
     struct bytes user;
+    struct bytes password;
     bool is_fault_tolerant;
     bool is_reconnect;
 };

@@ -115,6 +115,7 @@ static int open_in_core(struct jms_consumer *consumer, const struct consumer_inf
         .is_browser = info->is_browser,
         .wants_notices = destination_is_advisory(destination),
         .label = name,
+        .user = connection->client.user,
         .ops = &ops,
         .arg = consumer,
     };

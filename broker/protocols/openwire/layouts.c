@@ -50,7 +50,7 @@ COMMAND_LAYOUT(broker_info,
 
 COMMAND_LAYOUT(connection_info,
     OBJECT(AT(connection.id), TYPE_CONNECTION_ID), STRING(AT(connection.client_id)),
-    STRING(NONE), /* password */
+    STRING(AT(connection.password)),
     STRING(AT(connection.user)), BROKER_PATH,
     FLAG(NONE), FLAG(NONE), FLAG(NONE), /* master connector, manageable, client master */
     FLAG(AT(connection.is_fault_tolerant)), FLAG(AT(connection.is_reconnect)),

@@ -53,7 +53,7 @@ static void add_producer(struct connection *connection, const struct wire_comman
     TABLE_ADD(by_key, connection->producers, &producer->key, sizeof producer->key, producer);
     if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
         if (destination.kind < KIND_TEMPORARY_QUEUE)
-            destination_create(core_of(connection), destination, &ignored);
+            destination_create(core_of(connection), connection->client.user, destination, &ignored);
         presence_begin(connection->server, &producer->presence, command, &destination);
     }
     /* ProducerAcks that were lost with the old socket would shrink its window for good. */
@@ -72,6 +72,11 @@ int connection_on_producer_info(struct connection *connection, const struct wire
     if (HASH_CNT(by_key, connection->producers) >= CONNECTION_OBJECTS_MAX)
         return connection_refuse(connection, command, EXCEPTION_RESOURCE,
                                  "a connection can have %d producers", CONNECTION_OBJECTS_MAX);
+    struct destination destination = connection_destination(connection, &command->producer.destination);
+    struct error err;
+    if (destination.name[0] != '\0' && destination_check_right(core_of(connection), connection->client.user,
+                                                               RIGHT_WRITE, destination, &err) == ERR_DENIED)
+        return connection_conclude(connection, command, ERR_DENIED, &err);
     add_producer(connection, command);
     return connection_confirm(connection, command);
 }
@@ -112,13 +117,15 @@ static bool needs_identity(const struct incoming *incoming)
            message->id.producer.connection.size <= CONNECTION_ID_MAX;
 }
 
-static struct producer *open_identity(struct core *core, const struct wire_id *id)
+static struct producer *open_identity(struct connection *connection, const struct wire_id *id)
 {
-    char text[PRODUCER_NAME_MAX + 1];
+    char text[CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808"];
+    uint8_t space[PRODUCER_NAME_MAX];
     snprintf(text, sizeof text, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
              (const char *)id->connection.data, id->session, id->value);
-    struct producer *identity = producer_find(core, bytes_of_text(text));
-    return identity != NULL ? identity : producer_add(core, bytes_of_text(text));
+    struct bytes name = client_producer_name(&connection->client, bytes_of_text(text), space);
+    struct producer *identity = producer_find(core_of(connection), name);
+    return identity != NULL ? identity : producer_add(core_of(connection), name);
 }
 
 /* Returns whether the caller must close it. */
@@ -132,9 +139,9 @@ static bool set_identity(struct incoming *incoming)
                   producer->key.value == id->producer.value &&
                   bytes_compare(id->producer.connection, incoming->connection->id) == 0;
     if (is_own && producer->identity == NULL)
-        producer->identity = open_identity(core_of(incoming->connection), &id->producer);
+        producer->identity = open_identity(incoming->connection, &id->producer);
     incoming->send.producer =
-        is_own ? producer->identity : open_identity(core_of(incoming->connection), &id->producer);
+        is_own ? producer->identity : open_identity(incoming->connection, &id->producer);
     incoming->send.sequence = (uint64_t)id->sequence;
     return !is_own;
 }
@@ -262,6 +269,7 @@ static void begin_incoming(struct incoming *incoming, struct connection *connect
         .transaction = connection_find_transaction(connection, &message->transaction),
         .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0, 0},
         .send = {.destination = connection_destination(connection, &message->destination),
+                 .user = connection->client.user,
                  .client_id = connection->client_id},
     };
     if (incoming->producer != NULL && incoming->producer->has_window)

@@ -192,7 +192,7 @@ static int on_prepare(const struct request *request)
         roll_back(request->open);
         return vote(request, VOTE_READ_ONLY);
     }
-    int rc = transaction_prepare(detach(request->open), request->key, &err);
+    int rc = transaction_prepare(detach(request->open), request->connection->client.user, request->key, &err);
     return rc == 0 ? vote(request, VOTE_PREPARED) : report_rollback(request, &err);
 }
 
@@ -269,7 +269,7 @@ static int on_recover(const struct request *request)
     struct buffer items = {0};
     struct recovery recovery = {{.out = &items, .version = request->connection->version}, 0};
     buffer_reserve(&items, 1); /* an empty array is not a null */
-    branches_visit(core_of(request->connection), list_branch, &recovery);
+    branches_visit(core_of(request->connection), request->connection->client.user, list_branch, &recovery);
     connection_respond(request->connection, request->command,
                        (struct wire_command){.type = TYPE_DATA_ARRAY_RESPONSE,
                                              .response.array = {recovery.count, buffer_bytes(&items)}});
@@ -281,6 +281,14 @@ static int on_forget(const struct request *request)
 {
     return connection_refuse(request->connection, request->command, EXCEPTION_XA_UNKNOWN,
                              "the broker never completes a branch heuristically, so there is none to forget");
+}
+
+static int check_owner(const struct request *request, struct error *err)
+{
+    const struct user *user = request->connection->client.user;
+    if (request->open != NULL && !user_may_act_for(user, request->open->owner->client.user->mark))
+        return error_set(err, ERR_DENIED, "the branch is another user's");
+    return branch_check_owner(core_of(request->connection), user, request->key, err);
 }
 
 int connection_on_transaction_info(struct connection *connection, const struct wire_command *command)
@@ -309,5 +317,8 @@ int connection_on_transaction_info(struct connection *connection, const struct w
                                  "the transaction has no id, or a part of its xid is over %d bytes",
                                  XID_PART_MAX);
     request.open = find_by_key(connection->server, request.key);
+    struct error err;
+    if (step != STEP_RECOVER && check_owner(&request, &err) != 0)
+        return connection_conclude(connection, command, ERR_DENIED, &err);
     return steps[step](&request);
 }

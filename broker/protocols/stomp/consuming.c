@@ -169,6 +169,7 @@ static int open_subscription(struct stomp_session *session, const struct stomp_f
     }
     spec->selector = (const char *)text.data;
     spec->label = conn_peer(session->client.conn);
+    spec->user = session->client.user;
     spec->ops = &ops;
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);
@@ -222,6 +223,7 @@ int stomp_on_unsubscribe(struct stomp_session *session, const struct stomp_frame
         close_subscription(session, subscription, false);
     }
     if (durable != NULL)
-        return subscription_delete(stomp_core(session), session->client_id, durable, err);
+        return subscription_delete(stomp_core(session), session->client.user, session->client_id, durable,
+                                   err);
     return rc != 0 || subscription != NULL ? rc : error_set(err, ERR_NOT_FOUND, "No subscription matched.");
 }

@@ -49,7 +49,7 @@ static int need_temporary(struct stomp_session *session, const char *alias, stru
     memcpy(temporary->alias, alias, size + 1);
     snprintf(temporary->name, sizeof temporary->name, "%s:%u", session->name, count + 1);
     result->name = temporary->name;
-    int rc = destination_create(stomp_core(session), *result, err);
+    int rc = destination_create(stomp_core(session), session->client.user, *result, err);
     if (rc != 0) {
         free(temporary);
         return rc;
@@ -139,7 +139,7 @@ void stomp_delete_temporaries(struct stomp_session *session)
         struct stomp_temporary *temporary = next;
         struct destination destination = {temporary->kind, temporary->name};
         struct error ignored;
-        if (destination_delete(stomp_core(session), destination, &ignored) != 0)
+        if (destination_delete(stomp_core(session), session->client.user, destination, &ignored) != 0)
             destination_abandon(stomp_core(session), destination);
         next = temporary->by_alias.next;
         free(temporary);

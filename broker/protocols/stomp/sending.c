@@ -159,6 +159,7 @@ int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame
         .envelope = {.timestamp_ms = loop_wall_ms(session->client.host->loop),
                      .format = FORMAT_NATIVE,
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
+        .user = session->client.user,
         .client_id = session->client_id,
         .token = bytes_of_text(token != NULL ? token : ""),
     };

@@ -120,6 +120,12 @@ static void write_connected(struct stomp_session *session, const struct stomp_fr
     stomp_answer(session);
 }
 
+static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
+{
+    const char *text = stomp_header(frame, name);
+    return bytes_of_text(text != NULL ? text : "");
+}
+
 static int on_connect(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
 {
     struct client *client = &session->client;
@@ -135,8 +141,13 @@ static int on_connect(struct stomp_session *session, const struct stomp_frame *f
         rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
     if (rc != 0)
         return rc;
+    rc = client_log_in(client, header_bytes(frame, "login"), header_bytes(frame, "passcode"), err);
+    if (rc == ERR_BUSY)
+        return rc;
     client->is_served = true;
     core_fence(client->host->core);
+    if (rc != 0)
+        return rc;
     snprintf(session->name, sizeof session->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
     client_id = client_id != NULL && client_id[0] != '\0' ? client_id : session->name;
     rc = client_id_claim(client->host->core, client_id, err);

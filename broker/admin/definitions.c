@@ -1,0 +1,253 @@
+/* Exporting and importing the document of definitions, in steps that leave the loop its turns. */
+#include "broker/admin/document.h"
+#include "broker/admin/fields.h"
+#include "common/log.h"
+#include "common/memory.h"
+
+#include <stdio.h>
+
+struct export
+{
+    enum definition_kind kind;
+    struct definition_walk start;
+    struct definition_walk walk;
+    size_t count; /* of this kind */
+    struct buffer text;
+    uint64_t barrier;
+};
+
+static void add_text(struct export *export, const char *text)
+{
+    buffer_append(&export->text, text, strlen(text));
+}
+
+static int add_dumped(const char *data, size_t size, void *text)
+{
+    buffer_append(text, data, size);
+    return 0;
+}
+
+/* One a line, which suits version control. */
+static void add_item(void *arg, const struct defined *defined)
+{
+    struct export *export = arg;
+    json_t *item = document_describe(export->kind, defined);
+    add_text(export, export->count++ > 0 ? ",\n    " : "\n    ");
+    ASSERT(json_dump_callback(item, add_dumped, &export->text, 0) == 0);
+    json_decref(item);
+}
+
+static void begin_section(struct export *export)
+{
+    add_text(export, ",\n  \"");
+    add_text(export, document_sections[export->kind]);
+    add_text(export, "\": [");
+    export->walk = export->start;
+    export->count = 0;
+}
+
+static void answer_export(struct call *call)
+{
+    struct export *export = call->work;
+    if (export->barrier > call->admin->host->commit)
+        return;
+    struct buffer text = export->text;
+    export->text = (struct buffer){0};
+    call_answer_with(call, HTTP_OK, "application/json", buffer_bytes(&text));
+    buffer_release(&text);
+}
+
+static void step_export(struct call *call)
+{
+    struct export *export = call->work;
+    if (definitions_visit(call->core, export->kind, &export->walk, DOCUMENT_STEP, add_item, export))
+        return;
+    add_text(export, export->count > 0 ? "\n  ]" : "]");
+    if (++export->kind < DEFINITION_KINDS) {
+        begin_section(export);
+        return;
+    }
+    add_text(export, "\n}\n");
+    export->barrier = core_barrier(call->core);
+    call_go_on(call, answer_export);
+}
+
+static void release_export(struct call *call)
+{
+    struct export *export = call->work;
+    buffer_release(&export->text);
+    free(export);
+}
+
+void serve_export(struct call *call)
+{
+    struct export *export = NEW(struct export);
+    char head[64];
+    snprintf(head, sizeof head, "{\n  \"" DOCUMENT_VERSION_KEY "\": %d", DOCUMENT_VERSION);
+    export->start = definitions_begin(call->core);
+    add_text(export, head);
+    begin_section(export);
+    call->work = export;
+    call->release = release_export;
+    call_go_on(call, step_export);
+}
+
+/* A large document takes long to parse, and to free, so a worker does both. */
+struct import {
+    struct job job;
+    struct worker *worker;
+    struct blob *text;
+    json_t *document;
+    struct error err;
+    bool is_parsed;
+    struct job cleanup;
+    struct taking taking;
+    enum definition_kind kind;
+    size_t index;
+};
+
+static void parse(void *arg)
+{
+    struct import *import = arg;
+    import->document = json_parse(blob_bytes(import->text), &import->err);
+}
+
+static void note_parsed(void *arg)
+{
+    ((struct import *)arg)->is_parsed = true;
+}
+
+static void free_document(void *arg)
+{
+    json_decref(((struct import *)arg)->document);
+}
+
+static void free_import(void *arg)
+{
+    struct import *import = arg;
+    blob_unref(import->text);
+    free(import);
+}
+
+static void release_import(struct call *call)
+{
+    struct import *import = call->work;
+    import->cleanup = (struct job){.run = free_document, .done = free_import, .arg = import};
+    worker_submit(import->worker, &import->cleanup);
+}
+
+/* DEFINITION_KINDS if it has no such list. RabbitMQ's users have hashes of another kind. */
+static enum definition_kind kind_named(const struct import *import, const char *key)
+{
+    enum definition_kind kind = 0;
+    while (kind < DEFINITION_KINDS && strcmp(document_sections[kind], key) != 0)
+        kind++;
+    return import->taking.is_own || kind != DEFINED_USER ? kind : DEFINITION_KINDS;
+}
+
+static json_t *list_of(const struct import *import, enum definition_kind kind)
+{
+    const char *key = document_sections[kind];
+    return kind_named(import, key) == kind ? json_object_get(import->document, key) : NULL;
+}
+
+static int check_outline(struct import *import, struct error *err)
+{
+    json_t *document = import->document;
+    const json_t *version = json_object_get(document, DOCUMENT_VERSION_KEY);
+    import->taking.is_own = version != NULL;
+    if (version != NULL && json_integer_value(version) != DOCUMENT_VERSION)
+        return error_set(err, ERR_INVALID, "this release reads version %d of the document", DOCUMENT_VERSION);
+    if (version == NULL && json_object_get(document, "rabbit_version") == NULL &&
+        json_object_get(document, "rabbitmq_version") == NULL)
+        return error_set(err, ERR_INVALID,
+                         "it is no document of definitions: it lacks \"" DOCUMENT_VERSION_KEY "\": %d",
+                         DOCUMENT_VERSION);
+    for (void *at = json_object_iter(document); at != NULL; at = json_object_iter_next(document, at)) {
+        const char *key = json_object_iter_key(at);
+        bool is_section = kind_named(import, key) < DEFINITION_KINDS;
+        if (is_section ? !json_is_array(json_object_iter_value(at))
+                       : version != NULL && json_object_iter_value(at) != version)
+            return error_set(err, ERR_INVALID,
+                             is_section ? "'%.100s' must be a list" : "the key '%.100s' is unknown", key);
+    }
+    return 0;
+}
+
+static void answer_import(struct call *call)
+{
+    const struct import *import = call->work;
+    json_t *counts = json_object();
+    json_t *skipped = json_array();
+    for (enum definition_kind kind = 0; kind < DEFINITION_KINDS; kind++)
+        json_object_set_new(counts, document_sections[kind],
+                            json_of_count(json_array_size(list_of(import, kind))));
+    for (void *at = json_object_iter(import->document); at != NULL;
+         at = json_object_iter_next(import->document, at))
+        if (kind_named(import, json_object_iter_key(at)) == DEFINITION_KINDS &&
+            json_array_size(json_object_iter_value(at)) > 0)
+            json_array_append_new(skipped, json_string(json_object_iter_key(at)));
+    log_info("%s has imported definitions", call_actor(call));
+    call_answer(call, HTTP_OK, json_pack("{so so}", "imported", counts, "skipped", skipped));
+}
+
+static int take_next(struct import *import, struct error *err)
+{
+    json_t *item = json_array_get(list_of(import, import->kind), import->index++);
+    int rc = item != NULL ? document_take(&import->taking, import->kind, item, err) : 0;
+    if (rc != 0)
+        return error_wrap(err, rc, "%s: item %zu of %s (%.100s)",
+                          import->taking.only_checks ? "nothing is imported"
+                                                     : "the import has stopped part-way",
+                          import->index, document_sections[import->kind],
+                          json_text_at(item, "name", json_text_at(item, "source", "")));
+    if (item == NULL) {
+        import->index = 0;
+        import->kind++;
+    }
+    if (import->kind == DEFINITION_KINDS && import->taking.only_checks) {
+        import->kind = 0;
+        import->taking.only_checks = false;
+    }
+    return 0;
+}
+
+static void step_import(struct call *call)
+{
+    struct import *import = call->work;
+    struct error err;
+    int rc = 0;
+    if (call_must_wait(call))
+        return;
+    for (size_t i = 0; rc == 0 && i < DOCUMENT_STEP && import->kind < DEFINITION_KINDS; i++)
+        rc = take_next(import, &err);
+    host_dismiss_outdated(call->admin->host);
+    if (rc != 0)
+        call_refuse(call, rc, &err);
+    else if (import->kind == DEFINITION_KINDS)
+        answer_import(call);
+}
+
+static void await_document(struct call *call)
+{
+    struct import *import = call->work;
+    if (!import->is_parsed)
+        return;
+    if (import->document == NULL || check_outline(import, &import->err) != 0)
+        call_refuse(call, ERR_INVALID, &import->err);
+    else
+        call_go_on(call, step_import);
+}
+
+void serve_import(struct call *call)
+{
+    struct import *import = NEW(struct import);
+    import->job = (struct job){.run = parse, .done = note_parsed, .arg = import};
+    import->worker = logins_worker(call->admin->host->logins);
+    import->text = blob_copy(call->body);
+    import->taking = (struct taking){call->admin, call->core, .only_checks = true};
+    call->work = import;
+    call->release = release_import;
+    worker_submit(import->worker, &import->job);
+    call_go_on(call, await_document);
+}

@@ -1,0 +1,28 @@
+/* The document of definitions, item by item. Queues, exchanges and bindings are written as RabbitMQ writes
+ * them. */
+#pragma once
+
+#include "broker/admin/call.h"
+#include "broker/core/definitions.h"
+
+#define DOCUMENT_VERSION_KEY "tandemq_definitions"
+
+enum {
+    DOCUMENT_VERSION = 1,
+    DOCUMENT_STEP = 500, /* items between two turns of the loop */
+};
+
+/* The key of each kind's list. */
+extern const char *const document_sections[DEFINITION_KINDS];
+
+json_t *document_describe(enum definition_kind kind, const struct defined *defined);
+
+/* How one pass of an import treats its items. */
+struct taking {
+    const struct admin *admin;
+    struct core *core;
+    bool is_own;      /* else it is RabbitMQ's, whose further keys are passed over */
+    bool only_checks; /* that it is well-formed, and that nothing of its name differs */
+};
+
+int document_take(const struct taking *taking, enum definition_kind kind, json_t *item, struct error *err);

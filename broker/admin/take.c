@@ -1,0 +1,229 @@
+/* An item of the document as a definition. */
+#include "broker/admin/document.h"
+#include "broker/admin/fields.h"
+#include "broker/core/names.h"
+#include "broker/protocols/amqp/declarations.h"
+#include "broker/protocols/password.h"
+#include "common/text.h"
+
+#include <sodium.h>
+
+/* One item on its way. */
+struct item {
+    const struct taking *taking;
+    json_t *object;
+    struct buffer table; /* its arguments, as AMQP has them */
+};
+
+static int read_fields(const struct item *item, const struct json_field *fields, size_t count,
+                       struct error *err)
+{
+    return json_read_fields(item->object, fields, count, item->taking->is_own, err);
+}
+
+/* Data goes into `space`. */
+static bool read_value(struct value *value, const json_t *json, uint8_t space[LINK_SIZE_MAX])
+{
+    const char *base64 = json_text_at(json, "base64", NULL);
+    size_t size = 0;
+    if (json_is_string(json))
+        *value = (struct value){VALUE_TEXT, .bytes = bytes_of_text(json_string_value(json))};
+    else if (json_is_integer(json))
+        *value = (struct value){VALUE_INTEGER, .integer = json_integer_value(json)};
+    else if (json_is_real(json))
+        *value = (struct value){VALUE_REAL, .real = json_real_value(json)};
+    else if (json_is_boolean(json))
+        *value = (struct value){VALUE_FLAG, .flag = json_is_true(json)};
+    else if (base64 != NULL && sodium_base642bin(space, LINK_SIZE_MAX, base64, strlen(base64), NULL, &size,
+                                                 NULL, sodium_base64_VARIANT_ORIGINAL) == 0)
+        *value = (struct value){VALUE_DATA, .bytes = {space, size}};
+    else
+        *value = (struct value){0};
+    return value->type != VALUE_NULL || json_is_null(json);
+}
+
+static int read_arguments(struct item *item, json_t *arguments, struct error *err)
+{
+    uint8_t space[LINK_SIZE_MAX];
+    struct value value;
+    if (arguments != NULL && (!json_is_object(arguments) || json_object_size(arguments) > CONDITIONS_MAX))
+        return error_set(err, ERR_INVALID, "'arguments' must be an object of at most %d", CONDITIONS_MAX);
+    for (void *at = json_object_iter(arguments); at != NULL; at = json_object_iter_next(arguments, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strlen(name) > SHORT_TEXT_MAX || !read_value(&value, json_object_iter_value(at), space))
+            return error_set(err, ERR_INVALID, "the argument '%.100s' is nested, or its name too long", name);
+        field_add(&item->table, name, value);
+    }
+    return 0;
+}
+
+static int read_place(struct place *place, const char *vhost, const char *name, struct error *err)
+{
+    *place = (struct place){space_of_vhost(vhost), name};
+    if (!text_is_printable(name, DESTINATION_NAME_MAX) || !text_is_printable(vhost, DESTINATION_NAME_MAX))
+        return error_set(err, ERR_INVALID, "a name must be 1 to %d bytes of printable UTF-8",
+                         DESTINATION_NAME_MAX);
+    return 0;
+}
+
+static int report_difference(const char *difference, struct error *err)
+{
+    return difference == NULL ? 0 : error_set(err, ERR_IN_USE, "it exists, and differs in '%s'", difference);
+}
+
+static int take_user(struct item *item, struct error *err)
+{
+    struct user_spec spec = {NULL, "", {"", "", ""}, false};
+    struct user *checked = NULL;
+    const struct json_field fields[] = {
+        {"name", .text = &spec.name},
+        {"password_hash", .text = &spec.password_hash},
+        {"read", .text = &spec.rights[RIGHT_READ]},
+        {"write", .text = &spec.rights[RIGHT_WRITE]},
+        {"admin", .text = &spec.rights[RIGHT_ADMIN]},
+        {"monitor", .flag = &spec.is_monitor},
+    };
+    int rc = read_fields(item, fields, COUNT_OF(fields), err);
+    if (rc == 0)
+        rc = admin_check_user_name(item->taking->admin, spec.name, err);
+    if (rc == 0 && spec.password_hash[0] != '\0' && !password_hash_is_usable(spec.password_hash))
+        rc = error_set(err, ERR_INVALID, "'password_hash' is not an Argon2id hash of a usual cost");
+    if (rc == 0)
+        rc = item->taking->only_checks ? user_new(&checked, &spec, err)
+                                       : account_put(item->taking->core, &spec, err);
+    user_unref(checked);
+    return rc;
+}
+
+static int take_destination(const struct item *item, struct destination destination, struct error *err)
+{
+    return item->taking->only_checks ? name_check(destination, false, err)
+                                     : destination_create(item->taking->core, NULL, destination, err);
+}
+
+static int take_queue(struct item *item, struct error *err)
+{
+    const char *name = NULL;
+    const char *vhost = "/";
+    bool is_declared = true;
+    json_t *arguments = NULL;
+    struct queue_declaration declaration = {.traits = QUEUE_TRAITS_UNSET};
+    struct queue_traits *traits = &declaration.traits;
+    struct queue_facts facts;
+    struct place place;
+    traits->is_durable = true;
+    const struct json_field fields[] = {
+        {"name", .text = &name},
+        {"vhost", .text = &vhost},
+        {"declared", .flag = &is_declared},
+        {"durable", .flag = &traits->is_durable},
+        {"auto_delete", .flag = &traits->is_auto_delete},
+        {"arguments", .other = &arguments},
+    };
+    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 || read_place(&place, vhost, name, err) != 0 ||
+        read_arguments(item, arguments, err) != 0 ||
+        queue_declaration_read(&declaration, buffer_bytes(&item->table), err) != 0)
+        return ERR_INVALID;
+    if (!is_declared && (place.space[0] != '\0' || item->table.size > 0))
+        return error_set(err, ERR_INVALID, "only a declared queue has a virtual host or arguments");
+    if (!is_declared)
+        return take_destination(item, (struct destination){KIND_QUEUE, name}, err);
+    if (queue_inspect(item->taking->core, place, &facts))
+        return report_difference(
+            facts.owner != NULL ? "exclusive" : queue_traits_differ(traits, facts.traits), err);
+    return item->taking->only_checks ? 0 : queue_declare(item->taking->core, NULL, place, traits, NULL, err);
+}
+
+static int take_topic(struct item *item, struct error *err)
+{
+    const char *name = NULL;
+    int rc = read_fields(item, &(struct json_field){"name", .text = &name}, 1, err);
+    return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, name}, err);
+}
+
+static int take_router(struct item *item, struct error *err)
+{
+    const char *name = NULL;
+    const char *vhost = "/";
+    const char *type = NULL;
+    json_t *arguments = NULL;
+    struct exchange_declaration declaration = {.traits.is_durable = true};
+    struct router_traits *traits = &declaration.traits;
+    struct place place;
+    const struct json_field fields[] = {
+        {"name", .text = &name},
+        {"vhost", .text = &vhost},
+        {"type", .text = &type},
+        {"durable", .flag = &traits->is_durable},
+        {"auto_delete", .flag = &traits->is_auto_delete},
+        {"internal", .flag = &traits->is_internal},
+        {"arguments", .other = &arguments},
+    };
+    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 || read_place(&place, vhost, name, err) != 0 ||
+        read_arguments(item, arguments, err) != 0 ||
+        exchange_declaration_read(&declaration, type, buffer_bytes(&item->table), err) != 0)
+        return ERR_INVALID;
+    const struct router_traits *current = router_inspect(item->taking->core, place);
+    current = current != NULL ? current : standard_exchange(name);
+    if (current != NULL && router_traits_differ(traits, current) != NULL)
+        return report_difference(router_traits_differ(traits, current), err);
+    return item->taking->only_checks ? 0 : router_declare(item->taking->core, NULL, place, traits, err);
+}
+
+static int take_link(struct item *item, struct error *err)
+{
+    struct core *core = item->taking->core;
+    const char *source = NULL;
+    const char *vhost = "/";
+    const char *kind = "queue";
+    json_t *arguments = NULL;
+    struct binding_conditions conditions;
+    struct link_spec spec = {.key = ""};
+    const struct json_field fields[] = {
+        {"source", .text = &source},           {"vhost", .text = &vhost},
+        {"destination", .text = &spec.target}, {"destination_type", .text = &kind},
+        {"routing_key", .text = &spec.key},    {"arguments", .other = &arguments},
+    };
+    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
+        read_place(&spec.router, vhost, spec.target, err) != 0 ||
+        read_place(&spec.router, vhost, source, err) != 0 || read_arguments(item, arguments, err) != 0)
+        return ERR_INVALID;
+    spec.leads_to_router = strcmp(kind, "exchange") == 0;
+    if ((!spec.leads_to_router && strcmp(kind, "queue") != 0) || strlen(spec.key) > SHORT_TEXT_MAX)
+        return error_set(
+            err, ERR_INVALID,
+            "'destination_type' must be queue or exchange, and 'routing_key' of at most %d bytes",
+            SHORT_TEXT_MAX);
+    if (item->taking->only_checks)
+        return 0;
+    int rc = standard_exchanges_declare(core, spec.router.space, err);
+    if (rc == 0 && binding_conditions_read(&spec, &conditions, buffer_bytes(&item->table),
+                                           router_inspect(core, spec.router), err) != 0)
+        return ERR_INVALID;
+    return rc != 0 ? rc : link_add(core, NULL, &spec, err);
+}
+
+static int take_subscription(struct item *item, struct error *err)
+{
+    struct consumer_spec spec = {{KIND_TOPIC, NULL}, "", {.client_id = "", .is_durable = true}, .user = NULL};
+    const struct json_field fields[] = {
+        {"name", .text = &spec.subscriber.name},         {"client_id", .text = &spec.subscriber.client_id},
+        {"topic", .text = &spec.destination.name},       {"selector", .text = &spec.selector},
+        {"no_local", .flag = &spec.subscriber.no_local},
+    };
+    int rc = read_fields(item, fields, COUNT_OF(fields), err);
+    return rc != 0 ? rc : subscription_declare(item->taking->core, &spec, item->taking->only_checks, err);
+}
+
+int document_take(const struct taking *taking, enum definition_kind kind, json_t *object, struct error *err)
+{
+    static int (*const takers[DEFINITION_KINDS])(struct item * item, struct error * err) = {
+        [DEFINED_USER] = take_user,   [DEFINED_QUEUE] = take_queue,
+        [DEFINED_TOPIC] = take_topic, [DEFINED_ROUTER] = take_router,
+        [DEFINED_LINK] = take_link,   [DEFINED_SUBSCRIPTION] = take_subscription,
+    };
+    struct item item = {.taking = taking, .object = object};
+    int rc = takers[kind](&item, err);
+    buffer_release(&item.table);
+    return rc;
+}

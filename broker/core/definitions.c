@@ -1,0 +1,132 @@
+#include "broker/core/definitions.h"
+
+#include "broker/core/internal.h"
+
+/* Every table is in the order of its ids. */
+struct step_of_walk {
+    struct definition_walk *walk;
+    size_t left;
+    void (*visit)(void *arg, const struct defined *defined);
+    void *arg;
+};
+
+struct definition_walk definitions_begin(const struct core *core)
+{
+    return (struct definition_walk){0, core->next_id};
+}
+
+static bool is_next(struct step_of_walk *step, uint64_t id)
+{
+    if (id < step->walk->from || id >= step->walk->to)
+        return false;
+    step->walk->from = id + 1;
+    step->left--;
+    return true;
+}
+
+static void visit_users(struct core *core, struct step_of_walk *step)
+{
+    for (const struct account *each = core->accounts; each != NULL && step->left > 0; each = each->by_id.next)
+        if (is_next(step, each->id))
+            step->visit(step->arg, &(struct defined){.user = &each->user->spec});
+}
+
+static bool is_lasting(const struct queue *queue)
+{
+    return !queue->is_deleted && !queue_is_exclusive(queue);
+}
+
+static void visit_subscription(const struct queue *queue, struct step_of_walk *step)
+{
+    const struct subscription *subscription = queue->subscription;
+    struct consumer_spec spec = {
+        .destination = queue_destination(queue),
+        .selector = subscription->selector_text,
+        .subscriber = {subscription->client_id, subscription->name, true, subscription->no_local},
+    };
+    step->visit(step->arg, &(struct defined){.subscription = &spec});
+}
+
+static void visit_queues(struct core *core, Record__Kind kind, struct step_of_walk *step)
+{
+    for (const struct queue *each = core->queues; each != NULL && step->left > 0; each = each->by_id.next) {
+        if (each->kind != kind || !is_lasting(each) || !is_next(step, each->id))
+            continue;
+        if (each->subscription != NULL)
+            visit_subscription(each, step);
+        else
+            step->visit(step->arg,
+                        &(struct defined){.place = {each->space, each->name}, .queue = each->traits});
+    }
+}
+
+static void visit_routers(struct core *core, struct step_of_walk *step)
+{
+    for (const struct router *each = core->routers; each != NULL && step->left > 0; each = each->by_id.next)
+        if (is_next(step, each->id))
+            step->visit(step->arg, &(struct defined){.place = each->place, .router = &each->traits});
+}
+
+static struct condition condition_decode(const Record__Condition *wire)
+{
+    struct value value = {.type = (enum value_type)wire->type};
+    if (value.type == VALUE_FLAG)
+        value.flag = wire->integer != 0;
+    else if (value.type == VALUE_INTEGER)
+        value.integer = wire->integer;
+    else if (value.type == VALUE_REAL)
+        value.real = wire->real;
+    else
+        value.bytes = (struct bytes){wire->data.data, wire->data.len};
+    return (struct condition){wire->name, value, wire->ignored};
+}
+
+static void visit_link(const struct link *link, struct step_of_walk *step)
+{
+    struct condition conditions[CONDITIONS_MAX];
+    struct arena arena;
+    arena_init(&arena);
+    const Record__Link *wire =
+        arena_unpack(&arena, &record__link__descriptor, blob_bytes(link->definition.row));
+    ASSERT(wire != NULL && wire->n_conditions <= CONDITIONS_MAX);
+    for (size_t i = 0; i < wire->n_conditions; i++)
+        conditions[i] = condition_decode(wire->conditions[i]);
+    struct link_spec spec = {
+        .router = link->source->place,
+        .target = link->next != NULL ? link->next->place.name : link->queue->name,
+        .leads_to_router = link->next != NULL,
+        .key = wire->key,
+        .conditions = conditions,
+        .condition_count = wire->n_conditions,
+        .needs_any = wire->needs_any,
+    };
+    step->visit(step->arg, &(struct defined){.link = &spec});
+    arena_reset(&arena);
+}
+
+static void visit_links(struct core *core, struct step_of_walk *step)
+{
+    for (const struct link *each = core->links; each != NULL && step->left > 0; each = each->by_id.next)
+        if (each->id >= step->walk->from && (each->next != NULL || is_lasting(each->queue)) &&
+            is_next(step, each->id))
+            visit_link(each, step);
+}
+
+bool definitions_visit(struct core *core, enum definition_kind kind, struct definition_walk *walk,
+                       size_t most, void (*visit)(void *arg, const struct defined *defined), void *arg)
+{
+    struct step_of_walk step = {walk, most, visit, arg};
+    if (kind == DEFINED_USER)
+        visit_users(core, &step);
+    else if (kind == DEFINED_ROUTER)
+        visit_routers(core, &step);
+    else if (kind == DEFINED_LINK)
+        visit_links(core, &step);
+    else
+        visit_queues(core,
+                     kind == DEFINED_SUBSCRIPTION
+                         ? RECORD__KIND__DURABLE_SUBSCRIPTION
+                         : (Record__Kind)(kind == DEFINED_TOPIC ? KIND_TOPIC : KIND_QUEUE),
+                     &step);
+    return step.left == 0;
+}

@@ -1,0 +1,309 @@
+#include "broker/core/user.h"
+
+#include "broker/core/names.h"
+#include "broker/core/topology.h"
+#include "common/memory.h"
+#include "common/text.h"
+
+#include <sodium.h>
+
+#define GRANT_SIZE_MAX (2 * DESTINATION_NAME_MAX + sizeof "@:exchange:")
+
+const char *const right_names[RIGHTS] = {"read", "write", "admin"};
+
+enum subject {
+    SUBJECT_QUEUE,
+    SUBJECT_TOPIC,
+    SUBJECT_ROUTER,
+    SUBJECT_ANY,
+};
+
+static const char *const subject_prefixes[] = {"queue:", "topic:", "exchange:"};
+
+struct grant {
+    enum right right;
+    enum subject subject;
+    char *space;
+    char *pattern; /* NULL for SUBJECT_ANY */
+};
+
+static char *trim(char *text)
+{
+    text += strspn(text, " ");
+    for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
+        text[size - 1] = '\0';
+    return text;
+}
+
+/* A pattern such as orders* would silently stand for that one name. */
+static bool has_whole_wildcards(const char *pattern)
+{
+    for (const char *rest = pattern; rest != NULL;) {
+        struct bytes word = name_next_word(&rest);
+        bool has_symbol =
+            memchr(word.data, '*', word.size) != NULL || memchr(word.data, '>', word.size) != NULL;
+        if ((has_symbol && word.size > 1) || word_is(word, '#') || (word_is(word, '>') && rest != NULL))
+            return false;
+    }
+    return true;
+}
+
+/* [@SPACE:]KIND:PATTERN, [@SPACE:]all */
+static int add_grant(struct user *user, enum right right, const char *text, struct error *err)
+{
+    const char *colon = text[0] == '@' ? strchr(text, ':') : NULL;
+    const char *rest = colon != NULL ? colon + 1 : text;
+    enum subject subject = 0;
+    while (subject < SUBJECT_ANY &&
+           strncmp(rest, subject_prefixes[subject], strlen(subject_prefixes[subject])) != 0)
+        subject++;
+    const char *pattern = subject < SUBJECT_ANY ? rest + strlen(subject_prefixes[subject]) : NULL;
+    if (!text_is_printable(text, GRANT_SIZE_MAX) || colon == text + 1 ||
+        (pattern != NULL ? pattern[0] == '\0' : strcmp(rest, EVERYTHING) != 0))
+        return error_set(err, ERR_INVALID,
+                         "'%.100s' is none of queue:PATTERN, topic:PATTERN, exchange:PATTERN and all", text);
+    if (pattern != NULL && !has_whole_wildcards(pattern))
+        return error_set(err, ERR_INVALID,
+                         "in '%.100s' a wildcard must be a whole word: * for one, or > for all the rest",
+                         text);
+    if (rest == text && pattern == NULL) {
+        user->has_everything[right] = true;
+        return 0;
+    }
+    size_t space_size = colon == NULL || strncmp(text, "@/:", 3) == 0 ? 0 : (size_t)(colon - text - 1);
+    char *space = memory_zeroed(space_size + 1);
+    put_bytes((uint8_t *)space, text + 1, space_size);
+    user->grants[user->grant_count++] =
+        (struct grant){right, subject, space, pattern != NULL ? memory_copy_text(pattern) : NULL};
+    return 0;
+}
+
+static size_t count_patterns(const char *list)
+{
+    size_t count = 1;
+    for (; *list != '\0'; list++)
+        count += *list == ',';
+    return count;
+}
+
+static int add_grants(struct user *user, enum right right, struct error *err)
+{
+    char *list = memory_copy_text(user->spec.rights[right]);
+    int rc = 0;
+    for (char *rest = list, *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
+        text = trim(text);
+        rc = text[0] != '\0' ? add_grant(user, right, text, err) : 0;
+    }
+    free(list);
+    return rc != 0 ? error_wrap(err, rc, "%s", right_names[right]) : 0;
+}
+
+static struct user *copy_spec(const struct user_spec *spec)
+{
+    static const uint8_t no_key[crypto_shorthash_KEYBYTES] = {0};
+    uint8_t mark[crypto_shorthash_BYTES];
+    struct user *user = NEW(struct user);
+    user->references = 1;
+    user->spec.name = memory_copy_text(spec->name);
+    user->spec.password_hash = memory_copy_text(spec->password_hash);
+    user->spec.is_monitor = spec->is_monitor;
+    for (enum right right = 0; right < RIGHTS; right++)
+        user->spec.rights[right] = memory_copy_text(spec->rights[right]);
+    crypto_shorthash(mark, (const uint8_t *)spec->name, strlen(spec->name), no_key);
+    struct cursor cursor = cursor_over(mark, sizeof mark);
+    user->mark = cursor_u64(&cursor);
+    return user;
+}
+
+static int check_spec(const struct user_spec *spec, size_t *pattern_count, struct error *err)
+{
+    /* HTTP ends a name at its colon. */
+    if (!text_is_printable(spec->name, USER_NAME_MAX) || strchr(spec->name, ':') != NULL)
+        return error_set(err, ERR_INVALID,
+                         "a user's name must be 1 to %d bytes of printable UTF-8, without a colon",
+                         USER_NAME_MAX);
+    if (strlen(spec->password_hash) > PASSWORD_HASH_MAX)
+        return error_set(err, ERR_INVALID, "a password's hash can have %d bytes", PASSWORD_HASH_MAX);
+    for (enum right right = 0; right < RIGHTS; right++) {
+        size_t count = count_patterns(spec->rights[right]);
+        if (count > USER_GRANTS_MAX || strlen(spec->rights[right]) > USER_GRANTS_MAX * GRANT_SIZE_MAX)
+            return error_set(err, ERR_INVALID, "%s: a right can have %d patterns", right_names[right],
+                             USER_GRANTS_MAX);
+        *pattern_count += count;
+    }
+    return 0;
+}
+
+int user_new(struct user **result, const struct user_spec *spec, struct error *err)
+{
+    size_t pattern_count = 0;
+    int rc = check_spec(spec, &pattern_count, err);
+    if (rc != 0)
+        return rc;
+    struct user *user = copy_spec(spec);
+    user->grants = memory_allocate(pattern_count * sizeof *user->grants);
+    for (enum right right = 0; rc == 0 && right < RIGHTS; right++)
+        rc = add_grants(user, right, err);
+    if (rc != 0)
+        user_unref(user);
+    else
+        *result = user;
+    return rc;
+}
+
+struct user *user_new_almighty(const char *name)
+{
+    struct user *user = copy_spec(&(struct user_spec){name, "", {EVERYTHING, EVERYTHING, EVERYTHING}, true});
+    for (enum right right = 0; right < RIGHTS; right++)
+        user->has_everything[right] = true;
+    return user;
+}
+
+struct user *user_ref(struct user *user)
+{
+    user->references++;
+    return user;
+}
+
+void user_unref(struct user *user)
+{
+    if (user == NULL || --user->references > 0)
+        return;
+    for (size_t i = 0; i < user->grant_count; i++) {
+        free(user->grants[i].space);
+        free(user->grants[i].pattern);
+    }
+    for (enum right right = 0; right < RIGHTS; right++)
+        free((char *)user->spec.rights[right]);
+    free((char *)user->spec.password_hash);
+    free((char *)user->spec.name);
+    free(user->grants);
+    free(user);
+}
+
+static bool has_everything(const struct user *user, enum right right)
+{
+    if (user == NULL || right != RIGHT_ANY)
+        return user == NULL || user->has_everything[right];
+    return user->has_everything[RIGHT_READ] || user->has_everything[RIGHT_WRITE] ||
+           user->has_everything[RIGHT_ADMIN];
+}
+
+bool user_is_administrator(const struct user *user)
+{
+    return has_everything(user, RIGHT_ADMIN);
+}
+
+bool user_is_monitor(const struct user *user)
+{
+    return user_is_administrator(user) || user->spec.is_monitor;
+}
+
+bool user_may_act_for(const struct user *user, uint64_t mark)
+{
+    return user_is_administrator(user) || user->mark == mark;
+}
+
+/* Whether the pattern matches every name that `wanted` can stand for. In that, # is AMQP's wildcard. */
+static bool covers(const char *pattern, const char *wanted)
+{
+    while (pattern != NULL) {
+        struct bytes word = name_next_word(&pattern);
+        if (word_is(word, '>'))
+            return true;
+        if (wanted == NULL)
+            return false;
+        struct bytes other = name_next_word(&wanted);
+        if (word_is(other, '>') || word_is(other, '#') ||
+            (!word_is(word, '*') && bytes_compare(word, other) != 0))
+            return false;
+    }
+    return wanted == NULL;
+}
+
+static int check(const struct user *user, enum right right, enum subject subject, struct place place,
+                 struct error *err)
+{
+    if (has_everything(user, right))
+        return 0;
+    for (const struct grant *grant = user->grants; grant < user->grants + user->grant_count; grant++)
+        if ((right == RIGHT_ANY || grant->right == right) && strcmp(grant->space, place.space) == 0 &&
+            (grant->subject == SUBJECT_ANY ||
+             (grant->subject == subject && covers(grant->pattern, place.name))))
+            return 0;
+    bool has_space = place.space[0] != '\0';
+    return error_set(err, ERR_DENIED, "user %s has no %s%sright on %s%s%s%s%s", user->spec.name,
+                     right != RIGHT_ANY ? right_names[right] : "", right != RIGHT_ANY ? " " : "",
+                     has_space ? "@" : "", place.space, has_space ? ":" : "", subject_prefixes[subject],
+                     place.name);
+}
+
+bool user_is_granted_queue(const struct user *user, struct place queue)
+{
+    struct error ignored;
+    return check(user, RIGHT_ANY, SUBJECT_QUEUE, queue, &ignored) == 0;
+}
+
+/* To know a name that the broker has made up is the right to it. */
+static bool is_made_up(const char *name)
+{
+    static const char *const prefixes[] = {MADE_UP_QUEUE_PREFIX, REPLY_QUEUE_PREFIX};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return strpbrk(name, "*>") == NULL;
+    return false;
+}
+
+int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err)
+{
+    return has_everything(user, right) || is_made_up(queue.name)
+               ? 0
+               : check(user, right, SUBJECT_QUEUE, queue, err);
+}
+
+/* Every JMS connection subscribes to these two. */
+static bool is_about_temporaries(const char *topic)
+{
+    return strcmp(topic, "ActiveMQ.Advisory.TempQueue") == 0 ||
+           strcmp(topic, "ActiveMQ.Advisory.TempTopic") == 0;
+}
+
+int user_check_destination(const struct user *user, enum right right, struct destination destination,
+                           struct error *err)
+{
+    struct place place = {"", destination.name};
+    if (kind_is_temporary(destination.kind))
+        return 0;
+    if (destination.kind == KIND_QUEUE)
+        return user_check_queue(user, right, place, err);
+    return right == RIGHT_READ && is_about_temporaries(place.name)
+               ? 0
+               : check(user, right, SUBJECT_TOPIC, place, err);
+}
+
+int user_check_router(const struct user *user, enum right right, struct place router, struct error *err)
+{
+    return check(user, right, SUBJECT_ROUTER, router, err);
+}
+
+int user_check_passage(const struct user *user, enum right right, struct place router, const char *key,
+                       struct error *err)
+{
+    struct place named = {router.space, key != NULL ? key : ">"};
+    if (router.name[0] == '\0')
+        return user_check_queue(user, right, named, err);
+    if (strcmp(router.name, TOPIC_ROUTER_NAME) == 0)
+        return check(user, right, SUBJECT_TOPIC, named, err);
+    return user_check_router(user, right, router, err);
+}
+
+int user_check_space(const struct user *user, const char *space, struct error *err)
+{
+    if (has_everything(user, RIGHT_ANY))
+        return 0;
+    for (size_t i = 0; i < user->grant_count; i++)
+        if (strcmp(user->grants[i].space, space) == 0)
+            return 0;
+    return error_set(err, ERR_DENIED, "user %s has no right in the virtual host %s", user->spec.name,
+                     space[0] != '\0' ? space : "/");
+}

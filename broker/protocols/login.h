@@ -1,0 +1,47 @@
+/* Who a client is, for every protocol. A password is checked against its slow hash on a thread of its own,
+ * once; after that a keyed digest in memory recognises it. */
+#pragma once
+
+#include "broker/core/accounts.h"
+#include "common/socket.h"
+
+#define ADMIN_NAME "admin" /* the user whose password is in the configuration */
+
+enum {
+    LOGIN_WINDOW_MS = 60000,        /* in which failures count, from the first of them */
+    LOGIN_HOST_FAILURES_TIMES = 10, /* a host may fail this many times as often as one user there */
+    LOGIN_TALLIES_MAX = 16384,      /* past it the oldest is forgotten */
+};
+
+struct logins;
+
+struct credentials {
+    struct bytes name; /* empty: that of its certificate */
+    struct bytes password;
+    const struct socket *socket;
+};
+
+/* One client's wait. It lives inside its owner, who sets the last two. */
+struct login {
+    struct list node;
+    bool has_failed;
+    callback_fn *wake;
+    void *arg;
+};
+
+/* `admin_password` may be empty. */
+struct logins *logins_new(struct loop *loop, const char *admin_password, uint64_t failures_max);
+/* All logins must have been abandoned. Accepts NULL. */
+void logins_free(struct logins *logins);
+
+/* Otherwise any credentials get every right. */
+bool logins_are_required(const struct logins *logins, const struct core *core);
+
+/* 0: the caller has a reference to the user. ERR_BUSY: ask again, with the same credentials, after `wake`.
+ * ERR_DENIED, or ERR_LIMIT after too many failures. */
+int login_try(struct logins *logins, struct login *login, struct core *core,
+              const struct credentials *credentials, struct user **user, struct error *err);
+void login_abandon(struct logins *logins, struct login *login);
+
+/* The thread that is for password.h. */
+struct worker *logins_worker(struct logins *logins);

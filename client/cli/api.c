@@ -1,0 +1,233 @@
+#include "client/cli/api.h"
+
+#include "client/cli/curl.h"
+#include "client/cli/view.h"
+#include "client/library/clock.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#define ANSWER_SIZE_MAX (256 * MIB)
+
+enum {
+    VIEW_WAIT_MS = 1000,
+    RETRY_MS = 100,
+    PROGRESS_MS = 1000,
+    HTTP_OK = 200,
+    HTTP_UNAVAILABLE = 503,
+};
+
+struct transfer {
+    struct api *api;
+    const struct api_request *request;
+    CURL *curl;
+    FILE *memory; /* writes to `text` */
+    char *text;
+    size_t size;
+    uint64_t received;
+    uint64_t shown_ms;
+    bool has_shown;
+    long status;
+};
+
+/* ERR_BUSY: there is none now. */
+static int read_master(struct api *api, const struct view *view, struct error *err)
+{
+    if (view->group_count > 1)
+        return view_explain_groups(view, &api->target, err);
+    const Cluster__Broker *master = view->group_count == 1 ? view->groups[0].master : NULL;
+    if (master == NULL || !master->serving)
+        return error_set(err, ERR_BUSY, "there is no master; `tandemq status` says why");
+    TEXT_COPY(api->master.host, master->host);
+    api->master.port = view->direct ? api->port : (uint16_t)master->http_port;
+    return api->master.port != 0
+               ? 0
+               : error_set(err, ERR_INVALID, "broker %s has its HTTP port switched off", master->name);
+}
+
+static int find_master(struct api *api, struct error *err)
+{
+    uint64_t started_ms = clock_ms();
+    while (api->master.port == 0) {
+        struct view view;
+        int rc = view_take(&view, &api->target, VIEW_WAIT_MS, err);
+        if (rc == 0)
+            rc = read_master(api, &view, err);
+        view_free(&view);
+        if (rc != 0 && (rc != ERR_BUSY || clock_ms() - started_ms >= api->target.timeout_ms))
+            return rc;
+        if (rc != 0)
+            poll(NULL, 0, RETRY_MS);
+    }
+    return 0;
+}
+
+/* The caller frees it. */
+static char *make_url(const struct transfer *transfer)
+{
+    const struct curl_library *library = curl_library();
+    const struct api_request *request = transfer->request;
+    char address[ADDRESS_TEXT_MAX];
+    char *url = NULL;
+    size_t size = 0;
+    FILE *out = cli_need(open_memstream(&url, &size));
+    fprintf(out, "%s://%s/api/v1/%s", transfer->api->target.trust != NULL ? "https" : "http",
+            address_format(address, &transfer->api->master), request->route);
+    for (size_t i = 0, count = 0; i < API_PARAMETERS_MAX; i++) {
+        const char *value = request->parameters[i][1];
+        if (value == NULL || value[0] == '\0')
+            continue;
+        char *escaped = cli_need(library->easy_escape(transfer->curl, value, 0));
+        fprintf(out, "%c%s=%s", count++ == 0 ? '?' : '&', request->parameters[i][0], escaped);
+        library->free(escaped);
+    }
+    return cli_need(fclose(out) == 0 ? url : NULL);
+}
+
+static size_t on_body(const char *data, size_t one, size_t size, void *arg)
+{
+    struct transfer *transfer = arg;
+    (void)one;
+    curl_library()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    transfer->received += size;
+    if (transfer->request->sink != NULL && transfer->status == HTTP_OK)
+        return fwrite(data, 1, size, transfer->request->sink);
+    return transfer->received <= ANSWER_SIZE_MAX ? fwrite(data, 1, size, transfer->memory) : 0;
+}
+
+static void show_progress(struct transfer *transfer)
+{
+    struct error line = {""};
+    if (transfer->request->describe_progress == NULL || clock_ms() - transfer->shown_ms < PROGRESS_MS ||
+        !isatty(STDERR_FILENO))
+        return;
+    transfer->request->describe_progress(transfer->api, transfer->request, transfer->received, &line);
+    fprintf(stderr, "\r%s\033[K", line.text);
+    transfer->shown_ms = clock_ms();
+    transfer->has_shown = true;
+}
+
+static int on_progress(void *arg, curl_off_t expected, curl_off_t received, curl_off_t to_send,
+                       curl_off_t sent)
+{
+    (void)expected;
+    (void)received;
+    (void)to_send;
+    (void)sent;
+    show_progress(arg);
+    return cli_is_stopping();
+}
+
+static void set_if_any(CURL *curl, CURLoption option, const char *text)
+{
+    if (text[0] != '\0')
+        curl_library()->easy_setopt(curl, option, text);
+}
+
+static void configure(struct transfer *transfer, char reason[CURL_ERROR_SIZE])
+{
+    CURLcode (*set)(CURL *, CURLoption, ...) = curl_library()->easy_setopt;
+    const struct target *target = &transfer->api->target;
+    const struct api_request *request = transfer->request;
+    CURL *curl = transfer->curl;
+    char *url = make_url(transfer);
+    set(curl, CURLOPT_URL, url);
+    free(url);
+    set(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    set(curl, CURLOPT_PROXY, "");
+    set(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)MINIMUM(target->timeout_ms, (uint64_t)INT32_MAX));
+    set(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    /* A change may rightly take long. Without an answer, a reading has most likely met a frozen broker. */
+    if (strcmp(request->method, "GET") == 0) {
+        set(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+        set(curl, CURLOPT_LOW_SPEED_TIME, (long)MINIMUM(30 + target->timeout_ms / 1000, (uint64_t)INT32_MAX));
+    }
+    set(curl, CURLOPT_ERRORBUFFER, reason);
+    set(curl, CURLOPT_WRITEFUNCTION, on_body);
+    set(curl, CURLOPT_WRITEDATA, transfer);
+    set(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    set(curl, CURLOPT_XFERINFODATA, transfer);
+    set(curl, CURLOPT_NOPROGRESS, 0L);
+    set_if_any(curl, CURLOPT_USERNAME, target->user);
+    set_if_any(curl, CURLOPT_PASSWORD, target->password);
+    set_if_any(curl, CURLOPT_CAINFO, target->tls_ca);
+    set_if_any(curl, CURLOPT_SSLCERT, target->tls_cert);
+    set_if_any(curl, CURLOPT_SSLKEY, target->tls_key);
+    if (target->tls_ca[0] != '\0') /* that authority alone */
+        set(curl, CURLOPT_CAPATH, NULL);
+    if (request->body.data != NULL) {
+        set(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        set(curl, CURLOPT_POSTFIELDS, request->body.data);
+    }
+}
+
+static int perform(struct transfer *transfer, struct error *err)
+{
+    const struct curl_library *library = curl_library();
+    char reason[CURL_ERROR_SIZE] = "";
+    char address[ADDRESS_TEXT_MAX];
+    long sent = 0;
+    transfer->curl = cli_need(library->easy_init());
+    configure(transfer, reason);
+    CURLcode code = library->easy_perform(transfer->curl);
+    library->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    library->easy_getinfo(transfer->curl, CURLINFO_REQUEST_SIZE, &sent);
+    library->easy_cleanup(transfer->curl);
+    if (transfer->has_shown)
+        fputs("\r\033[K", stderr);
+    if (code == CURLE_OK)
+        return EXIT_SUCCESS;
+    bool is_unknown = sent > 0 && strcmp(transfer->request->method, "GET") != 0;
+    return error_set(err, is_unknown ? EXIT_UNKNOWN : EXIT_FAILURE, "broker %s: %s%s",
+                     address_format(address, &transfer->api->master),
+                     reason[0] != '\0' ? reason : library->easy_strerror(code),
+                     is_unknown ? "; the request may have taken effect" : "");
+}
+
+static int read_answer(const struct transfer *transfer, json_t **answer, struct error *err)
+{
+    *answer = json_loadb(transfer->text, transfer->size, JSON_ALLOW_NUL, NULL);
+    if (transfer->status == HTTP_OK && (*answer != NULL || transfer->request->sink != NULL))
+        return EXIT_SUCCESS;
+    const char *text = json_text_at(*answer, "error", NULL);
+    if (text == NULL)
+        return error_set(err, EXIT_FAILURE, "the answer, with status %ld, is not a TandemQ broker's",
+                         transfer->status);
+    bool is_unknown =
+        transfer->status == HTTP_UNAVAILABLE && json_is_true(json_object_get(*answer, "uncertain"));
+    return error_set(err, is_unknown ? EXIT_UNKNOWN : EXIT_FAILURE, "%s", text);
+}
+
+static int call(struct api *api, const struct api_request *request, json_t **result, struct error *err)
+{
+    struct transfer transfer = {api, request, .shown_ms = clock_ms()};
+    json_t *answer = NULL;
+    if (find_master(api, err) != 0)
+        return EXIT_FAILURE;
+    transfer.memory = cli_need(open_memstream(&transfer.text, &transfer.size));
+    int exit_code = perform(&transfer, err);
+    cli_need(fclose(transfer.memory) == 0 ? transfer.text : NULL);
+    if (exit_code == EXIT_SUCCESS)
+        exit_code = read_answer(&transfer, &answer, err);
+    free(transfer.text);
+    if (exit_code == EXIT_SUCCESS && result != NULL)
+        *result = answer;
+    else
+        json_decref(answer);
+    return exit_code;
+}
+
+int api_call(struct api *api, const struct api_request *request, json_t **answer)
+{
+    struct error err;
+    int exit_code = call(api, request, answer, &err);
+    return exit_code == EXIT_SUCCESS ? EXIT_SUCCESS : cli_fail(exit_code, "%s", err.text);
+}
+
+json_t *api_peek(struct api *api, const struct api_request *request)
+{
+    struct error ignored;
+    json_t *answer = NULL;
+    call(api, request, &answer, &ignored);
+    return answer;
+}

@@ -1,0 +1,156 @@
+#include "nameserver/web.h"
+
+#include "common/http.h"
+#include "common/json.h"
+#include "common/memory.h"
+#include "nameserver/groups.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct web {
+    struct http_server *http;
+    struct nameserver *server;
+};
+
+static void respond_with_text(struct http_request *request, unsigned status, const char *text)
+{
+    http_respond(request, status, "text/plain", bytes_of_text(text));
+}
+
+static json_t *json_of_port(uint32_t port)
+{
+    return port != 0 ? json_integer(port) : json_null();
+}
+
+static json_t *json_of_broker(const Cluster__Broker *broker)
+{
+    if (broker == NULL)
+        return json_null();
+    return json_pack("{so so so so so so so sb sb}", "name", json_of_text(broker->name), "host",
+                     json_of_text(broker->host), "port", json_of_port(broker->port), "openwire_port",
+                     json_of_port(broker->openwire_port), "http_port", json_of_port(broker->http_port),
+                     "state", json_of_text(broker->state), "epoch", json_of_count(broker->epoch), "serving",
+                     broker->serving, "in_sync", broker->in_sync);
+}
+
+static json_t *json_of_group(const struct group *group)
+{
+    return json_pack("{ss so so}", "name", group->name, "master",
+                     json_of_broker(group_newest(group, CLUSTER__ROLE__MASTER)), "slave",
+                     json_of_broker(group_newest(group, CLUSTER__ROLE__SLAVE)));
+}
+
+static void serve_routes(const struct groups *groups, struct http_request *request)
+{
+    const char *wanted = http_parameter(request, "group");
+    json_t *list = json_array();
+    for (const struct group *group = groups->table; group != NULL; group = group->by_name.next)
+        if (group_is_known(group) && (wanted == NULL || strcmp(wanted, group->name) == 0))
+            json_array_append_new(list, json_of_group(group));
+    json_t *answer = json_pack("{so}", "groups", list);
+    char *text = json_dumps(answer, JSON_COMPACT);
+    ASSERT(text != NULL);
+    http_respond(request, HTTP_OK, "application/json", bytes_of_text(text));
+    free(text);
+    json_decref(answer);
+}
+
+static uint64_t count_brokers(const struct group *group)
+{
+    return group->broker_count;
+}
+
+static uint64_t count_serving(const struct group *group)
+{
+    const Cluster__Broker *master = group_newest(group, CLUSTER__ROLE__MASTER);
+    return master != NULL && master->serving;
+}
+
+static uint64_t epoch_of(const struct group *group)
+{
+    return group->acceptor.record.epoch;
+}
+
+static void describe(FILE *out, const char *name, const char *help)
+{
+    fprintf(out, "# HELP tandemq_nameserver_%s %s\n# TYPE tandemq_nameserver_%s gauge\n", name, help, name);
+}
+
+/* A group's name has no character that a label would have to escape. */
+static void serve_metrics(const struct web *web, struct http_request *request)
+{
+    static const struct {
+        const char *name;
+        uint64_t (*measure)(const struct group *group);
+        const char *help;
+    } columns[] = {
+        {"brokers", count_brokers, "Brokers that are registered."},
+        {"serving", count_serving, "1 while a master that takes clients is registered."},
+        {"epoch", epoch_of, "The epoch in the group record that this name server holds."},
+    };
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    ASSERT(out != NULL);
+    describe(out, "connections", "Connections of brokers and clients.");
+    fprintf(out, "tandemq_nameserver_connections %zu\n", nameserver_connections(web->server));
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        describe(out, columns[i].name, columns[i].help);
+        for (const struct group *group = nameserver_groups(web->server)->table; group != NULL;
+             group = group->by_name.next)
+            if (group_is_known(group))
+                fprintf(out, "tandemq_nameserver_%s{group=\"%s\"} %" PRIu64 "\n", columns[i].name,
+                        group->name, columns[i].measure(group));
+    }
+    ASSERT(fclose(out) == 0);
+    http_respond(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                 (struct bytes){(uint8_t *)text, size});
+    free(text);
+}
+
+static void on_request(void *arg, struct http_request *request)
+{
+    const struct web *web = arg;
+    const char *path = http_path(request);
+    bool wants_routes = strcmp(path, "/routes") == 0;
+    if (strcmp(http_method(request), "GET") != 0)
+        respond_with_text(request, HTTP_WRONG_METHOD, "a name server takes GET only\n");
+    else if (http_stray_parameter(request, wants_routes ? "group" : "") != NULL)
+        respond_with_text(request, HTTP_BAD_REQUEST, "the only parameter is group, of /routes\n");
+    else if (wants_routes)
+        serve_routes(nameserver_groups(web->server), request);
+    else if (strcmp(path, "/metrics") == 0)
+        serve_metrics(web, request);
+    else if (strcmp(path, "/healthz") == 0)
+        respond_with_text(request, HTTP_OK, "alive\n");
+    else
+        respond_with_text(request, HTTP_NOT_FOUND, "a name server has /routes, /metrics and /healthz\n");
+}
+
+static void adopt(void *web, struct conn *conn)
+{
+    http_adopt(((struct web *)web)->http, conn);
+}
+
+int web_open(struct web **result, struct loop *loop, struct nameserver *server, struct error *err)
+{
+    struct web *web = NEW(struct web);
+    json_set_alloc_funcs(memory_allocate, free);
+    web->server = server;
+    int rc = http_open(&web->http, loop, 0, on_request, web, err);
+    if (rc != 0) {
+        free(web);
+        return rc;
+    }
+    nameserver_pass_on_http(server, adopt, web);
+    *result = web;
+    return 0;
+}
+
+void web_close(struct web *web)
+{
+    if (web != NULL)
+        http_close(web->http);
+    free(web);
+}
