@@ -320,6 +320,11 @@ struct host *broker_host(struct broker *broker)
     return &broker->host;
 }
 
+struct store *broker_store(struct broker *broker)
+{
+    return broker->store;
+}
+
 struct broker_facts broker_inspect(const struct broker *broker)
 {
     return (struct broker_facts){replica_inspect(broker->replica), core_totals(engine_core(broker->engine)),

@@ -17,6 +17,7 @@ int broker_open(struct broker **broker, struct loop *loop, const struct broker_c
 void broker_stop(struct broker *broker, callback_fn *stopped, void *arg);
 
 struct host *broker_host(struct broker *broker);
+struct store *broker_store(struct broker *broker);
 
 /* For monitoring. The pointers are valid until the loop goes on. */
 struct broker_facts {

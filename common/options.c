@@ -104,7 +104,7 @@ static int read_words(struct loader *loader, int count, char **words, struct opt
         result->version = strcmp(words[i], "--version") == 0;
         if (result->help || result->version)
             return 0;
-        if (words[i][0] == '-') {
+        if (words[i][0] == '-' && words[i][1] != '\0') {
             bool took_next = false;
             int rc = read_flag(loader, words[i], i + 1 < count ? words[i + 1] : NULL, &took_next);
             if (rc != 0)

@@ -34,10 +34,15 @@ static json_t *json_of_broker(const Cluster__Broker *broker)
                      broker->serving, "in_sync", broker->in_sync);
 }
 
+static const Cluster__Broker *master_of(const struct group *group)
+{
+    const Cluster__Broker *master = group_newest(group, CLUSTER__ROLE__MASTER);
+    return master != NULL && master->epoch >= group->acceptor.record.epoch ? master : NULL;
+}
+
 static json_t *json_of_group(const struct group *group)
 {
-    return json_pack("{ss so so}", "name", group->name, "master",
-                     json_of_broker(group_newest(group, CLUSTER__ROLE__MASTER)), "slave",
+    return json_pack("{ss so so}", "name", group->name, "master", json_of_broker(master_of(group)), "slave",
                      json_of_broker(group_newest(group, CLUSTER__ROLE__SLAVE)));
 }
 
@@ -63,7 +68,7 @@ static uint64_t count_brokers(const struct group *group)
 
 static uint64_t count_serving(const struct group *group)
 {
-    const Cluster__Broker *master = group_newest(group, CLUSTER__ROLE__MASTER);
+    const Cluster__Broker *master = master_of(group);
     return master != NULL && master->serving;
 }
 

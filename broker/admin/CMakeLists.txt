@@ -1,7 +1,7 @@
 tandemq_library(admin
-  SOURCES admin.c browse.c call.c definitions.c describe.c destinations.c fields.c files.c metrics.c move.c
-          status.c take.c users.c
-  LINKS broker common_http common_json)
+  SOURCES admin.c backup.c browse.c call.c definitions.c describe.c destinations.c fields.c files.c metrics.c
+          move.c status.c take.c users.c
+  LINKS backup broker common_http common_json)
 
 file(GLOB embedded console/* openapi.json)
 set_source_files_properties(files.c PROPERTIES

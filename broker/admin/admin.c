@@ -57,6 +57,7 @@ static const struct admin_route routes[] = {
     {"DELETE", "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "name", serve_remove_user},
     {"GET",    "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER, "", serve_export},
     {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "", serve_import},
+    {"GET",    "/api/v1/backup",        FOR_ADMINISTRATORS, ON_MASTER, "", serve_backup},
 };
 /* clang-format on */
 
@@ -226,6 +227,7 @@ void admin_close(struct admin *admin)
     calls_abort(admin, false, "the broker is stopping");
     admin->host->watcher = NULL;
     http_close(admin->http);
+    worker_free(admin->parser);
     timer_free(admin->poll);
     free(admin);
 }

@@ -18,7 +18,8 @@ struct admin {
     struct host *host;
     struct http_server *http;
     struct watcher watcher;
-    struct list calls; /* that are not answered yet; one for each connection at most */
+    struct list calls;     /* that are not answered yet; one for each connection at most */
+    struct worker *parser; /* made for the first import */
     struct timer *poll;
     bool is_polling;
     struct call *commander;
@@ -108,6 +109,7 @@ void serve_change_user(struct call *call);
 void serve_remove_user(struct call *call);
 void serve_export(struct call *call);
 void serve_import(struct call *call);
+void serve_backup(struct call *call);
 void serve_metrics(struct call *call);
 /* False if no file has its path. */
 bool serve_file(struct call *call);

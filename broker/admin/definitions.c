@@ -119,7 +119,9 @@ static void note_parsed(void *arg)
 
 static void free_document(void *arg)
 {
-    json_decref(((struct import *)arg)->document);
+    struct import *import = arg;
+    json_decref(import->taking.planned);
+    json_decref(import->document);
 }
 
 static void free_import(void *arg)
@@ -243,9 +245,11 @@ void serve_import(struct call *call)
 {
     struct import *import = NEW(struct import);
     import->job = (struct job){.run = parse, .done = note_parsed, .arg = import};
-    import->worker = logins_worker(call->admin->host->logins);
+    if (call->admin->parser == NULL)
+        call->admin->parser = worker_new(call->admin->host->loop, "parser");
+    import->worker = call->admin->parser;
     import->text = blob_copy(call->body);
-    import->taking = (struct taking){call->admin, call->core, .only_checks = true};
+    import->taking = (struct taking){call->admin, call->core, json_object(), .only_checks = true};
     call->work = import;
     call->release = release_import;
     worker_submit(import->worker, &import->job);

@@ -85,7 +85,8 @@ static json_t *describe_link(const struct link_spec *link)
         set_value(arguments, link->conditions[i].name, link->conditions[i].value);
     return json_pack("{ss ss ss ss so so}", "source", link->router.name, "vhost",
                      vhost_of_space(link->router.space), "destination", link->target, "destination_type",
-                     link->leads_to_router ? "exchange" : "queue", "routing_key", json_of_text(link->key),
+                     link->leads_to_router ? "exchange" : "queue", "routing_key",
+                     json_of_value((struct value){VALUE_TEXT, .bytes = bytes_of_text(link->key)}),
                      "arguments", arguments);
 }
 

@@ -21,8 +21,10 @@ json_t *document_describe(enum definition_kind kind, const struct defined *defin
 struct taking {
     const struct admin *admin;
     struct core *core;
+    json_t *planned;  /* as keys: the names that the checking pass has met */
     bool is_own;      /* else it is RabbitMQ's, whose further keys are passed over */
-    bool only_checks; /* that it is well-formed, and that nothing of its name differs */
+    bool only_checks; /* that it is well-formed, that nothing of its name differs, and that a binding has its
+                         ends */
 };
 
 int document_take(const struct taking *taking, enum definition_kind kind, json_t *item, struct error *err);

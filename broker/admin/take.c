@@ -57,12 +57,44 @@ static int read_arguments(struct item *item, json_t *arguments, struct error *er
     return 0;
 }
 
-static int read_place(struct place *place, const char *vhost, const char *name, struct error *err)
+/* RabbitMQ has more arguments, but in a document of our own an unknown one is a slip. */
+static int read_known_arguments(struct item *item, json_t *arguments, struct error *err)
+{
+    for (void *at = json_object_iter(arguments); item->taking->is_own && at != NULL;
+         at = json_object_iter_next(arguments, at))
+        if (!declaration_knows_argument(json_object_iter_key(at)))
+            return error_set(err, ERR_INVALID, "the argument '%.100s' is unknown", json_object_iter_key(at));
+    return read_arguments(item, arguments, err);
+}
+
+static int read_place(const struct item *item, struct place *place, const char *vhost, const char *name,
+                      struct error *err)
 {
     *place = (struct place){space_of_vhost(vhost), name};
-    if (!text_is_printable(name, DESTINATION_NAME_MAX) || !text_is_printable(vhost, DESTINATION_NAME_MAX))
+    if (!text_is_printable(name, DESTINATION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a name must be 1 to %d bytes of printable UTF-8",
                          DESTINATION_NAME_MAX);
+    return vhost_check(vhost, item->taking->admin->config->amqp_virtual_hosts, err);
+}
+
+static struct error plan_key(enum definition_kind kind, struct place place)
+{
+    struct error key;
+    _Static_assert(sizeof key.text >= 2 * (size_t)DESTINATION_NAME_MAX + 2, "both names fit");
+    error_format(&key, "%s%c%s", place.space, '\1' + kind, place.name);
+    return key;
+}
+
+static bool is_planned(const struct item *item, enum definition_kind kind, struct place place)
+{
+    return json_object_get(item->taking->planned, plan_key(kind, place).text) != NULL;
+}
+
+static int plan(const struct item *item, enum definition_kind kind, struct place place, struct error *err)
+{
+    if (item->taking->only_checks && is_planned(item, kind, place))
+        return error_set(err, ERR_INVALID, "it is listed twice");
+    json_object_set_new_nocheck(item->taking->planned, plan_key(kind, place).text, json_null());
     return 0;
 }
 
@@ -120,8 +152,9 @@ static int take_queue(struct item *item, struct error *err)
         {"auto_delete", .flag = &traits->is_auto_delete},
         {"arguments", .other = &arguments},
     };
-    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 || read_place(&place, vhost, name, err) != 0 ||
-        read_arguments(item, arguments, err) != 0 ||
+    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
+        read_place(item, &place, vhost, name, err) != 0 || read_known_arguments(item, arguments, err) != 0 ||
+        plan(item, DEFINED_QUEUE, place, err) != 0 ||
         queue_declaration_read(&declaration, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
     if (!is_declared && (place.space[0] != '\0' || item->table.size > 0))
@@ -159,8 +192,9 @@ static int take_router(struct item *item, struct error *err)
         {"internal", .flag = &traits->is_internal},
         {"arguments", .other = &arguments},
     };
-    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 || read_place(&place, vhost, name, err) != 0 ||
-        read_arguments(item, arguments, err) != 0 ||
+    if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
+        read_place(item, &place, vhost, name, err) != 0 || read_known_arguments(item, arguments, err) != 0 ||
+        plan(item, DEFINED_ROUTER, place, err) != 0 ||
         exchange_declaration_read(&declaration, type, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
     const struct router_traits *current = router_inspect(item->taking->core, place);
@@ -168,6 +202,32 @@ static int take_router(struct item *item, struct error *err)
     if (current != NULL && router_traits_differ(traits, current) != NULL)
         return report_difference(router_traits_differ(traits, current), err);
     return item->taking->only_checks ? 0 : router_declare(item->taking->core, NULL, place, traits, err);
+}
+
+static int check_end(const struct item *item, enum definition_kind kind, struct place place,
+                     struct error *err)
+{
+    struct queue_facts facts;
+    bool exists = kind == DEFINED_QUEUE ? queue_inspect(item->taking->core, place, &facts)
+                                        : router_inspect(item->taking->core, place) != NULL ||
+                                              standard_exchange(place.name) != NULL;
+    if (exists || is_planned(item, kind, place))
+        return 0;
+    return error_set(err, ERR_NOT_FOUND, "no %s '%s'", kind == DEFINED_QUEUE ? "queue" : "exchange",
+                     place.name);
+}
+
+/* A key that is not UTF-8 is written as other such values are. */
+static int read_key(short_text key, const json_t *json, struct error *err)
+{
+    uint8_t space[LINK_SIZE_MAX];
+    struct value value = {VALUE_TEXT, .bytes = bytes_of_text("")};
+    if ((json != NULL && !read_value(&value, json, space)) || value.type < VALUE_TEXT ||
+        value.bytes.size > SHORT_TEXT_MAX)
+        return error_set(err, ERR_INVALID, "'routing_key' must be a string of at most %d bytes",
+                         SHORT_TEXT_MAX);
+    *put_bytes((uint8_t *)key, value.bytes.data, value.bytes.size) = '\0';
+    return 0;
 }
 
 static int take_link(struct item *item, struct error *err)
@@ -178,22 +238,26 @@ static int take_link(struct item *item, struct error *err)
     const char *kind = "queue";
     json_t *arguments = NULL;
     struct binding_conditions conditions;
-    struct link_spec spec = {.key = ""};
+    json_t *given_key = NULL;
+    short_text key;
+    struct link_spec spec = {.key = key};
     const struct json_field fields[] = {
         {"source", .text = &source},           {"vhost", .text = &vhost},
         {"destination", .text = &spec.target}, {"destination_type", .text = &kind},
-        {"routing_key", .text = &spec.key},    {"arguments", .other = &arguments},
+        {"routing_key", .other = &given_key},  {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        read_place(&spec.router, vhost, spec.target, err) != 0 ||
-        read_place(&spec.router, vhost, source, err) != 0 || read_arguments(item, arguments, err) != 0)
+        read_place(item, &spec.router, vhost, spec.target, err) != 0 ||
+        read_place(item, &spec.router, vhost, source, err) != 0 || read_key(key, given_key, err) != 0 ||
+        read_arguments(item, arguments, err) != 0)
         return ERR_INVALID;
     spec.leads_to_router = strcmp(kind, "exchange") == 0;
-    if ((!spec.leads_to_router && strcmp(kind, "queue") != 0) || strlen(spec.key) > SHORT_TEXT_MAX)
-        return error_set(
-            err, ERR_INVALID,
-            "'destination_type' must be queue or exchange, and 'routing_key' of at most %d bytes",
-            SHORT_TEXT_MAX);
+    if (!spec.leads_to_router && strcmp(kind, "queue") != 0)
+        return error_set(err, ERR_INVALID, "'destination_type' must be queue or exchange");
+    if (check_end(item, DEFINED_ROUTER, spec.router, err) != 0 ||
+        check_end(item, spec.leads_to_router ? DEFINED_ROUTER : DEFINED_QUEUE,
+                  (struct place){spec.router.space, spec.target}, err) != 0)
+        return ERR_NOT_FOUND;
     if (item->taking->only_checks)
         return 0;
     int rc = standard_exchanges_declare(core, spec.router.space, err);

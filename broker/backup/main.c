@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define STANDARD_INPUT "/dev/stdin" /* stands for -, which would pass for an option */
-
 struct config {
     char data[OPTION_TEXT_MAX];
     bool skip_audit;
@@ -37,7 +35,7 @@ static const struct program program = {
 
 static int open_file(struct backup_file *file, const char *path, struct error *err)
 {
-    bool is_input = strcmp(path, STANDARD_INPUT) == 0;
+    bool is_input = strcmp(path, "-") == 0;
     file->name = is_input ? "on standard input" : path;
     file->descriptor = is_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     return file->descriptor >= 0 ? 0 : error_from_errno(err, "cannot open %s", path);
@@ -110,9 +108,6 @@ int main(int argc, char **argv)
     static struct config config;
     struct option_result words;
     struct error err;
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], "-") == 0 && strcmp(argv[i - 1], "--data") != 0)
-            argv[i] = STANDARD_INPUT;
     int rc = options_load(&program.options, argc - 1, argv + 1, &config, &words, &err);
     if (words.help) {
         printf("%s\n\nOptions:\n", program.usage);

@@ -4,6 +4,7 @@
 #include "client/cli/view.h"
 #include "client/library/clock.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@ enum {
     VIEW_WAIT_MS = 1000,
     RETRY_MS = 100,
     PROGRESS_MS = 1000,
+    SILENCE_MAX_S = 60, /* beyond the time-out */
     HTTP_OK = 200,
     HTTP_UNAVAILABLE = 503,
 };
@@ -28,6 +30,7 @@ struct transfer {
     uint64_t shown_ms;
     bool has_shown;
     long status;
+    int write_errno; /* of the sink */
 };
 
 /* ERR_BUSY: there is none now. */
@@ -90,9 +93,11 @@ static size_t on_body(const char *data, size_t one, size_t size, void *arg)
     (void)one;
     curl_library()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     transfer->received += size;
-    if (transfer->request->sink != NULL && transfer->status == HTTP_OK)
-        return fwrite(data, 1, size, transfer->request->sink);
-    return transfer->received <= ANSWER_SIZE_MAX ? fwrite(data, 1, size, transfer->memory) : 0;
+    if (transfer->request->sink == NULL || transfer->status != HTTP_OK)
+        return transfer->received <= ANSWER_SIZE_MAX ? fwrite(data, 1, size, transfer->memory) : 0;
+    size_t written = fwrite(data, 1, size, transfer->request->sink);
+    transfer->write_errno = written < size ? errno : 0;
+    return written;
 }
 
 static void show_progress(struct transfer *transfer)
@@ -137,10 +142,12 @@ static void configure(struct transfer *transfer, char reason[CURL_ERROR_SIZE])
     set(curl, CURLOPT_PROXY, "");
     set(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)MINIMUM(target->timeout_ms, (uint64_t)INT32_MAX));
     set(curl, CURLOPT_TCP_KEEPALIVE, 1L);
-    /* A change may rightly take long. Without an answer, a reading has most likely met a frozen broker. */
-    if (strcmp(request->method, "GET") == 0) {
+    /* Work on many messages may rightly be silent for long. Any other request has then met a frozen broker.
+     */
+    if (request->describe_progress == NULL || request->sink != NULL) {
         set(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-        set(curl, CURLOPT_LOW_SPEED_TIME, (long)MINIMUM(30 + target->timeout_ms / 1000, (uint64_t)INT32_MAX));
+        set(curl, CURLOPT_LOW_SPEED_TIME,
+            (long)MINIMUM(SILENCE_MAX_S + target->timeout_ms / 1000, (uint64_t)INT32_MAX));
     }
     set(curl, CURLOPT_ERRORBUFFER, reason);
     set(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -177,6 +184,8 @@ static int perform(struct transfer *transfer, struct error *err)
         fputs("\r\033[K", stderr);
     if (code == CURLE_OK)
         return EXIT_SUCCESS;
+    if (code == CURLE_WRITE_ERROR && transfer->write_errno != 0)
+        return error_set(err, EXIT_FAILURE, "cannot write the output: %s", strerror(transfer->write_errno));
     bool is_unknown = sent > 0 && strcmp(transfer->request->method, "GET") != 0;
     return error_set(err, is_unknown ? EXIT_UNKNOWN : EXIT_FAILURE, "broker %s: %s%s",
                      address_format(address, &transfer->api->master),

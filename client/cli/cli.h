@@ -78,6 +78,7 @@ extern const struct command switchover_command, admit_command, adopt_command, fo
 extern const struct command destinations_command, create_command, delete_command, purge_command;
 extern const struct command move_command, replay_command, users_command, export_command, import_command;
 extern const struct command connections_command, disconnect_command, consumers_command;
+extern const struct command backup_command, restore_command, verify_command, setup_command;
 
 /* Fills the configuration that `target` begins. Returns CLI_GO_ON, or an exit code once it has printed the
  * help or an error. Unless `destination` is NULL, it is replaced by the argument; if it points to NULL, an

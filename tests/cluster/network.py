@@ -15,6 +15,16 @@ table ip faults {
     }
 }
 """
+MAPPING = """
+table ip mapping {
+    chain inward {
+        type nat hook prerouting priority -100;
+        RULES
+    }
+    chain outward { type nat hook postrouting priority 100; masquerade; }
+    chain forward { type filter hook forward priority 0; policy drop; ct status dnat accept; }
+}
+"""
 
 
 def _configure(namespace, *commands):
@@ -59,6 +69,14 @@ class Network:
     def add_host(self):
         self._hosts.append(Host(self._router, len(self._hosts) + 1))
         return self._hosts[-1]
+
+    def map_ports(self, outer_host, ports):
+        """From now on hosts reach each other only there. `ports` has the outer port of each (host, port)."""
+        rules = "\n".join(
+            f"ip daddr {outer_host} tcp dport {outer} dnat to {host}:{port}"
+            for (host, port), outer in ports.items()
+        )
+        self._filter(MAPPING.replace("RULES", rules))
 
     def cut_one_way(self, sources, targets):
         """Silently drops what any of `sources` sends to any of `targets`."""

@@ -134,7 +134,38 @@ def test_a_slow_consumer_is_found_and_disconnected(cluster, console):
     console.open(lone, "consumers")
     console.wait_for(f"queue:q {peer} 2")
     console.click("Connections", "nav")
-    console.wait_for(f"{peer} native")
+    console.wait_for(f"{peer} \N{EN DASH} native")
     console.act("Close")
     client.expect(native.Close)
     console.wait_for("Nobody is connected")
+
+
+def test_the_console_asks_for_a_login_and_keeps_to_its_rights(cluster, console, tmp_path):
+    (tmp_path / "password").write_text("pässword")
+    cluster.client_flags = ["--user", "admin", "--password-file", tmp_path / "password"]
+    lone = cluster.start_lone("--admin-password-file", tmp_path / "password")
+    cluster.run(
+        "users", "add", "<i>reader", "--read", "queue:q", "--new-password-file", tmp_path / "password"
+    ).succeed()
+    cluster.send([b"kept"], queue="q,hidden")
+
+    def log_in(user, password):
+        console.wait_for("Log in")
+        for field, text in zip(
+            console.driver.find_elements(By.CSS_SELECTOR, ".login input"), (user, password), strict=True
+        ):
+            field.send_keys(text)
+        console.click("Log in")
+
+    console.open(lone, "destinations")
+    log_in("<i>reader", "wrong")
+    console.wait_for("the password is wrong")
+    log_in("<i>reader", "pässword")
+    console.click("queue:q")
+    console.wait_for("kept")
+    console.act("Purge")
+    console.wait_for("has no admin right on queue:q")
+    console.click("Log out <i>reader", "header")
+    log_in("admin", "pässword")
+    console.click("Destinations", "nav")
+    console.wait_for("queue:hidden")

@@ -21,8 +21,10 @@ def test_promtool_accepts_the_metrics_and_all_that_is_used_or_documented_exists(
     master, slave = (fetch(broker, "GET", "/metrics").text for broker in pair.wait_for_pair())
     promtool("check", "metrics", text=master)
     promtool("check", "metrics", text=slave)
+    nameserver = fetch(pair.nameservers[0], "GET", "/metrics", port=9876).text
+    promtool("check", "metrics", text=nameserver)
     assert r'queue="odd\"name\\"} 1' in master
-    served = {name for name, _, _ in SAMPLE.findall(master)}
+    served = {name for name, _, _ in SAMPLE.findall(master + nameserver)}
     used = {name for path in FOLDER.iterdir() for name in re.findall(r"tandemq_(\w+)", path.read_text())}
     assert used <= served
     page = (SOURCE / "docs" / "monitoring.md").read_text()

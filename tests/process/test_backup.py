@@ -1,4 +1,4 @@
-"""tandemq-data: restoring backups, and verifying them and data folders."""
+"""Taking and restoring backups, and verifying them and data folders."""
 
 import os
 import pty
@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 
+import harness
 import pytest
 from harness import binary, numbered, wait_until
 
@@ -14,12 +15,13 @@ LINES = [line.ljust(1000, b".") for line in numbered(3000)]
 
 
 def data_tool(cluster, *words, **options):
-    return cluster.launch([binary("tandemq-data"), *words], "data", **options)
+    return cluster.launch([binary("tandemq"), *words], "data", **options)
 
 
-def back_up(cluster, broker):
-    group = ["g"] if cluster.nameservers else []
-    return cluster.launch([binary("make-backup"), broker.data, *group], "backup").succeed().output_path
+def back_up(cluster):
+    path = cluster.folder / "saved"
+    cluster.run("backup", path).succeed()
+    return path
 
 
 def contents(folder):
@@ -34,8 +36,52 @@ def store_id(cluster, folder):
 def backup(cluster, lone):
     """A backup of LINES. The broker is stopped."""
     cluster.send(LINES)
+    path = back_up(cluster)
     lone.stop()
-    return back_up(cluster, lone)
+    return path
+
+
+def test_a_backup_taken_under_load_restores_whole(cluster):
+    cluster.start_pair("--memory-limit", "4MiB", "--segment-size", "1MiB")
+    cluster.send(LINES, queue="backlog")
+    numbers = cluster.launch(["seq", "1000000000"], "numbers", stdout=subprocess.PIPE)
+    with numbers.popen.stdout as lines:
+        sender = cluster.spawn("send", "queue:kept,taken", "--transaction", "50", stdin=lines)
+        receiver = cluster.spawn("receive", "queue:taken")
+        receiver.wait_for_lines(20000)
+        confirmed = len(receiver.lines)
+        backup = cluster.run("backup", "-").succeed().output_path
+        receiver.wait_for_lines(len(receiver.lines) + 1000)
+        for process in (numbers, sender, receiver):
+            process.kill()
+    with harness.Cluster(cluster.folder / "restored") as other:
+        other.folder.mkdir()
+        data_tool(cluster, "restore", backup, "--data", other.folder / "lone").succeed()
+        other.start_lone()
+        other.expect_exactly(LINES, queue="backlog")
+        kept, taken = (other.browse(queue=queue) for queue in ("kept", "taken"))
+    assert (len(kept) >= confirmed, len(kept) % 50) == (True, 0)
+    assert kept == [b"%d" % number for number in range(1, len(kept) + 1)]
+    assert taken == kept[len(kept) - len(taken) :]
+
+
+def test_a_backup_that_a_failover_cuts_short_fails_and_frees_the_way_for_the_next(pair):
+    pair.send([b"x" * 100000] * 600)
+    stuck = pair.spawn("backup", "-", stdout=subprocess.PIPE)
+    stuck.popen.stdout.read(1)
+    assert "another backup" in pair.run("backup", "-").complaint()
+    master, _ = pair.wait_for_pair()
+    pair.run("switchover").succeed()
+    stuck.popen.stdout.read()
+    stuck.popen.stdout.close()
+    assert master.host in stuck.complaint()
+    assert re.search(rb"messages +600,", data_tool(pair, "verify", back_up(pair)).succeed().output)
+
+    stuck = pair.spawn("backup", "-", stdout=subprocess.PIPE)
+    stuck.popen.stdout.read(1)
+    pair.wait_for_pair()[0].stop()
+    stuck.kill()
+    stuck.popen.stdout.close()
 
 
 def test_a_restored_folder_runs_alone_under_a_new_store_id(cluster, lone, backup):
@@ -53,9 +99,9 @@ def test_a_group_is_founded_anew_once_the_name_servers_forget_the_old_record(pai
     cluster = pair
     cluster.send(LINES)
     first, second = cluster.fail_over()
+    backup = back_up(cluster)
     second.stop()
     first.stop()
-    backup = back_up(cluster, first)
     for broker in (first, second):
         broker.wipe()
     data_tool(cluster, "restore", backup, "--data", first.data).succeed()
@@ -77,9 +123,10 @@ def test_a_group_is_founded_anew_once_the_name_servers_forget_the_old_record(pai
 def test_a_restored_folder_founds_another_group_beside_the_old_one(pair):
     master, slave = pair.wait_for_pair()
     pair.send(LINES)
+    backup = back_up(pair)
     master.stop()
     copy = pair.add_broker("copy", group="h")
-    data_tool(pair, "restore", back_up(pair, master), "--data", copy.data).succeed()
+    data_tool(pair, "restore", backup, "--data", copy.data).succeed()
     copy.start()
     assert (pair.wait_for_master(name="g"), pair.wait_for_master(name="h")) == (slave, copy)
     assert pair.receive(len(LINES), "--group", "h") == LINES
@@ -143,7 +190,7 @@ def test_root_restores_as_the_owner_of_the_folder(cluster, backup, tmp_path, mon
 def test_bad_input_makes_no_folder(cluster, tmp_path, monkeypatch, words, code, complaint):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "note").write_text("this is not what it should be")
-    process = data_tool(cluster, *words.split())
+    process = cluster.launch([binary("tandemq-data"), *words.split()], "data")
     assert complaint in process.complaint()
     assert (process.code, (tmp_path / "new").exists()) == (code, False)
 

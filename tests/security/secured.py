@@ -120,8 +120,11 @@ class Site:
         trust = ["--tls-ca", self.authority.path] if self.authority else []
         return self.cluster.run(*words, target=[*self.cluster.addresses, *flags, *trust], **options)
 
-    def wait_for_nameservers(self, broker):
-        def reaches_all():
-            return all(each["reachable"] for each in self.api(broker, "GET", "status")["nameservers"])
+    def wait_for_sync(self, brokers):
+        """Until they themselves say that they are in sync, and reach all name servers."""
 
-        wait_until(reaches_all, "its name servers")
+        def is_ready(broker):
+            status = self.api(broker, "GET", "status")
+            return status["in_sync"] and all(each["reachable"] for each in status["nameservers"])
+
+        wait_until(lambda: all(is_ready(broker) for broker in brokers), "a pair in sync")

@@ -92,9 +92,7 @@ def test_the_secret_changes_in_three_rounds_of_restarts(site):
             epoch = cluster.epoch() if server is cluster.wait_for_pair()[0] else -1
             server.stop()
             server.start()
-            cluster.wait_for_pair(epoch)
-            for broker in cluster.brokers.values():
-                site.wait_for_nameservers(broker)
+            site.wait_for_sync(cluster.wait_for_pair(epoch))
         cluster.send(numbered(1, number))
     cluster.expect_exactly(numbered(3))
 

@@ -68,7 +68,6 @@ def test_large_messages_pass_a_slow_reader_and_a_failover_whole(site, authority)
     chooser = random.Random(1)
     sizes = [*range(16370, 16390), 1, 65535, 65536, 9_000_000, *[300_000] * 40]
     lines = [chooser.randbytes(size).replace(b"\n", b" ") for size in sizes] + numbered(20000)
-    master, _ = site.cluster.wait_for_pair()
     sender = site.cluster.spawn("send", "queue:q")
     receiver = site.cluster.spawn("receive", "queue:q", "--count", len(lines), stdout=subprocess.PIPE)
     sender.write(b"".join(line + b"\n" for line in lines[:50]))

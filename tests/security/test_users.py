@@ -115,6 +115,23 @@ def test_a_bad_change_is_refused_and_changes_nothing(site, method, name, body, s
     assert site.api(lone, "GET", "definitions") == before
 
 
+def test_an_export_carries_users_with_their_passwords(site):
+    lone = site.start_lone()
+    user = site.add_user(lone, "shop", write="queue:q")
+    exported = site.api(lone, "GET", "definitions")
+    site.api(lone, "PATCH", "users", name="shop", body={"password": None, "write": ""})
+    site.api(lone, "POST", "definitions", body=exported)
+    assert visitors.stomp(lone.host, user, SEND) == "ok"
+    [entry] = exported["users"]
+    for unusable in (
+        "plain text",
+        entry["password_hash"].replace("m=19456", "m=4000000"),
+        entry["password_hash"][:40],
+    ):
+        exported["users"] = [entry | {"password_hash": unusable}]
+        assert "Argon2id" in site.api(lone, "POST", "definitions", 400, body=exported)["error"]
+
+
 def test_users_need_an_admin_password(cluster):
     lone = cluster.start_lone()
     assert (

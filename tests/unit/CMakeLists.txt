@@ -9,8 +9,6 @@ endforeach()
 add_executable(test-backup main.c test_backup.c)
 target_link_libraries(test-backup PRIVATE backup backup_offline broker common_os store_rocksdb PkgConfig::CUNIT)
 add_test(NAME unit_backup COMMAND test-backup)
-add_executable(make-backup make_backup.c)
-target_link_libraries(make-backup PRIVATE backup broker common_os store_rocksdb)
 
 add_library(unit_pair STATIC inbox.c pair.c)
 target_link_libraries(unit_pair PUBLIC core PkgConfig::CUNIT)

@@ -183,13 +183,8 @@ static int on_tune_ok(struct amqp_connection *connection, const struct method *m
 static int on_open(struct amqp_connection *connection, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
-    const char *hosts = connection->server->config.virtual_hosts;
-    bool is_default = strcmp(name, "/") == 0;
-    if (!is_default && (!text_is_printable(name, SHORT_TEXT_MAX) ||
-                        !(text_list_has(hosts, name) || text_list_has(hosts, "*"))))
-        return error_set(err, REPLY_NOT_ALLOWED,
-                         "vhost %s not found; the broker's --amqp-virtual-hosts lists them", name);
-    if (user_check_space(connection->client.user, space_of_vhost(name), err) != 0)
+    if (vhost_check(name, connection->server->config.virtual_hosts, err) != 0 ||
+        user_check_space(connection->client.user, space_of_vhost(name), err) != 0)
         return REPLY_NOT_ALLOWED;
     connection->virtual_host = memory_copy_text(name);
     connection->space = space_of_vhost(connection->virtual_host);

@@ -1,5 +1,7 @@
 #include "broker/protocols/amqp/declarations.h"
 
+#include "common/text.h"
+
 #define DELAYED_TYPE "x-delayed-message"
 
 static const char *const overflows[] = {"drop-head", "reject-publish", "reject-publish-dlx", NULL};
@@ -161,6 +163,16 @@ const char *queue_traits_differ(const struct queue_traits *given, const struct q
     return NULL;
 }
 
+bool declaration_knows_argument(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (strcmp(numbers[i].name, name) == 0)
+            return true;
+    return text_list_has("x-overflow,x-queue-type,x-dead-letter-exchange,x-dead-letter-routing-key,"
+                         "x-single-active-consumer,alternate-exchange,x-delayed-type",
+                         name);
+}
+
 static void add_text_if_any(struct buffer *table, const char *name, const char *text)
 {
     if (text != NULL)
@@ -281,4 +293,13 @@ int standard_exchanges_declare(struct core *core, const char *space, struct erro
     for (size_t i = 0; rc == 0 && i < COUNT_OF(standard); i++)
         rc = router_declare(core, NULL, (struct place){space, standard[i].name}, &standard[i].traits, err);
     return rc;
+}
+
+int vhost_check(const char *vhost, const char *listed, struct error *err)
+{
+    if (strcmp(vhost, "/") == 0 || (text_is_printable(vhost, SHORT_TEXT_MAX) &&
+                                    (text_list_has(listed, vhost) || text_list_has(listed, "*"))))
+        return 0;
+    return error_set(err, REPLY_NOT_ALLOWED,
+                     "vhost %.255s not found; the broker's --amqp-virtual-hosts lists them", vhost);
 }

@@ -11,6 +11,9 @@ static inline const char *space_of_vhost(const char *vhost)
     return strcmp(vhost, "/") == 0 ? "" : vhost;
 }
 
+/* `listed` is the option that names the virtual hosts beside /. */
+int vhost_check(const char *vhost, const char *listed, struct error *err);
+
 static inline const char *vhost_of_space(const char *space)
 {
     return space[0] != '\0' ? space : "/";
@@ -32,6 +35,9 @@ struct exchange_declaration {
 int queue_declaration_read(struct queue_declaration *declaration, struct bytes table, struct error *err);
 int exchange_declaration_read(struct exchange_declaration *declaration, const char *type, struct bytes table,
                               struct error *err);
+
+/* Whether either gives it a meaning. They pass over any other. */
+bool declaration_knows_argument(const char *name);
 
 void queue_declaration_write(struct buffer *table, const struct queue_traits *traits);
 /* Returns the type. */

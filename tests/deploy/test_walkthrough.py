@@ -1,0 +1,182 @@
+"""docs/deployment.md, followed on three machines and a workstation, and stock clients failing over there."""
+
+import json
+import os
+import re
+import ssl
+from pathlib import Path
+
+import harness
+import pages
+import pika
+import pytest
+import stomp
+from harness import wait_until
+from jms import jvm
+from machines import Machine
+from network import Network
+from system import obstacle
+
+OUTER = "10.77.200.1"
+PORTS = {"nameserver": 9876, "native": 7650, "replication": 7651, "openwire": 61616, "http": 8161}
+RIDER = jvm.Program("rider", (Path(__file__).with_name("Rider.java"),), jvm.CLIENT_JARS)
+
+
+def localised(text):
+    return re.sub(r"10\.0\.0\.(\d)", r"10.77.\1.2", text).replace("192.0.2.1", OUTER)
+
+
+class Site:
+    """The machines, and where clients reach their ports."""
+
+    def __init__(self, cluster, network):
+        self.cluster = cluster
+        self.network = network
+        *self.servers, self.workstation = (Machine(cluster, network) for _ in range(4))
+        self.outer = {}
+        self.blocks = re.findall(r"```sh\n# (on .*?)\n(.*?)```", localised(pages.PAGE.read_text()), re.DOTALL)
+
+    def address(self, machine, port):
+        return (OUTER, self.outer[machine.host, port]) if self.outer else (machine.host, port)
+
+    def map_ports(self):
+        """Puts the page's block for mapped ports in the place of its first setup, and closes every other way."""
+        _, setup = self.blocks.pop()
+        for host, ports in re.findall(r"--port (\S+)=(\S+)", setup):
+            self.outer |= {(host, PORTS[name]): int(port) for name, port in re.findall(r"(\w+):(\d+)", ports)}
+        for number, machine in enumerate(self.servers):
+            self.outer |= {(machine.host, 5672): 5000 + number, (machine.host, 61613): 6000 + number}
+        self.network.map_ports(OUTER, self.outer)
+        inner = ",".join(machine.host for machine in self.servers)
+        self.blocks = [
+            (
+                where,
+                re.sub(
+                    "tandemq-setup create .*\n",
+                    lambda _: setup.replace("create mapped", "create cluster"),
+                    commands,
+                ).replace(inner, self.nameservers()),
+            )
+            for where, commands in self.blocks
+        ]
+
+    def nameservers(self, scheme=""):
+        return ",".join("{}{}:{}".format(scheme, *self.address(machine, 9876)) for machine in self.servers)
+
+    def follow_page(self):
+        """Returns what the last block has printed."""
+        for where, commands in self.blocks:
+            chosen = [machine for machine in self.servers if machine.host in where]
+            outputs = [
+                machine.run(commands) for machine in chosen + [self.workstation] * ("workstation" in where)
+            ]
+        return outputs[-1]
+
+    def tandemq(self, *words):
+        flags = ["--nameservers", self.nameservers(), "--tls-ca", "cluster/ca/ca.crt"]
+        login = ["--user", "admin", "--password-file", "cluster/admin-password"]
+        return self.cluster.launch(
+            [*self.workstation.prefix, "/usr/bin/tandemq", *words, *flags, *login], words[0]
+        )
+
+    def wait_for_master(self, after_epoch):
+        """Returns its machine and its epoch, once it has a slave in sync."""
+
+        def find():
+            groups = json.loads(self.tandemq("status", "--json").succeed().output)["groups"]
+            return next(
+                (g for g in groups if g["epoch"] > after_epoch and g["slave"] and g["slave"]["in_sync"]), None
+            )
+
+        group = wait_until(find, "a pair in sync")
+        place = (group["master"]["host"], group["master"]["port"])
+        return next(machine for machine in self.servers[:2] if self.address(machine, 7650) == place), group[
+            "epoch"
+        ]
+
+
+@pytest.fixture
+def site(tmp_path):
+    if obstacle():
+        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(obstacle())
+    network = Network()
+    with harness.Cluster(tmp_path) as cluster:
+        yield Site(cluster, network)
+    network.close()
+
+
+def start_jms(site, authority, password):
+    store = site.cluster.folder / "trust.p12"
+    pages.run(
+        "keytool", "-importcert", "-noprompt", "-file", authority, "-keystore", store, "-storepass", "unused"
+    )
+    trust = {"javax.net.ssl.trustStore": store, "javax.net.ssl.trustStorePassword": "unused"}
+    command = RIDER.command(
+        "Rider", f"failover:({site.nameservers('ssl://')})", "shop", "orders.jms", **trust
+    )
+    rider = site.cluster.launch([*site.workstation.network.prefix, *command], "rider")
+    rider.write(f"{password}\n".encode())
+    return rider
+
+
+def send_amqp(site, authority, password, body):
+    context = ssl.create_default_context(cafile=authority)
+    credentials = pika.PlainCredentials("shop", password)
+    brokers = [site.address(machine, 5672) for machine in site.servers[:2]]
+    choices = [
+        pika.ConnectionParameters(
+            host, port, credentials=credentials, ssl_options=pika.SSLOptions(context, host)
+        )
+        for host, port in brokers
+    ]
+    with pika.BlockingConnection(choices) as connection:
+        channel = connection.channel()
+        channel.confirm_delivery()
+        channel.basic_publish("", "orders.amqp", body, pika.BasicProperties(delivery_mode=2), mandatory=True)
+
+
+def send_stomp(site, authority, password, body):
+    brokers = [site.address(machine, 61613) for machine in site.servers[:2]]
+    connection = stomp.Connection12(brokers)
+    connection.set_ssl(brokers, ca_certs=authority)
+    waiter = stomp.WaitingListener("sent")
+    connection.set_listener("waiter", waiter)
+    connection.connect("shop", password, wait=True)
+    connection.send("/queue/orders.stomp", body, persistent="true", receipt="sent")
+    wait_until(lambda: waiter.received, "the receipt")
+    connection.disconnect()
+
+
+@pytest.mark.parametrize("ports", ["direct", "mapped"])
+def test_the_page_leads_to_a_secured_cluster_where_stock_clients_fail_over(site, ports):
+    if ports == "mapped":
+        site.map_ports()
+    else:
+        site.blocks.pop()
+    assert site.follow_page().endswith("hello\n")
+    authority = str(site.workstation.home / "cluster" / "ca" / "ca.crt")
+    password = (site.workstation.home / "shop.password").read_text().strip()
+    site.tandemq("create", "queue:orders.amqp").succeed()
+    rider, native = start_jms(site, authority, password), site.tandemq("send", "queue:orders.native")
+    master, epoch = site.wait_for_master(0)
+    for count, body in enumerate((b"first", b"second", b"third"), 1):
+        if count > 1:
+            master.services["tandemq-broker"].kill()
+            master.start("tandemq-broker")
+            master, epoch = site.wait_for_master(epoch)
+        for client in (rider, native):
+            client.write(body + b"\n")
+        rider.wait_for_lines(count)
+        with site.workstation.network.entered():
+            send_amqp(site, authority, password, body)
+            send_stomp(site, authority, password, body)
+    rider.succeed()
+    native.succeed()
+    for protocol in ("jms", "native", "amqp", "stomp"):
+        assert site.tandemq("browse", f"queue:orders.{protocol}").succeed().lines == [
+            b"first",
+            b"second",
+            b"third",
+        ]
+    unknown = "tandemq send queue:q --nameservers {} --tls-ca cluster/ca/ca.crt </dev/null 2>&1 || true"
+    assert "password are needed" in site.workstation.run(unknown.format(site.nameservers()))
