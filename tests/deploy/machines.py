@@ -19,7 +19,8 @@ systemctl() { [[ "$1 $2" == 'enable --now' ]] && echo "$3" >>enabled; }
 LAYERS = """
 for folder in etc usr var; do
     mkdir -p .layers/$folder/{upper,work}
-    mount -t overlay overlay -o lowerdir=/$folder,upperdir=$PWD/.layers/$folder/upper,workdir=$PWD/.layers/$folder/work /$folder
+    layer=$PWD/.layers/$folder
+    mount -t overlay overlay -o lowerdir=/$folder,upperdir=$layer/upper,workdir=$layer/work /$folder
 done
 mount -t tmpfs tmpfs /run
 echo ready

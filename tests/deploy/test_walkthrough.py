@@ -40,7 +40,7 @@ class Site:
         return (OUTER, self.outer[machine.host, port]) if self.outer else (machine.host, port)
 
     def map_ports(self):
-        """Puts the page's block for mapped ports in the place of its first setup, and closes every other way."""
+        """Puts the page's block for mapped ports in place of its first setup, and closes other ways."""
         _, setup = self.blocks.pop()
         for host, ports in re.findall(r"--port (\S+)=(\S+)", setup):
             self.outer |= {(host, PORTS[name]): int(port) for name, port in re.findall(r"(\w+):(\d+)", ports)}

@@ -120,11 +120,19 @@ class Site:
         trust = ["--tls-ca", self.authority.path] if self.authority else []
         return self.cluster.run(*words, target=[*self.cluster.addresses, *flags, *trust], **options)
 
-    def wait_for_sync(self, brokers):
-        """Until they themselves say that they are in sync, and reach all name servers."""
+    def restart(self, server):
+        """Returns once the brokers themselves say that they are in sync, and reach all name servers."""
+        epoch = self.cluster.epoch() if server is self.cluster.wait_for_pair()[0] else -1
+        server.stop()
+        server.start()
+        self.cluster.wait_for_nameservers()
+        brokers = self.cluster.wait_for_pair(epoch)
 
         def is_ready(broker):
-            status = self.api(broker, "GET", "status")
+            try:
+                status = self.api(broker, "GET", "status")
+            except ConnectionRefusedError:  # a name server may still list the process that has ended
+                return False
             return status["in_sync"] and all(each["reachable"] for each in status["nameservers"])
 
         wait_until(lambda: all(is_ready(broker) for broker in brokers), "a pair in sync")

@@ -17,11 +17,7 @@ def test_restarting_every_server_in_turn_under_load_loses_nothing(site, authorit
         receiver = cluster.spawn("receive", "queue:q")
         for server in (*cluster.nameservers, slave, master):
             receiver.wait_for_more_output(unless=b"never")
-            epoch = cluster.epoch() if server is master else -1
-            server.stop()
-            server.start()
-            cluster.wait_for_nameservers()
-            site.wait_for_sync(cluster.wait_for_pair(epoch))
+            site.restart(server)
         receiver.wait_for_more_output(unless=b"never")
         numbers.kill()
         sender.succeed()

@@ -1,4 +1,4 @@
-"""Each operation on each port, without credentials, with wrong ones, with each right too few, and with enough."""
+"""Each operation on each port, without credentials, with wrong ones, a right short, and with enough."""
 
 import itertools
 import json

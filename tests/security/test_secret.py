@@ -89,10 +89,7 @@ def test_the_secret_changes_in_three_rounds_of_restarts(site):
     for number, lines in enumerate(([SECRET, OTHER], [OTHER, SECRET], [OTHER])):
         site.write("secret", "\r\n".join(lines))
         for server in (*cluster.nameservers, *cluster.brokers.values()):
-            epoch = cluster.epoch() if server is cluster.wait_for_pair()[0] else -1
-            server.stop()
-            server.start()
-            site.wait_for_sync(cluster.wait_for_pair(epoch))
+            site.restart(server)
         cluster.send(numbered(1, number))
     cluster.expect_exactly(numbered(3))
 

@@ -1,5 +1,6 @@
 """TLS on every port."""
 
+import contextlib
 import hashlib
 import random
 import shutil
@@ -12,7 +13,7 @@ import pika
 import pytest
 import visitors
 import web
-from harness import PATIENCE, binary, numbered
+from harness import PATIENCE, SOURCE, binary, numbered, wait_until
 from secured import ADMIN, Authority
 
 PORTS = (7650, 7651, 61616, 5672, 61613, 8161)
@@ -175,6 +176,47 @@ def test_a_reload_changes_the_certificate_and_keeps_connections(site, authority,
         shake_hands(authority.context(), lone.host, 8161)
     assert visitors.stomp(lone.host, ADMIN, SEND + "\npersistent:true", successor.context()) == "ok"
     assert receiver.succeed().lines == [b"before", b""]
+
+
+def test_haproxy_finds_the_master_of_a_secured_pair(site, authority):
+    brokers = site.use_tls(authority).start_pair()
+    proxy = next(site.cluster.hosts)
+    env = {
+        "PROXY_HOST": proxy,
+        "BROKER_A": brokers[0].host,
+        "BROKER_B": brokers[1].host,
+        "BROKER_CA": str(authority.path),
+    }
+    site.cluster.launch(["haproxy", "-db", "-f", SOURCE / "deploy" / "haproxy.cfg"], "haproxy", env=env)
+    context = authority.context()
+    context.check_hostname = False
+
+    def sends():
+        with contextlib.suppress(OSError):
+            return visitors.stomp_over_websocket(proxy, ADMIN, SEND, context) == "ok"
+
+    wait_until(sends, "the proxy")
+    site.cluster.fail_over()
+    wait_until(sends, "the proxy to follow")
+
+
+def test_a_running_cluster_moves_to_tls_in_three_rounds_of_restarts(site, authority):
+    cluster = site.cluster
+    site.start_pair()
+    servers = (*cluster.nameservers, *cluster.brokers.values())
+    for step in ("certificates", "trust", "only"):
+        for server in servers:
+            if step == "certificates":
+                server.command += [*authority.issue(server.host, server.host).flags, "--tls-optional"]
+            elif step == "only":
+                server.command.remove("--tls-optional")
+            elif server not in cluster.nameservers:
+                server.command += ["--tls-ca", authority.path]
+            site.restart(server)
+        if step == "trust":
+            site.use_tls(authority)
+        cluster.send([step.encode()])
+    cluster.expect_exactly([b"certificates", b"trust", b"only"])
 
 
 def test_optional_tls_takes_both_kinds_of_client(site, authority):
