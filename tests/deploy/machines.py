@@ -17,6 +17,8 @@ systemctl() { [[ "$1 $2" == 'enable --now' ]] && echo "$3" >>enabled; }
 """
 
 LAYERS = """
+mkdir .layers
+mount -t tmpfs tmpfs .layers
 for folder in etc usr var; do
     mkdir -p .layers/$folder/{upper,work}
     layer=$PWD/.layers/$folder
