@@ -139,6 +139,10 @@ static int complete_security(struct broker_config *config, struct error *err)
     if (common->tls_cert[0] != '\0' && common->tls_ca[0] == '\0' && !common->tls_optional)
         return error_set(err, ERR_INVALID,
                          "--tls-cert needs --tls-ca, or the brokers could not call each other");
+    if (common->tls_cert[0] == '\0' && common->tls_ca[0] != '\0')
+        return error_set(err, ERR_INVALID,
+                         "--tls-ca needs --tls-cert, or the other broker could not call this one");
+    config->common.tls_name = config->advertise;
     return program_need_credential(common, common->secrets.count > 0, "--secret-file", err);
 }
 

@@ -91,21 +91,36 @@ static void drop_body(struct http_request *request)
 {
     request->server->body_bytes -= request->body.size;
     buffer_release(&request->body);
+    list_remove(&request->upload);
+}
+
+/* Bodies come before logins are checked, so one that stalls must not keep others out. */
+static bool make_room(struct http_server *server, size_t size)
+{
+    for (struct list *node;
+         server->body_bytes + size > HTTP_BODIES_SIZE_MAX && (node = list_pop(&server->uploads)) != NULL;) {
+        struct http_request *oldest = CONTAINER_OF(node, struct http_request, upload);
+        oldest->is_too_large = true;
+        drop_body(oldest);
+    }
+    return server->body_bytes + size <= HTTP_BODIES_SIZE_MAX;
 }
 
 static void add_to_body(struct http_request *request, const char *data, size_t size)
 {
     struct http_server *server = request->server;
     size_t total = request->body.size + size;
-    request->is_too_large |=
-        total > server->body_size_max ||
-        (total > HTTP_SMALL_BODY_MAX && server->body_bytes + size > HTTP_BODIES_SIZE_MAX);
+    bool is_large = total > HTTP_SMALL_BODY_MAX;
+    if (total > server->body_size_max || (is_large && !request->is_too_large && !make_room(server, size)))
+        request->is_too_large = true;
     if (request->is_too_large) {
         drop_body(request);
         return;
     }
     buffer_append(&request->body, data, size);
     server->body_bytes += size;
+    if (is_large)
+        list_append(&server->uploads, &request->upload);
 }
 
 /* The library is given a relay's id as its client's address. */
@@ -136,6 +151,7 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
         return MHD_YES;
     }
     if (request->response == NULL) {
+        list_remove(&request->upload);
         relay_set_busy(&server->relays, request->relay, true);
         server->handler(server->arg, request);
     }
@@ -197,6 +213,7 @@ int http_open(struct http_server **result, struct loop *loop, size_t body_size_m
     *server =
         (struct http_server){.loop = loop, .body_size_max = body_size_max, .handler = handler, .arg = arg};
     list_init(&server->stalled);
+    list_init(&server->uploads);
     server->retry = timer_new(loop, http_retry_streams, server);
     server->run = (struct task){.run = run, .arg = server};
     server->timer = timer_new(loop, run, server);

@@ -7,7 +7,8 @@ enum {
     HTTP_CONNECTIONS_MAX = 128, /* past it the one that has been idle longest is closed */
     HTTP_REQUEST_SIZE_MAX = 64 * 1024,
     HTTP_SMALL_BODY_MAX = 64 * 1024,
-    HTTP_BODIES_SIZE_MAX = 64 << 20, /* of all larger ones together */
+    HTTP_BODIES_SIZE_MAX =
+        64 << 20, /* together; past it the oldest larger one that is not yet whole is dropped */
     HTTP_IDLE_MS = 30000,
 };
 

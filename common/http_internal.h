@@ -16,6 +16,7 @@ struct http_server {
     struct relays relays;
     size_t body_size_max;
     size_t body_bytes;
+    struct list uploads; /* requests with a large body that is not yet whole, oldest first */
     struct list stalled; /* streams that had nothing to give */
     struct timer *retry;
     http_handler_fn *handler;
@@ -29,6 +30,7 @@ struct http_request {
     const char *method;
     const char *path;
     struct buffer body;
+    struct list upload;
     bool is_too_large;
     char *user; /* the library's, once they are asked for */
     char *password;

@@ -27,9 +27,13 @@ int program_load_tls(const struct program_options *options, struct ssl_ctx_st **
     files.authority = options->tls_ca;
     if (rc == 0 && options->tls_ca[0] != '\0')
         rc = tls_context_for_dialing(dialing, &files, err);
+    const char *name = *dialing != NULL ? options->tls_name : NULL;
+    if (rc == 0 && *accepting != NULL && tls_context_check_own(*accepting, name, *dialing, err) != 0)
+        rc = error_wrap(err, ERR_INVALID, "the certificate %s", options->tls_cert);
     if (rc != 0) {
         tls_context_free(*accepting);
-        *accepting = NULL;
+        tls_context_free(*dialing);
+        *accepting = *dialing = NULL;
     }
     return rc;
 }
@@ -59,7 +63,7 @@ static int complete_common(struct program_options *options, struct error *err)
     int rc = options->secret_file[0] != '\0'
                  ? cluster_secrets_read(&options->secrets, options->secret_file, err)
                  : 0;
-    return rc != 0 ? error_wrap(err, rc, "--secret-file") : check_tls(options, err);
+    return rc != 0 ? error_wrap(err, rc, "--secret-file") : 0;
 }
 
 static void print_config(const struct program *program, const void *config)
@@ -100,6 +104,8 @@ void program_configure(const struct program *program, int argc, char **argv, voi
         rc = complete_common(common, &err);
     if (rc == 0 && program->complete != NULL)
         rc = program->complete(config, &err);
+    if (rc == 0)
+        rc = check_tls(common, &err);
     if (rc != 0)
         exit(program_fail(program, &err, EXIT_USAGE));
     if (common->print_config)

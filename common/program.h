@@ -20,6 +20,7 @@ struct program_options {
     char tls_key[OPTION_TEXT_MAX];
     char tls_client_ca[OPTION_TEXT_MAX];
     char tls_ca[OPTION_TEXT_MAX]; /* an option only of servers that call others */
+    const char *tls_name;         /* optional: by which such servers call this one */
     bool tls_optional;
     bool insecure;
     bool log_json;

@@ -136,7 +136,7 @@ void sealed_file_mend(const char *folder, const char *name)
     struct buffer image = {0};
     struct bytes copy;
     struct error err;
-    if (read_whole(disk_path(path, folder, "%s", name), &image, &err) == 0 &&
+    if (read_whole(disk_path(path, folder, "%s", name), &image, &err) == 0 && image.data != NULL &&
         choose_copy(&image, &copy) == 1) {
         bool is_mended = write_twice(folder, name, copy, &err) == 0;
         log_warning("one of the two copies in %s was damaged; %s", path,

@@ -40,19 +40,25 @@ int secret_read(char secret[SECRET_SIZE_MAX + 1], const char *path, struct error
     FILE *file = fopen(path, "re");
     if (file == NULL)
         return error_from_errno(err, "cannot read %s", path);
+    char more[SECRET_SIZE_MAX + 1] = "";
     int rc = secret_read_from(secret, file, path, err);
+    while (rc == 0 && read_line(more, file, path, err) == 0)
+        if (more[0] != '\0')
+            rc = error_set(err, ERR_INVALID, "%s must hold one line, and no comment", path);
     fclose(file);
     return rc;
 }
 
 static int add_secret(struct cluster_secrets *secrets, const char *line, const char *path, struct error *err)
 {
+    if (line[0] == '#')
+        return error_set(err, ERR_INVALID, "%s has a line that begins with #, and can hold no comment", path);
     if (strlen(line) < CLUSTER_SECRET_SIZE_LEAST)
         return error_set(err, ERR_INVALID, "a secret in %s has under %d characters", path,
                          CLUSTER_SECRET_SIZE_LEAST);
     if (secrets->count == CLUSTER_SECRETS_MAX)
         return error_set(err, ERR_INVALID, "%s has more than %d secrets", path, CLUSTER_SECRETS_MAX);
-    TEXT_COPY(secrets->at[secrets->count++], line);
+    text_copy(secrets->at[secrets->count++], sizeof secrets->at[0], line);
     return 0;
 }
 

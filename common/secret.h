@@ -17,7 +17,7 @@ struct cluster_secrets {
     char at[CLUSTER_SECRETS_MAX][SECRET_SIZE_MAX + 1];
 };
 
-/* The file's first line, without a byte order mark or its line end. No error quotes the file's contents. */
+/* The file's one line, without a byte order mark or its line end. No error quotes the file's contents. */
 int secret_read(char secret[SECRET_SIZE_MAX + 1], const char *path, struct error *err);
 /* The same for the next line of a stream, which errors call `name`. */
 int secret_read_from(char secret[SECRET_SIZE_MAX + 1], FILE *file, const char *name, struct error *err);

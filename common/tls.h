@@ -5,6 +5,7 @@
 #include "common/error.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/uio.h>
 
 enum {
@@ -28,6 +29,12 @@ struct tls_files {
 int tls_context_for_accepting(struct ssl_ctx_st **context, const struct tls_files *files, struct error *err);
 /* Without an authority, the system's are trusted. */
 int tls_context_for_dialing(struct ssl_ctx_st **context, const struct tls_files *files, struct error *err);
+/* Why clients would refuse the context's own certificate: its dates and, with a `host`, that it lacks that
+ * name or that `trust` does not vouch for it. */
+int tls_context_check_own(struct ssl_ctx_st *context, const char *host, struct ssl_ctx_st *trust,
+                          struct error *err);
+/* Of its own certificate, in seconds since 1970. */
+int64_t tls_context_expiry(const struct ssl_ctx_st *context);
 /* Streams keep what they need of it. Accepts NULL. */
 void tls_context_free(struct ssl_ctx_st *context);
 

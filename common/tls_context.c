@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -88,6 +89,46 @@ int tls_context_for_accepting(SSL_CTX **context, const struct tls_files *files, 
 int tls_context_for_dialing(SSL_CTX **context, const struct tls_files *files, struct error *err)
 {
     return make_context(context, files, false, err);
+}
+
+static int check_chain(SSL_CTX *context, SSL_CTX *trust, struct error *err)
+{
+    STACK_OF(X509) *chain = NULL;
+    X509_STORE_CTX *check = X509_STORE_CTX_new();
+    SSL_CTX_get0_chain_certs(context, &chain);
+    int rc = 0;
+    if (check == NULL || X509_STORE_CTX_init(check, SSL_CTX_get_cert_store(trust),
+                                             SSL_CTX_get0_certificate(context), chain) != 1)
+        rc = error_set(err, ERR_LIMIT, "out of memory");
+    else if (X509_verify_cert(check) != 1)
+        rc = error_set(err, ERR_INVALID, "the trusted authorities refuse it: %s",
+                       X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
+    X509_STORE_CTX_free(check);
+    ERR_clear_error();
+    return rc;
+}
+
+int tls_context_check_own(SSL_CTX *context, const char *host, SSL_CTX *trust, struct error *err)
+{
+    X509 *own = SSL_CTX_get0_certificate(context);
+    if (X509_cmp_current_time(X509_get0_notAfter(own)) < 0)
+        return error_set(err, ERR_INVALID, "it has expired");
+    if (X509_cmp_current_time(X509_get0_notBefore(own)) > 0)
+        return error_set(err, ERR_INVALID, "it is not valid yet; is the clock right?");
+    if (host == NULL)
+        return 0;
+    if (X509_check_ip_asc(own, host, 0) != 1 &&
+        X509_check_host(own, host, 0, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, NULL) != 1)
+        return error_set(err, ERR_INVALID, "it is not for %s, which this server advertises", host);
+    return check_chain(context, trust, err);
+}
+
+int64_t tls_context_expiry(const SSL_CTX *context)
+{
+    struct tm parts;
+    return ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(context)), &parts) == 1
+               ? timegm(&parts)
+               : 0;
 }
 
 void tls_context_free(SSL_CTX *context)

@@ -51,7 +51,8 @@ static void describe_seeking(const struct role *role, struct role_report *report
     if (role_record_is_foreign(role) || role->verdict == CONTACT_FOREIGN) {
         SAY(report, "foreign", "%s",
             role_record_is_foreign(role) ? "this data folder has another history than the group" : verdict);
-        report->remedy = "give another --group; or " REMEDY_EMPTY;
+        report->remedy = "give another --group; after a restore, see \"Restoring\" in backup.md; or, if its "
+                         "data does not matter, " REMEDY_EMPTY;
     } else if (role->verdict == CONTACT_DIVERGED) {
         SAY(report, "diverged", "cannot follow %s: %s", role->peer.name, verdict);
         report->remedy =

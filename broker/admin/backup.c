@@ -8,6 +8,7 @@
 
 struct download {
     struct backup *backup;
+    struct user *user;
     struct buffer first; /* read before the answer began, so that an early failure can say why */
 };
 
@@ -35,7 +36,8 @@ static int pull(void *arg, struct buffer *out)
         buffer_release(&download->first);
         return 0;
     }
-    int rc = read_more(download->backup, out, &err);
+    int rc = download->user->is_outdated ? error_set(&err, ERR_DENIED, "its user has been changed or removed")
+                                         : read_more(download->backup, out, &err);
     if (rc != 0 && rc != ERR_BUSY && rc != ERR_NOT_FOUND)
         log_warning("the backup has failed: %s", err.text);
     return rc;
@@ -45,6 +47,7 @@ static void download_free(void *arg)
 {
     struct download *download = arg;
     backup_close(download->backup);
+    user_unref(download->user);
     buffer_release(&download->first);
     free(download);
 }
@@ -72,6 +75,7 @@ void serve_backup(struct call *call)
 {
     struct download *download = NEW(struct download);
     struct error err;
+    download->user = user_ref(call->user);
     call->work = download;
     call->release = release;
     core_fence(call->core);

@@ -177,7 +177,7 @@ bool call_queue(struct call *call, struct place *place, struct queue_facts *fact
     *place = (struct place){call_space(call), destination.name};
     if (destination.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST, "only a queue holds messages");
-    else if (user_check_queue(call->user, RIGHT_ANY, *place, &err) != 0)
+    else if (queue_check_right(call->core, call->user, RIGHT_ANY, *place, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else if (strlen(place->space) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
         call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);

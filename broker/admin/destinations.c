@@ -24,7 +24,8 @@ static bool may_see(const struct user *user, const struct queue_survey *queue)
     if (user_is_monitor(user))
         return true;
     if (queue->destination.kind == KIND_QUEUE)
-        return user_is_granted_queue(user, (struct place){queue->space, queue->destination.name});
+        return user_check_queue(user, RIGHT_ANY, (struct place){queue->space, queue->destination.name},
+                                &ignored) == 0;
     return queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL &&
            user_check_destination(user, RIGHT_ANY, queue->destination, &ignored) == 0;
 }

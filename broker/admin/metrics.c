@@ -1,6 +1,7 @@
 /* Prometheus's text format. */
 #include "broker/admin/call.h"
 #include "common/memory.h"
+#include "common/os/os.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -82,6 +83,8 @@ static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
         {"nameservers_reachable", reached, "Name servers that answer."},
         {"disk_free_bytes", facts.disk_free_bytes, "Free space where the data folder is."},
         {"disk_low", facts.is_low_on_space, "1 while sends are refused for lack of space here."},
+        {"certificate_expiry_timestamp_seconds", loop_certificate_expiry(admin->host->loop),
+         "When the TLS certificate ends; 0 without one."},
         {"connections", admin->host->client_count, "Client connections."},
         {"messages", facts.totals.messages, "Waiting or unacknowledged, in all queues."},
         {"messages_bytes", facts.totals.bytes, "Their size."},

@@ -57,6 +57,12 @@ static void step(struct call *call)
 {
     struct move *move = call->work;
     struct error err;
+    if (call->user->is_outdated) {
+        call_fail(call, HTTP_FORBIDDEN,
+                  "stopped after moving %" PRIu64 " messages: its user has been changed or removed",
+                  move->moved);
+        return;
+    }
     if (call_must_wait(call))
         return;
     for (size_t i = 0; i < move->taken_count; i++) {

@@ -182,7 +182,7 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
     struct parts parts;
     parts.count = 0;
     int rc = spec->place != NULL
-                 ? user_check_queue(spec->user, RIGHT_READ, *spec->place, err)
+                 ? queue_check_right(core, spec->user, RIGHT_READ, *spec->place, err)
                  : destination_check_right(core, spec->user, RIGHT_READ, spec->destination, err);
     if (rc == 0 && spec->place == NULL)
         rc = name_split(&parts, spec->destination, err);

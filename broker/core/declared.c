@@ -19,6 +19,7 @@ Record__Traits traits_encode(const struct queue_traits *traits)
     wire.dead_letter_router = (char **)&traits->dead_letter_router;
     wire.n_dead_letter_key = traits->dead_letter_key != NULL;
     wire.dead_letter_key = (char **)&traits->dead_letter_key;
+    wire.declarer = traits->declarer;
     wire.overflow = traits->overflow;
     wire.durable = traits->is_durable;
     wire.quorum = traits->is_quorum;
@@ -40,6 +41,7 @@ struct queue_traits *traits_decode(const Record__Traits *wire)
         .dead_letter_router =
             wire->n_dead_letter_router > 0 ? memory_copy_text(wire->dead_letter_router[0]) : NULL,
         .dead_letter_key = wire->n_dead_letter_key > 0 ? memory_copy_text(wire->dead_letter_key[0]) : NULL,
+        .declarer = wire->declarer,
         .overflow = (enum overflow)wire->overflow,
         .is_durable = wire->durable,
         .is_quorum = wire->quorum,
@@ -116,10 +118,10 @@ int place_check(struct place place, const char *what, struct error *err)
     return 0;
 }
 
-static int check_declarer(const struct user *user, struct place place, const struct queue_traits *traits,
-                          struct error *err)
+static int check_declarer(struct core *core, const struct user *user, struct place place,
+                          const struct queue_traits *traits, struct error *err)
 {
-    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
     if (rc != 0 || traits->dead_letter_router == NULL)
         return rc;
     return user_check_passage(user, RIGHT_WRITE, (struct place){place.space, traits->dead_letter_router},
@@ -130,8 +132,8 @@ int queue_declare(struct core *core, const struct user *user, struct place place
                   const struct queue_traits *traits, struct owner *owner, struct error *err)
 {
     struct queue *queue = queue_at(core, place);
-    int rc = queue != NULL ? user_check_queue(user, RIGHT_ANY, place, err)
-                           : check_declarer(user, place, traits, err);
+    int rc = queue != NULL ? queue_check_right(core, user, RIGHT_ANY, place, err)
+                           : check_declarer(core, user, place, traits, err);
     if (rc != 0)
         return rc;
     if (queue != NULL) {
@@ -146,6 +148,7 @@ int queue_declare(struct core *core, const struct user *user, struct place place
     if (rc != 0)
         return rc;
     Record__Traits wire = traits_encode(traits);
+    wire.declarer = user != NULL ? user->mark : 0;
     Record__Queue record = RECORD__QUEUE__INIT;
     record.space = (char *)place.space;
     record.name = (char *)place.name;
@@ -162,7 +165,7 @@ int queue_remove(struct core *core, const struct user *user, struct place place,
 {
     struct queue *queue = queue_at(core, place);
     struct ids stranded = {0};
-    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
     if (rc != 0 || queue == NULL)
         return rc;
     LIST_FOR_EACH (node, &queue->taps) {
@@ -184,7 +187,7 @@ int queue_remove(struct core *core, const struct user *user, struct place place,
 int queue_purge(struct core *core, const struct user *user, struct place place, struct error *err)
 {
     struct queue *queue = queue_at(core, place);
-    int rc = user_check_queue(user, RIGHT_ADMIN, place, err);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
     if (rc != 0 || queue == NULL || queue->messages == queue->taken)
         return rc;
     queue->purge_before = core->next_id;

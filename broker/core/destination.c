@@ -75,26 +75,6 @@ int destination_open(struct core *core, struct destination destination, struct q
                                                : create(core, destination, queue, err);
 }
 
-static int check_part(struct core *core, const struct user *user, enum right right, struct destination part,
-                      struct error *err)
-{
-    const struct queue *temporary =
-        kind_is_temporary(part.kind) && right != RIGHT_WRITE ? destination_find(core, part) : NULL;
-    if (temporary != NULL && !user_may_act_for(user, temporary->claimant))
-        return error_set(err, ERR_DENIED, "the %s %s is another user's", kind_text(part.kind), part.name);
-    return user_check_destination(user, right, part, err);
-}
-
-int destination_check_right(struct core *core, const struct user *user, enum right right,
-                            struct destination destination, struct error *err)
-{
-    struct parts parts;
-    int rc = name_split(&parts, destination, err);
-    for (size_t i = 0; rc == 0 && i < parts.count; i++)
-        rc = check_part(core, user, right, parts.at[i], err);
-    return rc;
-}
-
 int destination_create(struct core *core, const struct user *user, struct destination destination,
                        struct error *err)
 {
@@ -108,7 +88,7 @@ int destination_create(struct core *core, const struct user *user, struct destin
         return error_set(err, ERR_IN_USE, "the %s %s belongs to a connection already",
                          kind_text(destination.kind), destination.name);
     if (queue->claimant != 0 && !user_may_act_for(user, queue->claimant))
-        return check_part(core, user, RIGHT_ADMIN, destination, err);
+        return destination_check_part(core, user, RIGHT_ADMIN, destination, err);
     queue->is_claimed = true;
     queue->claimant = user != NULL ? user->mark : 0;
     return 0;
@@ -134,7 +114,7 @@ int destination_delete(struct core *core, const struct user *user, struct destin
                        struct error *err)
 {
     struct queue *queue = destination_find(core, destination);
-    int rc = check_part(core, user, RIGHT_ADMIN, destination, err);
+    int rc = destination_check_part(core, user, RIGHT_ADMIN, destination, err);
     if (rc != 0 || queue == NULL)
         return rc != 0 ? rc : report_missing(destination, err);
     bool is_in_use = queue_is_exclusive(queue);

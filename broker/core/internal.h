@@ -232,6 +232,11 @@ bool account_add(struct core *core, const Record__User *record, bool is_restored
 bool account_apply_delete(struct core *core, uint64_t id);
 void account_free(struct core *core, struct account *account);
 
+/* rights.c */
+/* For one plain name, or a pattern. */
+int destination_check_part(struct core *core, const struct user *user, enum right right,
+                           struct destination part, struct error *err);
+
 /* router.c */
 struct router *router_at(struct core *core, struct place place);
 /* Each returns false if the record does not fit the state. */

@@ -267,20 +267,21 @@ static struct link *find_same(struct core *core, const Record__Link *record)
 }
 
 /* A link reads from its router, and changes what its target gets. */
-static int check_linker(const struct user *user, const struct link_spec *spec, struct error *err)
+static int check_linker(struct core *core, const struct user *user, const struct link_spec *spec,
+                        struct error *err)
 {
     struct place target = {spec->router.space, spec->target};
     int rc = user_check_passage(user, RIGHT_READ, spec->router, spec->key, err);
     if (rc != 0)
         return rc;
     return spec->leads_to_router ? user_check_passage(user, RIGHT_WRITE, target, NULL, err)
-                                 : user_check_queue(user, RIGHT_ADMIN, target, err);
+                                 : queue_check_right(core, user, RIGHT_ADMIN, target, err);
 }
 
 int link_add(struct core *core, const struct user *user, const struct link_spec *spec, struct error *err)
 {
     struct link_wire wire;
-    int rc = check_linker(user, spec, err);
+    int rc = check_linker(core, user, spec, err);
     if (rc == 0)
         rc = link_encode(core, spec, &wire, err);
     if (rc != 0 || find_same(core, &wire.link) != NULL)
@@ -299,7 +300,7 @@ int link_remove(struct core *core, const struct user *user, const struct link_sp
 {
     struct link_wire wire;
     struct error ignored;
-    int rc = check_linker(user, spec, err);
+    int rc = check_linker(core, user, spec, err);
     const struct link *link =
         rc == 0 && link_encode(core, spec, &wire, &ignored) == 0 ? find_same(core, &wire.link) : NULL;
     if (link != NULL)

@@ -185,9 +185,13 @@ static int check_right(struct core *core, const struct send *send, struct error 
         return 0;
     if (send->route == NULL)
         return destination_check_right(core, send->user, RIGHT_WRITE, send->destination, err);
+    struct place router = send->route->router;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < send->route->key_count; i++)
-        rc = user_check_passage(send->user, RIGHT_WRITE, send->route->router, send->route->keys[i], err);
+        rc = router.name[0] == '\0'
+                 ? queue_check_right(core, send->user, RIGHT_WRITE,
+                                     (struct place){router.space, send->route->keys[i]}, err)
+                 : user_check_passage(send->user, RIGHT_WRITE, router, send->route->keys[i], err);
     return rc;
 }
 

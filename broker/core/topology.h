@@ -38,6 +38,7 @@ struct queue_traits {
     uint64_t max_priority;
     const char *dead_letter_router; /* NULL: none */
     const char *dead_letter_key;    /* NULL: the message's own */
+    uint64_t declarer;              /* its user's mark, which the core sets */
     enum overflow overflow;
     bool is_durable;     /* only remembered: every queue is */
     bool is_quorum;      /* likewise */
@@ -68,6 +69,10 @@ struct queue_facts {
     bool is_purging;
 };
 
+/* A made-up name that is free passes, so use it only where no queue is created under a name of the user's
+ * choice. */
+int queue_check_right(struct core *core, const struct user *user, enum right right, struct place place,
+                      struct error *err);
 /* False if it does not exist. */
 bool queue_inspect(struct core *core, struct place place, struct queue_facts *facts);
 /* Creates it, or only counts as a use if it exists. ERR_INVALID or ERR_LIMIT. */

@@ -48,6 +48,16 @@ static bool has_whole_wildcards(const char *pattern)
     return true;
 }
 
+static bool is_mistyped(const char *pattern)
+{
+    for (size_t i = 0; i < COUNT_OF(subject_prefixes); i++) {
+        const char *second = strstr(pattern, subject_prefixes[i]);
+        if (second != NULL && second > pattern && strchr(" ;", second[-1]) != NULL)
+            return true;
+    }
+    return strncmp(pattern, "//", 2) == 0;
+}
+
 /* [@SPACE:]KIND:PATTERN, [@SPACE:]all */
 static int add_grant(struct user *user, enum right right, const char *text, struct error *err)
 {
@@ -66,6 +76,8 @@ static int add_grant(struct user *user, enum right right, const char *text, stru
         return error_set(err, ERR_INVALID,
                          "in '%.100s' a wildcard must be a whole word: * for one, or > for all the rest",
                          text);
+    if (pattern != NULL && is_mistyped(pattern))
+        return error_set(err, ERR_INVALID, "'%.100s' is not of the form queue:orders,topic:prices", text);
     if (rest == text && pattern == NULL) {
         user->has_everything[right] = true;
         return 0;
@@ -199,6 +211,14 @@ bool user_is_monitor(const struct user *user)
     return user_is_administrator(user) || user->spec.is_monitor;
 }
 
+bool user_is_writer(const struct user *user)
+{
+    for (size_t i = 0; user != NULL && i < user->grant_count; i++)
+        if (user->grants[i].right == RIGHT_WRITE)
+            return true;
+    return has_everything(user, RIGHT_WRITE);
+}
+
 bool user_may_act_for(const struct user *user, uint64_t mark)
 {
     return user_is_administrator(user) || user->mark == mark;
@@ -238,27 +258,9 @@ static int check(const struct user *user, enum right right, enum subject subject
                      place.name);
 }
 
-bool user_is_granted_queue(const struct user *user, struct place queue)
-{
-    struct error ignored;
-    return check(user, RIGHT_ANY, SUBJECT_QUEUE, queue, &ignored) == 0;
-}
-
-/* To know a name that the broker has made up is the right to it. */
-static bool is_made_up(const char *name)
-{
-    static const char *const prefixes[] = {MADE_UP_QUEUE_PREFIX, REPLY_QUEUE_PREFIX};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return strpbrk(name, "*>") == NULL;
-    return false;
-}
-
 int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err)
 {
-    return has_everything(user, right) || is_made_up(queue.name)
-               ? 0
-               : check(user, right, SUBJECT_QUEUE, queue, err);
+    return check(user, right, SUBJECT_QUEUE, queue, err);
 }
 
 /* Every JMS connection subscribes to these two. */

@@ -59,15 +59,15 @@ void user_unref(struct user *user);
 /* It administers everything, and so also the broker. */
 bool user_is_administrator(const struct user *user);
 bool user_is_monitor(const struct user *user);
+/* It has the right to write somewhere. */
+bool user_is_writer(const struct user *user);
 /* Whether it may use what the user with this mark has made its own. */
 bool user_may_act_for(const struct user *user, uint64_t mark);
 
-/* Whether one of its patterns matches the queue, which is more than knowing a made-up name. */
-bool user_is_granted_queue(const struct user *user, struct place queue);
+/* Each check returns 0, or ERR_DENIED with the right that is lacking. They know only the user's patterns;
+ * destination_check_right and queue_check_right also know what is whose. */
 
-/* Each check returns 0, or ERR_DENIED with the right that is lacking. */
-
-/* One name or pattern. Temporary destinations are anybody's to create and send to. */
+/* One name or pattern. A temporary destination passes. */
 int user_check_destination(const struct user *user, enum right right, struct destination destination,
                            struct error *err);
 int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err);

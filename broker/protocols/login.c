@@ -128,11 +128,12 @@ static uint64_t tally(struct logins *logins, const char *host, const char *name,
 static void note_failure(struct logins *logins, const struct claim *claim, const struct user *user)
 {
     tally(logins, claim->host, NULL, 1);
-    tally(logins, claim->host, claim->name, 1);
+    bool is_shut_out = tally(logins, claim->host, claim->name, 1) >= logins->failures_max;
     /* What is not a user's name may be a password in the wrong field. */
     if (log_limit_allows(&logins->complaints, loop_now_ms(logins->loop)))
-        log_warning("a login from %s has failed, for %s%s", claim->host,
-                    user != NULL ? "the user " : "no known user", user != NULL ? claim->name : "");
+        log_warning("a login from %s has failed, for %s%s%s", claim->host,
+                    user != NULL ? "the user " : "no known user", user != NULL ? claim->name : "",
+                    is_shut_out ? "; that name is refused there for up to a minute" : "");
 }
 
 static void run_check(void *arg)

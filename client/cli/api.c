@@ -40,7 +40,8 @@ static int read_master(struct api *api, const struct view *view, struct error *e
         return view_explain_groups(view, &api->target, err);
     const Cluster__Broker *master = view->group_count == 1 ? view->groups[0].master : NULL;
     if (master == NULL || !master->serving)
-        return error_set(err, ERR_BUSY, "there is no master; `tandemq status` says why");
+        return error_set(err, ERR_BUSY, "%s; `tandemq status` says why",
+                         view->direct ? "no broker that is named is the master" : "there is no master");
     TEXT_COPY(api->master.host, master->host);
     api->master.port = view->direct ? api->port : (uint16_t)master->http_port;
     return api->master.port != 0
@@ -184,6 +185,11 @@ static int perform(struct transfer *transfer, struct error *err)
         fputs("\r\033[K", stderr);
     if (code == CURLE_OK)
         return EXIT_SUCCESS;
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return error_set(err, EXIT_FAILURE, "interrupted");
+    if (code == CURLE_PARTIAL_FILE)
+        text_copy(reason, sizeof reason,
+                  "it has broken off its answer, as it does when its role changes; its log says why");
     if (code == CURLE_WRITE_ERROR && transfer->write_errno != 0)
         return error_set(err, EXIT_FAILURE, "cannot write the output: %s", strerror(transfer->write_errno));
     bool is_unknown = sent > 0 && strcmp(transfer->request->method, "GET") != 0;
@@ -230,7 +236,8 @@ int api_call(struct api *api, const struct api_request *request, json_t **answer
 {
     struct error err;
     int exit_code = call(api, request, answer, &err);
-    return exit_code == EXIT_SUCCESS ? EXIT_SUCCESS : cli_fail(exit_code, "%s", err.text);
+    return exit_code == EXIT_SUCCESS ? EXIT_SUCCESS
+                                     : cli_fail(exit_code, "%s%s", err.text, cli_hint(err.text));
 }
 
 json_t *api_peek(struct api *api, const struct api_request *request)

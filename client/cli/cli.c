@@ -40,6 +40,20 @@ void cli_say(const char *format, ...)
     va_end(arguments);
 }
 
+const char *cli_hint(const char *error)
+{
+    static const char *const hints[][2] = {
+        {"speaks TLS, and this side does not", " (use --tls-ca)"},
+        {"a password are needed", " (use --user and --password-file)"},
+        {"certificate required", " (use --tls-cert and --tls-key)"},
+        {"so one must be named", " (use --group)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (strstr(error, hints[i][0]) != NULL)
+            return hints[i][1];
+    return "";
+}
+
 bool cli_is_agreed(void)
 {
     char answer[16];
@@ -192,11 +206,10 @@ tq_client *cli_connect(const struct target *target, size_t window, size_t window
     tq_status status = tq_options_new(&options);
     if (status == TQ_OK)
         status = configure(options, target, window, window_bytes);
-    bool is_configured = status == TQ_OK;
-    if (is_configured)
+    if (status == TQ_OK)
         status = tq_client_open(options, &client);
     if (status != TQ_OK)
-        cli_complain("%s%s", tq_last_error(), status == TQ_INVALID && is_configured ? " (use --group)" : "");
+        cli_complain("%s%s", tq_last_error(), cli_hint(tq_last_error()));
     tq_options_free(options);
     return client;
 }

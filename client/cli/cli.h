@@ -93,6 +93,9 @@ void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints escaped text on standard output; only the newline that is added at its end is a real one. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Which option may help with that error, as words to follow it; or none. */
+const char *cli_hint(const char *error);
+
 /* Asks on standard output, and reads standard input. */
 bool cli_is_agreed(void);
 

@@ -27,7 +27,7 @@ static const struct group_view *only_group(const struct view *view, const struct
         return &view->groups[0];
     struct error err;
     view_explain_groups(view, target, &err);
-    return cli_fail(NULL, "%s", err.text);
+    return cli_fail(NULL, "%s%s", err.text, cli_hint(err.text));
 }
 
 static const Cluster__Broker *need_master(const struct group_view *group)
@@ -264,7 +264,7 @@ static int operate(const struct command *command, int word_count, char **words, 
     if (exit_code != CLI_GO_ON)
         return exit_code;
     if (view_take(&view, &config.target, VIEW_WAIT_MS, &err) != 0)
-        exit_code = cli_fail(EXIT_FAILURE, "%s", err.text);
+        exit_code = cli_fail(EXIT_FAILURE, "%s%s", err.text, cli_hint(err.text));
     else
         exit_code = carry_out(&config, &view, plan, action);
     view_free(&view);

@@ -208,7 +208,7 @@ static int run_status(const struct command *command, int word_count, char **word
     if (rc == 0)
         (config.json ? print_json : print_table)(&view);
     view_free(&view);
-    return rc == 0 ? EXIT_SUCCESS : cli_fail(EXIT_FAILURE, "%s", err.text);
+    return rc == 0 ? EXIT_SUCCESS : cli_fail(EXIT_FAILURE, "%s%s", err.text, cli_hint(err.text));
 }
 
 static const struct option_spec status_options[] = {

@@ -126,7 +126,7 @@ static const struct option_spec users_options[] = {
     {FLAG("monitor", monitor, option_text,
           "yes or no: whether it sees metrics, connections and all destinations")},
     {FLAG("new-password", asks_password, option_switch, "ask for its password, as add does anyway")},
-    {FLAG("new-password-file", password_file, option_file, "take its password from the first line")},
+    {FLAG("new-password-file", password_file, option_file, "take its password from this file")},
     {FLAG("no-password", has_no_password, option_switch, "it logs in by its certificate only")},
     JSON_OPTION,
     API_OPTIONS,

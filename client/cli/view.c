@@ -209,8 +209,7 @@ int view_explain_groups(const struct view *view, const struct target *target, st
         struct error before = names;
         error_format(&names, "%s%s%s", before.text, i > 0 ? ", " : "", view->groups[i].name);
     }
-    return error_set(err, ERR_INVALID, "there are several groups, so one must be named: %s (use --group)",
-                     names.text);
+    return error_set(err, ERR_INVALID, "there are several groups, so one must be named: %s", names.text);
 }
 
 int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err)

@@ -11,6 +11,11 @@ void loop_use_tls(struct loop *loop, const struct loop_tls *tls)
     loop->tls = *tls;
 }
 
+uint64_t loop_certificate_expiry(const struct loop *loop)
+{
+    return loop->tls.accepting != NULL ? (uint64_t)tls_context_expiry(loop->tls.accepting) : 0;
+}
+
 static void conclude(struct socket *socket, int rc, const struct error *err)
 {
     struct loop *loop = socket->loop;

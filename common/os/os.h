@@ -20,6 +20,8 @@ struct loop_tls {
 
 /* Takes the contexts over, for all sockets that open from now on. */
 void loop_use_tls(struct loop *loop, const struct loop_tls *tls);
+/* Of the certificate that it shows, in seconds since 1970; 0 without one. */
+uint64_t loop_certificate_expiry(const struct loop *loop);
 
 /* Returns after loop_break. */
 void loop_run(struct loop *loop);

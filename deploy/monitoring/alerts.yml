@@ -36,6 +36,10 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The disk of {{ $labels.instance }} will be full within four hours"}
+      - alert: TandemQCertificateExpiring
+        expr: (tandemq_certificate_expiry_timestamp_seconds > 0) - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate of {{ $labels.instance }} ends within 30 days"}
       - alert: TandemQSlowConfirms
         expr: histogram_quantile(0.99, rate(tandemq_commit_seconds_bucket[5m])) > 0.25
         for: 10m

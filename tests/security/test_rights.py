@@ -293,4 +293,8 @@ def test_a_user_is_shown_only_its_own_destinations(place):
         == "denied"
     )
     assert visitors.amqp(place.host, user, lambda channel: channel.queue_declare(f"{n}.r")) == "ok"
+    assert (
+        visitors.amqp(place.host, user, lambda channel: channel.exchange_declare(f"{n}.x", passive=True))
+        == "denied"
+    )
     place.site.api(place.broker, "PUT", "destinations", 403, login=user, destination=f"queue:{n}.s")

@@ -119,11 +119,12 @@ def test_off_loopback_a_server_needs_its_credentials(site, program, given, missi
         (None, "cannot read"),
         (b"\n", "is empty"),
         (b"short\n", "under 16"),
+        (b"# the secret of the cluster\n", "no comment"),
         (b"\xff" * 20, "UTF-8"),
         (b"s" * 5000, "1024 bytes"),
         ((b"s" * 20 + b"\n") * 3, "more than 2"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_secret_file_is_named(cluster, contents, words):
     path = cluster.folder / "the-secret"

@@ -8,13 +8,14 @@ import signal
 import socket
 import ssl
 import subprocess
+import time
 
 import pika
 import pytest
 import visitors
 import web
 from harness import PATIENCE, SOURCE, binary, numbered, wait_until
-from secured import ADMIN, Authority
+from secured import ADMIN, Authority, openssl
 
 PORTS = (7650, 7651, 61616, 5672, 61613, 8161)
 SEND = "SEND\ndestination:/queue/q"
@@ -83,7 +84,7 @@ def test_large_messages_pass_a_slow_reader_and_a_failover_whole(site, authority)
 @pytest.mark.parametrize("command", [("send", "queue:q"), ("status",), ("destinations",)])
 def test_a_client_says_what_is_wrong_with_tls(site, authority, tmp_path, command):
     site.use_tls(authority).start_nameservers(count=2)
-    plain = site.cluster.add_broker("plain", "--insecure")
+    plain = site.cluster.add_broker("plain")
     plain.command = plain.command[: plain.command.index("--nameservers")]
     plain.start().process.wait_for_log("serving")
     host = next(site.cluster.hosts)
@@ -170,6 +171,24 @@ def test_a_reload_changes_the_certificate_and_keeps_connections(site, authority,
     shake_hands(authority.context(), lone.host, 8161).close()
 
     shutil.copy(renewed.key, authority.folder / f"{lone.host}.key")
+    openssl(
+        "x509",
+        "-in",
+        renewed.path,
+        "-key",
+        renewed.key,
+        "-days",
+        "-1",
+        "-out",
+        authority.folder / f"{lone.host}.crt",
+    )
+    lone.process.signal(signal.SIGHUP)
+    lone.process.wait_for_log("keeping the old certificates.*has expired")
+    samples = web.SAMPLE.findall(web.fetch(lone, "GET", "/metrics", login=ADMIN, tls=site.context).text)
+    [expiry] = [int(value) for name, _, value in samples if name.startswith("certificate_expiry")]
+    assert round((expiry - time.time()) / 86400) == 2
+
+    shutil.copy(renewed.path, authority.folder / f"{lone.host}.crt")
     lone.process.signal(signal.SIGHUP)
     lone.process.wait_for_log("reloaded the certificates")
     with pytest.raises(ssl.SSLCertVerificationError):
@@ -249,12 +268,21 @@ def test_broken_handshakes_and_records_harm_nobody(site, authority):
         ("--tls-client-ca {cert}", "need --tls-cert"),
         ("--tls-cert {cert} --tls-key {key} --tls-client-ca {cert} --tls-optional", "get round"),
         ("--tls-cert {cert} --tls-key {key} --nameservers 127.0.0.1", "needs --tls-ca"),
+        ("--tls-ca {cert} --nameservers 127.0.0.1", "needs --tls-cert"),
+        (
+            "--tls-cert {cert} --tls-key {key} --tls-ca {ca} --nameservers 127.0.0.1 --host 127.0.0.2",
+            "not for 127.0.0.2",
+        ),
+        (
+            "--tls-cert {cert} --tls-key {key} --tls-ca {cert} --nameservers 127.0.0.1",
+            "authorities refuse it",
+        ),
         ("--tls-ca {key}", "holds no certificate"),
     ],
 )
 def test_bad_tls_options_are_refused_by_the_check(cluster, authority, flags, words):
-    own = authority.issue("own")
-    flags = flags.format(cert=own.path, key=own.key, other_key=authority.own.key).split()
+    own = authority.issue("own", "127.0.0.1")
+    flags = flags.format(ca=authority.path, cert=own.path, key=own.key, other_key=authority.own.key).split()
     assert (
         words
         in cluster.launch(

@@ -3,6 +3,7 @@
 import os
 import pty
 import socket
+import subprocess
 from pathlib import Path
 
 import openwire
@@ -100,6 +101,8 @@ def test_a_change_ends_the_users_connections_and_no_others(site):
         ("PATCH", "kept", {"read": ["all"]}, 400, "must be a string"),
         ("PATCH", "kept", {"read": "orders"}, 400, "queue:PATTERN"),
         ("PATCH", "kept", {"read": "queue:orders*"}, 400, "whole word"),
+        ("PATCH", "kept", {"read": "queue://orders"}, 400, "not of the form"),
+        ("PATCH", "kept", {"read": "queue:a topic:b"}, 400, "not of the form"),
         ("PATCH", "kept", {"read": "topic:a.#"}, 400, "whole word"),
         ("PATCH", "kept", {"read": "queue:a," * 65}, 400, "64 patterns"),
         ("PATCH", "kept", b'{"password": hunter2}', 400, "line 1, column"),
@@ -173,12 +176,72 @@ def test_one_user_cannot_pass_for_anothers_producer_or_connection(site):
 
 def test_a_temporary_queue_is_read_by_its_own_user_alone(site):
     lone = site.start_lone()
-    owner, other = (site.add_user(lone, name, read="all") for name in "ab")
+    owner, other = site.add_user(lone, "a"), site.add_user(lone, "b", read="all", write="queue:other")
+    monitor = site.add_user(lone, "monitor", monitor=True)
     client = openwire.Client(lone, login=owner)
     client.succeed(8, openwire.NULL, openwire.nested(102, openwire.string("c:1")), openwire.NULL * 10)
-    assert visitors.command(site, other, "send", "temp-queue:c:1") == "ok"
+    assert [visitors.command(site, login, "send", "temp-queue:c:1") for login in (other, monitor)] == [
+        "ok",
+        "denied",
+    ]
     jms = visitors.Jms(site.cluster)
     assert jms.visit(f"tcp://{lone.host}:61616", other, "consume", "q,temp-queue://c:1") == "denied"
+
+
+def test_a_queue_with_a_made_up_name_is_its_declarers_after_a_failover_too(site):
+    master, _ = site.start_pair()
+    owner, replier = (site.add_user(master, name, write="queue:other") for name in "ab")
+    monitor = site.add_user(master, "monitor", monitor=True, read="queue:other")
+    names = []
+    visitors.amqp(master.host, owner, lambda channel: names.append(channel.queue_declare("").method.queue))
+    master, _ = site.cluster.fail_over()
+    [name] = names
+
+    def verdicts(act):
+        return [visitors.amqp(master.host, login, act) for login in (monitor, replier, owner)]
+
+    assert verdicts(lambda channel: channel.basic_publish("", name, "x")) == ["denied", "ok", "ok"]
+    for words in (["browse"], ["purge", "--yes"], ["move", "queue:other"], ["delete", "--yes"]):
+        for login in (monitor, replier):
+            assert visitors.command(site, login, words[0], f"queue:{name}", *words[1:]) == "denied"
+    assert verdicts(lambda channel: channel.basic_get(name)) == ["denied", "denied", "ok"]
+    assert verdicts(lambda channel: channel.queue_delete(name)) == ["denied", "denied", "ok"]
+    assert verdicts(lambda channel: channel.basic_publish("", name, "too late")) == ["ok"] * 3
+    assert [visitors.command(site, owner, verb, f"queue:{name}") for verb in ("send", "create")] == [
+        "denied"
+    ] * 2
+    assert site.api(master, "GET", "destinations")["total"] == 0
+
+
+def test_removing_an_administrator_ends_its_backup(site):
+    lone = site.start_lone()
+    site.cluster.send([b"x" * 100000] * 600)
+    login = site.add_user(lone, "leaver", admin="all")
+    backup = site.cluster.spawn(
+        "backup", "-", target=[*site.cluster.addresses, *site.login_flags(login)], stdout=subprocess.PIPE
+    )
+    with backup.popen.stdout as output:
+        output.read(1)
+        site.api(lone, "DELETE", "users", name="leaver")
+        output.read()
+    assert "broken off" in backup.complaint()
+
+
+def test_strangers_unfinished_bodies_keep_no_import_out(site):
+    lone = site.start_lone()
+    size = 32 << 20
+    strangers = [socket.create_connection((lone.host, web.HTTP_PORT), PATIENCE) for _ in range(2)]
+    for peer in strangers:
+        peer.sendall(
+            b"POST /api/v1/definitions HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % size
+            + bytes(size - 1)
+        )
+    site.api(lone, "POST", "definitions", body=b'{"tandemq_definitions": 1}'.ljust(size))
+
+
+def test_a_comment_is_not_taken_for_a_password(site):
+    site.admin_flags[1].write_text("# the password\nreal\n")
+    assert "no comment" in site.add_broker("a").start().process.complaint()
 
 
 def test_a_prepared_branch_is_its_own_users_after_a_failover_too(site):

@@ -2,10 +2,10 @@
 
 /**
  * @typedef {{name: string, host: string}} Member
- * @typedef {{version: string, user: string, name: string, group: string, role: string, state: string, detail: string,
- *     remedy: string, serving: boolean, in_sync: boolean, disk_low: boolean, master: ?Member, slave: ?Member,
- *     nameservers: {address: string, reachable: boolean}[], epoch: number, replication_lag_bytes: number,
- *     messages: number, message_bytes: number, arrived: number, departed: number, commits: number,
+ * @typedef {{version: string, user: string, name: string, group: string, role: string, state: string, detail:
+ * string, remedy: string, serving: boolean, in_sync: boolean, disk_low: boolean, master: ?Member, slave:
+ * ?Member, nameservers: {address: string, reachable: boolean}[], epoch: number, replication_lag_bytes:
+ * number, messages: number, message_bytes: number, arrived: number, departed: number, commits: number,
  *     commit_us: number, connections: number, disk_free_bytes: number}} Status
  * @typedef {{destination: string, vhost: string, waiting: number, unacknowledged: number, bytes: number,
  *     subscription: ?{name: string, client_id: string, durable: boolean}, consumers: number,

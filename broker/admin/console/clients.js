@@ -43,8 +43,8 @@ export function connections() {
             const answer = await call('GET', 'connections', {limit: 200});
             const rows = answer.connections.map(
                 row => [box('bar', row.peer, row.held_back ? words('pill warn', 'held back') : ''),
-                        row.user || '–', row.protocol + (row.tls ? ' over TLS' : ''), age(row.age_ms), size(row.bytes_in), size(row.bytes_out),
-                        size(row.unsent_bytes), closing(row)]);
+                        row.user || '–', row.protocol + (row.tls ? ' over TLS' : ''), age(row.age_ms),
+                        size(row.bytes_in), size(row.bytes_out), size(row.unsent_bytes), closing(row)]);
             const heads = ['From', 'User', 'Protocol', 'Open for', 'Received', 'Sent', 'Not yet read', ''];
             fill(list, table(heads, rows, answer.total, 'Nobody is connected.'));
         },

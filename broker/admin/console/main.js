@@ -61,7 +61,8 @@ async function refresh(isAsked) {
         record(status);
         document.title = `${status.name} · TandemQ`;
         fill(find('#who'), words('dim', `${status.name} · ${status.version} `),
-             words(`pill ${status.in_sync || status.state === 'alone' ? 'good' : 'warn'}`, status.state), leaving(status.user));
+             words(`pill ${status.in_sync || status.state === 'alone' ? 'good' : 'warn'}`, status.state),
+             leaving(status.user));
         if (isAsked || !page.isCostly)
             pageTrouble = await Promise.resolve(page.refresh(status)).then(() => '', error => error.message);
         trouble = status.serving && pageTrouble ? [pageTrouble] : warnings(status);

@@ -54,6 +54,9 @@ int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *
     int rc = 0;
     if (name[0] == '\0')
         rc = refuse_default(err);
+    else if (standard_exchange(name) == NULL &&
+             user_check_router(amqp_user(channel), RIGHT_ANY, place_on(channel, name), err) != 0)
+        rc = REPLY_ACCESS_REFUSED;
     else if (!method_has(method, DECLARE_PASSIVE))
         rc = declare(channel, method, current, err);
     else if (current == NULL)

@@ -42,7 +42,8 @@ int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queu
     if ((*name)[0] == '\0' && channel->last_queue == NULL)
         return error_set(err, REPLY_NOT_FOUND, "no previously declared queue");
     *name = (*name)[0] != '\0' ? *name : channel->last_queue;
-    if (user_check_queue(amqp_user(channel), RIGHT_ANY, place_on(channel, *name), err) != 0)
+    if (queue_check_right(amqp_core(channel->connection), amqp_user(channel), RIGHT_ANY,
+                          place_on(channel, *name), err) != 0)
         return REPLY_ACCESS_REFUSED;
     if (!queue_inspect(amqp_core(channel->connection), place_on(channel, *name), facts))
         return amqp_report_missing(channel, "queue", *name, err);
@@ -63,7 +64,8 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
     int rc = queue_declaration_read(&declaration, method->data[0], err);
     if (rc != 0)
         return rc;
-    if (user_check_queue(amqp_user(channel), RIGHT_ANY, place_on(channel, name), err) != 0)
+    if (queue_check_right(amqp_core(channel->connection), amqp_user(channel), RIGHT_ANY,
+                          place_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
     if (queue_inspect(amqp_core(connection), place_on(channel, name), facts)) {
         const char *difference = queue_traits_differ(traits, facts->traits);
