@@ -54,9 +54,12 @@ static int find_master(struct api *api, struct error *err)
     uint64_t started_ms = clock_ms();
     while (api->master.port == 0) {
         struct view view;
+        uint64_t asked_ms = clock_ms();
         int rc = view_take(&view, &api->target, VIEW_WAIT_MS, err);
         if (rc == 0)
             rc = read_master(api, &view, err);
+        else if (rc == ERR_IO && clock_ms() - asked_ms >= VIEW_WAIT_MS) /* slow, rather than absent */
+            rc = ERR_BUSY;
         view_free(&view);
         if (rc != 0 && (rc != ERR_BUSY || clock_ms() - started_ms >= api->target.timeout_ms))
             return rc;

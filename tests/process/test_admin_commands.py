@@ -12,7 +12,7 @@ import raw
 from harness import NAMESERVER_PORT, PATIENCE, binary, numbered, wait_until
 from raw import native
 from test_http import reject_all
-from web import HTTP_PORT, fetch
+from web import HTTP_PORT, destinations, fetch
 
 
 def table(process):
@@ -115,6 +115,19 @@ def test_the_api_is_found_at_its_advertised_port_or_said_to_be_off(cluster):
     assert listed(cluster, "destinations", "--group", "g") == []
     assert "switched off" in cluster.run("destinations", "--group", "h").complaint()
     assert "several groups" in cluster.run("destinations").complaint()
+
+
+def test_a_command_outwaits_a_slow_name_server(cluster):
+    master, _ = cluster.start_pair(nameservers=1).wait_for_pair()
+    slow = raw.Listener(next(cluster.hosts), NAMESERVER_PORT, raw.routing)
+    process = cluster.spawn("create", "queue:q", target=["--nameservers", slow.host, "--timeout", "1min"])
+    slow.accept().read_to_end()
+    routes = raw.ask_nameserver(cluster.nameservers[0].host)
+    second = slow.accept()
+    second.write(routes)
+    process.succeed()
+    assert "queue:q" in destinations(master)
+    slow.close()
 
 
 def test_a_change_whose_answer_is_lost_has_an_unknown_outcome(cluster, lone):

@@ -211,7 +211,7 @@ def test_haproxy_finds_the_master_of_a_secured_pair(site, authority):
     context.check_hostname = False
 
     def sends():
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, visitors.websocket.WebSocketException):
             return visitors.stomp_over_websocket(proxy, ADMIN, SEND, context) == "ok"
 
     wait_until(sends, "the proxy")

@@ -68,7 +68,7 @@ def test_a_broker_that_has_lost_its_admin_password_still_wants_logins(site):
 
 
 def test_a_change_ends_the_users_connections_and_no_others(site):
-    lone = site.start_lone()
+    lone = site.start_lone("--client-timeout", "10min")
     changed, other = (site.add_user(lone, name, read="all") for name in ("changed", "other"))
     receiver = site.cluster.spawn(
         "receive", "queue:q", target=[*site.cluster.addresses, *site.login_flags(changed)]
@@ -82,7 +82,10 @@ def test_a_change_ends_the_users_connections_and_no_others(site):
     wait_until(lambda: b"second" in receiver.lines, "it to come back under its new rights")
     site.api(lone, "PATCH", "users", name="changed", body={"password": "another"})
     assert "password is wrong" in receiver.complaint()
-    assert [row["user"] for row in site.api(lone, "GET", "connections")["connections"]] == ["other"]
+    wait_until(
+        lambda: [row["user"] for row in site.api(lone, "GET", "connections")["connections"]] == ["other"],
+        "the bystander alone",
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_a_new_password_is_asked_for_unseen(site):
 
 
 def test_one_user_cannot_pass_for_anothers_producer_or_connection(site):
-    lone = site.start_lone()
+    lone = site.start_lone("--client-timeout", "10min")
     logins = [site.add_user(lone, name, write="all") for name in "ab"]
     peers = [hello(lone, login) for login in logins]
     for peer in peers:
@@ -303,11 +306,12 @@ def test_a_connection_must_log_in_in_time(site, port, greeting):
 
 
 def test_strangers_cannot_take_all_connections(site):
-    lone = site.start_lone("--max-connections", "4", "--login-timeout", "60min")
+    lone = site.start_lone("--max-connections", "4", "--client-timeout", "10min", "--login-timeout", "60min")
     member = hello(lone, ADMIN)
     member.expect(native.Welcome)
     strangers = [openwire.Wire(lone.host) for _ in range(10)]
-    assert strangers[0].read_all() is not None
+    strangers[0].read_all()
+    lone.process.wait_for_log("another connection needs its place")
     site.cluster.send(numbered(3))
     member.write(native.Rollback(request=1))
     member.expect(native.Done)
