@@ -3,8 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define LOCK_NAME "lock"
-
 const char *disk_path(char out[DISK_PATH_MAX], const char *folder, const char *format, ...)
 {
     char name[DISK_NAME_MAX + 1];
@@ -19,7 +17,7 @@ const char *disk_path(char out[DISK_PATH_MAX], const char *folder, const char *f
 static int refuse_stranger(void *arg, const char *name, struct error *err)
 {
     (void)arg;
-    if (strcmp(name, LOCK_NAME) == 0 || strcmp(name, FOLDER_IDENTITY ".new") == 0 ||
+    if (strcmp(name, FOLDER_LOCK) == 0 || strcmp(name, FOLDER_IDENTITY ".new") == 0 ||
         strcmp(name, "lost+found") == 0)
         return 0;
     return error_set(err, ERR_INVALID,
@@ -37,14 +35,18 @@ static int read_identity(const char *path, const struct sealed_format *format, s
     return rc != 0 ? rc : ERR_NOT_FOUND;
 }
 
-static int take_lock(const char *path, struct file **lock, struct error *err)
+int folder_lock(const char *path, enum file_mode mode, struct file **lock, struct error *err)
 {
     char lock_path[DISK_PATH_MAX];
-    int rc = file_open(lock, disk_path(lock_path, path, LOCK_NAME), FILE_WRITE, err);
+    int rc = file_open(lock, disk_path(lock_path, path, FOLDER_LOCK), mode, err);
     if (rc == 0)
         rc = file_lock(*lock, err);
-    if (rc == ERR_BUSY)
-        return error_set(err, rc, "another process is using it");
+    return rc == ERR_BUSY ? error_set(err, rc, "another process is using it") : rc;
+}
+
+static int take_lock(const char *path, struct file **lock, struct error *err)
+{
+    int rc = folder_lock(path, FILE_WRITE, lock, err);
     /* An earlier process may have died between a rename and its sync. */
     return rc != 0 ? rc : disk_sync_folder(path, err);
 }

@@ -4,6 +4,7 @@
 #include "common/disk.h"
 #include "common/sealed_file.h"
 
+#define FOLDER_LOCK "lock"
 #define FOLDER_IDENTITY "identity"
 
 /* Creates the folder if need be, locks it until `*lock` is closed, and appends its identity file's contents
@@ -11,3 +12,6 @@
  * folder that holds anything else is refused untouched. */
 int folder_claim(const char *path, const struct sealed_format *format, struct file **lock,
                  struct buffer *identity, struct error *err);
+
+/* Takes that lock alone. With FILE_READ, ERR_NOT_FOUND if the folder has no lock file. */
+int folder_lock(const char *path, enum file_mode mode, struct file **lock, struct error *err);

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
     OPTION_NAME_MAX = 64,
     CONFIG_LINE_MAX = 4096,

@@ -2,8 +2,6 @@
 
 #include "common/text.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 /* ERR_NOT_FOUND, with no text, at the end of the file. */
 static int read_line(char line[SECRET_SIZE_MAX + 1], FILE *file, const char *path, struct error *err)
 {
@@ -18,8 +16,7 @@ static int read_line(char line[SECRET_SIZE_MAX + 1], FILE *file, const char *pat
         return ERR_NOT_FOUND;
     size -= size > 0 && text[size - 1] == '\r';
     text[size] = '\0';
-    size_t mark_size = strlen(BYTE_ORDER_MARK);
-    size_t start = size >= mark_size && memcmp(text, BYTE_ORDER_MARK, mark_size) == 0 ? mark_size : 0;
+    size_t start = bytes_order_mark_size((struct bytes){(uint8_t *)text, size});
     if (size - start > SECRET_SIZE_MAX || !bytes_are_text((struct bytes){(uint8_t *)text, size}))
         return error_set(err, ERR_INVALID, "a line of %s is not UTF-8 text of at most %d bytes", path,
                          SECRET_SIZE_MAX);

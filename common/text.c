@@ -102,3 +102,9 @@ bool text_list_has(const char *list, const char *item)
     }
     return false;
 }
+
+size_t bytes_order_mark_size(struct bytes text)
+{
+    size_t size = strlen(BYTE_ORDER_MARK);
+    return text.size >= size && memcmp(text.data, BYTE_ORDER_MARK, size) == 0 ? size : 0;
+}

@@ -3,6 +3,11 @@
 
 #include "common/bytes.h"
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+/* Its size if `text` begins with one, else 0. */
+size_t bytes_order_mark_size(struct bytes text);
+
 /* Copies as much as fits and always terminates. */
 void text_copy(char *out, size_t capacity, const char *text);
 #define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)

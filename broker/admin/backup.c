@@ -36,11 +36,10 @@ static int pull(void *arg, struct buffer *out)
         buffer_release(&download->first);
         return 0;
     }
-    int rc = download->user->is_outdated ? error_set(&err, ERR_DENIED, "its user has been changed or removed")
-                                         : read_more(download->backup, out, &err);
-    if (rc != 0 && rc != ERR_BUSY && rc != ERR_NOT_FOUND)
-        log_warning("the backup has failed: %s", err.text);
-    return rc;
+    if (!download->user->is_outdated)
+        return read_more(download->backup, out, &err);
+    log_warning("the backup has failed: its user has been changed or removed");
+    return ERR_DENIED;
 }
 
 static void download_free(void *arg)

@@ -1,5 +1,6 @@
 /* Listing destinations and consumers; creating, deleting and purging. */
 #include "broker/admin/call.h"
+#include "broker/protocols/amqp/declarations.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -55,13 +56,13 @@ static json_t *json_of_queue(struct call *call, const struct queue_survey *queue
             ? json_null()
             : json_pack("{so so sb}", "name", json_of_text(queue->subscription), "client_id",
                         json_of_text(queue->client_id), "durable", queue->is_durable);
-    return json_pack(
-        "{so so so sI sI sI sI sI sI so}", "destination", json_of_destination(queue->destination), "vhost",
-        json_of_text(queue->space[0] != '\0' ? queue->space : "/"), "subscription", subscription, "waiting",
-        (json_int_t)queue->waiting, "unacknowledged", (json_int_t)queue->unacknowledged, "bytes",
-        (json_int_t)queue->bytes, "consumers", (json_int_t)queue->consumers, "arrived",
-        (json_int_t)queue->arrived, "departed", (json_int_t)queue->departed, "oldest_age_ms",
-        json_of_age(call->admin, queue_oldest_ms(call->core, queue->id)));
+    return json_pack("{so so so sI sI sI sI sI sI so}", "destination",
+                     json_of_destination(queue->destination), "vhost",
+                     json_of_text(vhost_of_space(queue->space)), "subscription", subscription, "waiting",
+                     (json_int_t)queue->waiting, "unacknowledged", (json_int_t)queue->unacknowledged, "bytes",
+                     (json_int_t)queue->bytes, "consumers", (json_int_t)queue->consumers, "arrived",
+                     (json_int_t)queue->arrived, "departed", (json_int_t)queue->departed, "oldest_age_ms",
+                     json_of_age(call->admin, queue_oldest_ms(call->core, queue->id)));
 }
 
 void serve_destinations(struct call *call)

@@ -1,5 +1,7 @@
 #include "broker/admin/fields.h"
 
+#include "common/text.h"
+
 static int read_field(json_t *value, const struct json_field *field, struct error *err)
 {
     if (value == NULL)
@@ -42,8 +44,7 @@ int json_read_fields(json_t *object, const struct json_field *fields, size_t cou
 
 json_t *json_parse(struct bytes text, struct error *err)
 {
-    static const uint8_t mark[] = {0xEF, 0xBB, 0xBF};
-    size_t start = text.size >= sizeof mark && memcmp(text.data, mark, sizeof mark) == 0 ? sizeof mark : 0;
+    size_t start = bytes_order_mark_size(text);
     json_error_t problem;
     json_t *value = json_loadb(text.size > 0 ? (const char *)text.data + start : "", text.size - start,
                                JSON_REJECT_DUPLICATES, &problem);

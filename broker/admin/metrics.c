@@ -1,5 +1,6 @@
 /* Prometheus's text format. */
 #include "broker/admin/call.h"
+#include "broker/protocols/amqp/declarations.h"
 #include "common/memory.h"
 #include "common/os/os.h"
 
@@ -109,7 +110,7 @@ static void put_queue(FILE *out, const struct admin *admin, const char *name,
                       const struct queue_survey *queue)
 {
     put_group(out, admin, name);
-    put_label(out, ",vhost", queue->space[0] != '\0' ? queue->space : "/");
+    put_label(out, ",vhost", vhost_of_space(queue->space));
     put_label(out, ",queue", queue->destination.name);
     if (queue->subscription != NULL) {
         put_label(out, ",client_id", queue->client_id);

@@ -181,11 +181,10 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
 {
     struct parts parts;
     parts.count = 0;
-    int rc = spec->place != NULL
-                 ? queue_check_right(core, spec->user, RIGHT_READ, *spec->place, err)
-                 : destination_check_right(core, spec->user, RIGHT_READ, spec->destination, err);
-    if (rc == 0 && spec->place == NULL)
-        rc = name_split(&parts, spec->destination, err);
+    int rc = spec->place != NULL ? queue_check_right(core, spec->user, RIGHT_READ, *spec->place, err)
+                                 : name_split(&parts, spec->destination, err);
+    for (size_t i = 0; rc == 0 && i < parts.count; i++)
+        rc = destination_check_part(core, spec->user, RIGHT_READ, parts.at[i], err);
     if (rc == 0)
         rc = check_parts(core, spec, &parts, err);
     if (rc != 0)

@@ -1,6 +1,5 @@
 #include "broker/store/draft.h"
 
-#include "broker/store/offline.h"
 #include "broker/store/store_internal.h"
 #include "common/memory.h"
 
@@ -34,7 +33,7 @@ static bool has_file(const char *folder, const char *name)
 static int refuse_stranger(void *arg, const char *name, struct error *err)
 {
     const struct draft *draft = arg;
-    bool is_harmless = strcmp(name, LOCK_FILE) == 0 || strcmp(name, "lost+found") == 0;
+    bool is_harmless = strcmp(name, FOLDER_LOCK) == 0 || strcmp(name, "lost+found") == 0;
     bool is_of_a_draft = strcmp(name, DRAFT_MARK) == 0 || strcmp(name, GENERATION_PREFIX "1") == 0 ||
                          strcmp(name, FOLDER_IDENTITY ".new") == 0;
     if (is_harmless || (is_of_a_draft && has_file(draft->folder, DRAFT_MARK)))
@@ -46,10 +45,10 @@ static int claim(struct draft *draft, struct error *err)
 {
     int rc = disk_make_folder(draft->folder, err);
     /* A lock file is made only in a folder that is ours to fill. */
-    if (rc == 0 && !has_file(draft->folder, LOCK_FILE))
+    if (rc == 0 && !has_file(draft->folder, FOLDER_LOCK))
         rc = disk_list(draft->folder, refuse_stranger, draft, err);
     if (rc == 0)
-        rc = offline_lock(draft->folder, FILE_WRITE, &draft->lock, err);
+        rc = folder_lock(draft->folder, FILE_WRITE, &draft->lock, err);
     return rc != 0 ? rc : disk_list(draft->folder, refuse_stranger, draft, err);
 }
 

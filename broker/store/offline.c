@@ -2,15 +2,6 @@
 
 #include "broker/store/store_internal.h"
 
-int offline_lock(const char *folder, enum file_mode mode, struct file **lock, struct error *err)
-{
-    char path[DISK_PATH_MAX];
-    int rc = file_open(lock, disk_path(path, folder, LOCK_FILE), mode, err);
-    if (rc == 0)
-        rc = file_lock(*lock, err);
-    return rc == ERR_BUSY ? error_set(err, rc, "another process is using it") : rc;
-}
-
 static int open_checkpoint(struct offline_store *store, struct error *err)
 {
     char path[DISK_PATH_MAX];
@@ -29,7 +20,7 @@ int offline_open(struct offline_store *store, const char *folder, struct error *
 {
     *store = (struct offline_store){.folder = folder};
     /* A copy of a folder may have come without its lock file. */
-    int rc = offline_lock(folder, FILE_READ, &store->lock, err);
+    int rc = folder_lock(folder, FILE_READ, &store->lock, err);
     if (rc == 0 || rc == ERR_NOT_FOUND)
         rc = identity_read(&store->identity, folder, err);
     if (rc == ERR_NOT_FOUND)

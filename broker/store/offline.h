@@ -18,6 +18,3 @@ void offline_close(struct offline_store *store);
 
 int offline_inspect_journal(const struct offline_store *store, struct journal_inspection *inspection,
                             struct error *err);
-
-/* Takes the lock that a broker takes. With FILE_READ, ERR_NOT_FOUND if the folder has no lock file. */
-int offline_lock(const char *folder, enum file_mode mode, struct file **lock, struct error *err);

@@ -3,7 +3,6 @@
 
 #include "broker/store/store.h"
 
-#define LOCK_FILE "lock" /* as folder_claim names it */
 #define GENERATION_PREFIX "data-"
 #define CHECKPOINT_FOLDER "checkpoint"
 #define JOURNAL_FOLDER "journal"
