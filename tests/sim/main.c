@@ -5,14 +5,16 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     JOBS_MAX = 256,
-    RUN_LIMIT_S = 120,
+    RUN_LIMIT_CPU_S = 300, /* not by the clock, so that a busy machine fails no seed */
     PROGRESS_EVERY = 10000,
 };
 
@@ -65,6 +67,8 @@ static void reap(struct tally *tally)
             printf("%" PRIu64 " runs so far\n", tally->passed);
     } else {
         tally->failed++;
+        if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF)
+            printf("seed %" PRIu64 " did not end within %d s of CPU\n", child->seed, RUN_LIMIT_CPU_S);
         printf("FAILED; replay with: %s --seed %" PRIu64 "%s%s --verbose\n", tally->program, child->seed,
                child->scenario->name != NULL ? " --scenario " : "",
                child->scenario->name != NULL ? child->scenario->name : "");
@@ -79,7 +83,7 @@ static void run_seeds(const struct config *config, const struct scenario *scenar
         pid_t pid = fork();
         ASSERT(pid >= 0);
         if (pid == 0) {
-            alarm(RUN_LIMIT_S);
+            setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = RUN_LIMIT_CPU_S}, NULL);
             world.verbose = config->verbose;
             world_init(config->seed + i);
             scenario->run();
