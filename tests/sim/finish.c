@@ -6,22 +6,19 @@
 #include "tests/sim/streamer.h"
 
 enum {
-    RECOVERY_LIMIT = 60 * SECOND,
-    FAST_DISK_LATENCY = 100,
+    RECOVERY_LIMIT = 60 * SECOND
 };
 
 /* With the smallest segments a snapshot goes in chunks of 512 bytes, each of which waits for a disk that may
- * be slow. A copy that has made headway gets one more period, on fast disks. */
+ * be slow. A period in which a copy got further than ever before earns another. */
 static bool recovers(bool (*condition)(void))
 {
     cluster.copied_mib = 0;
-    if (world_run_until(condition, RECOVERY_LIMIT))
-        return true;
-    if (cluster.copied_mib == 0)
-        return false;
-    FOR_BROKERS (server)
-        server->machine->disk_latency = FAST_DISK_LATENCY;
-    return world_run_until(condition, RECOVERY_LIMIT);
+    for (uint64_t before = 0; !world_run_until(condition, RECOVERY_LIMIT); before = cluster.copied_mib) {
+        if (cluster.copied_mib == before)
+            return false;
+    }
+    return true;
 }
 
 static uint32_t progress_after;
