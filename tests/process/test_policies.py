@@ -13,6 +13,11 @@ def config(cluster, text, name="broker"):
     return "--config", path
 
 
+def wait_for_trimming(cluster, kept, queue="q"):
+    """A send is confirmed without waiting for the oldest messages to be dropped."""
+    wait_until(lambda: len(cluster.browse(queue=queue)) <= kept, f"the trimming of {queue}")
+
+
 @pytest.mark.parametrize("when_full", ["refuse", "hold"])
 def test_a_full_queue_refuses_a_native_sender_until_it_drains(cluster, when_full):
     cluster.start_lone(*config(cluster, f"[queue q]\nmax-messages = 3\nwhen-full = {when_full}\n"))
@@ -54,6 +59,7 @@ when-full = drop-oldest
     cluster.start_lone(*config(cluster, text))
     for queue, kept in {"a.long": 3, "a.b.short": 1, "b": 5}.items():
         cluster.send(numbered(5), queue=queue)
+        wait_for_trimming(cluster, kept, queue)
         assert cluster.browse(queue=queue) == numbered(5)[-kept:]
 
 
@@ -87,11 +93,13 @@ def test_brokers_with_different_files_hold_the_same_messages(cluster):
         return [cluster.browse(queue=queue) for queue in ("q", "dead.a", "dead.b")]
 
     work(b"a ")
+    wait_for_trimming(cluster, 2)
     under_a = [[b"a line 1", b"a line 2"], [b"a "], []]
     assert contents() == under_a
     cluster.fail_over()
     assert contents() == under_a
     work(b"b ")
+    wait_for_trimming(cluster, 4)
     under_b = [[b"a line 2", b"b line 0", b"b line 1", b"b line 2"], [b"a "], [b"b "]]
     assert contents() == under_b
     assert cluster.receive(2) == under_b[0][:2]  # or the stricter master would drop them

@@ -104,7 +104,10 @@ public class DeadLetterTest extends JmsCase {
         receive(expiries);
         send(origin, "bad");
         reject(origin, "bad");
-        expectQueue(deadLettersOf(origin), "bad");
+        /* Deaths that are announced take effect later, in their order, so a marker could overtake them. */
+        MessageConsumer undertaker = consumer(deadLettersOf(origin));
+        expect(undertaker, "bad");
+        expectOnly(undertaker, deadLettersOf(origin));
     }
 
     @Test

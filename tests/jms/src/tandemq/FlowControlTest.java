@@ -107,6 +107,9 @@ public class FlowControlTest extends JmsCase {
         Queue shortRing = new ActiveMQQueue("ring.short." + id);
         send(ring, numbered(6));
         send(shortRing, numbered(6));
+        /* Trimming can lag behind the sends while other tests keep the broker busy. */
+        waitUntil("the trimming",
+                  () -> browse(ring, null).size() <= 3 && browse(shortRing, null).size() <= 1);
         assertEquals(List.of("3", "4", "5"), browse(ring, null));
         assertEquals(List.of("5"), browse(shortRing, null));
     }
