@@ -6,7 +6,7 @@ import pytest
 from harness import numbered
 from raw import Client, native
 from test_admin_commands import listed, table
-from web import api, fetch, metric
+from web import api, fetch, scrape
 
 S = "stream:s"
 
@@ -55,8 +55,9 @@ def test_a_consumer_groups_lag_is_shown_and_its_offset_set(cluster, lone):
         {"name": "readers", "lag": 6, "members": 0, "offsets": [4]}
     ]
     assert table(cluster.run("show", S))[-1] == ["readers", "6", "4"]
-    assert metric(lone, "consumer_group_lag", 'stream="s",consumer_group="readers"') == 6
-    assert metric(lone, "stream_messages") == metric(lone, "broker_stream_messages") == 10
+    scraped = scrape(lone)
+    assert scraped("consumer_group_lag", 'stream="s",consumer_group="readers"') == 6
+    assert scraped("stream_messages") == scraped("broker_stream_messages") == 10
 
     for to, lag in [("end", 0), ("first", 10), ("7", 3)]:
         cluster.run("seek", S, "--consumer-group", "readers", "--to", to).succeed()

@@ -8,7 +8,7 @@ import pytest
 import raw
 from harness import PATIENCE, numbered, wait_until
 from raw import native
-from web import HTTP_PORT, OPERATIONS, api, destinations, fetch, metric
+from web import HTTP_PORT, OPERATIONS, api, destinations, fetch, metric, scrape
 
 DLQ = "queue:ActiveMQ.DLQ"
 
@@ -162,13 +162,15 @@ def test_the_age_of_a_backlog_on_disk_is_known_after_a_restart(cluster):
         return metric(lone, "queue_oldest_age_seconds") >= least
 
     assert is_old_enough()
-    assert 0 < metric(lone, "commit_seconds_count") == metric(lone, "commit_seconds_bucket", "+Inf")
+    scraped = scrape(lone)
+    assert 0 < scraped("commit_seconds_count") == scraped("commit_seconds_bucket", "+Inf")
     lone.stop()
     lone.start()
     cluster.wait_for_master()
     wait_until(is_old_enough, "the age")
     api(lone, "DELETE", "messages", destination="queue:q")
-    assert metric(lone, "queue_oldest_age_seconds") == metric(lone, "broker_queue_messages") == 0
+    scraped = scrape(lone)
+    assert scraped("queue_oldest_age_seconds") == scraped("broker_queue_messages") == 0
 
 
 @pytest.mark.parametrize(

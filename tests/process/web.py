@@ -54,7 +54,16 @@ def destinations(broker, **parameters):
     }
 
 
-def metric(broker, name, label=""):
+def scrape(broker):
+    """Gives metrics as of one moment, for comparing them: a counter can move between two scrapes."""
     samples = SAMPLE.findall(fetch(broker, "GET", "/metrics").text)
-    [value] = [value for found, labels, value in samples if found == name and label in labels]
-    return float(value)
+
+    def value_of(name, label=""):
+        [value] = [value for found, labels, value in samples if found == name and label in labels]
+        return float(value)
+
+    return value_of
+
+
+def metric(broker, name, label=""):
+    return scrape(broker)(name, label)
