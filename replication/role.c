@@ -133,7 +133,7 @@ static enum role_action carry_out_order(struct role *role)
 
     struct group_record wanted = role->state == ROLE_MASTER ? role->record : next_epoch(role);
     if (role->order == ORDER_ADMIT)
-        return role_ask(role, ERRAND_ORDER, ARBITER_ADMIT, &wanted);
+        return role_ask(role, ERRAND_ORDER, role->order_is_half_done ? ARBITER_SWAP : ARBITER_ADMIT, &wanted);
     if (role->order == ORDER_RETIRE) {
         wanted.is_retired = true;
         return role_ask(role, ERRAND_ORDER, ARBITER_SWAP, &wanted);
@@ -217,6 +217,8 @@ enum role_action role_step(struct role *role)
 /* The other broker's read can outbid a write that has already landed. The next round then only sees it. */
 static bool has_taken_effect(const struct role *role, const struct arbiter_outcome *outcome)
 {
+    if (role->order_is_half_done)
+        return outcome->result != ARBITER_UNKNOWN && outcome->record.old_voters.count == 0;
     if (outcome->result != ARBITER_SEEN || !outcome->was_proposed)
         return outcome->result == ARBITER_WON;
     if (role->order == ORDER_ADMIT)
@@ -233,8 +235,17 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
         [ORDER_RETIRE] = "the group is retired, and goes from the routes when its brokers have stopped",
     };
     struct error *result = &role->order_result;
-    if (has_taken_effect(role, outcome))
+    bool has_effect = has_taken_effect(role, outcome);
+    /* An operator who is told of success may stop an old voter, which only the second swap can spare. */
+    if (has_effect && role->order == ORDER_ADMIT && !role->order_is_half_done)
+        role->order_is_half_done = true;
+    else if (has_effect)
         role_end_order(role, error_set(result, 0, "%s", results[role->order]));
+    else if (outcome->result == ARBITER_UNKNOWN && role->order_is_half_done)
+        role_end_order(role,
+                       error_set(result, ERR_IO,
+                                 "it is unfinished, so keep the former voters running and repeat it: %s",
+                                 outcome->why.text));
     else if (outcome->result == ARBITER_UNKNOWN)
         role_end_order(
             role, error_set(result, ERR_IO, "%s: %s",
@@ -398,6 +409,7 @@ int role_order(struct role *role, enum role_order order, struct error *err)
     role->order = order;
     role->order_state = role->state;
     role->order_epoch = role->record.epoch;
+    role->order_is_half_done = false;
     role->order_is_done = false;
     return 0;
 }

@@ -107,6 +107,7 @@ struct role {
     enum role_order order;
     enum role_state order_state; /* when it was given, like the epoch */
     uint64_t order_epoch;
+    bool order_is_half_done; /* ADMIT: the record names both the old and the new voters */
     bool order_is_done;
     int order_rc;
     struct error order_result;

@@ -274,23 +274,39 @@ bool view_has_voters(const struct group_view *group)
     return group->record != NULL && group->record->n_voters > 0;
 }
 
-bool view_votes(const struct view *view, size_t source, const struct group_view *group)
+static bool is_among(const struct view *view, size_t source, const uint64_t *voters, size_t count)
 {
     const Cluster__Routes *routes = view_routes(view, source);
-    for (size_t i = 0; routes != NULL && group->record != NULL && i < group->record->n_voters; i++)
-        if (group->record->voters[i] == routes->store_id)
+    for (size_t i = 0; routes != NULL && i < count; i++)
+        if (voters[i] == routes->store_id)
             return true;
     return false;
 }
 
-bool view_lacks_majority(const struct view *view, const struct group_view *group)
+bool view_votes(const struct view *view, size_t source, const struct group_view *group)
+{
+    return group->record != NULL && is_among(view, source, group->record->voters, group->record->n_voters);
+}
+
+static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_t count)
 {
     size_t voting = 0;
     for (size_t i = 0; i < view->source_count; i++)
-        voting += view_votes(view, i, group);
+        voting += is_among(view, i, voters, count);
     /* With a shorter list than the group's, the others may well be up. */
-    return view_has_voters(group) && view->source_count >= group->record->n_voters &&
-           2 * voting <= group->record->n_voters;
+    return count > 0 && view->source_count >= count && 2 * voting <= count;
+}
+
+static bool lacks_old_voters(const struct view *view, const struct group_view *group)
+{
+    return group->record != NULL &&
+           lacks_most_of(view, group->record->old_voters, group->record->n_old_voters);
+}
+
+bool view_lacks_majority(const struct view *view, const struct group_view *group)
+{
+    return lacks_old_voters(view, group) ||
+           (group->record != NULL && lacks_most_of(view, group->record->voters, group->record->n_voters));
 }
 
 static const char *compare_settings(const struct group_view *group)
@@ -310,6 +326,10 @@ const char *view_remedy(const struct view *view, const struct group_view *group)
         voting += view_votes(view, i, group);
         answering += view_routes(view, i) != NULL;
     }
+    if (lacks_old_voters(view, group))
+        return "an admit is unfinished, so there is no failover without most of the former voters; bring "
+               "them "
+               "back, or if they are lost for good, run `tandemq adopt`";
     if (voting == answering && view_lacks_majority(view, group))
         return "most name servers do not answer, so there is no failover; bring them back before you stop a "
                "broker";

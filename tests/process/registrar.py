@@ -25,13 +25,19 @@ def ask(peer, destination):
 class Master:
     """It stays registered until it is closed."""
 
-    def __init__(self, nameserver, group, epoch=1, founded_ms=1, **fields):
+    def __init__(self, nameserver, group, epoch=1, founded_ms=1, voters=(1,), old_voters=(), **fields):
         self.peer = connect(nameserver.host, NAMESERVER_PORT, routing)
         self.epoch = epoch
         name, address = f"{group}-{epoch}", f"{nameserver.host}:7651"
         member = routing.Member(store_id=zlib.crc32(name.encode()), name=name, replication_address=address)
         record = routing.Record(
-            version=epoch, history_id=1, epoch=epoch, master=member, voters=[1], founded_ms=founded_ms
+            version=epoch,
+            history_id=1,
+            epoch=epoch,
+            master=member,
+            voters=voters,
+            old_voters=old_voters,
+            founded_ms=founded_ms,
         )
         self.broker = routing.Broker(
             group=group,

@@ -2,9 +2,11 @@
 
 import json
 import zlib
+from contextlib import closing
 
 from harness import NAMESERVER_PORT, numbered, wait_until
 from raw import ask_nameserver, connect, routing
+from registrar import Master
 
 
 def names(nameserver):
@@ -137,9 +139,20 @@ def test_an_emptied_name_server_votes_only_once_it_is_admitted(pair):
     assert "nothing was done" in pair.run("admit", data=b"no\n").complaint()
     assert votes(pair.status()) == [False, True, True]
     assert b"No message is lost" in pair.run("admit", data=b"yes\n").succeed().output
-    pair.wait_for_status(lambda status: votes(status) == [True, True, True], "its vote")
-    pair.nameservers[1].kill()
+    pair.nameservers[1].kill()  # at once: the other old voter is no majority of the old ones
+    pair.wait_for_status(lambda status: votes(status) == [True, None, True], "its vote")
     pair.fail_over()
+
+
+def test_status_tells_of_an_admission_that_lacks_its_former_voters(cluster):
+    cluster.start_nameservers(1)
+    [nameserver] = cluster.nameservers
+    own = ask_nameserver(nameserver.host).store_id
+    for epoch, former in enumerate([own, own ^ 1], 1):
+        with closing(Master(nameserver, "g", epoch, voters=[own], old_voters=[former])):
+            assert ("admit is unfinished" in cluster.wait_for_group()["remedy"]) == (former != own)
+            if former != own:
+                assert "no majority" in cluster.run("switchover").complaint()
 
 
 def test_a_running_master_adopts_emptied_name_servers_without_loss(pair):

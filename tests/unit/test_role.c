@@ -216,7 +216,48 @@ static void an_order_whose_first_try_has_landed_is_no_failure(void)
     CU_ASSERT_EQUAL(adopt_and_see(them, true), ERR_INVALID);
 }
 
+/* Ends an admission's first swap with that result, which leaves both sets of voters in the record. */
+static void begin_admission(enum arbiter_result result)
+{
+    resume(nobody, 1);
+    CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
+    CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_ADMIT);
+    struct group_record joint = role.record;
+    joint.version++;
+    joint.old_voters = joint.voters;
+    joint.voters = (struct voters){{2}, 1};
+    role_on_outcome(&role, &(struct arbiter_outcome){result, joint, .was_proposed = true});
+    CU_ASSERT_FALSE(role.order_is_done);
+    CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_SWAP);
+}
+
+static void an_admission_is_done_only_when_the_old_voters_are_not_needed(void)
+{
+    static const enum arbiter_result results[] = {ARBITER_WON, ARBITER_SEEN};
+    for (size_t i = 0; i < 2 * COUNT_OF(results); i++) {
+        begin_admission(results[i / 2]);
+        struct group_record final = role.record;
+        final.version++;
+        final.old_voters.count = 0;
+        answer(results[i % 2], final);
+        CU_ASSERT(role.order_is_done && role.order_rc == 0);
+        CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
+        CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_ADMIT);
+    }
+}
+
+static void half_an_admission_is_a_failure_that_the_master_makes_good(void)
+{
+    begin_admission(ARBITER_WON);
+    answer(ARBITER_UNKNOWN, role.record);
+    CU_ASSERT(role.order_is_done && role.order_rc == ERR_IO);
+    CU_ASSERT_PTR_NOT_NULL(strstr(role.order_result.text, "former voters"));
+    CU_ASSERT_TRUE(asks(ERRAND_CONFIRM_VOTERS));
+}
+
 TESTS(TEST(an_order_whose_first_try_has_landed_is_no_failure),
+      TEST(an_admission_is_done_only_when_the_old_voters_are_not_needed),
+      TEST(half_an_admission_is_a_failure_that_the_master_makes_good),
       TEST(a_call_from_before_the_master_resumed_does_not_show_it_gone),
       TEST(nothing_commits_before_the_epochs_first_batch),
       TEST(a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch),
