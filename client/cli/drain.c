@@ -129,6 +129,27 @@ static void print_remainder(const char *group, const json_t *answer)
         cli_say("  nothing is left to consume; `tandemq retire --group %s` removes it", group);
 }
 
+static bool comes_true(bool (*holds)(const struct target *target), const struct target *target)
+{
+    for (uint64_t started_ms = clock_ms(); !holds(target); poll(NULL, 0, RETIRE_POLL_MS))
+        if (clock_ms() - started_ms >= target->timeout_ms)
+            return false;
+    return true;
+}
+
+/* A retirement is in the group record, which the master changes only after the drain has ended. */
+static bool is_in_service(const struct target *target)
+{
+    struct view view;
+    struct error ignored;
+    view_take(&view, target, VIEW_WAIT_MS, &ignored);
+    const Cluster__Broker *master = view.group_count == 1 ? view.groups[0].master : NULL;
+    bool is_so = master != NULL && !view_is_retired(&view.groups[0]) &&
+                 (master->record == NULL || !master->record->retired);
+    view_free(&view);
+    return is_so;
+}
+
 static int run_drain(const struct command *command, int word_count, char **words)
 {
     struct drain_config config = {0};
@@ -140,6 +161,11 @@ static int run_drain(const struct command *command, int word_count, char **words
     if (exit_code == EXIT_SUCCESS)
         exit_code = api_call(
             &config.api, &(struct api_request){config.undo ? "DELETE" : "PUT", .route = "drain"}, &answer);
+    if (exit_code == EXIT_SUCCESS && config.undo && !comes_true(is_in_service, &config.api.target))
+        exit_code = cli_fail(EXIT_UNKNOWN,
+                             "the drain has ended, but %s may still be retired; keep its brokers running, "
+                             "and repeat this when `tandemq status` shows no trouble",
+                             config.api.target.group);
     if (exit_code == EXIT_SUCCESS && config.api.json)
         json_print(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS && config.undo)
@@ -177,12 +203,11 @@ static int run_retire(const struct command *command, int word_count, char **word
     exit_code = api_call(&config.api, &request, NULL);
     if (exit_code != EXIT_SUCCESS)
         return exit_code;
-    for (uint64_t started_ms = clock_ms(); !is_retired_everywhere(target); poll(NULL, 0, RETIRE_POLL_MS))
-        if (clock_ms() - started_ms >= target->timeout_ms)
-            return cli_fail(EXIT_UNKNOWN,
-                            "not every name server knows that %s is retired; keep its brokers running, and "
-                            "repeat this when all answer",
-                            target->group);
+    if (!comes_true(is_retired_everywhere, target))
+        return cli_fail(EXIT_UNKNOWN,
+                        "not every name server knows that %s is retired; keep its brokers running, and "
+                        "repeat this when all answer",
+                        target->group);
     cli_say("group %s is retired; stop its brokers, the slave first", target->group);
     return EXIT_SUCCESS;
 }

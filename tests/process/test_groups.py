@@ -248,6 +248,21 @@ def test_a_retired_group_stays_listed_once_its_drain_is_undone(groups):
     assert holders(groups, queue("far")) == "gh"
 
 
+def test_undoing_a_retirement_succeeds_only_once_the_record_has_changed(cluster):
+    cluster.start_nameservers()
+    for name in "gh":
+        add_group(cluster, name)
+    for command in ("drain", "retire"):
+        cluster.run(command, "--group", "h").succeed()
+    for nameserver in cluster.nameservers[1:]:
+        nameserver.kill()
+    undo = ("drain", "--undo", "--group", "h")
+    assert cluster.run(*undo, "--timeout", "1s").code != 0
+    cluster.nameservers[1].start()
+    cluster.run(*undo).succeed()
+    assert [group["retired"] for group in cluster.status()["groups"]] == [False, False]
+
+
 def test_routes_are_pushed_by_whichever_name_server_is_left(cluster):
     cluster.start_nameservers()
     for name in "gh":
