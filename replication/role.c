@@ -218,7 +218,7 @@ enum role_action role_step(struct role *role)
 static bool has_taken_effect(const struct role *role, const struct arbiter_outcome *outcome)
 {
     if (role->order_is_half_done)
-        return outcome->result != ARBITER_UNKNOWN && outcome->record.old_voters.count == 0;
+        return role->record.old_voters.count == 0;
     if (outcome->result != ARBITER_SEEN || !outcome->was_proposed)
         return outcome->result == ARBITER_WON;
     if (role->order == ORDER_ADMIT)
@@ -395,6 +395,9 @@ int role_order(struct role *role, enum role_order order, struct error *err)
         return error_set(err, ERR_BUSY, "another command is in progress");
     if (order == ORDER_ADMIT && role->state != ROLE_MASTER)
         return error_set(err, ERR_INVALID, "only the master can admit name servers");
+    if (order == ORDER_ADMIT && role->record.old_voters.count > 0)
+        return error_set(err, ERR_BUSY,
+                         "an earlier admit is unfinished; repeat this when most of the former voters answer");
     if (order == ORDER_RETIRE && !role_may_serve(role))
         return error_set(err, ERR_INVALID, "only a serving master can retire its group");
     if (order == ORDER_RETIRE && role->view.takes_producers)

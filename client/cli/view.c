@@ -299,7 +299,7 @@ static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_
 
 static bool lacks_old_voters(const struct view *view, const struct group_view *group)
 {
-    return group->record != NULL &&
+    return group->record != NULL && view->source_count >= group->record->n_voters &&
            lacks_most_of(view, group->record->old_voters, group->record->n_old_voters);
 }
 
@@ -328,8 +328,8 @@ const char *view_remedy(const struct view *view, const struct group_view *group)
     }
     if (lacks_old_voters(view, group))
         return "an admit is unfinished, so there is no failover without most of the former voters; bring "
-               "them "
-               "back, or if they are lost for good, run `tandemq adopt`";
+               "them back, or if they are lost for good, start empty ones in their place and run "
+               "`tandemq adopt`";
     if (voting == answering && view_lacks_majority(view, group))
         return "most name servers do not answer, so there is no failover; bring them back before you stop a "
                "broker";

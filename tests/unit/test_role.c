@@ -252,12 +252,21 @@ static void half_an_admission_is_a_failure_that_the_master_makes_good(void)
     answer(ARBITER_UNKNOWN, role.record);
     CU_ASSERT(role.order_is_done && role.order_rc == ERR_IO);
     CU_ASSERT_PTR_NOT_NULL(strstr(role.order_result.text, "former voters"));
+    CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), ERR_BUSY);
     CU_ASSERT_TRUE(asks(ERRAND_CONFIRM_VOTERS));
+}
+
+static void a_record_that_is_lost_amid_an_admission_is_no_success(void)
+{
+    begin_admission(ARBITER_WON);
+    answer(ARBITER_SEEN, (struct group_record){0});
+    CU_ASSERT(role.order_is_done && role.order_rc != 0);
 }
 
 TESTS(TEST(an_order_whose_first_try_has_landed_is_no_failure),
       TEST(an_admission_is_done_only_when_the_old_voters_are_not_needed),
       TEST(half_an_admission_is_a_failure_that_the_master_makes_good),
+      TEST(a_record_that_is_lost_amid_an_admission_is_no_success),
       TEST(a_call_from_before_the_master_resumed_does_not_show_it_gone),
       TEST(nothing_commits_before_the_epochs_first_batch),
       TEST(a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch),
