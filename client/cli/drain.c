@@ -150,6 +150,16 @@ static bool is_in_service(const struct target *target)
     return is_so;
 }
 
+static bool is_default(const struct target *target)
+{
+    struct view view;
+    struct error ignored;
+    view_take(&view, target, VIEW_WAIT_MS, &ignored);
+    bool is_so = view.group_count == 1 && view.groups[0].is_default;
+    view_free(&view);
+    return is_so;
+}
+
 static int run_drain(const struct command *command, int word_count, char **words)
 {
     struct drain_config config = {0};
@@ -158,6 +168,7 @@ static int run_drain(const struct command *command, int word_count, char **words
     if (exit_code != CLI_GO_ON)
         return exit_code;
     exit_code = prepare(&config.api, config.undo);
+    bool may_become_default = exit_code == EXIT_SUCCESS && config.undo && !is_default(&config.api.target);
     if (exit_code == EXIT_SUCCESS)
         exit_code = api_call(
             &config.api, &(struct api_request){config.undo ? "DELETE" : "PUT", .route = "drain"}, &answer);
@@ -166,6 +177,11 @@ static int run_drain(const struct command *command, int word_count, char **words
                              "the drain has ended, but %s may still be retired; keep its brokers running, "
                              "and repeat this when `tandemq status` shows no trouble",
                              config.api.target.group);
+    if (exit_code == EXIT_SUCCESS && may_become_default && is_default(&config.api.target))
+        cli_complain(
+            "%s is the default group again, so topics move back to it, and subscriptions on other groups "
+            "get nothing new; the name servers' --default-group can choose another",
+            config.api.target.group);
     if (exit_code == EXIT_SUCCESS && config.api.json)
         json_print(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS && config.undo)

@@ -263,6 +263,15 @@ def test_undoing_a_retirement_succeeds_only_once_the_record_has_changed(cluster)
     assert [group["retired"] for group in cluster.status()["groups"]] == [False, False]
 
 
+def test_undoing_a_retirement_warns_if_topics_move_back(groups):
+    for name, moves in (("h", False), ("g", True)):
+        for command in ("drain", "retire"):
+            groups.run(command, "--group", name).succeed()
+        undone = groups.run("drain", "--undo", "--group", name).succeed()
+        assert ("topics move back" in undone.log) == moves
+        groups.wait_for_group(lambda group: not group["draining"], "the drain to end", name)
+
+
 def test_routes_are_pushed_by_whichever_name_server_is_left(cluster):
     cluster.start_nameservers()
     for name in "gh":
