@@ -30,7 +30,7 @@ tandemq_program(tandemq
           cli/bench_subscriber.c cli/cli.c cli/clients.c cli/create.c cli/definitions.c cli/destinations.c
           cli/drain.c cli/exchange.c cli/groups.c cli/spanning.c
           cli/histogram.c cli/json.c cli/lines.c cli/listing.c cli/main.c cli/operate.c cli/receive.c cli/send.c
-          cli/siblings.c cli/status.c cli/streams.c cli/unsubscribe.c cli/users.c cli/view.c
+          cli/siblings.c cli/status.c cli/streams.c cli/unsubscribe.c cli/users.c cli/view.c cli/votes.c
   LINKS client_objects common_json common_curl common_options)
 
 # The tests with real processes run this against the shared library.

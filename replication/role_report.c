@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-#define REMEDY_ADOPT                                                                                        \
-    "bring the name servers back with their data, check that --arbiter, --database and --shared-store are " \
-    "as they were, or run: tandemq adopt"
+#define REMEDY_ADOPT                                                                                 \
+    "bring the name servers back with their data, check that --nameservers lists them all and that " \
+    "--arbiter, --database and --shared-store are as they were, or run: tandemq adopt"
 #define REMEDY_ADOPT_ELSEWHERE \
     "check --arbiter; if the record is lost, or the group is moving there, run: tandemq adopt"
 #define REMEDY_FORCE \

@@ -1,5 +1,5 @@
 /* tandemq switchover, admit, adopt and force-master: one Command frame to the right broker. */
-#include "client/cli/view.h"
+#include "client/cli/votes.h"
 #include "client/library/clock.h"
 #include "proto/client.pb-c.h"
 
@@ -74,6 +74,7 @@ static void print_positions(const struct view *view, const struct group_view *gr
         const Cluster__Broker *broker = group->brokers[i];
         cli_say("  broker %s on %s: %s, epoch %" PRIu64 ", position %" PRIu64 ", %" PRIu64 " messages",
                 broker->name, broker->host, broker->state, broker->epoch, broker->position, broker->messages);
+        view_print_misses(view, broker);
     }
     if (group->record != NULL && group->record->master != NULL)
         cli_say("  the record of epoch %" PRIu64 " names %s as master and %s as slave", group->record->epoch,
@@ -131,6 +132,15 @@ static const Cluster__Broker *plan_adopt(const struct operate_config *config, co
         master != NULL ? master : need_foremost(need_named(config, view, group), group);
     if (broker == NULL)
         return NULL;
+    /* The broker cannot tell voters that it does not reach from lost ones; a second record would fork the
+     * group. */
+    if (view_is_cut_off(view, group, broker))
+        return cli_fail(
+            NULL,
+            "most voting name servers still answer, so adopting could make two masters; broker %s is "
+            "not registered at enough of them: restart it with all of them in --nameservers, or "
+            "mend its network",
+            broker->name);
     cli_say("Broker %s will write a new group record to the name servers, etcd or database that it is "
             "configured with.",
             label_of(broker));
@@ -140,6 +150,10 @@ static const Cluster__Broker *plan_adopt(const struct operate_config *config, co
         cli_say("It becomes the master. Whatever only the other broker holds is LOST.");
     cli_say("Do this only if no broker can use the old record any more, as when a majority of the old name "
             "servers is gone for good: else there may be two masters.");
+    if (view_has_voters(group) && view->source_count < group->record->n_voters)
+        cli_say(
+            "The old record has %zu voters, and this command knows of only %zu: the others may be running.",
+            group->record->n_voters, view->source_count);
     print_positions(view, group);
     return broker;
 }

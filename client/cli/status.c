@@ -1,6 +1,6 @@
 /* tandemq status */
 #include "client/cli/json.h"
-#include "client/cli/view.h"
+#include "client/cli/votes.h"
 
 #include <inttypes.h>
 
@@ -68,6 +68,16 @@ static json_t *json_of_place(const Cluster__Broker *broker)
                               json_of_text(broker->host), "port", json_of_count(broker->port)));
 }
 
+static json_t *json_of_misses(const struct view *view, const Cluster__Broker *broker)
+{
+    char address[ADDRESS_TEXT_MAX];
+    json_t *misses = cli_need(json_array());
+    for (size_t i = 0; i < view->source_count; i++)
+        if (view_misses(view, i, broker))
+            json_array_append_new(misses, json_of_text(address_format(address, &view->sources[i].address)));
+    return misses;
+}
+
 static json_t *json_of_broker(const struct view *view, const Cluster__Broker *broker)
 {
     json_t *object = json_of_place(broker);
@@ -81,6 +91,7 @@ static json_t *json_of_broker(const struct view *view, const Cluster__Broker *br
     json_object_set_new(object, "messages", view->direct ? json_null() : json_of_count(broker->messages));
     json_object_set_new(object, "store_id", view->direct ? json_null() : json_of_store_id(broker->store_id));
     json_object_set_new(object, "version", view->direct ? json_null() : json_of_text(broker->release));
+    json_object_set_new(object, "missing_at", view->direct ? json_null() : json_of_misses(view, broker));
     return object;
 }
 
@@ -186,6 +197,7 @@ static void print_broker(const struct view *view, const Cluster__Broker *broker,
         cli_say("      %s", broker->detail);
     if (broker->remedy[0] != '\0')
         cli_say("      remedy: %s", broker->remedy);
+    view_print_misses(view, broker);
 }
 
 static void print_laggards(const Cluster__Broker *master)

@@ -48,15 +48,4 @@ bool view_is_retired(const struct group_view *group);
 /* What a name server answered, or NULL. */
 const Cluster__Routes *view_routes(const struct view *view, size_t source);
 
-/* False also if something else than the name servers keeps its record. */
-bool view_has_voters(const struct group_view *group);
-/* False also if the name server did not answer or the group has no record. */
-bool view_votes(const struct view *view, size_t source, const struct group_view *group);
-
-/* Whether too few of the voting name servers answer for the group record to change. */
-bool view_lacks_majority(const struct view *view, const struct group_view *group);
-
-/* What an operator should do about the group as a whole, or NULL. */
-const char *view_remedy(const struct view *view, const struct group_view *group);
-
 struct address view_address_of(const Cluster__Broker *broker);

@@ -155,6 +155,37 @@ def test_status_tells_of_an_admission_that_lacks_its_former_voters(cluster):
                 assert "no majority" in cluster.run("switchover").complaint()
 
 
+def test_a_slave_with_the_old_list_is_warned_of_and_may_not_adopt(cluster):
+    def give_the_new_list(broker):
+        broker.stop()
+        broker.command[-1] = ",".join(nameserver.host for nameserver in cluster.nameservers)
+        broker.start()
+
+    slave, master = cluster.start_pair(nameservers=1).wait_for_pair()
+    cluster.send(numbered(10))
+    cluster.start_nameservers(2)
+    give_the_new_list(master)
+    cluster.wait_for_broker(master, state="in-sync", missing_at=[])
+    cluster.wait_for_pair()
+    cluster.run("switchover").succeed()
+    assert cluster.wait_for_pair() == (master, slave)
+    added = [f"{nameserver.host}:{NAMESERVER_PORT}" for nameserver in cluster.nameservers[1:]]
+    cluster.wait_for_broker(slave, missing_at=added)
+    for words in (["admit", "--yes"], ["status"]):
+        output = cluster.run(*words).succeed().output.decode()
+        assert all(f"not registered at name server {address}," in output for address in added)
+
+    master.kill()
+    assert "--nameservers" in cluster.wait_for_broker(slave, state="no-record")["remedy"]
+    cluster.wait_for_group(lambda group: group["master"] is None, "the master's entry to go")
+    assert "could make two masters" in cluster.run("adopt", "--name", slave.name, "--yes").complaint()
+    short = cluster.run("adopt", "--name", slave.name, target=["--nameservers", cluster.nameservers[0].host])
+    assert "nothing was done" in short.complaint()
+    assert b"has 3 voters, and this command knows of only 1" in short.output
+    give_the_new_list(slave)
+    cluster.expect_exactly(numbered(10))
+
+
 def test_a_running_master_adopts_emptied_name_servers_without_loss(pair):
     pair.send(numbered(10))
     replace(pair.nameservers)
