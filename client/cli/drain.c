@@ -95,12 +95,15 @@ static int provide_heir(struct api *api, const struct view *view)
     return exit_code;
 }
 
-static int prepare(struct api *api, bool is_undoing)
+static int prepare(struct api *api, bool is_undoing, bool *was_default)
 {
     struct api whole = api_of_group(api, "");
     struct view view;
     int exit_code = api_take_view(&whole, &view);
-    if (exit_code == EXIT_SUCCESS && view_find_group(&view, api->target.group) == NULL)
+    const struct group_view *group =
+        exit_code == EXIT_SUCCESS ? view_find_group(&view, api->target.group) : NULL;
+    *was_default = group != NULL && group->is_default;
+    if (exit_code == EXIT_SUCCESS && group == NULL)
         exit_code = cli_fail(EXIT_FAILURE, "the cluster has no group %s", api->target.group);
     if (exit_code == EXIT_SUCCESS && !is_undoing)
         exit_code = provide_heir(api, &view);
@@ -167,8 +170,8 @@ static int run_drain(const struct command *command, int word_count, char **words
     int exit_code = load(command, word_count, words, &config);
     if (exit_code != CLI_GO_ON)
         return exit_code;
-    exit_code = prepare(&config.api, config.undo);
-    bool may_become_default = exit_code == EXIT_SUCCESS && config.undo && !is_default(&config.api.target);
+    bool was_default;
+    exit_code = prepare(&config.api, config.undo, &was_default);
     if (exit_code == EXIT_SUCCESS)
         exit_code = api_call(
             &config.api, &(struct api_request){config.undo ? "DELETE" : "PUT", .route = "drain"}, &answer);
@@ -177,7 +180,7 @@ static int run_drain(const struct command *command, int word_count, char **words
                              "the drain has ended, but %s may still be retired; keep its brokers running, "
                              "and repeat this when `tandemq status` shows no trouble",
                              config.api.target.group);
-    if (exit_code == EXIT_SUCCESS && may_become_default && is_default(&config.api.target))
+    if (exit_code == EXIT_SUCCESS && config.undo && !was_default && is_default(&config.api.target))
         cli_complain(
             "%s is the default group again, so topics move back to it, and subscriptions on other groups "
             "get nothing new; the name servers' --default-group can choose another",

@@ -19,13 +19,25 @@ bool view_votes(const struct view *view, size_t source, const struct group_view 
     return group->record != NULL && is_among(view, source, group->record->voters, group->record->n_voters);
 }
 
+/* Counts the voters that answer and, unless it is NULL, list the broker. */
+static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count,
+                        const Cluster__Broker *broker)
+{
+    size_t present = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_present = false;
+        for (size_t source = 0; source < view->source_count; source++)
+            is_present |= is_among(view, source, &voters[i], 1) &&
+                          (broker == NULL || !view_misses(view, source, broker));
+        present += is_present;
+    }
+    return count == 0 || 2 * present > count;
+}
+
 static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_t count)
 {
-    size_t voting = 0;
-    for (size_t i = 0; i < view->source_count; i++)
-        voting += is_among(view, i, voters, count);
     /* With a shorter list than the group's, the others may well be up. */
-    return count > 0 && view->source_count >= count && 2 * voting <= count;
+    return view->source_count >= count && !has_most_of(view, voters, count, NULL);
 }
 
 static bool lacks_old_voters(const struct view *view, const struct group_view *group)
@@ -82,21 +94,6 @@ bool view_misses(const struct view *view, size_t source, const Cluster__Broker *
                 return false;
     }
     return routes != NULL;
-}
-
-/* Counts the voters that answer and, unless it is NULL, list the broker. */
-static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count,
-                        const Cluster__Broker *broker)
-{
-    size_t present = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool is_present = false;
-        for (size_t source = 0; source < view->source_count; source++)
-            is_present |= is_among(view, source, &voters[i], 1) &&
-                          (broker == NULL || !view_misses(view, source, broker));
-        present += is_present;
-    }
-    return count == 0 || 2 * present > count;
 }
 
 static bool has_quorum(const struct view *view, const Cluster__Record *record, const Cluster__Broker *broker)
