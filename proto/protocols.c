@@ -89,6 +89,7 @@ static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__CONSUMER_GROUP] = {&record__consumer_group__descriptor, MEDIUM, false},
     [RECORD__TYPE__STANDING] = {&record__standing__descriptor, MEDIUM, false},
     [RECORD__TYPE__DRAIN] = {&record__drain__descriptor, MEDIUM, false},
+    [RECORD__TYPE__FORMAT] = {&record__format__descriptor, MEDIUM, false},
 };
 
 const struct protocol native_protocol = {"client", 'C', 1, 1, native_kinds, COUNT_OF(native_kinds)};

@@ -297,6 +297,12 @@ static bool apply_drain(struct core *core, const void *header, struct bytes body
     return true;
 }
 
+static bool apply_format(struct core *core, const void *header, struct bytes body)
+{
+    (void)body;
+    return data_format_apply(core, ((const Record__Format *)header)->version);
+}
+
 static bool apply_fence(struct core *core, const void *header, struct bytes body)
 {
     (void)core;
@@ -330,6 +336,7 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__CONSUMER_GROUP] = apply_consumer_group,
     [RECORD__TYPE__STANDING] = apply_standing,
     [RECORD__TYPE__DRAIN] = apply_drain,
+    [RECORD__TYPE__FORMAT] = apply_format,
 };
 
 void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,

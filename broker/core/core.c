@@ -31,6 +31,7 @@ struct core *core_new(size_t cache_bytes)
         list_init(lists[i]);
     streams_init(&core->streams);
     core->next_id = 1;
+    core->data_format = DATA_FORMAT_1;
     core->sealed = RESTORED;
     core->written = RESTORED;
     core->paging.cache_bytes = cache_bytes;

@@ -131,6 +131,8 @@ struct send {
     bool is_notice;                  /* the broker's own: it creates no topic, and no limit refuses it */
     struct consumer *only_for;       /* optional: of the topic's subscribers, this one alone gets it */
     const struct route *route;       /* optional: in place of the destination */
+    /* Optional: how it reached the same queue in another broker. Consumers and dead-lettering see this. */
+    const struct route *came_by;
     /* Optional, in place of a producer: of the sends to one destination with this token, only the first is
      * stored. */
     struct bytes token;

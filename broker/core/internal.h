@@ -87,6 +87,10 @@ void core_record(struct core *core, Record__Type type, const void *header, struc
 void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,
                         struct bytes body);
 
+/* data_format.c */
+/* False for a format that this release does not know. */
+bool data_format_apply(struct core *core, uint32_t version);
+
 /* message.c */
 /* It borrows the note. */
 Record__Envelope message_encode(const struct message *message);

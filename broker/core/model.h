@@ -6,6 +6,7 @@
 #include "broker/core/patterns.h"
 #include "broker/core/topology.h"
 #include "common/table.h"
+#include "proto/data_format.h"
 #include "proto/journal.pb-c.h"
 
 /* Checkpoints are numbered from 1 in each run; what was restored or paged in counts as written by the first.
@@ -400,6 +401,7 @@ struct fetch {
 struct core {
     uint64_t next_id; /* one series for messages, entries, queues, producers and transactions */
     uint64_t epoch;
+    enum data_format data_format;
     struct queue *queues;
     struct queue *queues_by_key;
     size_t topic_count;

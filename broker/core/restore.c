@@ -9,7 +9,7 @@ static bool restore_core(struct core *core, uint64_t id, const void *row)
     core->next_id = state->next_id;
     core->epoch = state->epoch;
     core->is_draining = state->draining;
-    return id == 0;
+    return id == 0 && data_format_apply(core, state->format);
 }
 
 static bool restore_producer(struct core *core, uint64_t id, const void *row)

@@ -159,6 +159,7 @@ void core_seal_checkpoint(struct core *core, struct changeset *set)
     state.next_id = core->next_id;
     state.epoch = core->epoch;
     state.draining = core->is_draining;
+    state.format = core->data_format > DATA_FORMAT_1 ? core->data_format : 0;
     changeset_add(set, key_of(ROW_CORE, 0), pack_to_blob(&state));
     streams_seal(core, set);
     while ((node = list_pop(&core->dirty_entries)) != NULL)

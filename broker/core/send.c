@@ -27,7 +27,7 @@ static bool needs_note(const struct routing *routing, struct destination part)
 {
     const struct route *route = routing->send->route;
     return routing->schedule != NULL || routing->past->occurrence > 0 || routing->past->death != DEATH_NONE ||
-           routing->send->trail.sites != NULL ||
+           routing->send->trail.sites != NULL || routing->send->came_by != NULL ||
            (route != NULL ? route->router.name[0] != '\0' || route->key_count > 1 : kind_is_topic(part.kind));
 }
 
@@ -41,7 +41,8 @@ static struct blob *make_note(const struct routing *routing, struct destination 
         note.kind = (Record__Kind)part.kind;
         note.name = (char *)part.name;
     }
-    note.route = route_encode(routing->send->route, &route);
+    bool keeps_old_route = routing->send->came_by != NULL && routing->schedule == NULL;
+    note.route = route_encode(keeps_old_route ? routing->send->came_by : routing->send->route, &route);
     note.schedule = routing->schedule;
     note.partition = routing->send->partition;
     if (routing->send->trail.sites != NULL) {
