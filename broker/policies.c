@@ -152,6 +152,8 @@ static void apply_key(const struct policy_section *section, const struct option_
         policy->dead_letter_queue = section->dead_letter_queue[0] != '\0' ? section->dead_letter_queue : NULL;
         return;
     }
+    if (spec->offset == offsetof(struct policy_section, policy.dead_letter_non_persistent))
+        policy->dead_letter_expired_non_persistent = section->policy.dead_letter_non_persistent;
     size_t size = spec->type == &option_switch      ? sizeof(bool)
                   : spec->type == &option_when_full ? sizeof(enum when_full)
                                                     : sizeof(uint64_t);

@@ -55,8 +55,9 @@ static bool read_json(struct rocketmq_frame *frame, struct bytes header)
     json_object_foreach(fields, name, value)
     {
         /* Some clients write numbers and flags bare. */
-        if (json_is_integer(value) || json_is_boolean(value)) {
+        if (json_is_number(value) || json_is_boolean(value)) {
             value = json_is_integer(value) ? json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value))
+                    : json_is_real(value)  ? json_sprintf("%.17g", json_real_value(value))
                                            : json_string(json_is_true(value) ? "true" : "false");
             json_object_set_new(fields, name, value);
         }

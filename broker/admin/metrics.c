@@ -1,6 +1,7 @@
 /* Prometheus's text format. */
 #include "broker/admin/metrics.h"
 
+#include "broker/core/drops.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "common/memory.h"
 #include "common/os/os.h"
@@ -81,6 +82,17 @@ static void put_bridges(FILE *out, const struct admin *admin, const struct bridg
     }
 }
 
+static void put_drops(FILE *out, const struct admin *admin)
+{
+    metric_describe(out, "dropped_total", "Messages that this master has dropped on purpose, by the reason.");
+    for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++) {
+        metric_begin(out, admin, "dropped_total");
+        metric_label(out, ",reason", drop_reason_name(reason));
+        fprintf(out, "} %" PRIu64 "\n",
+                admin->host->core != NULL ? core_dropped(admin->host->core, reason) : 0);
+    }
+}
+
 static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
 {
     struct broker_facts facts = broker_inspect(admin->broker);
@@ -123,6 +135,7 @@ static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
         fprintf(out, "} %" PRIu64 "\n", rows[i].value);
     }
     put_commits(out, admin, facts.commits);
+    put_drops(out, admin);
     put_bridges(out, admin, facts.bridges);
 }
 

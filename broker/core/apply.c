@@ -44,7 +44,8 @@ static bool apply_queue(struct core *core, const void *header, struct bytes body
     (void)body;
     if (queue == NULL)
         queue = queue_add(core, record);
-    else if (!subscription_apply_topics(core, queue, record))
+    else if (queue->traits != NULL ? !traits_apply_change(queue, record->traits)
+                                   : !subscription_apply_topics(core, queue, record))
         return false;
     if (queue != NULL)
         list_append(&core->dirty_queues, &queue->dirty);
@@ -167,6 +168,7 @@ static bool apply_return(struct core *core, const void *header, struct bytes bod
         return false;
     entry->deliveries = record->deliveries;
     entry->strikes = record->strikes;
+    entry->pardons = 0;
     entry_touch(core, entry);
     entry_make_waiting(core, entry);
     return true;
@@ -201,7 +203,7 @@ static bool apply_stage(struct core *core, const void *header, struct bytes body
         return false;
     struct transaction *transaction = transaction_by_id(core, record->transaction);
     for (size_t i = 0; i < MAXIMUM(record->n_queues, 1); i++) {
-        struct step step = step_decode(record, i < record->n_queues ? record->queues[i] : 0);
+        struct step step = step_decode(record, i);
         step.message = copy_capped(&message, record->latest_ms, record->n_latest_ms, i);
         transaction_add_step(transaction, step);
     }

@@ -96,7 +96,11 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
     record.sequence = entry->sequence;
     record.envelope = &envelope;
     record.deliveries = raised(entry->deliveries);
-    record.strikes = is_blamed && may_blame(core) ? raised(entry->strikes) : entry->strikes;
+    record.strikes = entry_strikes(entry);
+    if (is_blamed && may_blame(core)) {
+        record.strikes = raised(record.strikes);
+        strike_note(core, entry);
+    }
     core_record(core, RECORD__TYPE__RETURN, &record, (struct bytes){0});
 }
 
@@ -106,8 +110,8 @@ void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
     uint64_t limit = queue_policy(core, queue)->delivery_limit;
     is_blamed = is_blamed && may_blame(core);
     bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;
-    uint32_t strikes = is_blamed && !is_counted ? raised(entry->strikes) : entry->strikes;
-    if (is_blamed && limit != 0 && strikes >= limit && !queue->is_deleted) {
+    uint32_t strikes = is_blamed && !is_counted ? raised(entry_strikes(entry)) : entry_strikes(entry);
+    if (may_blame(core) && limit != 0 && strikes >= limit && !queue->is_deleted) {
         struct error cause;
         error_format(&cause,
                      "it was delivered %" PRIu32

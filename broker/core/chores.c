@@ -48,7 +48,7 @@ bool queue_has_chores(const struct core *core, struct queue *queue)
 /* The oldest entry before `end`, of the lowest rank that has one. */
 static enum sight find_oldest(struct core *core, struct queue *queue, uint64_t end, struct entry **entry)
 {
-    for (size_t i = 0; i < RANKS; i++) {
+    for (size_t i = 0; i < queue->lane_count; i++) {
         enum sight sight =
             queue->lanes[i] != NULL ? lane_look(core, queue->lanes[i], &queue->need, entry) : SIGHT_NOTHING;
         if (sight == SIGHT_LATER || (sight == SIGHT_ENTRY && (*entry)->sequence < end))
@@ -88,6 +88,10 @@ static void drop_excess(struct core *core, struct queue *queue)
             break;
         core->budget--;
         queue->dropped += is_excess;
+        queue_count_drop(core, queue,
+                         queue->is_deleted ? DROP_DELETED
+                         : is_excess       ? DROP_OVERFLOW
+                                           : DROP_PURGED);
         removals_add(core, &removals, entry);
         pending = removals.count == 1 ? (struct pending){0} : pending;
         pending.messages++;

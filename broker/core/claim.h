@@ -17,6 +17,7 @@ struct member {
     uint32_t held_count;
     uint64_t held_bytes;
     bool is_paused;
+    bool has_new_group;
 };
 
 struct claim {

@@ -21,13 +21,18 @@ bool consumer_has_room(const struct consumer *consumer)
 
 /* Taps are parked only when dispatch meets them, so a consumer of many queues pays for the busy ones alone.
  */
-static void update_room(struct consumer *consumer)
+static void unpark(struct consumer *consumer, void (*line_up)(struct tap *tap))
 {
     while (!list_is_empty(&consumer->parked) && consumer_has_room(consumer)) {
         struct tap *tap = CONTAINER_OF(consumer->parked.next, struct tap, turn);
-        tap_line_up(tap);
+        line_up(tap);
         queue_wake(consumer->core, tap->queue);
     }
+}
+
+static void update_room(struct consumer *consumer)
+{
+    unpark(consumer, tap_line_up);
 }
 
 void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
@@ -40,6 +45,8 @@ void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
     /* One that is seen already comes back from a rollback, and is older than the rest. */
     list_insert_before(is_seen ? consumer->held.next : &consumer->held, &entry->node);
     consumer->core->held_count++;
+    if (entry->lane->queue->browser_count > 0)
+        browsers_note_held(entry);
     if (!is_seen) {
         consumer->window_count++;
         consumer->window_bytes += entry->message.envelope.size;
@@ -63,10 +70,13 @@ void consumer_release(struct consumer *consumer, struct entry *entry)
     consumer_mark_seen(consumer, entry);
 }
 
+/* Consumers that share a window, or a socket, are paused and resumed together. Whoever is served first may
+ * fill it again, so that must be the one that has waited longest. */
 void consumer_resume(struct consumer *consumer)
 {
+    consumer->core->must_sort_ready |= consumer->is_paused && !list_is_empty(&consumer->parked);
     consumer->is_paused = false;
-    update_room(consumer);
+    unpark(consumer, tap_line_up_by_wait);
     if (list_is_linked(&consumer->asking))
         core_wake(consumer->core);
 }
@@ -176,7 +186,7 @@ static int attach(struct consumer *consumer, const struct consumer_spec *spec, c
         has_topic |= kind_is_topic(parts->at[i].kind);
     }
     if (rc == 0 && has_topic)
-        rc = subscription_open(consumer->core, spec, &consumer->subscription, err);
+        rc = subscription_open(consumer, spec, err);
     if (rc != 0)
         return rc;
     if (consumer->subscription != NULL) {

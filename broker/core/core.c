@@ -46,6 +46,7 @@ void core_free(struct core *core)
     ASSERT(core->consumers == NULL && core->client_ids == NULL);
     core->env = (struct core_env){0};
     streams_release(core);
+    lost_clients_free(core);
     while (core->transactions != NULL)
         transaction_discard(core->transactions);
     while (core->entries != NULL)
@@ -97,7 +98,7 @@ void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce)
 void core_flag_delivered(struct core *core)
 {
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
-        for (size_t i = 0; i < RANKS; i++)
+        for (size_t i = 0; i < queue->lane_count; i++)
             if (queue->lanes[i] != NULL)
                 queue->lanes[i]->suspect = queue->lanes[i]->mark;
 }
@@ -106,6 +107,7 @@ void core_start_serving(struct core *core, uint64_t position, const struct core_
 {
     core->position = position;
     core->env = *env;
+    core->offered_before = core->next_id;
     queues_disown(core);
     errands_put_first(core);
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)

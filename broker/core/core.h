@@ -56,6 +56,8 @@ int destination_create(struct core *core, const struct user *user, struct destin
 /* With its messages. ERR_NOT_FOUND, or ERR_IN_USE while it has consumers or durable subscriptions. */
 int destination_delete(struct core *core, const struct user *user, struct destination destination,
                        struct error *err);
+/* For a temporary one's owner: its consumers, which are the owner's too, get nothing more. */
+void destination_delete_own(struct core *core, struct destination temporary);
 /* A temporary one is deleted unless destination_create claims it within ORPHAN_PATIENCE_MS. A takeover
  * abandons them all. */
 void destination_abandon(struct core *core, struct destination destination);
@@ -83,6 +85,15 @@ bool topic_has_subscribers(struct core *core, const char *name);
 /* ERR_INVALID or ERR_IN_USE. */
 int client_id_claim(struct core *core, const char *client_id, struct error *err);
 void client_id_release(struct core *core, const char *client_id);
+
+/* A lost connection looks like its client's death, which a message may have caused. If the client comes back,
+ * it was not. The name is the same for each connection of one running client. */
+
+/* Notes the strikes from here to client_loss_end. */
+void client_loss_begin(struct core *core, struct bytes name);
+void client_loss_end(struct core *core);
+/* Takes them back, within ORPHAN_PATIENCE_MS. */
+void client_pardon(struct core *core, struct bytes name);
 
 /* Producers: the identities under which sends and commits count once. */
 
@@ -124,13 +135,16 @@ struct send {
     struct schedule schedule;
     struct trail trail;
     const char *client_id;     /* optional; its no_local subscriptions do not get the message */
+    uint64_t connection;       /* optional, as in struct subscriber */
     struct producer *producer; /* optional; in a transaction the sequence counts from the commit on */
     uint64_t sequence;
     struct transaction *transaction; /* optional */
     bool may_overfill;               /* the caller holds the producer back while destination_is_full */
-    bool is_notice;                  /* the broker's own: it creates no topic, and no limit refuses it */
-    struct consumer *only_for;       /* optional: of the topic's subscribers, this one alone gets it */
-    const struct route *route;       /* optional: in place of the destination */
+    bool expiry_is_relative;   /* to its timestamp; in a transaction it counts from the commit instead */
+    bool is_mandatory;         /* the caller gives it back if it is unrouted, so that is no drop */
+    bool is_notice;            /* the broker's own: it creates no topic, and no limit refuses it */
+    struct consumer *only_for; /* optional: of the topic's subscribers, this one alone gets it */
+    const struct route *route; /* optional: in place of the destination */
     /* Optional: how it reached the same queue in another broker. Consumers and dead-lettering see this. */
     const struct route *came_by;
     /* Optional, in place of a producer: of the sends to one destination with this token, only the first is
@@ -187,6 +201,8 @@ struct subscriber {
     const char *name;
     bool is_durable;
     bool no_local;
+    /* Optional: tells its connection from later ones with the same client id, whose sends are not local. */
+    uint64_t connection;
 };
 
 struct consumer_spec {
@@ -196,7 +212,7 @@ struct consumer_spec {
     struct prefetch prefetch;
     int priority;       /* one with room takes messages before all of a lower priority */
     bool is_exclusive;  /* one of these at a time is its queue's only consumer; priority and age decide */
-    bool is_browser;    /* it is shown what waits now, and holds nothing; its callback alone paces it */
+    bool is_browser;    /* it is shown what waits or is held now, and takes nothing; its callback paces it */
     bool wants_notices; /* it creates no topic, and is served before other consumers */
     const char *label;  /* optional: names it in the status */
     const struct place *place; /* optional: a queue that must exist, in place of the destination */
@@ -221,6 +237,9 @@ void consumer_resume(struct consumer *consumer);
 void consumer_pause(struct consumer *consumer);
 void consumer_set_prefetch(struct consumer *consumer, struct prefetch prefetch);
 
+/* Whether consumer_open had to create its subscription. */
+bool consumer_has_new_subscription(const struct consumer *consumer);
+
 /* It takes nothing more, for good, but keeps what it holds. */
 void consumer_stop(struct consumer *consumer);
 
@@ -242,7 +261,6 @@ enum settlement {
     SETTLE_REJECT,  /* it is dead-lettered */
     SETTLE_EXPIRE,  /* the client found it expired */
     SETTLE_SEEN,    /* it stays held, but leaves the window */
-    SETTLE_KNOWN,   /* as SETTLE_SEEN, and it counts as delivered before all that are not seen */
     SETTLE_UNSEEN,  /* it regains its place as if it had never been delivered */
     SETTLE_UNSURE,  /* as SETTLE_REQUEUE, without the strike */
 };
@@ -252,7 +270,6 @@ struct settle {
     const uint64_t *sequences;
     size_t count;
     bool cumulative; /* each one, and all that the consumer got before it */
-    uint64_t from;   /* cumulative: if the consumer holds this entry, nothing that it got before it */
     /* Optional, to acknowledge at its commit. The entries leave the window now. */
     struct transaction *transaction;
     const char *cause; /* optional, for SETTLE_REJECT */
@@ -265,24 +282,9 @@ int consumer_settle(struct consumer *consumer, const struct settle *settle, stru
 bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
 /* Whether a transaction that has not ended has acknowledged it. */
 bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence);
-/* How many it holds from `from`, or with 0 from its oldest, to `last`. 0 unless it got both, in that order.
- */
-size_t consumer_count_range(const struct consumer *consumer, uint64_t from, uint64_t last);
 
-struct held_entry {
-    uint64_t sequence;
-    uint64_t least_from_here; /* the lowest sequence of this one and those after it */
-    uint8_t priority;
-    bool is_seen;
-};
-
-/* In the order of delivery. The caller frees `at`. */
-struct held_entries {
-    struct held_entry *at;
-    size_t count;
-};
-
-struct held_entries consumer_list_held(const struct consumer *consumer);
+/* For an orderly close: pauses it, and settles all that it holds as SETTLE_UNSURE. */
+void consumer_return_all(struct consumer *consumer);
 
 /* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
  * that is not marked as seen, if it does not hold that entry. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define LAST_RESORT ".DLQ.DLQ"
+#define END_OF_CHAIN ".DLQ.DLQ"
 
 /* A longer name than this is cut, and so is not valid. */
 typedef char queue_name[DESTINATION_NAME_MAX + 2];
@@ -34,6 +34,16 @@ static bool is_dead_letter(const struct queue *queue, const struct delivery *dyi
     return dying->history.death != DEATH_NONE && queue->traits == NULL;
 }
 
+static bool policy_keeps(const struct policy *policy, const struct envelope *envelope, enum death death)
+{
+    if (policy->dead_letter_queue == NULL || death == DEATH_OVERFLOW)
+        return false;
+    if (death == DEATH_EXPIRED)
+        return policy->dead_letter_expired &&
+               (!envelope->non_persistent || policy->dead_letter_expired_non_persistent);
+    return !envelope->non_persistent || policy->dead_letter_non_persistent;
+}
+
 /* Leaves `out` empty if the message is dropped. */
 static void choose_queue(struct core *core, struct queue *queue, const struct delivery *dying,
                          enum death death, queue_name out)
@@ -41,29 +51,55 @@ static void choose_queue(struct core *core, struct queue *queue, const struct de
     const struct policy *policy = queue_policy(core, queue);
     out[0] = '\0';
     if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION || policy->dead_letter_queue == NULL ||
-        death == DEATH_OVERFLOW)
+        (policy->dead_letter_queue_is_last_resort && death != DEATH_DELIVERY_LIMIT))
         return;
-    /* A dead letter that came back to its own queue could be rejected in a tight loop for ever. */
-    if (is_dead_letter(queue, dying)) {
-        if (!ends_with(queue->name, LAST_RESORT))
-            fill_in(out, "{}.DLQ", queue->name);
-    } else if ((death != DEATH_EXPIRED || policy->dead_letter_expired) &&
-               (!dying->envelope->non_persistent || policy->dead_letter_non_persistent)) {
+    /* A dead letter leaves the consumer that has rejected it. The chain of names has an end, where it goes to
+     * the back of its queue. */
+    if (is_dead_letter(queue, dying) && death != DEATH_OVERFLOW)
+        fill_in(out, ends_with(queue->name, END_OF_CHAIN) ? "{}" : "{}.DLQ", queue->name);
+    else if (policy_keeps(policy, dying->envelope, death))
         fill_in(out, policy->dead_letter_queue, dying->destination.name);
-    }
 }
 
-static void lay_to_rest(struct core *core, struct entry *entry, const Record__Note *note)
+static void drop(struct core *core, struct entry *entry, const Record__Note *note, const char *space)
+{
+    static const enum drop_reason reasons[] = {[DEATH_NONE] = DROP_REJECTED,
+                                               [DEATH_REJECTED] = DROP_REJECTED,
+                                               [DEATH_EXPIRED] = DROP_EXPIRED,
+                                               [DEATH_DELIVERY_LIMIT] = DROP_DELIVERY_LIMIT,
+                                               [DEATH_OVERFLOW] = DROP_OVERFLOW};
+    const struct queue *queue = entry->lane->queue;
+    if (queue->kind == RECORD__KIND__ERRANDS)
+        drops_add(core, reasons[note->death], 1, "the destination", (struct place){space, note->name});
+    else
+        queue_count_drop(core, queue, queue->is_deleted ? DROP_DELETED : reasons[note->death]);
+    entry_delete(core, entry);
+}
+
+/* An empty name drops it. */
+static void lay_to_rest(struct core *core, struct entry *entry, const Record__Note *note, struct place place)
 {
     Record__Note kept = *note;
     kept.dead_letter_queue = NULL;
-    if (note->route != NULL)
-        send_again(core, entry, note, 0);
-    if (note->dead_letter_queue[0] == '\0')
-        entry_delete(core, entry);
+    if (place.name[0] == '\0')
+        drop(core, entry, note, place.space);
     else
-        entry_move(core, entry, queue_need(core, RECORD__KIND__PLAIN_QUEUE, note->dead_letter_queue), 0,
-                   &kept);
+        entry_move(core, entry, queue_need_at(core, place), 0, &kept);
+}
+
+/* What the dead-letter router finds no queue for goes where it would without one, as far as policies keep it.
+ */
+static void pass_through_router(struct core *core, struct entry *entry, const Record__Note *note)
+{
+    if (send_again(core, entry, note, 0) == 0 && core->targets.count > 0) {
+        entry_delete(core, entry);
+        return;
+    }
+    struct policy policy = destination_policy(core, (struct destination){KIND_QUEUE, note->name});
+    queue_name next = "";
+    if (policy_keeps(&policy, &entry->message.envelope, (enum death)note->death))
+        fill_in(next, policy.dead_letter_queue, note->name);
+    lay_to_rest(core, entry, note, (struct place){note->route->space, next});
 }
 
 static void send_on_errand(struct core *core, struct entry *entry, const Record__Note *note)
@@ -151,7 +187,7 @@ static void die(struct core *core, struct entry *entry, const struct delivery *d
         observer->wants_death(observer->arg, origin))
         send_on_errand(core, entry, &note);
     else
-        lay_to_rest(core, entry, &note);
+        lay_to_rest(core, entry, &note, (struct place){queue->space, next});
 }
 
 bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause)
@@ -178,12 +214,16 @@ bool entry_die(struct core *core, struct entry *entry, enum death death, const c
 
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    if (core->observer != NULL && note->route == NULL) {
+    if (note->route != NULL) {
+        pass_through_router(core, entry, note);
+        return;
+    }
+    if (core->observer != NULL) {
         struct arena arena;
         arena_init(&arena);
         struct delivery dead = entry_describe(entry, &arena);
         core->observer->on_death(core->observer->arg, &dead, note->dead_letter_queue[0] != '\0');
         arena_reset(&arena);
     }
-    lay_to_rest(core, entry, note);
+    lay_to_rest(core, entry, note, (struct place){"", note->dead_letter_queue});
 }

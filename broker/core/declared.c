@@ -1,9 +1,7 @@
 /* Queues with traits. */
+#include "broker/core/data_format.h"
 #include "broker/core/internal.h"
 #include "common/text.h"
-
-/* A message that may not wait at all still has the time to reach a consumer that is ready. */
-#define LEAST_TTL_MS 10
 
 /* On disk a number is one more, so that TRAIT_UNSET is 0. */
 Record__Traits traits_encode(const struct queue_traits *traits)
@@ -26,6 +24,7 @@ Record__Traits traits_encode(const struct queue_traits *traits)
     wire.exclusive = traits->is_exclusive;
     wire.auto_delete = traits->is_auto_delete;
     wire.one_active_consumer = traits->has_one_active_consumer;
+    wire.full_ranks = traits->has_full_ranks;
     return wire;
 }
 
@@ -48,6 +47,7 @@ struct queue_traits *traits_decode(const Record__Traits *wire)
         .is_exclusive = wire->exclusive,
         .is_auto_delete = wire->auto_delete,
         .has_one_active_consumer = wire->one_active_consumer,
+        .has_full_ranks = wire->full_ranks,
     };
     return memory_copy(&traits, sizeof traits);
 }
@@ -61,15 +61,52 @@ void traits_free(struct queue_traits *traits)
     free(traits);
 }
 
+static bool has_many_priorities(const struct queue_traits *traits)
+{
+    return traits->max_priority != TRAIT_UNSET && traits->max_priority >= FORMAT_1_RANKS;
+}
+
+bool traits_share_turns(const struct queue_traits *traits)
+{
+    return traits != NULL && traits->is_quorum && traits->max_priority == TRAIT_UNSET;
+}
+
+static bool may_get_full_ranks(const struct core *core, const struct queue_traits *traits)
+{
+    return core->data_format >= DATA_FORMAT_2 && (has_many_priorities(traits) || traits_share_turns(traits));
+}
+
 static uint8_t rank_in(const struct queue_traits *traits, const struct envelope *envelope)
 {
     if (traits == NULL)
         return envelope->priority;
-    if (traits->max_priority == TRAIT_UNSET || traits->max_priority == 0)
-        return 0;
     uint64_t priority = envelope->exact_priority != 0 ? envelope->exact_priority - 1U : envelope->priority;
+    if (traits->max_priority == TRAIT_UNSET)
+        return traits->has_full_ranks && priority > PRIORITY_NORMAL;
     priority = MINIMUM(priority, traits->max_priority);
-    return (uint8_t)(traits->max_priority < RANKS ? priority : priority * (RANKS - 1) / traits->max_priority);
+    if (has_many_priorities(traits) && !traits->has_full_ranks)
+        priority = priority * (FORMAT_1_RANKS - 1) / traits->max_priority;
+    return (uint8_t)priority;
+}
+
+/* Messages that wait keep their ranks, and newer ones of their priority would overtake them. */
+void queue_unfold_ranks_if_empty(struct core *core, struct queue *queue)
+{
+    if (queue->traits == NULL || queue->traits->has_full_ranks || queue->messages > 0 || queue->is_deleted ||
+        !may_get_full_ranks(core, queue->traits))
+        return;
+    Record__Traits traits;
+    Record__Queue record = queue_encode(queue, NULL, &traits);
+    traits.full_ranks = true;
+    core_record(core, RECORD__TYPE__QUEUE, &record, (struct bytes){0});
+}
+
+bool traits_apply_change(struct queue *queue, const Record__Traits *record)
+{
+    if (record == NULL || queue->messages > 0)
+        return false;
+    queue->traits->has_full_ranks = record->full_ranks;
+    return true;
 }
 
 void traits_apply(const struct queue_traits *traits, struct envelope *envelope, uint64_t now_ms)
@@ -82,7 +119,7 @@ void traits_apply(const struct queue_traits *traits, struct envelope *envelope, 
 
 uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms)
 {
-    return now_ms + (ttl_ms == 0 ? LEAST_TTL_MS : MINIMUM(ttl_ms, INT64_MAX - now_ms));
+    return ttl_ms == 0 ? EXPIRES_UNLESS_TAKEN : now_ms + MINIMUM(ttl_ms, INT64_MAX - now_ms);
 }
 
 bool traits_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes)
@@ -145,10 +182,13 @@ int queue_declare(struct core *core, const struct user *user, struct place place
     rc = place_check(place, "a queue", err);
     if (rc == 0)
         rc = core_check_queue_count(core, err);
+    if (rc == 0 && has_many_priorities(traits))
+        rc = core_require_data_format(core, DATA_FORMAT_2, "a queue with priorities above 15", err);
     if (rc != 0)
         return rc;
     Record__Traits wire = traits_encode(traits);
     wire.declarer = user != NULL ? user->mark : 0;
+    wire.full_ranks = may_get_full_ranks(core, traits);
     Record__Queue record = RECORD__QUEUE__INIT;
     record.space = (char *)place.space;
     record.name = (char *)place.name;
@@ -159,6 +199,13 @@ int queue_declare(struct core *core, const struct user *user, struct place place
         list_append(&owner->queues, &queue->owned);
     }
     return 0;
+}
+
+void queue_renew(struct core *core, struct place place)
+{
+    struct queue *queue = queue_at(core, place);
+    if (queue != NULL)
+        queue->idle_ms = 0;
 }
 
 int queue_remove(struct core *core, const struct user *user, struct place place, struct error *err)

@@ -1,6 +1,10 @@
 /* Queues and topics by name: creating, deleting and listing them, and their policies. */
 #include "broker/core/stream_internal.h"
 
+enum {
+    QUORUM_RETURNS_MAX = 20
+};
+
 static bool is_destination(const struct queue *queue)
 {
     return (unsigned)queue->kind < KINDS;
@@ -24,13 +28,24 @@ struct queue *destination_find(struct core *core, struct destination destination
     return queue_find_by_name(core, (Record__Kind)destination.kind, "", destination.name);
 }
 
-struct queue *queue_need(struct core *core, Record__Kind kind, const char *name)
+static struct queue *need(struct core *core, Record__Kind kind, struct place place)
 {
     Record__Queue record = RECORD__QUEUE__INIT;
     record.kind = kind;
-    record.name = (char *)name;
-    struct queue *queue = queue_find_by_name(core, kind, "", name);
+    record.space = (char *)place.space;
+    record.name = (char *)place.name;
+    struct queue *queue = queue_find_by_name(core, kind, place.space, place.name);
     return queue != NULL ? queue : queue_create(core, &record);
+}
+
+struct queue *queue_need(struct core *core, Record__Kind kind, const char *name)
+{
+    return need(core, kind, (struct place){"", name});
+}
+
+struct queue *queue_need_at(struct core *core, struct place place)
+{
+    return need(core, RECORD__KIND__PLAIN_QUEUE, place);
 }
 
 int core_check_queue_count(const struct core *core, struct error *err)
@@ -130,6 +145,14 @@ int destination_delete(struct core *core, const struct user *user, struct destin
     return 0;
 }
 
+void destination_delete_own(struct core *core, struct destination temporary)
+{
+    struct queue *queue = destination_find(core, temporary);
+    ASSERT(kind_is_temporary(temporary.kind));
+    if (queue != NULL)
+        queue_delete(core, queue);
+}
+
 static void visit_if_shown(const struct queue *queue, destination_fn *visit, void *arg)
 {
     if (is_destination(queue) && queue_is_listed(queue) && !queue->is_deleted)
@@ -184,17 +207,24 @@ static struct policy subscription_policy(const struct core *core, const struct q
     return destination_policy(core, parts.at[first]);
 }
 
-/* AMQP's queues have neither a dead-letter queue nor a delivery limit unless somebody asks for them. */
+/* A declared queue drops what expires or is rejected, as AMQP has it, and has no delivery limit, unless
+ * somebody asks for more. A quorum queue that has a place for dead letters has the usual limit. */
 static struct policy declared_policy(const struct core *core, const struct queue *queue)
 {
+    static const char unnamed[] = DEAD_LETTER_QUEUE_DEFAULT;
+    const struct queue_traits *traits = queue->traits;
     struct policy policy = POLICY_DEFAULTS;
-    policy.dead_letter_queue = NULL;
-    policy.delivery_limit = 0;
+    policy.dead_letter_queue = unnamed;
+    policy.delivery_limit = TRAIT_UNSET;
     core->env.policy_for(core->env.arg, queue_destination(queue), &policy);
-    if (queue->traits->delivery_limit != TRAIT_UNSET)
-        policy.delivery_limit = queue->traits->delivery_limit + 1;
-    if (queue->space[0] != '\0')
-        policy.dead_letter_queue = NULL;
+    policy.dead_letter_queue_is_last_resort = policy.dead_letter_queue == unnamed;
+    bool has_place = traits->dead_letter_router != NULL ||
+                     (policy.dead_letter_queue != NULL && !policy.dead_letter_queue_is_last_resort);
+    if (traits->delivery_limit != TRAIT_UNSET)
+        policy.delivery_limit =
+            traits->delivery_limit != DELIVERY_LIMIT_NONE ? traits->delivery_limit + 1 : 0;
+    else if (policy.delivery_limit == TRAIT_UNSET)
+        policy.delivery_limit = traits->is_quorum && has_place ? QUORUM_RETURNS_MAX + 1 : 0;
     return policy;
 }
 

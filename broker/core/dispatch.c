@@ -12,9 +12,11 @@ static void deliver(struct tap *tap, struct entry *entry)
     bool is_browser = consumer->browse_end != 0;
     struct arena arena;
     arena_init(&arena);
-    tap_pass(tap, entry);
     struct delivery delivery = entry_describe(entry, &arena);
+    tap->last_turn = lane->queue->last_turn = ++consumer->core->turns;
     if (!is_browser) {
+        tap_pass(tap, entry);
+        lane->queue->urgent_streak = lane->rank > 0 ? lane->queue->urgent_streak + 1 : 0;
         delivery.opens_group = group_note_delivery(tap, entry, tap->selector == NULL);
         consumer_hold(consumer, entry, false);
         list_remove(&consumer->asking);
@@ -24,14 +26,24 @@ static void deliver(struct tap *tap, struct entry *entry)
         list_append(&consumer->core->moved_marks, &lane->mark_moved);
     }
     consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
-    if (!is_browser)
+    if (is_browser)
+        tap_pass(tap, entry);
+    else
         message_unload(&entry->message);
     arena_reset(&arena);
 }
 
-static bool stands_by(const struct tap *tap)
+/* Unless the entry begins a message group, and another tap should look first. */
+static void offer(struct tap *tap, struct entry *entry)
 {
-    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap_is_consuming(tap);
+    struct tap *idler = group_find_idler(tap, entry);
+    if (idler != NULL) {
+        list_remove(&idler->turn);
+        list_insert_before(&tap->turn, &idler->turn);
+        return;
+    }
+    deliver(tap, entry);
+    tap_line_up(tap);
 }
 
 /* Taps that have found nothing keep their places in front, but for those of a higher priority. */
@@ -58,24 +70,25 @@ static void serve(struct core *core, struct queue *queue)
     while (!list_is_empty(&queue->takers) && core->budget > 0) {
         struct tap *tap = CONTAINER_OF(queue->takers.next, struct tap, turn);
         struct entry *entry;
-        if (stands_by(tap)) {
+        if (tap_stands_by(tap)) {
             list_remove(&tap->turn);
         } else if (!consumer_has_room(tap->consumer)) {
             list_move_to_end(&tap->consumer->parked, &tap->turn);
         } else if (tap_look(tap, &entry) == SIGHT_ENTRY) {
-            deliver(tap, entry);
-            tap_line_up(tap);
+            offer(tap, entry);
         } else if (core->budget == 0) {
             tap_line_up(tap); /* so that a long search holds up no other tap */
-        } else if (tap->is_scanning && queue->messages > 0) {
+        } else if ((tap->is_scanning || queue->browser_count > 0) && queue->messages > 0) {
             list_insert_before(idle.next, list_pop(&queue->takers)); /* the latest first */
         } else {
             break;
         }
     }
     put_back(queue, &idle);
-    if (core->budget == 0)
-        list_append(&core->ready, &queue->ready);
+    if (core->budget > 0)
+        return;
+    queue->last_turn = ++core->turns;
+    list_append(&core->ready, &queue->ready);
 }
 
 static bool is_dry(struct consumer *consumer)
@@ -83,7 +96,7 @@ static bool is_dry(struct consumer *consumer)
     LIST_FOR_EACH (node, &consumer->taps) {
         struct tap *tap = CONTAINER_OF(node, struct tap, in_consumer);
         struct entry *entry;
-        if (!stands_by(tap) && tap_look(tap, &entry) != SIGHT_NOTHING)
+        if (!tap_stands_by(tap) && tap_look(tap, &entry) != SIGHT_NOTHING)
             return false;
     }
     return true;
@@ -109,8 +122,35 @@ static bool run_with_budget(struct core *core, void (*run)(struct core *core))
     return core->budget == 0;
 }
 
+static int compare_waits(const void *left, const void *right)
+{
+    const struct queue *a = *(struct queue *const *)left;
+    const struct queue *b = *(struct queue *const *)right;
+    return a->is_urgent != b->is_urgent ? b->is_urgent - a->is_urgent
+                                        : (a->last_turn > b->last_turn) - (a->last_turn < b->last_turn);
+}
+
+static void sort_ready_queues(struct core *core)
+{
+    struct queue **queues = NULL;
+    size_t count = 0;
+    size_t capacity = 0;
+    for (struct list *node; (node = list_pop(&core->ready)) != NULL;) {
+        queues = memory_grow(queues, &capacity, count + 1, sizeof(void *));
+        queues[count++] = CONTAINER_OF(node, struct queue, ready);
+    }
+    if (count > 0)
+        qsort(queues, count, sizeof(void *), compare_waits);
+    for (size_t i = 0; i < count; i++)
+        list_append(&core->ready, &queues[i]->ready);
+    free(queues);
+}
+
 static void serve_ready_queues(struct core *core)
 {
+    if (core->must_sort_ready && core->ready.next != core->ready.prev)
+        sort_ready_queues(core);
+    core->must_sort_ready = false;
     for (struct list *node; core->budget > 0 && (node = list_pop(&core->ready)) != NULL;)
         serve(core, CONTAINER_OF(node, struct queue, ready));
 }
@@ -121,6 +161,8 @@ bool core_dispatch(struct core *core, bool is_congested)
     core->now_ms = core_wall_ms(core);
     destinations_report(core);
     has_more |= run_with_budget(core, serve_ready_queues);
+    if (!has_more)
+        core->offered_before = core->next_id;
     members_rebalance(core);
     has_more |= run_with_budget(core, readers_run);
     if (!is_congested) {

@@ -11,7 +11,7 @@ static struct span spared_in(const struct core *core, const struct lane *lane)
 static void cool_bookmarks(struct lane *lane, struct span spared)
 {
     LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->rank];
+        struct bookmark *bookmark = tap_bookmark(CONTAINER_OF(node, struct tap, in_queue), lane);
         if (bookmark != NULL)
             bookmark->warm = span_overlap(bookmark->warm, spared);
     }
@@ -52,7 +52,7 @@ static size_t evict_from_lane(struct core *core, struct lane *lane, size_t share
 static void evict_from_queue(struct core *core, struct queue *queue, size_t share)
 {
     bool is_resident = false;
-    for (size_t i = RANKS; i > 0; i--) {
+    for (size_t i = queue->lane_count; i > 0; i--) {
         struct lane *lane = queue->lanes[i - 1];
         if (lane == NULL)
             continue;

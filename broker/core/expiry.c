@@ -70,6 +70,10 @@ void expiries_run(struct core *core)
             expiries->wants_page = true;
             return;
         }
+        if (entry_awaits_offer(core, expiries->heap[0])) {
+            core_wake(core);
+            return;
+        }
         core->budget--;
         entry_die(core, expiries->heap[0], DEATH_EXPIRED, NULL);
     }

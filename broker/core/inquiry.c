@@ -2,18 +2,6 @@
 #include "broker/core/internal.h"
 #include "broker/core/selector.h"
 
-uint64_t value_as_count(struct value value)
-{
-    uint64_t count = value.type == VALUE_INTEGER && value.integer > 0 ? (uint64_t)value.integer : 0;
-    for (size_t i = 0; value.type == VALUE_TEXT && i < value.bytes.size; i++) {
-        uint8_t digit = (uint8_t)(value.bytes.data[i] - '0');
-        if (digit > 9)
-            return 0;
-        count = count > INT64_MAX / 10 ? INT64_MAX : count * 10 + digit;
-    }
-    return count;
-}
-
 static struct value integer_value(uint64_t number)
 {
     return (struct value){VALUE_INTEGER, .integer = (int64_t)number};

@@ -218,6 +218,12 @@ struct queue_traits *traits_decode(const Record__Traits *wire);
 void traits_free(struct queue_traits *traits);
 /* Sets the rank and the expiry that a message has in a queue. `traits` may be NULL. */
 void traits_apply(const struct queue_traits *traits, struct envelope *envelope, uint64_t now_ms);
+/* Whether its two lanes take turns, so that urgent messages cannot starve the others. Accepts NULL. */
+bool traits_share_turns(const struct queue_traits *traits);
+/* Applies a record of a declared queue that exists. False if it does not fit the state. */
+bool traits_apply_change(struct queue *queue, const Record__Traits *record);
+/* For a queue that was declared in format 1. */
+void queue_unfold_ranks_if_empty(struct core *core, struct queue *queue);
 /* Whether the queue would be over its declared length with that much more. */
 bool traits_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
 int place_check(struct place place, const char *what, struct error *err);
@@ -261,6 +267,7 @@ int destination_open(struct core *core, struct destination destination, struct q
 struct queue *destination_find(struct core *core, struct destination destination);
 /* Finds or creates one that no limit may refuse. */
 struct queue *queue_need(struct core *core, Record__Kind kind, const char *name);
+struct queue *queue_need_at(struct core *core, struct place place);
 int core_check_queue_count(const struct core *core, struct error *err);
 struct destination queue_destination(const struct queue *queue);
 struct policy destination_policy(const struct core *core, struct destination destination);
@@ -275,12 +282,12 @@ bool subscription_add(struct core *core, struct queue *queue, const Record__Subs
 /* Applies a record of a queue that exists: only a durable subscription's topics can change. */
 bool subscription_apply_topics(struct core *core, struct queue *queue, const Record__Queue *record);
 void subscription_free(struct subscription *subscription);
-int subscription_open(struct core *core, const struct consumer_spec *spec, struct queue **queue,
-                      struct error *err);
+/* Sets the consumer's. */
+int subscription_open(struct consumer *consumer, const struct consumer_spec *spec, struct error *err);
 
 /* send.c */
 /* Sends an entry's message anew, to where the note says, whatever the policies' limits.
- * ERR_LIMIT: its queue cannot be created. */
+ * ERR_LIMIT: its queue cannot be created. After 0, core->targets has the queues that took it. */
 int send_again(struct core *core, const struct entry *entry, const Record__Note *note, uint64_t expires_ms);
 
 /* schedule.c */
@@ -295,6 +302,23 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
 bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause);
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note);
 
+/* drops.c. Only a serving core counts. `what` is the kind of thing that has the name. */
+void drops_add(struct core *core, enum drop_reason reason, uint64_t count, const char *what,
+               struct place place);
+void queue_count_drop(struct core *core, const struct queue *queue, enum drop_reason reason);
+void send_count_drop(struct core *core, const struct send *send, enum drop_reason reason);
+
+/* pardons.c */
+/* Call it for each strike. */
+void strike_note(struct core *core, const struct entry *entry);
+void lost_clients_sweep(struct core *core);
+void lost_clients_free(struct core *core);
+
+static inline uint32_t entry_strikes(const struct entry *entry)
+{
+    return entry->strikes - entry->pardons;
+}
+
 /* expiry.c */
 void expiries_add(struct expiries *expiries, struct entry *entry);
 void expiries_remove(struct expiries *expiries, struct entry *entry);
@@ -307,6 +331,13 @@ static inline bool entry_is_expired(const struct core *core, const struct entry 
 {
     uint64_t expires_ms = entry->message.envelope.expires_ms;
     return expires_ms != 0 && expires_ms <= core->now_ms;
+}
+
+/* Whether it has expired on arrival, and the consumers have yet to have their one chance. */
+static inline bool entry_awaits_offer(const struct core *core, const struct entry *entry)
+{
+    return entry->message.envelope.expires_ms == EXPIRES_UNLESS_TAKEN &&
+           entry->sequence >= core->offered_before && entry->deliveries == 0;
 }
 
 /* chores.c */
@@ -336,12 +367,31 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
 void tap_close(struct tap *tap);
 /* Puts it behind the takers of its priority. */
 void tap_line_up(struct tap *tap);
+/* The same, but before those that have had a turn since its last. */
+void tap_line_up_by_wait(struct tap *tap);
 /* Whether it counts as a consumer of its queue. */
 bool tap_is_consuming(const struct tap *tap);
 void tap_start_scanning(struct tap *tap);
 struct tap *tap_find(const struct consumer *consumer, const struct queue *queue);
 
+/* Whether another tap is its queue's exclusive one. */
+bool tap_stands_by(const struct tap *tap);
+
+/* browse.c: the entries that consumers hold, which a browser is shown among those that wait. */
+void browser_begin(struct tap *tap);
+void browsers_note_held(const struct entry *entry);
+/* The first from `from` on that a consumer still holds, or NULL. */
+struct entry *bookmark_first_held(struct core *core, struct bookmark *bookmark, uint64_t from);
+
 /* look.c */
+static inline struct bookmark *tap_bookmark(const struct tap *tap, const struct lane *lane)
+{
+    return lane->rank < tap->bookmark_count ? tap->bookmarks[lane->rank] : NULL;
+}
+
+struct bookmark *tap_need_bookmark(struct tap *tap, const struct lane *lane);
+void bookmarks_free(struct tap *tap);
+
 enum sight {
     SIGHT_NOTHING,
     SIGHT_ENTRY,
@@ -361,6 +411,8 @@ void lane_revisit(struct lane *lane, struct span span);
 /* group.c */
 /* False if another tap has the entry's group. */
 bool group_admits(struct tap *tap, const struct entry *entry);
+/* For an entry whose group has no tap yet: one with room and fewer groups than this one, or NULL. */
+struct tap *group_find_idler(const struct tap *tap, const struct entry *entry);
 /* Returns whether the group is new to the tap. `is_in_order`: nothing before the entry waits in its lane. */
 bool group_note_delivery(struct tap *tap, const struct entry *entry, bool is_in_order);
 void groups_release(struct tap *tap);
@@ -394,8 +446,8 @@ int transaction_check_room(const struct transaction *transaction, size_t steps, 
 int transaction_acknowledge(struct transaction *transaction, struct entry *entry, struct error *err);
 /* The record borrows from the step and `envelope`. */
 Record__Stage step_encode(uint64_t transaction, const struct step *step, Record__Envelope *envelope);
-/* A step without its message. */
-struct step step_decode(const Record__Stage *record, uint64_t queue);
+/* The step for one of the record's queues, without its message. */
+struct step step_decode(const Record__Stage *record, size_t index);
 /* Carries out the steps and frees the transaction. False if one of them is impossible. */
 bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms);
 void transaction_discard(struct transaction *transaction);

@@ -4,7 +4,8 @@
 #include "broker/core/internal.h"
 
 enum {
-    SPANS_MAX = 64 /* of a bookmark; past it the two closest are joined */
+    SPANS_MAX = 64,        /* of a bookmark; past it the two closest are joined */
+    URGENT_STREAK_MAX = 2, /* where two lanes share turns */
 };
 
 static bool has_entries(const struct lane *lane)
@@ -30,8 +31,12 @@ bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struc
     return entry->message.payload != NULL;
 }
 
-static struct bookmark *bookmark_of(struct tap *tap, const struct lane *lane)
+struct bookmark *tap_need_bookmark(struct tap *tap, const struct lane *lane)
 {
+    if (lane->rank >= tap->bookmark_count)
+        tap->bookmarks = memory_resize(tap->bookmarks, (lane->rank + 1U) * sizeof(void *));
+    while (tap->bookmark_count <= lane->rank)
+        tap->bookmarks[tap->bookmark_count++] = NULL;
     struct bookmark **place = &tap->bookmarks[lane->rank];
     if (*place == NULL) {
         uint64_t end = MAXIMUM(tap->consumer->browse_end, tap->consumer->move_end);
@@ -40,6 +45,18 @@ static struct bookmark *bookmark_of(struct tap *tap, const struct lane *lane)
         (*place)->spans[(*place)->count++] = (struct span){0, end != 0 ? end : UINT64_MAX};
     }
     return *place;
+}
+
+void bookmarks_free(struct tap *tap)
+{
+    for (size_t i = 0; i < tap->bookmark_count; i++) {
+        if (tap->bookmarks[i] == NULL)
+            continue;
+        free(tap->bookmarks[i]->spans);
+        free(tap->bookmarks[i]->held.at);
+        free(tap->bookmarks[i]);
+    }
+    free(tap->bookmarks);
 }
 
 static void remove_span(struct bookmark *bookmark, size_t index)
@@ -82,8 +99,8 @@ void lane_revisit(struct lane *lane, struct span span)
         const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
         uint64_t end = tap->consumer->move_end;
         struct span part = {span.from, end != 0 ? MINIMUM(span.to, end) : span.to};
-        if (tap->bookmarks[lane->rank] != NULL && tap->consumer->browse_end == 0 && !span_is_empty(part))
-            add_span(tap->bookmarks[lane->rank], part);
+        if (tap_bookmark(tap, lane) != NULL && tap->consumer->browse_end == 0 && !span_is_empty(part))
+            add_span(tap_bookmark(tap, lane), part);
     }
 }
 
@@ -102,13 +119,15 @@ static uint64_t first_unknown(const struct lane *lane, const struct bookmark *bo
     return from < lane->cold.to ? from : UINT64_MAX;
 }
 
-/* Moves the bookmark up to the next waiting entry. */
+/* Moves the bookmark up to the next entry that waits or, for a browser, is held. */
 static enum sight seek(struct tap *tap, struct lane *lane, struct bookmark *bookmark, struct entry **found)
 {
     struct core *core = tap->consumer->core;
     for (; bookmark->count > 0; remove_span(bookmark, 0)) {
         struct span *span = &bookmark->spans[0];
         struct entry *entry = first_from(core, lane, bookmark->hint, span->from);
+        struct entry *held = bookmark_first_held(core, bookmark, span->from);
+        entry = held != NULL && (entry == NULL || held->sequence < entry->sequence) ? held : entry;
         uint64_t next = entry != NULL ? MINIMUM(entry->sequence, span->to) : span->to;
         uint64_t unknown = first_unknown(lane, bookmark, span->from);
         if (unknown < next) {
@@ -131,13 +150,16 @@ static enum sight seek(struct tap *tap, struct lane *lane, struct bookmark *book
 
 void tap_pass(struct tap *tap, struct entry *entry)
 {
-    struct bookmark *bookmark = tap->bookmarks[entry->lane->rank];
+    struct bookmark *bookmark = tap_bookmark(tap, entry->lane);
     if (bookmark == NULL)
         return;
     bookmark->spans[0].from = entry->sequence + 1;
     /* This one may be about to go; the one before it has been passed over, and so is likely to stay. */
-    if (entry->node.prev != &entry->lane->waiting)
+    if (entry->state == ENTRY_WAITING && entry->node.prev != &entry->lane->waiting)
         bookmark->hint = entry_at(entry->node.prev)->sequence;
+    /* Its consumer has the payload, which may have been paged in for a browser. */
+    if (entry->state == ENTRY_HELD)
+        message_unload(&entry->message);
 }
 
 static bool matches(const struct tap *tap, const struct entry *entry)
@@ -151,17 +173,24 @@ static bool matches(const struct tap *tap, const struct entry *entry)
     return is_match;
 }
 
+static bool is_too_late(const struct tap *tap, const struct entry *entry)
+{
+    const struct core *core = tap->consumer->core;
+    return entry->state == ENTRY_WAITING && entry_is_expired(core, entry) &&
+           !(entry_awaits_offer(core, entry) && tap->since <= entry->sequence);
+}
+
 static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry **found)
 {
     struct core *core = tap->consumer->core;
     for (; core->budget > 0; core->budget--) {
-        struct bookmark *bookmark = tap->is_scanning ? bookmark_of(tap, lane) : NULL;
+        struct bookmark *bookmark = tap->is_scanning ? tap_need_bookmark(tap, lane) : NULL;
         enum sight sight =
             bookmark != NULL ? seek(tap, lane, bookmark, found) : lane_look(core, lane, &tap->need, found);
         if (sight != SIGHT_ENTRY)
             return sight;
         struct entry *entry = *found;
-        if (entry_is_expired(core, entry)) {
+        if (is_too_late(tap, entry)) {
             entry_die(core, entry, DEATH_EXPIRED, NULL);
         } else if (!group_admits(tap, entry)) {
             tap_start_scanning(tap);
@@ -178,11 +207,28 @@ static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry 
     return SIGHT_LATER;
 }
 
+/* A lower bound. The lane has entries. */
+static uint64_t first_sequence(const struct lane *lane)
+{
+    uint64_t warm = list_is_empty(&lane->waiting) ? UINT64_MAX : entry_at(lane->waiting.next)->sequence;
+    return span_is_empty(lane->cold) ? warm : MINIMUM(warm, lane->cold.from);
+}
+
+static bool is_normal_lanes_turn(const struct queue *queue)
+{
+    return queue->urgent_streak >= URGENT_STREAK_MAX && traits_share_turns(queue->traits) &&
+           has_entries(queue->lanes[0]) && has_entries(queue->lanes[1]) &&
+           first_sequence(queue->lanes[0]) < first_sequence(queue->lanes[1]);
+}
+
 enum sight tap_look(struct tap *tap, struct entry **entry)
 {
-    enum sight sight = SIGHT_NOTHING;
-    for (size_t i = RANKS; sight == SIGHT_NOTHING && i > 0 && tap->queue->messages > 0; i--)
-        if (has_entries(tap->queue->lanes[i - 1]))
-            sight = look_in_lane(tap, tap->queue->lanes[i - 1], entry);
+    struct queue *queue = tap->queue;
+    bool is_browser = tap->consumer->browse_end != 0;
+    enum sight sight = !is_browser && is_normal_lanes_turn(queue) ? look_in_lane(tap, queue->lanes[0], entry)
+                                                                  : SIGHT_NOTHING;
+    for (size_t i = queue->lane_count; sight == SIGHT_NOTHING && i > 0 && queue->messages > 0; i--)
+        if (is_browser ? queue->lanes[i - 1] != NULL : has_entries(queue->lanes[i - 1]))
+            sight = look_in_lane(tap, queue->lanes[i - 1], entry);
     return sight;
 }

@@ -162,6 +162,7 @@ int member_open(struct member **result, struct core *core, const struct member_s
 {
     struct consumer_group *group = NULL;
     struct selector *selector = NULL;
+    uint64_t first_new_id = core->next_id;
     int rc =
         user_check_destination(spec->user, RIGHT_READ, (struct destination){KIND_STREAM, spec->stream}, err);
     if (rc == 0 && spec->selector != NULL)
@@ -176,6 +177,7 @@ int member_open(struct member **result, struct core *core, const struct member_s
     }
     struct member *member = *result = NEW(struct member);
     *member = (struct member){.group = group, .spec = *spec, .selector = selector, .is_paused = true};
+    member->has_new_group = group->id >= first_new_id;
     member->spec.stream = member->spec.group = member->spec.selector = member->spec.label = NULL;
     member->label = memory_copy_text(spec->label != NULL ? spec->label : "");
     list_init(&member->claims);
@@ -185,6 +187,11 @@ int member_open(struct member **result, struct core *core, const struct member_s
     core->streams.member_count++;
     members_rebalance_later(group);
     return 0;
+}
+
+bool member_has_new_group(const struct member *member)
+{
+    return member->has_new_group;
 }
 
 void member_resume(struct member *member)

@@ -35,6 +35,8 @@ struct member_spec {
 /* It begins paused. ERR_INVALID, ERR_SYNTAX or ERR_LIMIT. */
 int member_open(struct member **member, struct core *core, const struct member_spec *spec, struct error *err);
 void member_resume(struct member *member);
+/* Whether member_open had to create its consumer group. */
+bool member_has_new_group(const struct member *member);
 
 /* Before the first member_resume: takes back a message that its client got over an earlier connection. */
 enum reclaim member_reclaim(struct member *member, uint64_t id);

@@ -194,7 +194,7 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena)
         .payload = entry->message.payload,
         .history = read_history(queue, note, arena),
         .deliveries = entry->deliveries,
-        .strikes = entry->strikes,
+        .strikes = entry_strikes(entry),
         .redelivered = entry->deliveries > 0 || entry->sequence <= entry->lane->suspect,
     };
     if (queue->subscription != NULL && note->route != NULL)

@@ -74,7 +74,16 @@ struct envelope {
     bool is_shared; /* set by the core: several queues refer to the payload */
 };
 
-/* When a time to live ends. One of 0 lasts just long enough to reach a consumer that is ready. */
+/* The expiry of a message that only a consumer gets which is there, and has room, when it arrives. */
+#define EXPIRES_UNLESS_TAKEN 1
+
+/* The expiry to tell a consumer, whose client might else discard a message that has reached it in time. */
+static inline uint64_t envelope_deadline_ms(const struct envelope *envelope)
+{
+    return envelope->expires_ms != EXPIRES_UNLESS_TAKEN ? envelope->expires_ms : 0;
+}
+
+/* When a time to live ends; for 0, EXPIRES_UNLESS_TAKEN. */
 uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms);
 
 /* 0 for an empty name. */

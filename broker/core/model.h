@@ -3,6 +3,7 @@
 
 #include "broker/core/catalog.h"
 #include "broker/core/drive.h"
+#include "broker/core/drops.h"
 #include "broker/core/patterns.h"
 #include "broker/core/topology.h"
 #include "common/table.h"
@@ -14,7 +15,8 @@
 #define RESTORED 1
 
 enum {
-    RANKS = 16 /* a queue's lanes; higher ones are delivered first */
+    RANKS = 256,         /* a queue's lanes; higher ones are delivered first */
+    FORMAT_1_RANKS = 16, /* into which that format folds the priorities of a queue that has more */
 };
 
 struct ids {
@@ -65,6 +67,7 @@ struct entry {
     uint32_t strikes;
     uint32_t expiry_place; /* in the heap, from 1; 0 if it is not there */
     uint8_t state;
+    uint8_t pardons; /* strikes that are taken back, which the next record of its counts will show */
     bool is_seen;
     bool is_counted; /* a rollback has counted this delivery */
 };
@@ -101,6 +104,7 @@ struct subscription {
     char *selector_text;
     struct selector *selector;
     bool no_local;
+    uint64_t connection; /* that has last subscribed, under this master */
 };
 
 /* Anything that has a name or holds entries. A topic is one that holds none. */
@@ -127,9 +131,10 @@ struct queue {
     size_t entry_count; /* in memory, in any state */
     bool is_written;
     bool was_used;
-    bool is_deleted; /* it is being emptied */
-    bool is_dropped; /* it only waits for its entries to leave memory */
-    struct lane *lanes[RANKS];
+    bool is_deleted;     /* it is being emptied */
+    bool is_dropped;     /* it only waits for its entries to leave memory */
+    struct lane **lanes; /* by rank; NULL for one that has not been used */
+    size_t lane_count;
     struct list resident; /* these four: its places in the core's lists */
     struct list dirty;
     struct list ready;
@@ -141,6 +146,9 @@ struct queue {
     struct list heirs;  /* taps that would be exclusive, by priority and then by age */
     struct tap *exclusive;
     size_t scanner_count;
+    size_t browser_count;
+    uint64_t last_turn;     /* core->turns at its latest delivery */
+    unsigned urgent_streak; /* deliveries since the last one from its lowest lane */
     size_t consumer_count;
     struct owner *owner;
     struct list owned;
@@ -210,6 +218,8 @@ struct bookmark {
     size_t capacity;
     struct span warm; /* all in memory, although the lane is cold there */
     uint64_t hint;    /* an entry that was waiting nearby */
+    struct ids held;  /* of a browser: entries that consumers have taken, ascending */
+    size_t held_passed;
 };
 
 /* A consumer's hold on one queue. */
@@ -221,11 +231,15 @@ struct tap {
     struct list in_heirs;
     struct list turn; /* among the takers, or parked, or neither while another is exclusive */
     struct list groups;
+    size_t group_count;
+    uint64_t last_turn; /* as a queue's */
+    uint64_t since;     /* core->next_id when it was opened */
     struct need need;
     const struct selector *selector;
     bool is_by_pattern;
     bool is_scanning;
-    struct bookmark *bookmarks[RANKS];
+    struct bookmark **bookmarks; /* by rank, as a queue's lanes */
+    size_t bookmark_count;
 };
 
 struct consumer {
@@ -236,6 +250,7 @@ struct consumer {
     struct list parked;         /* taps that found it without room */
     struct bindings bindings;   /* its patterns of queues */
     struct queue *subscription; /* or NULL */
+    bool has_new_subscription;
     struct selector *selector;
     char *label;
     const struct user *user;
@@ -267,6 +282,7 @@ struct step {
     uint64_t consumer; /* on the master only */
     uint64_t producer;
     uint64_t producer_sequence;
+    uint64_t ttl_ms; /* as in Stage */
 };
 
 struct transaction {
@@ -398,6 +414,12 @@ struct fetch {
     bool is_out;
 };
 
+struct drop_tally {
+    uint64_t total;
+    uint64_t next_report_ms; /* on the clock of core->serving_ms */
+    struct drop_report unreported;
+};
+
 struct core {
     uint64_t next_id; /* one series for messages, entries, queues, producers and transactions */
     uint64_t epoch;
@@ -434,7 +456,9 @@ struct core {
     struct buffer records;
     bool records_are_awaited;
     struct list moved_marks;
-    struct list ready;  /* queues worth a look by dispatch */
+    struct list ready; /* queues worth a look by dispatch */
+    bool must_sort_ready;
+    uint64_t turns;     /* deliveries so far */
     struct list chores; /* queues that the core itself takes entries from */
     struct list asking;
     uint64_t now_ms; /* of this dispatch */
@@ -458,6 +482,11 @@ struct core {
     uint64_t since_sweep_ms;
     struct laggard laggards[LAGGARDS_MAX];
     size_t laggard_count;
+    uint64_t offered_before; /* entries below this have had their turn with the consumers */
+    struct drop_tally drops[DROP_REASONS];
+    struct lost_client *lost_clients; /* oldest first */
+    struct lost_client *losing;       /* whose strikes are being noted */
+    size_t pardonable_count;
 
     /* Changes that no checkpoint has yet. */
     struct list dirty_entries;

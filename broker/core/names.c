@@ -115,12 +115,41 @@ int name_check(struct destination destination, bool may_be_pattern, struct error
     return 0;
 }
 
+/* Whether it has what only a regular expression would have. A dollar or a plus within a name is common. */
+static bool looks_like_regex(const char *pattern)
+{
+    size_t size = strlen(pattern);
+    return size > 0 &&
+           (pattern[0] == '^' || pattern[0] == '.' || pattern[size - 1] == '$' ||
+            strpbrk(pattern, "\\|?") != NULL || strstr(pattern, ".+") != NULL ||
+            (strchr(pattern, '[') != NULL && strchr(pattern, ']') != NULL) || strstr(pattern, "(.") != NULL);
+}
+
+static int check_pattern(const char *pattern, struct error *err)
+{
+    if (looks_like_regex(pattern))
+        return error_set(
+            err, ERR_INVALID,
+            "%s looks like a regular expression. A pattern is words between dots, where * is any "
+            "one word and > all further ones; write * for a word that has such characters",
+            pattern);
+    if (strncmp(pattern, ">.", 2) == 0 || strstr(pattern, ".>.") != NULL)
+        return error_set(err, ERR_INVALID, "in %s, > must be the last word", pattern);
+    size_t size = strlen(pattern);
+    if (size > 0 && pattern[size - 1] == '.')
+        return error_set(err, ERR_INVALID, "%s ends in a dot; for all names that begin so, write %s>",
+                         pattern, pattern);
+    return 0;
+}
+
 int name_check_configured(struct destination destination, bool may_be_pattern, struct error *err)
 {
     static const char *const prefixes[] = {"queue:", "topic:", "stream:", "/queue/", "/topic/"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(destination.name, prefixes[i], strlen(prefixes[i])) == 0)
             return error_set(err, ERR_INVALID, "write %s without %s", destination.name, prefixes[i]);
+    if (may_be_pattern && check_pattern(destination.name, err) != 0)
+        return ERR_INVALID;
     for (const char *rest = destination.name; rest != NULL;) {
         struct bytes word = name_next_word(&rest);
         if (word_is(word, '#') ||

@@ -68,7 +68,7 @@ static void note_warm(struct lane *lane, struct span loaded)
         lane->cold_since_ms = 0;
     }
     LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = CONTAINER_OF(node, struct tap, in_queue)->bookmarks[lane->rank];
+        struct bookmark *bookmark = tap_bookmark(CONTAINER_OF(node, struct tap, in_queue), lane);
         if (bookmark != NULL && bookmark->count > 0 && span_has(loaded, bookmark->spans[0].from))
             bookmark->warm = loaded;
     }
@@ -91,6 +91,11 @@ static int take_entries(struct core *core, struct error *err)
     return rc;
 }
 
+static bool is_wanted_by_browser(const struct entry *entry)
+{
+    return entry->state == ENTRY_HELD && entry->lane->queue->browser_count > 0;
+}
+
 static int take_payloads(struct core *core, struct error *err)
 {
     struct paging *paging = &core->paging;
@@ -99,11 +104,12 @@ static int take_payloads(struct core *core, struct error *err)
     for (size_t i = 0; i < rows->count; i++) {
         struct entry *entry = entry_find(core, paging->sequences.at[i]);
         struct blob *payload = rows->changes[i].value;
-        if (entry == NULL || entry->state != ENTRY_WAITING)
+        if (entry == NULL || (entry->state != ENTRY_WAITING && !is_wanted_by_browser(entry)))
             continue;
         if (payload == NULL || payload->size != entry->message.envelope.size)
             return error_set(err, ERR_DAMAGED, "the checkpoint lacks the payload of message %" PRIu64,
                              entry->message.envelope.id);
+        blob_unref(entry->message.payload);
         entry->message.payload = blob_ref(payload);
         paging->loaded_bytes += payload->size;
     }
@@ -133,18 +139,34 @@ static void ask_for_entries(struct core *core, const struct need *need)
     paging->take = take_entries;
 }
 
-/* A payload that the checkpoint in flight has is asked for again when that is written. */
+static void ask_for_payload(struct paging *paging, const struct entry *entry, uint64_t from)
+{
+    ids_add(&paging->sequences, entry->sequence);
+    changeset_add(&paging->page.rows, key_of(ROW_PAYLOAD, entry->message.envelope.id), NULL);
+    note_lane(paging, entry->lane, (struct span){from, entry->sequence + 1});
+    paging->page.max_rows = 0;
+    paging->take = take_payloads;
+}
+
+/* A payload that the checkpoint in flight has is asked for again when that is written, which wakes the
+ * resident queues. */
 static void ask_for_payloads(struct core *core, const struct need *need)
 {
     struct paging *paging = &core->paging;
     struct lane *lane = need->lane;
     struct entry *first = entry_find(core, need->span.from);
     size_t bytes = 0;
+    paging->sequences.count = 0;
+    if (first != NULL && is_wanted_by_browser(first)) {
+        if (first->message.written_by <= core->written)
+            ask_for_payload(paging, first, first->sequence);
+        list_append(&paging->resident, &lane->queue->resident);
+        return;
+    }
     if (first == NULL || first->state != ENTRY_WAITING) {
         queue_wake(core, lane->queue);
         return;
     }
-    paging->sequences.count = 0;
     for (struct list *node = &first->node; node != &lane->waiting; node = node->next) {
         const struct entry *entry = entry_at(node);
         const struct message *message = &entry->message;
@@ -152,11 +174,7 @@ static void ask_for_payloads(struct core *core, const struct need *need)
         if (message->payload != NULL || message->written_by > core->written ||
             entry->sequence >= need->span.to || (entry != first && bytes > page_bytes(core)))
             break;
-        ids_add(&paging->sequences, entry->sequence);
-        changeset_add(&paging->page.rows, key_of(ROW_PAYLOAD, message->envelope.id), NULL);
-        note_lane(paging, lane, (struct span){first->sequence, entry->sequence + 1});
-        paging->page.max_rows = 0;
-        paging->take = take_payloads;
+        ask_for_payload(paging, entry, first->sequence);
     }
 }
 

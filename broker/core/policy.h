@@ -26,7 +26,10 @@ struct policy {
     const char *dead_letter_queue; /* borrowed; NULL: none. "{}" stands for the origin's name */
     enum when_full when_full;
     bool dead_letter_expired;
-    bool dead_letter_non_persistent;
+    bool dead_letter_non_persistent; /* those that are rejected or reach the limit */
+    bool dead_letter_expired_non_persistent;
+    /* It takes only what reaches the limit, and what the queue's dead-letter router finds no queue for. */
+    bool dead_letter_queue_is_last_resort;
 };
 
 #define POLICY_DEFAULTS                                 \
@@ -36,4 +39,5 @@ struct policy {
         .keep_ms = 72ULL * 3600 * 1000,                 \
         .dead_letter_queue = DEAD_LETTER_QUEUE_DEFAULT, \
         .dead_letter_expired = true,                    \
+        .dead_letter_non_persistent = true,             \
     })

@@ -149,8 +149,9 @@ void queue_delete(struct core *core, struct queue *queue)
 
 void queue_free_dropped(struct queue *queue)
 {
-    for (size_t i = 0; i < RANKS; i++)
+    for (size_t i = 0; i < queue->lane_count; i++)
         free(queue->lanes[i]);
+    free(queue->lanes);
     subscription_free(queue->subscription);
     traits_free(queue->traits);
     free(queue->space);
@@ -164,7 +165,7 @@ void queue_free(struct core *core, struct queue *queue)
                              &queue->chores,   &queue->need.node, &queue->in_temporaries};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         list_remove(places[i]);
-    for (size_t i = 0; i < RANKS; i++)
+    for (size_t i = 0; i < queue->lane_count; i++)
         if (queue->lanes[i] != NULL)
             list_remove(&queue->lanes[i]->mark_moved);
     take_name(core, queue);
@@ -186,6 +187,10 @@ void queue_drop_if_empty(struct core *core, struct queue *queue)
 
 struct lane *queue_lane(struct queue *queue, uint8_t rank)
 {
+    if (rank >= queue->lane_count)
+        queue->lanes = memory_resize(queue->lanes, (rank + 1U) * sizeof(void *));
+    while (queue->lane_count <= rank)
+        queue->lanes[queue->lane_count++] = NULL;
     if (queue->lanes[rank] == NULL) {
         struct lane *lane = NEW(struct lane);
         lane->queue = queue;

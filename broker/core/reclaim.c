@@ -19,7 +19,7 @@ static size_t list_rows(const struct consumer *consumer, uint64_t sequence, stru
         return 0;
     for (struct list *node = consumer->taps.next; node != &consumer->taps; node = node->next) {
         const struct queue *queue = CONTAINER_OF(node, struct tap, in_consumer)->queue;
-        for (unsigned i = 0; i < RANKS; i++) {
+        for (size_t i = 0; i < queue->lane_count; i++) {
             const struct lane *lane = queue->lanes[i];
             bool may_have = lane != NULL && sequence <= lane->mark && span_has(lane->cold, sequence);
             if (may_have && rows != NULL)

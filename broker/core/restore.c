@@ -66,7 +66,7 @@ static bool restore_link(struct core *core, uint64_t id, const void *row)
 static bool restore_step(struct core *core, uint64_t id, const void *row)
 {
     const Record__Stage *state = row;
-    struct step step = step_decode(state, state->n_queues > 0 ? state->queues[0] : 0);
+    struct step step = step_decode(state, 0);
     if (step.queue != 0 && !message_decode(&step.message, state->envelope))
         return false;
     struct transaction *transaction = transaction_by_id(core, id);

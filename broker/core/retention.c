@@ -106,8 +106,11 @@ static void trim(struct core *core, Record__Trim *record)
     bool is_overtaken = record->first_ms == 0 && record->first < partition->next; /* all was to go */
     if (is_overtaken || record->first - partition->first == TRIM_STEP)
         list_append(&core->streams.due, &partition->due);
-    if (!is_overtaken)
-        core_record(core, RECORD__TYPE__TRIM, record, (struct bytes){0});
+    if (is_overtaken)
+        return;
+    drops_add(core, stream->is_deleted ? DROP_DELETED : DROP_RETENTION, record->first - partition->first,
+              "the stream", (struct place){"", stream->name});
+    core_record(core, RECORD__TYPE__TRIM, record, (struct bytes){0});
 }
 
 void retention_run(struct core *core)

@@ -18,6 +18,15 @@ static void note_if_full(struct routing *routing, struct queue *queue)
         routing->full = queue;
 }
 
+/* A subscription that is not durable has only one connection, also when a new master does not know it yet. */
+static bool is_local(const struct send *send, const struct queue *queue)
+{
+    const struct subscription *subscription = queue->subscription;
+    return send->client_id != NULL && strcmp(subscription->client_id, send->client_id) == 0 &&
+           (send->connection == 0 || send->connection == subscription->connection ||
+            queue->kind == RECORD__KIND__SUBSCRIPTION);
+}
+
 static bool wants(const struct routing *routing, const struct queue *queue)
 {
     const struct send *send = routing->send;
@@ -26,8 +35,7 @@ static bool wants(const struct routing *routing, const struct queue *queue)
         return false;
     if (subscription == NULL)
         return true;
-    if (subscription->no_local && send->client_id != NULL &&
-        strcmp(subscription->client_id, send->client_id) == 0)
+    if (subscription->no_local && is_local(send, queue))
         return false;
     return subscription->selector == NULL ||
            message_matches(routing->core, subscription->selector,
@@ -269,27 +277,33 @@ static int route_to_stream(struct routing *routing, struct error *err)
     return 0;
 }
 
-static uint64_t delay_at_router(const struct routing *routing)
+/* A delay below zero is none: a message that has waited is delivered with one, and may be sent on so. A dead
+ * letter has no sender to refuse. */
+static int read_router_delay(const struct routing *routing, struct schedule *schedule, struct error *err)
 {
     const struct send *send = routing->send;
-    const struct router *router =
-        send->route->router.name[0] != '\0' ? router_at(routing->core, send->route->router) : NULL;
+    const struct router *router = send->route != NULL && send->route->router.name[0] != '\0'
+                                      ? router_at(routing->core, send->route->router)
+                                      : NULL;
     if (router == NULL || !router->traits.is_delayed || routing->past->occurrence > 0)
         return 0;
     struct delivery subject = {.envelope = &send->envelope};
     struct inquiry inquiry;
+    int64_t delay_ms = 0;
     inquiry_begin(&inquiry, routing->core, &subject, send->payload);
-    uint64_t delay_ms = value_as_count(inquiry_look_up(&inquiry, "x-delay"));
+    bool is_number = value_round_up(inquiry_look_up(&inquiry, "x-delay"), &delay_ms);
     inquiry_end(&inquiry);
-    return delay_ms;
+    schedule->delay_ms = MAXIMUM(schedule->delay_ms, (uint64_t)MAXIMUM(delay_ms, 0));
+    return is_number || routing->past->death != DEATH_NONE
+               ? 0
+               : error_set(err, ERR_INVALID, "the header x-delay must be a number of milliseconds");
 }
 
 int routing_run(struct routing *routing, struct error *err)
 {
     const struct send *send = routing->send;
     struct schedule schedule = send->schedule;
-    schedule.delay_ms =
-        send->route != NULL ? MAXIMUM(schedule.delay_ms, delay_at_router(routing)) : schedule.delay_ms;
+    int rc = read_router_delay(routing, &schedule, err);
     routing->schedule = schedule_is_later(&schedule) ? &routing->schedule_space : NULL;
     routing->core->targets.count = 0;
     routing->stream = NULL;
@@ -297,9 +311,8 @@ int routing_run(struct routing *routing, struct error *err)
     routing->is_turned_away = false;
     routing->needs_time = false;
     routing->has_ttl_policy = false;
-    int rc = routing->schedule != NULL
-                 ? schedule_encode(routing->core, send, &schedule, routing->schedule, err)
-                 : 0;
+    if (rc == 0 && routing->schedule != NULL)
+        rc = schedule_encode(routing->core, send, &schedule, routing->schedule, err);
     if (rc == 0 && send->route != NULL)
         route_by_router(routing, send->route);
     if (rc != 0 || send->route != NULL)

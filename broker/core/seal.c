@@ -73,7 +73,7 @@ static void seal_queue(struct changeset *set, struct queue *queue)
     state.bytes = queue->bytes;
     state.ranks = ranks;
     state.marks = marks;
-    for (uint32_t i = 0; i < RANKS; i++) {
+    for (uint32_t i = 0; i < queue->lane_count; i++) {
         if (queue->lanes[i] != NULL) {
             ranks[state.n_ranks++] = i;
             marks[state.n_marks++] = queue->lanes[i]->mark;

@@ -52,6 +52,13 @@ static struct blob *make_note(const struct routing *routing, struct destination 
     return pack_to_blob(&note);
 }
 
+/* Whether its times to live count from a commit. Format 1 has no place for that, and counts from the send. */
+static bool starts_at_commit(const struct routing *routing)
+{
+    return routing->send->transaction != NULL && routing->schedule == NULL &&
+           routing->core->data_format >= DATA_FORMAT_2;
+}
+
 static struct message make_message(const struct routing *routing, size_t index, size_t copies)
 {
     struct message message = {routing->send->envelope, .note = make_note(routing, routing->parts.at[index])};
@@ -62,6 +69,8 @@ static struct message make_message(const struct routing *routing, size_t index, 
     envelope->rank = 0;
     if (routing->schedule != NULL) {
         envelope->expires_ms = routing->schedule->due_ms;
+    } else if (starts_at_commit(routing)) {
+        envelope->expires_ms = routing->send->expiry_is_relative ? 0 : envelope->expires_ms;
     } else if (routing->max_ttl_ms[index] != 0) {
         envelope_cap(envelope, core_wall_ms(routing->core) + routing->max_ttl_ms[index]);
     }
@@ -80,11 +89,36 @@ static uint64_t *list_latest(struct core *core, const uint64_t *queues, size_t c
     return latest_ms;
 }
 
-static void stage(struct core *core, const Record__Enqueue *record, const struct transaction *transaction,
+/* The shorter of two that are as in Stage. */
+static uint64_t shorter_ttl(uint64_t a, uint64_t b)
+{
+    return a == 0 || b == 0 ? a + b : MINIMUM(a, b);
+}
+
+/* As in Stage, or NULL if no copy has one. The caller frees it. */
+static uint64_t *list_ttls(const struct routing *routing, size_t index, const Record__Enqueue *record)
+{
+    const struct envelope *envelope = &routing->send->envelope;
+    uint64_t common_ms = routing->max_ttl_ms[index] + (routing->max_ttl_ms[index] != 0);
+    if (routing->send->expiry_is_relative && envelope->expires_ms != 0)
+        common_ms = shorter_ttl(common_ms, 1 + envelope->expires_ms -
+                                               MINIMUM(envelope->expires_ms, envelope->timestamp_ms));
+    if (record->n_queues == 0 || (common_ms == 0 && !routing->has_ttl_policy))
+        return NULL;
+    uint64_t *ttls_ms = memory_allocate(record->n_queues * sizeof *ttls_ms);
+    for (size_t i = 0; i < record->n_queues; i++) {
+        uint64_t own_ms =
+            queue_policy(routing->core, queue_find(routing->core, record->queues[i]))->max_ttl_ms;
+        ttls_ms[i] = shorter_ttl(common_ms, own_ms + (own_ms != 0));
+    }
+    return ttls_ms;
+}
+
+static void stage(const struct routing *routing, size_t index, const Record__Enqueue *record,
                   struct bytes payload)
 {
     Record__Stage step = RECORD__STAGE__INIT;
-    step.transaction = transaction->id;
+    step.transaction = routing->send->transaction->id;
     step.n_queues = record->n_queues;
     step.queues = record->queues;
     step.envelope = record->envelope;
@@ -92,7 +126,10 @@ static void stage(struct core *core, const Record__Enqueue *record, const struct
     step.latest_ms = record->latest_ms;
     step.producer = record->producer;
     step.producer_sequence = record->producer_sequence;
-    core_record(core, RECORD__TYPE__STAGE, &step, payload);
+    step.ttls_ms = starts_at_commit(routing) ? list_ttls(routing, index, record) : NULL;
+    step.n_ttls_ms = step.ttls_ms != NULL ? step.n_queues : 0;
+    core_record(routing->core, RECORD__TYPE__STAGE, &step, payload);
+    free(step.ttls_ms);
 }
 
 /* Queues that dead-letter what they turn away have taken the message for that alone. */
@@ -126,15 +163,17 @@ static void record_part(const struct routing *routing, size_t index, const struc
         record.queues = core->targets.at + first;
         record.envelope = &envelope;
         payload = send->payload;
-        record.n_latest_ms = routing->has_ttl_policy ? record.n_queues : 0;
-        record.latest_ms = routing->has_ttl_policy ? list_latest(core, record.queues, record.n_queues) : NULL;
+    }
+    if (record.n_queues > 0 && routing->has_ttl_policy && !starts_at_commit(routing)) {
+        record.n_latest_ms = record.n_queues;
+        record.latest_ms = list_latest(core, record.queues, record.n_queues);
     }
     size_t head_bound =
         frame_head_bound((record.n_queues + record.n_latest_ms) * VARINT_SIZE_MAX + envelope.note.len);
     if (send->transaction == NULL)
         core_record_within(core, RECORD__TYPE__ENQUEUE, &record, head_bound, payload);
     else
-        stage(core, &record, send->transaction, payload);
+        stage(routing, index, &record, payload);
     if (routing->is_turned_away && send->transaction == NULL)
         expel(core, envelope.id, record.n_queues);
     free(record.latest_ms);
@@ -171,6 +210,8 @@ static int store(struct core *core, const struct send *send, struct error *err)
         *send->outcome = routing.is_turned_away                              ? OUTCOME_TURNED_AWAY
                          : core->targets.count > 0 || routing.stream != NULL ? OUTCOME_STORED
                                                                              : OUTCOME_UNROUTED;
+    if (send->route != NULL && core->targets.count == 0 && !routing.is_turned_away && !send->is_mandatory)
+        send_count_drop(core, send, DROP_UNROUTABLE);
     /* What a sender is told to try again must not count as sent. */
     bool counts = send->outcome == NULL || *send->outcome == OUTCOME_STORED;
     if (send->token.size > 0 && counts)
@@ -214,8 +255,10 @@ int core_send(struct core *core, const struct send *send, struct error *err)
         *send->outcome = OUTCOME_STORED;
     int rc = check_right(core, send, err);
     /* A producer whose right has gone since must still learn that its own send was stored. */
-    if ((rc == 0 || send->token.size == 0) && is_repeat(core, send))
+    if ((rc == 0 || send->token.size == 0) && is_repeat(core, send)) {
+        send_count_drop(core, send, DROP_DUPLICATE);
         return 0;
+    }
     if (rc == 0)
         rc = store(core, send, err);
     if (rc != 0 && rc != ERR_BUSY && send->transaction != NULL)
@@ -244,5 +287,8 @@ int send_again(struct core *core, const struct entry *entry, const Record__Note 
     int rc = routing_run(&routing, &ignored);
     if (rc == 0)
         record_parts(&routing, NULL, 0);
+    bool is_unroutable = rc == 0 ? send.route != NULL && core->targets.count == 0 : rc != ERR_LIMIT;
+    if (is_unroutable && schedule != NULL)
+        send_count_drop(core, &send, DROP_UNROUTABLE);
     return rc;
 }

@@ -153,9 +153,9 @@ static int check_subscriber(const Record__Subscription *wire, bool is_durable, s
     return rc;
 }
 
-int subscription_open(struct core *core, const struct consumer_spec *spec, struct queue **queue,
-                      struct error *err)
+int subscription_open(struct consumer *consumer, const struct consumer_spec *spec, struct error *err)
 {
+    struct core *core = consumer->core;
     const struct subscriber *subscriber = &spec->subscriber;
     Record__Subscription wire = RECORD__SUBSCRIPTION__INIT;
     wire.kind = (Record__Kind)spec->destination.kind;
@@ -175,18 +175,22 @@ int subscription_open(struct core *core, const struct consumer_spec *spec, struc
     rc = existing != NULL ? check_free(core, spec->user, existing, err) : core_check_queue_count(core, err);
     if (rc != 0)
         return rc;
-    if (existing != NULL && is_same(existing, spec)) {
-        *queue = existing;
-        return 0;
-    }
-    if (existing != NULL && existing->messages > 0 && strcmp(wire.client_id, BRIDGE_CLIENT_ID) == 0)
+    bool is_replaced = existing != NULL && !is_same(existing, spec);
+    if (is_replaced && existing->messages > 0 && strcmp(wire.client_id, BRIDGE_CLIENT_ID) == 0)
         return error_set(err, ERR_IN_USE,
                          "it holds a bridge's messages, and is to the topic %s with the selector '%s'",
                          existing->name, existing->subscription->selector_text);
-    if (existing != NULL)
+    if (is_replaced)
         queue_delete(core, existing);
-    *queue = queue_create(core, &record);
+    consumer->has_new_subscription = existing == NULL || is_replaced;
+    consumer->subscription = consumer->has_new_subscription ? queue_create(core, &record) : existing;
+    consumer->subscription->subscription->connection = subscriber->connection;
     return 0;
+}
+
+bool consumer_has_new_subscription(const struct consumer *consumer)
+{
+    return consumer->has_new_subscription;
 }
 
 int subscription_declare(struct core *core, const struct consumer_spec *spec, bool only_checks,

@@ -51,7 +51,7 @@ uint64_t queue_oldest_ms(struct core *core, uint64_t id)
     uint64_t oldest_ms = 0;
     if (queue == NULL || queue->messages == 0)
         return 0;
-    for (size_t i = 0; i < RANKS && queue->messages > queue->taken; i++)
+    for (size_t i = 0; i < queue->lane_count && queue->messages > queue->taken; i++)
         if (queue->lanes[i] != NULL)
             oldest_ms = earlier(oldest_ms, lane_oldest_ms(core, queue->lanes[i]));
     LIST_FOR_EACH (node, &queue->taps) {

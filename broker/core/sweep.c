@@ -91,6 +91,7 @@ static void sweep(struct core *core)
     HASH_ITER (by_id, core->queues, queue, next) {
         if (queue->subscription != NULL && !queue->is_deleted && is_far_behind(queue))
             rank_laggard(core, queue);
+        queue_unfold_ranks_if_empty(core, queue);
         uint64_t patience = patience_ms(core, queue);
         if (patience != 0 && queue->idle_ms >= patience)
             queue_delete(core, queue);
@@ -100,6 +101,7 @@ static void sweep(struct core *core)
     for (struct stream *stream = core->streams.by_id; stream != NULL; stream = stream->by_id.next)
         retention_check(stream);
     consumer_groups_sweep(core, SWEEP_MS);
+    lost_clients_sweep(core);
 }
 
 void core_tick(struct core *core, uint64_t elapsed_ms)

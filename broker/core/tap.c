@@ -20,19 +20,41 @@ struct tap *tap_find(const struct consumer *consumer, const struct queue *queue)
     return NULL;
 }
 
-void tap_line_up(struct tap *tap)
+static bool goes_before(const struct tap *tap, uint64_t last_turn, const struct tap *other)
+{
+    return tap->consumer->priority != other->consumer->priority
+               ? tap->consumer->priority > other->consumer->priority
+               : last_turn < other->last_turn;
+}
+
+static void line_up(struct tap *tap, uint64_t last_turn)
 {
     struct list *takers = &tap->queue->takers;
     struct list *place = takers;
     list_remove(&tap->turn);
-    while (place->prev != takers && taker_at(place->prev)->consumer->priority < tap->consumer->priority)
+    while (place->prev != takers && goes_before(tap, last_turn, taker_at(place->prev)))
         place = place->prev;
     list_insert_before(place, &tap->turn);
+}
+
+void tap_line_up(struct tap *tap)
+{
+    line_up(tap, UINT64_MAX);
+}
+
+void tap_line_up_by_wait(struct tap *tap)
+{
+    line_up(tap, tap->last_turn);
 }
 
 bool tap_is_consuming(const struct tap *tap)
 {
     return tap->consumer->browse_end == 0 && !tap->consumer->is_passing;
+}
+
+bool tap_stands_by(const struct tap *tap)
+{
+    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap_is_consuming(tap);
 }
 
 void tap_start_scanning(struct tap *tap)
@@ -74,6 +96,8 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
     tap->consumer = consumer;
     tap->queue = queue;
     tap->is_by_pattern = is_by_pattern;
+    tap->since = core->next_id;
+    tap->last_turn = core->turns;
     /* A subscription holds only what matches. */
     tap->selector = queue->subscription == NULL ? consumer->selector : NULL;
     list_init(&tap->groups);
@@ -83,6 +107,8 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
     queue->idle_ms = 0;
     if (tap->selector != NULL || consumer->browse_end != 0)
         tap_start_scanning(tap);
+    if (consumer->browse_end != 0)
+        browser_begin(tap);
     queue->consumer_count += tap_is_consuming(tap);
     queue->has_sole_consumer |= consumer->is_sole;
     queue->trims_first = queue_is_overlong(queue);
@@ -116,16 +142,13 @@ void tap_close(struct tap *tap)
     list_remove(&tap->need.node);
     core->tap_count--;
     queue->scanner_count -= tap->is_scanning;
+    queue->browser_count -= tap->consumer->browse_end != 0;
     queue->consumer_count -= tap_is_consuming(tap);
     queue->has_sole_consumer &= !tap->consumer->is_sole;
     groups_release(tap);
     if (queue->exclusive == tap)
         choose_successor(queue);
-    for (size_t i = 0; i < RANKS; i++) {
-        if (tap->bookmarks[i] != NULL)
-            free(tap->bookmarks[i]->spans);
-        free(tap->bookmarks[i]);
-    }
+    bookmarks_free(tap);
     free(tap);
     /* Others may have been waiting for the page that it asked for. */
     queue_wake(core, queue);

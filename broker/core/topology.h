@@ -6,6 +6,7 @@
 #include "common/list.h"
 
 #define TRAIT_UNSET UINT64_MAX
+#define DELIVERY_LIMIT_NONE INT32_MAX
 
 /* In the space "", what passes it also reaches the topic named by the key, and the other way round. */
 #define TOPIC_ROUTER_NAME "amq.topic"
@@ -34,17 +35,18 @@ struct queue_traits {
     uint64_t idle_limit_ms; /* without consumers it is deleted after this long, with its messages */
     uint64_t max_length;    /* these two count waiting messages and their bodies */
     uint64_t max_bytes;
-    uint64_t delivery_limit; /* returns that a message survives */
+    uint64_t delivery_limit; /* returns that a message survives, or DELIVERY_LIMIT_NONE */
     uint64_t max_priority;
     const char *dead_letter_router; /* NULL: none */
     const char *dead_letter_key;    /* NULL: the message's own */
     uint64_t declarer;              /* its user's mark, which the core sets */
     enum overflow overflow;
     bool is_durable;     /* only remembered: every queue is */
-    bool is_quorum;      /* likewise */
+    bool is_quorum;      /* it has two priorities and a delivery limit, unless it is declared with its own */
     bool is_exclusive;   /* it goes with its owner, or at a takeover */
     bool is_auto_delete; /* it goes with its last consumer */
     bool has_one_active_consumer;
+    bool has_full_ranks; /* the core sets it; see Traits in journal.proto */
 };
 
 #define QUEUE_TRAITS_UNSET                                \
@@ -75,9 +77,11 @@ int queue_check_right(struct core *core, const struct user *user, enum right rig
                       struct error *err);
 /* False if it does not exist. */
 bool queue_inspect(struct core *core, struct place place, struct queue_facts *facts);
-/* Creates it, or only counts as a use if it exists. ERR_INVALID or ERR_LIMIT. */
+/* Creates it, or only renews it if it exists. ERR_INVALID or ERR_LIMIT. */
 int queue_declare(struct core *core, const struct user *user, struct place place,
                   const struct queue_traits *traits, struct owner *owner, struct error *err);
+/* Counts as a use, so that its idle time starts anew. Does nothing if it does not exist. */
+void queue_renew(struct core *core, struct place place);
 /* Deletes it with its messages, if it exists. Consumers without on_cancel get a new, empty queue. */
 int queue_remove(struct core *core, const struct user *user, struct place place, struct error *err);
 /* Begins to drop the messages that wait now; queue_facts.is_purging tells when they are gone. */

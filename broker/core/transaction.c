@@ -100,15 +100,27 @@ static void note_send(struct core *core, const struct step *step, struct progres
         producer_note(core, producer, step->producer_sequence);
 }
 
+/* `queue` is NULL if that is gone. */
+static void drop_step(struct core *core, struct step *step, const struct queue *queue)
+{
+    if (queue != NULL)
+        queue_count_drop(core, queue, DROP_DUPLICATE);
+    else
+        drops_add(core, DROP_DELETED, 1, "a transaction", (struct place){"", "that was open meanwhile"});
+    message_discard(core, &step->message);
+}
+
 static bool carry_out_step(struct core *core, struct step *step, struct progress *progress)
 {
     note_send(core, step, progress);
     if (is_send(step)) {
         struct queue *queue = unstage(core, step);
+        if (step->ttl_ms != 0)
+            envelope_cap(&step->message.envelope, expiry_after(progress->now_ms, step->ttl_ms - 1));
         if (queue != NULL && !progress->is_repeat)
             queue_enqueue(core, queue, progress->sequence++, step->message, progress->now_ms);
         else
-            message_discard(core, &step->message);
+            drop_step(core, step, queue);
     } else if (step->acknowledged != 0) {
         struct queue *queue = queue_find(core, step->queue);
         struct entry *entry = queue_recall(core, queue, step->acknowledged, &step->message);
@@ -178,13 +190,16 @@ Record__Stage step_encode(uint64_t transaction, const struct step *step, Record_
     record.strikes = step->strikes;
     record.producer = step->producer;
     record.producer_sequence = step->producer_sequence;
+    record.n_ttls_ms = step->ttl_ms != 0;
+    record.ttls_ms = (uint64_t *)&step->ttl_ms;
     return record;
 }
 
-struct step step_decode(const Record__Stage *record, uint64_t queue)
+struct step step_decode(const Record__Stage *record, size_t index)
 {
     return (struct step){
-        .queue = queue,
+        .queue = index < record->n_queues ? record->queues[index] : 0,
+        .ttl_ms = index < record->n_ttls_ms ? record->ttls_ms[index] : 0,
         .acknowledged = record->acknowledged,
         .deliveries = record->deliveries,
         .strikes = record->strikes,

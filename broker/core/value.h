@@ -24,5 +24,8 @@ struct value {
     };
 };
 
-/* A number above zero, or its digits as text; else 0. */
-uint64_t value_as_count(struct value value);
+/* Both read a number of any type, or one that is written as text, and give the nearest limit for one that is
+ * past the range. An absent value leaves `*number` as it is. False for anything else; the first also refuses
+ * a fraction. */
+bool value_to_integer(struct value value, int64_t *number);
+bool value_round_up(struct value value, int64_t *number);

@@ -1,5 +1,6 @@
 #include "broker/protocols/host.h"
 
+#include "broker/core/drops.h"
 #include "broker/core/stream.h"
 #include "common/memory.h"
 
@@ -132,15 +133,30 @@ int client_log_in_by_signature(struct client *client, struct bytes name, signatu
     return rc;
 }
 
-int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err)
+static int try_login(struct client *client, struct bytes name, struct bytes password, struct user **user,
+                     struct error *err)
 {
     struct host *host = client->host;
     struct credentials credentials = {name, password, conn_socket(client->conn)};
+    return login_try(host->logins, &client->login, host->config.state(host->config.arg), &credentials, user,
+                     err);
+}
+
+int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err)
+{
     struct user *user;
-    int rc = login_try(host->logins, &client->login, host->config.state(host->config.arg), &credentials,
-                       &user, err);
+    int rc = try_login(client, name, password, &user, err);
     if (rc == 0)
         adopt_user(client, user);
+    return rc;
+}
+
+int client_check_password(struct client *client, struct bytes password, struct error *err)
+{
+    struct user *user;
+    int rc = try_login(client, bytes_of_text(client->user->spec.name), password, &user, err);
+    if (rc == 0)
+        user_unref(user);
     return rc;
 }
 
@@ -358,9 +374,19 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
                : NULL;
 }
 
+static void log_drops(struct host *host, bool is_last)
+{
+    struct drop_report report;
+    for (enum drop_reason reason = 0; host->core != NULL && reason < DROP_REASONS; reason++)
+        if (core_take_drop_report(host->core, reason, is_last, &report))
+            log_info("dropped messages (%s): %" PRIu64 ", because %s; the first was of %s",
+                     drop_reason_name(reason), report.count, drop_reason_text(reason), report.first.text);
+}
+
 void host_tick(struct host *host, uint64_t elapsed_ms)
 {
     uint64_t deadline_ms = loop_now_ms(host->loop) + DISMISSING_MS;
+    log_drops(host, false);
     LIST_FOR_EACH (node, &host->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
         const char *reason = client_tick(client, elapsed_ms);
@@ -375,6 +401,7 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
 
 void host_dismiss(struct host *host, const char *reason, bool everyone)
 {
+    log_drops(host, true);
     LIST_FOR_EACH (node, &host->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
         if (client->is_served || client->hold_count > 0 || everyone)

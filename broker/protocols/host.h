@@ -168,7 +168,9 @@ void client_detach(struct client *client);
 /* Sets client->user, which a protocol must have before it acts for the client. Fails as login_try does, and
  * after ERR_BUSY the connection is resumed in time. */
 int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err);
-/* The same for a protocol that signs each request, which fails as login_by_signature does. */
+/* For one that has logged in: whether its user could do so with this password. Fails in the same way. */
+int client_check_password(struct client *client, struct bytes password, struct error *err);
+/* As client_log_in, for a protocol that signs each request, which fails as login_by_signature does. */
 int client_log_in_by_signature(struct client *client, struct bytes name, signature_fn *is_signed_with,
                                const void *request, struct error *err);
 /* For a connection that the broker has made itself, and that needs no login. Takes the reference. */

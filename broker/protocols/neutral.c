@@ -4,6 +4,7 @@
 #include "proto/limits.h"
 
 #include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -191,10 +192,44 @@ void neutral_set_compressed(struct buffer *out)
     append(out, &rest);
 }
 
-void envelope_set_group(struct envelope *envelope, struct value name, struct value sequence)
+bool value_to_name(struct value value, char space[SCALAR_TEXT_SIZE], struct bytes *name)
 {
-    envelope->group = name.type == VALUE_TEXT ? group_of(name.bytes) : 0;
-    envelope->ends_group = sequence.type == VALUE_INTEGER && sequence.integer < 0;
+    int64_t number = 0;
+    *name = value.type == VALUE_TEXT || value.type == VALUE_DATA ? value.bytes : (struct bytes){0};
+    if (value.type != VALUE_INTEGER && value.type != VALUE_REAL)
+        return value.type != VALUE_FLAG;
+    if (!value_to_integer(value, &number) || (value.type == VALUE_REAL && (double)number != value.real))
+        return false;
+    snprintf(space, SCALAR_TEXT_SIZE, "%" PRId64, number);
+    *name = bytes_of_text(space);
+    return true;
+}
+
+struct bytes deduplication_token(struct bytes id, struct bytes source,
+                                 uint8_t space[DEDUPLICATION_TOKEN_SIZE])
+{
+    enum {
+        HALF = DEDUPLICATION_TOKEN_SIZE / 2
+    };
+    if (id.size == 0 || source.size == 0)
+        return id;
+    crypto_generichash(space, HALF, id.data, id.size, NULL, 0);
+    crypto_generichash(space + HALF, HALF, source.data, source.size, NULL, 0);
+    return (struct bytes){space, DEDUPLICATION_TOKEN_SIZE};
+}
+
+int envelope_set_group(struct envelope *envelope, struct value name, struct value sequence, struct error *err)
+{
+    char space[SCALAR_TEXT_SIZE];
+    struct bytes text;
+    int64_t number = 0;
+    if (!value_to_name(name, space, &text))
+        return error_set(err, ERR_INVALID, "JMSXGroupID must be a string or a whole number");
+    if (!value_to_integer(sequence, &number))
+        return error_set(err, ERR_INVALID, "JMSXGroupSeq must be a whole number");
+    envelope->group = group_of(text);
+    envelope->ends_group = number < 0;
+    return 0;
 }
 
 const char *reply_prefix(enum destination_kind kind)

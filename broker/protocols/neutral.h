@@ -8,11 +8,15 @@
 
 /* The header by which AMQP and STOMP senders ask for duplicate detection. */
 #define DEDUPLICATION_HEADER "x-deduplication-id"
+/* Beside that header in a delivery, it names the stored message. A consumer that sends the message on with
+ * its headers has thus sent something new, and not repeated the first sender. */
+#define DEDUPLICATION_SOURCE_HEADER "x-deduplication-source"
 
 extern const struct format native_format;
 
 enum {
-    SCALAR_TEXT_SIZE = 32
+    SCALAR_TEXT_SIZE = 32,
+    DEDUPLICATION_TOKEN_SIZE = 32,
 };
 
 struct value neutral_value(const Native__Property *property);
@@ -43,8 +47,17 @@ bool neutral_add(struct buffer *out, struct bytes name, struct value value);
 void neutral_set_body_type(struct buffer *out, Native__BodyType type);
 void neutral_set_compressed(struct buffer *out);
 
-/* Reads JMSXGroupID and JMSXGroupSeq. */
-void envelope_set_group(struct envelope *envelope, struct value name, struct value sequence);
+/* A name, which may be given as a whole number, and then lies in `space`. False for any other type. An absent
+ * one has no bytes. */
+bool value_to_name(struct value value, char space[SCALAR_TEXT_SIZE], struct bytes *name);
+
+/* A send's token, from the two headers. It is `id` itself, or lies in `space`. */
+struct bytes deduplication_token(struct bytes id, struct bytes source,
+                                 uint8_t space[DEDUPLICATION_TOKEN_SIZE]);
+
+/* Reads JMSXGroupID and JMSXGroupSeq. ERR_INVALID. */
+int envelope_set_group(struct envelope *envelope, struct value name, struct value sequence,
+                       struct error *err);
 
 /* A destination as JMSReplyTo writes it: "queue:NAME", "topic:", "temp-queue:" or "temp-topic:". */
 const char *reply_prefix(enum destination_kind kind);

@@ -169,8 +169,12 @@ static int print_messages(const struct receive_config *config, tq_client *client
         do
             batch_add(&batch, message, config->json);
         while (--left > 0 && batch.count < BATCH_MESSAGES_MAX && batch.size < BATCH_SIZE &&
-               tq_receive(consumer, 0, &message) == TQ_OK);
+               (status = tq_receive(consumer, 0, &message)) == TQ_OK);
+        struct outcome last = status_keep(status);
         exit_code = batch_finish(&batch, config, consumer);
+        /* Unlike the other failures, this one is told only once. */
+        if (exit_code == CLI_GO_ON && last.status == TQ_INTERRUPTED)
+            exit_code = cli_fail(EXIT_FAILURE, "%s", last.cause.text);
     }
     free(batch.text);
     return exit_code == CLI_GO_ON ? EXIT_SUCCESS : exit_code;

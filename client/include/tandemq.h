@@ -57,7 +57,7 @@ typedef enum tq_status {
     TQ_FAILED = 13,       /* anything else; the text says what */
     TQ_IN_USE = 14,       /* the durable subscription has a consumer */
     TQ_END = 15,          /* a browser has been given every message */
-    TQ_INTERRUPTED = 16,  /* a browser has lost its connection before the end; open another */
+    TQ_INTERRUPTED = 16,  /* a lost connection has cut a browse short, or left a gap in a subscription */
     TQ_DENIED = 17        /* the user lacks a right; or the login has failed, and the client has given up */
 } tq_status;
 
@@ -302,14 +302,14 @@ TQ_API tq_status tq_consumer_options_set_partition(tq_consumer_options *options,
  * that is the first to reach the new master. */
 TQ_API void tq_consumer_options_set_exclusive(tq_consumer_options *options, bool exclusive);
 
-/* For a queue: tq_receive gives copies of the messages that wait, which cannot be settled, and then TQ_END.
+/* For a queue: tq_receive gives copies of its messages, which cannot be settled, and then TQ_END.
  * If the connection is lost before the broker has sent them all, it gives TQ_INTERRUPTED instead. */
 TQ_API void tq_consumer_options_set_browse(tq_consumer_options *options, bool browse);
 
 /* Waits until the broker has accepted the subscription. NULL options mean the defaults. In a name, the word
  * "*" between dots matches any word, and ">" all further words. A topic's subscription that is not durable
- * ends with its consumer; it is kept through a reconnect of up to 30 s, and starts empty after a longer one.
- */
+ * ends with its consumer; it is kept through a reconnect of up to 30 s. After a longer one it begins anew,
+ * and tq_receive gives TQ_INTERRUPTED once. The same holds for reading a stream without a consumer group. */
 TQ_API tq_status tq_consumer_open(tq_client *client, const char *destination,
                                   const tq_consumer_options *options, tq_consumer **consumer);
 

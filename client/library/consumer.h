@@ -42,6 +42,7 @@ struct tq_consumer {
     bool is_open;
     bool is_anywhere; /* some group has accepted it */
     bool is_closing;
+    bool has_gap;           /* a broker had given up its subscription, and tq_receive has yet to say so */
     struct outcome failure; /* a master has turned it down, all its groups are lost, or its browse was cut */
     pthread_cond_t arrived; /* tq_receive may have something to return */
 };

@@ -88,7 +88,8 @@ static bool has_browsed_all(const tq_consumer *consumer)
 
 static bool must_wait(const tq_consumer *consumer)
 {
-    return next_feed(consumer) == NULL && consumer->failure.status == TQ_OK && !has_browsed_all(consumer);
+    return next_feed(consumer) == NULL && consumer->failure.status == TQ_OK && !consumer->has_gap &&
+           !has_browsed_all(consumer);
 }
 
 static tq_status wait_for_message(tq_consumer *consumer, int64_t timeout_ms)
@@ -137,6 +138,12 @@ static tq_status hand_over(tq_consumer *consumer, tq_message **received)
 {
     if (consumer->failure.status != TQ_OK)
         return status_report(&consumer->failure);
+    if (consumer->has_gap) {
+        consumer->has_gap = false;
+        return status_set(TQ_INTERRUPTED,
+                          "the subscription ended while the client was away, and has begun anew; "
+                          "messages from that time may be missing");
+    }
     struct feed *feed = next_feed(consumer);
     if (feed == NULL)
         return status_set(TQ_END, "the browse is complete");

@@ -165,6 +165,10 @@ int feeds_on_resumed(struct lane *lane, const Native__Subscribed *subscribed, st
         if (is_settle_of(request_of(node), feed))
             prune_settle(lane, request_of(node), subscribed);
     prune_held(lane, &feed->held, subscribed);
+    if (subscribed->is_new) {
+        feed->consumer->has_gap = true;
+        pthread_cond_broadcast(&feed->consumer->arrived);
+    }
     feed_on_subscribed(feed, subscribed);
     return 0;
 }

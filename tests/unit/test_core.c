@@ -30,7 +30,7 @@ static void consumers_take_turns_within_their_prefetch(void)
     end_with("BDEFGh");
 }
 
-static void what_is_seen_leaves_the_window_and_a_range_spares_what_came_before(void)
+static void what_is_seen_leaves_the_window(void)
 {
     struct inbox inbox;
     pair_open(MIB);
@@ -39,7 +39,8 @@ static void what_is_seen_leaves_the_window_and_a_range_spares_what_came_before(v
     EXPECT_SEEN(inbox, "ab");
     inbox_settle(&inbox, 1, (struct settle){SETTLE_SEEN, .cumulative = true});
     EXPECT_SEEN(inbox, "abcd");
-    inbox_settle(&inbox, 2, (struct settle){.cumulative = true, .from = inbox.sequences[1]});
+    inbox_settle(&inbox, 1, (struct settle){SETTLE_ACKNOWLEDGE});
+    inbox_settle(&inbox, 2, (struct settle){SETTLE_ACKNOWLEDGE});
     EXPECT_SEEN(inbox, "abcde");
     consumer_return_unseen(inbox.consumer, inbox.sequences[3]);
     inbox_close(&inbox);
@@ -383,8 +384,7 @@ static void a_selector_passes_a_backlog_once_and_looks_again_only_at_what_return
     pair_close();
 }
 
-TESTS(TEST(consumers_take_turns_within_their_prefetch),
-      TEST(what_is_seen_leaves_the_window_and_a_range_spares_what_came_before),
+TESTS(TEST(consumers_take_turns_within_their_prefetch), TEST(what_is_seen_leaves_the_window),
       TEST(many_consumers_return_their_messages_to_their_places), TEST(higher_priorities_come_first),
       TEST(a_takeover_flags_exactly_what_was_delivered_and_keeps_the_counts),
       TEST(a_delivery_waits_for_its_mark),

@@ -63,6 +63,7 @@ struct worker {
     enum spot place;
     char letter; /* that it selects, or 0 */
     bool is_browser;
+    bool has_shown[MESSAGES_MAX];
     struct copy held[3 * MESSAGES_MAX];
     size_t count;
 };
@@ -105,11 +106,16 @@ static bool receive(void *arg, const struct delivery *delivery)
     unsigned bit = 1U << worker->place;
     REQUIRE(fact->is_sent && pair.now_ms >= fact->due_ms);
     REQUIRE(worker->letter == 0 || worker->letter == fact->letter);
-    REQUIRE(delivery->envelope->expires_ms == 0 || delivery->envelope->expires_ms > pair.now_ms);
+    REQUIRE(delivery->envelope->expires_ms == 0 || delivery->envelope->expires_ms > pair.now_ms ||
+            (worker->is_browser && (fact->taken & bit) != 0));
     REQUIRE(worker->place != DEAD || fact->may_die);
-    REQUIRE(worker->place >= DEAD || (fact->places & ~fact->acknowledged & ~fact->taken & bit) != 0);
-    if (worker->is_browser)
+    REQUIRE(worker->place >= DEAD || (fact->places & ~fact->acknowledged & bit) != 0);
+    if (worker->is_browser) {
+        REQUIRE(!worker->has_shown[number]);
+        worker->has_shown[number] = true;
         return true;
+    }
+    REQUIRE(worker->place >= DEAD || (fact->taken & bit) == 0);
     REQUIRE(worker->place >= DEAD || (fact->delivered & bit) == 0 || delivery->redelivered);
     if (worker->place == GROUPED)
         check_group(worker, fact->group);
@@ -130,6 +136,7 @@ static int try_worker(struct worker *worker, enum spot place, bool is_plain)
     struct consumer_spec spec = places[place];
     char selector[] = "letter = '?'";
     worker->place = place;
+    memset(worker->has_shown, 0, sizeof worker->has_shown);
     worker->letter = (char)(place == PICKED && !is_plain && dice_below(4) != 0 ? 'a' + dice_below(3) : 0);
     worker->is_browser = place <= VIRTUAL && !is_plain && dice_below(6) == 0;
     selector[sizeof selector - 3] = worker->letter;
@@ -369,16 +376,10 @@ static void run(void)
     pair_close();
 }
 
-static uint64_t setting(const char *name, uint64_t preset)
-{
-    const char *text = getenv(name);
-    return text != NULL ? strtoull(text, NULL, 10) : preset;
-}
-
 static void every_copy_is_consumed_once_and_leaves_nothing_behind(void)
 {
-    uint64_t first = setting("TANDEMQ_SEED", 1);
-    for (seed = first; seed < first + setting("TANDEMQ_SEEDS", 30); seed++) {
+    uint64_t first = dice_setting("TANDEMQ_SEED", 1);
+    for (seed = first; seed < first + dice_setting("TANDEMQ_SEEDS", 30); seed++) {
         run();
         CU_ASSERT(fact_count > STEPS / 2);
     }

@@ -63,6 +63,7 @@ static void a_stored_message_has_the_documented_bytes(void)
 {
     struct buffer payload = {0};
     command = sample();
+    command.message.transaction.type = TYPE_NULL;
     stored_write(&payload, &command);
     CU_ASSERT(SAME(buffer_bytes(&payload), BYTES(stored_text_message)));
     payload.data[0] = 2;
@@ -108,7 +109,7 @@ static void types_strings_and_nesting_are_checked(void)
     buffer_release(&inner);
 }
 
-static void a_received_class_name_is_dropped(void)
+static void a_received_class_name_is_never_written_again(void)
 {
     struct buffer out =
         encode((struct wire_command){.type = TYPE_MESSAGE_ACK, .ack.cause = {"any.Class", BYTES("why")}}, 12);
@@ -269,7 +270,7 @@ static void a_gap_in_command_ids_is_noticed(void)
 
 TESTS(TEST(a_stored_message_has_the_documented_bytes),
       TEST(each_version_reads_what_it_writes_and_no_part_of_it), TEST(types_strings_and_nesting_are_checked),
-      TEST(a_received_class_name_is_dropped), TEST(text_crosses_between_the_two_encodings),
+      TEST(a_received_class_name_is_never_written_again), TEST(text_crosses_between_the_two_encodings),
       TEST(properties_are_checked_to_a_limited_depth), TEST(selectors_see_header_fields_and_properties),
       TEST(a_body_is_inflated_only_within_the_limit),
       TEST(only_blame_brings_a_message_near_the_clients_limit), TEST(changed_bytes_are_errors_or_messages),

@@ -24,8 +24,10 @@ void amqp_channel_free(struct amqp_channel *channel, bool blameless)
 
 static int open_channel(struct amqp_connection *connection, uint16_t number, struct error *err)
 {
-    if (number > connection->channel_max)
-        return error_set(err, REPLY_NOT_ALLOWED, "channel %u is past the negotiated channel_max", number);
+    unsigned count = HASH_CNT(by_number, connection->channels);
+    if (count >= connection->channel_max)
+        return error_set(err, REPLY_NOT_ALLOWED, "%u channels are open, which is the negotiated channel_max",
+                         count);
     struct amqp_channel *channel = NEW(struct amqp_channel);
     channel->number = number;
     channel->connection = connection;
@@ -41,6 +43,7 @@ static int on_close(struct amqp_channel *channel, const struct method *method, s
     (void)method;
     (void)err;
     amqp_flush_confirms(channel);
+    amqp_return_unsettled(channel);
     stop(channel, false);
     amqp_reply(channel, &(struct method){.id = CHANNEL_CLOSE_OK}, false);
     /* If two closes have crossed, the client's answer to ours is still to come. */

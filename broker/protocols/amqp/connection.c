@@ -5,7 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* The release whose behaviour we follow. Libraries read it to learn which features they may use. */
+#define RABBITMQ_VERSION "4.2.0"
 #define YEAR_MS (365ULL * 24 * 3600 * 1000)
+
+enum {
+    SILENT_HEARTBEATS_MAX = 3
+};
 
 void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method)
 {
@@ -76,7 +82,8 @@ void amqp_greet(struct amqp_connection *connection)
     const struct host_config *config = &connection->client.host->config;
     struct buffer table = {0};
     field_add_text(&table, "product", "TandemQ");
-    field_add_text(&table, "version", TANDEMQ_VERSION);
+    field_add_text(&table, "version", RABBITMQ_VERSION);
+    field_add_text(&table, "tandemq_version", TANDEMQ_VERSION);
     field_add_text(&table, "cluster_name", config->group[0] != '\0' ? config->group : config->broker_name);
     field_add_text(&table, SITE_PROPERTY,
                    host_format_site((char[SITE_TEXT_SIZE]){0}, connection->client.host));
@@ -178,6 +185,8 @@ static int on_tune_ok(struct amqp_connection *connection, const struct method *m
     connection->channel_max = channel_max;
     connection->frame_max = frame_max;
     connection->client.heartbeat_ms = heartbeat_ms / 2;
+    connection->client.timeout_ms =
+        MINIMUM(SILENT_HEARTBEATS_MAX * heartbeat_ms, connection->client.host->config.client_timeout_ms);
     connection->client.patience_ms = heartbeat_ms != 0 ? 2 * heartbeat_ms : YEAR_MS;
     return 0;
 }
@@ -196,6 +205,15 @@ static int on_open(struct amqp_connection *connection, const struct method *meth
     return 0;
 }
 
+static int on_update_secret(struct amqp_connection *connection, const struct method *method,
+                            struct error *err)
+{
+    int rc = client_check_password(&connection->client, method->data[0], err);
+    if (rc == 0)
+        amqp_answer(connection, 0, &(struct method){.id = CONNECTION_UPDATE_SECRET_OK});
+    return rc == 0 || rc == ERR_BUSY ? rc : error_wrap(err, REPLY_NOT_ALLOWED, "the new secret was refused");
+}
+
 int amqp_on_connection_method(struct amqp_connection *connection, const struct method *method,
                               struct error *err)
 {
@@ -209,6 +227,8 @@ int amqp_on_connection_method(struct amqp_connection *connection, const struct m
     };
     enum amqp_stage stage = connection->stage;
     if (method->id == CONNECTION_CLOSE) {
+        for (struct amqp_channel *each = connection->channels; each != NULL; each = each->by_number.next)
+            amqp_return_unsettled(each);
         leave_in_order(connection);
         amqp_answer(connection, 0, &(struct method){.id = CONNECTION_CLOSE_OK});
     }
@@ -216,6 +236,8 @@ int amqp_on_connection_method(struct amqp_connection *connection, const struct m
         connection->stage = STAGE_OVER;
         return 0;
     }
+    if (stage == STAGE_OPEN && method->id == CONNECTION_UPDATE_SECRET)
+        return on_update_secret(connection, method, err);
     /* A client may tell us that it is blocked, which changes nothing. */
     if (stage == STAGE_OPEN && (method->id == CONNECTION_BLOCKED || method->id == CONNECTION_UNBLOCKED))
         return 0;

@@ -49,7 +49,18 @@ static void free_consumer(struct amqp_consumer *consumer, bool blameless)
     list_remove(&consumer->node);
     list_remove(&consumer->untidy);
     free(consumer->taken);
+    free(consumer->cancelled_tag);
     free(consumer);
+}
+
+static void tell_of_cancel(struct amqp_consumer *consumer)
+{
+    if (consumer->cancelled_tag != NULL)
+        amqp_reply(consumer->channel,
+                   &(struct method){BASIC_CANCEL, .texts = {consumer->cancelled_tag}, .bits = 1},
+                   !consumer->channel->connection->hears_of_cancels);
+    free(consumer->cancelled_tag);
+    consumer->cancelled_tag = NULL;
 }
 
 void amqp_tidy(void *arg)
@@ -57,11 +68,22 @@ void amqp_tidy(void *arg)
     struct amqp_connection *connection = arg;
     for (struct list *node; (node = list_pop(&connection->untidy)) != NULL;) {
         struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, untidy);
+        tell_of_cancel(consumer);
         acknowledge_taken(consumer);
         if (consumer->has_ended && consumer->unsettled_count == 0)
             free_consumer(consumer, false);
         else if (consumer->has_ended)
             consumer_stop(consumer->consumer);
+    }
+}
+
+void amqp_return_unsettled(struct amqp_channel *channel)
+{
+    LIST_FOR_EACH (node, &channel->consumers) {
+        struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, node);
+        acknowledge_taken(consumer);
+        if (!consumer->counts_deliveries)
+            consumer_return_all(consumer->consumer);
     }
 }
 
@@ -142,13 +164,13 @@ static void answer_empty(void *arg)
     amqp_consumer_review(consumer);
 }
 
-static void tell_of_cancel(void *arg)
+/* The notice follows the answer to the deletion, which the client may be waiting for. */
+static void on_queue_deleted(void *arg)
 {
     struct amqp_consumer *consumer = arg;
     if (consumer->tag == NULL)
         return;
-    amqp_reply(consumer->channel, &(struct method){BASIC_CANCEL, .texts = {consumer->tag}, .bits = 1},
-               !consumer->channel->connection->hears_of_cancels);
+    consumer->cancelled_tag = memory_copy_text(consumer->tag);
     end(consumer);
     amqp_consumer_review(consumer);
 }
@@ -171,7 +193,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     spec.label = conn_peer(channel->connection->client.conn);
     spec.user = amqp_user(channel);
     spec.ops = &ops;
-    spec.on_cancel = tell_of_cancel;
+    spec.on_cancel = on_queue_deleted;
     spec.arg = consumer;
     rc = consumer_open(&consumer->consumer, amqp_core(channel->connection), &spec, err);
     if (rc != 0) {

@@ -170,7 +170,7 @@ static void take_envelope(struct basic_properties *properties, struct envelope_p
     properties->at[BASIC_PRIORITY] = (struct bytes){&envelope->priority, 1};
     if (envelope->timestamp_ms != 0)
         properties->at[BASIC_TIMESTAMP] = (struct bytes){space->timestamp, sizeof space->timestamp};
-    if (envelope->expires_ms == 0)
+    if (envelope_deadline_ms(envelope) == 0)
         return;
     snprintf(space->expiration, sizeof space->expiration, "%" PRIu64,
              envelope->expires_ms - MINIMUM(now_ms, envelope->expires_ms));

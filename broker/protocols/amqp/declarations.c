@@ -32,8 +32,7 @@ static const struct {
     {"x-expires", offsetof(struct queue_traits, idle_limit_ms), 1, INT64_MAX},
     {"x-max-length", offsetof(struct queue_traits, max_length), 0, INT64_MAX},
     {"x-max-length-bytes", offsetof(struct queue_traits, max_bytes), 0, INT64_MAX},
-    {"x-delivery-limit", offsetof(struct queue_traits, delivery_limit), -1,
-     INT32_MAX}, /* -1 is TRAIT_UNSET */
+    {"x-delivery-limit", offsetof(struct queue_traits, delivery_limit), INT64_MIN, INT32_MAX},
     {"x-max-priority", offsetof(struct queue_traits, max_priority), 0, UINT8_MAX},
 };
 
@@ -88,7 +87,7 @@ static int read_numbers(struct queue_traits *traits, struct bytes table, struct 
             return report_invalid(
                 numbers[i].name, value.type != VALUE_INTEGER ? "it must be an integer" : "it is out of range",
                 err);
-        *number_in(traits, i) = (uint64_t)value.integer;
+        *number_in(traits, i) = value.integer < 0 ? DELIVERY_LIMIT_NONE : (uint64_t)value.integer;
     }
     return 0;
 }
@@ -109,6 +108,7 @@ static int read_texts(struct queue_declaration *declaration, struct bytes table,
                        &traits->dead_letter_key, err);
     traits->overflow = (enum overflow)overflow;
     traits->is_quorum = type == 1;
+    declaration->has_type = table_find(table, "x-queue-type").value.type != VALUE_NULL;
     return rc;
 }
 
@@ -136,6 +136,18 @@ static bool texts_differ(const char *a, const char *b)
     return a == NULL || b == NULL ? a != b : strcmp(a, b) != 0;
 }
 
+static bool is_no_limit(const struct queue_traits *traits, size_t index)
+{
+    return number_in(traits, index) == &traits->delivery_limit &&
+           traits->delivery_limit == DELIVERY_LIMIT_NONE;
+}
+
+/* Format 1 has stored a delivery limit of -1 as an absent one. */
+static uint64_t comparable_number(const struct queue_traits *traits, size_t index)
+{
+    return is_no_limit(traits, index) ? TRAIT_UNSET : *number_in(traits, index);
+}
+
 const char *queue_traits_differ(const struct queue_traits *given, const struct queue_traits *declared)
 {
     struct queue_traits plain = QUEUE_TRAITS_UNSET;
@@ -158,7 +170,7 @@ const char *queue_traits_differ(const struct queue_traits *given, const struct q
         if (others[i].differs)
             return others[i].name;
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (*number_in(given, i) != *number_in(current, i))
+        if (comparable_number(given, i) != comparable_number(current, i))
             return numbers[i].name;
     return NULL;
 }
@@ -183,7 +195,8 @@ void queue_declaration_write(struct buffer *table, const struct queue_traits *tr
 {
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (*number_in(traits, i) != TRAIT_UNSET)
-            field_add_long(table, numbers[i].name, 'l', *number_in(traits, i));
+            field_add_long(table, numbers[i].name, 'l',
+                           is_no_limit(traits, i) ? UINT64_MAX : *number_in(traits, i));
     add_text_if_any(table, "x-overflow",
                     traits->overflow != OVERFLOW_DROP_OLDEST ? overflows[traits->overflow] : NULL);
     add_text_if_any(table, "x-queue-type", traits->is_quorum ? queue_types[1] : NULL);
@@ -215,7 +228,7 @@ int exchange_declaration_read(struct exchange_declaration *declaration, const ch
         return traits->is_delayed
                    ? error_set(err, REPLY_PRECONDITION_FAILED,
                                "invalid arg 'x-delayed-type': it must name an exchange type")
-                   : error_set(err, REPLY_COMMAND_INVALID, "unknown exchange type '%s'", given_type);
+                   : error_set(err, REPLY_PRECONDITION_FAILED, "unknown exchange type '%s'", given_type);
     if (rc == 0)
         rc = read_text(table, "alternate-exchange", declaration->alternate, &traits->alternate, err);
     /* The default exchange is no alternate. */

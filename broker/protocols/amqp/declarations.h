@@ -23,6 +23,7 @@ static inline const char *vhost_of_space(const char *space)
  * table. */
 struct queue_declaration {
     struct queue_traits traits; /* from QUEUE_TRAITS_UNSET */
+    bool has_type;
     short_text dead_letter_exchange;
     short_text dead_letter_key;
 };

@@ -4,9 +4,6 @@
 #include "broker/protocols/neutral.h"
 #include "common/text.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 /* A send, and what it points to. Only what is used gets a value. */
 struct draft {
     struct send send;
@@ -15,7 +12,8 @@ struct draft {
     bool has_blind_copies;
     const char *keys[ROUTE_KEYS_MAX];
     short_text further_keys[ROUTE_KEYS_MAX];
-    char token[sizeof "-9223372036854775808"];
+    uint8_t token[DEDUPLICATION_TOKEN_SIZE];
+    char id_space[SCALAR_TEXT_SIZE];
 };
 
 static int add_keys(struct draft *draft, const struct field *field, struct error *err)
@@ -25,30 +23,34 @@ static int add_keys(struct draft *draft, const struct field *field, struct error
                          "invalid message: the headers CC and BCC must be arrays");
     struct cursor cursor = cursor_over(field->value.bytes.data, field->value.bytes.size);
     for (struct field item; array_next(&cursor, &item);) {
-        if (item.type != 'S' || item.value.bytes.size > SHORT_TEXT_MAX ||
-            memchr(item.value.bytes.data, 0, item.value.bytes.size) != NULL)
+        char space[SCALAR_TEXT_SIZE];
+        struct bytes text;
+        if (item.value.type == VALUE_NULL)
             continue;
+        if (item.type == 'A' || item.type == 'F' || !value_to_name(item.value, space, &text) ||
+            text.size > SHORT_TEXT_MAX || memchr(text.data, 0, text.size) != NULL)
+            return error_set(err, REPLY_PRECONDITION_FAILED,
+                             "invalid message: the headers CC and BCC must list routing keys");
         if (draft->route.key_count == ROUTE_KEYS_MAX)
             return error_set(err, REPLY_PRECONDITION_FAILED, "a message can have %d routing keys",
                              ROUTE_KEYS_MAX);
         char *key = draft->further_keys[draft->route.key_count];
-        *put_bytes((uint8_t *)key, item.value.bytes.data, item.value.bytes.size) = '\0';
+        *put_bytes((uint8_t *)key, text.data, text.size) = '\0';
         draft->keys[draft->route.key_count++] = key;
     }
     return 0;
 }
 
-static int read_token(struct draft *draft, struct value value, struct error *err)
+static int read_token(struct draft *draft, struct value given, struct error *err)
 {
-    if (value.type == VALUE_INTEGER) {
-        snprintf(draft->token, sizeof draft->token, "%" PRId64, value.integer);
-        draft->send.token = bytes_of_text(draft->token);
-    } else if (value.type == VALUE_TEXT || value.type == VALUE_DATA) {
-        draft->send.token = value.bytes;
-    } else if (value.type != VALUE_NULL) {
-        return error_set(err, REPLY_PRECONDITION_FAILED, "%s must be a string or an integer",
-                         DEDUPLICATION_HEADER);
-    }
+    char space[SCALAR_TEXT_SIZE];
+    struct bytes id;
+    struct bytes source;
+    struct field origin = table_find(draft->properties.at[BASIC_HEADERS], DEDUPLICATION_SOURCE_HEADER);
+    if (!value_to_name(given, draft->id_space, &id) || !value_to_name(origin.value, space, &source))
+        return error_set(err, REPLY_PRECONDITION_FAILED, "%s and %s must be strings or integers",
+                         DEDUPLICATION_HEADER, DEDUPLICATION_SOURCE_HEADER);
+    draft->send.token = deduplication_token(id, source, draft->token);
     return 0;
 }
 
@@ -67,22 +69,20 @@ static int read_headers(struct draft *draft, struct error *err)
         else if (field_is(&field, "JMSXGroupID"))
             group = field;
     }
-    if (group.type != 0)
-        envelope_set_group(&draft->send.envelope, group.value, table_find(headers, "JMSXGroupSeq").value);
-    return rc;
+    if (rc != 0 || group.type == 0)
+        return rc;
+    return amqp_reply_code(envelope_set_group(&draft->send.envelope, group.value,
+                                              table_find(headers, "JMSXGroupSeq").value, err));
 }
 
 static int read_expiration(struct envelope *envelope, struct bytes text, struct error *err)
 {
-    bool is_number = text.size > 0;
-    for (size_t i = 0; i < text.size; i++)
-        is_number &= text.data[i] >= '0' && text.data[i] <= '9';
-    if (!is_number)
+    int64_t ttl_ms = 0;
+    if (!value_round_up((struct value){VALUE_TEXT, .bytes = text}, &ttl_ms) || text.data[0] == '-')
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          "invalid expiration '%.*s': it must be a number of milliseconds", (int)text.size,
                          text.data);
-    envelope->expires_ms =
-        expiry_after(envelope->timestamp_ms, value_as_count((struct value){VALUE_TEXT, .bytes = text}));
+    envelope->expires_ms = expiry_after(envelope->timestamp_ms, (uint64_t)ttl_ms);
     return 0;
 }
 
@@ -95,7 +95,7 @@ static int fill_envelope(struct envelope *envelope, const struct bytes *at, uint
     envelope->exact_priority = (uint16_t)(priority + 1);
     envelope->priority =
         at[BASIC_PRIORITY].data != NULL ? MINIMUM(priority, PRIORITIES - 1) : PRIORITY_NORMAL;
-    envelope->non_persistent = at[BASIC_DELIVERY_MODE].data == NULL || at[BASIC_DELIVERY_MODE].data[0] != 2;
+    envelope->non_persistent = at[BASIC_DELIVERY_MODE].data == NULL || at[BASIC_DELIVERY_MODE].data[0] < 2;
     return at[BASIC_EXPIRATION].data != NULL ? read_expiration(envelope, at[BASIC_EXPIRATION], err) : 0;
 }
 
@@ -107,8 +107,9 @@ int amqp_describe(struct envelope *envelope, struct bytes payload, uint64_t now_
         return rc;
     ASSERT(basic_properties_read(&properties, (struct bytes){payload.data, envelope->properties_size}));
     struct bytes headers = properties.at[BASIC_HEADERS];
+    /* It has been accepted elsewhere, so headers that name no group are only passed on. */
     envelope_set_group(envelope, table_find(headers, "JMSXGroupID").value,
-                       table_find(headers, "JMSXGroupSeq").value);
+                       table_find(headers, "JMSXGroupSeq").value, err);
     return fill_envelope(envelope, properties.at, now_ms, err) != 0 ? ERR_INVALID : 0;
 }
 
@@ -199,6 +200,8 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
         .payload = buffer_bytes(&publication->payload),
         .user = amqp_user(channel),
         .transaction = channel->transaction,
+        .expiry_is_relative = true,
+        .is_mandatory = publication->is_mandatory,
         .outcome = outcome,
     };
     draft.keys[0] = publication->key;

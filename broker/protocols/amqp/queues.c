@@ -68,6 +68,8 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
                           place_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
     if (queue_inspect(amqp_core(connection), place_on(channel, name), facts)) {
+        /* A site may have had quorum queues by default, so that its programs name no type. */
+        traits->is_quorum |= !declaration.has_type && facts->traits != NULL && facts->traits->is_quorum;
         const char *difference = queue_traits_differ(traits, facts->traits);
         if (facts->owner != (traits->is_exclusive ? &connection->owner : NULL))
             return report_locked(channel, name, err);
@@ -107,6 +109,7 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     }
     if (rc != 0)
         return rc;
+    queue_renew(amqp_core(channel->connection), place_on(channel, name));
     char *last = memory_copy_text(name);
     free(channel->last_queue);
     channel->last_queue = last;
@@ -130,6 +133,7 @@ int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *meth
         return REPLY_ACCESS_REFUSED;
     amqp_reply(channel, &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
                method_has(method, DELETE_NO_WAIT));
+    amqp_tidy(channel->connection);
     return 0;
 }
 

@@ -112,7 +112,8 @@ struct amqp_consumer {
     struct list untidy;
     struct amqp_channel *channel;
     struct consumer *consumer;
-    char *tag; /* NULL for a get, and once it has ended */
+    char *tag;           /* NULL for a get, and once it has ended */
+    char *cancelled_tag; /* until its client has been told that its queue is gone */
     bool is_get;
     bool is_no_ack;
     bool is_for_replies;
@@ -202,6 +203,8 @@ void amqp_resume_consumers(struct amqp_channel *channel);
 void amqp_tidy(void *connection);
 /* Frees it, later, if it has ended and holds nothing. */
 void amqp_consumer_review(struct amqp_consumer *consumer);
+/* Before a close that the client has asked for, which is no strike but in a quorum queue. */
+void amqp_return_unsettled(struct amqp_channel *channel);
 void amqp_stop_consuming(struct amqp_channel *channel, bool blameless);
 
 /* settling.c */

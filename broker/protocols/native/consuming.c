@@ -20,7 +20,7 @@ static Native__Deliver describe(const struct subscription *subscription, const s
     header.non_persistent = delivery->envelope->non_persistent;
     header.timestamp_ms = delivery->envelope->timestamp_ms;
     header.priority = delivery->envelope->priority - PRIORITY_NORMAL;
-    header.expires_ms = delivery->envelope->expires_ms;
+    header.expires_ms = envelope_deadline_ms(delivery->envelope);
     header.redelivered = delivery->redelivered;
     header.deliveries = delivery->deliveries;
     header.kind = (Native__Kind)from->kind;
@@ -102,6 +102,8 @@ void session_close_subscriptions(struct session *session, bool blameless)
     HASH_ITER (by_id, session->subscriptions, each, next) {
         if (blameless && each->consumer != NULL)
             consumer_return_unseen(each->consumer, 0);
+        else if (session->is_leaving && each->consumer != NULL)
+            consumer_return_all(each->consumer);
         close_subscription(session, each, session->is_leaving ? LEAVING_ABRUPTLY : LEAVING_FOR_NOW);
     }
 }
@@ -267,6 +269,8 @@ int session_on_subscribe(struct session *session, const struct frame *frame, str
                                 : consumer_reclaim(subscription->consumer, request->held, request->n_held);
     if (results == NULL)
         return client_wait_for_page(&session->client);
+    answer.is_new = subscription->member != NULL ? member_has_new_group(subscription->member)
+                                                 : consumer_has_new_subscription(subscription->consumer);
     answer_reclaimed(session, request, results, &answer);
     free(results);
     subscription->is_active = true;
@@ -290,7 +294,7 @@ int session_on_unsubscribe(struct session *session, const struct frame *frame, s
         session_done(session, request->request, NATIVE__CODE__INVALID, err);
         return 0;
     }
-    struct settle seen = {subscription->member != NULL ? SETTLE_SEEN : SETTLE_REQUEUE,
+    struct settle seen = {subscription->member != NULL ? SETTLE_SEEN : SETTLE_UNSURE,
                           .sequences = request->seen, .count = request->n_seen};
     settle_held(subscription, &seen, err);
     if (subscription->consumer != NULL)

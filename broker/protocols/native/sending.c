@@ -21,20 +21,24 @@ int session_take_sequence(struct session *session, uint64_t sequence, struct err
 }
 
 /* A consumer must never be handed properties that it cannot read. */
-static bool read_properties(struct envelope *envelope, struct bytes payload)
+static int read_properties(struct envelope *envelope, struct bytes payload, struct error *err)
 {
     if (envelope->properties_size == 0)
-        return true;
-    if (envelope->properties_size > MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX))
-        return false;
+        return 0;
     struct arena arena;
     arena_init(&arena);
-    const Native__Properties *properties = arena_unpack(
-        &arena, &native__properties__descriptor, (struct bytes){payload.data, envelope->properties_size});
-    envelope_set_group(envelope, neutral_find(properties, "JMSXGroupID"),
-                       neutral_find(properties, "JMSXGroupSeq"));
+    const Native__Properties *properties =
+        envelope->properties_size <= MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX)
+            ? arena_unpack(&arena, &native__properties__descriptor,
+                           (struct bytes){payload.data, envelope->properties_size})
+            : NULL;
+    int rc = properties != NULL
+                 ? envelope_set_group(envelope, neutral_find(properties, "JMSXGroupID"),
+                                      neutral_find(properties, "JMSXGroupSeq"), err)
+                 : error_set(err, ERR_INVALID, "the properties are malformed, or over %d bytes",
+                             PROPERTIES_SIZE_MAX);
     arena_reset(&arena);
-    return properties != NULL;
+    return rc;
 }
 
 static Native__Code read_envelope(struct envelope *envelope, const Native__Send *request,
@@ -50,10 +54,7 @@ static Native__Code read_envelope(struct envelope *envelope, const Native__Send 
         .priority = (uint8_t)(PRIORITY_NORMAL + request->priority),
         .non_persistent = request->non_persistent,
     };
-    if (!read_properties(envelope, payload))
-        return error_set(err, NATIVE__CODE__INVALID, "the properties are malformed, or over %d bytes",
-                         PROPERTIES_SIZE_MAX);
-    return NATIVE__CODE__OK;
+    return code_of(read_properties(envelope, payload, err));
 }
 
 static Native__Code store(struct session *session, const Native__Send *request, struct bytes payload,
@@ -67,6 +68,7 @@ static Native__Code store(struct session *session, const Native__Send *request, 
         .destination = {(enum destination_kind)request->kind, request->name},
         .user = session->client.user,
         .payload = payload,
+        .expiry_is_relative = true,
         .schedule.delay_ms = request->delay_ms,
         .producer = request->transacted ? NULL : session->producer,
         .sequence = request->sequence,

@@ -93,9 +93,11 @@ void session_done_patiently(struct session *session, uint64_t request, Native__C
 static void session_free(struct session *session, bool blameless)
 {
     if (session->client.is_served) {
+        client_loss_begin(session->client.host->core, (struct bytes){session->id, session->by_id.keylen});
         if (session->transaction != NULL)
             transaction_rollback(session->transaction, ROLLBACK_REQUEUE);
         session_close_subscriptions(session, blameless);
+        client_loss_end(session->client.host->core);
         producer_close(session->client.host->core, session->producer, session->is_leaving);
         HASH_DELETE(by_id, session->server->sessions, session);
     }
@@ -146,6 +148,8 @@ static Native__Code admit(struct session *session, const Native__Hello *hello, s
         return error_set(err, NATIVE__CODE__FORGOTTEN, "the broker no longer knows this client");
     if (session->producer == NULL)
         session->producer = producer_add(host->core, id);
+    if (hello->resume)
+        client_pardon(host->core, id);
     put_bytes(session->id, id.data, id.size);
     TABLE_ADD(by_id, session->server->sessions, session->id, id.size, session);
     session->client.is_served = true;

@@ -68,6 +68,7 @@ static void publish(struct openwire_server *server, const struct notice *notice)
     primitives_begin(&properties);
     primitives_add_text(&properties, "originBrokerId", server->producer_name);
     primitives_add_text(&properties, "originBrokerName", server->host->config.broker_name);
+    primitives_add_text(&properties, "originBrokerURL", server_url(server, (char[SERVER_URL_SIZE]){0}));
     if (notice->property != NULL)
         primitives_add(&properties, bytes_of_text(notice->property), notice->value);
     struct wire_message message = {

@@ -33,6 +33,8 @@ void connection_write(struct connection *connection, struct chain *out, const st
     struct buffer *encoded = &connection->server->encoded;
     const struct bytes *content = outgoing != NULL ? &outgoing->command.message.content : NULL;
     struct encoder encoder = {.out = encoded, .version = connection->version, .left_out = content};
+    if (connection->client.is_ending)
+        return;
     encoded->size = 0;
     buffer_extend(encoded, 4);
     codec_encode(&encoder, command);
@@ -80,7 +82,7 @@ static void write_exception(struct connection *connection, struct chain *out,
     struct wire_command answer = {
         .type = request->wants_response ? TYPE_EXCEPTION_RESPONSE : TYPE_CONNECTION_ERROR,
         .response = {.request = request->id,
-                     .exception = {exceptions[exception].class_name, {text, size + ending.size}}},
+                     .exception = {exceptions[exception].class_name, .text = {text, size + ending.size}}},
     };
     connection_write(connection, out, &answer, NULL);
 }

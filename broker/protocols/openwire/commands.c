@@ -36,19 +36,25 @@ struct destination connection_destination(struct connection *connection, const s
                                 connection_text(connection, wire->name)};
 }
 
+const char *server_url(const struct openwire_server *server, char out[SERVER_URL_SIZE])
+{
+    char address[ADDRESS_TEXT_MAX];
+    snprintf(out, SERVER_URL_SIZE, "%s://%s", server->is_encrypted ? "ssl" : "tcp",
+             address_format(address, &server->gate.address));
+    return out;
+}
+
 /* A transaction manager joins the XA work of connections that report the same broker id. Each failover client
  * replays only its own part of such a branch, so one could commit it without the other's. */
 void connection_send_broker_info(struct connection *connection)
 {
-    const struct openwire_server *server = connection->server;
+    struct openwire_server *server = connection->server;
     char id[sizeof "ID:tandemq-" + 16];
-    char url[sizeof "tcp://" + ADDRESS_TEXT_MAX];
-    char address[ADDRESS_TEXT_MAX];
+    char url[SERVER_URL_SIZE];
     snprintf(id, sizeof id, "ID:tandemq-%016" PRIx64,
              connection->is_fault_tolerant ? loop_random(server->host->loop) : server->instance);
-    snprintf(url, sizeof url, "%s://%s",
-             socket_is_encrypted(conn_socket(connection->client.conn)) ? "ssl" : "tcp",
-             address_format(address, &server->gate.address));
+    server->is_encrypted = socket_is_encrypted(conn_socket(connection->client.conn));
+    server_url(server, url);
     struct wire_command info = {
         .type = TYPE_BROKER_INFO,
         .broker = {{.type = TYPE_BROKER_ID, .connection = bytes_of_text(id)},
@@ -64,10 +70,12 @@ static void identify(struct connection *connection, const struct wire_command *c
     put_bytes(connection->id_space, info->id.connection.data, info->id.connection.size);
     connection->id = (struct bytes){connection->id_space, info->id.connection.size};
     TABLE_ADD(by_id, connection->server->connections, connection->id_space, connection->id.size, connection);
+    connection->id_hash = group_of(connection->id);
     connection->client_id = memory_copy_text(client_id);
     connection->is_fault_tolerant = info->is_fault_tolerant || info->is_reconnect;
     connection->is_reconnect = connection->may_be_replaying = info->is_reconnect;
-    connection_recall_xa(connection);
+    if (connection->is_reconnect)
+        client_pardon(core_of(connection), connection->id);
     struct wire_command shown = *command;
     shown.connection.password = (struct bytes){0};
     presence_begin(connection->server, &connection->presence, &shown, NULL);
@@ -157,11 +165,12 @@ static int delete_destination(struct connection *connection, struct destination 
                               struct error *err)
 {
     struct temporary *temporary = find_temporary(connection, destination);
-    int rc = destination_delete(core_of(connection), connection->client.user, destination, err);
-    if (rc != 0 && rc != ERR_NOT_FOUND)
-        return rc;
-    if (temporary != NULL)
-        HASH_DELETE(by_name, connection->temporaries, temporary);
+    if (temporary == NULL) {
+        int rc = destination_delete(core_of(connection), connection->client.user, destination, err);
+        return rc != ERR_NOT_FOUND ? rc : 0;
+    }
+    destination_delete_own(core_of(connection), destination);
+    HASH_DELETE(by_name, connection->temporaries, temporary);
     free(temporary);
     return 0;
 }
@@ -191,10 +200,7 @@ static void release_temporaries(struct connection *connection, bool may_return)
     while (temporary != NULL) {
         struct temporary *next = temporary->by_name.next;
         struct destination destination = {temporary->kind, temporary->name};
-        struct error ignored;
-        if (may_return ||
-            destination_delete(core_of(connection), connection->client.user, destination, &ignored) != 0)
-            destination_abandon(core_of(connection), destination);
+        (may_return ? destination_abandon : destination_delete_own)(core_of(connection), destination);
         free(temporary);
         temporary = next;
     }
@@ -205,10 +211,11 @@ void connection_leave(struct connection *connection, int64_t last_delivered, boo
     struct remove_info everything = {{.type = TYPE_CONNECTION_ID}, last_delivered};
     if (connection->id.size == 0)
         return;
+    client_loss_begin(core_of(connection), connection->id);
     connection_roll_back_all(connection);
     connection_remove_consumers(connection, &everything, may_return, blameless);
+    client_loss_end(core_of(connection));
     connection_remove_producers(connection, &everything.id, blameless);
-    connection_release_xa(connection, may_return || blameless);
     flow_drop_withheld(connection);
     release_temporaries(connection, may_return);
     presence_end(connection->server, &connection->presence, blameless);

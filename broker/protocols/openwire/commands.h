@@ -83,10 +83,11 @@ struct wire_transaction_id {
     struct bytes branch;
 };
 
-/* A received class name is dropped by the decoder. */
+/* A class name that a client has sent is never written as one. */
 struct wire_exception {
     const char *class_name;
     struct bytes text;
+    struct bytes sent_class_name;
 };
 
 /* Objects, already encoded. */
@@ -165,6 +166,7 @@ struct remove_subscription_info {
 enum {
     LAST_DELIVERED_NONE = -1,
     LAST_DELIVERED_UNKNOWN = -2,
+    LAST_DELIVERED_LOST = INT32_MIN, /* the broker's own: the connection has broken */
 };
 
 struct remove_info {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/protocols/gate.h"
+#include "broker/protocols/openwire/ack_rules.h"
 #include "broker/protocols/openwire/codec.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/outgoing.h"
@@ -13,6 +14,7 @@ enum {
     CONNECTION_ID_MAX = 200,
     /* Of each on one connection: consumers, producers, temporary destinations and open transactions. */
     CONNECTION_OBJECTS_MAX = 16384,
+    SERVER_URL_SIZE = sizeof "tcp://" + ADDRESS_TEXT_MAX,
     HEADERS_SIZE_MAX = 64 * 1024, /* what a message may have beside its body and properties */
 };
 
@@ -20,9 +22,11 @@ struct openwire_server {
     struct host *host;
     struct gate gate;
     uint64_t inactivity_ms;
+    bool is_encrypted;                                    /* as its connections show */
     char producer_name[sizeof "ID:tandemq-" + LABEL_MAX]; /* in the ids of messages that have none */
     uint64_t instance;                                    /* random: the broker's id */
 
+    uint64_t last_tag;              /* of a dispatch; those of different masters do not meet */
     struct connection *connections; /* those that have said who they are */
     struct jms_transaction *transactions;
     struct audience *audiences;
@@ -31,6 +35,7 @@ struct openwire_server {
     struct arena arena;    /* lives as long as one command */
     struct buffer encoded; /* a command on its way out */
     struct buffer payload; /* a message on its way in */
+    struct ack_verdict verdict;
 };
 
 /* A connection, consumer or producer that advisories tell about. A zeroed one is not told about. */
@@ -53,24 +58,21 @@ struct jms_consumer {
     struct connection *connection;
     struct consumer *consumer;
     struct presence presence;
-    uint32_t prefetch;   /* 0: it pulls */
-    uint32_t credit;     /* of a browser: how many more it may be shown */
-    unsigned priorities; /* one bit for each that it has been sent */
-    uint64_t taken_from; /* the last range that a transaction has acknowledged; 0 if that failed */
-    size_t taken_count;
-    uint64_t newest_repeat; /* the highest sequence that it got marked as redelivered, or 0 */
+    uint32_t prefetch; /* 0: it pulls */
+    uint32_t credit;   /* of a browser: how many more it may be shown */
+    struct dispatched dispatched;
+    uint64_t opened_ms;
     struct timer *pull_timer;
     bool is_browser;
     bool is_browsed;
     bool is_pulling;
-    bool is_reclaiming;   /* an acknowledgement waits for a page */
-    bool may_be_restored; /* the client may have had it over an earlier connection too */
-    bool is_of_topic;
     bool is_clients_own; /* the client library's watch on temporary destinations */
 };
 
-enum {
-    MISTAKEN_MAX = 32
+struct reset {
+    struct timer *timer; /* NULL until one has begun */
+    uint64_t calm_ms;    /* when the client has handed over again what it has rolled back */
+    uint64_t latest_ms;
 };
 
 struct connection {
@@ -80,6 +82,7 @@ struct connection {
     unsigned version;  /* 0 until its WireFormatInfo has come */
     bool is_leaving;
     bool has_met_full;
+    bool sorts_in_transactions; /* as in struct dispatched */
 
     /* From ConnectionInfo to RemoveInfo. */
     bool is_fault_tolerant;
@@ -87,6 +90,7 @@ struct connection {
     UT_hash_handle by_id;
     struct bytes id; /* no bytes: it has not said who it is */
     uint8_t id_space[CONNECTION_ID_MAX];
+    uint64_t id_hash;
     char *client_id;
     struct presence presence;
     struct jms_session *sessions;
@@ -98,10 +102,7 @@ struct connection {
     struct jms_consumer *consumers;
     size_t application_consumer_count;
     bool has_consumed; /* it has had such a consumer */
-    bool uses_transactions;
-    struct producer *xa_mark;        /* NULL unless it is a failover connection that has ever used XA */
-    uint64_t mistaken[MISTAKEN_MAX]; /* a ring of the latest messages that it took for duplicates */
-    size_t mistaken_count;
+    struct reset reset;
 
     bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
     size_t replayed_count;  /* open transactions that began meanwhile */
@@ -170,6 +171,8 @@ void connection_say_why(struct connection *connection, const char *reason);
 
 command_fn connection_handle;
 void connection_send_broker_info(struct connection *connection);
+/* Returns `out`. */
+const char *server_url(const struct openwire_server *server, char out[SERVER_URL_SIZE]);
 /* Ends all that it has. With `may_return`, what is temporary waits for it. */
 void connection_leave(struct connection *connection, int64_t last_delivered, bool may_return, bool blameless);
 
@@ -228,7 +231,6 @@ command_fn connection_on_consumer_info;
 command_fn connection_on_consumer_control;
 command_fn connection_on_pull;
 command_fn connection_on_ack;
-bool connection_has_mistaken(const struct connection *connection, uint64_t sequence);
 struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id);
 /* Lets it run if the client and the connection can take a message, and else pauses it. */
 void jms_consumer_update(struct jms_consumer *consumer);
@@ -247,6 +249,7 @@ struct jms_transaction {
     uint32_t first_id;
     uint32_t end_id; /* 0 unless its latest command is an END */
     bool may_be_replayed;
+    bool has_stale_ack;
     bool was_prepared;  /* it is a replay of a prepared branch, so its sends are stored already */
     bool was_committed; /* the same for a committed one, unless the application uses its xid again */
 };
@@ -257,11 +260,11 @@ struct jms_transaction *connection_find_transaction(struct connection *connectio
                                                     const struct wire_transaction_id *id);
 void connection_roll_back_all(struct connection *connection);
 
-/* xa_users.c */
+/* reset.c */
 
-void connection_recall_xa(struct connection *connection);
-void connection_note_xa(struct connection *connection);
-void connection_release_xa(struct connection *connection, bool may_return);
+/* Ends the connection's output, now or soon. */
+void reset_begin(struct connection *connection);
+void reset_note_rollback(struct connection *connection);
 
 /* advisories.c */
 

@@ -1,6 +1,5 @@
 /* Consumers, browsers, pulls and deliveries. */
 #include "broker/protocols/openwire/connection.h"
-#include "broker/protocols/openwire/ranges.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,6 +23,8 @@ struct jms_consumer *connection_find_consumer(struct connection *connection, con
 
 static bool takes_more(struct jms_consumer *consumer)
 {
+    if (consumer->connection->client.is_ending)
+        return false;
     if (consumer->is_clients_own)
         return true;
     bool wants_more = consumer->is_browser ? consumer->credit > 0 && !consumer->is_browsed
@@ -41,8 +42,8 @@ void jms_consumer_update(struct jms_consumer *consumer)
 
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
 {
-    return (struct outgoing_context){version, server->producer_name, loop_wall_ms(server->host->loop),
-                                     &server->host->config, false};
+    return (struct outgoing_context){
+        version, server->producer_name, loop_wall_ms(server->host->loop), &server->host->config, 0, false};
 }
 
 /* Without a message it ends a pull or a browse. */
@@ -69,14 +70,14 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct outgoing_context context =
         server_outgoing_context(consumer->connection->server, consumer->connection->version);
     struct outgoing outgoing;
-    context.renames = connection_has_mistaken(consumer->connection, delivery->sequence);
+    context.tag = ++consumer->connection->server->last_tag;
+    context.is_audited = consumer->connection->is_fault_tolerant && !consumer->is_browser;
     outgoing_open(&outgoing, delivery, &context);
     dispatch(consumer, &outgoing);
     outgoing_close(&outgoing);
     consumer->credit -= consumer->credit > 0;
-    if (delivery->redelivered)
-        consumer->newest_repeat = MAXIMUM(consumer->newest_repeat, delivery->sequence);
-    consumer->priorities |= 1U << delivery->envelope->priority;
+    if (!consumer->is_browser)
+        dispatched_add(&consumer->dispatched, context.tag, delivery->sequence, delivery->envelope->priority);
     return takes_more(consumer);
 }
 
@@ -110,7 +111,7 @@ static int open_in_core(struct jms_consumer *consumer, const struct consumer_inf
         .destination = destination,
         .selector = connection_text(connection, info->selector),
         .subscriber = {connection->client_id, durable_name != NULL ? durable_name : name,
-                       durable_name != NULL, info->no_local},
+                       durable_name != NULL, info->no_local, connection->id_hash},
         .priority = info->priority,
         .is_exclusive = info->is_exclusive,
         .is_browser = info->is_browser,
@@ -125,17 +126,28 @@ static int open_in_core(struct jms_consumer *consumer, const struct consumer_inf
     return consumer_open(&consumer->consumer, core_of(connection), &spec, err);
 }
 
+static enum custody custody_of(void *arg, uint64_t sequence)
+{
+    const struct jms_consumer *consumer = arg;
+    if (consumer_holds(consumer->consumer, sequence))
+        return CUSTODY_CONSUMER;
+    return consumer_finds_locked(consumer->consumer, sequence) ? CUSTODY_TRANSACTION : CUSTODY_NOBODY;
+}
+
 static int add_consumer(struct connection *connection, const struct wire_command *command, struct error *err)
 {
     const struct consumer_info *info = &command->consumer;
     struct destination destination = connection_destination(connection, &info->destination);
+    bool is_of_topic = destination.kind == KIND_TOPIC || destination.kind == KIND_TEMPORARY_TOPIC;
     struct jms_consumer *consumer = NEW(struct jms_consumer);
     *consumer = (struct jms_consumer){
         .key = member_key_of(&info->id),
         .connection = connection,
         .is_browser = info->is_browser,
-        .may_be_restored = connection->may_be_replaying && !info->is_browser,
-        .is_of_topic = destination.kind == KIND_TOPIC || destination.kind == KIND_TEMPORARY_TOPIC,
+        .dispatched = {custody_of, consumer, .is_restored = connection->may_be_replaying,
+                       .is_transient = is_of_topic && info->subscription.data == NULL,
+                       .sorts_in_transactions = connection->sorts_in_transactions},
+        .opened_ms = loop_now_ms(connection->client.host->loop),
         .is_clients_own =
             info->id.session == CONNECTION_SESSION && info->no_local && destination_is_advisory(destination),
     };
@@ -214,23 +226,17 @@ int connection_on_pull(struct connection *connection, const struct wire_command 
     return connection_confirm(connection, command);
 }
 
-/* What the application may have seen is marked, but only what it has seen for certain counts toward a limit.
- */
+/* What the application may have seen comes again with a mark, and the rest as new. */
 static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_shared)
 {
-    static const enum settlement settlements[] = {[EXPOSURE_NONE] = SETTLE_UNSEEN,
-                                                  [EXPOSURE_POSSIBLE] = SETTLE_UNSURE,
-                                                  [EXPOSURE_CERTAIN] = SETTLE_REQUEUE};
-    struct held_entries held = consumer_list_held(consumer->consumer);
-    size_t place = held_place(&held, last);
+    struct dispatched *list = &consumer->dispatched;
     struct error ignored;
     consumer_pause(consumer->consumer);
-    for (size_t i = 0; i < held.count; i++)
-        consumer_settle(consumer->consumer,
-                        &(struct settle){settlements[range_exposure(&held, i, place, last, is_shared)],
-                                         &held.at[i].sequence, .count = 1},
-                        &ignored);
-    free(held.at);
+    dispatched_mark_exposed(list, last, is_shared);
+    for (size_t i = list->start; i < list->count; i++)
+        if (dispatched_holds(list, i) && !list->rows[i].is_seen)
+            consumer_settle(consumer->consumer,
+                            &(struct settle){SETTLE_UNSEEN, &list->rows[i].sequence, .count = 1}, &ignored);
 }
 
 /* With `is_shared`, `last_delivered` is the highest of several consumers'. It may have been acknowledged. */
@@ -242,6 +248,9 @@ static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivere
         consumer_return_unseen(consumer->consumer, 0);
     else if (last_delivered > 0)
         return_held(consumer, (uint64_t)last_delivered, is_shared);
+    if (last_delivered != LAST_DELIVERED_LOST && !quietly)
+        consumer_return_all(consumer->consumer);
+    dispatched_release(&consumer->dispatched);
     consumer_close(consumer->consumer, may_return && !consumer->is_clients_own);
     presence_end(connection->server, &consumer->presence, quietly);
     connection->application_consumer_count -= !consumer->is_clients_own;

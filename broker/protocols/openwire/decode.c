@@ -59,8 +59,8 @@ static struct wire_exception read_exception(struct decoder *decoder)
 {
     if (!read_flag(decoder))
         return (struct wire_exception){0};
-    read_string(decoder);
-    return (struct wire_exception){.text = read_string(decoder)};
+    struct bytes class_name = read_string(decoder);
+    return (struct wire_exception){.text = read_string(decoder), .sent_class_name = class_name};
 }
 
 static struct bytes read_since(const struct decoder *decoder, const uint8_t *start)

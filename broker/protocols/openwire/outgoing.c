@@ -1,13 +1,9 @@
 #include "broker/protocols/openwire/outgoing.h"
 
-#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
 #include "proto/client.pb-c.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 #define CAUSE_PROPERTY "dlqDeliveryFailureCause"
 #define EXPIRY_PROPERTY "originalExpiration"
@@ -17,6 +13,9 @@ enum {
      * behind the message that is to blame. */
     BLAMELESS_REDELIVERIES_MAX = 3,
     ID_PERIOD_BITS = 16, /* of milliseconds */
+    /* A client's audit steps through every number between two sequences of one producer. */
+    SEQUENCE_BITS = 20,
+    TEXT_VIEW_VERSION = 10, /* from which an id can have a text for the application */
 };
 
 /* A null if it would be too long for a header field. */
@@ -40,10 +39,13 @@ static bool take_header(struct outgoing *outgoing, const char *name, struct valu
 {
     struct wire_message *message = &outgoing->command.message;
     struct bytes *field = NULL;
-    if (value.type == VALUE_INTEGER && strcmp(name, "JMSXGroupSeq") == 0) {
-        message->group_sequence = (int32_t)MAXIMUM(MINIMUM(value.integer, INT32_MAX), INT32_MIN);
+    int64_t number = 0;
+    if (strcmp(name, "JMSXGroupSeq") == 0 && value_to_integer(value, &number)) {
+        message->group_sequence = (int32_t)MAXIMUM(MINIMUM(number, INT32_MAX), INT32_MIN);
         return true;
     }
+    if (strcmp(name, "JMSXGroupID") == 0 && value_to_name(value, outgoing->group_space, &value.bytes))
+        value.type = value.bytes.data != NULL ? VALUE_TEXT : VALUE_NULL;
     if (value.type != VALUE_TEXT)
         return false;
     if (strcmp(name, "JMSMessageID") == 0) {
@@ -133,45 +135,68 @@ static void take_stored(struct outgoing *outgoing, unsigned version)
     message->attachment = buffer_bytes(&outgoing->attachment);
 }
 
+static uint8_t *put_id_part(uint8_t *out, int64_t number)
+{
+    char digits[sizeof "18446744073709551615"];
+    size_t count = 0;
+    out = put_u8(out, ':');
+    if (number < 0)
+        out = put_u8(out, '-');
+    for (uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number; count == 0 || rest > 0;
+         rest /= 10)
+        digits[sizeof digits - ++count] = (char)('0' + rest % 10);
+    return put_bytes(out, digits + sizeof digits - count, count);
+}
+
 static struct bytes id_as_text(const struct wire_message_id *id, struct arena *arena)
 {
     const struct wire_id *producer = &id->producer;
     size_t capacity = producer->connection.size + 3 * sizeof ":-9223372036854775808";
-    char *text = id->text.data == NULL && capacity <= UINT16_MAX ? arena_allocate(arena, capacity) : NULL;
+    uint8_t *text = id->text.data == NULL && capacity <= UINT16_MAX ? arena_allocate(arena, capacity) : NULL;
     if (text == NULL)
         return id->text;
-    snprintf(text, capacity, "%.*s:%" PRId64 ":%" PRId64 ":%" PRId64, (int)producer->connection.size,
-             producer->connection.data, producer->session, producer->value, id->sequence);
-    return bytes_of_text(text);
+    uint8_t *end = put_bytes(text, producer->connection.data, producer->connection.size);
+    end = put_id_part(put_id_part(put_id_part(end, producer->session), producer->value), id->sequence);
+    return (struct bytes){text, (size_t)(end - text)};
 }
 
-/* A failover client drops a message whose id it has seen, so each repeat of a schedule gets a new one. So
- * does each copy of a message among the dead letters, but for the text that the application sees. The time
- * keeps a new cluster's ids apart from an earlier one's. */
+/* Makes the broker the id's producer. */
+static void number_id(struct wire_message_id *id, const struct outgoing_context *context, int64_t series,
+                      uint64_t number)
+{
+    id->type = TYPE_MESSAGE_ID;
+    id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer), series,
+                                    (int64_t)(number >> SEQUENCE_BITS)};
+    id->sequence = (int64_t)(number & ((1U << SEQUENCE_BITS) - 1));
+}
+
+/* The client puts ID: before a text that lacks it. */
+static bool can_hide_new_id(const struct wire_message_id *id, unsigned version)
+{
+    struct bytes name = id->producer.connection;
+    return version >= TEXT_VIEW_VERSION &&
+           (id->text.data != NULL || (name.size >= 3 && memcmp(name.data, "ID:", 3) == 0));
+}
+
+/* Each repeat of a schedule is a message of its own. The time keeps a new cluster's ids apart from an earlier
+ * one's. A client that audits ids gets a new one with each dispatch, while its application sees the true one;
+ * where that cannot be hidden, only a repeat gets one. */
 static void set_id(struct outgoing *outgoing, const struct delivery *delivery,
                    const struct outgoing_context *context)
 {
     struct wire_message *message = &outgoing->command.message;
     struct wire_message_id *id = &message->id;
-    bool is_dead_copy = delivery->history.death != DEATH_NONE && delivery->envelope->is_shared;
     if (delivery->history.occurrence > 1)
         *id = (struct wire_message_id){0};
-    else if (is_dead_copy && id->producer.connection.data != NULL)
-        *id = (struct wire_message_id){.text = id_as_text(id, &outgoing->arena)};
-    if (id->producer.connection.data == NULL) {
-        id->type = TYPE_MESSAGE_ID;
-        id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer),
-                                        (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS), 0};
-        id->sequence = (int64_t)(is_dead_copy ? delivery->sequence : delivery->envelope->id);
-    }
-    if (context->renames) {
-        id->text = id_as_text(id, &outgoing->arena);
-        id->producer =
-            (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer), (int64_t)context->now_ms, 1};
-        id->sequence = (int64_t)delivery->sequence;
-    }
-    id->broker_sequence = (int64_t)delivery->sequence;
+    if (id->producer.connection.data == NULL)
+        number_id(id, context, (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS),
+                  delivery->envelope->id);
     message->producer = id->producer;
+    if (context->is_audited && (delivery->redelivered || can_hide_new_id(id, context->version))) {
+        id->text = id_as_text(id, &outgoing->arena);
+        number_id(id, context, -1, context->tag);
+    }
+    id->broker_sequence = (int64_t)context->tag;
 }
 
 static void set_destination(struct outgoing *outgoing, const struct delivery *delivery)
@@ -209,7 +234,7 @@ static void apply_envelope(struct wire_message *message, const struct delivery *
     message->is_persistent = !envelope->non_persistent;
     message->priority = (int8_t)envelope->priority;
     message->timestamp_ms = (int64_t)envelope->timestamp_ms;
-    message->expires_ms = (int64_t)envelope->expires_ms;
+    message->expires_ms = (int64_t)envelope_deadline_ms(envelope);
     message->opens_group = delivery->opens_group;
 }
 

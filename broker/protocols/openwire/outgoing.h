@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/protocols/host.h"
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/commands.h"
 #include "proto/frame.h"
 
@@ -13,6 +14,7 @@ struct outgoing {
     struct bytes body;
     struct blob *blob;
 
+    char group_space[SCALAR_TEXT_SIZE];
     struct buffer properties;
     struct buffer attachment;
     struct arena arena;
@@ -23,7 +25,8 @@ struct outgoing_context {
     const char *producer; /* for the ids of messages that have none of their own */
     uint64_t now_ms;
     const struct host_config *host;
-    bool renames; /* the client library is to take the message for one that it has never got */
+    uint64_t tag;    /* of the dispatch */
+    bool is_audited; /* the client remembers ids, to reject duplicates and to recognise repeats */
 };
 
 /* The result borrows from the delivery and the context. */

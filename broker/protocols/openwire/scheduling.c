@@ -4,9 +4,6 @@
 #include "broker/protocols/openwire/stored.h"
 #include "proto/frame.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #define PREFIX "AMQ_SCHEDULED_"
 #define JOB_ID "scheduledJobId"
 
@@ -28,18 +25,6 @@ static char *terminate(struct bytes text, struct arena *arena)
     return copy;
 }
 
-/* An absent one is 0. */
-static bool read_number(struct value value, int64_t *number, struct arena *arena)
-{
-    *number = value.type == VALUE_INTEGER ? value.integer : 0;
-    if (value.type != VALUE_TEXT)
-        return value.type == VALUE_NULL || value.type == VALUE_INTEGER;
-    char *end;
-    errno = 0;
-    *number = strtoll(terminate(value.bytes, arena), &end, 10);
-    return errno == 0 && *end == '\0' && value.bytes.size > 0;
-}
-
 static int read_schedule(struct schedule *schedule, struct bytes properties, struct arena *arena,
                          struct error *err)
 {
@@ -47,7 +32,8 @@ static int read_schedule(struct schedule *schedule, struct bytes properties, str
     int64_t numbers[CRON] = {0};
     for (size_t i = 0; i < CRON; i++)
         if (primitives_find(properties, bytes_of_text(names[i]), &property) &&
-            (!read_number(property.value, &numbers[i], arena) || numbers[i] < (i == REPEAT ? -1 : 0)))
+            (!(i == REPEAT ? value_to_integer : value_round_up)(property.value, &numbers[i]) ||
+             numbers[i] < (i == REPEAT ? -1 : 0)))
             return error_set(err, ERR_INVALID, "%s must be a whole number, and not negative", names[i]);
     if (primitives_find(properties, bytes_of_text(names[CRON]), &property) &&
         property.value.type != VALUE_NULL) {

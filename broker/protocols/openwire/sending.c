@@ -266,7 +266,8 @@ static void begin_incoming(struct incoming *incoming, struct connection *connect
         .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0, 0},
         .send = {.destination = connection_destination(connection, &message->destination),
                  .user = connection->client.user,
-                 .client_id = connection->client_id},
+                 .client_id = connection->client_id,
+                 .connection = connection->id_hash},
     };
     if (incoming->producer != NULL && incoming->producer->has_window)
         incoming->receipt.size = (int32_t)(WINDOW_OVERHEAD + size);

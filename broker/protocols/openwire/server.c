@@ -2,8 +2,16 @@
 
 #include <stdio.h>
 
-static void start(void *server)
+enum {
+    TAGS_PER_MS_BITS = 20
+};
+
+/* Tags begin at the time, so that they rise from one master to the next, and a new cluster repeats none. */
+static void start(void *arg)
 {
+    struct openwire_server *server = arg;
+    uint64_t first_tag = (loop_wall_ms(server->host->loop) << TAGS_PER_MS_BITS) & (INT64_MAX >> 1);
+    server->last_tag = MAXIMUM(server->last_tag, first_tag);
     advisories_start(server);
 }
 
@@ -18,6 +26,7 @@ static void release(void *arg)
     struct openwire_server *server = arg;
     buffer_release(&server->encoded);
     buffer_release(&server->payload);
+    ack_verdict_release(&server->verdict);
     free(server);
 }
 

@@ -19,7 +19,6 @@ void stored_write(struct buffer *payload, const struct wire_command *message)
 {
     struct wire_command kept = {.type = message->type, .message = message->message};
     kept.message.producer.type = TYPE_NULL;
-    kept.message.transaction.type = TYPE_NULL;
     payload->size = 0;
     put_u8(buffer_extend(payload, 1), LAYOUT);
     codec_encode(&(struct encoder){.out = payload, .version = STORED_VERSION}, &kept);

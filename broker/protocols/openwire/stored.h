@@ -1,6 +1,6 @@
 /* The payload of FORMAT_OPENWIRE, which is a disk format: a layout byte, 1, and then one message command in
- * the encoding of version 12. It has no command id, producer id or transaction id, and an attachment only if
- * the broker made it. */
+ * the encoding of version 12. It has no command id or producer id, and an attachment only if the broker
+ * made it. */
 #pragma once
 
 #include "broker/core/message.h"

@@ -92,6 +92,7 @@ static int refuse_unknown(const struct request *request)
 static int report_rollback(const struct request *request, const struct error *err)
 {
     struct connection *connection = request->connection;
+    reset_note_rollback(connection);
     blob_unref(connection->failed_xid);
     connection->failed_xid = blob_copy(request->key);
     return connection_refuse(connection, request->command,
@@ -238,6 +239,7 @@ static int on_rollback(const struct request *request)
                       bytes_compare(blob_bytes(connection->failed_xid), request->key) == 0;
     if (request->is_xa && request->open == NULL && branch == NULL && !has_failed)
         return refuse_unknown(request);
+    reset_note_rollback(connection);
     if (branch != NULL && (request->open == NULL || request->open->was_prepared))
         transaction_rollback(branch, ROLLBACK_KEEP);
     if (request->open != NULL)
@@ -279,6 +281,8 @@ static int on_recover(const struct request *request)
 
 static int on_forget(const struct request *request)
 {
+    if (request->open != NULL && !request->open->was_prepared)
+        return on_rollback(request);
     return connection_refuse(request->connection, request->command, EXCEPTION_XA_UNKNOWN,
                              "the broker never completes a branch heuristically, so there is none to forget");
 }
@@ -289,6 +293,20 @@ static int check_owner(const struct request *request, struct error *err)
     if (request->open != NULL && !user_may_act_for(user, request->open->owner->client.user->mark))
         return error_set(err, ERR_DENIED, "the branch is another user's");
     return branch_check_owner(core_of(request->connection), user, request->key, err);
+}
+
+/* The client takes a one-phase commit without an answer for a rollback, so none may happen once the output
+ * has ended. It repeats a prepare without the acknowledgements, and that is then refused. */
+static bool is_left_unanswered(const struct request *request, uint8_t step)
+{
+    struct connection *connection = request->connection;
+    if (step != STEP_COMMIT_ONE_PHASE && step != STEP_PREPARE)
+        return false;
+    const struct jms_transaction *open = request->open;
+    bool is_stale = open != NULL && open->has_stale_ack && open->owner->is_fault_tolerant;
+    if (is_stale)
+        reset_begin(open->owner);
+    return (is_stale && open->owner == connection) || connection->client.is_ending;
 }
 
 int connection_on_transaction_info(struct connection *connection, const struct wire_command *command)
@@ -308,9 +326,6 @@ int connection_on_transaction_info(struct connection *connection, const struct w
     uint8_t step = (uint8_t)info->step;
     struct request request = {connection, command, make_key(space, connection, &info->id), NULL,
                               info->id.type == TYPE_XA_TRANSACTION_ID};
-    connection->uses_transactions = true;
-    if (request.is_xa)
-        connection_note_xa(connection);
     if (step >= COUNT_OF(steps) || (step == STEP_PREPARE && !request.is_xa))
         return connection_refuse(connection, command, EXCEPTION_GENERAL, "the transaction has no step %u",
                                  step);
@@ -322,5 +337,5 @@ int connection_on_transaction_info(struct connection *connection, const struct w
     struct error err;
     if (step != STEP_RECOVER && check_owner(&request, &err) != 0)
         return connection_conclude(connection, command, ERR_DENIED, &err);
-    return steps[step](&request);
+    return is_left_unanswered(&request, step) ? 0 : steps[step](&request);
 }

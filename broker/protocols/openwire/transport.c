@@ -31,8 +31,9 @@ static size_t max_frame_size(const struct connection *connection)
 void connection_close(struct connection *connection, bool blameless)
 {
     struct conn *conn = connection->client.conn;
-    connection_leave(connection, blameless ? LAST_DELIVERED_NONE : LAST_DELIVERED_UNKNOWN,
+    connection_leave(connection, blameless ? LAST_DELIVERED_NONE : LAST_DELIVERED_LOST,
                      connection->is_fault_tolerant && !connection->is_leaving, blameless);
+    timer_free(connection->reset.timer);
     client_detach(&connection->client);
     conn_close(conn);
     free(connection);
@@ -48,6 +49,16 @@ static void agree_on_inactivity(struct connection *connection, struct bytes opti
     client->patience_ms = has_period ? MINIMUM((uint64_t)option.value.integer, YEAR_MS) : YEAR_MS;
     uint64_t period_ms = MINIMUM(client->patience_ms, connection->server->inactivity_ms);
     client->heartbeat_ms = MAXIMUM(period_ms / KEEP_ALIVES_PER_PERIOD, KEEP_ALIVE_LEAST_MS);
+}
+
+/* It has named itself since 5.14. If it sorts by priority, it acknowledges a transaction's messages singly.
+ */
+static bool is_current_java_client(struct bytes options)
+{
+    struct property option;
+    return primitives_find(options, bytes_of_text("ProviderName"), &option) &&
+           option.value.type == VALUE_TEXT &&
+           bytes_compare(option.value.bytes, bytes_of_text("ActiveMQ")) == 0;
 }
 
 static int negotiate(struct connection *connection, const struct wire_command *command, struct error *err)
@@ -66,6 +77,7 @@ static int negotiate(struct connection *connection, const struct wire_command *c
     connection->client.is_served = true;
     core_fence(core_of(connection));
     agree_on_inactivity(connection, info->options);
+    connection->sorts_in_transactions = !is_current_java_client(info->options);
     connection_send_broker_info(connection);
     return 0;
 }

@@ -199,6 +199,20 @@ static int store_batch(struct sending *sending, struct error *err)
     return rc;
 }
 
+static int check_numbers(const struct rocketmq_frame *request, struct error *err)
+{
+    static const enum field fields[] = {FIELD_DEFAULT_QUEUES, FIELD_QUEUE,   FIELD_SYSTEM_FLAGS, FIELD_BORN,
+                                        FIELD_FLAG,           FIELD_RETRIES, FIELD_RETRIES_MAX};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        struct bytes text = rocketmq_field(request, name_of(request, fields[i]));
+        int64_t ignored;
+        if (text.size > 0 && !rocketmq_parse_number(text, &ignored))
+            return error_set(err, ERR_INVALID, "the field %s must be a whole number",
+                             name_of(request, fields[i]));
+    }
+    return 0;
+}
+
 static int store(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
@@ -215,7 +229,9 @@ static int store(struct sending *sending, struct error *err)
     bool is_retry = strncmp(sending->topic, RETRY_PREFIX, strlen(RETRY_PREFIX)) == 0;
     sending->letter.system_flags &= is_retry ? ~(uint32_t)LETTER_TRANSACTION_BITS : UINT32_MAX;
     sending->send.destination = (struct destination){KIND_STREAM, sending->topic};
-    int rc = read_delay(sending->letter.properties, now_ms, &sending->send.schedule.delay_ms, err);
+    int rc = check_numbers(request, err);
+    if (rc == 0)
+        rc = read_delay(sending->letter.properties, now_ms, &sending->send.schedule.delay_ms, err);
     if (rc == 0)
         rc = (is_retry ? divert_retry : choose_partition)(sending, err);
     if (rc != 0)

@@ -132,6 +132,7 @@ static int read_ack(const struct stomp_frame *frame, enum stomp_ack *ack, struct
 static int read_spec(struct consumer_spec *spec, const struct stomp_session *session,
                      const struct stomp_frame *frame, struct error *err)
 {
+    static const char *const flags[] = {"activemq.noLocal", "activemq.exclusive", "browser"};
     const char *durable = durable_name(frame);
     uint64_t prefetch = durable != NULL                         ? DURABLE_PREFETCH
                         : kind_is_topic(spec->destination.kind) ? TOPIC_PREFETCH
@@ -140,12 +141,15 @@ static int read_spec(struct consumer_spec *spec, const struct stomp_session *ses
     int rc = stomp_read_number(frame, "activemq.prefetchSize", INT32_MAX, &prefetch, err);
     if (rc == 0)
         rc = stomp_read_number(frame, "activemq.priority", INT32_MAX, &priority, err);
+    for (size_t i = 0; rc == 0 && i < COUNT_OF(flags); i++)
+        rc = stomp_check_flag(frame, flags[i], err);
     if (rc == 0 && durable != NULL && strcmp(session->client_id, session->name) == 0)
         rc = error_set(err, ERR_INVALID, "a durable subscription needs a header client-id in CONNECT");
     if (rc == 0 && stomp_header(frame, "transformation") != NULL)
         rc = error_set(err, ERR_INVALID, "the header transformation is not supported");
-    spec->subscriber = (struct subscriber){session->client_id, durable, durable != NULL,
-                                           stomp_header_is_true(frame, "activemq.noLocal")};
+    spec->subscriber =
+        (struct subscriber){session->client_id, durable, durable != NULL,
+                            stomp_header_is_true(frame, "activemq.noLocal"), session->client.id};
     spec->prefetch.messages = (uint32_t)MAXIMUM(prefetch, 1);
     spec->priority = (int)priority;
     spec->is_exclusive = stomp_header_is_true(frame, "activemq.exclusive");
@@ -220,6 +224,7 @@ int stomp_on_unsubscribe(struct stomp_session *session, const struct stomp_frame
     struct stomp_subscription *subscription = rc == 0 ? find(session, id) : NULL;
     if (subscription != NULL) {
         stomp_acknowledge_sent(session, subscription);
+        consumer_return_all(subscription->consumer);
         close_subscription(session, subscription, false);
     }
     if (durable != NULL)

@@ -9,14 +9,23 @@
 static bool is_reserved(const char *name)
 {
     static const char *const names[] = {
-        "destination",    "message-id",
-        "subscription",   "ack",
-        "content-length", "expires",
-        "timestamp",      "priority",
-        "persistent",     "redelivered",
-        "correlation-id", "type",
-        "reply-to",       "original-destination",
-        "browser",        "receipt",
+        "destination",
+        "message-id",
+        "subscription",
+        "ack",
+        "content-length",
+        "expires",
+        "timestamp",
+        "priority",
+        "persistent",
+        "redelivered",
+        "correlation-id",
+        "type",
+        "reply-to",
+        "original-destination",
+        "browser",
+        "receipt",
+        DEDUPLICATION_SOURCE_HEADER,
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(names[i], name) == 0)
@@ -62,7 +71,7 @@ static void add_envelope(struct stomp_session *session, const struct delivery *d
     struct buffer *head = &session->server->head;
     const struct envelope *envelope = delivery->envelope;
     stomp_add_destination(session, "destination", delivery->destination);
-    stomp_add_number(head, "expires", envelope->expires_ms);
+    stomp_add_number(head, "expires", envelope_deadline_ms(envelope));
     stomp_add_number(head, "timestamp", envelope->timestamp_ms);
     stomp_add_number(head, "priority", envelope->priority);
     if (!envelope->non_persistent)
@@ -89,6 +98,8 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
     if (ack != NULL)
         stomp_add_header(head, session->version, "ack", ack);
     add_envelope(session, delivery);
+    if (neutral_find(properties, DEDUPLICATION_HEADER).type != VALUE_NULL)
+        stomp_add_number(head, DEDUPLICATION_SOURCE_HEADER, delivery->envelope->id);
     /* By its presence a client tells bytes from text. */
     if (properties->body_type != NATIVE__BODY_TYPE__TEXT || memchr(body.data, '\0', body.size) != NULL)
         stomp_add_number(head, "content-length", body.size);

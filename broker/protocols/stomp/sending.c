@@ -126,8 +126,9 @@ static int add_properties(struct buffer *out, const struct stomp_frame *frame, s
     }
     if (rc == 0)
         rc = add_property(out, "JMSXGroupSeq", sequence, err);
-    envelope_set_group(envelope, text_value(stomp_header(frame, "JMSXGroupID")), sequence);
-    return rc;
+    return rc != 0
+               ? rc
+               : envelope_set_group(envelope, text_value(stomp_header(frame, "JMSXGroupID")), sequence, err);
 }
 
 static int add_body(struct buffer *out, const struct stomp_frame *frame, struct envelope *envelope,
@@ -212,9 +213,15 @@ static int store(struct stomp_session *session, struct send *send, struct error 
     return rc;
 }
 
+static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
+{
+    const char *text = stomp_header(frame, name);
+    return bytes_of_text(text != NULL ? text : "");
+}
+
 int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
 {
-    const char *token = stomp_header(frame, DEDUPLICATION_HEADER);
+    uint8_t token[DEDUPLICATION_TOKEN_SIZE];
     struct stomp_transaction *transaction = NULL;
     struct stomp_destination target;
     struct send send = {
@@ -223,7 +230,9 @@ int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
         .user = session->client.user,
         .client_id = session->client_id,
-        .token = bytes_of_text(token != NULL ? token : ""),
+        .connection = session->client.id,
+        .token = deduplication_token(header_bytes(frame, DEDUPLICATION_HEADER),
+                                     header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), token),
     };
     session->server->payload.size = 0;
     int rc = client_check_send(&session->client);
@@ -231,6 +240,8 @@ int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame
         rc = stomp_find_transaction(session, frame, &transaction, err);
     if (rc == 0)
         rc = stomp_read_destination(session, stomp_header(frame, "destination"), &target, err);
+    if (rc == 0)
+        rc = stomp_check_flag(frame, "persistent", err);
     if (rc == 0)
         rc = read_timing(&send, frame, err);
     if (rc == 0)

@@ -26,7 +26,16 @@ int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_
 bool stomp_header_is_true(const struct stomp_frame *frame, const char *name)
 {
     const char *text = stomp_header(frame, name);
-    return text != NULL && strcasecmp(text, "true") == 0;
+    return text != NULL && (strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0);
+}
+
+int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct error *err)
+{
+    const char *text = stomp_header(frame, name);
+    if (text == NULL || text[0] == '\0' || stomp_header_is_true(frame, name) ||
+        strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
+        return 0;
+    return error_set(err, ERR_INVALID, "the header %s must be true or false", name);
 }
 
 void stomp_make_error(struct stomp_session *session, const struct stomp_frame *frame, const char *why)
@@ -60,11 +69,16 @@ static void roll_back(struct stomp_session *session, struct stomp_transaction *t
     end_transaction(session, transaction, false);
 }
 
-void stomp_leave(struct stomp_session *session, bool blameless)
+static void roll_back_all(struct stomp_session *session)
 {
     while (session->transactions != NULL)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         roll_back(session, session->transactions);
+}
+
+void stomp_leave(struct stomp_session *session, bool blameless)
+{
+    roll_back_all(session);
     stomp_close_subscriptions(session, blameless);
     stomp_delete_temporaries(session);
     if (session->client_id != NULL)
@@ -224,6 +238,9 @@ static int on_disconnect(struct stomp_session *session, const struct stomp_frame
     for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
         if (stomp_header(frame, "receipt") != NULL)
             stomp_acknowledge_sent(session, each);
+    roll_back_all(session);
+    for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
+        consumer_return_all(each->consumer);
     stomp_leave(session, false);
     return 0;
 }

@@ -100,6 +100,8 @@ int stomp_find_transaction(struct stomp_session *session, const struct stomp_fra
 int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_t most, uint64_t *number,
                       struct error *err);
 bool stomp_header_is_true(const struct stomp_frame *frame, const char *name);
+/* Refuses a value that is neither true nor false. */
+int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct error *err);
 
 /* destinations.c */
 struct stomp_destination {

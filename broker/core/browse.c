@@ -1,0 +1,79 @@
+/* A browser is shown the entries that consumers hold too. Those are in no lane, so it lists them itself. */
+#include "broker/core/internal.h"
+
+static struct entry *find_held(struct core *core, uint64_t sequence)
+{
+    struct entry *entry = entry_find(core, sequence);
+    return entry != NULL && entry->state == ENTRY_HELD ? entry : NULL;
+}
+
+static int compare_sequences(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* A consumer may hold entries of a queue that it no longer takes from, so all consumers are asked. */
+void browser_begin(struct tap *tap)
+{
+    struct queue *queue = tap->queue;
+    uint64_t left = queue->taken;
+    queue->browser_count++;
+    for (struct consumer *each = tap->consumer->core->consumers; each != NULL && left > 0;
+         each = each->by_id.next) {
+        LIST_FOR_EACH (node, &each->held) {
+            const struct entry *entry = entry_at(node);
+            if (entry->lane->queue != queue)
+                continue;
+            ids_add(&tap_need_bookmark(tap, entry->lane)->held, entry->sequence);
+            left--;
+        }
+    }
+    for (size_t i = 0; i < tap->bookmark_count; i++)
+        if (tap->bookmarks[i] != NULL && tap->bookmarks[i]->held.count > 1)
+            qsort(tap->bookmarks[i]->held.at, tap->bookmarks[i]->held.count, sizeof(uint64_t),
+                  compare_sequences);
+}
+
+/* So that a browser which stands still does not collect a whole backlog. */
+static void forget_released(struct core *core, struct bookmark *bookmark)
+{
+    struct ids *held = &bookmark->held;
+    size_t kept = 0;
+    for (size_t i = bookmark->held_passed; i < held->count; i++)
+        if (find_held(core, held->at[i]) != NULL)
+            held->at[kept++] = held->at[i];
+    held->count = kept;
+    bookmark->held_passed = 0;
+    GROW(held->at, held->capacity, 2 * kept + 1);
+}
+
+static void insert_held(struct core *core, struct bookmark *bookmark, uint64_t sequence)
+{
+    struct ids *held = &bookmark->held;
+    if (held->count == held->capacity)
+        forget_released(core, bookmark);
+    size_t place = held->count++;
+    for (; place > bookmark->held_passed && held->at[place - 1] > sequence; place--)
+        held->at[place] = held->at[place - 1];
+    held->at[place] = sequence;
+}
+
+void browsers_note_held(const struct entry *entry)
+{
+    LIST_FOR_EACH (node, &entry->lane->queue->taps) {
+        struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
+        if (entry->sequence < tap->consumer->browse_end)
+            insert_held(tap->consumer->core, tap_need_bookmark(tap, entry->lane), entry->sequence);
+    }
+}
+
+struct entry *bookmark_first_held(struct core *core, struct bookmark *bookmark, uint64_t from)
+{
+    for (; bookmark->held_passed < bookmark->held.count; bookmark->held_passed++) {
+        uint64_t sequence = bookmark->held.at[bookmark->held_passed];
+        struct entry *entry = sequence >= from ? find_held(core, sequence) : NULL;
+        if (entry != NULL)
+            return entry;
+    }
+    return NULL;
+}

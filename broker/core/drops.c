@@ -1,0 +1,82 @@
+#include "broker/core/drops.h"
+
+#include "broker/core/internal.h"
+
+enum {
+    REPORT_INTERVAL_MS = 10000
+};
+
+static const struct {
+    const char *name;
+    const char *text;
+} reasons[DROP_REASONS] = {
+    [DROP_EXPIRED] = {"expired", "their time to live had ended, and no dead-letter queue takes them"},
+    [DROP_REJECTED] = {"rejected", "a consumer rejected them, and no dead-letter queue takes them"},
+    [DROP_DELIVERY_LIMIT] = {"delivery_limit",
+                             "they reached the delivery limit, and no dead-letter queue takes them"},
+    [DROP_OVERFLOW] = {"overflow", "their queue or subscription was over its limit"},
+    [DROP_UNROUTABLE] = {"unroutable", "no queue was there for them"},
+    [DROP_DUPLICATE] = {"duplicate", "they had been stored before"},
+    [DROP_PURGED] = {"purged", "their queue was purged"},
+    [DROP_DELETED] = {"deleted", "their queue, subscription or stream was deleted"},
+    [DROP_RETENTION] = {"retention", "their stream keeps only newer ones"},
+};
+
+const char *drop_reason_name(enum drop_reason reason)
+{
+    return reasons[reason].name;
+}
+
+const char *drop_reason_text(enum drop_reason reason)
+{
+    return reasons[reason].text;
+}
+
+uint64_t core_dropped(const struct core *core, enum drop_reason reason)
+{
+    return core->drops[reason].total;
+}
+
+void drops_add(struct core *core, enum drop_reason reason, uint64_t count, const char *what,
+               struct place place)
+{
+    struct drop_tally *tally = &core->drops[reason];
+    if (!core_is_serving(core))
+        return;
+    if (tally->unreported.count == 0)
+        error_format(&tally->unreported.first, "%s %s%s%s", what, place.name,
+                     place.space[0] != '\0' ? " of the virtual host " : "", place.space);
+    tally->unreported.count += count;
+    tally->total += count;
+}
+
+/* The broker's own notices are nobody's messages. */
+void queue_count_drop(struct core *core, const struct queue *queue, enum drop_reason reason)
+{
+    if (!queue->is_urgent)
+        drops_add(core, reason, 1, queue->subscription != NULL ? "a subscription to" : "the queue",
+                  (struct place){queue->space, queue->name});
+}
+
+void send_count_drop(struct core *core, const struct send *send, enum drop_reason reason)
+{
+    const struct route *route = send->route;
+    if (route == NULL)
+        drops_add(core, reason, 1, "a send to", (struct place){"", send->destination.name});
+    else if (route->router.name[0] == '\0')
+        drops_add(core, reason, 1, "a send to", (struct place){route->router.space, route->keys[0]});
+    else
+        drops_add(core, reason, 1, "a send to the exchange", route->router);
+}
+
+bool core_take_drop_report(struct core *core, enum drop_reason reason, bool is_last,
+                           struct drop_report *report)
+{
+    struct drop_tally *tally = &core->drops[reason];
+    if (tally->unreported.count == 0 || (!is_last && core->serving_ms < tally->next_report_ms))
+        return false;
+    *report = tally->unreported;
+    tally->unreported.count = 0;
+    tally->next_report_ms = core->serving_ms + REPORT_INTERVAL_MS;
+    return true;
+}
