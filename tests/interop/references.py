@@ -1,4 +1,4 @@
-"""Debian's RabbitMQ and ActiveMQ, each on loopback alone and in a folder of the test's own."""
+"""RabbitMQ 4 and Debian's ActiveMQ, each on loopback alone and in a folder of the test's own."""
 
 import os
 import socket
@@ -9,7 +9,7 @@ from harness import BUILD, PATIENCE, wait_until
 from jms.jvm import BROKER_JARS, Program, debian_jars
 
 HERE = Path(__file__).parent
-RABBITMQ = BUILD / "rabbitmq"
+RABBITMQ = BUILD / "rabbitmq4"
 ACTIVEMQ = Program(
     "stomp-reference", (HERE / "StompReference.java",), BROKER_JARS + debian_jars("activemq-stomp")
 )
@@ -17,7 +17,11 @@ NODE = "reference@localhost"
 
 # RabbitMQ tries its node's port on every address unless Erlang has named the node and opened that already.
 # Its schedulers must not spin on shared cores.
-SERVER_FLAGS = f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none"
+# Even when unused, its syslog library would open a UDP socket on every address.
+SERVER_FLAGS = (
+    f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none "
+    "-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}"
+)
 # These also reach the helper nodes that RabbitMQ starts.
 LOOPBACK_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
@@ -38,7 +42,7 @@ def free_port():
 
 def rabbitmq(cluster):
     """Returns its address, once it serves."""
-    subprocess.run([HERE / "unpack-rabbitmq", RABBITMQ], check=True)
+    subprocess.run([HERE / "install-rabbitmq", RABBITMQ], check=True)
     host = next(cluster.hosts)
     epmd_port = free_port()
     folder = cluster.folder / "rabbitmq"
@@ -46,7 +50,8 @@ def rabbitmq(cluster):
     (folder / "rabbitmq.conf").write_text(f"listeners.tcp.default = {host}:5672\nloopback_users = none\n")
     environment = {
         "HOME": str(folder),
-        "PATH": f"{RABBITMQ}/usr/lib/erlang/bin:{os.environ['PATH']}",
+        "LANG": "C.UTF-8",
+        "PATH": f"{RABBITMQ}/bin:{os.environ['PATH']}",
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": SERVER_FLAGS,
         "ERL_FLAGS": LOOPBACK_FLAGS,
         "ERL_CRASH_DUMP_SECONDS": "0",
@@ -61,9 +66,9 @@ def rabbitmq(cluster):
         "RABBITMQ_MNESIA_BASE": str(folder),
         "RABBITMQ_LOG_BASE": str(folder),
     }
-    epmd = cluster.launch([RABBITMQ / "usr/lib/erlang/bin/epmd"], "epmd", env=environment)
+    epmd = cluster.launch([RABBITMQ / "bin/epmd"], "epmd", env=environment)
     wait_for_port(epmd, "127.0.0.1", epmd_port)
-    server = cluster.launch([RABBITMQ / "usr/lib/rabbitmq/bin/rabbitmq-server"], "rabbitmq", env=environment)
+    server = cluster.launch([RABBITMQ / "lib/rabbitmq/sbin/rabbitmq-server"], "rabbitmq", env=environment)
     wait_for_port(server, host, 5672)
     return host
 
