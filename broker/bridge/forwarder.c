@@ -79,8 +79,10 @@ static int on_demand(struct forwarder *forwarder, const Native__Demand *demand, 
 
 static int on_refuse(struct forwarder *forwarder, const Native__Refuse *refuse, struct error *err)
 {
-    if (refuse->code == NATIVE__CODE__INVALID || refuse->code == NATIVE__CODE__DENIED)
+    if (refuse->code == NATIVE__CODE__INVALID || refuse->code == NATIVE__CODE__DENIED) {
+        forwarder->pause_ms = 0; /* many refusals end a connection, but they are progress */
         return outboxes_land(forwarder, refuse->sequence, refuse->text, err);
+    }
     fail(forwarder, BRIDGE_BLOCKED, refuse->text);
     return 0;
 }
@@ -199,6 +201,7 @@ static void on_timer(void *arg)
 static void do_chores(void *forwarder)
 {
     outboxes_land_unsent(forwarder);
+    outboxes_resume(forwarder);
     intakes_advance(forwarder);
 }
 

@@ -6,7 +6,10 @@
  *
  * An outbox is a durable subscription. A message leaves only once it is committed there, so after a failover
  * no other consumer can take one that the far side may have, and the next master sends it under the same
- * identity. It is acknowledged when the far side confirms. */
+ * identity. It is acknowledged when the far side confirms.
+ *
+ * The entries of one outbox and priority, a lane, leave in rising order, and the far side takes one below the
+ * highest that it has stored for a repeat. So no entry may be overtaken and then still be sent. */
 #pragma once
 
 #include "broker/bridge/finder.h"
@@ -30,19 +33,16 @@ enum outbox_kind {
 struct outbox {
     struct forwarder *forwarder;
     struct consumer *consumer; /* NULL if there is no such outbox */
-};
-
-enum fate {
-    FATE_SENT,
-    FATE_SKIPPED,
-    FATE_TOO_LARGE,
+    uint64_t highest_sent[PRIORITIES];
+    uint64_t unsendable; /* 0, or the entry that it waits to have set aside */
+    struct error flaw;   /* of that */
 };
 
 /* A delivery from an outbox that is not yet settled. */
 struct flight {
     uint64_t entry;
     uint8_t outbox;
-    uint8_t fate;
+    bool is_sent;
 };
 
 /* An entry that has been delivered from a queue, and is yet to be moved. */
@@ -97,6 +97,7 @@ void forwarder_open(struct host *host, const struct bridge_settings *settings, s
 /* Opens those that are not open yet. */
 int outboxes_open(struct forwarder *forwarder, struct error *err);
 void outboxes_close(struct forwarder *forwarder);
+/* First sets aside what they could not send. */
 void outboxes_resume(struct forwarder *forwarder);
 /* Pauses them. What is in flight will be sent again. */
 void outboxes_recall(struct forwarder *forwarder);

@@ -3,6 +3,7 @@
 #include "broker/core/relay.h"
 #include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
+#include "proto/frame.h"
 
 #include <inttypes.h>
 
@@ -10,7 +11,8 @@
 #define WINDOW_BYTES (16 * MIB)
 
 enum {
-    LANDING_MAX = 256, /* acknowledgements in one record */
+    LANDING_MAX = 256,     /* acknowledgements in one record */
+    ROUTE_SIZE_MAX = 7000, /* with the rest of a Forward, it must fit the 8 KiB of a header */
 };
 
 typedef char trail_text[TRAIL_SITES_MAX * TRAIL_SITE_SIZE + 1];
@@ -76,40 +78,78 @@ static void write_forward(struct forwarder *forwarder, const struct delivery *de
                  NATIVE__TYPE__FORWARD, &header, payload);
 }
 
-static enum fate send_on(struct forwarder *forwarder, const struct delivery *delivery)
+static int add_route(Native__Forward *header, const struct route *route, struct error *err)
 {
-    const struct host_config *config = &forwarder->host->config;
-    Native__Forward header = describe(delivery);
-    struct blob *payload;
-    if (config->formats[header.format]->check != NULL) {
-        payload = blob_ref(delivery->payload);
-    } else {
-        struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
-        payload = message.payload;
-        header.format = FORMAT_NATIVE;
-        header.properties_size = message.properties_size;
-    }
-    bool fits = payload->size <= forwarder->far_size_max;
-    if (fits)
-        write_forward(forwarder, delivery, header, payload);
-    blob_unref(payload);
-    return fits ? FATE_SENT : FATE_TOO_LARGE;
+    size_t size = 0;
+    if (route == NULL)
+        return 0;
+    header->exchange = (char *)route->router.name;
+    header->routing_keys = (char **)route->keys;
+    header->n_routing_keys = route->key_count;
+    for (size_t i = 0; i < route->key_count; i++)
+        size += strlen(route->keys[i]) + sizeof(uint32_t);
+    return size > ROUTE_SIZE_MAX
+               ? error_set(err, ERR_LIMIT, "its routing keys are over %d bytes", ROUTE_SIZE_MAX)
+               : 0;
 }
 
+static void add_lane(Native__Forward *header, struct outbox *outbox, const struct delivery *delivery)
+{
+    uint64_t *highest = &outbox->highest_sent[header->priority];
+    header->lane = 1 + (uint32_t)(outbox - outbox->forwarder->outboxes) * PRIORITIES + header->priority;
+    header->entry = delivery->sequence;
+    header->may_repeat = delivery->redelivered || delivery->sequence <= *highest;
+    *highest = MAXIMUM(*highest, delivery->sequence);
+}
+
+static struct blob *choose_payload(const struct host_config *config, const struct delivery *delivery,
+                                   Native__Forward *header)
+{
+    if (config->formats[header->format]->check != NULL)
+        return blob_ref(delivery->payload);
+    struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
+    header->format = FORMAT_NATIVE;
+    header->properties_size = message.properties_size;
+    return message.payload;
+}
+
+static int send_on(struct outbox *outbox, const struct delivery *delivery, struct error *err)
+{
+    struct forwarder *forwarder = outbox->forwarder;
+    Native__Forward header = describe(delivery);
+    struct blob *payload = choose_payload(&forwarder->host->config, delivery, &header);
+    struct route route;
+    struct arena arena;
+    arena_init(&arena);
+    int rc = add_route(&header, consumer_route_of(outbox->consumer, delivery->sequence, &route, &arena), err);
+    if (payload->size > forwarder->far_size_max)
+        rc = error_set(err, ERR_LIMIT, "it is over the far side's limit of %" PRIu64 " bytes",
+                       forwarder->far_size_max);
+    if (rc == 0) {
+        add_lane(&header, outbox, delivery);
+        write_forward(forwarder, delivery, header, payload);
+    }
+    arena_reset(&arena);
+    blob_unref(payload);
+    return rc;
+}
+
+/* It pauses at one that cannot be sent, so that the next leaves only once that is set aside and committed. */
 static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct outbox *outbox = arg;
     struct forwarder *forwarder = outbox->forwarder;
+    bool is_skipped = delivery->destination.kind == KIND_TOPIC && skips_topic(forwarder, delivery);
     ASSERT(forwarder->last_flight - forwarder->last_landed < COUNT_OF(forwarder->flights));
-    struct flight *flight = flight_at(forwarder, ++forwarder->last_flight);
-    flight->entry = delivery->sequence;
-    flight->outbox = (uint8_t)(outbox - forwarder->outboxes);
-    flight->fate = delivery->destination.kind == KIND_TOPIC && skips_topic(forwarder, delivery)
-                       ? FATE_SKIPPED
-                       : (uint8_t)send_on(forwarder, delivery);
-    if (flight->fate != FATE_SENT)
+    *flight_at(forwarder, ++forwarder->last_flight) =
+        (struct flight){delivery->sequence, (uint8_t)(outbox - forwarder->outboxes), !is_skipped};
+    if (!is_skipped && send_on(outbox, delivery, &outbox->flaw) != 0) {
+        forwarder->last_flight--;
+        outbox->unsendable = delivery->sequence;
+    }
+    if (is_skipped || outbox->unsendable != 0)
         loop_defer(forwarder->host->loop, &forwarder->chores);
-    return client_has_room(&forwarder->client) && !forwarder->host->is_draining;
+    return outbox->unsendable == 0 && client_has_room(&forwarder->client) && !forwarder->host->is_draining;
 }
 
 static int open_outbox(struct forwarder *forwarder, enum outbox_kind kind, const char *topics,
@@ -159,34 +199,41 @@ void outboxes_close(struct forwarder *forwarder)
     }
 }
 
-void outboxes_resume(struct forwarder *forwarder)
+static void set_aside(const struct outbox *outbox, uint64_t entry, const char *cause)
 {
-    for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++)
-        if (outbox->consumer != NULL && forwarder->is_flowing && client_has_room(&forwarder->client))
-            consumer_resume(outbox->consumer);
-}
-
-void outboxes_recall(struct forwarder *forwarder)
-{
-    for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++)
-        if (outbox->consumer != NULL)
-            consumer_return_unseen(outbox->consumer, 0);
-    forwarder->last_flight = forwarder->last_landed = 0;
-}
-
-static void set_aside(struct forwarder *forwarder, const struct flight *flight, const char *cause)
-{
-    struct consumer *consumer = forwarder->outboxes[flight->outbox].consumer;
+    const struct forwarder *forwarder = outbox->forwarder;
     char queue[sizeof REFUSED_PREFIX + LABEL_MAX];
     char fate[sizeof "goes to " + sizeof queue];
     snprintf(queue, sizeof queue, REFUSED_PREFIX "%s", forwarder->settings->name);
     snprintf(fate, sizeof fate, "goes to %s", queue);
-    if (consumer_holds(consumer, flight->entry))
-        consumer_set_aside(consumer, flight->entry, queue, cause);
+    if (consumer_holds(outbox->consumer, entry))
+        consumer_set_aside(outbox->consumer, entry, queue, cause);
     report_refusal(forwarder->report, fate, cause);
 }
 
-/* Acknowledges the next flights, up to `last`, for as long as they are of one outbox and need no more. */
+void outboxes_resume(struct forwarder *forwarder)
+{
+    for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++) {
+        if (outbox->unsendable != 0)
+            set_aside(outbox, outbox->unsendable, outbox->flaw.text);
+        outbox->unsendable = 0;
+        if (outbox->consumer != NULL && forwarder->is_flowing && !forwarder->host->is_draining &&
+            client_has_room(&forwarder->client))
+            consumer_resume(outbox->consumer);
+    }
+}
+
+void outboxes_recall(struct forwarder *forwarder)
+{
+    for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++) {
+        if (outbox->consumer != NULL)
+            consumer_return_unseen(outbox->consumer, 0);
+        outbox->unsendable = 0;
+    }
+    forwarder->last_flight = forwarder->last_landed = 0;
+}
+
+/* Acknowledges the next flights, up to `last`, for as long as they are of one outbox. */
 static void land_run(struct forwarder *forwarder, uint64_t last)
 {
     uint64_t entries[LANDING_MAX];
@@ -195,31 +242,24 @@ static void land_run(struct forwarder *forwarder, uint64_t last)
     struct error ignored;
     for (; forwarder->last_landed < last && settle.count < LANDING_MAX; forwarder->last_landed++) {
         const struct flight *flight = flight_at(forwarder, forwarder->last_landed + 1);
-        if (flight->outbox != outbox || flight->fate == FATE_TOO_LARGE)
+        if (flight->outbox != outbox)
             break;
         entries[settle.count++] = flight->entry;
-        forwarder->report->moved += flight->fate == FATE_SENT;
+        forwarder->report->moved += flight->is_sent;
     }
     consumer_settle(forwarder->outboxes[outbox].consumer, &settle, &ignored);
 }
 
 static void land_up_to(struct forwarder *forwarder, uint64_t last)
 {
-    while (forwarder->last_landed < last) {
-        struct error cause;
-        if (flight_at(forwarder, forwarder->last_landed + 1)->fate != FATE_TOO_LARGE) {
-            land_run(forwarder, last);
-            continue;
-        }
-        error_format(&cause, "it is over the far side's limit of %" PRIu64 " bytes", forwarder->far_size_max);
-        set_aside(forwarder, flight_at(forwarder, ++forwarder->last_landed), cause.text);
-    }
+    while (forwarder->last_landed < last)
+        land_run(forwarder, last);
 }
 
 void outboxes_land_unsent(struct forwarder *forwarder)
 {
     uint64_t last = forwarder->last_landed;
-    while (last < forwarder->last_flight && flight_at(forwarder, last + 1)->fate != FATE_SENT)
+    while (last < forwarder->last_flight && !flight_at(forwarder, last + 1)->is_sent)
         last++;
     land_up_to(forwarder, last);
 }
@@ -230,8 +270,10 @@ int outboxes_land(struct forwarder *forwarder, uint64_t sequence, const char *re
         return error_set(err, ERR_INVALID, "it answers message %" PRIu64 ", which is not in flight",
                          sequence);
     land_up_to(forwarder, sequence - (refusal != NULL));
-    if (refusal != NULL)
-        set_aside(forwarder, flight_at(forwarder, ++forwarder->last_landed), refusal);
+    if (refusal != NULL) {
+        const struct flight *flight = flight_at(forwarder, ++forwarder->last_landed);
+        set_aside(&forwarder->outboxes[flight->outbox], flight->entry, refusal);
+    }
     outboxes_land_unsent(forwarder);
     return 0;
 }

@@ -11,6 +11,7 @@ struct core *core_new(size_t cache_bytes)
     struct list *lists[] = {
         &core->pools[POOL_PRODUCERS].by_use,
         &core->pools[POOL_TOKENS].by_use,
+        &core->pools[POOL_WATERMARKS].by_use,
         &core->dirty_definitions,
         &core->groups_by_use,
         &core->moved_marks,

@@ -171,9 +171,10 @@ static struct history read_history(const struct queue *queue, const Record__Note
         .router = "",
         .key = queue->name,
     };
-    if (note->route != NULL && note->route->n_keys > 0) {
-        history.router = note->route->router;
-        history.key = note->route->keys[0];
+    const Record__Route *route = note->route != NULL ? note->route : note->came_by;
+    if (route != NULL && route->n_keys > 0) {
+        history.router = route->router;
+        history.key = route->keys[0];
     } else if (history.death == DEATH_NONE && kind_is_topic(history.origin.kind)) {
         history.router = TOPIC_ROUTER_NAME;
         history.key = note->name;

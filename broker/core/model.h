@@ -295,6 +295,7 @@ struct range {
 enum pool_kind {
     POOL_PRODUCERS,
     POOL_TOKENS,
+    POOL_WATERMARKS,
     POOLS,
 };
 

@@ -1,6 +1,7 @@
 /* Duplicate detection. A producer's stored sequences are kept as runs rather than as a highest mark, because
  * transactions can commit out of order and refused sends leave gaps. */
 #include "broker/core/internal.h"
+#include "broker/core/watermark.h"
 
 struct producer *producer_by_id(struct core *core, uint64_t id)
 {
@@ -18,6 +19,8 @@ struct producer *pool_find(const struct pool *pool, struct bytes name)
 
 struct producer *producer_new(struct core *core, uint64_t id, enum pool_kind pool, struct bytes name)
 {
+    if (pool == POOL_PRODUCERS && watermark_owns(name))
+        pool = POOL_WATERMARKS;
     if (name.size == 0 || producer_by_id(core, id) != NULL || pool_find(&core->pools[pool], name) != NULL)
         return NULL;
     struct producer *producer = NEW(struct producer);
@@ -121,6 +124,7 @@ static void forget_idlest(struct core *core, struct pool *pool)
 static size_t pool_limit(const struct core *core, enum pool_kind kind)
 {
     return kind == POOL_TOKENS                     ? TOKENS_MAX
+           : kind == POOL_WATERMARKS               ? 2 * WATERMARKS_MAX
            : core->serving_ms < ORPHAN_PATIENCE_MS ? 2 * PRODUCERS_MAX
                                                    : PRODUCERS_MAX;
 }

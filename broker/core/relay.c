@@ -69,8 +69,15 @@ void consumer_pass_to(struct consumer *consumer, uint64_t sequence, struct consu
     struct arena arena;
     arena_init(&arena);
     Record__Note note = note_whereabouts(entry, &arena);
+    note.came_by = message_note(&entry->message, &arena)->route;
     entry_move(consumer->core, entry, to->subscription, entry->message.envelope.expires_ms, &note);
     arena_reset(&arena);
+}
+
+const struct route *consumer_route_of(struct consumer *consumer, uint64_t sequence, struct route *space,
+                                      struct arena *arena)
+{
+    return route_decode(message_note(&held_entry(consumer, sequence)->message, arena)->came_by, space);
 }
 
 void consumer_set_aside(struct consumer *consumer, uint64_t sequence, const char *queue, const char *cause)

@@ -18,6 +18,11 @@ bool destination_is_wanted(struct core *core, struct destination destination, co
  * is delivered there under its queue's name, with its trail and its expiry. */
 void consumer_pass_to(struct consumer *consumer, uint64_t sequence, struct consumer *to);
 
+/* The exchange and keys by which an entry that was passed on had reached its queue, or NULL. It borrows from
+ * `space` and the arena. A consumer's callback may call it. */
+const struct route *consumer_route_of(struct consumer *consumer, uint64_t sequence, struct route *space,
+                                      struct arena *arena);
+
 /* Makes an entry a dead letter in the queue of that valid name, whatever the policies say. */
 void consumer_set_aside(struct consumer *consumer, uint64_t sequence, const char *queue, const char *cause);
 

@@ -133,3 +133,18 @@ def test_a_source_that_is_missing_shows_and_is_drained_once_it_is_there(home, am
     assert home.receive(1, queue=name) == [b"late"]
     rabbit.channel.queue_delete(name)
     wait_for_bridge(broker, state="down")
+
+
+def test_a_message_keeps_its_exchange_and_keys_across_a_bridge(home):
+    far = start_site(home, "far")
+    near = start_site(home, "near", section(to_brokers=far.host, queues="wait"))
+    with Rabbit(near.host) as here, Rabbit(far.host) as there:
+        there.queue("wait", {"x-dead-letter-exchange": "amq.direct"})
+        for key in ("resize", "copy"):
+            there.channel.queue_bind(there.queue(key), "amq.direct", key)
+        here.channel.queue_bind(here.queue("wait"), "amq.fanout")
+        here.publish("resize", "a", "amq.fanout", headers={"BCC": ["copy"]})
+        method, _, _ = there.get("wait", auto_ack=False)
+        assert (method.exchange, method.routing_key) == ("amq.fanout", "resize")
+        there.channel.basic_reject(method.delivery_tag, requeue=False)
+        assert [there.get(queue)[2] for queue in ("resize", "copy")] == [b"a", b"a"]

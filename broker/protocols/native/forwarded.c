@@ -1,6 +1,7 @@
 /* The far end of another group's bridge. */
 #include "broker/core/names.h"
 #include "broker/core/relay.h"
+#include "broker/core/watermark.h"
 #include "broker/protocols/native/session.h"
 
 enum {
@@ -16,6 +17,15 @@ static bool is_trail(const char *text)
     return sites > 0 && sites <= TRAIL_SITES_MAX;
 }
 
+static bool is_route(const Native__Forward *request)
+{
+    bool fits =
+        request->n_routing_keys <= ROUTE_KEYS_MAX && strlen(request->exchange) <= DESTINATION_NAME_MAX;
+    for (size_t i = 0; fits && i < request->n_routing_keys; i++)
+        fits = strlen(request->routing_keys[i]) <= DESTINATION_NAME_MAX;
+    return fits && (request->n_routing_keys == 0 || request->kind == NATIVE__KIND__QUEUE);
+}
+
 static int check_request(const struct host *host, const Native__Forward *request, size_t size,
                          struct error *err)
 {
@@ -27,7 +37,7 @@ static int check_request(const struct host *host, const Native__Forward *request
     if (request->identity.len == 0 || request->identity.len > FORWARD_IDENTITY_MAX ||
         !is_trail(request->trail) || request->properties_size > size || request->priority >= PRIORITIES ||
         request->exact_priority > EXACT_PRIORITY_MOST || request->timestamp_ms > INT64_MAX ||
-        request->expires_ms > INT64_MAX)
+        request->expires_ms > INT64_MAX || !is_route(request))
         return error_set(err, ERR_INVALID, "the forwarded message's envelope is malformed");
     return name_check((struct destination){(enum destination_kind)request->kind, request->name}, false, err);
 }
@@ -39,6 +49,8 @@ static int store(struct session *session, const Native__Forward *request, struct
     int rc = check_request(host, request, payload.size, err);
     if (rc != 0)
         return rc;
+    struct route came_by = {
+        {"", request->exchange}, (const char *const *)request->routing_keys, request->n_routing_keys};
     struct send send = {
         .destination = {(enum destination_kind)request->kind, request->name},
         .envelope = {.timestamp_ms = request->timestamp_ms,
@@ -52,12 +64,58 @@ static int store(struct session *session, const Native__Forward *request, struct
                      .ends_group = request->ends_group},
         .payload = payload,
         .trail = {request->trail, request->first_id},
+        .came_by = came_by.key_count > 0 ? &came_by : NULL,
         .token = {request->identity.data, request->identity.len},
         .user = session->client.user,
     };
     rc = host->config.formats[request->format]->check(&send.envelope, payload, send.user, err);
     /* A limit that the message itself is over will not pass, as a full queue does. */
     return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : core_send(host->core, &send, err);
+}
+
+static bool is_for_good(Native__Code code)
+{
+    return code != NATIVE__CODE__LIMIT && code != NATIVE__CODE__DISK_FULL;
+}
+
+static struct watermark open_watermark(const struct session *session, const Native__Forward *request)
+{
+    struct core *core = session->client.host->core;
+    uint8_t space[sizeof session->id + 1];
+    uint8_t *end = put_bytes(space, session->id, session->by_id.keylen);
+    *end++ = (uint8_t)request->lane;
+    struct bytes name = {space, (size_t)(end - space)};
+    _Static_assert(sizeof space <= WATERMARK_NAME_MAX, "a lane's name fits");
+    struct watermark watermark = watermark_open(core, name);
+    /* Its data has been put back to an earlier state, so the same entries are now other messages. */
+    return !request->may_repeat && watermark_has_passed(&watermark, request->entry)
+               ? watermark_reset(core, name)
+               : watermark;
+}
+
+/* The identity still counts: a topic's message may come by another way, and a broker of an earlier release
+ * knows only that. A sender settles the refusals that it has heard before it calls again, so those in doubt
+ * are all among the ones that are remembered. */
+static int store_in_lane(struct session *session, const Native__Forward *request, struct bytes payload,
+                         struct error *err)
+{
+    if (request->lane > UINT8_MAX || request->entry == 0)
+        return error_set(err, ERR_INVALID, "the forwarded message's lane or entry is out of range");
+    if (session->refused_forwards == WATERMARK_REFUSALS_MAX)
+        return error_set(err, ERR_LIMIT, "it has refused %d messages, and takes more on a new connection",
+                         WATERMARK_REFUSALS_MAX);
+    struct watermark watermark = open_watermark(session, request);
+    enum verdict earlier = watermark_recall(&watermark, request->entry);
+    if (earlier == VERDICT_STORED)
+        return 0;
+    int rc = earlier == VERDICT_REFUSED
+                 ? error_set(err, ERR_INVALID, "it was refused on a connection that ended before the answer")
+                 : store(session, request, payload, err);
+    if (!is_for_good(code_of(rc)))
+        return rc;
+    watermark_note(&watermark, request->entry, rc == 0 ? VERDICT_STORED : VERDICT_REFUSED);
+    session->refused_forwards += rc != 0;
+    return rc;
 }
 
 static int check_standing(const struct host *host, struct error *err)
@@ -75,10 +133,11 @@ int session_on_forward(struct session *session, const struct frame *frame, struc
         rc = session_take_sequence(session, request->sequence, err);
     if (rc != 0 || session->drops_forwards)
         return rc;
-    Native__Code code = code_of(store(session, request, frame->body, err));
+    Native__Code code =
+        code_of((request->lane != 0 ? store_in_lane : store)(session, request, frame->body, err));
     if (code != NATIVE__CODE__OK) {
         session_refuse(session, request->sequence, code, err);
-        session->drops_forwards = code == NATIVE__CODE__LIMIT || code == NATIVE__CODE__DISK_FULL;
+        session->drops_forwards = !is_for_good(code);
         return 0;
     }
     session->confirm = request->sequence;

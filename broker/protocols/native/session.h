@@ -39,7 +39,8 @@ struct session {
     uint64_t confirm;       /* sends whose Confirm is yet to be written */
     uint64_t confirm_barrier;
     uint64_t command_request;
-    bool settled_amiss; /* the transaction acknowledged what was not held */
+    size_t refused_forwards; /* of those that have a lane */
+    bool settled_amiss;      /* the transaction acknowledged what was not held */
     bool drops_forwards;
     bool takes_no_more;
     bool is_leaving;
