@@ -229,7 +229,8 @@ static void end_departure(struct broker *broker)
 static void advance_departure(struct broker *broker)
 {
     struct role *role = replica_role(broker->replica);
-    bool is_settled = engine_is_settled(broker->engine) || !role_may_serve(role);
+    bool is_settled =
+        (engine_is_settled(broker->engine) && bridges_are_settled(&broker->bridges)) || !role_may_serve(role);
     if (broker->departure_ms >= DEPARTURE_DEADLINE_MS) {
         end_departure(broker);
     } else if (broker->departure == YIELDING) {

@@ -62,9 +62,10 @@ static void start(void *arg)
 
 static int complete(void *config, struct error *err)
 {
+    struct broker_config *broker = config;
     int rc = broker_program.complete(config, err);
     if (rc == 0)
-        rc = sources_prepare(&((struct broker_config *)config)->bridges, err);
+        rc = sources_prepare(&broker->bridges, broker->amqp_virtual_hosts, err);
     return rc != 0 ? rc : site_prepare(config, err);
 }
 

@@ -1,5 +1,6 @@
 tandemq_library(bridge
-  SOURCES bridge.c drain.c finder.c forwarder.c intake.c outbox.c report.c settings.c
+  SOURCES batch.c bridge.c drain.c finder.c forwarder.c intake.c marker.c outbox.c parcel.c queue_drain.c report.c
+          settings.c
   LINKS protocol_host proto_channel common_options)
 
 # These block on real sockets, so only programs link them.

@@ -10,11 +10,13 @@
 
 enum {
     SILENCE_MAX_MS = 15000,
+    LEAVE_MS = 1000,
 };
 
 struct activemq {
     struct line line;
-    uint64_t max_message_size;
+    const struct source_call *call;
+    bool is_subscribed;
     struct buffer input;
     size_t used; /* of the input */
     uint64_t silence_ms;
@@ -40,7 +42,7 @@ static int take_frame(struct activemq *source, enum stomp_version version, struc
         return ERR_BUSY;
     int rc = stomp_frame_read(&source->frame, &source->progress,
                               (struct bytes){input->data + source->used, input->size - source->used}, version,
-                              source->max_message_size, err);
+                              source->call->max_message_size, err);
     if (rc == 0)
         source->used += source->frame.size;
     return rc == 0 || rc == ERR_BUSY ? rc : error_wrap(err, rc, "what it sends cannot be read as STOMP");
@@ -73,7 +75,7 @@ static int read_frame(struct activemq *source, const char *command, enum stomp_v
     if (rc != 0 || strcmp(source->frame.command, command) == 0)
         return rc;
     const char *message = stomp_header(&source->frame, "message");
-    return error_set(err, ERR_IO, "it answers %.20s: %s", source->frame.command,
+    return error_set(err, ERR_DENIED, "it answers %.20s: %s", source->frame.command,
                      message != NULL ? message : "");
 }
 
@@ -96,29 +98,25 @@ static int log_in(struct activemq *source, const struct source_call *call, struc
     return site != NULL ? source_check_site(call, bytes_of_text(site), err) : 0;
 }
 
-static int subscribe(struct activemq *source, size_t id, const char *queue, struct error *err)
+static int subscribe(struct activemq *source, uint64_t prefetch, struct error *err)
 {
     char destination[sizeof "/queue/" + DESTINATION_NAME_MAX];
-    snprintf(destination, sizeof destination, "/queue/%s", queue);
+    snprintf(destination, sizeof destination, "/queue/%s", source->call->queue);
     stomp_begin_head(&source->head, "SUBSCRIBE");
-    stomp_add_number(&source->head, "id", id);
+    stomp_add_number(&source->head, "id", 0);
     stomp_add_header(&source->head, STOMP_1_2, "destination", destination);
     stomp_add_header(&source->head, STOMP_1_2, "ack", "client-individual");
-    stomp_add_number(&source->head, "activemq.prefetchSize", SOURCE_PREFETCH);
+    stomp_add_number(&source->head, "activemq.prefetchSize", prefetch);
+    source->is_subscribed = true;
     return write_frame(source, err);
 }
 
 static int open_source(void **result, const struct source_call *call, struct error *err)
 {
-    const struct name_list *queues = &call->settings->queues;
     struct activemq *source = *result = NEW(struct activemq);
-    source->max_message_size = call->max_message_size;
+    source->call = call;
     int rc = line_open(&source->line, call->address, call->settings->tls_ca, SOURCE_PATIENCE_MS, err);
-    if (rc == 0)
-        rc = log_in(source, call, err);
-    for (size_t i = 0; rc == 0 && i < queues->count; i++)
-        rc = subscribe(source, i, queues->at[i], err);
-    return rc;
+    return rc != 0 ? rc : log_in(source, call, err);
 }
 
 /* ActiveMQ gives a length only to a BytesMessage, and a body only to that and a TextMessage. It sends the
@@ -140,17 +138,21 @@ static int convert(struct stomp_frame *frame, struct parcel *parcel, struct erro
     return rc;
 }
 
-static int fetch(void *arg, struct parcel *parcel, uint64_t wait_ms, struct error *err)
+static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err)
 {
     struct activemq *source = arg;
     struct destination queue;
-    int rc = read_frame(source, "MESSAGE", STOMP_1_2, wait_ms, err);
+    int rc = source->is_subscribed ? 0 : subscribe(source, MINIMUM(room, SOURCE_HELD_MAX), err);
+    if (rc == 0)
+        rc = read_frame(source, "MESSAGE", STOMP_1_2, wait_ms, err);
     if (rc != 0)
         return rc;
     const char *destination = stomp_header(&source->frame, "destination");
     const char *receipt = stomp_header(&source->frame, "ack");
     if (receipt == NULL || destination == NULL || !stomp_parse_destination(destination, &queue))
         return error_set(err, ERR_INVALID, "a MESSAGE lacks its ack or its destination");
+    const char *redelivered = stomp_header(&source->frame, "redelivered");
+    parcel->is_redelivered = redelivered != NULL && strcmp(redelivered, "true") == 0;
     TEXT_COPY(parcel->queue, queue.name);
     buffer_append(&parcel->receipt, receipt, strlen(receipt) + 1);
     if (strlen(queue.name) > DESTINATION_NAME_MAX)
@@ -168,6 +170,19 @@ static int acknowledge(void *arg, struct bytes receipt, struct error *err)
     return write_frame(source, err);
 }
 
+/* To close with input unread would reset the connection. */
+static void take_leave(void *arg)
+{
+    struct activemq *source = arg;
+    struct error ignored;
+    stomp_begin_head(&source->head, "DISCONNECT");
+    int rc = write_frame(source, &ignored);
+    for (uint64_t end_ms = line_now_ms() + LEAVE_MS; rc == 0 && line_now_ms() < end_ms;) {
+        source->input.size = source->used = 0;
+        rc = line_read(&source->line, &source->input, LEAVE_MS, &ignored);
+    }
+}
+
 static void close_source(void *arg)
 {
     struct activemq *source = arg;
@@ -177,4 +192,5 @@ static void close_source(void *arg)
     free(source);
 }
 
-const struct source_ops activemq_source = {"ActiveMQ", open_source, fetch, acknowledge, NULL, close_source};
+const struct source_ops activemq_source = {"ActiveMQ",  line_now_ms, open_source, fetch,
+                                           acknowledge, NULL,        take_leave,  close_source};

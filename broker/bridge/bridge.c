@@ -7,6 +7,10 @@
 
 #include <inttypes.h>
 
+enum {
+    FETCH_GRACE_MS = 1000,
+};
+
 static void warn_if_stranded(void *arg, const struct queue_survey *queue)
 {
     (void)arg;
@@ -40,6 +44,14 @@ int bridges_open(struct host *host, const struct bridge_sections *sections, stru
                              settings->name);
     }
     return 0;
+}
+
+bool bridges_are_settled(const struct bridge_reports *reports)
+{
+    for (const struct bridge_report *each = reports->at; each < reports->at + reports->count; each++)
+        if (each->fetches > 0 && loop_now_ms(each->loop) - each->fetched_ms < FETCH_GRACE_MS)
+            return false;
+    return true;
 }
 
 void bridges_describe(struct bridge_reports *reports, bool with_details, Cluster__Broker *registration)

@@ -26,6 +26,10 @@ int bridges_open(struct host *host, const struct bridge_sections *sections, stru
 /* The registration borrows from the reports. A detail may name destinations and users. */
 void bridges_describe(struct bridge_reports *reports, bool with_details, Cluster__Broker *registration);
 
+/* False, for a moment at most, while a drain is fetching what the broker should store before it stops
+ * serving. */
+bool bridges_are_settled(const struct bridge_reports *reports);
+
 struct core;
 
 /* Call it once the bridges have started. */

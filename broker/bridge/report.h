@@ -21,6 +21,8 @@ struct bridge_report {
     struct error detail; /* why it is not simply running */
     uint64_t moved;      /* these two count from the start of the process */
     uint64_t refused;
+    size_t fetches;      /* that a drain has under way */
+    uint64_t fetched_ms; /* when the last began */
 
     uint64_t quiet_until_ms;
     uint64_t refusals_quiet_until_ms;

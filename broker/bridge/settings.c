@@ -127,6 +127,10 @@ static int check_drain(const struct bridge_settings *settings, struct error *err
     for (size_t i = 0; settings->kind == BRIDGE_RABBITMQ && i < settings->queues.count; i++)
         if (name_is_pattern((struct destination){KIND_QUEUE, settings->queues.at[i]}))
             return error_set(err, ERR_INVALID, "RabbitMQ has no wildcards; name each queue");
+    for (size_t i = 0; i < settings->queues.count; i++)
+        for (size_t before = 0; before < i; before++)
+            if (strcmp(settings->queues.at[before], settings->queues.at[i]) == 0)
+                return error_set(err, ERR_INVALID, "it names the queue %s twice", settings->queues.at[i]);
     return 0;
 }
 

@@ -46,7 +46,8 @@ struct bridge_settings {
 
     enum bridge_kind kind; /* these two: once it is completed */
     char password[SECRET_SIZE_MAX + 1];
-    const struct source_ops *source; /* of a drain; set by the program, see sources.h */
+    const struct source_ops *source; /* these two: of a drain; set by the program, see sources.h */
+    const char *space;
 };
 
 /* A zeroed one has none. */

@@ -1,5 +1,6 @@
 #include "broker/bridge/sources.h"
 
+#include "broker/protocols/amqp/declarations.h"
 #include "common/tls.h"
 
 static int check_authority(const char *path, struct error *err)
@@ -27,12 +28,23 @@ static int choose_source(struct bridge_settings *settings, struct error *err)
 #endif
 }
 
-int sources_prepare(struct bridge_sections *sections, struct error *err)
+static int choose_space(struct bridge_settings *settings, const char *virtual_hosts, struct error *err)
+{
+    const char *name = settings->virtual_host[0] != '\0' ? settings->virtual_host : "/";
+    settings->space = space_of_vhost(name);
+    return vhost_check(name, virtual_hosts, err) == 0
+               ? 0
+               : error_wrap(err, ERR_INVALID, "the messages go to the virtual host of the same name here");
+}
+
+int sources_prepare(struct bridge_sections *sections, const char *virtual_hosts, struct error *err)
 {
     for (size_t i = 0; i < sections->count; i++) {
         int rc = check_authority(sections->at[i]->tls_ca, err);
         if (rc == 0)
             rc = choose_source(sections->at[i], err);
+        if (rc == 0)
+            rc = choose_space(sections->at[i], virtual_hosts, err);
         if (rc != 0)
             return error_wrap(err, rc, "[bridge %s]", sections->at[i]->name);
     }

@@ -6,6 +6,6 @@ tandemq_library(core
           definitions.c destination.c dispatch.c entry.c
           evict.c expiry.c group.c inquiry.c look.c message.c names.c paging.c patterns.c producer.c queue.c reclaim.c
           references.c relay.c restore.c rights.c route.c router.c schedule.c seal.c seek.c send.c settle.c subscription.c survey.c
-          sweep.c tap.c token.c transaction.c user.c watermark.c
+          sweep.c tap.c token.c transaction.c user.c headroom.c watermark.c
           catalog.c claim.c consumer_group.c item.c member.c partition.c reader.c retention.c stream.c
   LINKS selector proto common)

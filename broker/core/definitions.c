@@ -32,11 +32,12 @@ static void visit_users(struct core *core, struct step_of_walk *step)
             step->visit(step->arg, &(struct defined){.user = &each->user->spec});
 }
 
-/* A bridge makes its own subscriptions. Imported without it, they would only fill. */
+/* A bridge makes its own subscriptions and markers. Imported without it, the first would only fill. */
 static bool is_lasting(const struct queue *queue)
 {
-    bool is_a_bridges =
-        queue->subscription != NULL && strcmp(queue->subscription->client_id, BRIDGE_CLIENT_ID) == 0;
+    bool is_a_bridges = queue->subscription != NULL
+                            ? strcmp(queue->subscription->client_id, BRIDGE_CLIENT_ID) == 0
+                            : strncmp(queue->name, DRAIN_MARKER_PREFIX, strlen(DRAIN_MARKER_PREFIX)) == 0;
     return !queue->is_deleted && !queue_is_exclusive(queue) && !is_a_bridges;
 }
 

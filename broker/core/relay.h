@@ -5,6 +5,8 @@
 
 /* Of the subscriptions in which messages wait to be taken elsewhere. No consumer replaces one of those. */
 #define BRIDGE_CLIENT_ID "TandemQ.Bridge"
+/* Of the empty queues by which a drain remembers that it must not go on. */
+#define DRAIN_MARKER_PREFIX "TandemQ.Drain."
 
 /* If that durable subscription exists, it keeps what it holds and is from now on to the spec's topics, which
  * must be valid. Returns whether it exists. */

@@ -1,5 +1,6 @@
 """RabbitMQ 4 and Debian's ActiveMQ, each on loopback alone and in a folder of the test's own."""
 
+import json
 import os
 import socket
 import subprocess
@@ -18,8 +19,9 @@ NODE = "reference@localhost"
 # RabbitMQ tries its node's port on every address unless Erlang has named the node and opened that already.
 # Its schedulers must not spin on shared cores.
 # Even when unused, its syslog library would open a UDP socket on every address.
+# By default it looks for consumers that have timed out only once a minute.
 SERVER_FLAGS = (
-    f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none "
+    f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none -rabbit channel_tick_interval 250 "
     "-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}"
 )
 # These also reach the helper nodes that RabbitMQ starts.
@@ -40,14 +42,18 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def rabbitmq(cluster):
-    """Returns its address, once it serves."""
+def rabbitmq(cluster, definitions=None):
+    """Returns its address, once it serves. With `definitions`, it has only the users that those name."""
     subprocess.run([HERE / "install-rabbitmq", RABBITMQ], check=True)
     host = next(cluster.hosts)
     epmd_port = free_port()
     folder = cluster.folder / "rabbitmq"
     folder.mkdir()
-    (folder / "rabbitmq.conf").write_text(f"listeners.tcp.default = {host}:5672\nloopback_users = none\n")
+    settings = f"listeners.tcp.default = {host}:5672\nloopback_users = none\n"
+    if definitions is not None:
+        (folder / "definitions.json").write_text(json.dumps(definitions))
+        settings += f"load_definitions = {folder}/definitions.json\n"
+    (folder / "rabbitmq.conf").write_text(settings)
     environment = {
         "HOME": str(folder),
         "LANG": "C.UTF-8",

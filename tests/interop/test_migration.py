@@ -83,7 +83,23 @@ def test_a_message_without_a_body_stays_in_activemq(home, stomp_host, name, diff
     broker = start_site(home, "new", section(from_activemq=stomp_host, queues=name))
     assert "without a body" in wait_for_bridge(broker, state="impaired", moved=1, refused=2)["detail"]
     broker.stop()
+    broker.start().process.wait_for_log("stopped: a message there cannot be stored")
     assert cargo(home, stomp_host, "read", name, "map", "object") == sent[:2]
+
+
+def test_an_oversized_message_stops_only_its_own_queue_of_activemq(home, stomp_host, stomper, name):
+    source = stomper()
+    source.send(f"/queue/{name}", ["before", "x" * 8000])
+    source.send(f"/queue/{name}.other", ["other"])
+    text = section(from_activemq=stomp_host, queues=f"{name}, {name}.other")
+    broker = start_site(home, "new", text, "--max-message-size", "4KiB")
+    wait_until(lambda: "stopped" in wait_for_bridge(broker, moved=2, refused=1)["detail"], "the drain to stop")
+    source.send(f"/queue/{name}.other", ["more"])
+    assert home.receive(2, queue=f"{name}.other") == [b"other", b"more"]
+    broker.stop()
+    broker.command[-1] = "16KiB"
+    broker.start()
+    assert home.receive(2, queue=name) == [b"before", b"x" * 8000]
 
 
 def test_a_backlog_moves_out_of_rabbitmq(home, amqp_host, rabbit, name):

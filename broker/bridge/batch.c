@@ -1,0 +1,84 @@
+#include "broker/bridge/batch.h"
+
+#include "broker/bridge/parcel.h"
+
+enum {
+    FETCH_WAIT_MS = 100,
+    FETCH_TIME_MS = 50, /* what is taken is at risk until it is committed */
+};
+
+static void clear(struct drain_batch *batch)
+{
+    while (batch->count > 0)
+        parcel_clear(&batch->parcels[--batch->count]);
+    batch->stored = batch->committed = batch->acknowledged = 0;
+}
+
+static void note_result(struct drain_batch *batch, int rc, const struct error *err)
+{
+    if (rc == 0 || batch->rc != 0)
+        return;
+    batch->rc = rc;
+    batch->err = *err;
+}
+
+void batch_open(void *arg)
+{
+    struct drain_batch *batch = arg;
+    batch->has_lost_delivery = batch->has_lost_redelivery = false;
+    batch->rc = batch->ops->open(&batch->source, &batch->call, &batch->err);
+}
+
+void batch_fetch(void *arg)
+{
+    struct drain_batch *batch = arg;
+    uint64_t deadline_ms = batch->ops->now_ms() + FETCH_TIME_MS;
+    uint64_t bytes = 0;
+    clear(batch);
+    do {
+        struct parcel *parcel = &batch->parcels[batch->count];
+        int rc = batch->ops->fetch(batch->source, parcel, batch->room.messages,
+                                   batch->count == 0 ? FETCH_WAIT_MS : 0, &batch->err);
+        if (rc != 0) {
+            batch->has_lost_redelivery = parcel->is_redelivered;
+            parcel_clear(parcel);
+            batch->rc = rc == ERR_BUSY ? 0 : rc;
+            batch->has_lost_delivery = rc != ERR_BUSY && rc != ERR_DENIED;
+            return;
+        }
+        bytes += parcel->payload.size;
+    } while (++batch->count < MINIMUM(batch->room.messages, BATCH_MAX) && bytes < batch->room.bytes &&
+             batch->ops->now_ms() < deadline_ms);
+}
+
+static void acknowledge_committed(struct drain_batch *batch)
+{
+    struct error err;
+    for (int rc = 0; batch->acknowledged < batch->committed; batch->acknowledged++) {
+        const struct parcel *parcel = &batch->parcels[batch->acknowledged];
+        if (rc == 0 && parcel->flaw == NULL)
+            rc = batch->ops->acknowledge(batch->source, buffer_bytes(&parcel->receipt), &err);
+        note_result(batch, rc, &err);
+    }
+}
+
+void batch_acknowledge(void *arg)
+{
+    struct drain_batch *batch = arg;
+    struct error err;
+    if (batch->acknowledged < batch->committed)
+        acknowledge_committed(batch);
+    else if (batch->rc == 0 && batch->ops->keep_alive != NULL)
+        note_result(batch, batch->ops->keep_alive(batch->source, &err), &err);
+}
+
+void batch_close(void *arg)
+{
+    struct drain_batch *batch = arg;
+    acknowledge_committed(batch);
+    if (batch->rc == 0 || batch->rc == ERR_LIMIT)
+        batch->ops->take_leave(batch->source);
+    batch->ops->close(batch->source);
+    batch->source = NULL;
+    clear(batch);
+}

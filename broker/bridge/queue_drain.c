@@ -1,0 +1,291 @@
+#include "broker/bridge/queue_drain.h"
+
+#include "broker/bridge/parcel.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+
+#define BATCH_BYTES (4 * MIB) /* of all of a bridge's queues; the last message of each may go over it */
+
+enum {
+    COMMIT_POLL_MS = 1,
+    ROOM_POLL_MS = 20,
+    IDLE_POLL_MS = 100,
+    KEEP_ALIVE_MS = 1000,
+    RETRY_MS = 1000,
+};
+
+static uint64_t now_ms(const struct queue_drain *drain)
+{
+    return loop_now_ms(drain->host->loop);
+}
+
+static void set_state(struct queue_drain *drain, enum bridge_state state, const char *trouble)
+{
+    drain->state = state;
+    TEXT_COPY(drain->trouble.text, trouble);
+    drain->on_change(drain->arg);
+}
+
+static void report_progress(struct queue_drain *drain)
+{
+    struct error trouble = {""};
+    if (drain->left > 0)
+        error_format(&trouble, "%" PRIu64 " messages stay at the source; the last is in %s", drain->left,
+                     drain->flaw.text);
+    set_state(drain, drain->left > 0 ? BRIDGE_IMPAIRED : BRIDGE_RUNNING, trouble.text);
+}
+
+static void set_fetching(struct queue_drain *drain, bool is_fetching)
+{
+    drain->report->fetches += (size_t)is_fetching - (size_t)drain->is_fetching;
+    drain->is_fetching = is_fetching;
+    if (is_fetching)
+        drain->report->fetched_ms = now_ms(drain);
+}
+
+static void submit(struct queue_drain *drain, callback_fn *run)
+{
+    drain->is_away = true;
+    drain->called_ms = now_ms(drain);
+    drain->job.run = run;
+    worker_submit(drain->worker, &drain->job);
+}
+
+static void wait_for(struct queue_drain *drain, uint64_t delay_ms)
+{
+    if (drain->batch.source != NULL && now_ms(drain) - drain->called_ms >= KEEP_ALIVE_MS)
+        submit(drain, batch_acknowledge);
+    else
+        timer_start(drain->timer, delay_ms);
+}
+
+static void call_next_address(struct queue_drain *drain)
+{
+    struct source_call *call = &drain->batch.call;
+    const struct address_list *list =
+        call->settings->kind == BRIDGE_ACTIVEMQ ? &call->settings->activemq : &call->settings->rabbitmq;
+    call->address = &list->items[drain->turn++ % list->count];
+    call->is_abandoned = false;
+    host_format_site(call->own_site, drain->host);
+    drain->left = 0;
+    drain->suspects = BATCH_MAX;
+    submit(drain, batch_open);
+}
+
+static void connect_unless_stopped(struct queue_drain *drain)
+{
+    struct error err;
+    if (markers_check(drain->markers, drain->host->core, &err) != 0) {
+        set_state(drain, BRIDGE_IMPAIRED, err.text);
+        wait_for(drain, IDLE_POLL_MS);
+    } else if (now_ms(drain) < drain->resume_ms || drain->host->is_draining) {
+        wait_for(drain, IDLE_POLL_MS);
+    } else {
+        call_next_address(drain);
+    }
+}
+
+/* The markers that are set stay behind. */
+static void hang_up(struct queue_drain *drain)
+{
+    for (size_t kind = 0; kind < MARKER_KINDS; kind++)
+        drain->markers[kind].is_own = false;
+    set_fetching(drain, false);
+    submit(drain, batch_close);
+}
+
+static void fail(struct queue_drain *drain)
+{
+    struct drain_batch *batch = &drain->batch;
+    char text[ADDRESS_TEXT_MAX];
+    struct error err;
+    error_format(&err, "%s at %s: %s", batch->ops->name, address_format(text, batch->call.address),
+                 batch->err.text);
+    if (drain->is_fetching)
+        marker_clear(&drain->markers[MARKER_UNSTORED], drain->host->core);
+    if (batch->has_lost_delivery && batch->rc == ERR_LIMIT)
+        report_refusal(drain->report, "stays at the source", err.text);
+    set_state(drain, BRIDGE_DOWN, err.text);
+    drain->resume_ms = now_ms(drain) + RETRY_MS;
+    hang_up(drain);
+}
+
+/* Once the batch is stored. A first delivery that is cut short may be tried again, but no second. */
+static void mark_outcome(struct queue_drain *drain)
+{
+    const struct drain_batch *batch = &drain->batch;
+    struct core *core = drain->host->core;
+    struct error ignored;
+    bool is_too_large = batch->has_lost_delivery && batch->rc == ERR_LIMIT;
+    if (is_too_large)
+        marker_set(&drain->markers[MARKER_UNSTORABLE], core, &ignored);
+    if (!is_too_large && batch->has_lost_delivery && (drain->suspects > 0 || batch->has_lost_redelivery))
+        marker_set(&drain->markers[MARKER_UNSTORED], core, &ignored);
+    else
+        marker_clear(&drain->markers[MARKER_UNSTORED], core);
+    if (batch->rc == 0)
+        report_progress(drain);
+}
+
+/* As much as there is room for. What must wait would go back to the source at a restart. */
+static void store_batch(struct queue_drain *drain)
+{
+    struct drain_batch *batch = &drain->batch;
+    struct core *core = drain->host->core;
+    struct error err;
+    for (; batch->stored < batch->count; batch->stored++) {
+        struct parcel *parcel = &batch->parcels[batch->stored];
+        if (parcel_store(parcel, drain->host, drain->space, &err) != 0) {
+            set_state(drain, BRIDGE_BLOCKED, err.text);
+            marker_set(&drain->markers[MARKER_UNSTORED], core, &err);
+            return;
+        }
+        if (parcel->flaw == NULL) {
+            drain->report->moved++;
+            continue;
+        }
+        drain->left++;
+        error_format(&drain->flaw, "queue %s: %s", parcel->queue, parcel->flaw);
+        report_refusal(drain->report, "stays at the source", drain->flaw.text);
+        marker_set(&drain->markers[MARKER_UNSTORABLE], core, &err);
+    }
+    mark_outcome(drain);
+}
+
+/* A source delivers first what it has got back. */
+static void take_fetched(struct queue_drain *drain)
+{
+    const struct drain_batch *batch = &drain->batch;
+    bool may_have_more = batch->count > 0 && batch->parcels[batch->count - 1].is_redelivered;
+    set_fetching(drain, false);
+    store_batch(drain);
+    drain->barrier = core_barrier(drain->host->core);
+    if (batch->rc == 0)
+        drain->suspects = may_have_more ? drain->suspects - MINIMUM(drain->suspects, batch->count) : 0;
+    if (batch->count == 0)
+        drain->resume_ms = now_ms(drain) + IDLE_POLL_MS;
+}
+
+static void fetch(struct queue_drain *drain)
+{
+    struct headroom *room = &drain->batch.room;
+    room->bytes = MINIMUM(room->bytes, BATCH_BYTES / drain->batch.call.settings->queues.count);
+    submit(drain, batch_fetch);
+}
+
+/* Messages that may have gone back before are fetched only once a committed marker says so. */
+static void fetch_if_safe(struct queue_drain *drain)
+{
+    struct host *host = drain->host;
+    struct marker *unstored = &drain->markers[MARKER_UNSTORED];
+    struct place place = {drain->space, drain->batch.call.queue};
+    struct error err;
+    int rc = headroom_measure(&drain->batch.room, host->core, place, (struct message_size){0}, &err);
+    bool must_wait = now_ms(drain) < drain->resume_ms || drain->left >= SOURCE_HELD_MAX ||
+                     host->is_draining || host->config.is_congested(host->config.arg);
+    bool needs_marker = rc == 0 && !must_wait && drain->suspects > 0 && !unstored->is_own;
+    if (needs_marker)
+        rc = marker_set(unstored, host->core, &err);
+    if (rc != 0)
+        set_state(drain, BRIDGE_BLOCKED, err.text);
+    set_fetching(drain, rc == 0 && !must_wait);
+    if (rc != 0 || must_wait) {
+        marker_clear(unstored, host->core);
+        wait_for(drain, ROOM_POLL_MS);
+    } else if (needs_marker) {
+        drain->barrier = core_barrier(host->core);
+        wait_for(drain, COMMIT_POLL_MS);
+    } else {
+        fetch(drain);
+    }
+}
+
+static void store_rest(struct queue_drain *drain)
+{
+    size_t stored = drain->batch.stored;
+    store_batch(drain);
+    drain->barrier = core_barrier(drain->host->core);
+    wait_for(drain, drain->batch.stored > stored ? COMMIT_POLL_MS : ROOM_POLL_MS);
+}
+
+static void work(struct queue_drain *drain)
+{
+    struct drain_batch *batch = &drain->batch;
+    struct error ignored;
+    if (drain->left > 0)
+        marker_set(&drain->markers[MARKER_UNSTORABLE], drain->host->core, &ignored);
+    if (drain->host->commit < drain->barrier) {
+        wait_for(drain, COMMIT_POLL_MS);
+        return;
+    }
+    batch->committed = batch->stored;
+    if (batch->acknowledged < batch->committed)
+        submit(drain, batch_acknowledge);
+    else if (batch->stored < batch->count)
+        store_rest(drain);
+    else if (batch->rc != 0)
+        fail(drain);
+    else
+        fetch_if_safe(drain);
+}
+
+static void advance(void *arg)
+{
+    struct queue_drain *drain = arg;
+    if (drain->is_away)
+        return;
+    if (drain->batch.source != NULL && drain->batch.call.is_abandoned)
+        hang_up(drain);
+    else if (drain->batch.source != NULL)
+        work(drain);
+    else if (drain->is_serving)
+        connect_unless_stopped(drain);
+}
+
+static void on_back(void *arg)
+{
+    struct queue_drain *drain = CONTAINER_OF(arg, struct queue_drain, batch);
+    drain->is_away = false;
+    if (drain->job.run == batch_fetch && !drain->batch.call.is_abandoned)
+        take_fetched(drain);
+    advance(drain);
+}
+
+void queue_drain_init(struct queue_drain *drain, const struct bridge_settings *settings, const char *queue)
+{
+    struct drain_batch *batch = &drain->batch;
+    batch->ops = settings->source;
+    batch->call.settings = settings;
+    batch->call.queue = queue;
+    batch->call.max_message_size = drain->host->config.max_message_size;
+    batch->parcels = memory_zeroed(BATCH_MAX * sizeof *batch->parcels);
+    markers_init(drain->markers, &batch->call);
+    drain->worker = worker_new(drain->host->loop, "bridge");
+    drain->timer = timer_new(drain->host->loop, advance, drain);
+    drain->job = (struct job){.done = on_back, .arg = batch};
+}
+
+void queue_drain_start(struct queue_drain *drain)
+{
+    drain->is_serving = true;
+    drain->barrier = drain->resume_ms = 0;
+    drain->state = BRIDGE_CONNECTING;
+    timer_start(drain->timer, 0);
+}
+
+void queue_drain_stop(struct queue_drain *drain)
+{
+    if (drain->is_serving && !drain->is_away && drain->host->commit >= drain->barrier)
+        drain->batch.committed = drain->batch.stored;
+    drain->is_serving = false;
+    drain->batch.call.is_abandoned = true;
+    advance(drain);
+}
+
+void queue_drain_release(struct queue_drain *drain)
+{
+    worker_free(drain->worker);
+    timer_free(drain->timer);
+    free(drain->batch.parcels);
+}

@@ -1,0 +1,61 @@
+/* One queue, or one pattern, of a broker that is drained, on a connection of its own. */
+#pragma once
+
+#include "broker/bridge/settings.h"
+#include "broker/protocols/host.h"
+#include "proto/limits.h"
+
+#include <stdatomic.h>
+
+enum {
+    SOURCE_PATIENCE_MS = 3000, /* for each step of a call, and for a write */
+    SOURCE_HELD_MAX = 1000,    /* unacknowledged messages; as many that must stay there stop the queue */
+};
+
+/* A message of the other broker. */
+struct parcel {
+    char queue[DESTINATION_NAME_MAX + 1];
+    struct envelope envelope;
+    struct buffer payload;
+    struct buffer route;   /* empty, or its exchange and then its routing keys, each with a NUL */
+    struct buffer receipt; /* the source's own, to acknowledge it by */
+    bool is_redelivered;
+    char *flaw; /* NULL, or why it must stay there */
+};
+
+struct source_call {
+    const struct bridge_settings *settings;
+    const char *queue;
+    const struct address *address;
+    uint64_t max_message_size;
+    char own_site[SITE_TEXT_SIZE];
+    atomic_bool is_abandoned; /* nothing more can be stored, so a long wait should end */
+};
+
+/* All run on the drain's thread, and block for a bounded time. Each may be called after another has failed.
+ */
+struct source_ops {
+    const char *name;
+    uint64_t (*now_ms)(void); /* the loop's clock is not for this thread */
+    /* Takes no message. Sets `*source`, which borrows the call, whatever the outcome. */
+    int (*open)(void **source, const struct source_call *call, struct error *err);
+    /* Fills a zeroed parcel. A source that is sent messages unasked lets no more than `room` be on their way.
+     * ERR_BUSY: none has come within `wait_ms`. ERR_DENIED: the broker has refused, and handed over nothing.
+     * ERR_LIMIT: one is too large to be read. After any error `is_redelivered` tells of one that was cut
+     * short. */
+    int (*fetch)(void *source, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err);
+    int (*acknowledge)(void *source, struct bytes receipt, struct error *err);
+    /* Optional: shows a sign of life while nothing is fetched. */
+    int (*keep_alive)(void *source, struct error *err);
+    /* Ends a sound connection so that no acknowledgement is lost. */
+    void (*take_leave)(void *source);
+    void (*close)(void *source);
+};
+
+/* `site` is what the source has given as its SITE_PROPERTY. Fails if that is our own. */
+static inline int source_check_site(const struct source_call *call, struct bytes site, struct error *err)
+{
+    return bytes_compare(site, bytes_of_text(call->own_site)) == 0
+               ? error_set(err, ERR_INVALID, "it is a broker of this very group")
+               : 0;
+}

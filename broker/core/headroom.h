@@ -1,0 +1,22 @@
+/* How much a queue can take without dropping or refusing any, for a sender that must not lose what it brings.
+ */
+#pragma once
+
+#include "broker/core/core.h"
+
+struct headroom {
+    uint64_t messages; /* these two: UINT64_MAX without a limit */
+    uint64_t bytes;
+    bool limits_life; /* the queue gives its messages a time to live */
+};
+
+/* Of a message that is to fit; zeroed for one that is not known yet. */
+struct message_size {
+    uint64_t payload;
+    uint64_t body;
+};
+
+/* The queue need not exist. One that would drop what waits too long has room for one message, while it has a
+ * consumer and nothing waits. ERR_BUSY or ERR_NO_SPACE: there is no room now. ERR_INVALID: there never is. */
+int headroom_measure(struct headroom *room, struct core *core, struct place place, struct message_size size,
+                     struct error *err);
