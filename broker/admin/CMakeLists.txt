@@ -1,6 +1,6 @@
 tandemq_library(admin
   SOURCES admin.c backup.c browse.c call.c consumer_groups.c definitions.c describe.c destinations.c drain.c
-          fields.c files.c metrics.c move.c status.c stream_metrics.c streams.c take.c users.c
+          fields.c files.c metrics.c move.c status.c stream_metrics.c streams.c take.c unsupported.c users.c
   LINKS backup broker common_http common_json)
 
 file(GLOB embedded console/* openapi.json)

@@ -65,7 +65,7 @@ static const struct admin_route routes[] = {
     {"PATCH",  "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_change_user},
     {"DELETE", "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "name", serve_remove_user},
     {"GET",    "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER, "", serve_export},
-    {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "", serve_import},
+    {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "vhost", serve_import},
     {"GET",    "/api/v1/backup",        FOR_ADMINISTRATORS, ON_MASTER, "", serve_backup},
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 #include "broker/admin/document.h"
 #include "broker/admin/fields.h"
 #include "broker/admin/streams.h"
+#include "broker/admin/unsupported.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -128,6 +129,7 @@ struct import {
     struct blob *text;
     json_t *document;
     struct error err;
+    struct unsupported unsupported;
     bool is_parsed;
     struct job cleanup;
     struct taking taking;
@@ -139,6 +141,8 @@ static void parse(void *arg)
 {
     struct import *import = arg;
     import->document = json_parse(blob_bytes(import->text), &import->err);
+    if (json_is_object(import->document) && json_object_get(import->document, DOCUMENT_VERSION_KEY) == NULL)
+        import->unsupported = unsupported_find(import->document);
 }
 
 static void note_parsed(void *arg)
@@ -150,6 +154,7 @@ static void free_document(void *arg)
 {
     struct import *import = arg;
     json_decref(import->taking.planned);
+    json_decref(import->unsupported.names);
     json_decref(import->document);
 }
 
@@ -259,15 +264,43 @@ static void step_import(struct call *call)
         answer_import(call);
 }
 
+static void choose_vhost(struct import *import, const char *given)
+{
+    struct taking *taking = &import->taking;
+    taking->is_vhost_given = given != NULL && given[0] != '\0';
+    taking->vhost = taking->is_vhost_given ? given
+                    : taking->is_own       ? "/"
+                                           : json_text_at(import->document, "original_vhost_name", NULL);
+}
+
+static void refuse_unsupported(struct call *call)
+{
+    struct import *import = call->work;
+    json_t *names = import->unsupported.names;
+    struct error err;
+    error_format(
+        &err,
+        "nothing is imported: it cannot carry %zu of the settings that decide where messages go or "
+        "whether they survive; the manual's page on migration says how to replace them. The first is %.250s",
+        import->unsupported.count, json_string_value(json_array_get(names, 0)));
+    import->unsupported.names = NULL;
+    call_answer(call, HTTP_BAD_REQUEST,
+                json_pack("{so so}", "error", json_of_text(err.text), "unsupported", names));
+}
+
 static void await_document(struct call *call)
 {
     struct import *import = call->work;
     if (!import->is_parsed)
         return;
-    if (import->document == NULL || check_outline(import, &import->err) != 0)
+    if (import->document == NULL || check_outline(import, &import->err) != 0) {
         call_refuse(call, ERR_INVALID, &import->err);
-    else
+    } else if (import->unsupported.count > 0) {
+        refuse_unsupported(call);
+    } else {
+        choose_vhost(import, http_parameter(call->request, "vhost"));
         call_go_on(call, step_import);
+    }
 }
 
 void serve_import(struct call *call)

@@ -27,8 +27,10 @@ json_t *document_describe(enum definition_kind kind, const struct defined *defin
 struct taking {
     const struct admin *admin;
     struct core *core;
-    json_t *planned;  /* as keys: the names that the checking pass has met */
-    bool is_own;      /* else it is RabbitMQ's, whose further keys are passed over */
+    json_t *planned;     /* as keys: the names that the checking pass has met */
+    const char *vhost;   /* of the items that name none; NULL if that is not known */
+    bool is_vhost_given; /* by the caller, so no item may name another */
+    bool is_own;         /* else it is RabbitMQ's, whose further keys are passed over */
     bool only_checks; /* that it is well-formed, that nothing of its name differs, and that a binding has its
                          ends */
 };

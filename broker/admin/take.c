@@ -60,7 +60,7 @@ static int read_arguments(struct item *item, json_t *arguments, struct error *er
     return 0;
 }
 
-/* RabbitMQ has more arguments, but in a document of our own an unknown one is a slip. */
+/* In a document of our own an unknown argument is a slip. Those that are left in RabbitMQ's are harmless. */
 static int read_known_arguments(struct item *item, json_t *arguments, struct error *err)
 {
     for (void *at = json_object_iter(arguments); item->taking->is_own && at != NULL;
@@ -73,11 +73,21 @@ static int read_known_arguments(struct item *item, json_t *arguments, struct err
 static int read_place(const struct item *item, struct place *place, const char *vhost, const char *name,
                       struct error *err)
 {
+    const struct taking *taking = item->taking;
+    if (vhost[0] == '\0' && taking->vhost == NULL)
+        return error_set(err, ERR_INVALID,
+                         "the document does not say which virtual host it is of; name that with --vhost, or "
+                         "the parameter vhost");
+    if (vhost[0] != '\0' && taking->is_vhost_given && strcmp(vhost, taking->vhost) != 0)
+        return error_set(err, ERR_INVALID,
+                         "it is of the virtual host '%.100s'; --vhost is for a document that names none",
+                         vhost);
+    vhost = vhost[0] != '\0' ? vhost : taking->vhost;
     *place = (struct place){space_of_vhost(vhost), name};
     if (!text_is_printable(name, DESTINATION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a name must be 1 to %d bytes of printable UTF-8",
                          DESTINATION_NAME_MAX);
-    return vhost_check(vhost, item->taking->admin->config->amqp_virtual_hosts, err);
+    return vhost_check(vhost, taking->admin->config->amqp_virtual_hosts, err);
 }
 
 static struct error plan_key(unsigned kind, struct place place)
@@ -142,7 +152,7 @@ static int take_destination(const struct item *item, struct destination destinat
 static int take_queue(struct item *item, struct error *err)
 {
     const char *name = NULL;
-    const char *vhost = "/";
+    const char *vhost = "";
     bool is_declared = true;
     json_t *arguments = NULL;
     struct queue_declaration declaration = {.traits = QUEUE_TRAITS_UNSET};
@@ -163,6 +173,8 @@ static int take_queue(struct item *item, struct error *err)
         plan(item, DEFINED_QUEUE, place, err) != 0 ||
         queue_declaration_read(&declaration, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
+    /* RabbitMQ may give the type beside the arguments, for a queue that has it by default. */
+    traits->is_quorum |= text_list_has("quorum,rabbit_quorum_queue", json_text_at(item->object, "type", ""));
     if (!is_declared && (place.space[0] != '\0' || item->table.size > 0))
         return error_set(err, ERR_INVALID, "only a declared queue has a virtual host or arguments");
     if (!is_declared)
@@ -183,7 +195,7 @@ static int take_topic(struct item *item, struct error *err)
 static int take_router(struct item *item, struct error *err)
 {
     const char *name = NULL;
-    const char *vhost = "/";
+    const char *vhost = "";
     const char *type = NULL;
     json_t *arguments = NULL;
     struct exchange_declaration declaration = {.traits.is_durable = true};
@@ -240,7 +252,7 @@ static int take_link(struct item *item, struct error *err)
 {
     struct core *core = item->taking->core;
     const char *source = NULL;
-    const char *vhost = "/";
+    const char *vhost = "";
     const char *kind = "queue";
     json_t *arguments = NULL;
     struct binding_conditions conditions;

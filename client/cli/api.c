@@ -261,6 +261,8 @@ static int read_answer(const struct transfer *transfer, json_t **answer, struct 
     if (text == NULL)
         return error_set(err, EXIT_FAILURE, "the answer, with status %ld, is not a TandemQ broker's",
                          transfer->status);
+    if (transfer->request->on_refusal != NULL)
+        transfer->request->on_refusal(*answer);
     if (transfer->status == HTTP_NOT_FOUND && transfer->request->may_be_absent)
         return error_set(err, API_ABSENT, "%s", text);
     bool is_unknown =

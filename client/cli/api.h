@@ -39,8 +39,9 @@ struct api_request {
     const char *route;                             /* behind /api/v1/ */
     const char *parameters[API_PARAMETERS_MAX][2]; /* one with a NULL or empty value is left out */
     struct bytes body;
-    bool may_be_absent; /* "not found" is API_ABSENT, and nothing is said */
-    FILE *sink;         /* optional: gets a good answer in place of the caller */
+    bool may_be_absent;                       /* "not found" is API_ABSENT, and nothing is said */
+    FILE *sink;                               /* optional: gets a good answer in place of the caller */
+    void (*on_refusal)(const json_t *answer); /* optional: before the error is said */
     /* Optional: called every second while standard error is a terminal. It may call the API. */
     void (*describe_progress)(struct api *api, const struct api_request *request, uint64_t received,
                               struct error *line);

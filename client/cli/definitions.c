@@ -7,6 +7,11 @@
 
 #define DOCUMENT_SIZE_MAX (32 * MIB)
 
+struct import_config {
+    struct api api;
+    char vhost[OPTION_TEXT_MAX];
+};
+
 static int run_export(const struct command *command, int word_count, char **words)
 {
     struct api api = {0};
@@ -42,22 +47,32 @@ static void print_summary(const json_t *answer)
             cli_say("NOT imported: %s", json_string_value(json_array_get(skipped, i)));
 }
 
+static void print_unsupported(const json_t *answer)
+{
+    const json_t *names = json_object_get(answer, "unsupported");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (json_is_string(json_array_get(names, i)))
+            cli_complain("cannot import %s", json_string_value(json_array_get(names, i)));
+}
+
 static int run_import(const struct command *command, int word_count, char **words)
 {
-    struct api api = {0};
+    struct import_config config = {0};
+    struct api *api = &config.api;
     json_t *answer = NULL;
     size_t size = 0;
-    int exit_code = cli_load(command, word_count, words, &api.target, NULL);
+    int exit_code = cli_load(command, word_count, words, &api->target, NULL);
     if (exit_code != CLI_GO_ON)
         return exit_code;
-    if (api.target.arguments[0] == NULL)
+    if (api->target.arguments[0] == NULL)
         return cli_fail(EXIT_USAGE, "import needs a file, or - for standard input");
     uint8_t *document = cli_need(malloc(DOCUMENT_SIZE_MAX + 1));
-    exit_code = read_document(api.target.arguments[0], document, &size);
+    exit_code = read_document(api->target.arguments[0], document, &size);
+    struct api_request request = {
+        "POST", "definitions", {{"vhost", config.vhost}}, {document, size}, .on_refusal = print_unsupported};
     if (exit_code == CLI_GO_ON)
-        exit_code =
-            api_call(&api, &(struct api_request){"POST", "definitions", .body = {document, size}}, &answer);
-    if (exit_code == EXIT_SUCCESS && api.json)
+        exit_code = api_call(api, &request, &answer);
+    if (exit_code == EXIT_SUCCESS && api->json)
         json_print(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS)
         print_summary(answer);
@@ -66,7 +81,14 @@ static int run_import(const struct command *command, int word_count, char **word
     return exit_code;
 }
 
-static const struct option_spec import_options[] = {JSON_OPTION, API_OPTIONS};
+static const struct option_spec export_options[] = {API_OPTIONS};
+
+static const struct option_spec import_options[] = {
+    {COMMAND_FLAG(import_config, "vhost", vhost, option_text,
+                  "the virtual host for an export of one virtual host")},
+    JSON_OPTION,
+    API_OPTIONS,
+};
 
 const struct command export_command = {
     .name = "export",
@@ -76,7 +98,7 @@ const struct command export_command = {
         "Prints users, queues, topics, streams, exchanges, bindings and durable subscriptions as JSON,\n"
         "without messages.\n"
         "It holds the hashes of passwords, so keep it private.\n",
-    .options = {import_options + 1, COUNT_OF(import_options) - 1},
+    .options = {export_options, COUNT_OF(export_options)},
     .run = run_export,
 };
 
@@ -84,8 +106,10 @@ const struct command import_command = {
     .name = "import",
     .arguments = "FILE ",
     .summary = "add the definitions of an export, also of RabbitMQ's",
-    .description = "Adds what an export of TandemQ or of RabbitMQ defines. It deletes nothing, and replaces "
-                   "only users.\n",
+    .description =
+        "Adds what an export of TandemQ or of RabbitMQ defines. It deletes nothing, and replaces "
+        "only users.\n"
+        "It imports nothing if it cannot carry a setting that decides where messages go, and names each.\n",
     .options = {import_options, COUNT_OF(import_options), .max_arguments = 1},
     .run = run_import,
 };
