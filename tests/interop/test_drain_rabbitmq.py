@@ -76,7 +76,9 @@ def restart(broker, text=None):
 
 def resume(home, broker):
     """Follows the advice in the status."""
-    home.run(*re.search(r"tandemq (delete \S+)", wait_for_detail(broker, "stopped"))[1].split(), "--yes").succeed()
+    home.run(
+        *re.search(r"tandemq (delete \S+)", wait_for_detail(broker, "stopped"))[1].split(), "--yes"
+    ).succeed()
 
 
 def start_with_queue(home, name, arguments, text, **options):
@@ -122,13 +124,20 @@ def test_a_full_queue_takes_only_what_fits_through_kills(home, old, source, name
 @pytest.mark.parametrize("limit", [{"x-max-length": 3}, {"x-max-length-bytes": 20}])
 def test_a_shorter_queue_here_drops_nothing(home, old, source, name, limit, overflow):
     fill(source, name, numbered(10))
-    broker = start_with_queue(home, name, limit | {"x-overflow": overflow}, section(from_rabbitmq=old, queues=name))
+    broker = start_with_queue(
+        home, name, limit | {"x-overflow": overflow}, section(from_rabbitmq=old, queues=name)
+    )
     wait_for_bridge(broker, state="blocked", moved=3)
     assert home.receive(10, queue=name) == numbered(10)
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"x-message-ttl": 500}, {"x-message-ttl": 500, "x-dead-letter-exchange": "absent"}, {"x-expires": 600000}]
+    "arguments",
+    [
+        {"x-message-ttl": 500},
+        {"x-message-ttl": 500, "x-dead-letter-exchange": "absent"},
+        {"x-expires": 600000},
+    ],
 )
 def test_a_queue_that_would_drop_a_backlog_gets_only_what_is_consumed(home, old, source, name, arguments):
     fill(source, name, numbered(20))
@@ -238,7 +247,9 @@ def test_switchovers_under_load_return_and_repeat_nothing(home, old, source, nam
 
 def test_an_auto_delete_queue_outlives_the_drains_connection(home, old, source, name):
     source.publish(source.queue(name, durable=True, auto_delete=True), numbered(10))
-    broker = start_site(home, "new", f"[queue {name}]\nmax-messages = 4\n" + section(from_rabbitmq=old, queues=name))
+    broker = start_site(
+        home, "new", f"[queue {name}]\nmax-messages = 4\n" + section(from_rabbitmq=old, queues=name)
+    )
     wait_for_bridge(broker, state="blocked", moved=4)
     broker.stop()
     restart(broker)

@@ -90,7 +90,11 @@ def test_settings_that_move_no_message_are_passed_over(cluster):
 
 @pytest.mark.parametrize(
     ("more", "flags"),
-    [({}, ["--vhost", "shop"]), ({"original_vhost_name": "shop"}, []), ({"original_vhost_name": "old"}, ["--vhost", "shop"])],
+    [
+        ({}, ["--vhost", "shop"]),
+        ({"original_vhost_name": "shop"}, []),
+        ({"original_vhost_name": "old"}, ["--vhost", "shop"]),
+    ],
 )
 def test_an_export_of_one_virtual_host_lands_in_that(cluster, more, flags):
     lone = cluster.start_lone("--amqp-virtual-hosts", "shop")

@@ -93,7 +93,9 @@ def test_an_oversized_message_stops_only_its_own_queue_of_activemq(home, stomp_h
     source.send(f"/queue/{name}.other", ["other"])
     text = section(from_activemq=stomp_host, queues=f"{name}, {name}.other")
     broker = start_site(home, "new", text, "--max-message-size", "4KiB")
-    wait_until(lambda: "stopped" in wait_for_bridge(broker, moved=2, refused=1)["detail"], "the drain to stop")
+    wait_until(
+        lambda: "stopped" in wait_for_bridge(broker, moved=2, refused=1)["detail"], "the drain to stop"
+    )
     source.send(f"/queue/{name}.other", ["more"])
     assert home.receive(2, queue=f"{name}.other") == [b"other", b"more"]
     broker.stop()
