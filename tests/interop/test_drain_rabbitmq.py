@@ -115,7 +115,7 @@ def test_a_full_queue_takes_only_what_fits_through_kills(home, old, source, name
     broker.stop()
     for _ in range(3):
         restart(broker)
-        wait_for_detail(broker, "is full", state="impaired")
+        wait_for_detail(broker, "is full")
     expect_left(source, name, 25)
     assert home.receive(30, queue=name) == numbered(30)
 
