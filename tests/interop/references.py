@@ -1,5 +1,6 @@
-"""Debian's RabbitMQ and ActiveMQ, each on loopback alone and in a folder of the test's own."""
+"""RabbitMQ 4 and Debian's ActiveMQ, each on loopback alone and in a folder of the test's own."""
 
+import json
 import os
 import socket
 import subprocess
@@ -9,7 +10,7 @@ from harness import BUILD, PATIENCE, wait_until
 from jms.jvm import BROKER_JARS, Program, debian_jars
 
 HERE = Path(__file__).parent
-RABBITMQ = BUILD / "rabbitmq"
+RABBITMQ = BUILD / "rabbitmq4"
 ACTIVEMQ = Program(
     "stomp-reference", (HERE / "StompReference.java",), BROKER_JARS + debian_jars("activemq-stomp")
 )
@@ -17,7 +18,12 @@ NODE = "reference@localhost"
 
 # RabbitMQ tries its node's port on every address unless Erlang has named the node and opened that already.
 # Its schedulers must not spin on shared cores.
-SERVER_FLAGS = f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none"
+# Even when unused, its syslog library would open a UDP socket on every address.
+# By default it looks for consumers that have timed out only once a minute.
+SERVER_FLAGS = (
+    f"-sname {NODE} +sbwt none +sbwtdcpu none +sbwtdio none -rabbit channel_tick_interval 250 "
+    "-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}"
+)
 # These also reach the helper nodes that RabbitMQ starts.
 LOOPBACK_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
@@ -36,17 +42,22 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def rabbitmq(cluster):
-    """Returns its address, once it serves."""
-    subprocess.run([HERE / "unpack-rabbitmq", RABBITMQ], check=True)
+def rabbitmq(cluster, definitions=None):
+    """Returns its address, once it serves. With `definitions`, it has only the users that those name."""
+    subprocess.run([HERE / "install-rabbitmq", RABBITMQ], check=True)
     host = next(cluster.hosts)
     epmd_port = free_port()
     folder = cluster.folder / "rabbitmq"
     folder.mkdir()
-    (folder / "rabbitmq.conf").write_text(f"listeners.tcp.default = {host}:5672\nloopback_users = none\n")
+    settings = f"listeners.tcp.default = {host}:5672\nloopback_users = none\n"
+    if definitions is not None:
+        (folder / "definitions.json").write_text(json.dumps(definitions))
+        settings += f"load_definitions = {folder}/definitions.json\n"
+    (folder / "rabbitmq.conf").write_text(settings)
     environment = {
         "HOME": str(folder),
-        "PATH": f"{RABBITMQ}/usr/lib/erlang/bin:{os.environ['PATH']}",
+        "LANG": "C.UTF-8",
+        "PATH": f"{RABBITMQ}/bin:{os.environ['PATH']}",
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": SERVER_FLAGS,
         "ERL_FLAGS": LOOPBACK_FLAGS,
         "ERL_CRASH_DUMP_SECONDS": "0",
@@ -61,9 +72,9 @@ def rabbitmq(cluster):
         "RABBITMQ_MNESIA_BASE": str(folder),
         "RABBITMQ_LOG_BASE": str(folder),
     }
-    epmd = cluster.launch([RABBITMQ / "usr/lib/erlang/bin/epmd"], "epmd", env=environment)
+    epmd = cluster.launch([RABBITMQ / "bin/epmd"], "epmd", env=environment)
     wait_for_port(epmd, "127.0.0.1", epmd_port)
-    server = cluster.launch([RABBITMQ / "usr/lib/rabbitmq/bin/rabbitmq-server"], "rabbitmq", env=environment)
+    server = cluster.launch([RABBITMQ / "lib/rabbitmq/sbin/rabbitmq-server"], "rabbitmq", env=environment)
     wait_for_port(server, host, 5672)
     return host
 

@@ -83,7 +83,25 @@ def test_a_message_without_a_body_stays_in_activemq(home, stomp_host, name, diff
     broker = start_site(home, "new", section(from_activemq=stomp_host, queues=name))
     assert "without a body" in wait_for_bridge(broker, state="impaired", moved=1, refused=2)["detail"]
     broker.stop()
+    broker.start().process.wait_for_log("stopped: a message there cannot be stored")
     assert cargo(home, stomp_host, "read", name, "map", "object") == sent[:2]
+
+
+def test_an_oversized_message_stops_only_its_own_queue_of_activemq(home, stomp_host, stomper, name):
+    source = stomper()
+    source.send(f"/queue/{name}", ["before", "x" * 8000])
+    source.send(f"/queue/{name}.other", ["other"])
+    text = section(from_activemq=stomp_host, queues=f"{name}, {name}.other")
+    broker = start_site(home, "new", text, "--max-message-size", "4KiB")
+    wait_until(
+        lambda: "stopped" in wait_for_bridge(broker, moved=2, refused=1)["detail"], "the drain to stop"
+    )
+    source.send(f"/queue/{name}.other", ["more"])
+    assert home.receive(2, queue=f"{name}.other") == [b"other", b"more"]
+    broker.stop()
+    broker.command[-1] = "16KiB"
+    broker.start()
+    assert home.receive(2, queue=name) == [b"before", b"x" * 8000]
 
 
 def test_a_backlog_moves_out_of_rabbitmq(home, amqp_host, rabbit, name):
@@ -133,3 +151,18 @@ def test_a_source_that_is_missing_shows_and_is_drained_once_it_is_there(home, am
     assert home.receive(1, queue=name) == [b"late"]
     rabbit.channel.queue_delete(name)
     wait_for_bridge(broker, state="down")
+
+
+def test_a_message_keeps_its_exchange_and_keys_across_a_bridge(home):
+    far = start_site(home, "far")
+    near = start_site(home, "near", section(to_brokers=far.host, queues="wait"))
+    with Rabbit(near.host) as here, Rabbit(far.host) as there:
+        there.queue("wait", {"x-dead-letter-exchange": "amq.direct"})
+        for key in ("resize", "copy"):
+            there.channel.queue_bind(there.queue(key), "amq.direct", key)
+        here.channel.queue_bind(here.queue("wait"), "amq.fanout")
+        here.publish("resize", "a", "amq.fanout", headers={"BCC": ["copy"]})
+        method, _, _ = there.get("wait", auto_ack=False)
+        assert (method.exchange, method.routing_key) == ("amq.fanout", "resize")
+        there.channel.basic_reject(method.delivery_tag, requeue=False)
+        assert [there.get(queue)[2] for queue in ("resize", "copy")] == [b"a", b"a"]
