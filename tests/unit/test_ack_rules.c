@@ -207,7 +207,7 @@ static void reconnect(void)
     for (size_t i = 0; i < MESSAGES; i++)
         world.messages[i].place = world.messages[i].place == HELD ? WAITING : world.messages[i].place;
     dispatched_release(&world.list);
-    world.list = (struct dispatched){custody_of, NULL, .is_restored = true,
+    world.list = (struct dispatched){custody_of, NULL, .may_have_copies = true,
                                      .sorts_in_transactions = world.list.sorts_in_transactions};
 
     world.must_roll_back |= world.delivered.count > 0 || (world.is_version_6 && world.buffer.count > 0);

@@ -70,6 +70,7 @@ static void give_back(const struct trial *trial, size_t index)
 {
     add(&trial->verdict->returned, trial->list->rows[index].sequence);
     trial->list->rows[index].state = DISPATCH_OVER;
+    trial->list->may_have_copies = true;
 }
 
 /* The client has seen a rollback, and hands these over again. */
@@ -152,7 +153,7 @@ static bool may_be_out_of_turn(struct dispatched *list)
 static bool may_be_sorted(const struct trial *trial)
 {
     struct dispatched *list = trial->list;
-    if (__builtin_popcount(list->priorities) == 1 || list->is_restored || trial->first == list->count ||
+    if (__builtin_popcount(list->priorities) == 1 || list->may_have_copies || trial->first == list->count ||
         (trial->claim.scope != SCOPE_NONE && !list->sorts_in_transactions) || may_be_out_of_turn(list))
         return false;
     for (size_t i = list->start; i < trial->first; i++)
@@ -303,7 +304,7 @@ static enum ack_finding judge_settlement(const struct trial *trial)
     /* A client that names ranges in a transaction would have handed a stale copy over before this one. */
     if (finding == ACK_EXACT && trial->claim.scope != SCOPE_NONE &&
         list->rows[trial->last].priority == __builtin_ctz(list->priorities))
-        list->is_restored = false;
+        list->may_have_copies = false;
     return finding;
 }
 

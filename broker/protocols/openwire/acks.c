@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    STALE_COPIES_MS = 60000 /* after a reconnect, by when a client's redelivery delays have run out */
+    STALE_COPIES_MS = 60000 /* by when a client's redelivery delays have run out */
 };
 
 /* A browser may acknowledge a message twice, as delivered and as consumed. */
@@ -85,10 +85,10 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
          (size_t)MAXIMUM(ack->count, 0)},
     };
     struct error cause;
-    if (consumer->dispatched.is_restored &&
-        loop_now_ms(consumer->connection->client.host->loop) - consumer->opened_ms > STALE_COPIES_MS)
-        consumer->dispatched.is_restored = false;
+    uint64_t now_ms = loop_now_ms(consumer->connection->client.host->loop);
+    consumer->dispatched.may_have_copies &= now_ms - consumer->copies_since_ms <= STALE_COPIES_MS;
     enum ack_finding finding = ack_judge(&consumer->dispatched, claim, verdict);
+    consumer->copies_since_ms = verdict->returned.count > 0 ? now_ms : consumer->copies_since_ms;
     settle(consumer, &verdict->seen, (struct settle){.how = SETTLE_SEEN}, err);
     settle(consumer, &verdict->returned, (struct settle){.how = SETTLE_UNSURE}, err);
     int rc = settle(consumer, &verdict->settled,

@@ -61,7 +61,7 @@ struct jms_consumer {
     uint32_t prefetch; /* 0: it pulls */
     uint32_t credit;   /* of a browser: how many more it may be shown */
     struct dispatched dispatched;
-    uint64_t opened_ms;
+    uint64_t copies_since_ms;
     struct timer *pull_timer;
     bool is_browser;
     bool is_browsed;

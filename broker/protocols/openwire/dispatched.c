@@ -72,7 +72,7 @@ size_t dispatched_find(struct dispatched *list, uint64_t tag)
 void dispatched_mark_exposed(struct dispatched *list, uint64_t last, bool is_shared)
 {
     /* A copy from an earlier socket can be handed over after any of these. */
-    bool is_unknown = list->is_restored && last < list->first_tag;
+    bool is_unknown = list->may_have_copies && last < list->first_tag;
     /* What came before a message that has been acknowledged is marked already, or was overtaken by it. */
     bool has_older = is_shared || dispatched_find(list, last) < list->count;
     uint8_t least_urgent = UINT8_MAX;

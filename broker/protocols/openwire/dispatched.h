@@ -44,7 +44,7 @@ struct ack_range {
 struct dispatched {
     enum custody (*custody_of)(void *arg, uint64_t sequence);
     void *arg;
-    bool is_restored;           /* the client may have copies from an earlier socket */
+    bool may_have_copies;       /* stale ones: from an earlier socket, or of what has been sent again */
     bool is_transient;          /* the messages go with the consumer in any case */
     bool sorts_in_transactions; /* the client may sort by priority, and yet name a range */
 
