@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 
+#include "broker/core/data_format.h"
 #include "broker/engine.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/gate.h"
@@ -148,10 +149,12 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     }
 }
 
-static struct blob *describe_bridges(void *arg, bool with_details)
+static struct blob *describe_to_client(void *arg, bool with_details)
 {
+    struct broker *broker = arg;
     Cluster__Broker status = CLUSTER__BROKER__INIT;
-    bridges_describe(&((struct broker *)arg)->bridges, with_details, &status);
+    bridges_describe(&broker->bridges, with_details, &status);
+    replica_describe_format(broker->replica, &status);
     return pack_to_blob(&status);
 }
 
@@ -167,6 +170,9 @@ static void update_service(struct broker *broker)
     const struct identity *identity = &broker->store->identity;
     bool should_serve =
         role_may_serve(role) && broker->departure <= DRAINING && engine_take_over(broker->engine);
+    /* The folder's format rises first, so it is durable before any record that needs it. */
+    if (should_serve)
+        core_raise_data_format(engine_core(broker->engine), identity->format);
     if (should_serve && broker->host.core == NULL) {
         broker->host.core = engine_core(broker->engine);
         broker->host.epoch = role->epoch;
@@ -309,7 +315,8 @@ static int start_command(void *arg, enum command command, struct error *err)
     if (broker->has_order || broker->departure != STAYING)
         return error_set(err, ERR_BUSY, "another command is in progress, or the broker is stopping");
     if (command != COMMAND_SWITCHOVER) {
-        int rc = replica_order(broker->replica, orders[command], err);
+        int rc = command == COMMAND_RAISE_FORMAT ? replica_order_rise(broker->replica, err)
+                                                 : replica_order(broker->replica, orders[command], err);
         broker->has_order = rc == 0;
         loop_defer(broker->loop, &broker->advance);
         return rc;
@@ -343,6 +350,11 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
 void broker_adopt(struct broker *broker, struct socket *socket)
 {
     native_adopt(broker->native, socket);
+}
+
+void broker_recall_peers(struct broker *broker, const struct peer_formats *seen)
+{
+    replica_recall_peers(broker->replica, seen);
 }
 
 struct host *broker_host(struct broker *broker)
@@ -403,7 +415,7 @@ static void init_host(struct broker *broker)
         .is_congested = is_congested,
         .start_command = start_command,
         .state = state_of,
-        .describe = describe_bridges,
+        .describe = describe_to_client,
         .explain = explain,
         .arg = broker,
     };

@@ -21,6 +21,9 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg);
 /* Takes over a native client's connection. */
 void broker_adopt(struct broker *broker, struct socket *socket);
 
+/* As replica_recall_peers. Call it before the loop goes on from broker_open. */
+void broker_recall_peers(struct broker *broker, const struct peer_formats *seen);
+
 struct host *broker_host(struct broker *broker);
 struct store *broker_store(struct broker *broker);
 

@@ -18,6 +18,7 @@ struct lobby {
     struct directory *directory;
     struct roster *roster;
     struct census census;
+    struct peer_formats peer_formats;
     struct replica_config identity;
     uint64_t id; /* in the place of a store id */
     Cluster__Broker registration;
@@ -110,6 +111,7 @@ static void open_directory(struct lobby *lobby, struct loop *loop)
         .group = config->group,
         .roster = lobby->roster,
         .census = &lobby->census,
+        .peer_formats = &lobby->peer_formats,
         .store_id = lobby->id,
         .register_interval_ms = config->register_interval_ms,
         .describe = describe,
@@ -143,6 +145,11 @@ int lobby_open(struct lobby **result, struct loop *loop, const struct broker_con
     timer_start(lobby->ticker, TICK_MS);
     *result = lobby;
     return 0;
+}
+
+const struct peer_formats *lobby_peers(const struct lobby *lobby)
+{
+    return &lobby->peer_formats;
 }
 
 void lobby_close(struct lobby *lobby)

@@ -14,5 +14,7 @@ bool lobby_sees_store(const struct broker_config *config);
  * configuration. */
 int lobby_open(struct lobby **lobby, struct loop *loop, const struct broker_config *config,
                callback_fn *on_free, void *arg, struct error *err);
+/* The group's other brokers, as it has seen them while it waited. */
+const struct peer_formats *lobby_peers(const struct lobby *lobby);
 /* Accepts NULL. */
 void lobby_close(struct lobby *lobby);

@@ -48,6 +48,8 @@ static void start(void *arg)
             return;
         rc = lobby_open(&process->lobby, process->loop, config, start, process, &process->err);
     } else {
+        if (process->lobby != NULL && process->broker != NULL)
+            broker_recall_peers(process->broker, lobby_peers(process->lobby));
         lobby_close(process->lobby);
         process->lobby = NULL;
     }

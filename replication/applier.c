@@ -19,6 +19,17 @@ void applier_install(const struct applier *applier, struct store *store, struct 
     log_info("installed a snapshot at position %" PRIu64, store->checkpoint);
 }
 
+int follower_take_format(struct store *store, uint64_t format, struct error *err)
+{
+    if (format > DATA_FORMAT_NEWEST)
+        return error_set(err, ERR_INVALID,
+                         "the group's data has format %" PRIu64
+                         " and this release reads up to %d; run a newer release",
+                         format, DATA_FORMAT_NEWEST);
+    store_raise_format(store, (enum data_format)format);
+    return 0;
+}
+
 void follower_cut_journal(struct store *store, uint64_t position)
 {
     uint64_t last = journal_last(store->journal);

@@ -19,5 +19,8 @@ struct applier {
 bool applier_is_full(const struct applier *applier, const struct store *store);
 /* Puts a complete snapshot in the place of the store's contents, and closes it. */
 void applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot);
+/* Call it before storing batches or rows of that format, as a peer gives it. ERR_INVALID: this release does
+ * not know it, so they must be neither stored nor confirmed. */
+int follower_take_format(struct store *store, uint64_t format, struct error *err);
 /* Cuts what the journal has after that position. */
 void follower_cut_journal(struct store *store, uint64_t position);

@@ -10,6 +10,7 @@ enum {
     REQUEST_DEADLINE_MS = 2000,
     ANSWER_DEADLINE_MS = 2000,
     RECONNECT_MS = 100,
+    QUERY_EVERY_MS = 250,
     OUTBID_PAUSE_STEP_MS = 4,
     REGISTRATIONS_PER_TTL = 3,
     UNANSWERED_MAX = 256,
@@ -27,6 +28,7 @@ struct link {
     struct silence silence;
     uint64_t down_ms;
     struct census census;
+    struct peer_formats peer_formats;
 };
 
 struct directory {
@@ -39,6 +41,9 @@ struct directory {
     uint64_t rounds;
     uint64_t request_ms;
     uint64_t since_registration_ms;
+    struct peer_format self;
+    bool awaits_upgrade;
+    uint64_t since_query_ms;
 };
 
 #define FOR_LINKS(link, directory)               \
@@ -96,6 +101,38 @@ static void on_registered(struct link *link, const Cluster__Registered *answer)
     setup->on_version_hint(setup->arg, answer->record_version);
 }
 
+static struct peer_format peer_format_of(const Cluster__Broker *broker)
+{
+    struct peer_format peer = {.address.port = (uint16_t)broker->port,
+                               .newest = format_or_first(broker->newest_format)};
+    TEXT_COPY(peer.name, broker->name);
+    TEXT_COPY(peer.address.host, broker->host);
+    return peer;
+}
+
+static void merge_peer_formats(struct directory *directory)
+{
+    struct peer_formats all = {0};
+    FOR_LINKS (link, directory) {
+        all.is_current |= link->peer_formats.is_current;
+        for (size_t i = 0; i < link->peer_formats.count; i++)
+            peer_formats_add(&all, &link->peer_formats.items[i]);
+    }
+    peer_formats_update(directory->setup.peer_formats, &all);
+}
+
+/* A name server of any release passes on the fields of a registration that it does not know. */
+static void on_routes(struct link *link, const Cluster__Routes *routes)
+{
+    link->peer_formats = (struct peer_formats){.is_current = true};
+    for (size_t i = 0; routes->n_groups == 1 && i < routes->groups[0]->n_brokers; i++) {
+        struct peer_format peer = peer_format_of(routes->groups[0]->brokers[i]);
+        if (!peer_format_is_same_broker(&peer, &link->directory->self))
+            peer_formats_add(&link->peer_formats, &peer);
+    }
+    merge_peer_formats(link->directory);
+}
+
 static void link_fail(struct link *link, const char *reason)
 {
     char text[ADDRESS_TEXT_MAX];
@@ -105,6 +142,7 @@ static void link_fail(struct link *link, const char *reason)
     roster_forget_reader(link->directory->setup.roster, link_index(link));
     *link = (struct link){.directory = link->directory, .address = link->address, .is_reported_down = true};
     merge_census(link->directory);
+    merge_peer_formats(link->directory);
     loop_defer(link->directory->setup.loop, &link->directory->check_hope);
 }
 
@@ -125,7 +163,17 @@ static void link_register(struct link *link)
     request.broker = setup->describe(setup->arg);
     request.ttl_ms = (uint32_t)(REGISTRATIONS_PER_TTL * setup->register_interval_ms);
     request.wants_peers = setup->wants_peers;
+    link->directory->self = peer_format_of(request.broker);
+    link->directory->awaits_upgrade = request.broker->data_format < DATA_FORMAT_NEWEST;
     link_request(link, CLUSTER__TYPE__REGISTER, &request);
+}
+
+static void link_query_peers(struct link *link)
+{
+    Cluster__Query query = CLUSTER__QUERY__INIT;
+    query.group = (char *)link->directory->setup.group;
+    if (link->directory->awaits_upgrade)
+        link_request(link, CLUSTER__TYPE__QUERY, &query);
 }
 
 static void link_send_catalog(struct link *link)
@@ -232,7 +280,7 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     struct link *link = arg;
     char text[ADDRESS_TEXT_MAX];
     if (frame->type != CLUSTER__TYPE__VOTE && frame->type != CLUSTER__TYPE__REGISTERED &&
-        frame->type != CLUSTER__TYPE__CATALOGED)
+        frame->type != CLUSTER__TYPE__CATALOGED && frame->type != CLUSTER__TYPE__ROUTES)
         return error_set(err, ERR_INVALID, "it sent a frame of type %u unasked", frame->type);
     const Cluster__Registered *registered = frame->header;
     if (frame->type == CLUSTER__TYPE__REGISTERED && registered->refusal[0] != '\0')
@@ -248,7 +296,10 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
         link_send_catalog(link);
         return 0;
     }
-    on_registered(link, registered);
+    if (frame->type == CLUSTER__TYPE__ROUTES)
+        on_routes(link, frame->header);
+    else
+        on_registered(link, registered);
     return 0;
 }
 
@@ -265,6 +316,7 @@ static void link_connect(struct link *link)
     link->channel = channel_new(loop, socket_connect(loop, link->address), &cluster_protocol, &handler, link);
     channel_prove(link->channel, link->directory->setup.secrets);
     link_register(link);
+    link_query_peers(link);
     if (is_voting(link->directory))
         link_ask_for_vote(link);
     link_send_catalog(link);
@@ -291,6 +343,12 @@ void directory_tick(struct directory *directory, uint64_t elapsed_ms)
     directory->since_registration_ms += elapsed_ms;
     if (directory->since_registration_ms >= directory->setup.register_interval_ms)
         directory_announce(directory);
+    directory->since_query_ms += elapsed_ms;
+    if (directory->since_query_ms >= QUERY_EVERY_MS) {
+        directory->since_query_ms = 0;
+        FOR_LINKS (link, directory)
+            link_query_peers(link);
+    }
     directory->request_ms += elapsed_ms;
     if (directory->proposer.phase != PROPOSER_IDLE && directory->request_ms >= REQUEST_DEADLINE_MS)
         act(directory, proposer_give_up(&directory->proposer));

@@ -6,6 +6,7 @@
 #include "common/secret.h"
 #include "replication/arbiter.h"
 #include "replication/roster.h"
+#include "replication/upgrade.h"
 
 struct directory;
 
@@ -31,7 +32,8 @@ struct directory_setup {
     const struct cluster_secrets *secrets;
     const char *group;
     struct roster *roster;
-    struct census *census; /* is kept up to date */
+    struct census *census;             /* is kept up to date */
+    struct peer_formats *peer_formats; /* likewise, until the broker registers with the newest format */
     bool wants_peers;
     uint64_t store_id;
     uint64_t register_interval_ms;

@@ -63,6 +63,7 @@ static void decline(struct caller *caller, enum admission admission, const char 
         [ADMIT_FOREIGN] = STREAM__DECLINE__REASON__FOREIGN,
         [ADMIT_DIVERGED] = STREAM__DECLINE__REASON__DIVERGED,
         [ADMIT_OCCUPIED] = STREAM__DECLINE__REASON__OCCUPIED,
+        [ADMIT_OUTDATED] = STREAM__DECLINE__REASON__OUTDATED,
     };
     const struct role *role = caller->door->role;
     Stream__Decline answer = STREAM__DECLINE__INIT;
@@ -72,7 +73,9 @@ static void decline(struct caller *caller, enum admission admission, const char 
     answer.last_epoch = role->view.last_epoch;
     answer.last_position = role->view.last_position;
     channel_send(caller->channel, STREAM__TYPE__DECLINE, &answer, NULL);
-    hang_up(caller, admission == ADMIT_FOREIGN || admission == ADMIT_DIVERGED ? text : NULL);
+    bool needs_operator =
+        admission == ADMIT_FOREIGN || admission == ADMIT_DIVERGED || admission == ADMIT_OUTDATED;
+    hang_up(caller, needs_operator ? text : NULL);
 }
 
 static int read_candidate(const struct door *door, const Stream__Follow *follow, struct candidate *candidate,
@@ -92,6 +95,7 @@ static int read_candidate(const struct door *door, const Stream__Follow *follow,
         .last_epoch = epochs_newest(&epochs).number,
         .last_position = follow->last_position,
         .commit = follow->commit,
+        .newest_format = format_or_first(follow->newest_format),
         .common_position = epochs_common_position(journal_epochs(journal), journal_last(journal), &epochs,
                                                   follow->last_position),
     };
@@ -123,7 +127,8 @@ static void accept_follower(struct caller *caller, const struct candidate *candi
     accept.snapshot = candidate->needs_snapshot;
     accept.snapshot_bytes = accept.snapshot ? kv_size(door->store->kv) : 0;
     door->follower = caller;
-    door->sender = sender_open(door->store, caller->channel, &candidate->member, &accept);
+    door->sender =
+        sender_open(door->store, caller->channel, &candidate->member, candidate->newest_format, &accept);
     log_info("broker %s follows, from %s", candidate->member.name,
              accept.snapshot ? "a snapshot" : "the journal");
 }

@@ -30,6 +30,7 @@ struct receiver {
 void view_store(struct role_view *view, const struct store *store)
 {
     view->history_id = store->identity.history_id;
+    view->format = store->identity.format;
     view->last_epoch = epochs_newest(journal_epochs(store->journal)).number;
     view->last_position = journal_last(store->journal);
     view->synced = journal_synced(store->journal);
@@ -123,6 +124,9 @@ static int on_batch(struct receiver *receiver, const Stream__Batch *header, stru
         return rc;
     if (BATCH_HEADER_SIZE + batch.records.size != body.size || batch.epoch > receiver->epoch)
         return error_set(err, ERR_INVALID, "a batch has the wrong size or epoch");
+    rc = follower_take_format(receiver->store, header->format, err);
+    if (rc != 0)
+        return rc;
     struct blob *blob = blob_copy(body);
     rc = journal_append(journal, blob, err);
     blob_unref(blob);
@@ -138,7 +142,9 @@ static int on_snapshot(struct receiver *receiver, const Stream__Snapshot *header
 {
     if (receiver->snapshot == NULL)
         return error_set(err, ERR_INVALID, "a snapshot was not announced");
-    int rc = snapshot_sink_add(receiver->snapshot, body, header->last, err);
+    int rc = follower_take_format(receiver->store, header->format, err);
+    if (rc == 0)
+        rc = snapshot_sink_add(receiver->snapshot, body, header->last, err);
     receiver->bytes_received += rc == 0 ? body.size : 0;
     return rc;
 }
@@ -199,6 +205,7 @@ static void send_follow(struct receiver *receiver)
     follow.replication_address = (char *)address_format(address, &self->address);
     follow.last_position = journal_last(store->journal);
     follow.commit = journal_commit(store->journal);
+    follow.newest_format = DATA_FORMAT_NEWEST;
     follow.n_epochs = epochs->count;
     follow.epochs = memory_allocate(epochs->count * sizeof(void *));
     for (size_t i = 0; i < epochs->count; i++) {

@@ -18,6 +18,7 @@ struct announcement {
     enum role_state role;
     uint64_t epoch;
     uint64_t record_version;
+    enum data_format format;
     bool is_serving;
     bool in_sync;
     struct error detail;
@@ -36,6 +37,10 @@ struct replica {
     struct door *door; /* NULL when alone or kept */
     struct roster *roster;
     struct receiver *receiver;
+
+    struct peer_formats peer_formats;
+    struct error upgrade_wait;
+    uint64_t ordered_rise_position; /* of the batch that an operator waits for; 0 if none does */
 
     bool is_serving;
     bool is_draining;
@@ -82,6 +87,14 @@ void replica_describe_config(const struct replica_config *config, Cluster__Broke
     broker->http_port = config->http_port;
     broker->replication_address = (char *)address_format(address, &config->advertised);
     broker->min_copies = (uint32_t)config->min_copies;
+    broker->newest_format = DATA_FORMAT_NEWEST;
+}
+
+void replica_describe_format(const struct replica *replica, Cluster__Broker *broker)
+{
+    broker->data_format = replica->store->identity.format;
+    broker->newest_format = DATA_FORMAT_NEWEST;
+    broker->upgrade_wait = (char *)replica->upgrade_wait.text;
 }
 
 static Cluster__Broker *describe(void *arg)
@@ -106,6 +119,7 @@ static Cluster__Broker *describe(void *arg)
     broker->detail = replica->report.detail.text;
     broker->remedy = (char *)replica->report.remedy;
     broker->position = role->view.last_position;
+    replica_describe_format(replica, broker);
     replica->applier->describe(replica->applier->arg, broker);
     broker->record = group_record_encode(&role->record, &replica->record_wire);
     return broker;
@@ -177,11 +191,78 @@ static void on_version_hint(void *arg, uint64_t version)
     wake(replica);
 }
 
+static const struct sender *sender_of(const struct replica *replica)
+{
+    return replica->door != NULL ? door_sender(replica->door) : NULL;
+}
+
+static struct upgrade_view upgrade_view_of(const struct replica *replica)
+{
+    const struct role *role = &replica->role;
+    const struct sender *sender = sender_of(replica);
+    return (struct upgrade_view){
+        .is_alone = role->config.alone && !role->config.is_kept,
+        .is_kept = role->config.is_kept,
+        .has_nameservers = replica->directory != NULL,
+        .follower = sender != NULL ? sender->follower.name : NULL,
+        .follower_newest = sender != NULL ? sender->follower_newest_format : 0,
+        .follower_is_in_sync = role_has_synced_slave(role),
+    };
+}
+
+static bool try_rise(struct replica *replica, const struct upgrade_view *view, struct error *wait)
+{
+    if (!upgrade_may_raise(view, &replica->peer_formats, wait))
+        return false;
+    store_raise_format(replica->store, DATA_FORMAT_NEWEST);
+    return true;
+}
+
+static void advance_upgrade(struct replica *replica)
+{
+    struct role *role = &replica->role;
+    struct error wait;
+    wait.text[0] = '\0';
+    if (replica->store->identity.format < DATA_FORMAT_NEWEST && role_may_serve(role)) {
+        struct upgrade_view view = upgrade_view_of(replica);
+        try_rise(replica, &view, &wait);
+    }
+    if (strcmp(wait.text, replica->upgrade_wait.text) != 0) {
+        TEXT_COPY(replica->upgrade_wait.text, wait.text);
+        replica->must_announce = true;
+        if (wait.text[0] != '\0')
+            log_info("the rise to data format %d waits %s", DATA_FORMAT_NEWEST, wait.text);
+    }
+    if (replica->ordered_rise_position == 0)
+        return;
+    if (role->state != ROLE_MASTER)
+        role_end_order(role, error_set(&role->order_result, ERR_IO,
+                                       "the broker is no longer the master; the status shows the format"));
+    else if (role->view.commit >= replica->ordered_rise_position)
+        role_end_order(
+            role, error_set(&role->order_result, 0, "the group's data has format %d", DATA_FORMAT_NEWEST));
+    if (role->order_is_done)
+        replica->ordered_rise_position = 0;
+}
+
+/* A new group gets the newest format before it has any data. */
+static void rise_if_founding(struct replica *replica)
+{
+    const struct store *store = replica->store;
+    struct upgrade_view view = upgrade_view_of(replica);
+    struct error ignored;
+    view.is_founding =
+        store->config.is_shared ? journal_last(store->journal) == 0 : store->identity.history_id == 0;
+    if (view.is_founding)
+        try_rise(replica, &view, &ignored);
+}
+
 static void open_epoch(struct replica *replica)
 {
     struct role *role = &replica->role;
     struct error err;
     receiver_close(replica->receiver);
+    rise_if_founding(replica);
     if (replica->keeper != NULL)
         role->record = (struct group_record){.version = role->epoch,
                                              .history_id = replica->keeper->history_id,
@@ -250,6 +331,7 @@ void replica_advance(struct replica *replica)
     }
     journal_advance_commit(replica->store->journal, role_commit_point(role));
     update_view(replica);
+    advance_upgrade(replica);
     if (!role->config.alone && role->record.history_id == role->view.history_id)
         store_remember_record(replica->store, &role->record);
 }
@@ -296,7 +378,8 @@ void replica_publish(struct replica *replica, bool is_serving)
     replica->is_serving = is_serving;
     if (announced->role != shown_state(replica) || announced->epoch != shown_epoch(replica) ||
         announced->record_version != role->record.version || announced->is_serving != is_serving ||
-        announced->in_sync != is_in_sync(replica)) {
+        announced->in_sync != is_in_sync(replica) || announced->format != replica->store->identity.format) {
+        announced->format = replica->store->identity.format;
         announced->role = shown_state(replica);
         announced->epoch = shown_epoch(replica);
         announced->record_version = role->record.version;
@@ -355,6 +438,7 @@ static void open_directory(struct replica *replica)
     struct directory_setup setup = {
         .roster = replica->roster,
         .census = &replica->census,
+        .peer_formats = &replica->peer_formats,
         .wants_peers = replica->arbiter != NULL || replica->keeper != NULL,
         .loop = replica->store->loop,
         .secrets = config->secrets,
@@ -449,6 +533,28 @@ int replica_order(struct replica *replica, enum role_order order, struct error *
     return rc;
 }
 
+int replica_order_rise(struct replica *replica, struct error *err)
+{
+    struct role *role = &replica->role;
+    struct upgrade_view view = upgrade_view_of(replica);
+    bool has_risen = replica->store->identity.format == DATA_FORMAT_NEWEST;
+    struct error wait;
+    view.is_ordered = true;
+    if (!replica->is_serving || !role_may_serve(role))
+        return error_set(err, ERR_INVALID, "only a serving master can raise the data format");
+    if (!has_risen && !try_rise(replica, &view, &wait))
+        return error_set(err, ERR_INVALID, "the data format waits %s or stopped", wait.text);
+    role->order_is_done = false;
+    replica->ordered_rise_position = journal_last(replica->store->journal) + !has_risen;
+    return 0;
+}
+
+void replica_recall_peers(struct replica *replica, const struct peer_formats *seen)
+{
+    replica->peer_formats = *seen;
+    replica->peer_formats.is_current = false;
+}
+
 struct role *replica_role(struct replica *replica)
 {
     return &replica->role;
@@ -457,11 +563,6 @@ struct role *replica_role(struct replica *replica)
 const struct role_report *replica_report(const struct replica *replica)
 {
     return &replica->report;
-}
-
-static const struct sender *sender_of(const struct replica *replica)
-{
-    return replica->door != NULL ? door_sender(replica->door) : NULL;
 }
 
 struct replica_facts replica_inspect(const struct replica *replica)
@@ -476,6 +577,8 @@ struct replica_facts replica_inspect(const struct replica *replica)
         .record = &replica->role.record,
         .epoch = replica->announced.epoch,
         .is_in_sync = replica->announced.in_sync,
+        .data_format = replica->store->identity.format,
+        .upgrade_wait = replica->upgrade_wait.text,
         .lag_bytes = sender != NULL ? sender->bytes_sent - sender->bytes_taken : 0,
     };
     if (replica->keeper != NULL)

@@ -43,7 +43,8 @@ int replica_open(struct replica **replica, struct store *store, const struct rep
 void replica_close(struct replica *replica);
 
 /* Call it from the store's `changed` task. It moves the commit point, and calls the applier's `unload` and
- * `load` when it steps down or installs a snapshot. */
+ * `load` when it steps down or installs a snapshot. A master raises the store's format here, and its caller
+ * must then journal the rise. */
 void replica_advance(struct replica *replica);
 /* Call it after appending batches or changing `is_serving`, which the name servers are told. */
 void replica_publish(struct replica *replica, bool is_serving);
@@ -55,6 +56,11 @@ void replica_tick(struct replica *replica, uint64_t elapsed_ms);
 
 /* As role_order. */
 int replica_order(struct replica *replica, enum role_order order, struct error *err);
+/* An operator's order to raise the data format without waiting for brokers that are away. It ends as the
+ * role's orders do. */
+int replica_order_rise(struct replica *replica, struct error *err);
+/* Takes over what was learnt of the group's brokers while this one waited for a shared store. */
+void replica_recall_peers(struct replica *replica, const struct peer_formats *seen);
 /* For reading, and for hand-overs. */
 struct role *replica_role(struct replica *replica);
 /* The role's report, with the progress of a catch-up. */
@@ -67,11 +73,15 @@ struct replica_facts {
     const struct group_record *record;
     uint64_t epoch;
     bool is_in_sync;
+    enum data_format data_format;
+    const char *upgrade_wait;       /* what a master's rise to the newest format waits for; else empty */
     uint64_t lag_bytes;             /* sent to the follower, and not yet on its disk */
     bool reaches[ADDRESS_LIST_MAX]; /* each name server */
 };
 
 struct replica_facts replica_inspect(const struct replica *replica);
+/* Fills in the fields on the data format, which borrow from the replica. */
+void replica_describe_format(const struct replica *replica, Cluster__Broker *broker);
 
 bool replica_reaches_arbiter(const struct replica *replica);
 bool replica_holds_producers(const struct replica *replica);

@@ -29,6 +29,7 @@ struct role_view {
     uint64_t last_position;
     uint64_t synced;
     uint64_t commit;
+    uint32_t format; /* of the data */
     bool disk_stalled;
     bool takes_producers; /* a serving master whose group does not drain */
     /* The broker at the other end of a master's link; no store id while there is none. */
@@ -170,6 +171,7 @@ struct candidate {
     uint64_t commit;
     uint64_t common_position;
     bool needs_snapshot;
+    uint32_t newest_format; /* that its release knows */
 };
 
 enum admission {
@@ -180,6 +182,7 @@ enum admission {
     ADMIT_FOREIGN,
     ADMIT_DIVERGED,
     ADMIT_OCCUPIED,
+    ADMIT_OUTDATED,
 };
 
 enum admission role_admit(struct role *role, const struct candidate *candidate, struct error *why);

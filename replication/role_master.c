@@ -218,6 +218,11 @@ enum admission role_admit(struct role *role, const struct candidate *candidate, 
                          "the slave has committed up to position %" PRIu64
                          ", but the master's journal is the same only up to %" PRIu64,
                          candidate->commit, candidate->common_position);
+    if (candidate->newest_format < role->view.format)
+        return error_set(why, ADMIT_OUTDATED,
+                         "the group's data has format %u, and the release of broker %s reads up to %u; "
+                         "upgrade that broker",
+                         role->view.format, candidate->member.name, candidate->newest_format);
     if (follower->store_id != 0 && follower->store_id != store_id && !is_required)
         return error_set(why, ADMIT_OCCUPIED, "the group already has a slave, %s", follower->name);
     return ADMIT_ACCEPT;

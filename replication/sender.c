@@ -38,12 +38,13 @@ bool sender_follower_is_close(const struct sender *sender)
 }
 
 struct sender *sender_open(struct store *store, struct channel *channel, const struct member *follower,
-                           const Stream__Accept *accept)
+                           uint32_t newest_format, const Stream__Accept *accept)
 {
     struct sender *sender = NEW(struct sender);
     sender->store = store;
     sender->channel = channel;
     sender->follower = *follower;
+    sender->follower_newest_format = newest_format;
     sender->snapshot = accept->snapshot ? snapshot_source_open(store) : NULL;
     /* The snapshot will be of this checkpoint or a later one. The reader keeps the journal from being
      * trimmed. */
@@ -67,6 +68,7 @@ void sender_close(struct sender *sender)
 
 static void send_body(struct sender *sender, Stream__Type type, const void *header, struct blob *body)
 {
+    ASSERT(sender->store->identity.format <= sender->follower_newest_format);
     channel_send(sender->channel, type, header, body);
     sender->bytes_sent += body->size;
 }
@@ -82,6 +84,7 @@ static int send_chunk(struct sender *sender, struct error *err)
         return rc;
     Stream__Snapshot header = STREAM__SNAPSHOT__INIT;
     header.last = last;
+    header.format = sender->store->identity.format;
     send_body(sender, STREAM__TYPE__SNAPSHOT, &header, chunk);
     blob_unref(chunk);
     if (last) {
@@ -102,6 +105,7 @@ static int send_batch(struct sender *sender, struct error *err)
     if (position > sender->sent) {
         Stream__Batch header = STREAM__BATCH__INIT;
         header.commit = journal_commit(sender->store->journal);
+        header.format = sender->store->identity.format;
         send_body(sender, STREAM__TYPE__BATCH, &header, batch);
         sender->sent = position;
     }

@@ -11,6 +11,7 @@ struct sender {
     struct store *store;
     struct channel *channel; /* borrowed */
     struct member follower;
+    uint32_t follower_newest_format;
     struct snapshot_source *snapshot; /* until all of it is sent */
     struct journal_reader *reader;
     uint64_t sent; /* the last position that the follower may have */
@@ -29,7 +30,7 @@ struct sender {
 
 /* Sends the Accept. */
 struct sender *sender_open(struct store *store, struct channel *channel, const struct member *follower,
-                           const Stream__Accept *accept);
+                           uint32_t newest_format, const Stream__Accept *accept);
 /* Accepts NULL. */
 void sender_close(struct sender *sender);
 

@@ -56,6 +56,8 @@ void serve_status(struct call *call)
         uint64_t value;
     } numbers[] = {
         {"epoch", replica->epoch},
+        {"data_format", replica->data_format},
+        {"newest_data_format", DATA_FORMAT_NEWEST},
         {"replication_lag_bytes", replica->lag_bytes},
         {"messages", facts.totals.messages},
         {"message_bytes", facts.totals.bytes},
@@ -79,6 +81,7 @@ void serve_status(struct call *call)
                   "nameservers", json_of_nameservers(&admin->config->nameservers, replica));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         json_object_set_new(status, numbers[i].name, json_integer((json_int_t)numbers[i].value));
+    json_object_set_new(status, "upgrade_wait", json_of_text(replica->upgrade_wait));
     json_object_set_new(status, "bridges", json_of_bridges(facts.bridges));
     call_answer(call, HTTP_OK, status);
 }

@@ -78,6 +78,7 @@ void backup_file_describe(const struct backup_file *file, FILE *out)
     bool is_known = gmtime_r(&seconds, &parts) != NULL && strftime(taken, sizeof taken, "%FT%TZ", &parts) > 0;
     fprintf(out, "taken       %s\n", is_known ? taken : "at an unknown time");
     fprintf(out, "group       %s\n", file->label.group[0] != '\0' ? file->label.group : "none");
+    fprintf(out, "format      %d\n", (int)file->label.format);
     if (!file->skips_audit)
         audit_describe(&file->counts, file->position, out);
 }

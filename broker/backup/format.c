@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 enum {
-    VERSION = 1,
     CRC_SIZE = 4,
     PREAMBLE_SIZE = 8 + 4,
     HEAD_SIZE = 1 + 4,
@@ -38,7 +37,7 @@ static void put_section(struct backup_encoder *encoder, enum section_type type, 
 void backup_encode_label(struct backup_encoder *encoder, const struct backup_label *label, struct buffer *out)
 {
     uint8_t *preamble = buffer_extend(out, PREAMBLE_SIZE);
-    put_u32(put_bytes(preamble, magic, sizeof magic), VERSION);
+    put_u32(put_bytes(preamble, magic, sizeof magic), label->format);
     encoder->crc = crc_update(0, preamble, PREAMBLE_SIZE);
 
     uint8_t contents[8 + 8 + 1 + LABEL_MAX];
@@ -73,10 +72,11 @@ static int take_preamble(struct backup_decoder *decoder, struct cursor cursor, s
     if (memcmp(cursor_take(&cursor, sizeof magic), magic, sizeof magic) != 0)
         return error_set(err, ERR_INVALID, "it is not a TandemQ backup");
     uint32_t version = cursor_u32(&cursor);
-    if (version > VERSION)
+    if (version > DATA_FORMAT_NEWEST)
         return error_set(err, ERR_INVALID,
                          "it has format %u and this release reads up to %d; run a newer release", version,
-                         VERSION);
+                         DATA_FORMAT_NEWEST);
+    decoder->label.format = format_or_first(version);
     return 0;
 }
 

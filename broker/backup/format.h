@@ -9,6 +9,7 @@
 #include "common/buffer.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "proto/data_format.h"
 
 #define BACKUP_SECTION_MAX (640 * MIB) /* the largest message, and the rows before it */
 
@@ -16,6 +17,7 @@ struct backup_label {
     uint64_t time_ms;
     uint64_t estimated_bytes;
     char group[LABEL_MAX + 1]; /* empty for a broker that runs alone */
+    enum data_format format;   /* the file's version */
 };
 
 /* A zeroed one is ready. Each call appends to `out`. */

@@ -21,6 +21,8 @@ struct backup {
     uint64_t idle_ms;
     bool had_room;
     struct snapshot_source *source; /* NULL while it waits for the checkpoint */
+    struct backup_label label;
+    bool has_label; /* it is encoded */
     struct backup_encoder encoder;
     struct buffer pending;
     size_t taken; /* of `pending` */
@@ -93,10 +95,18 @@ int backup_open(struct backup **result, struct store *store, const struct backup
 static void begin(struct backup *backup)
 {
     struct store *store = backup->store;
-    struct backup_label label = {loop_wall_ms(backup->loop), kv_size(store->kv), ""};
-    TEXT_COPY(label.group, store->identity.group);
+    backup->label =
+        (struct backup_label){.time_ms = loop_wall_ms(backup->loop), .estimated_bytes = kv_size(store->kv)};
+    TEXT_COPY(backup->label.group, store->identity.group);
     backup->source = snapshot_source_open(store);
-    backup_encode_label(&backup->encoder, &label, &backup->pending);
+}
+
+/* Only the first chunk fixes which checkpoint is read, and the format may rise until then. */
+static void put_label(struct backup *backup)
+{
+    backup->label.format = backup->store->identity.format;
+    backup_encode_label(&backup->encoder, &backup->label, &backup->pending);
+    backup->has_label = true;
 }
 
 static void take_chunk(struct backup *backup)
@@ -109,6 +119,8 @@ static void take_chunk(struct backup *backup)
         fail(backup, err.text);
     if (rc != 0)
         return;
+    if (!backup->has_label)
+        put_label(backup);
     backup_encode_rows(&backup->encoder, blob_bytes(chunk), &backup->pending);
     blob_unref(chunk);
     if (last) {

@@ -22,7 +22,7 @@ int restore_backup(struct backup_file *file, const char *folder, struct error *e
     file->arg = &restoring;
     int rc = backup_file_read(file, err);
     if (rc == 0)
-        rc = draft_finish(restoring.draft, file->position, err);
+        rc = draft_finish(restoring.draft, file->position, file->label.format, err);
     draft_close(restoring.draft);
     file->arg = NULL;
     return rc;

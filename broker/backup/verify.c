@@ -57,6 +57,7 @@ static void describe(const struct verifying *work, FILE *out)
     struct audit_counts counts = audit_counts(work->audit);
     fprintf(out, "store id    %016" PRIx64 "\n", identity->store_id);
     fprintf(out, "group       %s\n", identity->history_id != 0 ? identity->group : "none");
+    fprintf(out, "format      %d\n", (int)identity->format);
     fprintf(out,
             "journal     %" PRIu64 " batches in %zu segments, to position %" PRIu64 ", committed to %" PRIu64
             "\n",

@@ -16,6 +16,7 @@ enum command {
     COMMAND_ADOPT,
     COMMAND_FORCE_MASTER,
     COMMAND_RETIRE,
+    COMMAND_RAISE_FORMAT,
 };
 
 struct host_config {

@@ -103,10 +103,10 @@ static uint64_t random_id(void)
     return id;
 }
 
-int draft_finish(struct draft *draft, uint64_t position, struct error *err)
+int draft_finish(struct draft *draft, uint64_t position, enum data_format format, struct error *err)
 {
     char path[DISK_PATH_MAX];
-    struct identity identity = {.store_id = random_id(), .generation = FIRST_GENERATION};
+    struct identity identity = {.store_id = random_id(), .generation = FIRST_GENERATION, .format = format};
     int rc = write_rows(draft, err);
     kv_close(draft->kv);
     draft->kv = NULL;

@@ -4,6 +4,7 @@
 
 #include "common/changeset.h"
 #include "common/error.h"
+#include "proto/data_format.h"
 
 struct draft;
 
@@ -14,7 +15,7 @@ int draft_open(struct draft **draft, const char *folder, struct error *err);
 int draft_add(struct draft *draft, const struct key *key, struct bytes value, struct error *err);
 
 /* Gives the folder an empty journal behind `position`, a new store id and no history. Durable on return. */
-int draft_finish(struct draft *draft, uint64_t position, struct error *err);
+int draft_finish(struct draft *draft, uint64_t position, enum data_format format, struct error *err);
 
 /* If it is unfinished, removes all but the mark. Accepts NULL. */
 void draft_close(struct draft *draft);

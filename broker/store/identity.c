@@ -5,16 +5,17 @@
 #include "proto/pack.h"
 
 /* This version stands for the whole folder: its layout, its records and its checkpoint. */
-static const struct sealed_format folder_format = {"TQBROKER", 1};
+static const struct sealed_format folder_format = {"TQBROKER", DATA_FORMAT_NEWEST};
 
 static int decode(struct identity *identity, struct bytes contents, struct arena *arena, struct error *err)
 {
     const Record__Identity *wire = arena_unpack(arena, &record__identity__descriptor, contents);
-    if (wire == NULL || wire->store_id == 0)
+    if (wire == NULL || wire->store_id == 0 || wire->format > DATA_FORMAT_NEWEST)
         return error_set(err, ERR_INVALID, "its identity file is malformed");
     identity->store_id = wire->store_id;
     identity->history_id = wire->history_id;
     identity->generation = wire->generation;
+    identity->format = format_or_first(wire->format);
     TEXT_COPY(identity->group, wire->group);
     struct bytes record = {wire->group_record.data, wire->group_record.len};
     return group_record_decode(
@@ -26,7 +27,7 @@ int identity_claim(struct identity *identity, const char *folder, struct file **
 {
     struct buffer contents = {0};
     struct arena arena = {0};
-    *identity = (struct identity){0};
+    *identity = (struct identity){.format = DATA_FORMAT_1};
     int rc = folder_claim(folder, &folder_format, lock, &contents, err);
     if (rc == 0 && decode(identity, buffer_bytes(&contents), &arena, err) != 0)
         rc = error_wrap(err, ERR_INVALID, "data folder %s", folder);
@@ -39,7 +40,7 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
 {
     struct buffer contents = {0};
     struct arena arena = {0};
-    *identity = (struct identity){0};
+    *identity = (struct identity){.format = DATA_FORMAT_1};
     int rc = sealed_file_read(folder, FOLDER_IDENTITY, &folder_format, &contents, err);
     if (rc == 0)
         rc = decode(identity, buffer_bytes(&contents), &arena, err);
@@ -58,9 +59,12 @@ int identity_write(const struct identity *identity, const char *folder, struct e
     wire.history_id = identity->history_id;
     wire.group = (char *)identity->group;
     wire.generation = identity->generation;
+    wire.format = identity->format;
     wire.group_record = (ProtobufCBinaryData){packed_record->size, packed_record->data};
     struct blob *contents = pack_to_blob(&wire);
-    int rc = sealed_file_write(folder, FOLDER_IDENTITY, &folder_format, blob_bytes(contents), err);
+    struct sealed_format format = folder_format;
+    format.version = identity->format;
+    int rc = sealed_file_write(folder, FOLDER_IDENTITY, &format, blob_bytes(contents), err);
     blob_unref(contents);
     blob_unref(packed_record);
     return rc;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/folder.h"
+#include "proto/data_format.h"
 #include "proto/group_record.h"
 
 struct identity {
@@ -9,6 +10,7 @@ struct identity {
     uint64_t history_id;       /* 0 until the broker founds or joins a group */
     char group[LABEL_MAX + 1]; /* set with the history id */
     uint64_t generation;       /* names the folder with the journal and the checkpoint; 0: none yet */
+    enum data_format format;   /* no record or row in the folder is of a newer one */
     struct group_record record;
 };
 

@@ -398,6 +398,17 @@ void store_remember_record(struct store *store, const struct group_record *recor
     save_identity(store);
 }
 
+void store_raise_format(struct store *store, enum data_format format)
+{
+    ASSERT(format <= DATA_FORMAT_NEWEST);
+    if (format <= store->identity.format)
+        return;
+    log_info("the data format rises to %d; releases that do not know it can no longer use this data",
+             (int)format);
+    store->identity.format = format;
+    save_identity(store);
+}
+
 uint64_t store_stalled_ms(const struct store *store)
 {
     uint64_t journal_ms = journal_stalled_ms(store->journal);

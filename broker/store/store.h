@@ -66,6 +66,8 @@ void store_tick(struct store *store, uint64_t unwritten_bytes);
 /* Each is durable before any batch that is appended afterwards. */
 void store_join_history(struct store *store, uint64_t history_id);
 void store_remember_record(struct store *store, const struct group_record *record);
+/* From then on, releases that do not know the format refuse the folder. It never falls. */
+void store_raise_format(struct store *store, enum data_format format);
 
 /* Writes the changes that bring the checkpoint to a position that is committed and synced. Takes over the
  * set's contents. One at a time; it waits for space if it must, and any other failure ends the process. */

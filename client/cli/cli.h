@@ -75,6 +75,7 @@ struct command {
 extern const struct command send_command, receive_command, browse_command, unsubscribe_command;
 extern const struct command status_command, bench_command;
 extern const struct command switchover_command, admit_command, adopt_command, force_master_command;
+extern const struct command raise_format_command;
 extern const struct command destinations_command, create_command, delete_command, purge_command;
 extern const struct command move_command, replay_command, users_command, export_command, import_command;
 extern const struct command connections_command, disconnect_command, consumers_command;

@@ -13,7 +13,7 @@ static const struct command *const commands[] = {
     &connections_command,  &disconnect_command,   &consumers_command,  &users_command,       &export_command,
     &import_command,       &backup_command,       &restore_command,    &verify_command,      &setup_command,
     &drain_command,        &retire_command,       &switchover_command, &admit_command,       &adopt_command,
-    &force_master_command,
+    &force_master_command, &raise_format_command,
 };
 
 static void print_help(FILE *out)

@@ -1,4 +1,4 @@
-/* tandemq switchover, admit, adopt and force-master: one Command frame to the right broker. */
+/* tandemq switchover, admit, adopt, force-master and raise-format: one Command frame to the right broker. */
 #include "client/cli/votes.h"
 #include "client/library/clock.h"
 #include "proto/client.pb-c.h"
@@ -180,6 +180,21 @@ static const Cluster__Broker *plan_force_master(const struct operate_config *con
     return broker;
 }
 
+static const Cluster__Broker *plan_raise_format(const struct operate_config *config, const struct view *view,
+                                                const struct group_view *group)
+{
+    (void)config;
+    if (need_master(group) == NULL)
+        return NULL;
+    if (group->master->newest_format == 0)
+        return cli_fail(NULL, "master %s must be upgraded first", group->master->name);
+    cli_say("Master %s will raise the data format to %u.", group->master->name, group->master->newest_format);
+    cli_say("No message is lost. Brokers of older releases can then no longer join the group or take over, "
+            "and there is no way back to those releases.");
+    print_positions(view, group);
+    return group->master;
+}
+
 static int report(const struct exchange *exchange, bool quiet)
 {
     char address[ADDRESS_TEXT_MAX];
@@ -306,6 +321,11 @@ static int run_force_master(const struct command *command, int word_count, char 
     return operate(command, word_count, words, plan_force_master, NATIVE__COMMAND__ACTION__FORCE_MASTER);
 }
 
+static int run_raise_format(const struct command *command, int word_count, char **words)
+{
+    return operate(command, word_count, words, plan_raise_format, NATIVE__COMMAND__ACTION__RAISE_FORMAT);
+}
+
 /* Each command takes this table from one of its rows on. */
 enum {
     FROM_NAME,
@@ -361,4 +381,15 @@ const struct command force_master_command = {
         "one confirmed alone is lost, and if it is in fact still running there are two masters.\n",
     .options = {operate_options, COUNT_OF(operate_options)},
     .run = run_force_master,
+};
+
+const struct command raise_format_command = {
+    .name = "raise-format",
+    .arguments = "",
+    .summary = "end an upgrade that waits for a broker which will not come",
+    .description =
+        "Raises the group's data format without waiting for brokers that are away, or that the master\n"
+        "cannot see. It is refused while a broker of an older release is known to be running.\n",
+    .options = {operate_options + FROM_YES, COUNT_OF(operate_options) - FROM_YES},
+    .run = run_raise_format,
 };

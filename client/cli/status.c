@@ -1,6 +1,7 @@
 /* tandemq status */
 #include "client/cli/json.h"
 #include "client/cli/votes.h"
+#include "proto/data_format.h"
 
 #include <inttypes.h>
 
@@ -91,6 +92,8 @@ static json_t *json_of_broker(const struct view *view, const Cluster__Broker *br
     json_object_set_new(object, "messages", view->direct ? json_null() : json_of_count(broker->messages));
     json_object_set_new(object, "store_id", view->direct ? json_null() : json_of_store_id(broker->store_id));
     json_object_set_new(object, "version", view->direct ? json_null() : json_of_text(broker->release));
+    json_object_set_new(object, "newest_data_format",
+                        has_role ? json_of_count(format_or_first(broker->newest_format)) : json_null());
     json_object_set_new(object, "missing_at", view->direct ? json_null() : json_of_misses(view, broker));
     return object;
 }
@@ -133,12 +136,15 @@ static json_t *json_of_group(const struct view *view, const struct group_view *g
         json_array_append_new(brokers, json_of_broker(view, group->brokers[i]));
     const char *remedy = view_remedy(view, group);
     struct marks marks = marks_of(view, group);
-    return json_pack("{so so so so so so so so ss sb sb sb}", "name", json_of_text(group->name), "epoch",
-                     json_of_count(group->epoch), "state", json_of_text(state_of(group)), "master",
+    const Cluster__Broker *master = group->master;
+    return json_pack("{so so so so so so so so ss sb sb sb so so}", "name", json_of_text(group->name),
+                     "epoch", json_of_count(group->epoch), "state", json_of_text(state_of(group)), "master",
                      json_of_place(group->master), "slave", slave, "brokers", brokers, "slow_subscribers",
                      json_of_laggards(group->master), "bridges", json_of_bridges(group->master), "remedy",
                      remedy != NULL ? remedy : "", "default", marks.is_default, "draining", marks.is_draining,
-                     "retired", marks.is_retired);
+                     "retired", marks.is_retired, "data_format",
+                     master != NULL ? json_of_count(format_or_first(master->data_format)) : json_null(),
+                     "upgrade_wait", json_of_text(master != NULL ? master->upgrade_wait : ""));
 }
 
 static json_t *json_of_nameserver(const struct view *view, size_t index)
@@ -222,6 +228,15 @@ static void print_bridges(const Cluster__Broker *master)
     }
 }
 
+static void print_format(const Cluster__Broker *master)
+{
+    if (master != NULL && master->upgrade_wait[0] != '\0')
+        cli_say("  data format %u; the rise to %u waits %s", master->data_format, master->newest_format,
+                master->upgrade_wait);
+    else if (master != NULL)
+        cli_say("  data format %u", format_or_first(master->data_format));
+}
+
 static void print_group(const struct view *view, const struct group_view *group)
 {
     struct widths widths = measure(group);
@@ -242,6 +257,7 @@ static void print_group(const struct view *view, const struct group_view *group)
                 view->direct ? "" : "         EPOCH    POSITION    MESSAGES");
     for (size_t i = 0; i < group->broker_count; i++)
         print_broker(view, group->brokers[i], widths);
+    print_format(group->master);
     print_laggards(group->master);
     print_bridges(group->master);
     if (remedy != NULL)

@@ -150,8 +150,13 @@ static void describe(Cluster__Broker *broker, struct exchange *source, struct ar
     broker->detail = "";
     const Cluster__Broker *status = arena_unpack(arena, &cluster__broker__descriptor,
                                                  (struct bytes){welcome->status.data, welcome->status.len});
-    broker->n_bridges = status != NULL ? status->n_bridges : 0;
-    broker->bridges = status != NULL ? status->bridges : NULL;
+    if (status != NULL) {
+        broker->n_bridges = status->n_bridges;
+        broker->bridges = status->bridges;
+        broker->data_format = status->data_format;
+        broker->newest_format = status->newest_format;
+        broker->upgrade_wait = status->upgrade_wait;
+    }
     wire_queue(&source->wire, NATIVE__TYPE__GOODBYE, &(Native__Goodbye)NATIVE__GOODBYE__INIT,
                &source->failure);
     wire_flush(&source->wire);

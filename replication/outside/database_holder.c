@@ -99,6 +99,7 @@ static void gather(struct database *database)
     struct holder *holder = &database->holder;
     struct stretch *stretch = &holder->stretch;
     stretch->after = holder->stored;
+    stretch->format = database->store->identity.format;
     while (stretch->batches.size < ROW_BYTES) {
         struct blob *blob;
         struct error err;

@@ -95,6 +95,7 @@ static void found(struct database *database)
     standby->wanted = (struct group_row){
         .tenure = {store->config.group, history_id != 0 ? history_id : loop_random(store->loop),
                    standby->row.tenure.epoch, 0},
+        .format = store->identity.format,
         .founded_ms = census_founding_ms(census, store->loop),
         .end = own_mark(store),
         .is_whole = journal_last(store->journal) == 0,
@@ -171,6 +172,8 @@ static int take_stretch(struct database *database, struct error *err)
     const struct standby *standby = &database->standby;
     struct journal *journal = database->store->journal;
     struct journal_mark mark = standby->stretch.after;
+    if (follower_take_format(database->store, standby->stretch.format, err) != 0)
+        return ERR_INVALID;
     for (struct bytes rest = buffer_bytes(&standby->stretch.batches); rest.size > 0;) {
         struct batch batch;
         if (mark.position == standby->own.position && mark.nonce != standby->own.nonce)
@@ -221,6 +224,7 @@ static void finish_read_journal(struct database *database, int rc)
             standby->standing = STANDING_FOLLOWING;
     } else if (rc == 0 && standby->fresh.tenure.history_id == standby->row.tenure.history_id) {
         standby->row.snapshot = standby->fresh.snapshot;
+        store_raise_format(database->store, (enum data_format)standby->fresh.format);
         begin_snapshot(database);
     } else {
         standby->has_work = false;
@@ -242,6 +246,7 @@ static void follow(struct database *database)
     struct standby *standby = &database->standby;
     const struct group_row *row = &standby->row;
     store_join_history(database->store, row->tenure.history_id);
+    store_raise_format(database->store, (enum data_format)row->format);
     standby->own = own_mark(database->store);
     if (standby->own.position < row->end.position) {
         if (!applier_is_full(database->setup.applier, database->store))

@@ -1,9 +1,10 @@
 #include "replication/outside/tables.h"
 
+#include "proto/data_format.h"
+
 #include <inttypes.h>
 
 enum {
-    FORMAT_VERSION = 1,
     READ_BYTES = 4 << 20, /* and one more row */
 };
 
@@ -65,10 +66,11 @@ static int check_durable_fence(struct pq *pq, int rc, struct error *err)
 static int take_group(const struct pq *pq, struct group_row *row, struct error *err)
 {
     int column = 0;
-    uint64_t format = pq_number(pq, 0, column++);
-    if (format != FORMAT_VERSION)
+    row->format = pq_number(pq, 0, column++);
+    if (row->format > DATA_FORMAT_NEWEST)
         return error_set(err, ERR_INVALID,
-                         "it holds the group in format %" PRIu64 ", which needs a later release", format);
+                         "it holds the group in format %" PRIu64 ", which needs a later release",
+                         row->format);
     uint64_t *numbers[] = {&row->tenure.history_id, &row->tenure.epoch,   &row->tenure.store_id,
                            &row->founded_ms,        &row->beat,           &row->end.position,
                            &row->end.nonce,         &row->snapshot.id,    &row->snapshot.position,
@@ -109,9 +111,8 @@ int tables_found(struct pq *pq, const struct group_row *row, struct error *err)
             "insert into tandemq_groups (name, history, epoch, store, master, format, founded_ms, position, "
             "nonce, whole)"
             " values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10 <> 0) on conflict do nothing returning 1",
-            TENURE(&row->tenure), PQ_STRING(row->master), PQ_NUMBER(FORMAT_VERSION),
-            PQ_NUMBER(row->founded_ms), PQ_NUMBER(row->end.position), PQ_NUMBER(row->end.nonce),
-            PQ_NUMBER(row->is_whole));
+            TENURE(&row->tenure), PQ_STRING(row->master), PQ_NUMBER(row->format), PQ_NUMBER(row->founded_ms),
+            PQ_NUMBER(row->end.position), PQ_NUMBER(row->end.nonce), PQ_NUMBER(row->is_whole));
     return check_fence(pq, rc, err);
 }
 
@@ -151,12 +152,12 @@ int tables_append(struct pq *pq, const struct tenure *tenure, const struct stret
 {
     int rc = PQ_RUN(pq, err,
                     "with fence as (update tandemq_groups set position = $7, nonce = $8, beat = beat + 1,"
-                    " backlog_bytes = backlog_bytes + octet_length($9)" FENCE
+                    " format = greatest(format, $10), backlog_bytes = backlog_bytes + octet_length($9)" FENCE
                     " and position = $5 and nonce = $6 returning 1)"
                     " insert into tandemq_journal select $1, $7, $5, $6, $9 from fence returning" IS_DURABLE,
                     TENURE(tenure), PQ_NUMBER(stretch->after.position), PQ_NUMBER(stretch->after.nonce),
                     PQ_NUMBER(stretch->end.position), PQ_NUMBER(stretch->end.nonce),
-                    PQ_BYTES(buffer_bytes(&stretch->batches)));
+                    PQ_BYTES(buffer_bytes(&stretch->batches)), PQ_NUMBER(stretch->format));
     /* An earlier try may have landed. Only a write waits, as that one did, for the database's own replicas.
      */
     if (rc == 0 && pq_rows(pq) == 0)
@@ -172,7 +173,8 @@ int tables_read_journal(struct pq *pq, const char *group, uint64_t position, str
 {
     int rc = PQ_RUN(
         pq, err,
-        "select after_position, after_nonce, batches from (select *,"
+        "select after_position, after_nonce, batches, (select format from tandemq_groups where name = $1)"
+        " from (select *,"
         " sum(octet_length(batches)) over (order by position) - octet_length(batches) as bytes_before from"
         " (select * from tandemq_journal where name = $1 and position > $2 order by position limit 1000) as "
         "next"
@@ -180,8 +182,10 @@ int tables_read_journal(struct pq *pq, const char *group, uint64_t position, str
         PQ_STRING(group), PQ_NUMBER(position), PQ_NUMBER(READ_BYTES));
     size_t rows = rc == 0 ? pq_rows(pq) : 0;
     buffer_release(&stretch->batches);
-    if (rows > 0)
+    if (rows > 0) {
         stretch->after = (struct journal_mark){pq_number(pq, 0, 0), pq_number(pq, 0, 1)};
+        stretch->format = pq_number(pq, 0, 3);
+    }
     for (size_t i = 0; i < rows; i++) {
         struct bytes batches = pq_bytes(pq, i, 2);
         buffer_append(&stretch->batches, batches.data, batches.size);

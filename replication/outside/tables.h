@@ -28,6 +28,7 @@ struct stored_snapshot {
 struct group_row {
     struct tenure tenure; /* no history id: there is no row */
     char master[LABEL_MAX + 1];
+    uint64_t format; /* no batch or snapshot of the group is of a newer one */
     uint64_t founded_ms;
     uint64_t beat;
     struct journal_mark end;
@@ -41,6 +42,7 @@ struct group_row {
 struct stretch {
     struct journal_mark after;
     struct journal_mark end;
+    uint64_t format; /* none of them is of a newer one */
     struct buffer batches;
 };
 
@@ -59,7 +61,7 @@ int tables_hold(struct pq *pq, const struct tenure *tenure, struct error *err);
 int tables_beat(struct pq *pq, const struct tenure *tenure, uint64_t stored, uint64_t *beat,
                 struct error *err);
 
-/* Repeat it, with the same stretch, until its outcome is known. */
+/* Raises the row's format to the stretch's. Repeat it, with the same stretch, until its outcome is known. */
 int tables_append(struct pq *pq, const struct tenure *tenure, const struct stretch *stretch,
                   struct error *err);
 /* Some of the first rows that end after the position; no batches if there are none. It leaves `end` alone. */

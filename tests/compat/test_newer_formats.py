@@ -20,7 +20,7 @@ def raise_version(path):
     is_segment = path.suffix == ".segment"
     for start in [0] if is_segment else [0, len(data) // 2]:
         end = start + (44 if is_segment else 16 + struct.unpack_from(">I", data, start + 12)[0])
-        struct.pack_into(">I", data, start + 8, 2)
+        struct.pack_into(">I", data, start + 8, 99)
         struct.pack_into(">I", data, end, crc32c(data[start:end]))
     path.write_bytes(data)
 

@@ -6,7 +6,8 @@ target_compile_options(sim_world PRIVATE -U_FORTIFY_SOURCE)
 
 add_executable(tandemq-sim clients.c cluster.c faults.c finish.c ledger.c main.c referee.c scenarios.c streamer.c)
 target_link_libraries(tandemq-sim PRIVATE sim_world broker nameserver)
-foreach(watched engine_open groups_save journal_advance_commit journal_truncate store_close store_open)
+foreach(watched engine_open groups_save journal_advance_commit journal_truncate store_close store_open
+                upgrade_may_raise)
   target_link_options(tandemq-sim PRIVATE LINKER:--wrap=${watched})
 endforeach()
 

@@ -226,6 +226,7 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
     cluster.broker_count = broker_count;
     cluster.nameserver_count = nameserver_count;
     cluster.min_copies = min_copies;
+    cluster.upgraded_at = one_in(2) ? 0 : world.now + random_between(0, 5 * SECOND);
     log_set_sink(on_log);
     struct broker_config config = {
         .common = {.data = "/data"},

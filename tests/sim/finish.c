@@ -1,4 +1,5 @@
 /* What must be true once the faults have stopped. */
+#include "broker/core/data_format.h"
 #include "tests/sim/clients.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/referee.h"
@@ -100,14 +101,22 @@ static void await_drain(void)
     }
 }
 
+static bool has_risen(void)
+{
+    return is_steady() && core_data_format(engine_core(cluster_master()->engine)) == DATA_FORMAT_NEWEST &&
+           core_data_format(engine_core(cluster_slave()->engine)) == DATA_FORMAT_NEWEST;
+}
+
 void finish_run(void)
 {
     cluster.on_log = NULL;
+    cluster.upgraded_at = 0;
     cluster_heal();
     habits.consumes = true;
     await_progress();
     habits = (struct client_habits){.consumes = true, .pause = 2 * MS};
     await_drain();
+    REQUIRE(recovers(has_risen), "the data format does not rise");
     ledger_close();
     if (one_in(8)) {
         habits.pause = 100 * MS;

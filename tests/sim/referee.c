@@ -1,5 +1,6 @@
 #include "tests/sim/referee.h"
 
+#include "broker/core/data_format.h"
 #include "nameserver/groups.h"
 
 #include <inttypes.h>
@@ -74,6 +75,14 @@ static void check_named_brokers(void)
                 "the record names %s, which has synced %" PRIu64 " and lacks committed position %zu",
                 server->machine->name, holding.synced, referee.commit);
     }
+}
+
+/* After a crash the folder's format is the one on disk, so this also shows a rise that was not durable first.
+ */
+static void check_format(const struct server *server)
+{
+    REQUIRE(core_data_format(engine_core(server->engine)) <= server->store->identity.format,
+            "%s holds data of a newer format than its folder states", server->machine->name);
 }
 
 void referee_on_store_gone(struct server *server)
@@ -226,6 +235,7 @@ struct engine *__wrap_engine_open(struct store *store, const struct engine_confi
     struct server *server = server_current();
     server->engine = NULL;
     server->engine = __real_engine_open(store, config);
+    check_format(server);
     return server->engine;
 }
 
@@ -255,9 +265,21 @@ void __wrap_journal_advance_commit(struct journal *journal, uint64_t position)
                 position);
     }
     check_named_brokers();
+    check_format(server);
     size_t unwritten = core_dirty_bytes(engine_core(server->engine));
     REQUIRE(unwritten <= server->config.memory_limit + 4 * server->config.max_message_size,
             "%zu bytes wait for a checkpoint", unwritten);
+}
+
+/* All brokers here are of one release. Holding the rise back moves it from the founding into the faults. */
+bool __real_upgrade_may_raise(const struct upgrade_view *view, const struct peer_formats *seen,
+                              struct error *wait);
+bool __wrap_upgrade_may_raise(const struct upgrade_view *view, const struct peer_formats *seen,
+                              struct error *wait)
+{
+    if (world.now < cluster.upgraded_at)
+        return error_set(wait, false, "for the simulator");
+    return __real_upgrade_may_raise(view, seen, wait);
 }
 
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
