@@ -309,6 +309,7 @@ static int start_command(void *arg, enum command command, struct error *err)
         [COMMAND_ADOPT] = ORDER_ADOPT,
         [COMMAND_FORCE_MASTER] = ORDER_FORCE_MASTER,
         [COMMAND_RETIRE] = ORDER_RETIRE,
+        [COMMAND_FORCE_ADOPT] = ORDER_FORCE_ADOPT,
     };
     struct broker *broker = arg;
     struct role *role = replica_role(broker->replica);

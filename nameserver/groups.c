@@ -1,5 +1,6 @@
 #include "nameserver/groups.h"
 
+#include "common/log.h"
 #include "nameserver/catalog.h"
 #include "proto/frame.h"
 #include "proto/pack.h"
@@ -141,6 +142,18 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
     if (!supersedes(&record, held))
         return 0;
     acceptor_accept(acceptor, (struct ballot){acceptor->promised.counter + 1, 0}, &record);
+    return groups_save(groups, group, err) != 0 ? ERR_IO : 0;
+}
+
+int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, struct error *err)
+{
+    struct group *group = groups_find(groups, broker->group);
+    struct group_record record;
+    struct error ignored;
+    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0 ||
+        !acceptor_learn(&group->acceptor, &record))
+        return 0;
+    log_warning("group %s was adopted without this name server, which gives up its old record", group->name);
     return groups_save(groups, group, err) != 0 ? ERR_IO : 0;
 }
 

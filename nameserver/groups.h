@@ -94,6 +94,10 @@ int groups_save(struct groups *groups, const struct group *group, struct error *
  * the disk has failed. */
 int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct error *err);
 
+/* Gives up the group's record if the broker knows of an adoption that has overruled it. Blocking, like the
+ * last. */
+int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, struct error *err);
+
 int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err);
 void groups_remove_broker(struct groups *groups, const Cluster__Broker *broker);
 

@@ -154,6 +154,8 @@ static int on_register(struct visitor *visitor, const Cluster__Register *request
     int rc = member_decode(&member, broker->store_id, broker->name, broker->replication_address, err);
     if (rc == 0)
         rc = groups_mirror(&server->groups, broker, err);
+    if (rc == 0)
+        rc = groups_learn_adoption(&server->groups, broker, err);
     if (rc == ERR_IO)
         loop_abort(server->loop, err, false);
     if (rc != 0)

@@ -10,10 +10,20 @@ bool acceptor_prepare(struct acceptor *acceptor, struct ballot ballot)
 
 bool acceptor_accept(struct acceptor *acceptor, struct ballot ballot, const struct group_record *record)
 {
-    if (!acceptor_prepare(acceptor, ballot))
+    if (group_record_is_overruled(record, &acceptor->record) || !acceptor_prepare(acceptor, ballot))
         return false;
     acceptor->accepted = ballot;
     acceptor->record = *record;
+    return true;
+}
+
+bool acceptor_learn(struct acceptor *acceptor, const struct group_record *chosen)
+{
+    if (!group_record_is_overruled(&acceptor->record, chosen) || chosen->epoch < acceptor->record.epoch)
+        return false;
+    /* The lowest ballot there is, so that whatever the new voters hold counts for more. */
+    acceptor->accepted = (struct ballot){.counter = 1};
+    acceptor->record = *chosen;
     return true;
 }
 

@@ -10,9 +10,14 @@ struct acceptor {
     struct group_record record;
 };
 
-/* Each returns whether the request is granted; if not, nothing has changed. */
+/* Each returns whether the request is granted; if not, nothing has changed. A record that an adoption has
+ * overruled is refused under any ballot. */
 bool acceptor_prepare(struct acceptor *acceptor, struct ballot ballot);
 bool acceptor_accept(struct acceptor *acceptor, struct ballot ballot, const struct group_record *record);
+
+/* For a record that is known to have been chosen. Takes it if it overrules the one that is held, so that a
+ * voter which returns after an adoption cannot bring the old record back to life. Returns whether it did. */
+bool acceptor_learn(struct acceptor *acceptor, const struct group_record *chosen);
 
 /* What a Cluster__Acceptor points into. */
 struct acceptor_wire {

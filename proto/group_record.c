@@ -1,6 +1,7 @@
 #include "proto/group_record.h"
 
 #include "proto/frame.h"
+#include "proto/pack.h"
 
 Cluster__Member *member_encode(const struct member *member, Cluster__Member *wire,
                                char address[ADDRESS_TEXT_MAX])
@@ -79,6 +80,35 @@ int group_record_decode(struct group_record *record, const Cluster__Record *wire
         return error_set(err, ERR_INVALID, "a group record is incomplete");
     int rc = decode_member(&record->master, wire->master, err);
     return rc != 0 ? rc : decode_member(&record->slave, wire->slave, err);
+}
+
+struct blob *group_record_pack(const struct group_record *record)
+{
+    struct group_record_wire wire;
+    return record->version != 0 ? pack_to_blob(group_record_encode(record, &wire)) : blob_new(0);
+}
+
+int group_record_unpack(struct group_record *record, struct bytes packed, struct error *err)
+{
+    struct arena arena = {0};
+    const Cluster__Record *wire =
+        packed.size > 0 ? arena_unpack(&arena, &cluster__record__descriptor, packed) : NULL;
+    int rc = packed.size > 0 && wire == NULL ? error_set(err, ERR_INVALID, "a group record is malformed")
+                                             : group_record_decode(record, wire, err);
+    arena_reset(&arena);
+    return rc;
+}
+
+uint64_t group_record_adoptions(const struct group_record *record)
+{
+    return record->version / ADOPTION_LEAP;
+}
+
+bool group_record_is_overruled(const struct group_record *record, const struct group_record *other)
+{
+    return record->keeper == CLUSTER__KEEPER__NAMESERVERS && other->keeper == CLUSTER__KEEPER__NAMESERVERS &&
+           record->history_id == other->history_id &&
+           group_record_adoptions(record) < group_record_adoptions(other);
 }
 
 bool group_record_names(const struct group_record *record, uint64_t store_id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/address.h"
+#include "common/buffer.h"
 #include "common/text.h"
 #include "proto/cluster.pb-c.h"
 
@@ -33,6 +34,9 @@ struct group_record {
     Cluster__Keeper keeper;
 };
 
+/* An adopted record jumps past every version and ballot that a lost copy can hold, in case that returns. */
+#define ADOPTION_LEAP (1ULL << 32)
+
 /* Far above any honest counter, and far enough below the top that counting on from it cannot wrap. */
 #define BALLOT_COUNTER_MAX (UINT64_MAX / 2)
 
@@ -54,12 +58,21 @@ Cluster__Record *group_record_encode(const struct group_record *record, struct g
 /* NULL gives no record. */
 int group_record_decode(struct group_record *record, const Cluster__Record *wire, struct error *err);
 
+/* The same as bytes, of which there are none for no record. */
+struct blob *group_record_pack(const struct group_record *record);
+int group_record_unpack(struct group_record *record, struct bytes packed, struct error *err);
+
 /* NULL for nobody. The result borrows from all arguments. */
 Cluster__Member *member_encode(const struct member *member, Cluster__Member *wire,
                                char address[ADDRESS_TEXT_MAX]);
 int member_decode(struct member *member, uint64_t store_id, const char *name, const char *address,
                   struct error *err);
 
+/* How many adoptions it stems from. */
+uint64_t group_record_adoptions(const struct group_record *record);
+/* Whether an adoption, from which `other` stems, has put an end to `record` on the name servers. Ballots
+ * cannot say so: the two have different voters, whose majorities need not meet. */
+bool group_record_is_overruled(const struct group_record *record, const struct group_record *other);
 bool group_record_names(const struct group_record *record, uint64_t store_id);
 /* "the name servers", "etcd" and so on. */
 const char *keeper_name(Cluster__Keeper keeper);

@@ -1,8 +1,8 @@
 /* What the role logic asks of whoever keeps the group record: linearizable reads and swaps. */
 #pragma once
 
+#include "broker/store/address_book.h"
 #include "common/loop.h"
-#include "proto/group_record.h"
 
 enum arbiter_operation {
     ARBITER_READ,
@@ -22,6 +22,8 @@ struct arbiter_request {
     struct group_record known; /* no older version of its history is accepted as current */
     struct group_record wanted;
     bool keeps_epoch; /* ADOPT by a running master */
+    bool is_forced;   /* ADOPT, on an operator's word that the voters which are not heard of are lost */
+    const struct address_book *nameservers; /* for the built-in arbiter; borrowed until the outcome */
 };
 
 enum arbiter_result {
@@ -37,17 +39,15 @@ enum {
 struct arbiter_outcome {
     enum arbiter_result result;
     struct group_record record;
-    bool was_proposed; /* without it an UNKNOWN request has certainly changed nothing */
-    bool voters_lost;  /* UNKNOWN although the arbiter answered: its record is lost, or is not its own */
-    struct error why;  /* for UNKNOWN */
+    bool was_proposed;    /* without it an UNKNOWN request has certainly changed nothing */
+    bool voters_lost;     /* UNKNOWN although the arbiter answered: its record is lost, or is not its own */
+    bool voters_may_live; /* the record seems lost, but most of its voters may be running elsewhere */
+    struct error why;     /* for UNKNOWN */
     /* The group's other registered brokers: hints, never proof. */
     struct member peers[ARBITER_PEERS_MAX];
     size_t peer_count;
     bool peer_has_data;
 };
-
-/* An adopted record jumps past every version and ballot that a lost copy can hold, in case that returns. */
-#define ADOPTION_LEAP (1ULL << 32)
 
 /* Adds the peer, unless it is there already or there is no room. */
 void arbiter_note_peer(struct member peers[ARBITER_PEERS_MAX], size_t *count, const struct member *peer);

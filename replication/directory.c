@@ -98,6 +98,8 @@ static void on_registered(struct link *link, const Cluster__Registered *answer)
             arbiter_note_peer(census->peers, &census->peer_count, &peer);
     }
     merge_census(link->directory);
+    if (setup->on_nameserver != NULL)
+        setup->on_nameserver(setup->arg, &(struct address_book_entry){answer->store_id, *link->address});
     setup->on_version_hint(setup->arg, answer->record_version);
 }
 
@@ -253,6 +255,20 @@ static void check_hope(void *arg)
         act(directory, proposer_give_up(&directory->proposer));
 }
 
+static void note_peer(struct directory *directory, const Cluster__Broker *broker)
+{
+    struct member peer;
+    struct group_record record;
+    struct error ignored;
+    if (broker->store_id == directory->setup.store_id ||
+        member_decode(&peer, broker->store_id, broker->name, broker->replication_address, &ignored) != 0)
+        return;
+    proposer_note_peer(&directory->proposer, &peer, broker->has_data,
+                       broker->role == CLUSTER__ROLE__MASTER ? broker->epoch : 0);
+    if (group_record_decode(&record, broker->record, &ignored) == 0)
+        proposer_note_record(&directory->proposer, &record);
+}
+
 static int on_vote(struct link *link, const Cluster__Vote *wire, struct error *err)
 {
     struct directory *directory = link->directory;
@@ -260,15 +276,13 @@ static int on_vote(struct link *link, const Cluster__Vote *wire, struct error *e
     struct vote vote = {
         wire->store_id, ballot_decode(wire->ballot), wire->for_accept, wire->granted, {.promised = {0}}};
     int rc = acceptor_decode(&vote.acceptor, wire->acceptor, err);
+    /* Even a late vote may be the only one that tells of an adoption. */
+    if (rc == 0)
+        proposer_note_record(proposer, &vote.acceptor.record);
     if (rc != 0 || !is_voting(directory) || ballot_compare(vote.ballot, proposer->ballot) != 0)
         return rc;
-    for (size_t i = 0; i < wire->n_brokers; i++) {
-        const Cluster__Broker *broker = wire->brokers[i];
-        struct member peer;
-        if (broker->store_id != directory->setup.store_id &&
-            member_decode(&peer, broker->store_id, broker->name, broker->replication_address, err) == 0)
-            proposer_note_peer(proposer, &peer, broker->has_data);
-    }
+    for (size_t i = 0; i < wire->n_brokers; i++)
+        note_peer(directory, wire->brokers[i]);
     if (vote.for_accept == (proposer->phase == PROPOSER_ACCEPTING))
         link->owes_vote = false;
     act(directory, proposer_on_vote(proposer, &vote));

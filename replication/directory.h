@@ -42,6 +42,8 @@ struct directory_setup {
     void (*on_outcome)(void *arg, const struct arbiter_outcome *outcome);
     /* A name server holds this version of the record, or claims to. */
     void (*on_version_hint)(void *arg, uint64_t version);
+    /* Optional: that name server answers at that address. It comes before any of its votes. */
+    void (*on_nameserver)(void *arg, const struct address_book_entry *entry);
     void *arg;
 };
 

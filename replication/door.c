@@ -247,6 +247,7 @@ void door_update_view(const struct door *door)
     const struct sender *sender = door->sender;
     view->follower = sender != NULL ? sender->follower : (struct member){0};
     view->follower_confirmed = sender != NULL ? sender->confirmed : 0;
+    view->follower_record_version = sender != NULL ? sender->record_version : 0;
     view->follower_is_close = sender != NULL && sender_follower_is_close(sender);
 }
 

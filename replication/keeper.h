@@ -33,7 +33,7 @@ struct keeper_ops {
     void (*tick)(struct keeper *keeper, uint64_t elapsed_ms);
     /* Corrects the role's own report. */
     void (*describe)(const struct keeper *keeper, struct role_report *report);
-    /* Optional: an operator's order to give the keeper this broker's data. `result` says what happens. */
-    int (*adopt)(struct keeper *keeper, struct error *result);
+    /* Optional: an operator's order to give the keeper this broker's data. */
+    int (*adopt)(struct keeper *keeper, struct error *err);
     void (*close)(struct keeper *keeper);
 };

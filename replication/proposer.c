@@ -11,6 +11,7 @@ void proposer_start(struct proposer *proposer, const struct arbiter_request *req
     proposer->request = *request;
     proposer->request.wanted.keeper = CLUSTER__KEEPER__NAMESERVERS;
     proposer->outcome = (struct arbiter_outcome){0};
+    proposer->other_master = (struct member){0};
     uint64_t least = request->known.version + (request->operation == ARBITER_ADOPT ? ADOPTION_LEAP : 0);
     proposer->ballot.counter = MAXIMUM(proposer->ballot.counter, least);
 }
@@ -26,11 +27,24 @@ enum proposer_action proposer_begin_round(struct proposer *proposer)
     return PROPOSER_SEND;
 }
 
-void proposer_note_peer(struct proposer *proposer, const struct member *peer, bool has_data)
+void proposer_note_peer(struct proposer *proposer, const struct member *peer, bool has_data,
+                        uint64_t master_of_epoch)
 {
     struct arbiter_outcome *outcome = &proposer->outcome;
     outcome->peer_has_data |= has_data;
     arbiter_note_peer(outcome->peers, &outcome->peer_count, peer);
+    if (master_of_epoch != 0 && master_of_epoch >= proposer->request.known.epoch)
+        proposer->other_master = *peer;
+}
+
+void proposer_note_record(struct proposer *proposer, const struct group_record *record)
+{
+    struct group_record *adopted = &proposer->adopted;
+    bool is_other_history = record->history_id != adopted->history_id &&
+                            record->keeper == CLUSTER__KEEPER__NAMESERVERS &&
+                            group_record_adoptions(record) > 0;
+    if (is_other_history || group_record_is_overruled(adopted, record))
+        *adopted = *record;
 }
 
 static bool is_majority(const struct voters *present, const struct voters *voters)
@@ -57,7 +71,8 @@ static bool knows_current(const struct proposer *proposer)
     const struct group_record *current = &proposer->current;
     if (current->version == 0)
         return all_granted(proposer);
-    if (current->keeper != CLUSTER__KEEPER__NAMESERVERS)
+    if (current->keeper != CLUSTER__KEEPER__NAMESERVERS ||
+        group_record_is_overruled(current, &proposer->adopted))
         return false;
     /* Rival founders may name different voters, if a name server was emptied between them. */
     if (current->version == 1 && !all_granted(proposer) &&
@@ -67,9 +82,41 @@ static bool knows_current(const struct proposer *proposer)
            !arbiter_went_backwards(&proposer->request, &proposer->current);
 }
 
+/* Whether most of these voters neither take part nor have been replaced at their addresses. */
+static bool most_are_unheard_of(const struct proposer *proposer, const struct voters *voters)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < voters->count; i++)
+        count += !voters_contain(&proposer->granted, voters->ids[i]) &&
+                 !address_book_is_replaced(proposer->request.nameservers, voters->ids[i], &proposer->granted);
+    return 2 * count > voters->count;
+}
+
+static bool is_later(const struct group_record *record, const struct group_record *other)
+{
+    return record->history_id == other->history_id &&
+           (record->epoch != other->epoch ? record->epoch > other->epoch : record->version > other->version);
+}
+
+/* Once all configured name servers have promised: whether the others could still keep the record without
+ * them. A change of voters that only `current` shows may never have been chosen, so its former voters count
+ * too. */
+static bool voters_may_live(const struct proposer *proposer)
+{
+    const struct group_record *known = &proposer->request.known;
+    const struct group_record *current = &proposer->current;
+    if (!is_later(current, known) && most_are_unheard_of(proposer, &known->voters))
+        return true;
+    return !is_later(known, current) && !arbiter_is_as_known(&proposer->request, current) &&
+           (most_are_unheard_of(proposer, &current->voters) ||
+            most_are_unheard_of(proposer, &current->old_voters));
+}
+
 static enum proposer_action finish(struct proposer *proposer, enum arbiter_result result,
                                    const struct group_record *record)
 {
+    proposer->outcome.voters_may_live =
+        proposer->phase == PROPOSER_PREPARING && all_granted(proposer) && voters_may_live(proposer);
     proposer->phase = PROPOSER_IDLE;
     proposer->outcome.result = result;
     proposer->outcome.record = *record;
@@ -86,12 +133,31 @@ static enum proposer_action propose(struct proposer *proposer, const struct grou
     return PROPOSER_SEND;
 }
 
+static int check_adoption(const struct proposer *proposer, struct error *err)
+{
+    if (proposer->other_master.store_id != 0)
+        return error_set(
+            err, ERR_INVALID,
+            "broker %s is running as master, so adopting here would make two; adopt the group there",
+            proposer->other_master.name);
+    if (!proposer->request.is_forced && voters_may_live(proposer))
+        return error_set(
+            err, ERR_INVALID,
+            "most voting name servers may still be running, so adopting could make two masters: "
+            "this broker neither hears from them nor finds empty ones at their addresses. Restart it "
+            "with all of them in --nameservers or, only if they can never come back, add --force");
+    return 0;
+}
+
 static enum proposer_action propose_adoption(struct proposer *proposer)
 {
     const struct arbiter_request *request = &proposer->request;
     struct group_record record;
-    if (arbiter_adopt(request, &proposer->current, &record, &proposer->outcome.why) != 0)
+    if (check_adoption(proposer, &proposer->outcome.why) != 0 ||
+        arbiter_adopt(request, &proposer->current, &record, &proposer->outcome.why) != 0)
         return finish(proposer, ARBITER_UNKNOWN, &request->known);
+    if (proposer->adopted.history_id == record.history_id)
+        record.version = MAXIMUM(record.version, proposer->adopted.version + ADOPTION_LEAP);
     record.voters = proposer->granted;
     record.old_voters.count = 0;
     return propose(proposer, &record, true);
@@ -128,8 +194,17 @@ static enum proposer_action after_promise(struct proposer *proposer)
     return propose(proposer, swaps ? &record : current, swaps);
 }
 
+static bool outranks_current(const struct proposer *proposer, const struct acceptor *acceptor)
+{
+    if (group_record_is_overruled(&acceptor->record, &proposer->current))
+        return false;
+    return group_record_is_overruled(&proposer->current, &acceptor->record) ||
+           ballot_compare(acceptor->accepted, proposer->highest) > 0;
+}
+
 enum proposer_action proposer_on_vote(struct proposer *proposer, const struct vote *vote)
 {
+    proposer_note_record(proposer, &vote->acceptor.record);
     if (proposer->phase != (vote->for_accept ? PROPOSER_ACCEPTING : PROPOSER_PREPARING) ||
         ballot_compare(vote->ballot, proposer->ballot) != 0)
         return PROPOSER_WAIT;
@@ -149,7 +224,7 @@ enum proposer_action proposer_on_vote(struct proposer *proposer, const struct vo
     }
     if (vote->acceptor.record.version != 0) {
         proposer->carrying.ids[proposer->carrying.count++] = vote->store_id;
-        if (ballot_compare(vote->acceptor.accepted, proposer->highest) > 0) {
+        if (outranks_current(proposer, &vote->acceptor)) {
             proposer->highest = vote->acceptor.accepted;
             proposer->current = vote->acceptor.record;
         }

@@ -2,7 +2,10 @@
  *
  * A record names its own voters, by store id, so a name server that was emptied has no vote until it is
  * admitted. While the voters change, a majority of both the old and the new ones must agree. tests/model
- * checks this. */
+ * checks this.
+ *
+ * An adoption begins anew with other voters. It is refused while the old record may still be of use to
+ * another broker, and whoever has heard of one never again takes the old record for current. */
 #pragma once
 
 #include "proto/acceptor.h"
@@ -42,6 +45,8 @@ struct proposer {
     struct ballot highest;
     struct group_record current; /* accepted under `highest` */
     bool proposal_is_new;
+    struct group_record adopted; /* of the latest adoption that it has heard of, in any request */
+    struct member other_master;  /* registered, and not of an earlier epoch than this broker */
 };
 
 /* `id` is random, and differs in every run of every broker. */
@@ -51,8 +56,12 @@ void proposer_init(struct proposer *proposer, size_t server_count, uint64_t id);
 void proposer_start(struct proposer *proposer, const struct arbiter_request *request);
 enum proposer_action proposer_begin_round(struct proposer *proposer);
 
-/* Tell it of the other brokers that a vote lists before passing the vote. */
-void proposer_note_peer(struct proposer *proposer, const struct member *peer, bool has_data);
+/* Tell it of the other brokers that a vote lists before passing the vote. `master_of_epoch` is 0 unless
+ * the peer is a master. */
+void proposer_note_peer(struct proposer *proposer, const struct member *peer, bool has_data,
+                        uint64_t master_of_epoch);
+/* Tell it at any time of a record that a name server or a broker holds. */
+void proposer_note_record(struct proposer *proposer, const struct group_record *record);
 /* Late and repeated votes are harmless. */
 enum proposer_action proposer_on_vote(struct proposer *proposer, const struct vote *vote);
 

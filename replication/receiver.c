@@ -30,6 +30,7 @@ struct receiver {
 void view_store(struct role_view *view, const struct store *store)
 {
     view->history_id = store->identity.history_id;
+    view->saved_record_version = store->saved_record_version;
     view->format = store->identity.format;
     view->last_epoch = epochs_newest(journal_epochs(store->journal)).number;
     view->last_position = journal_last(store->journal);
@@ -64,6 +65,7 @@ static void send_confirm(struct receiver *receiver, bool even_if_same)
     confirm.position = receiver->snapshot != NULL ? 0 : journal_synced(journal);
     confirm.bytes_taken = MAXIMUM(receiver->bytes_received - unsynced, receiver->confirmed_bytes);
     confirm.disk_low = receiver->store->is_low_on_space;
+    confirm.record_version = receiver->store->saved_record_version;
     bool is_news =
         confirm.position != receiver->confirmed || confirm.bytes_taken != receiver->confirmed_bytes;
     if ((!is_news && !even_if_same) || conn_unsent(channel_conn(receiver->channel)) > UNSENT_MAX)
@@ -149,14 +151,21 @@ static int on_snapshot(struct receiver *receiver, const Stream__Snapshot *header
     return rc;
 }
 
-static void on_heartbeat(struct receiver *receiver, const Stream__Heartbeat *heartbeat)
+static int on_heartbeat(struct receiver *receiver, const Stream__Heartbeat *heartbeat, struct error *err)
 {
+    struct group_record record;
+    int rc = group_record_unpack(
+        &record, (struct bytes){heartbeat->group_record.data, heartbeat->group_record.len}, err);
+    if (rc != 0)
+        return rc;
+    role_on_masters_record(receiver->role, &record);
     receiver->master_position = heartbeat->last_position;
     /* Until a snapshot is installed the journal is our own old one, of which the master's commit says
      * nothing. */
     if (receiver->snapshot == NULL)
         journal_advance_commit(receiver->store->journal, heartbeat->commit);
     role_on_heartbeat(receiver->role, heartbeat->in_sync);
+    return 0;
 }
 
 static int on_frame(void *arg, const struct frame *frame, struct error *err)
@@ -170,8 +179,8 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     if (frame->type == STREAM__TYPE__SNAPSHOT && is_accepted)
         return on_snapshot(receiver, frame->header, frame->body, err);
     if (frame->type == STREAM__TYPE__HEARTBEAT && is_accepted)
-        on_heartbeat(receiver, frame->header);
-    else if (frame->type == STREAM__TYPE__ACCEPT && !is_accepted)
+        return on_heartbeat(receiver, frame->header, err);
+    if (frame->type == STREAM__TYPE__ACCEPT && !is_accepted)
         on_accept(receiver, frame->header);
     else if (frame->type == STREAM__TYPE__DECLINE)
         on_decline(receiver, frame->header);

@@ -167,9 +167,11 @@ static void on_outside_outcome(void *arg, const struct arbiter_outcome *answer)
 static void ask_arbiter(struct replica *replica)
 {
     struct arbiter_request request = replica->role.request;
-    if (request.operation == ARBITER_FOUND)
+    /* A retired group returns as the youngest, or it would take the topics from their new subscribers. */
+    if (request.operation == ARBITER_FOUND || replica->role.errand == ERRAND_REINSTATE)
         request.wanted.founded_ms = census_founding_ms(&replica->census, replica->store->loop);
     if (replica->arbiter == NULL) {
+        request.nameservers = &replica->store->identity.nameservers;
         directory_ask(replica->directory, &request);
         return;
     }
@@ -189,6 +191,13 @@ static void on_version_hint(void *arg, uint64_t version)
     struct replica *replica = arg;
     role_on_version_hint(&replica->role, version);
     wake(replica);
+}
+
+static void on_nameserver(void *arg, const struct address_book_entry *entry)
+{
+    const struct replica *replica = arg;
+    if (replica->role.config.arbiter == CLUSTER__KEEPER__NAMESERVERS)
+        store_remember_nameserver(replica->store, entry);
 }
 
 static const struct sender *sender_of(const struct replica *replica)
@@ -449,6 +458,7 @@ static void open_directory(struct replica *replica)
         .describe = describe,
         .on_outcome = on_outcome,
         .on_version_hint = on_version_hint,
+        .on_nameserver = on_nameserver,
         .arg = replica,
     };
     replica->directory = directory_open(&setup);
@@ -525,11 +535,11 @@ void replica_close(struct replica *replica)
 int replica_order(struct replica *replica, enum role_order order, struct error *err)
 {
     struct keeper *keeper = replica->keeper;
-    if (keeper == NULL || order != ORDER_ADOPT || keeper->ops->adopt == NULL)
+    if (keeper == NULL || (order != ORDER_ADOPT && order != ORDER_FORCE_ADOPT) || keeper->ops->adopt == NULL)
         return role_order(&replica->role, order, err);
     int rc = keeper->ops->adopt(keeper, err);
-    replica->role.order_result = *err;
-    role_end_order(&replica->role, rc);
+    if (rc == 0)
+        role_await_adoption(&replica->role);
     return rc;
 }
 

@@ -1,12 +1,15 @@
 /* The role's dealings with the arbiter, and what a broker does while it is not the master. */
 #include "replication/role_internal.h"
 
+#include <string.h>
+
 enum {
     ASK_AGAIN_MS = 100,
     READ_AGAIN_MS = 250,
     CONTACT_AGAIN_MS = 100,
     CONTACT_REJECTED_AGAIN_MS = 1000,
-    OUTRANKED_PATIENCE = 3, /* in master time-outs */
+    ADOPTION_DEADLINE_MS = 10000, /* for becoming the master */
+    OUTRANKED_PATIENCE = 3,       /* in master time-outs */
 };
 
 static bool is_self(const struct role *role, const struct member *member)
@@ -84,7 +87,8 @@ enum role_action role_ask(struct role *role, enum role_errand errand, enum arbit
 {
     role->errand = errand;
     role->wants_read = false;
-    role->request = (struct arbiter_request){operation, role->record, *wanted, role->state == ROLE_MASTER};
+    role->request = (struct arbiter_request){operation, role->record, *wanted, role->state == ROLE_MASTER,
+                                             .is_forced = role->order_is_forced};
     role->request.wanted.master = role->config.self;
     return ROLE_ASK_ARBITER;
 }
@@ -119,6 +123,37 @@ void role_end_order(struct role *role, int rc)
     role->order = ORDER_NONE;
     role->order_is_done = true;
     role->order_rc = rc;
+}
+
+void role_await_adoption(struct role *role)
+{
+    role->order = ORDER_NONE;
+    role->order_is_done = false;
+    role->awaits_adoption = true;
+    role->adopted_version = role->record.version;
+    role->adoption_deadline_ms = role->now_ms + ADOPTION_DEADLINE_MS;
+}
+
+/* A broker with the adopted record on its disk refuses the old one for good, whoever offers it. */
+static bool is_adoption_in_effect(const struct role *role)
+{
+    const struct role_view *view = &role->view;
+    if (role->config.is_kept)
+        return role_may_serve(role);
+    return role->state == ROLE_MASTER && view->synced >= role->epoch_start &&
+           view->saved_record_version >= role->adopted_version &&
+           (view->follower_record_version == 0 || view->follower_record_version >= role->adopted_version);
+}
+
+static void watch_adoption(struct role *role)
+{
+    struct error *result = &role->order_result;
+    if (is_adoption_in_effect(role))
+        role_end_order(role, error_set(result, 0, "there is a new group record, with this broker as master"));
+    else if (role->state != ROLE_MASTER && role->now_ms >= role->adoption_deadline_ms)
+        role_end_order(
+            role, error_set(result, ERR_IO, "this broker has not become the master; the status shows why"));
+    role->awaits_adoption = !role->order_is_done;
 }
 
 static enum role_action carry_out_order(struct role *role)
@@ -205,6 +240,8 @@ static enum role_action step_not_master(struct role *role)
 
 enum role_action role_step(struct role *role)
 {
+    if (role->awaits_adoption)
+        watch_adoption(role);
     enum role_action action = role->state == ROLE_MASTER ? master_step(role) : step_not_master(role);
     if (action != ROLE_WAIT || role->has_won)
         return action;
@@ -223,6 +260,10 @@ static bool has_taken_effect(const struct role *role, const struct arbiter_outco
         return outcome->result == ARBITER_WON;
     if (role->order == ORDER_ADMIT)
         return outcome->record.old_voters.count > 0;
+    /* A running master is also the master of the old record. */
+    if (role->order == ORDER_ADOPT &&
+        group_record_adoptions(&outcome->record) <= group_record_adoptions(&role->request.known))
+        return false;
     return role->order == ORDER_RETIRE ? outcome->record.is_retired : is_self(role, &outcome->record.master);
 }
 
@@ -230,7 +271,6 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
 {
     static const char *const results[] = {
         [ORDER_ADMIT] = "the configured name servers now vote",
-        [ORDER_ADOPT] = "there is a new group record, with this broker as master",
         [ORDER_FORCE_MASTER] = "the group record names this broker as master",
         [ORDER_RETIRE] = "the group is retired, and goes from the routes when its brokers have stopped",
     };
@@ -239,6 +279,8 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
     /* An operator who is told of success may stop an old voter, which only the second swap can spare. */
     if (has_effect && role->order == ORDER_ADMIT && !role->order_is_half_done)
         role->order_is_half_done = true;
+    else if (has_effect && role->order == ORDER_ADOPT)
+        role_await_adoption(role);
     else if (has_effect)
         role_end_order(role, error_set(result, 0, "%s", results[role->order]));
     else if (outcome->result == ARBITER_UNKNOWN && role->order_is_half_done)
@@ -285,12 +327,15 @@ static void learn_record(struct role *role, const struct arbiter_outcome *outcom
 void role_on_outcome(struct role *role, const struct arbiter_outcome *outcome)
 {
     enum role_errand errand = role->errand;
-    bool won = outcome->result == ARBITER_WON;
+    /* While the answer was on its way, our master may have told us of a later record. */
+    bool is_late = outcome->record.history_id == role->record.history_id &&
+                   outcome->record.version < role->record.version;
+    bool won = outcome->result == ARBITER_WON && !is_late;
     role->errand = ERRAND_NONE;
     role->last_outcome = *outcome;
     role->has_outcome = true;
     role->read_at_ms = role->now_ms + READ_AGAIN_MS;
-    if (outcome->result != ARBITER_UNKNOWN)
+    if (outcome->result != ARBITER_UNKNOWN && !is_late)
         learn_record(role, outcome);
     if (outcome->result == ARBITER_UNKNOWN || outcome->record.version == 0 || role_record_is_foreign(role))
         role->ask_at_ms = role->now_ms + ASK_AGAIN_MS;
@@ -333,6 +378,25 @@ void role_on_heartbeat(struct role *role, bool in_sync)
     /* With the record at hand, a take-over needs no read first. */
     role->wants_read |= in_sync && !role->said_in_sync;
     role->said_in_sync = in_sync;
+}
+
+static bool have_same_voters(const struct group_record *a, const struct group_record *b)
+{
+    return a->voters.count == b->voters.count &&
+           memcmp(a->voters.ids, b->voters.ids, a->voters.count * sizeof *a->voters.ids) == 0;
+}
+
+/* Our own name servers may no longer be the group's, and would then never tell us so. */
+void role_on_masters_record(struct role *role, const struct group_record *record)
+{
+    const struct group_record *own = &role->record;
+    if (record->history_id != own->history_id || record->version <= own->version ||
+        record->epoch != role->epoch ||
+        (group_record_adoptions(record) == group_record_adoptions(own) && have_same_voters(record, own)))
+        return;
+    role->record = *record;
+    role->has_won = false;
+    choose_peer(role);
 }
 
 void role_on_contact_end(struct role *role, enum contact_end end, const char *text)
@@ -383,15 +447,31 @@ static int check_force(const struct role *role, struct error *err)
     return 0;
 }
 
+/* What only the name servers can tell, the proposer checks. */
+static int check_adopt(const struct role *role, struct error *err)
+{
+    bool is_turned_away = role->state == ROLE_SEEKING &&
+                          (role->verdict == CONTACT_DECLINED || role->verdict == CONTACT_DIVERGED);
+    if (role->state == ROLE_FOLLOWING || is_turned_away)
+        return error_set(err, ERR_INVALID,
+                         "broker %s is running as master; adopt the group there, which loses nothing",
+                         role->peer.name);
+    if (role->view.history_id == 0)
+        return error_set(err, ERR_INVALID, "this broker has never been part of the group");
+    return 0;
+}
+
 int role_order(struct role *role, enum role_order order, struct error *err)
 {
+    bool is_forced = order == ORDER_FORCE_ADOPT;
+    order = is_forced ? ORDER_ADOPT : order;
     if (role->config.is_kept ||
         (order == ORDER_ADMIT && role->config.arbiter != CLUSTER__KEEPER__NAMESERVERS))
         return error_set(err, ERR_INVALID, "a group that is run with %s has no use for this command",
                          keeper_name(role->config.arbiter));
     if (role->config.alone)
         return error_set(err, ERR_INVALID, "this broker runs alone, without name servers");
-    if (role->order != ORDER_NONE)
+    if (role->order != ORDER_NONE || role->awaits_adoption)
         return error_set(err, ERR_BUSY, "another command is in progress");
     if (order == ORDER_ADMIT && role->state != ROLE_MASTER)
         return error_set(err, ERR_INVALID, "only the master can admit name servers");
@@ -402,17 +482,15 @@ int role_order(struct role *role, enum role_order order, struct error *err)
         return error_set(err, ERR_INVALID, "only a serving master can retire its group");
     if (order == ORDER_RETIRE && role->view.takes_producers)
         return error_set(err, ERR_INVALID, "the group must be drained before it is retired");
-    if (order == ORDER_ADOPT && role->state == ROLE_FOLLOWING)
-        return error_set(err, ERR_INVALID,
-                         "this broker follows a running master; adopt the group there, which loses nothing");
-    if (order == ORDER_ADOPT && role->view.history_id == 0)
-        return error_set(err, ERR_INVALID, "this broker has never been part of the group");
+    if (order == ORDER_ADOPT && check_adopt(role, err) != 0)
+        return ERR_INVALID;
     if (order == ORDER_FORCE_MASTER && check_force(role, err) != 0)
         return ERR_INVALID;
     role->order = order;
     role->order_state = role->state;
     role->order_epoch = role->record.epoch;
     role->order_is_half_done = false;
+    role->order_is_forced = is_forced;
     role->order_is_done = false;
     return 0;
 }

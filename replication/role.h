@@ -30,12 +30,14 @@ struct role_view {
     uint64_t synced;
     uint64_t commit;
     uint32_t format; /* of the data */
+    uint64_t saved_record_version;
     bool disk_stalled;
     bool takes_producers; /* a serving master whose group does not drain */
     /* The broker at the other end of a master's link; no store id while there is none. */
     struct member follower;
     uint64_t follower_confirmed;
-    bool follower_is_close; /* near enough that waiting for it stalls nobody */
+    uint64_t follower_record_version; /* on its disk; 0 if it has not said */
+    bool follower_is_close;           /* near enough that waiting for it stalls nobody */
     struct keeper_view keeper;
 };
 
@@ -84,6 +86,7 @@ enum role_order {
     ORDER_ADOPT,
     ORDER_FORCE_MASTER,
     ORDER_RETIRE,
+    ORDER_FORCE_ADOPT,
 };
 
 struct role {
@@ -109,6 +112,11 @@ struct role {
     enum role_state order_state; /* when it was given, like the epoch */
     uint64_t order_epoch;
     bool order_is_half_done; /* ADMIT: the record names both the old and the new voters */
+    bool order_is_forced;    /* ADOPT */
+    /* An adoption is written, but the order goes on until it is in effect. */
+    bool awaits_adoption;
+    uint64_t adopted_version;
+    uint64_t adoption_deadline_ms;
     bool order_is_done;
     int order_rc;
     struct error order_result;
@@ -151,6 +159,8 @@ void role_on_version_hint(struct role *role, uint64_t version);
 /* A master accepted us. False if it must not be followed; the contact is then over. */
 bool role_on_accept(struct role *role, uint64_t epoch, uint64_t history_id, uint64_t common_position);
 void role_on_heartbeat(struct role *role, bool in_sync);
+/* The record that the master which we follow holds. */
+void role_on_masters_record(struct role *role, const struct group_record *record);
 void role_on_contact_end(struct role *role, enum contact_end end, const char *text);
 /* The peer answered that it is not the master. */
 enum contact_end role_weigh_peer(const struct role *role, uint64_t store_id, bool yields, uint64_t last_epoch,
@@ -158,6 +168,9 @@ enum contact_end role_weigh_peer(const struct role *role, uint64_t store_id, boo
 
 /* Starts an operator's order, or says why not. `order_is_done` is set when it has ended. */
 int role_order(struct role *role, enum role_order order, struct error *err);
+
+/* Ends the order once this broker is the master under the adopted record, or has failed to become it. */
+void role_await_adoption(struct role *role);
 
 /* Ends the order, whose `order_result` is set. */
 void role_end_order(struct role *role, int rc);

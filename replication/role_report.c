@@ -8,6 +8,10 @@
     "--arbiter, --database and --shared-store are as they were, or run: tandemq adopt"
 #define REMEDY_ADOPT_ELSEWHERE \
     "check --arbiter; if the record is lost, or the group is moving there, run: tandemq adopt"
+#define REMEDY_LIST                                                                             \
+    "the name servers that vote may still be running: restart this broker with all of them in " \
+    "--nameservers; "                                                                           \
+    "if they are lost for good, see \"Most name servers are lost\" in operations.md"
 #define REMEDY_FORCE \
     "start a broker that the record names; if none can come back, run: tandemq force-master --name BROKER"
 
@@ -24,6 +28,15 @@ static const char *arbiter_trouble(const struct role *role)
         return NULL;
     return is_built_in(role) ? "the name servers have no record of this group"
                              : "the arbiter has no record of this group";
+}
+
+static const char *remedy_for_lost_record(const struct role *role)
+{
+    if (role->last_outcome.voters_may_live)
+        return REMEDY_LIST;
+    if (role->state == ROLE_MASTER)
+        return is_built_in(role) ? REMEDY_ADOPT : REMEDY_ADOPT_ELSEWHERE;
+    return is_built_in(role) ? REMEDY_ADOPT " --name BROKER" : REMEDY_ADOPT_ELSEWHERE " --name BROKER";
 }
 
 static void describe_master(const struct role *role, struct role_report *report)
@@ -53,7 +66,7 @@ static void describe_master(const struct role *role, struct role_report *report)
                    role->epoch);
     }
     if (role_record_is_lost(role))
-        report->remedy = is_built_in(role) ? REMEDY_ADOPT : REMEDY_ADOPT_ELSEWHERE;
+        report->remedy = remedy_for_lost_record(role);
 }
 
 static void describe_seeking(const struct role *role, struct role_report *report)
@@ -75,8 +88,7 @@ static void describe_seeking(const struct role *role, struct role_report *report
         REPORT_SAY(report, "waiting", "master %s declines: %s", role->peer.name, verdict);
     } else if (role_record_is_lost(role)) {
         REPORT_SAY(report, "no-record", "%s", trouble);
-        report->remedy =
-            is_built_in(role) ? REMEDY_ADOPT " --name BROKER" : REMEDY_ADOPT_ELSEWHERE " --name BROKER";
+        report->remedy = remedy_for_lost_record(role);
     } else if (trouble != NULL) {
         REPORT_SAY(report, "waiting", "for %s: %s", keeper_name(role->config.arbiter), trouble);
     } else if (record->version == 0) {

@@ -119,7 +119,13 @@ static void send_heartbeat(struct sender *sender)
     heartbeat.commit = journal_commit(sender->store->journal);
     heartbeat.last_position = journal_last(sender->store->journal);
     heartbeat.in_sync = sender->said_in_sync;
+    const struct group_record *record = &sender->store->identity.record;
+    struct blob *packed = record->version != sender->said_record_version ? group_record_pack(record) : NULL;
+    if (packed != NULL)
+        heartbeat.group_record = (ProtobufCBinaryData){packed->size, packed->data};
+    sender->said_record_version = record->version;
     channel_send(sender->channel, STREAM__TYPE__HEARTBEAT, &heartbeat, NULL);
+    blob_unref(packed);
 }
 
 static bool has_room(const struct sender *sender)
@@ -148,6 +154,7 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     sender->confirmed = confirm->position;
     sender->bytes_taken = confirm->bytes_taken;
     sender->disk_low = confirm->disk_low;
+    sender->record_version = confirm->record_version;
     sender->has_confirmed = confirm->position > 0;
     add_credit(sender, progress / 2);
     return 0;

@@ -21,6 +21,8 @@ struct sender {
     bool has_confirmed;
     bool disk_low;
     bool said_in_sync;
+    uint64_t said_record_version;
+    uint64_t record_version; /* on the follower's disk */
     struct silence silence;
 
     /* Producers' allowance while the follower catches up. */

@@ -17,6 +17,7 @@ enum command {
     COMMAND_FORCE_MASTER,
     COMMAND_RETIRE,
     COMMAND_RAISE_FORMAT,
+    COMMAND_FORCE_ADOPT,
 };
 
 struct host_config {

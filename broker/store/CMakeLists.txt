@@ -1,6 +1,6 @@
 # A program links store_rocksdb for kv.h, or the simulator.
 tandemq_library(store
-  SOURCES batch.c checkpoint.c epochs.c identity.c journal.c journal_reader.c journal_recovery.c segment.c
+  SOURCES address_book.c batch.c checkpoint.c epochs.c identity.c journal.c journal_reader.c journal_recovery.c segment.c
           snapshot.c space.c store.c tenant.c
   LINKS proto_channel)
 

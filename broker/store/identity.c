@@ -17,10 +17,15 @@ static int decode(struct identity *identity, struct bytes contents, struct arena
     identity->generation = wire->generation;
     identity->format = format_or_first(wire->format);
     TEXT_COPY(identity->group, wire->group);
-    struct bytes record = {wire->group_record.data, wire->group_record.len};
-    return group_record_decode(
-        &identity->record,
-        record.size == 0 ? NULL : arena_unpack(arena, &cluster__record__descriptor, record), err);
+    int rc = group_record_unpack(&identity->record,
+                                 (struct bytes){wire->group_record.data, wire->group_record.len}, err);
+    for (size_t i = 0; rc == 0 && i < wire->n_nameservers; i++) {
+        struct address_book_entry entry = {.store_id = wire->nameservers[i]->store_id};
+        rc = address_parse(&entry.address, wire->nameservers[i]->address, PORT_NAMESERVER, err);
+        if (rc == 0)
+            address_book_note(&identity->nameservers, &entry, &identity->record);
+    }
+    return rc;
 }
 
 int identity_claim(struct identity *identity, const char *folder, struct file **lock, struct error *err)
@@ -49,12 +54,31 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
     return rc;
 }
 
+/* What an Identity's name servers point into. */
+struct book_wire {
+    Record__Identity__NameServer items[ADDRESS_BOOK_MAX];
+    Record__Identity__NameServer *list[ADDRESS_BOOK_MAX];
+    char addresses[ADDRESS_BOOK_MAX][ADDRESS_TEXT_MAX];
+};
+
+static Record__Identity__NameServer **encode_book(const struct address_book *book, struct book_wire *wire)
+{
+    for (size_t i = 0; i < book->count; i++) {
+        Record__Identity__NameServer *item = wire->list[i] = &wire->items[i];
+        record__identity__name_server__init(item);
+        item->store_id = book->entries[i].store_id;
+        item->address = (char *)address_format(wire->addresses[i], &book->entries[i].address);
+    }
+    return wire->list;
+}
+
 int identity_write(const struct identity *identity, const char *folder, struct error *err)
 {
-    struct group_record_wire record_wire;
-    const Cluster__Record *record = group_record_encode(&identity->record, &record_wire);
-    struct blob *packed_record = record != NULL ? pack_to_blob(record) : blob_new(0);
+    struct book_wire book;
+    struct blob *packed_record = group_record_pack(&identity->record);
     Record__Identity wire = RECORD__IDENTITY__INIT;
+    wire.n_nameservers = identity->nameservers.count;
+    wire.nameservers = encode_book(&identity->nameservers, &book);
     wire.store_id = identity->store_id;
     wire.history_id = identity->history_id;
     wire.group = (char *)identity->group;

@@ -1,9 +1,9 @@
 /* What a broker's data folder says of itself. */
 #pragma once
 
+#include "broker/store/address_book.h"
 #include "common/folder.h"
 #include "proto/data_format.h"
-#include "proto/group_record.h"
 
 struct identity {
     uint64_t store_id;
@@ -12,6 +12,7 @@ struct identity {
     uint64_t generation;       /* names the folder with the journal and the checkpoint; 0: none yet */
     enum data_format format;   /* no record or row in the folder is of a newer one */
     struct group_record record;
+    struct address_book nameservers;
 };
 
 /* As folder_claim: ERR_NOT_FOUND, with the lock held, for a new folder. Blocking. */

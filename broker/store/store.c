@@ -285,6 +285,7 @@ int store_open(struct store **result, struct loop *loop, const struct store_conf
         store_close(store);
         return rc;
     }
+    store->saved_record_version = store->identity.record.version;
     if (store->is_low_on_space)
         log_low_space(store);
     *result = store;
@@ -371,10 +372,20 @@ static void run_identity_save(void *arg)
         loop_abort(save->store->loop, &save->err, false);
 }
 
+static void finish_identity_save(void *arg)
+{
+    struct identity_save *save = arg;
+    struct store *store = save->store;
+    if (store->saved_record_version != save->identity.record.version)
+        loop_defer(store->loop, store->changed);
+    store->saved_record_version = save->identity.record.version;
+    free(save);
+}
+
 static void save_identity(struct store *store)
 {
     struct identity_save *save = NEW(struct identity_save);
-    save->job = (struct job){.run = run_identity_save, .done = free, .arg = save};
+    save->job = (struct job){.run = run_identity_save, .done = finish_identity_save, .arg = save};
     save->store = store;
     save->identity = store->identity;
     worker_submit(store->writer, &save->job);
@@ -396,6 +407,12 @@ void store_remember_record(struct store *store, const struct group_record *recor
         return;
     store->identity.record = *record;
     save_identity(store);
+}
+
+void store_remember_nameserver(struct store *store, const struct address_book_entry *entry)
+{
+    if (address_book_note(&store->identity.nameservers, entry, &store->identity.record))
+        save_identity(store);
 }
 
 void store_raise_format(struct store *store, enum data_format format)

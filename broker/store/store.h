@@ -34,7 +34,8 @@ struct store {
     struct store_config config;
     struct task *changed; /* deferred whenever something below has moved */
     struct identity identity;
-    struct tenant tenant; /* of a shared folder */
+    uint64_t saved_record_version; /* of the group record in the identity file on disk */
+    struct tenant tenant;          /* of a shared folder */
     struct journal *journal;
     struct kv *kv;
     uint64_t checkpoint; /* the position that the kv stands for */
@@ -66,6 +67,7 @@ void store_tick(struct store *store, uint64_t unwritten_bytes);
 /* Each is durable before any batch that is appended afterwards. */
 void store_join_history(struct store *store, uint64_t history_id);
 void store_remember_record(struct store *store, const struct group_record *record);
+void store_remember_nameserver(struct store *store, const struct address_book_entry *entry);
 /* From then on, releases that do not know the format refuse the folder. It never falls. */
 void store_raise_format(struct store *store, enum data_format format);
 

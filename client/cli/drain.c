@@ -95,14 +95,13 @@ static int provide_heir(struct api *api, const struct view *view)
     return exit_code;
 }
 
-static int prepare(struct api *api, bool is_undoing, bool *was_default)
+static int prepare(struct api *api, bool is_undoing)
 {
     struct api whole = api_of_group(api, "");
     struct view view;
     int exit_code = api_take_view(&whole, &view);
     const struct group_view *group =
         exit_code == EXIT_SUCCESS ? view_find_group(&view, api->target.group) : NULL;
-    *was_default = group != NULL && group->is_default;
     if (exit_code == EXIT_SUCCESS && group == NULL)
         exit_code = cli_fail(EXIT_FAILURE, "the cluster has no group %s", api->target.group);
     if (exit_code == EXIT_SUCCESS && !is_undoing)
@@ -153,16 +152,6 @@ static bool is_in_service(const struct target *target)
     return is_so;
 }
 
-static bool is_default(const struct target *target)
-{
-    struct view view;
-    struct error ignored;
-    view_take(&view, target, VIEW_WAIT_MS, &ignored);
-    bool is_so = view.group_count == 1 && view.groups[0].is_default;
-    view_free(&view);
-    return is_so;
-}
-
 static int run_drain(const struct command *command, int word_count, char **words)
 {
     struct drain_config config = {0};
@@ -170,8 +159,7 @@ static int run_drain(const struct command *command, int word_count, char **words
     int exit_code = load(command, word_count, words, &config);
     if (exit_code != CLI_GO_ON)
         return exit_code;
-    bool was_default;
-    exit_code = prepare(&config.api, config.undo, &was_default);
+    exit_code = prepare(&config.api, config.undo);
     if (exit_code == EXIT_SUCCESS)
         exit_code = api_call(
             &config.api, &(struct api_request){config.undo ? "DELETE" : "PUT", .route = "drain"}, &answer);
@@ -180,11 +168,6 @@ static int run_drain(const struct command *command, int word_count, char **words
                              "the drain has ended, but %s may still be retired; keep its brokers running, "
                              "and repeat this when `tandemq status` shows no trouble",
                              config.api.target.group);
-    if (exit_code == EXIT_SUCCESS && config.undo && !was_default && is_default(&config.api.target))
-        cli_complain(
-            "%s is the default group again, so topics move back to it, and subscriptions on other groups "
-            "get nothing new; the name servers' --default-group can choose another",
-            config.api.target.group);
     if (exit_code == EXIT_SUCCESS && config.api.json)
         json_print(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS && config.undo)

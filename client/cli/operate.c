@@ -15,6 +15,7 @@ struct operate_config {
     struct target target;
     char name[LABEL_MAX + 1];
     bool yes;
+    bool force;
 };
 
 /* Picks the broker to ask and prints what is at stake; or says why there is none, and returns NULL. */
@@ -132,15 +133,6 @@ static const Cluster__Broker *plan_adopt(const struct operate_config *config, co
         master != NULL ? master : need_foremost(need_named(config, view, group), group);
     if (broker == NULL)
         return NULL;
-    /* The broker cannot tell voters that it does not reach from lost ones; a second record would fork the
-     * group. */
-    if (view_is_cut_off(view, group, broker))
-        return cli_fail(
-            NULL,
-            "most voting name servers still answer, so adopting could make two masters; broker %s is "
-            "not registered at enough of them: restart it with all of them in --nameservers, or "
-            "mend its network",
-            broker->name);
     cli_say("Broker %s will write a new group record to the name servers, etcd or database that it is "
             "configured with.",
             label_of(broker));
@@ -150,10 +142,9 @@ static const Cluster__Broker *plan_adopt(const struct operate_config *config, co
         cli_say("It becomes the master. Whatever only the other broker holds is LOST.");
     cli_say("Do this only if no broker can use the old record any more, as when a majority of the old name "
             "servers is gone for good: else there may be two masters.");
-    if (view_has_voters(group) && view->source_count < group->record->n_voters)
-        cli_say(
-            "The old record has %zu voters, and this command knows of only %zu: the others may be running.",
-            group->record->n_voters, view->source_count);
+    if (config->force)
+        cli_say("With --force the broker takes your word for that. If those name servers come back, "
+                "confirmed messages may be LOST.");
     print_positions(view, group);
     return broker;
 }
@@ -279,6 +270,8 @@ static int carry_out(struct operate_config *config, const struct view *view, pla
         return cli_fail(EXIT_FAILURE, "nothing was done: answer yes, or pass --yes");
     /* Given only the old master's address, we must take its word. */
     bool sees_successor = is_switchover && config->target.brokers.count != 1;
+    if (config->force)
+        action = NATIVE__COMMAND__ACTION__FORCE_ADOPT;
     int exit_code = ask(broker, action, &config->target, sees_successor);
     return sees_successor && exit_code == EXIT_SUCCESS ? wait_for_successor(&config->target, broker)
                                                        : exit_code;
@@ -328,12 +321,16 @@ static int run_raise_format(const struct command *command, int word_count, char 
 
 /* Each command takes this table from one of its rows on. */
 enum {
+    FROM_FORCE,
     FROM_NAME,
     FROM_YES,
     FROM_TARGET,
 };
 
 static const struct option_spec operate_options[] = {
+    [FROM_FORCE] = {"force", offsetof(struct operate_config, force), &option_switch,
+                    .help = "the old name servers can never come back, and the new ones have other addresses",
+                    .flag_only = true},
     [FROM_NAME] = {"name", offsetof(struct operate_config, name), &option_label,
                    .help = "the broker that is to be the master", .flag_only = true},
     [FROM_YES] = {"yes", offsetof(struct operate_config, yes), &option_switch, .help = "do not ask first",
@@ -367,7 +364,8 @@ const struct command adopt_command = {
     .summary = "recover after a majority of the name servers is lost",
     .description = "Writes a new group record after a majority of the voting name servers is lost for good.\n"
                    "A running master does it, and loses nothing. Without one, --name says which broker\n"
-                   "becomes the master, and whatever only the other one holds is lost.\n",
+                   "becomes the master, and whatever only the other one holds is lost. The broker refuses\n"
+                   "unless the lost name servers have been replaced at their own addresses.\n",
     .options = {operate_options, COUNT_OF(operate_options)},
     .run = run_adopt,
 };
@@ -379,7 +377,7 @@ const struct command force_master_command = {
     .description =
         "Makes a stale broker the master after the recorded master is lost for good. Whatever that\n"
         "one confirmed alone is lost, and if it is in fact still running there are two masters.\n",
-    .options = {operate_options, COUNT_OF(operate_options)},
+    .options = {operate_options + FROM_NAME, COUNT_OF(operate_options) - FROM_NAME},
     .run = run_force_master,
 };
 

@@ -19,16 +19,13 @@ bool view_votes(const struct view *view, size_t source, const struct group_view 
     return group->record != NULL && is_among(view, source, group->record->voters, group->record->n_voters);
 }
 
-/* Counts the voters that answer and, unless it is NULL, list the broker. */
-static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count,
-                        const Cluster__Broker *broker)
+static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count)
 {
     size_t present = 0;
     for (size_t i = 0; i < count; i++) {
         bool is_present = false;
         for (size_t source = 0; source < view->source_count; source++)
-            is_present |= is_among(view, source, &voters[i], 1) &&
-                          (broker == NULL || !view_misses(view, source, broker));
+            is_present |= is_among(view, source, &voters[i], 1);
         present += is_present;
     }
     return count == 0 || 2 * present > count;
@@ -37,7 +34,7 @@ static bool has_most_of(const struct view *view, const uint64_t *voters, size_t 
 static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_t count)
 {
     /* With a shorter list than the group's, the others may well be up. */
-    return view->source_count >= count && !has_most_of(view, voters, count, NULL);
+    return view->source_count >= count && !has_most_of(view, voters, count);
 }
 
 static bool lacks_old_voters(const struct view *view, const struct group_view *group)
@@ -94,18 +91,6 @@ bool view_misses(const struct view *view, size_t source, const Cluster__Broker *
                 return false;
     }
     return routes != NULL;
-}
-
-static bool has_quorum(const struct view *view, const Cluster__Record *record, const Cluster__Broker *broker)
-{
-    return has_most_of(view, record->voters, record->n_voters, broker) &&
-           has_most_of(view, record->old_voters, record->n_old_voters, broker);
-}
-
-bool view_is_cut_off(const struct view *view, const struct group_view *group, const Cluster__Broker *broker)
-{
-    return view_has_voters(group) && has_quorum(view, group->record, NULL) &&
-           !has_quorum(view, group->record, broker);
 }
 
 void view_print_misses(const struct view *view, const Cluster__Broker *broker)

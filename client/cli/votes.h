@@ -17,8 +17,5 @@ const char *view_remedy(const struct view *view, const struct group_view *group)
 /* Whether that name server answered, and does not list the broker. */
 bool view_misses(const struct view *view, size_t source, const Cluster__Broker *broker);
 
-/* Whether enough voters answer for the group record to change, but too few of them list this broker. */
-bool view_is_cut_off(const struct view *view, const struct group_view *group, const Cluster__Broker *broker);
-
 /* Prints a warning, indented for a list of brokers, for each name server that misses this one. */
 void view_print_misses(const struct view *view, const Cluster__Broker *broker);

@@ -135,13 +135,13 @@ static void describe(const struct keeper *keeper, struct role_report *report)
     }
 }
 
-static int adopt(struct keeper *keeper, struct error *result)
+static int adopt(struct keeper *keeper, struct error *err)
 {
     struct database *database = database_of(keeper);
     if (database->holder.tenure.epoch != 0 || database->standby.standing != STANDING_LOST)
-        return error_set(result, ERR_INVALID, "only a broker in the state no-record can be adopted");
+        return error_set(err, ERR_INVALID, "only a broker in the state no-record can be adopted");
     database->standby.may_adopt = true;
-    return error_set(result, 0, "the broker copies its data to the database, and serves when that is done");
+    return 0;
 }
 
 static void close_database(struct keeper *keeper)

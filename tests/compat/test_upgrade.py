@@ -294,3 +294,25 @@ def test_a_slave_confirms_nothing_of_a_format_that_it_does_not_know(cluster, kin
     assert all(each == CONFIRM and numbers_of(fields) == {} for each, fields, _ in answers)
     slave.process.wait_for_log("has format 3 and this release reads up to 2")
     assert cluster.wait_for_broker(slave)["position"] == 0
+
+
+@pytest.mark.parametrize("upgraded", ["name servers", "master"])
+def test_a_group_is_adopted_in_the_middle_of_an_upgrade(cluster, old, upgraded):
+    master, slave = start_old_pair(cluster, old, nameservers=3)
+    cluster.send(numbered(10))
+    if upgraded == "master":
+        epoch = cluster.epoch()
+        restart(slave, NEW)
+        cluster.wait_for_broker(slave, state="in-sync", newest_data_format=2, missing_at=[])
+        cluster.wait_for_pair()
+        cluster.run("switchover").succeed()
+        master, slave = cluster.wait_for_pair(epoch)
+    for nameserver in cluster.nameservers:
+        nameserver.kill()
+        nameserver.wipe()
+    for nameserver in cluster.nameservers:
+        install(nameserver, NEW if upgraded == "name servers" else old).start()
+    cluster.wait_for_broker(master, missing_at=[])
+    cluster.run("adopt", "--yes").succeed()
+    assert cluster.fail_over() == (slave, master)
+    cluster.expect_exactly(numbered(10))

@@ -263,13 +263,22 @@ def test_undoing_a_retirement_succeeds_only_once_the_record_has_changed(cluster)
     assert [group["retired"] for group in cluster.status()["groups"]] == [False, False]
 
 
-def test_undoing_a_retirement_warns_if_topics_move_back(groups):
-    for name, moves in (("h", False), ("g", True)):
-        for command in ("drain", "retire"):
-            groups.run(command, "--group", name).succeed()
-        undone = groups.run("drain", "--undo", "--group", name).succeed()
-        assert ("topics move back" in undone.log) == moves
-        groups.wait_for_group(lambda group: not group["draining"], "the drain to end", name)
+def test_undoing_a_retirement_leaves_the_topics_with_their_subscribers(groups):
+    for command in ("drain", "retire"):
+        groups.run(command, "--group", "g").succeed()
+    groups.wait_for_group(lambda group: group["default"], "the topics to move", "h")
+    subscriber = groups.spawn("receive", "topic:news")
+
+    def arrives(line):
+        groups.send([line], to="topic:news")
+        return line in subscriber.lines
+
+    wait_until(lambda: arrives(b"before"), "the subscription")
+    groups.run("drain", "--undo", "--group", "g").succeed()
+    groups.wait_for_group(lambda group: not group["draining"] and not group["retired"], "the drain to end")
+    assert [group["name"] for group in groups.status()["groups"] if group["default"]] == ["h"]
+    groups.send([b"after"], to="topic:news")
+    wait_until(lambda: b"after" in subscriber.lines, "the next message")
 
 
 def test_routes_are_pushed_by_whichever_name_server_is_left(cluster):

@@ -179,9 +179,6 @@ def test_a_slave_with_the_old_list_is_warned_of_and_may_not_adopt(cluster):
     assert "--nameservers" in cluster.wait_for_broker(slave, state="no-record")["remedy"]
     cluster.wait_for_group(lambda group: group["master"] is None, "the master's entry to go")
     assert "could make two masters" in cluster.run("adopt", "--name", slave.name, "--yes").complaint()
-    short = cluster.run("adopt", "--name", slave.name, target=["--nameservers", cluster.nameservers[0].host])
-    assert "nothing was done" in short.complaint()
-    assert b"has 3 voters, and this command knows of only 1" in short.output
     give_the_new_list(slave)
     cluster.expect_exactly(numbered(10))
 

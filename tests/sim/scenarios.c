@@ -476,6 +476,66 @@ static void strangers_at_the_replication_port(void)
     finish_run();
 }
 
+/* Two of the three name servers restart on those disks, and leave their own in the array. */
+static void swap_most_disks(struct node *disks[2])
+{
+    FOR_SERVERS(server, FIRST_NAMESERVER, 2)
+    {
+        struct node **other = &disks[server->machine->index - FIRST_NAMESERVER];
+        server_crash(server, false, 0);
+        struct node *own = server->machine->disk;
+        server->machine->disk = *other;
+        *other = own;
+    }
+}
+
+static void adopt_at_master(void)
+{
+    watch_for(master, "command ended: there is a new group record");
+    for (int tries = 0; !world_run_until(is_heard, 3 * SECOND); tries++) {
+        REQUIRE(tries < 10, "the master does not adopt the group");
+        clients_command(master, NATIVE__COMMAND__ACTION__ADOPT);
+    }
+}
+
+/* The old record names the slave as in sync, and its voters come back when the slave no longer is. */
+static void lose_and_regain_most_voters(bool slave_hears)
+{
+    struct node *disks[] = {disk_new(), disk_new()};
+    begin(1);
+    swap_most_disks(disks);
+    cut_from_nameservers(slave, LONG_TIME);
+    if (!slave_hears)
+        server_crash(slave, false, FOREVER);
+    adopt_at_master();
+    server_crash(slave, true, FOREVER);
+    require_master(master);
+    cluster_heal_network();
+    cut_between(slave, master, LONG_TIME);
+    cut_between(slave, &cluster.servers[FIRST_NAMESERVER + 2], LONG_TIME);
+    if (slave_hears)
+        cut_from_nameservers(master, LONG_TIME);
+    swap_most_disks(disks);
+    world_run_for(2 * SECOND);
+    watch_for(slave, "opening epoch");
+    server_revive(slave);
+    world_run_for(4 * SECOND);
+    REQUIRE(!is_heard(), "the slave made itself master by the old record");
+    cluster_heal();
+    adopt_at_master();
+    finish_run();
+}
+
+static void old_voters_hear_of_the_adoption(void)
+{
+    lose_and_regain_most_voters(false);
+}
+
+static void slave_hears_of_the_adoption(void)
+{
+    lose_and_regain_most_voters(true);
+}
+
 const struct scenario scenarios[] = {
     {"isolated-slave-never-serves", isolated_slave_never_serves},
     {"cut-link-leaves-one-master", cut_link_leaves_one_master},
@@ -496,6 +556,8 @@ const struct scenario scenarios[] = {
     {"full-disk-refuses-and-drains", full_disk_refuses_and_drains},
     {"empty-slave-joins-under-load", empty_slave_joins_under_load},
     {"strangers-at-the-replication-port", strangers_at_the_replication_port},
+    {"old-voters-hear-of-the-adoption", old_voters_hear_of_the_adoption},
+    {"slave-hears-of-the-adoption", slave_hears_of_the_adoption},
 };
 
 const size_t scenario_count = COUNT_OF(scenarios);

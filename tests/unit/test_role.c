@@ -197,23 +197,70 @@ static void a_call_from_before_the_master_resumed_does_not_show_it_gone(void)
     CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
 }
 
-static int adopt_and_see(struct member master, bool was_proposed)
+static const uint64_t adopted = ADOPTION_LEAP + 1;
+
+/* Whether the order has failed. */
+static bool adopts_in_vain(uint64_t version, struct member master, bool was_proposed)
 {
     start(record_of(1, 3, us, them), 1);
     CU_ASSERT_EQUAL(role_order(&role, ORDER_ADOPT, &err), 0);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
     CU_ASSERT_TRUE(asks(ERRAND_ORDER));
-    role_on_outcome(&role,
-                    &(struct arbiter_outcome){ARBITER_SEEN, record_of(2, 4, master, nobody), was_proposed});
-    CU_ASSERT(role.order_is_done && !role.has_won);
-    return role.order_rc;
+    role_on_outcome(&role, &(struct arbiter_outcome){ARBITER_SEEN, record_of(version, 4, master, nobody),
+                                                     .was_proposed = was_proposed});
+    CU_ASSERT(!role.has_won && role.order_is_done != role.awaits_adoption);
+    return role.order_is_done && role.order_rc == ERR_INVALID;
 }
 
 static void an_order_whose_first_try_has_landed_is_no_failure(void)
 {
-    CU_ASSERT_EQUAL(adopt_and_see(us, true), 0);
-    CU_ASSERT_EQUAL(adopt_and_see(us, false), ERR_INVALID);
-    CU_ASSERT_EQUAL(adopt_and_see(them, true), ERR_INVALID);
+    CU_ASSERT_FALSE(adopts_in_vain(adopted, us, true));
+    CU_ASSERT_TRUE(adopts_in_vain(adopted, us, false));
+    CU_ASSERT_TRUE(adopts_in_vain(adopted, them, true));
+    CU_ASSERT_TRUE(adopts_in_vain(2, us, true));
+}
+
+static bool order_ends(void)
+{
+    role_step(&role);
+    return role.order_is_done;
+}
+
+static void an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk(void)
+{
+    resume(nobody, 1);
+    role.view.synced = 11;
+    CU_ASSERT(role_order(&role, ORDER_ADOPT, &err) == 0 && asks(ERRAND_ORDER));
+    answer(ARBITER_WON, record_of(adopted + 1, 4, us, nobody));
+    CU_ASSERT_FALSE(order_ends());
+    role.view.saved_record_version = adopted + 1;
+    role.view.follower_record_version = 2;
+    CU_ASSERT_FALSE(order_ends());
+    role.view.follower_record_version = adopted + 1;
+    CU_ASSERT(order_ends() && role.order_rc == 0);
+}
+
+static void an_adoption_fails_if_the_broker_does_not_become_the_master(void)
+{
+    CU_ASSERT_FALSE(adopts_in_vain(adopted, us, true));
+    role.view.saved_record_version = adopted;
+    CU_ASSERT_FALSE(order_ends());
+    role_tick(&role, 60000);
+    CU_ASSERT(order_ends() && role.order_rc == ERR_IO);
+}
+
+static void a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win(void)
+{
+    struct group_record record = record_of(adopted, 3, them, nobody);
+    start(record_of(1, 3, them, us), 1);
+    CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
+    role_tick(&role, MASTER_TIMEOUT_MS);
+    role_on_contact_end(&role, CONTACT_GONE, "");
+    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    CU_ASSERT_TRUE(role_on_accept(&role, 3, HISTORY, 10));
+    role_on_masters_record(&role, &record);
+    win();
+    CU_ASSERT(role_step(&role) != ROLE_OPEN_EPOCH && role.record.version == adopted);
 }
 
 /* Ends an admission's first swap with that result, which leaves both sets of voters in the record. */
@@ -263,7 +310,10 @@ static void a_record_that_is_lost_amid_an_admission_is_no_success(void)
     CU_ASSERT(role.order_is_done && role.order_rc != 0);
 }
 
-TESTS(TEST(an_order_whose_first_try_has_landed_is_no_failure),
+TESTS(TEST(an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk),
+      TEST(an_adoption_fails_if_the_broker_does_not_become_the_master),
+      TEST(a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win),
+      TEST(an_order_whose_first_try_has_landed_is_no_failure),
       TEST(an_admission_is_done_only_when_the_old_voters_are_not_needed),
       TEST(half_an_admission_is_a_failure_that_the_master_makes_good),
       TEST(a_record_that_is_lost_amid_an_admission_is_no_success),

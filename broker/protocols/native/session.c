@@ -231,6 +231,7 @@ static int on_command(struct session *session, const struct frame *frame, struct
         [NATIVE__COMMAND__ACTION__ADOPT] = COMMAND_ADOPT,
         [NATIVE__COMMAND__ACTION__FORCE_MASTER] = COMMAND_FORCE_MASTER,
         [NATIVE__COMMAND__ACTION__RAISE_FORMAT] = COMMAND_RAISE_FORMAT,
+        [NATIVE__COMMAND__ACTION__FORCE_ADOPT] = COMMAND_FORCE_ADOPT,
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
