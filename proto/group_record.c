@@ -26,6 +26,7 @@ Cluster__Record *group_record_encode(const struct group_record *record, struct g
     out->epoch = record->epoch;
     out->founded_ms = record->founded_ms;
     out->keeper = record->keeper;
+    out->commit = record->commit;
     out->retired = record->is_retired;
     out->master = member_encode(&record->master, &wire->members[0], wire->addresses[0]);
     out->slave = member_encode(&record->slave, &wire->members[1], wire->addresses[1]);
@@ -73,6 +74,7 @@ int group_record_decode(struct group_record *record, const Cluster__Record *wire
     record->founded_ms = wire->founded_ms;
     record->is_retired = wire->retired;
     record->keeper = wire->keeper;
+    record->commit = wire->commit;
     if (wire->version == 0 || wire->history_id == 0 || wire->epoch == 0 || wire->master == NULL ||
         (wire->n_voters == 0) == (wire->keeper == CLUSTER__KEEPER__NAMESERVERS) ||
         !decode_voters(&record->voters, wire->voters, wire->n_voters) ||

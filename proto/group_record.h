@@ -32,6 +32,7 @@ struct group_record {
     uint64_t founded_ms;
     bool is_retired;
     Cluster__Keeper keeper;
+    uint64_t commit; /* the master's commit point when a master last changed the record */
 };
 
 /* An adopted record jumps past every version and ballot that a lost copy can hold, in case that returns. */

@@ -47,6 +47,9 @@ struct arbiter_outcome {
     struct member peers[ARBITER_PEERS_MAX];
     size_t peer_count;
     bool peer_has_data;
+    /* Without a record: one that only some of the name servers list. It may be founding the group on others.
+     */
+    struct member stray_peer;
 };
 
 /* Adds the peer, unless it is there already or there is no room. */

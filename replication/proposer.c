@@ -1,5 +1,7 @@
 #include "replication/proposer.h"
 
+#include <string.h>
+
 void proposer_init(struct proposer *proposer, size_t server_count, uint64_t id)
 {
     *proposer = (struct proposer){.server_count = server_count, .ballot = {.proposer = id}};
@@ -22,6 +24,7 @@ enum proposer_action proposer_begin_round(struct proposer *proposer)
     proposer->ballot.counter++;
     proposer->granted.count = 0;
     proposer->carrying.count = 0;
+    memset(proposer->listings, 0, sizeof proposer->listings);
     proposer->highest = (struct ballot){0};
     proposer->current = (struct group_record){0};
     return PROPOSER_SEND;
@@ -33,6 +36,8 @@ void proposer_note_peer(struct proposer *proposer, const struct member *peer, bo
     struct arbiter_outcome *outcome = &proposer->outcome;
     outcome->peer_has_data |= has_data;
     arbiter_note_peer(outcome->peers, &outcome->peer_count, peer);
+    for (size_t i = 0; i < outcome->peer_count; i++)
+        proposer->listings[i] += outcome->peers[i].store_id == peer->store_id;
     if (master_of_epoch != 0 && master_of_epoch >= proposer->request.known.epoch)
         proposer->other_master = *peer;
 }
@@ -163,6 +168,14 @@ static enum proposer_action propose_adoption(struct proposer *proposer)
     return propose(proposer, &record, true);
 }
 
+static struct member find_stray_peer(const struct proposer *proposer)
+{
+    for (size_t i = 0; i < proposer->outcome.peer_count; i++)
+        if (proposer->listings[i] > 0 && proposer->listings[i] < proposer->server_count)
+            return proposer->outcome.peers[i];
+    return (struct member){0};
+}
+
 static enum proposer_action after_promise(struct proposer *proposer)
 {
     const struct arbiter_request *request = &proposer->request;
@@ -180,7 +193,9 @@ static enum proposer_action after_promise(struct proposer *proposer)
     record.old_voters.count = 0;
     if (current->version == 0) {
         record.voters = proposer->granted;
-        bool may_found = request->operation == ARBITER_FOUND && !proposer->outcome.peer_has_data;
+        proposer->outcome.stray_peer = find_stray_peer(proposer);
+        bool may_found = request->operation == ARBITER_FOUND && !proposer->outcome.peer_has_data &&
+                         proposer->outcome.stray_peer.store_id == 0;
         return may_found ? propose(proposer, &record, true) : finish(proposer, ARBITER_SEEN, current);
     }
     bool matches = arbiter_is_as_known(request, current);

@@ -40,8 +40,9 @@ struct proposer {
     struct group_record proposal;
     struct arbiter_outcome outcome;
 
-    struct voters granted;  /* in this phase */
-    struct voters carrying; /* those whose promise came with a record */
+    struct voters granted;              /* in this phase */
+    struct voters carrying;             /* those whose promise came with a record */
+    size_t listings[ARBITER_PEERS_MAX]; /* of the outcome's peers, in this round's promises */
     struct ballot highest;
     struct group_record current; /* accepted under `highest` */
     bool proposal_is_new;

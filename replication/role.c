@@ -77,6 +77,12 @@ bool role_record_is_lost(const struct role *role)
     return outcome->voters_lost || (is_absent && role->view.history_id != 0);
 }
 
+bool role_is_rolled_back(const struct role *role)
+{
+    return group_record_names(&role->record, role->config.self.store_id) &&
+           role->view.last_position < role->record.commit;
+}
+
 bool role_may_ask(const struct role *role)
 {
     return !role->config.alone && role->errand == ERRAND_NONE && role->now_ms >= role->ask_at_ms;
@@ -90,6 +96,9 @@ enum role_action role_ask(struct role *role, enum role_errand errand, enum arbit
     role->request = (struct arbiter_request){operation, role->record, *wanted, role->state == ROLE_MASTER,
                                              .is_forced = role->order_is_forced};
     role->request.wanted.master = role->config.self;
+    /* A broker that an operator makes the master need not have all that was committed. */
+    if (role->state == ROLE_MASTER || errand == ERRAND_ORDER)
+        role->request.wanted.commit = MINIMUM(role->view.commit, role->view.synced);
     return ROLE_ASK_ARBITER;
 }
 
@@ -105,7 +114,8 @@ static struct group_record next_epoch(const struct role *role)
 
 static bool should_claim(const struct role *role)
 {
-    if (!group_record_names(&role->record, role->config.self.store_id) || role_record_is_foreign(role))
+    if (!group_record_names(&role->record, role->config.self.store_id) || role_record_is_foreign(role) ||
+        role_is_rolled_back(role))
         return false;
     if (role->peer.store_id == 0)
         return true;
@@ -305,7 +315,8 @@ static void finish_order(struct role *role, const struct arbiter_outcome *outcom
 static void learn_record(struct role *role, const struct arbiter_outcome *outcome)
 {
     const struct group_record *record = &outcome->record;
-    bool may_found = record->version == 0 && role->view.history_id == 0 && !outcome->peer_has_data;
+    bool may_found = record->version == 0 && role->view.history_id == 0 && !outcome->peer_has_data &&
+                     outcome->stray_peer.store_id == 0;
     /* The wait lets a running master find name servers that were emptied, and tell them of its data. */
     if (!may_found)
         role->found_at_ms = 0;

@@ -9,6 +9,8 @@ enum role_action role_ask(struct role *role, enum role_errand errand, enum arbit
                           const struct group_record *wanted);
 bool role_record_is_foreign(const struct role *role);
 bool role_record_is_lost(const struct role *role);
+/* The record names this broker, whose journal is shorter than it was when the record was written. */
+bool role_is_rolled_back(const struct role *role);
 void role_begin_seeking(struct role *role);
 
 enum role_action master_open_epoch(struct role *role);

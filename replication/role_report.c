@@ -91,10 +91,21 @@ static void describe_seeking(const struct role *role, struct role_report *report
         report->remedy = remedy_for_lost_record(role);
     } else if (trouble != NULL) {
         REPORT_SAY(report, "waiting", "for %s: %s", keeper_name(role->config.arbiter), trouble);
+    } else if (record->version == 0 && role->last_outcome.stray_peer.store_id != 0) {
+        REPORT_SAY(report, "waiting", "to found the group: only some of the name servers list broker %s",
+                   role->last_outcome.stray_peer.name);
+        report->remedy = "if that lasts, give all brokers of the group the same --nameservers";
     } else if (record->version == 0) {
         REPORT_SAY(report, "waiting",
                    role->last_outcome.peer_has_data ? "for the broker that holds data to found the group"
                                                     : "to found the group");
+    } else if (role_is_rolled_back(role)) {
+        REPORT_SAY(report, "stale",
+                   "this data folder ends at position %" PRIu64 ", but once held %" PRIu64
+                   ": it was put back from a copy, or has lost its end",
+                   role->view.last_position, record->commit);
+        report->remedy = "start the other broker, or this one on its newest folder; if both are lost, run: "
+                         "tandemq force-master --name BROKER";
     } else if (role->verdict == CONTACT_GONE && role->has_outcome &&
                !group_record_names(record, role->config.self.store_id)) {
         REPORT_SAY(report, "stale", "the group record names %s%s%s, not this data folder, which %s",

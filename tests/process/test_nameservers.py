@@ -1,6 +1,7 @@
 """Routes, votes, and the operator's ways out when they are lost."""
 
 import json
+import shutil
 import zlib
 from contextlib import closing
 
@@ -219,3 +220,51 @@ def test_a_stale_slave_waits_until_it_is_forced(pair):
     assert "nothing was done" in pair.run("force-master", "--name", slave.name).complaint()
     assert b"LOST" in pair.run("force-master", "--name", slave.name, data=b"yes\n").succeed().output
     pair.expect_exactly([b"on both"])
+
+
+def test_brokers_whose_lists_overlap_found_no_group_until_they_agree(cluster):
+    brokers = []
+    first, shared, last = (cluster.add_nameserver() for _ in range(3))
+    for name, own in (("a", first), ("b", last)):
+        brokers.append(cluster.add_broker(name))
+        brokers[-1].command[-1] = f"{own.host},{shared.host}"
+        brokers[-1].start()
+    shared.start().process.wait_for_log("is listening")
+    wait_until(lambda: names(shared) == ["a", "b"], "both to register")
+    first.start()
+    last.start()
+    for broker in brokers:
+        broker.process.wait_for_log("only some of the name servers list broker .*same --nameservers")
+    for nameserver in cluster.nameservers:
+        nameserver.kill()
+    for broker in brokers:
+        broker.kill()
+        assert "opening epoch" not in broker.process.log
+        broker.command[-1] = f"{first.host},{shared.host},{last.host}"
+        broker.start()
+    for nameserver in cluster.nameservers:
+        nameserver.start()
+    cluster.wait_for_pair()
+
+
+def test_a_folder_that_is_put_back_behind_the_record_does_not_serve_unless_forced(pair):
+    master, slave = pair.wait_for_pair()
+    pair.send([b"in the copy"])
+    slave.kill()
+    shutil.copytree(slave.data, pair.folder / "copy")
+    pair.send([b"later"])
+    slave.start()
+    pair.wait_for_broker(slave, state="in-sync")
+    pair.wait_for_pair()
+    for server in (*pair.nameservers, master, slave):
+        server.kill()
+    slave.wipe()
+    (pair.folder / "copy").rename(slave.data)
+    for server in (*pair.nameservers, slave):
+        server.start()
+    wait_until(lambda: "put back from a copy" in pair.wait_for_broker(slave)["detail"], "it to notice")
+    assert "opening epoch" not in slave.process.log
+    pair.run("force-master", "--name", slave.name, "--yes").succeed()
+    slave.kill()
+    slave.start()
+    pair.expect_exactly([b"in the copy"])

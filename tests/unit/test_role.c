@@ -310,7 +310,18 @@ static void a_record_that_is_lost_amid_an_admission_is_no_success(void)
     CU_ASSERT(role.order_is_done && role.order_rc != 0);
 }
 
-TESTS(TEST(an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk),
+static void a_broker_with_less_than_the_record_says_does_not_claim(void)
+{
+    struct group_record record = record_of(1, 3, us, nobody);
+    record.commit = 11;
+    start(record, 1);
+    CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
+    role.view.last_position = 11;
+    CU_ASSERT(asks(ERRAND_CLAIM) && role.request.wanted.commit == 11);
+}
+
+TESTS(TEST(a_broker_with_less_than_the_record_says_does_not_claim),
+      TEST(an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk),
       TEST(an_adoption_fails_if_the_broker_does_not_become_the_master),
       TEST(a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win),
       TEST(an_order_whose_first_try_has_landed_is_no_failure),
