@@ -65,7 +65,9 @@ def expect_features(master, available):
 
 def expect_folder_refused(broker, old):
     before = files_of(broker.data)
-    assert "it has format 2 and this release reads up to 1" in install(broker, old).start().process.complaint()
+    assert (
+        "it has format 2 and this release reads up to 1" in install(broker, old).start().process.complaint()
+    )
     assert files_of(broker.data) == before
 
 
@@ -159,7 +161,9 @@ def test_a_master_that_restarts_without_its_peer_waits_until_that_is_given_up(cl
         cluster.run("raise-format", "--yes").succeed()
 
     position = cluster.wait_for_broker(slave.start(), state="waiting")["position"]
-    slave.process.wait_for_log(f"declines: the group's data has format 2, .* broker {slave.name} reads up to 1")
+    slave.process.wait_for_log(
+        f"declines: the group's data has format 2, .* broker {slave.name} reads up to 1"
+    )
     cluster.expect_exactly(numbered(10))
     assert "following master" not in slave.process.log
     assert cluster.wait_for_broker(slave)["position"] == position

@@ -10,7 +10,8 @@ import pytest
 from harness import NAMESERVER_PORT, as_input, binary, numbered
 from raw import Client, native
 
-COMMANDS = ["send", "receive", "status", "bench", "switchover", "admit", "adopt", "force-master"]
+COMMANDS = ["send", "receive", "status", "bench"]
+COMMANDS += ["switchover", "admit", "adopt", "force-master", "raise-format"]
 
 
 def test_every_command_has_help(cluster):

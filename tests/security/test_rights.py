@@ -252,7 +252,7 @@ def test_each_route_knows_whom_it_is_for(place, method, path):
     assert not {401, 403} & set(statuses[len(expected) :])
 
 
-@pytest.mark.parametrize("action", ["SWITCHOVER", "ADMIT", "ADOPT", "FORCE_MASTER"])
+@pytest.mark.parametrize("action", ["SWITCHOVER", "ADMIT", "ADOPT", "FORCE_ADOPT", "FORCE_MASTER"])
 def test_an_operators_command_needs_an_administrator(place, action):
     user = place.site.add_user(
         place.broker, f"u{next(serial)}", read="all", write="all", admin="queue:>", monitor=True
