@@ -6,6 +6,7 @@
 #include "common/secret.h"
 #include "replication/arbiter.h"
 #include "replication/roster.h"
+#include "replication/upgrade.h"
 
 struct directory;
 
@@ -31,7 +32,8 @@ struct directory_setup {
     const struct cluster_secrets *secrets;
     const char *group;
     struct roster *roster;
-    struct census *census; /* is kept up to date */
+    struct census *census;             /* is kept up to date */
+    struct peer_formats *peer_formats; /* likewise, until the broker registers with the newest format */
     bool wants_peers;
     uint64_t store_id;
     uint64_t register_interval_ms;
@@ -40,6 +42,8 @@ struct directory_setup {
     void (*on_outcome)(void *arg, const struct arbiter_outcome *outcome);
     /* A name server holds this version of the record, or claims to. */
     void (*on_version_hint)(void *arg, uint64_t version);
+    /* Optional: that name server answers at that address. It comes before any of its votes. */
+    void (*on_nameserver)(void *arg, const struct address_book_entry *entry);
     void *arg;
 };
 

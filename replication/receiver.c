@@ -30,6 +30,8 @@ struct receiver {
 void view_store(struct role_view *view, const struct store *store)
 {
     view->history_id = store->identity.history_id;
+    view->saved_record_version = store->saved_record_version;
+    view->format = store->identity.format;
     view->last_epoch = epochs_newest(journal_epochs(store->journal)).number;
     view->last_position = journal_last(store->journal);
     view->synced = journal_synced(store->journal);
@@ -63,6 +65,7 @@ static void send_confirm(struct receiver *receiver, bool even_if_same)
     confirm.position = receiver->snapshot != NULL ? 0 : journal_synced(journal);
     confirm.bytes_taken = MAXIMUM(receiver->bytes_received - unsynced, receiver->confirmed_bytes);
     confirm.disk_low = receiver->store->is_low_on_space;
+    confirm.record_version = receiver->store->saved_record_version;
     bool is_news =
         confirm.position != receiver->confirmed || confirm.bytes_taken != receiver->confirmed_bytes;
     if ((!is_news && !even_if_same) || conn_unsent(channel_conn(receiver->channel)) > UNSENT_MAX)
@@ -123,6 +126,9 @@ static int on_batch(struct receiver *receiver, const Stream__Batch *header, stru
         return rc;
     if (BATCH_HEADER_SIZE + batch.records.size != body.size || batch.epoch > receiver->epoch)
         return error_set(err, ERR_INVALID, "a batch has the wrong size or epoch");
+    rc = follower_take_format(receiver->store, header->format, err);
+    if (rc != 0)
+        return rc;
     struct blob *blob = blob_copy(body);
     rc = journal_append(journal, blob, err);
     blob_unref(blob);
@@ -138,19 +144,28 @@ static int on_snapshot(struct receiver *receiver, const Stream__Snapshot *header
 {
     if (receiver->snapshot == NULL)
         return error_set(err, ERR_INVALID, "a snapshot was not announced");
-    int rc = snapshot_sink_add(receiver->snapshot, body, header->last, err);
+    int rc = follower_take_format(receiver->store, header->format, err);
+    if (rc == 0)
+        rc = snapshot_sink_add(receiver->snapshot, body, header->last, err);
     receiver->bytes_received += rc == 0 ? body.size : 0;
     return rc;
 }
 
-static void on_heartbeat(struct receiver *receiver, const Stream__Heartbeat *heartbeat)
+static int on_heartbeat(struct receiver *receiver, const Stream__Heartbeat *heartbeat, struct error *err)
 {
+    struct group_record record;
+    int rc = group_record_unpack(
+        &record, (struct bytes){heartbeat->group_record.data, heartbeat->group_record.len}, err);
+    if (rc != 0)
+        return rc;
+    role_on_masters_record(receiver->role, &record);
     receiver->master_position = heartbeat->last_position;
     /* Until a snapshot is installed the journal is our own old one, of which the master's commit says
      * nothing. */
     if (receiver->snapshot == NULL)
         journal_advance_commit(receiver->store->journal, heartbeat->commit);
     role_on_heartbeat(receiver->role, heartbeat->in_sync);
+    return 0;
 }
 
 static int on_frame(void *arg, const struct frame *frame, struct error *err)
@@ -164,8 +179,8 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     if (frame->type == STREAM__TYPE__SNAPSHOT && is_accepted)
         return on_snapshot(receiver, frame->header, frame->body, err);
     if (frame->type == STREAM__TYPE__HEARTBEAT && is_accepted)
-        on_heartbeat(receiver, frame->header);
-    else if (frame->type == STREAM__TYPE__ACCEPT && !is_accepted)
+        return on_heartbeat(receiver, frame->header, err);
+    if (frame->type == STREAM__TYPE__ACCEPT && !is_accepted)
         on_accept(receiver, frame->header);
     else if (frame->type == STREAM__TYPE__DECLINE)
         on_decline(receiver, frame->header);
@@ -199,6 +214,7 @@ static void send_follow(struct receiver *receiver)
     follow.replication_address = (char *)address_format(address, &self->address);
     follow.last_position = journal_last(store->journal);
     follow.commit = journal_commit(store->journal);
+    follow.newest_format = DATA_FORMAT_NEWEST;
     follow.n_epochs = epochs->count;
     follow.epochs = memory_allocate(epochs->count * sizeof(void *));
     for (size_t i = 0; i < epochs->count; i++) {

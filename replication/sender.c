@@ -38,12 +38,13 @@ bool sender_follower_is_close(const struct sender *sender)
 }
 
 struct sender *sender_open(struct store *store, struct channel *channel, const struct member *follower,
-                           const Stream__Accept *accept)
+                           uint32_t newest_format, const Stream__Accept *accept)
 {
     struct sender *sender = NEW(struct sender);
     sender->store = store;
     sender->channel = channel;
     sender->follower = *follower;
+    sender->follower_newest_format = newest_format;
     sender->snapshot = accept->snapshot ? snapshot_source_open(store) : NULL;
     /* The snapshot will be of this checkpoint or a later one. The reader keeps the journal from being
      * trimmed. */
@@ -67,6 +68,7 @@ void sender_close(struct sender *sender)
 
 static void send_body(struct sender *sender, Stream__Type type, const void *header, struct blob *body)
 {
+    ASSERT(sender->store->identity.format <= sender->follower_newest_format);
     channel_send(sender->channel, type, header, body);
     sender->bytes_sent += body->size;
 }
@@ -82,6 +84,7 @@ static int send_chunk(struct sender *sender, struct error *err)
         return rc;
     Stream__Snapshot header = STREAM__SNAPSHOT__INIT;
     header.last = last;
+    header.format = sender->store->identity.format;
     send_body(sender, STREAM__TYPE__SNAPSHOT, &header, chunk);
     blob_unref(chunk);
     if (last) {
@@ -102,6 +105,7 @@ static int send_batch(struct sender *sender, struct error *err)
     if (position > sender->sent) {
         Stream__Batch header = STREAM__BATCH__INIT;
         header.commit = journal_commit(sender->store->journal);
+        header.format = sender->store->identity.format;
         send_body(sender, STREAM__TYPE__BATCH, &header, batch);
         sender->sent = position;
     }
@@ -115,7 +119,13 @@ static void send_heartbeat(struct sender *sender)
     heartbeat.commit = journal_commit(sender->store->journal);
     heartbeat.last_position = journal_last(sender->store->journal);
     heartbeat.in_sync = sender->said_in_sync;
+    const struct group_record *record = &sender->store->identity.record;
+    struct blob *packed = record->version != sender->said_record_version ? group_record_pack(record) : NULL;
+    if (packed != NULL)
+        heartbeat.group_record = (ProtobufCBinaryData){packed->size, packed->data};
+    sender->said_record_version = record->version;
     channel_send(sender->channel, STREAM__TYPE__HEARTBEAT, &heartbeat, NULL);
+    blob_unref(packed);
 }
 
 static bool has_room(const struct sender *sender)
@@ -144,6 +154,7 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     sender->confirmed = confirm->position;
     sender->bytes_taken = confirm->bytes_taken;
     sender->disk_low = confirm->disk_low;
+    sender->record_version = confirm->record_version;
     sender->has_confirmed = confirm->position > 0;
     add_credit(sender, progress / 2);
     return 0;

@@ -11,6 +11,7 @@ struct sender {
     struct store *store;
     struct channel *channel; /* borrowed */
     struct member follower;
+    uint32_t follower_newest_format;
     struct snapshot_source *snapshot; /* until all of it is sent */
     struct journal_reader *reader;
     uint64_t sent; /* the last position that the follower may have */
@@ -20,6 +21,8 @@ struct sender {
     bool has_confirmed;
     bool disk_low;
     bool said_in_sync;
+    uint64_t said_record_version;
+    uint64_t record_version; /* on the follower's disk */
     struct silence silence;
 
     /* Producers' allowance while the follower catches up. */
@@ -29,7 +32,7 @@ struct sender {
 
 /* Sends the Accept. */
 struct sender *sender_open(struct store *store, struct channel *channel, const struct member *follower,
-                           const Stream__Accept *accept);
+                           uint32_t newest_format, const Stream__Accept *accept);
 /* Accepts NULL. */
 void sender_close(struct sender *sender);
 

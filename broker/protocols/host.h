@@ -16,6 +16,8 @@ enum command {
     COMMAND_ADOPT,
     COMMAND_FORCE_MASTER,
     COMMAND_RETIRE,
+    COMMAND_RAISE_FORMAT,
+    COMMAND_FORCE_ADOPT,
 };
 
 struct host_config {

@@ -5,28 +5,34 @@
 #include "proto/pack.h"
 
 /* This version stands for the whole folder: its layout, its records and its checkpoint. */
-static const struct sealed_format folder_format = {"TQBROKER", 1};
+static const struct sealed_format folder_format = {"TQBROKER", DATA_FORMAT_NEWEST};
 
 static int decode(struct identity *identity, struct bytes contents, struct arena *arena, struct error *err)
 {
     const Record__Identity *wire = arena_unpack(arena, &record__identity__descriptor, contents);
-    if (wire == NULL || wire->store_id == 0)
+    if (wire == NULL || wire->store_id == 0 || wire->format > DATA_FORMAT_NEWEST)
         return error_set(err, ERR_INVALID, "its identity file is malformed");
     identity->store_id = wire->store_id;
     identity->history_id = wire->history_id;
     identity->generation = wire->generation;
+    identity->format = format_or_first(wire->format);
     TEXT_COPY(identity->group, wire->group);
-    struct bytes record = {wire->group_record.data, wire->group_record.len};
-    return group_record_decode(
-        &identity->record,
-        record.size == 0 ? NULL : arena_unpack(arena, &cluster__record__descriptor, record), err);
+    int rc = group_record_unpack(&identity->record,
+                                 (struct bytes){wire->group_record.data, wire->group_record.len}, err);
+    for (size_t i = 0; rc == 0 && i < wire->n_nameservers; i++) {
+        struct address_book_entry entry = {.store_id = wire->nameservers[i]->store_id};
+        rc = address_parse(&entry.address, wire->nameservers[i]->address, PORT_NAMESERVER, err);
+        if (rc == 0)
+            address_book_note(&identity->nameservers, &entry, &identity->record);
+    }
+    return rc;
 }
 
 int identity_claim(struct identity *identity, const char *folder, struct file **lock, struct error *err)
 {
     struct buffer contents = {0};
     struct arena arena = {0};
-    *identity = (struct identity){0};
+    *identity = (struct identity){.format = DATA_FORMAT_1};
     int rc = folder_claim(folder, &folder_format, lock, &contents, err);
     if (rc == 0 && decode(identity, buffer_bytes(&contents), &arena, err) != 0)
         rc = error_wrap(err, ERR_INVALID, "data folder %s", folder);
@@ -39,7 +45,7 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
 {
     struct buffer contents = {0};
     struct arena arena = {0};
-    *identity = (struct identity){0};
+    *identity = (struct identity){.format = DATA_FORMAT_1};
     int rc = sealed_file_read(folder, FOLDER_IDENTITY, &folder_format, &contents, err);
     if (rc == 0)
         rc = decode(identity, buffer_bytes(&contents), &arena, err);
@@ -48,19 +54,41 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
     return rc;
 }
 
+/* What an Identity's name servers point into. */
+struct book_wire {
+    Record__Identity__NameServer items[ADDRESS_BOOK_MAX];
+    Record__Identity__NameServer *list[ADDRESS_BOOK_MAX];
+    char addresses[ADDRESS_BOOK_MAX][ADDRESS_TEXT_MAX];
+};
+
+static Record__Identity__NameServer **encode_book(const struct address_book *book, struct book_wire *wire)
+{
+    for (size_t i = 0; i < book->count; i++) {
+        Record__Identity__NameServer *item = wire->list[i] = &wire->items[i];
+        record__identity__name_server__init(item);
+        item->store_id = book->entries[i].store_id;
+        item->address = (char *)address_format(wire->addresses[i], &book->entries[i].address);
+    }
+    return wire->list;
+}
+
 int identity_write(const struct identity *identity, const char *folder, struct error *err)
 {
-    struct group_record_wire record_wire;
-    const Cluster__Record *record = group_record_encode(&identity->record, &record_wire);
-    struct blob *packed_record = record != NULL ? pack_to_blob(record) : blob_new(0);
+    struct book_wire book;
+    struct blob *packed_record = group_record_pack(&identity->record);
     Record__Identity wire = RECORD__IDENTITY__INIT;
+    wire.n_nameservers = identity->nameservers.count;
+    wire.nameservers = encode_book(&identity->nameservers, &book);
     wire.store_id = identity->store_id;
     wire.history_id = identity->history_id;
     wire.group = (char *)identity->group;
     wire.generation = identity->generation;
+    wire.format = identity->format;
     wire.group_record = (ProtobufCBinaryData){packed_record->size, packed_record->data};
     struct blob *contents = pack_to_blob(&wire);
-    int rc = sealed_file_write(folder, FOLDER_IDENTITY, &folder_format, blob_bytes(contents), err);
+    struct sealed_format format = folder_format;
+    format.version = identity->format;
+    int rc = sealed_file_write(folder, FOLDER_IDENTITY, &format, blob_bytes(contents), err);
     blob_unref(contents);
     blob_unref(packed_record);
     return rc;
