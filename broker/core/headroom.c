@@ -57,8 +57,8 @@ static const char *find_hazard(struct core *core, const struct policy *policy, c
         return NULL;
     if (traits->message_ttl_ms != TRAIT_UNSET)
         return "x-message-ttl and no dead-letter exchange";
-    bool keeps_expired = exchange == NULL && policy->dead_letter_queue != NULL && policy->dead_letter_expired &&
- !policy->dead_letter_queue_is_last_resort;
+    bool keeps_expired = exchange == NULL && policy->dead_letter_queue != NULL &&
+                         policy->dead_letter_expired && !policy->dead_letter_queue_is_last_resort;
     return policy->max_ttl_ms != 0 && !keeps_expired ? "a time to live and keeps no dead letters" : NULL;
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import BUILD
 from jms import junit
-from jms.jvm import Program
+from jms.jvm import Program, java_files
 
 HERE = Path(__file__).parent
 SPRING_SOURCES = HERE / "src"
@@ -30,14 +30,18 @@ def rocketmq_jars(version, *profiles):
     return fetch_jars("-".join(["rocketmq", version, *profiles]), ROCKETMQ_SOURCES / "pom.xml", *options)
 
 
-def jakarta_suite():
+def for_jakarta(name, sources, *others):
     """JMS 3 differs from JMS 1.1, as far as the tests go, only in the name of its package."""
-    folder = BUILD / "java" / "jakarta-sources"
+    folder = BUILD / "java" / f"{name}-sources"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    for source in junit.SOURCES.rglob("*.java"):
+    for source in (path for place in sources for path in java_files(place)):
         (folder / source.name).write_text(source.read_text().replace("javax.jms.", "jakarta.jms."))
-    return Program("jakarta", (folder, SPRING_SOURCES), fetch_jars())
+    return Program(name, (folder, *others), fetch_jars())
+
+
+def jakarta_suite():
+    return for_jakarta("jakarta", [junit.SOURCES], SPRING_SOURCES)
 
 
 def amqp_suite():

@@ -11,7 +11,7 @@
     <dependency>
       <groupId>org.apache.activemq</groupId>
       <artifactId>activemq-client</artifactId>
-      <version>6.1.7</version>
+      <version>6.3.1</version>
     </dependency>
     <dependency>
       <groupId>org.springframework</groupId>

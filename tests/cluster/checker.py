@@ -188,11 +188,10 @@ def rival_confirms(history):
             yield Violation("two masters", operation.began, text)
 
 
-def needless_deaths(deaths):
-    """Only a JMS client's rejection of a repeat may dead-letter. If that was no repeat, `lost` finds it."""
+def dead_letters(deaths):
+    """No client of a run rejects a message or keeps failing on one."""
     for death in deaths:
-        if death["reason"] != "rejected" or "duplicate" not in death["cause"].lower():
-            yield Violation("dead letter", None, f"one from {death['origin']}: {death['cause']}")
+        yield Violation("dead letter", None, f"one from {death['origin']}: {death['cause']}")
 
 
 def served_epochs(log):

@@ -156,7 +156,7 @@ class FaultRun:
         self.workload.read()
         lines, counts = [], Counter()
         found = checker.check(self.workload.history, self.broker_logs(), self.workload.is_drained)
-        found += checker.needless_deaths(self.workload.dead_letters)
+        found += checker.dead_letters(self.workload.dead_letters)
         for kind, when, text in found:
             counts[kind] += 1
             index = 0 if when is None else bisect.bisect(self._started, when)
@@ -172,7 +172,6 @@ class FaultRun:
         totals["epochs"] = sum(len(checker.served_epochs(log)) for log in logs)
         totals["snapshots"] = sum(log.count("installed a snapshot") for log in logs)
         totals["cut journal tails"] = sum(log.count("unconfirmed batches") for log in logs)
-        totals["repeats that JMS clients dead-lettered"] = len(self.workload.dead_letters)
         for operation in history.operations:
             if isinstance(operation, Transaction):
                 totals[f"transactions {operation.outcome}"] += 1

@@ -6,7 +6,8 @@ from harness import NAMESERVER_PORT
 from jms.jvm import CLIENT_JARS, Program, failover_url
 
 HERE = Path(__file__).parent
-PROGRAM = Program("workload", (HERE / "java", HERE.parent / "jms/src/tandemq/Branch.java"), CLIENT_JARS)
+SOURCES = (HERE / "java", HERE.parent / "jms/src/tandemq/Branch.java")
+PROGRAM = Program("workload", SOURCES, CLIENT_JARS)
 
 # They leave a silent master after one to two seconds, and retry often.
 IMPATIENT = (
@@ -15,8 +16,21 @@ IMPATIENT = (
 )
 
 
-def start(cluster, seed, clients, url_options="", target=None):
-    """`clients` maps a name to a role of Actor.java and its queues. Returns the JVM, and event files.
+def competitors(source, *targets):
+    """Every way to consume in a transaction, for one queue."""
+    habits = ("transact", "transact+stays", "transact+each+stays", "transact+sorts", "transact+listens+stays")
+    habits += ("xa", "xa+stays", "xa+each+stays", *["transact+shares+stays"] * 2)
+    return {f"jms-{each.replace('+', '-')}-{n}": (each, source, *targets) for n, each in enumerate(habits)}
+
+
+def readers(source):
+    """Every way to consume without one."""
+    habits = ("consume", "consume+listens", "consume+batches", "consume+batches+sorts", "consume+each")
+    return {f"jms-{each.replace('+', '-')}": (each, source) for each in habits}
+
+
+def start(cluster, seed, clients, url_options="", target=None, program=PROGRAM):
+    """`clients` maps a name to its Habits.java and its queues. Returns the JVM, and event files.
 
     `target` is other servers, and their port."""
     url = failover_url(*target or (cluster.nameservers, NAMESERVER_PORT), "?randomize=false" + url_options)
@@ -24,5 +38,5 @@ def start(cluster, seed, clients, url_options="", target=None):
     for path in events.values():
         path.touch()
     roles = [",".join([name, *words]) for name, words in clients.items()]
-    command = PROGRAM.command("tandemq.Workload", url, seed, cluster.folder, *roles)
+    command = program.command("tandemq.Workload", url, seed, cluster.folder, *roles)
     return cluster.launch([*cluster.client_prefix, *command], "jms"), events

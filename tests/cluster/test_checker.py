@@ -1,7 +1,7 @@
 """Made-up histories: each check is seen to fail, and to let the nearest legal history pass."""
 
 import pytest
-from checker import check, needless_deaths
+from checker import check, dead_letters
 from history import History
 
 
@@ -184,12 +184,9 @@ def test_each_epoch_is_served_once_by_one_broker_in_rising_order(a, b, expected)
     assert kinds("", {"a": log(a), "b": log(b)}) == expected
 
 
-def test_only_a_rejected_repeat_may_be_a_dead_letter():
-    def deaths(reason, cause):
-        return [v.kind for v in needless_deaths([{"reason": reason, "origin": "q", "cause": cause}])]
-
-    assert deaths("rejected", "Suppressing duplicate delivery on connection") == []
-    assert deaths("rejected", "too many replays") == deaths("delivery-limit", "duplicate") == ["dead letter"]
+def test_a_dead_letter_is_a_violation_whatever_its_cause():
+    death = {"reason": "rejected", "origin": "q", "cause": "Suppressing duplicate delivery on connection"}
+    assert [violation.kind for violation in dead_letters([death])] == ["dead letter"]
 
 
 @pytest.mark.parametrize(

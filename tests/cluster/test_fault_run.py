@@ -4,7 +4,7 @@ import pytest
 from fault_run import FaultRun, schedule
 from faults import KINDS
 from modes import MODES
-from workload import LISTING_CLIENTS
+from workload import JMS_COMPETITORS, LISTING_CLIENTS
 
 SEED = 1
 
@@ -19,7 +19,7 @@ def test_each_kind_of_fault_breaks_no_promise(cluster):
     print(dict(totals))
     for what in ("sends ok", "transactions ok", "transactions failed", "repeated deliveries", "snapshots"):
         assert totals[what] > 0, f"the run had no {what}"
-    for client in ("jms-producer", "jms-transactor", "jms-xa", "streamer", *LISTING_CLIENTS):
+    for client in ("jms-producer", "streamer", *JMS_COMPETITORS, *LISTING_CLIENTS):
         assert totals[f"operations of {client} ok"] > 0
 
 

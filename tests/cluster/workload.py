@@ -18,20 +18,21 @@ QUEUES = ("plain", "work", "left", "right", "kept", "jms-plain", "jms-work", "jm
 QUEUES += ("amqp-work", "amqp-done", "stomp-work", "stomp-done", "pinned")
 DUPLICATE_WINDOW = 100_000
 
-# The stock client dead-letters a message whose id it has seen, which would hide one that is stored twice. So
-# native clients read what these send, plainly and in transactions.
+# The protocols are crossed: JMS, AMQP and STOMP clients each consume what all the others have sent.
+JMS_COMPETITORS = jms_clients.competitors("jms-work", "jms-left", "jms-right")
 JMS_CLIENTS = {
     "jms-producer": ("produce", "jms-plain"),
-    "jms-feeder": ("produce", "jms-work"),
-    "jms-transactor": ("transact", "jms-work", "jms-left", "jms-right"),
-    "jms-xa": ("xa", "jms-work", "jms-left", "jms-right"),
-    "jms-consumer": ("consume", "jms-right"),
+    "jms-feeder": ("produce+urgent", "jms-work"),
+    "jms-to-amqp": ("produce", "amqp-work"),
+    "jms-to-stomp": ("produce", "stomp-work"),
+    **JMS_COMPETITORS,
+    **jms_clients.readers("jms-right"),
 }
-
-# Each protocol consumes what the other has sent.
 LISTING_CLIENTS = {
     "amqp-producer": ("amqp", "produce", "stomp-work"),
     "stomp-producer": ("stomp", "produce", "amqp-work"),
+    "amqp-to-jms": ("amqp", "produce", "jms-work"),
+    "stomp-to-jms": ("stomp", "produce", "jms-work"),
     "amqp-transactor": ("amqp", "transact", "amqp-work", "amqp-done"),
     "stomp-transactor": ("stomp", "transact", "stomp-work", "stomp-done"),
 }
@@ -106,8 +107,10 @@ class Workload:
 
     def _start_jms(self):
         jvm, events = jms_clients.start(self.testbed, self._seed, JMS_CLIENTS, jms_clients.IMPATIENT)
-        for name, (role, *_) in JMS_CLIENTS.items():
-            self._follow(name, jvm, events[name], steady=role != "consume")
+        for name, (habits, *_) in JMS_CLIENTS.items():
+            self._follow(name, jvm, events[name], steady=not habits.startswith("consume"))
+        for queue in ("jms-work", "amqp-work", "stomp-work"):
+            self._start_native(f"native-to-{queue}", "produce", queue)
         self._start_native("jms-laggard", "lag", "jms-plain", steady=False)
         self._start_native("jms-reader", "consume", "jms-left")
 

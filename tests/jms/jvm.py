@@ -48,7 +48,7 @@ class Program:
     @functools.cached_property
     def classes(self):
         """Their folder. They are compiled once for any number of processes, and again after a change."""
-        sources = sorted(path for place in self.sources for path in _java_files(place))
+        sources = sorted(path for place in self.sources for path in java_files(place))
         inputs = repr([JAVAC, self.jars, [(path.name, path.read_bytes()) for path in sources]])
         folder = BUILD / "java" / self.name
         stamp = folder / hashlib.sha256(inputs.encode()).hexdigest()
@@ -66,7 +66,7 @@ class Program:
         return [*JAVA, *defines, "-cp", _joined([self.classes, *self.jars]), main, *arguments]
 
 
-def _java_files(place):
+def java_files(place):
     return place.rglob("*.java") if place.is_dir() else [place]
 
 

@@ -212,6 +212,8 @@ static void reconnect(void)
 
     world.must_roll_back |= world.delivered.count > 0 || (world.is_version_6 && world.buffer.count > 0);
     world.buffer.count = 0;
+    if (world.sorts && !world.names_each)
+        world.delayed.count = 0;
     for (size_t i = 0; i < world.delivered.count; i++)
         world.delivered.at[i].is_captured = true;
     world.delivered.count = world.scope == SCOPE_NONE ? 0 : world.delivered.count;
@@ -349,8 +351,9 @@ static size_t count_left(void)
 }
 
 /* In a transaction the client names each message by itself if it sorts or does not block, but older ones sort
- * and name ranges. Two kinds of range are the very image of others, and are left out: a sorted one with three
- * priorities, and one with several priorities that follows a rollback of which version 5 says nothing. */
+ * and name ranges. Two kinds of range can be the very image of others, and are left out: a sorted one with
+ * three priorities or a stale copy, and one with several priorities that follows a rollback of which version
+ * 5 says nothing. */
 static void choose_client(void)
 {
     memset(&world, 0, sizeof world);

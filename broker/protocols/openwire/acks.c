@@ -72,6 +72,16 @@ static int report(enum ack_finding finding, struct error *err)
                            "those messages are delivered again");
 }
 
+static void note_in_transaction(struct jms_consumer *consumer, struct jms_transaction *transaction,
+                                enum ack_finding finding)
+{
+    if (consumer->first_transaction == 0)
+        consumer->first_transaction = transaction->first_id;
+    transaction->has_stale_ack |= finding == ACK_STALE;
+    transaction->is_blameless |=
+        consumer->is_restored && consumer->first_transaction == transaction->first_id;
+}
+
 static int acknowledge(struct jms_consumer *consumer, const struct message_ack *ack,
                        struct jms_transaction *transaction, struct error *err)
 {
@@ -97,7 +107,7 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
                                     .cause = describe_cause(consumer->connection, &ack->cause, &cause)},
                     err);
     if (transaction != NULL)
-        transaction->has_stale_ack |= finding == ACK_STALE;
+        note_in_transaction(consumer, transaction, finding);
     return rc != 0 ? rc : report(finding, err);
 }
 

@@ -62,6 +62,8 @@ struct jms_consumer {
     uint32_t credit;   /* of a browser: how many more it may be shown */
     struct dispatched dispatched;
     uint64_t copies_since_ms;
+    bool is_restored;           /* the client had it over an earlier socket */
+    uint32_t first_transaction; /* the `first_id` of the first that it has acknowledged in, or 0 */
     struct timer *pull_timer;
     bool is_browser;
     bool is_browsed;
@@ -250,6 +252,7 @@ struct jms_transaction {
     uint32_t end_id; /* 0 unless its latest command is an END */
     bool may_be_replayed;
     bool has_stale_ack;
+    bool is_blameless;  /* a reconnect makes the client roll it back, whatever its messages are */
     bool was_prepared;  /* it is a replay of a prepared branch, so its sends are stored already */
     bool was_committed; /* the same for a committed one, unless the application uses its xid again */
 };

@@ -144,6 +144,7 @@ static int add_consumer(struct connection *connection, const struct wire_command
         .key = member_key_of(&info->id),
         .connection = connection,
         .is_browser = info->is_browser,
+        .is_restored = connection->may_be_replaying,
         .dispatched = {custody_of, consumer, .may_have_copies = connection->may_be_replaying,
                        .is_transient = is_of_topic && info->subscription.data == NULL,
                        .sorts_in_transactions = connection->sorts_in_transactions},

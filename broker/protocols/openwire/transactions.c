@@ -242,6 +242,8 @@ static int on_rollback(const struct request *request)
     reset_note_rollback(connection);
     if (branch != NULL && (request->open == NULL || request->open->was_prepared))
         transaction_rollback(branch, ROLLBACK_KEEP);
+    if (request->open != NULL && request->open->is_blameless)
+        doom(request->open, "the client has reconnected");
     if (request->open != NULL)
         roll_back(request->open);
     return connection_confirm(connection, request->command);

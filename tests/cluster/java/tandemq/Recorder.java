@@ -8,7 +8,7 @@ import java.util.zip.Adler32;
 import javax.jms.BytesMessage;
 import javax.jms.JMSException;
 import javax.jms.Message;
-import org.apache.activemq.command.ActiveMQMessage;
+import javax.jms.TextMessage;
 
 /** Makes bodies, and writes one client's events in the format that history.py describes. */
 final class Recorder {
@@ -57,21 +57,27 @@ final class Recorder {
         return body;
     }
 
-    void subscribe(String queue, boolean isTransacted) throws IOException {
-        record("subscribe " + queue + (isTransacted ? " copies" : ""));
+    void subscribe(String queue, boolean hasCopies) throws IOException {
+        record("subscribe " + queue + (hasCopies ? " copies" : ""));
     }
 
-    /** Returns the message's name. A damaged body still gives one, so that the checker can report it. */
-    String receive(String queue, Message message) throws IOException, JMSException {
+    private static byte[] bodyOf(Message message) throws JMSException {
+        if (message instanceof TextMessage text)
+            return text.getText().getBytes(StandardCharsets.UTF_8);
         BytesMessage bytes = (BytesMessage)message;
         bytes.reset();
         byte[] body = new byte[(int)bytes.getBodyLength()];
         bytes.readBytes(body);
+        return body;
+    }
+
+    /** Returns the message's name. A damaged body still gives one, so that the checker can report it. */
+    String receive(String queue, Message message) throws IOException, JMSException {
+        byte[] body = bodyOf(message);
         String name = new String(body, StandardCharsets.ISO_8859_1).split(" ", 2)[0];
         name = name.matches("[a-z0-9:-]{1,63}") ? name : "nameless";
-        long id = ((ActiveMQMessage)message).getMessageId().getBrokerSequenceId();
         String mark = message.getJMSRedelivered() ? "redelivered" : "new";
-        record("receive " + queue + " " + name + " " + checksum(body) + " " + id + " " + mark);
+        record("receive " + queue + " " + name + " " + checksum(body) + " - " + mark);
         return name;
     }
 
