@@ -113,13 +113,12 @@ struct role {
     uint64_t order_epoch;
     bool order_is_half_done; /* ADMIT: the record names both the old and the new voters */
     bool order_is_forced;    /* ADOPT */
-    /* An adoption is written, but the order goes on until it is in effect. */
-    bool awaits_adoption;
-    uint64_t adopted_version;
-    uint64_t adoption_deadline_ms;
+    bool awaits_adoption;    /* it is written, but the order goes on until it is in effect */
     bool order_is_done;
     int order_rc;
     struct error order_result;
+    uint64_t adopted_version;
+    uint64_t adoption_deadline_ms;
 
     /* Not master. */
     struct member peer;

@@ -209,10 +209,13 @@ def test_a_group_is_founded_at_format_1_beside_a_broker_of_the_old_release(clust
     founder = install(cluster.add_broker("a"), old).start()
     cluster.send([b"kept"])
     founder.stop()
-    founder.command += ["--nameservers", cluster.add_nameserver().host]
+    early, late = cluster.add_nameserver().start(), cluster.add_nameserver()
+    founder.command += ["--nameservers", f"{early.host},{late.host}"]
     install(founder, NEW).start()
     other = install(cluster.add_broker("b"), old).start()
-    cluster.nameservers[0].start()
+    for broker in (founder, other):
+        cluster.wait_for_broker(broker)
+    late.start()
     assert cluster.wait_for_pair() == (founder, other)
     expect_wait(cluster, "for broker b to be upgraded")
     cluster.expect_exactly([b"kept"])
