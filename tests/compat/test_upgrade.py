@@ -2,6 +2,7 @@
 
 import socket
 
+import pika
 import pytest
 import raw
 from feeder import Feeder
@@ -61,6 +62,13 @@ def expect_rise(cluster, *brokers):
 def expect_features(master, available):
     """What needs format 2 works on that master, or says that it waits for the upgrade."""
     assert api(master, "GET", "status")["data_format"] == (2 if available else 1)
+    with pika.BlockingConnection(pika.ConnectionParameters(master.host)) as connection:
+        try:
+            connection.channel().queue_declare("ranked", durable=True, arguments={"x-max-priority": 100})
+            assert available
+        except pika.exceptions.ChannelClosedByBroker as refusal:
+            assert not available
+            assert "waits for the upgrade" in refusal.reply_text
 
 
 def expect_folder_refused(broker, old):
