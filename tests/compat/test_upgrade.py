@@ -2,6 +2,7 @@
 
 import socket
 
+import pika
 import pytest
 import raw
 from feeder import Feeder
@@ -61,6 +62,13 @@ def expect_rise(cluster, *brokers):
 def expect_features(master, available):
     """What needs format 2 works on that master, or says that it waits for the upgrade."""
     assert api(master, "GET", "status")["data_format"] == (2 if available else 1)
+    with pika.BlockingConnection(pika.ConnectionParameters(master.host)) as connection:
+        try:
+            connection.channel().queue_declare("ranked", durable=True, arguments={"x-max-priority": 100})
+            assert available
+        except pika.exceptions.ChannelClosedByBroker as refusal:
+            assert not available
+            assert "waits for the upgrade" in refusal.reply_text
 
 
 def expect_folder_refused(broker, old):
@@ -209,10 +217,13 @@ def test_a_group_is_founded_at_format_1_beside_a_broker_of_the_old_release(clust
     founder = install(cluster.add_broker("a"), old).start()
     cluster.send([b"kept"])
     founder.stop()
-    founder.command += ["--nameservers", cluster.add_nameserver().host]
+    early, late = cluster.add_nameserver().start(), cluster.add_nameserver()
+    founder.command += ["--nameservers", f"{early.host},{late.host}"]
     install(founder, NEW).start()
     other = install(cluster.add_broker("b"), old).start()
-    cluster.nameservers[0].start()
+    for broker in (founder, other):
+        cluster.wait_for_broker(broker)
+    late.start()
     assert cluster.wait_for_pair() == (founder, other)
     expect_wait(cluster, "for broker b to be upgraded")
     cluster.expect_exactly([b"kept"])
