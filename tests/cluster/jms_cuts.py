@@ -56,7 +56,10 @@ def check(cluster, program=jms_clients.PROGRAM):
         jvm.succeed()
     history = read_history(events | {f"drain-{queue}": drain(cluster, queue) for queue in QUEUES})
     dead = cluster.run("browse", "queue:ActiveMQ.DLQ", "--json").succeed().lines
-    violations = [*checker.check(history, {}), *checker.dead_letters(json.loads(line)["death"] for line in dead)]
+    violations = [
+        *checker.check(history, {}),
+        *checker.dead_letters(json.loads(line)["death"] for line in dead),
+    ]
     assert not violations, "\n".join(f"{kind}: {text}" for kind, _, text in violations[:30])
     commits = sum(isinstance(each, Transaction) and each.outcome == OK for each in history.operations)
     resets = master.process.log.count("stale copies")

@@ -70,7 +70,7 @@ def _read_dispatch(fields, command):
     if fields.number(1):
         fields.read(6), fields.object(2), fields.object(), fields.read(1), fields.object()
         fields.read(2), fields.bytes(), fields.object(2), fields.read(8)
-        command.sequence = fields.number(8)
+        command.tag = fields.number(8)
         fields.read(1), fields.bytes(), fields.read(4), fields.bytes(), fields.read(10), fields.object()
         fields.read(8), fields.bytes()
         command.body = fields.bytes(4)
@@ -176,7 +176,7 @@ class Client(Wire):
         self.succeed(5, consumer, NULL, queue(name), integer(prefetch), NULL * 18)
 
     def acknowledge(self, first, last, count=1, kind=STANDARD, transaction=NULL, cause=NULL):
-        ids = (nested(110, NULL, NULL, long(0, each.sequence)) if each else NULL for each in (first, last))
+        ids = (nested(110, NULL, NULL, long(0, each.tag)) if each else NULL for each in (first, last))
         consumer = nested(122, self.name, long(1, 1))
         return self.write(
             22, NULL, transaction, consumer, bytes([kind]), *ids, integer(count), cause, wait=True
@@ -190,17 +190,16 @@ class Client(Wire):
         return self.write(7, NULL, transaction, bytes([step]), wait=True)
 
 
-def take_again(broker, bodies, priorities=None):
-    """A client that has reconnected, and what it has got for the second time."""
+def take_again(broker, bodies):
+    """A client that has reconnected, its stale copies of the messages, and their repeats."""
     old = Client(broker)
-    for body, priority in zip(bodies, priorities or [4] * len(bodies), strict=True):
-        old.send(body, priority=priority)
+    for body in bodies:
+        old.send(body)
     old.subscribe()
-    for _ in bodies:
-        old.take(DISPATCH)
+    copies = [old.take(DISPATCH) for _ in bodies]
     client = Client(broker, reconnect=True)
     old.read_all()
     client.sent = old.sent
     client.subscribe()
     client.end_replay()
-    return client, *(client.take(DISPATCH) for _ in bodies)
+    return client, copies, [client.take(DISPATCH) for _ in bodies]

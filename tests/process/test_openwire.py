@@ -103,7 +103,7 @@ def test_an_oversized_message_is_refused_and_fails_its_transaction(cluster, star
     cluster.expect_exactly([b"fits"])
 
 
-def test_no_class_name_reaches_another_client(lone):
+def test_a_class_name_reaches_another_client_only_as_text(lone):
     sender, reader, undertaker = (Client(lone, name) for name in "abc")
     sender.send(b"body", attachment=nested(16, COMMAND_HEAD, THROWABLE, NULL))
     reader.subscribe()
@@ -111,8 +111,8 @@ def test_no_class_name_reaches_another_client(lone):
     reader.acknowledge(delivered, delivered, kind=wire.POISON, cause=THROWABLE)
     undertaker.subscribe("ActiveMQ.DLQ")
     dead = undertaker.take(wire.DISPATCH)
-    assert dead.body == b"body" and b"the reason" in dead.data
-    assert CLASS_NAME not in delivered.data + dead.data
+    assert dead.body == b"body" and CLASS_NAME + b": the reason" in dead.data
+    assert (delivered.data + dead.data).count(CLASS_NAME) == 1
 
 
 def reconnect(cluster, name="c"):
@@ -150,30 +150,6 @@ def test_a_branch_that_was_prepared_or_committed_is_replayed_to_no_effect(pair):
     for step in (wire.END, wire.PREPARE, wire.COMMIT):
         assert client.step(xid("t"), step).exception is None
     pair.expect_exactly([b"out", b"the xid again"])
-
-
-def test_a_range_from_before_a_reconnect_removes_nothing_that_the_client_has_not_seen(cluster, lone):
-    cluster.send([b"seen first", b"another's", b"seen last"])
-    old = Client(lone)
-    old.subscribe()
-    first, _, last = (old.take(wire.DISPATCH) for _ in range(3))
-    new = Client(lone, reconnect=True)
-    old.read_all()
-    new.subscribe()
-    assert [new.take(wire.DISPATCH).sequence for _ in range(3)][-1] == last.sequence
-    new.acknowledge(first, last, count=2)
-    new.close()
-    cluster.expect_exactly([b"another's"])
-
-
-def test_an_acknowledgement_that_outlives_its_connection_still_counts(pair):
-    pair.send([b"done", b"waiting"], queue="in")
-    old = Client(pair.wait_for_pair()[0])
-    old.subscribe("in")
-    done = old.take(wire.DISPATCH)
-    new = reconnect(pair)
-    assert [new.acknowledge(done, done).exception for _ in range(2)] == [None, None]
-    pair.expect_exactly([b"waiting"], queue="in")
 
 
 def test_a_producer_that_ignores_its_window_overfills_a_queue_only_so_far(start):
@@ -257,22 +233,3 @@ def test_among_several_groups_clients_go_to_the_named_default_or_else_the_oldest
     assert brokers_in(commands) == f"tcp://{cluster.brokers['h'].host}:{wire.PORT}"
     commands = wait_until(lambda: ask(untold).read_all(), "a redirect")
     assert brokers_in(commands) == f"tcp://{cluster.brokers['g'].host}:{wire.PORT}"
-
-
-@pytest.mark.parametrize(
-    "reason", ["Suppressing duplicate delivery on connection", "Duplicate delivery to a session"]
-)
-def test_a_repeat_that_is_rejected_before_its_transaction_acknowledges_is_not_dead_lettered(pair, reason):
-    client = Client(pair.wait_for_pair()[0])
-    client.send(b"order")
-    client.subscribe()
-    client.take(wire.DISPATCH)
-    client = Client(pair.fail_over()[0], reconnect=True)
-    client.subscribe()
-    client.step(xid("t"), wire.BEGIN)
-    repeat = client.take(wire.DISPATCH)
-    cause = b"\1" + string("java.lang.Throwable") + string(reason)
-    client.acknowledge(repeat, repeat, kind=wire.POISON, cause=cause)
-    client.close()
-    pair.expect_exactly([], queue="ActiveMQ.DLQ")
-    pair.expect_exactly([b"order"])

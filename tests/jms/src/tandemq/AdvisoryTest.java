@@ -137,6 +137,8 @@ public class AdvisoryTest extends JmsCase {
         assertEquals(sent.getJMSMessageID(),
                      advisory.getStringProperty(AdvisorySupport.MSG_PROPERTY_MESSAGE_ID));
         assertEquals(id, subject(advisory, Message.class).getStringProperty("test"));
+        for (String origin : new String[] {"originBrokerId", "originBrokerName", "originBrokerURL"})
+            assertTrue(origin, advisory.propertyExists(origin));
     }
 
     @Test

@@ -40,7 +40,8 @@ public class DeadLetterTest extends JmsCase {
         assertEquals(sent.getJMSMessageID(), dead.getJMSMessageID());
         assertEquals(DEAD_LETTERS, ((ActiveMQMessage)dead).getDestination());
         assertEquals(queue, ((ActiveMQMessage)dead).getOriginalDestination());
-        assertTrue(dead.getStringProperty(CAUSE), dead.getStringProperty(CAUSE).contains("RedeliveryPolicy"));
+        String cause = dead.getStringProperty(CAUSE);
+        assertTrue(cause, cause.startsWith("java.lang.Throwable: ") && cause.contains("RedeliveryPolicy"));
         expectOnly(undertaker, DEAD_LETTERS);
     }
 
@@ -111,15 +112,17 @@ public class DeadLetterTest extends JmsCase {
     }
 
     @Test
-    public void nonPersistentMessagesAreKeptOnlyUnderAPolicy() throws Exception {
+    public void aRejectedNonPersistentMessageIsKeptUnlessAPolicyDropsIt() throws Exception {
         ActiveMQQueue plain = new ActiveMQQueue("own." + id);
         ActiveMQQueue keeping = new ActiveMQQueue("own.all." + id);
-        for (Queue origin : List.of(plain, keeping)) {
+        ActiveMQQueue dropping = new ActiveMQQueue("own.persistent." + id);
+        for (Queue origin : List.of(plain, keeping, dropping)) {
             producer.send(origin, text("bad"), DeliveryMode.NON_PERSISTENT, 4, 0);
             reject(origin, "bad");
         }
-        expectQueue(deadLettersOf(plain));
+        expectQueue(deadLettersOf(plain), Rig.differs(new String[] {"bad"}, new String[0]));
         expectQueue(deadLettersOf(keeping), "bad");
+        expectQueue(deadLettersOf(dropping));
     }
 
     @Test
@@ -142,15 +145,26 @@ public class DeadLetterTest extends JmsCase {
 
     @Test
     @OnlyTandemQ("ActiveMQ has no delivery limit of its own")
-    public void aMessageThatIsReturnedInALoopMovesAtTheDefaultLimit() throws Exception {
+    public void theDefaultLimitIsTwentyDeliveries() throws Exception {
         send(queue, "poison");
-        ActiveMQConnection other = connect(redeliveries(-1));
         for (int count = 1; count <= 20; count++) {
-            Session client = session(other, Session.CLIENT_ACKNOWLEDGE);
-            expectDelivery(client.createConsumer(queue), "poison", count);
-            client.close();
+            ActiveMQConnection victim = connect(redeliveries(-1));
+            expectDelivery(session(victim, Session.SESSION_TRANSACTED).createConsumer(queue), "poison",
+                           count);
+            crash(victim);
         }
         expect(deadLetters(), "poison");
         expectQueue(queue);
+    }
+
+    @Test
+    public void aCleanCloseWithoutAnAcknowledgementIsNoStrike() throws Exception {
+        send(queue, "peeked");
+        for (int round = 0; round < 25; round++) {
+            Session peeking = session(connection, Session.CLIENT_ACKNOWLEDGE);
+            expect(peeking.createConsumer(queue), "peeked");
+            peeking.close();
+        }
+        expectQueue(queue, "peeked");
     }
 }

@@ -106,4 +106,16 @@ public class DispatchTest extends JmsCase {
         expectOnly(consumer(queue), queue, "y1");
         expect(stuck, "x1", "x2", "x3");
     }
+
+    @Test
+    public void aNewGroupGoesToTheConsumerWithTheFewest() throws Exception {
+        MessageConsumer old = consumer(queue);
+        for (String group : List.of("a", "b"))
+            sendInGroup(group, group);
+        expect(old, "a", "b");
+        MessageConsumer young = consumer(queue);
+        for (String group : List.of("c", "d"))
+            sendInGroup(group, group);
+        expect(young, "c", "d");
+    }
 }

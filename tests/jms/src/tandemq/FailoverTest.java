@@ -13,6 +13,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
 import javax.jms.Message;
@@ -239,7 +240,7 @@ public class FailoverTest extends JmsCase {
 
     @Test
     @OnlyTandemQ("it rests on the order in which the new master delivers")
-    public void aCommitIsWholeAlsoIfTheClientReplaysOutOfTheNewMastersOrder() throws Exception {
+    public void afterARollbackTheClientFollowsTheNewMastersOrder() throws Exception {
         send(queue, "a", "b", "c", "d", "e");
         ActiveMQConnection rival = connectTo(withOptions(Rig.master(), prefetch(0)));
         expect(session(rival, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue), "a", "b");
@@ -249,12 +250,61 @@ public class FailoverTest extends JmsCase {
         expect(consumer, "c");
         waitUntil("the first prefetch", () -> consumer.getMessageSize() == 2);
         failOver(other);
-        waitUntil("the second prefetch", () -> consumer.getMessageSize() == 4);
+        waitUntil("the second prefetch", () -> consumer.getMessageSize() == 5);
         transacted.rollback();
-        expect(consumer, "c", "a", "b", "d");
+        expect(consumer, "a", "b", "c", "d");
         transacted.commit();
         other.close();
         expectQueue(queue, "e");
+    }
+
+    @Test
+    @OnlyTandemQ("ActiveMQ has no native protocol")
+    public void aConsumerGoesOnAtOnceWithMessagesOfOtherProtocols() throws Exception {
+        ActiveMQConnection other = connect();
+        MessageConsumer consumer = session(other, Session.AUTO_ACKNOWLEDGE).createConsumer(queue);
+        for (String body : List.of("before", "between", "after")) {
+            Rig.tandemq(body + "\n", "send", "queue:" + id);
+            /* A client that is busy with a jump in the ids would not get to it for a minute. */
+            assertEquals(body,
+                         body(inBackground(consumer::receive).get(PATIENCE_MS / 3, TimeUnit.MILLISECONDS)));
+            roundTrip(other);
+            if (!body.equals("after"))
+                failOver(other);
+        }
+    }
+
+    @Test
+    @OnlyTandemQ("ActiveMQ dead-letters what a client rejects")
+    public void transactedListenersCommitEachMessageOnce() throws Exception {
+        String[] bodies = numbered(600);
+        sendMany(queue, bodies);
+        ActiveMQConnection worker = connect();
+        AtomicInteger commits = new AtomicInteger();
+        for (int i = 0; i < 3; i++) {
+            Session transacted = session(worker, Session.SESSION_TRANSACTED);
+            MessageProducer sender = transacted.createProducer(output);
+            transacted.createConsumer(queue).setMessageListener(message -> {
+                try {
+                    sender.send(transacted.createTextMessage(body(message)));
+                    transacted.commit();
+                    commits.incrementAndGet();
+                } catch (JMSException e) {
+                    /* It is rolled back, and comes again. */
+                }
+            });
+        }
+        for (int kills = 1; kills <= 2; kills++) {
+            int wanted = 50 * kills;
+            waitUntil("commits", () -> commits.get() >= wanted);
+            Rig.killMaster();
+        }
+        MessageConsumer results = consumer(output);
+        assertEquals(Stream.of(bodies).sorted().toList(), receiveSorted(results, bodies.length));
+        worker.close();
+        expectOnly(results, output);
+        expectQueue(queue);
+        assertEquals(List.of(), browse(DEAD_LETTERS, mine()));
     }
 
     @Test

@@ -13,6 +13,7 @@ import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
+import javax.jms.Session;
 import org.apache.activemq.ActiveMQMessageProducer;
 import org.apache.activemq.AsyncCallback;
 import org.junit.Test;
@@ -139,5 +140,12 @@ public class QueueTest extends JmsCase {
     public void aBrowserSeesAllOfALongQueue() throws Exception {
         sendMany(queue, numbered(3000));
         assertEquals(List.of(numbered(3000)), browse(queue, null));
+    }
+
+    @Test
+    public void aBrowserShowsWhatConsumersHoldUnacknowledged() throws Exception {
+        send(queue, "seen", "prefetched", "waiting");
+        expect(newSession(Session.CLIENT_ACKNOWLEDGE, prefetch(1)).createConsumer(queue), "seen");
+        assertEquals(List.of("seen", "prefetched", "waiting"), browse(queue, null));
     }
 }

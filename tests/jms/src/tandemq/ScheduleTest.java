@@ -108,4 +108,18 @@ public class ScheduleTest extends JmsCase {
         canceller.close();
         assertEquals(List.of(), browse(SCHEDULED, mine()));
     }
+
+    @Test
+    @OnlyTandemQ("ActiveMQ fails on these types")
+    public void aDelayOfAnyNumericTypeIsKept() throws Exception {
+        MessageConsumer consumer = consumer(queue);
+        for (Object delay : List.of(300.0, 299.5f, (short)300, "300")) {
+            ActiveMQMessage message = (ActiveMQMessage)text("late");
+            message.setProperty(DELAY, delay); /* around the client's own check */
+            long sent = System.currentTimeMillis();
+            producer.send(queue, message);
+            expect(consumer, "late");
+            assertElapsed(sent, 300);
+        }
+    }
 }

@@ -97,4 +97,13 @@ public class TemporaryTest extends JmsCase {
         crash(owner);
         waitUntil("a refusal", () -> isRefused(other, temporary));
     }
+
+    /** The C++ client does so when it closes. */
+    @Test
+    public void itsOwnerCanDeleteItUnderItsOwnConsumer() throws Exception {
+        TemporaryQueue temporary = session.createTemporaryQueue();
+        session.createConsumer(temporary);
+        connection.destroyDestination((ActiveMQDestination)temporary);
+        assertTrue(isRefused(newSession(Session.AUTO_ACKNOWLEDGE, UNADVISED), temporary));
+    }
 }

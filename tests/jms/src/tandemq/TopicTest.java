@@ -132,4 +132,15 @@ public class TopicTest extends JmsCase {
         producer.send(topic, text("high"), DeliveryMode.PERSISTENT, 8, 0);
         expect(subscriber.createDurableSubscriber(topic, "s"), "high", "low");
     }
+
+    @Test
+    public void noLocalLetsALaterConnectionWithTheSameClientIdThrough() throws Exception {
+        ActiveMQConnection first = connect("jms.clientID=" + id);
+        session(first, Session.AUTO_ACKNOWLEDGE).createDurableSubscriber(topic, "s", null, true);
+        first.close();
+        ActiveMQConnection second = connect("jms.clientID=" + id);
+        send(session(second, Session.AUTO_ACKNOWLEDGE), topic, "meanwhile");
+        second.close();
+        expectOnly(owner().createDurableSubscriber(topic, "s", null, true), topic, "meanwhile");
+    }
 }

@@ -1,5 +1,9 @@
 package tandemq;
 
+import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertNotEquals;
+import static org.junit.Assert.assertNotNull;
+import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertThrows;
 
 import javax.jms.JMSException;
@@ -127,5 +131,18 @@ public class TransactionTest extends JmsCase {
         transacted.createProducer(null).send(gone, text("refused"));
         assertThrows(JMSException.class, transacted::commit);
         expectQueue(queue);
+    }
+
+    @Test
+    public void aMessageNamesTheTransactionThatSentIt() throws Exception {
+        sendMany(queue, "a", "b");
+        sendMany(queue, "c");
+        send(queue, "d");
+        MessageConsumer consumer = consumer(queue);
+        String first = expect(consumer, "a").getStringProperty("JMSXProducerTXID");
+        assertNotNull(first);
+        assertEquals(first, expect(consumer, "b").getStringProperty("JMSXProducerTXID"));
+        assertNotEquals(first, expect(consumer, "c").getStringProperty("JMSXProducerTXID"));
+        assertNull(expect(consumer, "d").getStringProperty("JMSXProducerTXID"));
     }
 }

@@ -83,11 +83,11 @@ public class XaTest extends JmsCase {
     private void checkRollback(MessageConsumer consumer) throws Exception {
         resource.rollback(branch);
         Branch again = new Branch(id, "again");
-        again.enclose(resource, () -> {
-            assertTrue(expect(consumer, "input").getJMSRedelivered());
-            expectOnly(consumer, queue);
-        });
+        again.enclose(resource, () -> assertTrue(expect(consumer, "input").getJMSRedelivered()));
         resource.commit(again, true);
+        Branch last = new Branch(id, "last");
+        last.enclose(resource, () -> expectOnly(consumer, queue));
+        resource.commit(last, true);
         consumer.close();
         expectQueue(queue);
         expectQueue(output);
@@ -179,5 +179,12 @@ public class XaTest extends JmsCase {
                    () -> resource.prepare(branch));
         expectCode(XAException.XAER_NOTA, () -> resource.commit(branch, false));
         expectCode(XAException.XAER_NOTA, () -> resource.rollback(branch));
+    }
+
+    @Test
+    public void aBranchThatWasNeverPreparedCanBeForgotten() throws Exception {
+        branch.enclose(resource, () -> send(xa, queue, "forgotten"));
+        resource.forget(branch);
+        expectQueue(queue);
     }
 }

@@ -1,0 +1,112 @@
+"""OpenWire on bare sockets: what the broker does about acknowledgements of stale copies and of rolled-back
+branches. Which messages a range means is tested in tests/unit/test_ack_rules.c."""
+
+import openwire as wire
+import pytest
+from openwire import Client, string, take_again, xid
+
+BODIES = [b"a", b"b", b"c"]
+
+
+def work(client, name, first, last, count):
+    """A branch that acknowledges the range, and sends its own name to the queue `out`."""
+    client.step(xid(name), wire.BEGIN)
+    client.send(name.encode(), to="out", transaction=xid(name))
+    client.acknowledge(first, last, count, transaction=xid(name))
+    client.step(xid(name), wire.END)
+
+
+def prepare(client, name, *acknowledged):
+    work(client, name, *acknowledged)
+    return client.step(xid(name), wire.PREPARE).type == wire.VOTE
+
+
+@pytest.mark.parametrize("step", [wire.PREPARE, wire.COMMIT_AT_ONCE])
+@pytest.mark.parametrize("flaw", ["first", "last", "count"])
+def test_a_stale_range_is_hung_up_on_and_commits_nothing(cluster, lone, flaw, step):
+    client, copies, repeats = take_again(lone, BODIES)
+    first, last = (copies if flaw == "first" else repeats)[0], (copies if flaw == "last" else repeats)[1]
+    work(client, "t", first, last, 3 if flaw == "count" else 2)
+    client.write(7, wire.NULL, xid("t"), bytes([step]))
+    assert [each for each in client.read_all() if each.request is not None] == []
+    client.close()
+    lone.process.wait_for_log("stale copies")
+    cluster.expect_exactly([], queue="out")
+    cluster.expect_exactly(BODIES)
+
+
+def test_a_client_that_would_not_reconnect_is_refused_instead(cluster, lone):
+    cluster.send(BODIES)
+    client = Client(lone)
+    client.subscribe()
+    a, b, _ = (client.take(wire.DISPATCH) for _ in BODIES)
+    assert not prepare(client, "t", a, b, 3)
+    client.close()
+    cluster.expect_exactly(BODIES)
+
+
+@pytest.mark.parametrize("kind", [wire.STANDARD, wire.INDIVIDUAL, wire.POISON])
+def test_a_stale_acknowledgement_outside_a_transaction_settles_nothing(cluster, lone, kind):
+    client, copies, _ = take_again(lone, BODIES)
+    assert "does not fit" in client.acknowledge(copies[0], copies[2], 3, kind=kind).text
+    client.close()
+    cluster.expect_exactly(BODIES)
+
+
+def test_nor_does_one_that_was_meant_for_the_last_master(pair):
+    pair.send(BODIES)
+    old = Client(pair.wait_for_pair()[0])
+    old.subscribe()
+    copy = old.take(wire.DISPATCH)
+    client = Client(pair.fail_over()[0], reconnect=True)
+    client.subscribe()
+    assert "does not fit" in client.acknowledge(copy, copy).text
+    client.close()
+    pair.expect_exactly(BODIES)
+
+
+def test_a_range_may_begin_with_what_unfinished_branches_have_taken(cluster, lone):
+    client, _, messages = take_again(lone, BODIES)
+    for count, last in enumerate(messages, 1):
+        assert prepare(client, str(count), messages[0], last, count)
+    for name in "123":
+        assert client.step(xid(name), wire.COMMIT).exception is None
+    client.close()
+    cluster.expect_exactly([b"1", b"2", b"3"], queue="out")
+    cluster.expect_exactly([])
+
+
+def test_a_range_may_begin_with_a_message_whose_commit_the_client_has_missed(cluster, lone):
+    client, _, (a, b, _) = take_again(lone, BODIES)
+    for name, last, count in (("1", a, 1), ("2", b, 2)):
+        assert prepare(client, name, a, last, count)
+        assert Client(lone, f"recovery {name}").step(xid(name), wire.COMMIT).exception is None
+    client.close()
+    cluster.expect_exactly([b"c"])
+
+
+@pytest.mark.parametrize("proof", [None, "reported", "last"])
+def test_a_rolled_back_message_counts_in_a_range_only_with_proof(cluster, lone, proof):
+    client, _, (a, b, c) = take_again(lone, BODIES)
+    assert prepare(client, "undone", a, b, 2)
+    client.step(xid("undone"), wire.ROLLBACK)
+    if proof == "reported":
+        client.acknowledge(a, b, 2, kind=wire.REDELIVERED)
+    last, count = (b, 2) if proof == "last" else (c, 3)
+    assert prepare(client, "next", a, last, count) == (proof is not None)
+    client.step(xid("next"), wire.COMMIT)
+    client.close()
+    cluster.expect_exactly(BODIES[count if proof else 0 :])
+
+
+@pytest.mark.parametrize(
+    "reason", ["Suppressing duplicate delivery on connection", "Duplicate delivery to a session"]
+)
+def test_what_a_client_rejects_as_a_duplicate_comes_again(cluster, lone, reason):
+    client, _, (repeat,) = take_again(lone, [b"order"])
+    cause = b"\1" + string("java.lang.Throwable") + string(reason)
+    client.acknowledge(repeat, repeat, kind=wire.POISON, cause=cause)
+    assert client.take(wire.DISPATCH).body == b"order"
+    client.close()
+    cluster.expect_exactly([], queue="ActiveMQ.DLQ")
+    cluster.expect_exactly([b"order"])
