@@ -22,7 +22,7 @@ foreach(server broker nameserver)
 endforeach()
 install(FILES completion.sh RENAME tandemq DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(DIRECTORY ../../docs ../monitoring ../kubernetes DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tandemq)
-install(FILES ../../README.md ../haproxy.cfg DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tandemq)
+install(FILES ../../README.md ../../CHANGELOG.md ../haproxy.cfg DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tandemq)
 install(FILES ../../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tandemq)
 
 set(CPACK_GENERATOR DEB)
