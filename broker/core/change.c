@@ -82,8 +82,7 @@ static uint32_t raised(uint32_t count)
     return count + (count < UINT32_MAX);
 }
 
-/* While sends are refused, every consumer that sends fails, whatever the message. */
-static bool may_blame(const struct core *core)
+bool core_may_blame(const struct core *core)
 {
     return core->refusal == NULL;
 }
@@ -97,7 +96,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
     record.envelope = &envelope;
     record.deliveries = raised(entry->deliveries);
     record.strikes = entry_strikes(entry);
-    if (is_blamed && may_blame(core)) {
+    if (is_blamed && core_may_blame(core)) {
         record.strikes = raised(record.strikes);
         strike_note(core, entry);
     }
@@ -108,10 +107,10 @@ void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
 {
     struct queue *queue = entry->lane->queue;
     uint64_t limit = queue_policy(core, queue)->delivery_limit;
-    is_blamed = is_blamed && may_blame(core);
+    is_blamed = is_blamed && core_may_blame(core);
     bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;
     uint32_t strikes = is_blamed && !is_counted ? raised(entry_strikes(entry)) : entry_strikes(entry);
-    if (may_blame(core) && limit != 0 && strikes >= limit && !queue->is_deleted) {
+    if (core_may_blame(core) && limit != 0 && strikes >= limit && !queue->is_deleted) {
         struct error cause;
         error_format(&cause,
                      "it was delivered %" PRIu32

@@ -89,6 +89,8 @@ void client_id_release(struct core *core, const char *client_id);
 /* A lost connection looks like its client's death, which a message may have caused. If the client comes back,
  * it was not. The name is the same for each connection of one running client. */
 
+/* False while sends are refused, since a consumer may then fail whatever its message is. */
+bool core_may_blame(const struct core *core);
 /* Notes the strikes from here to client_loss_end. */
 void client_loss_begin(struct core *core, struct bytes name);
 void client_loss_end(struct core *core);

@@ -3,6 +3,7 @@
 import io
 import socket
 import struct
+import time
 from collections import deque
 from types import SimpleNamespace
 
@@ -147,8 +148,9 @@ class Client(Wire):
         self.succeed(15)
 
     def take(self, kind):
+        deadline = time.monotonic() + PATIENCE  # keep-alives would renew the socket's own for ever
         while (command := self.unasked.popleft() if self.unasked else self.read()).type != kind:
-            pass
+            assert time.monotonic() < deadline, f"no command of type {kind} came"
         return command
 
     def open_producer(self, window):

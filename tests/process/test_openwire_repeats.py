@@ -110,3 +110,33 @@ def test_what_a_client_rejects_as_a_duplicate_comes_again(cluster, lone, reason)
     client.close()
     cluster.expect_exactly([], queue="ActiveMQ.DLQ")
     cluster.expect_exactly([b"order"])
+
+
+def give_up(client, message):
+    cause = b"\1" + string("java.lang.Throwable") + string("Delivery[7] exceeds redelivery policy limit")
+    client.acknowledge(message, message, kind=wire.POISON, cause=cause)
+
+
+def test_what_a_client_gives_up_on_while_the_disk_is_full_comes_again(cluster, lone):
+    cluster.send([b"order"])
+    lone.stop()
+    lone.command += ["--disk-reserve", "1024GiB"]
+    lone.start()
+    cluster.browse()
+    client = Client(lone)
+    client.subscribe()
+    message = client.take(wire.DISPATCH)
+    assert not prepare(client, "t", message, message, 1)
+    give_up(client, message)
+    assert client.take(wire.DISPATCH).body == b"order"
+
+
+def test_a_rollback_that_the_broker_has_forced_excuses_a_message_once(cluster, lone):
+    cluster.send([b"bad"])
+    client = Client(lone)
+    client.subscribe()
+    message = client.take(wire.DISPATCH)
+    assert not prepare(client, "t", message, message, 2)
+    give_up(client, message)
+    give_up(client, client.take(wire.DISPATCH))
+    cluster.expect_exactly([b"bad"], queue="ActiveMQ.DLQ")

@@ -27,16 +27,22 @@ static bool has_cause(const struct message_ack *ack, const char *beginning)
     return ack->cause.text.size >= size && memcmp(ack->cause.text.data, beginning, size) == 0;
 }
 
-/* What the client takes for a duplicate is none, since a message is stored once. It comes again under a new
- * id.
- */
-static enum settlement settlement_of(const struct message_ack *ack)
+/* The client counts every rollback toward its own limit, also those that a full disk or a failover causes. */
+static bool gives_up_wrongly(const struct jms_consumer *consumer, const struct message_ack *ack)
+{
+    return (has_cause(ack, "Delivery[") || has_cause(ack, "Exceeded ")) &&
+           ((uint64_t)ack->last.broker_sequence <= consumer->excused_up_to ||
+            !core_may_blame(core_of(consumer->connection)));
+}
+
+/* What the client takes for a duplicate is none, since a message is stored once. */
+static enum settlement settlement_of(const struct jms_consumer *consumer, const struct message_ack *ack)
 {
     if (ack->kind != ACK_POISON)
         return ack->kind == ACK_EXPIRED ? SETTLE_EXPIRE : SETTLE_ACKNOWLEDGE;
-    return has_cause(ack, "Suppressing duplicate delivery") || has_cause(ack, "Duplicate delivery to")
-               ? SETTLE_UNSURE
-               : SETTLE_REJECT;
+    bool is_innocent = has_cause(ack, "Suppressing duplicate delivery") ||
+                       has_cause(ack, "Duplicate delivery to") || gives_up_wrongly(consumer, ack);
+    return is_innocent ? SETTLE_UNSURE : SETTLE_REJECT;
 }
 
 /* As Java prints an exception. NULL if there is none. */
@@ -73,13 +79,15 @@ static int report(enum ack_finding finding, struct error *err)
 }
 
 static void note_in_transaction(struct jms_consumer *consumer, struct jms_transaction *transaction,
-                                enum ack_finding finding)
+                                struct ack_range range, enum ack_finding finding)
 {
     if (consumer->first_transaction == 0)
         consumer->first_transaction = transaction->first_id;
     transaction->has_stale_ack |= finding == ACK_STALE;
     transaction->is_blameless |=
         consumer->is_restored && consumer->first_transaction == transaction->first_id;
+    if (finding != ACK_EXACT || transaction->is_blameless || !core_may_blame(core_of(consumer->connection)))
+        consumer->excused_up_to = MAXIMUM(consumer->excused_up_to, MAXIMUM(range.first, range.last));
 }
 
 static int acknowledge(struct jms_consumer *consumer, const struct message_ack *ack,
@@ -102,12 +110,12 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
     settle(consumer, &verdict->seen, (struct settle){.how = SETTLE_SEEN}, err);
     settle(consumer, &verdict->returned, (struct settle){.how = SETTLE_UNSURE}, err);
     int rc = settle(consumer, &verdict->settled,
-                    (struct settle){.how = settlement_of(ack),
+                    (struct settle){.how = settlement_of(consumer, ack),
                                     .transaction = transaction != NULL ? transaction->transaction : NULL,
                                     .cause = describe_cause(consumer->connection, &ack->cause, &cause)},
                     err);
     if (transaction != NULL)
-        note_in_transaction(consumer, transaction, finding);
+        note_in_transaction(consumer, transaction, claim.range, finding);
     return rc != 0 ? rc : report(finding, err);
 }
 

@@ -64,6 +64,7 @@ struct jms_consumer {
     uint64_t copies_since_ms;
     bool is_restored;           /* the client had it over an earlier socket */
     uint32_t first_transaction; /* the `first_id` of the first that it has acknowledged in, or 0 */
+    uint64_t excused_up_to;     /* the tags that were in a transaction which failed by no fault of theirs */
     struct timer *pull_timer;
     bool is_browser;
     bool is_browsed;

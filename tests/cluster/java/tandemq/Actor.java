@@ -164,18 +164,20 @@ final class Actor {
         boolean isAutomatic = habits.acknowledgement() == Session.AUTO_ACKNOWLEDGE;
         List<Message> messages = new ArrayList<>();
         List<String> names = new ArrayList<>();
-        hasRepeat = false;
+        /* Client 5.17 tells the broker nothing of a first recover, so only the client can mark those. */
+        boolean mayRecover = !isAutomatic && oneIn(6);
         for (int wanted = isAutomatic ? 1 : 1 + random.nextInt(BATCH_MAX); messages.size() < wanted;) {
             Message message = consumer.receive(RECEIVE_WAIT_MS);
             if (message == null)
                 break;
             messages.add(message);
-            names.add(recorder.receive(queues.get(0), message));
-            hasRepeat |= message.getJMSRedelivered();
+            mayRecover &= !message.getJMSRedelivered();
+            while (!mayRecover && names.size() < messages.size())
+                names.add(recorder.receive(queues.get(0), messages.get(names.size())));
         }
         if (messages.isEmpty())
             return;
-        if (!isAutomatic && wantsRollback()) {
+        if (mayRecover) {
             session.recover();
             return;
         }
