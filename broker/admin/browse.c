@@ -73,14 +73,14 @@ static bool show(void *arg, const struct delivery *delivery)
     struct arena arena;
     arena_init(&arena);
     /* The id is text, since it can be too large for JavaScript's numbers. */
-    json_t *message =
-        json_pack("{so sb sI sb si sI so so so}", "id", json_sprintf("%" PRIu64, delivery->sequence),
-                  "redelivered", delivery->redelivered, "deliveries", (json_int_t)delivery->deliveries,
-                  "persistent", !envelope->non_persistent, "priority", (int)envelope->priority,
-                  "timestamp_ms", (json_int_t)envelope->timestamp_ms, "expires_ms",
-                  envelope->expires_ms != 0 ? json_integer((json_int_t)envelope->expires_ms) : json_null(),
-                  "death", json_of_death(&delivery->history), "properties",
-                  json_of_properties(neutral_properties(&neutral, &arena)));
+    json_t *message = json_pack(
+        "{so sb sI sb si sI so so so}", "id", json_sprintf("%" PRIu64, delivery->sequence), "redelivered",
+        delivery->redelivered, "deliveries", (json_int_t)delivery->deliveries, "persistent",
+        !envelope->non_persistent, "priority", (int)envelope->priority, "timestamp_ms",
+        (json_int_t)envelope->timestamp_ms, "expires_ms",
+        envelope_deadline_ms(envelope) != 0 ? json_integer((json_int_t)envelope->expires_ms) : json_null(),
+        "death", json_of_death(&delivery->history), "properties",
+        json_of_properties(neutral_properties(&neutral, &arena)));
     add_body(message, neutral.body);
     json_array_append_new(browse->messages, message);
     browse->bytes += neutral.properties_size + MINIMUM(neutral.body.size, BODY_SHOWN_MAX);

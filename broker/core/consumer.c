@@ -25,6 +25,8 @@ static void unpark(struct consumer *consumer, void (*line_up)(struct tap *tap))
 {
     while (!list_is_empty(&consumer->parked) && consumer_has_room(consumer)) {
         struct tap *tap = CONTAINER_OF(consumer->parked.next, struct tap, turn);
+        /* Its queues share its window. */
+        consumer->core->must_sort_ready |= consumer->taps.next != consumer->taps.prev;
         line_up(tap);
         queue_wake(consumer->core, tap->queue);
     }

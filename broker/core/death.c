@@ -28,15 +28,20 @@ static void fill_in(queue_name out, const char *pattern, const char *origin)
         text_copy(out, sizeof(queue_name), DEAD_LETTER_QUEUE_DEFAULT);
 }
 
-/* A declared queue may get dead letters on purpose, to try them again, so it treats them like any message. */
+/* A router may give a declared queue dead letters on purpose, to try them again, so there they are like any
+ * message. Those that a policy has put there are not. */
 static bool is_dead_letter(const struct queue *queue, const struct delivery *dying)
 {
-    return dying->history.death != DEATH_NONE && queue->traits == NULL;
+    if (dying->history.death == DEATH_NONE)
+        return false;
+    return queue->traits == NULL ||
+           (queue->traits->dead_letter_router == NULL &&
+            (dying->history.passing_count == 0 || strcmp(queue->name, DEAD_LETTER_QUEUE_DEFAULT) == 0));
 }
 
 static bool policy_keeps(const struct policy *policy, const struct envelope *envelope, enum death death)
 {
-    if (policy->dead_letter_queue == NULL || death == DEATH_OVERFLOW)
+    if (policy->dead_letter_queue == NULL)
         return false;
     if (death == DEATH_EXPIRED)
         return policy->dead_letter_expired &&
@@ -51,13 +56,14 @@ static void choose_queue(struct core *core, struct queue *queue, const struct de
     const struct policy *policy = queue_policy(core, queue);
     out[0] = '\0';
     if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION || policy->dead_letter_queue == NULL ||
-        (policy->dead_letter_queue_is_last_resort && death != DEATH_DELIVERY_LIMIT))
+        death == DEATH_OVERFLOW)
         return;
     /* A dead letter leaves the consumer that has rejected it. The chain of names has an end, where it goes to
      * the back of its queue. */
-    if (is_dead_letter(queue, dying) && death != DEATH_OVERFLOW)
+    if (is_dead_letter(queue, dying))
         fill_in(out, ends_with(queue->name, END_OF_CHAIN) ? "{}" : "{}.DLQ", queue->name);
-    else if (policy_keeps(policy, dying->envelope, death))
+    else if ((!policy->dead_letter_queue_is_last_resort || death == DEATH_DELIVERY_LIMIT) &&
+             policy_keeps(policy, dying->envelope, death))
         fill_in(out, policy->dead_letter_queue, dying->destination.name);
 }
 
@@ -81,25 +87,31 @@ static void lay_to_rest(struct core *core, struct entry *entry, const Record__No
 {
     Record__Note kept = *note;
     kept.dead_letter_queue = NULL;
+    kept.schedule = NULL;
     if (place.name[0] == '\0')
         drop(core, entry, note, place.space);
     else
         entry_move(core, entry, queue_need_at(core, place), 0, &kept);
 }
 
-/* What the dead-letter router finds no queue for goes where it would without one, as far as policies keep it.
- */
-static void pass_through_router(struct core *core, struct entry *entry, const Record__Note *note)
+/* A dead-letter queue that is over its own length must not take back what it has let go. */
+void death_keep_unrouted(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    if (send_again(core, entry, note, 0) == 0 && core->targets.count > 0) {
-        entry_delete(core, entry);
-        return;
-    }
     struct policy policy = destination_policy(core, (struct destination){KIND_QUEUE, note->name});
     queue_name next = "";
     if (policy_keeps(&policy, &entry->message.envelope, (enum death)note->death))
         fill_in(next, policy.dead_letter_queue, note->name);
+    if (note->death == DEATH_OVERFLOW && strcmp(next, note->name) == 0)
+        next[0] = '\0';
     lay_to_rest(core, entry, note, (struct place){note->route->space, next});
+}
+
+static void pass_through_router(struct core *core, struct entry *entry, const Record__Note *note)
+{
+    if (send_again(core, entry, note, 0) == 0 && core->targets.count > 0)
+        entry_delete(core, entry);
+    else
+        death_keep_unrouted(core, entry, note);
 }
 
 static void send_on_errand(struct core *core, struct entry *entry, const Record__Note *note)

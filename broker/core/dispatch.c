@@ -2,7 +2,8 @@
 #include "broker/core/stream_internal.h"
 
 enum {
-    BUDGET = 8192 /* a few milliseconds of looking at entries */
+    BUDGET = 8192, /* a few milliseconds of looking at entries */
+    OFFER_ROUNDS = 64,
 };
 
 static void deliver(struct tap *tap, struct entry *entry)
@@ -155,14 +156,24 @@ static void serve_ready_queues(struct core *core)
         serve(core, CONTAINER_OF(node, struct queue, ready));
 }
 
+/* All expiry waits behind an entry that awaits its offer, so a dispatch that never catches up must not keep
+ * one waiting for ever. */
+static void note_offers(struct core *core, bool is_busy)
+{
+    if (is_busy && ++core->busy_rounds < OFFER_ROUNDS)
+        return;
+    core->offered_before = is_busy ? MAXIMUM(core->offered_before, core->offered_next) : core->next_id;
+    core->offered_next = core->next_id;
+    core->busy_rounds = 0;
+}
+
 bool core_dispatch(struct core *core, bool is_congested)
 {
     bool has_more = false;
     core->now_ms = core_wall_ms(core);
     destinations_report(core);
     has_more |= run_with_budget(core, serve_ready_queues);
-    if (!has_more)
-        core->offered_before = core->next_id;
+    note_offers(core, has_more);
     members_rebalance(core);
     has_more |= run_with_budget(core, readers_run);
     if (!is_congested) {

@@ -15,7 +15,7 @@ static const struct {
     [DROP_DELIVERY_LIMIT] = {"delivery_limit",
                              "they reached the delivery limit, and no dead-letter queue takes them"},
     [DROP_OVERFLOW] = {"overflow", "their queue or subscription was over its limit"},
-    [DROP_UNROUTABLE] = {"unroutable", "no queue was there for them"},
+    [DROP_UNROUTABLE] = {"unroutable", "no queue or subscription was there for them"},
     [DROP_DUPLICATE] = {"duplicate", "they had been stored before"},
     [DROP_PURGED] = {"purged", "their queue was purged"},
     [DROP_DELETED] = {"deleted", "their queue, subscription or stream was deleted"},

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 struct core;
+struct send;
 
 enum drop_reason {
     DROP_EXPIRED,
@@ -24,6 +25,9 @@ enum drop_reason {
 /* One word, for a label. */
 const char *drop_reason_name(enum drop_reason reason);
 const char *drop_reason_text(enum drop_reason reason);
+
+/* The core counts its own. This is for a send that its caller confirms without having it stored. */
+void send_count_drop(struct core *core, const struct send *send, enum drop_reason reason);
 
 /* Since this core began to serve. */
 uint64_t core_dropped(const struct core *core, enum drop_reason reason);

@@ -301,12 +301,13 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
 /* It leaves its queue, unless that is past the delivery limit and it is a dead letter already. */
 bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause);
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note);
+/* For a dead letter that its router has found no queue for: it goes to its policy's dead-letter queue. */
+void death_keep_unrouted(struct core *core, struct entry *entry, const Record__Note *note);
 
 /* drops.c. Only a serving core counts. `what` is the kind of thing that has the name. */
 void drops_add(struct core *core, enum drop_reason reason, uint64_t count, const char *what,
                struct place place);
 void queue_count_drop(struct core *core, const struct queue *queue, enum drop_reason reason);
-void send_count_drop(struct core *core, const struct send *send, enum drop_reason reason);
 
 /* pardons.c */
 /* Call it for each strike. */

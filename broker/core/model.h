@@ -484,6 +484,8 @@ struct core {
     struct laggard laggards[LAGGARDS_MAX];
     size_t laggard_count;
     uint64_t offered_before; /* entries below this have had their turn with the consumers */
+    uint64_t offered_next;   /* what that becomes if the dispatch stays busy */
+    unsigned busy_rounds;
     struct drop_tally drops[DROP_REASONS];
     struct lost_client *lost_clients; /* oldest first */
     struct lost_client *losing;       /* whose strikes are being noted */

@@ -69,8 +69,10 @@ static void add_target(struct routing *routing, struct queue *queue)
     if (turns_away(routing, queue)) {
         routing->is_turned_away = true;
         if (queue->traits->overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
-            routing->send->transaction != NULL)
+            routing->send->transaction != NULL) {
+            routing->refuser = queue;
             return;
+        }
     }
     ids_add(&core->targets, queue->id);
     routing->needs_time |= queue->traits != NULL && queue->traits->message_ttl_ms != TRAIT_UNSET;
@@ -308,6 +310,7 @@ int routing_run(struct routing *routing, struct error *err)
     routing->core->targets.count = 0;
     routing->stream = NULL;
     routing->full = NULL;
+    routing->refuser = NULL;
     routing->is_turned_away = false;
     routing->needs_time = false;
     routing->has_ttl_policy = false;

@@ -60,6 +60,12 @@ static bool advance(Record__Schedule *schedule, uint64_t now_ms)
     return true;
 }
 
+/* A time to live of 0 is stored as 1, which the clock might end before the next dispatch. */
+static uint64_t expiry_when_due(const Record__Schedule *schedule, uint64_t now_ms)
+{
+    return schedule->ttl_ms == 0 ? 0 : expiry_after(now_ms, schedule->ttl_ms > 1 ? schedule->ttl_ms : 0);
+}
+
 void schedule_run(struct core *core, struct entry *entry, const Record__Note *note)
 {
     Record__Schedule schedule = *note->schedule;
@@ -70,11 +76,14 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
     bool goes_on = advance(&schedule, core->now_ms);
     int rc = goes_on && core->refusal != NULL
                  ? ERR_NO_SPACE
-                 : send_again(core, entry, &next, schedule.ttl_ms != 0 ? core->now_ms + schedule.ttl_ms : 0);
+                 : send_again(core, entry, &next, expiry_when_due(&schedule, core->now_ms));
     if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {
         schedule = *note->schedule;
         schedule.due_ms = core->now_ms + RETRY_MS;
         next.occurrence--;
+    } else if (note->death != DEATH_NONE && note->route != NULL && (rc != 0 || core->targets.count == 0)) {
+        death_keep_unrouted(core, entry, note);
+        return;
     } else if (rc != 0 || !goes_on) {
         entry_delete(core, entry);
         return;

@@ -192,6 +192,18 @@ static void record_parts(const struct routing *routing, const struct producer *p
     }
 }
 
+/* Counts what no queue has taken, or one has turned away, unless the sender hears of it. */
+static void count_drops(const struct routing *routing)
+{
+    const struct send *send = routing->send;
+    struct core *core = routing->core;
+    if (routing->refuser != NULL && !send->hears_of_refusal)
+        queue_count_drop(core, routing->refuser, DROP_OVERFLOW);
+    else if (core->targets.count == 0 && routing->stream == NULL && !routing->is_turned_away &&
+             !send->is_mandatory && !send->is_notice)
+        send_count_drop(core, send, DROP_UNROUTABLE);
+}
+
 static int store(struct core *core, const struct send *send, struct error *err)
 {
     static const Record__Note no_past = RECORD__NOTE__INIT;
@@ -210,8 +222,7 @@ static int store(struct core *core, const struct send *send, struct error *err)
         *send->outcome = routing.is_turned_away                              ? OUTCOME_TURNED_AWAY
                          : core->targets.count > 0 || routing.stream != NULL ? OUTCOME_STORED
                                                                              : OUTCOME_UNROUTED;
-    if (send->route != NULL && core->targets.count == 0 && !routing.is_turned_away && !send->is_mandatory)
-        send_count_drop(core, send, DROP_UNROUTABLE);
+    count_drops(&routing);
     /* What a sender is told to try again must not count as sent. */
     bool counts = send->outcome == NULL || *send->outcome == OUTCOME_STORED;
     if (send->token.size > 0 && counts)
@@ -287,8 +298,12 @@ int send_again(struct core *core, const struct entry *entry, const Record__Note 
     int rc = routing_run(&routing, &ignored);
     if (rc == 0)
         record_parts(&routing, NULL, 0);
-    bool is_unroutable = rc == 0 ? send.route != NULL && core->targets.count == 0 : rc != ERR_LIMIT;
-    if (is_unroutable && schedule != NULL)
+    /* A dead letter that no queue takes is kept. */
+    if (note->death != DEATH_NONE && (rc != 0 || core->targets.count == 0))
+        return rc;
+    if (rc == 0)
+        count_drops(&routing);
+    else if (rc != ERR_LIMIT)
         send_count_drop(core, &send, DROP_UNROUTABLE);
     return rc;
 }

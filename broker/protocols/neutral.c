@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     BODY_TYPE_SIZE = 2,
@@ -203,6 +204,12 @@ bool value_to_name(struct value value, char space[SCALAR_TEXT_SIZE], struct byte
     snprintf(space, SCALAR_TEXT_SIZE, "%" PRId64, number);
     *name = bytes_of_text(space);
     return true;
+}
+
+bool flag_parse(const char *text, bool *flag)
+{
+    *flag = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    return *flag || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0;
 }
 
 struct bytes deduplication_token(struct bytes id, struct bytes source,

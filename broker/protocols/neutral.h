@@ -8,8 +8,8 @@
 
 /* The header by which AMQP and STOMP senders ask for duplicate detection. */
 #define DEDUPLICATION_HEADER "x-deduplication-id"
-/* Beside that header in a delivery, it names the stored message. A consumer that sends the message on with
- * its headers has thus sent something new, and not repeated the first sender. */
+/* Beside that header in a delivery, it names the entry in its queue. A consumer that sends the message on
+ * with its headers has thus sent something new, and not repeated the first sender. */
 #define DEDUPLICATION_SOURCE_HEADER "x-deduplication-source"
 
 extern const struct format native_format;
@@ -50,6 +50,9 @@ void neutral_set_compressed(struct buffer *out);
 /* A name, which may be given as a whole number, and then lies in `space`. False for any other type. An absent
  * one has no bytes. */
 bool value_to_name(struct value value, char space[SCALAR_TEXT_SIZE], struct bytes *name);
+
+/* Reads true or 1, false or 0, in either case. False for any other text. */
+bool flag_parse(const char *text, bool *flag);
 
 /* A send's token, from the two headers. It is `id` itself, or lies in `space`. */
 struct bytes deduplication_token(struct bytes id, struct bytes source,

@@ -353,10 +353,10 @@ static const struct option_spec browse_options[] = {
 const struct command browse_command = {
     .name = "browse",
     .arguments = "queue:NAME ",
-    .summary = "print the messages that wait in a queue, and leave them there",
+    .summary = "print a queue's messages, and leave them there",
     .description =
-        "Prints each message that waits in the queue on a line, and leaves it there. Exits 1 if a failover\n"
-        "cuts the listing short. Delayed messages wait in queue:TandemQ.Scheduled.\n",
+        "Prints each message of the queue on a line, also one that a consumer holds, and leaves it there.\n"
+        "Exits 1 if a failover cuts the listing short. Delayed messages wait in queue:TandemQ.Scheduled.\n",
     .options = {browse_options, COUNT_OF(browse_options), .max_arguments = 1},
     .run = run,
 };

@@ -193,6 +193,11 @@ static tq_status serve(struct listener_worker *worker)
         } else if (status == TQ_TIMEOUT) {
             finish_batch(worker);
             status = TQ_OK;
+        } else if (status == TQ_INTERRUPTED) {
+            /* The subscription has begun anew. To open another would lose what that one has collected. */
+            struct outcome gap = status_keep(status);
+            tell_trouble(worker, &gap);
+            status = TQ_OK;
         }
     }
     struct outcome outcome = status_keep(status);

@@ -103,7 +103,7 @@ export function queue(query) {
         isCostly: true,
         async refresh() {
             const answer = await call('GET', 'messages', {...chosen(), limit: SHOWN});
-            const end = answer.complete ? 'No further message waits.' : 'Later messages are not shown.';
+            const end = answer.complete ? 'There is no further message.' : 'Later messages are not shown.';
             fill(list, ...answer.messages.map(card), box('dim', end));
         },
     };

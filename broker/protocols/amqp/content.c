@@ -98,12 +98,12 @@ static void copy_headers(struct buffer *out, struct bytes headers, const struct 
 }
 
 /* As text, which every client sends back as it came. */
-static void add_source(struct buffer *out, struct bytes headers, uint64_t id)
+static void add_source(struct buffer *out, struct bytes headers, uint64_t sequence)
 {
     char text[SCALAR_TEXT_SIZE];
     if (table_find(headers, DEDUPLICATION_HEADER).type == 0)
         return;
-    snprintf(text, sizeof text, "%" PRIu64, id);
+    snprintf(text, sizeof text, "%" PRIu64, sequence);
     field_add_text(out, DEDUPLICATION_SOURCE_HEADER, text);
 }
 
@@ -122,7 +122,7 @@ static void add_history(struct content *content, const struct delivery *delivery
     struct buffer space = {0};
     ASSERT(basic_properties_read(&properties, content->properties));
     copy_headers(&headers, properties.at[BASIC_HEADERS], &history, deliveries);
-    add_source(&headers, properties.at[BASIC_HEADERS], delivery->envelope->id);
+    add_source(&headers, properties.at[BASIC_HEADERS], delivery->sequence);
     if (deliveries > 0)
         field_add_long(&headers, "x-delivery-count", 'l', deliveries);
     if (history.passing_count > 0) {

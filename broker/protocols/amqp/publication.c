@@ -1,4 +1,5 @@
 /* From a message that has been read to the core's send. */
+#include "broker/core/drops.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/session.h"
 #include "broker/protocols/neutral.h"
@@ -188,6 +189,8 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
     buffer_release(&rewritten);
     if (rc == ERR_NOT_FOUND)
         *draft->send.outcome = OUTCOME_UNROUTED;
+    if (rc == ERR_NOT_FOUND && !draft->send.is_mandatory)
+        send_count_drop(amqp_core(channel->connection), &draft->send, DROP_UNROUTABLE);
     return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
 }
 
@@ -202,6 +205,7 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
         .transaction = channel->transaction,
         .expiry_is_relative = true,
         .is_mandatory = publication->is_mandatory,
+        .hears_of_refusal = channel->is_confirming || channel->is_transacted,
         .outcome = outcome,
     };
     draft.keys[0] = publication->key;

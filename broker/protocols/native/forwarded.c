@@ -1,4 +1,5 @@
 /* The far end of another group's bridge. */
+#include "broker/core/drops.h"
 #include "broker/core/names.h"
 #include "broker/core/relay.h"
 #include "broker/core/watermark.h"
@@ -106,8 +107,11 @@ static int store_in_lane(struct session *session, const Native__Forward *request
                          WATERMARK_REFUSALS_MAX);
     struct watermark watermark = open_watermark(session, request);
     enum verdict earlier = watermark_recall(&watermark, request->entry);
-    if (earlier == VERDICT_STORED)
+    if (earlier == VERDICT_STORED) {
+        struct send repeat = {.destination = {(enum destination_kind)request->kind, request->name}};
+        send_count_drop(session->client.host->core, &repeat, DROP_DUPLICATE);
         return 0;
+    }
     int rc = earlier == VERDICT_REFUSED
                  ? error_set(err, ERR_INVALID, "it was refused on a connection that ended before the answer")
                  : store(session, request, payload, err);

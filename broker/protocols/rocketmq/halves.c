@@ -74,6 +74,14 @@ static bool copy_property(char *out, size_t capacity, struct bytes properties, c
     return out[0] != '\0';
 }
 
+/* False if it is malformed. */
+static bool read_immunity(const struct letter *letter, int64_t *seconds)
+{
+    struct bytes text = letter_property(letter->properties, "CHECK_IMMUNITY_TIME_IN_SECONDS");
+    *seconds = 0;
+    return text.size == 0 || rocketmq_parse_number(text, seconds);
+}
+
 int half_store(struct rocketmq_session *session, const struct letter *given, struct send send, uint64_t *id,
                struct error *err)
 {
@@ -83,6 +91,9 @@ int half_store(struct rocketmq_session *session, const struct letter *given, str
     uint8_t xid[XID_SIZE];
     char queue[sizeof "4294967295"];
     group_name group;
+    int64_t immunity_s;
+    if (!read_immunity(given, &immunity_s))
+        return error_set(err, ERR_INVALID, "the property CHECK_IMMUNITY_TIME_IN_SECONDS must be a number");
     if (!copy_property(group, sizeof group, letter.properties, "PGROUP") || send.schedule.delay_ms != 0)
         return error_set(err, ERR_INVALID,
                          "a transactional message needs a producer group, and has no delay");
@@ -183,10 +194,10 @@ static void ask(struct rocketmq_server *server, struct half *half, const struct 
 
 static bool is_immune(const struct rocketmq_server *server, const struct letter *letter)
 {
-    int64_t seconds = 0;
+    int64_t seconds;
     uint64_t now_ms = loop_wall_ms(server->gate.host->loop);
-    rocketmq_parse_number(letter_property(letter->properties, "CHECK_IMMUNITY_TIME_IN_SECONDS"), &seconds);
-    return seconds > 0 && (now_ms - MINIMUM(now_ms, letter->born_ms)) / 1000 < (uint64_t)seconds;
+    return read_immunity(letter, &seconds) && seconds > 0 &&
+           (now_ms - MINIMUM(now_ms, letter->born_ms)) / 1000 < (uint64_t)seconds;
 }
 
 static void on_payload(void *arg, const struct blob *payload)

@@ -136,11 +136,12 @@ static bool lock_queue(const struct rocketmq_session *session, const json_t *bod
 {
     const char *name = json_text_at(body, "consumerGroup", "");
     struct stream *stream = find_readable(session, json_text_at(queue, "topic", ""));
-    json_int_t partition = json_integer_value(json_object_get(queue, "queueId"));
+    int64_t partition = 0;
     uint64_t holder = group_of(bytes_of_text(json_text_at(body, "clientId", "")));
     struct consumer_group *group;
     struct error ignored;
-    if (stream == NULL || holder == 0 || partition < 0 || partition >= STREAM_PARTITIONS_MAX ||
+    if (stream == NULL || holder == 0 || !request_json_number(queue, "queueId", &partition) ||
+        partition < 0 || partition >= STREAM_PARTITIONS_MAX ||
         (locks && strcmp(name, session->departed) == 0) ||
         consumer_group_open(&group, stream, name, &ignored) != 0)
         return false;

@@ -210,9 +210,10 @@ static int add_consumer(struct rocketmq_session *session, const char *client_id,
         struct topic_subscription *added = &all[count++];
         *added = (struct topic_subscription){
             .topic = memory_copy_text(json_text_at(one, "topic", "")),
-            .version = json_integer_value(json_object_get(one, "subVersion")),
             .is_broadcast = strcmp(json_text_at(consumer, "messageModel", ""), "BROADCASTING") == 0};
-        rc = admit_topic(session, group, added->topic, err);
+        rc = request_json_number(one, "subVersion", &added->version)
+                 ? admit_topic(session, group, added->topic, err)
+                 : error_set(err, ERR_INVALID, "subVersion must be a whole number");
         rc = rc != 0 ? rc : translate(&added->filter, one, err);
         bytes += rc == 0 ? sizeof *added + strlen(added->topic) + strlen(added->filter) : 0;
     }

@@ -1,4 +1,5 @@
 /* Sends: single, in batches, delayed, and a consumer's own to its retry topic. */
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/rocketmq/session.h"
 #include "common/text.h"
 
@@ -199,17 +200,14 @@ static int store_batch(struct sending *sending, struct error *err)
     return rc;
 }
 
-static int check_numbers(const struct rocketmq_frame *request, struct error *err)
+static int read_is_batch(const struct rocketmq_frame *request, bool *is_batch, struct error *err)
 {
-    static const enum field fields[] = {FIELD_DEFAULT_QUEUES, FIELD_QUEUE,   FIELD_SYSTEM_FLAGS, FIELD_BORN,
-                                        FIELD_FLAG,           FIELD_RETRIES, FIELD_RETRIES_MAX};
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        struct bytes text = rocketmq_field(request, name_of(request, fields[i]));
-        int64_t ignored;
-        if (text.size > 0 && !rocketmq_parse_number(text, &ignored))
-            return error_set(err, ERR_INVALID, "the field %s must be a whole number",
-                             name_of(request, fields[i]));
-    }
+    const char *name = name_of(request, FIELD_IS_BATCH);
+    char text[sizeof "false"] = "0";
+    bool is_read = rocketmq_field(request, name).size == 0 || rocketmq_text(request, name, text, sizeof text);
+    if (!is_read || !flag_parse(text, is_batch))
+        return error_set(err, ERR_INVALID, "the field %s must be true or false", name);
+    *is_batch |= request->head.code == REQUEST_SEND_BATCH;
     return 0;
 }
 
@@ -229,18 +227,15 @@ static int store(struct sending *sending, struct error *err)
     bool is_retry = strncmp(sending->topic, RETRY_PREFIX, strlen(RETRY_PREFIX)) == 0;
     sending->letter.system_flags &= is_retry ? ~(uint32_t)LETTER_TRANSACTION_BITS : UINT32_MAX;
     sending->send.destination = (struct destination){KIND_STREAM, sending->topic};
-    int rc = check_numbers(request, err);
+    bool is_batch;
+    int rc = read_is_batch(request, &is_batch, err);
     if (rc == 0)
         rc = read_delay(sending->letter.properties, now_ms, &sending->send.schedule.delay_ms, err);
     if (rc == 0)
         rc = (is_retry ? divert_retry : choose_partition)(sending, err);
     if (rc != 0)
         return rc;
-    return request->head.code == REQUEST_SEND_BATCH ||
-                   bytes_compare(rocketmq_field(request, name_of(request, FIELD_IS_BATCH)),
-                                 bytes_of_text("true")) == 0
-               ? store_batch(sending, err)
-               : store_one(sending, sending->letter, err);
+    return is_batch ? store_batch(sending, err) : store_one(sending, sending->letter, err);
 }
 
 enum rocketmq_result rocketmq_on_send(struct rocketmq_session *session, const struct rocketmq_frame *request,

@@ -77,7 +77,10 @@ enum rocketmq_result request_number(const struct rocketmq_frame *request, const 
                                     struct error *err);
 /* The caller releases the object. */
 enum rocketmq_result request_json(const struct rocketmq_frame *request, json_t **object, struct error *err);
+/* For a field that check_numbers lists, so that a malformed one has been refused. */
 int64_t request_number_or(const struct rocketmq_frame *request, const char *name, int64_t fallback);
+/* Reads a member of a body as value_to_integer does. */
+bool request_json_number(const json_t *object, const char *key, int64_t *number);
 
 /* signature.c */
 /* Sets the client's user, by this request's signature. Fails as login_try does, but never waits. */

@@ -91,13 +91,44 @@ enum rocketmq_result request_number(const struct rocketmq_frame *request, const 
 {
     return rocketmq_parse_number(rocketmq_field(request, name), number)
                ? ROCKETMQ_OK
-               : error_set(err, ROCKETMQ_ERROR, "the field %s must be a number", name);
+               : error_set(err, ROCKETMQ_ERROR, "the field %s must be a whole number", name);
 }
 
 int64_t request_number_or(const struct rocketmq_frame *request, const char *name, int64_t fallback)
 {
     rocketmq_parse_number(rocketmq_field(request, name), &fallback);
     return fallback;
+}
+
+/* The fields that handlers read with request_number_or. The letters are a short send's. */
+static enum rocketmq_result check_numbers(const struct rocketmq_frame *request, struct error *err)
+{
+    /* clang-format off */
+    static const char *const names[] = {
+        "d", "e", "f", "g", "h", "j", "l", "bornTimestamp", "commitLogOffset", "commitOffset", "commitOrRollback",
+        "defaultTopicQueueNums", "delayLevel", "flag", "maxMsgBytes", "maxMsgNums", "maxReconsumeTimes", "offset",
+        "queueId", "reconsumeTimes", "subVersion", "suspendTimeoutMillis", "sysFlag",
+    };
+    /* clang-format on */
+    int64_t ignored;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (rocketmq_field(request, names[i]).size > 0 &&
+            request_number(request, names[i], &ignored, err) != ROCKETMQ_OK)
+            return ROCKETMQ_ERROR;
+    return ROCKETMQ_OK;
+}
+
+bool request_json_number(const json_t *object, const char *key, int64_t *number)
+{
+    const json_t *json = json_object_get(object, key);
+    struct value value = {VALUE_REAL, .real = json_real_value(json)};
+    if (json_is_integer(json))
+        value = (struct value){VALUE_INTEGER, .integer = json_integer_value(json)};
+    else if (json_is_string(json))
+        value = (struct value){VALUE_TEXT, .bytes = bytes_of_text(json_string_value(json))};
+    else if (!json_is_real(json))
+        return json == NULL || json_is_null(json);
+    return value_to_integer(value, number);
 }
 
 enum rocketmq_result request_json(const struct rocketmq_frame *request, json_t **object, struct error *err)
@@ -139,7 +170,9 @@ static int take_request(struct rocketmq_session *session, const struct rocketmq_
     if (result == ROCKETMQ_OK && handler == NULL)
         result =
             error_set(&err, ROCKETMQ_UNKNOWN_REQUEST, "request type %d is not supported", request->head.code);
-    else if (result == ROCKETMQ_OK)
+    if (result == ROCKETMQ_OK)
+        result = check_numbers(request, &err);
+    if (result == ROCKETMQ_OK)
         result = handler->handle(session, request, &err);
     if (result != ROCKETMQ_OK)
         rocketmq_answer(session, request->head, result, (struct rocketmq_output){.remark = err.text});

@@ -99,7 +99,7 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
         stomp_add_header(head, session->version, "ack", ack);
     add_envelope(session, delivery);
     if (neutral_find(properties, DEDUPLICATION_HEADER).type != VALUE_NULL)
-        stomp_add_number(head, DEDUPLICATION_SOURCE_HEADER, delivery->envelope->id);
+        stomp_add_number(head, DEDUPLICATION_SOURCE_HEADER, delivery->sequence);
     /* By its presence a client tells bytes from text. */
     if (properties->body_type != NATIVE__BODY_TYPE__TEXT || memchr(body.data, '\0', body.size) != NULL)
         stomp_add_number(head, "content-length", body.size);

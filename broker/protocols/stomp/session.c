@@ -1,10 +1,10 @@
 /* A connection's life and its transactions, and which frame goes to which handler. */
 #include "broker/protocols/stomp/session.h"
+#include "broker/protocols/neutral.h"
 #include "common/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <strings.h>
 
 #define YEAR_MS (365ULL * 24 * 3600 * 1000)
 
@@ -26,14 +26,15 @@ int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_
 bool stomp_header_is_true(const struct stomp_frame *frame, const char *name)
 {
     const char *text = stomp_header(frame, name);
-    return text != NULL && (strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0);
+    bool flag;
+    return text != NULL && flag_parse(text, &flag) && flag;
 }
 
 int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct error *err)
 {
     const char *text = stomp_header(frame, name);
-    if (text == NULL || text[0] == '\0' || stomp_header_is_true(frame, name) ||
-        strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
+    bool ignored;
+    if (text == NULL || text[0] == '\0' || flag_parse(text, &ignored))
         return 0;
     return error_set(err, ERR_INVALID, "the header %s must be true or false", name);
 }
