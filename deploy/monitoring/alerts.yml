@@ -53,6 +53,10 @@ groups:
         expr: tandemq_queue_waiting{queue=~".*DLQ.*"} > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.queue }} has dead letters"}
+      - alert: TandemQMessagesDropped
+        expr: increase(tandemq_dropped_total{reason=~"rejected|delivery_limit|overflow"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Group {{ $labels.group }} drops messages ({{ $labels.reason }}); its master's log says where"}
       - alert: TandemQConsumerGroupBehind
         expr: tandemq_consumer_group_lag > 1000 and delta(tandemq_consumer_group_lag[15m]) >= 0
         for: 15m

@@ -29,15 +29,23 @@ class Shop:
     """A worker and a client of shop.py."""
 
     def __init__(self, cluster, hosts, queue_type):
+        self.queue = f"shop{next(serial)}"
         python = installs.python_with(APPLICATION / "requirements.txt")
         environment = {
             "PYTHONPATH": str(APPLICATION),
             "BROKERS": ";".join(f"amqp://{host}" for host in hosts),
-            "QUEUE": f"shop{next(serial)}",
+            "QUEUE": self.queue,
             "QUEUE_TYPE": queue_type,
         }
-        self.worker = cluster.launch([python, *WORKER, "--without-mingle"], "worker", env=environment)
+        self.worker = None
+        self._launch_worker = lambda *flags: cluster.launch(
+            [python, *WORKER, *flags], "worker", env=environment
+        )
         self._client = cluster.launch([python, APPLICATION / "shop.py"], "client", env=environment)
+
+    def start_worker(self, *flags):
+        self.worker = self._launch_worker("--without-mingle", *flags)
+        self.worker.wait_for_log(r" ready\.")
 
     def ask(self, expression):
         count = len(self._client.lines)
@@ -61,15 +69,16 @@ class Shop:
 def open_shop(cluster):
     shops = []
 
-    def start(hosts, queue_type="classic"):
+    def start(hosts, queue_type="classic", has_worker=True):
         shops.append(Shop(cluster, hosts, queue_type))
-        shops[-1].worker.wait_for_log(r" ready\.")
+        if has_worker:
+            shops[-1].start_worker()
         return shops[-1]
 
     yield start
-    for shop in shops:
-        shop.worker.popen.terminate()  # a kill would leave its processes behind
-        shop.worker.wait()
+    for worker in (shop.worker for shop in shops if shop.worker):
+        worker.popen.terminate()  # a kill would leave its processes behind
+        worker.wait()
 
 
 def test_results_chains_retries_and_remote_control(open_shop, amqp_hosts):
@@ -99,6 +108,16 @@ def test_scheduled_tasks_raise_the_prefetch_by_their_number(open_shop, amqp_host
     slow = [f"slow{n}" for n in range(5)]
     shop.wait_for_notes(slow)
     assert shop.notes() == slow + soon
+
+
+def test_a_worker_on_several_queues_serves_each_while_the_first_has_work(open_shop, amqp_hosts):
+    shop = open_shop(amqp_hosts, has_worker=False)
+    queues = [shop.queue + letter for letter in "abc"]
+    shop.ask(f"[note.apply_async([queue], queue=queue).id for queue in {queues} for _ in range(60)]")
+    shop.start_worker("-Q", ",".join(queues), "--prefetch-multiplier", 4)  # Celery's default
+    wait_until(lambda: len(shop.notes()) == 180, "all tasks")
+    first = [line.split()[1].decode() for line in shop.worker.lines if line.startswith(b"note ")][:60]
+    assert min(first.count(queue) for queue in queues) >= 10, first
 
 
 def test_a_quorum_queue_delays_tasks_in_the_broker(open_shop, amqp_hosts):

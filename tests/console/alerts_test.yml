@@ -32,3 +32,13 @@ tests:
       - expr: count by (alertname, consumer_group) (ALERTS{alertstate="firing"})
         eval_time: 39m
         exp_samples: [{labels: '{alertname="TandemQConsumerGroupBehind",consumer_group="stopped"}', value: 1}]
+  # A queue overflows for a while. Repeats are dropped all the time, which is no trouble.
+  - interval: 1m
+    input_series:
+      - {series: 'tandemq_dropped_total{reason="overflow"}', values: 0x5 7x30}
+      - {series: 'tandemq_dropped_total{reason="duplicate"}', values: 0+3x35}
+    promql_expr_test:
+      - expr: count by (alertname, reason) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="TandemQMessagesDropped",reason="overflow"}', value: 1}]
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}

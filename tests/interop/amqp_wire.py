@@ -1,5 +1,6 @@
 """AMQP frames, for what no stock client sends."""
 
+import contextlib
 import socket
 import struct
 
@@ -45,6 +46,44 @@ def opening(channel_max=10, frame_max=131072, password=b"p"):
 
 OPENING = opening()
 PUBLISH = method(1, 60, 40, b"\0\0\0\x01q\0")
+
+
+class Wire:
+    """A connection of the user guest that waits for each answer of the handshake, as RabbitMQ demands."""
+
+    def __init__(self, host, heartbeat=0, login=b"\0guest\0guest"):
+        self.socket = socket.create_connection((host, 5672), timeout=PATIENCE)
+        self.stream = self.socket.makefile("rb")
+        about = sized(b"\x0ccapabilitiesF" + sized(b"\x16consumer_cancel_notifyt\1"))
+        self.call(GREETING)
+        self.call(method(0, 10, 11, about + b"\x05PLAIN" + sized(login) + b"\x05en_US"))
+        tune = method(0, 10, 31, struct.pack(">HIH", 10, 131072, heartbeat))
+        assert self.call(tune + method(0, 10, 40, b"\x01/\0\0")) == (10, 41)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stream.close()
+        self.socket.close()
+
+    def read(self):
+        """The class and method ids of the next method, or None once the broker has hung up."""
+        with contextlib.suppress(ConnectionResetError):
+            while start := self.stream.read(7):
+                kind, _, size = struct.unpack(">BHI", start)
+                payload = self.stream.read(size + 1)
+                if kind == 1:
+                    return struct.unpack(">HH", payload[:4])
+        return None
+
+    def call(self, data):
+        self.socket.sendall(data)
+        return self.read()
+
+
+def short(text):
+    return bytes([len(text)]) + text.encode()
 
 
 def answers_until_close(host, data):

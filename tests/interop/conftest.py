@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("harness", "rabbit", "stomper")
 import capped  # noqa: E402
 import harness  # noqa: E402
 import references  # noqa: E402
-from process.conftest import cluster, pair, pytest_runtest_makereport  # noqa: E402, F401
+from process.conftest import cluster, lone, pair, pytest_runtest_makereport  # noqa: E402, F401
 
 IS_REFERENCE = os.environ.get("TANDEMQ_REFERENCE") == "1"
 FLAGS = [

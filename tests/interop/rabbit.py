@@ -7,6 +7,7 @@ import pytest
 from harness import wait_until
 
 Properties = pika.BasicProperties
+QUORUM = {"x-queue-type": "quorum"}
 
 
 class Rabbit:
@@ -35,6 +36,25 @@ class Rabbit:
 
     def count(self, queue):
         return self.channel.queue_declare(queue, passive=True).method.message_count
+
+    def _finds(self, declare, name):
+        try:
+            getattr(self.channel, declare)(name, passive=True)
+        except pika.exceptions.ChannelClosedByBroker:
+            self.channel = self.new_channel()
+            return False
+        return True
+
+    def exists(self, queue):
+        return self._finds("queue_declare", queue)
+
+    def queue_with_witness(self, name, arguments):
+        """An exchange goes with it, so that is_gone can tell without using the queue."""
+        self.channel.exchange_declare(name, auto_delete=True)
+        self.channel.queue_bind(self.queue(name, arguments), name)
+
+    def is_gone(self, queue):
+        return not self._finds("exchange_declare", queue)
 
     def publish(self, key, letters, exchange="", **properties):
         """One message for each letter."""
@@ -82,3 +102,13 @@ class Rabbit:
 
 def letters(deliveries):
     return "".join(body.decode() for _, _, body in deliveries)
+
+
+def with_dead_letters(rabbit, name, arguments, **options):
+    rabbit.channel.exchange_declare(name, "fanout")
+    rabbit.channel.queue_bind(rabbit.queue(name + "dead"), name)
+    rabbit.queue(name, {"x-dead-letter-exchange": name, **arguments}, **options)
+
+
+def death_of(properties):
+    return [(each["reason"], each["queue"], each["count"]) for each in properties.headers["x-death"]]

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.only_tandemq
         pytest.param(frame(1, 1, b"\0"), (0, 501), id="half a method"),
         pytest.param(method(1, 99, 1), (0, 540), id="an unknown method"),
         pytest.param(method(2, 90, 10), (0, 504), id="a channel that is not open"),
-        pytest.param(method(11, 20, 10, b"\0"), (0, 530), id="a channel past the limit"),
+        pytest.param(
+            b"".join(method(n, 20, 10, b"\0") for n in range(2, 12)), (0, 530), id="a channel past the limit"
+        ),
         pytest.param(declare(nested(32)), (0, 502), id="a table nested too deep"),
         pytest.param(declare(sized(b"\0V" * 16385)), (0, 502), id="too many fields"),
         pytest.param(declare(sized(b"\x01kS\xff\xff\xff\xff")), (0, 502), id="a field that claims too much"),

@@ -6,7 +6,7 @@ import decimal
 import amqp_wire
 import pika
 import pytest
-from rabbit import Properties, Rabbit, letters
+from rabbit import Properties, Rabbit, death_of, letters, with_dead_letters
 
 
 @pytest.mark.parametrize("size", [0, 4088, 4089, 300_000])
@@ -164,16 +164,6 @@ def test_priority_counts_only_in_a_queue_declared_with_it(rabbit, name, argument
     assert rabbit.drain(name) == expected
 
 
-def with_dead_letters(rabbit, name, arguments, **options):
-    rabbit.channel.exchange_declare(name, "fanout")
-    rabbit.channel.queue_bind(rabbit.queue(name + "dead"), name)
-    rabbit.queue(name, {"x-dead-letter-exchange": name, **arguments}, **options)
-
-
-def death_of(properties):
-    return [(each["reason"], each["queue"], each["count"]) for each in properties.headers["x-death"]]
-
-
 @pytest.mark.parametrize("limit", [{"x-max-length": 2}, {"x-max-length-bytes": 2}])
 @pytest.mark.parametrize(
     ("overflow", "kept", "dead"),
@@ -218,24 +208,25 @@ def test_a_death_tells_of_cc_keys_and_a_dead_letter_key_replaces_them(rabbit, na
     assert (headers["x-death"][0]["routing-keys"], headers.get("CC")) == ([name, "copy"], copies)
 
 
-def test_a_retry_loop_counts_its_rounds_also_when_the_client_publishes_again(rabbit, name):
+@pytest.mark.parametrize(("publishes_again", "count"), [(False, 3), (True, 2)])
+def test_a_retry_loop_counts_its_rounds_since_the_last_publication(rabbit, name, publishes_again, count):
     wait = name + "wait"
     rabbit.queue(name, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": wait})
     rabbit.queue(wait, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": name, "x-message-ttl": 1})
     rabbit.publish(name, "a")
     for round in range(3):
         method, properties, body = rabbit.get(name, auto_ack=False)
-        if round == 1:
+        if round == 1 and publishes_again:
             rabbit.channel.basic_ack(method.delivery_tag)
             rabbit.channel.basic_publish("", name, body, properties)
             method = rabbit.get(name, auto_ack=False)[0]
         rabbit.channel.basic_reject(method.delivery_tag, requeue=False)
     properties = rabbit.get(name)[1]
-    assert death_of(properties) == [("expired", wait, 3), ("rejected", name, 3)]
+    assert death_of(properties) == [("expired", wait, count), ("rejected", name, count)]
     assert properties.headers["x-first-death-queue"] == name
 
 
-def test_a_circle_of_expiries_drops_the_message_there(rabbit, name):
+def test_a_circle_of_expiries_ends_where_it_would_close(rabbit, name):
     with_dead_letters(rabbit, name, {"x-message-ttl": 1})
     rabbit.channel.queue_bind(name, name)
     rabbit.publish(name, "a")
@@ -255,16 +246,8 @@ def test_a_quorum_queue_counts_deliveries_up_to_its_limit(rabbit, name):
 
 
 def test_an_unused_queue_expires(rabbit, name):
-    rabbit.channel.exchange_declare(name, auto_delete=True)
-    rabbit.channel.queue_bind(rabbit.queue(name, {"x-expires": 500}), name)
-
-    def is_gone():
-        try:
-            rabbit.new_channel().exchange_declare(name, passive=True)
-        except pika.exceptions.ChannelClosedByBroker:
-            return True
-
-    assert rabbit.wait(is_gone, "the queue's exchange to go with it")
+    rabbit.queue_with_witness(name, {"x-expires": 500})
+    assert rabbit.wait(lambda: rabbit.is_gone(name), "the queue's exchange to go with it")
 
 
 @pytest.mark.only_tandemq

@@ -121,6 +121,7 @@ def test_a_declaration_must_repeat_what_is_known_of_the_first(rabbit, name):
         (406, "queue_declare", ["bad"], {"arguments": {"x-queue-type": "quorum"}}),
         (406, "basic_publish", ["", "", "", pika.BasicProperties(expiration="soon")], {}),
         (406, "basic_publish", ["", "", "", pika.BasicProperties(user_id="other")], {}),
+        (406, "exchange_declare", ["bad", "unknown"], {}),
         (406, "tx_commit", [], {}),
         (406, "tx_select", [], {}),
     ],
@@ -133,7 +134,6 @@ def test_a_mistake_closes_only_its_channel_with_rabbitmqs_code(rabbit, code, met
 @pytest.mark.parametrize(
     ("code", "method", "options"),
     [
-        (503, "exchange_declare", {"exchange": "e", "exchange_type": "unknown"}),
         (540, "basic_qos", {"prefetch_size": 1}),
         (540, "basic_recover", {"requeue": False}),
     ],

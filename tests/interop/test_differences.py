@@ -2,9 +2,7 @@
 
 import pika
 import pytest
-from rabbit import Rabbit
-
-QUORUM = {"x-queue-type": "quorum"}
+from rabbit import QUORUM, Rabbit
 
 
 def reply_code(action):
@@ -43,6 +41,31 @@ def test_a_quorum_queue_requeues_in_place(rabbit, name, differs):
     rabbit.channel.basic_nack(rabbit.get(name, auto_ack=False)[0].delivery_tag)
     rabbit.wait(lambda: rabbit.count(name) == 3, "the requeue")
     assert rabbit.drain(name) == differs("Abc", "bcA")
+
+
+def test_a_declaration_without_a_type_matches_a_quorum_queue(rabbit, name, differs):
+    rabbit.queue(name, QUORUM, durable=True)
+    assert reply_code(lambda: rabbit.queue(name, durable=True)) == differs(None, 406)
+    rabbit.channel = rabbit.new_channel()
+    assert reply_code(lambda: rabbit.queue(name, {"x-queue-type": "classic"}, durable=True)) == 406
+
+
+def test_a_quorum_queue_without_a_place_for_dead_letters_has_no_limit(rabbit, name, differs):
+    rabbit.publish(rabbit.queue(name, QUORUM, durable=True), "a")
+    for _ in range(21):
+        rabbit.channel.basic_nack(rabbit.get(name, auto_ack=False)[0].delivery_tag)
+    rabbit.publish(name, "z")
+    assert rabbit.drain(name) == differs("Az", "z")
+
+
+@pytest.mark.parametrize("properties", [{"expiration": "1.5"}, {"expiration": "1e3"}], ids=str)
+def test_more_numbers_are_converted(rabbit, name, differs, properties):
+    assert reply_code(lambda: rabbit.publish(rabbit.queue(name), "a", **properties)) == differs(None, 406)
+
+
+def test_a_cc_that_is_no_routing_key_is_refused(rabbit, name, differs):
+    headers = {"CC": [True]}
+    assert reply_code(lambda: rabbit.publish(rabbit.queue(name), "a", headers=headers)) == differs(406, None)
 
 
 def test_a_full_priority_queue_drops_its_lowest_priority(rabbit, name, differs):

@@ -211,3 +211,28 @@ def test_a_transaction_with_a_refused_part_does_not_commit(stomper, name):
     assert client.attempt("SEND", {"destination": "/queue/a.*", "transaction": "t"}).cmd == "ERROR"
     assert "rolled back" in client.attempt("COMMIT", {"transaction": "t"}).headers["message"]
     assert rest_of(stomper, f"/queue/{name}") == ""
+
+
+def test_a_browser_shows_what_a_consumer_holds(stomper, name):
+    client, browser = stomper(), stomper()
+    client.send(f"/queue/{name}", "abcd")
+    client.subscribe(f"/queue/{name}", "client", **{"activemq.prefetchSize": 2})
+    assert client.letters(2) == "ab"
+    browser.subscribe(f"/queue/{name}", browser="true")
+    assert browser.letters(4) == "abcd"
+    assert browser.next().headers["browser"] == "end"
+
+
+@pytest.mark.only_tandemq
+def test_a_durable_no_local_subscription_hides_only_its_own_connections_sends(stomper, name):
+    durable = {"activemq.subscriptionName": name, "activemq.noLocal": "true"}
+    first = stomper(client_id=name)
+    first.subscribe(f"/topic/{name}", **durable)
+    first.send(f"/topic/{name}", "a")
+    first.close()
+    second = stomper(client_id=name)
+    second.send(f"/topic/{name}", "b")
+    second.subscribe(f"/topic/{name}", **durable)
+    second.send(f"/topic/{name}", "c")
+    stomper().send(f"/topic/{name}", "d")
+    assert second.letters(2) == "bd"

@@ -270,6 +270,25 @@ static void listener_keeps_what_it_could_not_forward(tq_options *options)
     OK(tq_client_close(client));
 }
 
+static tq_verdict count_message(void *arg, tq_client *client, tq_message *message)
+{
+    CHECK(arg == &shared && client != NULL && number_of(message) == 1);
+    sem_post(&shared.handled);
+    return TQ_ACK;
+}
+
+/* The test plays a broker that has given the subscription up. */
+static void listener_goes_on_after_a_gap(tq_options *options)
+{
+    start(options, count_message, (struct how){1, 1, false});
+    wait_for(&shared.troubled, 1);
+    CHECK(shared.trouble == TQ_INTERRUPTED);
+    wait_for(&shared.handled, 1);
+    CHECK(sem_trywait(&shared.troubled) != 0);
+    pause_for_test();
+    tq_listener_stop(shared.listener, 0);
+}
+
 static void listener_refusals(tq_options *options)
 {
     tq_listener_options *own;
@@ -302,6 +321,7 @@ const struct scenario listener_scenarios[] = {
     {"listener_stops_without_a_master", listener_stops_without_a_master},
     {"listener_outlives_its_clients", listener_outlives_its_clients},
     {"listener_keeps_what_it_could_not_forward", listener_keeps_what_it_could_not_forward},
+    {"listener_goes_on_after_a_gap", listener_goes_on_after_a_gap},
     {"listener_refusals", listener_refusals},
     {NULL, NULL},
 };

@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from harness import as_input, numbered
+from harness import as_input, numbered, wait_until
 from raw import Client, native
 
 DEAD = "ActiveMQ.DLQ"
@@ -133,3 +133,25 @@ def test_a_bad_flag_is_refused_before_connecting(cluster, words, complaint):
     process = cluster.run(*words, data=as_input([b"a"]), target=["--broker", next(cluster.hosts)])
     assert complaint in process.complaint()
     assert process.code == 2
+
+
+def test_a_time_to_live_counts_from_the_commit(cluster, lone):
+    """A later message with the same time to live expires while the transaction is open."""
+    client = Client(lone)
+    client.subscribe(prefetch=1)
+    client.send(0, b"slow", transacted=True, ttl_ms=500)
+    assert client.call(native.Settle, subscription=1) == native.OK
+    cluster.send([b"clock"], "--ttl", "500ms", queue="clock")
+    wait_until(lambda: cluster.browse(queue="ActiveMQ.DLQ") == [b"clock"], "an expiry")
+    client.post(native.Commit, sequence=1)
+    assert {type(client.read()), type(client.read())} == {native.Done, native.Deliver}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("JMSXGroupID", {"flag": True}), ("JMSXGroupSeq", {"real": 0.5})]
+)
+def test_a_message_group_of_an_unfit_type_is_refused(lone, name, value):
+    properties = native.Properties(items=[native.Property(name=name, **value)]).SerializeToString()
+    client = Client(lone)
+    client.send(1, properties, properties_size=len(properties))
+    assert name in client.expect(native.Refuse, code=native.INVALID).text

@@ -70,7 +70,7 @@ def a_body(broker, size):
 
 @requests.row(2_000_000)
 def values_of_a_body(broker, count):
-    start = r'{"rabbit_version": "3", "a \"[,{\\": [ ], "b": [{}'
+    start = r'{"rabbit_version": "3", "a \"[,{\\": [ ], "topic_permissions": [{}'
     return request(broker, "POST", "definitions", start + ",null" * (count - 5) + "]}")
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 from harness import as_input, numbered, wait_until
 from raw import Client, native
+from web import metric
 
 
 def config(cluster, text, name="broker"):
@@ -107,6 +108,23 @@ def test_brokers_with_different_files_hold_the_same_messages(cluster):
     assert contents() == [under_b[0][2:], *under_b[1:]]
 
 
+@pytest.mark.parametrize(
+    ("setting", "kept"), [("", [b"rejected"]), ("true", [b"rejected", b"expired"]), ("false", [])]
+)
+def test_one_key_decides_on_both_deaths_of_non_persistent_messages(cluster, setting, kept):
+    text = f"[queue >]\ndead-letter-non-persistent = {setting}\n" if setting else ""
+    broker = cluster.start_lone(*config(cluster, text))
+    cluster.send([b"rejected"], "--non-persistent")
+    cluster.receive(1, "--reject", "no")
+    cluster.send([b"expired"], "--non-persistent", "--ttl", "1ms")
+    wait_until(lambda: cluster.browse() == [], "the expiry")
+    assert cluster.browse(queue="ActiveMQ.DLQ") == kept
+    for reason in ("rejected", "expired"):
+        assert metric(broker, "dropped_total", f'reason="{reason}"') == (reason.encode() not in kept)
+        if reason.encode() not in kept:
+            broker.process.wait_for_log(rf"dropped messages \({reason}\): 1, because .* the queue q")
+
+
 def test_the_status_names_a_subscriber_that_falls_behind(cluster):
     cluster.start_pair("--register-interval", "200ms")
     cluster.receive(0, "--durable", "absent", source="topic:t")
@@ -130,6 +148,15 @@ def test_the_status_names_a_subscriber_that_falls_behind(cluster):
         ("[queue queue:a]\n", "without queue:"),
         ("[queue a.#]\n", "a wildcard must be"),
         ("[topic a*]\n", "a wildcard must be"),
+        ("[queue ^orders]\n", "regular expression"),
+        ("[queue .*]\n", "regular expression"),
+        ("[queue orders\\..+]\n", "regular expression"),
+        ("[queue (a|b)]\n", "regular expression"),
+        ("[topic orders$]\n", "regular expression"),
+        ("[queue a.>.b]\n", "must be the last word"),
+        ("[queue orders.]\n", "write orders.>"),
+        ("[bridge b]\nto-brokers = 127.0.0.1\nqueues = a, ^b\n", "regular expression"),
+        ("[bridge b]\nto-brokers = 127.0.0.1\ntopics = >.a\n", "must be the last word"),
         ("[queue a]\ndead-letter-queue = queue:dead\n", "without queue:"),
         ("[queue a]\ndead-letter-queue = none\n", "write off"),
         ("[bridge b]\nto-brokers = 127.0.0.1\nqueues = a, queue:b\n", "without queue:"),

@@ -4,6 +4,10 @@
 
 #include "broker/core/drive.h"
 
+enum {
+    TINY_CACHE = 64 /* bytes, with which a checkpoint pages out all that it can */
+};
+
 struct node {
     struct core *core;
     struct changeset rows; /* the checkpoint, sorted */
