@@ -89,8 +89,9 @@ def test_results_chains_retries_and_remote_control(open_shop, amqp_hosts):
     assert wait_until(lambda: shop.ask("ask_worker('ping')"), "the worker's answer") == {"ok": "pong"}
 
 
-def test_scheduled_tasks_raise_the_prefetch_by_their_number(open_shop, amqp_hosts, tmp_path):
-    shop = open_shop(amqp_hosts)
+def test_scheduled_tasks_raise_the_prefetch_by_their_number(open_shop, both_brokers, tmp_path):
+    """Not with RabbitMQ 4: there Celery sets a consumer's own prefetch, which cannot change while it runs."""
+    shop = open_shop(both_brokers)
     shop.ask("[note.apply_async(['never'], countdown=3600) for _ in range(10)]")
     shop.ask("[note.apply_async([f'soon{n}'], eta=app.now() + timedelta(seconds=0.3)) for n in range(5)]")
     soon = [f"soon{n}" for n in range(5)]

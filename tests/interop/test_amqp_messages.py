@@ -10,7 +10,7 @@ from rabbit import Properties, Rabbit, death_of, letters, with_dead_letters
 
 
 @pytest.mark.parametrize("size", [0, 4088, 4089, 300_000])
-def test_properties_and_bodies_arrive_as_sent_whatever_the_frame_size(rabbit, amqp_host, name, size):
+def test_properties_and_bodies_arrive_as_sent_whatever_the_frame_size(rabbit, amqp_host, name, differs, size):
     headers = {
         "flag": True,
         "small": -5,
@@ -26,7 +26,7 @@ def test_properties_and_bodies_arrive_as_sent_whatever_the_frame_size(rabbit, am
     sent = Properties("a/b", "gzip", headers, 2, 200, "c", "r", "600000", "m", 1234, "t", "guest", "app")
     body = bytes(index % 251 for index in range(size))
     rabbit.channel.basic_publish("", rabbit.queue(name), body, sent)
-    with Rabbit(amqp_host, frame_max=4096) as small:
+    with Rabbit(amqp_host, frame_max=differs(4096, 8192)) as small:
         _, properties, got = small.get(name)
     assert (vars(properties), got or b"") == (vars(sent), body)
 
@@ -198,14 +198,12 @@ def test_the_shorter_time_to_live_dead_letters_a_message(rabbit, name, queue_ttl
     assert properties.headers["x-first-death-reason"] == "expired"
 
 
-@pytest.mark.parametrize(
-    ("arguments", "copies"), [({}, ["copy"]), ({"x-dead-letter-routing-key": "k"}, None)]
-)
-def test_a_death_tells_of_cc_keys_and_a_dead_letter_key_replaces_them(rabbit, name, arguments, copies):
+@pytest.mark.parametrize("arguments", [{}, {"x-dead-letter-routing-key": "k"}], ids=str)
+def test_a_death_tells_of_cc_keys_and_not_of_bcc_keys(rabbit, name, arguments):
     with_dead_letters(rabbit, name, {"x-message-ttl": 0, **arguments})
     rabbit.publish(name, "a", headers={"CC": ["copy"], "BCC": ["hidden"]})
     headers = rabbit.get(name + "dead")[1].headers
-    assert (headers["x-death"][0]["routing-keys"], headers.get("CC")) == ([name, "copy"], copies)
+    assert (headers["x-death"][0]["routing-keys"], headers.get("CC")) == ([name, "copy"], ["copy"])
 
 
 @pytest.mark.parametrize(("publishes_again", "count"), [(False, 3), (True, 2)])

@@ -75,3 +75,12 @@ def test_a_time_to_live_counts_from_the_commit(amqp_host, rabbit, name):
         rabbit.get(name + "clockdead")
         sender.channel.tx_commit()
     assert letters(rabbit.wait(lambda: got, "the message")) == "a"
+
+
+def test_a_transaction_routes_at_the_publication(amqp_host, rabbit, name):
+    with Rabbit(amqp_host, confirms=False) as sender:
+        sender.channel.tx_select()
+        sender.publish(name, "a")
+        sender.queue(name)
+        sender.channel.tx_commit()
+    assert rabbit.drain(name) == ""

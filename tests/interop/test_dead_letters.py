@@ -39,6 +39,20 @@ def test_a_negative_delivery_limit_is_none(rabbit, name):
     assert rabbit.get(name)[1].headers["x-delivery-count"] == 30
 
 
+def test_what_a_sender_says_of_deaths_is_replaced_at_the_next(rabbit, name):
+    sent = {"x-death": [{"count": 5, "queue": name, "reason": "rejected"}], "x-first-death-queue": "other"}
+    with_dead_letters(rabbit, name, {})
+    rabbit.publish(name, "a", headers=sent)
+    method, properties, _ = rabbit.get(name, auto_ack=False)
+    assert properties.headers == sent
+    rabbit.channel.basic_reject(method.delivery_tag, requeue=False)
+    properties = rabbit.get(name + "dead")[1]
+    assert (death_of(properties), properties.headers["x-first-death-queue"]) == (
+        [("rejected", name, 1)],
+        name,
+    )
+
+
 def test_a_close_counts_towards_a_quorum_queues_limit(rabbit, name):
     with_dead_letters(rabbit, name, {**QUORUM, "x-delivery-limit": 1}, durable=True)
     rabbit.publish(name, "a")

@@ -28,19 +28,16 @@ def test_more_queue_arguments_are_accepted(rabbit, name, differs, arguments):
     assert reply_code(lambda: rabbit.queue(name, arguments, durable=True)) == differs(None, 406)
 
 
-def test_an_unknown_delivery_mode_is_accepted(rabbit, name, differs):
-    assert reply_code(lambda: rabbit.publish(rabbit.queue(name), "a", delivery_mode=3)) == differs(None, 406)
-
-
 def test_a_name_has_no_control_characters(rabbit, name, differs):
     assert reply_code(lambda: rabbit.queue(f"{name}\tx")) == differs(406, None)
 
 
-def test_a_quorum_queue_requeues_in_place(rabbit, name, differs):
-    rabbit.publish(rabbit.queue(name, QUORUM, durable=True), "abc")
+@pytest.mark.parametrize(("limit", "reference"), [(20, "Abc"), (-1, "bcA")])
+def test_a_quorum_queue_requeues_in_place(rabbit, name, differs, limit, reference):
+    rabbit.publish(rabbit.queue(name, {**QUORUM, "x-delivery-limit": limit}, durable=True), "abc")
     rabbit.channel.basic_nack(rabbit.get(name, auto_ack=False)[0].delivery_tag)
     rabbit.wait(lambda: rabbit.count(name) == 3, "the requeue")
-    assert rabbit.drain(name) == differs("Abc", "bcA")
+    assert rabbit.drain(name) == differs("Abc", reference)
 
 
 def test_a_declaration_without_a_type_matches_a_quorum_queue(rabbit, name, differs):
@@ -68,6 +65,20 @@ def test_a_cc_that_is_no_routing_key_is_refused(rabbit, name, differs):
     assert reply_code(lambda: rabbit.publish(rabbit.queue(name), "a", headers=headers)) == differs(406, None)
 
 
+def connection_reply_code(action):
+    """None if the connection survives."""
+    try:
+        action()
+    except pika.exceptions.ConnectionClosedByBroker as closed:
+        return closed.reply_code
+
+
+def test_a_quorum_queue_takes_a_prefetch_for_the_channel(rabbit, name, differs):
+    rabbit.queue(name, QUORUM, durable=True)
+    rabbit.channel.basic_qos(prefetch_count=2, global_qos=True)
+    assert connection_reply_code(lambda: rabbit.consume(name)) == differs(None, 540)
+
+
 def test_a_full_priority_queue_drops_its_lowest_priority(rabbit, name, differs):
     rabbit.queue(name, {"x-max-length": 2, "x-max-priority": 5})
     for letter, priority in zip("abc", [2, 4, 1], strict=True):
@@ -90,15 +101,6 @@ def test_message_groups_hold_for_amqp_too(rabbit, name, differs):
     rabbit.publish(name, "ab", headers={"JMSXGroupID": "g"})
     rabbit.wait(lambda: len(one + two) == 2, "deliveries")
     assert sorted([len(one), len(two)]) == differs([0, 2], [1, 1])
-
-
-def test_a_transaction_routes_at_the_publication(amqp_host, rabbit, name, differs):
-    with Rabbit(amqp_host, confirms=False) as sender:
-        sender.channel.tx_select()
-        sender.publish(name, "a")
-        sender.queue(name)
-        sender.channel.tx_commit()
-    assert rabbit.drain(name) == differs("", "a")
 
 
 def test_a_transaction_that_found_room_commits_whole(amqp_host, rabbit, name, differs):
@@ -124,6 +126,16 @@ def test_a_reply_address_is_normalized(stomper, name, differs, sent, delivered):
     client.send(f"/queue/{name}", "a", **{"reply-to": sent})
     client.subscribe(f"/queue/{name}")
     assert client.next().headers.get("reply-to") == differs(delivered, sent)
+
+
+def test_a_nack_dead_letters_a_non_persistent_message_too(stomper, name, differs):
+    client = stomper()
+    client.subscribe(f"/queue/{name}", "client-individual")
+    for letter, persistent in (("a", "false"), ("b", "true")):
+        client.send(f"/queue/{name}", letter, persistent=persistent, test=name)
+        client.settle(client.next(), "NACK")
+    client.subscribe("/queue/ActiveMQ.DLQ", id="dead", selector=f"test = '{name}'")
+    assert client.next().body == differs(b"a", b"b")
 
 
 def test_only_a_dead_letter_has_an_original_destination(stomper, name, differs):

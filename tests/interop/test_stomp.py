@@ -73,7 +73,9 @@ def test_a_header_is_corrected_dropped_or_kept(stomper, name, header, sent, deli
 def test_a_length_makes_a_body_bytes(stomper, name):
     client = stomper()
     client.subscribe(f"/queue/{name}")
-    client.call("SEND", {"destination": f"/queue/{name}", "content-length": 3}, b"\0\xff\0")
+    # ActiveMQ keeps no order between messages that are persistent and those that are not.
+    headers = {"destination": f"/queue/{name}", "content-length": 3, "persistent": "true"}
+    client.call("SEND", headers, b"\0\xff\0")
     client.send(f"/queue/{name}", "t")
     assert [(f.body, f.headers.get("content-length")) for f in client.take(2)] == [
         (b"\0\xff\0", "3"),

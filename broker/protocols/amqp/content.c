@@ -79,7 +79,7 @@ static bool is_replaced(const struct field *field, const struct history *history
     if (field_is(field, "x-death") || begins_with(field, "x-first-death-") ||
         begins_with(field, "x-last-death-"))
         return history->passing_count > 0;
-    return (field_is(field, "CC") && is_rekeyed(history)) || field_is(field, DEDUPLICATION_SOURCE_HEADER) ||
+    return field_is(field, DEDUPLICATION_SOURCE_HEADER) ||
            (deliveries > 0 && field_is(field, "x-delivery-count"));
 }
 

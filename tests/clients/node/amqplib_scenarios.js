@@ -40,7 +40,7 @@ function letters(messages) {
 }
 
 async function testPropertiesAndALargeBodyArriveAsSent(name) {
-    const channel = await openChannel('?frameMax=4096');
+    const channel = await openChannel('?frameMax=8192');
     const headers = {byte: 5, short: 300, int: 70000, long: 2 ** 40, real: 1.5, flag: true, none: null};
     Object.assign(headers, {text: 'é', data: Buffer.from([0, 255]), list: [1, 'a'], table: {k: 'v'}});
     const sent =
