@@ -18,6 +18,7 @@ struct lost_client {
 static void forget(struct core *core, struct lost_client *client)
 {
     core->pardonable_count -= client->struck.count;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_name, core->lost_clients, client);
     free(client->struck.at);
     free(client);

@@ -66,7 +66,7 @@ def test_a_passive_declaration_keeps_a_queue_from_expiring(amqp_host, rabbit, na
     """Its neighbours, which are declared one after the other and left alone, measure the time."""
     rabbit.queue(name, {"x-expires": 1500})
     with Rabbit(amqp_host) as watcher:
-        for clock in (name + "one", name + "two"):
+        for clock in (name + letter for letter in "abc"):
             watcher.queue_with_witness(clock, {"x-expires": 1000})
             rabbit.wait(lambda: rabbit.count(name) == 0 and watcher.is_gone(clock), "an expiry")  # noqa: B023
     assert rabbit.count(name) == 0
