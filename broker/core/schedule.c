@@ -4,6 +4,8 @@
 #include "broker/core/internal.h"
 
 #define SPAN_MAX_MS (100ULL * 366 * 24 * 3600 * 1000)
+/* Stands for a time to live of 0. A release that does not know it keeps the message. */
+#define TTL_OF_NOTHING (SPAN_MAX_MS + 1)
 
 enum {
     RETRY_MS = 1000
@@ -41,7 +43,9 @@ int schedule_encode(const struct core *core, const struct send *send, const stru
     record->repeats = schedule->repeats;
     record->cron = schedule->cron != NULL ? (char *)schedule->cron : record->cron;
     record->client_id = send->client_id != NULL ? (char *)send->client_id : record->client_id;
-    if (envelope->expires_ms != 0)
+    if (envelope->expires_ms == EXPIRES_UNLESS_TAKEN)
+        record->ttl_ms = TTL_OF_NOTHING;
+    else if (envelope->expires_ms != 0)
         record->ttl_ms =
             envelope->expires_ms > sent_ms ? MINIMUM(envelope->expires_ms - sent_ms, SPAN_MAX_MS) : 1;
     return begin_round(record, now_ms, err);
@@ -60,10 +64,11 @@ static bool advance(Record__Schedule *schedule, uint64_t now_ms)
     return true;
 }
 
-/* A time to live of 0 is stored as 1, which the clock might end before the next dispatch. */
 static uint64_t expiry_when_due(const Record__Schedule *schedule, uint64_t now_ms)
 {
-    return schedule->ttl_ms == 0 ? 0 : expiry_after(now_ms, schedule->ttl_ms > 1 ? schedule->ttl_ms : 0);
+    if (schedule->ttl_ms == TTL_OF_NOTHING)
+        return EXPIRES_UNLESS_TAKEN;
+    return schedule->ttl_ms != 0 ? now_ms + schedule->ttl_ms : 0;
 }
 
 void schedule_run(struct core *core, struct entry *entry, const Record__Note *note)
