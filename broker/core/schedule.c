@@ -4,6 +4,8 @@
 #include "broker/core/internal.h"
 
 #define SPAN_MAX_MS (100ULL * 366 * 24 * 3600 * 1000)
+/* Stands for a time to live of 0. A release that does not know it keeps the message. */
+#define TTL_OF_NOTHING (SPAN_MAX_MS + 1)
 
 enum {
     RETRY_MS = 1000
@@ -41,7 +43,9 @@ int schedule_encode(const struct core *core, const struct send *send, const stru
     record->repeats = schedule->repeats;
     record->cron = schedule->cron != NULL ? (char *)schedule->cron : record->cron;
     record->client_id = send->client_id != NULL ? (char *)send->client_id : record->client_id;
-    if (envelope->expires_ms != 0)
+    if (envelope->expires_ms == EXPIRES_UNLESS_TAKEN)
+        record->ttl_ms = TTL_OF_NOTHING;
+    else if (envelope->expires_ms != 0)
         record->ttl_ms =
             envelope->expires_ms > sent_ms ? MINIMUM(envelope->expires_ms - sent_ms, SPAN_MAX_MS) : 1;
     return begin_round(record, now_ms, err);
@@ -60,6 +64,13 @@ static bool advance(Record__Schedule *schedule, uint64_t now_ms)
     return true;
 }
 
+static uint64_t expiry_when_due(const Record__Schedule *schedule, uint64_t now_ms)
+{
+    if (schedule->ttl_ms == TTL_OF_NOTHING)
+        return EXPIRES_UNLESS_TAKEN;
+    return schedule->ttl_ms != 0 ? now_ms + schedule->ttl_ms : 0;
+}
+
 void schedule_run(struct core *core, struct entry *entry, const Record__Note *note)
 {
     Record__Schedule schedule = *note->schedule;
@@ -70,11 +81,14 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
     bool goes_on = advance(&schedule, core->now_ms);
     int rc = goes_on && core->refusal != NULL
                  ? ERR_NO_SPACE
-                 : send_again(core, entry, &next, schedule.ttl_ms != 0 ? core->now_ms + schedule.ttl_ms : 0);
+                 : send_again(core, entry, &next, expiry_when_due(&schedule, core->now_ms));
     if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {
         schedule = *note->schedule;
         schedule.due_ms = core->now_ms + RETRY_MS;
         next.occurrence--;
+    } else if (note->death != DEATH_NONE && note->route != NULL && (rc != 0 || core->targets.count == 0)) {
+        death_keep_unrouted(core, entry, note);
+        return;
     } else if (rc != 0 || !goes_on) {
         entry_delete(core, entry);
         return;
