@@ -192,5 +192,12 @@ static void close_source(void *arg)
     free(source);
 }
 
-const struct source_ops activemq_source = {"ActiveMQ",  line_now_ms, open_source, fetch,
-                                           acknowledge, NULL,        take_leave,  close_source};
+const struct source_ops activemq_source = {
+    .name = "ActiveMQ",
+    .now_ms = line_now_ms,
+    .open = open_source,
+    .fetch = fetch,
+    .acknowledge = acknowledge,
+    .take_leave = take_leave,
+    .close = close_source,
+};

@@ -25,16 +25,27 @@ static void note_result(struct drain_batch *batch, int rc, const struct error *e
 void batch_open(void *arg)
 {
     struct drain_batch *batch = arg;
-    batch->has_lost_delivery = batch->has_lost_redelivery = false;
+    batch->has_lost_delivery = batch->has_lost_redelivery = batch->is_owed = false;
     batch->rc = batch->ops->open(&batch->source, &batch->call, &batch->err);
 }
 
-void batch_fetch(void *arg)
+static void flush(struct drain_batch *batch)
 {
-    struct drain_batch *batch = arg;
+    struct error err;
+    if (batch->ops->flush != NULL)
+        note_result(batch, batch->ops->flush(batch->source, &err), &err);
+}
+
+static bool is_owed(const struct drain_batch *batch)
+{
+    return batch->ops->is_owing != NULL && batch->ops->is_owing(batch->source);
+}
+
+static int fetch_parcels(struct drain_batch *batch)
+{
     uint64_t deadline_ms = batch->ops->now_ms() + FETCH_TIME_MS;
     uint64_t bytes = 0;
-    clear(batch);
+    bool is_ordered = is_owed(batch);
     do {
         struct parcel *parcel = &batch->parcels[batch->count];
         int rc = batch->ops->fetch(batch->source, parcel, batch->room.messages,
@@ -42,13 +53,28 @@ void batch_fetch(void *arg)
         if (rc != 0) {
             batch->has_lost_redelivery = parcel->is_redelivered;
             parcel_clear(parcel);
-            batch->rc = rc == ERR_BUSY ? 0 : rc;
-            batch->has_lost_delivery = rc != ERR_BUSY && rc != ERR_DENIED;
-            return;
+            return rc;
         }
         bytes += parcel->payload.size;
     } while (++batch->count < MINIMUM(batch->room.messages, BATCH_MAX) && bytes < batch->room.bytes &&
-             batch->ops->now_ms() < deadline_ms);
+             batch->ops->now_ms() < deadline_ms && (!is_ordered || is_owed(batch)));
+    return 0;
+}
+
+void batch_fetch(void *arg)
+{
+    struct drain_batch *batch = arg;
+    bool was_owed = batch->is_owed;
+    bool may_order = batch->ops->order != NULL && batch->order >= SOURCE_ORDER_MIN && !was_owed;
+    clear(batch);
+    int rc = may_order ? batch->ops->order(batch->source, batch->order, &batch->err) : 0;
+    if (rc == 0)
+        rc = fetch_parcels(batch);
+    batch->rc = rc == ERR_BUSY ? 0 : rc;
+    batch->has_lost_delivery = batch->rc != 0 && rc != ERR_DENIED;
+    batch->is_owed = batch->rc == 0 && is_owed(batch);
+    if (was_owed && !batch->is_owed)
+        flush(batch);
 }
 
 static void acknowledge_committed(struct drain_batch *batch)
@@ -60,6 +86,7 @@ static void acknowledge_committed(struct drain_batch *batch)
             rc = batch->ops->acknowledge(batch->source, buffer_bytes(&parcel->receipt), &err);
         note_result(batch, rc, &err);
     }
+    flush(batch);
 }
 
 void batch_acknowledge(void *arg)

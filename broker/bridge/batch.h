@@ -13,6 +13,8 @@ struct drain_batch {
     struct source_call call;
     void *source;         /* NULL while it is closed */
     struct headroom room; /* for the next fetch */
+    uint16_t order;       /* how many it may ask for at once */
+    bool is_owed;         /* some of an order are still on their way */
 
     struct parcel *parcels; /* BATCH_MAX of them */
     size_t count;

@@ -158,20 +158,45 @@ static void take_fetched(struct queue_drain *drain)
 {
     const struct drain_batch *batch = &drain->batch;
     bool may_have_more = batch->count > 0 && batch->parcels[batch->count - 1].is_redelivered;
-    set_fetching(drain, false);
+    set_fetching(drain, batch->is_owed);
     store_batch(drain);
     drain->barrier = core_barrier(drain->host->core);
     if (batch->rc == 0)
         drain->suspects = may_have_more ? drain->suspects - MINIMUM(drain->suspects, batch->count) : 0;
-    if (batch->count == 0)
+    if (batch->count == 0 && !batch->is_owed)
         drain->resume_ms = now_ms(drain) + IDLE_POLL_MS;
+}
+
+/* An order cannot be taken back, so all of it must fit whatever its sizes. It follows only a batch of first
+ * deliveries, since a source delivers first what it has got back, and that batch's sizes are the guess for
+ * it. */
+static uint16_t size_order(const struct drain_batch *batch, uint64_t batch_bytes)
+{
+    uint64_t largest = 1;
+    for (const struct parcel *each = batch->parcels; each < batch->parcels + batch->count; each++) {
+        if (each->is_redelivered)
+            return 0;
+        largest = MAXIMUM(largest, each->payload.size);
+    }
+    uint64_t fitting = MINIMUM(batch->room.messages, batch->room.bytes / batch->call.max_message_size);
+    uint64_t wanted = batch->count > 0 ? MINIMUM(batch_bytes / largest, BATCH_MAX) : 0;
+    return (uint16_t)MINIMUM(fitting, wanted);
 }
 
 static void fetch(struct queue_drain *drain)
 {
-    struct headroom *room = &drain->batch.room;
-    room->bytes = MINIMUM(room->bytes, BATCH_BYTES / drain->batch.call.settings->queues.count);
+    struct drain_batch *batch = &drain->batch;
+    uint64_t batch_bytes = BATCH_BYTES / batch->call.settings->queues.count;
+    batch->order = size_order(batch, batch_bytes);
+    batch->room.bytes = MINIMUM(batch->room.bytes, batch_bytes);
     submit(drain, batch_fetch);
+}
+
+/* What is on its way is taken even without room, and in spite of a stop. */
+static void fetch_owed(struct queue_drain *drain)
+{
+    drain->batch.room = (struct headroom){.messages = UINT64_MAX, .bytes = UINT64_MAX};
+    fetch(drain);
 }
 
 /* Messages that may have gone back before are fetched only once a committed marker says so. */
@@ -226,6 +251,8 @@ static void work(struct queue_drain *drain)
         store_rest(drain);
     else if (batch->rc != 0)
         fail(drain);
+    else if (batch->is_owed)
+        fetch_owed(drain);
     else
         fetch_if_safe(drain);
 }

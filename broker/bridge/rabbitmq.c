@@ -1,7 +1,10 @@
 /* RabbitMQ as a source, through librabbitmq. A message's properties are kept as the bytes that came.
  *
- * It asks for each message with basic.get. A consumer would be sent messages that may not fit here, and its
- * end would delete an auto-delete queue with all that is left in it. */
+ * It asks for a single message with basic.get. For an order it starts a consumer with that prefetch, and
+ * acknowledges nothing until the consumer is cancelled, so that no more can come. Two things make a consumer
+ * dangerous: its end deletes an auto-delete queue with all that is left in it, and a quorum queue takes back,
+ * and counts, a delivery that crosses the cancel. So it orders only from a queue that is proved not to be
+ * auto-delete, and only what is there, so that the consumer has used up its prefetch when it is cancelled. */
 #include "broker/bridge/line.h"
 #include "broker/bridge/sources.h"
 #include "broker/protocols/amqp/amqp.h"
@@ -12,7 +15,9 @@
 #include <amqp.h>
 #include <amqp_ssl_socket.h>
 #include <amqp_tcp_socket.h>
+#include <inttypes.h>
 #include <sys/time.h>
+#include <time.h>
 
 enum {
     CHANNEL = 1,
@@ -20,6 +25,12 @@ enum {
     HEARTBEAT_SECONDS = 10,
     DELIVERY_PATIENCE_MS = 60000, /* for each frame, since to give up may return the message */
     READ_STEP_MS = 100,
+    TAG_SIZE = 32,
+    BACKLOG_MIN = 1000,   /* that is worth a proof, for which RabbitMQ logs an error */
+    PROOF_LIFE_MS = 1000, /* after a longer pause between orders, another queue may have the name */
+    ORDER_RETRY_MS = 10000,
+    UNUSED_WAIT_MS = 250,
+    UNUSED_POLL_NS = 200000,
 };
 
 /* clang-format off */
@@ -49,6 +60,18 @@ struct rabbitmq {
     amqp_connection_state_t connection;
     const struct source_call *call;
     bool must_consume; /* a quorum queue with a single active consumer refuses basic.get */
+    uint64_t backlog;  /* as the source last told it, less what has been ordered since */
+    uint64_t proved_until_ms;
+    uint64_t next_order_ms;
+
+    uint64_t consumers;   /* so far; the number is the tag of the last */
+    uint64_t owed;        /* what is left of its prefetch; 0 once it has ended */
+    uint64_t patience_ms; /* with its silence */
+    uint64_t heard_ms;
+    bool is_cancelling;
+
+    size_t held;            /* messages that have come and are not acknowledged */
+    struct buffer receipts; /* of those whose acknowledgement waits for a flush */
 };
 
 static struct timeval time_of(uint64_t ms)
@@ -153,8 +176,7 @@ static int send_method(struct rabbitmq *source, amqp_method_number_t id, void *f
 
 static int open_channel(struct rabbitmq *source, struct error *err)
 {
-    if (library.channel_open(source->connection, CHANNEL) != NULL)
-        library.basic_qos(source->connection, CHANNEL, 0, 1, 0);
+    library.channel_open(source->connection, CHANNEL);
     return check_reply(library.get_rpc_reply(source->connection), "open a channel", err);
 }
 
@@ -164,14 +186,45 @@ static int reopen_channel(struct rabbitmq *source, struct error *err)
     return rc != 0 ? rc : open_channel(source, err);
 }
 
+static int inspect_queue(struct rabbitmq *source, bool *is_unused, struct error *err)
+{
+    const amqp_queue_declare_ok_t *queue = library.queue_declare(
+        source->connection, CHANNEL, text_of(source->call->queue), 1, 0, 0, 0, (amqp_table_t){0});
+    source->backlog = queue != NULL ? queue->message_count : 0;
+    *is_unused = queue != NULL && queue->consumer_count == 0;
+    return check_reply(library.get_rpc_reply(source->connection), "look for the queue", err);
+}
+
 /* Some releases do not let a user ask who may only read. */
 static int check_queue(struct rabbitmq *source, struct error *err)
 {
-    library.queue_declare(source->connection, CHANNEL, text_of(source->call->queue), 1, 0, 0, 0,
-                          (amqp_table_t){0});
-    int rc = check_reply(library.get_rpc_reply(source->connection), "look for the queue", err);
+    bool ignored;
+    int rc = inspect_queue(source, &ignored, err);
     return rc == ERR_DENIED && strstr(err->text, "ACCESS_REFUSED") == err->text ? reopen_channel(source, err)
                                                                                 : rc;
+}
+
+/* A quorum queue counts us as a consumer until it has stored our last acknowledgement. */
+static int await_no_consumer(struct rabbitmq *source, bool *is_unused, struct error *err)
+{
+    uint64_t deadline_ms = line_now_ms() + UNUSED_WAIT_MS;
+    int rc;
+    while ((rc = inspect_queue(source, is_unused, err)) == 0 && !*is_unused && line_now_ms() < deadline_ms)
+        nanosleep(&(struct timespec){.tv_nsec = UNUSED_POLL_NS}, NULL);
+    return rc;
+}
+
+/* Only the refusal of a declaration tells that a queue is not auto-delete. With an argument that no queue can
+ * have, this one is always refused and creates nothing. That closes the channel, so nothing may be held. */
+static int prove_not_auto_delete(struct rabbitmq *source, bool *is_proved, struct error *err)
+{
+    amqp_table_entry_t invalid = {text_of("x-expires"), {AMQP_FIELD_KIND_I32, {.i32 = -1}}};
+    library.queue_declare(source->connection, CHANNEL, text_of(source->call->queue), 0, 1, 0, 1,
+                          (amqp_table_t){1, &invalid});
+    int rc = check_reply(library.get_rpc_reply(source->connection), "ask about the queue", err);
+    *is_proved = rc == ERR_DENIED &&
+                 strstr(err->text, "PRECONDITION_FAILED - inequivalent arg 'auto_delete'") == err->text;
+    return rc == ERR_DENIED ? reopen_channel(source, err) : rc;
 }
 
 static int open_source(void **result, const struct source_call *call, struct error *err)
@@ -270,6 +323,7 @@ static int read_message(struct rabbitmq *source, const amqp_basic_deliver_t *del
     TEXT_COPY(parcel->queue, source->call->queue);
     put_u64(buffer_extend(&parcel->receipt, sizeof(uint64_t)), delivery->delivery_tag);
     parcel->is_redelivered = delivery->redelivered;
+    source->held++;
     add_to_route(parcel, (struct bytes){delivery->exchange.bytes, delivery->exchange.len});
     add_to_route(parcel, (struct bytes){delivery->routing_key.bytes, delivery->routing_key.len});
     int rc = read_content(source, parcel, err);
@@ -296,6 +350,7 @@ static int get_one(struct rabbitmq *source, struct parcel *parcel, struct error 
     if (answer->id != AMQP_BASIC_GET_OK_METHOD)
         return answer->id == AMQP_BASIC_GET_EMPTY_METHOD ? ERR_BUSY : report_method(answer, err);
     const amqp_basic_get_ok_t *got = answer->decoded;
+    source->backlog = got->message_count;
     amqp_basic_deliver_t delivery = {.delivery_tag = got->delivery_tag,
                                      .redelivered = got->redelivered,
                                      .exchange = got->exchange,
@@ -303,38 +358,112 @@ static int get_one(struct rabbitmq *source, struct parcel *parcel, struct error 
     return read_message(source, &delivery, parcel, err);
 }
 
-static int take_delivery(struct rabbitmq *source, const amqp_method_t *method, struct parcel *parcel,
-                         struct error *err)
+static amqp_bytes_t format_tag(char text[TAG_SIZE], const struct rabbitmq *source)
 {
-    return method->id == AMQP_BASIC_DELIVER_METHOD && parcel->receipt.size == 0
-               ? read_message(source, method->decoded, parcel, err)
-               : report_method(method, err);
+    snprintf(text, TAG_SIZE, "tandemq-%" PRIu64, source->consumers);
+    return text_of(text);
 }
 
-/* With a prefetch of one, and cancelled before the acknowledgement, a consumer gets one message at most. */
-static int consume_one(struct rabbitmq *source, struct parcel *parcel, uint64_t wait_ms, struct error *err)
+static int start_consumer(struct rabbitmq *source, uint16_t prefetch, uint64_t patience_ms, struct error *err)
 {
-    amqp_bytes_t queue = text_of(source->call->queue);
+    char tag[TAG_SIZE];
     amqp_frame_t frame;
-    int rc = send_method(source, AMQP_BASIC_CONSUME_METHOD,
-                         &(amqp_basic_consume_t){.queue = queue, .consumer_tag = queue, .nowait = 1}, err);
-    if (rc == 0 && (rc = poll_frame(source, &frame, AMQP_FRAME_METHOD, wait_ms, err)) == 0)
-        rc = take_delivery(source, &frame.payload.method, parcel, err);
-    if (rc == 0 || rc == ERR_BUSY)
-        rc =
-            send_method(source, AMQP_BASIC_CANCEL_METHOD, &(amqp_basic_cancel_t){.consumer_tag = queue}, err);
-    while (rc == 0 && (rc = read_frame(source, &frame, AMQP_FRAME_METHOD, err)) == 0 &&
-           frame.payload.method.id != AMQP_BASIC_CANCEL_OK_METHOD)
-        rc = take_delivery(source, &frame.payload.method, parcel, err);
-    if (rc == ERR_DENIED && parcel->receipt.size > 0)
-        return ERR_IO;
-    return rc == 0 && parcel->receipt.size == 0 ? ERR_BUSY : rc;
+    source->consumers++;
+    amqp_basic_consume_t consume = {.queue = text_of(source->call->queue),
+                                    .consumer_tag = format_tag(tag, source)};
+    library.basic_qos(source->connection, CHANNEL, 0, prefetch, 0);
+    int rc = check_reply(library.get_rpc_reply(source->connection), "set the prefetch", err);
+    if (rc == 0)
+        rc = send_method(source, AMQP_BASIC_CONSUME_METHOD, &consume, err);
+    if (rc == 0)
+        rc = read_frame(source, &frame, AMQP_FRAME_METHOD, err);
+    if (rc != 0)
+        return rc;
+    if (frame.payload.method.id != AMQP_BASIC_CONSUME_OK_METHOD)
+        return report_method(&frame.payload.method, err);
+    source->owed = prefetch;
+    source->patience_ms = patience_ms;
+    source->heard_ms = line_now_ms();
+    source->is_cancelling = false;
+    return 0;
+}
+
+/* The answer matters only if a message can still come before it. A failure shows at the next call. */
+static void cancel_consumer(struct rabbitmq *source)
+{
+    char tag[TAG_SIZE];
+    struct error ignored;
+    source->is_cancelling = source->owed > 0;
+    send_method(source, AMQP_BASIC_CANCEL_METHOD,
+                &(amqp_basic_cancel_t){format_tag(tag, source), !source->is_cancelling}, &ignored);
+}
+
+static int await_consumer(struct rabbitmq *source, amqp_frame_t *frame, struct error *err)
+{
+    if (!source->is_cancelling) {
+        int rc = poll_frame(source, frame, AMQP_FRAME_METHOD, READ_STEP_MS, err);
+        if (rc != ERR_BUSY || line_now_ms() - source->heard_ms < source->patience_ms)
+            return rc;
+        source->next_order_ms = line_now_ms() + ORDER_RETRY_MS;
+        cancel_consumer(source);
+    }
+    return read_frame(source, frame, AMQP_FRAME_METHOD, err);
+}
+
+static int take_delivery(struct rabbitmq *source, struct parcel *parcel, struct error *err)
+{
+    amqp_frame_t frame;
+    const amqp_method_t *method = &frame.payload.method;
+    int rc = await_consumer(source, &frame, err);
+    if (rc != 0)
+        return rc;
+    if (method->id == AMQP_BASIC_CANCEL_OK_METHOD) {
+        source->owed = 0;
+        return ERR_BUSY;
+    }
+    if (method->id != AMQP_BASIC_DELIVER_METHOD)
+        return report_method(method, err);
+    rc = read_message(source, method->decoded, parcel, err);
+    source->heard_ms = line_now_ms();
+    if (rc == 0 && !source->is_cancelling && --source->owed == 0)
+        cancel_consumer(source);
+    return rc;
+}
+
+/* Half of the backlog at most, since some of it may expire or be taken meanwhile. */
+static int order(void *arg, uint16_t count, struct error *err)
+{
+    struct rabbitmq *source = arg;
+    uint64_t now_ms = line_now_ms();
+    bool is_proved = now_ms < source->proved_until_ms;
+    if (source->must_consume || source->held > 0 || now_ms < source->next_order_ms ||
+        source->backlog < (is_proved ? 2 * SOURCE_ORDER_MIN : BACKLOG_MIN))
+        return 0;
+    bool is_unused;
+    int rc = await_no_consumer(source, &is_unused, err);
+    if (rc == 0 && is_unused && !is_proved)
+        rc = prove_not_auto_delete(source, &is_proved, err);
+    if (rc != 0 || !is_unused || !is_proved) {
+        source->next_order_ms = now_ms + ORDER_RETRY_MS;
+        return rc;
+    }
+    source->proved_until_ms = now_ms + PROOF_LIFE_MS;
+    count = (uint16_t)MINIMUM(count, source->backlog / 2);
+    source->backlog -= count;
+    return count < SOURCE_ORDER_MIN ? 0 : start_consumer(source, count, SOURCE_PATIENCE_MS, err);
+}
+
+static bool is_owing(const void *arg)
+{
+    return ((const struct rabbitmq *)arg)->owed > 0;
 }
 
 static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err)
 {
     struct rabbitmq *source = arg;
     (void)room;
+    if (is_owing(source))
+        return take_delivery(source, parcel, err);
     if (!source->must_consume) {
         int rc = get_one(source, parcel, err);
         source->must_consume = rc == ERR_DENIED && strstr(err->text, "single active consumer") != NULL;
@@ -344,15 +473,36 @@ static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_
             return ERR_DENIED;
     }
     /* The next consumer becomes active only once the last one's message is acknowledged. */
-    return wait_ms > 0 ? consume_one(source, parcel, wait_ms, err) : ERR_BUSY;
+    int rc = wait_ms > 0 ? start_consumer(source, 1, 0, err) : ERR_BUSY;
+    return rc != 0 ? rc : take_delivery(source, parcel, err);
 }
 
 static int acknowledge(void *arg, struct bytes receipt, struct error *err)
 {
     struct rabbitmq *source = arg;
-    struct cursor cursor = cursor_over(receipt.data, receipt.size);
-    return check_status(library.basic_ack(source->connection, CHANNEL, cursor_u64(&cursor), 0), "acknowledge",
-                        err);
+    (void)err;
+    buffer_append(&source->receipts, receipt.data, receipt.size);
+    return 0;
+}
+
+/* One acknowledgement does for all, unless a message among them must stay. */
+static int flush(void *arg, struct error *err)
+{
+    struct rabbitmq *source = arg;
+    if (is_owing(source))
+        return 0;
+    struct cursor cursor = cursor_over(source->receipts.data, source->receipts.size);
+    size_t count = source->receipts.size / sizeof(uint64_t);
+    bool is_all = count == source->held;
+    int status = AMQP_STATUS_OK;
+    for (size_t i = 1; i <= count && status == AMQP_STATUS_OK; i++) {
+        uint64_t tag = cursor_u64(&cursor);
+        if (!is_all || i == count)
+            status = library.basic_ack(source->connection, CHANNEL, tag, is_all);
+    }
+    source->held -= count;
+    source->receipts.size = 0;
+    return check_status(status, "acknowledge", err);
 }
 
 static int keep_alive(void *arg, struct error *err)
@@ -363,18 +513,32 @@ static int keep_alive(void *arg, struct error *err)
         "send a heartbeat", err);
 }
 
+/* While it waits for the answer, librabbitmq would keep all that is still owed in memory. */
 static void take_leave(void *arg)
 {
     struct rabbitmq *source = arg;
-    library.connection_close(source->connection, AMQP_REPLY_SUCCESS);
+    if (!is_owing(source))
+        library.connection_close(source->connection, AMQP_REPLY_SUCCESS);
 }
 
 static void close_source(void *arg)
 {
     struct rabbitmq *source = arg;
     library.destroy_connection(source->connection);
+    buffer_release(&source->receipts);
     free(source);
 }
 
-const struct source_ops rabbitmq_source = {"RabbitMQ",  line_now_ms, open_source, fetch,
-                                           acknowledge, keep_alive,  take_leave,  close_source};
+const struct source_ops rabbitmq_source = {
+    .name = "RabbitMQ",
+    .now_ms = line_now_ms,
+    .open = open_source,
+    .order = order,
+    .is_owing = is_owing,
+    .fetch = fetch,
+    .acknowledge = acknowledge,
+    .flush = flush,
+    .keep_alive = keep_alive,
+    .take_leave = take_leave,
+    .close = close_source,
+};

@@ -10,6 +10,7 @@
 enum {
     SOURCE_PATIENCE_MS = 3000, /* for each step of a call, and for a write */
     SOURCE_HELD_MAX = 1000,    /* unacknowledged messages; as many that must stay there stop the queue */
+    SOURCE_ORDER_MIN = 8,      /* fewer messages come sooner one by one */
 };
 
 /* A message of the other broker. */
@@ -39,12 +40,18 @@ struct source_ops {
     uint64_t (*now_ms)(void); /* the loop's clock is not for this thread */
     /* Takes no message. Sets `*source`, which borrows the call, whatever the outcome. */
     int (*open)(void **source, const struct source_call *call, struct error *err);
+    /* Optional, as a pair. Asks for up to `count` messages at once, or for none if that is not safe. While
+     * the source is owing, they are on their way: each must be fetched and stored, or it goes back. */
+    int (*order)(void *source, uint16_t count, struct error *err);
+    bool (*is_owing)(const void *source);
     /* Fills a zeroed parcel. A source that is sent messages unasked lets no more than `room` be on their way.
      * ERR_BUSY: none has come within `wait_ms`. ERR_DENIED: the broker has refused, and handed over nothing.
      * ERR_LIMIT: one is too large to be read. After any error `is_redelivered` tells of one that was cut
      * short. */
     int (*fetch)(void *source, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err);
     int (*acknowledge)(void *source, struct bytes receipt, struct error *err);
+    /* Optional: sends the acknowledgements that it has gathered, unless it is owing. */
+    int (*flush)(void *source, struct error *err);
     /* Optional: shows a sign of life while nothing is fetched. */
     int (*keep_alive)(void *source, struct error *err);
     /* Ends a sound connection so that no acknowledgement is lost. */

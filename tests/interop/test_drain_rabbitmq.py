@@ -54,6 +54,14 @@ def fill(source, name, bodies, limit=0, **arguments):
     source.publish(name, bodies, delivery_mode=2)
 
 
+def fill_backlog(source, name, bodies, **options):
+    """Long enough to be fetched by a consumer; without a confirmation for each."""
+    source.confirms = False
+    source.channel = source.new_channel()
+    fill(source, name, bodies, **options)
+    expect_left(source, name, len(bodies))
+
+
 def expect_left(source, name, count):
     wait_until(lambda: source.count(name) == count, lambda: f"{count} to be left, not {source.count(name)}")
 
@@ -245,15 +253,100 @@ def test_switchovers_under_load_return_and_repeat_nothing(home, old, source, nam
     expect_left(source, name, 0)
 
 
-def test_an_auto_delete_queue_outlives_the_drains_connection(home, old, source, name):
-    source.publish(source.queue(name, durable=True, auto_delete=True), numbered(10))
+@pytest.mark.parametrize(("count", "room"), [(10, 4), (3000, 2000)])
+def test_an_auto_delete_queue_outlives_the_drains_connection(home, old, source, name, count, room):
+    source.publish(source.queue(name, durable=True, auto_delete=True), numbered(count))
     broker = start_site(
-        home, "new", f"[queue {name}]\nmax-messages = 4\n" + section(from_rabbitmq=old, queues=name)
+        home, "new", f"[queue {name}]\nmax-messages = {room}\n" + section(from_rabbitmq=old, queues=name)
     )
-    wait_for_bridge(broker, state="blocked", moved=4)
+    wait_for_bridge(broker, state="blocked", moved=room)
     broker.stop()
     restart(broker)
-    assert home.receive(10, queue=name) == numbered(10)
+    assert home.receive(count, queue=name) == numbered(count)
+
+
+@pytest.mark.parametrize(
+    ("limit", "moved"), [({"x-max-length": 1111}, 1111), ({"x-max-length-bytes": 809000}, 1100)]
+)
+def test_no_more_of_a_backlog_is_taken_than_fits(home, old, source, name, limit, moved):
+    lines = [b"%09d" % number for number in range(1000)] + [LARGE] * 1500
+    fill_backlog(source, name, lines)
+    broker = start_with_queue(home, name, limit, section(from_rabbitmq=old, queues=name))
+    wait_for_bridge(broker, state="blocked", moved=moved)
+    expect_left(source, name, len(lines) - moved)
+    restart(broker)
+    assert home.receive(len(lines), queue=name) == lines
+
+
+def test_a_clean_stop_takes_all_that_was_ordered_though_it_is_many_batches(home, old, source, name):
+    lines = numbered(600) + [b"x" * 500000] * 200 + numbered(1500)
+    fill_backlog(source, name, lines)
+    broker = start_site(home, "new", section(from_rabbitmq=old, queues=name))
+    wait_until(lambda: wait_for_bridge(broker)["moved"] > 600, "the large messages")
+    broker.stop()
+    restart(broker)
+    assert home.receive(len(lines), queue=name) == lines
+    expect_left(source, name, 0)
+
+
+def test_an_oversized_message_in_a_backlog_is_not_acknowledged_with_the_others(home, old, source, name):
+    lines = numbered(2000)
+    fill_backlog(source, name, [*lines[:600], LARGE, *lines[600:]], limit=1)
+    broker = start_site(home, "new", section(from_rabbitmq=old, queues=name), *SMALL)
+    assert home.receive(len(lines), queue=name) == lines
+    broker.stop()
+    expect_left(source, name, 1)
+    assert source.get(name)[2] == LARGE
+
+
+def test_a_connection_that_always_breaks_within_a_backlog_stops_the_drain(home, old, source, name):
+    lines = numbered(2000)
+    lines[600] = b"fatal"
+    fill_backlog(source, name, lines, limit=2)
+    with Trap(next(home.hosts), (old, 5672), b"fatal", cuts=True) as trap:
+        broker = start_site(home, "new", section(from_rabbitmq=trap.host, queues=name))
+        wait_for_detail(broker, "stopped", state="impaired")
+        assert trap.sprung == 2
+        trap.word = None
+        resume(home, broker)
+        expect_left(source, name, 0)
+        broker.stop()
+    restart(broker, "")
+    with Rabbit(broker.host) as here:
+        assert set(home.receive(here.count(name), queue=name)) == set(lines)
+
+
+@pytest.mark.parametrize(
+    ("user", "has_rival", "consumes"),
+    [("guest", False, True), ("guest", True, False), ("reader", False, False)],
+)
+def test_a_consumer_is_used_only_alone_and_with_the_right_to_configure(
+    home, old, source, name, user, has_rival, consumes
+):
+    fill_backlog(source, name, numbered(2000), limit=1)
+    if has_rival:
+        source.channel.basic_qos(prefetch_count=1)
+        source.consume(name)
+    (home.folder / "password").write_text("guest")
+    with Trap(next(home.hosts), (old, 5672), b"tandemq-1") as trap:
+        login = {"user": user, "password_file": home.folder / "password"}
+        broker = start_site(home, "new", section(from_rabbitmq=trap.host, queues=name, **login))
+        wait_until(lambda: trap.sprung or wait_for_bridge(broker)["moved"] > 1200, "a consumer or progress")
+        assert trap.sprung == consumes
+
+
+def test_a_backlog_that_turns_out_to_have_expired_does_not_hold_up_the_drain(home, old, source, name):
+    source.publish(source.queue(name, durable=True), numbered(600))
+    source.publish(name, numbered(2000), expiration="1")
+    broker = start_site(home, "new", section(from_rabbitmq=old, queues=name))
+    assert home.receive(600, queue=name) == numbered(600)
+    wait_until(
+        lambda: not source.channel.queue_declare(name, passive=True).method.consumer_count, "the cancel"
+    )
+    source.publish(name, [b"late"])
+    assert home.receive(1, queue=name) == [b"late"]
+    broker.stop()
+    expect_left(source, name, 0)
 
 
 def test_a_queue_with_a_single_active_consumer_is_drained(home, old, source, name):
