@@ -88,6 +88,7 @@ void consumer_set_aside(struct consumer *consumer, uint64_t sequence, const char
     arena_init(&arena);
     text_escape(text, sizeof text, cause);
     Record__Note note = note_whereabouts(entry, &arena);
+    note.came_by = message_note(&entry->message, &arena)->came_by;
     note.death = DEATH_REJECTED;
     note.cause = text;
     note.original_expires_ms = entry->message.envelope.expires_ms;

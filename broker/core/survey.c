@@ -123,9 +123,8 @@ static bool has_room_for(struct core *core, struct queue *queue, const struct en
 }
 
 static int move_to(const struct consumer *consumer, struct entry *entry, const char *name, bool may_create,
-                   struct error *err)
+                   Record__Route *route, struct error *err)
 {
-    static const Record__Note no_past = RECORD__NOTE__INIT;
     struct core *core = consumer->core;
     const char *space = entry->lane->queue->space;
     struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
@@ -143,7 +142,9 @@ static int move_to(const struct consumer *consumer, struct entry *entry, const c
     uint64_t ttl_ms = queue_policy(core, queue)->max_ttl_ms;
     envelope_cap(&envelope, ttl_ms != 0 ? now_ms + ttl_ms : 0);
     traits_apply(queue->traits, &envelope, now_ms);
-    entry_move(core, entry, queue, envelope.expires_ms, &no_past);
+    Record__Note note = RECORD__NOTE__INIT;
+    note.route = route;
+    entry_move(core, entry, queue, envelope.expires_ms, &note);
     return 0;
 }
 
@@ -153,15 +154,16 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     if (entry == NULL || entry->consumer != consumer)
         return error_set(err, ERR_NOT_FOUND, "the message has gone");
     if (to != NULL)
-        return move_to(consumer, entry, to, true, err);
+        return move_to(consumer, entry, to, true, NULL, err);
     struct arena arena;
     arena_init(&arena);
     struct history history = entry_describe(entry, &arena).history;
+    const Record__Note *past = message_note(&entry->message, &arena);
     /* Only its client can declare a queue again; a plain one in its place would have no reader. */
-    bool was_declared = message_note(&entry->message, &arena)->n_passings > 0;
+    bool was_declared = past->n_passings > 0;
     int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
                  ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
-                 : move_to(consumer, entry, history.origin.name, !was_declared, err);
+                 : move_to(consumer, entry, history.origin.name, !was_declared, past->came_by, err);
     arena_reset(&arena);
     return rc;
 }

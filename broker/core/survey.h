@@ -43,8 +43,8 @@ void consumers_survey(struct core *core, void (*visit)(void *arg, const struct c
 void consumer_become_mover(struct consumer *consumer);
 
 /* Moves an entry that the consumer holds to the end of a queue in the same space, as a message without a
- * past. Without `to` that is the queue where it died. That queue's time to live applies. ERR_NOT_FOUND: it is
- * not held, did not die in a queue, or the queue is gone. ERR_LIMIT: the queue is at its declared length, or
- * would drop a message for it. ERR_INVALID or ERR_LIMIT: the queue cannot be made. The consumer's user must
- * have the right to write there. */
+ * past. Without `to` that is the queue where it died, and one that a bridge set aside keeps its route. That
+ * queue's time to live applies. ERR_NOT_FOUND: it is not held, did not die in a queue, or the queue is gone.
+ * ERR_LIMIT: the queue is at its declared length, or would drop a message for it. ERR_INVALID or ERR_LIMIT:
+ * the queue cannot be made. The consumer's user must have the right to write there. */
 int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err);

@@ -153,6 +153,25 @@ def test_a_source_that_is_missing_shows_and_is_drained_once_it_is_there(home, am
     wait_for_bridge(broker, state="down")
 
 
+def test_a_message_that_is_set_aside_and_replayed_keeps_its_exchange_and_key(home):
+    far = start_site(home, "far", "", "--max-message-size", "1KiB")
+    near = start_site(home, "near", section(to_brokers=far.host, queues="wait"))
+    with Rabbit(near.host) as here:
+        here.channel.queue_bind(here.queue("wait", durable=True), "amq.fanout")
+        here.publish("resize", [b"x" * 2000], "amq.fanout", delivery_mode=2)
+        wait_for_bridge(near, refused=1)
+        method, _, _ = here.get("TandemQ.Refused.out", auto_ack=False)
+        assert (method.exchange, method.routing_key) == ("amq.fanout", "resize")
+    far.stop()
+    far.command[-1] = "4KiB"
+    far.start().process.wait_for_log("serving as master")
+    home.run("replay", "queue:TandemQ.Refused.out", target=near.target).succeed()
+    wait_for_bridge(near, moved=1)
+    with Rabbit(far.host) as there:
+        method, _, _ = there.get("wait")
+    assert (method.exchange, method.routing_key) == ("amq.fanout", "resize")
+
+
 def test_a_message_keeps_its_exchange_and_keys_across_a_bridge(home):
     far = start_site(home, "far")
     near = start_site(home, "near", section(to_brokers=far.host, queues="wait"))
