@@ -83,6 +83,12 @@ static inline uint64_t envelope_deadline_ms(const struct envelope *envelope)
     return envelope->expires_ms != EXPIRES_UNLESS_TAKEN ? envelope->expires_ms : 0;
 }
 
+/* The expiry for a time that a sender has named. */
+static inline uint64_t expiry_at(uint64_t wall_ms)
+{
+    return wall_ms + (wall_ms == EXPIRES_UNLESS_TAKEN);
+}
+
 /* When a time to live ends; for 0, EXPIRES_UNLESS_TAKEN. */
 uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms);
 

@@ -128,7 +128,7 @@ def test_what_a_client_gives_up_on_while_the_disk_is_full_comes_again(cluster, l
     message = client.take(wire.DISPATCH)
     assert not prepare(client, "t", message, message, 1)
     give_up(client, message)
-    assert client.take(wire.DISPATCH).body == b"order"
+    assert client.take(wire.DISPATCH).body == message.body
 
 
 def test_a_rollback_that_the_broker_has_forced_excuses_a_message_once(cluster, lone):

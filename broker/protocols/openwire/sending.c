@@ -171,7 +171,7 @@ static struct envelope envelope_of(struct connection *connection, const struct w
     struct value group = stored_text(message->group, &connection->server->arena);
     return (struct envelope){
         .timestamp_ms = (uint64_t)MAXIMUM(message->timestamp_ms, 0),
-        .expires_ms = (uint64_t)MAXIMUM(message->expires_ms, 0),
+        .expires_ms = expiry_at((uint64_t)MAXIMUM(message->expires_ms, 0)),
         .group = group.type == VALUE_TEXT ? group_of(group.bytes) : 0,
         .format = FORMAT_OPENWIRE,
         .priority = (uint8_t)MINIMUM(MAXIMUM(message->priority, 0), PRIORITIES - 1),

@@ -160,8 +160,7 @@ static int read_timing(struct send *send, const struct stomp_frame *frame, struc
         rc = stomp_read_number(frame, "AMQ_SCHEDULED_PERIOD", INT64_MAX, &send->schedule.period_ms, err);
     if (rc == 0)
         rc = read_signed(frame, "AMQ_SCHEDULED_REPEAT", &repeats, err);
-    /* As a time it is long past, like the next. */
-    send->envelope.expires_ms += send->envelope.expires_ms == EXPIRES_UNLESS_TAKEN;
+    send->envelope.expires_ms = expiry_at(send->envelope.expires_ms);
     send->envelope.priority = (uint8_t)MAXIMUM(MINIMUM(priority.integer, PRIORITIES - 1), 0);
     send->schedule.repeats = repeats.type == VALUE_NULL ? 0
                              : repeats.integer < 0      ? UINT64_MAX
