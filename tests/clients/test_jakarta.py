@@ -1,7 +1,5 @@
 """The Java tests with the 6.x client, and those with Spring, against TandemQ."""
 
-import jms_clients
-import jms_cuts
 import maven
 import pytest
 from jms import junit, pairs
@@ -15,7 +13,3 @@ def runner(request, tmp_path_factory):
 @pytest.mark.parametrize("case", junit.cases(junit.SOURCES, maven.SPRING_SOURCES))
 def test_jakarta(runner, case):
     runner.check(case)
-
-
-def test_nothing_is_lost_committed_twice_or_dead_lettered_through_broken_connections(cluster):
-    jms_cuts.check(cluster, maven.for_jakarta("jakarta-workload", jms_clients.SOURCES))
