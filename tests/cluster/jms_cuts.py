@@ -49,8 +49,8 @@ def check(cluster, program=jms_clients.PROGRAM):
     with Cutter((master.host, DETOUR_PORT), (master.host, OPENWIRE_PORT)) as cutter:
         options = "&updateURIsSupported=false&maxReconnectDelay=10"
         jvm, events = jms_clients.start(cluster, 1, CLIENTS, options, ([master], DETOUR_PORT), program)
-        for count in range(0, CUTS, 10):
-            wait_until(lambda count=count: cutter.cuts > count or not jvm.running, "more cuts")
+        for count in [*range(0, CUTS, 10), CUTS]:
+            wait_until(lambda count=count: cutter.cuts >= count or not jvm.running, "more cuts")
         cutter.relent()
         wait_until(lambda: committers(events) >= COMPETITORS.keys() or not jvm.running, "a commit of each")
         jvm.succeed()
