@@ -11,7 +11,9 @@ import time
 PREAMBLE_SIZE = 8
 
 
-class _Listener:
+class Listener:
+    """Gives each connection to `_serve`, in a thread of its own."""
+
     def __init__(self, address, target):
         self._target = target
         self._listener = socket.create_server(address)
@@ -31,7 +33,7 @@ class _Listener:
                 threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
 
 
-class Relay(_Listener):
+class Relay(Listener):
     """For TandemQ's own protocols. Each frame, in either direction, goes on only if passes(type, header) is
     true. That may block."""
 
@@ -59,7 +61,7 @@ class Relay(_Listener):
             sink.shutdown(socket.SHUT_RDWR)
 
 
-class Cutter(_Listener):
+class Cutter(Listener):
     """Ends each connection after some reads. Before that, one or both directions may go silent."""
 
     READS_MAX = 120

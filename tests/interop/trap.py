@@ -3,35 +3,22 @@
 import contextlib
 import select
 import socket
-import threading
+
+from relay import Listener
 
 
-class Trap:
+class Trap(Listener):
     """With `cuts` it then ends the connection; otherwise it waits for the client to."""
 
     def __init__(self, host, server, word, cuts=False):
         self.host = host
         self.word = word
         self.sprung = 0
-        self._server = server
         self._cuts = cuts
-        self._listener = socket.create_server((host, server[1]))
-        threading.Thread(target=self._accept, daemon=True).start()
+        super().__init__((host, server[1]), server)
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                threading.Thread(target=self._relay, args=(self._listener.accept()[0],), daemon=True).start()
-
-    def _relay(self, client):
-        with contextlib.suppress(OSError), client, socket.create_connection(self._server) as server:
+    def _serve(self, client):
+        with contextlib.suppress(OSError), client, socket.create_connection(self._target) as server:
             peers = {client: server, server: client}
             for end in peers:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
