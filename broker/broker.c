@@ -135,7 +135,7 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
     if (broker->host.core != NULL)
-        bridges_describe(&broker->bridges, is_public, registration);
+        bridges_describe(&broker->bridges, is_public ? DETAILS_IN_REGISTRATION : 0, registration);
     registration->n_laggards = count;
     registration->laggards = broker->laggard_list;
     for (size_t i = 0; i < count; i++) {
@@ -153,7 +153,7 @@ static struct blob *describe_to_client(void *arg, bool with_details)
 {
     struct broker *broker = arg;
     Cluster__Broker status = CLUSTER__BROKER__INIT;
-    bridges_describe(&broker->bridges, with_details, &status);
+    bridges_describe(&broker->bridges, with_details ? DETAILS_IN_WELCOME : 0, &status);
     replica_describe_format(broker->replica, &status);
     return pack_to_blob(&status);
 }

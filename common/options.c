@@ -132,7 +132,9 @@ static int enter_section(struct loader *loader, char *text)
 {
     struct option_section section;
     char *end = strchr(text, ']');
-    if (end == NULL || strchr("#;", end[1 + strspn(end + 1, " \t\r\n")]) == NULL)
+    while (end != NULL && strchr("#;", end[1 + strspn(end + 1, " \t\r\n")]) == NULL)
+        end = strchr(end + 1, ']');
+    if (end == NULL)
         return error_set(loader->err, ERR_INVALID, "expected '[section]'");
     while (end > text && isblank((unsigned char)end[-1]))
         end--;

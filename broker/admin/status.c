@@ -41,8 +41,8 @@ static json_t *json_of_bridges(const struct bridge_reports *reports)
     for (const struct bridge_report *each = reports->at; each < reports->at + reports->count; each++)
         json_array_append_new(list, json_pack("{ss ss so sI sI}", "name", each->name, "state",
                                               bridge_state_word(each->state), "detail",
-                                              json_of_text(each->detail.text), "moved",
-                                              (json_int_t)each->moved, "refused", (json_int_t)each->refused));
+                                              json_of_text(each->detail), "moved", (json_int_t)each->moved,
+                                              "refused", (json_int_t)each->refused));
     return list;
 }
 

@@ -54,18 +54,28 @@ bool bridges_are_settled(const struct bridge_reports *reports)
     return true;
 }
 
-void bridges_describe(struct bridge_reports *reports, bool with_details, Cluster__Broker *registration)
+static char *shorten(char *out, size_t capacity, const char *detail)
+{
+    static const char more[] = "... (the API's status has it all)";
+    bool fits = strlen(detail) < capacity;
+    text_escape(out, fits ? capacity : capacity - strlen(more), detail);
+    if (!fits)
+        memcpy(out + strlen(out), more, sizeof more);
+    return out;
+}
+
+void bridges_describe(struct bridge_reports *reports, size_t room, Cluster__Broker *registration)
 {
     registration->n_bridges = reports->count;
     registration->bridges = reports->wire_list;
     for (size_t i = 0; i < reports->count; i++) {
         const struct bridge_report *report = &reports->at[i];
         Cluster__Bridge *wire = reports->wire_list[i] = &reports->wire[i];
-        text_escape(reports->details[i], BRIDGE_DETAIL_SHOWN, with_details ? report->detail.text : "");
+        size_t share = room / reports->count;
         cluster__bridge__init(wire);
         wire->name = (char *)report->name;
         wire->state = (char *)bridge_state_word(report->state);
-        wire->detail = reports->details[i];
+        wire->detail = share > 0 ? shorten(reports->details + i * share, share, report->detail) : "";
         wire->moved = report->moved;
         wire->refused = report->refused;
     }

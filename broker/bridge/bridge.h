@@ -6,7 +6,9 @@
 #include "proto/cluster.pb-c.h"
 
 enum {
-    BRIDGE_DETAIL_SHOWN = 160, /* so that all fit in a registration */
+    /* Room for the details of all bridges together. */
+    DETAILS_IN_REGISTRATION = 2560,
+    DETAILS_IN_WELCOME = 5000,
 };
 
 struct host;
@@ -16,15 +18,16 @@ struct bridge_reports {
     size_t count;
     Cluster__Bridge wire[BRIDGES_MAX];
     Cluster__Bridge *wire_list[BRIDGES_MAX];
-    char details[BRIDGES_MAX][BRIDGE_DETAIL_SHOWN];
+    char details[DETAILS_IN_WELCOME];
 };
 
 /* Adds a gate to the host for each. They borrow the sections, and keep `reports` current. */
 int bridges_open(struct host *host, const struct bridge_sections *sections, struct bridge_reports *reports,
                  struct error *err);
 
-/* The registration borrows from the reports. A detail may name destinations and users. */
-void bridges_describe(struct bridge_reports *reports, bool with_details, Cluster__Broker *registration);
+/* The registration borrows from the reports. Details may name destinations and users; they are cut to share
+ * `room` bytes, which can be 0. */
+void bridges_describe(struct bridge_reports *reports, size_t room, Cluster__Broker *registration);
 
 /* False, for a moment at most, while a drain is fetching what the broker should store before it stops
  * serving. */

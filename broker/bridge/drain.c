@@ -11,29 +11,29 @@ struct drain {
     struct queue_drain queues[];
 };
 
-/* The bridge has the state of its worst queue, but is only impaired while another flows. The detail names as
- * many of the troubled queues as fit. */
+/* The bridge has the state of its worst queue, but is only impaired while another flows. */
 static void report_queues(void *arg)
 {
     const struct drain *drain = arg;
     enum bridge_state worst = BRIDGE_RUNNING;
     bool is_connecting = false;
     bool flows = false;
-    struct error detail = {""};
+    char detail[BRIDGE_DETAIL_MAX];
+    detail[0] = '\0';
     for (const struct queue_drain *each = drain->queues; each < drain->queues + drain->count; each++) {
-        size_t size = strlen(detail.text);
+        size_t size = strlen(detail);
         worst = MAXIMUM(worst, each->state);
         is_connecting |= each->state == BRIDGE_CONNECTING;
         flows |= each->state == BRIDGE_RUNNING;
         if (each->state > BRIDGE_RUNNING &&
-            snprintf(detail.text + size, sizeof detail.text - size, "%s%s: %s", size > 0 ? "; " : "",
+            snprintf(detail + size, sizeof detail - size, "%s%s: %s", size > 0 ? "; " : "",
                      each->batch.call.queue, each->trouble.text) < 0)
-            detail.text[size] = '\0';
+            detail[size] = '\0';
     }
     if (worst == BRIDGE_RUNNING)
         report_state(drain->report, is_connecting ? BRIDGE_CONNECTING : BRIDGE_RUNNING, NULL);
     else
-        report_state(drain->report, flows ? BRIDGE_IMPAIRED : worst, detail.text);
+        report_state(drain->report, flows ? BRIDGE_IMPAIRED : worst, detail);
 }
 
 static void on_start(void *arg)

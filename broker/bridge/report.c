@@ -28,7 +28,7 @@ static bool may_speak(struct loop *loop, uint64_t *quiet_until_ms)
 void report_state(struct bridge_report *report, enum bridge_state state, const char *detail)
 {
     report->state = state;
-    text_escape(report->detail.text, sizeof report->detail.text, detail != NULL ? detail : "");
+    text_escape(report->detail, sizeof report->detail, detail != NULL ? detail : "");
     if (detail != NULL && !may_speak(report->loop, &report->quiet_until_ms))
         return;
     if (detail != NULL)

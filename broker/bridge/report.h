@@ -5,6 +5,10 @@
 
 #include <stdbool.h>
 
+enum {
+    BRIDGE_DETAIL_MAX = 32 << 10, /* enough for every queue of a drain */
+};
+
 enum bridge_state {
     BRIDGE_STANDBY, /* the broker does not serve */
     BRIDGE_CONNECTING,
@@ -18,8 +22,8 @@ struct bridge_report {
     const char *name;
     struct loop *loop;
     enum bridge_state state;
-    struct error detail; /* why it is not simply running */
-    uint64_t moved;      /* these two count from the start of the process */
+    char detail[BRIDGE_DETAIL_MAX]; /* why it is not simply running */
+    uint64_t moved;                 /* these two count from the start of the process */
     uint64_t refused;
     size_t fetches;      /* that a drain has under way */
     uint64_t fetched_ms; /* when the last began */

@@ -168,6 +168,7 @@ static bool apply_return(struct core *core, const void *header, struct bytes bod
         return false;
     entry->deliveries = record->deliveries;
     entry->strikes = record->strikes;
+    entry->hand_backs = (uint8_t)record->hand_backs;
     entry->pardons = 0;
     entry_touch(core, entry);
     entry_make_waiting(core, entry);

@@ -96,6 +96,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
     record.envelope = &envelope;
     record.deliveries = raised(entry->deliveries);
     record.strikes = entry_strikes(entry);
+    record.hand_backs = entry->hand_backs;
     if (is_blamed && core_may_blame(core)) {
         record.strikes = raised(record.strikes);
         strike_note(core, entry);

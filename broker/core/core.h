@@ -177,6 +177,7 @@ struct delivery {
     struct history history;
     uint32_t deliveries; /* earlier ones that ended without an acknowledgement */
     uint32_t strikes;    /* those of them that it may be to blame for; the delivery limit counts these */
+    uint8_t hand_backs;  /* those of them that ended in SETTLE_HAND_BACK, up to 255 */
     bool redelivered;    /* some consumer may have seen it */
     bool opens_group;    /* the first of its group for this consumer */
 };
@@ -260,12 +261,13 @@ int subscription_delete(struct core *core, const struct user *user, const char *
 
 enum settlement {
     SETTLE_ACKNOWLEDGE,
-    SETTLE_REQUEUE, /* it regains its place, counts as delivered once more, and gets a strike */
-    SETTLE_REJECT,  /* it is dead-lettered */
-    SETTLE_EXPIRE,  /* the client found it expired */
-    SETTLE_SEEN,    /* it stays held, but leaves the window */
-    SETTLE_UNSEEN,  /* it regains its place as if it had never been delivered */
-    SETTLE_UNSURE,  /* as SETTLE_REQUEUE, without the strike */
+    SETTLE_REQUEUE,   /* it regains its place, counts as delivered once more, and gets a strike */
+    SETTLE_REJECT,    /* it is dead-lettered */
+    SETTLE_EXPIRE,    /* the client found it expired */
+    SETTLE_SEEN,      /* it stays held, but leaves the window */
+    SETTLE_UNSEEN,    /* it regains its place as if it had never been delivered */
+    SETTLE_UNSURE,    /* as SETTLE_REQUEUE, without the strike */
+    SETTLE_HAND_BACK, /* as SETTLE_UNSURE, from an application that has certainly had it */
 };
 
 struct settle {

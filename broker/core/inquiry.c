@@ -1,6 +1,10 @@
 /* What selectors and routers see of a message. */
 #include "broker/core/internal.h"
+#include "broker/core/jms_id.h"
 #include "broker/core/selector.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 static struct value integer_value(uint64_t number)
 {
@@ -32,6 +36,31 @@ static struct value header_field(const struct delivery *subject, const char *nam
     return (struct value){0};
 }
 
+void core_set_jms_id_prefix(struct core *core, const char *prefix)
+{
+    core->jms_id_prefix = prefix;
+}
+
+/* `given` is the sender's. Each repeat of a schedule is a message of its own. */
+static struct value as_jms_id(struct inquiry *inquiry, struct value given)
+{
+    static const char mark[] = "ID:";
+    bool is_given = given.type == VALUE_TEXT && inquiry->subject->history.occurrence <= 1;
+    if (is_given && given.bytes.size >= strlen(mark) && memcmp(given.bytes.data, mark, strlen(mark)) == 0)
+        return given;
+    struct jms_id id = jms_id_of(inquiry->subject->envelope);
+    size_t capacity = is_given ? sizeof mark + given.bytes.size
+                               : strlen(inquiry->jms_id_prefix) + 3 * sizeof ":-9223372036854775808";
+    char *text = arena_allocate(&inquiry->arena, capacity);
+    ASSERT(text != NULL);
+    if (is_given)
+        snprintf(text, capacity, "%s%.*s", mark, (int)given.bytes.size, given.bytes.data);
+    else
+        snprintf(text, capacity, "%s:%" PRId64 ":%" PRId64 ":%" PRId64, inquiry->jms_id_prefix, id.series,
+                 id.producer, id.sequence);
+    return text_value(text);
+}
+
 struct value inquiry_look_up(void *arg, const char *name)
 {
     struct inquiry *inquiry = arg;
@@ -39,9 +68,12 @@ struct value inquiry_look_up(void *arg, const char *name)
     if (subject->history.death != DEATH_NONE && strcmp(name, "dlqDeliveryFailureCause") == 0)
         return text_value(subject->history.cause);
     struct value value = strncmp(name, "JMS", 3) == 0 ? header_field(subject, name) : (struct value){0};
-    return value.type != VALUE_NULL ? value
-                                    : inquiry->format->lookup(subject->envelope, inquiry->payload, name,
-                                                              &inquiry->arena, &inquiry->memo);
+    if (value.type != VALUE_NULL)
+        return value;
+    value =
+        inquiry->format->lookup(subject->envelope, inquiry->payload, name, &inquiry->arena, &inquiry->memo);
+    return inquiry->jms_id_prefix != NULL && strcmp(name, "JMSMessageID") == 0 ? as_jms_id(inquiry, value)
+                                                                               : value;
 }
 
 void inquiry_begin(struct inquiry *inquiry, const struct core *core, const struct delivery *subject,
@@ -51,6 +83,7 @@ void inquiry_begin(struct inquiry *inquiry, const struct core *core, const struc
     inquiry->subject = subject;
     inquiry->payload = payload;
     inquiry->memo = NULL;
+    inquiry->jms_id_prefix = NULL;
     arena_init(&inquiry->arena);
 }
 
@@ -64,6 +97,7 @@ bool message_matches(const struct core *core, const struct selector *selector, c
 {
     struct inquiry inquiry;
     inquiry_begin(&inquiry, core, subject, payload);
+    inquiry.jms_id_prefix = selector_has_jms_id(selector) ? core->jms_id_prefix : NULL;
     bool matches = selector_matches(selector, inquiry_look_up, &inquiry);
     inquiry_end(&inquiry);
     return matches;

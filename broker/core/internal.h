@@ -121,6 +121,7 @@ struct inquiry {
     const struct delivery *subject; /* it needs only its envelope */
     struct bytes payload;
     const void *memo;
+    const char *jms_id_prefix; /* NULL unless ids are to be as JMS shows them */
     struct arena arena;
 };
 

@@ -196,6 +196,7 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena)
         .history = read_history(queue, note, arena),
         .deliveries = entry->deliveries,
         .strikes = entry_strikes(entry),
+        .hand_backs = entry->hand_backs,
         .redelivered = entry->deliveries > 0 || entry->sequence <= entry->lane->suspect,
     };
     if (queue->subscription != NULL && note->route != NULL)

@@ -68,8 +68,9 @@ struct entry {
     uint32_t expiry_place; /* in the heap, from 1; 0 if it is not there */
     uint8_t state;
     uint8_t pardons; /* strikes that are taken back, which the next record of its counts will show */
-    bool is_seen;
-    bool is_counted; /* a rollback has counted this delivery */
+    uint8_t hand_backs;
+    bool is_seen : 1;
+    bool is_counted : 1; /* a rollback has counted this delivery */
 };
 
 /* The entries of one queue and rank.
@@ -453,7 +454,8 @@ struct core {
     /* Serving. */
     struct core_env env;
     const char *refusal;
-    uint64_t position; /* of the last batch taken */
+    const char *jms_id_prefix; /* or NULL */
+    uint64_t position;         /* of the last batch taken */
     struct buffer records;
     bool records_are_awaited;
     struct list moved_marks;

@@ -133,6 +133,11 @@ static int check_pattern(const char *pattern, struct error *err)
             "%s looks like a regular expression. A pattern is words between dots, where * is any "
             "one word and > all further ones; write * for a word that has such characters",
             pattern);
+    if (pattern[0] == '@' && strchr(pattern, ':') != NULL)
+        return error_set(err, ERR_INVALID, "%s names a virtual host, which a pattern here cannot do",
+                         pattern);
+    if (strstr(pattern, "..") != NULL)
+        return error_set(err, ERR_INVALID, "%s has an empty word; write * for any one word", pattern);
     if (strncmp(pattern, ">.", 2) == 0 || strstr(pattern, ".>.") != NULL)
         return error_set(err, ERR_INVALID, "in %s, > must be the last word", pattern);
     size_t size = strlen(pattern);

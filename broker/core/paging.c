@@ -52,6 +52,7 @@ int paging_take_entry(struct core *core, uint64_t queue, const struct change *ro
     if (entry != NULL) {
         entry->deliveries = state->deliveries;
         entry->strikes = state->strikes;
+        entry->hand_backs = (uint8_t)state->hand_backs;
         entry_make_waiting(core, entry);
         core->paging.loaded_bytes += entry_cost(entry);
     }

@@ -38,6 +38,7 @@ static struct blob *encode_entry(const struct entry *entry)
     state.envelope = &envelope;
     state.deliveries = entry->deliveries;
     state.strikes = entry->strikes;
+    state.hand_backs = entry->hand_backs;
     state.queue = envelope.expires_ms != 0 ? entry->lane->queue->id : 0;
     return pack_to_blob(&state);
 }

@@ -28,3 +28,6 @@ typedef struct value selector_lookup_fn(void *arg, const char *name);
 
 /* False also if the outcome is unknown. It looks no name up twice. */
 bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg);
+
+/* Whether one of its strings begins with ID:, as every id does that a JMS client shows. */
+bool selector_has_jms_id(const struct selector *selector);

@@ -56,6 +56,7 @@ struct selector {
     size_t bytes;   /* of memory */
     size_t *tally;  /* that counts those, or NULL */
     bool converts_text;
+    bool has_jms_id;
 };
 
 /* For qsort and bsearch over choices. */

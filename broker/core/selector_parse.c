@@ -349,6 +349,7 @@ int selector_compile(struct selector **result, const char *text, struct error *e
         return 0;
     struct selector *selector = NEW(struct selector);
     selector->converts_text = converts_text;
+    selector->has_jms_id = strstr(text, "'ID:") != NULL;
     selector->texts = memory_allocate(2 * size + 1);
     struct parser parser = {.scanner = {.next = text, .room = selector->texts}, .selector = selector};
     advance(&parser);
@@ -386,4 +387,9 @@ void selector_free(struct selector *selector)
     free(selector->choices);
     free(selector->texts);
     free(selector);
+}
+
+bool selector_has_jms_id(const struct selector *selector)
+{
+    return selector != NULL && selector->has_jms_id;
 }

@@ -40,6 +40,11 @@ static int settle_one(struct consumer *consumer, struct entry *entry, const stru
     case SETTLE_UNSURE:
         entry_requeue(core, entry, settle->how == SETTLE_REQUEUE);
         break;
+    case SETTLE_HAND_BACK:
+        if (!entry->is_counted && entry->hand_backs < UINT8_MAX)
+            entry->hand_backs++;
+        entry_requeue(core, entry, false);
+        break;
     case SETTLE_UNSEEN:
         entry_make_waiting(core, entry);
         break;

@@ -212,7 +212,7 @@ bool flag_parse(const char *text, bool *flag)
     return *flag || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0;
 }
 
-struct bytes deduplication_token(struct bytes id, struct bytes source,
+struct bytes deduplication_token(struct bytes id, struct bytes source, struct bytes body,
                                  uint8_t space[DEDUPLICATION_TOKEN_SIZE])
 {
     enum {
@@ -221,7 +221,9 @@ struct bytes deduplication_token(struct bytes id, struct bytes source,
     if (id.size == 0 || source.size == 0)
         return id;
     crypto_generichash(space, HALF, id.data, id.size, NULL, 0);
-    crypto_generichash(space + HALF, HALF, source.data, source.size, NULL, 0);
+    uint8_t key[crypto_generichash_KEYBYTES];
+    crypto_generichash(key, sizeof key, source.data, source.size, NULL, 0);
+    crypto_generichash(space + HALF, HALF, body.data, body.size, key, sizeof key);
     return (struct bytes){space, DEDUPLICATION_TOKEN_SIZE};
 }
 

@@ -54,8 +54,9 @@ bool value_to_name(struct value value, char space[SCALAR_TEXT_SIZE], struct byte
 /* Reads true or 1, false or 0, in either case. False for any other text. */
 bool flag_parse(const char *text, bool *flag);
 
-/* A send's token, from the two headers. It is `id` itself, or lies in `space`. */
-struct bytes deduplication_token(struct bytes id, struct bytes source,
+/* A send's token, from the two headers. With a source the body counts too, since a consumer may send one
+ * message on as several. It is `id` itself, or lies in `space`. */
+struct bytes deduplication_token(struct bytes id, struct bytes source, struct bytes body,
                                  uint8_t space[DEDUPLICATION_TOKEN_SIZE]);
 
 /* Reads JMSXGroupID and JMSXGroupSeq. ERR_INVALID. */

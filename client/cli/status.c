@@ -223,8 +223,13 @@ static void print_bridges(const Cluster__Broker *master)
         const Cluster__Bridge *bridge = master->bridges[i];
         cli_say("  bridge %s: %s, %" PRIu64 " moved, %" PRIu64 " refused", bridge->name, bridge->state,
                 bridge->moved, bridge->refused);
-        if (bridge->detail[0] != '\0')
-            cli_say("      %s", bridge->detail);
+        /* A drain lists its queues with semicolons between them. */
+        for (const char *rest = bridge->detail; *rest != '\0';) {
+            const char *end = strstr(rest, "; ");
+            size_t size = end != NULL ? (size_t)(end - rest) : strlen(rest);
+            cli_say("      %.*s", (int)size, rest);
+            rest += size + (end != NULL ? strlen("; ") : 0);
+        }
     }
 }
 

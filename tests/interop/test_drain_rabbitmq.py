@@ -393,3 +393,13 @@ def test_a_missing_queue_is_created_in_the_virtual_host_of_the_source(home, old,
     assert (method.exchange, method.routing_key, body) == ("amq.topic", "order.paid", b"a")
     with Rabbit(broker.host) as here, here.refusal(404):
         here.count(name)
+
+
+def test_the_status_names_each_queue_that_is_in_trouble(home, old, name):
+    queues = [f"{name}.missing.{number}" for number in range(12)]
+    broker = start_site(home, "new", section(from_rabbitmq=old, queues=", ".join(queues)))
+    for queue in queues:
+        wait_for_detail(broker, f"{queue}: ")
+    status = home.launch([binary("tandemq"), "status", "--broker", broker.host], "status")
+    status.wait()
+    assert all(f"{queue}: ".encode() in status.output for queue in queues)

@@ -42,3 +42,15 @@ def test_the_consumers_of_two_copies_each_send_theirs_on(rabbit, name):
     for queue in copies:
         rabbit.publish(rabbit.queue(name), queue[-1], headers=rabbit.get(queue)[1].headers)
     assert rabbit.drain(name) == "ab"
+
+
+def test_the_parts_of_a_message_that_is_split_are_each_stored_once(rabbit, stomper, name):
+    rabbit.publish(rabbit.queue(name), "x", headers=ID)
+    headers = rabbit.get(name)[1].headers
+    rabbit.publish(name, "abab", headers=headers)
+    assert rabbit.drain(name) == "ab"
+    client = stomper()
+    client.send(f"/queue/{name}", "cdcd", **headers)
+    client.send(f"/queue/{name}", "z")
+    client.subscribe(f"/queue/{name}")
+    assert client.letters(3) == "cdz"

@@ -51,7 +51,9 @@ static int read_token(struct draft *draft, struct value given, struct error *err
     if (!value_to_name(given, draft->id_space, &id) || !value_to_name(origin.value, space, &source))
         return error_set(err, REPLY_PRECONDITION_FAILED, "%s and %s must be strings or integers",
                          DEDUPLICATION_HEADER, DEDUPLICATION_SOURCE_HEADER);
-    draft->send.token = deduplication_token(id, source, draft->token);
+    size_t head = draft->send.envelope.properties_size;
+    struct bytes body = {draft->send.payload.data + head, draft->send.payload.size - head};
+    draft->send.token = deduplication_token(id, source, body, draft->token);
     return 0;
 }
 

@@ -227,17 +227,31 @@ int connection_on_pull(struct connection *connection, const struct wire_command 
     return connection_confirm(connection, command);
 }
 
-/* What the application may have seen comes again with a mark, and the rest as new. */
+static void return_row(struct jms_consumer *consumer, size_t index, enum settlement how)
+{
+    struct dispatch *row = &consumer->dispatched.rows[index];
+    struct error ignored;
+    consumer_settle(consumer->consumer, &(struct settle){how, &row->sequence, .count = 1}, &ignored);
+}
+
+/* What the application may have seen comes again with a mark, and the rest as new. Only what it has certainly
+ * had counts toward the client's limit. */
 static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_shared)
 {
     struct dispatched *list = &consumer->dispatched;
-    struct error ignored;
     consumer_pause(consumer->consumer);
     dispatched_mark_exposed(list, last, is_shared);
-    for (size_t i = list->start; i < list->count; i++)
-        if (dispatched_holds(list, i) && !list->rows[i].is_seen)
-            consumer_settle(consumer->consumer,
-                            &(struct settle){SETTLE_UNSEEN, &list->rows[i].sequence, .count = 1}, &ignored);
+    size_t handed = dispatched_find(list, last);
+    for (size_t i = list->start; i < list->count; i++) {
+        const struct dispatch *row = &list->rows[i];
+        if (!dispatched_holds(list, i))
+            continue;
+        if (!row->is_seen)
+            return_row(consumer, i, SETTLE_UNSEEN);
+        else if (row->tag <= list->rolled_back_up_to ||
+                 (handed < list->count && i <= handed && row->priority >= list->rows[handed].priority))
+            return_row(consumer, i, row->tag > consumer->excused_up_to ? SETTLE_HAND_BACK : SETTLE_UNSURE);
+    }
 }
 
 /* With `is_shared`, `last_delivered` is the highest of several consumers'. It may have been acknowledged. */

@@ -1,5 +1,6 @@
 #include "broker/protocols/openwire/outgoing.h"
 
+#include "broker/core/jms_id.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
@@ -12,9 +13,6 @@ enum {
     /* The stock client dead-letters a message after six redeliveries, also one that was only ever prefetched
      * behind the message that is to blame. */
     BLAMELESS_REDELIVERIES_MAX = 3,
-    ID_PERIOD_BITS = 16, /* of milliseconds */
-    /* A client's audit steps through every number between two sequences of one producer. */
-    SEQUENCE_BITS = 20,
     TEXT_VIEW_VERSION = 10, /* from which an id can have a text for the application */
 };
 
@@ -161,13 +159,13 @@ static struct bytes id_as_text(const struct wire_message_id *id, struct arena *a
 }
 
 /* Makes the broker the id's producer. */
-static void number_id(struct wire_message_id *id, const struct outgoing_context *context, int64_t series,
-                      uint64_t number)
+static void number_id(struct wire_message_id *id, const struct outgoing_context *context,
+                      struct jms_id numbers)
 {
     id->type = TYPE_MESSAGE_ID;
-    id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer), series,
-                                    (int64_t)(number >> SEQUENCE_BITS)};
-    id->sequence = (int64_t)(number & ((1U << SEQUENCE_BITS) - 1));
+    id->producer = (struct wire_id){TYPE_PRODUCER_ID, bytes_of_text(context->producer), numbers.series,
+                                    numbers.producer};
+    id->sequence = numbers.sequence;
 }
 
 /* The client puts ID: before a text that lacks it. */
@@ -178,9 +176,8 @@ static bool can_hide_new_id(const struct wire_message_id *id, unsigned version)
            (id->text.data != NULL || (name.size >= 3 && memcmp(name.data, "ID:", 3) == 0));
 }
 
-/* Each repeat of a schedule is a message of its own. The time keeps a new cluster's ids apart from an earlier
- * one's. A client that audits ids gets a new one with each dispatch, while its application sees the true one;
- * where that cannot be hidden, only a repeat gets one. */
+/* Each repeat of a schedule is a message of its own. A client that audits ids gets a new one with each
+ * dispatch, while its application sees the true one; where that cannot be hidden, only a repeat gets one. */
 static void set_id(struct outgoing *outgoing, const struct delivery *delivery,
                    const struct outgoing_context *context)
 {
@@ -189,12 +186,11 @@ static void set_id(struct outgoing *outgoing, const struct delivery *delivery,
     if (delivery->history.occurrence > 1)
         *id = (struct wire_message_id){0};
     if (id->producer.connection.data == NULL)
-        number_id(id, context, (int64_t)(delivery->envelope->timestamp_ms >> ID_PERIOD_BITS),
-                  delivery->envelope->id);
+        number_id(id, context, jms_id_of(delivery->envelope));
     message->producer = id->producer;
     if (context->is_audited && (delivery->redelivered || can_hide_new_id(id, context->version))) {
         id->text = id_as_text(id, &outgoing->arena);
-        number_id(id, context, -1, context->tag);
+        number_id(id, context, jms_id_numbered(-1, context->tag));
     }
     id->broker_sequence = (int64_t)context->tag;
 }
@@ -227,8 +223,8 @@ static void add_death(struct outgoing *outgoing, const struct history *history)
 static void apply_envelope(struct wire_message *message, const struct delivery *delivery)
 {
     const struct envelope *envelope = delivery->envelope;
-    uint64_t redeliveries =
-        MINIMUM(delivery->deliveries, (uint64_t)delivery->strikes + BLAMELESS_REDELIVERIES_MAX);
+    uint64_t redeliveries = MINIMUM(delivery->deliveries, (uint64_t)delivery->strikes + delivery->hand_backs +
+                                                              BLAMELESS_REDELIVERIES_MAX);
     message->redeliveries =
         (int32_t)MINIMUM(MAXIMUM(redeliveries, (uint64_t)delivery->redelivered), INT32_MAX - 1);
     message->is_persistent = !envelope->non_persistent;

@@ -233,7 +233,7 @@ int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame
         .client_id = session->client_id,
         .connection = session->client.id,
         .token = deduplication_token(header_bytes(frame, DEDUPLICATION_HEADER),
-                                     header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), token),
+                                     header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
     };
     session->server->payload.size = 0;
     int rc = client_check_send(&session->client);

@@ -105,7 +105,7 @@ public class AcknowledgeTest extends JmsCase {
     @Test
     public void theCountRisesWithEachConsumerThatSawTheMessage() throws Exception {
         send(queue, "a");
-        for (int count = 1; count <= 4; count++) {
+        for (int count = 1; count <= 9; count++) {
             ActiveMQConnection other = connect();
             expectDelivery(session(other, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue), "a", count);
             other.close();

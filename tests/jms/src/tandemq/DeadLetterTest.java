@@ -167,4 +167,20 @@ public class DeadLetterTest extends JmsCase {
         }
         expectQueue(queue, "peeked");
     }
+
+    /** A listener container that caches no consumer does so. */
+    @Test
+    public void theClientsLimitHoldsIfEachRecoverIsFollowedByAClose() throws Exception {
+        send(queue, "poison", "good");
+        for (int count = 1; count <= 7; count++) {
+            Session brief = session(connection, Session.CLIENT_ACKNOWLEDGE);
+            MessageConsumer consumer = brief.createConsumer(queue);
+            expectDelivery(consumer, "poison", count);
+            brief.recover();
+            consumer.close();
+            brief.close();
+        }
+        expect(deadLetters(), "poison");
+        expectQueue(queue, "good");
+    }
 }

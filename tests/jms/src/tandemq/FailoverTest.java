@@ -440,4 +440,22 @@ public class FailoverTest extends JmsCase {
         expectQueue(limited, "innocent");
         expectOnly(deadLetters(), DEAD_LETTERS, "poison");
     }
+
+    @Test
+    @OnlyTandemQ("ActiveMQ forgets delivery counts")
+    public void theCountOfCleanClosesSurvives() throws Exception {
+        send(queue, "peeked");
+        for (int count = 1; count <= 7; count++) {
+            ActiveMQConnection peeker = connect();
+            expectDelivery(session(peeker, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue), "peeked",
+                           count);
+            peeker.close();
+            if (count == 5)
+                failOver();
+            if (count == 6) {
+                Rig.killBoth();
+                Rig.restore();
+            }
+        }
+    }
 }

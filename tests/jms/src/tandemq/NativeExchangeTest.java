@@ -131,4 +131,17 @@ public class NativeExchangeTest extends JmsCase {
         Message dead = expect(consumer(new ActiveMQQueue("DLQ.own." + id)), "jms");
         assertHas(dead.getStringProperty("dlqDeliveryFailureCause"), "no such order");
     }
+
+    @Test
+    public void aSelectorFindsANativeMessageByTheIdThatJmsShows() throws Exception {
+        Rig.tandemq("a\nb\n", "send", "queue:" + id);
+        Rig.tandemq("c\n", "send", "queue:" + id, "--property=JMSMessageID=order-1");
+        Session peeking = newSession(Session.CLIENT_ACKNOWLEDGE);
+        MessageConsumer consumer = peeking.createConsumer(queue);
+        for (String body : List.of("a", "b", "c")) {
+            String shown = expect(consumer, body).getJMSMessageID();
+            assertEquals(shown, List.of(body), browse(queue, "JMSMessageID = '" + shown + "'"));
+        }
+        assertEquals(List.of("c"), browse(queue, "JMSMessageID = 'order-1'"));
+    }
 }
