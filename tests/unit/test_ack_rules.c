@@ -162,7 +162,9 @@ static void acknowledge(enum ack_kind kind, enum ack_scope scope, struct ack_ran
         held(verdict->returned.at[i])->place = WAITING;
     for (size_t i = 0; i < verdict->settled.count; i++) {
         struct stored *message = held(verdict->settled.at[i]);
-        REQUIRE(scope != SCOPE_NONE || message->is_acknowledged);
+        /* Copies that come back amid newer messages can make a range the very image of another. */
+        REQUIRE(scope != SCOPE_NONE || message->is_acknowledged ||
+                (world.does_not_block && !world.names_each));
         message->place = scope == SCOPE_NONE ? CONSUMED : LOCKED;
         if (scope != SCOPE_NONE)
             insert(&world.open.taken, 0, (struct copy){.number = verdict->settled.at[i]});
@@ -403,4 +405,28 @@ static void what_is_consumed_is_what_the_application_has_had(void)
     CU_ASSERT(count < 100 || (findings[ACK_STALE] > count && findings[ACK_UNPROVEN] > count / 10));
 }
 
-TESTS(TEST(what_is_consumed_is_what_the_application_has_had));
+static enum ack_finding take_in_branch(uint64_t first, uint64_t last)
+{
+    struct ack_claim claim = {ACK_STANDARD, SCOPE_BRANCH, {first, last, (size_t)(last - first + 1)}};
+    return ack_judge(&world.list, claim, &world.verdict);
+}
+
+/* Every branch here is rolled back at once, so the consumer always holds both messages. */
+static void a_rollback_that_the_client_has_seen_proves_nothing_of_a_later_one(void)
+{
+    memset(&world, 0, sizeof world);
+    world.list.custody_of = custody_of;
+    for (uint64_t tag = 1; tag <= 2; tag++) {
+        world.messages[tag].place = HELD;
+        dispatched_add(&world.list, tag, tag, 4);
+    }
+    CU_ASSERT(take_in_branch(1, 2) == ACK_EXACT);
+    CU_ASSERT(take_in_branch(1, 1) == ACK_EXACT);
+    CU_ASSERT(take_in_branch(1, 2) == ACK_UNPROVEN);
+    CU_ASSERT(take_in_branch(1, 2) == ACK_EXACT);
+    dispatched_release(&world.list);
+    ack_verdict_release(&world.verdict);
+}
+
+TESTS(TEST(what_is_consumed_is_what_the_application_has_had),
+      TEST(a_rollback_that_the_client_has_seen_proves_nothing_of_a_later_one));

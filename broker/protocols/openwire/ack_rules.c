@@ -63,6 +63,7 @@ static void settle(const struct trial *trial, size_t index)
     struct dispatch *row = &trial->list->rows[index];
     add(&trial->verdict->settled, row->sequence);
     row->state = (uint8_t)states[trial->claim.scope];
+    row->claim = trial->list->claims;
     row->is_seen = true;
 }
 
@@ -73,12 +74,12 @@ static void give_back(const struct trial *trial, size_t index)
     trial->list->may_have_copies = true;
 }
 
-/* The client has seen a rollback, and hands these over again. */
-static void prove(struct dispatched *list, uint64_t from, uint64_t to)
+/* The client has seen a rollback after that claim, and hands these over again. */
+static void prove(struct dispatched *list, uint64_t from, uint64_t to, uint32_t claim)
 {
     list->branch_range = (struct ack_range){0};
     for (size_t i = dispatched_seek(list, from); i < list->count && list->rows[i].tag <= to; i++)
-        if (dispatched_holds(list, i))
+        if (dispatched_holds(list, i) && (int32_t)(list->rows[i].claim - claim) <= 0)
             list->rows[i].state = DISPATCH_OPEN;
 }
 
@@ -245,21 +246,25 @@ static void give_back_passed_over(const struct trial *trial)
 }
 
 /* A range's last message has been handed over in this transaction. If that one was rolled back, the client
- * has seen the rollback. A range that is refused is rolled back too, and so needs the same proof. */
+ * has seen the rollback, though maybe not that of a later branch. A range that is refused is rolled back too,
+ * and so needs the same proof. */
 static bool is_proven(const struct trial *trial)
 {
     struct dispatched *list = trial->list;
     bool has_unproven = false;
     if (list->rows[trial->last].state == DISPATCH_UNPROVEN)
-        prove(list, 0, UINT64_MAX);
+        prove(list, 0, UINT64_MAX, list->rows[trial->last].claim);
     if (trial->first == trial->last)
         return true;
     for (size_t i = list->start; i <= trial->last; i++)
         has_unproven |= dispatched_holds(list, i) && list->rows[i].state == DISPATCH_UNPROVEN &&
                         list->rows[i].tag >= trial->claim.range.first;
-    for (size_t i = list->start; has_unproven && i <= trial->last; i++)
-        if (dispatched_holds(list, i))
-            list->rows[i].state = DISPATCH_UNPROVEN;
+    for (size_t i = list->start; has_unproven && i <= trial->last; i++) {
+        if (!dispatched_holds(list, i))
+            continue;
+        list->rows[i].state = DISPATCH_UNPROVEN;
+        list->rows[i].claim = list->claims;
+    }
     return !has_unproven;
 }
 
@@ -315,9 +320,10 @@ enum ack_finding ack_judge(struct dispatched *list, struct ack_claim claim, stru
         *range = (struct ack_range){range->last, range->last, 1};
     struct trial trial = {list, claim, verdict, dispatched_find(list, range->first),
                           dispatched_find(list, range->last)};
+    list->claims++;
     verdict->seen.count = verdict->settled.count = verdict->returned.count = 0;
     if (claim.kind == ACK_REDELIVERED) {
-        prove(list, MINIMUM(range->first, range->last), MAXIMUM(range->first, range->last));
+        prove(list, MINIMUM(range->first, range->last), MAXIMUM(range->first, range->last), list->claims);
         list->rolled_back_up_to = MAXIMUM(list->rolled_back_up_to, MAXIMUM(range->first, range->last));
     }
     if (claim.kind == ACK_DELIVERED || claim.kind == ACK_REDELIVERED || claim.kind == ACK_INDIVIDUAL)

@@ -37,7 +37,7 @@ void dispatched_add(struct dispatched *list, uint64_t tag, uint64_t sequence, ui
 {
     if (list->count == list->capacity)
         make_room(list);
-    list->rows[list->count++] = (struct dispatch){tag, sequence, priority, DISPATCH_OPEN, false};
+    list->rows[list->count++] = (struct dispatch){tag, sequence, 0, priority, DISPATCH_OPEN, false};
     list->first_tag = list->first_tag != 0 ? list->first_tag : tag;
     list->priorities |= 1U << priority;
 }

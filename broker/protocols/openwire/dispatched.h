@@ -20,6 +20,7 @@ enum dispatch_state {
 struct dispatch {
     uint64_t tag;
     uint64_t sequence; /* of the core's entry */
+    uint32_t claim;    /* the number of the last that has listed it for a branch */
     uint8_t priority;
     uint8_t state;
     bool is_seen; /* the application may have had it */
@@ -55,6 +56,7 @@ struct dispatched {
     uint64_t first_tag;
     uint64_t seen_up_to;
     uint64_t rolled_back_up_to;    /* as the client has reported */
+    uint32_t claims;               /* so far */
     unsigned priorities;           /* one bit for each that has been sent */
     bool reorders;                 /* the client has been seen to hand messages over by priority */
     struct ack_range branch_range; /* the last that a branch has taken, if the client may still list it */
