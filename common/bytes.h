@@ -120,6 +120,11 @@ static inline struct bytes cursor_sized(struct cursor *cursor, size_t width)
     return (struct bytes){data, data != NULL ? size : 0};
 }
 
+static inline bool bytes_begin_with(struct bytes bytes, const char *prefix)
+{
+    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
 /* Orders like memcmp; a prefix comes first. */
 static inline int bytes_compare(struct bytes a, struct bytes b)
 {

@@ -7,11 +7,6 @@ static struct entry *find_held(struct core *core, uint64_t sequence)
     return entry != NULL && entry->state == ENTRY_HELD ? entry : NULL;
 }
 
-static int compare_sequences(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 /* A consumer may hold entries of a queue that it no longer takes from, so all consumers are asked. */
 void browser_begin(struct tap *tap)
 {
@@ -29,9 +24,8 @@ void browser_begin(struct tap *tap)
         }
     }
     for (size_t i = 0; i < tap->bookmark_count; i++)
-        if (tap->bookmarks[i] != NULL && tap->bookmarks[i]->held.count > 1)
-            qsort(tap->bookmarks[i]->held.at, tap->bookmarks[i]->held.count, sizeof(uint64_t),
-                  compare_sequences);
+        if (tap->bookmarks[i] != NULL)
+            ids_sort(&tap->bookmarks[i]->held);
 }
 
 /* So that a browser which stands still does not collect a whole backlog. */

@@ -3,9 +3,6 @@
 #include "broker/core/jms_id.h"
 #include "broker/core/selector.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static struct value integer_value(uint64_t number)
 {
     return (struct value){VALUE_INTEGER, .integer = (int64_t)number};
@@ -44,21 +41,17 @@ void core_set_jms_id_prefix(struct core *core, const char *prefix)
 /* `given` is the sender's. Each repeat of a schedule is a message of its own. */
 static struct value as_jms_id(struct inquiry *inquiry, struct value given)
 {
-    static const char mark[] = "ID:";
     bool is_given = given.type == VALUE_TEXT && inquiry->subject->history.occurrence <= 1;
-    if (is_given && given.bytes.size >= strlen(mark) && memcmp(given.bytes.data, mark, strlen(mark)) == 0)
+    if (is_given && bytes_begin_with(given.bytes, JMS_ID_MARK))
         return given;
-    struct jms_id id = jms_id_of(inquiry->subject->envelope);
-    size_t capacity = is_given ? sizeof mark + given.bytes.size
-                               : strlen(inquiry->jms_id_prefix) + 3 * sizeof ":-9223372036854775808";
-    char *text = arena_allocate(&inquiry->arena, capacity);
+    const char *prefix = is_given ? JMS_ID_MARK : inquiry->jms_id_prefix;
+    uint8_t *text =
+        arena_allocate(&inquiry->arena, strlen(prefix) + (is_given ? given.bytes.size : JMS_ID_NUMBERS_SIZE));
     ASSERT(text != NULL);
-    if (is_given)
-        snprintf(text, capacity, "%s%.*s", mark, (int)given.bytes.size, given.bytes.data);
-    else
-        snprintf(text, capacity, "%s:%" PRId64 ":%" PRId64 ":%" PRId64, inquiry->jms_id_prefix, id.series,
-                 id.producer, id.sequence);
-    return text_value(text);
+    uint8_t *end = put_bytes(text, prefix, strlen(prefix));
+    end = is_given ? put_bytes(end, given.bytes.data, given.bytes.size)
+                   : put_jms_id(end, jms_id_of(inquiry->subject->envelope));
+    return (struct value){VALUE_TEXT, .bytes = {text, (size_t)(end - text)}};
 }
 
 struct value inquiry_look_up(void *arg, const char *name)

@@ -35,6 +35,19 @@ static inline void ids_add(struct ids *ids, uint64_t id)
     ids->at[ids->count++] = id;
 }
 
+static inline int compare_ids(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static inline void ids_sort(struct ids *ids)
+{
+    if (ids->count > 1)
+        qsort(ids->at, ids->count, sizeof *ids->at, compare_ids);
+}
+
 static inline bool span_has(struct span span, uint64_t number)
 {
     return number >= span.from && number < span.to;

@@ -11,21 +11,13 @@ struct blob *references_encode(size_t count)
     return row;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 void references_seal(struct core *core, struct changeset *set)
 {
     free(core->sealed_releases.at);
     core->sealed_releases = core->releases;
     core->releases = (struct ids){0};
     core->sealed_set = set;
-    if (core->sealed_releases.count > 1)
-        qsort(core->sealed_releases.at, core->sealed_releases.count, sizeof(uint64_t), compare_ids);
+    ids_sort(&core->sealed_releases);
 }
 
 bool core_checkpoint_is_complete(const struct core *core)

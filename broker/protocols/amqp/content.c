@@ -67,17 +67,12 @@ static void add_first_and_last(struct buffer *out, const struct history *history
     field_add_text(out, "x-last-death-exchange", history->passings->router);
 }
 
-static bool begins_with(const struct field *field, const char *prefix)
-{
-    return field->name.size >= strlen(prefix) && memcmp(field->name.data, prefix, strlen(prefix)) == 0;
-}
-
 /* Whether the broker has something to say in its place. What a sender says of earlier deaths is not believed.
  */
 static bool is_replaced(const struct field *field, const struct history *history, uint64_t deliveries)
 {
-    if (field_is(field, "x-death") || begins_with(field, "x-first-death-") ||
-        begins_with(field, "x-last-death-"))
+    if (field_is(field, "x-death") || bytes_begin_with(field->name, "x-first-death-") ||
+        bytes_begin_with(field->name, "x-last-death-"))
         return history->passing_count > 0;
     return field_is(field, DEDUPLICATION_SOURCE_HEADER) ||
            (deliveries > 0 && field_is(field, "x-delivery-count"));

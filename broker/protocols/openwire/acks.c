@@ -1,8 +1,6 @@
 /* Carries out acknowledgements, as ack_rules.h reads them. */
 #include "broker/protocols/openwire/connection.h"
 
-#include <string.h>
-
 enum {
     STALE_COPIES_MS = 60000 /* by when a client's redelivery delays have run out */
 };
@@ -23,8 +21,7 @@ static bool consumes(const struct message_ack *ack)
 
 static bool has_cause(const struct message_ack *ack, const char *beginning)
 {
-    size_t size = strlen(beginning);
-    return ack->cause.text.size >= size && memcmp(ack->cause.text.data, beginning, size) == 0;
+    return bytes_begin_with(ack->cause.text, beginning);
 }
 
 /* The client counts every rollback toward its own limit, also those that a full disk or a failover causes. */

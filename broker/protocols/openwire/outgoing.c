@@ -133,28 +133,15 @@ static void take_stored(struct outgoing *outgoing, unsigned version)
     message->attachment = buffer_bytes(&outgoing->attachment);
 }
 
-static uint8_t *put_id_part(uint8_t *out, int64_t number)
-{
-    char digits[sizeof "18446744073709551615"];
-    size_t count = 0;
-    out = put_u8(out, ':');
-    if (number < 0)
-        out = put_u8(out, '-');
-    for (uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number; count == 0 || rest > 0;
-         rest /= 10)
-        digits[sizeof digits - ++count] = (char)('0' + rest % 10);
-    return put_bytes(out, digits + sizeof digits - count, count);
-}
-
 static struct bytes id_as_text(const struct wire_message_id *id, struct arena *arena)
 {
     const struct wire_id *producer = &id->producer;
-    size_t capacity = producer->connection.size + 3 * sizeof ":-9223372036854775808";
+    size_t capacity = producer->connection.size + JMS_ID_NUMBERS_SIZE;
     uint8_t *text = id->text.data == NULL && capacity <= UINT16_MAX ? arena_allocate(arena, capacity) : NULL;
     if (text == NULL)
         return id->text;
     uint8_t *end = put_bytes(text, producer->connection.data, producer->connection.size);
-    end = put_id_part(put_id_part(put_id_part(end, producer->session), producer->value), id->sequence);
+    end = put_jms_id(end, (struct jms_id){producer->session, producer->value, id->sequence});
     return (struct bytes){text, (size_t)(end - text)};
 }
 
@@ -171,9 +158,8 @@ static void number_id(struct wire_message_id *id, const struct outgoing_context 
 /* The client puts ID: before a text that lacks it. */
 static bool can_hide_new_id(const struct wire_message_id *id, unsigned version)
 {
-    struct bytes name = id->producer.connection;
     return version >= TEXT_VIEW_VERSION &&
-           (id->text.data != NULL || (name.size >= 3 && memcmp(name.data, "ID:", 3) == 0));
+           (id->text.data != NULL || bytes_begin_with(id->producer.connection, JMS_ID_MARK));
 }
 
 /* Each repeat of a schedule is a message of its own. A client that audits ids gets a new one with each

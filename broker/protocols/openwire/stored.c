@@ -1,16 +1,15 @@
 #include "broker/protocols/openwire/stored.h"
 
+#include "broker/core/jms_id.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "proto/frame.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 enum {
     LAYOUT = 1,
-    NUMBERS_SIZE_MAX = 3 * sizeof ":-9223372036854775808",
 };
 
 static const char *const kind_names[] = {"queue", "topic", "temp-queue", "temp-topic"};
@@ -54,14 +53,14 @@ struct value stored_text(struct bytes java_text, struct arena *arena)
 
 struct value stored_message_id(const struct wire_message_id *id, struct arena *arena)
 {
-    char numbers[NUMBERS_SIZE_MAX];
+    char numbers[JMS_ID_NUMBERS_SIZE];
     if (id->text.data != NULL)
-        return join(id->text.size >= 3 && memcmp(id->text.data, "ID:", 3) == 0 ? "" : "ID:", id->text, "",
-                    arena);
+        return join(bytes_begin_with(id->text, JMS_ID_MARK) ? "" : JMS_ID_MARK, id->text, "", arena);
     if (id->producer.type == TYPE_NULL)
         return (struct value){0};
-    snprintf(numbers, sizeof numbers, ":%" PRId64 ":%" PRId64 ":%" PRId64, id->producer.session,
-             id->producer.value, id->sequence);
+    put_u8(put_jms_id((uint8_t *)numbers,
+                      (struct jms_id){id->producer.session, id->producer.value, id->sequence}),
+           0);
     return join("", id->producer.connection, numbers, arena);
 }
 
