@@ -1,6 +1,7 @@
 package tandemq;
 
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertNotEquals;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
@@ -239,5 +240,21 @@ public class RepeatTest extends JmsCase {
             cut(worker);
         }
         expectOnly(consumer, limited, "patient");
+    }
+
+    @Test
+    public void withOpenWire9OnlyARepeatHasANewId() throws Exception {
+        Message sent = text("order");
+        producer.send(queue, sent);
+        ActiveMQConnection worker = connect("nested.wireFormat.version=9");
+        assertEquals(9, worker.getProtocolVersion());
+        MessageConsumer consumer = session(worker, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue);
+        assertEquals(sent.getJMSMessageID(), expect(consumer, "order").getJMSMessageID());
+        cut(worker);
+        Message again = expect(consumer, "order");
+        assertNotEquals(sent.getJMSMessageID(), again.getJMSMessageID());
+        again.acknowledge();
+        worker.close();
+        expectEachRelayedOnce();
     }
 }
