@@ -158,10 +158,16 @@ static struct blob *describe_to_client(void *arg, bool with_details)
     return pack_to_blob(&status);
 }
 
+static bool is_full(void *arg)
+{
+    const struct broker *broker = arg;
+    return engine_is_full(broker->engine) || replica_holds_producers(broker->replica);
+}
+
 static bool is_congested(void *arg)
 {
     const struct broker *broker = arg;
-    return engine_is_congested(broker->engine) || replica_holds_producers(broker->replica);
+    return engine_is_congested(broker->engine) || is_full(arg);
 }
 
 static void update_service(struct broker *broker)
@@ -415,6 +421,7 @@ static void init_host(struct broker *broker)
         .output_bytes = config->memory_limit / OUTPUT_SHARE,
         .formats = formats,
         .is_congested = is_congested,
+        .is_full = is_full,
         .start_command = start_command,
         .state = state_of,
         .describe = describe_to_client,

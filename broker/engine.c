@@ -11,13 +11,13 @@
  */
 #define CACHE_SHARE 4
 
-/* The loop handles each of the following in one go, so they do not grow with a limit above this. */
+/* None of the following would gain from a limit above this, and a takeover would take longer. */
 #define WORKING_MEMORY_MAX (256 * MIB)
 #define UNWRITTEN_SHARE 2    /* changes that wait for a checkpoint, or are being written */
 #define CHECKPOINT_SHARE 8   /* that many start a checkpoint */
 #define UNCOMMITTED_SHARE 32 /* batches on their way to the disks; less than a consumer may have */
 #define BATCH_SHARE 256      /* records that make a batch although a write is in flight */
-#define REPLAY_STEP_SHARE 64 /* applied before the loop gets a turn */
+#define RESERVE_SHARE 4      /* on top of the first and of the third, for clients that ask for little */
 
 enum {
     CHECKPOINT_SEGMENTS = 4, /* journal that starts a checkpoint, and so bounds a restart's replay */
@@ -32,7 +32,10 @@ struct engine {
     struct engine_config config;
     uint64_t working_memory;
     struct journal_reader *reader; /* NULL once the core is the author */
+    struct blob *batch;            /* that is being replayed, or NULL */
+    struct bytes records;          /* what is left of it */
     struct timer *next_step;
+    bool is_resting; /* until `next_step` */
     struct timer *linger;
     bool is_lingering;
     uint64_t position; /* of the last batch that the core has applied or made */
@@ -57,6 +60,13 @@ static void wake(void *arg)
 {
     struct engine *engine = arg;
     loop_defer(engine->store->loop, engine->store->changed);
+}
+
+static void end_rest(void *arg)
+{
+    struct engine *engine = arg;
+    engine->is_resting = false;
+    wake(engine);
 }
 
 static void end_lingering(void *arg)
@@ -106,7 +116,7 @@ struct engine *engine_open(struct store *store, const struct engine_config *conf
     engine->core = core_new(config->memory_limit / CACHE_SHARE);
     engine->position = store->checkpoint;
     engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
-    engine->next_step = timer_new(store->loop, wake, engine);
+    engine->next_step = timer_new(store->loop, end_rest, engine);
     engine->linger = timer_new(store->loop, end_lingering, engine);
     engine->journal_at_checkpoint = journal_written_bytes(store->journal);
     engine->page_job = (struct job){.run = read_page, .done = finish_page, .arg = engine};
@@ -125,6 +135,7 @@ void engine_close(struct engine *engine)
     worker_drain(engine->store->reader);
     store_settle_checkpoint(engine->store);
     journal_reader_close(engine->reader);
+    blob_unref(engine->batch);
     changeset_release(&engine->sealed);
     timer_free(engine->next_step);
     timer_free(engine->linger);
@@ -137,82 +148,19 @@ struct core *engine_core(const struct engine *engine)
     return engine->core;
 }
 
+static size_t unwritten_bytes(const struct engine *engine)
+{
+    return core_dirty_bytes(engine->core) + engine->sealed_bytes;
+}
+
 static bool is_out_of_memory(const struct engine *engine)
 {
-    return core_dirty_bytes(engine->core) + engine->sealed_bytes >= engine->working_memory / UNWRITTEN_SHARE;
+    return unwritten_bytes(engine) >= engine->working_memory / UNWRITTEN_SHARE;
 }
 
 static uint64_t safe_position(const struct engine *engine)
 {
     return MINIMUM(journal_commit(engine->store->journal), journal_synced(engine->store->journal));
-}
-
-static void replay(struct engine *engine)
-{
-    struct error err;
-    for (size_t bytes = 0; !is_out_of_memory(engine);) {
-        if (bytes >= engine->working_memory / REPLAY_STEP_SHARE) {
-            timer_start(engine->next_step, 0);
-            return;
-        }
-        struct blob *blob;
-        int rc = journal_reader_next(engine->reader, safe_position(engine), &blob, &err);
-        if (rc == ERR_BUSY)
-            return;
-        if (rc != 0)
-            store_fail(engine->store, rc, &err);
-        struct batch batch = batch_of(blob_bytes(blob));
-        if (batch.records.size == 0)
-            core_begin_epoch(engine->core, batch.epoch, batch.nonce);
-        else if ((rc = core_replay(engine->core, batch.records, &err)) != 0)
-            store_fail(engine->store, error_wrap(&err, rc, "cannot apply batch %" PRIu64, batch.position),
-                       &err);
-        engine->position = batch.position;
-        bytes += blob->size;
-        blob_unref(blob);
-    }
-}
-
-static void append_batch(struct engine *engine)
-{
-    struct journal *journal = engine->store->journal;
-    struct epoch epoch = epochs_newest(journal_epochs(journal));
-    struct batch batch = {++engine->position, epoch.number, epoch.nonce, core_take_records(engine->core)};
-    struct blob *blob = batch_encode(&batch);
-    struct error err;
-    ASSERT(journal_append(journal, blob, &err) == 0);
-    blob_unref(blob);
-    core_drop_records(engine->core);
-    timer_stop(engine->linger);
-    engine->is_lingering = false;
-}
-
-static void author(struct engine *engine)
-{
-    const struct journal *journal = engine->store->journal;
-    if (core_dispatch(engine->core, !engine->allows_chores || engine_is_congested(engine)))
-        timer_start(engine->next_step, 0);
-    if (!core_has_records(engine->core))
-        return;
-    /* Records gather while a write is in flight, so batches grow with the load. An acknowledgement that began
-     * a write of its own would make the next send wait for two. */
-    bool is_awaited = core_records_are_awaited(engine->core);
-    if ((is_awaited && journal_synced(journal) == journal_last(journal)) ||
-        core_record_bytes(engine->core) >= engine->working_memory / BATCH_SHARE) {
-        append_batch(engine);
-    } else if (!is_awaited && !engine->is_lingering) {
-        engine->is_lingering = true;
-        timer_start(engine->linger, LINGER_MS);
-    }
-}
-
-static void start_page(struct engine *engine)
-{
-    struct page *page = core_next_page(engine->core);
-    if (page != NULL) {
-        engine->page = page;
-        worker_submit(engine->store->reader, &engine->page_job);
-    }
 }
 
 static bool wants_checkpoint(const struct engine *engine)
@@ -238,12 +186,13 @@ static void finish_checkpoint(struct engine *engine)
 
 static void start_checkpoint(struct engine *engine)
 {
-    if (!engine->is_sealed && !engine->is_writing && core_may_seal(engine->core) &&
+    if (!engine->is_sealed && !engine->is_writing && engine->batch == NULL && core_may_seal(engine->core) &&
         wants_checkpoint(engine)) {
+        engine->sealed_bytes = core_dirty_bytes(engine->core);
         core_seal_checkpoint(engine->core, &engine->sealed);
         engine->is_sealed = true;
         engine->sealed_position = engine->position;
-        engine->sealed_bytes = engine->sealed.bytes;
+        wake(engine);
         engine->since_checkpoint_ms = 0;
         engine->journal_at_checkpoint = journal_written_bytes(engine->store->journal);
     }
@@ -255,13 +204,108 @@ static void start_checkpoint(struct engine *engine)
     }
 }
 
+/* False if there is none yet. */
+static bool begin_batch(struct engine *engine)
+{
+    struct error err;
+    int rc = journal_reader_next(engine->reader, safe_position(engine), &engine->batch, &err);
+    if (rc == ERR_BUSY)
+        return false;
+    if (rc != 0)
+        store_fail(engine->store, rc, &err);
+    struct batch batch = batch_of(blob_bytes(engine->batch));
+    engine->records = batch.records;
+    if (batch.records.size == 0)
+        core_begin_epoch(engine->core, batch.epoch, batch.nonce);
+    return true;
+}
+
+/* Returns whether its share is used up. A checkpoint begins only between batches, so one that is begun is
+ * finished whatever the memory. */
+static bool replay(struct engine *engine)
+{
+    struct core *core = engine->core;
+    struct error err;
+    for (uint64_t work_end = core_work(core) + core_work_share(core); core_work(core) < work_end;) {
+        if (engine->batch == NULL &&
+            (is_out_of_memory(engine) || core_is_sealing(core) || !begin_batch(engine)))
+            return false;
+        int rc = core_replay_some(core, &engine->records, work_end, &err);
+        if (rc != 0)
+            store_fail(engine->store,
+                       error_wrap(&err, rc, "cannot apply batch %" PRIu64, engine->position + 1), &err);
+        if (engine->records.size == 0) {
+            blob_unref(engine->batch);
+            engine->batch = NULL;
+            engine->position++;
+            start_checkpoint(engine);
+        }
+    }
+    return true;
+}
+
+static void append_batch(struct engine *engine)
+{
+    struct journal *journal = engine->store->journal;
+    struct epoch epoch = epochs_newest(journal_epochs(journal));
+    struct batch batch = {++engine->position, epoch.number, epoch.nonce, core_take_records(engine->core)};
+    struct blob *blob = batch_encode(&batch);
+    struct error err;
+    ASSERT(journal_append(journal, blob, &err) == 0);
+    blob_unref(blob);
+    core_drop_records(engine->core);
+    timer_stop(engine->linger);
+    engine->is_lingering = false;
+}
+
+static void journal_records(struct engine *engine)
+{
+    const struct journal *journal = engine->store->journal;
+    if (!core_has_records(engine->core))
+        return;
+    /* Records gather while a write is in flight, so batches grow with the load. An acknowledgement that began
+     * a write of its own would make the next send wait for two. */
+    bool is_awaited = core_records_are_awaited(engine->core);
+    if ((is_awaited && journal_synced(journal) == journal_last(journal)) ||
+        core_record_bytes(engine->core) >= engine->working_memory / BATCH_SHARE) {
+        append_batch(engine);
+    } else if (!is_awaited && !engine->is_lingering) {
+        engine->is_lingering = true;
+        timer_start(engine->linger, LINGER_MS);
+    }
+}
+
+static void start_page(struct engine *engine)
+{
+    struct page *page = core_next_page(engine->core);
+    if (page != NULL) {
+        engine->page = page;
+        worker_submit(engine->store->reader, &engine->page_job);
+    }
+}
+
+static void work_for_a_share(struct engine *engine)
+{
+    struct core *core = engine->core;
+    uint64_t before = core_work(core);
+    bool has_more = engine->reader != NULL
+                        ? replay(engine)
+                        : core_dispatch(core, !engine->allows_chores || engine_is_congested(engine));
+    bool was_sealing = core_is_sealing(core);
+    has_more |= core_tend_memory(core) || was_sealing;
+    uint64_t rest_ms = work_rest_ms(core_work(core) - before);
+    engine->is_resting = rest_ms > 0;
+    if (has_more || engine->is_resting)
+        timer_start(engine->next_step, rest_ms);
+}
+
 void engine_advance(struct engine *engine)
 {
     finish_checkpoint(engine);
-    if (engine->reader != NULL)
-        replay(engine);
-    else
-        author(engine);
+    if (!engine->is_resting)
+        work_for_a_share(engine);
+    if (engine->reader == NULL)
+        journal_records(engine);
     start_checkpoint(engine);
     start_page(engine);
 }
@@ -319,11 +363,24 @@ void engine_allow_chores(struct engine *engine, bool is_allowed)
     engine->allows_chores = is_allowed && engine_is_author(engine);
 }
 
+static size_t uncommitted_bytes(const struct engine *engine)
+{
+    return engine->reader != NULL
+               ? 0
+               : journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
+}
+
 bool engine_is_congested(const struct engine *engine)
 {
-    size_t in_flight = journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
-    return is_out_of_memory(engine) ||
-           (engine->reader == NULL && in_flight >= engine->working_memory / UNCOMMITTED_SHARE);
+    return is_out_of_memory(engine) || (engine->reader == NULL && core_is_sealing(engine->core)) ||
+           uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE;
+}
+
+bool engine_is_full(const struct engine *engine)
+{
+    uint64_t reserve = engine->working_memory / RESERVE_SHARE;
+    return unwritten_bytes(engine) >= engine->working_memory / UNWRITTEN_SHARE + reserve ||
+           uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE + reserve;
 }
 
 bool engine_is_settled(const struct engine *engine)

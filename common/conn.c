@@ -125,7 +125,9 @@ static void flush(void *arg)
 static void on_ready(void *arg, bool readable, bool writable)
 {
     struct conn *conn = arg;
-    if (readable && !conn->paused)
+    /* What is buffered goes first, or a connection that is paused after each request would hoard its input.
+     */
+    if (readable && !conn->paused && !list_is_linked(&conn->replay.node))
         receive(conn);
     if (writable && conn->socket != NULL)
         flush(conn);

@@ -71,6 +71,18 @@ static inline struct list *list_pop(struct list *head)
     return node;
 }
 
+/* Moves all nodes of `from` to the end of `head`. */
+static inline void list_splice(struct list *head, struct list *from)
+{
+    if (list_is_empty(from))
+        return;
+    from->next->prev = head->prev;
+    head->prev->next = from->next;
+    from->prev->next = head;
+    head->prev = from->prev;
+    list_init(from);
+}
+
 static inline void list_move_to_end(struct list *head, struct list *node)
 {
     list_remove(node);

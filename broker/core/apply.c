@@ -42,14 +42,12 @@ static bool apply_queue(struct core *core, const void *header, struct bytes body
     const Record__Queue *record = header;
     struct queue *queue = queue_find(core, record->id);
     (void)body;
-    if (queue == NULL)
-        queue = queue_add(core, record);
-    else if (queue->traits != NULL ? !traits_apply_change(queue, record->traits)
-                                   : !subscription_apply_topics(core, queue, record))
+    bool is_new = queue == NULL;
+    if (is_new && (queue = queue_add(core, record)) == NULL)
         return false;
-    if (queue != NULL)
-        list_append(&core->dirty_queues, &queue->dirty);
-    return queue != NULL;
+    queue_touch(core, queue);
+    return is_new || (queue->traits != NULL ? traits_apply_change(queue, record->traits)
+                                            : subscription_apply_topics(core, queue, record));
 }
 
 static bool apply_delete(struct core *core, const void *header, struct bytes body)
@@ -60,8 +58,8 @@ static bool apply_delete(struct core *core, const void *header, struct bytes bod
     if (queue == NULL)
         return topology_apply_delete(core, record->id) || account_apply_delete(core, record->id) ||
                stream_apply_delete(core, record->id) || consumer_group_apply_delete(core, record->id);
+    queue_touch(core, queue);
     queue_mark_deleted(core, queue);
-    list_append(&core->dirty_queues, &queue->dirty);
     queue_wake(core, queue);
     queue_drop_if_empty(core, queue);
     return true;
@@ -74,8 +72,8 @@ static bool apply_use(struct core *core, const void *header, struct bytes body)
     (void)body;
     if (queue == NULL)
         return false;
+    queue_touch(core, queue);
     queue->was_used = true;
-    list_append(&core->dirty_queues, &queue->dirty);
     return true;
 }
 
@@ -166,11 +164,11 @@ static bool apply_return(struct core *core, const void *header, struct bytes bod
     (void)body;
     if (entry == NULL)
         return false;
+    entry_touch(core, entry);
     entry->deliveries = record->deliveries;
     entry->strikes = record->strikes;
     entry->hand_backs = (uint8_t)record->hand_backs;
     entry->pardons = 0;
-    entry_touch(core, entry);
     entry_make_waiting(core, entry);
     return true;
 }
@@ -182,8 +180,8 @@ static bool apply_mark(struct core *core, const void *header, struct bytes body)
     (void)body;
     if (queue == NULL || record->rank >= RANKS)
         return false;
+    queue_touch(core, queue);
     queue_lane(queue, (uint8_t)record->rank)->mark = record->sequence;
-    list_append(&core->dirty_queues, &queue->dirty);
     return true;
 }
 
@@ -203,13 +201,13 @@ static bool apply_stage(struct core *core, const void *header, struct bytes body
                                                                              body, record->n_queues))
         return false;
     struct transaction *transaction = transaction_by_id(core, record->transaction);
+    transaction_touch(transaction);
     for (size_t i = 0; i < MAXIMUM(record->n_queues, 1); i++) {
         struct step step = step_decode(record, i);
         step.message = copy_capped(&message, record->latest_ms, record->n_latest_ms, i);
         transaction_add_step(transaction, step);
     }
     message_release(&message);
-    list_append(&core->dirty_transactions, &transaction->dirty);
     return true;
 }
 
@@ -218,7 +216,7 @@ static bool apply_prepare(struct core *core, const void *header, struct bytes bo
     const Record__Prepare *record = header;
     struct transaction *transaction = transaction_by_id(core, record->transaction);
     (void)body;
-    list_append(&core->dirty_transactions, &transaction->dirty);
+    transaction_touch(transaction);
     return branch_add(transaction, record);
 }
 
@@ -342,6 +340,12 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__FORMAT] = apply_format,
 };
 
+static bool apply(struct core *core, unsigned type, const void *header, struct bytes body)
+{
+    core->work += WORK_PER_RECORD + work_to_copy(body.size);
+    return appliers[type](core, header, body);
+}
+
 void core_record_within(struct core *core, Record__Type type, const void *header, size_t head_bound,
                         struct bytes body)
 {
@@ -349,7 +353,7 @@ void core_record_within(struct core *core, Record__Type type, const void *header
     uint8_t *out = frame_write_head(start, type, header, body.size);
     ASSERT(out <= start + head_bound);
     core->records.size += (size_t)(put_bytes(out, body.data, body.size) - start);
-    ASSERT(appliers[type](core, header, body));
+    ASSERT(apply(core, type, header, body));
     core_wake(core);
 }
 
@@ -358,22 +362,27 @@ void core_record(struct core *core, Record__Type type, const void *header, struc
     core_record_within(core, type, header, frame_head_size(header), body);
 }
 
-int core_replay(struct core *core, struct bytes records, struct error *err)
+int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end, struct error *err)
 {
     struct arena arena;
     arena_init(&arena);
     int rc = 0;
-    while (rc == 0 && records.size > 0) {
+    while (rc == 0 && records->size > 0 && core->work < work_end) {
         struct frame frame;
-        rc = frame_read(&frame, &journal_protocol, records, records.size, &arena, err);
+        rc = frame_read(&frame, &journal_protocol, *records, records->size, &arena, err);
         if (rc == ERR_BUSY)
             rc = error_set(err, ERR_INVALID, "a record is cut short");
-        else if (rc == 0 && !appliers[frame.type](core, frame.header, frame.body))
+        else if (rc == 0 && !apply(core, frame.type, frame.header, frame.body))
             rc = error_set(err, ERR_INVALID, "a record of type %u does not fit what came before it",
                            frame.type);
         else if (rc == 0)
-            records = (struct bytes){records.data + frame.size, records.size - frame.size};
+            *records = (struct bytes){records->data + frame.size, records->size - frame.size};
     }
     arena_reset(&arena);
     return rc;
+}
+
+int core_replay(struct core *core, struct bytes records, struct error *err)
+{
+    return core_replay_some(core, &records, UINT64_MAX, err);
 }

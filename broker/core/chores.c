@@ -62,7 +62,7 @@ static void shorten(struct core *core, struct queue *queue)
     struct entry *entry;
     while (core_may_work(core) && queue_is_overlong(queue) &&
            find_oldest(core, queue, UINT64_MAX, &entry) == SIGHT_ENTRY) {
-        core->budget--;
+        core->work++;
         entry_die(core, entry, DEATH_OVERFLOW, NULL);
     }
     if (queue->trims_first && !queue_is_overlong(queue))
@@ -86,7 +86,7 @@ static void drop_excess(struct core *core, struct queue *queue)
         queue->purge_before = sight == SIGHT_NOTHING ? 0 : queue->purge_before;
         if (sight != SIGHT_ENTRY)
             break;
-        core->budget--;
+        core->work++;
         queue->dropped += is_excess;
         queue_count_drop(core, queue,
                          queue->is_deleted ? DROP_DELETED
@@ -135,7 +135,7 @@ static void run_errands(struct core *core, struct queue *queue)
         struct arena arena;
         arena_init(&arena);
         const Record__Note *note = message_note(&entry->message, &arena);
-        core->budget--;
+        core->work++;
         if (note->schedule != NULL)
             schedule_run(core, entry, note);
         else

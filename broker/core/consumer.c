@@ -156,6 +156,7 @@ static void tap_patterns(struct consumer *consumer, const struct parts *parts)
         if (parts->at[i].kind == KIND_QUEUE && name_is_pattern(parts->at[i]))
             patterns[count++] = parts->at[i];
     patterns_bind(&core->watchers, &consumer->bindings, patterns, count, consumer);
+    core->work += count * HASH_CNT(by_id, core->queues) / 4;
     for (struct queue *queue = core->queues; count > 0 && queue != NULL; queue = queue->by_id.next)
         for (size_t i = 0; i < count && queue->kind == RECORD__KIND__PLAIN_QUEUE && !queue->is_deleted; i++)
             if (queue_is_listed(queue) && destination_matches(patterns[i], queue_destination(queue)))

@@ -2,6 +2,7 @@
 #include "broker/core/stream_internal.h"
 
 #define RECORDS_KEPT_CAPACITY (8 * MIB)
+#define WORK_SHARE_LEAST 8
 #define IDS_PER_EPOCH (1ULL << 36)
 #define EPOCHS_SKIPPED_MAX (1ULL << 20)
 
@@ -24,6 +25,10 @@ struct core *core_new(size_t cache_bytes)
         &core->dirty_producers,
         &core->dirty_transactions,
         &core->buried,
+        &core->sealing.entries,
+        &core->sealing.queues,
+        &core->sealing.transactions,
+        &core->eviction.queues,
         &core->paging.needs,
         &core->paging.reclaimers,
         &core->paging.resident,
@@ -46,6 +51,7 @@ void core_free(struct core *core)
         return;
     ASSERT(core->consumers == NULL && core->client_ids == NULL);
     core->env = (struct core_env){0};
+    core->sealing.set = NULL;
     streams_release(core);
     lost_clients_free(core);
     while (core->transactions != NULL)
@@ -182,4 +188,27 @@ void core_drop_records(struct core *core)
 struct core_totals core_totals(const struct core *core)
 {
     return core->totals;
+}
+
+uint64_t core_work(const struct core *core)
+{
+    return core->work;
+}
+
+void core_charge(struct core *core, uint64_t work)
+{
+    core->work += work;
+}
+
+uint64_t core_work_share(const struct core *core)
+{
+    return MINIMUM(WORK_SHARE_LEAST + core->paging.cache_bytes / KIB, (size_t)WORK_SHARE_MAX);
+}
+
+bool core_tend_memory(struct core *core)
+{
+    core_begin_share(core);
+    sealing_run(core);
+    eviction_run(core);
+    return !core_has_share_left(core);
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "broker/core/user.h"
+#include "broker/core/work.h"
 
 enum {
     QUEUES_MAX = 100000, /* with subscriptions and temporary destinations */

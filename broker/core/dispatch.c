@@ -2,7 +2,6 @@
 #include "broker/core/stream_internal.h"
 
 enum {
-    BUDGET = 8192, /* a few milliseconds of looking at entries */
     OFFER_ROUNDS = 64,
 };
 
@@ -23,9 +22,11 @@ static void deliver(struct tap *tap, struct entry *entry)
         list_remove(&consumer->asking);
     }
     if (!is_browser && entry->sequence > lane->mark) {
+        queue_touch(consumer->core, lane->queue);
         lane->mark = entry->sequence;
         list_append(&consumer->core->moved_marks, &lane->mark_moved);
     }
+    consumer->core->work += work_to_deliver(entry->message.envelope.size);
     consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
     if (is_browser)
         tap_pass(tap, entry);
@@ -68,7 +69,7 @@ static void serve(struct core *core, struct queue *queue)
     queue->trims_first &= queue_is_overlong(queue);
     if (queue->trims_first)
         return;
-    while (!list_is_empty(&queue->takers) && core->budget > 0) {
+    while (!list_is_empty(&queue->takers) && core_has_share_left(core)) {
         struct tap *tap = CONTAINER_OF(queue->takers.next, struct tap, turn);
         struct entry *entry;
         if (tap_stands_by(tap)) {
@@ -77,7 +78,7 @@ static void serve(struct core *core, struct queue *queue)
             list_move_to_end(&tap->consumer->parked, &tap->turn);
         } else if (tap_look(tap, &entry) == SIGHT_ENTRY) {
             offer(tap, entry);
-        } else if (core->budget == 0) {
+        } else if (!core_has_share_left(core)) {
             tap_line_up(tap); /* so that a long search holds up no other tap */
         } else if ((tap->is_scanning || queue->browser_count > 0) && queue->messages > 0) {
             list_insert_before(idle.next, list_pop(&queue->takers)); /* the latest first */
@@ -86,7 +87,7 @@ static void serve(struct core *core, struct queue *queue)
         }
     }
     put_back(queue, &idle);
-    if (core->budget > 0)
+    if (core_has_share_left(core))
         return;
     queue->last_turn = ++core->turns;
     list_append(&core->ready, &queue->ready);
@@ -115,12 +116,12 @@ static void answer_askers(struct core *core)
     }
 }
 
-/* Each part has a budget of its own, so none can starve another. Returns whether it was used up. */
-static bool run_with_budget(struct core *core, void (*run)(struct core *core))
+/* Each part has a share of its own, so none can starve another. Returns whether it was used up. */
+static bool run_for_a_share(struct core *core, void (*run)(struct core *core))
 {
-    core->budget = BUDGET;
+    core_begin_share(core);
     run(core);
-    return core->budget == 0;
+    return !core_has_share_left(core);
 }
 
 static int compare_waits(const void *left, const void *right)
@@ -152,7 +153,7 @@ static void serve_ready_queues(struct core *core)
     if (core->must_sort_ready && core->ready.next != core->ready.prev)
         sort_ready_queues(core);
     core->must_sort_ready = false;
-    for (struct list *node; core->budget > 0 && (node = list_pop(&core->ready)) != NULL;)
+    for (struct list *node; core_has_share_left(core) && (node = list_pop(&core->ready)) != NULL;)
         serve(core, CONTAINER_OF(node, struct queue, ready));
 }
 
@@ -172,14 +173,14 @@ bool core_dispatch(struct core *core, bool is_congested)
     bool has_more = false;
     core->now_ms = core_wall_ms(core);
     destinations_report(core);
-    has_more |= run_with_budget(core, serve_ready_queues);
+    has_more |= run_for_a_share(core, serve_ready_queues);
     note_offers(core, has_more);
     members_rebalance(core);
-    has_more |= run_with_budget(core, readers_run);
+    has_more |= run_for_a_share(core, readers_run);
     if (!is_congested) {
         retention_run(core);
-        has_more |= run_with_budget(core, chores_run);
-        has_more |= run_with_budget(core, expiries_run);
+        has_more |= run_for_a_share(core, chores_run);
+        has_more |= run_for_a_share(core, expiries_run);
     }
-    return run_with_budget(core, answer_askers) || has_more;
+    return run_for_a_share(core, answer_askers) || has_more;
 }

@@ -18,6 +18,9 @@ void core_finish_restore(struct core *core);
 
 /* Applies a committed batch's records. After an error the core is unusable. */
 int core_replay(struct core *core, struct bytes records, struct error *err);
+/* The same for the first of them, until core_work has reached `work_end`. It leaves the rest in `*records`.
+ */
+int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end, struct error *err);
 
 /* A new master begins: transactions that are not prepared are aborted, and what may have been delivered is
  * flagged. */
@@ -60,11 +63,16 @@ void core_drop_records(struct core *core);
 size_t core_dirty_bytes(const struct core *core);
 
 /* Gives all changes since the last seal. Only between batches, and only when core_may_seal. The core adds to
- * the set, with the help of pages, until core_checkpoint_is_complete. */
+ * the set, in core_tend_memory and with the help of pages, until core_checkpoint_is_complete. */
 bool core_may_seal(const struct core *core);
 void core_seal_checkpoint(struct core *core, struct changeset *set);
 bool core_checkpoint_is_complete(const struct core *core);
 void core_checkpoint_written(struct core *core);
+
+/* Does a share of sealing, and of letting go what is written. Returns whether to call it again. */
+bool core_tend_memory(struct core *core);
+/* True while a change costs twice as much, because what it touches must be sealed first. */
+bool core_is_sealing(const struct core *core);
 
 /* A read of the checkpoint. Whoever serves it fills `rows`, and touches nothing else. */
 struct page {

@@ -53,6 +53,7 @@ void entry_make_waiting(struct core *core, struct entry *entry)
     struct lane *lane = entry->lane;
     if (entry->state == ENTRY_WAITING && list_is_linked(&entry->node))
         return;
+    core->work++;
     if (entry->state != ENTRY_WAITING)
         lane_revisit(lane, (struct span){entry->sequence, entry->sequence + 1});
     entry_detach(core, entry);
@@ -71,21 +72,8 @@ static struct entry *entry_new(struct core *core, struct lane *lane, uint64_t se
     *entry = (struct entry){.lane = lane, .sequence = sequence, .message = message};
     TABLE_ADD_ID(by_sequence, core->entries, entry->sequence, entry);
     lane->queue->entry_count++;
+    core->work += WORK_PER_ENTRY;
     return entry;
-}
-
-void entry_touch(struct core *core, struct entry *entry)
-{
-    if (!list_is_linked(&entry->dirty))
-        core->dirty_bytes += entry_cost(entry);
-    list_append(&core->dirty_entries, &entry->dirty);
-}
-
-static void entry_untouch(struct core *core, struct entry *entry)
-{
-    if (list_is_linked(&entry->dirty))
-        core->dirty_bytes -= entry_cost(entry);
-    list_remove(&entry->dirty);
 }
 
 void entry_free(struct core *core, struct entry *entry)
@@ -106,13 +94,13 @@ void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, st
     traits_apply(queue->traits, &message.envelope, now_ms);
     struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.rank), sequence, message);
     core_note_id(core, sequence);
+    queue_touch(core, queue);
     queue->messages++;
     queue->bytes += message.envelope.size;
     queue->body_bytes += queue_body_bytes(queue, &message.envelope);
     queue->arrived++;
     core->totals.messages++;
     core->totals.arrived++;
-    list_append(&core->dirty_queues, &queue->dirty);
     entry_touch(core, entry);
     entry_make_waiting(core, entry);
 }
@@ -136,16 +124,17 @@ struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequ
 struct message entry_take_message(struct core *core, struct entry *entry)
 {
     struct queue *queue = entry->lane->queue;
+    queue_touch(core, queue);
+    entry_untouch(core, entry);
     struct message message = entry->message;
+    core->work += WORK_PER_ENTRY;
     queue->messages--;
     queue->bytes -= message.envelope.size;
     queue->body_bytes -= queue_body_bytes(queue, &message.envelope);
     queue->departed++;
     core->totals.messages--;
     core->totals.departed++;
-    list_append(&core->dirty_queues, &queue->dirty);
     entry_detach(core, entry);
-    entry_untouch(core, entry);
     entry->message = (struct message){.envelope = message.envelope};
     entry_set_state(entry, ENTRY_REMOVED);
     if (entry->written_by == 0)

@@ -24,60 +24,100 @@ static bool may_evict(const struct core *core, const struct entry *entry)
            !(entry_is_expired(core, entry) && entry->written_by == RESTORED);
 }
 
-/* Keeps the first entries, up to `share` bytes. Returns what is left of that. */
-static size_t evict_from_lane(struct core *core, struct lane *lane, size_t share)
+static void evict(struct core *core, struct entry *entry)
 {
-    struct span spared = spared_in(core, lane);
-    LIST_FOR_EACH (node, &lane->waiting) {
-        struct entry *entry = entry_at(node);
-        struct message *message = &entry->message;
-        share -= MINIMUM(share, entry_cost(entry) + (message->payload != NULL ? message->envelope.size : 0));
-        if (span_has(spared, entry->sequence) ||
-            (share > 0 && (span_is_empty(lane->cold) || entry->sequence < lane->cold.from)))
-            continue;
-        if (may_evict(core, entry)) {
-            if (span_is_empty(lane->cold) || entry->sequence <= lane->cold.from)
-                lane->cold_since_ms = message->envelope.timestamp_ms;
-            lane->cold = span_with(lane->cold, entry->sequence);
-            expiries_note_eviction(&core->expiries, entry);
-            entry_free(core, entry);
-        } else if (message->written_by <= core->written) {
-            message_unload(message);
-        }
+    struct lane *lane = entry->lane;
+    if (may_evict(core, entry)) {
+        if (span_is_empty(lane->cold) || entry->sequence <= lane->cold.from)
+            lane->cold_since_ms = entry->message.envelope.timestamp_ms;
+        lane->cold = span_with(lane->cold, entry->sequence);
+        expiries_note_eviction(&core->expiries, entry);
+        entry_free(core, entry);
+    } else if (entry->message.written_by <= core->written) {
+        message_unload(&entry->message);
     }
-    cool_bookmarks(lane, spared);
-    return share;
 }
 
-static void evict_from_queue(struct core *core, struct queue *queue, size_t share)
+/* Keeps the first entries, up to what is left of the queue's share. Returns whether it has come to the end.
+ */
+static bool evict_from_lane(struct core *core, struct lane *lane)
 {
-    bool is_resident = false;
-    for (size_t i = queue->lane_count; i > 0; i--) {
-        struct lane *lane = queue->lanes[i - 1];
-        if (lane == NULL)
-            continue;
-        share = evict_from_lane(core, lane, share);
-        is_resident |= !list_is_empty(&lane->waiting);
+    struct eviction *eviction = &core->eviction;
+    struct span spared = spared_in(core, lane);
+    struct list *node = lane_seek(core, lane, eviction->sequence, eviction->sequence);
+    for (; node != &lane->waiting && core_has_share_left(core); core->work++) {
+        struct entry *entry = entry_at(node);
+        size_t cost = entry_cost(entry) + (entry->message.payload != NULL ? entry->message.envelope.size : 0);
+        node = node->next;
+        eviction->share_left -= MINIMUM(eviction->share_left, cost);
+        if (!span_has(spared, entry->sequence) &&
+            (eviction->share_left == 0 || (!span_is_empty(lane->cold) && entry->sequence >= lane->cold.from)))
+            evict(core, entry);
     }
-    if (!is_resident)
-        list_remove(&queue->resident);
+    cool_bookmarks(lane, spared);
+    eviction->sequence = node != &lane->waiting ? entry_at(node)->sequence : 0;
+    return node == &lane->waiting;
+}
+
+static bool has_waiting_entries(const struct queue *queue)
+{
+    for (size_t i = 0; i < queue->lane_count; i++)
+        if (queue->lanes[i] != NULL && !list_is_empty(&queue->lanes[i]->waiting))
+            return true;
+    return false;
+}
+
+static void evict_from_queue(struct core *core, struct queue *queue)
+{
+    struct eviction *eviction = &core->eviction;
+    if (eviction->queue != queue->id) {
+        eviction->queue = queue->id;
+        eviction->lanes_left = queue->lane_count;
+        eviction->sequence = 0;
+        eviction->share_left = list_is_empty(&queue->taps) ? 0 : eviction->share;
+    }
+    for (; eviction->lanes_left > 0; eviction->lanes_left--) {
+        struct lane *lane = queue->lanes[eviction->lanes_left - 1];
+        if (lane != NULL && !evict_from_lane(core, lane))
+            return;
+    }
+    eviction->queue = 0;
+    core->work++;
+    list_remove(&queue->resident);
+    if (has_waiting_entries(queue))
+        list_append(&core->paging.resident, &queue->resident);
+    /* Whoever waits for a page of it may now need another, or a payload that has been written. */
+    queue_wake(core, queue);
 }
 
 /* The cache is shared evenly by the queues that have consumers. */
-void core_evict(struct core *core)
+void eviction_begin(struct core *core)
 {
     struct paging *paging = &core->paging;
+    struct eviction *eviction = &core->eviction;
     size_t sharers = 0;
-    LIST_FOR_EACH (node, &paging->resident)
+    list_splice(&eviction->queues, &paging->resident);
+    for (struct list *node = eviction->queues.next; core->tap_count > 0 && node != &eviction->queues;
+         node = node->next)
         sharers += !list_is_empty(&CONTAINER_OF(node, struct queue, resident)->taps);
-    LIST_FOR_EACH (node, &paging->resident) {
-        struct queue *queue = CONTAINER_OF(node, struct queue, resident);
-        /* Whoever waits for a page of it may now need another, or a payload that has been written. */
-        queue_wake(core, queue);
-        evict_from_queue(core, queue,
-                         list_is_empty(&queue->taps) ? 0 : paging->cache_bytes / 2 / MAXIMUM(sharers, 1));
-    }
+    eviction->share = paging->cache_bytes / 2 / MAXIMUM(sharers, 1);
+    eviction->queue = 0;
     paging->loaded_bytes = 0;
+}
+
+bool eviction_is_under_way(const struct core *core)
+{
+    return !list_is_empty(&core->eviction.queues) ||
+           (core->written == core->sealed && !list_is_empty(&core->buried));
+}
+
+void eviction_run(struct core *core)
+{
+    for (; core->written == core->sealed && !list_is_empty(&core->buried) && core_has_share_left(core);
+         core->work++)
+        entry_free(core, entry_at(core->buried.next));
+    while (!list_is_empty(&core->eviction.queues) && core_has_share_left(core))
+        evict_from_queue(core, CONTAINER_OF(core->eviction.queues.next, struct queue, resident));
 }
 
 void core_checkpoint_written(struct core *core)
@@ -86,8 +126,6 @@ void core_checkpoint_written(struct core *core)
     if (core->paging.written_during_page)
         return;
     core->written = core->sealed;
-    while (!list_is_empty(&core->buried))
-        entry_free(core, entry_at(core->buried.next));
     partitions_evict(core);
-    core_evict(core);
+    eviction_begin(core);
 }

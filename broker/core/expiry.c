@@ -74,7 +74,7 @@ void expiries_run(struct core *core)
             core_wake(core);
             return;
         }
-        core->budget--;
+        core->work++;
         entry_die(core, expiries->heap[0], DEATH_EXPIRED, NULL);
     }
 }

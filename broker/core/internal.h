@@ -29,6 +29,22 @@ static inline uint64_t core_wall_ms(const struct core *core)
     return core->env.wall_ms(core->env.arg);
 }
 
+static inline void core_begin_share(struct core *core)
+{
+    core->work_end = core->work + core_work_share(core);
+}
+
+static inline bool core_has_share_left(const struct core *core)
+{
+    return core->work < core->work_end;
+}
+
+/* A large payload is not copied, but some protocols read it through. */
+static inline uint64_t work_to_deliver(size_t size)
+{
+    return WORK_PER_ENTRY + work_to_copy(size) / 4;
+}
+
 static inline void ids_add(struct ids *ids, uint64_t id)
 {
     GROW(ids->at, ids->capacity, ids->count + 1);
@@ -46,28 +62,6 @@ static inline void ids_sort(struct ids *ids)
 {
     if (ids->count > 1)
         qsort(ids->at, ids->count, sizeof *ids->at, compare_ids);
-}
-
-static inline bool span_has(struct span span, uint64_t number)
-{
-    return number >= span.from && number < span.to;
-}
-
-static inline bool span_is_empty(struct span span)
-{
-    return span.from >= span.to;
-}
-
-static inline struct span span_overlap(struct span a, struct span b)
-{
-    return (struct span){MAXIMUM(a.from, b.from), MINIMUM(a.to, b.to)};
-}
-
-/* The smallest span that has all of `span`, and the number. */
-static inline struct span span_with(struct span span, uint64_t number)
-{
-    return span_is_empty(span) ? (struct span){number, number + 1}
-                               : (struct span){MINIMUM(span.from, number), MAXIMUM(span.to, number + 1)};
 }
 
 static inline struct entry *entry_at(struct list *node)
@@ -130,20 +124,30 @@ const struct route *route_decode(const Record__Route *wire, struct route *route)
 /* inquiry.c */
 /* Questions about one message's header fields and properties. */
 struct inquiry {
+    struct core *core;
     const struct format *format;
     const struct delivery *subject; /* it needs only its envelope */
     struct bytes payload;
     const void *memo;
-    const char *jms_id_prefix; /* NULL unless ids are to be as JMS shows them */
+    size_t searches; /* of the payload; after a few, all that it has is listed by name */
+    uint64_t work_per_search;
+    struct named_value *listed;
+    size_t listed_count;
+    size_t listed_capacity;
+    bool wants_jms_id;   /* as JMS shows it */
+    struct value jms_id; /* once it is made */
     struct arena arena;
 };
 
-void inquiry_begin(struct inquiry *inquiry, const struct core *core, const struct delivery *subject,
+void inquiry_begin(struct inquiry *inquiry, struct core *core, const struct delivery *subject,
                    struct bytes payload);
 /* The value lives until inquiry_end. */
 struct value inquiry_look_up(void *inquiry, const char *name);
+/* Visits each name for which a look-up may find something. The visitor may look up. */
+void inquiry_list_names(struct inquiry *inquiry, void (*visit)(void *arg, struct bytes name), void *arg);
+bool inquiry_matches(struct inquiry *inquiry, const struct selector *selector);
 void inquiry_end(struct inquiry *inquiry);
-bool message_matches(const struct core *core, const struct selector *selector, const struct delivery *subject,
+bool message_matches(struct core *core, const struct selector *selector, const struct delivery *subject,
                      struct bytes payload);
 
 /* entry.c */
@@ -158,7 +162,6 @@ struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequ
 /* Both end the entry; the second gives its message. The caller then calls queue_drop_if_empty. */
 void entry_remove(struct core *core, struct entry *entry);
 struct message entry_take_message(struct core *core, struct entry *entry);
-void entry_touch(struct core *core, struct entry *entry);
 void entry_detach(struct core *core, struct entry *entry);
 void entry_make_waiting(struct core *core, struct entry *entry);
 void entry_free(struct core *core, struct entry *entry);
@@ -247,10 +250,20 @@ void queue_note_use(struct core *core, struct queue *queue);
 void queues_disown(struct core *core);
 
 /* seal.c */
+/* What a change takes until it is written, beside its row's text: its place in the set, and the row's blob.
+ */
+#define ROW_COST (sizeof(struct change) + 64)
+/* Call each before a change to what the checkpoint has of it. They note it for the next one. */
+void entry_touch(struct core *core, struct entry *entry);
+void queue_touch(struct core *core, struct queue *queue);
+void transaction_touch(struct transaction *transaction);
+/* For one that leaves memory, or does not need to be written after all. */
+void entry_untouch(struct core *core, struct entry *entry);
 /* Packs the record as the row, which the next checkpoint gets unless it is restored from one. */
 void definition_begin(struct core *core, struct definition *definition, struct key key, const void *record,
                       bool is_restored);
 void definition_end(struct core *core, struct definition *definition);
+void sealing_run(struct core *core);
 
 /* accounts.c */
 /* Each returns false if the record does not fit the state. */
@@ -366,7 +379,7 @@ void errands_put_first(struct core *core);
 /* Whether the core may go on with work of its own in this dispatch. */
 static inline bool core_may_work(const struct core *core)
 {
-    return core->budget > 0 && core->records.size < core->paging.cache_bytes / 64;
+    return core_has_share_left(core) && core->records.size < core->paging.cache_bytes / 64;
 }
 
 /* consumer.c */
@@ -410,7 +423,7 @@ void bookmarks_free(struct tap *tap);
 enum sight {
     SIGHT_NOTHING,
     SIGHT_ENTRY,
-    SIGHT_LATER, /* after a page, or with a new budget */
+    SIGHT_LATER, /* after a page, or with a new share of work */
 };
 
 /* The lane's first waiting entry. It asks for a page if it must. */
@@ -483,7 +496,9 @@ size_t paging_rows(const struct core *core);
 int paging_take_entry(struct core *core, uint64_t queue, const struct change *row, struct error *err);
 
 /* evict.c */
-void core_evict(struct core *core);
+void eviction_begin(struct core *core);
+bool eviction_is_under_way(const struct core *core);
+void eviction_run(struct core *core);
 
 /* references.c */
 void references_seal(struct core *core, struct changeset *set);

@@ -4,7 +4,6 @@
 #include "broker/core/internal.h"
 
 enum {
-    SPANS_MAX = 64,        /* of a bookmark; past it the two closest are joined */
     URGENT_STREAK_MAX = 2, /* where two lanes share turns */
 };
 
@@ -41,8 +40,7 @@ struct bookmark *tap_need_bookmark(struct tap *tap, const struct lane *lane)
     if (*place == NULL) {
         uint64_t end = MAXIMUM(tap->consumer->browse_end, tap->consumer->move_end);
         *place = NEW(struct bookmark);
-        GROW((*place)->spans, (*place)->capacity, 1);
-        (*place)->spans[(*place)->count++] = (struct span){0, end != 0 ? end : UINT64_MAX};
+        spans_add(&(*place)->spans, (struct span){0, end != 0 ? end : UINT64_MAX});
     }
     return *place;
 }
@@ -52,56 +50,31 @@ void bookmarks_free(struct tap *tap)
     for (size_t i = 0; i < tap->bookmark_count; i++) {
         if (tap->bookmarks[i] == NULL)
             continue;
-        free(tap->bookmarks[i]->spans);
+        free(tap->bookmarks[i]->spans.at);
         free(tap->bookmarks[i]->held.at);
         free(tap->bookmarks[i]);
     }
     free(tap->bookmarks);
 }
 
-static void remove_span(struct bookmark *bookmark, size_t index)
-{
-    struct span *span = &bookmark->spans[index];
-    memmove(span, span + 1, (--bookmark->count - index) * sizeof *span);
-}
-
-static void join_with_next(struct bookmark *bookmark, size_t index)
-{
-    bookmark->spans[index].to = MAXIMUM(bookmark->spans[index].to, bookmark->spans[index + 1].to);
-    remove_span(bookmark, index + 1);
-}
-
-static void add_span(struct bookmark *bookmark, struct span added)
-{
-    size_t index = bookmark->count;
-    GROW(bookmark->spans, bookmark->capacity, bookmark->count + 1);
-    struct span *spans = bookmark->spans;
-    for (bookmark->count++; index > 0 && spans[index - 1].from > added.from; index--)
-        spans[index] = spans[index - 1];
-    spans[index] = added;
-    index -= index > 0 && spans[index - 1].to >= added.from;
-    while (index + 1 < bookmark->count && spans[index].to >= spans[index + 1].from)
-        join_with_next(bookmark, index);
-    if (bookmark->count <= SPANS_MAX)
-        return;
-    size_t closest = 0;
-    for (size_t i = 1; i + 1 < bookmark->count; i++)
-        if (spans[i + 1].from - spans[i].to < spans[closest + 1].from - spans[closest].to)
-            closest = i;
-    join_with_next(bookmark, closest);
-}
-
 void lane_revisit(struct lane *lane, struct span span)
 {
-    if (lane->queue->scanner_count == 0)
-        return;
+    if (lane->queue->scanner_count > 0)
+        spans_add(&lane->revisits, span);
+}
+
+/* Once for all that has come back, because a queue may have thousands of taps. */
+static void spread_revisits(struct core *core, struct lane *lane)
+{
     LIST_FOR_EACH (node, &lane->queue->taps) {
         const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        uint64_t end = tap->consumer->move_end;
-        struct span part = {span.from, end != 0 ? MINIMUM(span.to, end) : span.to};
-        if (tap_bookmark(tap, lane) != NULL && tap->consumer->browse_end == 0 && !span_is_empty(part))
-            add_span(tap_bookmark(tap, lane), part);
+        struct bookmark *bookmark = tap->consumer->browse_end == 0 ? tap_bookmark(tap, lane) : NULL;
+        struct span wanted = {0, tap->consumer->move_end != 0 ? tap->consumer->move_end : UINT64_MAX};
+        for (size_t i = 0; bookmark != NULL && i < lane->revisits.count; i++)
+            spans_add(&bookmark->spans, span_overlap(lane->revisits.at[i], wanted));
+        core->work++;
     }
+    lane->revisits.count = 0;
 }
 
 /* The first entry from `sequence` on that waits in memory, or NULL. */
@@ -123,8 +96,8 @@ static uint64_t first_unknown(const struct lane *lane, const struct bookmark *bo
 static enum sight seek(struct tap *tap, struct lane *lane, struct bookmark *bookmark, struct entry **found)
 {
     struct core *core = tap->consumer->core;
-    for (; bookmark->count > 0; remove_span(bookmark, 0)) {
-        struct span *span = &bookmark->spans[0];
+    for (; bookmark->spans.count > 0; spans_remove(&bookmark->spans, 0)) {
+        struct span *span = &bookmark->spans.at[0];
         struct entry *entry = first_from(core, lane, bookmark->hint, span->from);
         struct entry *held = bookmark_first_held(core, bookmark, span->from);
         entry = held != NULL && (entry == NULL || held->sequence < entry->sequence) ? held : entry;
@@ -153,7 +126,7 @@ void tap_pass(struct tap *tap, struct entry *entry)
     struct bookmark *bookmark = tap_bookmark(tap, entry->lane);
     if (bookmark == NULL)
         return;
-    bookmark->spans[0].from = entry->sequence + 1;
+    bookmark->spans.at[0].from = entry->sequence + 1;
     /* This one may be about to go; the one before it has been passed over, and so is likely to stay. */
     if (entry->state == ENTRY_WAITING && entry->node.prev != &entry->lane->waiting)
         bookmark->hint = entry_at(entry->node.prev)->sequence;
@@ -183,7 +156,9 @@ static bool is_too_late(const struct tap *tap, const struct entry *entry)
 static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry **found)
 {
     struct core *core = tap->consumer->core;
-    for (; core->budget > 0; core->budget--) {
+    if (lane->revisits.count > 0)
+        spread_revisits(core, lane);
+    for (; core_has_share_left(core); core->work++) {
         struct bookmark *bookmark = tap->is_scanning ? tap_need_bookmark(tap, lane) : NULL;
         enum sight sight =
             bookmark != NULL ? seek(tap, lane, bookmark, found) : lane_look(core, lane, &tap->need, found);
@@ -195,7 +170,7 @@ static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry 
         } else if (!group_admits(tap, entry)) {
             tap_start_scanning(tap);
             tap_pass(tap, entry);
-        } else if (!entry_is_at_hand(core, entry, bookmark != NULL ? bookmark->spans[0].to : UINT64_MAX,
+        } else if (!entry_is_at_hand(core, entry, bookmark != NULL ? bookmark->spans.at[0].to : UINT64_MAX,
                                      &tap->need)) {
             return SIGHT_LATER;
         } else if (tap->selector == NULL || matches(tap, entry)) {

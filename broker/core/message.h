@@ -147,6 +147,8 @@ struct arena;
 struct error;
 struct user;
 
+typedef void property_fn(void *arg, struct bytes name, struct value value);
+
 /* How to read one protocol's payloads. */
 struct format {
     /* A property, or a header field that the envelope lacks. It may borrow from the payload and the arena.
@@ -161,4 +163,12 @@ struct format {
      * NULL: such messages travel as native ones. */
     int (*check)(const struct envelope *envelope, struct bytes payload, const struct user *user,
                  struct error *err);
+    /* Gives all that `lookup` can find; of several with one name, that finds the first. The visitor may keep
+     * what it gets, which borrows as a look-up's value does. */
+    void (*visit)(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *visit, void *arg);
+    /* The bytes that a look-up may search. NULL: the envelope's properties_size. */
+    size_t (*measure_properties)(struct bytes payload);
+    /* Optional: whether to_native would inflate it. */
+    bool (*is_compressed)(struct bytes payload);
 };

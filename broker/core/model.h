@@ -4,7 +4,9 @@
 #include "broker/core/catalog.h"
 #include "broker/core/drive.h"
 #include "broker/core/drops.h"
+#include "broker/core/header_index.h"
 #include "broker/core/patterns.h"
+#include "broker/core/span.h"
 #include "broker/core/topology.h"
 #include "common/table.h"
 #include "proto/data_format.h"
@@ -23,12 +25,6 @@ struct ids {
     uint64_t *at;
     size_t count;
     size_t capacity;
-};
-
-/* Numbers from `from` up to, but not including, `to`. */
-struct span {
-    uint64_t from;
-    uint64_t to;
 };
 
 /* The holders of a payload that several have and no checkpoint has. One checkpoint writes them all. */
@@ -71,6 +67,7 @@ struct entry {
     uint8_t hand_backs;
     bool is_seen : 1;
     bool is_counted : 1; /* a rollback has counted this delivery */
+    bool dirty_side : 1; /* see struct sealing */
 };
 
 /* The entries of one queue and rank.
@@ -88,6 +85,7 @@ struct lane {
     uint64_t mark;          /* nothing after it has been delivered */
     uint64_t suspect;       /* the mark when this epoch began */
     struct list mark_moved; /* linked while the mark is not yet in a record */
+    struct spans revisits;  /* that have come back, of which the bookmarks have yet to hear */
 };
 
 /* A wish for a page of a lane. */
@@ -131,6 +129,7 @@ struct queue {
     size_t staged;      /* sends in transactions */
     size_t entry_count; /* in memory, in any state */
     bool is_written;
+    bool dirty_side; /* see struct sealing */
     bool was_used;
     bool is_deleted;     /* it is being emptied */
     bool is_dropped;     /* it only waits for its entries to leave memory */
@@ -192,6 +191,7 @@ struct router {
     struct router_traits traits;
     struct definition definition;
     struct list links;
+    struct header_index header_index;
     struct list incoming;
     uint64_t routing; /* the last one that reached it */
     struct router *next_pending;
@@ -208,18 +208,17 @@ struct link {
     struct list in_source;
     struct list in_target;
     struct bindings bindings;
-    Record__Link *conditions; /* only from a ROUTER_HEADERS */
+    Record__Link *conditions; /* these two: only from a ROUTER_HEADERS */
+    struct header_places places;
     struct definition definition;
 };
 
 /* How far a tap that passes over entries has come in one lane. */
 struct bookmark {
-    struct span *spans; /* yet to be looked at, ascending */
-    size_t count;
-    size_t capacity;
-    struct span warm; /* all in memory, although the lane is cold there */
-    uint64_t hint;    /* an entry that was waiting nearby */
-    struct ids held;  /* of a browser: entries that consumers have taken, ascending */
+    struct spans spans; /* yet to be looked at */
+    struct span warm;   /* all in memory, although the lane is cold there */
+    uint64_t hint;      /* an entry that was waiting nearby */
+    struct ids held;    /* of a browser: entries that consumers have taken, ascending */
     size_t held_passed;
 };
 
@@ -298,6 +297,7 @@ struct transaction {
     struct blob *xid;     /* once it is prepared */
     uint64_t owner;       /* likewise: its user's mark */
     bool is_xid_written;
+    bool dirty_side; /* see struct sealing */
     struct list dirty;
     int doom;
     char *doom_text;
@@ -354,6 +354,26 @@ struct expiries {
     struct moment cold_from; /* nothing that is paged out expires earlier */
     bool wants_page;
     bool is_busy; /* all of the last page was due */
+};
+
+/* A checkpoint is sealed in steps, while the state goes on changing. So what is still to be sealed is sealed
+ * before it changes. It is known by a `dirty_side` other than the one that changes get now. */
+struct sealing {
+    struct changeset *set; /* NULL once all is in it */
+    bool side;
+    struct list entries;
+    struct list queues;
+    struct list transactions;
+};
+
+/* A round over the resident queues, in steps. */
+struct eviction {
+    struct list queues; /* that have yet to be gone through */
+    size_t share;       /* of each that has consumers */
+    uint64_t queue;     /* the one at hand, and where it goes on */
+    size_t lanes_left;
+    uint64_t sequence;
+    size_t share_left;
 };
 
 struct paging {
@@ -448,8 +468,11 @@ struct core {
     struct core_totals totals;
     size_t staged_steps;
     struct paging paging;
+    struct eviction eviction;
     struct streams streams;
     bool is_draining;
+    uint64_t work;
+    uint64_t work_end; /* of the share at hand */
 
     /* Serving. */
     struct core_env env;
@@ -465,7 +488,6 @@ struct core {
     struct list chores; /* queues that the core itself takes entries from */
     struct list asking;
     uint64_t now_ms; /* of this dispatch */
-    size_t budget;   /* entries that this dispatch may still look at without delivering them */
     struct consumer *consumers;
     uint64_t last_consumer_id;
     struct patterns watchers; /* consumers with patterns of queues */
@@ -505,6 +527,7 @@ struct core {
     uint64_t sealed;    /* the newest checkpoint's number */
     uint64_t written;   /* the newest that paging may rely on */
     struct list buried; /* removed entries whose rows the sealed checkpoint deletes */
+    struct sealing sealing;
     struct changeset *sealed_set;
     struct ids sealed_releases; /* ascending; those that are not yet in the set */
 };

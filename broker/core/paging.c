@@ -70,7 +70,7 @@ static void note_warm(struct lane *lane, struct span loaded)
     }
     LIST_FOR_EACH (node, &lane->queue->taps) {
         struct bookmark *bookmark = tap_bookmark(CONTAINER_OF(node, struct tap, in_queue), lane);
-        if (bookmark != NULL && bookmark->count > 0 && span_has(loaded, bookmark->spans[0].from))
+        if (bookmark != NULL && bookmark->spans.count > 0 && span_has(loaded, bookmark->spans.at[0].from))
             bookmark->warm = loaded;
     }
 }
@@ -194,7 +194,7 @@ struct page *core_next_page(struct core *core)
                                                          ask_for_needs,           expiries_ask_for_page,
                                                          readers_ask_for_page,    branch_ask_for_page};
     struct paging *paging = &core->paging;
-    if (paging->take != NULL)
+    if (paging->take != NULL || eviction_is_under_way(core))
         return NULL;
     for (size_t i = 0; paging->take == NULL && i < COUNT_OF(askers); i++)
         askers[paging->turn++ % COUNT_OF(askers)](core);
@@ -211,6 +211,6 @@ int core_page_loaded(struct core *core, struct error *err)
     if (paging->written_during_page)
         core_checkpoint_written(core);
     else if (paging->loaded_bytes > paging->cache_bytes / 2)
-        core_evict(core);
+        eviction_begin(core);
     return rc;
 }

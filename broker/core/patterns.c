@@ -188,6 +188,7 @@ static void match(struct patterns *patterns, struct word *root, const char *rest
         struct word *word = reached;
         size_t parity = patterns->step++ % 2;
         for (reached = NULL; word != NULL; word = word->next[parity]) {
+            patterns->words_tried++;
             reach(patterns, &reached, word->edge == EDGE_ANY_WORDS ? word : NULL);
             reach(patterns, &reached, word->any_word);
             reach(patterns, &reached, word->children > 0 ? find_word(patterns, word, EDGE_TEXT, text) : NULL);

@@ -9,7 +9,8 @@
 struct patterns {
     struct word *words;
     size_t word_count;
-    uint64_t step; /* of matching */
+    uint64_t step;        /* of matching */
+    uint64_t words_tried; /* in all matching so far */
 };
 
 struct binding {

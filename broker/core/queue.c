@@ -142,6 +142,7 @@ void queue_delete(struct core *core, struct queue *queue)
             tap->consumer->on_cancel(tap->consumer->arg);
         tap_close(tap);
     }
+    queue_touch(core, queue);
     queue->is_deleted = true;
     destination_announce(core, queue);
     topology_delete(core, queue->id);
@@ -149,8 +150,11 @@ void queue_delete(struct core *core, struct queue *queue)
 
 void queue_free_dropped(struct queue *queue)
 {
-    for (size_t i = 0; i < queue->lane_count; i++)
+    for (size_t i = 0; i < queue->lane_count; i++) {
+        if (queue->lanes[i] != NULL)
+            free(queue->lanes[i]->revisits.at);
         free(queue->lanes[i]);
+    }
     free(queue->lanes);
     subscription_free(queue->subscription);
     traits_free(queue->traits);

@@ -152,8 +152,11 @@ static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
         reader->seek_end = offset;
     else
         reader->offset = offset + 1;
-    if (!is_seeking && matches(reader, &item))
+    reader->core->work++;
+    if (!is_seeking && matches(reader, &item)) {
+        reader->core->work += work_to_deliver(item.payload.size);
         reader->is_paused = !reader->ops->take(reader->arg, &item);
+    }
     return true;
 }
 
@@ -179,10 +182,10 @@ static void rest(struct reader *reader)
 
 void readers_run(struct core *core)
 {
-    for (struct list *node; core->budget > 0 && (node = list_pop(&core->streams.ready)) != NULL;) {
+    for (struct list *node; core_has_share_left(core) && (node = list_pop(&core->streams.ready)) != NULL;) {
         struct reader *reader = CONTAINER_OF(node, struct reader, turn);
         const struct partition *partition = reader->partition;
-        for (core->budget--; partition != NULL && !reader->is_paused && core->budget > 0; core->budget--) {
+        for (core->work++; partition != NULL && !reader->is_paused && core_has_share_left(core);) {
             uint64_t offset = wanted_offset(reader);
             if (offset < partition->hot_from || offset == partition->next)
                 break;

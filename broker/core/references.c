@@ -22,7 +22,7 @@ void references_seal(struct core *core, struct changeset *set)
 
 bool core_checkpoint_is_complete(const struct core *core)
 {
-    return core->sealed_releases.count == 0;
+    return core->sealed_releases.count == 0 && !core_is_sealing(core);
 }
 
 static int take_counts(struct core *core, struct error *err)

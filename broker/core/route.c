@@ -27,7 +27,17 @@ static bool is_local(const struct send *send, const struct queue *queue)
             queue->kind == RECORD__KIND__SUBSCRIPTION);
 }
 
-static bool wants(const struct routing *routing, const struct queue *queue)
+static struct inquiry *inquiry_of(struct routing *routing)
+{
+    if (!routing->has_inquiry) {
+        routing->subject = (struct delivery){.envelope = &routing->send->envelope};
+        inquiry_begin(&routing->inquiry, routing->core, &routing->subject, routing->send->payload);
+    }
+    routing->has_inquiry = true;
+    return &routing->inquiry;
+}
+
+static bool wants(struct routing *routing, const struct queue *queue)
 {
     const struct send *send = routing->send;
     const struct subscription *subscription = queue->subscription;
@@ -37,9 +47,7 @@ static bool wants(const struct routing *routing, const struct queue *queue)
         return true;
     if (subscription->no_local && is_local(send, queue))
         return false;
-    return subscription->selector == NULL ||
-           message_matches(routing->core, subscription->selector,
-                           &(struct delivery){.envelope = &send->envelope}, send->payload);
+    return subscription->selector == NULL || inquiry_matches(inquiry_of(routing), subscription->selector);
 }
 
 /* Whether the message has died in this queue, and no consumer has rejected it since. */
@@ -61,6 +69,7 @@ static bool turns_away(const struct routing *routing, const struct queue *queue)
 static void add_target(struct routing *routing, struct queue *queue)
 {
     struct core *core = routing->core;
+    core->work++;
     if (queue == NULL || queue->routing == core->routing)
         return;
     queue->routing = core->routing;
@@ -97,8 +106,9 @@ static void add_router(struct walk *walk, struct router *router)
     walk->pending = router;
 }
 
-static void follow(struct walk *walk, const struct link *link)
+static void follow(void *arg, const struct link *link)
 {
+    struct walk *walk = arg;
     walk->has_matched = true;
     add_target(walk->routing, link->queue);
     add_router(walk, link->next);
@@ -116,62 +126,31 @@ static void add_subscriber(void *arg, const struct binding *binding)
     add_target(walk->routing, binding->owner);
 }
 
-static bool is_met(const Record__Condition *condition, struct value value)
+static void follow_keys(struct walk *walk, const struct router *router)
 {
-    switch (condition->type == VALUE_NULL || value.type == condition->type ? condition->type : VALUE_TYPES) {
-    case VALUE_NULL:
-        return value.type != VALUE_NULL;
-    case VALUE_FLAG:
-        return value.flag == (condition->integer != 0);
-    case VALUE_INTEGER:
-        return value.integer == condition->integer;
-    case VALUE_REAL:
-        return value.real == condition->real;
-    case VALUE_TEXT:
-    case VALUE_DATA:
-        return bytes_compare(value.bytes, (struct bytes){condition->data.data, condition->data.len}) == 0;
-    default:
-        return false;
+    struct core *core = walk->routing->core;
+    for (size_t i = 0; i < walk->route->key_count; i++) {
+        struct destination topic = {KIND_TOPIC, walk->route->keys[i]};
+        patterns_match_key(&core->routes, router->id, topic.name, router->traits.type == ROUTER_TOPIC,
+                           follow_binding, walk);
+        if (router == core->topic_router && text_is_printable(topic.name, DESTINATION_NAME_MAX))
+            patterns_match(&core->routes, topic, add_subscriber, walk);
     }
-}
-
-static bool meets_conditions(const Record__Link *link, struct inquiry *inquiry)
-{
-    for (size_t i = 0; i < link->n_conditions; i++) {
-        const Record__Condition *condition = link->conditions[i];
-        if (!condition->ignored &&
-            is_met(condition, inquiry_look_up(inquiry, condition->name)) == (link->needs_any != 0))
-            return link->needs_any;
-    }
-    return !link->needs_any;
-}
-
-static void follow_all(struct walk *walk, struct router *router)
-{
-    const struct send *send = walk->routing->send;
-    struct delivery subject = {.envelope = &send->envelope};
-    struct inquiry inquiry;
-    inquiry_begin(&inquiry, walk->routing->core, &subject, send->payload);
-    LIST_FOR_EACH (node, &router->links) {
-        const struct link *link = CONTAINER_OF(node, struct link, in_source);
-        if (link->conditions == NULL || meets_conditions(link->conditions, &inquiry))
-            follow(walk, link);
-    }
-    inquiry_end(&inquiry);
 }
 
 static void visit_router(struct walk *walk, struct router *router)
 {
-    struct core *core = walk->routing->core;
-    enum router_type type = router->traits.type;
     walk->has_matched = false;
-    if (type == ROUTER_FANOUT || type == ROUTER_HEADERS)
-        follow_all(walk, router);
-    for (size_t i = 0; (type == ROUTER_DIRECT || type == ROUTER_TOPIC) && i < walk->route->key_count; i++) {
-        struct destination topic = {KIND_TOPIC, walk->route->keys[i]};
-        patterns_match_key(&core->routes, router->id, topic.name, type == ROUTER_TOPIC, follow_binding, walk);
-        if (router == core->topic_router && text_is_printable(topic.name, DESTINATION_NAME_MAX))
-            patterns_match(&core->routes, topic, add_subscriber, walk);
+    switch (router->traits.type) {
+    case ROUTER_FANOUT:
+        LIST_FOR_EACH (node, &router->links)
+            follow(walk, CONTAINER_OF(node, struct link, in_source));
+        break;
+    case ROUTER_HEADERS:
+        header_index_match(&router->header_index, inquiry_of(walk->routing), follow, walk);
+        break;
+    default:
+        follow_keys(walk, router);
     }
 }
 
@@ -281,7 +260,7 @@ static int route_to_stream(struct routing *routing, struct error *err)
 
 /* A delay below zero is none: a message that has waited is delivered with one, and may be sent on so. A dead
  * letter has no sender to refuse. */
-static int read_router_delay(const struct routing *routing, struct schedule *schedule, struct error *err)
+static int read_router_delay(struct routing *routing, struct schedule *schedule, struct error *err)
 {
     const struct send *send = routing->send;
     const struct router *router = send->route != NULL && send->route->router.name[0] != '\0'
@@ -289,19 +268,15 @@ static int read_router_delay(const struct routing *routing, struct schedule *sch
                                       : NULL;
     if (router == NULL || !router->traits.is_delayed || routing->past->occurrence > 0)
         return 0;
-    struct delivery subject = {.envelope = &send->envelope};
-    struct inquiry inquiry;
     int64_t delay_ms = 0;
-    inquiry_begin(&inquiry, routing->core, &subject, send->payload);
-    bool is_number = value_round_up(inquiry_look_up(&inquiry, "x-delay"), &delay_ms);
-    inquiry_end(&inquiry);
+    bool is_number = value_round_up(inquiry_look_up(inquiry_of(routing), "x-delay"), &delay_ms);
     schedule->delay_ms = MAXIMUM(schedule->delay_ms, (uint64_t)MAXIMUM(delay_ms, 0));
     return is_number || routing->past->death != DEATH_NONE
                ? 0
                : error_set(err, ERR_INVALID, "the header x-delay must be a number of milliseconds");
 }
 
-int routing_run(struct routing *routing, struct error *err)
+static int find_targets(struct routing *routing, struct error *err)
 {
     const struct send *send = routing->send;
     struct schedule schedule = send->schedule;
@@ -328,6 +303,18 @@ int routing_run(struct routing *routing, struct error *err)
                          (int)(COMPOSITE_BYTES_MAX / MIB));
     for (size_t i = 0; rc == 0 && i < routing->parts.count; i++)
         rc = route_part(routing, i, err);
+    return rc;
+}
+
+int routing_run(struct routing *routing, struct error *err)
+{
+    struct core *core = routing->core;
+    uint64_t words_tried = core->routes.words_tried;
+    routing->has_inquiry = false;
+    int rc = find_targets(routing, err);
+    if (routing->has_inquiry)
+        inquiry_end(&routing->inquiry);
+    core->work += core->routes.words_tried - words_tried;
     return rc;
 }
 

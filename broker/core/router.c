@@ -80,9 +80,12 @@ bool link_apply(struct core *core, uint64_t id, const Record__Link *record, bool
     *link = (struct link){.id = id, .source = source, .queue = queue, .next = next};
     definition_begin(core, &link->definition, key_of(ROW_LINK, id), record, is_restored);
     const struct blob *row = link->definition.row;
-    if (source->traits.type == ROUTER_HEADERS)
+    if (source->traits.type == ROUTER_HEADERS) {
         link->conditions = record__link__unpack(NULL, row->size, row->data);
-    ASSERT(link->conditions != NULL || source->traits.type != ROUTER_HEADERS);
+        ASSERT(link->conditions != NULL);
+        header_index_add(&source->header_index, link);
+    }
+    core->work += WORK_PER_BINDING;
     list_append(&source->links, &link->in_source);
     list_append(next != NULL ? &next->incoming : &queue->incoming, &link->in_target);
     TABLE_ADD_ID(by_id, core->links, link->id, link);
@@ -97,6 +100,8 @@ static void link_free(struct core *core, struct link *link)
 {
     struct router *source = link->source;
     patterns_unbind(&core->routes, &link->bindings);
+    header_index_remove(&source->header_index, link);
+    core->work += WORK_PER_BINDING;
     list_remove(&link->in_source);
     list_remove(&link->in_target);
     HASH_DELETE(by_id, core->links, link);

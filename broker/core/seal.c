@@ -8,7 +8,12 @@ size_t core_dirty_bytes(const struct core *core)
 
 bool core_may_seal(const struct core *core)
 {
-    return core->written == core->sealed && !core_has_records(core);
+    return core->written == core->sealed && !core_has_records(core) && !eviction_is_under_way(core);
+}
+
+bool core_is_sealing(const struct core *core)
+{
+    return core->sealing.set != NULL;
 }
 
 /* Only a waiting entry's payload is likely to be wanted soon. */
@@ -47,6 +52,8 @@ static void seal_entry(struct core *core, struct changeset *set, struct entry *e
 {
     uint64_t expires_ms = entry->message.envelope.expires_ms;
     struct blob *row = entry->state == ENTRY_REMOVED ? NULL : encode_entry(entry);
+    list_remove(&entry->dirty);
+    core->work += WORK_PER_ENTRY;
     entry->written_by = core->sealed;
     changeset_add(set, key_of_entry(entry->lane->queue->id, entry->lane->rank, entry->sequence), row);
     if (expires_ms != 0)
@@ -58,7 +65,7 @@ static void seal_entry(struct core *core, struct changeset *set, struct entry *e
         seal_payload(core, set, &entry->message, entry->state == ENTRY_WAITING);
 }
 
-static void seal_queue(struct changeset *set, struct queue *queue)
+static void seal_queue(struct core *core, struct changeset *set, struct queue *queue)
 {
     uint32_t ranks[RANKS];
     uint64_t marks[RANKS];
@@ -82,6 +89,8 @@ static void seal_queue(struct changeset *set, struct queue *queue)
     }
     changeset_add(set, key_of(ROW_QUEUE, queue->id), pack_to_blob(&state));
     queue->is_written = true;
+    list_remove(&queue->dirty);
+    core->work += 2ULL * WORK_PER_ENTRY;
 }
 
 static void seal_producer(struct changeset *set, struct producer *producer)
@@ -100,9 +109,13 @@ static void seal_producer(struct changeset *set, struct producer *producer)
     producer->is_written = true;
 }
 
-static void seal_transaction(struct changeset *set, struct transaction *transaction)
+/* It goes on where it has stopped, which it does once the core's work has reached `work_end`. */
+static void seal_transaction(struct changeset *set, struct transaction *transaction, uint64_t work_end)
 {
     for (; transaction->written_steps < transaction->step_count; transaction->written_steps++) {
+        if (transaction->core->work >= work_end)
+            return;
+        transaction->core->work += WORK_PER_ENTRY;
         struct step *step = &transaction->steps[transaction->written_steps];
         Record__Envelope envelope;
         Record__Stage state = step_encode(transaction->id, step, &envelope);
@@ -117,6 +130,73 @@ static void seal_transaction(struct changeset *set, struct transaction *transact
         state.owner = transaction->owner;
         changeset_add(set, key_of(ROW_BRANCH, transaction->id), pack_to_blob(&state));
         transaction->is_xid_written = true;
+    }
+    list_remove(&transaction->dirty);
+    transaction->core->work++;
+}
+
+static bool awaits_seal(const struct core *core, const struct list *dirty, bool side)
+{
+    return core_is_sealing(core) && list_is_linked(dirty) && side != core->sealing.side;
+}
+
+/* Its row has the note again, and is in the set twice if it expires. */
+static size_t dirty_cost(const struct entry *entry)
+{
+    return 2 * entry_cost(entry) - sizeof *entry + ROW_COST +
+           (entry->message.envelope.expires_ms != 0 ? sizeof(struct change) : 0);
+}
+
+void entry_touch(struct core *core, struct entry *entry)
+{
+    if (awaits_seal(core, &entry->dirty, entry->dirty_side))
+        seal_entry(core, core->sealing.set, entry);
+    if (!list_is_linked(&entry->dirty))
+        core->dirty_bytes += dirty_cost(entry);
+    entry->dirty_side = core->sealing.side;
+    list_append(&core->dirty_entries, &entry->dirty);
+}
+
+void entry_untouch(struct core *core, struct entry *entry)
+{
+    if (awaits_seal(core, &entry->dirty, entry->dirty_side))
+        seal_entry(core, core->sealing.set, entry);
+    if (list_is_linked(&entry->dirty))
+        core->dirty_bytes -= dirty_cost(entry);
+    list_remove(&entry->dirty);
+}
+
+void queue_touch(struct core *core, struct queue *queue)
+{
+    if (awaits_seal(core, &queue->dirty, queue->dirty_side))
+        seal_queue(core, core->sealing.set, queue);
+    queue->dirty_side = core->sealing.side;
+    list_append(&core->dirty_queues, &queue->dirty);
+}
+
+void transaction_touch(struct transaction *transaction)
+{
+    struct core *core = transaction->core;
+    if (awaits_seal(core, &transaction->dirty, transaction->dirty_side))
+        seal_transaction(core->sealing.set, transaction, UINT64_MAX);
+    transaction->dirty_side = core->sealing.side;
+    list_append(&core->dirty_transactions, &transaction->dirty);
+}
+
+void sealing_run(struct core *core)
+{
+    struct sealing *sealing = &core->sealing;
+    while (sealing->set != NULL && core_has_share_left(core)) {
+        if (!list_is_empty(&sealing->transactions))
+            seal_transaction(sealing->set,
+                             CONTAINER_OF(sealing->transactions.next, struct transaction, dirty),
+                             core->work_end);
+        else if (!list_is_empty(&sealing->entries))
+            seal_entry(core, sealing->set, CONTAINER_OF(sealing->entries.next, struct entry, dirty));
+        else if (!list_is_empty(&sealing->queues))
+            seal_queue(core, sealing->set, CONTAINER_OF(sealing->queues.next, struct queue, dirty));
+        else
+            sealing->set = NULL;
     }
 }
 
@@ -163,14 +243,13 @@ void core_seal_checkpoint(struct core *core, struct changeset *set)
     state.format = core->data_format > DATA_FORMAT_1 ? core->data_format : 0;
     changeset_add(set, key_of(ROW_CORE, 0), pack_to_blob(&state));
     streams_seal(core, set);
-    while ((node = list_pop(&core->dirty_entries)) != NULL)
-        seal_entry(core, set, CONTAINER_OF(node, struct entry, dirty));
-    while ((node = list_pop(&core->dirty_queues)) != NULL)
-        seal_queue(set, CONTAINER_OF(node, struct queue, dirty));
+    core->sealing.set = set;
+    core->sealing.side = !core->sealing.side;
+    list_splice(&core->sealing.entries, &core->dirty_entries);
+    list_splice(&core->sealing.queues, &core->dirty_queues);
+    list_splice(&core->sealing.transactions, &core->dirty_transactions);
     while ((node = list_pop(&core->dirty_definitions)) != NULL)
         seal_definition(set, CONTAINER_OF(node, struct definition, dirty));
     while ((node = list_pop(&core->dirty_producers)) != NULL)
         seal_producer(set, CONTAINER_OF(node, struct producer, dirty));
-    while ((node = list_pop(&core->dirty_transactions)) != NULL)
-        seal_transaction(set, CONTAINER_OF(node, struct transaction, dirty));
 }

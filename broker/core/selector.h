@@ -11,7 +11,7 @@
 enum {
     SELECTOR_SIZE_MAX = 32 * 1024, /* bytes of UTF-8 */
     SELECTOR_DEPTH_MAX = 64,       /* of parentheses and unary operators */
-    SELECTOR_NAMES_MAX = 256,      /* that differ; each costs a search of a message's properties */
+    SELECTOR_NAMES_MAX = 256,      /* that differ */
     SELECTOR_PATTERN_MAX = 1024,   /* bytes of a LIKE pattern */
 };
 
@@ -26,8 +26,8 @@ void selector_free(struct selector *selector);
 /* Gives a header field or a property. What the value borrows lives until selector_matches returns. */
 typedef struct value selector_lookup_fn(void *arg, const char *name);
 
-/* False also if the outcome is unknown. It looks no name up twice. */
-bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg);
+/* False also if the outcome is unknown. It looks no name up twice, and adds its own work to `*work`. */
+bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg, uint64_t *work);
 
 /* Whether one of its strings begins with ID:, as every id does that a JMS client shows. */
 bool selector_has_jms_id(const struct selector *selector);

@@ -71,6 +71,9 @@ static inline size_t selector_character_size(struct bytes text, size_t at)
     return end - at;
 }
 
+/* For a compiled pattern. Adds its work to `*work`. */
+bool selector_is_like(struct bytes text, struct bytes pattern, uint64_t *work);
+
 enum token {
     TOKEN_END,
     TOKEN_BAD,

@@ -1,9 +1,14 @@
 #include "broker/core/selector_internal.h"
+#include "broker/core/work.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
+
+enum {
+    INSTRUCTIONS_PER_WORK = 32
+};
 
 static const struct value unknown = {.type = VALUE_NULL};
 
@@ -105,40 +110,13 @@ static struct value calculate(enum opcode opcode, struct value a, struct value b
     return (struct value){VALUE_INTEGER, .integer = (int64_t)result};
 }
 
-/* Only the latest % is ever tried again, so the time is at most the product of the two lengths. */
-static bool is_like(struct bytes text, struct bytes pattern)
-{
-    size_t at = 0;
-    size_t step = 0;
-    size_t retry_at = 0;
-    size_t retry_step = 0; /* 0: there has been no % */
-    while (at < text.size) {
-        int wanted = step < pattern.size ? pattern.data[step] : -1;
-        if (wanted == PATTERN_ANY_RUN) {
-            retry_step = ++step;
-            retry_at = at;
-        } else if (wanted == PATTERN_ANY_ONE || wanted == text.data[at]) {
-            at += wanted == PATTERN_ANY_ONE ? selector_character_size(text, at) : 1;
-            step++;
-        } else if (retry_step != 0) {
-            at = retry_at += selector_character_size(text, retry_at);
-            step = retry_step;
-        } else {
-            return false;
-        }
-    }
-    while (step < pattern.size && pattern.data[step] == PATTERN_ANY_RUN)
-        step++;
-    return step == pattern.size;
-}
-
 int selector_order_choices(const void *a, const void *b)
 {
     return bytes_compare(*(const struct bytes *)a, *(const struct bytes *)b);
 }
 
 static struct value apply_unary(const struct selector *selector, const struct instruction *instruction,
-                                struct value value)
+                                struct value value, uint64_t *work)
 {
     if (instruction->opcode == OP_IS_NULL)
         return flag_of(value.type == VALUE_NULL);
@@ -150,7 +128,8 @@ static struct value apply_unary(const struct selector *selector, const struct in
     case OP_NEGATE:
         return calculate(OP_MULTIPLY, value, (struct value){VALUE_INTEGER, .integer = -1});
     case OP_LIKE:
-        return flag_of(value.type == VALUE_TEXT && is_like(value.bytes, instruction->value.bytes));
+        return flag_of(value.type == VALUE_TEXT &&
+                       selector_is_like(value.bytes, instruction->value.bytes, work));
     default:
         if (value.type != VALUE_TEXT)
             return unknown;
@@ -232,7 +211,7 @@ static struct value find(struct findings *findings, const struct instruction *in
     return findings->values[number];
 }
 
-bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg)
+bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg, uint64_t *work)
 {
     struct value stack[SELECTOR_STACK_MAX];
     struct value values[SELECTOR_NAMES_MAX];
@@ -240,6 +219,7 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
     size_t height = 0;
     if (selector == NULL)
         return true;
+    *work += 1 + selector->length / INSTRUCTIONS_PER_WORK;
     for (size_t next = 0; next < selector->length; height++) {
         const struct instruction *instruction = &selector->program[next++];
         enum opcode opcode = instruction->opcode;
@@ -248,6 +228,8 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
         struct value *top = &stack[height];
         if (selector->converts_text)
             convert_operands(opcode, top);
+        if (opcode >= OP_OR && top[0].type == VALUE_TEXT && top[1].type == VALUE_TEXT)
+            *work += work_to_copy(MINIMUM(top[0].bytes.size, top[1].bytes.size));
         if (opcode == OP_CONSTANT)
             *top = instruction->value;
         else if (opcode == OP_LOOKUP)
@@ -255,7 +237,7 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
         else if (opcode >= OP_OR)
             *top = apply(opcode, top);
         else if (opcode >= OP_NOT)
-            *top = apply_unary(selector, instruction, *top);
+            *top = apply_unary(selector, instruction, *top, work);
         else if (opcode == OP_SKIP_IF_TRUE ? is_true(*top) : is_false(*top))
             next = instruction->target;
     }

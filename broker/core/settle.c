@@ -41,8 +41,10 @@ static int settle_one(struct consumer *consumer, struct entry *entry, const stru
         entry_requeue(core, entry, settle->how == SETTLE_REQUEUE);
         break;
     case SETTLE_HAND_BACK:
-        if (!entry->is_counted && entry->hand_backs < UINT8_MAX)
+        if (!entry->is_counted && entry->hand_backs < UINT8_MAX) {
+            entry_touch(core, entry);
             entry->hand_backs++;
+        }
         entry_requeue(core, entry, false);
         break;
     case SETTLE_UNSEEN:

@@ -104,6 +104,7 @@ void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern
     list_append(&consumer->taps, &tap->in_consumer);
     list_append(&queue->taps, &tap->in_queue);
     core->tap_count++;
+    core->work += WORK_PER_ENTRY;
     queue->idle_ms = 0;
     if (tap->selector != NULL || consumer->browse_end != 0)
         tap_start_scanning(tap);

@@ -30,6 +30,7 @@ void transaction_add_step(struct transaction *transaction, struct step step)
     GROW(transaction->steps, transaction->step_capacity, transaction->step_count + 1);
     transaction->steps[transaction->step_count++] = step;
     transaction->core->staged_steps++;
+    transaction->core->work += WORK_PER_ENTRY;
 }
 
 /* The queue that a step sends to, if it still exists. */
@@ -51,6 +52,7 @@ static void transaction_free(struct transaction *transaction)
     if (transaction->xid != NULL)
         HASH_DELETE(by_xid, core->branches, transaction);
     core->staged_steps -= transaction->step_count;
+    core->work += transaction->step_count;
     HASH_DELETE(by_id, core->transactions, transaction);
     list_remove(&transaction->dirty);
     blob_unref(transaction->xid);
@@ -62,6 +64,7 @@ static void transaction_free(struct transaction *transaction)
 void transaction_discard(struct transaction *transaction)
 {
     struct core *core = transaction->core;
+    transaction_touch(transaction);
     for (size_t i = 0; i < transaction->step_count; i++) {
         struct step *step = &transaction->steps[i];
         struct entry *entry = step->acknowledged != 0 ? entry_find(core, step->acknowledged) : NULL;
@@ -137,6 +140,7 @@ bool transaction_carry_out(struct transaction *transaction, uint64_t first_seque
 {
     struct progress progress = {.sequence = first_sequence, .now_ms = now_ms};
     bool fits = true;
+    transaction_touch(transaction);
     for (size_t i = 0; i < transaction->step_count; i++)
         fits &= carry_out_step(transaction->core, &transaction->steps[i], &progress);
     transaction_free(transaction);

@@ -1,7 +1,5 @@
-#include "broker/protocols/host.h"
-
 #include "broker/core/drops.h"
-#include "broker/core/stream.h"
+#include "broker/protocols/host_internal.h"
 #include "common/memory.h"
 
 #include <inttypes.h>
@@ -11,14 +9,12 @@
 #define OUTPUT_ASSURED (256 * KIB) /* while there are few of them */
 #define UNSENT_MOST (2 * MIB)
 #define ANSWER_SIZE KIB /* for which a large answer counts once more */
-#define LARGE_INPUT_FROM (64 * KIB)
 
 enum {
     OUTPUT_PARTS = 4,
-    ANSWERS_MAX = 4096, /* that a client may leave unread */
     GREETING_DEADLINE_MS = 10000,
     HEARTBEATS_MISSED = 3,
-    DISMISSING_MS = 20,        /* of one tick; the others that are due wait for the next */
+    DISMISSING_MS = 10,        /* of one tick; the others that are due wait for the next */
     LARGE_INPUT_PATIENCE = 12, /* in client time-outs */
 };
 
@@ -30,12 +26,13 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
     list_init(&host->clients);
     list_init(&host->strangers);
     list_init(&host->holding);
-    list_init(&host->waiting);
+    rotation_init(host);
 }
 
 void host_release(struct host *host)
 {
     logins_free(host->logins);
+    rotation_release(host);
 }
 
 static bool wants_logins(const struct host *host)
@@ -43,15 +40,9 @@ static bool wants_logins(const struct host *host)
     return logins_are_required(host->logins, host->config.state(host->config.arg));
 }
 
-static void resume(struct client *client)
-{
-    list_remove(&client->waiting);
-    conn_resume(client->conn);
-}
-
 static void resume_login(void *client)
 {
-    resume(client);
+    client_resume(client);
 }
 
 /* Otherwise those without a password could keep out those with one. */
@@ -81,13 +72,6 @@ int client_attach(struct client *client, struct host *host, struct conn *conn, c
     return 0;
 }
 
-static void release_large_input(struct client *client)
-{
-    client->host->large_input_bytes -= client->large_input_bytes;
-    client->large_input_bytes = 0;
-    client->large_input_ms = 0;
-}
-
 void client_detach(struct client *client)
 {
     struct host *host = client->host;
@@ -96,13 +80,12 @@ void client_detach(struct client *client)
     host->client_count--;
     host->consuming_count -= client->is_consuming;
     host->output_bytes -= client->output_bytes;
-    release_large_input(client);
+    rotation_leave(client);
     login_abandon(host->logins, &client->login);
     user_unref(client->user);
     list_remove(&client->stranger);
     list_remove(&client->node);
     list_remove(&client->holding);
-    list_remove(&client->waiting);
     chain_drop(&client->held, client->held.size);
     free(client->holds);
 }
@@ -256,73 +239,12 @@ void client_note_sent(struct client *client)
     if (is_full(client))
         return;
     if (client->answer_count >= ANSWERS_MAX)
-        resume(client);
+        client_resume(client);
     client->answer_count = 0;
     if (client->lacks_room && !client->host->is_draining) {
         client->lacks_room = false;
         client->ops->on_room(client);
     }
-}
-
-static int wait_for(struct client *client, enum client_wait wait)
-{
-    client->wait = wait;
-    list_append(&client->host->waiting, &client->waiting);
-    return ERR_BUSY;
-}
-
-int client_check_request(struct client *client)
-{
-    if (client->is_served && client->host->is_draining)
-        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
-    return client->answer_count >= ANSWERS_MAX ? ERR_BUSY : 0;
-}
-
-static bool must_hold_messages(const struct host *host)
-{
-    return host->is_draining || host->config.is_congested(host->config.arg);
-}
-
-int client_check_send(struct client *client)
-{
-    if (must_hold_messages(client->host))
-        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
-    release_large_input(client);
-    return 0;
-}
-
-int client_check_stream_send(struct client *client)
-{
-    return streams_are_behind(client->host->core) ? wait_for(client, WAIT_ANY_PROGRESS)
-                                                  : client_check_send(client);
-}
-
-int client_wait_for_page(struct client *client)
-{
-    return wait_for(client, WAIT_ANY_PROGRESS);
-}
-
-static bool has_room_for_input(const struct host *host, size_t size)
-{
-    return host->large_input_bytes == 0 || host->large_input_bytes + size <= host->config.output_bytes;
-}
-
-void client_expect_input(struct client *client, size_t size)
-{
-    struct host *host = client->host;
-    if (conn_is_paused(client->conn) || size == client->large_input_bytes)
-        return;
-    release_large_input(client);
-    if (size < LARGE_INPUT_FROM)
-        return;
-    if (has_room_for_input(host, size)) {
-        client->large_input_bytes = size;
-        host->large_input_bytes += size;
-        return;
-    }
-    client->wanted_input_bytes = size;
-    wait_for(client, WAIT_ROOM_FOR_INPUT);
-    conn_pause(client->conn);
 }
 
 void host_advance(struct host *host, uint64_t commit)
@@ -332,13 +254,7 @@ void host_advance(struct host *host, uint64_t commit)
         LIST_FOR_EACH (node, &host->holding)
             release_output(CONTAINER_OF(node, struct client, holding));
     }
-    bool holds_messages = !list_is_empty(&host->waiting) && must_hold_messages(host);
-    LIST_FOR_EACH (node, &host->waiting) {
-        struct client *client = CONTAINER_OF(node, struct client, waiting);
-        if (client->wait == WAIT_ROOM_FOR_INPUT ? has_room_for_input(host, client->wanted_input_bytes)
-                                                : client->wait == WAIT_ANY_PROGRESS || !holds_messages)
-            resume(client);
-    }
+    rotation_advance(host);
 }
 
 /* Why the client is to be removed, or NULL. */
@@ -352,6 +268,7 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
     timeout_ms = MAXIMUM(timeout_ms, client->patience_ms);
     uint64_t unsent_ms = silence_tick(&client->output_silence, conn_bytes_sent(conn), elapsed_ms);
     client->age_ms += elapsed_ms;
+    rotation_tick(client, elapsed_ms);
     if (client->user == NULL && client->age_ms >= host->config.login_timeout_ms && wants_logins(host))
         return "it did not log in";
     if (!client->is_served)

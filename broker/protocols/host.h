@@ -31,8 +31,9 @@ struct host_config {
     uint64_t max_failed_logins;
     uint64_t output_bytes;               /* shared by all consumers */
     const struct format *const *formats; /* by payload_format */
-    /* True while new messages must wait. */
+    /* True while busy clients' messages must wait, and while all must. */
     bool (*is_congested)(void *arg);
+    bool (*is_full)(void *arg);
     /* Starts an operator's command, or says why not. host_finish_command ends it. */
     int (*start_command)(void *arg, enum command command, struct error *err);
     /* The state that the broker has, in any role. */
@@ -58,6 +59,24 @@ enum {
     SITE_TEXT_SIZE = 17
 };
 
+/* Clients whose input is paused are in one of the lists. */
+struct rotation {
+    struct list waiting; /* for what their `wait` says */
+    struct list line;    /* for their turn */
+    struct list held;    /* for that, and for the end of a congestion */
+    uint64_t held_ms;    /* for which none of those has been let through */
+    uint64_t last_ticket;
+    struct task call_next;
+    struct timer *rest;
+    bool is_resting;
+    uint64_t share;
+
+    struct client *current; /* whose turn it is, or NULL */
+    uint64_t began_work;
+    uint64_t began_ms;
+    size_t requests;
+};
+
 struct host {
     struct loop *loop;
     struct host_config config;
@@ -73,7 +92,7 @@ struct host {
     struct list clients;
     struct list strangers; /* clients that have yet to log in, oldest first */
     struct list holding;   /* clients with output that waits for the commit point */
-    struct list waiting;   /* clients whose input is paused */
+    struct rotation rotation;
     size_t client_count;
     size_t consuming_count;
     size_t output_bytes; /* of all clients */
@@ -102,7 +121,7 @@ struct hold {
 };
 
 enum client_wait {
-    WAIT_ROOM_FOR_MESSAGES, /* until the broker is not congested */
+    WAIT_ROOM_FOR_MESSAGES,
     WAIT_ROOM_FOR_INPUT,
     WAIT_ANY_PROGRESS,
 };
@@ -137,6 +156,9 @@ struct client {
 
     struct list waiting;
     enum client_wait wait;
+    uint64_t ticket; /* its place in the rotation */
+    bool is_called;  /* from there */
+    uint64_t load;   /* the work that it has lately caused */
     size_t large_input_bytes;
     size_t wanted_input_bytes;
     uint64_t large_input_ms;
@@ -207,8 +229,8 @@ int client_check_send(struct client *client);
 int client_check_stream_send(struct client *client);
 int client_wait_for_page(struct client *client);
 
-/* Tells how large the incomplete request in the input is, or 0. Only a few large ones are read at once, so it
- * may pause the connection. */
+/* Call it after each run of requests, which ends the client's turn. Tells how large the incomplete request in
+ * the input is, or 0. Only a few large ones are read at once, so it may pause the connection. */
 void client_expect_input(struct client *client, size_t size);
 
 /* ERR_DENIED unless its user is an administrator. */

@@ -72,6 +72,15 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
     return neutral_find(*memo, name);
 }
 
+static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *take, void *arg)
+{
+    const Native__Properties *properties = arena_unpack(
+        arena, &native__properties__descriptor, (struct bytes){payload.data, envelope->properties_size});
+    for (size_t i = 0; properties != NULL && i < properties->n_items; i++)
+        take(arg, bytes_of_text(properties->items[i]->name), neutral_value(properties->items[i]));
+}
+
 static int check(const struct envelope *envelope, struct bytes payload, const struct user *user,
                  struct error *err)
 {
@@ -87,7 +96,7 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
                                 PROPERTIES_SIZE_MAX);
 }
 
-const struct format native_format = {.lookup = lookup, .check = check};
+const struct format native_format = {.lookup = lookup, .check = check, .visit = visit};
 
 static struct neutral convert(const struct format *format, const struct envelope *envelope,
                               struct blob *owner, struct bytes payload, size_t max_size)

@@ -12,7 +12,7 @@
 
 /* Tasks may defer more tasks; past this many or this long, sockets and timers get a turn first. */
 #define TASKS_PER_TURN 4096
-#define TURN_MS 20
+#define TURN_MS 5
 
 struct timer {
     ev_timer watcher;

@@ -23,6 +23,12 @@ static struct bytes after(struct bytes data, size_t size)
     return (struct bytes){data.data + size, data.size - size};
 }
 
+static void take_property(void *arg, struct bytes name, struct value value)
+{
+    (void)arg;
+    ASSERT(value.type < VALUE_TYPES && (name.data != NULL || name.size == 0));
+}
+
 static void read_message(const struct format *format, struct envelope envelope, struct bytes payload)
 {
     static const char *const names[] = {"JMSMessageID", "JMSCorrelationID", "JMSType", "JMSReplyTo", "n"};
@@ -32,6 +38,7 @@ static void read_message(const struct format *format, struct envelope envelope, 
     envelope.size = (uint32_t)payload.size;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         format->lookup(&envelope, payload, names[i], &arena, &memo);
+    format->visit(&envelope, payload, &arena, take_property, NULL);
     arena_reset(&arena);
     if (format->to_native != NULL)
         blob_unref(format->to_native(&envelope, payload, MIB, &properties_size));
@@ -151,7 +158,7 @@ static void read_selector(struct bytes data)
     uint64_t next_ms;
     put_bytes((uint8_t *)text, data.data, data.size);
     if (selector_compile(&selector, text, &err) == 0) {
-        selector_matches(selector, look_up, NULL);
+        selector_matches(selector, look_up, NULL, &(uint64_t){0});
         selector_free(selector);
     }
     cron_next(text, 0, &next_ms, &err);

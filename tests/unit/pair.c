@@ -41,9 +41,15 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
                                        : (struct value){0};
 }
 
+static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *take, void *arg)
+{
+    take(arg, bytes_of_text("letter"), lookup(envelope, payload, "letter", arena, NULL));
+}
+
 static void serve(void)
 {
-    static const struct format format = {.lookup = lookup};
+    static const struct format format = {.lookup = lookup, .visit = visit};
     static const struct format *const formats[FORMATS] = {&format};
     core_start_serving(pair.master.core, pair.batches.count,
                        &(struct core_env){wake, wall_ms, policy_for, NULL, formats});
@@ -175,10 +181,11 @@ bool node_step_page(struct node *node)
         require(core_page_loaded(node->core, &err), &err);
         return true;
     }
+    bool has_more = core_tend_memory(node->core);
     node->page = core_next_page(node->core);
     if (node->page != NULL)
         read_page(&node->rows, node->page);
-    return node->page != NULL;
+    return has_more || node->page != NULL;
 }
 
 static bool step(struct node *node)

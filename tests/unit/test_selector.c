@@ -6,6 +6,7 @@
 
 static char long_text[20000];
 static size_t lookups;
+static uint64_t work;
 
 static struct value text_of(const char *text)
 {
@@ -46,7 +47,7 @@ static char run(const char *text)
     struct error err;
     if (selector_compile(&selector, text, &err) != 0)
         return 'E';
-    bool matches = selector_matches(selector, lookup, NULL);
+    bool matches = selector_matches(selector, lookup, NULL, &work);
     selector_free(selector);
     return matches ? 'T' : 'F';
 }

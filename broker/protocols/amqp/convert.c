@@ -68,6 +68,19 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
                : header;
 }
 
+static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *take, void *arg)
+{
+    struct bytes headers = properties_of(envelope, payload).at[BASIC_HEADERS];
+    struct cursor cursor = cursor_over(headers.data, headers.size);
+    for (enum basic_property each = 0; each < BASIC_PROPERTIES; each++)
+        if (native_names[each] != NULL)
+            take(arg, bytes_of_text(native_names[each]),
+                 lookup(envelope, payload, native_names[each], arena, NULL));
+    for (struct field field; table_next(&cursor, &field);)
+        take(arg, field.name, field.value);
+}
+
 static bool is_text(const struct basic_properties *properties, struct bytes body)
 {
     short_text type;
@@ -134,7 +147,7 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
     return table_check(properties.at[BASIC_HEADERS], err);
 }
 
-const struct format amqp_format = {lookup, to_native, check};
+const struct format amqp_format = {.lookup = lookup, .to_native = to_native, .check = check, .visit = visit};
 
 /* What does not fit a property of AMQP's own becomes a header. */
 static void take_property(struct basic_properties *properties, struct buffer *headers,

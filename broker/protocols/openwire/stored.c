@@ -87,6 +87,14 @@ uint8_t stored_take_destination_prefix(struct bytes *text)
     return TYPE_NULL;
 }
 
+static struct value value_of(const struct property *property, struct arena *arena)
+{
+    if (property->value.type != VALUE_TEXT)
+        return property->value;
+    return property->value.bytes.data == property->character ? join("", property->value.bytes, "", arena)
+                                                             : stored_text(property->value.bytes, arena);
+}
+
 static struct value find_property(const struct wire_message *message, const char *name, struct arena *arena)
 {
     struct property property;
@@ -97,12 +105,8 @@ static struct value find_property(const struct wire_message *message, const char
             return (struct value){0};
         wanted = (struct bytes){converted, java_text_from_utf8(converted, wanted)};
     }
-    if (!primitives_find(message->properties, wanted, &property))
-        return (struct value){0};
-    if (property.value.type != VALUE_TEXT)
-        return property.value;
-    return property.value.bytes.data == property.character ? join("", property.value.bytes, "", arena)
-                                                           : stored_text(property.value.bytes, arena);
+    return primitives_find(message->properties, wanted, &property) ? value_of(&property, arena)
+                                                                   : (struct value){0};
 }
 
 static struct value find_header(const struct wire_message *message, const char *name, struct arena *arena)
@@ -145,6 +149,39 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
     return value.type != VALUE_NULL ? value : find_property(&command->message, name, arena);
 }
 
+static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *take, void *arg)
+{
+    static const char *const headers[] = {"JMSType",     "JMSCorrelationID", "JMSMessageID",
+                                          "JMSXGroupID", "JMSXGroupSeq",     "JMSXUserID",
+                                          "JMSReplyTo",  "JMSDestination",   "JMSActiveMQBrokerInTime"};
+    struct wire_command command;
+    (void)envelope;
+    stored_read(&command, payload);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        struct value value = find_header(&command.message, headers[i], arena);
+        if (value.type != VALUE_NULL)
+            take(arg, bytes_of_text(headers[i]), value);
+    }
+    struct property_reader reader = primitives_read(command.message.properties);
+    for (struct property property; primitives_next(&reader, &property);)
+        take(arg, stored_text(property.name, arena).bytes, value_of(&property, arena));
+}
+
+static size_t measure_properties(struct bytes payload)
+{
+    struct wire_command command;
+    stored_read(&command, payload);
+    return command.message.properties.size;
+}
+
+static bool is_compressed(struct bytes payload)
+{
+    struct wire_command command;
+    stored_read(&command, payload);
+    return command.message.is_compressed;
+}
+
 int stored_check_message(const struct wire_command *command, struct error *err)
 {
     const struct wire_message *message = &command->message;
@@ -174,4 +211,5 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
     return stored_check_message(&command, err);
 }
 
-const struct format openwire_format = {lookup, stored_to_native, check};
+const struct format openwire_format = {lookup, stored_to_native,   check,
+                                       visit,  measure_properties, is_compressed};

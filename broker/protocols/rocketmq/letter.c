@@ -138,6 +138,21 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
     return (struct value){value.data != NULL ? VALUE_TEXT : VALUE_NULL, .bytes = value};
 }
 
+static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
+                  property_fn *take, void *arg)
+{
+    (void)envelope;
+    (void)arena;
+    struct bytes properties = letter_decode(payload).properties;
+    for (struct bytes name, value; next_property(&properties, &name, &value);)
+        take(arg, name, (struct value){value.data != NULL ? VALUE_TEXT : VALUE_NULL, .bytes = value});
+}
+
+static bool is_compressed(struct bytes payload)
+{
+    return (letter_decode(payload).system_flags & LETTER_IS_COMPRESSED) != 0;
+}
+
 static bool inflate(struct buffer *out, const struct letter *letter, size_t max_size)
 {
     uint32_t kind = letter->system_flags >> COMPRESSION_AT;
@@ -169,7 +184,8 @@ static struct blob *to_native(const struct envelope *envelope, struct bytes payl
     return result;
 }
 
-const struct format rocketmq_format = {lookup, to_native, NULL};
+const struct format rocketmq_format = {
+    .lookup = lookup, .to_native = to_native, .visit = visit, .is_compressed = is_compressed};
 
 /* RocketMQ's properties are text. Data is left out, as is what has its separators or does not fit. */
 static void convert_property(struct buffer *out, const Native__Property *property)

@@ -1,0 +1,29 @@
+/* The bindings of a headers exchange, filed under the headers that they ask for. A message is then compared
+ * with the few that it may match, however many there are. */
+#pragma once
+
+#include "common/list.h"
+
+struct inquiry;
+struct link;
+
+/* A zeroed one is empty and ready. It holds no memory once all is removed. */
+struct header_index {
+    struct header_name *names;
+    struct header_bucket *unconditional;
+};
+
+/* Where one binding is filed. */
+struct header_places {
+    struct header_place *at;
+    size_t count;
+};
+
+/* The binding must have its conditions. */
+void header_index_add(struct header_index *index, struct link *link);
+void header_index_remove(struct header_index *index, struct link *link);
+
+typedef void link_fn(void *arg, const struct link *link);
+
+/* Visits the bindings that the message matches; one that needs any of several headers, perhaps repeatedly. */
+void header_index_match(const struct header_index *index, struct inquiry *inquiry, link_fn *visit, void *arg);

@@ -1,0 +1,252 @@
+/* Whose requests are taken when. A client's turn lasts for one share of work. One that asks for little has
+ * its turn as soon as its input comes; busy ones wait in line, and are the first to be held when the broker
+ * is congested. */
+#include "broker/core/stream.h"
+#include "broker/protocols/host_internal.h"
+
+#define LARGE_INPUT_FROM (64 * KIB)
+
+enum {
+    LIGHT_SHARES_PER_S = 5, /* a client that keeps using more is busy; about a hundredth of the loop */
+    LOAD_SHARES_MAX = 10,   /* so it is light again after two seconds at most */
+    HELD_MS_MAX = 1000,
+    /* For work that nobody has counted. */
+    TURN_MS_MAX = 4,
+    REQUESTS_PER_LOOK_AT_CLOCK = 16,
+};
+
+void client_resume(struct client *client)
+{
+    list_remove(&client->waiting);
+    conn_resume(client->conn);
+}
+
+static struct client *first_of(const struct list *list)
+{
+    return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct client, waiting);
+}
+
+static bool holds_all(const struct host *host)
+{
+    return host->is_draining || host->config.is_full(host->config.arg);
+}
+
+/* Many light clients can keep a broker congested, and must not shut out a busy one for good. */
+static bool holds_the_busy(const struct host *host)
+{
+    return host->rotation.held_ms >= HELD_MS_MAX
+               ? holds_all(host)
+               : host->is_draining || host->config.is_congested(host->config.arg);
+}
+
+/* One at a time, because each may fill the room that there is. */
+static void call_next(void *arg)
+{
+    struct host *host = arg;
+    struct rotation *rotation = &host->rotation;
+    struct client *next = first_of(&rotation->line);
+    struct client *held = first_of(&rotation->held);
+    if (held != NULL && (next == NULL || held->ticket < next->ticket) && !holds_the_busy(host))
+        next = held;
+    if (next == NULL || rotation->is_resting)
+        return;
+    next->is_called = true;
+    client_resume(next);
+    loop_defer(host->loop, &rotation->call_next);
+}
+
+static void end_rest(void *arg)
+{
+    struct host *host = arg;
+    host->rotation.is_resting = false;
+    loop_defer(host->loop, &host->rotation.call_next);
+}
+
+void rotation_init(struct host *host)
+{
+    struct rotation *rotation = &host->rotation;
+    list_init(&rotation->waiting);
+    list_init(&rotation->line);
+    list_init(&rotation->held);
+    rotation->call_next = (struct task){.run = call_next, .arg = host};
+    rotation->rest = timer_new(host->loop, end_rest, host);
+}
+
+void rotation_release(struct host *host)
+{
+    task_cancel(&host->rotation.call_next);
+    timer_free(host->rotation.rest);
+}
+
+static int line_up(struct client *client, struct list *line)
+{
+    struct host *host = client->host;
+    client->ticket = ++host->rotation.last_ticket;
+    list_move_to_end(line, &client->waiting);
+    loop_defer(host->loop, &host->rotation.call_next);
+    return ERR_BUSY;
+}
+
+static int wait_for(struct client *client, enum client_wait wait)
+{
+    client->wait = wait;
+    list_append(&client->host->rotation.waiting, &client->waiting);
+    return ERR_BUSY;
+}
+
+static bool is_busy(const struct client *client)
+{
+    return client->load > client->host->rotation.share;
+}
+
+static uint64_t work_of_turn(const struct host *host)
+{
+    return core_work(host->core) - host->rotation.began_work;
+}
+
+static void begin_turn(struct client *client)
+{
+    struct host *host = client->host;
+    struct rotation *rotation = &host->rotation;
+    rotation->current = client;
+    rotation->share = core_work_share(host->core);
+    rotation->began_work = core_work(host->core);
+    rotation->began_ms = loop_now_ms(host->loop);
+    rotation->requests = 0;
+}
+
+static void end_turn(struct client *client)
+{
+    struct host *host = client->host;
+    struct rotation *rotation = &host->rotation;
+    client->is_called = false;
+    if (rotation->current != client)
+        return;
+    rotation->current = NULL;
+    uint64_t work = work_of_turn(host);
+    client->load = MINIMUM(client->load + work, LOAD_SHARES_MAX * rotation->share);
+    if (work_rest_ms(work) == 0)
+        return;
+    rotation->is_resting = true;
+    timer_start(rotation->rest, work_rest_ms(work));
+}
+
+static bool turn_is_over(struct host *host)
+{
+    struct rotation *rotation = &host->rotation;
+    if (++rotation->requests % REQUESTS_PER_LOOK_AT_CLOCK == 0 &&
+        loop_now_ms(host->loop) - rotation->began_ms >= TURN_MS_MAX)
+        core_charge(host->core, rotation->share);
+    return work_of_turn(host) >= rotation->share;
+}
+
+int client_check_request(struct client *client)
+{
+    struct host *host = client->host;
+    struct rotation *rotation = &host->rotation;
+    if (client->is_served && host->is_draining)
+        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
+    if (client->answer_count >= ANSWERS_MAX)
+        return ERR_BUSY;
+    if (!client->is_served)
+        return 0;
+    if (rotation->current == client) {
+        if (turn_is_over(host))
+            return line_up(client, &rotation->line);
+    } else if (is_busy(client) && !client->is_called &&
+               (rotation->is_resting || !list_is_empty(&rotation->line))) {
+        return line_up(client, &rotation->line);
+    } else {
+        begin_turn(client);
+    }
+    core_charge(host->core, 1);
+    return 0;
+}
+
+static void release_large_input(struct client *client)
+{
+    client->host->large_input_bytes -= client->large_input_bytes;
+    client->large_input_bytes = 0;
+    client->large_input_ms = 0;
+}
+
+int client_check_send(struct client *client)
+{
+    struct host *host = client->host;
+    struct rotation *rotation = &host->rotation;
+    bool asks_much = is_busy(client) || work_to_copy(client->large_input_bytes) > rotation->share;
+    if (asks_much && (holds_the_busy(host) || (!client->is_called && !list_is_empty(&rotation->held))))
+        return line_up(client, &rotation->held);
+    if (!asks_much && holds_all(host))
+        return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
+    rotation->held_ms = asks_much ? 0 : rotation->held_ms;
+    release_large_input(client);
+    return 0;
+}
+
+int client_check_stream_send(struct client *client)
+{
+    return streams_are_behind(client->host->core) ? wait_for(client, WAIT_ANY_PROGRESS)
+                                                  : client_check_send(client);
+}
+
+int client_wait_for_page(struct client *client)
+{
+    return wait_for(client, WAIT_ANY_PROGRESS);
+}
+
+static bool has_room_for_input(const struct host *host, size_t size)
+{
+    return host->large_input_bytes == 0 || host->large_input_bytes + size <= host->config.output_bytes;
+}
+
+void client_expect_input(struct client *client, size_t size)
+{
+    struct host *host = client->host;
+    end_turn(client);
+    if (conn_is_paused(client->conn) || size == client->large_input_bytes)
+        return;
+    release_large_input(client);
+    if (size < LARGE_INPUT_FROM)
+        return;
+    if (has_room_for_input(host, size)) {
+        client->large_input_bytes = size;
+        host->large_input_bytes += size;
+        return;
+    }
+    client->wanted_input_bytes = size;
+    wait_for(client, WAIT_ROOM_FOR_INPUT);
+    conn_pause(client->conn);
+}
+
+void rotation_leave(struct client *client)
+{
+    end_turn(client);
+    release_large_input(client);
+    list_remove(&client->waiting);
+}
+
+void rotation_advance(struct host *host)
+{
+    struct rotation *rotation = &host->rotation;
+    bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);
+    LIST_FOR_EACH (node, &rotation->waiting) {
+        struct client *client = CONTAINER_OF(node, struct client, waiting);
+        if (client->wait == WAIT_ROOM_FOR_INPUT ? has_room_for_input(host, client->wanted_input_bytes)
+                                                : client->wait == WAIT_ANY_PROGRESS || !holds_messages)
+            client_resume(client);
+    }
+    if (!list_is_empty(&rotation->held))
+        loop_defer(host->loop, &rotation->call_next);
+}
+
+void rotation_tick(struct client *client, uint64_t elapsed_ms)
+{
+    struct rotation *rotation = &client->host->rotation;
+    if (client == first_of(&rotation->held)) {
+        rotation->held_ms += elapsed_ms;
+        loop_defer(client->host->loop, &rotation->call_next);
+    }
+    if (!list_is_linked(&client->waiting))
+        client->load -= MINIMUM(client->load, 1 + rotation->share * LIGHT_SHARES_PER_S * elapsed_ms / 1000);
+}
