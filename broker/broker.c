@@ -89,7 +89,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     broker->commits.position = 0;
     publisher_follow(&broker->publisher, broker->replica, NULL);
     core_flag_delivered(broker->host.core);
-    broker->host.core = NULL;
+    host_serve(&broker->host, NULL);
 }
 
 static void unload(void *arg)
@@ -180,7 +180,7 @@ static void update_service(struct broker *broker)
     if (should_serve)
         core_raise_data_format(engine_core(broker->engine), identity->format);
     if (should_serve && broker->host.core == NULL) {
-        broker->host.core = engine_core(broker->engine);
+        host_serve(&broker->host, engine_core(broker->engine));
         broker->host.epoch = role->epoch;
         broker->host.site = identity->history_id != 0 ? identity->history_id : identity->store_id;
         gates_start(&broker->host);

@@ -30,6 +30,7 @@ struct blob *blob_new(size_t size)
 {
     struct blob *blob = memory_allocate(sizeof *blob + size);
     blob->references = 1;
+    blob->loans = 0;
     blob->size = size;
     return blob;
 }
@@ -51,4 +52,16 @@ void blob_unref(struct blob *blob)
 {
     if (blob != NULL && --blob->references == 0)
         free(blob);
+}
+
+void blob_begin_loan(struct blob *blob, size_t *tally)
+{
+    if (blob->loans++ == 0)
+        *tally += blob->size;
+}
+
+void blob_end_loan(struct blob *blob, size_t *tally)
+{
+    if (--blob->loans == 0)
+        *tally -= blob->size;
 }

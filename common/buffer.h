@@ -25,7 +25,8 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer)
 
 /* Counts are not atomic: one thread at a time owns a blob's references, and others may read it meanwhile. */
 struct blob {
-    size_t references;
+    uint32_t references;
+    uint32_t loans; /* those of them by which it counts in a tally */
     size_t size;
     uint8_t data[];
 };
@@ -35,6 +36,10 @@ struct blob *blob_copy(struct bytes bytes);
 struct blob *blob_ref(struct blob *blob);
 /* Accepts NULL. */
 void blob_unref(struct blob *blob);
+
+/* However many loans a blob has, its size is in the tally once. All of them must name the same tally. */
+void blob_begin_loan(struct blob *blob, size_t *tally);
+void blob_end_loan(struct blob *blob, size_t *tally);
 
 static inline struct bytes blob_bytes(const struct blob *blob)
 {

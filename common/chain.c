@@ -3,9 +3,8 @@
 #include "common/check.h"
 #include "common/memory.h"
 
-#define SHARE_FROM (4 * KIB)
 #define CHUNK_LEAST 512
-#define CHUNK_MOST (64 * KIB)
+#define CHUNK_MOST CHAIN_COUNTS_ABOVE
 
 struct slice {
     struct slice *next;
@@ -13,7 +12,16 @@ struct slice {
     size_t start;
     size_t end;
     bool may_grow; /* the blob's bytes past `end` are this slice's to fill */
+    /* Of one that is in pieces, `start` and `end` count from the first of those, and with the separators. */
+    uint32_t piece_size;
+    const uint8_t *pieces;
+    uint8_t separator[CHAIN_SEPARATOR_SIZE];
 };
+
+static bool is_loan(const struct chain *chain, const struct slice *slice)
+{
+    return slice->blob->size > CHAIN_COUNTS_ABOVE && chain->tally != NULL;
+}
 
 static void add_slice(struct chain *chain, struct slice model)
 {
@@ -24,6 +32,10 @@ static void add_slice(struct chain *chain, struct slice model)
         chain->first = slice;
     chain->last = slice;
     chain->size += slice->end - slice->start;
+    if (is_loan(chain, slice)) {
+        blob_begin_loan(slice->blob, chain->tally);
+        chain->loans++;
+    }
 }
 
 uint8_t *chain_extend(struct chain *chain, size_t size)
@@ -49,7 +61,7 @@ void chain_retract(struct chain *chain, size_t size)
 
 void chain_add_part(struct chain *chain, struct blob *blob, struct bytes part)
 {
-    if (part.size >= SHARE_FROM) {
+    if (part.size >= CHAIN_SHARES_FROM) {
         size_t start = (size_t)(part.data - blob->data);
         ASSERT(start <= blob->size && part.size <= blob->size - start);
         add_slice(chain, (struct slice){.blob = blob_ref(blob), .start = start, .end = start + part.size});
@@ -63,24 +75,53 @@ void chain_add_blob(struct chain *chain, struct blob *blob)
     chain_add_part(chain, blob, blob_bytes(blob));
 }
 
+void chain_add_pieces(struct chain *chain, struct blob *blob, struct bytes part, size_t piece_size,
+                      const uint8_t separator[CHAIN_SEPARATOR_SIZE])
+{
+    ASSERT(part.size > 0 && part.size % piece_size == 0 && piece_size <= UINT32_MAX);
+    struct slice slice = {.blob = blob_ref(blob),
+                          .end = part.size + part.size / piece_size * CHAIN_SEPARATOR_SIZE,
+                          .piece_size = (uint32_t)piece_size,
+                          .pieces = part.data};
+    memcpy(slice.separator, separator, CHAIN_SEPARATOR_SIZE);
+    add_slice(chain, slice);
+}
+
 void chain_move(struct chain *to, struct chain *from, size_t size)
 {
     ASSERT(size <= from->size);
     while (size > 0) {
-        const struct slice *slice = from->first;
-        size_t part = MINIMUM(size, slice->end - slice->start);
-        add_slice(to, (struct slice){
-                          .blob = blob_ref(slice->blob), .start = slice->start, .end = slice->start + part});
-        chain_drop(from, part);
-        size -= part;
+        struct slice moved = *from->first;
+        moved.next = NULL;
+        moved.end = MINIMUM(moved.end, moved.start + size);
+        moved.may_grow = false;
+        blob_ref(moved.blob);
+        add_slice(to, moved);
+        chain_drop(from, moved.end - moved.start);
+        size -= moved.end - moved.start;
     }
+}
+
+/* The slice's bytes from `at` on, as far as they lie together. */
+static struct iovec run_at(const struct slice *slice, size_t at)
+{
+    if (slice->pieces == NULL)
+        return (struct iovec){slice->blob->data + at, slice->end - at};
+    size_t period = (size_t)slice->piece_size + CHAIN_SEPARATOR_SIZE;
+    size_t within = at % period;
+    bool is_in_piece = within < slice->piece_size;
+    const uint8_t *data = is_in_piece ? slice->pieces + at / period * slice->piece_size + within
+                                      : slice->separator + (within - slice->piece_size);
+    return (struct iovec){(void *)data,
+                          MINIMUM((is_in_piece ? slice->piece_size : period) - within, slice->end - at)};
 }
 
 size_t chain_peek(const struct chain *chain, struct iovec *vectors, size_t capacity)
 {
     size_t count = 0;
     for (const struct slice *slice = chain->first; slice != NULL && count < capacity; slice = slice->next)
-        vectors[count++] = (struct iovec){slice->blob->data + slice->start, slice->end - slice->start};
+        for (size_t at = slice->start; at < slice->end && count < capacity; at += vectors[count++].iov_len)
+            vectors[count] = run_at(slice, at);
     return count;
 }
 
@@ -92,6 +133,10 @@ void chain_drop(struct chain *chain, size_t size)
         struct slice *slice = chain->first;
         size -= slice->end - slice->start;
         chain->first = slice->next;
+        if (is_loan(chain, slice)) {
+            blob_end_loan(slice->blob, chain->tally);
+            chain->loans--;
+        }
         blob_unref(slice->blob);
         free(slice);
     }

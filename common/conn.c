@@ -137,7 +137,6 @@ static void release(void *arg)
 {
     struct conn *conn = arg;
     buffer_release(&conn->input);
-    chain_drop(&conn->output, conn->output.size);
     free(conn);
 }
 
@@ -163,6 +162,7 @@ void conn_close(struct conn *conn)
     struct error ignored;
     ASSERT(conn->socket != NULL);
     send_output(conn, &ignored);
+    chain_drop(&conn->output, conn->output.size);
     socket_close(conn->socket);
     conn->socket = NULL;
     task_cancel(&conn->flush);
@@ -197,6 +197,17 @@ struct chain *conn_output(struct conn *conn)
 size_t conn_unsent(const struct conn *conn)
 {
     return conn->output.size;
+}
+
+void conn_count_output_in(struct conn *conn, size_t *tally)
+{
+    ASSERT(conn->output.size <= CHAIN_COUNTS_ABOVE);
+    conn->output.tally = tally;
+}
+
+bool conn_has_large_output(const struct conn *conn)
+{
+    return conn->output.loans > 0;
 }
 
 void conn_pause(struct conn *conn)

@@ -33,6 +33,9 @@ void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void 
 /* For adding output; the caller bounds it by conn_unsent. */
 struct chain *conn_output(struct conn *conn);
 size_t conn_unsent(const struct conn *conn);
+/* Sets the output's tally, before it has any large blob; and tells whether it has one now. */
+void conn_count_output_in(struct conn *conn, size_t *tally);
+bool conn_has_large_output(const struct conn *conn);
 
 /* A paused connection reads nothing. Resuming offers the unused input again. */
 void conn_pause(struct conn *conn);

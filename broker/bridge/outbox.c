@@ -107,7 +107,7 @@ static struct blob *choose_payload(const struct host_config *config, const struc
 {
     if (config->formats[header->format]->check != NULL)
         return blob_ref(delivery->payload);
-    struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
+    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
     header->format = FORMAT_NATIVE;
     header->properties_size = message.properties_size;
     return message.payload;

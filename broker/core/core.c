@@ -29,6 +29,8 @@ struct core *core_new(size_t cache_bytes)
         &core->sealing.queues,
         &core->sealing.transactions,
         &core->eviction.queues,
+        &core->payloads.stalled_queues,
+        &core->payloads.stalled_readers,
         &core->paging.needs,
         &core->paging.reclaimers,
         &core->paging.resident,
@@ -54,6 +56,7 @@ void core_free(struct core *core)
     core->sealing.set = NULL;
     streams_release(core);
     lost_clients_free(core);
+    payloads_release(core);
     while (core->transactions != NULL)
         transaction_discard(core->transactions);
     while (core->entries != NULL)

@@ -230,6 +230,13 @@ struct consumer_spec {
     void *arg;
 };
 
+/* No large payload is delivered while `*bytes`, which is borrowed, has reached the limit, unless it is on
+ * loan already. The caller counts there what consumers have yet to read, and tells when that may have shrunk.
+ */
+void core_limit_output(struct core *core, const size_t *bytes, size_t limit);
+void core_note_output_room(struct core *core);
+bool core_awaits_output_room(const struct core *core);
+
 /* Counts it among the broker's selectors until it is freed, which the caller must do after ERR_LIMIT too.
  * Accepts NULL. */
 int core_admit_selector(struct core *core, struct selector *selector, struct error *err);

@@ -26,6 +26,7 @@ static void deliver(struct tap *tap, struct entry *entry)
         lane->mark = entry->sequence;
         list_append(&consumer->core->moved_marks, &lane->mark_moved);
     }
+    message_share_payload(consumer->core, delivery.envelope, delivery.payload);
     consumer->core->work += work_to_deliver(entry->message.envelope.size);
     consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
     if (is_browser)

@@ -495,6 +495,23 @@ size_t paging_rows(const struct core *core);
  */
 int paging_take_entry(struct core *core, uint64_t queue, const struct change *row, struct error *err);
 
+/* payloads.c */
+/* Both give a borrowed blob. The second gives its own, unless the payload is in memory already. */
+struct blob *payload_find(const struct core *core, struct payload_name name);
+struct blob *payload_share(struct core *core, struct payload_name name, struct blob *blob);
+struct blob *message_share_payload(struct core *core, const struct envelope *envelope, struct blob *payload);
+/* Whether it has its payload, or could be given the one that is in memory. */
+bool message_find_payload(struct core *core, struct message *message);
+/* Forgets those that nobody else refers to. */
+void payloads_sweep(struct core *core);
+void payloads_release(struct core *core);
+bool output_is_full(const struct core *core);
+/* `owner` is NULL if the payload is not in memory. */
+bool output_admits(const struct core *core, const struct envelope *envelope, const struct blob *owner,
+                   struct bytes payload);
+/* If not, its queue is woken when the output has room. */
+bool entry_may_leave(struct core *core, struct entry *entry);
+
 /* evict.c */
 void eviction_begin(struct core *core);
 bool eviction_is_under_way(const struct core *core);

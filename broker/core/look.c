@@ -25,7 +25,7 @@ enum sight lane_look(struct core *core, struct lane *lane, struct need *need, st
 
 bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struct need *need)
 {
-    if (entry->message.payload == NULL)
+    if (!message_find_payload(core, &entry->message))
         need_page(core, need, entry->lane, (struct span){entry->sequence, to}, true);
     return entry->message.payload != NULL;
 }
@@ -170,7 +170,8 @@ static enum sight look_in_lane(struct tap *tap, struct lane *lane, struct entry 
         } else if (!group_admits(tap, entry)) {
             tap_start_scanning(tap);
             tap_pass(tap, entry);
-        } else if (!entry_is_at_hand(core, entry, bookmark != NULL ? bookmark->spans.at[0].to : UINT64_MAX,
+        } else if (!entry_may_leave(core, entry) ||
+                   !entry_is_at_hand(core, entry, bookmark != NULL ? bookmark->spans.at[0].to : UINT64_MAX,
                                      &tap->need)) {
             return SIGHT_LATER;
         } else if (tap->selector == NULL || matches(tap, entry)) {

@@ -135,7 +135,8 @@ struct queue {
     bool is_dropped;     /* it only waits for its entries to leave memory */
     struct lane **lanes; /* by rank; NULL for one that has not been used */
     size_t lane_count;
-    struct list resident; /* these four: its places in the core's lists */
+    struct list resident; /* these five: its places in the core's lists */
+    struct list stalled;
     struct list dirty;
     struct list ready;
     struct list chores;
@@ -395,6 +396,23 @@ struct paging {
     struct span span;
 };
 
+/* A queue's message by its id, or a stream's by its offset. */
+struct payload_name {
+    uint64_t stream;
+    uint64_t partition;
+    uint64_t number;
+};
+
+struct payloads {
+    struct known_payload *known;
+    size_t bytes;
+    size_t bytes_after_sweep;
+    const size_t *output_bytes; /* NULL: no limit */
+    size_t output_limit;
+    struct list stalled_queues; /* whose next message waits for room there */
+    struct list stalled_readers;
+};
+
 /* The search for the oldest message of a partition that stays. */
 struct trimmer {
     struct reader *reader;
@@ -469,6 +487,7 @@ struct core {
     size_t staged_steps;
     struct paging paging;
     struct eviction eviction;
+    struct payloads payloads;
     struct streams streams;
     bool is_draining;
     uint64_t work;

@@ -110,8 +110,9 @@ static int take_payloads(struct core *core, struct error *err)
         if (payload == NULL || payload->size != entry->message.envelope.size)
             return error_set(err, ERR_DAMAGED, "the checkpoint lacks the payload of message %" PRIu64,
                              entry->message.envelope.id);
+        payload = blob_ref(message_share_payload(core, &entry->message.envelope, payload));
         blob_unref(entry->message.payload);
-        entry->message.payload = blob_ref(payload);
+        entry->message.payload = payload;
         paging->loaded_bytes += payload->size;
     }
     if (queue != NULL)
@@ -168,6 +169,13 @@ static void ask_for_payloads(struct core *core, const struct need *need)
         queue_wake(core, lane->queue);
         return;
     }
+    /* Since it was asked for, another queue's page may have brought it, or filled the output. */
+    if (message_find_payload(core, &first->message)) {
+        queue_wake(core, lane->queue);
+        return;
+    }
+    if (need != &lane->queue->need && !entry_may_leave(core, first))
+        return;
     for (struct list *node = &first->node; node != &lane->waiting; node = node->next) {
         const struct entry *entry = entry_at(node);
         const struct message *message = &entry->message;

@@ -165,8 +165,8 @@ void queue_free_dropped(struct queue *queue)
 
 void queue_free(struct core *core, struct queue *queue)
 {
-    struct list *places[] = {&queue->resident, &queue->dirty,     &queue->ready,
-                             &queue->chores,   &queue->need.node, &queue->in_temporaries};
+    struct list *places[] = {&queue->resident,  &queue->dirty,          &queue->ready,  &queue->chores,
+                             &queue->need.node, &queue->in_temporaries, &queue->stalled};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         list_remove(places[i]);
     for (size_t i = 0; i < queue->lane_count; i++)

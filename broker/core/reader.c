@@ -1,5 +1,6 @@
 #include "broker/core/item.h"
 #include "broker/core/stream_internal.h"
+#include "common/chain.h"
 
 #include <inttypes.h>
 
@@ -11,7 +12,7 @@ enum {
 
 struct reader {
     struct list node; /* in its partition */
-    struct list turn; /* unless it is paused or has the page: among the ready, the cold or the waiting */
+    struct list turn; /* unless it is paused or has the page: ready, cold, stalled or waiting */
     struct core *core;
     struct partition *partition; /* NULL once the stream is deleted */
     uint64_t offset;
@@ -19,6 +20,7 @@ struct reader {
     uint64_t seek_end; /* the goal lies from `offset` to here */
     size_t wanted;
     bool is_paused;
+    bool is_stalled; /* the output had no room for the row that it needs */
     const struct selector *selector;
     const struct reader_ops *ops;
     void *arg;
@@ -137,12 +139,32 @@ static bool matches(const struct reader *reader, const struct item *item)
                            item->payload);
 }
 
-/* Shows it the row that it needs. False if that is malformed. */
+static struct payload_name name_of(const struct reader *reader, uint64_t offset)
+{
+    return (struct payload_name){reader->partition->stream->id, reader->partition->index, offset};
+}
+
+/* NULL if only the checkpoint has it. */
+static struct blob *row_in_memory(const struct reader *reader, uint64_t offset)
+{
+    const struct partition *partition = reader->partition;
+    return offset >= partition->hot_from ? partition->rows[offset - partition->hot_from]
+                                         : payload_find(reader->core, name_of(reader, offset));
+}
+
+/* Shows it the row that it needs, unless that stalls it. False if the row is malformed. */
 static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
 {
     struct item item;
+    if (row->size > CHAIN_COUNTS_ABOVE)
+        row = payload_share(reader->core, name_of(reader, offset), row);
     if (!item_decode(&item, blob_bytes(row)))
         return false;
+    item.envelope.size = (uint32_t)item.payload.size;
+    reader->is_stalled =
+        !reader_is_seeking(reader) && !output_admits(reader->core, &item.envelope, row, item.payload);
+    if (reader->is_stalled)
+        return true;
     item.partition = reader->partition->index;
     item.offset = offset;
     item.owner = row;
@@ -173,6 +195,8 @@ static void rest(struct reader *reader)
     } else if (wanted_offset(reader) == partition->next) {
         why = REST_AT_END;
         list_append(&partition->waiting, &reader->turn);
+    } else if (reader->is_stalled && output_is_full(reader->core)) {
+        list_append(&reader->core->payloads.stalled_readers, &reader->turn);
     } else {
         list_append(wanted_offset(reader) < partition->hot_from ? &streams->cold : &streams->ready,
                     &reader->turn);
@@ -187,9 +211,12 @@ void readers_run(struct core *core)
         const struct partition *partition = reader->partition;
         for (core->work++; partition != NULL && !reader->is_paused && core_has_share_left(core);) {
             uint64_t offset = wanted_offset(reader);
-            if (offset < partition->hot_from || offset == partition->next)
+            struct blob *row = offset < partition->next ? row_in_memory(reader, offset) : NULL;
+            if (row == NULL)
                 break;
-            ASSERT(feed(reader, offset, partition->rows[offset - partition->hot_from]));
+            ASSERT(feed(reader, offset, row));
+            if (reader->is_stalled)
+                break;
         }
         rest(reader);
     }
@@ -223,7 +250,8 @@ void readers_ask_for_page(struct core *core)
         struct reader *reader = CONTAINER_OF(node, struct reader, turn);
         const struct partition *partition = reader->partition;
         uint64_t from = wanted_offset(reader);
-        if (from >= partition->hot_from) {
+        if (from >= partition->hot_from || row_in_memory(reader, from) != NULL ||
+            (reader->is_stalled && output_is_full(core))) {
             make_ready(reader);
             continue;
         }

@@ -102,6 +102,7 @@ static void sweep(struct core *core)
         retention_check(stream);
     consumer_groups_sweep(core, SWEEP_MS);
     lost_clients_sweep(core);
+    payloads_sweep(core);
 }
 
 void core_tick(struct core *core, uint64_t elapsed_ms)

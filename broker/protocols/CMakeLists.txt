@@ -1,4 +1,4 @@
-tandemq_library(protocol_host SOURCES gate.c host.c inflate.c login.c neutral.c password.c rotation.c
+tandemq_library(protocol_host SOURCES conversions.c gate.c host.c inflate.c login.c neutral.c password.c rotation.c
   LINKS core PkgConfig::ISAL PkgConfig::LZ4 PkgConfig::ZSTD)
 tandemq_library(protocol_native
   SOURCES native/consuming.c native/forwarded.c native/sending.c native/session.c native/streaming.c

@@ -12,6 +12,10 @@
 
 enum {
     OUTPUT_PARTS = 4,
+    /* Each consumer gets a message of any size, so that alone does not keep the output within its share. */
+    LARGE_OUTPUT_FACTOR = 2,
+    LARGE_OUTPUT_PATIENCE_MS =
+        60000, /* for which those that do not read may keep all others from large ones */
     GREETING_DEADLINE_MS = 10000,
     HEARTBEATS_MISSED = 3,
     DISMISSING_MS = 10,        /* of one tick; the others that are due wait for the next */
@@ -21,6 +25,9 @@ enum {
 void host_init(struct host *host, struct loop *loop, const struct host_config *config)
 {
     *host = (struct host){.loop = loop, .config = *config};
+    host->conversions =
+        (struct conversions){.formats = config->formats, .output_bytes = &host->large_output_bytes};
+    host->config.conversions = &host->conversions;
     list_init(&host->gates);
     host->logins = logins_new(loop, config->admin_password, config->max_failed_logins);
     list_init(&host->clients);
@@ -29,8 +36,21 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
     rotation_init(host);
 }
 
+static size_t large_output_limit(const struct host *host)
+{
+    return LARGE_OUTPUT_FACTOR * host->config.output_bytes;
+}
+
+void host_serve(struct host *host, struct core *core)
+{
+    host->core = host->conversions.core = core;
+    if (core != NULL)
+        core_limit_output(core, &host->large_output_bytes, large_output_limit(host));
+}
+
 void host_release(struct host *host)
 {
+    conversions_release(&host->conversions);
     logins_free(host->logins);
     rotation_release(host);
 }
@@ -66,6 +86,8 @@ int client_attach(struct client *client, struct host *host, struct conn *conn, c
     list_append(&host->clients, &client->node);
     list_append(&host->strangers, &client->stranger);
     conn_make_patient(conn);
+    conn_count_output_in(conn, &host->large_output_bytes);
+    client->held.tally = &host->large_output_bytes;
     if (++host->client_count > host->config.max_connections)
         return error_set(err, ERR_LIMIT, "the broker has %" PRIu64 " connections, which is the limit",
                          host->config.max_connections);
@@ -232,8 +254,20 @@ void client_end_output(struct client *client)
     conn_end_output(client->conn);
 }
 
+static void offer_output_room(struct host *host)
+{
+    if (host->large_output_bytes >= large_output_limit(host))
+        conversions_sweep(&host->conversions);
+    if (host->large_output_bytes < large_output_limit(host))
+        host->large_output_stalled_ms = 0;
+    if (host->core != NULL && !host->is_draining)
+        core_note_output_room(host->core);
+}
+
 void client_note_sent(struct client *client)
 {
+    if (!conn_has_large_output(client->conn))
+        offer_output_room(client->host);
     if (client->is_ending)
         client_end_output(client);
     if (is_full(client))
@@ -276,6 +310,9 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
                                                                                    : NULL;
     if (client->heartbeat_ms != 0 && unsent_ms >= client->heartbeat_ms && conn_unsent(conn) == 0)
         client->ops->on_idle(client);
+    if (conn_has_large_output(conn) &&
+        MINIMUM(unsent_ms, host->large_output_stalled_ms) >= LARGE_OUTPUT_PATIENCE_MS)
+        return "it has stopped reading a large message, and others wait for that memory";
     /* While we do not read, all that shows it alive is that it reads. */
     if (conn_is_paused(conn)) {
         client->input_silence.quiet_ms = 0;
@@ -304,12 +341,17 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
 {
     uint64_t deadline_ms = loop_now_ms(host->loop) + DISMISSING_MS;
     log_drops(host, false);
+    conversions_sweep(&host->conversions);
+    bool is_stalled = host->core != NULL && core_awaits_output_room(host->core);
+    host->large_output_stalled_ms = is_stalled ? host->large_output_stalled_ms + elapsed_ms : 0;
+    offer_output_room(host);
     LIST_FOR_EACH (node, &host->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
         const char *reason = client_tick(client, elapsed_ms);
         if (reason != NULL && loop_now_ms(host->loop) < deadline_ms) {
             client_complain(client, reason);
             client->ops->dismiss(client, reason, false);
+            offer_output_room(host);
         } else if (client->lacks_room) {
             client_note_sent(client);
         }

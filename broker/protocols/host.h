@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/core.h"
+#include "broker/protocols/conversions.h"
 #include "broker/protocols/login.h"
 #include "common/conn.h"
 #include "common/log.h"
@@ -31,6 +32,7 @@ struct host_config {
     uint64_t max_failed_logins;
     uint64_t output_bytes;               /* shared by all consumers */
     const struct format *const *formats; /* by payload_format */
+    struct conversions *conversions;     /* set by host_init */
     /* True while busy clients' messages must wait, and while all must. */
     bool (*is_congested)(void *arg);
     bool (*is_full)(void *arg);
@@ -96,6 +98,10 @@ struct host {
     size_t client_count;
     size_t consuming_count;
     size_t output_bytes; /* of all clients */
+    size_t
+        large_output_bytes; /* the payloads among that, and those that they are converted from; each once */
+    uint64_t large_output_stalled_ms;
+    struct conversions conversions;
     size_t large_input_bytes;
     struct client *commander;
     const struct watcher *watcher; /* optional */
@@ -170,6 +176,8 @@ struct client {
 /* For the broker. */
 
 void host_init(struct host *host, struct loop *loop, const struct host_config *config);
+/* NULL: it stops serving. */
+void host_serve(struct host *host, struct core *core);
 /* Its clients must have been dismissed. */
 void host_release(struct host *host);
 /* Sends the output that the commit point has passed, and lets paused clients try again. */

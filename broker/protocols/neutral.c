@@ -98,31 +98,47 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
 
 const struct format native_format = {.lookup = lookup, .check = check, .visit = visit};
 
-static struct neutral convert(const struct format *format, const struct envelope *envelope,
+struct original {
+    const struct format *format;
+    const struct envelope *envelope;
+    struct bytes payload;
+    size_t max_size;
+};
+
+static struct converted to_native(const void *arg)
+{
+    const struct original *original = arg;
+    struct converted result;
+    result.blob = original->format->to_native(original->envelope, original->payload, original->max_size,
+                                              &result.properties_size);
+    return result;
+}
+
+static struct neutral convert(struct conversions *conversions, const struct envelope *envelope,
                               struct blob *owner, struct bytes payload, size_t max_size)
 {
-    struct neutral message = {.properties_size = envelope->properties_size};
-    if (format->to_native == NULL) {
-        message.payload = blob_ref(owner);
+    struct original original = {conversions->formats[envelope->format], envelope, payload, max_size};
+    struct converted result;
+    if (original.format->to_native == NULL) {
+        result = (struct converted){blob_ref(owner), envelope->properties_size};
     } else {
-        message.payload = format->to_native(envelope, payload, max_size, &message.properties_size);
-        payload = blob_bytes(message.payload);
+        result = conversions_get(conversions, owner, max_size, to_native, &original);
+        payload = blob_bytes(result.blob);
     }
-    message.body =
-        (struct bytes){payload.data + message.properties_size, payload.size - message.properties_size};
-    return message;
+    return (struct neutral){result.blob,
+                            result.properties_size,
+                            {payload.data + result.properties_size, payload.size - result.properties_size}};
 }
 
-struct neutral neutral_of(const struct format *const *formats, const struct delivery *delivery,
-                          size_t max_size)
+struct neutral neutral_of(struct conversions *conversions, const struct delivery *delivery, size_t max_size)
 {
-    return convert(formats[delivery->envelope->format], delivery->envelope, delivery->payload,
-                   blob_bytes(delivery->payload), max_size);
+    return convert(conversions, delivery->envelope, delivery->payload, blob_bytes(delivery->payload),
+                   max_size);
 }
 
-struct neutral neutral_of_item(const struct format *const *formats, const struct item *item, size_t max_size)
+struct neutral neutral_of_item(struct conversions *conversions, const struct item *item, size_t max_size)
 {
-    return convert(formats[item->envelope.format], &item->envelope, item->owner, item->payload, max_size);
+    return convert(conversions, &item->envelope, item->owner, item->payload, max_size);
 }
 
 const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena)

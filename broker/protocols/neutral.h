@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/reader.h"
+#include "broker/protocols/conversions.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
 
@@ -33,10 +34,9 @@ struct neutral {
 };
 
 /* Release it with blob_unref on `payload`. */
-struct neutral neutral_of(const struct format *const *formats, const struct delivery *delivery,
-                          size_t max_size);
+struct neutral neutral_of(struct conversions *conversions, const struct delivery *delivery, size_t max_size);
 /* The same for a stream's message. `payload` then holds the properties and the body, and perhaps more. */
-struct neutral neutral_of_item(const struct format *const *formats, const struct item *item, size_t max_size);
+struct neutral neutral_of_item(struct conversions *conversions, const struct item *item, size_t max_size);
 /* Never NULL. They live in the arena. */
 const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena);
 

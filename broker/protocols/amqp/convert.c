@@ -192,7 +192,7 @@ static void take_envelope(struct basic_properties *properties, struct envelope_p
 
 void content_convert(struct content *content, const struct host *host, const struct delivery *delivery)
 {
-    struct neutral message = neutral_of(host->config.formats, delivery, host->config.max_message_size);
+    struct neutral message = neutral_of(host->config.conversions, delivery, host->config.max_message_size);
     struct basic_properties properties = {0};
     struct envelope_properties space;
     struct buffer headers = {0};

@@ -164,6 +164,16 @@ void content_write(struct chain *chain, uint16_t channel, struct bytes propertie
     for (size_t done = 0; done < body.size; done += size) {
         size = MINIMUM(body.size - done, frame_max - AMQP_FRAME_OVERHEAD);
         put_prefix(chain_extend(chain, AMQP_FRAME_PREFIX), AMQP_BODY, channel, size);
+        /* Each of these frames is followed by another of its size. */
+        struct bytes run = {body.data + done, ((body.size - done) / size - 1) * size};
+        if (run.size > 0) {
+            uint8_t between[CHAIN_SEPARATOR_SIZE];
+            _Static_assert(sizeof between == AMQP_FRAME_OVERHEAD,
+                           "one frame's end, and the next one's start");
+            put_prefix(put_u8(between, AMQP_FRAME_END), AMQP_BODY, channel, size);
+            chain_add_pieces(chain, owner, run, size, between);
+            done += run.size;
+        }
         chain_add_part(chain, owner, (struct bytes){body.data + done, size});
         put_u8(chain_extend(chain, 1), AMQP_FRAME_END);
     }

@@ -53,7 +53,7 @@ static bool deliver(void *arg, const struct delivery *delivery)
 
     Native__Death death;
     Native__Deliver header = describe(subscription, delivery, &death);
-    struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
+    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
     struct blob *payload = message.payload;
     header.properties_size = message.properties_size;
     size_t head_bound =

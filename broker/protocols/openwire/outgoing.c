@@ -13,6 +13,7 @@ enum {
     /* The stock client dead-letters a message after six redeliveries, also one that was only ever prefetched
      * behind the message that is to blame. */
     BLAMELESS_REDELIVERIES_MAX = 3,
+    JAVA_TEXT_FORM = 0,     /* the native forms go by their largest sizes */
     TEXT_VIEW_VERSION = 10, /* from which an id can have a text for the application */
 };
 
@@ -80,11 +81,19 @@ static void take_native_properties(struct outgoing *outgoing, const Native__Prop
     outgoing->command.message.properties = buffer_bytes(&outgoing->properties);
 }
 
-static void take_native_text(struct outgoing *outgoing)
+static struct converted to_java_text(const void *arg)
+{
+    const struct bytes *text = arg;
+    struct blob *converted = blob_new(java_text_from_utf8(NULL, *text));
+    java_text_from_utf8(converted->data, *text);
+    return (struct converted){converted, 0};
+}
+
+static void take_native_text(struct outgoing *outgoing, struct conversions *conversions)
 {
     if (!java_text_is_plain(outgoing->body)) {
-        struct blob *converted = blob_new(java_text_from_utf8(NULL, outgoing->body));
-        java_text_from_utf8(converted->data, outgoing->body);
+        struct blob *converted =
+            conversions_get(conversions, outgoing->blob, JAVA_TEXT_FORM, to_java_text, &outgoing->body).blob;
         blob_unref(outgoing->blob);
         outgoing->blob = converted;
         outgoing->body = blob_bytes(converted);
@@ -93,7 +102,7 @@ static void take_native_text(struct outgoing *outgoing)
     outgoing->prefix_size = sizeof outgoing->prefix;
 }
 
-static void take_native(struct outgoing *outgoing, uint32_t properties_size)
+static void take_native(struct outgoing *outgoing, uint32_t properties_size, struct conversions *conversions)
 {
     static const uint8_t types[] = {
         [NATIVE__BODY_TYPE__BYTES] = TYPE_BYTES_MESSAGE,   [NATIVE__BODY_TYPE__TEXT] = TYPE_TEXT_MESSAGE,
@@ -113,7 +122,7 @@ static void take_native(struct outgoing *outgoing, uint32_t properties_size)
     if (properties != NULL && properties->n_items > 0)
         take_native_properties(outgoing, properties);
     if (command->type == TYPE_TEXT_MESSAGE && !command->message.is_compressed)
-        take_native_text(outgoing);
+        take_native_text(outgoing, conversions);
     if (outgoing->prefix_size + outgoing->body.size > 0)
         command->message.content =
             (struct bytes){outgoing->body.data, outgoing->prefix_size + outgoing->body.size};
@@ -233,9 +242,9 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
         take_stored(outgoing, context->version);
     } else {
         struct neutral neutral =
-            neutral_of(context->host->formats, delivery, context->host->max_message_size);
+            neutral_of(context->host->conversions, delivery, context->host->max_message_size);
         outgoing->blob = neutral.payload;
-        take_native(outgoing, neutral.properties_size);
+        take_native(outgoing, neutral.properties_size, context->host->conversions);
     }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;

@@ -69,7 +69,7 @@ static bool add_record(struct chain *records, const struct rocketmq_session *ses
         place_to_handle((struct stream_place){stream, item->partition, item->offset}),
         item->stored_ms,
         &session->server->address};
-    letter_view_open(&view, session->client.host->config.formats, item);
+    letter_view_open(&view, session->client.host->config.conversions, item);
     bool fits =
         records->size + view.letter.body.size + view.letter.properties.size + LETTER_RECORD_OVERHEAD <=
         RECORDS_SIZE_MAX;

@@ -70,7 +70,7 @@ static void finish(struct search *search)
     int rc = error_set(&err, ERR_NOT_FOUND, "the message is no longer kept");
     if (search->item.owner != NULL) {
         struct letter_view view;
-        letter_view_open(&view, search->reading.session->client.host->config.formats, &search->item);
+        letter_view_open(&view, search->reading.session->client.host->config.conversions, &search->item);
         rc = store_copy(CONTAINER_OF(search, struct send_back, search), view.letter, &err);
         letter_view_close(&view);
     }

@@ -36,7 +36,7 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct stomp_subscription *subscription = arg;
     struct stomp_session *session = subscription->session;
     const struct host_config *config = &session->client.host->config;
-    struct neutral message = neutral_of(config->formats, delivery, config->max_message_size);
+    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
     char own_id[sizeof "ID:tandemq:18446744073709551615"];
     struct arena arena;
     arena_init(&arena);

@@ -1,0 +1,145 @@
+/* Large payloads on their way to consumers. A payload stays in memory for as long as a slow consumer takes to
+ * read it, whatever becomes of its entry. So it is found again for the next consumer, and not read anew; and
+ * while too much is on its way, further ones wait. */
+#include "broker/core/stream_internal.h"
+#include "common/chain.h"
+
+#define SWEEP_FROM (4 * MIB)
+
+struct known_payload {
+    UT_hash_handle by_name;
+    struct payload_name name;
+    struct blob *blob;
+};
+
+static unsigned hash_of(struct payload_name name)
+{
+    return table_hash_id(name.number + name.stream + (name.partition << 20));
+}
+
+struct blob *payload_find(const struct core *core, struct payload_name name)
+{
+    struct known_payload *known;
+    HASH_FIND_BYHASHVALUE(by_name, core->payloads.known, &name, sizeof name, hash_of(name), known);
+    return known != NULL ? known->blob : NULL;
+}
+
+static void forget(struct payloads *payloads, struct known_payload *known)
+{
+    payloads->bytes -= known->blob->size;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
+    HASH_DELETE(by_name, payloads->known, known);
+    blob_unref(known->blob);
+    free(known);
+}
+
+void payloads_sweep(struct core *core)
+{
+    struct payloads *payloads = &core->payloads;
+    struct known_payload *known;
+    struct known_payload *next;
+    HASH_ITER (by_name, payloads->known, known, next)
+        if (known->blob->references == 1)
+            forget(payloads, known);
+    payloads->bytes_after_sweep = payloads->bytes;
+}
+
+void payloads_release(struct core *core)
+{
+    while (core->payloads.known != NULL)
+        forget(&core->payloads, core->payloads.known);
+}
+
+struct blob *payload_share(struct core *core, struct payload_name name, struct blob *blob)
+{
+    struct payloads *payloads = &core->payloads;
+    struct blob *twin = payload_find(core, name);
+    if (twin != NULL)
+        return twin;
+    if (payloads->bytes > payloads->bytes_after_sweep + payloads->bytes_after_sweep / 4 + SWEEP_FROM)
+        payloads_sweep(core);
+    struct known_payload *known = NEW(struct known_payload);
+    known->name = name;
+    known->blob = blob_ref(blob);
+    payloads->bytes += blob->size;
+    HASH_ADD_KEYPTR_BYHASHVALUE(by_name, payloads->known, &known->name, sizeof name, hash_of(name), known);
+    return blob;
+}
+
+/* Smaller ones are copied into the output, or are for one consumer and within what that may hold. */
+static bool is_worth_sharing(const struct envelope *envelope)
+{
+    return envelope->size > (envelope->is_shared ? CHAIN_SHARES_FROM : CHAIN_COUNTS_ABOVE);
+}
+
+struct blob *message_share_payload(struct core *core, const struct envelope *envelope, struct blob *payload)
+{
+    return is_worth_sharing(envelope)
+               ? payload_share(core, (struct payload_name){.number = envelope->id}, payload)
+               : payload;
+}
+
+bool message_find_payload(struct core *core, struct message *message)
+{
+    struct blob *known = message->payload == NULL && is_worth_sharing(&message->envelope)
+                             ? payload_find(core, (struct payload_name){.number = message->envelope.id})
+                             : NULL;
+    if (known != NULL)
+        message->payload = blob_ref(known);
+    return message->payload != NULL;
+}
+
+void core_limit_output(struct core *core, const size_t *bytes, size_t limit)
+{
+    core->payloads.output_bytes = bytes;
+    core->payloads.output_limit = limit;
+}
+
+bool output_is_full(const struct core *core)
+{
+    const struct payloads *payloads = &core->payloads;
+    return payloads->output_bytes != NULL && *payloads->output_bytes >= payloads->output_limit;
+}
+
+bool output_admits(const struct core *core, const struct envelope *envelope, const struct blob *owner,
+                   struct bytes payload)
+{
+    if (!output_is_full(core) || (owner != NULL && owner->loans > 0))
+        return true;
+    const struct format *format = core->env.formats[envelope->format];
+    return envelope->size <= CHAIN_COUNTS_ABOVE &&
+           (owner == NULL || format->is_compressed == NULL || !format->is_compressed(payload));
+}
+
+bool entry_may_leave(struct core *core, struct entry *entry)
+{
+    struct message *message = &entry->message;
+    bool has_payload = message_find_payload(core, message);
+    if (output_admits(core, &message->envelope, message->payload,
+                      has_payload ? blob_bytes(message->payload) : (struct bytes){0}))
+        return true;
+    list_append(&core->payloads.stalled_queues, &entry->lane->queue->stalled);
+    return false;
+}
+
+bool core_awaits_output_room(const struct core *core)
+{
+    return !list_is_empty(&core->payloads.stalled_queues) || !list_is_empty(&core->payloads.stalled_readers);
+}
+
+/* They go first, or a consumer that has just made the room would always take it again. */
+void core_note_output_room(struct core *core)
+{
+    struct payloads *payloads = &core->payloads;
+    if (!core_awaits_output_room(core) || output_is_full(core))
+        return;
+    while (!list_is_empty(&payloads->stalled_queues)) {
+        struct queue *queue = CONTAINER_OF(payloads->stalled_queues.prev, struct queue, stalled);
+        list_remove(&queue->stalled);
+        list_remove(&queue->ready);
+        list_insert_before(core->ready.next, &queue->ready);
+    }
+    list_splice(&payloads->stalled_readers, &core->streams.ready);
+    list_splice(&core->streams.ready, &payloads->stalled_readers);
+    core_wake(core);
+}
