@@ -186,6 +186,13 @@ void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void 
     loop_defer(conn->loop, &conn->replay);
 }
 
+void conn_add_input(struct conn *conn, struct bytes data)
+{
+    buffer_append(&conn->input, data.data, data.size);
+    conn->bytes_read += data.size;
+    loop_defer(conn->loop, &conn->replay);
+}
+
 struct chain *conn_output(struct conn *conn)
 {
     ASSERT(conn->socket != NULL);

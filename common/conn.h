@@ -30,6 +30,9 @@ void conn_end_output(struct conn *conn);
 /* Gives the connection another owner, who is offered the input that is still unused. */
 void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void *arg);
 
+/* For a new connection: bytes that have already been read from its socket. */
+void conn_add_input(struct conn *conn, struct bytes data);
+
 /* For adding output; the caller bounds it by conn_unsent. */
 struct chain *conn_output(struct conn *conn);
 size_t conn_unsent(const struct conn *conn);
