@@ -24,6 +24,9 @@ void socket_want(struct socket *socket, bool read, bool write);
  */
 void socket_make_patient(struct socket *socket);
 
+/* Gives a socket that has yielded bytes to the loop of another thread, where it wants nothing at first. */
+void socket_move(struct socket *socket, struct loop *loop);
+
 /* 0 with `*done` bytes moved, which is none if the socket would block. Any error ends the stream;
  * ERR_NOT_FOUND means that the peer closed it in good order. A read needs room for 16 KiB, and what a write
  * does not take must be offered first the next time. */

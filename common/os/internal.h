@@ -5,6 +5,7 @@
 #include "common/os/os.h"
 
 #include <ev.h>
+#include <pthread.h>
 
 struct signal_watch {
     ev_signal watcher;
@@ -14,6 +15,7 @@ struct signal_watch {
 
 struct loop {
     struct ev_loop *ev;
+    struct loop *owner; /* of a loop that thread.h made; else NULL */
     char **argv;
     struct list tasks;
     struct list overdue; /* tasks of sockets that were ready in a turn that had run too long */
@@ -30,6 +32,9 @@ struct loop {
 };
 
 uint64_t monotonic_ms(void);
+
+/* The new thread hears no signals. */
+void thread_spawn(pthread_t *id, const char *name, void *(*run)(void *arg), void *arg);
 
 /* A turn is bounded, so that timers and urgent sockets are served however much the clients ask for. */
 bool loop_turn_is_over(const struct loop *loop);

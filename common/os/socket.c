@@ -238,6 +238,13 @@ void socket_want(struct socket *socket, bool read, bool write)
         socket_wait_for(socket, socket->wanted);
 }
 
+void socket_move(struct socket *socket, struct loop *loop)
+{
+    ASSERT(is_open(socket) && !socket->is_patient);
+    socket_want(socket, false, false);
+    socket->loop = loop;
+}
+
 static int until_open(const struct socket *socket, struct error *err)
 {
     return socket->failure != NULL ? error_set(err, ERR_IO, "%s", socket->failure->text) : 0;

@@ -1,9 +1,6 @@
 #include "common/memory.h"
 #include "common/os/internal.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 struct worker {
     struct loop *loop;
     pthread_t thread;
@@ -83,14 +80,7 @@ struct worker *worker_new(struct loop *loop, const char *name)
     pthread_cond_init(&worker->has_result, NULL);
     ev_async_init(&worker->wake_loop, on_wake);
     ev_async_start(loop->ev, &worker->wake_loop);
-
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    ASSERT(pthread_create(&worker->thread, NULL, work, worker) == 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setname_np(worker->thread, name);
+    thread_spawn(&worker->thread, name, work, worker);
     return worker;
 }
 
