@@ -23,6 +23,12 @@ void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol)
     put_u16(out, protocol->newest_version);
 }
 
+bool preamble_names(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol)
+{
+    return memcmp(data, preamble_magic, sizeof preamble_magic) == 0 &&
+           data[sizeof preamble_magic] == protocol->letter;
+}
+
 int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol, uint16_t *version,
                   struct error *err)
 {

@@ -40,9 +40,13 @@ struct protocol {
 extern const struct protocol native_protocol;
 extern const struct protocol cluster_protocol;
 extern const struct protocol replication_protocol;
+extern const struct protocol liveness_protocol;
 extern const struct protocol journal_protocol;
 
 void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol);
+
+/* Whether it is that protocol's, in whatever version. */
+bool preamble_names(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol);
 
 /* Checks the peer's preamble and gives the newest version that both sides speak. */
 int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol, uint16_t *version,

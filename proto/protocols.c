@@ -64,6 +64,11 @@ static const struct frame_kind replication_kinds[] = {
     [STREAM__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
 };
 
+static const struct frame_kind liveness_kinds[] = {
+    [STREAM__TYPE__ALIVE] = {&stream__alive__descriptor, SMALL, false},
+    [STREAM__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
+};
+
 static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__QUEUE] = {&record__queue__descriptor, MEDIUM, false},
     [RECORD__TYPE__ENQUEUE] = {&record__enqueue__descriptor, ID_LIST, true},
@@ -96,4 +101,5 @@ const struct protocol native_protocol = {"client", 'C', 1, 1, native_kinds, COUN
 const struct protocol cluster_protocol = {"name server", 'N', 1, 1, cluster_kinds, COUNT_OF(cluster_kinds)};
 const struct protocol replication_protocol = {
     "replication", 'R', 1, 1, replication_kinds, COUNT_OF(replication_kinds)};
+const struct protocol liveness_protocol = {"liveness", 'L', 1, 1, liveness_kinds, COUNT_OF(liveness_kinds)};
 const struct protocol journal_protocol = {"journal", 'J', 1, 1, journal_kinds, COUNT_OF(journal_kinds)};

@@ -9,7 +9,6 @@
 enum {
     CALLERS_MAX = 16, /* past it the oldest is dropped */
     FOLLOW_DEADLINE_MS = 5000,
-    LEARNER_PATIENCE = 10, /* in slave time-outs, for a follower that no commit waits for */
 };
 
 struct caller {
@@ -23,11 +22,12 @@ struct door {
     struct store *store;
     struct role *role;
     const struct cluster_secrets *secrets;
-    struct listener *listener;
+    struct liveness *liveness;
     struct list callers;
     size_t caller_count;
     struct caller *follower;
     struct sender *sender;
+    struct peer_watch watch;
     uint64_t unreadable_through; /* a read of the journal failed here; earlier ones may have, too */
     struct log_limit complaints;
 };
@@ -111,7 +111,7 @@ static int read_candidate(const struct door *door, const Stream__Follow *follow,
                          err);
 }
 
-static void accept_follower(struct caller *caller, const struct candidate *candidate)
+static void accept_follower(struct caller *caller, const struct candidate *candidate, uint64_t liveness_id)
 {
     struct door *door = caller->door;
     if (door->follower != NULL)
@@ -126,7 +126,10 @@ static void accept_follower(struct caller *caller, const struct candidate *candi
     accept.common_position = candidate->common_position;
     accept.snapshot = candidate->needs_snapshot;
     accept.snapshot_bytes = accept.snapshot ? kv_size(door->store->kv) : 0;
+    accept.has_liveness = true;
     door->follower = caller;
+    door->watch = (struct peer_watch){0};
+    liveness_watch_follower(door->liveness, liveness_id);
     door->sender =
         sender_open(door->store, caller->channel, &candidate->member, candidate->newest_format, &accept);
     log_info("broker %s follows, from %s", candidate->member.name,
@@ -152,7 +155,7 @@ static int on_follow(struct caller *caller, const Stream__Follow *follow, struct
         admission =
             error_set(err, ADMIT_RETRY, "its journal cannot be read, and a checkpoint has yet to replace it");
     if (admission == ADMIT_ACCEPT) {
-        accept_follower(caller, &candidate);
+        accept_follower(caller, &candidate, follow->liveness_id);
         return 0;
     }
     /* It would not call again if its old link were alive. */
@@ -193,42 +196,33 @@ static void on_end(void *arg, enum channel_end end, const char *reason)
     hang_up(caller, caller == caller->door->follower || end >= CHANNEL_MALFORMED ? reason : NULL);
 }
 
-static void on_connection(void *arg, struct socket *socket)
+void door_adopt(struct door *door, struct conn *conn)
 {
     static const struct channel_handler handler = {
         .on_frame = on_frame, .on_sent = on_sent, .on_end = on_end};
-    struct door *door = arg;
     if (door->caller_count == CALLERS_MAX)
         hang_up(CONTAINER_OF(door->callers.next, struct caller, node), "too many connections are waiting");
     struct caller *caller = NEW(struct caller);
     caller->door = door;
-    caller->channel = channel_new(door->store->loop, socket, &replication_protocol, &handler, caller);
+    caller->channel = channel_adopt(door->store->loop, conn, &replication_protocol, &handler, caller);
     channel_expect_proof(caller->channel, door->secrets);
     list_append(&door->callers, &caller->node);
     door->caller_count++;
 }
 
-int door_open(struct door **result, struct store *store, struct role *role, const struct address *address,
-              const struct cluster_secrets *secrets, struct error *err)
+struct door *door_open(struct store *store, struct role *role, struct liveness *liveness,
+                       const struct cluster_secrets *secrets)
 {
     struct door *door = NEW(struct door);
-    door->store = store;
-    door->role = role;
-    door->secrets = secrets;
+    *door = (struct door){.store = store, .role = role, .secrets = secrets, .liveness = liveness};
     list_init(&door->callers);
-    int rc = listener_open(&door->listener, store->loop, address, on_connection, door, err);
-    if (rc != 0)
-        free(door);
-    else
-        *result = door;
-    return rc;
+    return door;
 }
 
 void door_close(struct door *door)
 {
     if (door == NULL)
         return;
-    listener_close(door->listener);
     if (door->follower != NULL)
         hang_up(door->follower, NULL);
     LIST_FOR_EACH (node, &door->callers)
@@ -272,11 +266,13 @@ void door_tick(struct door *door, uint64_t elapsed_ms)
     }
     if (door->sender == NULL)
         return;
-    bool is_required = role_waits_for_follower(door->role);
-    if (sender_tick(door->sender, elapsed_ms) >=
-        door->role->config.slave_timeout_ms * (is_required ? 1 : LEARNER_PATIENCE))
-        hang_up(door->follower, "it is silent");
-    else if (journal_wants_space(door->store->journal) && !is_required)
+    sender_tick(door->sender, elapsed_ms);
+    enum peer_health health =
+        role_judge_peer(door->role, &door->watch, conn_bytes_read(channel_conn(door->follower->channel)),
+                        liveness_of_follower(door->liveness), elapsed_ms);
+    if (health != PEER_ALIVE)
+        hang_up(door->follower, peer_health_text(health));
+    else if (journal_wants_space(door->store->journal) && !role_waits_for_follower(door->role))
         hang_up(door->follower, "the disk is too full to keep the journal for it");
 }
 

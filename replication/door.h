@@ -1,14 +1,16 @@
-/* The replication port: it answers brokers that ask to follow, and keeps the link to the one that is
- * accepted. */
+/* Answers brokers that ask to follow, and keeps the link to the one that is accepted. */
 #pragma once
 
-#include "replication/role.h"
+#include "replication/liveness.h"
 #include "replication/sender.h"
 
 struct door;
 
-int door_open(struct door **door, struct store *store, struct role *role, const struct address *address,
-              const struct cluster_secrets *secrets, struct error *err);
+/* Borrows all that it is given. */
+struct door *door_open(struct store *store, struct role *role, struct liveness *liveness,
+                       const struct cluster_secrets *secrets);
+/* Owns a connection to the replication port. */
+void door_adopt(struct door *door, struct conn *conn);
 /* Accepts NULL. */
 void door_close(struct door *door);
 

@@ -2,7 +2,6 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-#include "common/silence.h"
 #include "proto/channel.h"
 #include "proto/replication.pb-c.h"
 
@@ -16,8 +15,9 @@ struct receiver {
     struct store *store;
     struct role *role;
     const struct applier *applier;
+    struct liveness *liveness;
     struct channel *channel;
-    struct silence silence;
+    struct peer_watch watch;
     uint64_t epoch; /* the master's; 0 until it accepts */
     struct snapshot_sink *snapshot;
     uint64_t snapshot_bytes; /* expected */
@@ -86,6 +86,8 @@ static void on_accept(struct receiver *receiver, const Stream__Accept *accept)
     log_info("following master %s in epoch %" PRIu64 ", from %s", role->peer.name, accept->epoch,
              accept->snapshot ? "a snapshot" : "its journal");
     receiver->epoch = accept->epoch;
+    if (accept->has_liveness)
+        liveness_call(receiver->liveness, &role->peer.address, true);
     channel_allow_body(receiver->channel, BATCH_SIZE_MAX);
     store_join_history(store, accept->history_id);
     if (accept->snapshot) {
@@ -215,6 +217,7 @@ static void send_follow(struct receiver *receiver)
     follow.last_position = journal_last(store->journal);
     follow.commit = journal_commit(store->journal);
     follow.newest_format = DATA_FORMAT_NEWEST;
+    follow.liveness_id = liveness_id(receiver->liveness);
     follow.n_epochs = epochs->count;
     follow.epochs = memory_allocate(epochs->count * sizeof(void *));
     for (size_t i = 0; i < epochs->count; i++) {
@@ -230,11 +233,14 @@ static void send_follow(struct receiver *receiver)
 }
 
 void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier, const struct cluster_secrets *secrets)
+                   const struct applier *applier, struct liveness *liveness,
+                   const struct cluster_secrets *secrets)
 {
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     struct receiver *receiver = NEW(struct receiver);
-    *receiver = (struct receiver){.slot = slot, .store = store, .role = role, .applier = applier};
+    *receiver = (struct receiver){
+        .slot = slot, .store = store, .role = role, .applier = applier, .liveness = liveness};
+    liveness_call(liveness, &role->peer.address, false);
     receiver->channel = channel_new(store->loop, socket_connect(store->loop, &role->peer.address),
                                     &replication_protocol, &handler, receiver);
     channel_prove(receiver->channel, secrets);
@@ -266,11 +272,14 @@ void receiver_tick(struct receiver *receiver, uint64_t elapsed_ms)
     const struct conn *conn = channel_conn(receiver->channel);
     if (receiver->epoch != 0)
         send_confirm(receiver, true);
-    if (conn_is_paused(conn))
-        receiver->silence.quiet_ms = 0;
-    else if (silence_tick(&receiver->silence, conn_bytes_read(conn), elapsed_ms) >=
-             receiver->role->config.master_timeout_ms)
-        end_contact(receiver, CONTACT_GONE, "it is silent");
+    if (conn_is_paused(conn)) {
+        receiver->watch = (struct peer_watch){0};
+        return;
+    }
+    enum peer_health health = role_judge_peer(receiver->role, &receiver->watch, conn_bytes_read(conn),
+                                              liveness_of_master(receiver->liveness), elapsed_ms);
+    if (health != PEER_ALIVE)
+        end_contact(receiver, CONTACT_GONE, peer_health_text(health));
 }
 
 void receiver_describe_progress(const struct receiver *receiver, char *out, size_t capacity)

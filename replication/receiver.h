@@ -2,15 +2,15 @@
  */
 #pragma once
 
-#include "common/secret.h"
 #include "replication/applier.h"
-#include "replication/role.h"
+#include "replication/liveness.h"
 
 struct receiver;
 
 /* Contacts the role's peer, and reports to the role. Sets `*slot`, and clears it when the contact ends. */
 void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier, const struct cluster_secrets *secrets);
+                   const struct applier *applier, struct liveness *liveness,
+                   const struct cluster_secrets *secrets);
 /* Reports nothing. Accepts NULL. */
 void receiver_close(struct receiver *receiver);
 

@@ -34,7 +34,8 @@ struct replica {
     struct arbiter *arbiter; /* NULL unless it is an outside one */
     uint64_t probe_ms;
     struct keeper *keeper;
-    struct door *door; /* NULL when alone or kept */
+    struct liveness *liveness; /* NULL when alone or kept, like the next */
+    struct door *door;
     struct roster *roster;
     struct receiver *receiver;
 
@@ -271,6 +272,8 @@ static void open_epoch(struct replica *replica)
     struct role *role = &replica->role;
     struct error err;
     receiver_close(replica->receiver);
+    if (replica->liveness != NULL)
+        liveness_hang_up(replica->liveness);
     rise_if_founding(replica);
     if (replica->keeper != NULL)
         role->record = (struct group_record){.version = role->epoch,
@@ -306,7 +309,7 @@ static void carry_out(struct replica *replica, enum role_action action)
         break;
     case ROLE_CONTACT:
         ASSERT(replica->receiver == NULL);
-        receiver_open(&replica->receiver, replica->store, &replica->role, replica->applier,
+        receiver_open(&replica->receiver, replica->store, &replica->role, replica->applier, replica->liveness,
                       replica->config.secrets);
         break;
     case ROLE_HANG_UP:
@@ -417,6 +420,17 @@ void replica_set_draining(struct replica *replica, bool is_draining)
     replica->is_draining = is_draining;
 }
 
+static void tick_link(struct replica *replica, uint64_t elapsed_ms)
+{
+    /* The peer cannot answer what we have yet to send. */
+    if (liveness_is_behind(replica->liveness))
+        return;
+    if (replica->receiver != NULL)
+        receiver_tick(replica->receiver, elapsed_ms);
+    door_tick(replica->door, elapsed_ms);
+    liveness_note_progress(replica->liveness, elapsed_ms);
+}
+
 void replica_tick(struct replica *replica, uint64_t elapsed_ms)
 {
     role_tick(&replica->role, elapsed_ms);
@@ -425,10 +439,8 @@ void replica_tick(struct replica *replica, uint64_t elapsed_ms)
     replica->role.view.disk_stalled = looks_stalled && replica->looked_stalled;
     replica->looked_stalled = looks_stalled;
     update_view(replica);
-    if (replica->receiver != NULL)
-        receiver_tick(replica->receiver, elapsed_ms);
-    if (replica->door != NULL)
-        door_tick(replica->door, elapsed_ms);
+    if (replica->liveness != NULL)
+        tick_link(replica, elapsed_ms);
     if (replica->directory != NULL)
         directory_tick(replica->directory, elapsed_ms);
     if (replica->keeper != NULL)
@@ -480,6 +492,22 @@ static void open_outside(struct replica *replica)
     }
 }
 
+static void on_link(void *arg, struct conn *conn)
+{
+    const struct replica *replica = arg;
+    door_adopt(replica->door, conn);
+}
+
+static int open_port(struct replica *replica, struct error *err)
+{
+    const struct replica_config *config = &replica->config;
+    struct liveness_setup setup = {replica->store->loop, &config->listen, config->secrets, on_link, replica};
+    int rc = liveness_open(&replica->liveness, &setup, err);
+    if (rc == 0)
+        replica->door = door_open(replica->store, &replica->role, replica->liveness, config->secrets);
+    return rc;
+}
+
 int replica_open(struct replica **result, struct store *store, const struct replica_config *config,
                  const struct applier *applier, struct error *err)
 {
@@ -496,13 +524,12 @@ int replica_open(struct replica **result, struct store *store, const struct repl
         .min_copies = config->min_copies,
         .slave_timeout_ms = config->slave_timeout_ms,
         .master_timeout_ms = config->master_timeout_ms,
+        .stuck_timeout_ms = config->disk_timeout_ms,
     };
     TEXT_COPY(role_config.self.name, config->name);
     role_init(&replica->role, &role_config, is_kept ? &(struct group_record){0} : &store->identity.record,
               loop_random(store->loop));
-    int rc = role_config.alone
-                 ? 0
-                 : door_open(&replica->door, store, &replica->role, &config->listen, config->secrets, err);
+    int rc = role_config.alone ? 0 : open_port(replica, err);
     if (rc != 0) {
         free(replica);
         return rc;
@@ -527,6 +554,7 @@ void replica_close(struct replica *replica)
         replica->keeper->ops->close(replica->keeper);
     directory_close(replica->directory);
     roster_free(replica->roster);
+    liveness_close(replica->liveness);
     door_close(replica->door);
     receiver_close(replica->receiver);
     free(replica);

@@ -4,6 +4,7 @@
  * them. */
 #pragma once
 
+#include "common/silence.h"
 #include "replication/arbiter.h"
 
 struct role_config {
@@ -12,7 +13,8 @@ struct role_config {
     uint64_t min_copies;
     uint64_t slave_timeout_ms;
     uint64_t master_timeout_ms;
-    bool is_kept; /* alone, but for a keeper */
+    uint64_t stuck_timeout_ms; /* for a peer that sends heartbeats while its loop stands still */
+    bool is_kept;              /* alone, but for a keeper */
     Cluster__Keeper arbiter;
 };
 
@@ -164,6 +166,33 @@ void role_on_contact_end(struct role *role, enum contact_end end, const char *te
 /* The peer answered that it is not the master. */
 enum contact_end role_weigh_peer(const struct role *role, uint64_t store_id, bool yields, uint64_t last_epoch,
                                  uint64_t last_position);
+
+/* Totals of what a peer's liveness thread has sent. They stand still for a release that has none. */
+struct heartbeats {
+    uint64_t count;
+    uint64_t progress_ms; /* of its loop */
+};
+
+/* One for each link. A zeroed one is ready. */
+struct peer_watch {
+    struct silence link;
+    struct silence heartbeats;
+    uint64_t progress_ms;
+    uint64_t unheard_ms; /* of that progress, since the link last carried something */
+};
+
+enum peer_health {
+    PEER_ALIVE,   /* if perhaps busy */
+    PEER_SILENT,  /* dead, frozen or out of reach */
+    PEER_CUT_OFF, /* its loop runs, and yet nothing comes over the link */
+    PEER_STUCK,   /* only its heartbeats go on */
+};
+
+/* Call it once for each tick, so that a stall of our own is never blamed on the peer. `link_bytes` is the
+ * total read. Any answer but PEER_ALIVE ends the link. */
+enum peer_health role_judge_peer(const struct role *role, struct peer_watch *watch, uint64_t link_bytes,
+                                 struct heartbeats heartbeats, uint64_t elapsed_ms);
+const char *peer_health_text(enum peer_health health);
 
 /* Starts an operator's order, or says why not. `order_is_done` is set when it has ended. */
 int role_order(struct role *role, enum role_order order, struct error *err);

@@ -160,10 +160,9 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     return 0;
 }
 
-uint64_t sender_tick(struct sender *sender, uint64_t elapsed_ms)
+void sender_tick(struct sender *sender, uint64_t elapsed_ms)
 {
     if (has_room(sender))
         send_heartbeat(sender);
     add_credit(sender, segment_part(sender, LEAST_RATE_PARTS) * elapsed_ms / 1000);
-    return silence_tick(&sender->silence, conn_bytes_read(channel_conn(sender->channel)), elapsed_ms);
 }

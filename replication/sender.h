@@ -2,7 +2,6 @@
 #pragma once
 
 #include "broker/store/snapshot.h"
-#include "common/silence.h"
 #include "proto/channel.h"
 #include "proto/replication.pb-c.h"
 
@@ -23,7 +22,6 @@ struct sender {
     bool said_in_sync;
     uint64_t said_record_version;
     uint64_t record_version; /* on the follower's disk */
-    struct silence silence;
 
     /* Producers' allowance while the follower catches up. */
     int64_t credit;
@@ -41,8 +39,8 @@ int sender_pump(struct sender *sender, bool in_sync, struct error *err);
 
 int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, struct error *err);
 
-/* Sends a heartbeat, and returns how long the follower has been silent. */
-uint64_t sender_tick(struct sender *sender, uint64_t elapsed_ms);
+/* Sends a heartbeat. */
+void sender_tick(struct sender *sender, uint64_t elapsed_ms);
 
 bool sender_follower_is_close(const struct sender *sender);
 

@@ -25,6 +25,7 @@ from talk import (
     SAMPLES,
     SMALL,
     SNAPSHOT,
+    accept_link,
     dial,
     follow,
     next_answer,
@@ -105,7 +106,7 @@ def record_talk(host, port, protocol, script):
 def record_follow(cluster):
     with socket.create_server((MASTER_HOST, REPLICATION_PORT)) as listener:
         slave = cluster.add_broker("b", *SMALL).start()
-        connection = listener.accept()[0]
+        connection = accept_link(listener)
         connection.sendall(preamble(b"R"))
         with connection, connection.makefile("rb") as stream:
             request = read_frame(stream) + read_frame(stream)

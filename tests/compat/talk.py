@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from harness import PATIENCE, REPLICATION_PORT
-from raw import native
+from raw import native, preamble
 
 SAMPLES = Path(__file__).with_name("samples")
 # A group record names its master's address. loopback_hosts gives out none of 127.255.
@@ -51,6 +51,16 @@ def numbers_of(header):
 def dial(host, port):
     connection = socket.create_connection((host, port), PATIENCE)
     return connection, connection.makefile("rb")
+
+
+def accept_link(listener):
+    """Turns liveness connections away, as release 0.1.0 does."""
+    while True:
+        connection = listener.accept()[0]
+        if connection.recv(8, socket.MSG_PEEK | socket.MSG_WAITALL) == preamble(b"R"):
+            return connection
+        with connection:
+            connection.sendall(preamble(b"R"))
 
 
 def next_answer(stream, protocol):

@@ -18,6 +18,7 @@ from talk import (
     MASTER_HOST,
     SAMPLES,
     SMALL,
+    accept_link,
     dial,
     follow,
     next_answer,
@@ -135,7 +136,7 @@ def test_its_master_is_followed(cluster, sample, master_host, disguise):
     with socket.create_server((master_host, REPLICATION_PORT)) as listener:
         listener.settimeout(PATIENCE)
         slave = cluster.add_broker("b", *SMALL, "--master-timeout", "1min").start()
-        with listener.accept()[0] as connection, connection.makefile("rb") as stream:
+        with accept_link(listener) as connection, connection.makefile("rb") as stream:
             connection.settimeout(PATIENCE)
             connection.sendall(disguise(b"".join(frames)))
             while (frame := read_frame(stream))[0] != CONFIRM or numbers_of(split_frame(frame)[1]).get(

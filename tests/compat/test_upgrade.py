@@ -9,7 +9,7 @@ from feeder import Feeder
 from harness import BUILD, PATIENCE, REPLICATION_PORT, numbered, wait_until
 from outside import Etcd, Postgres
 from releases import install, programs_of
-from talk import ACCEPT, BATCH, CONFIRM, SNAPSHOT, numbers_of, read_frame, split_frame
+from talk import ACCEPT, BATCH, CONFIRM, SNAPSHOT, accept_link, numbers_of, read_frame, split_frame
 from web import api, metric
 
 NEW = BUILD / "bin"
@@ -290,7 +290,7 @@ def test_a_slave_confirms_nothing_of_a_format_that_it_does_not_know(cluster, kin
         listener.settimeout(PATIENCE)
         slave = cluster.add_broker("b", *SMALL, "--master-timeout", "1min").start()
         with (
-            listener.accept()[0] as down,
+            accept_link(listener) as down,
             socket.create_connection((master.host, REPLICATION_PORT), PATIENCE) as up,
             down.makefile("rb") as from_slave,
             up.makefile("rb") as from_master,
@@ -309,6 +309,24 @@ def test_a_slave_confirms_nothing_of_a_format_that_it_does_not_know(cluster, kin
     assert all(each == CONFIRM and numbers_of(fields) == {} for each, fields, _ in answers)
     slave.process.wait_for_log("has format 3 and this release reads up to 2")
     assert cluster.wait_for_broker(slave)["position"] == 0
+
+
+@pytest.mark.parametrize("upgraded", ["slave", "master"])
+def test_a_pair_of_two_releases_keeps_the_short_time_outs(cluster, old, upgraded):
+    """Release 0.1.0 sends no heartbeats beside the link, and is asked for them only once."""
+    master, slave = start_old_pair(cluster, old, "--disk-timeout", "10min")
+    earlier = master
+    restart(slave, NEW)
+    cluster.wait_for_broker(slave, state="in-sync", newest_data_format=2)
+    cluster.wait_for_pair()
+    if upgraded == "master":
+        cluster.run("switchover").succeed()
+        assert cluster.wait_for_pair() == (slave, master)
+    cluster.send(numbered(10))
+    earlier.freeze()
+    slave.process.wait_for_log(f"lost (master|slave) {earlier.name}: it is silent")
+    cluster.expect_exactly(numbered(10))
+    assert earlier.process.log.count("is the port right?") == 1
 
 
 @pytest.mark.parametrize("upgraded", ["name servers", "master"])

@@ -51,6 +51,16 @@ def test_a_stranger_gets_nothing_from_the_replication_port(site):
     assert "has not proved" in routing.Proof.FromString(said[16:]).refusal
 
 
+def test_a_stranger_gets_no_heartbeat(site):
+    master, _ = site.start_pair()
+    with raw.socket.create_connection((master.host, REPLICATION_PORT), raw.PATIENCE) as peer:
+        alive = b"\x09" + bytes([1] * 8)
+        peer.sendall(raw.preamble(b"L") + raw.prefix(8, len(alive), 0) + alive)
+        said = peer.makefile("rb").read()
+    assert said[8] == routing.PROOF
+    assert "has not proved" in routing.Proof.FromString(said[16:]).refusal
+
+
 def test_a_broker_trusts_no_name_server_that_cannot_prove_the_secret(site):
     impostor = raw.Listener(next(site.cluster.hosts), NAMESERVER_PORT, routing)
     broker = site.add_broker("a", "--nameservers", impostor.host).start()

@@ -16,6 +16,7 @@ import visitors
 import web
 from harness import PATIENCE, SOURCE, binary, numbered, wait_until
 from secured import ADMIN, Authority, openssl
+from stall import stalled_loop
 
 PORTS = (7650, 7651, 61616, 5672, 61613, 10911, 8161)
 SEND = "SEND\ndestination:/queue/q"
@@ -155,6 +156,17 @@ def test_a_client_certificate_is_required_and_logs_in(site, authority, tmp_path)
             ),
         ] == [verdict] * 4
     assert visitors.stomp(master.host, ("shop", "any"), SEND, site.context) == "denied"
+
+
+def test_heartbeats_go_on_under_tls_and_with_a_reloaded_certificate(site, authority):
+    master, slave = site.use_tls(authority).start_pair("--disk-timeout", "2s")
+    renewed = authority.issue(master.host, master.host)
+    master.process.signal(signal.SIGHUP)
+    master.process.wait_for_log("reloaded the certificates")
+    with stalled_loop(master):
+        with shake_hands(authority.context(), master.host, 7651) as peer:
+            assert peer.getpeercert(binary_form=True) == ssl.PEM_cert_to_DER_cert(renewed.path.read_text())
+        assert slave.process.wait_for_log("lost master .: (.*)\n")[1] == "its loop is stuck"
 
 
 def test_a_reload_changes_the_certificate_and_keeps_connections(site, authority, tmp_path):

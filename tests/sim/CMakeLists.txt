@@ -1,10 +1,11 @@
 # Stands in for common_os and store_rocksdb.
-add_library(sim_world OBJECT disk.c kv.c loop.c network.c world.c)
+add_library(sim_world OBJECT disk.c kv.c loop.c network.c thread.c world.c)
 target_link_libraries(sim_world PUBLIC common proto)
 # A crash leaves a simulated process by longjmp, which the fortified version can take for an error.
 target_compile_options(sim_world PRIVATE -U_FORTIFY_SOURCE)
 
-add_executable(tandemq-sim clients.c cluster.c faults.c finish.c ledger.c main.c referee.c scenarios.c streamer.c)
+add_executable(tandemq-sim clients.c cluster.c faults.c finish.c ledger.c liveness.c main.c referee.c scenarios.c
+                           streamer.c)
 target_link_libraries(tandemq-sim PRIVATE sim_world broker nameserver)
 foreach(watched engine_open groups_save journal_advance_commit journal_truncate store_close store_open
                 upgrade_may_raise)

@@ -136,8 +136,10 @@ void cut_from_nameservers(const struct server *server, uint64_t duration)
 
 void cluster_heal_network(void)
 {
-    for (struct machine *machine = world.machines; machine < world.machines + MACHINES_MAX; machine++)
+    for (struct machine *machine = world.machines; machine < world.machines + MACHINES_MAX; machine++) {
         memset(machine->cut_until, 0, sizeof machine->cut_until);
+        machine->link_cut_until = 0;
+    }
 }
 
 void cluster_heal(void)
@@ -146,8 +148,8 @@ void cluster_heal(void)
     world_trace("all faults end");
     world.is_rough = false;
     for (struct machine *machine = world.machines; machine < world.machines + MACHINES_MAX; machine++) {
-
         machine->frozen_until = 0;
+        machine->busy_until = 0;
         machine->disk_hung_until = 0;
         machine->crash_countdown = 0;
         machine->timer_percent = 100;
@@ -242,7 +244,7 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         .register_interval_ms = 2000,
         .slave_timeout_ms = 300,
         .master_timeout_ms = 500,
-        .disk_timeout_ms = 700,
+        .disk_timeout_ms = cluster.disk_timeout_ms != 0 ? cluster.disk_timeout_ms : 700,
         .disk_reserve = 256 * KIB,
     };
     set_policies(&config.policies);

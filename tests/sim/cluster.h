@@ -33,10 +33,11 @@ struct cluster {
     size_t broker_count;
     size_t nameserver_count;
     uint64_t min_copies;
-    uint64_t stream_size; /* to which streams are trimmed, or 0 */
-    uint64_t copied_mib;  /* the most of a snapshot that a broker has reported */
-    uint64_t upgraded_at; /* until then no master raises the data format */
-    bool has_secret;      /* set it before the start */
+    uint64_t stream_size;     /* to which streams are trimmed, or 0 */
+    uint64_t copied_mib;      /* the most of a snapshot that a broker has reported */
+    uint64_t upgraded_at;     /* until then no master raises the data format */
+    bool has_secret;          /* set it before the start, like the next */
+    uint64_t disk_timeout_ms; /* 0: a little longer than the master's */
     /* Optional: hears each line that a server logs, from inside that server. */
     void (*on_log)(struct server *server, const char *text);
 };

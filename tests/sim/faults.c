@@ -49,6 +49,16 @@ static void freeze(struct server *victim)
     victim->machine->frozen_until = world.now + any_duration();
 }
 
+static void stall_loop(struct server *victim)
+{
+    victim->machine->busy_until = world.now + any_duration();
+}
+
+static void cut_link_but_not_heartbeats(struct server *victim)
+{
+    victim->machine->link_cut_until = world.now + any_duration();
+}
+
 static void isolate(struct server *victim)
 {
     uint64_t duration = any_duration();
@@ -128,6 +138,8 @@ static const struct fault {
     {"crash amid writes", crash_amid_writes, true},
     {"power cut everywhere", cut_all_power, false},
     {"freeze", freeze, true},
+    {"busy loop", stall_loop, false},
+    {"cut link, with heartbeats", cut_link_but_not_heartbeats, false},
     {"isolation", isolate, true},
     {"cut link", cut_link, false},
     {"cut from name servers", cut_arbiter, false},
@@ -249,6 +261,14 @@ static void lose_data(void)
     world.is_rough = true;
 }
 
+static void try_liveness(void)
+{
+    if (settle_down())
+        (cluster.min_copies == 1 && one_in(3) ? require_stuck_loop_is_replaced
+                                              : require_patience_with_busy_loops)();
+    world.is_rough = true;
+}
+
 /* Promise 5: a majority of name servers and one broker that the record names are enough. */
 static void serve_with_the_least(void)
 {
@@ -266,6 +286,7 @@ void run_random(void)
     size_t broker_count = one_in(10) ? 3 : 2;
     size_t nameserver_count = one_in(5) ? 1 : 3;
     cluster.has_secret = one_in(2);
+    cluster.disk_timeout_ms = one_in(3) ? 1500 : 0;
     cluster_start(broker_count, nameserver_count, one_in(8) ? 2 : 1);
     cluster.on_log = strike_at_changes;
     world.is_rough = true;
@@ -285,6 +306,8 @@ void run_random(void)
         habits.consumes = !one_in(3);
         if (one_in(10))
             lose_data();
+        else if (cluster.disk_timeout_ms != 0 && one_in(10))
+            try_liveness();
         else
             strike(NULL);
         world_run_for(one_in(3) ? random_between(0, 10 * MS) : any_duration());

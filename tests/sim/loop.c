@@ -39,6 +39,7 @@ void process_kill(struct machine *machine, bool cut_power)
     machine->loop = NULL;
     machine->crash_countdown = 0;
     machine->frozen_until = 0;
+    machine->busy_until = 0;
     network_drop_process(machine, cut_power);
     if (cut_power) {
         disk_lose_power(machine->disk);

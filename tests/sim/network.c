@@ -40,6 +40,7 @@ struct socket {
     bool is_sending;
     bool is_notifying;
     bool is_reset;
+    bool is_link; /* between a master and its follower */
     bool wants_read;
     bool wants_write;
     socket_ready_fn *ready;
@@ -146,7 +147,8 @@ static void transmit(void *arg)
     struct socket *socket = arg;
     const struct machine *target = socket->peer->machine;
     socket->is_sending = false;
-    if (socket->machine->cut_until[target->index] > world.now || target->off_until > world.now) {
+    if (socket->machine->cut_until[target->index] > world.now || target->off_until > world.now ||
+        (socket->is_link && socket->machine->link_cut_until > world.now)) {
         /* The kernel gives up on a closed socket's bytes at some point. */
         if (socket->loop != NULL || !one_in(12))
             plan_transmission(socket, random_between(RETRANSMIT / 2, 2 * (uint64_t)RETRANSMIT));
@@ -206,6 +208,12 @@ void socket_make_patient(struct socket *socket)
     (void)socket;
 }
 
+void socket_move(struct socket *socket, struct loop *loop)
+{
+    socket_want(socket, false, false);
+    socket->loop = loop;
+}
+
 void socket_want(struct socket *socket, bool read, bool write)
 {
     socket->wants_read = read;
@@ -263,6 +271,8 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
     struct packet *packet = send_packet(socket, PACKET_DATA, *done);
     for (size_t i = 0, used = 0; used < *done; used += vectors[i++].iov_len)
         memcpy(packet->data + used, vectors[i].iov_base, MINIMUM(vectors[i].iov_len, *done - used));
+    socket->is_link |= socket->port == PORT_REPLICATION && *done >= PREAMBLE_SIZE &&
+                       preamble_names(packet->data, &replication_protocol);
     if (socket->port == PORT_NAMESERVER && world.is_rough)
         repeat_old_message(socket, packet);
     return 0;

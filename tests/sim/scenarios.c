@@ -332,6 +332,47 @@ static void hung_disk_counts_as_a_failure(void)
     finish_run();
 }
 
+static void begin_with_a_long_disk_timeout(uint64_t min_copies)
+{
+    cluster.disk_timeout_ms = 3000;
+    cluster.has_secret = one_in(2);
+    begin(min_copies);
+}
+
+static void busy_loop_changes_nothing(void)
+{
+    begin_with_a_long_disk_timeout(one_in(4) ? 2 : 1);
+    habits.pause = 50 * MS;
+    require_patience_with_busy_loops();
+    finish_run();
+}
+
+static void stuck_loop_is_replaced(void)
+{
+    begin_with_a_long_disk_timeout(1);
+    require_stuck_loop_is_replaced();
+    finish_run();
+}
+
+static void cut_link_ends_despite_heartbeats(void)
+{
+    begin_with_a_long_disk_timeout(1);
+    require_cut_link_ends();
+    finish_run();
+}
+
+/* Its first word from the master is a heartbeat, on a connection that the master's loop has never seen. */
+static void slave_restarts_beside_a_busy_master(void)
+{
+    begin_with_a_long_disk_timeout(1);
+    master->machine->busy_until = world.now + 2500 * MS;
+    watch_for(slave, "opening epoch");
+    server_crash(slave, false, 0);
+    world_run_for(3 * SECOND);
+    REQUIRE(!is_heard(), "a busy broker is taken for dead");
+    finish_run();
+}
+
 static bool is_refusing(void)
 {
     return clients_disk_refusals() > 0;
@@ -553,6 +594,10 @@ const struct scenario scenarios[] = {
     {"follower-arrives-before-the-epoch-commits", follower_arrives_before_the_epoch_commits},
     {"new-master-restarts-and-finds-the-old-one", new_master_restarts_and_finds_the_old_one},
     {"hung-disk-counts-as-a-failure", hung_disk_counts_as_a_failure},
+    {"busy-loop-changes-nothing", busy_loop_changes_nothing},
+    {"stuck-loop-is-replaced", stuck_loop_is_replaced},
+    {"cut-link-ends-despite-heartbeats", cut_link_ends_despite_heartbeats},
+    {"slave-restarts-beside-a-busy-master", slave_restarts_beside_a_busy_master},
     {"full-disk-refuses-and-drains", full_disk_refuses_and_drains},
     {"empty-slave-joins-under-load", empty_slave_joins_under_load},
     {"strangers-at-the-replication-port", strangers_at_the_replication_port},

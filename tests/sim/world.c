@@ -146,12 +146,14 @@ static void run_event(void)
         return;
     }
     const struct machine *machine = event.loop->machine;
-    if (machine->loop != event.loop)
+    const struct loop *owner = event.loop->owner;
+    if (machine->loop != (owner != NULL ? owner : event.loop) || event.loop->has_stopped)
         return;
+    uint64_t held_until = MAXIMUM(machine->frozen_until, owner != NULL ? 0 : machine->busy_until);
     /* In steps, because a freeze can be ended early. What was due comes in any order afterwards. */
-    if (machine->frozen_until > world.now)
-        world_schedule(MINIMUM(machine->frozen_until - world.now, 200 * MS) + random_between(0, MS),
-                       event.loop, event.call, event.arg);
+    if (held_until > world.now)
+        world_schedule(MINIMUM(held_until - world.now, 200 * MS) + random_between(0, MS), event.loop,
+                       event.call, event.arg);
     else
         run_inside_process(&event);
 }

@@ -1,5 +1,5 @@
 /* The simulated world: one clock, one source of randomness, and machines that run the real servers.
- * loop.c, network.c, disk.c and kv.c implement the servers' view of the outside on top of it.
+ * loop.c, thread.c, network.c, disk.c and kv.c implement the servers' view of the outside on top of it.
  * The world is global, and what it is made of stays until world_end. */
 #pragma once
 
@@ -23,12 +23,14 @@ struct machine {
     uint64_t disk_latency;
     uint64_t disk_hung_until;
     uint64_t frozen_until;
+    uint64_t busy_until;      /* its loop stands still, while that of thread.h goes on */
     uint64_t off_until;       /* it has no power, so it does not even refuse connections */
     uint64_t clock_offset_ms; /* jumps */
     unsigned timer_percent;   /* below 100, its timers fire early */
     unsigned crash_countdown; /* disk operations until it crashes; 0: never */
     bool crash_cuts_power;
     uint64_t cut_until[MACHINES_MAX]; /* for what it sends to each other machine */
+    uint64_t link_cut_until;          /* for what it sends on a replication link, but not its heartbeats */
     void (*on_exit)(struct machine *machine);
 };
 
@@ -75,6 +77,8 @@ _Noreturn void world_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 /* loop.c */
 struct loop {
     struct machine *machine;
+    struct loop *owner; /* of a loop that thread.h made; else NULL */
+    bool has_stopped;
     struct list tasks;
 };
 

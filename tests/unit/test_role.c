@@ -4,6 +4,8 @@
 enum {
     SLAVE_TIMEOUT_MS = 700,
     MASTER_TIMEOUT_MS = 1200,
+    STUCK_TIMEOUT_MS = 5000,
+    TICK_MS = 50,
     HISTORY = 9,
 };
 
@@ -21,8 +23,10 @@ static struct group_record record_of(uint64_t version, uint64_t epoch, struct me
 
 static void start(struct group_record record, uint64_t min_copies)
 {
-    role_init(&role, &(struct role_config){us, false, min_copies, SLAVE_TIMEOUT_MS, MASTER_TIMEOUT_MS},
-              &record, 5);
+    role_init(
+        &role,
+        &(struct role_config){us, false, min_copies, SLAVE_TIMEOUT_MS, MASTER_TIMEOUT_MS, STUCK_TIMEOUT_MS},
+        &record, 5);
     role.view = (struct role_view){HISTORY, record.epoch, .last_position = 10, .synced = 10, .commit = 8};
 }
 
@@ -320,7 +324,96 @@ static void a_broker_with_less_than_the_record_says_does_not_claim(void)
     CU_ASSERT(asks(ERRAND_CLAIM) && role.request.wanted.commit == 11);
 }
 
-TESTS(TEST(a_broker_with_less_than_the_record_says_does_not_claim),
+/* A peer, by what comes from it at each of our ticks. */
+struct pace {
+    uint64_t link_bytes;
+    uint64_t heartbeats;
+    uint64_t progress_ms;
+};
+
+static const struct pace dead = {0, 0, 0};
+static const struct pace busy = {0, 1, 0};
+static const struct pace cut_off = {0, 1, TICK_MS};
+static const struct pace healthy = {1, 1, TICK_MS};
+static struct peer_watch watch;
+static struct pace totals;
+
+/* Whether the peer counts as alive until the last tick of that time, and then as `expected`. */
+static bool is_judged(struct pace pace, uint64_t duration_ms, enum peer_health expected)
+{
+    for (uint64_t ms = TICK_MS; ms <= duration_ms; ms += TICK_MS) {
+        totals = (struct pace){totals.link_bytes + pace.link_bytes, totals.heartbeats + pace.heartbeats,
+                               totals.progress_ms + pace.progress_ms};
+        struct heartbeats heartbeats = {totals.heartbeats, totals.progress_ms};
+        if (role_judge_peer(&role, &watch, totals.link_bytes, heartbeats, TICK_MS) !=
+            (ms == duration_ms ? expected : PEER_ALIVE))
+            return false;
+    }
+    return true;
+}
+
+static void expect_time_outs(uint64_t short_ms, uint64_t long_ms)
+{
+    CU_ASSERT(is_judged(healthy, 2 * long_ms, PEER_ALIVE) && is_judged(dead, short_ms, PEER_SILENT));
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) && is_judged(busy, long_ms, PEER_STUCK));
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) && is_judged(cut_off, short_ms, PEER_CUT_OFF));
+}
+
+static void only_a_stuck_peer_gets_the_long_time_out(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    expect_time_outs(MASTER_TIMEOUT_MS, STUCK_TIMEOUT_MS);
+    resume(them, 1);
+    link_follower(10);
+    expect_time_outs(SLAVE_TIMEOUT_MS, STUCK_TIMEOUT_MS);
+}
+
+static void a_follower_that_no_commit_waits_for_gets_ten_slave_time_outs(void)
+{
+    resume(nobody, 1);
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) &&
+              is_judged(dead, 10ULL * SLAVE_TIMEOUT_MS, PEER_SILENT));
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) &&
+              is_judged(busy, 10ULL * SLAVE_TIMEOUT_MS, PEER_STUCK));
+}
+
+static void a_slow_loop_is_alive_for_as_long_as_it_turns(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    for (int turn = 0; turn < 100; turn++)
+        CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) &&
+                  is_judged(busy, STUCK_TIMEOUT_MS - TICK_MS, PEER_ALIVE));
+}
+
+static void a_busy_peer_that_dies_is_silent_after_the_short_time_out(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) && is_judged(busy, 2000, PEER_ALIVE));
+    CU_ASSERT_TRUE(is_judged(dead, MASTER_TIMEOUT_MS, PEER_SILENT));
+}
+
+static void a_peer_without_heartbeats_is_judged_by_the_link_alone(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    CU_ASSERT_TRUE(is_judged((struct pace){.link_bytes = 1}, 2ULL * STUCK_TIMEOUT_MS, PEER_ALIVE));
+    CU_ASSERT_TRUE(is_judged(dead, MASTER_TIMEOUT_MS, PEER_SILENT));
+}
+
+/* After a stall of ours, a tick may come before the link is read. */
+static void a_stall_of_our_own_is_not_taken_for_a_cut(void)
+{
+    start(record_of(1, 3, them, us), 1);
+    CU_ASSERT(is_judged(healthy, TICK_MS, PEER_ALIVE) && is_judged(busy, 2000, PEER_ALIVE));
+    CU_ASSERT_TRUE(is_judged((struct pace){0, 200, 200ULL * TICK_MS}, TICK_MS, PEER_ALIVE));
+}
+
+TESTS(TEST(only_a_stuck_peer_gets_the_long_time_out),
+      TEST(a_follower_that_no_commit_waits_for_gets_ten_slave_time_outs),
+      TEST(a_slow_loop_is_alive_for_as_long_as_it_turns),
+      TEST(a_busy_peer_that_dies_is_silent_after_the_short_time_out),
+      TEST(a_peer_without_heartbeats_is_judged_by_the_link_alone),
+      TEST(a_stall_of_our_own_is_not_taken_for_a_cut),
+      TEST(a_broker_with_less_than_the_record_says_does_not_claim),
       TEST(an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk),
       TEST(an_adoption_fails_if_the_broker_does_not_become_the_master),
       TEST(a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win),
