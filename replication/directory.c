@@ -40,7 +40,7 @@ struct directory {
     bool is_pausing; /* between rounds */
     uint64_t rounds;
     uint64_t request_ms;
-    uint64_t since_registration_ms;
+    uint64_t registered_at_ms;
     struct peer_format self;
     bool awaits_upgrade;
     uint64_t since_query_ms;
@@ -354,8 +354,9 @@ void directory_tick(struct directory *directory, uint64_t elapsed_ms)
 {
     FOR_LINKS (link, directory)
         link_tick(link, elapsed_ms);
-    directory->since_registration_ms += elapsed_ms;
-    if (directory->since_registration_ms >= directory->setup.register_interval_ms)
+    /* By the clock, as the name servers count: the ticks of a busy loop are far apart. */
+    if (loop_now_ms(directory->setup.loop) - directory->registered_at_ms >=
+        directory->setup.register_interval_ms)
         directory_announce(directory);
     directory->since_query_ms += elapsed_ms;
     if (directory->since_query_ms >= QUERY_EVERY_MS) {
@@ -370,7 +371,7 @@ void directory_tick(struct directory *directory, uint64_t elapsed_ms)
 
 void directory_announce(struct directory *directory)
 {
-    directory->since_registration_ms = 0;
+    directory->registered_at_ms = loop_now_ms(directory->setup.loop);
     FOR_LINKS (link, directory)
         link_register(link);
 }
@@ -393,6 +394,7 @@ struct directory *directory_open(const struct directory_setup *setup)
 {
     struct directory *directory = NEW(struct directory);
     directory->setup = *setup;
+    directory->registered_at_ms = loop_now_ms(setup->loop);
     directory->next_round = timer_new(setup->loop, begin_round, directory);
     directory->check_hope = (struct task){.run = check_hope, .arg = directory};
     proposer_init(&directory->proposer, setup->servers->count, loop_random(setup->loop));

@@ -44,6 +44,7 @@ static void finish_errand(void *arg)
     struct database *database = line->database;
     const struct errand *errand = line->errand;
     line->errand = NULL;
+    line->is_answered = false;
     if (database->is_closing)
         return;
     line->is_failing = line->rc != 0 && line->rc != ERR_IN_USE;
@@ -95,7 +96,11 @@ static void become_standby(struct database *database)
 static void advance(struct keeper *keeper)
 {
     struct database *database = database_of(keeper);
-    if (database->holder.is_over && database->setup.role->state != ROLE_MASTER)
+    const struct role *role = database->setup.role;
+    /* A broker that cannot write plays dead, so that another one goes on without it. */
+    database->beat_orders.may_beat =
+        !database->holder.is_over && !role->view.disk_stalled && role->state == ROLE_MASTER;
+    if (database->holder.is_over && role->state != ROLE_MASTER)
         become_standby(database);
     if (database->holder.tenure.epoch == 0)
         standby_advance(database);
@@ -111,7 +116,12 @@ static void tick(struct keeper *keeper, uint64_t elapsed_ms)
         struct line *line = &database->lines[i];
         line->resting_ms -= MINIMUM(line->resting_ms, elapsed_ms);
         line->unserved_ms += line->errand != NULL || line->is_failing ? elapsed_ms : 0;
+        if (atomic_exchange(&line->is_answered, false)) {
+            line->is_failing = false;
+            line->unserved_ms = 0;
+        }
     }
+    database->beat_orders.ticks++;
     database->trouble_ms += elapsed_ms;
     database->standby.watched_ms += elapsed_ms;
     database->standby.unchanged_ms += elapsed_ms;

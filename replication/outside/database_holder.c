@@ -4,11 +4,13 @@
 #include "common/log.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
 #define ROW_BYTES (4 * MIB) /* and one more batch */
 
 enum {
     BEATS_PER_TIMEOUT = 4,
+    BEAT_WAKE_MS = 25,
     SNAPSHOT_AGAIN_MS = 1000,
 };
 
@@ -58,11 +60,11 @@ static void end_tenure_if_fenced(struct database *database, int rc)
     database->keeper.lag_bytes = 0;
 }
 
-static int run_beat(struct database *database, struct pq *pq, struct error *err)
+static int send_beat(struct database *database, struct pq *pq, struct error *err)
 {
     struct holder *holder = &database->holder;
     uint64_t beat;
-    int rc = tables_beat(pq, &holder->tenure, holder->stored_at_beat, &beat, err);
+    int rc = tables_beat(pq, &holder->tenure, database->beat_orders.stored, &beat, err);
     if (rc == 0 && holder->locked_connection != pq->connections)
         rc = tables_hold(pq, &holder->tenure, err);
     if (rc == 0)
@@ -70,12 +72,27 @@ static int run_beat(struct database *database, struct pq *pq, struct error *err)
     return rc;
 }
 
-static void finish_beat(struct database *database, int rc)
+/* Beats without the loop's help, so that a busy master does not look dead. It stops for a loop that is stuck,
+ * in time for a standby to take over when the disk's time-out has passed. */
+static int run_beats(struct database *database, struct pq *pq, struct error *err)
 {
-    end_tenure_if_fenced(database, rc);
-    if (rc == 0)
-        database->lines[LINE_CONTROL].resting_ms =
-            database->setup.role->config.master_timeout_ms / BEATS_PER_TIMEOUT;
+    const struct beat_orders *orders = &database->beat_orders;
+    const struct role_config *config = &database->setup.role->config;
+    uint64_t period_ms = config->master_timeout_ms / BEATS_PER_TIMEOUT;
+    struct silence loop = {orders->ticks, 0};
+    do {
+        int rc = send_beat(database, pq, err);
+        if (rc != 0)
+            return rc;
+        database->lines[LINE_CONTROL].is_answered = true;
+        for (uint64_t waited_ms = 0; waited_ms < period_ms; waited_ms += BEAT_WAKE_MS) {
+            if (!orders->may_beat || database->is_closing)
+                return 0;
+            poll(NULL, 0, BEAT_WAKE_MS);
+            silence_tick(&loop, orders->ticks, BEAT_WAKE_MS);
+        }
+    } while (loop.quiet_ms + config->master_timeout_ms < config->stuck_timeout_ms);
+    return 0;
 }
 
 static int run_append(struct database *database, struct pq *pq, struct error *err)
@@ -191,15 +208,13 @@ static void advance_upload(struct database *database)
 
 void holder_advance(struct database *database)
 {
-    static const struct errand beat = {run_beat, finish_beat};
+    static const struct errand beats = {run_beats, end_tenure_if_fenced};
     static const struct errand append = {run_append, finish_append};
     struct holder *holder = &database->holder;
     struct line *lines = database->lines;
-    const struct role *role = database->setup.role;
     database->keeper.view.kept = holder->is_whole ? holder->stored.position : 0;
     database->keeper.lag_bytes = holder->stretch.batches.size;
-    /* A broker that cannot write plays dead, so that another one goes on without it. */
-    if (role->view.disk_stalled || role->state != ROLE_MASTER)
+    if (!database->beat_orders.may_beat)
         return;
     if (line_is_ready(&lines[LINE_APPEND])) {
         if (holder->stretch.batches.size == 0)
@@ -207,10 +222,9 @@ void holder_advance(struct database *database)
         if (holder->stretch.batches.size > 0)
             line_start(&lines[LINE_APPEND], &append);
     }
-    if (line_is_ready(&lines[LINE_CONTROL])) {
-        holder->stored_at_beat = holder->stored.position;
-        line_start(&lines[LINE_CONTROL], &beat);
-    }
+    database->beat_orders.stored = holder->stored.position;
+    if (line_is_ready(&lines[LINE_CONTROL]))
+        line_start(&lines[LINE_CONTROL], &beats);
     if (line_is_ready(&lines[LINE_SNAPSHOT]))
         advance_upload(database);
 }

@@ -23,6 +23,7 @@ struct line {
     uint64_t resting_ms;  /* left, before the next errand */
     uint64_t unserved_ms; /* of waiting and failing, since an errand last got its answer */
     bool is_failing;
+    atomic_bool is_answered; /* since the last tick, in an errand that goes on */
 };
 
 enum {
@@ -69,7 +70,6 @@ struct holder {
     uint64_t locked_connection;
     struct journal_reader *reader;
     struct journal_mark stored;
-    uint64_t stored_at_beat;
     struct stretch stretch;
     uint64_t first_position; /* where the tenure found the database's journal to end */
     uint64_t backlog_bytes;
@@ -81,6 +81,13 @@ struct holder {
     bool is_last_chunk;
 };
 
+/* What the loop tells the errand that beats, while that runs. */
+struct beat_orders {
+    atomic_bool may_beat;
+    _Atomic uint64_t ticks;  /* the loop's progress */
+    _Atomic uint64_t stored; /* the position that the row must still have */
+};
+
 struct database {
     struct keeper keeper;
     struct keeper_setup setup;
@@ -89,6 +96,7 @@ struct database {
     struct line lines[LINES];
     struct error trouble; /* empty if there is none */
     uint64_t trouble_ms;
+    struct beat_orders beat_orders;
     struct standby standby;
     struct holder holder; /* no epoch on a standby */
 };
