@@ -6,17 +6,13 @@ The public methods of both are what Rig.java asks for.
 import os
 from pathlib import Path
 
-from harness import NAMESERVER_PORT, PATIENT, binary, wait_until
+from harness import NAMESERVER_PORT, binary, wait_until
 from jms.jvm import BROKER_JARS, OPENWIRE_PORT, Program, failover_url
 
 HERE = Path(__file__).parent
 
-# Only a kill is to change the roles, on a busy machine too. Founding the group takes one slave time-out.
 # Backlogs leave memory early.
-BROKER_FLAGS = (
-    *(*PATIENT, "--disk-timeout", "60s"),
-    *("--memory-limit", "16MiB", "--register-interval", "1s", "--config", HERE / "policies.conf"),
-)
+BROKER_FLAGS = ("--memory-limit", "16MiB", "--register-interval", "1s", "--config", HERE / "policies.conf")
 
 REFERENCE = Program("reference", (HERE / "reference",), BROKER_JARS)
 

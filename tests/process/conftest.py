@@ -41,13 +41,6 @@ def pair(cluster):
 
 
 @pytest.fixture
-def patient_pair(cluster):
-    """For a large backlog. Sealing its checkpoint pauses a broker, under ASan on a busy machine for longer
-    than the default time-out; and a slave that was dropped rightly does not take over."""
-    return cluster.start_pair(*harness.PATIENT)
-
-
-@pytest.fixture
 def lone(cluster):
     """A broker without name servers."""
     return cluster.start_lone()

@@ -24,7 +24,6 @@ REPLICATION_PORT = 7651
 
 PATIENCE = 60  # seconds after which any wait fails; a passing test never comes near it
 POLL_PERIOD = 0.01
-PATIENT = ("--slave-timeout", "3s", "--master-timeout", "40s")  # flags with which a pause changes no role
 FATAL_REPORT = re.compile(r"^.*(Sanitizer|runtime error:|assertion failed).*$", re.MULTILINE)
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from feeder import Feeder
-from harness import PATIENT, as_input, numbered, wait_until
+from harness import as_input, numbered, wait_until
 from raw import Client, connect, native
 
 
@@ -21,7 +21,7 @@ def wait_for_new_message(cluster, sender):
 
 
 def test_twenty_kills_of_the_master_lose_and_repeat_nothing(cluster):
-    cluster.start_pair(*PATIENT, "--register-interval", "100ms")
+    cluster.start_pair("--register-interval", "100ms")
     feeder = Feeder(cluster.spawn("send", "queue:q"))
     for _ in range(20):
         wait_for_new_message(cluster, feeder.sender)
@@ -29,8 +29,7 @@ def test_twenty_kills_of_the_master_lose_and_repeat_nothing(cluster):
     cluster.expect_exactly(feeder.finish())
 
 
-def test_a_consumer_rides_through_kills_without_a_repeat(patient_pair):
-    pair = patient_pair
+def test_a_consumer_rides_through_kills_without_a_repeat(pair):
     receiver = pair.spawn("receive", "queue:q")
     feeder = Feeder(pair.spawn("send", "queue:q"))
     for _ in range(4):
@@ -45,7 +44,7 @@ def test_a_consumer_rides_through_kills_without_a_repeat(patient_pair):
 
 
 def test_transactions_cut_by_kills_are_sent_again_whole(cluster):
-    cluster.start_pair(*PATIENT, "--register-interval", "100ms")
+    cluster.start_pair("--register-interval", "100ms")
     feeder = Feeder(cluster.spawn("send", "queue:q", "--transaction", 333))
     for _ in range(4):
         wait_for_new_message(cluster, feeder.sender)
@@ -144,8 +143,7 @@ def test_a_pair_works_on_without_name_servers(pair):
     pair.expect_exactly([], target=["--broker", f"{slave.host},{master.host}"])
 
 
-def test_a_backlog_survives_each_broker_losing_its_folder(patient_pair):
-    pair = patient_pair
+def test_a_backlog_survives_each_broker_losing_its_folder(pair):
     lines = [line.ljust(100, b".") for line in numbered(200_000)]
     pair.send(lines)
     for _ in range(2):
@@ -188,8 +186,7 @@ def test_a_frozen_slave_is_dropped_and_rejoins(pair):
     pair.expect_exactly([b"alone"])
 
 
-def test_sigterm_hands_over_to_the_slave(patient_pair):
-    pair = patient_pair
+def test_sigterm_hands_over_to_the_slave(pair):
     master, slave = pair.wait_for_pair()
     epoch = pair.epoch()
     feeder = Feeder(pair.spawn("send", "queue:q"))
@@ -204,8 +201,7 @@ def test_sigterm_hands_over_to_the_slave(patient_pair):
     pair.expect_exactly(lines[1:])
 
 
-def test_switchover_swaps_the_roles_under_load(patient_pair):
-    pair = patient_pair
+def test_switchover_swaps_the_roles_under_load(pair):
     master, slave = pair.wait_for_pair()
     feeder = Feeder(pair.spawn("send", "queue:q"))
     first = pair.receive(1)
@@ -258,8 +254,7 @@ def test_service_returns_after_every_process_is_killed(pair, servers_first):
     pair.expect_exactly(numbered(100))
 
 
-def test_bench_verifies_its_messages_across_a_kill(patient_pair):
-    pair = patient_pair
+def test_bench_verifies_its_messages_across_a_kill(pair):
     bench = pair.spawn("bench", "--json", "--duration", "1min", "--in-flight", 64)
     bench.wait_for_log(r"[1-9]\d* received")
     pair.fail_over()

@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 import remoting as r
-from harness import NAMESERVER_PORT, PATIENT, numbered, wait_until
+from harness import NAMESERVER_PORT, numbered, wait_until
 from raw import Client, native
 from remoting import Connection
 from test_policies import config
@@ -135,7 +135,7 @@ def test_a_stopping_master_answers_held_pulls(lone):
 
 
 def test_a_new_master_has_the_ids_offsets_filters_locks_delays_and_halves(cluster):
-    cluster.start_pair(*PATIENT, "--rocketmq-check-interval", "100ms", nameservers=1)
+    cluster.start_pair("--rocketmq-check-interval", "100ms", nameservers=1)
     old = Connection(cluster.wait_for_pair()[0].host)
     handles = [old.send(tag.encode(), properties={"TAGS": tag}).handle for tag in "ab"]
     old.heartbeat(subscriptions=[{"topic": "t", "subString": "b"}])
