@@ -114,6 +114,12 @@ static bool is_behind(void *arg)
     return engine_is_congested(broker->engine);
 }
 
+static bool is_far_behind(void *arg)
+{
+    const struct broker *broker = arg;
+    return engine_is_full(broker->engine);
+}
+
 static struct core *state_of(void *broker)
 {
     return engine_core(((struct broker *)broker)->engine);
@@ -167,7 +173,7 @@ static bool is_full(void *arg)
 static bool is_congested(void *arg)
 {
     const struct broker *broker = arg;
-    return engine_is_congested(broker->engine) || is_full(arg);
+    return engine_is_congested(broker->engine) || replica_slave_is_behind(broker->replica) || is_full(arg);
 }
 
 static void update_service(struct broker *broker)
@@ -195,7 +201,8 @@ static void update_service(struct broker *broker)
     }
     broker->host.is_retired = role->record.is_retired;
     engine_allow_chores(broker->engine, should_serve && broker->departure == STAYING &&
-                                            !replica_holds_producers(broker->replica));
+                                            !replica_holds_producers(broker->replica) &&
+                                            !replica_slave_is_behind(broker->replica));
     const char *refusal = NULL;
     if (broker->store->is_low_on_space)
         refusal = broker->own_disk_full.text;
@@ -402,7 +409,7 @@ static int open_store(struct broker *broker, struct error *err)
 static int open_replica(struct broker *broker, struct error *err)
 {
     struct replica_config replica_config = broker_replica_config(broker->config);
-    broker->applier = (struct applier){unload, load, is_behind, describe_contents, broker};
+    broker->applier = (struct applier){unload, load, is_behind, is_far_behind, describe_contents, broker};
     return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
 }
 

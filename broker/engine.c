@@ -23,7 +23,8 @@ enum {
     CHECKPOINT_SEGMENTS = 4, /* journal that starts a checkpoint, and so bounds a restart's replay */
     CHECKPOINT_AGE_MS = 5000,
     REPLAY_REPORT_MS = 1000,
-    LINGER_MS = 2, /* of records that nobody waits for */
+    LAG_SHARES = 32, /* for which a replay may go on without catching up; a takeover waits for it */
+    LINGER_MS = 2,   /* of records that nobody waits for */
 };
 
 struct engine {
@@ -40,6 +41,8 @@ struct engine {
     bool is_lingering;
     uint64_t position; /* of the last batch that the core has applied or made */
     uint64_t replay_ms;
+    uint64_t lag_work;        /* of replaying, since it has last caught up */
+    uint64_t journal_at_ease; /* its size when the replay was last not congested */
     bool allows_chores;
 
     struct changeset sealed; /* waits for the commit point */
@@ -291,6 +294,8 @@ static void work_for_a_share(struct engine *engine)
     bool has_more = engine->reader != NULL
                         ? replay(engine)
                         : core_dispatch(core, !engine->allows_chores || engine_is_congested(engine));
+    bool lags = engine->reader != NULL && engine->position < safe_position(engine);
+    engine->lag_work = lags ? engine->lag_work + core_work(core) - before : 0;
     bool was_sealing = core_is_sealing(core);
     has_more |= core_tend_memory(core) || was_sealing;
     uint64_t rest_ms = work_rest_ms(core_work(core) - before);
@@ -302,6 +307,8 @@ static void work_for_a_share(struct engine *engine)
 void engine_advance(struct engine *engine)
 {
     finish_checkpoint(engine);
+    if (engine->reader != NULL && !engine_is_congested(engine))
+        engine->journal_at_ease = journal_written_bytes(engine->store->journal);
     if (!engine->is_resting)
         work_for_a_share(engine);
     if (engine->reader == NULL)
@@ -365,20 +372,23 @@ void engine_allow_chores(struct engine *engine, bool is_allowed)
 
 static size_t uncommitted_bytes(const struct engine *engine)
 {
-    return engine->reader != NULL
-               ? 0
-               : journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
+    return journal_uncommitted_bytes(engine->store->journal) + core_record_bytes(engine->core);
 }
 
 bool engine_is_congested(const struct engine *engine)
 {
-    return is_out_of_memory(engine) || (engine->reader == NULL && core_is_sealing(engine->core)) ||
+    if (engine->reader != NULL)
+        return is_out_of_memory(engine) || engine->lag_work >= LAG_SHARES * core_work_share(engine->core);
+    return is_out_of_memory(engine) || core_is_sealing(engine->core) ||
            uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE;
 }
 
 bool engine_is_full(const struct engine *engine)
 {
     uint64_t reserve = engine->working_memory / RESERVE_SHARE;
+    if (engine->reader != NULL)
+        return engine_is_congested(engine) &&
+               journal_written_bytes(engine->store->journal) - engine->journal_at_ease >= reserve;
     return unwritten_bytes(engine) >= engine->working_memory / UNWRITTEN_SHARE + reserve ||
            uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE + reserve;
 }

@@ -7,7 +7,7 @@
 bool applier_is_full(const struct applier *applier, const struct store *store)
 {
     return journal_unsynced_bytes(store->journal) >= store->config.segment_size / 2 ||
-           applier->is_behind(applier->arg);
+           applier->is_full(applier->arg);
 }
 
 void applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot)

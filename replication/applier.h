@@ -8,8 +8,9 @@ struct applier {
     void (*unload)(void *arg);
     /* Build the state again from the store. */
     void (*load)(void *arg);
-    /* True while it can take no more batches. */
+    /* True while it does not keep up with the batches, and while it can take no more. */
     bool (*is_behind)(void *arg);
+    bool (*is_full)(void *arg);
     /* Adds what the state holds to a registration, which may borrow from it until the loop's next turn. */
     void (*describe)(void *arg, Cluster__Broker *registration);
     void *arg;

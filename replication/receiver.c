@@ -25,6 +25,7 @@ struct receiver {
     uint64_t bytes_received;
     uint64_t confirmed;
     uint64_t confirmed_bytes;
+    bool said_behind;
 };
 
 void view_store(struct role_view *view, const struct store *store)
@@ -66,11 +67,14 @@ static void send_confirm(struct receiver *receiver, bool even_if_same)
     confirm.bytes_taken = MAXIMUM(receiver->bytes_received - unsynced, receiver->confirmed_bytes);
     confirm.disk_low = receiver->store->is_low_on_space;
     confirm.record_version = receiver->store->saved_record_version;
-    bool is_news =
-        confirm.position != receiver->confirmed || confirm.bytes_taken != receiver->confirmed_bytes;
+    confirm.is_behind = receiver->applier->is_behind(receiver->applier->arg);
+    bool is_news = confirm.position != receiver->confirmed ||
+                   confirm.bytes_taken != receiver->confirmed_bytes ||
+                   confirm.is_behind != receiver->said_behind;
     if ((!is_news && !even_if_same) || conn_unsent(channel_conn(receiver->channel)) > UNSENT_MAX)
         return;
     receiver->confirmed = confirm.position;
+    receiver->said_behind = confirm.is_behind;
     receiver->confirmed_bytes = confirm.bytes_taken;
     channel_send(receiver->channel, STREAM__TYPE__CONFIRM, &confirm, NULL);
 }

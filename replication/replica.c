@@ -640,6 +640,12 @@ bool replica_holds_producers(const struct replica *replica)
     return sender != NULL && !role_waits_for_follower(&replica->role) && sender_holds_producers(sender);
 }
 
+bool replica_slave_is_behind(const struct replica *replica)
+{
+    const struct sender *sender = sender_of(replica);
+    return sender != NULL && role_waits_for_follower(&replica->role) && sender->is_behind;
+}
+
 bool replica_slave_is_low_on_space(const struct replica *replica)
 {
     const struct sender *sender = sender_of(replica);

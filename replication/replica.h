@@ -85,5 +85,7 @@ void replica_describe_format(const struct replica *replica, Cluster__Broker *bro
 
 bool replica_reaches_arbiter(const struct replica *replica);
 bool replica_holds_producers(const struct replica *replica);
+/* The slave that commits wait for confirms batches faster than it applies them. */
+bool replica_slave_is_behind(const struct replica *replica);
 /* The slave that commits wait for is short of disk space. */
 bool replica_slave_is_low_on_space(const struct replica *replica);

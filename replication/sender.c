@@ -154,6 +154,7 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     sender->confirmed = confirm->position;
     sender->bytes_taken = confirm->bytes_taken;
     sender->disk_low = confirm->disk_low;
+    sender->is_behind = confirm->is_behind;
     sender->record_version = confirm->record_version;
     sender->has_confirmed = confirm->position > 0;
     add_credit(sender, progress / 2);

@@ -19,6 +19,7 @@ struct sender {
     uint64_t bytes_taken;
     bool has_confirmed;
     bool disk_low;
+    bool is_behind;
     bool said_in_sync;
     uint64_t said_record_version;
     uint64_t record_version; /* on the follower's disk */
