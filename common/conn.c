@@ -4,6 +4,8 @@
 
 #define READ_SIZE (256 * KIB)
 #define VECTORS_MAX 256
+#define BULK_FROM (16 * KIB) /* of a patient connection's output */
+#define BULK_STEP (1 * MIB)  /* after which the others have their turn */
 
 struct conn {
     struct loop *loop;
@@ -13,12 +15,14 @@ struct conn {
     struct buffer input; /* only what the handler left, so an idle connection holds nothing */
     struct chain output;
     struct task flush;
+    struct task bulk_flush;
     struct task replay;
     struct task release;
     uint64_t bytes_read;
     uint64_t bytes_sent;
     bool paused;
     bool write_blocked;
+    bool is_patient;
 };
 
 static _Thread_local uint8_t *read_space;
@@ -41,10 +45,10 @@ static void report_end(struct conn *conn, int rc, const struct error *err)
     ASSERT(conn->socket == NULL);
 }
 
-static int send_output(struct conn *conn, struct error *err)
+static int send_output(struct conn *conn, uint64_t enough, struct error *err)
 {
     size_t done = 1;
-    while (conn->output.size > 0 && done > 0) {
+    for (uint64_t sent = 0; conn->output.size > 0 && done > 0 && sent < enough; sent += done) {
         struct iovec vectors[VECTORS_MAX];
         size_t count = chain_peek(&conn->output, vectors, VECTORS_MAX);
         int rc = socket_write(conn->socket, vectors, count, &done, err);
@@ -103,12 +107,12 @@ static bool receive(struct conn *conn)
     return true;
 }
 
-static void flush(void *arg)
+static void flush_now(void *arg)
 {
     struct conn *conn = arg;
     struct error err;
     uint64_t before = conn->bytes_sent;
-    int rc = send_output(conn, &err);
+    int rc = send_output(conn, conn->is_patient ? BULK_STEP : UINT64_MAX, &err);
     if (rc != 0) {
         /* The peer may have said why before it went. */
         while (conn->socket != NULL && !conn->paused && conn->bytes_sent > 0 && receive(conn)) {
@@ -120,6 +124,15 @@ static void flush(void *arg)
     update_interest(conn);
     if (conn->bytes_sent != before && conn->handler->on_sent != NULL)
         conn->handler->on_sent(conn->arg);
+}
+
+static void flush(void *arg)
+{
+    struct conn *conn = arg;
+    if (conn->is_patient && conn->output.size >= BULK_FROM)
+        loop_defer_bulk(conn->loop, &conn->bulk_flush);
+    else
+        flush_now(conn);
 }
 
 static void on_ready(void *arg, bool readable, bool writable)
@@ -149,6 +162,7 @@ struct conn *conn_new(struct loop *loop, struct socket *socket, const struct con
         .handler = handler,
         .arg = arg,
         .flush = {.run = flush, .arg = conn},
+        .bulk_flush = {.run = flush_now, .arg = conn},
         .replay = {.run = offer_buffered, .arg = conn},
         .release = {.run = release, .arg = conn},
     };
@@ -161,11 +175,12 @@ void conn_close(struct conn *conn)
 {
     struct error ignored;
     ASSERT(conn->socket != NULL);
-    send_output(conn, &ignored);
+    send_output(conn, UINT64_MAX, &ignored);
     chain_drop(&conn->output, conn->output.size);
     socket_close(conn->socket);
     conn->socket = NULL;
     task_cancel(&conn->flush);
+    task_cancel(&conn->bulk_flush);
     task_cancel(&conn->replay);
     /* The caller may be inside one of this connection's callbacks. */
     loop_defer(conn->loop, &conn->release);
@@ -174,7 +189,7 @@ void conn_close(struct conn *conn)
 void conn_end_output(struct conn *conn)
 {
     struct error ignored;
-    send_output(conn, &ignored);
+    send_output(conn, UINT64_MAX, &ignored);
     chain_drop(&conn->output, conn->output.size);
     socket_end_output(conn->socket);
 }
@@ -234,6 +249,7 @@ void conn_resume(struct conn *conn)
 
 void conn_make_patient(struct conn *conn)
 {
+    conn->is_patient = true;
     socket_make_patient(conn->socket);
 }
 

@@ -44,7 +44,7 @@ bool conn_has_large_output(const struct conn *conn);
 void conn_pause(struct conn *conn);
 void conn_resume(struct conn *conn);
 bool conn_is_paused(const struct conn *conn);
-/* As socket_make_patient. */
+/* As socket_make_patient. Large output then also waits behind small output of other connections. */
 void conn_make_patient(struct conn *conn);
 
 /* Totals, by which an owner sees progress. */

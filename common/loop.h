@@ -32,6 +32,8 @@ struct task {
 
 /* Tasks run in order, before the loop sleeps. A task that is already waiting keeps its place. */
 void loop_defer(struct loop *loop, struct task *task);
+/* The same, in a line of its own that holds up no other task however long it is. */
+void loop_defer_bulk(struct loop *loop, struct task *task);
 
 static inline void task_cancel(struct task *task)
 {

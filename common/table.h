@@ -11,10 +11,11 @@
 /* SipHash, keyed once for the process. */
 unsigned table_hash_bytes(const void *key, size_t size);
 
-/* For ids that the broker hands out in order: neighbours stay neighbours, which suits the cache. */
+/* For ids that the broker hands out in order: neighbours stay neighbours, which suits the cache. Series that
+ * differ in their upper half begin far apart. */
 static inline unsigned table_hash_id(uint64_t id)
 {
-    return (unsigned)(id + (id >> 7) + (id >> 15) + (id >> 32));
+    return (unsigned)(id + (id >> 7) + (id >> 15) + ((id >> 32) * 0x9e3779b97f4a7c15 >> 32));
 }
 
 /* uthash lets even chains grow to ten items, and each step along one misses the cache. */

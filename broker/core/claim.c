@@ -310,6 +310,7 @@ int member_settle(struct member *member, const struct settle *settle, struct err
     }
     LIST_FOR_EACH (node, &member->claims)
         store_progress(CONTAINER_OF(node, struct claim, node));
+    core_charge(member->group->stream->core, settle->count + member->claim_count / 4);
     claims_resume(member);
     return rc;
 }

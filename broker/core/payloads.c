@@ -14,7 +14,7 @@ struct known_payload {
 
 static unsigned hash_of(struct payload_name name)
 {
-    return table_hash_id(name.number + name.stream + (name.partition << 20));
+    return table_hash_id(name.number + ((name.stream + name.partition) << 32));
 }
 
 struct blob *payload_find(const struct core *core, struct payload_name name)

@@ -160,7 +160,6 @@ static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
         row = payload_share(reader->core, name_of(reader, offset), row);
     if (!item_decode(&item, blob_bytes(row)))
         return false;
-    item.envelope.size = (uint32_t)item.payload.size;
     reader->is_stalled =
         !reader_is_seeking(reader) && !output_admits(reader->core, &item.envelope, row, item.payload);
     if (reader->is_stalled)

@@ -66,7 +66,7 @@ struct rotation {
     struct list waiting; /* for what their `wait` says */
     struct list line;    /* for their turn */
     struct list held;    /* for that, and for the end of a congestion */
-    uint64_t held_ms;    /* for which none of those has been let through */
+    uint64_t light_work; /* of other clients, since a busy one has last sent */
     uint64_t last_ticket;
     struct task call_next;
     struct timer *rest;
@@ -162,9 +162,10 @@ struct client {
 
     struct list waiting;
     enum client_wait wait;
-    uint64_t ticket; /* its place in the rotation */
-    bool is_called;  /* from there */
-    uint64_t load;   /* the work that it has lately caused */
+    uint64_t ticket;       /* its place in the rotation */
+    bool is_called;        /* from there */
+    uint64_t load;         /* the work that it has lately caused */
+    uint64_t longest_turn; /* since it became busy */
     size_t large_input_bytes;
     size_t wanted_input_bytes;
     uint64_t large_input_ms;

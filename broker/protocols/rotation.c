@@ -9,7 +9,8 @@
 enum {
     LIGHT_SHARES_PER_S = 5, /* a client that keeps using more is busy; about a hundredth of the loop */
     LOAD_SHARES_MAX = 10,   /* so it is light again after two seconds at most */
-    HELD_MS_MAX = 1000,
+    LIGHT_TURN_PARTS = 16,  /* of a share; one that takes more at once is busy too */
+    OWED_FROM = 2,
     /* For work that nobody has counted. */
     TURN_MS_MAX = 4,
     REQUESTS_PER_LOOK_AT_CLOCK = 16,
@@ -31,12 +32,14 @@ static bool holds_all(const struct host *host)
     return host->is_draining || host->config.is_full(host->config.arg);
 }
 
-/* Many light clients can keep a broker congested, and must not shut out a busy one for good. */
-static bool holds_the_busy(const struct host *host)
+/* Many light clients can keep a broker congested, and must not shut out the busy ones for good. So those get
+ * about as much as the light ones together. */
+static bool holds_busy(const struct client *client)
 {
-    return host->rotation.held_ms >= HELD_MS_MAX
-               ? holds_all(host)
-               : host->is_draining || host->config.is_congested(host->config.arg);
+    const struct host *host = client->host;
+    const struct rotation *rotation = &host->rotation;
+    bool is_owed = rotation->light_work >= OWED_FROM * MAXIMUM(client->longest_turn, rotation->share);
+    return is_owed ? holds_all(host) : host->is_draining || host->config.is_congested(host->config.arg);
 }
 
 /* One at a time, because each may fill the room that there is. */
@@ -46,7 +49,7 @@ static void call_next(void *arg)
     struct rotation *rotation = &host->rotation;
     struct client *next = first_of(&rotation->line);
     struct client *held = first_of(&rotation->held);
-    if (held != NULL && (next == NULL || held->ticket < next->ticket) && !holds_the_busy(host))
+    if (held != NULL && (next == NULL || held->ticket < next->ticket) && !holds_busy(held))
         next = held;
     if (next == NULL || rotation->is_resting)
         return;
@@ -124,6 +127,8 @@ static void end_turn(struct client *client)
         return;
     rotation->current = NULL;
     uint64_t work = work_of_turn(host);
+    client->longest_turn = is_busy(client) ? MAXIMUM(client->longest_turn, work) : work;
+    rotation->light_work += is_busy(client) ? 0 : work;
     client->load = MINIMUM(client->load + work, LOAD_SHARES_MAX * rotation->share);
     if (work_rest_ms(work) == 0)
         return;
@@ -131,13 +136,23 @@ static void end_turn(struct client *client)
     timer_start(rotation->rest, work_rest_ms(work));
 }
 
-static bool turn_is_over(struct host *host)
+static bool must_line_up(const struct client *client)
 {
+    const struct rotation *rotation = &client->host->rotation;
+    return is_busy(client) && !client->is_called && (rotation->is_resting || !list_is_empty(&rotation->line));
+}
+
+static bool turn_is_over(struct client *client)
+{
+    struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
     if (++rotation->requests % REQUESTS_PER_LOOK_AT_CLOCK == 0 &&
         loop_now_ms(host->loop) - rotation->began_ms >= TURN_MS_MAX)
         core_charge(host->core, rotation->share);
-    return work_of_turn(host) >= rotation->share;
+    uint64_t work = work_of_turn(host);
+    if (work > rotation->share / LIGHT_TURN_PARTS)
+        client->load = MAXIMUM(client->load, rotation->share + 1);
+    return work >= rotation->share || must_line_up(client);
 }
 
 int client_check_request(struct client *client)
@@ -150,15 +165,10 @@ int client_check_request(struct client *client)
         return ERR_BUSY;
     if (!client->is_served)
         return 0;
-    if (rotation->current == client) {
-        if (turn_is_over(host))
-            return line_up(client, &rotation->line);
-    } else if (is_busy(client) && !client->is_called &&
-               (rotation->is_resting || !list_is_empty(&rotation->line))) {
+    if (rotation->current == client ? turn_is_over(client) : must_line_up(client))
         return line_up(client, &rotation->line);
-    } else {
+    if (rotation->current != client)
         begin_turn(client);
-    }
     core_charge(host->core, 1);
     return 0;
 }
@@ -175,11 +185,11 @@ int client_check_send(struct client *client)
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
     bool asks_much = is_busy(client) || work_to_copy(client->large_input_bytes) > rotation->share;
-    if (asks_much && (holds_the_busy(host) || (!client->is_called && !list_is_empty(&rotation->held))))
+    if (asks_much && (holds_busy(client) || (!client->is_called && !list_is_empty(&rotation->held))))
         return line_up(client, &rotation->held);
     if (!asks_much && holds_all(host))
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
-    rotation->held_ms = asks_much ? 0 : rotation->held_ms;
+    rotation->light_work = asks_much ? 0 : rotation->light_work;
     release_large_input(client);
     return 0;
 }
@@ -229,6 +239,8 @@ void rotation_leave(struct client *client)
 void rotation_advance(struct host *host)
 {
     struct rotation *rotation = &host->rotation;
+    if (!list_is_empty(&rotation->held) && !list_is_linked(&rotation->call_next.node))
+        call_next(host);
     bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);
     LIST_FOR_EACH (node, &rotation->waiting) {
         struct client *client = CONTAINER_OF(node, struct client, waiting);
@@ -236,17 +248,11 @@ void rotation_advance(struct host *host)
                                                 : client->wait == WAIT_ANY_PROGRESS || !holds_messages)
             client_resume(client);
     }
-    if (!list_is_empty(&rotation->held))
-        loop_defer(host->loop, &rotation->call_next);
 }
 
 void rotation_tick(struct client *client, uint64_t elapsed_ms)
 {
-    struct rotation *rotation = &client->host->rotation;
-    if (client == first_of(&rotation->held)) {
-        rotation->held_ms += elapsed_ms;
-        loop_defer(client->host->loop, &rotation->call_next);
-    }
+    const struct rotation *rotation = &client->host->rotation;
     if (!list_is_linked(&client->waiting))
         client->load -= MINIMUM(client->load, 1 + rotation->share * LIGHT_SHARES_PER_S * elapsed_ms / 1000);
 }

@@ -44,17 +44,23 @@ static void after_sleep(struct ev_loop *ev, ev_check *watcher, int events)
     loop->turn_began_ms = monotonic_ms();
 }
 
+static void run_for_a_turn(struct loop *loop, struct list *tasks)
+{
+    if (list_is_empty(tasks))
+        return;
+    loop->turn_began_ms = monotonic_ms();
+    for (int i = 0; i < TASKS_PER_TURN && run_next(tasks) && !loop_turn_is_over(loop); i++) {
+    }
+}
+
 static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
     struct loop *loop = watcher->data;
     (void)events;
-    loop->turn_began_ms = monotonic_ms();
-    while (run_next(&loop->overdue) && !loop_turn_is_over(loop)) {
-    }
-    loop->turn_began_ms = monotonic_ms();
-    for (int i = 0; i < TASKS_PER_TURN && run_next(&loop->tasks) && !loop_turn_is_over(loop); i++) {
-    }
-    if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue))
+    run_for_a_turn(loop, &loop->overdue);
+    run_for_a_turn(loop, &loop->tasks);
+    run_for_a_turn(loop, &loop->bulk_tasks);
+    if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue) && list_is_empty(&loop->bulk_tasks))
         ev_idle_stop(ev, &loop->stay_awake);
     else
         ev_idle_start(ev, &loop->stay_awake);
@@ -100,6 +106,7 @@ struct loop *loop_new(char **argv)
     ASSERT(loop->ev != NULL);
     loop->argv = argv;
     list_init(&loop->tasks);
+    list_init(&loop->bulk_tasks);
     list_init(&loop->overdue);
     ev_check_init(&loop->after_sleep, after_sleep);
     ev_set_priority(&loop->after_sleep, EV_MAXPRI);
@@ -220,6 +227,11 @@ void loop_abort(struct loop *loop, const struct error *err, bool restart)
 void loop_defer(struct loop *loop, struct task *task)
 {
     list_append(&loop->tasks, &task->node);
+}
+
+void loop_defer_bulk(struct loop *loop, struct task *task)
+{
+    list_append(&loop->bulk_tasks, &task->node);
 }
 
 static void on_timer(struct ev_loop *ev, ev_timer *watcher, int events)

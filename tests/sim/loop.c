@@ -95,6 +95,11 @@ void loop_defer(struct loop *loop, struct task *task)
     list_append(&loop->tasks, &task->node);
 }
 
+void loop_defer_bulk(struct loop *loop, struct task *task)
+{
+    loop_defer(loop, task);
+}
+
 struct timer *timer_new(struct loop *loop, callback_fn *fire, void *arg)
 {
     struct timer *timer = WORLD_NEW(struct timer, NULL);
