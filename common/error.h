@@ -8,12 +8,13 @@ enum error_code {
     ERR_IO,          /* the operating system refused or failed */
     ERR_NOT_FOUND,
     ERR_NO_SPACE,
-    ERR_DAMAGED, /* stored data fails its checks */
-    ERR_LIMIT,   /* a stated limit is reached */
-    ERR_BUSY,    /* nothing changed; try again later */
-    ERR_IN_USE,  /* by somebody else */
-    ERR_SYNTAX,  /* in a selector */
-    ERR_DENIED,  /* credentials or rights are lacking */
+    ERR_DAMAGED,    /* stored data fails its checks */
+    ERR_LIMIT,      /* a stated limit is reached */
+    ERR_BUSY,       /* nothing changed; try again later */
+    ERR_IN_USE,     /* by somebody else */
+    ERR_SYNTAX,     /* in a selector */
+    ERR_DENIED,     /* credentials or rights are lacking */
+    ERR_UNFINISHED, /* it has given way to others; asked again, it goes on */
 };
 
 enum {

@@ -131,6 +131,17 @@ enum outcome {
     OUTCOME_TURNED_AWAY, /* by the declared length of a queue; others may have it */
 };
 
+/* What subscribers' selectors have said of one message so far. A zeroed one is empty. */
+struct verdicts {
+    uint64_t *at; /* twice a queue's id, plus one if it wants the message */
+    size_t count;
+    size_t capacity;
+    size_t sorted; /* those of earlier tries */
+};
+
+/* Leaves it empty, for another message. */
+void verdicts_clear(struct verdicts *verdicts);
+
 struct send {
     struct destination destination;
     struct envelope envelope;
@@ -158,10 +169,12 @@ struct send {
     uint32_t partition; /* of a stream, plus one; 0: the envelope's group chooses, or else each in turn */
     struct stream_place *place; /* optional: gets where a stream has put it, unless it is delayed or staged */
     enum outcome *outcome;      /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
+    struct verdicts *verdicts;  /* optional: lets selectors that take long give way */
 };
 
 /* 0: stored in every queue that it is for, now or, for a duplicate, earlier.
  * ERR_BUSY: a queue is full, and its policy is to hold producers. Nothing has changed.
+ * ERR_UNFINISHED: likewise nothing; send it again with the same `verdicts`.
  * Otherwise nothing is stored, and a transaction is doomed: ERR_INVALID for a bad name or schedule,
  * ERR_NOT_FOUND for a temporary destination that is gone, ERR_LIMIT, or ERR_NO_SPACE. */
 int core_send(struct core *core, const struct send *send, struct error *err);

@@ -131,8 +131,10 @@ static void ask_for_entries(struct core *core, const struct need *need)
 {
     struct paging *paging = &core->paging;
     const struct lane *lane = need->lane;
-    /* If the lane has been warmed since, whoever asked has been woken. */
-    if (!span_has(lane->cold, need->span.from))
+    /* If the lane has been warmed since, whoever asked has been woken. One that waits for room in the output
+     * will be, and would meanwhile only push out the entries of others that wait. */
+    if (!span_has(lane->cold, need->span.from) ||
+        (need != &lane->queue->need && list_is_linked(&lane->queue->stalled)))
         return;
     note_lane(paging, lane, span_overlap(need->span, lane->cold));
     paging->page.from = key_of_entry(lane->queue->id, lane->rank, paging->span.from);

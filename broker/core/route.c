@@ -4,6 +4,10 @@
 
 #define COMPOSITE_BYTES_MAX (64 * MIB) /* each part is journalled with the payload */
 
+enum {
+    SELECTOR_SHARES = 16, /* of one try; the next must pass all the subscribers again, which is less */
+};
+
 static bool is_full(const struct core *core, struct queue *queue)
 {
     const struct policy *policy = queue_policy(core, queue);
@@ -37,6 +41,41 @@ static struct inquiry *inquiry_of(struct routing *routing)
     return &routing->inquiry;
 }
 
+void verdicts_clear(struct verdicts *verdicts)
+{
+    free(verdicts->at);
+    *verdicts = (struct verdicts){0};
+}
+
+static int compare_with_verdict(const void *queue, const void *verdict)
+{
+    return compare_ids(queue, &(uint64_t){*(const uint64_t *)verdict / 2});
+}
+
+static bool selects(struct routing *routing, const struct queue *queue)
+{
+    struct core *core = routing->core;
+    struct verdicts *verdicts = routing->send->verdicts;
+    const uint64_t *earlier =
+        verdicts != NULL && verdicts->sorted > 0
+            ? bsearch(&queue->id, verdicts->at, verdicts->sorted, sizeof *earlier, compare_with_verdict)
+            : NULL;
+    if (earlier != NULL)
+        return *earlier % 2 != 0;
+    if (verdicts != NULL && routing->selector_work >= SELECTOR_SHARES * core_work_share(core)) {
+        routing->is_unfinished = true;
+        return false;
+    }
+    uint64_t before = core->work;
+    bool matches = inquiry_matches(inquiry_of(routing), queue->subscription->selector);
+    routing->selector_work += core->work - before;
+    if (verdicts != NULL) {
+        GROW(verdicts->at, verdicts->capacity, verdicts->count + 1);
+        verdicts->at[verdicts->count++] = 2 * queue->id + matches;
+    }
+    return matches;
+}
+
 static bool wants(struct routing *routing, const struct queue *queue)
 {
     const struct send *send = routing->send;
@@ -47,7 +86,7 @@ static bool wants(struct routing *routing, const struct queue *queue)
         return true;
     if (subscription->no_local && is_local(send, queue))
         return false;
-    return subscription->selector == NULL || inquiry_matches(inquiry_of(routing), subscription->selector);
+    return subscription->selector == NULL || selects(routing, queue);
 }
 
 /* Whether the message has died in this queue, and no consumer has rejected it since. */
@@ -310,12 +349,21 @@ int routing_run(struct routing *routing, struct error *err)
 {
     struct core *core = routing->core;
     uint64_t words_tried = core->routes.words_tried;
+    struct verdicts *verdicts = routing->send->verdicts;
+    if (verdicts != NULL && verdicts->sorted < verdicts->count) {
+        qsort(verdicts->at, verdicts->count, sizeof *verdicts->at, compare_ids);
+        verdicts->sorted = verdicts->count;
+    }
     routing->has_inquiry = false;
+    routing->is_unfinished = false;
+    routing->selector_work = 0;
     int rc = find_targets(routing, err);
     if (routing->has_inquiry)
         inquiry_end(&routing->inquiry);
     core->work += core->routes.words_tried - words_tried;
-    return rc;
+    return rc == 0 && routing->is_unfinished
+               ? error_set(err, ERR_UNFINISHED, "the subscribers' selectors take long")
+               : rc;
 }
 
 struct fullness {

@@ -19,7 +19,9 @@ struct routing {
     bool is_turned_away;
     bool needs_time;     /* a queue is declared with a time to live */
     bool has_ttl_policy; /* a queue's policy caps it */
-    bool has_inquiry;    /* one serves all selectors and bindings */
+    bool is_unfinished;
+    uint64_t selector_work;
+    bool has_inquiry; /* one serves all selectors and bindings */
     struct delivery subject;
     struct inquiry inquiry;
 };

@@ -272,7 +272,7 @@ int core_send(struct core *core, const struct send *send, struct error *err)
     }
     if (rc == 0)
         rc = store(core, send, err);
-    if (rc != 0 && rc != ERR_BUSY && send->transaction != NULL)
+    if (rc != 0 && rc != ERR_BUSY && rc != ERR_UNFINISHED && send->transaction != NULL)
         transaction_doom(send->transaction, rc, err);
     return rc;
 }

@@ -162,10 +162,11 @@ struct client {
 
     struct list waiting;
     enum client_wait wait;
-    uint64_t ticket;       /* its place in the rotation */
-    bool is_called;        /* from there */
-    uint64_t load;         /* the work that it has lately caused */
-    uint64_t longest_turn; /* since it became busy */
+    uint64_t ticket;          /* its place in the rotation */
+    bool is_called;           /* from there */
+    uint64_t load;            /* the work that it has lately caused */
+    struct verdicts verdicts; /* for the request at hand */
+    uint64_t longest_turn;    /* since it became busy */
     size_t large_input_bytes;
     size_t wanted_input_bytes;
     uint64_t large_input_ms;
@@ -237,6 +238,10 @@ int client_check_request(struct client *client);
 int client_check_send(struct client *client);
 int client_check_stream_send(struct client *client);
 int client_wait_for_page(struct client *client);
+/* As core_send, once client_check_send has passed. After ERR_UNFINISHED the caller does as after their
+ * ERR_BUSY.
+ */
+int client_send(struct client *client, struct send *send, struct error *err);
 
 /* Call it after each run of requests, which ends the client's turn. Tells how large the incomplete request in
  * the input is, or 0. Only a few large ones are read at once, so it may pause the connection. */

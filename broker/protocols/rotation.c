@@ -159,6 +159,8 @@ int client_check_request(struct client *client)
 {
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
+    if (rotation->current == client)
+        verdicts_clear(&client->verdicts); /* the request before this one is done with */
     if (client->is_served && host->is_draining)
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
     if (client->answer_count >= ANSWERS_MAX)
@@ -194,6 +196,17 @@ int client_check_send(struct client *client)
     return 0;
 }
 
+int client_send(struct client *client, struct send *send, struct error *err)
+{
+    send->verdicts = &client->verdicts;
+    int rc = core_send(client->host->core, send, err);
+    if (rc == ERR_UNFINISHED)
+        line_up(client, &client->host->rotation.line);
+    else if (rc != ERR_BUSY)
+        verdicts_clear(&client->verdicts);
+    return rc;
+}
+
 int client_check_stream_send(struct client *client)
 {
     return streams_are_behind(client->host->core) ? wait_for(client, WAIT_ANY_PROGRESS)
@@ -214,6 +227,8 @@ void client_expect_input(struct client *client, size_t size)
 {
     struct host *host = client->host;
     end_turn(client);
+    if (!conn_is_paused(client->conn))
+        verdicts_clear(&client->verdicts);
     if (conn_is_paused(client->conn) || size == client->large_input_bytes)
         return;
     release_large_input(client);
@@ -232,6 +247,7 @@ void client_expect_input(struct client *client, size_t size)
 void rotation_leave(struct client *client)
 {
     end_turn(client);
+    verdicts_clear(&client->verdicts);
     release_large_input(client);
     list_remove(&client->waiting);
 }

@@ -4,7 +4,6 @@ Each gets the master and a size, and checks its own outcome. The tests run them 
 tests/bench/hard_loads at their usual sizes and at ten times those.
 """
 
-import contextlib
 import os
 import resource
 import select
@@ -193,6 +192,14 @@ def selective_subscribers(broker, size):
     assert sorted(header.subscription for header, _ in clients[0].take(500)) == list(range(1, 501))
 
 
+@load("subscribers of a topic, each with a LIKE for 50,000 bytes", 1000, 100)
+def searching_subscribers(broker, size):
+    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
+    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"p LIKE '%a_{n}-%'"})
+    Pump(broker).pump(lambda n: publish("t", b"", "amq.topic", {"p": f"{'a' * 50_000}-{n}-"}), 5)
+    assert sorted(header.subscription for header, _ in clients[0].take(5)) == [1, 2, 3, 4, 5]
+
+
 @load("consumers with selectors, on a queue with 2,000 messages", 1000, 200)
 def selective_consumers(broker, size):
     pump = Pump(broker)
@@ -279,9 +286,10 @@ def drained_fan_out(broker, size):
 @load("bindings of an exchange that is deleted", 19_000, 2000)
 def deleted_exchange(broker, size):
     pump = Pump(broker)
-    pump.calls([declare("q"), method(40, 10, b"\0\0" + short("x") + short("topic") + b"\2" + bytes(4))])
+    exchange = method(40, 10, b"\0\0" + short("x") + short("topic") + b"\2" + bytes(4))
+    pump.calls([declare("q"), exchange])
     pump.calls(bind("q", "x", f"a.{number}.#") for number in range(size))
     pump.call(method(40, 20, b"\0\0" + short("x") + b"\0"))
-    with contextlib.suppress(AssertionError):
-        pump.call(bind("q", "x"))
-        raise RuntimeError("the exchange is still there")
+    pump.call(exchange)
+    pump.pump(publish("a.0", b"", "x"), 1)
+    assert pump.depth("q") == 0

@@ -39,6 +39,10 @@ def bind(queue, exchange, key="", arguments=None):
     return method(50, 20, b"\0\0" + short(queue) + short(exchange) + short(key) + b"\0" + table(arguments))
 
 
+def unbind(queue, exchange, arguments):
+    return method(50, 50, b"\0\0" + short(queue) + short(exchange) + short("") + table(arguments))
+
+
 def purge(queue):
     return method(50, 30, b"\0\0" + short(queue) + b"\0")
 

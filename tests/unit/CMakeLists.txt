@@ -12,7 +12,7 @@ add_test(NAME unit_backup COMMAND test-backup)
 
 add_library(unit_pair STATIC inbox.c pair.c)
 target_link_libraries(unit_pair PUBLIC core PkgConfig::CUNIT)
-foreach(name core declared dispatch drops mixture routing stream timing)
+foreach(name core declared dispatch drops mixture routing stream timing work)
   add_executable(test-${name} main.c test_${name}.c)
   target_link_libraries(test-${name} PRIVATE unit_pair common_os)
   add_test(NAME unit_${name} COMMAND test-${name})

@@ -83,6 +83,29 @@ static void chain_keeps_order_across_moves_and_shares_large_blobs(void)
     buffer_release(&joined);
 }
 
+static void chain_separates_pieces_wherever_it_is_cut_and_counts_a_blob_once(void)
+{
+    static const char expected[] = "abc--------def--------";
+    struct blob *large = blob_new(CHAIN_COUNTS_ABOVE + 1);
+    put_bytes(large->data, "xabcdef", 7);
+    for (size_t cut = 0; cut < strlen(expected); cut++) {
+        size_t tally = 0;
+        struct chain from = {.tally = &tally};
+        struct chain to = {.tally = &tally};
+        struct buffer joined = {0};
+        chain_add_pieces(&from, large, (struct bytes){large->data + 1, 6}, 3, (const uint8_t *)"--------");
+        chain_move(&to, &from, cut);
+        chain_move(&to, &from, from.size);
+        CU_ASSERT_EQUAL(tally, large->size);
+        for (struct iovec run; chain_peek(&to, &run, 1) == 1; chain_drop(&to, MINIMUM(run.iov_len, 2U)))
+            buffer_append(&joined, run.iov_base, MINIMUM(run.iov_len, 2U));
+        CU_ASSERT(bytes_compare(buffer_bytes(&joined), bytes_of_text(expected)) == 0);
+        CU_ASSERT_EQUAL(tally, 0);
+        buffer_release(&joined);
+    }
+    blob_unref(large);
+}
+
 static void overwrite(const char *name, uint64_t offset)
 {
     char path[DISK_PATH_MAX];
@@ -140,5 +163,6 @@ static void readers_share_a_folders_lock_and_keep_a_writer_out(void)
 TESTS(TEST(sizes_and_durations_are_read_as_people_write_them), TEST(addresses_round_trip),
       TEST(escaped_text_cannot_forge_a_line), TEST(crc_is_crc32c_and_can_be_continued),
       TEST(chain_keeps_order_across_moves_and_shares_large_blobs),
+      TEST(chain_separates_pieces_wherever_it_is_cut_and_counts_a_blob_once),
       TEST(sealed_file_survives_one_damaged_copy_and_refuses_a_newer_format),
       TEST(a_strangers_folder_is_left_untouched), TEST(readers_share_a_folders_lock_and_keep_a_writer_out));

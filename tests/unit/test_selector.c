@@ -1,5 +1,6 @@
 #include "broker/core/selector.h"
 #include "common/buffer.h"
+#include "tests/unit/dice.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -127,6 +128,53 @@ static void between_and_in(void)
     EXPECT('U', "gone BETWEEN 1 AND 2", "five BETWEEN 1 AND gone", "gone NOT IN ('a')", "five IN ('5')");
 }
 
+/* By the definition: % is any run of characters, and _ any one. Here the letter e stands for a wide one. */
+static bool is_like_by_definition(const char *text, const char *pattern)
+{
+    size_t size = strlen(text);
+    bool reaches[256] = {true};
+    for (; *pattern != '\0'; pattern++) {
+        for (size_t i = size; *pattern != '%' && i > 0; i--)
+            reaches[i] = reaches[i - 1] && (*pattern == '_' || *pattern == text[i - 1]);
+        reaches[0] &= *pattern == '%';
+        for (size_t i = 1; *pattern == '%' && i <= size; i++)
+            reaches[i] |= reaches[i - 1];
+    }
+    return reaches[size];
+}
+
+static char *widen(char *out, const char *text)
+{
+    for (; *text != '\0'; text++)
+        out += *text == 'e' ? sprintf(out, "\xe2\x82\xac") : sprintf(out, "%c", *text);
+    *out = '\0';
+    return out;
+}
+
+static void like_agrees_with_its_definition(void)
+{
+    size_t matches = 0;
+    for (size_t round = 0; round < 20000; round++) {
+        char text[128] = "";
+        char pattern[256] = "";
+        char selector[1024] = "long LIKE '";
+        size_t runs = round % 2 == 0 ? 4 : 60;
+        for (size_t i = 0, at = 0, size = dice_below(round % 2 == 0 ? 8 : 120); i < size; i++) {
+            text[i] = "aabe"[dice_below(4)];
+            if (dice_below(runs) == 0)
+                pattern[at++] = '%';
+            if (dice_below(runs) != 0)
+                pattern[at++] = (char)(dice_below(4) == 0 ? '_' : dice_below(4 * runs) == 0 ? 'a' : text[i]);
+        }
+        widen(long_text, text);
+        sprintf(widen(selector + strlen(selector), pattern), "'");
+        bool is_like = is_like_by_definition(text, pattern);
+        matches += is_like;
+        CU_ASSERT_EQUAL_FATAL(run(selector), is_like ? 'T' : 'F');
+    }
+    CU_ASSERT(matches > 2000 && matches < 18000);
+}
+
 static void like_counts_characters(void)
 {
     EXPECT('T', "wide LIKE 'a__z'", "wide LIKE '%_z'", "wide LIKE 'a%%z'", "empty LIKE '%'", "empty LIKE ''",
@@ -182,5 +230,6 @@ static void a_name_is_looked_up_once(void)
 
 TESTS(TEST(logic_has_three_values), TEST(comparisons_promote_numbers_and_nothing_else),
       TEST(literals_are_javas), TEST(arithmetic_is_defined_everywhere), TEST(between_and_in),
-      TEST(like_counts_characters), TEST(errors_say_what_and_where), TEST(size_and_nesting_are_limited),
-      TEST(a_decided_condition_looks_no_further), TEST(a_name_is_looked_up_once));
+      TEST(like_agrees_with_its_definition), TEST(like_counts_characters), TEST(errors_say_what_and_where),
+      TEST(size_and_nesting_are_limited), TEST(a_decided_condition_looks_no_further),
+      TEST(a_name_is_looked_up_once));

@@ -187,7 +187,7 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
         rewrite(draft, &rewritten, wants_direct_reply ? channel->reply_queue : NULL);
     if (!is_for_other_kind(channel, &draft->send.destination))
         draft->send.route = &draft->route;
-    int rc = core_send(amqp_core(channel->connection), &draft->send, err);
+    int rc = client_send(&channel->connection->client, &draft->send, err);
     buffer_release(&rewritten);
     if (rc == ERR_NOT_FOUND)
         *draft->send.outcome = OUTCOME_UNROUTED;

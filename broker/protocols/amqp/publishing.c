@@ -157,6 +157,8 @@ static int finish(struct amqp_channel *channel, struct error *err)
     if (channel->is_transacted && channel->transaction == NULL)
         channel->transaction = transaction_begin(amqp_core(connection));
     rc = amqp_store(channel, &outcome, err);
+    if (rc == ERR_UNFINISHED)
+        return ERR_BUSY;
     if (rc == 0)
         rc = answer_outcome(channel, outcome, err);
     else if (rc < REPLY_CONTENT_TOO_LARGE)

@@ -71,7 +71,7 @@ static int store(struct session *session, const Native__Forward *request, struct
     };
     rc = host->config.formats[request->format]->check(&send.envelope, payload, send.user, err);
     /* A limit that the message itself is over will not pass, as a full queue does. */
-    return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : core_send(host->core, &send, err);
+    return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : client_send(&session->client, &send, err);
 }
 
 static bool is_for_good(Native__Code code)
@@ -115,7 +115,7 @@ static int store_in_lane(struct session *session, const Native__Forward *request
     int rc = earlier == VERDICT_REFUSED
                  ? error_set(err, ERR_INVALID, "it was refused on a connection that ended before the answer")
                  : store(session, request, payload, err);
-    if (!is_for_good(code_of(rc)))
+    if (rc == ERR_UNFINISHED || !is_for_good(code_of(rc)))
         return rc;
     watermark_note(&watermark, request->entry, rc == 0 ? VERDICT_STORED : VERDICT_REFUSED);
     session->refused_forwards += rc != 0;
@@ -137,8 +137,10 @@ int session_on_forward(struct session *session, const struct frame *frame, struc
         rc = session_take_sequence(session, request->sequence, err);
     if (rc != 0 || session->drops_forwards)
         return rc;
-    Native__Code code =
-        code_of((request->lane != 0 ? store_in_lane : store)(session, request, frame->body, err));
+    rc = (request->lane != 0 ? store_in_lane : store)(session, request, frame->body, err);
+    if (rc == ERR_UNFINISHED)
+        return session_put_back_sequence(session);
+    Native__Code code = code_of(rc);
     if (code != NATIVE__CODE__OK) {
         session_refuse(session, request->sequence, code, err);
         session->drops_forwards = !is_for_good(code);

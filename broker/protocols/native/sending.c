@@ -20,6 +20,12 @@ int session_take_sequence(struct session *session, uint64_t sequence, struct err
     return 0;
 }
 
+int session_put_back_sequence(struct session *session)
+{
+    session->last_sequence--;
+    return ERR_BUSY;
+}
+
 /* A consumer must never be handed properties that it cannot read. */
 static int read_properties(struct envelope *envelope, struct bytes payload, struct error *err)
 {
@@ -57,13 +63,16 @@ static Native__Code read_envelope(struct envelope *envelope, const Native__Send 
     return code_of(read_properties(envelope, payload, err));
 }
 
-static Native__Code store(struct session *session, const Native__Send *request, struct bytes payload,
-                          struct error *err)
+/* False if it must be offered again. */
+static bool store(struct session *session, const Native__Send *request, struct bytes payload,
+                  Native__Code *code, struct error *err)
 {
     struct host *host = session->client.host;
-    if ((unsigned)request->kind > KIND_STREAM)
-        return error_set(err, NATIVE__CODE__UNSUPPORTED,
-                         "this broker does not know that kind of destination");
+    if ((unsigned)request->kind > KIND_STREAM) {
+        *code =
+            error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker does not know that kind of destination");
+        return true;
+    }
     struct send send = {
         .destination = {(enum destination_kind)request->kind, request->name},
         .user = session->client.user,
@@ -74,8 +83,10 @@ static Native__Code store(struct session *session, const Native__Send *request, 
         .sequence = request->sequence,
         .transaction = request->transacted ? session_transaction(session) : NULL,
     };
-    Native__Code code = read_envelope(&send.envelope, request, payload, loop_wall_ms(host->loop), err);
-    return code != NATIVE__CODE__OK ? code : code_of(core_send(host->core, &send, err));
+    *code = read_envelope(&send.envelope, request, payload, loop_wall_ms(host->loop), err);
+    int rc = *code == NATIVE__CODE__OK ? client_send(&session->client, &send, err) : 0;
+    *code = rc != 0 ? code_of(rc) : *code;
+    return rc != ERR_UNFINISHED;
 }
 
 void session_refuse(struct session *session, uint64_t sequence, Native__Code code, const struct error *err)
@@ -103,8 +114,10 @@ int session_on_send(struct session *session, const struct frame *frame, struct e
                                                     : client_check_send)(&session->client);
     if (rc != 0)
         return rc;
+    Native__Code code = NATIVE__CODE__OK;
     if (request->transacted) {
-        Native__Code code = store(session, request, frame->body, err);
+        if (!store(session, request, frame->body, &code, err))
+            return ERR_BUSY;
         if (code != NATIVE__CODE__OK)
             transaction_doom(session_transaction(session),
                              code == NATIVE__CODE__LIMIT    ? ERR_LIMIT
@@ -123,10 +136,10 @@ int session_on_send(struct session *session, const struct frame *frame, struct e
         return close_as_forgotten(session);
     /* One that was skipped is a resend whose Refuse was lost. Storing it now would put it behind later ones.
      */
-    Native__Code code = NATIVE__CODE__OK;
-    if (known == SEQUENCE_NEW && session->first_refused == 0)
-        code = store(session, request, frame->body, err);
-    else if (known != SEQUENCE_STORED)
+    bool is_due = known == SEQUENCE_NEW && session->first_refused == 0;
+    if (is_due && !store(session, request, frame->body, &code, err))
+        return session_put_back_sequence(session);
+    if (!is_due && known != SEQUENCE_STORED)
         code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
     if (code != NATIVE__CODE__OK) {
         session_refuse(session, request->sequence, code, err);

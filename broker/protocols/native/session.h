@@ -64,6 +64,8 @@ struct transaction *session_transaction(struct session *session);
 
 /* ERR_INVALID unless it rises. */
 int session_take_sequence(struct session *session, uint64_t sequence, struct error *err);
+/* For a request that has taken its sequence, and will be offered again. Returns ERR_BUSY. */
+int session_put_back_sequence(struct session *session);
 void session_refuse(struct session *session, uint64_t sequence, Native__Code code, const struct error *err);
 
 int session_on_send(struct session *session, const struct frame *frame, struct error *err);

@@ -219,12 +219,12 @@ static int store(struct incoming *incoming, struct error *err)
     struct core *core = core_of(connection);
     struct send *send = &incoming->send;
     bool must_close = set_identity(incoming);
-    int rc = is_stored_already(incoming) ? 0 : core_send(core, send, err);
+    int rc = is_stored_already(incoming) ? 0 : client_send(&connection->client, send, err);
     if (rc == ERR_BUSY)
         flow_note_full(connection, err);
     send->may_overfill = rc == ERR_BUSY && flow_may_withhold(connection, &incoming->receipt);
     if (send->may_overfill)
-        rc = core_send(core, send, err);
+        rc = client_send(&connection->client, send, err);
     if (must_close)
         producer_close(core, send->producer, false);
     if (rc != 0)
@@ -302,6 +302,8 @@ int connection_on_message(struct connection *connection, const struct wire_comma
     rc = take_in(&incoming, &err);
     if (connection->server->payload.capacity > SCRATCH_KEPT_MAX)
         buffer_release(&connection->server->payload);
+    if (rc == ERR_UNFINISHED)
+        return ERR_BUSY;
     /* To stop reading from a connection that consumes could hold up the very acknowledgements that make room.
      */
     if (rc == ERR_BUSY && connection->application_consumer_count == 0)

@@ -207,7 +207,9 @@ static int store(struct stomp_session *session, struct send *send, struct error 
     if (send->payload.size > client->host->config.max_message_size)
         return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes",
                          (size_t)client->host->config.max_message_size);
-    int rc = core_send(stomp_core(session), send, err);
+    int rc = client_send(client, send, err);
+    if (rc == ERR_UNFINISHED)
+        return ERR_BUSY;
     /* Holding a connection holds its acknowledgements too, which may be all that can make room. */
     if (rc == ERR_BUSY)
         return session->subscriptions == NULL ? client_wait_for_page(client) : ERR_LIMIT;

@@ -1,0 +1,230 @@
+/* Work in shares, and payloads that are in memory once. */
+#include "common/chain.h"
+#include "tests/unit/inbox.h"
+
+#include <stdio.h>
+
+static void send_many(const char *queue, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        send_to(QUEUE(queue), "m");
+}
+
+static void expect_equal_checkpoints(void)
+{
+    const struct changeset *a = &pair.master.rows;
+    const struct changeset *b = &pair.slave.rows;
+    CU_ASSERT_EQUAL_FATAL(a->count, b->count);
+    for (size_t i = 0; i < a->count; i++) {
+        CU_ASSERT(bytes_compare(key_bytes(&a->changes[i].key), key_bytes(&b->changes[i].key)) == 0);
+        CU_ASSERT(bytes_compare(blob_bytes(a->changes[i].value), blob_bytes(b->changes[i].value)) == 0);
+    }
+}
+
+static void checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_is_sealed(void)
+{
+    struct inbox taker;
+    struct inbox subscribers[2];
+    struct inbox late;
+    pair_open(TINY_CACHE);
+    inbox_open(&taker, (struct consumer_spec){0});
+    for (size_t i = 0; i < COUNT_OF(subscribers); i++)
+        inbox_open(&subscribers[i], (struct consumer_spec){TOPIC("t")});
+    send_to(QUEUE("q"), "abc");
+    send_to(QUEUE("waiting"), "de");
+    send_to(QUEUE("doomed"), "f");
+    send_to(TOPIC("t"), "g");
+    struct transaction *committed = transaction_begin(CORE);
+    struct transaction *grown = transaction_begin(CORE);
+    send_as("hi", (struct send){.transaction = committed});
+    send_as("j", (struct send){.transaction = grown});
+    pair_settle();
+    CU_ASSERT_FATAL(node_step_checkpoint(&pair.master, true) && node_step_checkpoint(&pair.slave, true));
+    while (node_step_page(&pair.slave) || node_step_checkpoint(&pair.slave, false)) {
+    }
+
+    inbox_settle(&taker, 0, (struct settle){SETTLE_ACKNOWLEDGE});
+    inbox_settle(&taker, 1, (struct settle){SETTLE_HAND_BACK});
+    inbox_settle(&taker, 2, (struct settle){SETTLE_REJECT});
+    inbox_settle(&subscribers[0], 0, (struct settle){SETTLE_ACKNOWLEDGE});
+    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, QUEUE("doomed"), &err), 0);
+    CU_ASSERT_EQUAL(transaction_commit(committed, NULL, 0, &err), 0);
+    send_as("k", (struct send){.transaction = grown});
+    inbox_open(&late, (struct consumer_spec){QUEUE("waiting")});
+    pair_dispatch();
+    CU_ASSERT_STRING_EQUAL(late.seen, "de");
+    CU_ASSERT(core_is_sealing(CORE));
+    pair_settle();
+    expect_equal_checkpoints();
+
+    pair_checkpoint();
+    expect_equal_checkpoints();
+    transaction_rollback(grown, ROLLBACK_REQUEUE);
+    inbox_close(&taker);
+    inbox_close(&late);
+    for (size_t i = 0; i < COUNT_OF(subscribers); i++)
+        inbox_close(&subscribers[i]);
+    pair_close();
+}
+
+/* Returns how many calls it took. */
+static size_t tend_in_shares(void)
+{
+    size_t calls = 0;
+    for (bool has_more = true; has_more; calls++) {
+        uint64_t before = core_work(CORE);
+        has_more = core_tend_memory(CORE);
+        CU_ASSERT(core_work(CORE) - before < 2 * core_work_share(CORE));
+    }
+    return calls;
+}
+
+static void sealing_and_evicting_go_in_shares(void)
+{
+    pair_open(64 * KIB);
+    struct transaction *transaction = transaction_begin(CORE);
+    send_many("q", 1000);
+    for (size_t i = 0; i < 1000; i++)
+        send_as("t", (struct send){.transaction = transaction});
+    pair_settle();
+    CU_ASSERT_FATAL(node_step_checkpoint(&pair.master, true));
+    CU_ASSERT(tend_in_shares() > 40);
+    CU_ASSERT_FATAL(node_step_checkpoint(&pair.master, false));
+    CU_ASSERT(!core_may_seal(CORE));
+    CU_ASSERT(tend_in_shares() > 10);
+    CU_ASSERT(core_may_seal(CORE));
+    transaction_rollback(transaction, ROLLBACK_REQUEUE);
+    pair_close();
+}
+
+static void replay_stops_between_records(void)
+{
+    pair_open(MIB);
+    send_many("q", 100);
+    struct bytes records = core_take_records(CORE);
+    struct core *slave = pair.slave.core;
+    CU_ASSERT_EQUAL(core_replay_some(slave, &records, core_work(slave) + 50, &err), 0);
+    CU_ASSERT(core_totals(slave).messages > 0 && core_totals(slave).messages < 20);
+    CU_ASSERT_EQUAL(core_replay(slave, records, &err), 0);
+    CU_ASSERT_EQUAL(core_totals(slave).messages, 100);
+    pair_close();
+}
+
+static void subscribers_selectors_give_way_and_go_on(void)
+{
+    static struct inbox inboxes[300];
+    struct verdicts verdicts = {0};
+    size_t tries = 1;
+    pair_open(TINY_CACHE);
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++)
+        inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t"), .selector = i % 3 == 0 ? "letter = 'y'"
+                                                                                          : "letter = 'n'"});
+    struct transaction *transaction = transaction_begin(CORE);
+    struct send send = {TOPIC("t"), .verdicts = &verdicts, .transaction = transaction};
+    for (; send_as("y", send) == ERR_UNFINISHED; tries++)
+        CU_ASSERT_FATAL(transaction_is_empty(transaction) && tries < 100);
+    CU_ASSERT(tries > 2);
+    CU_ASSERT_EQUAL(transaction_commit(transaction, NULL, 0, &err), 0);
+    pair_settle();
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++) {
+        CU_ASSERT_STRING_EQUAL(inboxes[i].seen, i % 3 == 0 ? "y" : "");
+        inbox_close(&inboxes[i]);
+    }
+    verdicts_clear(&verdicts);
+    pair_close();
+}
+
+/* A consumer whose socket takes nothing. */
+struct slow {
+    struct consumer *consumer;
+    struct chain output;
+};
+
+static size_t output_bytes;
+
+static bool add_to_output(void *arg, const struct delivery *delivery)
+{
+    chain_add_blob(&((struct slow *)arg)->output, delivery->payload);
+    return true;
+}
+
+static void slow_open(struct slow *slow, struct destination destination)
+{
+    static const struct consumer_ops ops = {.deliver = add_to_output};
+    struct consumer_spec spec = {destination, .prefetch = {10, 0}, .ops = &ops, .arg = slow};
+    *slow = (struct slow){.output.tally = &output_bytes};
+    CU_ASSERT_EQUAL_FATAL(consumer_open(&slow->consumer, CORE, &spec, &err), 0);
+}
+
+static void slow_read(struct slow *slow)
+{
+    chain_drop(&slow->output, slow->output.size);
+    core_note_output_room(CORE);
+    pair_settle();
+}
+
+static const uint8_t large[100 * KIB];
+
+static void send_large(struct destination destination)
+{
+    CU_ASSERT_EQUAL(core_send(CORE, &(struct send){destination, .payload = {large, sizeof large}}, &err), 0);
+}
+
+static void consumers_share_a_payload_that_has_been_paged_out(void)
+{
+    struct slow slow[5];
+    pair_open(TINY_CACHE);
+    core_limit_output(CORE, &output_bytes, sizeof large);
+    for (size_t i = 0; i < COUNT_OF(slow); i++)
+        slow_open(&slow[i], TOPIC("t"));
+    send_large(TOPIC("t"));
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        pair_pass_time(1000);
+        pair_checkpoint();
+        consumer_resume(slow[i].consumer);
+        pair_settle();
+        CU_ASSERT_EQUAL(slow[i].output.size, sizeof large);
+    }
+    CU_ASSERT_EQUAL(output_bytes, sizeof large);
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        slow_read(&slow[i]);
+        consumer_close(slow[i].consumer, false);
+    }
+    CU_ASSERT_EQUAL(output_bytes, 0);
+    pair_close();
+}
+
+static void large_payloads_take_turns_in_a_full_output_and_small_ones_pass(void)
+{
+    struct slow slow[3];
+    char name[8];
+    pair_open(TINY_CACHE);
+    core_limit_output(CORE, &output_bytes, sizeof large);
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        snprintf(name, sizeof name, "q%zu", i);
+        send_large(QUEUE(name));
+        send_large(QUEUE(name));
+        slow_open(&slow[i], QUEUE(name));
+        consumer_resume(slow[i].consumer);
+    }
+    pair_settle();
+    for (size_t turn = 0, served = 0; turn < 2 * COUNT_OF(slow); turn++) {
+        CU_ASSERT_EQUAL_FATAL(output_bytes, sizeof large);
+        send_to(QUEUE("small"), "s");
+        EXPECT_IN(QUEUE("small"), "s");
+        if (turn == COUNT_OF(slow))
+            pair_checkpoint();
+        while (slow[served].output.size == 0)
+            served = (served + 1) % COUNT_OF(slow);
+        slow_read(&slow[served]);
+    }
+    CU_ASSERT(output_bytes == 0 && !core_awaits_output_room(CORE));
+    for (size_t i = 0; i < COUNT_OF(slow); i++)
+        consumer_close(slow[i].consumer, false);
+    pair_close();
+}
+
+TESTS(TEST(checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_is_sealed),
+      TEST(sealing_and_evicting_go_in_shares), TEST(replay_stops_between_records),
+      TEST(subscribers_selectors_give_way_and_go_on), TEST(consumers_share_a_payload_that_has_been_paged_out),
+      TEST(large_payloads_take_turns_in_a_full_output_and_small_ones_pass));
