@@ -15,11 +15,12 @@ struct conn {
     struct buffer input; /* only what the handler left, so an idle connection holds nothing */
     struct chain output;
     struct task flush;
-    struct task bulk_flush;
+    struct task late_flush;
     struct task replay;
     struct task release;
     uint64_t bytes_read;
     uint64_t bytes_sent;
+    uint64_t read_at_flush;
     bool paused;
     bool write_blocked;
     bool is_patient;
@@ -112,6 +113,7 @@ static void flush_now(void *arg)
     struct conn *conn = arg;
     struct error err;
     uint64_t before = conn->bytes_sent;
+    conn->read_at_flush = conn->bytes_read;
     int rc = send_output(conn, conn->is_patient ? BULK_STEP : UINT64_MAX, &err);
     if (rc != 0) {
         /* The peer may have said why before it went. */
@@ -126,11 +128,13 @@ static void flush_now(void *arg)
         conn->handler->on_sent(conn->arg);
 }
 
+/* A small answer must wait neither for a crowd's deliveries nor for large ones. */
 static void flush(void *arg)
 {
     struct conn *conn = arg;
-    if (conn->is_patient && conn->output.size >= BULK_FROM)
-        loop_defer_bulk(conn->loop, &conn->bulk_flush);
+    bool is_large = conn->output.size >= BULK_FROM;
+    if (conn->is_patient && (is_large || conn->bytes_read == conn->read_at_flush))
+        loop_defer_in(conn->loop, is_large ? LINE_LONG_TASKS : LINE_SHORT_TASKS, &conn->late_flush);
     else
         flush_now(conn);
 }
@@ -162,7 +166,7 @@ struct conn *conn_new(struct loop *loop, struct socket *socket, const struct con
         .handler = handler,
         .arg = arg,
         .flush = {.run = flush, .arg = conn},
-        .bulk_flush = {.run = flush_now, .arg = conn},
+        .late_flush = {.run = flush_now, .arg = conn},
         .replay = {.run = offer_buffered, .arg = conn},
         .release = {.run = release, .arg = conn},
     };
@@ -180,7 +184,7 @@ void conn_close(struct conn *conn)
     socket_close(conn->socket);
     conn->socket = NULL;
     task_cancel(&conn->flush);
-    task_cancel(&conn->bulk_flush);
+    task_cancel(&conn->late_flush);
     task_cancel(&conn->replay);
     /* The caller may be inside one of this connection's callbacks. */
     loop_defer(conn->loop, &conn->release);

@@ -44,7 +44,8 @@ bool conn_has_large_output(const struct conn *conn);
 void conn_pause(struct conn *conn);
 void conn_resume(struct conn *conn);
 bool conn_is_paused(const struct conn *conn);
-/* As socket_make_patient. Large output then also waits behind small output of other connections. */
+/* As socket_make_patient. Output that is large, or answers nothing, then also waits behind other connections'
+ * answers. */
 void conn_make_patient(struct conn *conn);
 
 /* Totals, by which an owner sees progress. */

@@ -32,8 +32,16 @@ struct task {
 
 /* Tasks run in order, before the loop sleeps. A task that is already waiting keeps its place. */
 void loop_defer(struct loop *loop, struct task *task);
-/* The same, in a line of its own that holds up no other task however long it is. */
-void loop_defer_bulk(struct loop *loop, struct task *task);
+
+/* For tasks that come by the thousand. */
+enum task_line {
+    LINE_SHORT_TASKS,
+    LINE_LONG_TASKS,
+    TASK_LINES,
+};
+
+/* As loop_defer, in a line that holds up no other however long it is. */
+void loop_defer_in(struct loop *loop, enum task_line line, struct task *task);
 
 static inline void task_cancel(struct task *task)
 {

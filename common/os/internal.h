@@ -18,7 +18,7 @@ struct loop {
     struct loop *owner; /* of a loop that thread.h made; else NULL */
     char **argv;
     struct list tasks;
-    struct list bulk_tasks;
+    struct list lines[TASK_LINES];
     struct list overdue; /* tasks of sockets that were ready in a turn that had run too long */
     ev_prepare before_sleep;
     ev_check after_sleep;

@@ -59,8 +59,12 @@ static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
     (void)events;
     run_for_a_turn(loop, &loop->overdue);
     run_for_a_turn(loop, &loop->tasks);
-    run_for_a_turn(loop, &loop->bulk_tasks);
-    if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue) && list_is_empty(&loop->bulk_tasks))
+    for (size_t i = 0; i < TASK_LINES; i++)
+        run_for_a_turn(loop, &loop->lines[i]);
+    bool is_done = list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue);
+    for (size_t i = 0; i < TASK_LINES; i++)
+        is_done &= list_is_empty(&loop->lines[i]);
+    if (is_done)
         ev_idle_stop(ev, &loop->stay_awake);
     else
         ev_idle_start(ev, &loop->stay_awake);
@@ -106,7 +110,8 @@ struct loop *loop_new(char **argv)
     ASSERT(loop->ev != NULL);
     loop->argv = argv;
     list_init(&loop->tasks);
-    list_init(&loop->bulk_tasks);
+    for (size_t i = 0; i < TASK_LINES; i++)
+        list_init(&loop->lines[i]);
     list_init(&loop->overdue);
     ev_check_init(&loop->after_sleep, after_sleep);
     ev_set_priority(&loop->after_sleep, EV_MAXPRI);
@@ -229,9 +234,9 @@ void loop_defer(struct loop *loop, struct task *task)
     list_append(&loop->tasks, &task->node);
 }
 
-void loop_defer_bulk(struct loop *loop, struct task *task)
+void loop_defer_in(struct loop *loop, enum task_line line, struct task *task)
 {
-    list_append(&loop->bulk_tasks, &task->node);
+    list_append(&loop->lines[line], &task->node);
 }
 
 static void on_timer(struct ev_loop *ev, ev_timer *watcher, int events)

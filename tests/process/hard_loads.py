@@ -14,6 +14,7 @@ import zlib
 
 import openwire
 import remoting
+import web
 from harness import PATIENCE, wait_until
 from pump import Pump, acknowledge, bind, consume, declare, method, prefetch, publish, purge, short
 from raw import Client, native
@@ -293,3 +294,24 @@ def deleted_exchange(broker, size):
     pump.call(exchange)
     pump.pump(publish("a.0", b"", "x"), 1)
     assert pump.depth("q") == 0
+
+
+@load("queues that are scraped, listed, exported and imported", 9999, 1000)
+def operator(broker, size):
+    fan_out(broker, size).pump(publish("", b"x", "amq.fanout"), 1)
+    for path in ["/metrics", "/api/v1/status", "/api/v1/destinations", "/api/v1/consumers"]:
+        assert web.fetch(broker, "GET", path).status == 200
+    document = web.fetch(broker, "GET", "/api/v1/definitions").text
+    assert document.count("amq.fanout") >= size
+    assert web.fetch(broker, "POST", "/api/v1/definitions", body=document.encode()).status == 200
+
+
+@load("connections that each get 100 messages of a topic, and hang up together", 1000, 100)
+def crowd(broker, size):
+    peers = [socket.create_connection((broker.host, 61613), PATIENCE) for _ in range(size)]
+    for peer in peers:
+        peer.sendall(b"CONNECT\n\n\0SUBSCRIBE\ndestination:/topic/t\nreceipt:r\n\n\0")
+    for peer in peers:
+        assert b"RECEIPT\n" in (line.lstrip(b"\0") for line in peer.makefile("rb"))
+    Pump(broker).pump(publish("t", bytes(1000), "amq.topic"), 100, window=1)
+    read_slowly(peers, 100 * 1000)

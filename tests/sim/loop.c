@@ -95,8 +95,9 @@ void loop_defer(struct loop *loop, struct task *task)
     list_append(&loop->tasks, &task->node);
 }
 
-void loop_defer_bulk(struct loop *loop, struct task *task)
+void loop_defer_in(struct loop *loop, enum task_line line, struct task *task)
 {
+    (void)line;
     loop_defer(loop, task);
 }
 
