@@ -13,6 +13,8 @@ from bench.drivers import Clients, RunError
 from bench.systems.tandemq import TandemQ
 from bench.workloads import WORKLOADS
 
+pytestmark = pytest.mark.xdist_group("bench")  # they share the drivers that the first one builds
+
 RUN = Path(__file__).with_name("run")
 
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, locked
 from jms import junit
 from jms.jvm import Program, java_files
 
@@ -21,8 +21,9 @@ RIG = tuple(junit.SOURCES / "tandemq" / f"{name}.java" for name in ("Case", "Onl
 def fetch_jars(name="maven", pom=HERE / "pom.xml", *options):
     listing = BUILD / "java" / f"{name}-classpath"
     command = ["mvn", "--batch-mode", "--quiet", "--file", pom, *options, "dependency:build-classpath"]
-    subprocess.run([*command, f"-Dmdep.outputFile={listing}"], check=True)
-    return tuple(Path(jar) for jar in listing.read_text().split(":"))
+    with locked(BUILD / "java" / "maven.lock"):  # Maven does not guard its own repository
+        subprocess.run([*command, f"-Dmdep.outputFile={listing}"], check=True)
+        return tuple(Path(jar) for jar in listing.read_text().split(":"))
 
 
 def rocketmq_jars(version, *profiles):

@@ -8,6 +8,8 @@ import installs
 import pytest
 from harness import PATIENCE, wait_until
 
+pytestmark = pytest.mark.xdist_group("rabbitmq")
+
 APPLICATION = Path(__file__).with_name("celery_app")
 WORKER = (
     "-m",

@@ -4,6 +4,8 @@ import maven
 import pytest
 from jms import junit, pairs
 
+pytestmark = pytest.mark.xdist_group("jakarta")
+
 
 @pytest.fixture(scope="module")
 def runner(request, tmp_path_factory):

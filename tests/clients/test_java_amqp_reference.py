@@ -6,6 +6,8 @@ import maven
 import pytest
 from jms import junit
 
+pytestmark = pytest.mark.xdist_group("rabbitmq")
+
 CASES = [case for case in junit.cases(maven.AMQP_SOURCES) if not junit.runs_alone(case)]
 
 

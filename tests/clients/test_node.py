@@ -6,6 +6,8 @@ from pathlib import Path
 import installs
 import pytest
 
+pytestmark = pytest.mark.xdist_group("rabbitmq")
+
 HERE = Path(__file__).with_name("node")
 AMQPLIB = HERE / "amqplib_scenarios.js"
 STOMPJS = HERE / "stompjs_scenarios.js"

@@ -10,9 +10,10 @@ from clients import maven, rocketmq_rigs
 from jms import junit
 
 IS_REFERENCE = os.environ.get("TANDEMQ_ROCKETMQ") == "reference"
+VERSIONS = [pytest.param(each, marks=pytest.mark.xdist_group(each)) for each in maven.ROCKETMQ_VERSIONS]
 
 
-@pytest.fixture(scope="module", params=maven.ROCKETMQ_VERSIONS)
+@pytest.fixture(scope="module", params=VERSIONS)
 def runner(request, tmp_path_factory):
     rig = rocketmq_rigs.RocketMQ if IS_REFERENCE else rocketmq_rigs.TandemQ
     program = maven.rocketmq_suite(request.param)

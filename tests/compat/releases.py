@@ -1,12 +1,11 @@
 """Earlier releases, built from this repository's history into the build folder."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, locked
 
 COMMITS = {"0.1.0": "9bc4602db705268b2ee4c9d56b3093c986eb7a38"}
 PROGRAMS = ["tandemq", "tandemq-broker", "tandemq-data", "tandemq-nameserver"]
@@ -25,7 +24,7 @@ def _build(commit, folder):
     archive = _run("git", "-c", f"safe.directory={SOURCE}", "-C", SOURCE, "archive", commit)
     _run("tar", "-x", "-C", source, input=archive)
     options = ["-DTANDEMQ_TESTS=OFF", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0"]
-    _run("cmake", "-S", source, "-B", folder, *options)
+    _run("cmake", "-S", source, "-B", folder, "-G", "Ninja", *options)
     _run("cmake", "--build", folder, "--parallel", str(os.cpu_count()), "--target", *PROGRAMS)
     shutil.rmtree(source)
 
@@ -33,8 +32,7 @@ def _build(commit, folder):
 def programs_of(release):
     """The folder that holds them. The first caller builds them, and others wait. It needs a full clone."""
     folder = BUILD / f"release-{COMMITS[release]}"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder.with_suffix(".lock")):
         if not (folder / "complete").exists():
             _build(COMMITS[release], folder)
             (folder / "complete").touch()

@@ -24,6 +24,11 @@ FLAGS = [
 serial = itertools.count()
 
 
+def pytest_itemcollected(item):
+    if IS_REFERENCE and not item.get_closest_marker("xdist_group"):  # the references are slow to start
+        item.add_marker(pytest.mark.xdist_group("interop"))
+
+
 def pytest_runtest_setup(item):
     if IS_REFERENCE and ("cluster" in item.fixturenames or item.get_closest_marker("only_tandemq")):
         pytest.skip("TandemQ's own")

@@ -13,7 +13,10 @@ from harness import binary, numbered, wait_until
 from rabbit import Rabbit
 from trap import Trap
 
-pytestmark = pytest.mark.skipif(os.environ.get("TANDEMQ_REFERENCE") != "1", reason="needs the real RabbitMQ")
+pytestmark = [
+    pytest.mark.skipif(os.environ.get("TANDEMQ_REFERENCE") != "1", reason="needs the real RabbitMQ"),
+    pytest.mark.xdist_group("drain"),
+]
 
 ALL = {"configure": ".*", "write": ".*", "read": ".*"}
 DEFINITIONS = {

@@ -89,14 +89,15 @@ class Runner:
 
 
 def serve(request, folder, pair_class, program):
-    """The body of a module's fixture. Its tests have the parameter `case`."""
+    """The body of a module's fixture. Its tests have the parameter `case`, and one xdist_group."""
     with harness.Cluster(folder) as cluster, ThreadPoolExecutor() as background:
         compiling = background.submit(lambda: program.classes)
         pair = pair_class(cluster)
         compiling.result()
         runner = Runner(cluster, pair, program)
-        # A worker of pytest-xdist cannot tell which tests will be its own.
-        items = [] if "PYTEST_XDIST_WORKER" in os.environ else request.session.items
+        # A worker of pytest-xdist can tell which tests will be its own only if they come as a group.
+        is_whole = "PYTEST_XDIST_WORKER" not in os.environ or request.config.getoption("loadgroup", False)
+        items = request.session.items if is_whole else []
         for item in items:
             if item.module is request.module and not runs_alone(item.callspec.params["case"]):
                 runner.start(item.callspec.params["case"])

@@ -1,6 +1,5 @@
 """Compiles and starts the Java programs of the tests. It does not depend on pytest."""
 
-import fcntl
 import functools
 import hashlib
 import shutil
@@ -8,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, locked
 
 OPENWIRE_PORT = 61616
 
@@ -52,9 +51,7 @@ class Program:
         inputs = repr([JAVAC, self.jars, [(path.name, path.read_bytes()) for path in sources]])
         folder = BUILD / "java" / self.name
         stamp = folder / hashlib.sha256(inputs.encode()).hexdigest()
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with (folder.parent / f"{self.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(folder.parent / f"{self.name}.lock"):
             if not stamp.exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 subprocess.run([*JAVAC, "-cp", _joined(self.jars), "-d", folder, *sources], check=True)

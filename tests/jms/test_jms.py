@@ -3,6 +3,8 @@
 import pytest
 from jms import junit, pairs
 
+pytestmark = pytest.mark.xdist_group("jms")
+
 
 @pytest.fixture(scope="module")
 def runner(request, tmp_path_factory):

@@ -3,7 +3,9 @@
 A `prefix` is put before a command, and must exec it: for example ["ip", "netns", "exec", "a"].
 """
 
+import contextlib
 import errno
+import fcntl
 import itertools
 import json
 import os
@@ -24,11 +26,21 @@ REPLICATION_PORT = 7651
 
 PATIENCE = 60  # seconds after which any wait fails; a passing test never comes near it
 POLL_PERIOD = 0.01
+STATUS_PERIOD = 0.05  # each question starts a process
 FATAL_REPORT = re.compile(r"^.*(Sanitizer|runtime error:|assertion failed).*$", re.MULTILINE)
 
 
 def binary(name):
     return str(BUILD / "bin" / name)
+
+
+@contextlib.contextmanager
+def locked(path):
+    """For what one worker makes in the build folder while the others wait."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def sanitizer_flags():
@@ -38,13 +50,14 @@ def sanitizer_flags():
     return [flag for name, flag in kinds.items() if name in library]
 
 
-def wait_until(condition, what, timeout=PATIENCE):
+def wait_until(condition, what, timeout=PATIENCE, longest_period=POLL_PERIOD):
     """Returns the first true result of condition(). `what` may be a function, for a late description."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - started
+        if waited > timeout:
             raise TimeoutError(f"waited {timeout} s for {what() if callable(what) else what}")
-        time.sleep(POLL_PERIOD)
+        time.sleep(min(max(waited / 4, POLL_PERIOD), longest_period))
     return result
 
 
@@ -379,7 +392,11 @@ class Cluster:
             latest = self.status()
             return latest is not None and condition(latest)
 
-        return wait_until(holds, lambda: f"{what}; the status is {json.dumps(latest, indent=1)}")
+        return wait_until(
+            holds,
+            lambda: f"{what}; the status is {json.dumps(latest, indent=1)}",
+            longest_period=STATUS_PERIOD,
+        )
 
     def wait_for_nameservers(self):
         self.wait_for_status(

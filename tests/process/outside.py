@@ -1,6 +1,5 @@
 """Debian's etcd and PostgreSQL, as servers of a harness.Cluster."""
 
-import fcntl
 import json
 import os
 import pwd
@@ -10,14 +9,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, PATIENCE, SOURCE, wait_until
+from harness import BUILD, PATIENCE, SOURCE, locked, wait_until
 
 
 def etcd_program(name):
     """Installing the packages would start a service, so they are unpacked into the build folder."""
     folder = BUILD / "etcd"
-    with (BUILD / "etcd.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(BUILD / "etcd.lock"):
         if not folder.exists():
             script = 'source deploy/common.sh && unpack_packages "$0" etcd-server etcd-client'
             subprocess.run(["bash", "-c", script, folder], cwd=SOURCE, check=True)
@@ -54,6 +52,7 @@ class Etcd:
                 *("--listen-client-urls", clients, "--advertise-client-urls", clients),
                 *("--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer),
                 *("--initial-cluster", peers, "--heartbeat-interval", 50, "--election-timeout", 500),
+                *("--bcrypt-cost", 4),
                 *flags,
             ]
             if certify:
