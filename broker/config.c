@@ -112,7 +112,8 @@ static const struct option_spec specs[] = {
     {"master-timeout", FIELD(master_timeout_ms), &option_duration, "1200ms",
      "silence after which a slave takes over", 300, 10 * MINUTE_MS, false},
     {"disk-timeout", FIELD(disk_timeout_ms), &option_duration, "5s",
-     "a journal write this slow makes the broker leave the work to the other", 200, 60 * MINUTE_MS, false},
+     "a journal write this slow, or a loop that stands still this long, leaves the work to the other broker",
+     200, 60 * MINUTE_MS, false},
 };
 /* clang-format on */
 
