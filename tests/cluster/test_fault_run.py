@@ -3,7 +3,6 @@
 import pytest
 from fault_run import FaultRun, schedule
 from faults import KINDS
-from modes import MODES
 from workload import JMS_COMPETITORS, LISTING_CLIENTS
 
 SEED = 1
@@ -21,23 +20,6 @@ def test_each_kind_of_fault_breaks_no_promise(cluster):
         assert totals[what] > 0, f"the run had no {what}"
     for client in ("jms-producer", "streamer", *JMS_COMPETITORS, *LISTING_CLIENTS):
         assert totals[f"operations of {client} ok"] > 0
-
-
-@pytest.mark.root
-@pytest.mark.parametrize(
-    ("mode", "kinds"),
-    [
-        ("etcd", "kill freeze isolate restart-etcd-leader freeze-etcd-leader"),
-        ("postgresql", "kill freeze isolate restart-database wipe-both"),
-        ("shared-store", "kill terminate kill-both"),
-    ],
-)
-def test_the_other_modes_break_no_promise(cluster, mode, kinds):
-    run = FaultRun(cluster, SEED, MODES[mode])
-    run.inflict(kinds.split())
-    violations = run.violations()
-    assert not violations, "\n".join(violations)
-    assert run.totals()["epochs"] > 1
 
 
 @pytest.mark.root

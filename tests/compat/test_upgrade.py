@@ -12,6 +12,8 @@ from releases import install, programs_of
 from talk import ACCEPT, BATCH, CONFIRM, SNAPSHOT, accept_link, numbers_of, read_frame, split_frame
 from web import api, metric
 
+pytestmark = pytest.mark.xdist_group("release")  # so that only one worker waits for its build
+
 NEW = BUILD / "bin"
 SMALL = ("--memory-limit", "1MiB", "--segment-size", "128KiB", "--journal-retain", "128KiB")
 
