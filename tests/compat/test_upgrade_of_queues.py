@@ -2,7 +2,7 @@
 
 from harness import wait_until
 from interop.rabbit import QUORUM, Rabbit
-from test_upgrade import NEW, expect_rise, expect_wait, old, restart, start_old_pair  # noqa: F401
+from test_upgrade import NEW, expect_rise, expect_wait, old, pytestmark, restart, start_old_pair  # noqa: F401
 
 
 def order_of(client, queue, priorities):
