@@ -1,5 +1,5 @@
 /* A second loop on a thread of its own, for what must go on however busy the first one is. Its sockets use
- * the first loop's TLS. common/os implements it, and so does the simulator. */
+ * the first loop's TLS. It suits few sockets. common/os implements it, and so does the simulator. */
 #pragma once
 
 #include "common/loop.h"

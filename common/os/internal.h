@@ -31,6 +31,9 @@ struct loop {
     size_t lookups;          /* that it has yet to finish */
 };
 
+/* A guest loop, on that one of libev's backends. */
+struct loop *loop_new_on(unsigned backend);
+
 uint64_t monotonic_ms(void);
 
 /* The new thread hears no signals. */

@@ -90,15 +90,12 @@ static void prepare_process(void)
     pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
 
-struct loop *loop_new(char **argv)
+struct loop *loop_new_on(unsigned backend)
 {
-    if (argv != NULL)
-        prepare_process();
     ASSERT(sodium_init() >= 0);
     struct loop *loop = NEW(struct loop);
-    loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+    loop->ev = ev_loop_new(backend | EVFLAG_NOENV);
     ASSERT(loop->ev != NULL);
-    loop->argv = argv;
     list_init(&loop->tasks);
     list_init(&loop->overdue);
     ev_check_init(&loop->after_sleep, after_sleep);
@@ -109,6 +106,15 @@ struct loop *loop_new(char **argv)
     ev_prepare_init(&loop->before_sleep, before_sleep);
     loop->before_sleep.data = loop;
     ev_prepare_start(loop->ev, &loop->before_sleep);
+    return loop;
+}
+
+struct loop *loop_new(char **argv)
+{
+    if (argv != NULL)
+        prepare_process();
+    struct loop *loop = loop_new_on(EVBACKEND_EPOLL);
+    loop->argv = argv;
     return loop;
 }
 

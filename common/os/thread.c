@@ -87,7 +87,8 @@ static void break_loop(void *loop)
 struct thread *thread_new(struct loop *owner, const char *name)
 {
     struct thread *thread = NEW(struct thread);
-    thread->loop = loop_new(NULL);
+    /* libev leaves a descriptor in an epoll set, and would touch it after socket_move has given it away. */
+    thread->loop = loop_new_on(EVBACKEND_POLL);
     thread->loop->owner = owner;
     thread->name = name;
     thread->stop = (struct task){.run = break_loop, .arg = thread->loop};
