@@ -89,7 +89,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     broker->commits.position = 0;
     publisher_follow(&broker->publisher, broker->replica, NULL);
     core_flag_delivered(broker->host.core);
-    broker->host.core = NULL;
+    host_serve(&broker->host, NULL);
 }
 
 static void unload(void *arg)
@@ -112,6 +112,12 @@ static bool is_behind(void *arg)
 {
     const struct broker *broker = arg;
     return engine_is_congested(broker->engine);
+}
+
+static bool is_far_behind(void *arg)
+{
+    const struct broker *broker = arg;
+    return engine_is_full(broker->engine);
 }
 
 static struct core *state_of(void *broker)
@@ -167,7 +173,7 @@ static bool is_full(void *arg)
 static bool is_congested(void *arg)
 {
     const struct broker *broker = arg;
-    return engine_is_congested(broker->engine) || is_full(arg);
+    return engine_is_congested(broker->engine) || replica_slave_is_behind(broker->replica) || is_full(arg);
 }
 
 static void update_service(struct broker *broker)
@@ -180,7 +186,7 @@ static void update_service(struct broker *broker)
     if (should_serve)
         core_raise_data_format(engine_core(broker->engine), identity->format);
     if (should_serve && broker->host.core == NULL) {
-        broker->host.core = engine_core(broker->engine);
+        host_serve(&broker->host, engine_core(broker->engine));
         broker->host.epoch = role->epoch;
         broker->host.site = identity->history_id != 0 ? identity->history_id : identity->store_id;
         gates_start(&broker->host);
@@ -195,7 +201,8 @@ static void update_service(struct broker *broker)
     }
     broker->host.is_retired = role->record.is_retired;
     engine_allow_chores(broker->engine, should_serve && broker->departure == STAYING &&
-                                            !replica_holds_producers(broker->replica));
+                                            !replica_holds_producers(broker->replica) &&
+                                            !replica_slave_is_behind(broker->replica));
     const char *refusal = NULL;
     if (broker->store->is_low_on_space)
         refusal = broker->own_disk_full.text;
@@ -402,7 +409,7 @@ static int open_store(struct broker *broker, struct error *err)
 static int open_replica(struct broker *broker, struct error *err)
 {
     struct replica_config replica_config = broker_replica_config(broker->config);
-    broker->applier = (struct applier){unload, load, is_behind, describe_contents, broker};
+    broker->applier = (struct applier){unload, load, is_behind, is_far_behind, describe_contents, broker};
     return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
 }
 
