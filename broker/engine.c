@@ -268,15 +268,10 @@ void engine_advance(struct engine *engine)
 
 void engine_tick(struct engine *engine, uint64_t elapsed_ms)
 {
-    /* What a message takes in the checkpoint beside its payload. */
-    static const uint64_t row_overhead = 100;
-    struct core_totals totals = core_totals(engine->core);
     engine->since_checkpoint_ms += elapsed_ms;
     if (engine->allows_chores)
         core_tick(engine->core, elapsed_ms);
     store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);
-    store_reclaim(engine->store, totals.bytes + totals.stream_bytes +
-                                     (totals.messages + totals.stream_messages) * row_overhead);
     bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
     engine->replay_ms = is_replaying ? engine->replay_ms + elapsed_ms : 0;
     if (engine->replay_ms >= REPLAY_REPORT_MS) {

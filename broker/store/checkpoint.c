@@ -1,4 +1,4 @@
-/* Writing checkpoints, and winning back the space of what they delete. */
+/* Writing checkpoints. */
 #include "broker/store/space.h"
 #include "broker/store/store_internal.h"
 #include "common/log.h"
@@ -9,7 +9,6 @@
 
 enum {
     FIELDS_PER_EPOCH = 3,
-    KEY_KINDS = 256, /* rows are of one kind if their keys begin with the same byte */
 };
 
 struct checkpoint_write {
@@ -20,20 +19,6 @@ struct checkpoint_write {
     uint64_t full_since_ms;
     int rc;
     struct error err;
-};
-
-struct span {
-    struct key first; /* empty: nothing */
-    struct key last;
-};
-
-struct compaction {
-    struct job job;
-    bool busy;
-    bool has_deleted;
-    uint64_t size;                  /* of the store, as the last job found it */
-    struct span deleted[KEY_KINDS]; /* since the last compaction */
-    struct span working[KEY_KINDS];
 };
 
 struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epochs)
@@ -64,20 +49,6 @@ int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs 
     return whole ? 0 : error_set(err, ERR_DAMAGED, "the checkpoint's position is malformed");
 }
 
-static void note_deletions(struct compaction *compaction, const struct changeset *set)
-{
-    for (const struct change *change = set->changes; change < set->changes + set->count; change++) {
-        struct span *span = &compaction->deleted[change->key.data[0]];
-        if (change->value != NULL)
-            continue;
-        compaction->has_deleted = true;
-        if (span->first.size == 0 || bytes_compare(key_bytes(&change->key), key_bytes(&span->first)) < 0)
-            span->first = change->key;
-        if (bytes_compare(key_bytes(&change->key), key_bytes(&span->last)) > 0)
-            span->last = change->key;
-    }
-}
-
 static void run_write(void *arg)
 {
     struct store *store = arg;
@@ -100,11 +71,9 @@ static void finish_write(void *arg)
         write->waits_for_space = true;
         return;
     }
-    if (write->rc == ERR_BUSY)
-        loop_abort(store->loop, &write->err, true);
     if (write->rc != 0)
         store_fail(store, write->rc, &write->err);
-    note_deletions(store->compaction, &write->set);
+    compaction_note_write(store, &write->set);
     changeset_release(&write->set);
     write->full_since_ms = 0;
     store->checkpoint = write->position;
@@ -153,48 +122,15 @@ uint64_t checkpoint_stalled_ms(const struct store *store)
                               : worker_busy_ms(store->checkpointer);
 }
 
-static void run_compaction(void *arg)
+bool checkpoint_wants_space(const struct store *store)
 {
-    struct store *store = arg;
-    for (const struct span *span = store->compaction->working; span < store->compaction->working + KEY_KINDS;
-         span++)
-        if (span->first.size > 0)
-            kv_compact(store->kv, &span->first, &span->last);
-    store->compaction->size = kv_size(store->kv);
-}
-
-static void finish_compaction(void *arg)
-{
-    struct store *store = arg;
-    store->compaction->busy = false;
-}
-
-void store_reclaim(struct store *store, uint64_t live_bytes)
-{
-    struct compaction *compaction = store->compaction;
-    /* Compacting may rewrite all that lives, so wait until as much again is dead, unless space is short. */
-    uint64_t tolerated = store->is_low_on_space ? live_bytes / 16 : live_bytes;
-    if (compaction->busy || !compaction->has_deleted)
-        return;
-    memset(compaction->working, 0, sizeof compaction->working); /* such a job only measures */
-    if (compaction->size > live_bytes + MAXIMUM(tolerated, store->config.segment_size)) {
-        memcpy(compaction->working, compaction->deleted, sizeof compaction->working);
-        memset(compaction->deleted, 0, sizeof compaction->deleted);
-        compaction->has_deleted = false;
-    }
-    compaction->busy = true;
-    worker_submit(store->compactor, &compaction->job);
+    return store->checkpoint_write->full_since_ms != 0;
 }
 
 void checkpoint_init(struct store *store)
 {
     store->checkpoint_write = NEW(struct checkpoint_write);
     store->checkpoint_write->job = (struct job){.run = run_write, .done = finish_write, .arg = store};
-    store->compaction = NEW(struct compaction);
-    store->compaction->job = (struct job){.run = run_compaction, .done = finish_compaction, .arg = store};
-    /* What was deleted before this start is not known. */
-    store->compaction->deleted[0] = (struct span){STORE_STATE_KEY, STORE_END_KEY};
-    store->compaction->has_deleted = true;
 }
 
 void checkpoint_release(struct store *store)
@@ -202,10 +138,6 @@ void checkpoint_release(struct store *store)
     if (store->checkpoint_write == NULL)
         return;
     store_settle_checkpoint(store);
-    kv_stop_compacting(store->kv);
-    worker_drain(store->compactor);
     free(store->checkpoint_write);
-    free(store->compaction);
     store->checkpoint_write = NULL;
-    store->compaction = NULL;
 }

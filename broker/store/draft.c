@@ -64,7 +64,7 @@ static int begin(struct draft *draft, struct error *err)
     if (rc == 0)
         rc = disk_remove(generation_path(path, draft->folder, FIRST_GENERATION, NULL), err);
     generation_path(path, draft->folder, FIRST_GENERATION, CHECKPOINT_FOLDER);
-    return rc != 0 ? rc : kv_open(&draft->kv, path, true, err);
+    return rc != 0 ? rc : kv_open(&draft->kv, path, true, KV_USUAL_STEP, err);
 }
 
 int draft_open(struct draft **result, const char *folder, struct error *err)

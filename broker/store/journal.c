@@ -60,6 +60,10 @@ static void run_write(void *arg)
 {
     struct journal *journal = arg;
     struct journal_write *write = &journal->write;
+    if (journal->setup.is_held != NULL && *journal->setup.is_held) {
+        write->rc = error_set(&write->err, ERR_NO_SPACE, "the identity file has to be written first");
+        return;
+    }
     if (write->roll) {
         file_close(journal->file);
         write->rc =
@@ -67,21 +71,18 @@ static void run_write(void *arg)
         if (write->rc != 0)
             return;
     }
-    if (stripe_write(journal->file, &write->segment, write->offset, &write->stripe, write->blank,
-                     journal->scratch, &write->err) != 0)
-        write->rc = ERR_IO;
-    else
-        write->rc = 0;
+    write->rc = stripe_write(journal->file, &write->segment, write->offset, &write->stripe, write->blank,
+                             journal->scratch, &write->err);
 }
 
-/* Nothing was written, so unlike any other failure this one can wait for room. */
+/* The next try begins a new segment, which overrides whatever this one has left. */
 static void postpone_write(struct journal *journal)
 {
     if (journal->full_since_ms == 0) {
         log_error("the journal is waiting for disk space: %s", journal->write.err.text);
         journal->full_since_ms = loop_now_ms(journal->setup.loop);
     }
-    if (journal->write.spare != 0 && journal->spare_count < SPARES_MAX)
+    if (journal->write.roll && journal->write.spare != 0 && journal->spare_count < SPARES_MAX)
         journal->spares[journal->spare_count++] = journal->write.spare;
     journal->submitted = journal->synced;
     journal->must_roll = true;
@@ -278,6 +279,28 @@ static void run_retirement(void *arg)
     /* The old name must be gone for good before the file gets a new header. */
     if (work->rc == 0)
         work->rc = disk_sync_folder(folder, &work->err);
+    /* A new name may need room, and a spare need not exist. */
+    if (work->rc == ERR_NO_SPACE && (work->rc = disk_remove(path, &work->err)) == 0 &&
+        (work->rc = disk_remove(spare, &work->err)) == 0)
+        work->rc = disk_sync_folder(folder, &work->err);
+}
+
+static void run_spare_removal(void *arg)
+{
+    struct retirement *work = arg;
+    char path[DISK_PATH_MAX];
+    disk_remove(segment_path(path, work->journal->folder, work->sequence, SPARE_SUFFIX), &work->err);
+}
+
+void journal_drop_spare(struct journal *journal)
+{
+    if (journal->spare_count <= 1)
+        return;
+    struct retirement *work = NEW(struct retirement);
+    work->job = (struct job){.run = run_spare_removal, .done = free, .arg = work};
+    work->journal = journal;
+    work->sequence = journal->spares[--journal->spare_count];
+    worker_submit(journal->setup.writer, &work->job);
 }
 
 static void finish_retirement(void *arg)
@@ -293,14 +316,16 @@ void journal_trim(struct journal *journal, uint64_t position, uint64_t retain_by
     size_t count = journal_find_segment(journal, MINIMUM(position + 1, journal_slowest_reader(journal)));
     if (count == journal->segment_count)
         return;
-    for (uint64_t kept = 0; count > 0 && kept + journal->segments[count - 1].size <= retain_bytes; count--)
+    for (uint64_t kept = 0; count > 0 && journal->segments[count - 1].sequence > journal->abandoned_through &&
+                            kept + journal->segments[count - 1].size <= retain_bytes;
+         count--)
         kept += journal->segments[count - 1].size;
     for (size_t i = 0; i < count; i++) {
         struct retirement *work = NEW(struct retirement);
         work->job = (struct job){.run = run_retirement, .done = finish_retirement, .arg = work};
         work->journal = journal;
         work->sequence = journal->segments[i].sequence;
-        work->keep = journal->spare_count < SPARES_MAX &&
+        work->keep = journal->spare_count < SPARES_MAX && work->sequence != journal->abandoned_through &&
                      journal->segments[i].size == disk_whole_blocks(journal->setup.segment_size);
         if (work->keep)
             journal->spares[journal->spare_count++] = work->sequence;

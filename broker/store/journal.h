@@ -1,5 +1,6 @@
 /* The journal: batches on disk, in order, with one write in flight. Call it only from the loop's thread.
- * A failed write or sync ends the process, because the disk's contents are then unknown. */
+ * A write that finds the disk full is made again in a new segment, once there is room. Any other failure of a
+ * write or sync ends the process, because the disk's contents are then unknown. */
 #pragma once
 
 #include "broker/store/batch.h"
@@ -15,6 +16,7 @@ struct journal_setup {
     struct task *changed; /* deferred whenever a write or a read has finished */
     const char *folder;
     uint64_t segment_size;
+    const bool *is_held; /* optional, and read on the writer's thread: writes wait as if the disk were full */
 };
 
 /* Makes an empty journal whose first batch will have that position. Blocking; any thread. */
@@ -76,6 +78,27 @@ void journal_advance_commit(struct journal *journal, uint64_t position);
 /* Recycles old segments, but none that holds a batch after `position` or one that a reader has yet to take,
  * and of the rest keeps the newest `retain_bytes`. */
 void journal_trim(struct journal *journal, uint64_t position, uint64_t retain_bytes);
+
+/* Gives up a file that waits for reuse, unless it is the last. */
+void journal_drop_spare(struct journal *journal);
+
+/* A segment to read again, as far as its batches count and are synced. */
+struct segment_check {
+    uint64_t sequence;
+    uint64_t last_position;
+};
+
+uint64_t journal_newest_segment(const struct journal *journal);
+/* What checking all segments would read. */
+uint64_t journal_disk_bytes(const struct journal *journal);
+/* Fills it in for the first segment from its sequence on. False if there is none. */
+bool journal_plan_check(const struct journal *journal, struct segment_check *check);
+/* Blocking; any thread. It also fails if the segment is recycled meanwhile. */
+int journal_check_segment(const struct journal *journal, const struct segment_check *check, uint64_t *bytes,
+                          struct error *err);
+/* After a failed check: writes no more to the segment, and has journal_trim retain neither it nor older ones.
+ * False if it has been recycled or cut since the plan, so that the failure means nothing. */
+bool journal_abandon_segment(struct journal *journal, const struct segment_check *check);
 
 /* Call it a few times a second. An idle journal then writes an empty stripe, which records the commit point
  * and lets recovery tell damage in the last batches from a torn write. */

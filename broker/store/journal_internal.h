@@ -46,6 +46,7 @@ struct journal {
     size_t segment_capacity;
     uint64_t spares[SPARES_MAX];
     size_t spare_count;
+    uint64_t abandoned_through; /* the sequence of the newest segment that was found damaged */
 
     /* The newest batches, as a ring; among them all that are not synced. */
     struct cached_batch *cache;
@@ -64,7 +65,7 @@ struct journal {
     bool must_write;    /* even with no batch to write */
     bool needs_closing; /* by an empty stripe */
     bool wrote_since_tick;
-    uint64_t full_since_ms; /* when a new segment first found no space, or 0 */
+    uint64_t full_since_ms; /* when a write first found no space, or 0 */
     bool waits_for_tick;
 };
 

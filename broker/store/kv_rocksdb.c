@@ -1,44 +1,24 @@
-/* kv.h on RocksDB. Every write is an ingestion of sorted files: it is atomic and synced, and needs neither
- * the write-ahead log nor a memtable. */
-#include "broker/store/kv.h"
+/* Opening RocksDB, and opening it anew when a full disk has stopped it. */
+#include "broker/store/kv_rocksdb.h"
 
-#include "common/disk.h"
 #include "common/memory.h"
 #include "common/text.h"
 
-#include <rocksdb/c.h>
+#include <time.h>
 
 #define BLOCK_SIZE (16 * KIB)
 #define BLOCK_CACHE_SIZE (8 * MIB)
-#define OWN_FILE_BYTES (1 * MIB)
 #define MANIFEST_SIZE_MAX (4 * MIB)
 #define INFO_LOG_SIZE_MAX (1 * MIB)
+#define ROOM_TO_OPEN (256 * KIB)
 
 enum {
-    OWN_FILE_ROWS = 4096,
-    FILES_PER_WRITE = 16,
     OPEN_FILES_MAX = 512,
     INFO_LOG_WARNINGS = 2,
+    USERS_PATIENCE_S = 1,
 };
 
-struct kv {
-    char folder[DISK_PATH_MAX];
-    rocksdb_t *db;
-    rocksdb_options_t *options;
-    rocksdb_readoptions_t *read_options;
-    bool has_failed_to_ingest;
-};
-
-struct kv_scan {
-    rocksdb_readoptions_t *options;
-    rocksdb_iterator_t *iterator;
-    struct key from;
-    struct key to;
-    bool started;
-};
-
-/* The C API reports errors only as text. Frees it. */
-static int take_error(char *text, const char *action, struct error *err)
+int kv_take_error(char *text, const char *action, struct error *err)
 {
     if (text == NULL)
         return 0;
@@ -55,12 +35,15 @@ static int take_error(char *text, const char *action, struct error *err)
     return rc;
 }
 
-static rocksdb_options_t *make_options(bool create)
+static rocksdb_options_t *make_options(uint64_t step_bytes)
 {
     rocksdb_options_t *options = rocksdb_options_create();
-    rocksdb_options_set_create_if_missing(options, create);
     rocksdb_options_set_compression(options, rocksdb_no_compression);
-    rocksdb_options_set_level_compaction_dynamic_level_bytes(options, 1);
+    /* The levels have fixed sizes, so there always are some above the last, where kv_compact has wide files
+     * cut up. */
+    rocksdb_options_set_max_bytes_for_level_base(options, step_bytes);
+    rocksdb_options_set_max_compaction_bytes(options, step_bytes);
+    rocksdb_options_set_target_file_size_base(options, step_bytes / 2);
     rocksdb_options_set_max_open_files(options, OPEN_FILES_MAX);
     rocksdb_options_set_max_file_opening_threads(options, 2);
     rocksdb_options_set_max_manifest_file_size(options, MANIFEST_SIZE_MAX);
@@ -88,17 +71,17 @@ static rocksdb_options_t *make_options(bool create)
     return options;
 }
 
-static const char *incoming_path(char out[DISK_PATH_MAX], const struct kv *kv, size_t index)
+const char *kv_incoming_path(char out[DISK_PATH_MAX], const struct kv *kv, size_t index)
 {
     return disk_path(out, kv->folder, "incoming-%zu", index + 1);
 }
 
-static void remove_incoming(const struct kv *kv)
+void kv_remove_incoming(const struct kv *kv)
 {
     char path[DISK_PATH_MAX];
     struct error ignored;
-    for (size_t i = 0; i < FILES_PER_WRITE; i++)
-        disk_remove(incoming_path(path, kv, i), &ignored);
+    for (size_t i = 0; i < KV_FILES_PER_WRITE; i++)
+        disk_remove(kv_incoming_path(path, kv, i), &ignored);
 }
 
 /* Each opening makes a write-ahead log, which RocksDB would delete only after a write to it. */
@@ -111,44 +94,135 @@ static int remove_if_unused_log(void *kv, const char *name, struct error *err)
     return 0;
 }
 
-static struct kv *kv_new(const char *folder, bool create)
+int kv_open_view(const struct kv *kv, bool is_direct, rocksdb_t **view, struct error *err)
+{
+    char *text = NULL;
+    rocksdb_options_t *options = make_options(kv->step_bytes);
+    rocksdb_options_set_use_direct_reads(options, is_direct);
+    *view = rocksdb_open_for_read_only(options, kv->folder, 0, &text);
+    rocksdb_options_destroy(options);
+    return kv_take_error(text, "open", err);
+}
+
+bool kv_pin_files(struct kv *kv)
+{
+    char *text = NULL;
+    if (kv->db == NULL)
+        return false;
+    rocksdb_disable_file_deletions(kv->db, &text); /* a store that is open only for reading refuses */
+    bool is_pinned = text == NULL;
+    rocksdb_free(text);
+    return is_pinned;
+}
+
+void kv_unpin_files(struct kv *kv, bool is_pinned)
+{
+    char *text = NULL;
+    if (is_pinned)
+        rocksdb_enable_file_deletions(kv->db, 0, &text);
+    rocksdb_free(text);
+}
+
+static int check_files(struct kv *kv, struct error *err)
+{
+    rocksdb_t *view;
+    bool is_pinned = kv_pin_files(kv);
+    int rc = kv_open_view(kv, false, &view, err);
+    if (rc == 0)
+        rocksdb_close(view);
+    kv_unpin_files(kv, is_pinned);
+    return rc;
+}
+
+/* Returns whether RocksDB has begun another manifest since the last call. */
+static bool note_manifest(struct kv *kv)
+{
+    char path[DISK_PATH_MAX];
+    char name[KV_MANIFEST_NAME_MAX] = {0};
+    struct error ignored;
+    struct file *file = NULL;
+    uint64_t size = 0;
+    if (file_open(&file, disk_path(path, kv->folder, "CURRENT"), FILE_READ, &ignored) == 0 &&
+        file_size(file, &size, &ignored) == 0)
+        file_read(file, 0, name, MINIMUM(size, sizeof name - 1), &ignored);
+    file_close(file);
+    bool is_new = strcmp(name, kv->manifest) != 0;
+    TEXT_COPY(kv->manifest, name);
+    return is_new;
+}
+
+/* Each try to open RocksDB leaves files behind, so none is made in vain. This sees a quota too. */
+static int check_room(const struct kv *kv, struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    struct file *file = NULL;
+    kv_remove_incoming(kv);
+    int rc = file_open(&file, kv_incoming_path(path, kv, 0), FILE_WRITE, err);
+    if (rc == 0)
+        rc = file_resize(file, ROOM_TO_OPEN, err);
+    file_close(file);
+    kv_remove_incoming(kv);
+    return rc;
+}
+
+static int open_for_writing(struct kv *kv, struct error *err)
+{
+    char *text = NULL;
+    disk_list(kv->folder, remove_if_unused_log, kv, err);
+    kv->db = rocksdb_open(kv->options, kv->folder, &text);
+    kv->must_reopen = kv->db == NULL;
+    kv->background_errors = 0;
+    note_manifest(kv);
+    return kv_take_error(text, "open", err);
+}
+
+static struct kv *kv_new(const char *folder, uint64_t step_bytes)
 {
     struct kv *kv = NEW(struct kv);
     TEXT_COPY(kv->folder, folder);
-    kv->options = make_options(create);
+    kv->step_bytes = step_bytes;
+    kv->options = make_options(step_bytes);
+    /* A failed compaction then leaves RocksDB writable. Checksums are checked either way, and check_files
+     * does the rest of what this turns off. */
+    rocksdb_options_set_paranoid_checks(kv->options, 0);
     kv->read_options = rocksdb_readoptions_create();
+    kv->must_reopen = true;
+    pthread_mutex_init(&kv->users_lock, NULL);
+    pthread_mutex_init(&kv->write_lock, NULL);
+    pthread_cond_init(&kv->is_unused, NULL);
     return kv;
 }
 
 static int finish_open(struct kv **result, struct kv *kv, int rc)
 {
-    if (rc != 0)
+    if (rc != 0) {
         kv_close(kv);
-    else
-        *result = kv;
-    return rc;
+        return rc;
+    }
+    kv_observe(kv);
+    *result = kv;
+    return 0;
 }
 
-int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
+int kv_open(struct kv **result, const char *folder, bool create, uint64_t step_bytes, struct error *err)
 {
-    struct kv *kv = kv_new(folder, create);
-    char *text = NULL;
-    int rc = create ? disk_make_folder(folder, err) : 0;
-    if (rc == 0) {
-        remove_incoming(kv);
-        disk_list(folder, remove_if_unused_log, kv, err);
-        kv->db = rocksdb_open(kv->options, folder, &text);
-        rc = take_error(text, "open", err);
-    }
+    struct kv *kv = kv_new(folder, step_bytes);
+    int rc = create ? disk_make_folder(folder, err) : check_files(kv, err);
+    if (rc == 0)
+        rc = check_room(kv, err);
+    rocksdb_options_set_create_if_missing(kv->options, create);
+    if (rc == 0)
+        rc = open_for_writing(kv, err);
+    rocksdb_options_set_create_if_missing(kv->options, 0);
+    if (rc == ERR_NO_SPACE && !create)
+        rc = kv_open_view(kv, false, &kv->db, err);
     return finish_open(result, kv, rc);
 }
 
 int kv_open_read_only(struct kv **result, const char *folder, struct error *err)
 {
-    struct kv *kv = kv_new(folder, false);
-    char *text = NULL;
-    kv->db = rocksdb_open_for_read_only(kv->options, folder, 0, &text);
-    return finish_open(result, kv, take_error(text, "open", err));
+    struct kv *kv = kv_new(folder, KV_USUAL_STEP);
+    return finish_open(result, kv, kv_open_view(kv, false, &kv->db, err));
 }
 
 void kv_close(struct kv *kv)
@@ -159,73 +233,31 @@ void kv_close(struct kv *kv)
         rocksdb_close(kv->db);
     rocksdb_readoptions_destroy(kv->read_options);
     rocksdb_options_destroy(kv->options);
+    pthread_cond_destroy(&kv->is_unused);
+    pthread_mutex_destroy(&kv->write_lock);
+    pthread_mutex_destroy(&kv->users_lock);
     free(kv);
 }
 
-static int write_file(struct kv *kv, const char *path, const struct changeset *set, size_t from, size_t to,
-                      struct error *err)
+int kv_enter(struct kv *kv, struct error *err)
 {
-    /* After a crash the name may be a second link to a file that is in use, which must not be overwritten. */
-    int rc = disk_remove(path, err);
-    if (rc != 0)
-        return rc;
-    char *text = NULL;
-    rocksdb_envoptions_t *environment = rocksdb_envoptions_create();
-    rocksdb_sstfilewriter_t *writer = rocksdb_sstfilewriter_create(environment, kv->options);
-    rocksdb_sstfilewriter_open(writer, path, &text);
-    for (size_t i = from; text == NULL && i < to; i++) {
-        const struct change *change = &set->changes[i];
-        const char *key = (const char *)change->key.data;
-        if (changeset_is_replaced(set, i))
-            continue;
-        if (change->value != NULL)
-            rocksdb_sstfilewriter_put(writer, key, change->key.size, (const char *)change->value->data,
-                                      change->value->size, &text);
-        else
-            rocksdb_sstfilewriter_delete(writer, key, change->key.size, &text);
-    }
-    if (text == NULL)
-        rocksdb_sstfilewriter_finish(writer, &text);
-    rocksdb_sstfilewriter_destroy(writer);
-    rocksdb_envoptions_destroy(environment);
-    return take_error(text, "write", err);
+    pthread_mutex_lock(&kv->users_lock);
+    int rc = kv->db != NULL ? 0 : error_set(err, kv->lost_rc, "%s", kv->lost_err.text);
+    kv->users += rc == 0;
+    pthread_mutex_unlock(&kv->users_lock);
+    return rc;
 }
 
-static bool are_of_a_run(const struct change *a, const struct change *b)
+void kv_leave(struct kv *kv)
 {
-    return key_is_beside(&a->key, &b->key) && (a->value == NULL) == (b->value == NULL);
+    pthread_mutex_lock(&kv->users_lock);
+    if (--kv->users == 0)
+        pthread_cond_signal(&kv->is_unused);
+    pthread_mutex_unlock(&kv->users_lock);
 }
 
-static size_t add_end(size_t *ends, size_t count, const struct changeset *set, size_t end)
-{
-    bool is_new = end > (count > 0 ? ends[count - 1] : 0);
-    if (is_new && end < set->count && count < FILES_PER_WRITE - 1 && !changeset_is_replaced(set, end - 1))
-        ends[count++] = end;
-    return count;
-}
-
-/* A long run gets a file of its own. New rows then overlap nothing, so RocksDB puts them straight into its
- * last level and never rewrites them, and deletions overlap only what they delete. Returns the number of
- * files, and where each ends. */
-static size_t plan_files(const struct changeset *set, size_t ends[FILES_PER_WRITE])
-{
-    size_t count = 0;
-    for (size_t start = 0, end = 0; start < set->count; start = end) {
-        size_t bytes = 0;
-        do
-            bytes += set->changes[end].value != NULL ? set->changes[end].value->size : 0;
-        while (++end < set->count && are_of_a_run(&set->changes[start], &set->changes[end]));
-        if (bytes >= OWN_FILE_BYTES || end - start >= OWN_FILE_ROWS)
-            count = add_end(ends, add_end(ends, count, set, start), set, end);
-    }
-    ends[count] = set->count;
-    return count + 1;
-}
-
-/* RocksDB cannot be relied on after a failed ingestion. A quota stops it for good. From a full disk it
- * recovers, but 7.8 then numbers the next file 0, and asserts. That recovery is still awaited, as it replaces
- * a manifest which may name the files of the failed try. Until then even an empty write fails. */
-static int ask_for_reopening(struct kv *kv, struct error *err)
+/* An error in writing the manifest stops RocksDB, and then even an empty write fails. */
+static bool is_stopped(struct kv *kv)
 {
     char *text = NULL;
     rocksdb_writebatch_t *nothing = rocksdb_writebatch_create();
@@ -235,116 +267,84 @@ static int ask_for_reopening(struct kv *kv, struct error *err)
     rocksdb_write(kv->db, options, nothing, &text);
     rocksdb_writeoptions_destroy(options);
     rocksdb_writebatch_destroy(nothing);
-    if (text != NULL && strstr(text, "No space left") != NULL)
-        return take_error(text, "write", err);
+    /* Many files in the first level hold up writes, but not ingestions. */
+    bool has_failed = text != NULL && strstr(text, "Write stall") == NULL;
     rocksdb_free(text);
-    return error_set(err, ERR_BUSY, "the disk has room again, but the checkpoint must be opened anew");
+    return has_failed;
 }
 
-static int ingest(struct kv *kv, const char *const *files, size_t count, struct error *err)
+void kv_observe(struct kv *kv)
 {
-    if (kv->has_failed_to_ingest)
-        return ask_for_reopening(kv, err);
+    uint64_t size = 0;
+    uint64_t errors = kv->background_errors;
+    if (kv->db == NULL)
+        return;
+    rocksdb_property_int(kv->db, "rocksdb.live-sst-files-size", &size);
+    rocksdb_property_int(kv->db, "rocksdb.background-errors", &errors);
+    kv->size = size;
+    bool has_failed = errors > kv->background_errors;
+    kv->failed_compactions += errors - kv->background_errors;
+    kv->background_errors = errors;
+    /* RocksDB may have recovered by itself, with a new manifest. But 7.8 then gives the next ingested file
+     * the number 0, and asserts. */
+    kv->must_reopen |= has_failed && is_stopped(kv);
+    kv->must_reopen |= note_manifest(kv) && has_failed;
+}
+
+/* After a failed sync the manifest may name the files of that ingestion, which RocksDB has removed. Setting
+ * an option makes it write a new manifest from what it has in memory. */
+int kv_mend_manifest(struct kv *kv, struct error *err)
+{
+    static const char *const names[] = {"disable_auto_compactions"};
+    static const char *const values[] = {"true"};
     char *text = NULL;
-    rocksdb_ingestexternalfileoptions_t *options = rocksdb_ingestexternalfileoptions_create();
-    rocksdb_ingestexternalfileoptions_set_move_files(options, 1);
-    rocksdb_ingest_external_file(kv->db, files, count, options, &text);
-    rocksdb_ingestexternalfileoptions_destroy(options);
-    kv->has_failed_to_ingest = text != NULL;
-    return take_error(text, "write", err);
+    int rc = check_files(kv, err);
+    if (rc == 0 || kv->db == NULL)
+        return rc;
+    rocksdb_set_options(kv->db, 1, names, values, &text);
+    rc = kv_take_error(text, "mend", err);
+    return rc == ERR_NO_SPACE ? rc : check_files(kv, err);
 }
 
-int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
+static int replace_db(struct kv *kv, struct error *err)
 {
-    if (set->count == 0)
-        return 0;
-    char paths[FILES_PER_WRITE][DISK_PATH_MAX];
-    const char *files[FILES_PER_WRITE];
-    size_t ends[FILES_PER_WRITE];
-    size_t count = plan_files(set, ends);
-    int rc = 0;
-    for (size_t i = 0; i < count; i++) {
-        files[i] = incoming_path(paths[i], kv, i);
-        if (rc == 0)
-            rc = write_file(kv, files[i], set, i > 0 ? ends[i - 1] : 0, ends[i], err);
-    }
-    if (rc == 0)
-        rc = ingest(kv, files, count, err);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += USERS_PATIENCE_S;
+    while (kv->users > 0)
+        if (pthread_cond_timedwait(&kv->is_unused, &kv->users_lock, &deadline) != 0)
+            return error_set(err, ERR_NO_SPACE,
+                             "the checkpoint must be opened anew, and a backup or a snapshot still reads it");
+    if (kv->db != NULL)
+        rocksdb_close(kv->db);
+    int rc = open_for_writing(kv, err);
     if (rc != 0)
-        remove_incoming(kv);
+        kv->lost_rc = kv_open_view(kv, false, &kv->db, &kv->lost_err);
     return rc;
 }
 
-int kv_get(struct kv *kv, const struct key *key, struct blob **value, struct error *err)
+int kv_make_writable(struct kv *kv, struct error *err)
 {
-    char *text = NULL;
-    rocksdb_pinnableslice_t *found =
-        rocksdb_get_pinned(kv->db, kv->read_options, (const char *)key->data, key->size, &text);
-    if (found == NULL)
-        return text != NULL ? take_error(text, "read", err)
-                            : error_set(err, ERR_NOT_FOUND, "the checkpoint lacks a row");
-    struct bytes bytes;
-    bytes.data = (const uint8_t *)rocksdb_pinnableslice_value(found, &bytes.size);
-    *value = blob_copy(bytes);
-    rocksdb_pinnableslice_destroy(found);
-    return 0;
-}
-
-struct kv_scan *kv_scan_open(struct kv *kv, const struct key *from, const struct key *to)
-{
-    struct kv_scan *scan = NEW(struct kv_scan);
-    scan->from = *from;
-    scan->to = *to;
-    scan->options = rocksdb_readoptions_create();
-    rocksdb_readoptions_set_iterate_upper_bound(scan->options, (const char *)scan->to.data, scan->to.size);
-    rocksdb_readoptions_set_fill_cache(scan->options, 0);
-    scan->iterator = rocksdb_create_iterator(kv->db, scan->options);
-    return scan;
-}
-
-int kv_scan_next(struct kv_scan *scan, struct bytes *key, struct bytes *value, struct error *err)
-{
-    if (!scan->started)
-        rocksdb_iter_seek(scan->iterator, (const char *)scan->from.data, scan->from.size);
-    else if (rocksdb_iter_valid(scan->iterator))
-        rocksdb_iter_next(scan->iterator);
-    scan->started = true;
-    if (!rocksdb_iter_valid(scan->iterator)) {
-        char *text = NULL;
-        rocksdb_iter_get_error(scan->iterator, &text);
-        return text != NULL ? take_error(text, "read", err) : ERR_NOT_FOUND;
-    }
-    key->data = (const uint8_t *)rocksdb_iter_key(scan->iterator, &key->size);
-    value->data = (const uint8_t *)rocksdb_iter_value(scan->iterator, &value->size);
-    return 0;
-}
-
-void kv_scan_close(struct kv_scan *scan)
-{
-    if (scan == NULL)
-        return;
-    rocksdb_iter_destroy(scan->iterator);
-    rocksdb_readoptions_destroy(scan->options);
-    free(scan);
-}
-
-void kv_compact(struct kv *kv, const struct key *first, const struct key *last)
-{
-    rocksdb_compactoptions_t *options = rocksdb_compactoptions_create();
-    rocksdb_compactoptions_set_exclusive_manual_compaction(options, 0);
-    rocksdb_compact_range_opt(kv->db, options, (const char *)first->data, first->size,
-                              (const char *)last->data, last->size);
-    rocksdb_compactoptions_destroy(options);
-}
-
-void kv_stop_compacting(struct kv *kv)
-{
-    rocksdb_disable_manual_compaction(kv->db);
+    kv_observe(kv);
+    if (!kv->must_reopen)
+        return 0;
+    int rc = check_room(kv, err);
+    if (rc == 0)
+        rc = kv_mend_manifest(kv, err);
+    if (rc != 0)
+        return rc;
+    pthread_mutex_lock(&kv->users_lock);
+    rc = replace_db(kv, err);
+    pthread_mutex_unlock(&kv->users_lock);
+    return rc;
 }
 
 uint64_t kv_size(struct kv *kv)
 {
-    uint64_t bytes = 0;
-    rocksdb_property_int(kv->db, "rocksdb.live-sst-files-size", &bytes);
-    return bytes;
+    return kv->size;
+}
+
+uint64_t kv_failed_compactions(struct kv *kv)
+{
+    return kv->failed_compactions;
 }

@@ -33,8 +33,8 @@ static int write_header(struct file *file, const struct segment *segment, struct
     int rc = file_resize(file, segment->size, err);
     if (rc == 0)
         rc = file_write(file, 0, block, sizeof block, err);
-    if (rc == 0 && file_sync(file, err) != 0)
-        return ERR_IO;
+    if (rc == 0)
+        rc = file_sync(file, err);
     return rc;
 }
 
@@ -52,9 +52,9 @@ int segment_create(const char *folder, const struct segment *segment, uint64_t s
     *file = NULL;
     if (rc == 0)
         rc = disk_rename(spare_path, segment_path(path, folder, segment->sequence, SEGMENT_SUFFIX), err);
-    if (rc == 0 && (disk_sync_folder(folder, err) != 0 || file_open(file, path, FILE_DIRECT, err) != 0))
-        return ERR_IO;
-    return rc;
+    if (rc == 0)
+        rc = disk_sync_folder(folder, err);
+    return rc != 0 ? rc : file_open(file, path, FILE_DIRECT, err);
 }
 
 size_t stripe_size(size_t batch_bytes)

@@ -29,7 +29,7 @@ struct stripe {
 const char *segment_path(char out[DISK_PATH_MAX], const char *folder, uint64_t sequence, const char *suffix);
 
 /* Makes the segment durably out of the spare file with that sequence, which need not exist, and opens it.
- * After ERR_NO_SPACE the journal is unchanged. */
+ * After ERR_NO_SPACE the segment may be there or not, and is made again under the same sequence. */
 int segment_create(const char *folder, const struct segment *segment, uint64_t spare, struct file **file,
                    struct error *err);
 

@@ -6,6 +6,10 @@
 #define CHUNK_BYTES (1 * MIB)
 #define WRITE_BYTES (16 * MIB)
 
+enum {
+    UNREADABLE_MS = 60000
+};
+
 struct snapshot_source {
     struct store *store;
     struct job job;
@@ -73,6 +77,7 @@ static void read_chunk(void *arg)
 
 static void source_free(struct snapshot_source *source)
 {
+    source->store->open_snapshots--;
     kv_scan_close(source->scan);
     blob_unref(source->chunk);
     free(source);
@@ -85,6 +90,10 @@ static void finish_chunk(void *arg)
     if (source->closed) {
         source_free(source);
         return;
+    }
+    if (source->rc == ERR_DAMAGED) {
+        scrub_note_damage(source->store, &source->err);
+        source->store->unreadable_until_ms = loop_now_ms(source->store->loop) + UNREADABLE_MS;
     }
     source->known_position = source->position;
     store_announce_change(source->store);
@@ -100,6 +109,7 @@ struct snapshot_source *snapshot_source_open(struct store *store)
 {
     struct snapshot_source *source = NEW(struct snapshot_source);
     source->store = store;
+    store->open_snapshots++;
     source->job = (struct job){.run = read_chunk, .done = finish_chunk, .arg = source};
     start_chunk(source);
     return source;
@@ -117,6 +127,11 @@ int snapshot_source_next(struct snapshot_source *source, struct blob **chunk, bo
     if (!source->last)
         start_chunk(source);
     return 0;
+}
+
+bool snapshot_is_unreadable(const struct store *store)
+{
+    return loop_now_ms(store->loop) < store->unreadable_until_ms;
 }
 
 uint64_t snapshot_source_position(const struct snapshot_source *source)
@@ -138,7 +153,7 @@ static int create_kv(struct snapshot_sink *sink, struct error *err)
     int rc = disk_remove(store_path(path, sink->store, sink->generation, NULL), err);
     return rc != 0 ? rc
                    : kv_open(&sink->kv, store_path(path, sink->store, sink->generation, CHECKPOINT_FOLDER),
-                             true, err);
+                             true, compaction_step_bytes(sink->store), err);
 }
 
 static void write_rows(void *arg)
@@ -240,10 +255,11 @@ int snapshot_sink_status(const struct snapshot_sink *sink, struct error *err)
     return !sink->busy && sink->is_final ? 0 : ERR_BUSY;
 }
 
-void snapshot_sink_install(struct snapshot_sink *sink)
+int snapshot_sink_install(struct snapshot_sink *sink, struct error *err)
 {
-    store_switch_generation(sink->store, sink->generation);
-    sink->installed = true;
+    int rc = store_switch_generation(sink->store, sink->generation, err);
+    sink->installed = rc == 0;
+    return rc;
 }
 
 static void clean_up(void *arg)

@@ -7,6 +7,9 @@
 
 struct snapshot_source;
 
+/* True for a minute after a snapshot has met damage, which the next would meet too. */
+bool snapshot_is_unreadable(const struct store *store);
+
 struct snapshot_source *snapshot_source_open(struct store *store);
 /* Gives a reference to the next chunk. */
 int snapshot_source_next(struct snapshot_source *source, struct blob **chunk, bool *last, struct error *err);
@@ -33,7 +36,8 @@ bool snapshot_sink_has_room(const struct snapshot_sink *sink);
 int snapshot_sink_add(struct snapshot_sink *sink, struct bytes chunk, bool last, struct error *err);
 /* 0 once the last chunk is durable. */
 int snapshot_sink_status(const struct snapshot_sink *sink, struct error *err);
-/* After a status of 0: replaces the store's journal and checkpoint, which nobody may be using. Blocking. */
-void snapshot_sink_install(struct snapshot_sink *sink);
+/* After a status of 0: replaces the store's journal and checkpoint, which nobody may be using. Blocking.
+ * After ERR_NO_SPACE the store has the old ones. */
+int snapshot_sink_install(struct snapshot_sink *sink, struct error *err);
 /* Removes what was not installed. Accepts NULL. */
 void snapshot_sink_close(struct snapshot_sink *sink);

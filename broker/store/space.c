@@ -23,6 +23,8 @@ static bool ballast_has_size(const char *folder, uint64_t wanted, bool make)
     if (rc == 0)
         rc = file_size(file, &size, &ignored);
     file_close(file);
+    if (rc != 0 && make)
+        space_drop_ballast(folder);
     return rc == 0 && size == wanted;
 }
 

@@ -15,7 +15,7 @@ enum {
 struct space_watch {
     struct job job;
     bool busy;
-    bool drop_ballast;
+    bool is_starved;
     uint64_t expected_bytes;
     uint64_t free_bytes;
     bool has_room;
@@ -57,7 +57,7 @@ static int create_generation(struct store *store, uint64_t generation, struct er
     struct kv *kv = NULL;
     int rc = disk_remove(store_path(path, store, generation, NULL), err);
     if (rc == 0)
-        rc = kv_open(&kv, store_path(path, store, generation, CHECKPOINT_FOLDER), true, err);
+        rc = kv_open(&kv, store_path(path, store, generation, CHECKPOINT_FOLDER), true, KV_USUAL_STEP, err);
     kv_close(kv);
     if (rc == 0)
         rc = journal_create(store_path(path, store, generation, JOURNAL_FOLDER), 1, loop_random(store->loop),
@@ -69,6 +69,8 @@ static void close_generation(struct store *store)
 {
     store_dismiss_guest(store);
     checkpoint_release(store);
+    compaction_close(store);
+    scrub_close(store);
     journal_close(store->journal);
     worker_drain(store->reader);
     kv_close(store->kv);
@@ -95,7 +97,8 @@ static int open_generation(struct store *store, struct error *err)
     store->checkpoint = 0;
     int rc = generation_check_mark(store->config.folder, generation, err);
     if (rc == 0)
-        rc = kv_open(&store->kv, store_path(path, store, generation, CHECKPOINT_FOLDER), false, err);
+        rc = kv_open(&store->kv, store_path(path, store, generation, CHECKPOINT_FOLDER), false,
+                     compaction_step_bytes(store), err);
     if (rc == 0)
         rc = kv_get(store->kv, &STORE_STATE_KEY, &state, err);
     if (rc == 0)
@@ -106,16 +109,20 @@ static int open_generation(struct store *store, struct error *err)
                                       store->reader,
                                       store->changed,
                                       store_path(path, store, generation, JOURNAL_FOLDER),
-                                      store->config.segment_size};
+                                      store->config.segment_size,
+                                      &store->holds_journal};
         rc = journal_open(&store->journal, &setup, store->checkpoint, &epochs, err);
     }
     blob_unref(state);
     epochs_release(&epochs);
-    if (rc != 0)
+    if (rc != 0) {
         close_generation(store);
-    else
-        checkpoint_init(store);
-    return rc;
+        return rc;
+    }
+    checkpoint_init(store);
+    compaction_open(store);
+    scrub_open(store);
+    return 0;
 }
 
 /* Removes what an interrupted snapshot left. Damaged data is kept for an operator, under a name that says so.
@@ -138,7 +145,8 @@ static int tidy_entry(void *arg, const char *name, struct error *err)
     file_close(mark);
     disk_path(other, store->config.folder, "damaged-%" PRIu64, generation);
     log_warning("the damaged files are kept in %s; remove them when they are of no more use", other);
-    return disk_rename(path, other, err);
+    int rc = disk_rename(path, other, err);
+    return rc == ERR_NO_SPACE ? 0 : rc; /* the next start tries again */
 }
 
 static int mark_damaged(const struct store *store, struct error *err)
@@ -157,10 +165,10 @@ static int mark_damaged(const struct store *store, struct error *err)
 
 /* The group record may name our store id as holding all that was confirmed. An empty store must not answer to
  * it. */
-static int start_afresh(struct store *store, struct error *err)
+static int start_afresh(struct store *store, bool keeps_files, struct error *err)
 {
     log_error("%s; setting the data aside, to refill from the other broker", err->text);
-    int rc = mark_damaged(store, err);
+    int rc = keeps_files ? mark_damaged(store, err) : 0;
     if (rc == 0)
         rc = create_generation(store, store->identity.generation + 1, err);
     store->identity.generation++;
@@ -221,7 +229,7 @@ static int recover(struct store *store, struct error *err)
     disk_free_bytes(folder, &store->free_bytes, err);
     rc = open_generation(store, err);
     if (rc == ERR_DAMAGED && store->identity.history_id != 0)
-        rc = start_afresh(store, err);
+        rc = start_afresh(store, true, err);
     if (rc == ERR_DAMAGED)
         return error_wrap(err, rc, "data folder %s is damaged, and no other broker has a copy", folder);
     return rc != 0 ? rc : disk_list(folder, tidy_entry, store, err);
@@ -238,9 +246,11 @@ static void run_space_watch(void *arg)
         error_format(&err, "data folder %s has been removed", store->config.folder);
         loop_abort(store->loop, &err, store->config.group != NULL || store->config.is_shared);
     }
-    if (watch->drop_ballast)
+    /* A writer may find no room although the disk has some, under a quota. */
+    if (watch->is_starved)
         space_drop_ballast(store->config.folder);
-    watch->has_room = space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);
+    watch->has_room = !watch->is_starved &&
+                      space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);
     disk_free_bytes(store->config.folder, &watch->free_bytes, &err);
 }
 
@@ -306,12 +316,43 @@ void store_close(struct store *store)
     free(store);
 }
 
-void store_switch_generation(struct store *store, uint64_t generation)
+/* A write that failed only in its last sync has replaced the file. */
+static bool identity_names_generation(const struct store *store, uint64_t generation)
 {
-    struct error err;
+    struct identity identity;
+    struct error ignored;
+    return identity_read(&identity, store->config.folder, &ignored) == 0 && identity.generation == generation;
+}
+
+int store_switch_generation(struct store *store, uint64_t generation, struct error *err)
+{
+    uint64_t old_generation = store->identity.generation;
+    struct error fatal;
     close_generation(store);
     store->identity.generation = generation;
-    if (write_identity(store, &store->identity, &err) != 0 || open_generation(store, &err) != 0 ||
+    int rc = write_identity(store, &store->identity, err);
+    if (rc == ERR_NO_SPACE && identity_names_generation(store, old_generation))
+        store->identity.generation = old_generation;
+    else if (rc != 0)
+        loop_abort(store->loop, err, false);
+    if (open_generation(store, &fatal) != 0 ||
+        disk_list(store->config.folder, tidy_entry, store, &fatal) != 0)
+        loop_abort(store->loop, &fatal, false);
+    return rc;
+}
+
+bool store_can_set_aside(const struct store *store)
+{
+    return store->free_bytes >= store->config.disk_reserve / 2 && !store->space_watch->is_starved;
+}
+
+void store_set_aside(struct store *store)
+{
+    struct error err = store->scrub_report.finding;
+    uint64_t needed =
+        kv_size(store->kv) + journal_disk_bytes(store->journal) + 2 * store->config.disk_reserve;
+    close_generation(store);
+    if (start_afresh(store, store->free_bytes >= needed, &err) != 0 ||
         disk_list(store->config.folder, tidy_entry, store, &err) != 0)
         loop_abort(store->loop, &err, false);
 }
@@ -349,26 +390,13 @@ void store_trim_journal(struct store *store)
     journal_trim(store->journal, store->checkpoint, keep_tail ? store->config.journal_retain : 0);
 }
 
-void store_tick(struct store *store, uint64_t unwritten_bytes)
-{
-    struct space_watch *watch = store->space_watch;
-    store_trim_journal(store);
-    journal_tick(store->journal);
-    checkpoint_tick(store);
-    if (watch->busy)
-        return;
-    watch->busy = true;
-    watch->drop_ballast = journal_wants_space(store->journal);
-    watch->expected_bytes = unwritten_bytes;
-    worker_submit(store->reader, &watch->job);
-}
-
 static void run_identity_save(void *arg)
 {
     struct identity_save *save = arg;
     save->rc = write_identity(save->store, &save->identity, &save->err);
     /* The next job on this thread may be a batch that must not reach the disk without it. */
-    if (save->rc != 0)
+    save->store->holds_journal = save->rc != 0;
+    if (save->rc != 0 && save->rc != ERR_NO_SPACE)
         loop_abort(save->store->loop, &save->err, false);
 }
 
@@ -376,9 +404,11 @@ static void finish_identity_save(void *arg)
 {
     struct identity_save *save = arg;
     struct store *store = save->store;
-    if (store->saved_record_version != save->identity.record.version)
+    store->must_save_identity = save->rc != 0;
+    if (save->rc == 0 && store->saved_record_version != save->identity.record.version) {
+        store->saved_record_version = save->identity.record.version;
         loop_defer(store->loop, store->changed);
-    store->saved_record_version = save->identity.record.version;
+    }
     free(save);
 }
 
@@ -388,7 +418,28 @@ static void save_identity(struct store *store)
     save->job = (struct job){.run = run_identity_save, .done = finish_identity_save, .arg = save};
     save->store = store;
     save->identity = store->identity;
+    store->must_save_identity = false;
     worker_submit(store->writer, &save->job);
+}
+
+void store_tick(struct store *store, uint64_t unwritten_bytes)
+{
+    struct space_watch *watch = store->space_watch;
+    store_trim_journal(store);
+    journal_tick(store->journal);
+    checkpoint_tick(store);
+    compaction_tick(store);
+    scrub_tick(store);
+    if (store->must_save_identity)
+        save_identity(store);
+    if (checkpoint_wants_space(store))
+        journal_drop_spare(store->journal);
+    if (watch->busy)
+        return;
+    watch->busy = true;
+    watch->is_starved = journal_wants_space(store->journal) || checkpoint_wants_space(store);
+    watch->expected_bytes = unwritten_bytes;
+    worker_submit(store->reader, &watch->job);
 }
 
 void store_join_history(struct store *store, uint64_t history_id)
@@ -439,5 +490,13 @@ void store_fail(struct store *store, int rc, const struct error *err)
     bool only_copy = identity->history_id == 0 || (identity->record.master.store_id == identity->store_id &&
                                                    identity->record.slave.store_id == 0);
     struct error ignored;
-    loop_abort(store->loop, err, rc == ERR_DAMAGED && !only_copy && mark_damaged(store, &ignored) == 0);
+    if (rc != ERR_DAMAGED || only_copy)
+        loop_abort(store->loop, err, false);
+    /* Each copy may have what the other lacks, so the other takes over and both stay. */
+    if (scrub_peer_copy(store) == COPY_DAMAGED) {
+        scrub_note_damage(store, err);
+        loop_abort(store->loop, err, true);
+    }
+    space_drop_ballast(store->config.folder);
+    loop_abort(store->loop, err, mark_damaged(store, &ignored) == 0);
 }

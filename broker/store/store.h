@@ -5,11 +5,13 @@
 #include "broker/store/identity.h"
 #include "broker/store/journal.h"
 #include "broker/store/kv.h"
+#include "broker/store/scrub.h"
 #include "broker/store/tenant.h"
 
 /* The store's own row. It sorts before all others, which begin with a letter. */
 #define STORE_STATE_KEY ((struct key){1, {'@'}})
 #define STORE_END_KEY ((struct key){1, {0xff}})
+#define STORE_ALL_KEYS ((struct key_range){{1, {'@'}}, {1, {0xff}}})
 
 struct store_config {
     const char *folder;
@@ -42,6 +44,10 @@ struct store {
     bool is_writing_checkpoint;
     bool is_low_on_space;
     uint64_t free_bytes;
+    uint64_t failed_compactions;
+    struct scrub_report scrub_report;
+    size_t open_snapshots;
+    uint64_t unreadable_until_ms; /* a snapshot has met damage, and the next would too */
     const struct store_guest *guest;
 
     struct worker *writer; /* the journal and the identity, in order */
@@ -51,7 +57,10 @@ struct store {
     struct file *lock;
     struct checkpoint_write *checkpoint_write;
     struct compaction *compaction;
+    struct scrub *scrub;
     struct space_watch *space_watch;
+    bool must_save_identity; /* again, as the disk was full */
+    bool holds_journal;      /* until then; the writer's */
 };
 
 /* Claims the folder and recovers it. Blocking. In a group, damaged data is set aside under a new store id,
@@ -84,13 +93,15 @@ void store_set_guest(struct store *store, const struct store_guest *guest);
 void store_dismiss_guest(struct store *store);
 bool store_guest_awaits_checkpoint(const struct store *store);
 
-/* Gives back the space of deleted rows, in the background, if the checkpoint has grown well past
- * `live_bytes`. */
-void store_reclaim(struct store *store, uint64_t live_bytes);
+/* Sets a damaged copy aside and goes on empty under a new store id, for the peer to refill. Nobody may be
+ * using the journal or the checkpoint. The files are kept if the disk has room for both copies. Blocking. */
+void store_set_aside(struct store *store);
+/* False while the disk is too full even for an empty store. */
+bool store_can_set_aside(const struct store *store);
 
 /* How long the disk has been failing to finish a write, weighed against what such a write may take. */
 uint64_t store_stalled_ms(const struct store *store);
 
 /* For a read that failed. If it found damage and the peer has a copy, the broker starts over, sets the data
- * aside and refills; otherwise it stops. */
+ * aside and refills. It keeps its data if that copy is damaged too. Otherwise it stops. */
 _Noreturn void store_fail(struct store *store, int rc, const struct error *err);

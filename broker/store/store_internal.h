@@ -22,11 +22,29 @@ struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epo
 
 void checkpoint_init(struct store *store);
 void checkpoint_tick(struct store *store);
-/* Ends all work on the kv. */
+bool checkpoint_wants_space(const struct store *store);
 void checkpoint_release(struct store *store);
 
-/* Closes the open generation and durably puts a complete one in its place. Blocking. */
-void store_switch_generation(struct store *store, uint64_t generation);
+/* Compaction and the scrub take turns on one thread. Each `close` waits for that, and accepts a store for
+ * which `open` was not called. */
+void compaction_open(struct store *store);
+void compaction_tick(struct store *store);
+void compaction_note_write(struct store *store, const struct changeset *set);
+void compaction_close(struct store *store);
+/* For kv_open. Any thread. */
+uint64_t compaction_step_bytes(const struct store *store);
+
+void scrub_open(struct store *store);
+void scrub_tick(struct store *store);
+/* Something suggests damage: begins a pass, and a fast one. */
+void scrub_hurry(struct store *store);
+/* For whoever has found damage in the checkpoint. */
+void scrub_note_damage(struct store *store, const struct error *err);
+void scrub_close(struct store *store);
+
+/* Closes the open generation and durably puts a complete one in its place. Blocking.
+ * After ERR_NO_SPACE the old one is open again. */
+int store_switch_generation(struct store *store, uint64_t generation, struct error *err);
 
 /* Wakes the owner and the guest. */
 void store_announce_change(struct store *store);

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define WALK_DESCRIPTORS 8
+#define ZEROS_SIZE (1 * MIB)
 
 struct file {
     int descriptor;
@@ -98,10 +99,29 @@ int file_size(struct file *file, uint64_t *size, struct error *err)
     return 0;
 }
 
+/* Claims space where there is no fallocate. The sync brings out what a network file system would tell only
+ * later. */
+static int extend_with_zeros(struct file *file, uint64_t size, struct error *err)
+{
+    uint64_t offset = 0;
+    int rc = file_size(file, &offset, err);
+    if (rc != 0 || offset >= size)
+        return rc;
+    uint8_t *zeros = memset(memory_aligned(DISK_BLOCK_SIZE, ZEROS_SIZE), 0, ZEROS_SIZE);
+    for (; rc == 0 && offset < size; offset += ZEROS_SIZE)
+        rc = file_write(file, offset, zeros, MINIMUM(ZEROS_SIZE, size - offset), err);
+    free(zeros);
+    return rc != 0 ? rc : file_sync(file, err);
+}
+
 int file_resize(struct file *file, uint64_t size, struct error *err)
 {
-    if (size > 0 && fallocate(file->descriptor, 0, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
-        return error_from_errno(err, "claim space for %s", file->path);
+    int rc = 0;
+    if (size > 0 && fallocate(file->descriptor, 0, 0, (off_t)size) != 0)
+        rc = errno == EOPNOTSUPP ? extend_with_zeros(file, size, err)
+                                 : error_from_errno(err, "claim space for %s", file->path);
+    if (rc != 0)
+        return rc;
     return ftruncate(file->descriptor, (off_t)size) == 0 ? 0 : error_from_errno(err, "resize %s", file->path);
 }
 

@@ -72,7 +72,6 @@ static int load(struct kv *kv, struct error *err)
     kv->image = blob_new(size);
     file_read(file, 0, kv->image->data, size, err);
     file_close(file);
-    disk_sync_folder(kv->folder, err);
     struct cursor cursor = cursor_over(kv->image->data, size);
     uint32_t crc = cursor_u32(&cursor);
     if (cursor.overrun || crc != crc_update(1, cursor.data, cursor.left))
@@ -80,8 +79,9 @@ static int load(struct kv *kv, struct error *err)
     return 0;
 }
 
-int kv_open(struct kv **result, const char *folder, bool create, struct error *err)
+int kv_open(struct kv **result, const char *folder, bool create, uint64_t step_bytes, struct error *err)
 {
+    ASSERT(step_bytes > 0);
     struct kv *kv = NEW(struct kv);
     struct buffer empty = {0};
     kv->folder = memory_copy_text(folder);
@@ -90,6 +90,8 @@ int kv_open(struct kv **result, const char *folder, bool create, struct error *e
         buffer_extend(&empty, 4);
     }
     int rc = create ? save(kv, &empty, err) : load(kv, err);
+    if (rc == 0 && !create)
+        disk_sync_folder(folder, err);
     if (rc != 0)
         kv_close(kv);
     else
@@ -166,9 +168,43 @@ void kv_scan_close(struct kv_scan *scan)
     free(scan);
 }
 
-void kv_compact(struct kv *kv, const struct key *first, const struct key *last)
+int kv_compact(struct kv *kv, const struct key_range *range, struct error *err)
 {
-    ASSERT(kv != NULL && bytes_compare(key_bytes(first), key_bytes(last)) <= 0);
+    (void)err;
+    ASSERT(kv != NULL && key_is_below(&range->from, &range->to));
+    return 0;
+}
+
+uint64_t kv_failed_compactions(struct kv *kv)
+{
+    ASSERT(kv != NULL);
+    return 0;
+}
+
+int kv_verify(struct kv *kv, const struct key_range *range, struct error *err)
+{
+    struct kv view = {.folder = kv->folder};
+    ASSERT(key_is_below(&range->from, &range->to));
+    int rc = load(&view, err);
+    blob_unref(view.image);
+    return rc;
+}
+
+uint64_t kv_range_size(struct kv *kv, const struct key_range *range)
+{
+    struct kv_scan *scan = kv_scan_open(kv, &range->from, &range->to);
+    uint64_t bytes = 0;
+    for (struct bytes key, value; kv_scan_next(scan, &key, &value, NULL) == 0;)
+        bytes += 5 + key.size + value.size;
+    kv_scan_close(scan);
+    return bytes;
+}
+
+/* There is one file. */
+struct key_range kv_range_head(struct kv *kv, const struct key_range *range, uint64_t bytes)
+{
+    ASSERT(kv != NULL && bytes > 0);
+    return *range;
 }
 
 void kv_stop_compacting(struct kv *kv)

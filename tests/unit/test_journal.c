@@ -31,8 +31,8 @@ static void begin(void)
 {
     loop = loop_new(NULL);
     changed = (struct task){.run = stop_loop};
-    setup = (struct journal_setup){loop,     worker_new(loop, "w"), worker_new(loop, "r"),
-                                   &changed, test_folder(),         SEGMENT_SIZE};
+    setup = (struct journal_setup){
+        loop, worker_new(loop, "w"), worker_new(loop, "r"), &changed, test_folder(), SEGMENT_SIZE, NULL};
     CU_ASSERT_EQUAL_FATAL(journal_create(test_folder(), 1, 7, &err), 0);
     CU_ASSERT_EQUAL_FATAL(reopen(0), 0);
 }

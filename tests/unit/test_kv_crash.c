@@ -22,10 +22,13 @@ enum {
     TRIES_MAX = 500,
 };
 
+#define STEP (1 * MIB)
+
+static const struct key_range all_keys = {{1, {0}}, {1, {0xff}}};
 static struct error err;
 
 static atomic_int syncs_until_failure; /* 0: none fails */
-static int failure;
+static atomic_int failure;
 
 /* RocksDB calls this in the place of the C library's. */
 __attribute__((visibility("default"))) int fdatasync(int descriptor)
@@ -85,12 +88,12 @@ static uint64_t check_rows(struct kv *kv)
 static _Noreturn void keep_writing(int report, bool create)
 {
     struct kv *kv;
-    ASSERT(kv_open(&kv, test_folder(), create, &err) == 0);
+    ASSERT(kv_open(&kv, test_folder(), create, STEP, &err) == 0);
     for (uint64_t number = check_rows(kv);;) {
         ASSERT(write(report, &number, sizeof number) == sizeof number);
         ASSERT(write_number(kv, ++number) == 0);
         if (number % 5 == 0)
-            kv_compact(kv, &(struct key){1, {0}}, &(struct key){1, {0xff}});
+            kv_compact(kv, &all_keys, &err);
     }
 }
 
@@ -130,7 +133,7 @@ static void restarts_leave_no_files_behind(void)
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         struct kv *kv;
         struct error err;
-        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, test_folder(), i == 0, &err), 0);
+        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, test_folder(), i == 0, STEP, &err), 0);
         kv_close(kv);
         counts[i] = test_folder_count();
     }
@@ -147,45 +150,55 @@ static int write_until_there_is_room(struct kv *kv, uint64_t number)
     return rc;
 }
 
-static void a_write_goes_on_whichever_sync_finds_the_disk_full(void)
+/* Runs `work` on a store of two writes once for each of its syncs, which fails. Afterwards the files must
+ * open as they are, and the store must go on without being closed. */
+static void fail_each_sync(int error_number, int (*work)(struct kv *kv))
 {
-    failure = ENOSPC;
+    failure = error_number;
     for (int nth = 1, has_failed = true; has_failed; nth++) {
         char folder[DISK_PATH_MAX];
         struct kv *kv;
-        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, disk_path(folder, test_folder(), "%d", nth), true, &err), 0);
-        CU_ASSERT_EQUAL(write_number(kv, 1), 0);
+        disk_path(folder, test_folder(), "%d-%d", error_number, nth);
+        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, true, STEP, &err), 0);
+        CU_ASSERT(write_number(kv, 1) == 0 && write_number(kv, 2) == 0);
         syncs_until_failure = nth;
-        int rc = write_until_there_is_room(kv, 2);
+        int rc = work(kv);
         has_failed = atomic_exchange(&syncs_until_failure, 0) == 0;
-        CU_ASSERT(has_failed || nth > 1);
-        if (rc == ERR_BUSY) {
-            CU_ASSERT_EQUAL(check_rows(kv), 1);
-            kv_close(kv);
-            CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, false, &err), 0);
-            rc = write_number(kv, 2);
-        }
-        CU_ASSERT(rc == 0 && check_rows(kv) == 2);
+        CU_ASSERT(has_failed || (nth > 1 && rc == 0));
+        CU_ASSERT(rc != ERR_DAMAGED && kv_verify(kv, &all_keys, &err) == 0);
+        CU_ASSERT(write_until_there_is_room(kv, 3) == 0 && check_rows(kv) == 3);
+        CU_ASSERT(kv_compact(kv, &all_keys, &err) == 0 && write_number(kv, 4) == 0);
+        kv_close(kv);
+        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, false, STEP, &err), 0);
+        CU_ASSERT_EQUAL(check_rows(kv), 4);
         kv_close(kv);
     }
 }
 
-static void a_compaction_that_meets_a_quota_does_not_stop_writes_for_ever(void)
+static int write_third(struct kv *kv)
 {
-    struct kv *kv;
-    CU_ASSERT_EQUAL_FATAL(kv_open(&kv, test_folder(), true, &err), 0);
-    CU_ASSERT(write_number(kv, 1) == 0 && write_number(kv, 2) == 0);
-    failure = EDQUOT;
-    syncs_until_failure = 1;
-    kv_compact(kv, &(struct key){1, {0}}, &(struct key){1, {0xff}});
-    CU_ASSERT_EQUAL(atomic_exchange(&syncs_until_failure, 0), 0);
-    CU_ASSERT_EQUAL(write_until_there_is_room(kv, 3), ERR_BUSY);
-    kv_close(kv);
-    CU_ASSERT_EQUAL_FATAL(kv_open(&kv, test_folder(), false, &err), 0);
-    CU_ASSERT(write_number(kv, 3) == 0 && check_rows(kv) == 3);
-    kv_close(kv);
+    return write_number(kv, 3);
+}
+
+static void a_write_goes_on_whichever_sync_finds_the_disk_full(void)
+{
+    fail_each_sync(ENOSPC, write_third);
+    fail_each_sync(EDQUOT, write_third);
+}
+
+static int compact(struct kv *kv)
+{
+    int rc = kv_compact(kv, &all_keys, &err);
+    CU_ASSERT(rc != 0 || syncs_until_failure > 0); /* the failure is noticed */
+    return rc;
+}
+
+static void a_compaction_goes_on_whichever_sync_finds_the_disk_full(void)
+{
+    fail_each_sync(ENOSPC, compact);
+    fail_each_sync(EDQUOT, compact);
 }
 
 TESTS(TEST(a_killed_write_is_whole_or_absent), TEST(restarts_leave_no_files_behind),
       TEST(a_write_goes_on_whichever_sync_finds_the_disk_full),
-      TEST(a_compaction_that_meets_a_quota_does_not_stop_writes_for_ever));
+      TEST(a_compaction_goes_on_whichever_sync_finds_the_disk_full));

@@ -25,7 +25,7 @@ static bool is_deleted(uint64_t number)
 static struct kv *fill(void)
 {
     struct kv *kv;
-    ASSERT(kv_open(&kv, test_folder(), true, &err) == 0);
+    ASSERT(kv_open(&kv, test_folder(), true, KV_USUAL_STEP, &err) == 0);
     for (int is_second = 0; is_second < 2; is_second++) {
         struct changeset set = {0};
         for (uint64_t run = 1; run <= RUNS; run++)
