@@ -10,13 +10,16 @@ bool applier_is_full(const struct applier *applier, const struct store *store)
            applier->is_behind(applier->arg);
 }
 
-void applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot)
+int applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot,
+                    struct error *err)
 {
     applier->unload(applier->arg);
-    snapshot_sink_install(snapshot);
+    int rc = snapshot_sink_install(snapshot, err);
     applier->load(applier->arg);
     snapshot_sink_close(snapshot);
-    log_info("installed a snapshot at position %" PRIu64, store->checkpoint);
+    if (rc == 0)
+        log_info("installed a snapshot at position %" PRIu64, store->checkpoint);
+    return rc;
 }
 
 int follower_take_format(struct store *store, uint64_t format, struct error *err)

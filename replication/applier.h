@@ -17,8 +17,10 @@ struct applier {
 
 /* True while a follower must take no more batches. */
 bool applier_is_full(const struct applier *applier, const struct store *store);
-/* Puts a complete snapshot in the place of the store's contents, and closes it. */
-void applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot);
+/* Puts a complete snapshot in the place of the store's contents, and closes it. After ERR_NO_SPACE the
+ * store is as it was. */
+int applier_install(const struct applier *applier, struct store *store, struct snapshot_sink *snapshot,
+                    struct error *err);
 /* Call it before storing batches or rows of that format, as a peer gives it. ERR_INVALID: this release does
  * not know it, so they must be neither stored nor confirmed. */
 int follower_take_format(struct store *store, uint64_t format, struct error *err);

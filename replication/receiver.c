@@ -65,6 +65,7 @@ static void send_confirm(struct receiver *receiver, bool even_if_same)
     confirm.position = receiver->snapshot != NULL ? 0 : journal_synced(journal);
     confirm.bytes_taken = MAXIMUM(receiver->bytes_received - unsynced, receiver->confirmed_bytes);
     confirm.disk_low = receiver->store->is_low_on_space;
+    confirm.copy_state = scrub_own_copy(receiver->store);
     confirm.record_version = receiver->store->saved_record_version;
     bool is_news =
         confirm.position != receiver->confirmed || confirm.bytes_taken != receiver->confirmed_bytes;
@@ -159,6 +160,7 @@ static int on_heartbeat(struct receiver *receiver, const Stream__Heartbeat *hear
     if (rc != 0)
         return rc;
     role_on_masters_record(receiver->role, &record);
+    scrub_hear_peer(receiver->store, heartbeat->copy_state);
     receiver->master_position = heartbeat->last_position;
     /* Until a snapshot is installed the journal is our own old one, of which the master's commit says
      * nothing. */
@@ -249,9 +251,10 @@ void receiver_advance(struct receiver *receiver)
         return;
     int rc = receiver->snapshot != NULL ? snapshot_sink_status(receiver->snapshot, &err) : ERR_BUSY;
     if (rc == 0) {
-        applier_install(receiver->applier, receiver->store, receiver->snapshot);
+        rc = applier_install(receiver->applier, receiver->store, receiver->snapshot, &err);
         receiver->snapshot = NULL;
-    } else if (rc != ERR_BUSY) {
+    }
+    if (rc != 0 && rc != ERR_BUSY) {
         end_contact(receiver, CONTACT_DECLINED, err.text);
         return;
     }

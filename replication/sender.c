@@ -78,7 +78,7 @@ static int send_chunk(struct sender *sender, struct error *err)
     struct blob *chunk;
     bool last;
     int rc = snapshot_source_next(sender->snapshot, &chunk, &last, err);
-    if (rc != 0 && rc != ERR_BUSY)
+    if (rc != 0 && rc != ERR_BUSY && rc != ERR_DAMAGED)
         store_fail(sender->store, rc, err);
     if (rc != 0)
         return rc;
@@ -119,6 +119,7 @@ static void send_heartbeat(struct sender *sender)
     heartbeat.commit = journal_commit(sender->store->journal);
     heartbeat.last_position = journal_last(sender->store->journal);
     heartbeat.in_sync = sender->said_in_sync;
+    heartbeat.copy_state = scrub_own_copy(sender->store);
     const struct group_record *record = &sender->store->identity.record;
     struct blob *packed = record->version != sender->said_record_version ? group_record_pack(record) : NULL;
     if (packed != NULL)
@@ -154,6 +155,7 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     sender->confirmed = confirm->position;
     sender->bytes_taken = confirm->bytes_taken;
     sender->disk_low = confirm->disk_low;
+    scrub_hear_peer(sender->store, confirm->copy_state);
     sender->record_version = confirm->record_version;
     sender->has_confirmed = confirm->position > 0;
     add_credit(sender, progress / 2);

@@ -145,7 +145,7 @@ static void advance_snapshot(struct database *database)
         return;
     }
     if (rc == 0) {
-        applier_install(database->setup.applier, database->store, standby->sink);
+        rc = applier_install(database->setup.applier, database->store, standby->sink, &standby->damage);
         standby->sink = NULL;
     }
     drop_sink(standby);
