@@ -7,7 +7,7 @@ add_subdirectory(protocols)
 add_subdirectory(store)
 
 tandemq_library(broker
-  SOURCES broker.c config.c engine.c page.c policies.c publisher.c site_config.c
+  SOURCES broker.c config.c engine.c page.c policies.c publisher.c repair.c site_config.c
   LINKS core store replication protocol_amqp protocol_native protocol_openwire protocol_rocketmq protocol_stomp
         bridge common_options)
 tandemq_library(broker_site SOURCES site.c LINKS broker replication_outside)

@@ -10,6 +10,7 @@
 #include "broker/protocols/rocketmq/rocketmq.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "broker/publisher.h"
+#include "broker/repair.h"
 #include "common/memory.h"
 #include "proto/pack.h"
 #include "replication/replica.h"
@@ -20,7 +21,8 @@ enum {
     TICK_MS = 50,
     TICKS_PER_HOST_TICK = 2,
     DEPARTURE_DEADLINE_MS = 5000,
-    OUTPUT_SHARE = 4, /* of the memory limit */
+    REPAIR_HAND_OVER_EVERY_MS = 60000, /* a failed one costs the clients their connections */
+    OUTPUT_SHARE = 4,                  /* of the memory limit */
 };
 
 /* Leaving the master's role on purpose, for a switchover or a stop. */
@@ -58,6 +60,9 @@ struct broker {
     struct error own_disk_full;
     Cluster__Laggard laggards[LAGGARDS_MAX];
     Cluster__Laggard *laggard_list[LAGGARDS_MAX];
+    Cluster__Scrub scrub;
+    const char *repair_text;
+    uint64_t repair_hand_over_at_ms;
 
     enum departure departure;
     uint64_t departure_ms;
@@ -124,6 +129,20 @@ static uint64_t count_messages(const struct broker *broker)
     return core_totals(engine_core(broker->engine)).messages;
 }
 
+static Cluster__Scrub *describe_scrub(struct broker *broker)
+{
+    const struct scrub_report *report = &broker->store->scrub_report;
+    Cluster__Scrub *wire = &broker->scrub;
+    cluster__scrub__init(wire);
+    wire->percent = (uint32_t)report->percent;
+    wire->passes = report->passes;
+    wire->findings = report->findings;
+    wire->repairs = report->repairs;
+    wire->damaged = report->is_damaged;
+    wire->repair = (char *)broker->repair_text;
+    return wire;
+}
+
 static void describe_contents(void *arg, Cluster__Broker *registration)
 {
     struct broker *broker = arg;
@@ -134,6 +153,7 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     const struct laggard *laggards = is_public ? core_laggards(broker->host.core, &count) : NULL;
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
+    registration->scrub = describe_scrub(broker);
     if (broker->host.core != NULL)
         bridges_describe(&broker->bridges, is_public ? DETAILS_IN_REGISTRATION : 0, registration);
     registration->n_laggards = count;
@@ -155,6 +175,7 @@ static struct blob *describe_to_client(void *arg, bool with_details)
     Cluster__Broker status = CLUSTER__BROKER__INIT;
     bridges_describe(&broker->bridges, with_details ? DETAILS_IN_WELCOME : 0, &status);
     replica_describe_format(broker->replica, &status);
+    status.scrub = describe_scrub(broker);
     return pack_to_blob(&status);
 }
 
@@ -292,11 +313,57 @@ static void advance(void *arg)
         advance_departure(broker);
 }
 
+static int open_replica(struct broker *broker, struct error *err)
+{
+    struct replica_config replica_config = broker_replica_config(broker->config);
+    broker->applier = (struct applier){unload, load, is_behind, describe_contents, broker};
+    return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
+}
+
+/* The replica stands for a store id, so it goes with the data. */
+static void refill(struct broker *broker)
+{
+    struct error err;
+    unload(broker);
+    replica_close(broker->replica);
+    store_set_aside(broker->store);
+    load(broker);
+    if (open_replica(broker, &err) != 0)
+        loop_abort(broker->loop, &err, true);
+}
+
+static void repair(struct broker *broker)
+{
+    const struct role *role = replica_role(broker->replica);
+    uint64_t now_ms = loop_now_ms(broker->loop);
+    struct repair_step step = repair_decide(&(struct repair_view){
+        .is_damaged = broker->store->scrub_report.is_damaged,
+        .peer = scrub_peer_copy(broker->store),
+        .is_following = role->state == ROLE_FOLLOWING,
+        .can_hand_over = role_has_synced_slave(role) && replica_reaches_arbiter(broker->replica) &&
+                         now_ms >= broker->repair_hand_over_at_ms,
+        .needs_two_copies = broker->config->min_copies > 1,
+        .has_room = store_can_set_aside(broker->store),
+    });
+    if (broker->has_order || broker->departure != STAYING)
+        return;
+    if (step.text[0] != '\0' && strcmp(step.text, broker->repair_text) != 0)
+        log_warning("this copy is damaged: %s", step.text);
+    broker->repair_text = step.text;
+    if (step.action == REPAIR_HAND_OVER) {
+        broker->repair_hand_over_at_ms = now_ms + REPAIR_HAND_OVER_EVERY_MS;
+        begin_departure(broker);
+    } else if (step.action == REPAIR_REFILL) {
+        refill(broker);
+    }
+}
+
 static void tick(void *arg)
 {
     struct broker *broker = arg;
     timer_start(broker->ticker, TICK_MS);
     broker->departure_ms += TICK_MS;
+    repair(broker);
     replica_tick(broker->replica, TICK_MS);
     engine_tick(broker->engine, TICK_MS);
     if (++broker->ticks % TICKS_PER_HOST_TICK == 0)
@@ -371,9 +438,19 @@ struct store *broker_store(struct broker *broker)
 
 struct broker_facts broker_inspect(const struct broker *broker)
 {
+    const struct store *store = broker->store;
     return (struct broker_facts){
-        replica_inspect(broker->replica), core_totals(engine_core(broker->engine)), &broker->commits,
-        broker->store->free_bytes,        broker->store->is_low_on_space,           &broker->bridges};
+        .replica = replica_inspect(broker->replica),
+        .totals = core_totals(engine_core(broker->engine)),
+        .commits = &broker->commits,
+        .disk_free_bytes = store->free_bytes,
+        .is_low_on_space = store->is_low_on_space,
+        .bridges = &broker->bridges,
+        .checkpoint_bytes = kv_size(store->kv),
+        .failed_compactions = store->failed_compactions,
+        .scrub = &store->scrub_report,
+        .repair = broker->repair_text,
+    };
 }
 
 static int open_store(struct broker *broker, struct error *err)
@@ -391,13 +468,6 @@ static int open_store(struct broker *broker, struct error *err)
     if (rc == 0)
         load(broker);
     return rc;
-}
-
-static int open_replica(struct broker *broker, struct error *err)
-{
-    struct replica_config replica_config = broker_replica_config(broker->config);
-    broker->applier = (struct applier){unload, load, is_behind, describe_contents, broker};
-    return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
 }
 
 static void init_host(struct broker *broker)
@@ -455,6 +525,7 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
     struct broker *broker = NEW(struct broker);
     broker->loop = loop;
     broker->config = config;
+    broker->repair_text = "";
     broker->advance = (struct task){.run = advance, .arg = broker};
     error_format(&broker->own_disk_full,
                  "the disk of broker %s (%.300s) is nearly full; consume messages or free some space",

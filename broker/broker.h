@@ -35,6 +35,10 @@ struct broker_facts {
     uint64_t disk_free_bytes;
     bool is_low_on_space;
     const struct bridge_reports *bridges;
+    uint64_t checkpoint_bytes;
+    uint64_t failed_compactions;
+    const struct scrub_report *scrub;
+    const char *repair; /* what is done about damage, or what that waits for; else empty */
 };
 
 struct broker_facts broker_inspect(const struct broker *broker);

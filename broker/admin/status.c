@@ -46,6 +46,15 @@ static json_t *json_of_bridges(const struct bridge_reports *reports)
     return list;
 }
 
+static json_t *json_of_scrub(const struct scrub_report *scrub, const char *repair)
+{
+    return json_pack("{sI sI sI sI sI sb so so}", "percent", (json_int_t)scrub->percent, "passes",
+                     (json_int_t)scrub->passes, "pass_ended_ms", (json_int_t)scrub->pass_ended_ms, "findings",
+                     (json_int_t)scrub->findings, "repairs", (json_int_t)scrub->repairs, "damaged",
+                     scrub->is_damaged, "finding", json_of_text(scrub->finding.text), "repair",
+                     json_of_text(repair));
+}
+
 void serve_status(struct call *call)
 {
     const struct admin *admin = call->admin;
@@ -69,6 +78,8 @@ void serve_status(struct call *call)
         {"commit_us", facts.commits->sum_us},
         {"connections", admin->host->client_count},
         {"disk_free_bytes", facts.disk_free_bytes},
+        {"checkpoint_bytes", facts.checkpoint_bytes},
+        {"failed_compactions", facts.failed_compactions},
     };
     json_t *status =
         json_pack("{ss so so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "user",
@@ -83,6 +94,7 @@ void serve_status(struct call *call)
         json_object_set_new(status, numbers[i].name, json_integer((json_int_t)numbers[i].value));
     json_object_set_new(status, "upgrade_wait", json_of_text(replica->upgrade_wait));
     json_object_set_new(status, "bridges", json_of_bridges(facts.bridges));
+    json_object_set_new(status, "scrub", json_of_scrub(facts.scrub, facts.repair));
     call_answer(call, HTTP_OK, status);
 }
 

@@ -79,6 +79,16 @@ static json_t *json_of_misses(const struct view *view, const Cluster__Broker *br
     return misses;
 }
 
+static json_t *json_of_scrub(const Cluster__Scrub *scrub)
+{
+    if (scrub == NULL)
+        return json_null();
+    return cli_need(json_pack("{so so so so sb so}", "percent", json_of_count(scrub->percent), "passes",
+                              json_of_count(scrub->passes), "findings", json_of_count(scrub->findings),
+                              "repairs", json_of_count(scrub->repairs), "damaged", scrub->damaged, "repair",
+                              json_of_text(scrub->repair)));
+}
+
 static json_t *json_of_broker(const struct view *view, const Cluster__Broker *broker)
 {
     json_t *object = json_of_place(broker);
@@ -95,6 +105,7 @@ static json_t *json_of_broker(const struct view *view, const Cluster__Broker *br
     json_object_set_new(object, "newest_data_format",
                         has_role ? json_of_count(format_or_first(broker->newest_format)) : json_null());
     json_object_set_new(object, "missing_at", view->direct ? json_null() : json_of_misses(view, broker));
+    json_object_set_new(object, "scrub", json_of_scrub(broker->scrub));
     return object;
 }
 
@@ -187,6 +198,16 @@ static struct widths measure(const struct group_view *group)
     return widths;
 }
 
+static void print_scrub(const Cluster__Scrub *scrub)
+{
+    if (scrub == NULL)
+        return;
+    cli_say("      scrub: pass %" PRIu64 " at %u%%, %" PRIu64 " findings, %" PRIu64 " repairs",
+            scrub->passes + (scrub->percent < 100), scrub->percent, scrub->findings, scrub->repairs);
+    if (scrub->damaged)
+        cli_say("      DAMAGED: %s", scrub->repair);
+}
+
 static void print_broker(const struct view *view, const Cluster__Broker *broker, struct widths widths)
 {
     char text[ADDRESS_TEXT_MAX];
@@ -203,6 +224,7 @@ static void print_broker(const struct view *view, const Cluster__Broker *broker,
         cli_say("      %s", broker->detail);
     if (broker->remedy[0] != '\0')
         cli_say("      remedy: %s", broker->remedy);
+    print_scrub(broker->scrub);
     view_print_misses(view, broker);
 }
 

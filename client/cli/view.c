@@ -153,6 +153,7 @@ static void describe(Cluster__Broker *broker, struct exchange *source, struct ar
     if (status != NULL) {
         broker->n_bridges = status->n_bridges;
         broker->bridges = status->bridges;
+        broker->scrub = status->scrub;
         broker->data_format = status->data_format;
         broker->newest_format = status->newest_format;
         broker->upgrade_wait = status->upgrade_wait;

@@ -36,6 +36,25 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The disk of {{ $labels.instance }} will be full within four hours"}
+      - alert: TandemQCompactionFailing
+        expr: increase(tandemq_compaction_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot give back disk space; its log says why"}
+      - alert: TandemQDamaged
+        expr: tandemq_damaged == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The data of {{ $labels.instance }} is damaged; tandemq status says what the repair waits for"}
+      - alert: TandemQDamageFound
+        expr: increase(tandemq_scrub_findings_total[1d]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The scrub has found damage on {{ $labels.instance }}; check its disk"}
+      - alert: TandemQScrubStalled
+        expr: increase(tandemq_scrub_passes_total[1h]) == 0
+        for: 1d
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has not checked all of its data for a day"}
       - alert: TandemQCertificateExpiring
         expr: (tandemq_certificate_expiry_timestamp_seconds > 0) - time() < 30 * 86400
         labels: {severity: warning}
