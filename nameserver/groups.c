@@ -97,7 +97,7 @@ void groups_close(struct groups *groups)
     free(groups->folder);
 }
 
-int groups_save(struct groups *groups, const struct group *group, struct error *err)
+int groups_save(struct groups *groups, struct group *group, const struct acceptor *before, struct error *err)
 {
     struct acceptor_wire wire;
     char file_name[LABEL_MAX + sizeof RECORD_SUFFIX];
@@ -105,7 +105,11 @@ int groups_save(struct groups *groups, const struct group *group, struct error *
     struct blob *contents = pack_to_blob(acceptor_encode(&group->acceptor, &wire));
     int rc = sealed_file_write(groups->folder, file_name, &record_format, blob_bytes(contents), err);
     blob_unref(contents);
-    return rc;
+    /* The file is the old one or the new. As nothing is answered, the new is only a request that came late.
+     */
+    if (rc == ERR_NO_SPACE)
+        group->acceptor = *before;
+    return rc == 0 || rc == ERR_NO_SPACE ? rc : ERR_IO;
 }
 
 static bool supersedes(const struct group_record *record, const struct group_record *held)
@@ -141,8 +145,9 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
                          rival->name, group->name);
     if (!supersedes(&record, held))
         return 0;
+    struct acceptor before = *acceptor;
     acceptor_accept(acceptor, (struct ballot){acceptor->promised.counter + 1, 0}, &record);
-    return groups_save(groups, group, err) != 0 ? ERR_IO : 0;
+    return groups_save(groups, group, &before, err);
 }
 
 int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, struct error *err)
@@ -150,11 +155,13 @@ int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, 
     struct group *group = groups_find(groups, broker->group);
     struct group_record record;
     struct error ignored;
-    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0 ||
-        !acceptor_learn(&group->acceptor, &record))
+    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0)
+        return 0;
+    struct acceptor before = group->acceptor;
+    if (!acceptor_learn(&group->acceptor, &record))
         return 0;
     log_warning("group %s was adopted without this name server, which gives up its old record", group->name);
-    return groups_save(groups, group, err) != 0 ? ERR_IO : 0;
+    return groups_save(groups, group, &before, err);
 }
 
 int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err)
