@@ -54,6 +54,7 @@ struct engine {
     struct page *page;
     int page_rc;
     struct error page_err;
+    bool has_unreadable_page; /* the core hears of it at the next tick, as it may ask again at once */
 };
 
 static void wake(void *arg)
@@ -84,6 +85,11 @@ static void read_page(void *arg)
 static void finish_page(void *arg)
 {
     struct engine *engine = arg;
+    engine->has_unreadable_page =
+        engine->page_rc != 0 && engine_is_author(engine) &&
+        store_outlives_failed_read(engine->store, engine->page_rc, &engine->page_err);
+    if (engine->has_unreadable_page)
+        return;
     int rc = engine->page_rc != 0 ? engine->page_rc : core_page_loaded(engine->core, &engine->page_err);
     if (rc != 0)
         store_fail(engine->store, rc, &engine->page_err);
@@ -313,6 +319,11 @@ void engine_advance(struct engine *engine)
 void engine_tick(struct engine *engine, uint64_t elapsed_ms)
 {
     engine->since_checkpoint_ms += elapsed_ms;
+    if (engine->has_unreadable_page) {
+        engine->has_unreadable_page = false;
+        core_page_failed(engine->core);
+        wake(engine);
+    }
     if (engine->allows_chores)
         core_tick(engine->core, elapsed_ms);
     store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);

@@ -89,6 +89,8 @@ struct page {
 struct page *core_next_page(struct core *core);
 /* ERR_DAMAGED: the rows are not what they must be. */
 int core_page_loaded(struct core *core, struct error *err);
+/* In its place, if the rows cannot be read. Whatever needs them goes on waiting, and may ask again. */
+void core_page_failed(struct core *core);
 
 struct core_totals {
     uint64_t messages; /* waiting or unacknowledged */

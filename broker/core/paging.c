@@ -201,10 +201,9 @@ struct page *core_next_page(struct core *core)
     return paging->take != NULL ? &paging->page : NULL;
 }
 
-int core_page_loaded(struct core *core, struct error *err)
+static void end_page(struct core *core)
 {
     struct paging *paging = &core->paging;
-    int rc = paging->take(core, err);
     changeset_release(&paging->page.rows);
     paging->page.max_bytes = 0;
     paging->take = NULL;
@@ -212,5 +211,17 @@ int core_page_loaded(struct core *core, struct error *err)
         core_checkpoint_written(core);
     else if (paging->loaded_bytes > paging->cache_bytes / 2)
         eviction_begin(core);
+}
+
+int core_page_loaded(struct core *core, struct error *err)
+{
+    int rc = core->paging.take(core, err);
+    end_page(core);
     return rc;
+}
+
+void core_page_failed(struct core *core)
+{
+    core->fetch.is_out = false;
+    end_page(core);
 }
