@@ -9,12 +9,11 @@
 #define BLOCK_SIZE (16 * KIB)
 #define BLOCK_CACHE_SIZE (8 * MIB)
 #define MANIFEST_SIZE_MAX (4 * MIB)
-#define INFO_LOG_SIZE_MAX (1 * MIB)
 #define ROOM_TO_OPEN (256 * KIB)
 
 enum {
     OPEN_FILES_MAX = 512,
-    INFO_LOG_WARNINGS = 2,
+    INFO_LOG_NOTHING = 5,
     USERS_PATIENCE_S = 1,
 };
 
@@ -40,8 +39,8 @@ static rocksdb_options_t *make_options(uint64_t step_bytes)
     rocksdb_options_t *options = rocksdb_options_create();
     rocksdb_options_set_compression(options, rocksdb_no_compression);
     /* The levels have fixed sizes, so there always are some above the last, where kv_compact has wide files
-     * cut up. */
-    rocksdb_options_set_max_bytes_for_level_base(options, step_bytes);
+     * cut up. The first is small, because every few checkpoints rewrite it, however little they hold. */
+    rocksdb_options_set_max_bytes_for_level_base(options, step_bytes / 8);
     rocksdb_options_set_max_compaction_bytes(options, step_bytes);
     rocksdb_options_set_target_file_size_base(options, step_bytes / 2);
     rocksdb_options_set_max_open_files(options, OPEN_FILES_MAX);
@@ -49,8 +48,8 @@ static rocksdb_options_t *make_options(uint64_t step_bytes)
     rocksdb_options_set_max_manifest_file_size(options, MANIFEST_SIZE_MAX);
     rocksdb_options_set_manifest_preallocation_size(options, 64 * KIB);
     rocksdb_options_set_write_buffer_size(options, 1 * MIB);
-    rocksdb_options_set_info_log_level(options, INFO_LOG_WARNINGS);
-    rocksdb_options_set_max_log_file_size(options, INFO_LOG_SIZE_MAX);
+    /* Once a write to its own log has failed, 7.8 asserts at the next. */
+    rocksdb_options_set_info_log_level(options, INFO_LOG_NOTHING);
     rocksdb_options_set_keep_log_file_num(options, 2);
     rocksdb_options_set_stats_dump_period_sec(options, 0);
     /* A backlog is read in order, and the kernel's read-ahead overlaps that with the work. */

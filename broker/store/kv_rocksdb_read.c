@@ -49,6 +49,9 @@ static struct kv_scan *scan_new(const struct key_range *range)
     scan->options = rocksdb_readoptions_create();
     rocksdb_readoptions_set_iterate_upper_bound(scan->options, (const char *)to->data, to->size);
     rocksdb_readoptions_set_fill_cache(scan->options, 0);
+    /* There are none. While it looks for them, 7.8 drops an error in a file's first block, and with it the
+     * rest of that level, so a damaged store would seem whole with rows missing. */
+    rocksdb_readoptions_set_ignore_range_deletions(scan->options, 1);
     return scan;
 }
 

@@ -235,7 +235,7 @@ int kv_compact(struct kv *kv, const struct key_range *range, struct error *err)
     pthread_mutex_lock(&kv->write_lock);
     kv_observe(kv);
     if (kv->failed_compactions != failures || kv->must_reopen)
-        rc = error_set(err, ERR_IO, "RocksDB gives the cause in %s/LOG", kv->folder);
+        rc = error_set(err, ERR_IO, "RocksDB could not rewrite its files in %s", kv->folder);
     pthread_mutex_unlock(&kv->write_lock);
     return rc;
 }
