@@ -63,6 +63,7 @@ struct broker {
     Cluster__Scrub scrub;
     const char *repair_text;
     uint64_t repair_hand_over_at_ms;
+    uint64_t failed_reads_at_hand_over;
 
     enum departure departure;
     uint64_t departure_ms;
@@ -344,6 +345,7 @@ static void repair(struct broker *broker)
     uint64_t now_ms = loop_now_ms(broker->loop);
     struct repair_step step = repair_decide(&(struct repair_view){
         .is_damaged = broker->store->scrub_report.is_damaged,
+        .is_in_the_way = broker->store->failed_reads != broker->failed_reads_at_hand_over,
         .peer = scrub_peer_copy(broker->store),
         .is_following = role->state == ROLE_FOLLOWING,
         .can_hand_over = role_has_synced_slave(role) && replica_reaches_arbiter(broker->replica) &&
@@ -353,6 +355,8 @@ static void repair(struct broker *broker)
     });
     if (broker->has_order || broker->departure != STAYING)
         return;
+    if (role->state != ROLE_MASTER)
+        broker->failed_reads_at_hand_over = broker->store->failed_reads;
     if (step.text[0] != '\0' && strcmp(step.text, broker->repair_text) != 0)
         log_warning("this copy is damaged: %s", step.text);
     broker->repair_text = step.text;

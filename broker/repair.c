@@ -9,6 +9,9 @@ struct repair_step repair_decide(const struct repair_view *view)
 {
     if (!view->is_damaged)
         return wait_because("");
+    /* A hand-over gives nothing up, and the other copy is unlikely to lack the same rows. */
+    if (view->can_hand_over && (view->is_in_the_way || view->peer == COPY_VERIFIED))
+        return (struct repair_step){REPAIR_HAND_OVER, "the other broker takes over"};
     switch (view->peer) {
     case COPY_UNKNOWN:
         return wait_because("no other broker vouches for a copy; consume or move what can still be read");
@@ -20,9 +23,6 @@ struct repair_step repair_decide(const struct repair_view *view)
     case COPY_VERIFIED:
         break;
     }
-    if (view->can_hand_over)
-        return (struct repair_step){REPAIR_HAND_OVER,
-                                    "the other broker takes over, and then refills this one"};
     if (!view->is_following)
         return wait_because("the repair waits until the other broker can take over");
     if (view->needs_two_copies)

@@ -6,6 +6,7 @@
 
 struct repair_view {
     bool is_damaged;
+    bool is_in_the_way; /* a client waits for rows that cannot be read */
     enum copy_state peer;
     bool is_following;
     bool can_hand_over; /* a master with an in-sync slave and an arbiter */

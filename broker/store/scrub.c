@@ -60,8 +60,7 @@ static const char *mark_path(char out[DISK_PATH_MAX], const struct store *store)
     return store_path(out, store, store->identity.generation, SUSPECT_MARK);
 }
 
-/* A sector that cannot be read is damage too. */
-static bool is_damage(int rc, const struct error *err)
+bool scrub_is_damage(int rc, const struct error *err)
 {
     return rc == ERR_DAMAGED || (rc == ERR_IO && strstr(err->text, strerror(EIO)) != NULL);
 }
@@ -125,7 +124,7 @@ static void finish_step(void *arg)
     struct scrub *scrub = store->scrub;
     uint64_t now_ms = loop_now_ms(store->loop);
     scrub->busy = false;
-    if (scrub->rc != 0 && !is_damage(scrub->rc, &scrub->err)) {
+    if (scrub->rc != 0 && !scrub_is_damage(scrub->rc, &scrub->err)) {
         log_warning("the scrub has to wait: %s", scrub->err.text);
         scrub->resume_at_ms = now_ms + RETRY_MS;
         return;

@@ -484,6 +484,17 @@ uint64_t store_stalled_ms(const struct store *store)
     return MAXIMUM(journal_ms, checkpoint_ms);
 }
 
+bool store_outlives_failed_read(struct store *store, int rc, const struct error *err)
+{
+    /* A group without a record has its other copy in a database, and refills from that by starting over. */
+    bool is_kept = store->identity.history_id != 0 && store->identity.record.version == 0;
+    if (!scrub_is_damage(rc, err) || is_kept)
+        return false;
+    store->failed_reads++;
+    scrub_note_damage(store, err);
+    return true;
+}
+
 void store_fail(struct store *store, int rc, const struct error *err)
 {
     const struct identity *identity = &store->identity;

@@ -46,6 +46,7 @@ struct store {
     uint64_t free_bytes;
     uint64_t failed_compactions;
     struct scrub_report scrub_report;
+    uint64_t failed_reads; /* that it has outlived */
     size_t open_snapshots;
     uint64_t unreadable_until_ms; /* a snapshot has met damage, and the next would too */
     const struct store_guest *guest;
@@ -101,6 +102,10 @@ bool store_can_set_aside(const struct store *store);
 
 /* How long the disk has been failing to finish a write, weighed against what such a write may take. */
 uint64_t store_stalled_ms(const struct store *store);
+
+/* For a master's read of the checkpoint that failed. True if that is damage, which is then noted for a
+ * repair, and the broker should go on without those rows. Otherwise call store_fail. */
+bool store_outlives_failed_read(struct store *store, int rc, const struct error *err);
 
 /* For a read that failed. If it found damage and the peer has a copy, the broker starts over, sets the data
  * aside and refills. It keeps its data if that copy is damaged too. Otherwise it stops. */

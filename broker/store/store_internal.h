@@ -38,6 +38,8 @@ void scrub_open(struct store *store);
 void scrub_tick(struct store *store);
 /* Something suggests damage: begins a pass, and a fast one. */
 void scrub_hurry(struct store *store);
+/* A sector that cannot be read is damage too. */
+bool scrub_is_damage(int rc, const struct error *err);
 /* For whoever has found damage in the checkpoint. */
 void scrub_note_damage(struct store *store, const struct error *err);
 void scrub_close(struct store *store);

@@ -6,7 +6,8 @@
  * string, remedy: string, serving: boolean, in_sync: boolean, disk_low: boolean, master: ?Member, slave:
  * ?Member, nameservers: {address: string, reachable: boolean}[], epoch: number, replication_lag_bytes:
  * number, messages: number, message_bytes: number, arrived: number, departed: number, commits: number,
- *     commit_us: number, connections: number, disk_free_bytes: number}} Status
+ *     commit_us: number, connections: number, disk_free_bytes: number,
+ *     scrub: {percent: number, damaged: boolean}}} Status
  * @typedef {{destination: string, vhost: string, waiting: number, unacknowledged: number, bytes: number,
  *     subscription: ?{name: string, client_id: string, durable: boolean}, consumers: number,
  *     oldest_age_ms: ?number}} Destination

@@ -109,7 +109,9 @@ export function overview() {
             fill(figures, figure('Epoch', count(status.epoch)),
                  figure('Connections', count(status.connections)),
                  figure('Stored', size(status.message_bytes)),
-                 figure('Free disk', size(status.disk_free_bytes), status.disk_low ? 'bad' : ''));
+                 figure('Free disk', size(status.disk_free_bytes), status.disk_low ? 'bad' : ''),
+                 figure('Scrub', status.scrub.damaged ? 'damaged' : `${status.scrub.percent}%`,
+                        status.scrub.damaged ? 'bad' : ''));
             fill(charts, chart('Messages a second', ['in', 'out']), chart('Backlog', ['messages']),
                  chart('Time to confirm', ['ms']));
         },
