@@ -5,18 +5,12 @@ import os
 import pytest
 from harness import wait_until
 from scenario import bulky
+from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line
 
 pytestmark = pytest.mark.parametrize("role", ["master", "slave"])
 
 LINES = bulky(4000)
 TARGET = LINES[200]
-JOURNAL = "data-*/journal/*.segment"
-CHECKPOINT = "data-*/checkpoint/*.sst"
-
-
-def flip_a_bit(path, offset):
-    with path.open("r+b") as file:
-        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 4]), offset)
 
 
 def shorten(path, offset):
@@ -32,11 +26,7 @@ def damage_one(cluster, role, pattern, harm, *flags):
     for action in ("freeze", "kill"):  # frozen first, so that the record goes on naming both
         for broker in (master, slave):
             getattr(broker, action)()
-    places = [(path, path.read_bytes().find(TARGET)) for path in damaged.data.glob(pattern)]
-    places = [(path, offset + len(TARGET) // 2) for path, offset in places if offset >= 0]
-    assert places, f"no file of {pattern} holds the message"
-    for path, offset in places:
-        harm(path, offset)
+    harm_line(damaged, pattern, TARGET, harm)
     return damaged.start(), healthy
 
 
@@ -65,12 +55,12 @@ def test_damage_found_at_the_start_is_reported_kept_aside_and_refilled(cluster, 
     expect_refill(cluster, damaged, healthy, LINES)
 
 
-def test_a_flipped_bit_in_the_checkpoint_is_found_when_it_is_read_and_never_delivered(cluster, role):
+def test_a_flipped_bit_in_the_checkpoint_is_never_delivered(cluster, role):
     damaged, healthy = damage_one(cluster, role, CHECKPOINT, flip_a_bit, "--memory-limit", "1MiB")
     healthy.start()
     master, _ = cluster.wait_for_pair()
-    if master is healthy and "setting the data aside" not in damaged.process.log:
-        cluster.run("switchover").succeed()
+    if master is healthy and "is damaged" not in damaged.process.log:
+        cluster.run("switchover")  # it fails if the scrub is quicker
         cluster.wait_for_pair()
     assert cluster.receive(1000) == LINES[:1000]
     expect_refill(cluster, damaged, healthy, LINES[1000:])

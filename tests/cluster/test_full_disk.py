@@ -5,6 +5,7 @@ import re
 import pytest
 from harness import as_input, wait_until
 from scenario import bulky
+from shapes import checkpoint_bytes
 from volume import MIB
 
 pytestmark = [pytest.mark.root, pytest.mark.parametrize("role", ["master", "slave"])]
@@ -37,6 +38,10 @@ def try_to_send(cluster):
     return None if process.code == 0 else process.complaint()
 
 
+def count_confirmed(complaint):
+    return int(re.search(r"lines 1-(\d+) confirmed", complaint)[1])
+
+
 def expect_disk_named(complaint, role):
     assert re.search("disk of broker a" if role == "master" else "slave's disk", complaint), complaint
     assert "unknown" not in complaint
@@ -55,7 +60,7 @@ def test_a_backlog_that_fills_the_disk_is_refused_more_and_can_be_drained(cluste
     lines = bulky(VOLUME // 1000)
     complaint = cluster.run("send", "queue:q", data=as_input(lines)).complaint()
     expect_disk_named(complaint, role)
-    confirmed = int(re.search(r"lines 1-(\d+) confirmed", complaint)[1])
+    confirmed = count_confirmed(complaint)
     assert confirmed > len(lines) // 8, "most of the disk should have been of use"
 
     taken = confirmed - 1000
@@ -100,3 +105,38 @@ def test_old_messages_amid_traffic_pin_no_space(cluster, volume, role):
         cluster.send(lines, queue="traffic")
         cluster.receive(len(lines), queue="traffic")
     expect_recovery(cluster, stragglers)
+
+
+def test_rows_that_died_amid_live_ones_make_room_on_a_full_disk_after_a_restart(cluster, volume, role):
+    """Four producers fill the disk together, so no file can simply be dropped."""
+    lines = bulky(VOLUME // 8000, 8000)
+    source = cluster.folder / "lines"
+    source.write_bytes(as_input(lines))
+    senders = {}
+    for queue in ("q", "x", "y", "z"):
+        with source.open("rb") as stdin:
+            senders[queue] = cluster.spawn("send", f"queue:{queue}", "--transaction", 4, stdin=stdin)
+    counts = {queue: count_confirmed(sender.complaint()) for queue, sender in senders.items()}
+    [broker] = [broker for broker in cluster.brokers.values() if broker.data == volume.path]
+
+    cluster.run("purge", "queue:x", "--yes").succeed()
+    for action in ("freeze", "kill", "start"):
+        for each in cluster.brokers.values():
+            getattr(each, action)()
+    cluster.wait_for_pair()
+    for queue in "yz":
+        cluster.run("purge", f"queue:{queue}", "--yes").succeed()
+    wait_until(lambda: checkpoint_bytes(broker) < 2 * 8000 * counts["q"], "space to come back")
+    expect_recovery(cluster, lines[: counts["q"]])
+
+
+def test_a_broker_starts_on_a_disk_without_a_free_block(cluster, volume, role):
+    lines = bulky(3000)
+    cluster.send(lines)
+    [broker] = [broker for broker in cluster.brokers.values() if broker.data == volume.path]
+    broker.kill()
+    (volume.path / "ballast").unlink()
+    volume.fill()
+    cluster.wait_for_broker(broker.start())
+    volume.unfill()
+    expect_recovery(cluster, lines)

@@ -1,18 +1,46 @@
-"""A small ext4 file system on a loop device, which can fill up and lose power."""
+"""What can go wrong with a disk: a small ext4 file system that fills up and loses power, and damaged files."""
 
+import contextlib
 import errno
 import fcntl
 import os
 import shutil
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import system
+from harness import Server
 
 MIB = 1 << 20
 BLOCK = 4096
 EXT4_IOC_SHUTDOWN = 0x8004587D
 EXT4_GOING_FLAGS_NOLOGFLUSH = 2
+JOURNAL = "data-*/journal/*.segment"
+CHECKPOINT = "data-*/checkpoint/*.sst"
+
+
+def flip_a_bit(path: Path, offset: int) -> None:
+    with path.open("r+b") as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 4]), offset)
+
+
+def places_of(broker: Server, pattern: str, line: bytes) -> list[tuple[Path, int]]:
+    """The files that hold the line, each with the offset of the line's middle."""
+    places = []
+    for path in broker.data.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):  # a running broker removes files
+            places.append((path, path.read_bytes().find(line)))
+    return [(path, offset + len(line) // 2) for path, offset in places if offset >= 0]
+
+
+def harm_line(
+    broker: Server, pattern: str, line: bytes, harm: Callable[[Path, int], None] = flip_a_bit
+) -> None:
+    places = places_of(broker, pattern, line)
+    assert places, f"no file of {pattern} holds the line"
+    for path, offset in places:
+        harm(path, offset)
 
 
 class Volume:

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -27,17 +28,47 @@ enum {
 static const struct key_range all_keys = {{1, {0}}, {1, {0xff}}};
 static struct error err;
 
-static atomic_int syncs_until_failure; /* 0: none fails */
+/* From the nth write or sync on, the disk is full. */
+static atomic_int calls_until_full; /* 0: it never is */
+static atomic_bool is_full;
+static atomic_bool stays_full;
 static atomic_int failure;
 
-/* RocksDB calls this in the place of the C library's. */
+static bool finds_no_room(void)
+{
+    bool is_nth = calls_until_full > 0 && --calls_until_full == 0;
+    if (is_nth)
+        is_full = stays_full;
+    if (is_nth || is_full)
+        errno = failure;
+    return is_nth || is_full;
+}
+
+/* RocksDB calls these in the place of the C library's. */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) int fdatasync(int descriptor)
 {
-    if (syncs_until_failure == 0 || --syncs_until_failure > 0)
-        return (int)syscall(SYS_fdatasync, descriptor);
-    errno = failure;
-    return -1;
+    (void)descriptor;
+    return finds_no_room() ? -1 : 0; /* no test here cuts the power */
 }
+
+__attribute__((visibility("default"))) int fsync(int descriptor)
+{
+    return fdatasync(descriptor);
+}
+
+__attribute__((visibility("default"))) ssize_t write(int descriptor, const void *data, size_t size)
+{
+    return descriptor > STDERR_FILENO && finds_no_room() ? -1 : syscall(SYS_write, descriptor, data, size);
+}
+
+/* RocksDB rests for a second after each failed compaction. */
+__attribute__((visibility("default"))) int usleep(useconds_t microseconds)
+{
+    return nanosleep(&(struct timespec){.tv_nsec = MINIMUM((long)microseconds, RETRY_US) * 1000}, NULL);
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /* Write n deletes the rows of write n - 2, as a checkpoint of a flowing queue does. */
 static int write_number(struct kv *kv, uint64_t number)
@@ -144,61 +175,91 @@ static int write_until_there_is_room(struct kv *kv, uint64_t number)
 {
     int rc = ERR_NO_SPACE;
     for (int tries = 0; rc == ERR_NO_SPACE && tries < TRIES_MAX; tries++) {
-        usleep(RETRY_US);
+        usleep(tries > 0 ? RETRY_US : 0);
         rc = write_number(kv, number);
     }
     return rc;
 }
 
-/* Runs `work` on a store of two writes once for each of its syncs, which fails. Afterwards the files must
- * open as they are, and the store must go on without being closed. */
-static void fail_each_sync(int error_number, int (*work)(struct kv *kv))
+/* It may replace the store. */
+typedef int work_fn(struct kv **kv, const char *folder);
+
+/* Does the work on a store of two writes. Reads must go on while the disk is full, and afterwards the store
+ * must go on without being closed. Returns whether the work came to its nth call. */
+static bool fill_disk_at(int nth, work_fn *work)
 {
-    failure = error_number;
-    for (int nth = 1, has_failed = true; has_failed; nth++) {
-        char folder[DISK_PATH_MAX];
-        struct kv *kv;
-        disk_path(folder, test_folder(), "%d-%d", error_number, nth);
-        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, true, STEP, &err), 0);
-        CU_ASSERT(write_number(kv, 1) == 0 && write_number(kv, 2) == 0);
-        syncs_until_failure = nth;
-        int rc = work(kv);
-        has_failed = atomic_exchange(&syncs_until_failure, 0) == 0;
-        CU_ASSERT(has_failed || (nth > 1 && rc == 0));
-        CU_ASSERT(rc != ERR_DAMAGED && kv_verify(kv, &all_keys, &err) == 0);
-        CU_ASSERT(write_until_there_is_room(kv, 3) == 0 && check_rows(kv) == 3);
-        CU_ASSERT(kv_compact(kv, &all_keys, &err) == 0 && write_number(kv, 4) == 0);
-        kv_close(kv);
-        CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, false, STEP, &err), 0);
-        CU_ASSERT_EQUAL(check_rows(kv), 4);
-        kv_close(kv);
+    char folder[DISK_PATH_MAX];
+    struct kv *kv;
+    disk_remove(disk_path(folder, test_folder(), "store"), &err);
+    CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, true, STEP, &err), 0);
+    CU_ASSERT(write_number(kv, 1) == 0 && write_number(kv, 2) == 0);
+    calls_until_full = nth;
+    int rc = work(&kv, folder);
+    bool has_failed = atomic_exchange(&calls_until_full, 0) == 0;
+    CU_ASSERT(has_failed ? rc != ERR_DAMAGED : nth > 1 && rc == 0);
+    if (is_full) {
+        CU_ASSERT_EQUAL(write_number(kv, 3), ERR_NO_SPACE);
+        CU_ASSERT(check_rows(kv) >= 2 && kv_verify(kv, &all_keys, &err) != ERR_DAMAGED);
+    }
+    is_full = false;
+    CU_ASSERT(write_until_there_is_room(kv, 3) == 0 && check_rows(kv) == 3);
+    CU_ASSERT(kv_compact(kv, &all_keys, &err) == 0 && write_number(kv, 4) == 0);
+    kv_close(kv);
+    CU_ASSERT_EQUAL_FATAL(kv_open(&kv, folder, false, STEP, &err), 0);
+    CU_ASSERT_EQUAL(check_rows(kv), 4);
+    kv_close(kv);
+    return has_failed;
+}
+
+static void fill_disk_at_each_call(work_fn *work)
+{
+    const char *full = getenv("TANDEMQ_FULL");
+    int kinds = full != NULL && strcmp(full, "1") == 0 ? 4 : 2;
+    for (int kind = 0; kind < kinds; kind++) {
+        failure = kind % 2 == 0 ? ENOSPC : EDQUOT;
+        stays_full = kind == 0 || kind == 3;
+        for (int nth = 1; fill_disk_at(nth, work); nth++) {
+        }
     }
 }
 
-static int write_third(struct kv *kv)
+static int write_third(struct kv **kv, const char *folder)
 {
-    return write_number(kv, 3);
+    (void)folder;
+    return write_number(*kv, 3);
 }
 
-static void a_write_goes_on_whichever_sync_finds_the_disk_full(void)
+static int compact(struct kv **kv, const char *folder)
 {
-    fail_each_sync(ENOSPC, write_third);
-    fail_each_sync(EDQUOT, write_third);
-}
-
-static int compact(struct kv *kv)
-{
-    int rc = kv_compact(kv, &all_keys, &err);
-    CU_ASSERT(rc != 0 || syncs_until_failure > 0); /* the failure is noticed */
+    (void)folder;
+    int rc = kv_compact(*kv, &all_keys, &err);
+    CU_ASSERT(rc != 0 || calls_until_full > 0); /* a failure is noticed */
     return rc;
 }
 
-static void a_compaction_goes_on_whichever_sync_finds_the_disk_full(void)
+static int reopen(struct kv **kv, const char *folder)
 {
-    fail_each_sync(ENOSPC, compact);
-    fail_each_sync(EDQUOT, compact);
+    kv_close(*kv);
+    ASSERT(kv_open(kv, folder, false, STEP, &err) == 0);
+    return 0;
+}
+
+static void a_write_goes_on_wherever_it_finds_the_disk_full(void)
+{
+    fill_disk_at_each_call(write_third);
+}
+
+static void a_compaction_goes_on_wherever_it_finds_the_disk_full(void)
+{
+    fill_disk_at_each_call(compact);
+}
+
+static void a_store_opens_wherever_it_finds_the_disk_full(void)
+{
+    fill_disk_at_each_call(reopen);
 }
 
 TESTS(TEST(a_killed_write_is_whole_or_absent), TEST(restarts_leave_no_files_behind),
-      TEST(a_write_goes_on_whichever_sync_finds_the_disk_full),
-      TEST(a_compaction_goes_on_whichever_sync_finds_the_disk_full));
+      TEST(a_write_goes_on_wherever_it_finds_the_disk_full),
+      TEST(a_compaction_goes_on_wherever_it_finds_the_disk_full),
+      TEST(a_store_opens_wherever_it_finds_the_disk_full));
