@@ -56,8 +56,10 @@ static int load_record(void *arg, const char *file_name, struct error *err)
         rc = acceptor_decode(&group->acceptor,
                              arena_unpack(&arena, &cluster__acceptor__descriptor, buffer_bytes(&contents)),
                              err);
-    if (rc == 0)
+    if (rc == 0) {
+        group->saved = group->acceptor;
         groups_review(groups, group);
+    }
     arena_reset(&arena);
     buffer_release(&contents);
     return rc;
@@ -97,7 +99,7 @@ void groups_close(struct groups *groups)
     free(groups->folder);
 }
 
-int groups_save(struct groups *groups, struct group *group, const struct acceptor *before, struct error *err)
+int groups_save(struct groups *groups, struct group *group, struct error *err)
 {
     struct acceptor_wire wire;
     char file_name[LABEL_MAX + sizeof RECORD_SUFFIX];
@@ -108,7 +110,9 @@ int groups_save(struct groups *groups, struct group *group, const struct accepto
     /* The file is the old one or the new. As nothing is answered, the new is only a request that came late.
      */
     if (rc == ERR_NO_SPACE)
-        group->acceptor = *before;
+        group->acceptor = group->saved;
+    else
+        group->saved = group->acceptor;
     return rc == 0 || rc == ERR_NO_SPACE ? rc : ERR_IO;
 }
 
@@ -145,9 +149,8 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
                          rival->name, group->name);
     if (!supersedes(&record, held))
         return 0;
-    struct acceptor before = *acceptor;
     acceptor_accept(acceptor, (struct ballot){acceptor->promised.counter + 1, 0}, &record);
-    return groups_save(groups, group, &before, err);
+    return groups_save(groups, group, err);
 }
 
 int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, struct error *err)
@@ -155,13 +158,11 @@ int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, 
     struct group *group = groups_find(groups, broker->group);
     struct group_record record;
     struct error ignored;
-    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0)
-        return 0;
-    struct acceptor before = group->acceptor;
-    if (!acceptor_learn(&group->acceptor, &record))
+    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0 ||
+        !acceptor_learn(&group->acceptor, &record))
         return 0;
     log_warning("group %s was adopted without this name server, which gives up its old record", group->name);
-    return groups_save(groups, group, &before, err);
+    return groups_save(groups, group, err);
 }
 
 int groups_add_broker(struct groups *groups, Cluster__Broker *broker, struct error *err)

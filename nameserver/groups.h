@@ -46,6 +46,7 @@ struct group {
     UT_hash_handle by_name;
     char name[LABEL_MAX + 1];
     struct acceptor acceptor;
+    struct acceptor saved;                           /* as it was last written or read */
     Cluster__Broker *brokers[BROKERS_PER_GROUP_MAX]; /* borrowed from those who registered them */
     size_t broker_count;
     struct standing standing;
@@ -87,9 +88,9 @@ struct group *groups_find(const struct groups *groups, const char *name);
 /* Adds the group if it is new. */
 int groups_get(struct groups *groups, const char *name, struct group **group, struct error *err);
 
-/* Blocks until the group's acceptor is durable. After ERR_NO_SPACE it is as `before` again. After ERR_IO the
- * disk's contents are unknown. */
-int groups_save(struct groups *groups, struct group *group, const struct acceptor *before, struct error *err);
+/* Blocks until the group's acceptor is durable. After ERR_NO_SPACE it is as it was last saved. After ERR_IO
+ * the disk's contents are unknown. */
+int groups_save(struct groups *groups, struct group *group, struct error *err);
 
 /* Keeps a copy of the record that a master has from another keeper than the name servers. Blocking. ERR_IO:
  * the disk has failed. */

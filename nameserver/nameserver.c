@@ -224,12 +224,11 @@ static int vote(struct visitor *visitor, const char *group_name, Cluster__Ballot
     int rc = groups_get(&server->groups, group_name, &group, err);
     if (rc != 0)
         return rc;
-    struct acceptor before = group->acceptor;
     Cluster__Vote answer = CLUSTER__VOTE__INIT;
     answer.granted = record != NULL ? acceptor_accept(&group->acceptor, ballot, record)
                                     : acceptor_prepare(&group->acceptor, ballot);
     /* After a failed sync we cannot tell what the disk holds, so we must not answer from memory. */
-    rc = answer.granted ? groups_save(&server->groups, group, &before, err) : 0;
+    rc = answer.granted ? groups_save(&server->groups, group, err) : 0;
     if (rc == ERR_IO)
         loop_abort(server->loop, err, false);
     if (rc != 0)

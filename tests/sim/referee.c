@@ -189,8 +189,8 @@ static void note_accepted(uint64_t store_id, const struct acceptor *acceptor)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker chooses these names. */
 
-int __real_groups_save(struct groups *groups, const struct group *group, struct error *err);
-int __wrap_groups_save(struct groups *groups, const struct group *group, struct error *err)
+int __real_groups_save(struct groups *groups, struct group *group, struct error *err);
+int __wrap_groups_save(struct groups *groups, struct group *group, struct error *err)
 {
     size_t index = (size_t)(world.current->index - FIRST_NAMESERVER);
     /* Set first: after a crash in the middle it may hold the proposal, and must not pass for agreeing. */
