@@ -147,12 +147,12 @@ static int on_follow(struct caller *caller, const Stream__Follow *follow, struct
         admission = error_set(err, ADMIT_FOREIGN, "the two brokers are of different groups");
     else
         admission = role_admit(door->role, &candidate, err);
+    if (admission == ADMIT_ACCEPT && candidate.needs_snapshot && snapshot_is_unreadable(door->store))
+        admission = error_set(err, ADMIT_RETRY, "its checkpoint is damaged, and cannot be copied");
     if (admission == ADMIT_ACCEPT && candidate.needs_snapshot &&
         door->store->checkpoint < door->unreadable_through)
         admission =
             error_set(err, ADMIT_RETRY, "its journal cannot be read, and a checkpoint has yet to replace it");
-    if (admission == ADMIT_ACCEPT && candidate.needs_snapshot && snapshot_is_unreadable(door->store))
-        admission = error_set(err, ADMIT_RETRY, "its checkpoint is damaged, and cannot be copied");
     if (admission == ADMIT_ACCEPT) {
         accept_follower(caller, &candidate);
         return 0;
