@@ -11,7 +11,7 @@ from pathlib import Path
 
 import web
 from harness import Cluster, Server, wait_until
-from raw import Client, native
+from raw import Client
 from scenario import bulky
 
 Shape = Callable[[Cluster, int], Iterator[int]]

@@ -8,7 +8,8 @@ from harness import wait_until
 from scenario import bulky
 from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line, places_of
 
-FLAGS = ("--memory-limit", "1MiB", "--segment-size", "512KiB", "--disk-reserve", "8MiB")
+SMALL = ("--memory-limit", "1MiB", "--segment-size", "512KiB", "--disk-reserve", "8MiB")
+FLAGS = (*SMALL, "--register-interval", "500ms")
 LINES = bulky(4000)
 EARLY, LATE = LINES[1200], LINES[2600]
 only_in_full_runs = pytest.mark.skipif(

@@ -1,4 +1,4 @@
-"""What can go wrong with a disk: a small ext4 file system that fills up and loses power, and damaged files."""
+"""A small ext4 file system on a loop device, which can fill up and lose power; and damage to files."""
 
 import contextlib
 import errno

@@ -42,3 +42,27 @@ tests:
         eval_time: 8m
         exp_samples: [{labels: '{alertname="TandemQMessagesDropped",reason="overflow"}', value: 1}]
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+  # Broker a repairs its damage at once, and b cannot. Compaction fails once on a, and again and again on b.
+  - interval: 1m
+    input_series:
+      - {series: 'tandemq_damaged{instance="a"}', values: 0x5 1 0x30}
+      - {series: 'tandemq_damaged{instance="b"}', values: 0x5 1x30}
+      - {series: 'tandemq_scrub_findings_total{instance="a"}', values: 0x5 1x30}
+      - {series: 'tandemq_compaction_failures_total{instance="a"}', values: 0x5 1x30}
+      - {series: 'tandemq_compaction_failures_total{instance="b"}', values: 0+4x35}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="TandemQDamageFound",instance="a"}', value: 1}
+          - {labels: '{alertname="TandemQDamaged",instance="b"}', value: 1}
+          - {labels: '{alertname="TandemQCompactionFailing",instance="b"}', value: 1}
+  # The scrub of a comes round every 22 hours, and that of b has stopped.
+  - interval: 4m
+    input_series:
+      - {series: 'tandemq_scrub_passes_total{instance="a"}', values: 0x100 1x330 2x100}
+      - {series: 'tandemq_scrub_passes_total{instance="b"}', values: 3x530}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 28h
+        exp_samples: [{labels: '{alertname="TandemQScrubStalled",instance="b"}', value: 1}]
