@@ -156,16 +156,16 @@ int sender_on_confirm(struct sender *sender, const Stream__Confirm *confirm, str
     sender->bytes_taken = confirm->bytes_taken;
     sender->disk_low = confirm->disk_low;
     scrub_hear_peer(sender->store, confirm->copy_state);
+    sender->is_behind = confirm->is_behind;
     sender->record_version = confirm->record_version;
     sender->has_confirmed = confirm->position > 0;
     add_credit(sender, progress / 2);
     return 0;
 }
 
-uint64_t sender_tick(struct sender *sender, uint64_t elapsed_ms)
+void sender_tick(struct sender *sender, uint64_t elapsed_ms)
 {
     if (has_room(sender))
         send_heartbeat(sender);
     add_credit(sender, segment_part(sender, LEAST_RATE_PARTS) * elapsed_ms / 1000);
-    return silence_tick(&sender->silence, conn_bytes_read(channel_conn(sender->channel)), elapsed_ms);
 }
