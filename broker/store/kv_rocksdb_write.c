@@ -173,9 +173,19 @@ static int write_set(struct kv *kv, const void *set, size_t *count, struct error
     return rc;
 }
 
+static int write_set_whole(struct kv *kv, const void *arg, size_t *count, struct error *err)
+{
+    const struct changeset *set = arg;
+    *count = 1;
+    return write_file(kv, set, &(struct file_plan){{set->count}, 1}, 0, err);
+}
+
 int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
 {
-    return set->count == 0 ? 0 : write_and_ingest(kv, write_set, set, err);
+    int rc = set->count == 0 ? 0 : write_and_ingest(kv, write_set, set, err);
+    /* To place a file, RocksDB reads the block where it begins. One file may miss the damage that many meet.
+     */
+    return rc == ERR_DAMAGED ? write_and_ingest(kv, write_set_whole, set, err) : rc;
 }
 
 static void make_pilot_keys(const struct key_range *range, uint8_t low[PILOT_KEY_SIZE],

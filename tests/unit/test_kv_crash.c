@@ -17,13 +17,13 @@
 enum {
     KILLS = 40,
     ROWS = 24,
-    PAYLOAD_SIZE = 48 * 1024, /* so that a write is several files */
+    PAYLOAD_SIZE = 1024,
     PAUSE_STEP_US = 400,
     RETRY_US = 20000,
     TRIES_MAX = 500,
 };
 
-#define STEP (1 * MIB)
+#define STEP (32 * KIB) /* so that a write is several files */
 
 static const struct key_range all_keys = {{1, {0}}, {1, {0xff}}};
 static struct error err;
@@ -65,7 +65,8 @@ __attribute__((visibility("default"))) ssize_t write(int descriptor, const void 
 /* RocksDB rests for a second after each failed compaction. */
 __attribute__((visibility("default"))) int usleep(useconds_t microseconds)
 {
-    return nanosleep(&(struct timespec){.tv_nsec = MINIMUM((long)microseconds, RETRY_US) * 1000}, NULL);
+    long wanted_us = microseconds >= 1000000 ? 0 : (long)microseconds;
+    return nanosleep(&(struct timespec){.tv_nsec = wanted_us * 1000}, NULL);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -120,5 +120,46 @@ static void a_flipped_bit_is_found_in_any_file_even_if_its_rows_are_dead_or_cach
     kv_close(kv);
 }
 
-TESTS(TEST(deletions_all_over_the_store_are_compacted_a_step_at_a_time),
+/* Of the file that has the payloads. */
+static int damage_first_block(void *arg, const char *name, struct error *unused)
+{
+    char path[DISK_PATH_MAX];
+    struct file *file;
+    uint64_t size;
+    (void)arg;
+    (void)unused;
+    if (strstr(name, ".sst") == NULL)
+        return 0;
+    ASSERT(file_open(&file, disk_path(path, test_folder(), "%s", name), FILE_WRITE, &err) == 0);
+    ASSERT(file_size(file, &size, &err) == 0);
+    if (size > VALUE_SIZE)
+        flip(file, 0);
+    file_close(file);
+    return 0;
+}
+
+static void damaged_rows_can_be_deleted(void)
+{
+    struct kv *kv;
+    struct changeset set = {0};
+    struct blob *value = NULL;
+    struct key first = key_of(ROW_CORE, 0);
+    struct key damaged = key_of(ROW_PAYLOAD, 0);
+    ASSERT(kv_open(&kv, test_folder(), true, KV_USUAL_STEP, &err) == 0);
+    write_rows(kv, 0, ROWS_PER_WRITE, 1, false);
+    changeset_add(&set, first, blob_new(0));
+    CU_ASSERT_EQUAL(kv_write(kv, &set, &err), 0);
+    kv_close(kv); /* it has the block in its cache */
+    disk_list(test_folder(), damage_first_block, NULL, &err);
+    ASSERT(kv_open(&kv, test_folder(), false, KV_USUAL_STEP, &err) == 0);
+    CU_ASSERT_EQUAL(kv_get(kv, &damaged, &value, &err), ERR_DAMAGED);
+    for (size_t id = 0; id < ROWS; id++)
+        changeset_add(&set, key_of(ROW_PAYLOAD, id), NULL);
+    CU_ASSERT_EQUAL(kv_write(kv, &set, &err), 0);
+    CU_ASSERT_EQUAL(kv_get(kv, &damaged, &value, &err), ERR_NOT_FOUND);
+    changeset_release(&set);
+    kv_close(kv);
+}
+
+TESTS(TEST(damaged_rows_can_be_deleted), TEST(deletions_all_over_the_store_are_compacted_a_step_at_a_time),
       TEST(a_flipped_bit_is_found_in_any_file_even_if_its_rows_are_dead_or_cached));
