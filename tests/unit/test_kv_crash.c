@@ -234,7 +234,14 @@ static int compact(struct kv **kv, const char *folder)
 {
     (void)folder;
     int rc = kv_compact(*kv, &all_keys, &err);
-    CU_ASSERT(rc != 0 || calls_until_full > 0); /* a failure is noticed */
+    if (rc != 0 || calls_until_full > 0)
+        return rc;
+    /* The failure has struck a compaction that RocksDB began by itself. The next write notices it. */
+    for (int tries = 0; kv_failed_compactions(*kv) == 0 && tries < TRIES_MAX; tries++) {
+        usleep(RETRY_US);
+        write_number(*kv, 3);
+    }
+    CU_ASSERT(kv_failed_compactions(*kv) > 0);
     return rc;
 }
 
