@@ -44,17 +44,27 @@ static void after_sleep(struct ev_loop *ev, ev_check *watcher, int events)
     loop->turn_began_ms = monotonic_ms();
 }
 
+static void run_for_a_turn(struct loop *loop, struct list *tasks)
+{
+    if (list_is_empty(tasks))
+        return;
+    loop->turn_began_ms = monotonic_ms();
+    for (int i = 0; i < TASKS_PER_TURN && run_next(tasks) && !loop_turn_is_over(loop); i++) {
+    }
+}
+
 static void before_sleep(struct ev_loop *ev, ev_prepare *watcher, int events)
 {
     struct loop *loop = watcher->data;
     (void)events;
-    loop->turn_began_ms = monotonic_ms();
-    while (run_next(&loop->overdue) && !loop_turn_is_over(loop)) {
-    }
-    loop->turn_began_ms = monotonic_ms();
-    for (int i = 0; i < TASKS_PER_TURN && run_next(&loop->tasks) && !loop_turn_is_over(loop); i++) {
-    }
-    if (list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue))
+    run_for_a_turn(loop, &loop->overdue);
+    run_for_a_turn(loop, &loop->tasks);
+    for (size_t i = 0; i < TASK_LINES; i++)
+        run_for_a_turn(loop, &loop->lines[i]);
+    bool is_done = list_is_empty(&loop->tasks) && list_is_empty(&loop->overdue);
+    for (size_t i = 0; i < TASK_LINES; i++)
+        is_done &= list_is_empty(&loop->lines[i]);
+    if (is_done)
         ev_idle_stop(ev, &loop->stay_awake);
     else
         ev_idle_start(ev, &loop->stay_awake);
@@ -100,6 +110,8 @@ struct loop *loop_new(char **argv)
     ASSERT(loop->ev != NULL);
     loop->argv = argv;
     list_init(&loop->tasks);
+    for (size_t i = 0; i < TASK_LINES; i++)
+        list_init(&loop->lines[i]);
     list_init(&loop->overdue);
     ev_check_init(&loop->after_sleep, after_sleep);
     ev_set_priority(&loop->after_sleep, EV_MAXPRI);
@@ -220,6 +232,11 @@ void loop_abort(struct loop *loop, const struct error *err, bool restart)
 void loop_defer(struct loop *loop, struct task *task)
 {
     list_append(&loop->tasks, &task->node);
+}
+
+void loop_defer_in(struct loop *loop, enum task_line line, struct task *task)
+{
+    list_append(&loop->lines[line], &task->node);
 }
 
 static void on_timer(struct ev_loop *ev, ev_timer *watcher, int events)

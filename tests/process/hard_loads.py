@@ -4,7 +4,6 @@ Each gets the master and a size, and checks its own outcome. The tests run them 
 tests/bench/hard_loads at their usual sizes and at ten times those.
 """
 
-import contextlib
 import os
 import resource
 import select
@@ -15,6 +14,7 @@ import zlib
 
 import openwire
 import remoting
+import web
 from harness import PATIENCE, wait_until
 from pump import Pump, acknowledge, bind, consume, declare, method, prefetch, publish, purge, short
 from raw import Client, native
@@ -193,6 +193,14 @@ def selective_subscribers(broker, size):
     assert sorted(header.subscription for header, _ in clients[0].take(500)) == list(range(1, 501))
 
 
+@load("subscribers of a topic, each with a LIKE for 50,000 bytes", 1000, 100)
+def searching_subscribers(broker, size):
+    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
+    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"p LIKE '%a_{n}-%'"})
+    Pump(broker).pump(lambda n: publish("t", b"", "amq.topic", {"p": f"{'a' * 50_000}-{n}-"}), 5)
+    assert sorted(header.subscription for header, _ in clients[0].take(5)) == [1, 2, 3, 4, 5]
+
+
 @load("consumers with selectors, on a queue with 2,000 messages", 1000, 200)
 def selective_consumers(broker, size):
     pump = Pump(broker)
@@ -279,9 +287,31 @@ def drained_fan_out(broker, size):
 @load("bindings of an exchange that is deleted", 19_000, 2000)
 def deleted_exchange(broker, size):
     pump = Pump(broker)
-    pump.calls([declare("q"), method(40, 10, b"\0\0" + short("x") + short("topic") + b"\2" + bytes(4))])
+    exchange = method(40, 10, b"\0\0" + short("x") + short("topic") + b"\2" + bytes(4))
+    pump.calls([declare("q"), exchange])
     pump.calls(bind("q", "x", f"a.{number}.#") for number in range(size))
     pump.call(method(40, 20, b"\0\0" + short("x") + b"\0"))
-    with contextlib.suppress(AssertionError):
-        pump.call(bind("q", "x"))
-        raise RuntimeError("the exchange is still there")
+    pump.call(exchange)
+    pump.pump(publish("a.0", b"", "x"), 1)
+    assert pump.depth("q") == 0
+
+
+@load("queues that are scraped, listed, exported and imported", 9999, 1000)
+def operator(broker, size):
+    fan_out(broker, size).pump(publish("", b"x", "amq.fanout"), 1)
+    for path in ["/metrics", "/api/v1/status", "/api/v1/destinations", "/api/v1/consumers"]:
+        assert web.fetch(broker, "GET", path).status == 200
+    document = web.fetch(broker, "GET", "/api/v1/definitions").text
+    assert document.count("amq.fanout") >= size
+    assert web.fetch(broker, "POST", "/api/v1/definitions", body=document.encode()).status == 200
+
+
+@load("connections that each get 100 messages of a topic, and hang up together", 1000, 100)
+def crowd(broker, size):
+    peers = [socket.create_connection((broker.host, 61613), PATIENCE) for _ in range(size)]
+    for peer in peers:
+        peer.sendall(b"CONNECT\n\n\0SUBSCRIBE\ndestination:/topic/t\nreceipt:r\n\n\0")
+    for peer in peers:
+        assert b"RECEIPT\n" in (line.lstrip(b"\0") for line in peer.makefile("rb"))
+    Pump(broker).pump(publish("t", bytes(1000), "amq.topic"), 100, window=1)
+    read_slowly(peers, 100 * 1000)
