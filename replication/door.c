@@ -150,6 +150,8 @@ static int on_follow(struct caller *caller, const Stream__Follow *follow, struct
         admission = error_set(err, ADMIT_FOREIGN, "the two brokers are of different groups");
     else
         admission = role_admit(door->role, &candidate, err);
+    if (admission == ADMIT_ACCEPT && candidate.needs_snapshot && snapshot_is_unreadable(door->store))
+        admission = error_set(err, ADMIT_RETRY, "its checkpoint is damaged, and cannot be copied");
     if (admission == ADMIT_ACCEPT && candidate.needs_snapshot &&
         door->store->checkpoint < door->unreadable_through)
         admission =
