@@ -3,6 +3,7 @@
 #include "broker/lobby.h"
 #include "broker/multicast.h"
 #include "broker/site.h"
+#include "broker/store/kv.h"
 #include "common/log.h"
 #include "common/os/os.h"
 #include "common/os/service.h"
@@ -71,6 +72,20 @@ static int complete(void *config, struct error *err)
     return rc != 0 ? rc : site_prepare(config, err);
 }
 
+static void start_compactor(void *arg)
+{
+    (void)arg;
+    kv_start_compactor();
+}
+
+static void compact_in_background(struct loop *loop)
+{
+    struct worker *worker = worker_new_background(loop, "compactor");
+    struct job job = {.run = start_compactor};
+    worker_submit(worker, &job);
+    worker_free(worker);
+}
+
 /* Read by jemalloc. One arena, because what a worker allocates the loop frees; and batches, which come and go
  * by the megabyte, are not returned to the kernel at once. */
 __attribute__((visibility("default"))) const char *malloc_conf = "narenas:1,dirty_decay_ms:2000";
@@ -84,6 +99,7 @@ int main(int argc, char **argv)
     service_choose_log(&config.common);
     struct process process = {.config = &config, .loop = loop_new(argv)};
     broker_fit_connections(&config, loop_descriptor_limit());
+    compact_in_background(process.loop);
     loop_on_stop_signal(process.loop, on_signal, &process);
     process.rc = service_secure(process.loop, &config.common, &process.err);
     if (process.rc == 0)

@@ -60,13 +60,15 @@ void timer_free(struct timer *timer);
 struct job {
     struct list node;
     callback_fn *run;  /* on the worker's thread */
-    callback_fn *done; /* then on the loop's; it may free or resubmit the job */
+    callback_fn *done; /* then on the loop's, unless NULL; it may free or resubmit the job */
     void *arg;
 };
 
 /* One thread, which runs jobs in order. */
 struct worker;
 struct worker *worker_new(struct loop *loop, const char *name);
+/* The same at a lower priority, for work that no client waits for. */
+struct worker *worker_new_background(struct loop *loop, const char *name);
 void worker_submit(struct worker *worker, struct job *job);
 /* Blocks until no job is left, calling each `done` meanwhile. */
 void worker_drain(struct worker *worker);

@@ -15,39 +15,58 @@ static bool is_before(struct moment a, struct moment b)
     return a.ms != b.ms ? a.ms < b.ms : a.sequence < b.sequence;
 }
 
-static void put(struct expiries *expiries, size_t place, struct entry *entry)
+static void put(struct expiries *expiries, size_t place, struct expiry expiry)
 {
-    expiries->heap[place - 1] = entry;
-    entry->expiry_place = (uint32_t)place;
+    expiries->heap[place - 1] = expiry;
+    if (expiry.entry != NULL)
+        expiry.entry->expiry_place = (uint32_t)place;
 }
 
-/* Puts the entry into the hole at `place`, or as far up or down from it as the order needs. */
-static void settle_into(struct expiries *expiries, size_t place, struct entry *entry)
+static void push(struct expiries *expiries, struct expiry expiry)
 {
-    struct entry **heap = expiries->heap;
-    for (; place > 1 && is_before(moment_of(entry), moment_of(heap[place / 2 - 1])); place /= 2)
-        put(expiries, place, heap[place / 2 - 1]);
-    for (size_t child = 2 * place; child <= expiries->count; place = child, child *= 2) {
-        child += child < expiries->count && is_before(moment_of(heap[child]), moment_of(heap[child - 1]));
-        if (!is_before(moment_of(heap[child - 1]), moment_of(entry)))
+    size_t place = ++expiries->count;
+    for (; place > 1 && is_before(expiry.moment, expiries->heap[place / 2 - 1].moment); place /= 2)
+        put(expiries, place, expiries->heap[place / 2 - 1]);
+    put(expiries, place, expiry);
+}
+
+static void pop_vacant(struct expiries *expiries)
+{
+    const struct expiry *heap = expiries->heap;
+    struct expiry last = heap[--expiries->count];
+    size_t place = 1;
+    for (size_t child = 2; child <= expiries->count; place = child, child *= 2) {
+        child += child < expiries->count && is_before(heap[child].moment, heap[child - 1].moment);
+        if (!is_before(heap[child - 1].moment, last.moment))
             break;
         put(expiries, place, heap[child - 1]);
     }
-    put(expiries, place, entry);
+    put(expiries, place, last);
+    expiries->vacant--;
+}
+
+static void drop_vacant(struct expiries *expiries)
+{
+    size_t count = expiries->count;
+    expiries->count = 0;
+    expiries->vacant = 0;
+    for (size_t i = 0; i < count; i++)
+        if (expiries->heap[i].entry != NULL)
+            push(expiries, expiries->heap[i]);
 }
 
 void expiries_add(struct expiries *expiries, struct entry *entry)
 {
-    expiries->heap = memory_grow(expiries->heap, &expiries->capacity, expiries->count + 1, sizeof(void *));
-    settle_into(expiries, ++expiries->count, entry);
+    GROW(expiries->heap, expiries->capacity, expiries->count + 1);
+    push(expiries, (struct expiry){moment_of(entry), entry});
 }
 
 void expiries_remove(struct expiries *expiries, struct entry *entry)
 {
-    struct entry *last = expiries->heap[--expiries->count];
-    if (last != entry)
-        settle_into(expiries, entry->expiry_place, last);
+    expiries->heap[entry->expiry_place - 1].entry = NULL;
     entry->expiry_place = 0;
+    if (++expiries->vacant > expiries->count / 2)
+        drop_vacant(expiries);
 }
 
 void expiries_note_eviction(struct expiries *expiries, const struct entry *entry)
@@ -58,24 +77,27 @@ void expiries_note_eviction(struct expiries *expiries, const struct entry *entry
 
 bool expiries_are_due(const struct expiries *expiries, uint64_t now_ms)
 {
-    return expiries->cold_from.ms <= now_ms ||
-           (expiries->count > 0 && moment_of(expiries->heap[0]).ms <= now_ms);
+    return expiries->cold_from.ms <= now_ms || (expiries->count > 0 && expiries->heap[0].moment.ms <= now_ms);
 }
 
 void expiries_run(struct core *core)
 {
     struct expiries *expiries = &core->expiries;
     while (core_may_work(core) && expiries_are_due(expiries, core->now_ms)) {
-        if (expiries->count == 0 || !is_before(moment_of(expiries->heap[0]), expiries->cold_from)) {
+        if (expiries->count == 0 || !is_before(expiries->heap[0].moment, expiries->cold_from)) {
             expiries->wants_page = true;
             return;
         }
-        if (entry_awaits_offer(core, expiries->heap[0])) {
+        struct entry *entry = expiries->heap[0].entry;
+        if (entry != NULL && entry_awaits_offer(core, entry)) {
             core_wake(core);
             return;
         }
         core->work++;
-        entry_die(core, expiries->heap[0], DEATH_EXPIRED, NULL);
+        if (entry != NULL)
+            entry_die(core, entry, DEATH_EXPIRED, NULL);
+        else
+            pop_vacant(expiries);
     }
 }
 

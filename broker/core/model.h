@@ -347,10 +347,17 @@ struct moment {
     uint64_t sequence;
 };
 
-/* Waiting entries that expire. Those in memory are in a heap; the checkpoint has an index of the others. */
+struct expiry {
+    struct moment moment;
+    struct entry *entry; /* NULL once it has left */
+};
+
+/* Waiting entries that expire. Those in memory are in a heap; the checkpoint has an index of the others.
+ * Most leave in time, and only vacate their place. */
 struct expiries {
-    struct entry **heap;
+    struct expiry *heap;
     size_t count;
+    size_t vacant;
     size_t capacity;
     struct moment cold_from; /* nothing that is paged out expires earlier */
     bool wants_page;

@@ -62,6 +62,7 @@ struct blob *payload_share(struct core *core, struct payload_name name, struct b
     known->name = name;
     known->blob = blob_ref(blob);
     payloads->bytes += blob->size;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): as in `forget`. */
     HASH_ADD_KEYPTR_BYHASHVALUE(by_name, payloads->known, &known->name, sizeof name, hash_of(name), known);
     return blob;
 }

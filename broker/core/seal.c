@@ -140,11 +140,11 @@ static bool awaits_seal(const struct core *core, const struct list *dirty, bool 
     return core_is_sealing(core) && list_is_linked(dirty) && side != core->sealing.side;
 }
 
-/* Its row has the note again, and is in the set twice if it expires. */
+/* Its row has the note again. If it expires, it is in the set twice, and in the heap. */
 static size_t dirty_cost(const struct entry *entry)
 {
     return 2 * entry_cost(entry) - sizeof *entry + ROW_COST +
-           (entry->message.envelope.expires_ms != 0 ? sizeof(struct change) : 0);
+           (entry->message.envelope.expires_ms != 0 ? sizeof(struct change) + sizeof(struct expiry) : 0);
 }
 
 void entry_touch(struct core *core, struct entry *entry)

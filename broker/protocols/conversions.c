@@ -52,6 +52,7 @@ static void keep(struct conversions *conversions, struct conversion_key key, str
     conversion->result = result;
     blob_ref(result.blob);
     blob_begin_loan(blob_ref(key.source), conversions->output_bytes);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     TABLE_ADD(by_key, conversions->kept, &conversion->key, sizeof key, conversion);
 }
 

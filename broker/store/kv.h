@@ -17,6 +17,10 @@ struct key_range {
     struct key to;
 };
 
+/* Starts the process's one thread for compactions, which inherits the caller's priority. Otherwise the first
+ * kv_open does. The simulator lacks it. */
+void kv_start_compactor(void);
+
 /* Without `create`, a missing store is ERR_DAMAGED, and one on a full disk opens all the same.
  * A compaction rewrites about `step_bytes` before it gives back the space of what it has replaced. */
 int kv_open(struct kv **kv, const char *folder, bool create, uint64_t step_bytes, struct error *err);

@@ -34,6 +34,14 @@ int kv_take_error(char *text, const char *action, struct error *err)
     return rc;
 }
 
+/* RocksDB can only give it the lowest priority, at which a busy machine would get no space back. */
+void kv_start_compactor(void)
+{
+    rocksdb_env_t *environment = rocksdb_create_default_env();
+    rocksdb_env_set_low_priority_background_threads(environment, 1);
+    rocksdb_env_destroy(environment);
+}
+
 static rocksdb_options_t *make_options(uint64_t step_bytes)
 {
     rocksdb_options_t *options = rocksdb_options_create();

@@ -286,7 +286,7 @@ int store_open(struct store **result, struct loop *loop, const struct store_conf
         .writer = worker_new(loop, "journal"),
         .reader = worker_new(loop, "reader"),
         .checkpointer = worker_new(loop, "checkpoint"),
-        .compactor = worker_new(loop, "compactor"),
+        .compactor = worker_new_background(loop, "compactor"),
         .space_watch = NEW(struct space_watch),
     };
     store->space_watch->job = (struct job){.run = run_space_watch, .done = finish_space_watch, .arg = store};

@@ -264,6 +264,8 @@ struct timer *timer_new(struct loop *loop, callback_fn *fire, void *arg)
 void timer_start(struct timer *timer, uint64_t after_ms)
 {
     timer_stop(timer);
+    if (after_ms > 0) /* or it would count from the beginning of a long turn */
+        ev_now_update(timer->loop->ev);
     ev_timer_set(&timer->watcher, (double)after_ms / 1000, 0);
     ev_timer_start(timer->loop->ev, &timer->watcher);
 }

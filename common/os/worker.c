@@ -1,7 +1,14 @@
 #include "common/memory.h"
 #include "common/os/internal.h"
 
+#include <sys/resource.h>
+
+enum {
+    BACKGROUND_NICENESS = 10 /* it gets a tenth of a core that another thread wants too */
+};
+
 struct worker {
+    bool is_background;
     struct loop *loop;
     pthread_t thread;
     ev_async wake_loop;
@@ -19,6 +26,8 @@ struct worker {
 static void *work(void *arg)
 {
     struct worker *worker = arg;
+    if (worker->is_background) /* on Linux this means the calling thread alone */
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
     pthread_mutex_lock(&worker->mutex);
     while (!worker->stopping) {
         struct list *node = list_pop(&worker->waiting);
@@ -55,7 +64,8 @@ static bool finish_one(struct worker *worker, bool wait)
         return false;
     struct job *job = CONTAINER_OF(node, struct job, node);
     worker->unfinished--;
-    job->done(job->arg);
+    if (job->done != NULL)
+        job->done(job->arg);
     return true;
 }
 
@@ -69,9 +79,10 @@ static void on_wake(struct ev_loop *ev, ev_async *watcher, int events)
     }
 }
 
-struct worker *worker_new(struct loop *loop, const char *name)
+static struct worker *start(struct loop *loop, const char *name, bool is_background)
 {
     struct worker *worker = NEW(struct worker);
+    worker->is_background = is_background;
     worker->loop = loop;
     list_init(&worker->waiting);
     list_init(&worker->finished);
@@ -82,6 +93,16 @@ struct worker *worker_new(struct loop *loop, const char *name)
     ev_async_start(loop->ev, &worker->wake_loop);
     thread_spawn(&worker->thread, name, work, worker);
     return worker;
+}
+
+struct worker *worker_new(struct loop *loop, const char *name)
+{
+    return start(loop, name, false);
+}
+
+struct worker *worker_new_background(struct loop *loop, const char *name)
+{
+    return start(loop, name, true);
 }
 
 void worker_submit(struct worker *worker, struct job *job)

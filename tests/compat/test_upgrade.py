@@ -308,7 +308,8 @@ def test_a_slave_confirms_nothing_of_a_format_that_it_does_not_know(cluster, kin
             down.sendall(greeting + accept + raw.prefix(kind, len(header), len(body)) + header + body)
             answers = [split_frame(read_frame(from_slave)) for _ in iter(lambda: from_slave.peek(1), b"")]
     assert answers
-    assert all(each == CONFIRM and numbers_of(fields) == {} for each, fields, _ in answers)
+    # Fields 1 and 2 are the position and the bytes that it has taken.
+    assert all(each == CONFIRM and not numbers_of(fields).keys() & {1, 2} for each, fields, _ in answers)
     slave.process.wait_for_log("has format 3 and this release reads up to 2")
     assert cluster.wait_for_broker(slave)["position"] == 0
 

@@ -50,7 +50,9 @@ def test_a_headers_exchange_finds_just_the_bindings_that_match(cluster, names):
     dice, pump = random.Random(names), Pump(cluster.start_lone())
 
     def headers(most):
-        return {f"h{dice.randrange(names)}": dice.choice([1, 2, "1", ""]) for _ in range(dice.randrange(most))}
+        return {
+            f"h{dice.randrange(names)}": dice.choice([1, 2, "1", ""]) for _ in range(dice.randrange(most))
+        }
 
     bindings = {f"q{number}": (dice.choice([all, any]), headers(4)) for number in range(200)}
     for queue, (how, wanted) in bindings.items():

@@ -145,6 +145,11 @@ struct worker *worker_new(struct loop *loop, const char *name)
     return worker;
 }
 
+struct worker *worker_new_background(struct loop *loop, const char *name)
+{
+    return worker_new(loop, name);
+}
+
 static bool run_one(struct worker *worker)
 {
     struct list *node = list_pop(&worker->waiting);
@@ -163,7 +168,8 @@ static void finish_one(void *arg)
     struct list *node = list_pop(&worker->finished);
     if (node != NULL) {
         struct job *job = CONTAINER_OF(node, struct job, node);
-        job->done(job->arg);
+        if (job->done != NULL)
+            job->done(job->arg);
     }
 }
 
