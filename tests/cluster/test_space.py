@@ -34,6 +34,12 @@ def test_both_checkpoints_shrink_to_twice_what_is_alive(cluster, names, total):
         assert web.metric(broker, "scrub_findings_total") == 0
 
 
+def checkpoint_at_rest(broker):
+    """Its files, unless a compaction is under way."""
+    files = set(broker.data.glob(CHECKPOINT))
+    return broker.process.is_asleep() and files == set(broker.data.glob(CHECKPOINT)) and files
+
+
 def test_a_trickle_of_acknowledgements_rewrites_no_backlog(cluster):
     """Every acknowledgement has a stripe of its own, so the short segments bring many checkpoints."""
     broker = cluster.start_lone(
@@ -42,7 +48,7 @@ def test_a_trickle_of_acknowledgements_rewrites_no_backlog(cluster):
     cluster.send(bulky(60_000, 16), "--ttl", "24h", "--key", "a long key " * 8)
     client = Client(broker)
     client.subscribe(prefetch=1)
-    backlog = set(broker.data.glob(CHECKPOINT))
+    backlog = wait_until(lambda: checkpoint_at_rest(broker), "the compactions that the sends have caused")
     size = checkpoint_bytes(broker)
     written = {}
     for _ in range(20):
@@ -52,4 +58,4 @@ def test_a_trickle_of_acknowledgements_rewrites_no_backlog(cluster):
         for path in set(broker.data.glob(CHECKPOINT)) - backlog:
             written[path] = max(written.get(path, 0), folder_bytes(path.parent, path.name))
     assert len(written) >= 10, "checkpoints should have been written"
-    assert sum(written.values()) < size
+    assert sum(written.values()) < size // 2

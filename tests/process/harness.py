@@ -177,11 +177,14 @@ class Process:
 
     def freeze(self):
         self.signal(signal.SIGSTOP)
-        tasks = Path(f"/proc/{self.popen.pid}/task")
-        wait_until(lambda: all(_has_stopped(task) for task in tasks.iterdir()), "the process to stop")
+        wait_until(lambda: self._threads_are("Tt"), "the process to stop")
 
     def thaw(self):
         self.signal(signal.SIGCONT)
+
+    def is_asleep(self):
+        """No thread runs, or waits for a core or the disk."""
+        return self._threads_are("S")
 
     def peak_memory(self):
         """The most bytes that have been resident."""
@@ -199,6 +202,9 @@ class Process:
             found.append(f"died of signal {-self.code}")
         return [f"{self.log_path}: {fault}" for fault in found]
 
+    def _threads_are(self, states):
+        return all(_is_in(task, states) for task in Path(f"/proc/{self.popen.pid}/task").iterdir())
+
     def _close_input(self):
         try:
             if self.popen.stdin is not None:
@@ -207,9 +213,9 @@ class Process:
             pass  # it exited without reading everything, which its exit code tells
 
 
-def _has_stopped(task):
+def _is_in(task, states):
     try:
-        return (task / "stat").read_text().rpartition(")")[2].split()[0] in "Tt"
+        return (task / "stat").read_text().rpartition(")")[2].split()[0] in states
     except (FileNotFoundError, ProcessLookupError):
         return True
 
