@@ -161,6 +161,7 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
     registration->scrub = describe_scrub(broker);
+    registration->disk_low = broker->store->is_low_on_space;
     if (broker->host.core != NULL)
         bridges_describe(&broker->bridges, is_public ? DETAILS_IN_REGISTRATION : 0, registration);
     registration->n_laggards = count;
@@ -183,6 +184,7 @@ static struct blob *describe_to_client(void *arg, bool with_details)
     bridges_describe(&broker->bridges, with_details ? DETAILS_IN_WELCOME : 0, &status);
     replica_describe_format(broker->replica, &status);
     status.scrub = describe_scrub(broker);
+    status.disk_low = broker->store->is_low_on_space;
     return pack_to_blob(&status);
 }
 
@@ -196,6 +198,11 @@ static bool is_congested(void *arg)
 {
     const struct broker *broker = arg;
     return engine_is_congested(broker->engine) || replica_slave_is_behind(broker->replica) || is_full(arg);
+}
+
+static bool is_storing(void *broker, uint64_t position)
+{
+    return engine_is_storing(((struct broker *)broker)->engine, position);
 }
 
 static void update_service(struct broker *broker)
@@ -503,6 +510,7 @@ static void init_host(struct broker *broker)
         .formats = formats,
         .is_congested = is_congested,
         .is_full = is_full,
+        .is_storing = is_storing,
         .start_command = start_command,
         .state = state_of,
         .describe = describe_to_client,

@@ -399,6 +399,12 @@ bool engine_is_full(const struct engine *engine)
            uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE + reserve;
 }
 
+bool engine_is_storing(const struct engine *engine, uint64_t position)
+{
+    return engine->store->checkpoint < position &&
+           (engine->is_sealed || engine->is_writing || engine_is_congested(engine));
+}
+
 bool engine_is_settled(const struct engine *engine)
 {
     return engine->reader != NULL || core_barrier(engine->core) <= journal_commit(engine->store->journal);

@@ -38,5 +38,7 @@ void engine_allow_chores(struct engine *engine, bool is_allowed);
 bool engine_is_congested(const struct engine *engine);
 /* True while all must. */
 bool engine_is_full(const struct engine *engine);
+/* Whether the checkpoint is short of that position, and much is on its way to the disks. */
+bool engine_is_storing(const struct engine *engine, uint64_t position);
 /* True if all that the core has done is committed. */
 bool engine_is_settled(const struct engine *engine);

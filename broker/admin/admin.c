@@ -175,7 +175,7 @@ static void take_route(struct call *call, const struct admin_route *route)
     else if (route->audience == FOR_ANYBODY)
         serve(call);
     else
-        log_in(call);
+        call_take_turn(call, resume_login);
 }
 
 static void on_request(void *arg, struct http_request *request)

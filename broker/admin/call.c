@@ -13,7 +13,8 @@
 #define STREAM_PREFIX "stream:"
 
 enum {
-    POLL_MS = 2
+    POLL_MS = 2,
+    TURN_MS = 10, /* for all calls together, between two polls */
 };
 
 static void release_work(struct call *call)
@@ -126,16 +127,34 @@ void call_conclude(struct call *call, int rc, const struct error *err, const cha
     call_answer(call, HTTP_OK, json_object());
 }
 
+void call_take_turn(struct call *call, void (*step)(struct call *call))
+{
+    struct admin *admin = call->admin;
+    uint64_t began_ms = loop_now_ms(admin->host->loop);
+    if (admin->turn_ms >= TURN_MS) {
+        call_go_on(call, step);
+        return;
+    }
+    step(call);
+    admin->turn_ms += loop_now_ms(admin->host->loop) - began_ms;
+    poll_soon(admin);
+}
+
 void calls_poll(void *arg)
 {
     struct admin *admin = arg;
-    admin->is_polling = false;
-    LIST_FOR_EACH (node, &admin->calls) {
-        struct call *call = CONTAINER_OF(node, struct call, node);
+    size_t count = 0;
+    LIST_FOR_EACH (node, &admin->calls)
+        count++;
+    for (admin->turn_ms = 0; count > 0 && admin->turn_ms < TURN_MS && !list_is_empty(&admin->calls);
+         count--) {
+        struct call *call = CONTAINER_OF(admin->calls.next, struct call, node);
+        list_move_to_end(&admin->calls, &call->node);
         if (call->step != NULL)
-            call->step(call);
+            call_take_turn(call, call->step);
     }
-    if (!list_is_empty(&admin->calls))
+    admin->is_polling = false;
+    if (!list_is_empty(&admin->calls) || admin->turn_ms > 0)
         poll_soon(admin);
 }
 

@@ -22,7 +22,9 @@ struct admin {
     struct worker *parser; /* made for the first import */
     struct timer *poll;
     bool is_polling;
+    uint64_t turn_ms; /* that calls have taken since the last poll began */
     struct call *commander;
+    struct call *exporter; /* one at a time, because each builds its whole document */
 };
 
 struct call {
@@ -66,6 +68,8 @@ bool call_must_wait(const struct call *call);
 /* Who it is from, for the log. */
 const char *call_actor(const struct call *call);
 void call_go_on(struct call *call, void (*step)(struct call *call));
+/* Runs the step now, or as call_go_on does if calls have had their turn on the loop. */
+void call_take_turn(struct call *call, void (*step)(struct call *call));
 void calls_poll(void *admin);
 void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason);
 

@@ -102,6 +102,7 @@ static void step_export(struct call *call)
 static void release_export(struct call *call)
 {
     struct export *export = call->work;
+    call->admin->exporter = NULL;
     buffer_release(&export->text);
     json_decref(export->streams);
     free(export);
@@ -109,6 +110,11 @@ static void release_export(struct call *call)
 
 void serve_export(struct call *call)
 {
+    if (call->admin->exporter != NULL) {
+        call_go_on(call, serve_export);
+        return;
+    }
+    call->admin->exporter = call;
     struct export *export = NEW(struct export);
     char head[64];
     snprintf(head, sizeof head, "{\n  \"" DOCUMENT_VERSION_KEY "\": %d", DOCUMENT_VERSION);

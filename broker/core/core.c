@@ -73,6 +73,7 @@ void core_free(struct core *core)
     changeset_release(&core->paging.page.rows);
     buffer_release(&core->records);
     buffer_release(&core->events);
+    verdicts_clear(&core->errand_verdicts);
     free(core->expiries.heap);
     free(core->paging.sequences.at);
     free(core->targets.at);

@@ -170,11 +170,12 @@ struct send {
     struct stream_place *place; /* optional: gets where a stream has put it, unless it is delayed or staged */
     enum outcome *outcome;      /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
     struct verdicts *verdicts;  /* optional: lets selectors that take long give way */
+    uint64_t work_max;          /* optional: routing that takes more is given up */
 };
 
 /* 0: stored in every queue that it is for, now or, for a duplicate, earlier.
  * ERR_BUSY: a queue is full, and its policy is to hold producers. Nothing has changed.
- * ERR_UNFINISHED: likewise nothing; send it again with the same `verdicts`.
+ * ERR_UNFINISHED: likewise nothing; send it again with the same `verdicts`, and no `work_max`.
  * Otherwise nothing is stored, and a transaction is doomed: ERR_INVALID for a bad name or schedule,
  * ERR_NOT_FOUND for a temporary destination that is gone, ERR_LIMIT, or ERR_NO_SPACE. */
 int core_send(struct core *core, const struct send *send, struct error *err);
@@ -243,9 +244,9 @@ struct consumer_spec {
     void *arg;
 };
 
-/* No large payload is delivered while `*bytes`, which is borrowed, has reached the limit, unless it is on
- * loan already. The caller counts there what consumers have yet to read, and tells when that may have shrunk.
- */
+/* Once `*bytes`, which is borrowed, has reached the limit, a large payload is delivered only if it is on loan
+ * already, or small beside a reserve of a third more. The caller counts there what consumers have yet to
+ * read, and tells when that may have shrunk. */
 void core_limit_output(struct core *core, const size_t *bytes, size_t limit);
 void core_note_output_room(struct core *core);
 bool core_awaits_output_room(const struct core *core);

@@ -108,9 +108,10 @@ void death_keep_unrouted(struct core *core, struct entry *entry, const Record__N
 
 static void pass_through_router(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    if (send_again(core, entry, note, 0) == 0 && core->targets.count > 0)
+    int rc = send_again(core, entry, note, 0);
+    if (rc == 0 && core->targets.count > 0)
         entry_delete(core, entry);
-    else
+    else if (rc != ERR_UNFINISHED)
         death_keep_unrouted(core, entry, note);
 }
 

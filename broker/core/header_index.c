@@ -194,6 +194,7 @@ void header_index_remove(struct header_index *index, struct link *link)
 struct search {
     const struct header_index *index;
     struct inquiry *inquiry;
+    uint64_t work_end;
     link_fn *visit;
     void *arg;
 };
@@ -214,6 +215,8 @@ static void try_bucket(const struct search *search, struct header_bucket *bucket
     if (bucket == NULL)
         return;
     LIST_FOR_EACH (node, &bucket->places) {
+        if (search->inquiry->core->work >= search->work_end)
+            return;
         const struct link *link = CONTAINER_OF(node, struct header_place, node)->link;
         if (meets_conditions(link->conditions, search->inquiry))
             search->visit(search->arg, link);
@@ -237,9 +240,10 @@ static void try_if_filed(void *arg, struct bytes text)
         try_name(search, name);
 }
 
-void header_index_match(const struct header_index *index, struct inquiry *inquiry, link_fn *visit, void *arg)
+void header_index_match(const struct header_index *index, struct inquiry *inquiry, uint64_t work_end,
+                        link_fn *visit, void *arg)
 {
-    struct search search = {index, inquiry, visit, arg};
+    struct search search = {index, inquiry, work_end, visit, arg};
     try_bucket(&search, index->unconditional);
     if (HASH_CNT(by_text, index->names) > FEW_NAMES) {
         inquiry_list_names(inquiry, try_if_filed, &search);

@@ -25,5 +25,7 @@ void header_index_remove(struct header_index *index, struct link *link);
 
 typedef void link_fn(void *arg, const struct link *link);
 
-/* Visits the bindings that the message matches; one that needs any of several headers, perhaps repeatedly. */
-void header_index_match(const struct header_index *index, struct inquiry *inquiry, link_fn *visit, void *arg);
+/* Visits the bindings that the message matches; one that needs any of several headers, perhaps repeatedly.
+ * It stops short once the core's work reaches `work_end`. */
+void header_index_match(const struct header_index *index, struct inquiry *inquiry, uint64_t work_end,
+                        link_fn *visit, void *arg);

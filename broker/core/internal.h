@@ -314,7 +314,9 @@ int subscription_open(struct consumer *consumer, const struct consumer_spec *spe
 
 /* send.c */
 /* Sends an entry's message anew, to where the note says, whatever the policies' limits.
- * ERR_LIMIT: its queue cannot be created. After 0, core->targets has the queues that took it. */
+ * ERR_LIMIT: its queue cannot be created, or its keys take too many steps. ERR_UNFINISHED: the share is used
+ * up, and the entry must stay as it is for another try. After 0, core->targets has the queues that took it.
+ */
 int send_again(struct core *core, const struct entry *entry, const Record__Note *note, uint64_t expires_ms);
 
 /* schedule.c */
@@ -505,10 +507,12 @@ bool message_find_payload(struct core *core, struct message *message);
 /* Forgets those that nobody else refers to. */
 void payloads_sweep(struct core *core);
 void payloads_release(struct core *core);
-bool output_is_full(const struct core *core);
-/* `owner` is NULL if the payload is not in memory. */
-bool output_admits(const struct core *core, const struct envelope *envelope, const struct blob *owner,
+/* 0 if the payload may go out, or else the room that it wants. `owner` is NULL if it is not in memory. */
+size_t output_lack(struct core *core, const struct envelope *envelope, const struct blob *owner,
                    struct bytes payload);
+bool output_has_room(struct core *core, size_t wanted);
+/* Call it before joining the stalled queues or readers. */
+void output_await(struct core *core, size_t wanted);
 /* If not, its queue is woken when the output has room. */
 bool entry_may_leave(struct core *core, struct entry *entry);
 

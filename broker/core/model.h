@@ -416,6 +416,8 @@ struct payloads {
     size_t bytes_after_sweep;
     const size_t *output_bytes; /* NULL: no limit */
     size_t output_limit;
+    size_t reserve_end;         /* in output bytes, once they have reached the limit; else 0 */
+    size_t least_wanted;        /* of the reserve, by those that wait */
     struct list stalled_queues; /* whose next message waits for room there */
     struct list stalled_readers;
 };
@@ -475,8 +477,10 @@ struct core {
     struct queue *queues_by_key;
     size_t topic_count;
     size_t selector_bytes;
-    struct list temporaries; /* the queues and topics of those kinds */
-    struct patterns routes;  /* to the queues that topics feed, and from routers' keys to links */
+    struct list temporaries;    /* the queues and topics of those kinds */
+    struct patterns routes;     /* to the queues that topics feed, and from routers' keys to links */
+    uint64_t unfinished_errand; /* the sequence of one whose routing has given way, or 0 */
+    struct verdicts errand_verdicts;
     struct router *routers;
     struct router *routers_by_key;
     struct router *topic_router;

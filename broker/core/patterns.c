@@ -1,9 +1,11 @@
 #include "broker/core/patterns.h"
 
 #include "broker/core/names.h"
+#include "broker/core/positions.h"
 #include "common/table.h"
 
-#define WORD_KEY_MAX (sizeof(uintptr_t) + 1 + DESTINATION_NAME_MAX)
+#define WORD_TEXT_AT (sizeof(uintptr_t) + 1) /* in its key */
+#define WORD_KEY_MAX (WORD_TEXT_AT + DESTINATION_NAME_MAX)
 
 enum edge {
     EDGE_TEXT,
@@ -20,9 +22,9 @@ struct word {
     struct word *any_word;
     struct word *any_words;
     struct list bindings;
-    size_t children;
-    uint64_t step;        /* the last one that reached it */
-    struct word *next[2]; /* among the words that a step has reached, by the step's parity */
+    struct list texts; /* its children that are no wildcards */
+    struct list sibling;
+    uint32_t children;
     enum edge edge;
     uint8_t key[];
 };
@@ -68,6 +70,7 @@ static struct word *need_word(struct patterns *patterns, struct word *parent, en
     word->parent = parent;
     word->edge = edge;
     list_init(&word->bindings);
+    list_init(&word->texts);
     put_bytes(word->key, key, size);
     TABLE_ADD(by_key, patterns->words, word->key, size, word);
     patterns->word_count++;
@@ -76,6 +79,8 @@ static struct word *need_word(struct patterns *patterns, struct word *parent, en
     parent->children++;
     if (wildcard_place(word) != NULL)
         *wildcard_place(word) = word;
+    else
+        list_append(&parent->texts, &word->sibling);
     return word;
 }
 
@@ -145,6 +150,7 @@ static void prune(struct patterns *patterns, struct word *word)
             *wildcard_place(word) = NULL;
         if (parent != NULL)
             parent->children--;
+        list_remove(&word->sibling);
         free(word);
         word = parent;
     }
@@ -160,42 +166,99 @@ void patterns_unbind(struct patterns *patterns, struct bindings *bindings)
     *bindings = (struct bindings){0};
 }
 
-static void visit_word(struct word *word, binding_fn *visit, void *arg)
+static bool may_try(struct patterns *patterns)
 {
-    LIST_FOR_EACH (node, &word->bindings)
+    return patterns->tries++ < patterns->tries_end || patterns->tries_end == 0;
+}
+
+static void visit_word(struct patterns *patterns, struct word *word, binding_fn *visit, void *arg)
+{
+    for (struct list *node = word->bindings.next; node != &word->bindings && may_try(patterns);
+         node = node->next)
         visit(arg, CONTAINER_OF(node, struct binding, node));
 }
 
-/* Adds the word to those of this step, and the wildcards behind it that may stand for nothing. */
-static void reach(const struct patterns *patterns, struct word **reached, struct word *word)
+struct name_word {
+    struct bytes text;
+    struct positions starts;
+};
+
+struct match {
+    struct patterns *patterns;
+    binding_fn *visit;
+    void *arg;
+    size_t end; /* the position behind the name's last word */
+    size_t count;
+    struct name_word words[POSITION_MAX]; /* each of the name's once */
+};
+
+static bool is_same(struct bytes a, struct bytes b)
 {
-    for (; word != NULL && word->step != patterns->step; word = word->any_words) {
-        word->step = patterns->step;
-        word->next[patterns->step % 2] = *reached;
-        *reached = word;
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
+static size_t index_of(const struct match *match, struct bytes text)
+{
+    size_t index = 0;
+    while (index < match->count && !is_same(match->words[index].text, text))
+        index++;
+    return index;
+}
+
+static void descend(struct match *match, struct word *word, struct positions at);
+
+/* It goes through the children or through the name's words, whichever are fewer. */
+static void descend_by_text(struct match *match, struct word *word, struct positions at)
+{
+    if (word->children > match->count) {
+        for (size_t i = 0; i < match->count; i++) {
+            struct positions next = positions_after(at, match->words[i].starts);
+            if (!positions_are_empty(next))
+                descend(match, find_word(match->patterns, word, EDGE_TEXT, match->words[i].text), next);
+        }
+        return;
+    }
+    LIST_FOR_EACH (node, &word->texts) {
+        struct word *child = CONTAINER_OF(node, struct word, sibling);
+        size_t i =
+            index_of(match, (struct bytes){child->key + WORD_TEXT_AT, child->by_key.keylen - WORD_TEXT_AT});
+        descend(match, child,
+                i < match->count ? positions_after(at, match->words[i].starts) : (struct positions){0});
     }
 }
 
-/* It follows all ways at once, so no pattern can make it try one twice. */
+/* `at` has every position in the name at which the pattern up to this word can end. So no word of the tree is
+ * tried twice, however many wildcards come before it. The depth is that of a pattern. */
+static void descend(struct match *match, struct word *word, struct positions at)
+{
+    if (!may_try(match->patterns) || word == NULL || positions_are_empty(at))
+        return;
+    if (positions_have(at, match->end))
+        visit_word(match->patterns, word, match->visit, match->arg);
+    if (word->any_words != NULL)
+        descend(match, word->any_words, positions_onward(at, match->end));
+    if (word->any_word != NULL)
+        descend(match, word->any_word, positions_after(at, positions_below(match->end)));
+    descend_by_text(match, word, at);
+}
+
 static void match(struct patterns *patterns, struct word *root, const char *rest, binding_fn *visit,
                   void *arg)
 {
-    struct word *reached = NULL;
-    patterns->step++;
-    reach(patterns, &reached, root);
-    while (rest != NULL && reached != NULL) {
+    struct match match; /* too large to be zeroed for each message */
+    match.patterns = patterns;
+    match.visit = visit;
+    match.arg = arg;
+    match.count = 0;
+    for (match.end = 0; root != NULL && rest != NULL && may_try(patterns); match.end++) {
+        ASSERT(match.end < POSITION_MAX);
         struct bytes text = name_next_word(&rest);
-        struct word *word = reached;
-        size_t parity = patterns->step++ % 2;
-        for (reached = NULL; word != NULL; word = word->next[parity]) {
-            patterns->words_tried++;
-            reach(patterns, &reached, word->edge == EDGE_ANY_WORDS ? word : NULL);
-            reach(patterns, &reached, word->any_word);
-            reach(patterns, &reached, word->children > 0 ? find_word(patterns, word, EDGE_TEXT, text) : NULL);
-        }
+        size_t index = index_of(&match, text);
+        if (index == match.count)
+            match.words[match.count++] = (struct name_word){.text = text};
+        positions_add(&match.words[index].starts, match.end);
     }
-    for (; reached != NULL; reached = reached->next[patterns->step % 2])
-        visit_word(reached, visit, arg);
+    descend(&match, root, positions_below(1));
 }
 
 void patterns_match(struct patterns *patterns, struct destination destination, binding_fn *visit, void *arg)
@@ -216,5 +279,5 @@ void patterns_match_key(struct patterns *patterns, uint64_t router, const char *
     if (has_words)
         match(patterns, root, words_of(key), visit, arg);
     else if (exact != NULL)
-        visit_word(exact, visit, arg);
+        visit_word(patterns, exact, visit, arg);
 }

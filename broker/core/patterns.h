@@ -1,5 +1,5 @@
-/* A set of patterns, as a tree of their words: matching a name costs by what matches, not by the set's size.
- */
+/* A set of patterns, as a tree of their words. Matching a name tries only the words that it can reach, and
+ * each of those once. */
 #pragma once
 
 #include "broker/core/message.h"
@@ -9,8 +9,8 @@
 struct patterns {
     struct word *words;
     size_t word_count;
-    uint64_t step;        /* of matching */
-    uint64_t words_tried; /* in all matching so far */
+    uint64_t tries;     /* of words and bindings, in all matching so far */
+    uint64_t tries_end; /* optional: matching stops short once `tries` passes it */
 };
 
 struct binding {

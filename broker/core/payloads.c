@@ -1,10 +1,16 @@
 /* Large payloads on their way to consumers. A payload stays in memory for as long as a slow consumer takes to
  * read it, whatever becomes of its entry. So it is found again for the next consumer, and not read anew; and
- * while too much is on its way, further ones wait. */
+ * while too much is on its way, further ones wait. A reserve lets the smaller among those pass, so that a few
+ * slow readers of the largest do not hold up everybody. */
 #include "broker/core/stream_internal.h"
 #include "common/chain.h"
 
 #define SWEEP_FROM (4 * MIB)
+
+enum {
+    RESERVE_PARTS = 3, /* of the limit */
+    PAYLOAD_PARTS = 4, /* of what is left of the reserve, so that it always has room for a smaller one */
+};
 
 struct known_payload {
     UT_hash_handle by_name;
@@ -96,29 +102,53 @@ void core_limit_output(struct core *core, const size_t *bytes, size_t limit)
     core->payloads.output_limit = limit;
 }
 
-bool output_is_full(const struct core *core)
+static bool output_is_full(const struct core *core)
 {
     const struct payloads *payloads = &core->payloads;
     return payloads->output_bytes != NULL && *payloads->output_bytes >= payloads->output_limit;
 }
 
-bool output_admits(const struct core *core, const struct envelope *envelope, const struct blob *owner,
+/* The reserve begins where the payload that has reached the limit ends, however large that is. */
+bool output_has_room(struct core *core, size_t wanted)
+{
+    struct payloads *payloads = &core->payloads;
+    if (!output_is_full(core)) {
+        payloads->reserve_end = 0;
+        return true;
+    }
+    if (payloads->reserve_end == 0)
+        payloads->reserve_end = *payloads->output_bytes + payloads->output_limit / RESERVE_PARTS;
+    return *payloads->output_bytes + wanted <= payloads->reserve_end;
+}
+
+size_t output_lack(struct core *core, const struct envelope *envelope, const struct blob *owner,
                    struct bytes payload)
 {
-    if (!output_is_full(core) || (owner != NULL && owner->loans > 0))
-        return true;
     const struct format *format = core->env.formats[envelope->format];
-    return envelope->size <= CHAIN_COUNTS_ABOVE &&
-           (owner == NULL || format->is_compressed == NULL || !format->is_compressed(payload));
+    size_t wanted = envelope->size > CHAIN_COUNTS_ABOVE ? (size_t)PAYLOAD_PARTS * envelope->size : 0;
+    /* Nobody knows what it inflates to. */
+    if (output_is_full(core) && owner != NULL && format->is_compressed != NULL &&
+        format->is_compressed(payload))
+        wanted = MAXIMUM(wanted, core->payloads.output_limit / RESERVE_PARTS / 2);
+    return wanted == 0 || (owner != NULL && owner->loans > 0) || output_has_room(core, wanted) ? 0 : wanted;
+}
+
+void output_await(struct core *core, size_t wanted)
+{
+    struct payloads *payloads = &core->payloads;
+    if (!core_awaits_output_room(core) || wanted < payloads->least_wanted)
+        payloads->least_wanted = wanted;
 }
 
 bool entry_may_leave(struct core *core, struct entry *entry)
 {
     struct message *message = &entry->message;
     bool has_payload = message_find_payload(core, message);
-    if (output_admits(core, &message->envelope, message->payload,
-                      has_payload ? blob_bytes(message->payload) : (struct bytes){0}))
+    size_t wanted = output_lack(core, &message->envelope, message->payload,
+                                has_payload ? blob_bytes(message->payload) : (struct bytes){0});
+    if (wanted == 0)
         return true;
+    output_await(core, wanted);
     list_append(&core->payloads.stalled_queues, &entry->lane->queue->stalled);
     return false;
 }
@@ -132,7 +162,7 @@ bool core_awaits_output_room(const struct core *core)
 void core_note_output_room(struct core *core)
 {
     struct payloads *payloads = &core->payloads;
-    if (!core_awaits_output_room(core) || output_is_full(core))
+    if (!output_has_room(core, payloads->least_wanted) || !core_awaits_output_room(core))
         return;
     while (!list_is_empty(&payloads->stalled_queues)) {
         struct queue *queue = CONTAINER_OF(payloads->stalled_queues.prev, struct queue, stalled);

@@ -20,7 +20,7 @@ struct reader {
     uint64_t seek_end; /* the goal lies from `offset` to here */
     size_t wanted;
     bool is_paused;
-    bool is_stalled; /* the output had no room for the row that it needs */
+    size_t wanted_room; /* that the output lacked for the row that it needs, or 0 */
     const struct selector *selector;
     const struct reader_ops *ops;
     void *arg;
@@ -160,9 +160,9 @@ static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
         row = payload_share(reader->core, name_of(reader, offset), row);
     if (!item_decode(&item, blob_bytes(row)))
         return false;
-    reader->is_stalled =
-        !reader_is_seeking(reader) && !output_admits(reader->core, &item.envelope, row, item.payload);
-    if (reader->is_stalled)
+    reader->wanted_room =
+        reader_is_seeking(reader) ? 0 : output_lack(reader->core, &item.envelope, row, item.payload);
+    if (reader->wanted_room != 0)
         return true;
     item.partition = reader->partition->index;
     item.offset = offset;
@@ -181,6 +181,11 @@ static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
     return true;
 }
 
+static bool is_stalled(const struct reader *reader)
+{
+    return reader->wanted_room != 0 && !output_has_room(reader->core, reader->wanted_room);
+}
+
 /* Lines it up for whatever it needs, and tells its owner, who may close it. */
 static void rest(struct reader *reader)
 {
@@ -194,7 +199,8 @@ static void rest(struct reader *reader)
     } else if (wanted_offset(reader) == partition->next) {
         why = REST_AT_END;
         list_append(&partition->waiting, &reader->turn);
-    } else if (reader->is_stalled && output_is_full(reader->core)) {
+    } else if (is_stalled(reader)) {
+        output_await(reader->core, reader->wanted_room);
         list_append(&reader->core->payloads.stalled_readers, &reader->turn);
     } else {
         list_append(wanted_offset(reader) < partition->hot_from ? &streams->cold : &streams->ready,
@@ -214,7 +220,7 @@ void readers_run(struct core *core)
             if (row == NULL)
                 break;
             ASSERT(feed(reader, offset, row));
-            if (reader->is_stalled)
+            if (reader->wanted_room != 0)
                 break;
         }
         rest(reader);
@@ -249,8 +255,7 @@ void readers_ask_for_page(struct core *core)
         struct reader *reader = CONTAINER_OF(node, struct reader, turn);
         const struct partition *partition = reader->partition;
         uint64_t from = wanted_offset(reader);
-        if (from >= partition->hot_from || row_in_memory(reader, from) != NULL ||
-            (reader->is_stalled && output_is_full(core))) {
+        if (from >= partition->hot_from || row_in_memory(reader, from) != NULL || is_stalled(reader)) {
             make_ready(reader);
             continue;
         }

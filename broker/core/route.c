@@ -6,6 +6,8 @@
 
 enum {
     SELECTOR_SHARES = 16, /* of one try; the next must pass all the subscribers again, which is less */
+    /* For all keys of one message. One key needs fewer, because it tries no word or binding twice. */
+    PATTERN_TRIES_MAX = 2 * PATTERN_WORDS_MAX,
 };
 
 static bool is_full(const struct core *core, struct queue *queue)
@@ -14,6 +16,11 @@ static bool is_full(const struct core *core, struct queue *queue)
     return policy->when_full != FULL_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
            ((policy->max_messages != 0 && queue->messages >= policy->max_messages) ||
             (policy->max_size != 0 && queue->bytes >= policy->max_size));
+}
+
+static bool is_over_its_work(const struct routing *routing)
+{
+    return routing->core->work >= routing->work_end;
 }
 
 static void note_if_full(struct routing *routing, struct queue *queue)
@@ -62,7 +69,8 @@ static bool selects(struct routing *routing, const struct queue *queue)
             : NULL;
     if (earlier != NULL)
         return *earlier % 2 != 0;
-    if (verdicts != NULL && routing->selector_work >= SELECTOR_SHARES * core_work_share(core)) {
+    if (is_over_its_work(routing) ||
+        (verdicts != NULL && routing->selector_work >= SELECTOR_SHARES * core_work_share(core))) {
         routing->is_unfinished = true;
         return false;
     }
@@ -182,11 +190,13 @@ static void visit_router(struct walk *walk, struct router *router)
     walk->has_matched = false;
     switch (router->traits.type) {
     case ROUTER_FANOUT:
-        LIST_FOR_EACH (node, &router->links)
+        for (struct list *node = router->links.next;
+             node != &router->links && !is_over_its_work(walk->routing); node = node->next)
             follow(walk, CONTAINER_OF(node, struct link, in_source));
         break;
     case ROUTER_HEADERS:
-        header_index_match(&router->header_index, inquiry_of(walk->routing), follow, walk);
+        header_index_match(&router->header_index, inquiry_of(walk->routing), walk->routing->work_end, follow,
+                           walk);
         break;
     default:
         follow_keys(walk, router);
@@ -207,7 +217,7 @@ static void walk_routers(struct routing *routing, const struct route *route)
 {
     struct walk walk = {.routing = routing, .route = route};
     enter(&walk, route->router);
-    while (walk.pending != NULL) {
+    while (walk.pending != NULL && !is_over_its_work(routing)) {
         struct router *router = walk.pending;
         walk.pending = router->next_pending;
         visit_router(&walk, router);
@@ -348,7 +358,8 @@ static int find_targets(struct routing *routing, struct error *err)
 int routing_run(struct routing *routing, struct error *err)
 {
     struct core *core = routing->core;
-    uint64_t words_tried = core->routes.words_tried;
+    uint64_t tries = core->routes.tries;
+    uint64_t work_max = routing->send->work_max;
     struct verdicts *verdicts = routing->send->verdicts;
     if (verdicts != NULL && verdicts->sorted < verdicts->count) {
         qsort(verdicts->at, verdicts->count, sizeof *verdicts->at, compare_ids);
@@ -357,12 +368,20 @@ int routing_run(struct routing *routing, struct error *err)
     routing->has_inquiry = false;
     routing->is_unfinished = false;
     routing->selector_work = 0;
+    routing->work_end = work_max != 0 ? core->work + work_max : UINT64_MAX;
+    core->routes.tries_end = tries + (work_max != 0 ? work_max : PATTERN_TRIES_MAX);
     int rc = find_targets(routing, err);
     if (routing->has_inquiry)
         inquiry_end(&routing->inquiry);
-    core->work += core->routes.words_tried - words_tried;
-    return rc == 0 && routing->is_unfinished
-               ? error_set(err, ERR_UNFINISHED, "the subscribers' selectors take long")
+    bool is_cut_short = core->routes.tries > core->routes.tries_end || is_over_its_work(routing);
+    core->routes.tries_end = 0;
+    core->work += core->routes.tries - tries;
+    if (rc == 0 && is_cut_short && work_max == 0)
+        return error_set(err, ERR_LIMIT,
+                         "matching the message's keys with the wildcard patterns takes over %d steps",
+                         PATTERN_TRIES_MAX);
+    return rc == 0 && (is_cut_short || routing->is_unfinished)
+               ? error_set(err, ERR_UNFINISHED, "routing the message takes long")
                : rc;
 }
 

@@ -21,7 +21,8 @@ struct routing {
     bool has_ttl_policy; /* a queue's policy caps it */
     bool is_unfinished;
     uint64_t selector_work;
-    bool has_inquiry; /* one serves all selectors and bindings */
+    uint64_t work_end; /* of core->work */
+    bool has_inquiry;  /* one serves all selectors and bindings */
     struct delivery subject;
     struct inquiry inquiry;
 };

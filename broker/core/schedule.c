@@ -82,6 +82,8 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
     int rc = goes_on && core->refusal != NULL
                  ? ERR_NO_SPACE
                  : send_again(core, entry, &next, expiry_when_due(&schedule, core->now_ms));
+    if (rc == ERR_UNFINISHED)
+        return;
     if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {
         schedule = *note->schedule;
         schedule.due_ms = core->now_ms + RETRY_MS;

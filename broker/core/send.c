@@ -290,12 +290,18 @@ int send_again(struct core *core, const struct entry *entry, const Record__Note 
         .envelope = entry->message.envelope,
         .payload = blob_bytes(entry->message.payload),
         .client_id = schedule != NULL && schedule->client_id[0] != '\0' ? schedule->client_id : NULL,
+        .verdicts = &core->errand_verdicts,
     };
+    if (core->unfinished_errand != entry->sequence)
+        verdicts_clear(send.verdicts);
     send.envelope.expires_ms = expires_ms;
     routing.core = core;
     routing.send = &send;
     routing.past = note;
     int rc = routing_run(&routing, &ignored);
+    core->unfinished_errand = rc == ERR_UNFINISHED ? entry->sequence : 0;
+    if (rc == ERR_UNFINISHED)
+        return rc;
     if (rc == 0)
         record_parts(&routing, NULL, 0);
     /* A dead letter that no queue takes is kept. */

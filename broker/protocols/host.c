@@ -12,8 +12,6 @@
 
 enum {
     OUTPUT_PARTS = 4,
-    /* Each consumer gets a message of any size, so that alone does not keep the output within its share. */
-    LARGE_OUTPUT_FACTOR = 2,
     LARGE_OUTPUT_PATIENCE_MS =
         60000, /* for which those that do not read may keep all others from large ones */
     GREETING_DEADLINE_MS = 10000,
@@ -36,9 +34,10 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
     rotation_init(host);
 }
 
+/* Each consumer gets a message of any size, so that alone does not keep the output within its share. */
 static size_t large_output_limit(const struct host *host)
 {
-    return LARGE_OUTPUT_FACTOR * host->config.output_bytes;
+    return host->config.output_bytes + host->config.output_bytes / 2;
 }
 
 void host_serve(struct host *host, struct core *core)
@@ -258,8 +257,6 @@ static void offer_output_room(struct host *host)
 {
     if (host->large_output_bytes >= large_output_limit(host))
         conversions_sweep(&host->conversions);
-    if (host->large_output_bytes < large_output_limit(host))
-        host->large_output_stalled_ms = 0;
     if (host->core != NULL && !host->is_draining)
         core_note_output_room(host->core);
 }
@@ -310,7 +307,7 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
                                                                                    : NULL;
     if (client->heartbeat_ms != 0 && unsent_ms >= client->heartbeat_ms && conn_unsent(conn) == 0)
         client->ops->on_idle(client);
-    if (conn_has_large_output(conn) &&
+    if (conn_has_large_output(conn) && host->large_output_bytes >= large_output_limit(host) &&
         MINIMUM(unsent_ms, host->large_output_stalled_ms) >= LARGE_OUTPUT_PATIENCE_MS)
         return "it has stopped reading a large message, and others wait for that memory";
     /* While we do not read, all that shows it alive is that it reads. */

@@ -36,6 +36,7 @@ struct host_config {
     /* True while busy clients' messages must wait, and while all must. */
     bool (*is_congested)(void *arg);
     bool (*is_full)(void *arg);
+    bool (*is_storing)(void *arg, uint64_t position); /* as engine_is_storing */
     /* Starts an operator's command, or says why not. host_finish_command ends it. */
     int (*start_command)(void *arg, enum command command, struct error *err);
     /* The state that the broker has, in any role. */
@@ -63,10 +64,12 @@ enum {
 
 /* Clients whose input is paused are in one of the lists. */
 struct rotation {
-    struct list waiting; /* for what their `wait` says */
-    struct list line;    /* for their turn */
-    struct list held;    /* for that, and for the end of a congestion */
-    uint64_t light_work; /* of other clients, since a busy one has last sent */
+    struct list waiting;    /* for what their `wait` says */
+    struct list line;       /* for their turn */
+    struct list held;       /* for that, and for the end of a congestion */
+    uint64_t light_work;    /* of other clients, since a busy one has last sent */
+    uint64_t burst_work;    /* of light clients, in this turn of the loop */
+    uint64_t huge_position; /* in the journal, by which the last huge message is stored */
     uint64_t last_ticket;
     struct task call_next;
     struct timer *rest;

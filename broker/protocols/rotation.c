@@ -10,7 +10,14 @@ enum {
     LIGHT_SHARES_PER_S = 5, /* a client that keeps using more is busy; about a hundredth of the loop */
     LOAD_SHARES_MAX = 10,   /* so it is light again after two seconds at most */
     LIGHT_TURN_PARTS = 16,  /* of a share; one that takes more at once is busy too */
+    /* How much routing a light client's message gets before it must wait in line: a part of a share, or just
+     * enough for a few queues once light clients have had a whole share in this turn of the loop. */
+    LIGHT_ROUTING_PARTS = 4,
+    LIGHT_ROUTING_LEAST = 32,
     OWED_FROM = 2,
+    /* Of the room for large input. A message that takes this much is copied so often on its way into the
+     * checkpoint that the next such one is not read meanwhile. */
+    HUGE_INPUT_PARTS = 2,
     /* For work that nobody has counted. */
     TURN_MS_MAX = 4,
     REQUESTS_PER_LOOK_AT_CLOCK = 16,
@@ -102,6 +109,11 @@ static bool is_busy(const struct client *client)
     return client->load > client->host->rotation.share;
 }
 
+static void make_busy(struct client *client)
+{
+    client->load = MAXIMUM(client->load, client->host->rotation.share + 1);
+}
+
 static uint64_t work_of_turn(const struct host *host)
 {
     return core_work(host->core) - host->rotation.began_work;
@@ -129,6 +141,7 @@ static void end_turn(struct client *client)
     uint64_t work = work_of_turn(host);
     client->longest_turn = is_busy(client) ? MAXIMUM(client->longest_turn, work) : work;
     rotation->light_work += is_busy(client) ? 0 : work;
+    rotation->burst_work += is_busy(client) ? 0 : work;
     client->load = MINIMUM(client->load + work, LOAD_SHARES_MAX * rotation->share);
     if (work_rest_ms(work) == 0)
         return;
@@ -151,7 +164,7 @@ static bool turn_is_over(struct client *client)
         core_charge(host->core, rotation->share);
     uint64_t work = work_of_turn(host);
     if (work > rotation->share / LIGHT_TURN_PARTS)
-        client->load = MAXIMUM(client->load, rotation->share + 1);
+        make_busy(client);
     return work >= rotation->share || must_line_up(client);
 }
 
@@ -175,6 +188,11 @@ int client_check_request(struct client *client)
     return 0;
 }
 
+static bool is_huge(const struct host *host, size_t size)
+{
+    return size >= host->config.output_bytes / HUGE_INPUT_PARTS;
+}
+
 static void release_large_input(struct client *client)
 {
     client->host->large_input_bytes -= client->large_input_bytes;
@@ -192,18 +210,25 @@ int client_check_send(struct client *client)
     if (!asks_much && holds_all(host))
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
     rotation->light_work = asks_much ? 0 : rotation->light_work;
+    if (is_huge(host, client->large_input_bytes))
+        rotation->huge_position = core_patient_barrier(host->core) + 1;
     release_large_input(client);
     return 0;
 }
 
 int client_send(struct client *client, struct send *send, struct error *err)
 {
+    struct rotation *rotation = &client->host->rotation;
+    uint64_t part = rotation->burst_work < rotation->share ? rotation->share / LIGHT_ROUTING_PARTS : 0;
+    send->work_max = is_busy(client) || client->is_called ? 0 : LIGHT_ROUTING_LEAST + part;
     send->verdicts = &client->verdicts;
     int rc = core_send(client->host->core, send, err);
-    if (rc == ERR_UNFINISHED)
-        line_up(client, &client->host->rotation.line);
-    else if (rc != ERR_BUSY)
+    if (rc == ERR_UNFINISHED) {
+        make_busy(client);
+        line_up(client, &rotation->line);
+    } else if (rc != ERR_BUSY) {
         verdicts_clear(&client->verdicts);
+    }
     return rc;
 }
 
@@ -220,6 +245,8 @@ int client_wait_for_page(struct client *client)
 
 static bool has_room_for_input(const struct host *host, size_t size)
 {
+    if (is_huge(host, size) && host->config.is_storing(host->config.arg, host->rotation.huge_position))
+        return false;
     return host->large_input_bytes == 0 || host->large_input_bytes + size <= host->config.output_bytes;
 }
 
@@ -255,6 +282,7 @@ void rotation_leave(struct client *client)
 void rotation_advance(struct host *host)
 {
     struct rotation *rotation = &host->rotation;
+    rotation->burst_work = 0;
     if (!list_is_empty(&rotation->held) && !list_is_linked(&rotation->call_next.node))
         call_next(host);
     bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);

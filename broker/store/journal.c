@@ -292,9 +292,14 @@ static void run_spare_removal(void *arg)
     disk_remove(segment_path(path, work->journal->folder, work->sequence, SPARE_SUFFIX), &work->err);
 }
 
+uint64_t journal_droppable_bytes(const struct journal *journal)
+{
+    return (MAXIMUM(journal->spare_count, 1) - 1) * journal->setup.segment_size;
+}
+
 void journal_drop_spare(struct journal *journal)
 {
-    if (journal->spare_count <= 1)
+    if (journal_droppable_bytes(journal) == 0)
         return;
     struct retirement *work = NEW(struct retirement);
     work->job = (struct job){.run = run_spare_removal, .done = free, .arg = work};

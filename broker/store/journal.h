@@ -81,6 +81,8 @@ void journal_trim(struct journal *journal, uint64_t position, uint64_t retain_by
 
 /* Gives up a file that waits for reuse, unless it is the last. */
 void journal_drop_spare(struct journal *journal);
+/* What that can free in all. */
+uint64_t journal_droppable_bytes(const struct journal *journal);
 
 /* A segment to read again, as far as its batches count and are synced. */
 struct segment_check {

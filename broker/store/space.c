@@ -28,18 +28,18 @@ static bool ballast_has_size(const char *folder, uint64_t wanted, bool make)
     return rc == 0 && size == wanted;
 }
 
-bool space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes)
+uint64_t space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes)
 {
     struct error ignored;
     uint64_t free_bytes = 0;
     uint64_t ballast = reserve / 2;
     if (disk_free_bytes(folder, &free_bytes, &ignored) != 0)
-        return false;
-    if (free_bytes < reserve / 4) {
+        return SPACE_LACK_UNKNOWN;
+    if (free_bytes < reserve / 4)
         space_drop_ballast(folder);
-        return false;
-    }
-    if (ballast_has_size(folder, ballast, false))
-        return free_bytes >= reserve + expected_bytes;
-    return free_bytes >= reserve + ballast + expected_bytes && ballast_has_size(folder, ballast, true);
+    bool has_ballast = free_bytes >= reserve / 4 && ballast_has_size(folder, ballast, false);
+    uint64_t needed = reserve + expected_bytes + (has_ballast ? 0 : ballast);
+    if (free_bytes < needed)
+        return needed - free_bytes;
+    return has_ballast || ballast_has_size(folder, ballast, true) ? 0 : SPACE_LACK_UNKNOWN;
 }

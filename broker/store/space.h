@@ -7,8 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Makes or removes the ballast as needed. True if there is room for `expected_bytes` beside the reserve. */
-bool space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes);
+#define SPACE_LACK_UNKNOWN UINT64_MAX
+
+/* Makes or removes the ballast as needed. Returns the bytes that the disk lacks to have room for
+ * `expected_bytes` beside that and the reserve. */
+uint64_t space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes);
 
 /* For a writer that found the disk full. */
 void space_drop_ballast(const char *folder);

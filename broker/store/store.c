@@ -18,7 +18,7 @@ struct space_watch {
     bool is_starved;
     uint64_t expected_bytes;
     uint64_t free_bytes;
-    bool has_room;
+    uint64_t lacking_bytes;
 };
 
 struct identity_save {
@@ -225,7 +225,7 @@ static int recover(struct store *store, struct error *err)
     }
     if (rc != 0)
         return rc;
-    store->is_low_on_space = !space_check(folder, store->config.disk_reserve, 0);
+    store->is_low_on_space = space_check(folder, store->config.disk_reserve, 0) != 0;
     disk_free_bytes(folder, &store->free_bytes, err);
     rc = open_generation(store, err);
     if (rc == ERR_DAMAGED && store->identity.history_id != 0)
@@ -249,8 +249,9 @@ static void run_space_watch(void *arg)
     /* A writer may find no room although the disk has some, under a quota. */
     if (watch->is_starved)
         space_drop_ballast(store->config.folder);
-    watch->has_room = !watch->is_starved &&
-                      space_check(store->config.folder, store->config.disk_reserve, watch->expected_bytes);
+    watch->lacking_bytes = watch->is_starved ? SPACE_LACK_UNKNOWN
+                                             : space_check(store->config.folder, store->config.disk_reserve,
+                                                           watch->expected_bytes);
     disk_free_bytes(store->config.folder, &watch->free_bytes, &err);
 }
 
@@ -265,9 +266,9 @@ static void finish_space_watch(void *arg)
     struct store *store = arg;
     store->space_watch->busy = false;
     store->free_bytes = store->space_watch->free_bytes;
-    if (store->is_low_on_space != store->space_watch->has_room)
+    if (store->is_low_on_space == (store->space_watch->lacking_bytes != 0))
         return;
-    store->is_low_on_space = !store->space_watch->has_room;
+    store->is_low_on_space = store->space_watch->lacking_bytes != 0;
     if (store->is_low_on_space)
         log_low_space(store);
     else
@@ -436,6 +437,9 @@ void store_tick(struct store *store, uint64_t unwritten_bytes)
         journal_drop_spare(store->journal);
     if (watch->busy)
         return;
+    /* Spares are room that no other program can take, so they go only if that lets sends resume. */
+    if (watch->lacking_bytes != 0 && watch->lacking_bytes <= journal_droppable_bytes(store->journal))
+        journal_drop_spare(store->journal);
     watch->busy = true;
     watch->is_starved = journal_wants_space(store->journal) || checkpoint_wants_space(store);
     watch->expected_bytes = unwritten_bytes;

@@ -105,6 +105,7 @@ static json_t *json_of_broker(const struct view *view, const Cluster__Broker *br
     json_object_set_new(object, "newest_data_format",
                         has_role ? json_of_count(format_or_first(broker->newest_format)) : json_null());
     json_object_set_new(object, "missing_at", view->direct ? json_null() : json_of_misses(view, broker));
+    json_object_set_new(object, "disk_low", json_boolean(broker->disk_low));
     json_object_set_new(object, "scrub", json_of_scrub(broker->scrub));
     return object;
 }
@@ -224,6 +225,8 @@ static void print_broker(const struct view *view, const Cluster__Broker *broker,
         cli_say("      %s", broker->detail);
     if (broker->remedy[0] != '\0')
         cli_say("      remedy: %s", broker->remedy);
+    if (broker->disk_low)
+        cli_say("      DISK NEARLY FULL: sends are refused; consume messages or free some space");
     print_scrub(broker->scrub);
     view_print_misses(view, broker);
 }

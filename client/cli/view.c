@@ -154,6 +154,7 @@ static void describe(Cluster__Broker *broker, struct exchange *source, struct ar
         broker->n_bridges = status->n_bridges;
         broker->bridges = status->bridges;
         broker->scrub = status->scrub;
+        broker->disk_low = status->disk_low;
         broker->data_format = status->data_format;
         broker->newest_format = status->newest_format;
         broker->upgrade_wait = status->upgrade_wait;

@@ -1,5 +1,6 @@
 """One broker's disk fills up."""
 
+import os
 import re
 
 import pytest
@@ -78,10 +79,24 @@ def test_a_disk_that_another_file_fills_refuses_sends_and_serves_consumers(clust
         return try_to_send(cluster)
 
     expect_disk_named(wait_until(fill_and_send, "a refusal"), role)
+    wait_until(
+        lambda: fill_and_send() and "DISK NEARLY FULL" in cluster.run("status").output.decode(), "the status"
+    )
 
     assert cluster.receive(3000) == lines[:3000]
     volume.unfill()
     expect_recovery(cluster, lines[3000:])
+
+
+def test_spare_segments_are_given_up_if_that_lets_sends_resume(cluster, volume, role):
+    lines = bulky(3500)
+    cluster.send(lines)
+    broker = cluster.brokers["a" if role == "master" else "b"]
+    wait_until(lambda: checkpoint_bytes(broker) > 3 * MIB, "the checkpoint")
+    with (volume.path / "foreign").open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, volume.free - RESERVE + MIB)
+    broker.process.wait_for_log("has room again")
+    expect_recovery(cluster, lines)
 
 
 def test_a_purge_makes_room_on_a_full_disk(cluster, volume, role):

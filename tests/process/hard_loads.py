@@ -11,6 +11,7 @@ import socket
 import struct
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import openwire
 import remoting
@@ -92,6 +93,12 @@ def slow_stomp_consumers(broker, destinations, size):
 def jms_properties(texts):
     items = (openwire.string(name)[1:] + b"\x0d" + openwire.array(text)[1:] for name, text in texts.items())
     return openwire.array(openwire.integer(len(texts)) + b"".join(items))
+
+
+def bind_wildcards(pump, count):
+    """A key of many words `a` that ends in `z` reaches every word of these patterns, and matches them."""
+    keys = (".".join("#.*" if n >> bit & 1 else "#.a" for bit in range(17)) + ".z" for n in range(count))
+    pump.calls([declare("q"), *(bind("q", "amq.topic", key) for key in keys)])
 
 
 def select_among(broker, selector, properties, matching):
@@ -201,6 +208,26 @@ def searching_subscribers(broker, size):
     assert sorted(header.subscription for header, _ in clients[0].take(5)) == [1, 2, 3, 4, 5]
 
 
+@load("subscribers of a topic, each with a LIKE for 60,000 bytes of a scheduled message", 1000, 100)
+def scheduled_search(broker, size):
+    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
+    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"p LIKE '%{'a_' * 100}{n}-%'"})
+    producer = Client(broker)
+    for n in range(2):
+        encoded = native.Properties(items=[{"name": "p", "text": f"{'a' * 60_000}-{n}-"}]).SerializeToString()
+        producer.send(n + 1, encoded, name="t", kind=native.TOPIC, properties_size=len(encoded), delay_ms=1)
+    producer.wait_confirmed(2)
+    assert [header.subscription for header, _ in clients[0].take(2)] == [1, 2]
+
+
+@load("bindings with 17 wildcards `#` each, for keys of 120 words", 10_000, 2000)
+def wildcard_bindings(broker, size):
+    pump = Pump(broker)
+    bind_wildcards(pump, size)
+    pump.pump(lambda n: publish("a." * 119 + "zy"[n % 2], b"", "amq.topic"), 20)
+    assert pump.depth("q") == 10
+
+
 @load("consumers with selectors, on a queue with 2,000 messages", 1000, 200)
 def selective_consumers(broker, size):
     pump = Pump(broker)
@@ -275,6 +302,16 @@ def many_producers(broker, size):
     assert pumps[0].depth("q0") == 200 * size
 
 
+@load("idle producers that each send once, at the same time, to 5,000 queues", 100, 20)
+def sudden_producers(broker, size):
+    first, pumps = fan_out(broker, 5000), [Pump(broker) for _ in range(size)]
+    for pump in pumps:
+        pump.post(publish("", b"x", "amq.fanout"), 1)
+    for pump in pumps:
+        pump.wait_confirmed()
+    assert first.depth("q4999") == size
+
+
 @load("queues of a fan-out, each drained of 100 messages", 1000, 200)
 def drained_fan_out(broker, size):
     pump = fan_out(broker, size)
@@ -304,6 +341,14 @@ def operator(broker, size):
     document = web.fetch(broker, "GET", "/api/v1/definitions").text
     assert document.count("amq.fanout") >= size
     assert web.fetch(broker, "POST", "/api/v1/definitions", body=document.encode()).status == 200
+
+
+@load("queues that 30 callers scrape, list and export at once", 5000, 500)
+def many_operators(broker, size):
+    fan_out(broker, size).pump(publish("", b"x", "amq.fanout"), 1)
+    paths = ["/metrics", "/api/v1/destinations", "/api/v1/definitions"] * 10
+    with ThreadPoolExecutor(len(paths)) as pool:
+        assert set(pool.map(lambda path: web.fetch(broker, "GET", path).status, paths)) == {200}
 
 
 @load("connections that each get 100 messages of a topic, and hang up together", 1000, 100)

@@ -26,6 +26,8 @@ def sized(data):
 
 def table(fields):
     def encode(value):
+        if isinstance(value, list):
+            return b"A" + sized(b"".join(map(encode, value)))
         return b"l" + struct.pack(">q", value) if isinstance(value, int) else b"S" + sized(value.encode())
 
     return sized(b"".join(short(name) + encode(value) for name, value in (fields or {}).items()))

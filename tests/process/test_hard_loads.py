@@ -3,10 +3,18 @@
 import os
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import openwire
 import pytest
-from hard_loads import LOADS, MIB, fan_out, jms_properties, subscribe_many
+from hard_loads import (
+    LOADS,
+    MIB,
+    bind_wildcards,
+    fan_out,
+    jms_properties,
+    subscribe_many,
+)
 from harness import PATIENCE, sanitizer_flags
 from pump import Pump, bind, consume, declare, publish, unbind
 from raw import Client, native
@@ -32,6 +40,41 @@ def test_a_light_producer_is_served_between_the_messages_of_a_wide_fan_out(clust
     for _ in range(3):
         light.pump(publish("light", b"x"), 1)
     assert light.depth("q0") < 250
+
+
+def test_a_light_producer_passes_idle_ones_that_send_widely_at_once(cluster):
+    broker = cluster.start_lone()
+    fan_out(broker, 5000).call(declare("light"))
+    pumps = [Pump(broker) for _ in range(100)]
+    asker = pumps[50]
+    broker.process.freeze()
+    for pump in pumps:
+        light = publish("light", b"x") + declare("q0", passive=True)
+        pump.send(light if pump is asker else publish("", b"x", "amq.fanout"))
+    broker.process.thaw()
+    answers = [asker.read(), asker.read()]
+    [declared] = [answer for answer in answers if answer[:4] == b"\0\x32\0\x0b"]
+    assert int.from_bytes(declared[-8:-4], "big") < 20
+
+
+def test_keys_that_take_too_many_steps_together_are_refused(cluster):
+    pump, key = Pump(cluster.start_lone()), "a." * 119
+    bind_wildcards(pump, 20_000)
+    pump.pump(publish(key + "y", b"", "amq.topic", {"CC": [key + "z"]}), 1)
+    assert pump.depth("q") == 1
+    pump.post(publish(key + "z", b"", "amq.topic", {"CC": [f"{key}{n}" for n in range(60)]}), 1)
+    assert pump.read()[:4] == b"\0\x3c\0\x78", "a nack"
+    assert pump.depth("q") == 1
+
+
+def test_the_largest_messages_from_several_producers_stay_within_memory(cluster):
+    brokers = cluster.start_pair("--memory-limit", "128MiB", nameservers=1).wait_for_pair()
+    pumps, publication = [Pump(brokers[0]) for _ in range(4)], publish("q", os.urandom(33 * MIB))
+    pumps[0].call(declare("q"))
+    with ThreadPoolExecutor(len(pumps)) as pool:
+        list(pool.map(lambda pump: pump.pump(publication, 2, window=1), pumps))
+    assert pumps[0].depth("q") == 8
+    assert sanitizer_flags() or max(broker.process.peak_memory() for broker in brokers) <= 256 * MIB
 
 
 def test_busy_producers_take_turns(cluster):

@@ -100,8 +100,10 @@ void pair_dispatch(void)
 {
     struct core *core = pair.master.core;
     pair.is_awake = false;
+    uint64_t before = core_work(core);
     if (core_dispatch(core, false))
         pair.is_awake = true;
+    pair.longest_dispatch = MAXIMUM(pair.longest_dispatch, core_work(core) - before);
     if (!core_has_records(core))
         return;
     add_batch(blob_copy(core_take_records(core)));

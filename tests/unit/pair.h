@@ -26,6 +26,7 @@ struct pair {
     struct policy policy;     /* of every destination */
     struct changeset batches; /* the values; NULL opens an epoch */
     bool is_awake;
+    uint64_t longest_dispatch; /* in work */
 };
 
 extern struct pair pair;

@@ -2,6 +2,9 @@
 #include "broker/core/patterns.h"
 #include "tests/unit/inbox.h"
 
+#include <fnmatch.h>
+#include <stdlib.h>
+
 static const struct consumer_spec durable = {{KIND_TOPIC, "t"},
                                              .subscriber = {"me", "sub", .is_durable = true}};
 
@@ -35,6 +38,69 @@ static void wildcards_match_as_in_activemq(void)
         patterns_unbind(&patterns, &bindings);
         CU_ASSERT_EQUAL(patterns.word_count, 0);
     }
+}
+
+/* In these tests a letter stands for a word, and a space for the empty one. */
+static const char *with_dots(char out[DESTINATION_NAME_MAX + 1], const char *letters)
+{
+    char *end = out;
+    for (const char *letter = letters; *letter != '\0'; letter++) {
+        if (letter > letters)
+            *end++ = '.';
+        if (*letter != ' ')
+            *end++ = *letter;
+    }
+    *end = '\0';
+    return out;
+}
+
+static void make_up(char *letters, size_t count, const char *from, unsigned *seed)
+{
+    for (size_t i = 0; i < count; i++)
+        letters[i] = from[(size_t)rand_r(seed) % strlen(from)];
+    letters[count] = '\0';
+}
+
+static bool matches_as_a_glob(const char *pattern, const char *name)
+{
+    char glob[DESTINATION_NAME_MAX + 1] = {0};
+    for (size_t i = 0; pattern[i] != '\0'; i++)
+        glob[i] = (char)(pattern[i] == '#' ? '*' : pattern[i] == '*' ? '?' : pattern[i]);
+    return fnmatch(glob, name, 0) == 0;
+}
+
+static void count_for_owner(void *arg, const struct binding *binding)
+{
+    count_binding(binding->owner, arg);
+}
+
+static void keys_match_what_globs_match_and_no_word_is_tried_twice(void)
+{
+    static struct {
+        char letters[16];
+        struct bindings bindings;
+        size_t matches;
+    } bound[500];
+    struct patterns patterns = {0};
+    char key[DESTINATION_NAME_MAX + 1];
+    char letters[DESTINATION_NAME_MAX + 2];
+    unsigned seed = 1;
+    for (size_t i = 0; i < COUNT_OF(bound); i++) {
+        make_up(bound[i].letters, 2 + i % 9, "##*ab cd", &seed);
+        patterns_bind_key(&patterns, &bound[i].bindings, 1, with_dots(key, bound[i].letters), true,
+                          &bound[i].matches);
+    }
+    for (size_t round = 0; round < 2 * DESTINATION_NAME_MAX; round++) {
+        size_t count = 2 + (round % 2 == 0 ? round / 2 : round % 7);
+        make_up(letters, count, count > DESTINATION_NAME_MAX / 2 ? " " : "aab  cx", &seed);
+        uint64_t before = patterns.tries;
+        patterns_match_key(&patterns, 1, with_dots(key, letters), true, count_for_owner, NULL);
+        CU_ASSERT(patterns.tries - before <= count + patterns.word_count + COUNT_OF(bound));
+        for (size_t i = 0; i < COUNT_OF(bound); bound[i++].matches = 0)
+            CU_ASSERT_EQUAL_FATAL(bound[i].matches, matches_as_a_glob(bound[i].letters, letters));
+    }
+    for (size_t i = 0; i < COUNT_OF(bound); i++)
+        patterns_unbind(&patterns, &bound[i].bindings);
 }
 
 static void each_subscriber_gets_what_it_selects_once(void)
@@ -223,8 +289,8 @@ static void only_idle_and_empty_destinations_are_removed(void)
     pair_close();
 }
 
-TESTS(TEST(wildcards_match_as_in_activemq), TEST(each_subscriber_gets_what_it_selects_once),
-      TEST(a_composite_send_reaches_all_parts_or_none),
+TESTS(TEST(wildcards_match_as_in_activemq), TEST(keys_match_what_globs_match_and_no_word_is_tried_twice),
+      TEST(each_subscriber_gets_what_it_selects_once), TEST(a_composite_send_reaches_all_parts_or_none),
       TEST(a_shared_payload_is_stored_once_and_goes_with_its_last_copy),
       TEST(a_durable_subscription_waits_until_it_is_changed_or_deleted),
       TEST(temporary_things_wait_a_while_for_their_client_after_a_takeover),

@@ -134,6 +134,48 @@ static void subscribers_selectors_give_way_and_go_on(void)
     pair_close();
 }
 
+static void selectors_give_way_for_scheduled_messages_too(void)
+{
+    static struct inbox inboxes[200];
+    char selectors[2][2048];
+    pair_open(TINY_CACHE);
+    for (size_t i = 0; i < COUNT_OF(selectors); i++) {
+        size_t size = (size_t)snprintf(selectors[i], sizeof selectors[i], "letter = '%c'", "yn"[i]);
+        while (size < 2000)
+            size += (size_t)snprintf(selectors[i] + size, sizeof selectors[i] - size, " OR letter = 'z'");
+    }
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++)
+        inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t"), .selector = selectors[i % 50 != 0]});
+    uint64_t before = core_work(CORE);
+    send_to(TOPIC("t"), "x");
+    uint64_t in_one_go = core_work(CORE) - before;
+    CU_ASSERT_EQUAL(send_as("yxy", (struct send){TOPIC("t"), .schedule.delay_ms = 10}), 0);
+    pair_pass_time(1000);
+    CU_ASSERT(pair.longest_dispatch < in_one_go / 4);
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++) {
+        EXPECT_SEEN(inboxes[i], i % 50 == 0 ? "yy" : "");
+        inbox_close(&inboxes[i]);
+    }
+    pair_close();
+}
+
+static void a_send_that_is_over_its_work_stores_nothing(void)
+{
+    static struct inbox inboxes[100];
+    pair_open(MIB);
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++)
+        inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t")});
+    uint64_t before = core_work(CORE);
+    CU_ASSERT_EQUAL(send_as("a", (struct send){TOPIC("t"), .work_max = 10}), ERR_UNFINISHED);
+    CU_ASSERT(core_work(CORE) - before < 30);
+    CU_ASSERT_EQUAL(send_as("b", (struct send){TOPIC("t"), .work_max = 1000}), 0);
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++) {
+        EXPECT_SEEN(inboxes[i], "b");
+        inbox_close(&inboxes[i]);
+    }
+    pair_close();
+}
+
 /* A consumer whose socket takes nothing. */
 struct slow {
     struct consumer *consumer;
@@ -224,7 +266,37 @@ static void large_payloads_take_turns_in_a_full_output_and_small_ones_pass(void)
     pair_close();
 }
 
+static void a_smaller_payload_passes_one_that_has_overfilled_the_output(void)
+{
+    static const uint8_t huge[4 * MIB];
+    static const char *const names[] = {"first", "second", "smaller"};
+    struct slow slow[3];
+    pair_open(TINY_CACHE);
+    core_limit_output(CORE, &output_bytes, sizeof huge / 2);
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        struct bytes payload =
+            i < 2 ? (struct bytes){huge, sizeof huge} : (struct bytes){large, sizeof large};
+        for (size_t copy = 0; copy < 4; copy++)
+            CU_ASSERT_EQUAL(core_send(CORE, &(struct send){QUEUE(names[i]), .payload = payload}, &err), 0);
+        slow_open(&slow[i], QUEUE(names[i]));
+        consumer_resume(slow[i].consumer);
+        pair_settle();
+    }
+    CU_ASSERT_EQUAL(slow[2].output.size, 3 * sizeof large); /* the fourth is over a quarter of what is left */
+    slow_read(&slow[2]);
+    CU_ASSERT_EQUAL(slow[2].output.size, sizeof large);
+    CU_ASSERT(slow[0].output.size == sizeof huge && slow[1].output.size == 0);
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        consumer_close(slow[i].consumer, false);
+        chain_drop(&slow[i].output, slow[i].output.size);
+    }
+    pair_close();
+}
+
 TESTS(TEST(checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_is_sealed),
       TEST(sealing_and_evicting_go_in_shares), TEST(replay_stops_between_records),
-      TEST(subscribers_selectors_give_way_and_go_on), TEST(consumers_share_a_payload_that_has_been_paged_out),
+      TEST(subscribers_selectors_give_way_and_go_on), TEST(selectors_give_way_for_scheduled_messages_too),
+      TEST(a_send_that_is_over_its_work_stores_nothing),
+      TEST(a_smaller_payload_passes_one_that_has_overfilled_the_output),
+      TEST(consumers_share_a_payload_that_has_been_paged_out),
       TEST(large_payloads_take_turns_in_a_full_output_and_small_ones_pass));
