@@ -427,9 +427,13 @@ class Cluster:
 
     def wait_for_pair(self, after_epoch=-1):
         """Returns the master and the slave, once that is in sync in a later epoch."""
-        group = self.wait_for_group(
-            lambda g: g["slave"] and g["slave"]["in_sync"] and g["epoch"] > after_epoch, "a pair in sync"
-        )
+
+        def is_ready(group):
+            # A slave can be in sync before its master has committed the epoch's first batch and opened its ports.
+            is_in_sync = group["slave"] and group["slave"]["in_sync"]
+            return is_in_sync and group["state"] != "starting" and group["epoch"] > after_epoch
+
+        group = self.wait_for_group(is_ready, "a pair in sync")
         return self.brokers[group["master"]["name"]], self.brokers[group["slave"]["name"]]
 
     def wait_for_broker(self, broker, **expected):
