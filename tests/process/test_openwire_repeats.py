@@ -1,5 +1,6 @@
 """OpenWire on bare sockets: what the broker does about acknowledgements of stale copies and of rolled-back
-branches. Which messages a range means is tested in tests/unit/test_ack_rules.c."""
+branches, and about consumers that a client holds back.
+Which messages a range means is tested in tests/unit/test_ack_rules.c."""
 
 import openwire as wire
 import pytest
@@ -140,3 +141,25 @@ def test_a_rollback_that_the_broker_has_forced_excuses_a_message_once(cluster, l
     give_up(client, message)
     give_up(client, client.take(wire.DISPATCH))
     cluster.expect_exactly([b"bad"], queue="ActiveMQ.DLQ")
+
+
+def restore_in_a_hold(broker, name):
+    """The library's own consumer and the application's, each with a prefetch of 0."""
+    client = Client(broker, name, reconnect=True)
+    own = wire.nested(122, client.name, wire.long(-1, 1))
+    advisories = wire.nested(101, wire.string("ActiveMQ.Advisory.TempQueue"))
+    no_local = wire.NULL * 8 + b"\1" + wire.NULL * 9
+    client.succeed(5, own, wire.NULL, advisories, wire.integer(0), no_local)
+    client.subscribe(prefetch=0)
+    return client
+
+
+def test_a_client_that_never_ends_its_hold_is_nudged_and_then_made_to_reconnect(lone):
+    released, puller = restore_in_a_hold(lone, "released"), Client(lone, "puller", reconnect=True)
+    consumer = wire.nested(122, released.name, wire.long(1, 1))
+    released.succeed(17, wire.queue("q"), wire.NULL, consumer, wire.integer(100), wire.NULL * 3)
+    puller.subscribe(prefetch=0)
+    held = restore_in_a_hold(lone, "held")
+    assert [command.type for command in held.read_all()].count(wire.DISPATCH) == 1
+    puller.send(b"after")
+    assert released.take(wire.DISPATCH).body == b"after"

@@ -62,7 +62,8 @@ struct jms_consumer {
     uint32_t credit;   /* of a browser: how many more it may be shown */
     struct dispatched dispatched;
     uint64_t copies_since_ms;
-    bool is_restored;           /* the client had it over an earlier socket */
+    bool is_restored; /* the client had it over an earlier socket */
+    bool may_be_held; /* it was restored with a prefetch of 0, and has neither pulled nor got another */
     uint32_t first_transaction; /* the `first_id` of the first that it has acknowledged in, or 0 */
     uint64_t excused_up_to;     /* the tags that were in a transaction which failed by no fault of theirs */
     struct timer *pull_timer;
@@ -76,6 +77,9 @@ struct reset {
     struct timer *timer; /* NULL until one has begun */
     uint64_t calm_ms;    /* when the client has handed over again what it has rolled back */
     uint64_t latest_ms;
+    const char *reason;
+    struct timer *hold_timer; /* NULL unless there has been a hold */
+    bool has_nudged;
 };
 
 struct connection {
@@ -267,7 +271,9 @@ void connection_roll_back_all(struct connection *connection);
 /* reset.c */
 
 /* Ends the connection's output, now or soon. */
-void reset_begin(struct connection *connection);
+void reset_begin(struct connection *connection, const char *reason);
+/* The client has restored its own consumer with a prefetch of 0, which it does only in a hold. */
+void reset_note_hold(struct connection *connection);
 void reset_note_rollback(struct connection *connection);
 
 /* advisories.c */

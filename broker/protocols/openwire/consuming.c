@@ -92,6 +92,7 @@ static void set_prefetch(struct jms_consumer *consumer, int32_t prefetch)
 {
     consumer->prefetch = consumer->is_clients_own ? OWN_ADVISORIES_PREFETCH : (uint32_t)MAXIMUM(prefetch, 0);
     consumer->credit = consumer->prefetch;
+    consumer->may_be_held = false;
     /* One that pulls is paused between its pulls. */
     consumer_set_prefetch(consumer->consumer,
                           (struct prefetch){consumer->prefetch > 0 ? consumer->prefetch : UINT32_MAX, 0});
@@ -166,6 +167,9 @@ static int add_consumer(struct connection *connection, const struct wire_command
     else
         presence_begin(connection->server, &consumer->presence, command, &destination);
     set_prefetch(consumer, info->prefetch);
+    if (consumer->is_restored && info->prefetch == 0 && consumer->is_clients_own)
+        reset_note_hold(connection);
+    consumer->may_be_held = consumer->is_restored && info->prefetch == 0 && !consumer->is_clients_own;
     return 0;
 }
 
@@ -219,6 +223,7 @@ int connection_on_pull(struct connection *connection, const struct wire_command 
     struct jms_consumer *consumer = connection_find_consumer(connection, &command->pull.consumer);
     if (consumer == NULL || consumer->prefetch > 0)
         return connection_confirm(connection, command);
+    consumer->may_be_held = false;
     if (consumer->is_browser)
         consumer->credit = 1;
     else

@@ -1,6 +1,8 @@
-/* Hanging up on a failover client that has stale copies of messages. If it were only refused, it would hand
- * the same copies over again and again; a reconnect makes it drop them. */
+/* Hanging up on a failover client that only a reconnect can help. One that has stale copies of messages would
+ * hand them over again and again if it were only refused. One that has lost count of its interruptions holds
+ * its consumers at a prefetch of 0 for good. */
 #include "broker/protocols/openwire/connection.h"
+#include "proto/openwire.h"
 
 enum {
     /* A session that waits out its redelivery delay, by default a second, keeps its copies through a
@@ -9,6 +11,7 @@ enum {
     REDELIVERY_WAIT_MS = 1200,
     POSTPONEMENT_MAX_MS = 3 * REDELIVERY_WAIT_MS,
     ENDING_POLL_MS = 5,
+    HOLD_PATIENCE_MS = 1000, /* before the nudge, and again before the reset */
 };
 
 static uint64_t now_ms(const struct connection *connection)
@@ -25,8 +28,7 @@ void reset_note_rollback(struct connection *connection)
 static void end_output(struct connection *connection)
 {
     if (!connection->client.is_ending)
-        client_complain(&connection->client,
-                        "it has acknowledged stale copies of messages, which it drops when it reconnects");
+        client_complain(&connection->client, connection->reset.reason);
     client_end_output(&connection->client);
     for (struct jms_consumer *each = connection->consumers; each != NULL; each = each->by_key.next)
         jms_consumer_update(each);
@@ -46,12 +48,47 @@ static void hang_up_if_calm(void *arg)
         end_output(connection);
 }
 
-void reset_begin(struct connection *connection)
+void reset_begin(struct connection *connection, const char *reason)
 {
     struct reset *reset = &connection->reset;
     if (reset->timer != NULL)
         return;
     reset->timer = timer_new(connection->client.host->loop, hang_up_if_calm, connection);
+    reset->reason = reason;
     reset->latest_ms = now_ms(connection) + POSTPONEMENT_MAX_MS;
     hang_up_if_calm(connection);
+}
+
+/* The client can end a hold for its own consumer and forget the application's. */
+static bool is_held(const struct connection *connection)
+{
+    const struct jms_consumer *each = connection->consumers;
+    while (each != NULL && !each->may_be_held)
+        each = each->by_key.next;
+    return each != NULL;
+}
+
+static void check_hold(void *arg)
+{
+    struct connection *connection = arg;
+    struct reset *reset = &connection->reset;
+    if (!is_held(connection) || connection->client.is_ending)
+        return;
+    /* The end of the hold may be among the input that waits. */
+    if (reset->has_nudged && !conn_is_paused(connection->client.conn)) {
+        reset_begin(connection, "it has held its consumers back since it reconnected");
+        return;
+    }
+    if (!reset->has_nudged)
+        openwire_write_nudge(client_output(&connection->client, 0));
+    reset->has_nudged = true;
+    timer_start(reset->hold_timer, HOLD_PATIENCE_MS);
+}
+
+void reset_note_hold(struct connection *connection)
+{
+    struct reset *reset = &connection->reset;
+    if (reset->hold_timer == NULL)
+        reset->hold_timer = timer_new(connection->client.host->loop, check_hold, connection);
+    timer_start(reset->hold_timer, HOLD_PATIENCE_MS);
 }

@@ -307,7 +307,8 @@ static bool is_left_unanswered(const struct request *request, uint8_t step)
     const struct jms_transaction *open = request->open;
     bool is_stale = open != NULL && open->has_stale_ack && open->owner->is_fault_tolerant;
     if (is_stale)
-        reset_begin(open->owner);
+        reset_begin(open->owner,
+                    "it has acknowledged stale copies of messages, which it drops when it reconnects");
     return (is_stale && open->owner == connection) || connection->client.is_ending;
 }
 

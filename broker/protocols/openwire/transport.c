@@ -34,6 +34,7 @@ void connection_close(struct connection *connection, bool blameless)
     connection_leave(connection, blameless ? LAST_DELIVERED_NONE : LAST_DELIVERED_LOST,
                      connection->is_fault_tolerant && !connection->is_leaving, blameless);
     timer_free(connection->reset.timer);
+    timer_free(connection->reset.hold_timer);
     client_detach(&connection->client);
     conn_close(conn);
     free(connection);
