@@ -429,7 +429,7 @@ class Cluster:
         """Returns the master and the slave, once that is in sync in a later epoch."""
 
         def is_ready(group):
-            # A slave can be in sync before its master has committed the epoch's first batch and opened its ports.
+            # A slave can be in sync before its master has opened its ports.
             is_in_sync = group["slave"] and group["slave"]["in_sync"]
             return is_in_sync and group["state"] != "starting" and group["epoch"] > after_epoch
 
