@@ -43,6 +43,7 @@ static size_t large_output_limit(const struct host *host)
 void host_serve(struct host *host, struct core *core)
 {
     host->core = host->conversions.core = core;
+    host->rotation.rest_barrier = 0;
     if (core != NULL)
         core_limit_output(core, &host->large_output_bytes, large_output_limit(host));
 }

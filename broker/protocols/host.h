@@ -73,7 +73,8 @@ struct rotation {
     uint64_t last_ticket;
     struct task call_next;
     struct timer *rest;
-    bool is_resting;
+    bool is_resting;       /* until the timer */
+    uint64_t rest_barrier; /* and then until the commit point is here; or 0 */
     uint64_t share;
 
     struct client *current; /* whose turn it is, or NULL */

@@ -49,6 +49,12 @@ static bool holds_busy(const struct client *client)
     return is_owed ? holds_all(host) : host->is_draining || host->config.is_congested(host->config.arg);
 }
 
+/* The slave takes the same long step, so the rest lasts until what has come in during it is committed. */
+static bool is_resting(const struct host *host)
+{
+    return host->rotation.is_resting || host->commit < host->rotation.rest_barrier;
+}
+
 /* One at a time, because each may fill the room that there is. */
 static void call_next(void *arg)
 {
@@ -58,7 +64,7 @@ static void call_next(void *arg)
     struct client *held = first_of(&rotation->held);
     if (held != NULL && (next == NULL || held->ticket < next->ticket) && !holds_busy(held))
         next = held;
-    if (next == NULL || rotation->is_resting)
+    if (next == NULL || is_resting(host))
         return;
     next->is_called = true;
     client_resume(next);
@@ -69,6 +75,7 @@ static void end_rest(void *arg)
 {
     struct host *host = arg;
     host->rotation.is_resting = false;
+    host->rotation.rest_barrier = host->core != NULL ? core_patient_barrier(host->core) : 0;
     loop_defer(host->loop, &host->rotation.call_next);
 }
 
@@ -151,8 +158,9 @@ static void end_turn(struct client *client)
 
 static bool must_line_up(const struct client *client)
 {
-    const struct rotation *rotation = &client->host->rotation;
-    return is_busy(client) && !client->is_called && (rotation->is_resting || !list_is_empty(&rotation->line));
+    const struct host *host = client->host;
+    return is_busy(client) && !client->is_called &&
+           (is_resting(host) || !list_is_empty(&host->rotation.line));
 }
 
 static bool turn_is_over(struct client *client)
@@ -283,7 +291,10 @@ void rotation_advance(struct host *host)
 {
     struct rotation *rotation = &host->rotation;
     rotation->burst_work = 0;
-    if (!list_is_empty(&rotation->held) && !list_is_linked(&rotation->call_next.node))
+    bool has_rested = rotation->rest_barrier != 0 && host->commit >= rotation->rest_barrier;
+    if (has_rested)
+        rotation->rest_barrier = 0;
+    if ((has_rested || !list_is_empty(&rotation->held)) && !list_is_linked(&rotation->call_next.node))
         call_next(host);
     bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);
     LIST_FOR_EACH (node, &rotation->waiting) {
