@@ -192,15 +192,10 @@ struct match {
     struct name_word words[POSITION_MAX]; /* each of the name's once */
 };
 
-static bool is_same(struct bytes a, struct bytes b)
-{
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
-}
-
 static size_t index_of(const struct match *match, struct bytes text)
 {
     size_t index = 0;
-    while (index < match->count && !is_same(match->words[index].text, text))
+    while (index < match->count && bytes_compare(match->words[index].text, text) != 0)
         index++;
     return index;
 }

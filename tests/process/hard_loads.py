@@ -53,6 +53,16 @@ def subscribe_many(broker, count, fields):
     return clients
 
 
+def subscribe_to_topic(broker, count, selector):
+    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
+    return subscribe_many(broker, count, lambda number: fields | {"selector": selector(number)})
+
+
+def send_to_topic(client, sequence, properties, **fields):
+    encoded = native.Properties(items=properties).SerializeToString()
+    client.send(sequence, encoded, name="t", kind=native.TOPIC, properties_size=len(encoded), **fields)
+
+
 def read_slowly(sockets, size):
     """Lets each read a little for a second, and then until each has had `size` bytes."""
     left = {peer.fileno(): size for peer in sockets}
@@ -190,32 +200,27 @@ def wide_stream(broker, size):
 
 @load("subscribers of a topic, each with a selector", 5000, 1000)
 def selective_subscribers(broker, size):
-    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
-    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"n = {n} AND kind LIKE '%der'"})
+    clients = subscribe_to_topic(broker, size, lambda n: f"n = {n} AND kind LIKE '%der'")
     producer = Client(broker)
     for n in range(500):
         items = [{"name": "kind", "text": "order"}, {"name": "n", "integer": n}]
-        encoded = native.Properties(items=items).SerializeToString()
-        producer.send(n + 1, encoded, name="t", kind=native.TOPIC, properties_size=len(encoded))
+        send_to_topic(producer, n + 1, items)
     assert sorted(header.subscription for header, _ in clients[0].take(500)) == list(range(1, 501))
 
 
 @load("subscribers of a topic, each with a LIKE for 50,000 bytes", 1000, 100)
 def searching_subscribers(broker, size):
-    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
-    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"p LIKE '%a_{n}-%'"})
+    clients = subscribe_to_topic(broker, size, lambda n: f"p LIKE '%a_{n}-%'")
     Pump(broker).pump(lambda n: publish("t", b"", "amq.topic", {"p": f"{'a' * 50_000}-{n}-"}), 5)
     assert sorted(header.subscription for header, _ in clients[0].take(5)) == [1, 2, 3, 4, 5]
 
 
 @load("subscribers of a topic, each with a LIKE for 60,000 bytes of a scheduled message", 1000, 100)
 def scheduled_search(broker, size):
-    fields = {"kind": native.TOPIC, "name": "t", "prefetch": 1}
-    clients = subscribe_many(broker, size, lambda n: fields | {"selector": f"p LIKE '%{'a_' * 100}{n}-%'"})
+    clients = subscribe_to_topic(broker, size, lambda n: f"p LIKE '%{'a_' * 100}{n}-%'")
     producer = Client(broker)
     for n in range(2):
-        encoded = native.Properties(items=[{"name": "p", "text": f"{'a' * 60_000}-{n}-"}]).SerializeToString()
-        producer.send(n + 1, encoded, name="t", kind=native.TOPIC, properties_size=len(encoded), delay_ms=1)
+        send_to_topic(producer, n + 1, [{"name": "p", "text": f"{'a' * 60_000}-{n}-"}], delay_ms=1)
     producer.wait_confirmed(2)
     assert [header.subscription for header, _ in clients[0].take(2)] == [1, 2]
 

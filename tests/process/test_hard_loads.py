@@ -13,6 +13,7 @@ from hard_loads import (
     bind_wildcards,
     fan_out,
     jms_properties,
+    send_to_topic,
     subscribe_many,
 )
 from harness import PATIENCE, sanitizer_flags
@@ -117,8 +118,7 @@ def test_a_send_that_gives_way_to_others_is_stored_once_in_each_protocol(cluster
     (subscriber,) = subscribe_many(broker, 400, lambda n: fields | {"selector": f"p LIKE '%a_{n}-%'"})
 
     def send_native(client, mark, sequence, **fields):
-        encoded = native.Properties(items=[{"name": "p", "text": f"{text}-{mark}-"}]).SerializeToString()
-        client.send(sequence, encoded, name="t", kind=native.TOPIC, properties_size=len(encoded), **fields)
+        send_to_topic(client, sequence, [{"name": "p", "text": f"{text}-{mark}-"}], **fields)
 
     client = Client(broker)
     send_native(client, 390, 1)
