@@ -21,12 +21,12 @@ foreach(protocol IN LISTS protocols)
 endforeach()
 set(may_use_broker/bridge ${adapter} ${protocols})
 set(may_use_broker/backup proto broker/core broker/store)
-set(may_use_broker/admin ${adapter} broker broker/backup broker/protocols/amqp common/os)
+set(may_use_broker/admin ${adapter} broker/server broker/backup broker/protocols/amqp common/os)
 set(may_use_replication proto broker/store)
 set(may_use_replication/outside proto replication)
-set(may_use_broker ${adapter} ${protocols} broker/admin broker/bridge broker/store replication replication/outside
-                   common/os)
-set(may_use_broker/embed broker broker/admin client/library common/os)
+set(may_use_broker/server ${adapter} ${protocols} broker/admin broker/bridge broker/store replication
+                          replication/outside common/os)
+set(may_use_broker/embed broker/server broker/admin client/library common/os)
 set(may_use_broker/embed/include "")
 
 # The core has no sockets, files or clocks.

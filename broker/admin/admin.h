@@ -1,7 +1,7 @@
 /* The HTTP port: API, health checks, metrics and console. docs/monitoring.md describes it. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/server/broker.h"
 
 struct admin;
 

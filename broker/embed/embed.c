@@ -1,5 +1,5 @@
 #include "broker/admin/admin.h"
-#include "broker/site.h"
+#include "broker/server/site.h"
 #include "client/library/thread.h"
 #include "client/library/vm.h"
 #include "common/conn.h"

@@ -1,7 +1,7 @@
 /* Plays a script to real servers in the simulator's world. At its end the servers are restarted, and must
  * recover what the script made them store. */
-#include "broker/broker.h"
 #include "broker/protocols/host.h"
+#include "broker/server/broker.h"
 #include "common/log.h"
 #include "common/socket.h"
 #include "nameserver/rocketmq.h"

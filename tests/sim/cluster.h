@@ -1,8 +1,8 @@
 /* The simulated cluster: the real broker and name server on machines that restart them when they end. */
 #pragma once
 
-#include "broker/broker.h"
-#include "broker/engine.h"
+#include "broker/server/broker.h"
+#include "broker/server/engine.h"
 #include "tests/sim/world.h"
 
 enum {

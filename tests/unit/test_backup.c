@@ -3,7 +3,7 @@
 #include "broker/backup/restore.h"
 #include "broker/backup/verify.h"
 #include "broker/core/keys.h"
-#include "broker/engine.h"
+#include "broker/server/engine.h"
 #include "broker/store/snapshot.h"
 #include "common/os/os.h"
 #include "tests/unit/unit.h"

@@ -1,4 +1,4 @@
-#include "broker/config.h"
+#include "broker/server/config.h"
 #include "common/disk.h"
 #include "tests/unit/unit.h"
 

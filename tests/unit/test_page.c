@@ -1,6 +1,6 @@
 /* Pages from the real RocksDB, whose writes are spread over many files. */
 #include "broker/core/keys.h"
-#include "broker/page.h"
+#include "broker/server/page.h"
 #include "tests/unit/unit.h"
 
 enum {

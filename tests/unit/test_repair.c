@@ -1,5 +1,5 @@
 /* What a damaged broker does, in every situation. */
-#include "broker/repair.h"
+#include "broker/server/repair.h"
 #include "tests/unit/unit.h"
 
 enum {

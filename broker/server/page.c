@@ -1,4 +1,4 @@
-#include "broker/page.h"
+#include "broker/server/page.h"
 
 /* A step of a scan costs a fraction of a look-up, so keys that lie this close are read by one. */
 enum {

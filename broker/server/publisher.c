@@ -1,4 +1,4 @@
-#include "broker/publisher.h"
+#include "broker/server/publisher.h"
 
 static void on_change(void *roster, struct listing listing, bool exists)
 {

@@ -1,4 +1,4 @@
-#include "broker/site.h"
+#include "broker/server/site.h"
 
 #include "common/curl.h"
 #include "replication/outside/shared.h"

@@ -2,7 +2,7 @@
  * the name servers and answers the health checks. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/server/broker.h"
 
 struct lobby;
 

@@ -1,4 +1,4 @@
-#include "broker/lobby.h"
+#include "broker/server/lobby.h"
 
 #include "common/folder.h"
 #include "common/http.h"

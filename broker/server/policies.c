@@ -1,4 +1,4 @@
-#include "broker/policies.h"
+#include "broker/server/policies.h"
 
 #include "broker/core/names.h"
 #include "broker/core/relay.h"

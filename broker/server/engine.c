@@ -1,6 +1,6 @@
-#include "broker/engine.h"
+#include "broker/server/engine.h"
 
-#include "broker/page.h"
+#include "broker/server/page.h"
 #include "common/log.h"
 #include "common/memory.h"
 

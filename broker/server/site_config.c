@@ -1,4 +1,4 @@
-#include "broker/site_config.h"
+#include "broker/server/site_config.h"
 
 #include <unistd.h>
 

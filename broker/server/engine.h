@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/core/drive.h"
-#include "broker/policies.h"
+#include "broker/server/policies.h"
 #include "broker/store/store.h"
 
 struct engine;

@@ -1,4 +1,4 @@
-#include "broker/multicast.h"
+#include "broker/server/multicast.h"
 
 #include "broker/protocols/host.h"
 #include "common/memory.h"

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "broker/bridge/bridge.h"
-#include "broker/commit_times.h"
-#include "broker/config.h"
 #include "broker/core/drive.h"
+#include "broker/server/commit_times.h"
+#include "broker/server/config.h"
 #include "replication/replica.h"
 
 struct broker;

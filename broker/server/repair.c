@@ -1,4 +1,4 @@
-#include "broker/repair.h"
+#include "broker/server/repair.h"
 
 static struct repair_step wait_because(const char *text)
 {

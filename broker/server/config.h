@@ -2,8 +2,8 @@
 #pragma once
 
 #include "broker/bridge/settings.h"
-#include "broker/policies.h"
-#include "broker/site_config.h"
+#include "broker/server/policies.h"
+#include "broker/server/site_config.h"
 #include "common/program.h"
 #include "replication/replica.h"
 

@@ -1,7 +1,7 @@
 /* Joins a real broker to what its site already runs: etcd, PostgreSQL or shared storage. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/server/broker.h"
 
 /* Loads the libraries that the options call for, and sets `config->outside`. */
 int site_prepare(struct broker_config *config, struct error *err);

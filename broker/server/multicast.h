@@ -1,7 +1,7 @@
 /* Tells ActiveMQ's multicast discovery where the OpenWire port is, while the broker serves. */
 #pragma once
 
-#include "broker/broker.h"
+#include "broker/server/broker.h"
 
 struct multicast;
 

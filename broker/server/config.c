@@ -1,4 +1,4 @@
-#include "broker/config.h"
+#include "broker/server/config.h"
 
 #include "proto/frame.h"
 #include "proto/limits.h"
