@@ -128,7 +128,7 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
     struct group_record record;
     struct group *group;
     if (master->role != CLUSTER__ROLE__MASTER || master->record == NULL ||
-        master->record->keeper == CLUSTER__KEEPER__NAMESERVERS)
+        master->record->arbiter == CLUSTER__KEEPER__NAMESERVERS)
         return 0;
     int rc = group_record_decode(&record, master->record, err);
     if (rc == 0)
@@ -137,10 +137,10 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
         return rc;
     struct acceptor *acceptor = &group->acceptor;
     const struct group_record *held = &acceptor->record;
-    if (held->version != 0 && held->keeper == CLUSTER__KEEPER__NAMESERVERS &&
+    if (held->version != 0 && held->arbiter == CLUSTER__KEEPER__NAMESERVERS &&
         held->history_id != record.history_id)
         return error_set(err, ERR_INVALID, "group %s exists, and is not run with %s; give another --group",
-                         group->name, keeper_name(record.keeper));
+                         group->name, arbiter_name(record.arbiter));
     const Cluster__Broker *rival = group_newest(group, CLUSTER__ROLE__MASTER);
     if (rival != NULL && rival->record != NULL && rival->record->history_id != record.history_id &&
         strcmp(rival->name, master->name) != 0)

@@ -92,7 +92,7 @@ int groups_get(struct groups *groups, const char *name, struct group **group, st
  * the disk's contents are unknown. */
 int groups_save(struct groups *groups, struct group *group, struct error *err);
 
-/* Keeps a copy of the record that a master has from another keeper than the name servers. Blocking. ERR_IO:
+/* Keeps a copy of the record that a master has from another arbiter than the name servers. Blocking. ERR_IO:
  * the disk has failed. */
 int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct error *err);
 

@@ -25,7 +25,7 @@ Cluster__Record *group_record_encode(const struct group_record *record, struct g
     out->history_id = record->history_id;
     out->epoch = record->epoch;
     out->founded_ms = record->founded_ms;
-    out->keeper = record->keeper;
+    out->keeper = record->arbiter;
     out->commit = record->commit;
     out->retired = record->is_retired;
     out->master = member_encode(&record->master, &wire->members[0], wire->addresses[0]);
@@ -73,7 +73,7 @@ int group_record_decode(struct group_record *record, const Cluster__Record *wire
     record->epoch = wire->epoch;
     record->founded_ms = wire->founded_ms;
     record->is_retired = wire->retired;
-    record->keeper = wire->keeper;
+    record->arbiter = wire->keeper;
     record->commit = wire->commit;
     if (wire->version == 0 || wire->history_id == 0 || wire->epoch == 0 || wire->master == NULL ||
         (wire->n_voters == 0) == (wire->keeper == CLUSTER__KEEPER__NAMESERVERS) ||
@@ -108,8 +108,8 @@ uint64_t group_record_adoptions(const struct group_record *record)
 
 bool group_record_is_overruled(const struct group_record *record, const struct group_record *other)
 {
-    return record->keeper == CLUSTER__KEEPER__NAMESERVERS && other->keeper == CLUSTER__KEEPER__NAMESERVERS &&
-           record->history_id == other->history_id &&
+    return record->arbiter == CLUSTER__KEEPER__NAMESERVERS &&
+           other->arbiter == CLUSTER__KEEPER__NAMESERVERS && record->history_id == other->history_id &&
            group_record_adoptions(record) < group_record_adoptions(other);
 }
 
@@ -118,7 +118,7 @@ bool group_record_names(const struct group_record *record, uint64_t store_id)
     return store_id != 0 && (record->master.store_id == store_id || record->slave.store_id == store_id);
 }
 
-const char *keeper_name(Cluster__Keeper keeper)
+const char *arbiter_name(Cluster__Keeper arbiter)
 {
     static const char *const names[] = {
         [CLUSTER__KEEPER__NAMESERVERS] = "the name servers",
@@ -126,7 +126,7 @@ const char *keeper_name(Cluster__Keeper keeper)
         [CLUSTER__KEEPER__DATABASE] = "the database",
         [CLUSTER__KEEPER__SHARED_STORE] = "the shared store",
     };
-    return (size_t)keeper < COUNT_OF(names) ? names[keeper] : "a keeper of a later release";
+    return (size_t)arbiter < COUNT_OF(names) ? names[arbiter] : "a keeper of a later release";
 }
 
 bool voters_contain(const struct voters *voters, uint64_t id)

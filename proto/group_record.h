@@ -31,7 +31,7 @@ struct group_record {
     struct voters old_voters;
     uint64_t founded_ms;
     bool is_retired;
-    Cluster__Keeper keeper;
+    Cluster__Keeper arbiter;
     uint64_t commit; /* the master's commit point when a master last changed the record */
 };
 
@@ -76,7 +76,7 @@ uint64_t group_record_adoptions(const struct group_record *record);
 bool group_record_is_overruled(const struct group_record *record, const struct group_record *other);
 bool group_record_names(const struct group_record *record, uint64_t store_id);
 /* "the name servers", "etcd" and so on. */
-const char *keeper_name(Cluster__Keeper keeper);
+const char *arbiter_name(Cluster__Keeper arbiter);
 bool voters_contain(const struct voters *voters, uint64_t id);
 
 Cluster__Ballot ballot_encode(struct ballot ballot);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "replication/applier.h"
-#include "replication/directory.h"
+#include "replication/nameserver_client.h"
 #include "replication/role.h"
 
 /* All is borrowed. */
@@ -11,7 +11,7 @@ struct keeper_setup {
     struct store *store;
     const struct applier *applier;
     const struct role *role;
-    const struct census *census;
+    const struct group_hints *hints;
     uint64_t disk_timeout_ms;
 };
 

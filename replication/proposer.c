@@ -11,7 +11,7 @@ void proposer_start(struct proposer *proposer, const struct arbiter_request *req
 {
     ASSERT(proposer->phase == PROPOSER_IDLE);
     proposer->request = *request;
-    proposer->request.wanted.keeper = CLUSTER__KEEPER__NAMESERVERS;
+    proposer->request.wanted.arbiter = CLUSTER__KEEPER__NAMESERVERS;
     proposer->outcome = (struct arbiter_outcome){0};
     proposer->other_master = (struct member){0};
     uint64_t least = request->known.version + (request->operation == ARBITER_ADOPT ? ADOPTION_LEAP : 0);
@@ -46,7 +46,7 @@ void proposer_note_record(struct proposer *proposer, const struct group_record *
 {
     struct group_record *adopted = &proposer->adopted;
     bool is_other_history = record->history_id != adopted->history_id &&
-                            record->keeper == CLUSTER__KEEPER__NAMESERVERS &&
+                            record->arbiter == CLUSTER__KEEPER__NAMESERVERS &&
                             group_record_adoptions(record) > 0;
     if (is_other_history || group_record_is_overruled(adopted, record))
         *adopted = *record;
@@ -76,7 +76,7 @@ static bool knows_current(const struct proposer *proposer)
     const struct group_record *current = &proposer->current;
     if (current->version == 0)
         return all_granted(proposer);
-    if (current->keeper != CLUSTER__KEEPER__NAMESERVERS ||
+    if (current->arbiter != CLUSTER__KEEPER__NAMESERVERS ||
         group_record_is_overruled(current, &proposer->adopted))
         return false;
     /* Rival founders may name different voters, if a name server was emptied between them. */
@@ -253,9 +253,9 @@ enum proposer_action proposer_give_up(struct proposer *proposer)
     bool needs_all = arbiter_needs_all(proposer->request.operation) ||
                      (proposer->request.known.version == 0 && proposer->current.version == 0);
     outcome->voters_lost = proposer->phase == PROPOSER_PREPARING && all_granted(proposer);
-    if (outcome->voters_lost && proposer->current.keeper != CLUSTER__KEEPER__NAMESERVERS)
+    if (outcome->voters_lost && proposer->current.arbiter != CLUSTER__KEEPER__NAMESERVERS)
         error_format(&outcome->why, "the group is run with %s, and this broker is not configured so",
-                     keeper_name(proposer->current.keeper));
+                     arbiter_name(proposer->current.arbiter));
     else if (outcome->voters_lost && arbiter_went_backwards(&proposer->request, &proposer->current))
         error_format(&outcome->why, "the name servers hold an older group record than this broker has seen");
     else if (outcome->voters_lost)

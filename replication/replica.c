@@ -2,8 +2,8 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-#include "replication/door.h"
 #include "replication/receiver.h"
+#include "replication/replication_server.h"
 
 #include <inttypes.h>
 
@@ -29,14 +29,14 @@ struct replica {
     struct replica_config config;
     const struct applier *applier;
     struct role role;
-    struct directory *directory; /* NULL without name servers */
-    struct census census;
+    struct nameserver_client *nameservers; /* NULL without name servers */
+    struct group_hints hints;
     struct arbiter *arbiter; /* NULL unless it is an outside one */
     uint64_t probe_ms;
     struct keeper *keeper;
     struct liveness *liveness; /* NULL when alone or kept, like the next */
-    struct door *door;
-    struct roster *roster;
+    struct replication_server *server;
+    struct catalog_feed *feed;
     struct receiver *receiver;
 
     struct peer_formats peer_formats;
@@ -130,8 +130,8 @@ static void update_view(struct replica *replica)
 {
     view_store(&replica->role.view, replica->store);
     replica->role.view.takes_producers = replica->is_serving && !replica->is_draining;
-    if (replica->door != NULL)
-        door_update_view(replica->door);
+    if (replica->server != NULL)
+        replication_server_update_view(replica->server);
     if (replica->keeper != NULL)
         replica->role.view.keeper = replica->keeper->view;
 }
@@ -153,12 +153,12 @@ static void on_outcome(void *arg, const struct arbiter_outcome *outcome)
 static void on_outside_outcome(void *arg, const struct arbiter_outcome *answer)
 {
     const struct replica *replica = arg;
-    const struct census *census = &replica->census;
+    const struct group_hints *hints = &replica->hints;
     struct arbiter_outcome outcome = *answer;
-    memcpy(outcome.peers, census->peers, sizeof outcome.peers);
-    outcome.peer_count = census->peer_count;
-    outcome.peer_has_data = !census_allows_founding(census);
-    if (outcome.result == ARBITER_SEEN && outcome.record.version == 0 && !census->is_complete &&
+    memcpy(outcome.peers, hints->peers, sizeof outcome.peers);
+    outcome.peer_count = hints->peer_count;
+    outcome.peer_has_data = !group_hints_allow_founding(hints);
+    if (outcome.result == ARBITER_SEEN && outcome.record.version == 0 && !hints->is_complete &&
         replica->role.view.history_id == 0)
         outcome.result = error_set(&outcome.why, ARBITER_UNKNOWN,
                                    "the group is new, and founding it needs all name servers");
@@ -169,19 +169,19 @@ static void ask_arbiter(struct replica *replica)
 {
     struct arbiter_request request = replica->role.request;
     /* A retired group returns as the youngest, or it would take the topics from their new subscribers. */
-    if (request.operation == ARBITER_FOUND || replica->role.errand == ERRAND_REINSTATE)
-        request.wanted.founded_ms = census_founding_ms(&replica->census, replica->store->loop);
+    if (request.operation == ARBITER_FOUND || replica->role.purpose == PURPOSE_REINSTATE)
+        request.wanted.founded_ms = group_hints_founding_ms(&replica->hints, replica->store->loop);
     if (replica->arbiter == NULL) {
         request.nameservers = &replica->store->identity.nameservers;
-        directory_ask(replica->directory, &request);
+        nameserver_client_ask(replica->nameservers, &request);
         return;
     }
-    if (request.operation == ARBITER_FOUND && !census_allows_founding(&replica->census))
+    if (request.operation == ARBITER_FOUND && !group_hints_allow_founding(&replica->hints))
         request.operation = ARBITER_READ;
     /* Name servers list no master of an epoch below the one that they remember. */
     if (request.operation == ARBITER_ADOPT && !request.keeps_epoch)
-        request.wanted.epoch = MAXIMUM(request.wanted.epoch, replica->census.epoch + 1);
-    /* The answers refresh the census. */
+        request.wanted.epoch = MAXIMUM(request.wanted.epoch, replica->hints.epoch + 1);
+    /* The answers refresh the hints. */
     replica->must_announce |= replica->role.state == ROLE_SEEKING;
     replica->probe_ms = 0;
     replica->arbiter->ask(replica->arbiter, &request);
@@ -203,7 +203,7 @@ static void on_nameserver(void *arg, const struct address_book_entry *entry)
 
 static const struct sender *sender_of(const struct replica *replica)
 {
-    return replica->door != NULL ? door_sender(replica->door) : NULL;
+    return replica->server != NULL ? replication_server_sender(replica->server) : NULL;
 }
 
 static struct upgrade_view upgrade_view_of(const struct replica *replica)
@@ -213,7 +213,7 @@ static struct upgrade_view upgrade_view_of(const struct replica *replica)
     return (struct upgrade_view){
         .is_alone = role->config.alone && !role->config.is_kept,
         .is_kept = role->config.is_kept,
-        .has_nameservers = replica->directory != NULL,
+        .has_nameservers = replica->nameservers != NULL,
         .follower = sender != NULL ? sender->follower.name : NULL,
         .follower_newest = sender != NULL ? sender->follower_newest_format : 0,
         .follower_is_in_sync = role_has_synced_slave(role),
@@ -281,7 +281,7 @@ static void open_epoch(struct replica *replica)
                                              .epoch = role->epoch,
                                              .master = role->config.self,
                                              .founded_ms = replica->keeper->founded_ms,
-                                             .keeper = replica->keeper->kind};
+                                             .arbiter = replica->keeper->kind};
     if (replica->store->config.group != NULL)
         store_join_history(replica->store, role->record.history_id);
     struct batch first = {
@@ -295,8 +295,8 @@ static void open_epoch(struct replica *replica)
 static void step_down(struct replica *replica)
 {
     log_warning("no longer the master of epoch %" PRIu64, replica->role.epoch);
-    if (replica->door != NULL)
-        door_step_down(replica->door);
+    if (replica->server != NULL)
+        replication_server_step_down(replica->server);
     replica->applier->unload(replica->applier->arg);
     replica->applier->load(replica->applier->arg);
 }
@@ -383,8 +383,8 @@ void replica_publish(struct replica *replica, bool is_serving)
 {
     const struct role *role = &replica->role;
     struct announcement *announced = &replica->announced;
-    if (replica->door != NULL)
-        door_pump(replica->door);
+    if (replica->server != NULL)
+        replication_server_pump(replica->server);
     if (replica->keeper != NULL && role->state == ROLE_MASTER)
         replica->keeper->ops->advance(replica->keeper);
     replica->is_serving = is_serving;
@@ -402,16 +402,16 @@ void replica_publish(struct replica *replica, bool is_serving)
     }
     if (replica->report_is_old)
         refresh_report(replica);
-    if (replica->must_announce && replica->directory != NULL)
-        directory_announce(replica->directory);
+    if (replica->must_announce && replica->nameservers != NULL)
+        nameserver_client_announce(replica->nameservers);
     replica->must_announce = false;
-    if (replica->directory != NULL && roster_take_news(replica->roster))
-        directory_send_catalog(replica->directory);
+    if (replica->nameservers != NULL && catalog_feed_take_news(replica->feed))
+        nameserver_client_send_catalog(replica->nameservers);
 }
 
-struct roster *replica_roster(struct replica *replica)
+struct catalog_feed *replica_catalog_feed(struct replica *replica)
 {
-    return replica->roster;
+    return replica->feed;
 }
 
 void replica_set_draining(struct replica *replica, bool is_draining)
@@ -427,7 +427,7 @@ static void tick_link(struct replica *replica, uint64_t elapsed_ms)
         return;
     if (replica->receiver != NULL)
         receiver_tick(replica->receiver, elapsed_ms);
-    door_tick(replica->door, elapsed_ms);
+    replication_server_tick(replica->server, elapsed_ms);
     liveness_note_progress(replica->liveness, elapsed_ms);
 }
 
@@ -441,8 +441,8 @@ void replica_tick(struct replica *replica, uint64_t elapsed_ms)
     update_view(replica);
     if (replica->liveness != NULL)
         tick_link(replica, elapsed_ms);
-    if (replica->directory != NULL)
-        directory_tick(replica->directory, elapsed_ms);
+    if (replica->nameservers != NULL)
+        nameserver_client_tick(replica->nameservers, elapsed_ms);
     if (replica->keeper != NULL)
         replica->keeper->ops->tick(replica->keeper, elapsed_ms);
     replica->probe_ms += elapsed_ms;
@@ -452,13 +452,13 @@ void replica_tick(struct replica *replica, uint64_t elapsed_ms)
     wake(replica);
 }
 
-static void open_directory(struct replica *replica)
+static void open_nameservers(struct replica *replica)
 {
     const struct replica_config *config = &replica->config;
-    replica->roster = roster_new();
-    struct directory_setup setup = {
-        .roster = replica->roster,
-        .census = &replica->census,
+    replica->feed = catalog_feed_new();
+    struct nameserver_client_setup setup = {
+        .feed = replica->feed,
+        .hints = &replica->hints,
         .peer_formats = &replica->peer_formats,
         .wants_peers = replica->arbiter != NULL || replica->keeper != NULL,
         .loop = replica->store->loop,
@@ -473,7 +473,7 @@ static void open_directory(struct replica *replica)
         .on_nameserver = on_nameserver,
         .arg = replica,
     };
-    replica->directory = directory_open(&setup);
+    replica->nameservers = nameserver_client_open(&setup);
 }
 
 static void open_outside(struct replica *replica)
@@ -485,7 +485,7 @@ static void open_outside(struct replica *replica)
         replica->arbiter = outside->open_arbiter(outside->config, &setup);
         replica->role.config.arbiter = replica->arbiter->kind;
     } else if (outside->open_keeper != NULL) {
-        struct keeper_setup setup = {replica->store, replica->applier, &replica->role, &replica->census,
+        struct keeper_setup setup = {replica->store, replica->applier, &replica->role, &replica->hints,
                                      config->disk_timeout_ms};
         replica->keeper = outside->open_keeper(outside->config, &setup);
         replica->role.config.arbiter = replica->keeper->kind;
@@ -495,7 +495,7 @@ static void open_outside(struct replica *replica)
 static void on_link(void *arg, struct conn *conn)
 {
     const struct replica *replica = arg;
-    door_adopt(replica->door, conn);
+    replication_server_adopt(replica->server, conn);
 }
 
 static int open_port(struct replica *replica, struct error *err)
@@ -504,7 +504,8 @@ static int open_port(struct replica *replica, struct error *err)
     struct liveness_setup setup = {replica->store->loop, &config->listen, config->secrets, on_link, replica};
     int rc = liveness_open(&replica->liveness, &setup, err);
     if (rc == 0)
-        replica->door = door_open(replica->store, &replica->role, replica->liveness, config->secrets);
+        replica->server =
+            replication_server_open(replica->store, &replica->role, replica->liveness, config->secrets);
     return rc;
 }
 
@@ -516,7 +517,7 @@ int replica_open(struct replica **result, struct store *store, const struct repl
     replica->store = store;
     replica->config = *config;
     replica->applier = applier;
-    replica->census.is_complete = config->nameservers->count == 0;
+    replica->hints.is_complete = config->nameservers->count == 0;
     struct role_config role_config = {
         .self = {.store_id = store->identity.store_id, .address = config->advertised},
         .alone = config->nameservers->count == 0 || is_kept,
@@ -538,7 +539,7 @@ int replica_open(struct replica **result, struct store *store, const struct repl
     update_view(replica);
     describe_role(replica);
     if (config->nameservers->count > 0)
-        open_directory(replica);
+        open_nameservers(replica);
     wake(replica);
     *result = replica;
     return 0;
@@ -552,10 +553,10 @@ void replica_close(struct replica *replica)
         replica->arbiter->close(replica->arbiter);
     if (replica->keeper != NULL)
         replica->keeper->ops->close(replica->keeper);
-    directory_close(replica->directory);
-    roster_free(replica->roster);
+    nameserver_client_close(replica->nameservers);
+    catalog_feed_free(replica->feed);
     liveness_close(replica->liveness);
-    door_close(replica->door);
+    replication_server_close(replica->server);
     receiver_close(replica->receiver);
     free(replica);
 }
@@ -621,8 +622,8 @@ struct replica_facts replica_inspect(const struct replica *replica)
     };
     if (replica->keeper != NULL)
         facts.lag_bytes = replica->keeper->lag_bytes;
-    for (size_t i = 0; replica->directory != NULL && i < replica->config.nameservers->count; i++)
-        facts.reaches[i] = directory_reaches(replica->directory, i);
+    for (size_t i = 0; replica->nameservers != NULL && i < replica->config.nameservers->count; i++)
+        facts.reaches[i] = nameserver_client_reaches(replica->nameservers, i);
     return facts;
 }
 
@@ -631,7 +632,7 @@ bool replica_reaches_arbiter(const struct replica *replica)
     if (replica->arbiter != NULL)
         return replica->role.last_outcome.result != ARBITER_UNKNOWN &&
                replica->role.last_outcome.record.version != 0;
-    return replica->directory != NULL && directory_has_majority(replica->directory);
+    return replica->nameservers != NULL && nameserver_client_has_majority(replica->nameservers);
 }
 
 bool replica_holds_producers(const struct replica *replica)

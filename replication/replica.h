@@ -49,7 +49,7 @@ void replica_advance(struct replica *replica);
 /* Call it after appending batches or changing `is_serving`, which the name servers are told. */
 void replica_publish(struct replica *replica, bool is_serving);
 /* What a serving master tells the name servers that it holds; replica_publish sends it. NULL when alone. */
-struct roster *replica_roster(struct replica *replica);
+struct catalog_feed *replica_catalog_feed(struct replica *replica);
 /* Whether a serving master's group drains. When it does not, the group is no longer retired either. */
 void replica_set_draining(struct replica *replica, bool is_draining);
 void replica_tick(struct replica *replica, uint64_t elapsed_ms);

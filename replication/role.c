@@ -84,19 +84,19 @@ bool role_is_rolled_back(const struct role *role)
 
 bool role_may_ask(const struct role *role)
 {
-    return !role->config.alone && role->errand == ERRAND_NONE && role->now_ms >= role->ask_at_ms;
+    return !role->config.alone && role->purpose == PURPOSE_NONE && role->now_ms >= role->ask_at_ms;
 }
 
-enum role_action role_ask(struct role *role, enum role_errand errand, enum arbiter_operation operation,
+enum role_action role_ask(struct role *role, enum role_purpose purpose, enum arbiter_operation operation,
                           const struct group_record *wanted)
 {
-    role->errand = errand;
+    role->purpose = purpose;
     role->wants_read = false;
     role->request = (struct arbiter_request){operation, role->record, *wanted, role->state == ROLE_MASTER,
                                              .is_forced = role->order_is_forced};
     role->request.wanted.master = role->config.self;
     /* A broker that an operator makes the master need not have all that was committed. */
-    if (role->state == ROLE_MASTER || errand == ERRAND_ORDER)
+    if (role->state == ROLE_MASTER || purpose == PURPOSE_ORDER)
         role->request.wanted.commit = MINIMUM(role->view.commit, role->view.synced);
     return ROLE_ASK_ARBITER;
 }
@@ -141,11 +141,11 @@ static enum role_action step_seeking(struct role *role)
         return ROLE_WAIT;
     struct group_record wanted = role_next_epoch(role);
     if (should_claim(role))
-        return role_ask(role, ERRAND_CLAIM, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_CLAIM, ARBITER_SWAP, &wanted);
     if (role->found_at_ms != 0 && role->now_ms >= role->found_at_ms) {
         wanted.history_id = role->founding_history_id;
         wanted.slave = (struct member){0};
-        return role_ask(role, ERRAND_CLAIM, ARBITER_FOUND, &wanted);
+        return role_ask(role, PURPOSE_CLAIM, ARBITER_FOUND, &wanted);
     }
     role->wants_read |= role->now_ms >= role->read_at_ms;
     return ROLE_WAIT;
@@ -191,9 +191,9 @@ enum role_action role_step(struct role *role)
     enum role_action action = role->state == ROLE_MASTER ? master_step(role) : step_not_master(role);
     if (action != ROLE_WAIT || role->has_won)
         return action;
-    if (role->order != ORDER_NONE && role->errand == ERRAND_NONE)
+    if (role->order != ORDER_NONE && role->purpose == PURPOSE_NONE)
         return order_step(role);
-    return role->wants_read && role_may_ask(role) ? role_ask(role, ERRAND_READ, ARBITER_READ, &role->record)
+    return role->wants_read && role_may_ask(role) ? role_ask(role, PURPOSE_READ, ARBITER_READ, &role->record)
                                                   : ROLE_WAIT;
 }
 
@@ -222,12 +222,12 @@ static void learn_record(struct role *role, const struct arbiter_outcome *outcom
 
 void role_on_outcome(struct role *role, const struct arbiter_outcome *outcome)
 {
-    enum role_errand errand = role->errand;
+    enum role_purpose purpose = role->purpose;
     /* While the answer was on its way, our master may have told us of a later record. */
     bool is_late = outcome->record.history_id == role->record.history_id &&
                    outcome->record.version < role->record.version;
     bool won = outcome->result == ARBITER_WON && !is_late;
-    role->errand = ERRAND_NONE;
+    role->purpose = PURPOSE_NONE;
     role->last_outcome = *outcome;
     role->has_outcome = true;
     role->read_at_ms = role->now_ms + READ_AGAIN_MS;
@@ -235,10 +235,10 @@ void role_on_outcome(struct role *role, const struct arbiter_outcome *outcome)
         learn_record(role, outcome);
     if (outcome->result == ARBITER_UNKNOWN || outcome->record.version == 0 || role_record_is_foreign(role))
         role->ask_at_ms = role->now_ms + ASK_AGAIN_MS;
-    if (errand == ERRAND_ORDER)
+    if (purpose == PURPOSE_ORDER)
         order_on_outcome(role, outcome);
     if (role->state == ROLE_MASTER)
-        master_on_outcome(role, errand, outcome->result);
+        master_on_outcome(role, purpose, outcome->result);
     else if (won && !role->request.keeps_epoch)
         role->has_won = true;
 }

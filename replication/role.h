@@ -71,15 +71,15 @@ enum contact_end {
 };
 
 /* Why a request is with the arbiter. */
-enum role_errand {
-    ERRAND_NONE,
-    ERRAND_READ,
-    ERRAND_CLAIM, /* found, take over or resume */
-    ERRAND_ADD,
-    ERRAND_DROP,
-    ERRAND_CONFIRM_VOTERS,
-    ERRAND_REINSTATE, /* a retired group that takes producers again */
-    ERRAND_ORDER,     /* an operator's */
+enum role_purpose {
+    PURPOSE_NONE,
+    PURPOSE_READ,
+    PURPOSE_CLAIM, /* found, take over or resume */
+    PURPOSE_ADD,
+    PURPOSE_DROP,
+    PURPOSE_CONFIRM_VOTERS,
+    PURPOSE_REINSTATE, /* a retired group that takes producers again */
+    PURPOSE_ORDER,     /* an operator's */
 };
 
 enum role_order {
@@ -100,7 +100,7 @@ struct role {
     uint64_t founding_history_id;
 
     struct group_record record; /* the newest known to have been chosen */
-    enum role_errand errand;
+    enum role_purpose purpose;
     struct arbiter_request request;
     struct arbiter_outcome last_outcome;
     bool has_outcome;

@@ -8,7 +8,7 @@ bool role_is_self(const struct role *role, const struct member *member);
 struct group_record role_next_epoch(const struct role *role);
 bool role_may_ask(const struct role *role);
 /* The request is to be sent with `wanted` as it stands, but for the master, which is this broker. */
-enum role_action role_ask(struct role *role, enum role_errand errand, enum arbiter_operation operation,
+enum role_action role_ask(struct role *role, enum role_purpose purpose, enum arbiter_operation operation,
                           const struct group_record *wanted);
 bool role_record_is_foreign(const struct role *role);
 bool role_record_is_lost(const struct role *role);
@@ -23,4 +23,4 @@ void order_watch_adoption(struct role *role);
 
 enum role_action master_open_epoch(struct role *role);
 enum role_action master_step(struct role *role);
-void master_on_outcome(struct role *role, enum role_errand errand, enum arbiter_result result);
+void master_on_outcome(struct role *role, enum role_purpose purpose, enum arbiter_result result);

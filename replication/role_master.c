@@ -28,7 +28,7 @@ static bool record_has_required(const struct role *role)
 bool role_has_synced_slave(const struct role *role)
 {
     return role->state == ROLE_MASTER && role_waits_for_follower(role) && record_has_required(role) &&
-           !role->swap_in_doubt && role->errand != ERRAND_DROP && role->confirmed >= role->epoch_start;
+           !role->swap_in_doubt && role->purpose != PURPOSE_DROP && role->confirmed >= role->epoch_start;
 }
 
 enum role_action master_open_epoch(struct role *role)
@@ -137,17 +137,17 @@ enum role_action master_step(struct role *role)
     struct group_record wanted = role->record;
     if (should_drop(role)) {
         wanted.slave = (struct member){0};
-        return role_ask(role, ERRAND_DROP, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_DROP, ARBITER_SWAP, &wanted);
     }
     if (should_add(role)) {
         wanted.slave = role->required;
-        return role_ask(role, ERRAND_ADD, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_ADD, ARBITER_SWAP, &wanted);
     }
     if (role->record.old_voters.count > 0)
-        return role_ask(role, ERRAND_CONFIRM_VOTERS, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_CONFIRM_VOTERS, ARBITER_SWAP, &wanted);
     if (role->record.is_retired && role->view.takes_producers) {
         wanted.is_retired = false;
-        return role_ask(role, ERRAND_REINSTATE, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_REINSTATE, ARBITER_SWAP, &wanted);
     }
     return ROLE_WAIT;
 }
@@ -163,17 +163,17 @@ static void stop_requiring(struct role *role)
     role->confirmed = 0;
 }
 
-void master_on_outcome(struct role *role, enum role_errand errand, enum arbiter_result result)
+void master_on_outcome(struct role *role, enum role_purpose purpose, enum arbiter_result result)
 {
     if (role->record.epoch != role->epoch || role->record.master.store_id != role->config.self.store_id ||
         role_record_is_foreign(role))
         role->must_step_down = true;
     if (result == ARBITER_WON)
         role->swap_in_doubt = false;
-    else if (errand == ERRAND_ADD || errand == ERRAND_DROP)
+    else if (purpose == PURPOSE_ADD || purpose == PURPOSE_DROP)
         role->swap_in_doubt = true;
     /* Rule 1: a record that shows no slave proves nothing, as a swap that adds it may still land. */
-    if (errand == ERRAND_DROP && result == ARBITER_WON)
+    if (purpose == PURPOSE_DROP && result == ARBITER_WON)
         stop_requiring(role);
 }
 

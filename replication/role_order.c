@@ -45,7 +45,7 @@ void order_watch_adoption(struct role *role)
 
 enum role_action order_step(struct role *role)
 {
-    /* It has waited for another errand, and must not be applied to a situation that the operator never saw.
+    /* It has waited for another request, and must not be applied to a situation that the operator never saw.
      */
     if (role->state != role->order_state || role->record.epoch != role->order_epoch) {
         role_end_order(role, error_set(&role->order_result, ERR_BUSY,
@@ -55,16 +55,17 @@ enum role_action order_step(struct role *role)
 
     struct group_record wanted = role->state == ROLE_MASTER ? role->record : role_next_epoch(role);
     if (role->order == ORDER_ADMIT)
-        return role_ask(role, ERRAND_ORDER, role->order_is_half_done ? ARBITER_SWAP : ARBITER_ADMIT, &wanted);
+        return role_ask(role, PURPOSE_ORDER, role->order_is_half_done ? ARBITER_SWAP : ARBITER_ADMIT,
+                        &wanted);
     if (role->order == ORDER_RETIRE) {
         wanted.is_retired = true;
-        return role_ask(role, ERRAND_ORDER, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_ORDER, ARBITER_SWAP, &wanted);
     }
     wanted.slave = (struct member){0};
     if (role->order == ORDER_FORCE_MASTER)
-        return role_ask(role, ERRAND_ORDER, ARBITER_SWAP, &wanted);
+        return role_ask(role, PURPOSE_ORDER, ARBITER_SWAP, &wanted);
     wanted.history_id = role->view.history_id;
-    return role_ask(role, ERRAND_ORDER, ARBITER_ADOPT, &wanted);
+    return role_ask(role, PURPOSE_ORDER, ARBITER_ADOPT, &wanted);
 }
 
 /* The other broker's read can outbid a write that has already landed. The next round then only sees it. */
@@ -113,7 +114,7 @@ void order_on_outcome(struct role *role, const struct arbiter_outcome *outcome)
     else if (role->order == ORDER_ADOPT)
         role_end_order(role, error_set(result, ERR_INVALID,
                                        "the group record is held by %s, so there is nothing to adopt",
-                                       keeper_name(role->config.arbiter)));
+                                       arbiter_name(role->config.arbiter)));
     else
         role_end_order(role, error_set(result, ERR_BUSY,
                                        "the group record is not what it was; look at the status again"));
@@ -149,7 +150,7 @@ int role_order(struct role *role, enum role_order order, struct error *err)
     if (role->config.is_kept ||
         (order == ORDER_ADMIT && role->config.arbiter != CLUSTER__KEEPER__NAMESERVERS))
         return error_set(err, ERR_INVALID, "a group that is run with %s has no use for this command",
-                         keeper_name(role->config.arbiter));
+                         arbiter_name(role->config.arbiter));
     if (role->config.alone)
         return error_set(err, ERR_INVALID, "this broker runs alone, without name servers");
     if (role->order != ORDER_NONE || role->awaits_adoption)

@@ -90,7 +90,7 @@ static void describe_seeking(const struct role *role, struct role_report *report
         REPORT_SAY(report, "no-record", "%s", trouble);
         report->remedy = remedy_for_lost_record(role);
     } else if (trouble != NULL) {
-        REPORT_SAY(report, "waiting", "for %s: %s", keeper_name(role->config.arbiter), trouble);
+        REPORT_SAY(report, "waiting", "for %s: %s", arbiter_name(role->config.arbiter), trouble);
     } else if (record->version == 0 && role->last_outcome.stray_peer.store_id != 0) {
         REPORT_SAY(report, "waiting", "to found the group: only some of the name servers list broker %s",
                    role->last_outcome.stray_peer.name);

@@ -1,6 +1,6 @@
 add_library(libtandemq-broker SHARED embed.c)
 target_include_directories(libtandemq-broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(libtandemq-broker PUBLIC libtandemq PRIVATE admin broker broker_site common_os store_rocksdb)
+target_link_libraries(libtandemq-broker PUBLIC libtandemq PRIVATE admin broker broker_mode_loader common_os store_rocksdb)
 tandemq_public_library(libtandemq-broker broker tandemq-broker)
 set_target_properties(libtandemq-broker PROPERTIES INSTALL_RPATH $ORIGIN)
 tandemq_strict(libtandemq-broker)

@@ -1,5 +1,5 @@
 #include "broker/admin/admin.h"
-#include "broker/server/site.h"
+#include "broker/server/mode_loader.h"
 #include "client/library/thread.h"
 #include "client/library/vm.h"
 #include "common/conn.h"
@@ -132,13 +132,13 @@ static int check_options(struct broker_config *config, const char *name, const c
     const struct program_options *common = &config->common;
     if (strcmp(config->name, name) != 0 || strcmp(common->data, folder) != 0)
         return error_set(err, ERR_INVALID, "an embedded broker takes no --name or --data");
-    if (common->tls_cert[0] != '\0' || common->tls_ca[0] != '\0' || config->site.shared_store ||
+    if (common->tls_cert[0] != '\0' || common->tls_ca[0] != '\0' || config->mode.shared_store ||
         config->multicast[0] != '\0' || common->log_json || common->print_config || common->check_config)
         return error_set(err, ERR_INVALID,
                          "an embedded broker has no TLS, --shared-store, --multicast, --log-json, "
                          "--print-config or --check-config");
     int rc = anchor_folder(config->common.data, err);
-    return rc != 0 ? rc : site_prepare(config, err);
+    return rc != 0 ? rc : mode_load(config, err);
 }
 
 static int configure(struct broker_config *config, const char *name, const char *folder,

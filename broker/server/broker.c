@@ -416,7 +416,7 @@ static int start_command(void *arg, enum command command, struct error *err)
     }
     if (role->config.is_kept)
         return error_set(err, ERR_INVALID, "with %s, hand over by stopping or restarting the master",
-                         keeper_name(role->config.arbiter));
+                         arbiter_name(role->config.arbiter));
     if (!role_has_synced_slave(role))
         return error_set(err, ERR_INVALID,
                          role->state == ROLE_MASTER ? "broker %s has no in-sync slave to hand over to"
@@ -425,7 +425,7 @@ static int start_command(void *arg, enum command command, struct error *err)
     if (!replica_reaches_arbiter(broker->replica))
         return error_set(err, ERR_BUSY,
                          "broker %s reaches no majority of %s, so the slave could not take over",
-                         broker->config->name, keeper_name(role->config.arbiter));
+                         broker->config->name, arbiter_name(role->config.arbiter));
     log_info("handing over to %s, as an operator asks", role->required.name);
     broker->is_switching_over = true;
     begin_departure(broker);
@@ -482,11 +482,11 @@ static int open_store(struct broker *broker, struct error *err)
     const struct broker_config *config = broker->config;
     struct store_config store_config = {
         .folder = config->common.data,
-        .group = broker_group(config)[0] != '\0' && !config->site.shared_store ? config->group : NULL,
+        .group = broker_group(config)[0] != '\0' && !config->mode.shared_store ? config->group : NULL,
         .segment_size = config->segment_size,
         .journal_retain = config->journal_retain,
         .disk_reserve = config->disk_reserve,
-        .is_shared = config->site.shared_store,
+        .is_shared = config->mode.shared_store,
     };
     int rc = store_open(&broker->store, broker->loop, &store_config, &broker->advance, err);
     if (rc == 0)

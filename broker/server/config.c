@@ -27,19 +27,19 @@ static const struct option_spec specs[] = {
      "the master and slave pair that it belongs to", 0, 0, false},
     {"nameservers", FIELD(nameservers), &option_addresses, NULL,
      "all name servers; without them the broker runs alone", PORT_NAMESERVER, 0, false},
-    {"arbiter", FIELD(site.arbiter), &option_text, "nameservers",
+    {"arbiter", FIELD(mode.arbiter), &option_text, "nameservers",
      "who decides which broker is the master: nameservers, or etcd://A,B,C", 0, 0, false},
-    {"arbiter-ca", FIELD(site.arbiter_ca), &option_file, NULL,
+    {"arbiter-ca", FIELD(mode.arbiter_ca), &option_file, NULL,
      "call etcd with TLS, and trust this authority", 0, 0, false},
-    {"arbiter-cert", FIELD(site.arbiter_cert), &option_file, NULL, "the certificate to show to etcd", 0, 0, false},
-    {"arbiter-key", FIELD(site.arbiter_key), &option_file, NULL, "that certificate's key", 0, 0, false},
-    {"arbiter-user", FIELD(site.arbiter_user), &option_text, NULL, "the user to log in to etcd as", 0, 0, false},
-    {"arbiter-password-file", FIELD(site.arbiter_password_file), &option_file, NULL, "that user's password", 0, 0, false},
-    {"database", FIELD(site.connection), &option_text, NULL,
+    {"arbiter-cert", FIELD(mode.arbiter_cert), &option_file, NULL, "the certificate to show to etcd", 0, 0, false},
+    {"arbiter-key", FIELD(mode.arbiter_key), &option_file, NULL, "that certificate's key", 0, 0, false},
+    {"arbiter-user", FIELD(mode.arbiter_user), &option_text, NULL, "the user to log in to etcd as", 0, 0, false},
+    {"arbiter-password-file", FIELD(mode.arbiter_password_file), &option_file, NULL, "that user's password", 0, 0, false},
+    {"database", FIELD(mode.connection), &option_text, NULL,
      "keep the lock and the second copy at postgresql://USER@HOST/DATABASE, in place of a slave", 0, 0, false},
-    {"database-password-file", FIELD(site.database_password_file), &option_file, NULL,
+    {"database-password-file", FIELD(mode.database_password_file), &option_file, NULL,
      "the password for --database", 0, 0, false},
-    {"shared-store", FIELD(site.shared_store), &option_switch, "false",
+    {"shared-store", FIELD(mode.shared_store), &option_switch, "false",
      "share --data with other brokers: the one that holds its lock serves", 0, 0, false},
     {"port", FIELD(port), &option_port, "7650",
      "port for native clients and the tandemq command, or off", 0, 0, false},
@@ -132,12 +132,12 @@ void broker_fit_connections(struct broker_config *config, uint64_t descriptor_li
 
 bool broker_is_paired(const struct broker_config *config)
 {
-    return config->nameservers.count > 0 && !site_is_kept(&config->site);
+    return config->nameservers.count > 0 && !mode_uses_storage(&config->mode);
 }
 
 const char *broker_group(const struct broker_config *config)
 {
-    return config->nameservers.count > 0 || site_is_kept(&config->site) ? config->group : "";
+    return config->nameservers.count > 0 || mode_uses_storage(&config->mode) ? config->group : "";
 }
 
 struct replica_config broker_replica_config(const struct broker_config *config)
@@ -248,7 +248,7 @@ static int complete(void *arg, struct error *err)
         return error_set(err, ERR_INVALID,
                          "--master-timeout must be longer than --slave-timeout, so that a cut link leaves "
                          "the master in place");
-    int rc = site_config_complete(&config->site, err);
+    int rc = mode_config_complete(&config->mode, err);
     if (rc == 0)
         rc = check_ports(config, err);
     if (rc == 0)
@@ -259,10 +259,10 @@ static int complete(void *arg, struct error *err)
         rc = bridge_sections_complete(&config->bridges, err);
     if (rc != 0)
         return rc;
-    if (site_is_kept(&config->site) && config->min_copies > 1)
+    if (mode_uses_storage(&config->mode) && config->min_copies > 1)
         return error_set(err, ERR_INVALID, "--min-copies is for a pair; here every write must reach %s",
-                         keeper_name(config->site.keeper));
-    if (config->nameservers.count == 0 && config->site.keeper == CLUSTER__KEEPER__ETCD)
+                         arbiter_name(config->mode.arbiter_kind));
+    if (config->nameservers.count == 0 && config->mode.arbiter_kind == CLUSTER__KEEPER__ETCD)
         return error_set(
             err, ERR_INVALID,
             "--arbiter needs --nameservers too, through which brokers and clients find each other");

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "broker/bridge/settings.h"
+#include "broker/server/mode_config.h"
 #include "broker/server/policies.h"
-#include "broker/server/site_config.h"
 #include "common/program.h"
 #include "replication/replica.h"
 
@@ -52,7 +52,7 @@ struct broker_config {
     uint64_t disk_timeout_ms;
     struct policies policies;
     struct bridge_sections bridges;
-    struct site_config site;
+    struct mode_config mode;
     struct replica_outside outside; /* set by the program */
 };
 

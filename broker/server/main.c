@@ -1,8 +1,8 @@
 #include "broker/admin/admin.h"
 #include "broker/bridge/sources.h"
-#include "broker/server/lobby.h"
+#include "broker/server/mode_loader.h"
 #include "broker/server/multicast.h"
-#include "broker/server/site.h"
+#include "broker/server/store_lock_wait.h"
 #include "broker/store/kv.h"
 #include "common/log.h"
 #include "common/os/os.h"
@@ -14,7 +14,7 @@
 struct process {
     const struct broker_config *config;
     struct loop *loop;
-    struct lobby *lobby;
+    struct store_lock_wait *lock_wait;
     struct broker *broker;
     struct admin *admin;
     struct multicast *multicast;
@@ -41,18 +41,18 @@ static void start(void *arg)
 {
     struct process *process = arg;
     const struct broker_config *config = process->config;
-    int rc = config->site.shared_store && !lobby_sees_store(config)
+    int rc = config->mode.shared_store && !shared_store_is_mounted(config)
                  ? ERR_BUSY
                  : broker_open(&process->broker, process->loop, config, &process->err);
-    if (rc == ERR_BUSY && config->site.shared_store) {
-        if (process->lobby != NULL)
+    if (rc == ERR_BUSY && config->mode.shared_store) {
+        if (process->lock_wait != NULL)
             return;
-        rc = lobby_open(&process->lobby, process->loop, config, start, process, &process->err);
+        rc = store_lock_wait_open(&process->lock_wait, process->loop, config, start, process, &process->err);
     } else {
-        if (process->lobby != NULL && process->broker != NULL)
-            broker_recall_peers(process->broker, lobby_peers(process->lobby));
-        lobby_close(process->lobby);
-        process->lobby = NULL;
+        if (process->lock_wait != NULL && process->broker != NULL)
+            broker_recall_peers(process->broker, store_lock_wait_peers(process->lock_wait));
+        store_lock_wait_close(process->lock_wait);
+        process->lock_wait = NULL;
     }
     if (process->broker != NULL && config->http_port != 0)
         rc = admin_open(&process->admin, process->broker, config, &process->err);
@@ -69,7 +69,7 @@ static int complete(void *config, struct error *err)
     int rc = broker_program.complete(config, err);
     if (rc == 0)
         rc = sources_prepare(&broker->bridges, broker->amqp_virtual_hosts, err);
-    return rc != 0 ? rc : site_prepare(config, err);
+    return rc != 0 ? rc : mode_load(config, err);
 }
 
 static void start_compactor(void *arg)
@@ -108,7 +108,7 @@ int main(int argc, char **argv)
         service_announce(&program, &config);
         loop_run(process.loop);
     }
-    lobby_close(process.lobby);
+    store_lock_wait_close(process.lock_wait);
     multicast_close(process.multicast);
     admin_close(process.admin);
     if (process.broker != NULL)

@@ -1,34 +1,34 @@
 #include "broker/server/publisher.h"
 
-static void on_change(void *roster, struct listing listing, bool exists)
+static void on_change(void *feed, struct listing listing, bool exists)
 {
     Cluster__Kind kind =
         listing.destination.kind == KIND_STREAM ? CLUSTER__KIND__STREAM : CLUSTER__KIND__QUEUE;
     if (exists)
-        roster_put(roster, kind, listing.destination.name, listing.partitions);
+        catalog_feed_put(feed, kind, listing.destination.name, listing.partitions);
     else
-        roster_remove(roster, kind, listing.destination.name);
+        catalog_feed_remove(feed, kind, listing.destination.name);
 }
 
-static void on_listing(void *roster, struct listing listing)
+static void on_listing(void *feed, struct listing listing)
 {
-    on_change(roster, listing, true);
+    on_change(feed, listing, true);
 }
 
 void publisher_follow(struct publisher *publisher, struct replica *replica, struct core *core)
 {
-    struct roster *roster = replica_roster(replica);
+    struct catalog_feed *feed = replica_catalog_feed(replica);
     if (core != NULL)
         replica_set_draining(replica, core_is_draining(core));
-    if (roster == NULL || core == publisher->core)
+    if (feed == NULL || core == publisher->core)
         return;
     if (publisher->core != NULL)
         catalog_watch(publisher->core, NULL);
     publisher->core = core;
-    roster_reset(roster, core != NULL ? replica_role(replica)->epoch : 0);
+    catalog_feed_reset(feed, core != NULL ? replica_role(replica)->epoch : 0);
     if (core == NULL)
         return;
-    publisher->watcher = (struct catalog_watcher){on_change, roster};
-    catalog_visit(core, on_listing, roster);
+    publisher->watcher = (struct catalog_watcher){on_change, feed};
+    catalog_visit(core, on_listing, feed);
     catalog_watch(core, &publisher->watcher);
 }

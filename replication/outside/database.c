@@ -1,4 +1,4 @@
-/* The keeper's connections, and its choice between standby and holder. */
+/* The keeper's connections, and its choice between standby and master. */
 #include "replication/outside/database_internal.h"
 
 #include "common/memory.h"
@@ -13,21 +13,21 @@ static struct database *database_of(const struct keeper *keeper)
     return CONTAINER_OF(keeper, struct database, keeper);
 }
 
-bool line_is_ready(const struct line *line)
+bool session_is_ready(const struct session *session)
 {
-    return line->errand == NULL && line->resting_ms == 0;
+    return session->operation == NULL && session->resting_ms == 0;
 }
 
-void line_start(struct line *line, const struct errand *errand)
+void session_start(struct session *session, const struct operation *operation)
 {
-    line->errand = errand;
-    worker_submit(line->worker, &line->job);
+    session->operation = operation;
+    worker_submit(session->worker, &session->job);
 }
 
-static void run_errand(void *arg)
+static void run_operation(void *arg)
 {
-    struct line *line = arg;
-    line->rc = line->errand->run(line->database, &line->pq, &line->err);
+    struct session *session = arg;
+    session->rc = session->operation->run(session->database, &session->pq, &session->err);
 }
 
 static void note_trouble(struct database *database, const char *text)
@@ -38,41 +38,42 @@ static void note_trouble(struct database *database, const char *text)
     database->trouble_ms = 0;
 }
 
-static void finish_errand(void *arg)
+static void finish_operation(void *arg)
 {
-    struct line *line = arg;
-    struct database *database = line->database;
-    const struct errand *errand = line->errand;
-    line->errand = NULL;
-    line->is_answered = false;
+    struct session *session = arg;
+    struct database *database = session->database;
+    const struct operation *operation = session->operation;
+    session->operation = NULL;
+    session->is_answered = false;
     if (database->is_closing)
         return;
-    line->is_failing = line->rc != 0 && line->rc != ERR_IN_USE;
-    if (line->is_failing) {
-        line->resting_ms = RETRY_MS;
-        note_trouble(database, line->err.text);
+    session->is_failing = session->rc != 0 && session->rc != ERR_IN_USE;
+    if (session->is_failing) {
+        session->resting_ms = RETRY_MS;
+        note_trouble(database, session->err.text);
     } else {
-        line->unserved_ms = 0;
+        session->unserved_ms = 0;
     }
-    errand->done(database, line->rc);
+    operation->done(database, session->rc);
     loop_defer(database->store->loop, database->store->changed);
 }
 
-/* A line that fails gets less time than one that may only be slow. */
-static bool is_overdue(const struct line *line)
+/* A session that fails gets less time than one that may only be slow. */
+static bool is_overdue(const struct session *session)
 {
-    const struct keeper_setup *setup = &line->database->setup;
-    return line->unserved_ms >=
-           (line->is_failing ? setup->role->config.master_timeout_ms : setup->disk_timeout_ms);
+    const struct keeper_setup *setup = &session->database->setup;
+    return session->unserved_ms >=
+           (session->is_failing ? setup->role->config.master_timeout_ms : setup->disk_timeout_ms);
 }
 
-static void review_lines(struct database *database)
+static void review_sessions(struct database *database)
 {
-    const struct line *lines = database->lines;
-    database->keeper.view.is_away = is_overdue(&lines[LINE_CONTROL]) || is_overdue(&lines[LINE_APPEND]);
+    const struct session *sessions = database->sessions;
+    database->keeper.view.is_away =
+        is_overdue(&sessions[SESSION_CONTROL]) || is_overdue(&sessions[SESSION_APPEND]);
     bool is_failing = false;
-    for (size_t i = 0; i < LINES; i++)
-        is_failing |= lines[i].is_failing;
+    for (size_t i = 0; i < SESSIONS; i++)
+        is_failing |= sessions[i].is_failing;
     if (!is_failing && database->keeper.view.is_away)
         note_trouble(database, "it does not answer");
     else if (!is_failing)
@@ -81,16 +82,16 @@ static void review_lines(struct database *database)
 
 static void become_standby(struct database *database)
 {
-    for (size_t i = 0; i < LINES; i++)
-        if (database->lines[i].errand != NULL)
+    for (size_t i = 0; i < SESSIONS; i++)
+        if (database->sessions[i].operation != NULL)
             return;
-    for (size_t i = 0; i < LINES; i++) {
-        struct line *line = &database->lines[i];
-        pq_close(&line->pq);
-        line->is_failing = false;
-        line->resting_ms = line->unserved_ms = 0;
+    for (size_t i = 0; i < SESSIONS; i++) {
+        struct session *session = &database->sessions[i];
+        pq_close(&session->pq);
+        session->is_failing = false;
+        session->resting_ms = session->unserved_ms = 0;
     }
-    holder_reset(&database->holder);
+    master_reset(&database->master);
 }
 
 static void advance(struct keeper *keeper)
@@ -99,26 +100,26 @@ static void advance(struct keeper *keeper)
     const struct role *role = database->setup.role;
     /* A broker that cannot write plays dead, so that another one goes on without it. */
     database->beat_orders.may_beat =
-        !database->holder.is_over && !role->view.disk_stalled && role->state == ROLE_MASTER;
-    if (database->holder.is_over && role->state != ROLE_MASTER)
+        !database->master.is_over && !role->view.disk_stalled && role->state == ROLE_MASTER;
+    if (database->master.is_over && role->state != ROLE_MASTER)
         become_standby(database);
-    if (database->holder.tenure.epoch == 0)
+    if (database->master.term.epoch == 0)
         standby_advance(database);
-    else if (!database->holder.is_over)
-        holder_advance(database);
-    review_lines(database);
+    else if (!database->master.is_over)
+        master_advance(database);
+    review_sessions(database);
 }
 
 static void tick(struct keeper *keeper, uint64_t elapsed_ms)
 {
     struct database *database = database_of(keeper);
-    for (size_t i = 0; i < LINES; i++) {
-        struct line *line = &database->lines[i];
-        line->resting_ms -= MINIMUM(line->resting_ms, elapsed_ms);
-        line->unserved_ms += line->errand != NULL || line->is_failing ? elapsed_ms : 0;
-        if (atomic_exchange(&line->is_answered, false)) {
-            line->is_failing = false;
-            line->unserved_ms = 0;
+    for (size_t i = 0; i < SESSIONS; i++) {
+        struct session *session = &database->sessions[i];
+        session->resting_ms -= MINIMUM(session->resting_ms, elapsed_ms);
+        session->unserved_ms += session->operation != NULL || session->is_failing ? elapsed_ms : 0;
+        if (atomic_exchange(&session->is_answered, false)) {
+            session->is_failing = false;
+            session->unserved_ms = 0;
         }
     }
     database->beat_orders.ticks++;
@@ -138,7 +139,7 @@ static void describe(const struct keeper *keeper, struct role_report *report)
         report->remedy = "check the database, and --database; the broker goes on by itself";
     } else if (role_may_serve(role)) {
         REPORT_SAY(report, "serving", "the database has the second copy");
-    } else if (is_master && !database->holder.is_whole) {
+    } else if (is_master && !database->master.is_whole) {
         REPORT_SAY(report, "starting", "copying this broker's data to the database");
     } else if (!is_master) {
         standby_describe(database, report);
@@ -148,7 +149,7 @@ static void describe(const struct keeper *keeper, struct role_report *report)
 static int adopt(struct keeper *keeper, struct error *err)
 {
     struct database *database = database_of(keeper);
-    if (database->holder.tenure.epoch != 0 || database->standby.standing != STANDING_LOST)
+    if (database->master.term.epoch != 0 || database->standby.state != STANDBY_LOST)
         return error_set(err, ERR_INVALID, "only a broker in the state no-record can be adopted");
     database->standby.may_adopt = true;
     return 0;
@@ -158,12 +159,12 @@ static void close_database(struct keeper *keeper)
 {
     struct database *database = database_of(keeper);
     database->is_closing = true;
-    for (size_t i = LINES; i-- > 0;) {
-        worker_free(database->lines[i].worker);
-        pq_close(&database->lines[i].pq);
+    for (size_t i = SESSIONS; i-- > 0;) {
+        worker_free(database->sessions[i].worker);
+        pq_close(&database->sessions[i].pq);
     }
     standby_reset(&database->standby);
-    holder_reset(&database->holder);
+    master_reset(&database->master);
     free(database);
 }
 
@@ -174,12 +175,12 @@ struct keeper *database_open(const void *config, const struct keeper_setup *setu
     database->keeper = (struct keeper){.ops = &ops, .kind = CLUSTER__KEEPER__DATABASE};
     database->setup = *setup;
     database->store = setup->store;
-    for (size_t i = 0; i < LINES; i++) {
-        struct line *line = &database->lines[i];
-        line->database = database;
-        line->worker = worker_new(setup->store->loop, "database");
-        line->job = (struct job){.run = run_errand, .done = finish_errand, .arg = line};
-        line->pq = (struct pq){
+    for (size_t i = 0; i < SESSIONS; i++) {
+        struct session *session = &database->sessions[i];
+        session->database = database;
+        session->worker = worker_new(setup->store->loop, "database");
+        session->job = (struct job){.run = run_operation, .done = finish_operation, .arg = session};
+        session->pq = (struct pq){
             .config = config, .patience_ms = setup->disk_timeout_ms, .is_cancelled = &database->is_closing};
     }
     return &database->keeper;

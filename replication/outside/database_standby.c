@@ -12,9 +12,9 @@ enum {
     STUCK_AGAIN_MS = 500,
 };
 
-static struct line *control(struct database *database)
+static struct session *control(struct database *database)
 {
-    return &database->lines[LINE_CONTROL];
+    return &database->sessions[SESSION_CONTROL];
 }
 
 /* What lies behind the commit point may never have reached the database. */
@@ -24,11 +24,11 @@ static struct journal_mark own_mark(const struct store *store)
     return (struct journal_mark){commit, epochs_at(journal_epochs(store->journal), commit).nonce};
 }
 
-static void rest(struct database *database, enum standing standing)
+static void rest(struct database *database, enum standby_state state)
 {
-    database->standby.standing = standing;
+    database->standby.state = state;
     database->standby.has_work = false;
-    control(database)->resting_ms = standing <= STANDING_UNFOUNDED ? LOOK_AGAIN_MS : STUCK_AGAIN_MS;
+    control(database)->resting_ms = state <= STANDBY_UNFOUNDED ? LOOK_AGAIN_MS : STUCK_AGAIN_MS;
 }
 
 static void drop_sink(struct standby *standby)
@@ -41,7 +41,7 @@ static void drop_sink(struct standby *standby)
 void standby_reset(struct standby *standby)
 {
     drop_sink(standby);
-    buffer_release(&standby->stretch.batches);
+    buffer_release(&standby->range.batches);
     *standby = (struct standby){0};
 }
 
@@ -49,9 +49,9 @@ static int run_claim(struct database *database, struct pq *pq, struct error *err
 {
     const struct standby *standby = &database->standby;
     const struct group_row *wanted = &standby->wanted;
-    int rc = tables_hold(pq, &wanted->tenure, err);
+    int rc = tables_hold(pq, &wanted->term, err);
     if (rc == 0)
-        rc = standby->row.is_whole ? tables_claim(pq, &standby->row, &wanted->tenure, wanted->master, err)
+        rc = standby->row.is_whole ? tables_claim(pq, &standby->row, &wanted->term, wanted->master, err)
                                    : tables_found(pq, wanted, err);
     if (rc != 0)
         pq_close(pq);
@@ -63,40 +63,40 @@ static void finish_claim(struct database *database, int rc)
     database->standby.has_work = false;
     if (rc != 0)
         return;
-    holder_begin(database, &database->standby.wanted);
+    master_begin(database, &database->standby.wanted);
     standby_reset(&database->standby);
 }
 
 static void claim(struct database *database)
 {
-    static const struct errand errand = {run_claim, finish_claim};
+    static const struct operation operation = {run_claim, finish_claim};
     const struct role *role = database->setup.role;
     struct group_row *wanted = &database->standby.wanted;
     /* Name servers list no master of an epoch below the one that they remember. */
-    uint64_t known_epoch = MAXIMUM(role->view.last_epoch, database->setup.census->epoch);
-    wanted->tenure.epoch = MAXIMUM(wanted->tenure.epoch, known_epoch) + 1;
-    wanted->tenure.store_id = role->config.self.store_id;
+    uint64_t known_epoch = MAXIMUM(role->view.last_epoch, database->setup.hints->epoch);
+    wanted->term.epoch = MAXIMUM(wanted->term.epoch, known_epoch) + 1;
+    wanted->term.store_id = role->config.self.store_id;
     TEXT_COPY(wanted->master, role->config.self.name);
-    line_start(control(database), &errand);
+    session_start(control(database), &operation);
 }
 
 static void found(struct database *database)
 {
     struct standby *standby = &database->standby;
     struct store *store = database->store;
-    const struct census *census = database->setup.census;
+    const struct group_hints *hints = database->setup.hints;
     uint64_t history_id = store->identity.history_id;
-    bool is_resuming = standby->row.tenure.history_id != 0;
-    if (!is_resuming && !standby->may_adopt && (history_id != 0 || !census_allows_founding(census))) {
+    bool is_resuming = standby->row.term.history_id != 0;
+    if (!is_resuming && !standby->may_adopt && (history_id != 0 || !group_hints_allow_founding(hints))) {
         /* Of two brokers with data, the other one may be about to tell the name servers of its own. */
-        rest(database, history_id != 0 || census->has_record ? STANDING_LOST : STANDING_UNFOUNDED);
+        rest(database, history_id != 0 || hints->has_record ? STANDBY_LOST : STANDBY_UNFOUNDED);
         return;
     }
     standby->wanted = (struct group_row){
-        .tenure = {store->config.group, history_id != 0 ? history_id : loop_random(store->loop),
-                   standby->row.tenure.epoch, 0},
+        .term = {store->config.group, history_id != 0 ? history_id : loop_random(store->loop),
+                 standby->row.term.epoch, 0},
         .format = store->identity.format,
-        .founded_ms = census_founding_ms(census, store->loop),
+        .founded_ms = group_hints_founding_ms(hints, store->loop),
         .end = own_mark(store),
         .is_whole = journal_last(store->journal) == 0,
     };
@@ -109,7 +109,7 @@ static bool master_is_gone(const struct database *database)
     const struct role_config *config = &database->setup.role->config;
     /* After a restart of the database the master needs a moment to connect again, as we did. */
     bool has_had_time = standby->watched_ms >= config->master_timeout_ms ||
-                        standby->row.tenure.store_id == config->self.store_id;
+                        standby->row.term.store_id == config->self.store_id;
     return (!standby->row.is_held && has_had_time) || standby->unchanged_ms >= config->master_timeout_ms;
 }
 
@@ -127,7 +127,7 @@ static void finish_read_chunk(struct database *database, int rc)
         rc = snapshot_sink_add(standby->sink, buffer_bytes(&standby->chunk),
                                ++standby->chunks == standby->snapshot.chunks, &standby->damage);
     if (rc == ERR_INVALID)
-        rest(database, STANDING_DAMAGED);
+        rest(database, STANDBY_DAMAGED);
     if (rc == ERR_INVALID || rc == ERR_NOT_FOUND) {
         drop_sink(standby);
         standby->has_work = false;
@@ -136,12 +136,12 @@ static void finish_read_chunk(struct database *database, int rc)
 
 static void advance_snapshot(struct database *database)
 {
-    static const struct errand errand = {run_read_chunk, finish_read_chunk};
+    static const struct operation operation = {run_read_chunk, finish_read_chunk};
     struct standby *standby = &database->standby;
     int rc = snapshot_sink_status(standby->sink, &standby->damage);
     if (rc == ERR_BUSY) {
         if (snapshot_sink_has_room(standby->sink))
-            line_start(control(database), &errand);
+            session_start(control(database), &operation);
         return;
     }
     if (rc == 0) {
@@ -149,7 +149,7 @@ static void advance_snapshot(struct database *database)
         standby->sink = NULL;
     }
     drop_sink(standby);
-    rest(database, rc == 0 ? STANDING_FOLLOWING : STANDING_DAMAGED);
+    rest(database, rc == 0 ? STANDBY_FOLLOWING : STANDBY_DAMAGED);
 }
 
 static void begin_snapshot(struct database *database)
@@ -157,7 +157,7 @@ static void begin_snapshot(struct database *database)
     struct standby *standby = &database->standby;
     if (standby->row.snapshot.id == 0 || standby->row.snapshot.position <= standby->own.position) {
         error_format(&standby->damage, "its journal lacks position %" PRIu64, standby->own.position + 1);
-        rest(database, STANDING_DAMAGED);
+        rest(database, STANDBY_DAMAGED);
         return;
     }
     log_info("copying a snapshot of %" PRIu64 " MiB from the database", standby->row.snapshot.bytes / MIB);
@@ -166,15 +166,15 @@ static void begin_snapshot(struct database *database)
     standby->sink = snapshot_sink_open(database->store);
 }
 
-/* ERR_IN_USE: the stretch does not continue our journal. */
-static int take_stretch(struct database *database, struct error *err)
+/* ERR_IN_USE: the range does not continue our journal. */
+static int take_range(struct database *database, struct error *err)
 {
     const struct standby *standby = &database->standby;
     struct journal *journal = database->store->journal;
-    struct journal_mark mark = standby->stretch.after;
-    if (follower_take_format(database->store, standby->stretch.format, err) != 0)
+    struct journal_mark mark = standby->range.after;
+    if (follower_take_format(database->store, standby->range.format, err) != 0)
         return ERR_INVALID;
-    for (struct bytes rest = buffer_bytes(&standby->stretch.batches); rest.size > 0;) {
+    for (struct bytes rest = buffer_bytes(&standby->range.batches); rest.size > 0;) {
         struct batch batch;
         if (mark.position == standby->own.position && mark.nonce != standby->own.nonce)
             return ERR_IN_USE;
@@ -199,14 +199,14 @@ static int take_stretch(struct database *database, struct error *err)
 
 static bool has_gap(const struct standby *standby)
 {
-    return standby->stretch.batches.size == 0 || standby->stretch.after.position > standby->own.position;
+    return standby->range.batches.size == 0 || standby->range.after.position > standby->own.position;
 }
 
 static int run_read_journal(struct database *database, struct pq *pq, struct error *err)
 {
     struct standby *standby = &database->standby;
     int rc =
-        tables_read_journal(pq, database->store->config.group, standby->own.position, &standby->stretch, err);
+        tables_read_journal(pq, database->store->config.group, standby->own.position, &standby->range, err);
     /* A trim that made the gap came after the snapshot that fills it. */
     if (rc == 0 && has_gap(standby))
         rc = tables_read_group(pq, database->store->config.group, &standby->fresh, err);
@@ -217,19 +217,19 @@ static void finish_read_journal(struct database *database, int rc)
 {
     struct standby *standby = &database->standby;
     if (rc == 0 && !has_gap(standby)) {
-        rc = take_stretch(database, &standby->damage);
+        rc = take_range(database, &standby->damage);
         if (rc != 0)
-            rest(database, rc == ERR_IN_USE ? STANDING_DIVERGED : STANDING_DAMAGED);
+            rest(database, rc == ERR_IN_USE ? STANDBY_DIVERGED : STANDBY_DAMAGED);
         else
-            standby->standing = STANDING_FOLLOWING;
-    } else if (rc == 0 && standby->fresh.tenure.history_id == standby->row.tenure.history_id) {
+            standby->state = STANDBY_FOLLOWING;
+    } else if (rc == 0 && standby->fresh.term.history_id == standby->row.term.history_id) {
         standby->row.snapshot = standby->fresh.snapshot;
         store_raise_format(database->store, (enum data_format)standby->fresh.format);
         begin_snapshot(database);
     } else {
         standby->has_work = false;
     }
-    buffer_release(&standby->stretch.batches);
+    buffer_release(&standby->range.batches);
 }
 
 static bool is_foreign(const struct database *database)
@@ -237,20 +237,20 @@ static bool is_foreign(const struct database *database)
     const struct store *store = database->store;
     if (store->identity.history_id == 0)
         return journal_last(store->journal) > 0;
-    return store->identity.history_id != database->standby.row.tenure.history_id;
+    return store->identity.history_id != database->standby.row.term.history_id;
 }
 
 static void follow(struct database *database)
 {
-    static const struct errand errand = {run_read_journal, finish_read_journal};
+    static const struct operation operation = {run_read_journal, finish_read_journal};
     struct standby *standby = &database->standby;
     const struct group_row *row = &standby->row;
-    store_join_history(database->store, row->tenure.history_id);
+    store_join_history(database->store, row->term.history_id);
     store_raise_format(database->store, (enum data_format)row->format);
     standby->own = own_mark(database->store);
     if (standby->own.position < row->end.position) {
         if (!applier_is_full(database->setup.applier, database->store))
-            line_start(control(database), &errand);
+            session_start(control(database), &operation);
     } else if (standby->own.position == row->end.position && standby->own.nonce == row->end.nonce &&
                master_is_gone(database)) {
         follower_cut_journal(database->store, standby->own.position);
@@ -258,7 +258,7 @@ static void follow(struct database *database)
         claim(database);
     } else {
         database->keeper.is_level = true;
-        rest(database, STANDING_FOLLOWING);
+        rest(database, STANDBY_FOLLOWING);
     }
 }
 
@@ -277,7 +277,7 @@ static void finish_read_group(struct database *database, int rc)
     if (connection != standby->connection)
         standby->watched_ms = 0;
     if (connection != standby->connection || fresh->beat != standby->row.beat ||
-        fresh->tenure.epoch != standby->row.tenure.epoch)
+        fresh->term.epoch != standby->row.term.epoch)
         standby->unchanged_ms = 0;
     standby->connection = connection;
     standby->row = *fresh;
@@ -287,74 +287,74 @@ static void finish_read_group(struct database *database, int rc)
     if (!fresh->is_whole)
         return;
     if (is_foreign(database))
-        rest(database, STANDING_FOREIGN);
+        rest(database, STANDBY_FOREIGN);
     else if (own.position > fresh->end.position ||
              (own.position == fresh->end.position && own.nonce != fresh->end.nonce))
-        rest(database, STANDING_DIVERGED);
+        rest(database, STANDBY_DIVERGED);
 }
 
 static void take_step(struct database *database)
 {
-    static const struct errand errand = {run_read_group, finish_read_group};
+    static const struct operation operation = {run_read_group, finish_read_group};
     const struct standby *standby = &database->standby;
-    const struct tenure *tenure = &standby->row.tenure;
+    const struct term *term = &standby->row.term;
     if (standby->sink != NULL)
         advance_snapshot(database);
     else if (!standby->has_work)
-        line_start(control(database), &errand);
+        session_start(control(database), &operation);
     else if (standby->row.is_whole)
         follow(database);
-    else if (tenure->history_id == 0 || tenure->store_id == database->store->identity.store_id)
+    else if (term->history_id == 0 || term->store_id == database->store->identity.store_id)
         found(database);
     else
-        rest(database, STANDING_SEEDED_BY_OTHER);
+        rest(database, STANDBY_SEEDED_BY_OTHER);
 }
 
 void standby_advance(struct database *database)
 {
     const struct standby *standby = &database->standby;
     struct keeper *keeper = &database->keeper;
-    if (line_is_ready(control(database)) && !database->setup.role->view.disk_stalled)
+    if (session_is_ready(control(database)) && !database->setup.role->view.disk_stalled)
         take_step(database);
-    bool follows = standby->standing == STANDING_FOLLOWING && database->trouble.text[0] == '\0';
-    keeper->seen_epoch = follows ? standby->row.tenure.epoch : 0;
+    bool follows = standby->state == STANDBY_FOLLOWING && database->trouble.text[0] == '\0';
+    keeper->seen_epoch = follows ? standby->row.term.epoch : 0;
     keeper->is_level &= follows && standby->sink == NULL;
 }
 
 void standby_describe(const struct database *database, struct role_report *report)
 {
     const struct standby *standby = &database->standby;
-    switch (standby->standing) {
-    case STANDING_UNKNOWN:
+    switch (standby->state) {
+    case STANDBY_UNKNOWN:
         REPORT_SAY(report, "waiting", "to read the group from the database");
         break;
-    case STANDING_FOLLOWING:
+    case STANDBY_FOLLOWING:
         REPORT_SAY(report, database->keeper.is_level ? "in-sync" : "catching-up",
                    "following %s through the database", standby->row.master);
         break;
-    case STANDING_UNFOUNDED:
+    case STANDBY_UNFOUNDED:
         REPORT_SAY(report, "waiting",
-                   database->setup.census->is_complete ? "for the broker that holds data to found the group"
-                                                       : "for all name servers, to found the group");
+                   database->setup.hints->is_complete ? "for the broker that holds data to found the group"
+                                                      : "for all name servers, to found the group");
         break;
-    case STANDING_LOST:
+    case STANDBY_LOST:
         REPORT_SAY(report, "no-record", "the database has no record of this group");
         report->remedy = "check --database; if its data is lost, or the group is moving there, run: tandemq "
                          "adopt --name BROKER";
         break;
-    case STANDING_SEEDED_BY_OTHER:
+    case STANDBY_SEEDED_BY_OTHER:
         REPORT_SAY(report, "waiting", "for %s to finish copying its data to the database",
                    standby->row.master);
         break;
-    case STANDING_FOREIGN:
+    case STANDBY_FOREIGN:
         REPORT_SAY(report, "foreign", "this data folder has another history than the group in the database");
         report->remedy = "give another --group or --database; or, if its data does not matter, " REMEDY_EMPTY;
         break;
-    case STANDING_DIVERGED:
+    case STANDBY_DIVERGED:
         REPORT_SAY(report, "diverged", "this folder holds confirmed work that the database lacks");
         report->remedy = "see \"When the database loses data\" in postgresql.md";
         break;
-    case STANDING_DAMAGED:
+    case STANDBY_DAMAGED:
         REPORT_SAY(report, "waiting", "cannot copy from the database: %s", standby->damage.text);
         report->remedy =
             "check this broker's disk; else see \"When the database loses data\" in postgresql.md";

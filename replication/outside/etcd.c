@@ -141,7 +141,7 @@ static int try_request(struct etcd *etcd)
     }
     if (rc != 0)
         return rc;
-    record.keeper = CLUSTER__KEEPER__ETCD;
+    record.arbiter = CLUSTER__KEEPER__ETCD;
     record.voters.count = 0;
     record.old_voters.count = 0;
     rc = write_key(etcd, &reading, &record, &outcome->why);

@@ -9,9 +9,9 @@ enum {
 };
 
 /* The first four parameters, and what they must match. */
-#define TENURE(tenure)                                                                       \
-    PQ_STRING((tenure)->group), PQ_NUMBER((tenure)->history_id), PQ_NUMBER((tenure)->epoch), \
-        PQ_NUMBER((tenure)->store_id)
+#define TERM(term)                                                                     \
+    PQ_STRING((term)->group), PQ_NUMBER((term)->history_id), PQ_NUMBER((term)->epoch), \
+        PQ_NUMBER((term)->store_id)
 #define FENCE " where name = $1 and history = $2 and epoch = $3 and store = $4"
 #define IF_FENCE_HOLDS " exists (select from tandemq_groups" FENCE ")"
 #define IS_DURABLE \
@@ -71,10 +71,10 @@ static int take_group(const struct pq *pq, struct group_row *row, struct error *
         return error_set(err, ERR_INVALID,
                          "it holds the group in format %" PRIu64 ", which needs a later release",
                          row->format);
-    uint64_t *numbers[] = {&row->tenure.history_id, &row->tenure.epoch,   &row->tenure.store_id,
-                           &row->founded_ms,        &row->beat,           &row->end.position,
-                           &row->end.nonce,         &row->snapshot.id,    &row->snapshot.position,
-                           &row->snapshot.chunks,   &row->snapshot.bytes, &row->backlog_bytes};
+    uint64_t *numbers[] = {&row->term.history_id, &row->term.epoch,     &row->term.store_id,
+                           &row->founded_ms,      &row->beat,           &row->end.position,
+                           &row->end.nonce,       &row->snapshot.id,    &row->snapshot.position,
+                           &row->snapshot.chunks, &row->snapshot.bytes, &row->backlog_bytes};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *numbers[i] = pq_number(pq, 0, column++);
     row->is_whole = pq_number(pq, 0, column++) != 0;
@@ -86,7 +86,7 @@ static int take_group(const struct pq *pq, struct group_row *row, struct error *
 
 int tables_read_group(struct pq *pq, const char *group, struct group_row *row, struct error *err)
 {
-    *row = (struct group_row){.tenure.group = group};
+    *row = (struct group_row){.term.group = group};
     int rc = PQ_RUN(
         pq, err,
         "select format, history, epoch, store, founded_ms, beat, position, nonce, snapshot, "
@@ -104,50 +104,48 @@ int tables_read_group(struct pq *pq, const char *group, struct group_row *row, s
 int tables_found(struct pq *pq, const struct group_row *row, struct error *err)
 {
     int rc = PQ_RUN(pq, err, "delete from tandemq_groups where name = $1 and store = $2 and not whole",
-                    PQ_STRING(row->tenure.group), PQ_NUMBER(row->tenure.store_id));
+                    PQ_STRING(row->term.group), PQ_NUMBER(row->term.store_id));
     if (rc == 0)
         rc = PQ_RUN(
             pq, err,
             "insert into tandemq_groups (name, history, epoch, store, master, format, founded_ms, position, "
             "nonce, whole)"
             " values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10 <> 0) on conflict do nothing returning 1",
-            TENURE(&row->tenure), PQ_STRING(row->master), PQ_NUMBER(row->format), PQ_NUMBER(row->founded_ms),
+            TERM(&row->term), PQ_STRING(row->master), PQ_NUMBER(row->format), PQ_NUMBER(row->founded_ms),
             PQ_NUMBER(row->end.position), PQ_NUMBER(row->end.nonce), PQ_NUMBER(row->is_whole));
     return check_fence(pq, rc, err);
 }
 
-int tables_claim(struct pq *pq, const struct group_row *seen, const struct tenure *tenure, const char *name,
+int tables_claim(struct pq *pq, const struct group_row *seen, const struct term *term, const char *name,
                  struct error *err)
 {
-    int rc =
-        PQ_RUN(pq, err,
-               "update tandemq_groups set epoch = $5, store = $6, master = $7" FENCE
-               " and beat = $8 and position = $9 and nonce = $10 and whole returning 1",
-               TENURE(&seen->tenure), PQ_NUMBER(tenure->epoch), PQ_NUMBER(tenure->store_id), PQ_STRING(name),
-               PQ_NUMBER(seen->beat), PQ_NUMBER(seen->end.position), PQ_NUMBER(seen->end.nonce));
+    int rc = PQ_RUN(pq, err,
+                    "update tandemq_groups set epoch = $5, store = $6, master = $7" FENCE
+                    " and beat = $8 and position = $9 and nonce = $10 and whole returning 1",
+                    TERM(&seen->term), PQ_NUMBER(term->epoch), PQ_NUMBER(term->store_id), PQ_STRING(name),
+                    PQ_NUMBER(seen->beat), PQ_NUMBER(seen->end.position), PQ_NUMBER(seen->end.nonce));
     return check_fence(pq, rc, err);
 }
 
-int tables_hold(struct pq *pq, const struct tenure *tenure, struct error *err)
+int tables_hold(struct pq *pq, const struct term *term, struct error *err)
 {
     /* Shared, so that rivals for one epoch do not wait for each other. */
-    return PQ_RUN(pq, err, "select pg_advisory_lock_shared(" LOCK_KEY("$1", "$2") ")",
-                  PQ_STRING(tenure->group), PQ_NUMBER(tenure->epoch));
+    return PQ_RUN(pq, err, "select pg_advisory_lock_shared(" LOCK_KEY("$1", "$2") ")", PQ_STRING(term->group),
+                  PQ_NUMBER(term->epoch));
 }
 
-int tables_beat(struct pq *pq, const struct tenure *tenure, uint64_t stored, uint64_t *beat,
-                struct error *err)
+int tables_beat(struct pq *pq, const struct term *term, uint64_t stored, uint64_t *beat, struct error *err)
 {
     int rc = PQ_RUN(pq, err,
                     "update tandemq_groups set beat = beat + 1" FENCE
                     " and position >= $5 returning" IS_DURABLE ", beat",
-                    TENURE(tenure), PQ_NUMBER(stored));
+                    TERM(term), PQ_NUMBER(stored));
     rc = check_durable_fence(pq, rc, err);
     *beat = rc == 0 ? pq_number(pq, 0, 1) : 0;
     return rc;
 }
 
-int tables_append(struct pq *pq, const struct tenure *tenure, const struct stretch *stretch,
+int tables_append(struct pq *pq, const struct term *term, const struct journal_range *range,
                   struct error *err)
 {
     int rc = PQ_RUN(pq, err,
@@ -155,20 +153,20 @@ int tables_append(struct pq *pq, const struct tenure *tenure, const struct stret
                     " format = greatest(format, $10), backlog_bytes = backlog_bytes + octet_length($9)" FENCE
                     " and position = $5 and nonce = $6 returning 1)"
                     " insert into tandemq_journal select $1, $7, $5, $6, $9 from fence returning" IS_DURABLE,
-                    TENURE(tenure), PQ_NUMBER(stretch->after.position), PQ_NUMBER(stretch->after.nonce),
-                    PQ_NUMBER(stretch->end.position), PQ_NUMBER(stretch->end.nonce),
-                    PQ_BYTES(buffer_bytes(&stretch->batches)), PQ_NUMBER(stretch->format));
+                    TERM(term), PQ_NUMBER(range->after.position), PQ_NUMBER(range->after.nonce),
+                    PQ_NUMBER(range->end.position), PQ_NUMBER(range->end.nonce),
+                    PQ_BYTES(buffer_bytes(&range->batches)), PQ_NUMBER(range->format));
     /* An earlier try may have landed. Only a write waits, as that one did, for the database's own replicas.
      */
     if (rc == 0 && pq_rows(pq) == 0)
         rc = PQ_RUN(pq, err,
                     "update tandemq_groups set beat = beat + 1" FENCE
                     " and position = $5 and nonce = $6 returning" IS_DURABLE,
-                    TENURE(tenure), PQ_NUMBER(stretch->end.position), PQ_NUMBER(stretch->end.nonce));
+                    TERM(term), PQ_NUMBER(range->end.position), PQ_NUMBER(range->end.nonce));
     return check_durable_fence(pq, rc, err);
 }
 
-int tables_read_journal(struct pq *pq, const char *group, uint64_t position, struct stretch *stretch,
+int tables_read_journal(struct pq *pq, const char *group, uint64_t position, struct journal_range *range,
                         struct error *err)
 {
     int rc = PQ_RUN(
@@ -181,24 +179,24 @@ int tables_read_journal(struct pq *pq, const char *group, uint64_t position, str
         ") as summed where bytes_before < $3 order by position",
         PQ_STRING(group), PQ_NUMBER(position), PQ_NUMBER(READ_BYTES));
     size_t rows = rc == 0 ? pq_rows(pq) : 0;
-    buffer_release(&stretch->batches);
+    buffer_release(&range->batches);
     if (rows > 0) {
-        stretch->after = (struct journal_mark){pq_number(pq, 0, 0), pq_number(pq, 0, 1)};
-        stretch->format = pq_number(pq, 0, 3);
+        range->after = (struct journal_mark){pq_number(pq, 0, 0), pq_number(pq, 0, 1)};
+        range->format = pq_number(pq, 0, 3);
     }
     for (size_t i = 0; i < rows; i++) {
         struct bytes batches = pq_bytes(pq, i, 2);
-        buffer_append(&stretch->batches, batches.data, batches.size);
+        buffer_append(&range->batches, batches.data, batches.size);
     }
     return rc;
 }
 
-int tables_add_chunk(struct pq *pq, const struct tenure *tenure, const struct stored_snapshot *snapshot,
+int tables_add_chunk(struct pq *pq, const struct term *term, const struct stored_snapshot *snapshot,
                      struct bytes chunk, struct error *err)
 {
     int rc = PQ_RUN(pq, err,
                     "insert into tandemq_snapshots select $1, $5, $6, $7 where" IF_FENCE_HOLDS " returning 1",
-                    TENURE(tenure), PQ_NUMBER(snapshot->id), PQ_NUMBER(snapshot->chunks), PQ_BYTES(chunk));
+                    TERM(term), PQ_NUMBER(snapshot->id), PQ_NUMBER(snapshot->chunks), PQ_BYTES(chunk));
     return check_fence(pq, rc, err);
 }
 
@@ -218,7 +216,7 @@ int tables_read_chunk(struct pq *pq, const char *group, const struct stored_snap
     return 0;
 }
 
-int tables_publish(struct pq *pq, const struct tenure *tenure, const struct stored_snapshot *snapshot,
+int tables_publish(struct pq *pq, const struct term *term, const struct stored_snapshot *snapshot,
                    struct error *err)
 {
     /* Counting the chunks guards against a database that has gone back in time since the first of them. */
@@ -227,12 +225,12 @@ int tables_publish(struct pq *pq, const struct tenure *tenure, const struct stor
         "update tandemq_groups set snapshot = $5, snapshot_position = $6, snapshot_chunks = $7,"
         " snapshot_bytes = $8, backlog_bytes = 0, whole = true" FENCE " and position >= $6 and snapshot < $5"
         " and (select count(*) from tandemq_snapshots where name = $1 and snapshot = $5) = $7 returning 1",
-        TENURE(tenure), PQ_NUMBER(snapshot->id), PQ_NUMBER(snapshot->position), PQ_NUMBER(snapshot->chunks),
+        TERM(term), PQ_NUMBER(snapshot->id), PQ_NUMBER(snapshot->position), PQ_NUMBER(snapshot->chunks),
         PQ_NUMBER(snapshot->bytes));
     return check_fence(pq, rc, err);
 }
 
-int tables_trim(struct pq *pq, const struct tenure *tenure, uint64_t position, uint64_t snapshot_id,
+int tables_trim(struct pq *pq, const struct term *term, uint64_t position, uint64_t snapshot_id,
                 struct error *err)
 {
     /* In steps, as one statement for all could outlast our patience. The journal goes from its start. */
@@ -249,7 +247,7 @@ int tables_trim(struct pq *pq, const struct tenure *tenure, uint64_t position, u
         " select (select count(*) from batches) + (select count(*) from chunks)";
     int rc;
     do
-        rc = PQ_RUN(pq, err, statement, TENURE(tenure), PQ_NUMBER(position), PQ_NUMBER(snapshot_id));
+        rc = PQ_RUN(pq, err, statement, TERM(term), PQ_NUMBER(position), PQ_NUMBER(snapshot_id));
     while (rc == 0 && pq_number(pq, 0, 0) > 0 && !*pq->is_cancelled);
     return rc;
 }

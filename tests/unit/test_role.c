@@ -43,9 +43,9 @@ static void win(void)
     answer(ARBITER_WON, record);
 }
 
-static bool asks(enum role_errand errand)
+static bool asks(enum role_purpose purpose)
 {
-    return role_step(&role) == ROLE_ASK_ARBITER && role.errand == errand;
+    return role_step(&role) == ROLE_ASK_ARBITER && role.purpose == purpose;
 }
 
 /* Epoch 4 opens at position 11, which is not yet synced. */
@@ -57,7 +57,7 @@ static void resume(struct member slave, uint64_t min_copies)
         role_tick(&role, MASTER_TIMEOUT_MS);
         role_on_contact_end(&role, CONTACT_GONE, "");
     }
-    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
     win();
     CU_ASSERT_EQUAL_FATAL(role_step(&role), ROLE_OPEN_EPOCH);
     role.view.last_position = 11;
@@ -87,7 +87,7 @@ static void a_slave_is_waited_for_first_and_added_after_the_epochs_first_batch(v
     role.view.synced = 11;
     CU_ASSERT_EQUAL(role_commit_point(&role), 0);
     link_follower(11);
-    CU_ASSERT(asks(ERRAND_ADD) && !role_has_synced_slave(&role));
+    CU_ASSERT(asks(PURPOSE_ADD) && !role_has_synced_slave(&role));
     win();
     CU_ASSERT_TRUE(role_has_synced_slave(&role));
 }
@@ -97,13 +97,13 @@ static void only_a_won_swap_ends_the_wait_for_a_slave(void)
     resume(nobody, 1);
     role.view.synced = 11;
     link_follower(11);
-    CU_ASSERT_TRUE(asks(ERRAND_ADD));
+    CU_ASSERT_TRUE(asks(PURPOSE_ADD));
     answer(ARBITER_UNKNOWN, role.record);
     role.view.follower = nobody;
     role.view.synced = role.view.last_position = 12;
-    CU_ASSERT_TRUE(asks(ERRAND_DROP));
+    CU_ASSERT_TRUE(asks(PURPOSE_DROP));
     answer(ARBITER_SEEN, role.record);
-    CU_ASSERT(asks(ERRAND_DROP) && role_commit_point(&role) == 11);
+    CU_ASSERT(asks(PURPOSE_DROP) && role_commit_point(&role) == 11);
     win();
     CU_ASSERT_EQUAL(role_commit_point(&role), 12);
 }
@@ -129,7 +129,7 @@ static void a_named_slave_that_lost_data_is_dropped_even_with_two_copies(void)
     resume(them, 2);
     struct candidate shorter = {them, HISTORY, 3, .last_position = 5, .commit = 5, .common_position = 5};
     CU_ASSERT_EQUAL(role_admit(&role, &shorter, &err), ADMIT_RETRY);
-    CU_ASSERT_TRUE(asks(ERRAND_DROP));
+    CU_ASSERT_TRUE(asks(PURPOSE_DROP));
 }
 
 static void strangers_are_refused(void)
@@ -156,7 +156,7 @@ static void no_master_is_followed_into_an_older_epoch_or_below_the_commit_point(
 static void a_late_win_opens_no_epoch_below_the_journals(void)
 {
     start(record_of(1, 3, us, nobody), 1);
-    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
     role.view.last_epoch = 5;
     win();
     CU_ASSERT_NOT_EQUAL(role_step(&role), ROLE_OPEN_EPOCH);
@@ -166,11 +166,11 @@ static void an_order_dies_with_the_role_that_it_was_given_to(void)
 {
     resume(nobody, 1);
     role_on_version_hint(&role, 99);
-    CU_ASSERT_TRUE(asks(ERRAND_READ));
+    CU_ASSERT_TRUE(asks(PURPOSE_READ));
     CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
     answer(ARBITER_SEEN, record_of(3, 5, them, nobody));
     while (role_step(&role) != ROLE_WAIT)
-        CU_ASSERT_NOT_EQUAL_FATAL(role.errand, ERRAND_ORDER);
+        CU_ASSERT_NOT_EQUAL_FATAL(role.purpose, PURPOSE_ORDER);
     CU_ASSERT(role.order_is_done && role.order_rc != 0);
 }
 
@@ -179,7 +179,7 @@ static void a_broker_with_a_history_never_founds_the_group_again(void)
     start(record_of(1, 3, them, nobody), 1);
     for (int i = 0; i < 50; i++) {
         while (role_step(&role) != ROLE_WAIT)
-            CU_ASSERT_NOT_EQUAL_FATAL(role.errand, ERRAND_CLAIM);
+            CU_ASSERT_NOT_EQUAL_FATAL(role.purpose, PURPOSE_CLAIM);
         answer(ARBITER_SEEN, (struct group_record){0});
     }
     struct role_report report;
@@ -192,13 +192,13 @@ static void a_call_from_before_the_master_resumed_does_not_show_it_gone(void)
     start(record_of(1, 3, them, us), 1);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
     role_on_version_hint(&role, 2);
-    CU_ASSERT_TRUE(asks(ERRAND_READ));
+    CU_ASSERT_TRUE(asks(PURPOSE_READ));
     answer(ARBITER_SEEN, record_of(2, 4, them, us));
     role_tick(&role, MASTER_TIMEOUT_MS);
     role_on_contact_end(&role, CONTACT_GONE, "");
     role_tick(&role, 100);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
-    CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
+    CU_ASSERT_FALSE(asks(PURPOSE_CLAIM));
 }
 
 static const uint64_t adopted = ADOPTION_LEAP + 1;
@@ -209,7 +209,7 @@ static bool adopts_in_vain(uint64_t version, struct member master, bool was_prop
     start(record_of(1, 3, us, them), 1);
     CU_ASSERT_EQUAL(role_order(&role, ORDER_ADOPT, &err), 0);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
-    CU_ASSERT_TRUE(asks(ERRAND_ORDER));
+    CU_ASSERT_TRUE(asks(PURPOSE_ORDER));
     role_on_outcome(&role, &(struct arbiter_outcome){ARBITER_SEEN, record_of(version, 4, master, nobody),
                                                      .was_proposed = was_proposed});
     CU_ASSERT(!role.has_won && role.order_is_done != role.awaits_adoption);
@@ -234,7 +234,7 @@ static void an_adoption_is_done_only_when_both_brokers_have_the_record_on_disk(v
 {
     resume(nobody, 1);
     role.view.synced = 11;
-    CU_ASSERT(role_order(&role, ORDER_ADOPT, &err) == 0 && asks(ERRAND_ORDER));
+    CU_ASSERT(role_order(&role, ORDER_ADOPT, &err) == 0 && asks(PURPOSE_ORDER));
     answer(ARBITER_WON, record_of(adopted + 1, 4, us, nobody));
     CU_ASSERT_FALSE(order_ends());
     role.view.saved_record_version = adopted + 1;
@@ -260,7 +260,7 @@ static void a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
     role_tick(&role, MASTER_TIMEOUT_MS);
     role_on_contact_end(&role, CONTACT_GONE, "");
-    CU_ASSERT_TRUE(asks(ERRAND_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
     CU_ASSERT_TRUE(role_on_accept(&role, 3, HISTORY, 10));
     role_on_masters_record(&role, &record);
     win();
@@ -272,14 +272,14 @@ static void begin_admission(enum arbiter_result result)
 {
     resume(nobody, 1);
     CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
-    CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_ADMIT);
+    CU_ASSERT(asks(PURPOSE_ORDER) && role.request.operation == ARBITER_ADMIT);
     struct group_record joint = role.record;
     joint.version++;
     joint.old_voters = joint.voters;
     joint.voters = (struct voters){{2}, 1};
     role_on_outcome(&role, &(struct arbiter_outcome){result, joint, .was_proposed = true});
     CU_ASSERT_FALSE(role.order_is_done);
-    CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_SWAP);
+    CU_ASSERT(asks(PURPOSE_ORDER) && role.request.operation == ARBITER_SWAP);
 }
 
 static void an_admission_is_done_only_when_the_old_voters_are_not_needed(void)
@@ -293,7 +293,7 @@ static void an_admission_is_done_only_when_the_old_voters_are_not_needed(void)
         answer(results[i % 2], final);
         CU_ASSERT(role.order_is_done && role.order_rc == 0);
         CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), 0);
-        CU_ASSERT(asks(ERRAND_ORDER) && role.request.operation == ARBITER_ADMIT);
+        CU_ASSERT(asks(PURPOSE_ORDER) && role.request.operation == ARBITER_ADMIT);
     }
 }
 
@@ -304,7 +304,7 @@ static void half_an_admission_is_a_failure_that_the_master_makes_good(void)
     CU_ASSERT(role.order_is_done && role.order_rc == ERR_IO);
     CU_ASSERT_PTR_NOT_NULL(strstr(role.order_result.text, "former voters"));
     CU_ASSERT_EQUAL(role_order(&role, ORDER_ADMIT, &err), ERR_BUSY);
-    CU_ASSERT_TRUE(asks(ERRAND_CONFIRM_VOTERS));
+    CU_ASSERT_TRUE(asks(PURPOSE_CONFIRM_VOTERS));
 }
 
 static void a_record_that_is_lost_amid_an_admission_is_no_success(void)
@@ -319,9 +319,9 @@ static void a_broker_with_less_than_the_record_says_does_not_claim(void)
     struct group_record record = record_of(1, 3, us, nobody);
     record.commit = 11;
     start(record, 1);
-    CU_ASSERT_FALSE(asks(ERRAND_CLAIM));
+    CU_ASSERT_FALSE(asks(PURPOSE_CLAIM));
     role.view.last_position = 11;
-    CU_ASSERT(asks(ERRAND_CLAIM) && role.request.wanted.commit == 11);
+    CU_ASSERT(asks(PURPOSE_CLAIM) && role.request.wanted.commit == 11);
 }
 
 /* A peer, by what comes from it at each of our ticks. */

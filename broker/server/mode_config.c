@@ -1,4 +1,4 @@
-#include "broker/server/site_config.h"
+#include "broker/server/mode_config.h"
 
 #include <unistd.h>
 
@@ -38,14 +38,14 @@ static int read_password(char password[SECRET_SIZE_MAX + 1], const char *path, c
     return rc == 0 ? 0 : error_wrap(err, rc, "%s", option);
 }
 
-static int complete_etcd(struct site_config *config, struct error *err)
+static int complete_etcd(struct mode_config *config, struct error *err)
 {
     struct etcd_config *etcd = &config->etcd;
     *etcd = (struct etcd_config){.ca = config->arbiter_ca,
                                  .certificate = config->arbiter_cert,
                                  .key = config->arbiter_key,
                                  .user = config->arbiter_user};
-    if (config->keeper != CLUSTER__KEEPER__ETCD) {
+    if (config->arbiter_kind != CLUSTER__KEEPER__ETCD) {
         bool has_detail = is_given(etcd->ca) || is_given(etcd->certificate) || is_given(etcd->key) ||
                           is_given(etcd->user) || is_given(config->arbiter_password_file);
         return has_detail
@@ -66,7 +66,7 @@ static int complete_etcd(struct site_config *config, struct error *err)
     return read_password(etcd->password, config->arbiter_password_file, "--arbiter-password-file", err);
 }
 
-int site_config_complete(struct site_config *config, struct error *err)
+int mode_config_complete(struct mode_config *config, struct error *err)
 {
     bool has_etcd = is_given(config->arbiter) && strcmp(config->arbiter, "nameservers") != 0;
     bool has_database = is_given(config->connection);
@@ -74,10 +74,10 @@ int site_config_complete(struct site_config *config, struct error *err)
         return error_set(err, ERR_INVALID, "--arbiter, --database and --shared-store exclude each other");
     if (is_given(config->database_password_file) && !has_database)
         return error_set(err, ERR_INVALID, "--database-password-file needs --database");
-    config->keeper = has_etcd               ? CLUSTER__KEEPER__ETCD
-                     : has_database         ? CLUSTER__KEEPER__DATABASE
-                     : config->shared_store ? CLUSTER__KEEPER__SHARED_STORE
-                                            : CLUSTER__KEEPER__NAMESERVERS;
+    config->arbiter_kind = has_etcd               ? CLUSTER__KEEPER__ETCD
+                           : has_database         ? CLUSTER__KEEPER__DATABASE
+                           : config->shared_store ? CLUSTER__KEEPER__SHARED_STORE
+                                                  : CLUSTER__KEEPER__NAMESERVERS;
     config->database.connection = config->connection;
     int rc = complete_etcd(config, err);
     return rc != 0 ? rc

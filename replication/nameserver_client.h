@@ -5,13 +5,13 @@
 #include "common/loop.h"
 #include "common/secret.h"
 #include "replication/arbiter.h"
-#include "replication/roster.h"
+#include "replication/catalog_feed.h"
 #include "replication/upgrade.h"
 
-struct directory;
+struct nameserver_client;
 
 /* What the name servers said of the group when they last answered a registration: hints, never proof. */
-struct census {
+struct group_hints {
     bool is_complete; /* all of them have answered */
     bool has_record;
     bool peer_has_data;
@@ -22,17 +22,17 @@ struct census {
 };
 
 /* Whether, for all that the name servers know, the group is new. */
-bool census_allows_founding(const struct census *census);
+bool group_hints_allow_founding(const struct group_hints *hints);
 /* A slow clock must not make a new group the oldest, which is the default one. */
-uint64_t census_founding_ms(const struct census *census, struct loop *loop);
+uint64_t group_hints_founding_ms(const struct group_hints *hints, struct loop *loop);
 
-struct directory_setup {
+struct nameserver_client_setup {
     struct loop *loop;
     const struct address_list *servers;
     const struct cluster_secrets *secrets;
     const char *group;
-    struct roster *roster;
-    struct census *census;             /* is kept up to date */
+    struct catalog_feed *feed;
+    struct group_hints *hints;         /* is kept up to date */
     struct peer_formats *peer_formats; /* likewise, until the broker registers with the newest format */
     bool wants_peers;
     uint64_t store_id;
@@ -47,22 +47,22 @@ struct directory_setup {
     void *arg;
 };
 
-struct directory *directory_open(const struct directory_setup *setup);
+struct nameserver_client *nameserver_client_open(const struct nameserver_client_setup *setup);
 /* Unregisters. Accepts NULL. */
-void directory_close(struct directory *directory);
+void nameserver_client_close(struct nameserver_client *client);
 
-void directory_tick(struct directory *directory, uint64_t elapsed_ms);
+void nameserver_client_tick(struct nameserver_client *client, uint64_t elapsed_ms);
 
 /* Whether that one of the servers is connected, and has not failed to answer. */
-bool directory_reaches(const struct directory *directory, size_t index);
+bool nameserver_client_reaches(const struct nameserver_client *client, size_t index);
 /* The same for most of them. */
-bool directory_has_majority(const struct directory *directory);
+bool nameserver_client_has_majority(const struct nameserver_client *client);
 
 /* Registers now, because something has changed. */
-void directory_announce(struct directory *directory);
+void nameserver_client_announce(struct nameserver_client *client);
 
-/* Call it when the roster has changed. */
-void directory_send_catalog(struct directory *directory);
+/* Call it when the catalog feed has changed. */
+void nameserver_client_send_catalog(struct nameserver_client *client);
 
 /* One request at a time. `on_outcome` runs exactly once, later, within a few seconds. */
-void directory_ask(struct directory *directory, const struct arbiter_request *request);
+void nameserver_client_ask(struct nameserver_client *client, const struct arbiter_request *request);

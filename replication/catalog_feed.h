@@ -6,21 +6,21 @@
 #include "common/address.h"
 #include "proto/cluster.pb-c.h"
 
-struct roster;
+struct catalog_feed;
 
-struct roster *roster_new(void);
+struct catalog_feed *catalog_feed_new(void);
 /* Accepts NULL. */
-void roster_free(struct roster *roster);
+void catalog_feed_free(struct catalog_feed *feed);
 
 /* Empties it. Nothing is read while the epoch is 0; otherwise it must be filled before the next read. */
-void roster_reset(struct roster *roster, uint64_t epoch);
-void roster_put(struct roster *roster, Cluster__Kind kind, const char *name, uint32_t partitions);
-void roster_remove(struct roster *roster, Cluster__Kind kind, const char *name);
+void catalog_feed_reset(struct catalog_feed *feed, uint64_t epoch);
+void catalog_feed_put(struct catalog_feed *feed, Cluster__Kind kind, const char *name, uint32_t partitions);
+void catalog_feed_remove(struct catalog_feed *feed, Cluster__Kind kind, const char *name);
 
 /* Whether it has changed since the last call. */
-bool roster_take_news(struct roster *roster);
+bool catalog_feed_take_news(struct catalog_feed *feed);
 
 /* The next frame for a reader below ADDRESS_LIST_MAX, valid until the next call; NULL if it has all. */
-const Cluster__Catalog *roster_read(struct roster *roster, size_t reader);
+const Cluster__Catalog *catalog_feed_read(struct catalog_feed *feed, size_t reader);
 /* Its next read begins the whole catalog again. */
-void roster_forget_reader(struct roster *roster, size_t reader);
+void catalog_feed_forget_reader(struct catalog_feed *feed, size_t reader);

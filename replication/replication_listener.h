@@ -5,10 +5,10 @@
 #include "common/conn.h"
 #include "common/thread.h"
 
-struct port;
+struct replication_listener;
 
 /* Each handler owns the connection, whose input is still unused. */
-struct port_setup {
+struct replication_listener_setup {
     struct loop *owner;
     struct thread *thread;
     void (*on_liveness)(void *arg, struct conn *conn); /* on the thread */
@@ -17,8 +17,9 @@ struct port_setup {
     void *link_arg;
 };
 
-int port_open(struct port **port, const struct port_setup *setup, const struct address *address,
-              struct error *err);
-void port_tick(struct port *port, uint64_t elapsed_ms);
+int replication_listener_open(struct replication_listener **listener,
+                              const struct replication_listener_setup *setup, const struct address *address,
+                              struct error *err);
+void replication_listener_tick(struct replication_listener *listener, uint64_t elapsed_ms);
 /* After thread_stop. Accepts NULL. */
-void port_close(struct port *port);
+void replication_listener_close(struct replication_listener *listener);

@@ -4,4 +4,4 @@
 #include "broker/server/broker.h"
 
 /* Loads the libraries that the options call for, and sets `config->outside`. */
-int site_prepare(struct broker_config *config, struct error *err);
+int mode_load(struct broker_config *config, struct error *err);

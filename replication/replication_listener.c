@@ -1,4 +1,4 @@
-#include "replication/port.h"
+#include "replication/replication_listener.h"
 
 #include "common/buffer.h"
 #include "common/log.h"
@@ -17,17 +17,17 @@ enum {
 
 struct caller {
     struct list node; /* until its preamble has come */
-    struct port *port;
+    struct replication_listener *listener;
     struct socket *socket;
     struct buffer input;
     struct task handover;
     uint64_t age_ms;
 };
 
-struct port {
-    struct port_setup setup;
+struct replication_listener {
+    struct replication_listener_setup setup;
     struct loop *loop;
-    struct listener *listener;
+    struct listener *tcp;
     struct list callers;
     size_t caller_count;
     atomic_size_t handovers;
@@ -37,7 +37,7 @@ struct port {
 static void unlist(struct caller *caller)
 {
     list_remove(&caller->node);
-    caller->port->caller_count--;
+    caller->listener->caller_count--;
 }
 
 static void caller_free(struct caller *caller)
@@ -48,8 +48,8 @@ static void caller_free(struct caller *caller)
 
 static void hang_up(struct caller *caller, const char *reason)
 {
-    struct port *port = caller->port;
-    if (reason != NULL && log_limit_allows(&port->complaints, loop_now_ms(port->loop)))
+    struct replication_listener *listener = caller->listener;
+    if (reason != NULL && log_limit_allows(&listener->complaints, loop_now_ms(listener->loop)))
         log_warning("closing the replication connection from %s: %s", socket_peer(caller->socket), reason);
     unlist(caller);
     socket_close(caller->socket);
@@ -68,25 +68,25 @@ static struct conn *conn_of(struct caller *caller, struct loop *loop)
 static void finish_handover(void *arg)
 {
     struct caller *caller = arg;
-    struct port *port = caller->port;
-    port->handovers--;
-    port->setup.on_link(port->setup.link_arg, conn_of(caller, port->setup.owner));
+    struct replication_listener *listener = caller->listener;
+    listener->handovers--;
+    listener->setup.on_link(listener->setup.link_arg, conn_of(caller, listener->setup.owner));
 }
 
 static void pass_on(struct caller *caller)
 {
-    struct port *port = caller->port;
+    struct replication_listener *listener = caller->listener;
     if (preamble_names(caller->input.data, &liveness_protocol)) {
         unlist(caller);
-        port->setup.on_liveness(port->setup.liveness_arg, conn_of(caller, port->loop));
-    } else if (port->handovers == HANDOVERS_MAX) {
+        listener->setup.on_liveness(listener->setup.liveness_arg, conn_of(caller, listener->loop));
+    } else if (listener->handovers == HANDOVERS_MAX) {
         hang_up(caller, "too many connections are waiting");
     } else {
         unlist(caller);
-        port->handovers++;
-        socket_move(caller->socket, port->setup.owner);
+        listener->handovers++;
+        socket_move(caller->socket, listener->setup.owner);
         caller->handover = (struct task){.run = finish_handover, .arg = caller};
-        thread_reply(port->setup.thread, &caller->handover);
+        thread_reply(listener->setup.thread, &caller->handover);
     }
 }
 
@@ -109,36 +109,38 @@ static void on_ready(void *arg, bool readable, bool writable)
 
 static void on_connection(void *arg, struct socket *socket)
 {
-    struct port *port = arg;
-    if (port->caller_count == CALLERS_MAX)
-        hang_up(CONTAINER_OF(port->callers.next, struct caller, node), "too many connections are waiting");
+    struct replication_listener *listener = arg;
+    if (listener->caller_count == CALLERS_MAX)
+        hang_up(CONTAINER_OF(listener->callers.next, struct caller, node),
+                "too many connections are waiting");
     struct caller *caller = NEW(struct caller);
-    caller->port = port;
+    caller->listener = listener;
     caller->socket = socket;
-    list_append(&port->callers, &caller->node);
-    port->caller_count++;
+    list_append(&listener->callers, &caller->node);
+    listener->caller_count++;
     socket_watch(socket, on_ready, caller);
     socket_want(socket, true, false);
 }
 
-int port_open(struct port **result, const struct port_setup *setup, const struct address *address,
-              struct error *err)
+int replication_listener_open(struct replication_listener **result,
+                              const struct replication_listener_setup *setup, const struct address *address,
+                              struct error *err)
 {
-    struct port *port = NEW(struct port);
-    port->setup = *setup;
-    port->loop = thread_loop(setup->thread);
-    list_init(&port->callers);
-    int rc = listener_open(&port->listener, port->loop, address, on_connection, port, err);
+    struct replication_listener *listener = NEW(struct replication_listener);
+    listener->setup = *setup;
+    listener->loop = thread_loop(setup->thread);
+    list_init(&listener->callers);
+    int rc = listener_open(&listener->tcp, listener->loop, address, on_connection, listener, err);
     if (rc != 0)
-        free(port);
+        free(listener);
     else
-        *result = port;
+        *result = listener;
     return rc;
 }
 
-void port_tick(struct port *port, uint64_t elapsed_ms)
+void replication_listener_tick(struct replication_listener *listener, uint64_t elapsed_ms)
 {
-    LIST_FOR_EACH (node, &port->callers) {
+    LIST_FOR_EACH (node, &listener->callers) {
         struct caller *caller = CONTAINER_OF(node, struct caller, node);
         caller->age_ms += elapsed_ms;
         if (caller->age_ms >= PREAMBLE_DEADLINE_MS)
@@ -146,12 +148,12 @@ void port_tick(struct port *port, uint64_t elapsed_ms)
     }
 }
 
-void port_close(struct port *port)
+void replication_listener_close(struct replication_listener *listener)
 {
-    if (port == NULL)
+    if (listener == NULL)
         return;
-    listener_close(port->listener);
-    LIST_FOR_EACH (node, &port->callers)
+    listener_close(listener->tcp);
+    LIST_FOR_EACH (node, &listener->callers)
         hang_up(CONTAINER_OF(node, struct caller, node), NULL);
-    free(port);
+    free(listener);
 }

@@ -4,17 +4,17 @@
 
 #include "broker/server/broker.h"
 
-struct lobby;
+struct store_lock_wait;
 
 /* Whether the folder has its mark. Without one it may be the empty folder beneath a missing mount, where a
  * broker would found a second store. */
-bool lobby_sees_store(const struct broker_config *config);
+bool shared_store_is_mounted(const struct broker_config *config);
 
 /* Calls `on_free` again and again while the store is there and nobody holds the lock. Borrows the
  * configuration. */
-int lobby_open(struct lobby **lobby, struct loop *loop, const struct broker_config *config,
-               callback_fn *on_free, void *arg, struct error *err);
+int store_lock_wait_open(struct store_lock_wait **wait, struct loop *loop, const struct broker_config *config,
+                         callback_fn *on_free, void *arg, struct error *err);
 /* The group's other brokers, as it has seen them while it waited. */
-const struct peer_formats *lobby_peers(const struct lobby *lobby);
+const struct peer_formats *store_lock_wait_peers(const struct store_lock_wait *wait);
 /* Accepts NULL. */
-void lobby_close(struct lobby *lobby);
+void store_lock_wait_close(struct store_lock_wait *wait);

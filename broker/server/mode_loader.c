@@ -1,4 +1,4 @@
-#include "broker/server/site.h"
+#include "broker/server/mode_loader.h"
 
 #include "common/curl.h"
 #include "replication/outside/shared.h"
@@ -7,8 +7,8 @@ static int prepare_database(struct broker_config *config, struct error *err)
 {
 #ifdef TANDEMQ_HAS_LIBPQ
     config->outside =
-        (struct replica_outside){.open_keeper = database_open, .config = &config->site.database};
-    return database_prepare(&config->site.database, err);
+        (struct replica_outside){.open_keeper = database_open, .config = &config->mode.database};
+    return database_prepare(&config->mode.database, err);
 #else
     (void)config;
     return error_set(err, ERR_INVALID,
@@ -16,11 +16,11 @@ static int prepare_database(struct broker_config *config, struct error *err)
 #endif
 }
 
-int site_prepare(struct broker_config *config, struct error *err)
+int mode_load(struct broker_config *config, struct error *err)
 {
-    switch (config->site.keeper) {
+    switch (config->mode.arbiter_kind) {
     case CLUSTER__KEEPER__ETCD:
-        config->outside = (struct replica_outside){.open_arbiter = etcd_open, .config = &config->site.etcd};
+        config->outside = (struct replica_outside){.open_arbiter = etcd_open, .config = &config->mode.etcd};
         return curl_load(err) == 0 ? 0 : error_wrap(err, ERR_NOT_FOUND, "--arbiter needs libcurl");
     case CLUSTER__KEEPER__DATABASE:
         return prepare_database(config, err);

@@ -1,4 +1,4 @@
-#include "replication/directory.h"
+#include "replication/nameserver_client.h"
 
 #include "common/log.h"
 #include "common/memory.h"
@@ -18,7 +18,7 @@ enum {
 };
 
 struct link {
-    struct directory *directory;
+    struct nameserver_client *client;
     const struct address *address;
     struct channel *channel; /* NULL while down */
     size_t unanswered;
@@ -27,16 +27,16 @@ struct link {
     bool is_reported_down;
     struct silence silence;
     uint64_t down_ms;
-    struct census census;
+    struct group_hints hints;
     struct peer_formats peer_formats;
 };
 
-struct directory {
-    struct directory_setup setup;
+struct nameserver_client {
+    struct nameserver_client_setup setup;
     struct link links[ADDRESS_LIST_MAX];
     struct proposer proposer;
     struct timer *next_round;
-    struct task check_hope;
+    struct task check_votes;
     bool is_pausing; /* between rounds */
     uint64_t rounds;
     uint64_t request_ms;
@@ -46,31 +46,31 @@ struct directory {
     uint64_t since_query_ms;
 };
 
-#define FOR_LINKS(link, directory)               \
-    for (struct link *link = (directory)->links; \
-         (link) < (directory)->links + (directory)->setup.servers->count; (link)++)
+#define FOR_LINKS(link, client)                                                                          \
+    for (struct link *link = (client)->links; (link) < (client)->links + (client)->setup.servers->count; \
+         (link)++)
 
 static size_t link_index(const struct link *link)
 {
-    return (size_t)(link - link->directory->links);
+    return (size_t)(link - link->client->links);
 }
 
-bool census_allows_founding(const struct census *census)
+bool group_hints_allow_founding(const struct group_hints *hints)
 {
-    return census->is_complete && !census->has_record && !census->peer_has_data;
+    return hints->is_complete && !hints->has_record && !hints->peer_has_data;
 }
 
-uint64_t census_founding_ms(const struct census *census, struct loop *loop)
+uint64_t group_hints_founding_ms(const struct group_hints *hints, struct loop *loop)
 {
-    return MAXIMUM(loop_wall_ms(loop), census->latest_founded_ms + 1);
+    return MAXIMUM(loop_wall_ms(loop), hints->latest_founded_ms + 1);
 }
 
-static void merge_census(struct directory *directory)
+static void merge_hints(struct nameserver_client *client)
 {
-    struct census *all = directory->setup.census;
-    *all = (struct census){.is_complete = true, .latest_founded_ms = all->latest_founded_ms};
-    FOR_LINKS (link, directory) {
-        const struct census *one = &link->census;
+    struct group_hints *all = client->setup.hints;
+    *all = (struct group_hints){.is_complete = true, .latest_founded_ms = all->latest_founded_ms};
+    FOR_LINKS (link, client) {
+        const struct group_hints *one = &link->hints;
         all->is_complete &= one->is_complete;
         all->has_record |= one->has_record;
         all->peer_has_data |= one->peer_has_data;
@@ -83,21 +83,21 @@ static void merge_census(struct directory *directory)
 
 static void on_registered(struct link *link, const Cluster__Registered *answer)
 {
-    const struct directory_setup *setup = &link->directory->setup;
-    struct census *census = &link->census;
-    *census = (struct census){.is_complete = true,
-                              .has_record = answer->record_version != 0,
-                              .peer_has_data = answer->peer_has_data,
-                              .epoch = answer->record_epoch,
-                              .latest_founded_ms = answer->latest_founded_ms};
+    const struct nameserver_client_setup *setup = &link->client->setup;
+    struct group_hints *hints = &link->hints;
+    *hints = (struct group_hints){.is_complete = true,
+                                  .has_record = answer->record_version != 0,
+                                  .peer_has_data = answer->peer_has_data,
+                                  .epoch = answer->record_epoch,
+                                  .latest_founded_ms = answer->latest_founded_ms};
     for (size_t i = 0; i < answer->n_peers; i++) {
         const Cluster__Member *wire = answer->peers[i];
         struct member peer;
         struct error ignored;
         if (member_decode(&peer, wire->store_id, wire->name, wire->replication_address, &ignored) == 0)
-            arbiter_note_peer(census->peers, &census->peer_count, &peer);
+            arbiter_note_peer(hints->peers, &hints->peer_count, &peer);
     }
-    merge_census(link->directory);
+    merge_hints(link->client);
     if (setup->on_nameserver != NULL)
         setup->on_nameserver(setup->arg, &(struct address_book_entry){answer->store_id, *link->address});
     setup->on_version_hint(setup->arg, answer->record_version);
@@ -112,15 +112,15 @@ static struct peer_format peer_format_of(const Cluster__Broker *broker)
     return peer;
 }
 
-static void merge_peer_formats(struct directory *directory)
+static void merge_peer_formats(struct nameserver_client *client)
 {
     struct peer_formats all = {0};
-    FOR_LINKS (link, directory) {
+    FOR_LINKS (link, client) {
         all.is_current |= link->peer_formats.is_current;
         for (size_t i = 0; i < link->peer_formats.count; i++)
             peer_formats_add(&all, &link->peer_formats.items[i]);
     }
-    peer_formats_update(directory->setup.peer_formats, &all);
+    peer_formats_update(client->setup.peer_formats, &all);
 }
 
 /* A name server of any release passes on the fields of a registration that it does not know. */
@@ -129,10 +129,10 @@ static void on_routes(struct link *link, const Cluster__Routes *routes)
     link->peer_formats = (struct peer_formats){.is_current = true};
     for (size_t i = 0; routes->n_groups == 1 && i < routes->groups[0]->n_brokers; i++) {
         struct peer_format peer = peer_format_of(routes->groups[0]->brokers[i]);
-        if (!peer_format_is_same_broker(&peer, &link->directory->self))
+        if (!peer_format_is_same_broker(&peer, &link->client->self))
             peer_formats_add(&link->peer_formats, &peer);
     }
-    merge_peer_formats(link->directory);
+    merge_peer_formats(link->client);
 }
 
 static void link_fail(struct link *link, const char *reason)
@@ -141,11 +141,11 @@ static void link_fail(struct link *link, const char *reason)
     if (!link->is_reported_down)
         log_warning("name server %s does not answer: %s", address_format(text, link->address), reason);
     channel_close(link->channel);
-    roster_forget_reader(link->directory->setup.roster, link_index(link));
-    *link = (struct link){.directory = link->directory, .address = link->address, .is_reported_down = true};
-    merge_census(link->directory);
-    merge_peer_formats(link->directory);
-    loop_defer(link->directory->setup.loop, &link->directory->check_hope);
+    catalog_feed_forget_reader(link->client->setup.feed, link_index(link));
+    *link = (struct link){.client = link->client, .address = link->address, .is_reported_down = true};
+    merge_hints(link->client);
+    merge_peer_formats(link->client);
+    loop_defer(link->client->setup.loop, &link->client->check_votes);
 }
 
 static void link_request(struct link *link, Cluster__Type type, const void *request)
@@ -160,29 +160,29 @@ static void link_request(struct link *link, Cluster__Type type, const void *requ
 
 static void link_register(struct link *link)
 {
-    const struct directory_setup *setup = &link->directory->setup;
+    const struct nameserver_client_setup *setup = &link->client->setup;
     Cluster__Register request = CLUSTER__REGISTER__INIT;
     request.broker = setup->describe(setup->arg);
     request.ttl_ms = (uint32_t)(REGISTRATIONS_PER_TTL * setup->register_interval_ms);
     request.wants_peers = setup->wants_peers;
-    link->directory->self = peer_format_of(request.broker);
-    link->directory->awaits_upgrade = request.broker->data_format < DATA_FORMAT_NEWEST;
+    link->client->self = peer_format_of(request.broker);
+    link->client->awaits_upgrade = request.broker->data_format < DATA_FORMAT_NEWEST;
     link_request(link, CLUSTER__TYPE__REGISTER, &request);
 }
 
 static void link_query_peers(struct link *link)
 {
     Cluster__Query query = CLUSTER__QUERY__INIT;
-    query.group = (char *)link->directory->setup.group;
-    if (link->directory->awaits_upgrade)
+    query.group = (char *)link->client->setup.group;
+    if (link->client->awaits_upgrade)
         link_request(link, CLUSTER__TYPE__QUERY, &query);
 }
 
 static void link_send_catalog(struct link *link)
 {
-    struct roster *roster = link->directory->setup.roster;
+    struct catalog_feed *feed = link->client->setup.feed;
     while (link->channel != NULL && link->unanswered_catalogs < CATALOG_FRAMES_IN_FLIGHT) {
-        const Cluster__Catalog *part = roster_read(roster, link_index(link));
+        const Cluster__Catalog *part = catalog_feed_read(feed, link_index(link));
         if (part == NULL)
             break;
         link->unanswered_catalogs++;
@@ -192,18 +192,18 @@ static void link_send_catalog(struct link *link)
 
 static void link_ask_for_vote(struct link *link)
 {
-    const struct directory *directory = link->directory;
-    const struct proposer *proposer = &directory->proposer;
+    const struct nameserver_client *client = link->client;
+    const struct proposer *proposer = &client->proposer;
     Cluster__Ballot ballot = ballot_encode(proposer->ballot);
     if (proposer->phase == PROPOSER_PREPARING) {
         Cluster__Prepare request = CLUSTER__PREPARE__INIT;
-        request.group = (char *)directory->setup.group;
+        request.group = (char *)client->setup.group;
         request.ballot = &ballot;
         link_request(link, CLUSTER__TYPE__PREPARE, &request);
     } else {
         struct group_record_wire wire;
         Cluster__Accept request = CLUSTER__ACCEPT__INIT;
-        request.group = (char *)directory->setup.group;
+        request.group = (char *)client->setup.group;
         request.ballot = &ballot;
         request.record = group_record_encode(&proposer->proposal, &wire);
         link_request(link, CLUSTER__TYPE__ACCEPT, &request);
@@ -211,81 +211,81 @@ static void link_ask_for_vote(struct link *link)
     link->owes_vote = link->channel != NULL;
 }
 
-static bool is_voting(const struct directory *directory)
+static bool is_voting(const struct nameserver_client *client)
 {
-    return directory->proposer.phase != PROPOSER_IDLE && !directory->is_pausing;
+    return client->proposer.phase != PROPOSER_IDLE && !client->is_pausing;
 }
 
-static void act(struct directory *directory, enum proposer_action action)
+static void act(struct nameserver_client *client, enum proposer_action action)
 {
-    struct loop *loop = directory->setup.loop;
+    struct loop *loop = client->setup.loop;
     if (action == PROPOSER_SEND) {
-        FOR_LINKS (link, directory)
+        FOR_LINKS (link, client)
             link_ask_for_vote(link);
     } else if (action == PROPOSER_OUTBID) {
         /* The first round often fails only because the other broker's ballots have moved on, so it has no
          * pause. */
-        directory->is_pausing = true;
-        timer_start(directory->next_round,
-                    loop_random(loop) % (1 + OUTBID_PAUSE_STEP_MS * (directory->rounds - 1)));
+        client->is_pausing = true;
+        timer_start(client->next_round,
+                    loop_random(loop) % (1 + OUTBID_PAUSE_STEP_MS * (client->rounds - 1)));
     } else if (action == PROPOSER_FINISHED) {
-        struct arbiter_outcome outcome = directory->proposer.outcome;
-        timer_stop(directory->next_round);
-        directory->setup.on_outcome(directory->setup.arg, &outcome);
+        struct arbiter_outcome outcome = client->proposer.outcome;
+        timer_stop(client->next_round);
+        client->setup.on_outcome(client->setup.arg, &outcome);
     }
-    loop_defer(loop, &directory->check_hope);
+    loop_defer(loop, &client->check_votes);
 }
 
 static void begin_round(void *arg)
 {
-    struct directory *directory = arg;
-    directory->is_pausing = false;
-    directory->rounds++;
-    act(directory, proposer_begin_round(&directory->proposer));
+    struct nameserver_client *client = arg;
+    client->is_pausing = false;
+    client->rounds++;
+    act(client, proposer_begin_round(&client->proposer));
 }
 
-static void check_hope(void *arg)
+static void check_votes(void *arg)
 {
-    struct directory *directory = arg;
+    struct nameserver_client *client = arg;
     bool awaits_vote = false;
-    FOR_LINKS (link, directory)
+    FOR_LINKS (link, client)
         awaits_vote |= link->owes_vote;
     /* An operator's request needs every name server, and can wait for one that is just starting. */
-    if (is_voting(directory) && !awaits_vote && !arbiter_needs_all(directory->proposer.request.operation))
-        act(directory, proposer_give_up(&directory->proposer));
+    if (is_voting(client) && !awaits_vote && !arbiter_needs_all(client->proposer.request.operation))
+        act(client, proposer_give_up(&client->proposer));
 }
 
-static void note_peer(struct directory *directory, const Cluster__Broker *broker)
+static void note_peer(struct nameserver_client *client, const Cluster__Broker *broker)
 {
     struct member peer;
     struct group_record record;
     struct error ignored;
-    if (broker->store_id == directory->setup.store_id ||
+    if (broker->store_id == client->setup.store_id ||
         member_decode(&peer, broker->store_id, broker->name, broker->replication_address, &ignored) != 0)
         return;
-    proposer_note_peer(&directory->proposer, &peer, broker->has_data,
+    proposer_note_peer(&client->proposer, &peer, broker->has_data,
                        broker->role == CLUSTER__ROLE__MASTER ? broker->epoch : 0);
     if (group_record_decode(&record, broker->record, &ignored) == 0)
-        proposer_note_record(&directory->proposer, &record);
+        proposer_note_record(&client->proposer, &record);
 }
 
 static int on_vote(struct link *link, const Cluster__Vote *wire, struct error *err)
 {
-    struct directory *directory = link->directory;
-    struct proposer *proposer = &directory->proposer;
+    struct nameserver_client *client = link->client;
+    struct proposer *proposer = &client->proposer;
     struct vote vote = {
         wire->store_id, ballot_decode(wire->ballot), wire->for_accept, wire->granted, {.promised = {0}}};
     int rc = acceptor_decode(&vote.acceptor, wire->acceptor, err);
     /* Even a late vote may be the only one that tells of an adoption. */
     if (rc == 0)
         proposer_note_record(proposer, &vote.acceptor.record);
-    if (rc != 0 || !is_voting(directory) || ballot_compare(vote.ballot, proposer->ballot) != 0)
+    if (rc != 0 || !is_voting(client) || ballot_compare(vote.ballot, proposer->ballot) != 0)
         return rc;
     for (size_t i = 0; i < wire->n_brokers; i++)
-        note_peer(directory, wire->brokers[i]);
+        note_peer(client, wire->brokers[i]);
     if (vote.for_accept == (proposer->phase == PROPOSER_ACCEPTING))
         link->owes_vote = false;
-    act(directory, proposer_on_vote(proposer, &vote));
+    act(client, proposer_on_vote(proposer, &vote));
     return 0;
 }
 
@@ -326,12 +326,12 @@ static void on_end(void *arg, enum channel_end end, const char *reason)
 static void link_connect(struct link *link)
 {
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
-    struct loop *loop = link->directory->setup.loop;
+    struct loop *loop = link->client->setup.loop;
     link->channel = channel_new(loop, socket_connect(loop, link->address), &cluster_protocol, &handler, link);
-    channel_prove(link->channel, link->directory->setup.secrets);
+    channel_prove(link->channel, link->client->setup.secrets);
     link_register(link);
     link_query_peers(link);
-    if (is_voting(link->directory))
+    if (is_voting(link->client))
         link_ask_for_vote(link);
     link_send_catalog(link);
 }
@@ -350,85 +350,84 @@ static void link_tick(struct link *link, uint64_t elapsed_ms)
     }
 }
 
-void directory_tick(struct directory *directory, uint64_t elapsed_ms)
+void nameserver_client_tick(struct nameserver_client *client, uint64_t elapsed_ms)
 {
-    FOR_LINKS (link, directory)
+    FOR_LINKS (link, client)
         link_tick(link, elapsed_ms);
     /* By the clock, as the name servers count: the ticks of a busy loop are far apart. */
-    if (loop_now_ms(directory->setup.loop) - directory->registered_at_ms >=
-        directory->setup.register_interval_ms)
-        directory_announce(directory);
-    directory->since_query_ms += elapsed_ms;
-    if (directory->since_query_ms >= QUERY_EVERY_MS) {
-        directory->since_query_ms = 0;
-        FOR_LINKS (link, directory)
+    if (loop_now_ms(client->setup.loop) - client->registered_at_ms >= client->setup.register_interval_ms)
+        nameserver_client_announce(client);
+    client->since_query_ms += elapsed_ms;
+    if (client->since_query_ms >= QUERY_EVERY_MS) {
+        client->since_query_ms = 0;
+        FOR_LINKS (link, client)
             link_query_peers(link);
     }
-    directory->request_ms += elapsed_ms;
-    if (directory->proposer.phase != PROPOSER_IDLE && directory->request_ms >= REQUEST_DEADLINE_MS)
-        act(directory, proposer_give_up(&directory->proposer));
+    client->request_ms += elapsed_ms;
+    if (client->proposer.phase != PROPOSER_IDLE && client->request_ms >= REQUEST_DEADLINE_MS)
+        act(client, proposer_give_up(&client->proposer));
 }
 
-void directory_announce(struct directory *directory)
+void nameserver_client_announce(struct nameserver_client *client)
 {
-    directory->registered_at_ms = loop_now_ms(directory->setup.loop);
-    FOR_LINKS (link, directory)
+    client->registered_at_ms = loop_now_ms(client->setup.loop);
+    FOR_LINKS (link, client)
         link_register(link);
 }
 
-void directory_send_catalog(struct directory *directory)
+void nameserver_client_send_catalog(struct nameserver_client *client)
 {
-    FOR_LINKS (link, directory)
+    FOR_LINKS (link, client)
         link_send_catalog(link);
 }
 
-void directory_ask(struct directory *directory, const struct arbiter_request *request)
+void nameserver_client_ask(struct nameserver_client *client, const struct arbiter_request *request)
 {
-    proposer_start(&directory->proposer, request);
-    directory->rounds = 0;
-    directory->request_ms = 0;
-    begin_round(directory);
+    proposer_start(&client->proposer, request);
+    client->rounds = 0;
+    client->request_ms = 0;
+    begin_round(client);
 }
 
-struct directory *directory_open(const struct directory_setup *setup)
+struct nameserver_client *nameserver_client_open(const struct nameserver_client_setup *setup)
 {
-    struct directory *directory = NEW(struct directory);
-    directory->setup = *setup;
-    directory->registered_at_ms = loop_now_ms(setup->loop);
-    directory->next_round = timer_new(setup->loop, begin_round, directory);
-    directory->check_hope = (struct task){.run = check_hope, .arg = directory};
-    proposer_init(&directory->proposer, setup->servers->count, loop_random(setup->loop));
-    FOR_LINKS (link, directory) {
-        link->directory = directory;
-        link->address = &setup->servers->items[link - directory->links];
+    struct nameserver_client *client = NEW(struct nameserver_client);
+    client->setup = *setup;
+    client->registered_at_ms = loop_now_ms(setup->loop);
+    client->next_round = timer_new(setup->loop, begin_round, client);
+    client->check_votes = (struct task){.run = check_votes, .arg = client};
+    proposer_init(&client->proposer, setup->servers->count, loop_random(setup->loop));
+    FOR_LINKS (link, client) {
+        link->client = client;
+        link->address = &setup->servers->items[link - client->links];
         link_connect(link);
     }
-    return directory;
+    return client;
 }
 
-void directory_close(struct directory *directory)
+void nameserver_client_close(struct nameserver_client *client)
 {
-    if (directory == NULL)
+    if (client == NULL)
         return;
     Cluster__Unregister request = CLUSTER__UNREGISTER__INIT;
-    FOR_LINKS (link, directory) {
+    FOR_LINKS (link, client) {
         link_request(link, CLUSTER__TYPE__UNREGISTER, &request);
         channel_close(link->channel);
     }
-    task_cancel(&directory->check_hope);
-    timer_free(directory->next_round);
-    free(directory);
+    task_cancel(&client->check_votes);
+    timer_free(client->next_round);
+    free(client);
 }
 
-bool directory_reaches(const struct directory *directory, size_t index)
+bool nameserver_client_reaches(const struct nameserver_client *client, size_t index)
 {
-    return directory->links[index].channel != NULL && !directory->links[index].is_reported_down;
+    return client->links[index].channel != NULL && !client->links[index].is_reported_down;
 }
 
-bool directory_has_majority(const struct directory *directory)
+bool nameserver_client_has_majority(const struct nameserver_client *client)
 {
     size_t count = 0;
-    for (size_t i = 0; i < directory->setup.servers->count; i++)
-        count += directory_reaches(directory, i);
-    return 2 * count > directory->setup.servers->count;
+    for (size_t i = 0; i < client->setup.servers->count; i++)
+        count += nameserver_client_reaches(client, i);
+    return 2 * count > client->setup.servers->count;
 }

@@ -5,7 +5,7 @@
 #include "replication/outside/database.h"
 #include "replication/outside/etcd.h"
 
-struct site_config {
+struct mode_config {
     char arbiter[OPTION_TEXT_MAX];
     char arbiter_ca[OPTION_TEXT_MAX];
     char arbiter_cert[OPTION_TEXT_MAX];
@@ -17,15 +17,16 @@ struct site_config {
     bool shared_store;
 
     /* What follows from them. */
-    Cluster__Keeper keeper;
+    Cluster__Keeper arbiter_kind;
     struct etcd_config etcd;
     struct database_config database;
 };
 
-int site_config_complete(struct site_config *config, struct error *err);
+int mode_config_complete(struct mode_config *config, struct error *err);
 
 /* Whether something else than a slave has the second copy. */
-static inline bool site_is_kept(const struct site_config *config)
+static inline bool mode_uses_storage(const struct mode_config *config)
 {
-    return config->keeper == CLUSTER__KEEPER__DATABASE || config->keeper == CLUSTER__KEEPER__SHARED_STORE;
+    return config->arbiter_kind == CLUSTER__KEEPER__DATABASE ||
+           config->arbiter_kind == CLUSTER__KEEPER__SHARED_STORE;
 }
