@@ -128,7 +128,7 @@ int groups_mirror(struct groups *groups, const Cluster__Broker *master, struct e
     struct group_record record;
     struct group *group;
     if (master->role != CLUSTER__ROLE__MASTER || master->record == NULL ||
-        master->record->arbiter == CLUSTER__KEEPER__NAMESERVERS)
+        master->record->keeper == CLUSTER__KEEPER__NAMESERVERS)
         return 0;
     int rc = group_record_decode(&record, master->record, err);
     if (rc == 0)
