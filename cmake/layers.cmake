@@ -1,12 +1,13 @@
 # Fails the build if a folder includes a header that it may not use. Run as: cmake -DSOURCE=FOLDER -P layers.cmake
-# A new folder needs a row here. Each may use itself and common.
+# A new folder needs a row here. Each may use itself, common and common/http.
 cmake_minimum_required(VERSION 3.20)
 
 set(adapter proto broker/core broker/protocols)
 set(protocols amqp native openwire rocketmq stomp)
 list(TRANSFORM protocols PREPEND broker/protocols/)
 
-set(may_use_common common/os)
+set(may_use_common "")
+set(may_use_common/http common/os)
 set(may_use_common/os "")
 set(may_use_proto "")
 set(may_use_nameserver proto common/os)
@@ -43,7 +44,7 @@ foreach(file IN LISTS files)
   if(NOT DEFINED may_use_${folder})
     message(FATAL_ERROR "${folder} has no row in cmake/layers.cmake")
   endif()
-  set(allowed ${folder} common ${may_use_${folder}})
+  set(allowed ${folder} common common/http ${may_use_${folder}})
   file(STRINGS ${SOURCE}/${file} lines REGEX "^#include \".*/")
   foreach(line IN LISTS lines)
     string(REGEX REPLACE "^#include \"([^\"]*)\".*" "\\1" header "${line}")

@@ -19,7 +19,7 @@ tandemq_strict(common_os)
 tandemq_library(common_json SOURCES json.c LINKS common_base PkgConfig::JANSSON PkgConfig::SODIUM)
 
 # Only for real processes: the library has descriptors of its own.
-tandemq_library(common_http SOURCES http.c http_response.c relay.c LINKS common PkgConfig::MICROHTTPD)
+tandemq_library(common_http SOURCES http/relay.c http/response.c http/server.c LINKS common PkgConfig::MICROHTTPD)
 tandemq_library(common_service SOURCES os/service.c LINKS common common_options PkgConfig::SYSTEMD)
 
 tandemq_library(common_library SOURCES library.c LINKS common_base ${CMAKE_DL_LIBS})

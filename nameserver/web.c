@@ -1,6 +1,6 @@
 #include "nameserver/web.h"
 
-#include "common/http.h"
+#include "common/http/server.h"
 #include "common/json.h"
 #include "common/memory.h"
 #include "nameserver/query.h"

@@ -4,7 +4,7 @@
 #include "broker/admin/admin.h"
 #include "broker/core/survey.h"
 #include "broker/protocols/host.h"
-#include "common/http.h"
+#include "common/http/server.h"
 #include "common/json.h"
 
 enum {

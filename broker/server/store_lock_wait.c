@@ -1,7 +1,7 @@
 #include "broker/server/store_lock_wait.h"
 
 #include "common/folder.h"
-#include "common/http.h"
+#include "common/http/server.h"
 #include "common/log.h"
 #include "common/memory.h"
 

@@ -1,4 +1,4 @@
-#include "common/http_internal.h"
+#include "common/http/internal.h"
 #include "common/memory.h"
 #include "common/os/os.h"
 #include "common/text.h"

@@ -1,8 +1,8 @@
 /* Shared by the server's files. */
 #pragma once
 
-#include "common/http.h"
-#include "common/relay.h"
+#include "common/http/relay.h"
+#include "common/http/server.h"
 
 #include <microhttpd.h>
 

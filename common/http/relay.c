@@ -1,4 +1,4 @@
-#include "common/relay.h"
+#include "common/http/relay.h"
 
 #include "common/memory.h"
 
