@@ -27,7 +27,7 @@ struct admin_route {
     const char *method;
     const char *path;
     enum audience audience;
-    unsigned traits;
+    unsigned settings;
     const char *parameters;
     void (*serve)(struct call *call);
 };
@@ -102,16 +102,16 @@ static void serve(struct call *call)
         call_fail(call, HTTP_BAD_REQUEST,
                   "the parameter '%.100s' is unknown, repeated or malformed; this route takes: %s", stray,
                   route->parameters[0] != '\0' ? route->parameters : "none");
-    } else if (!(route->traits & WITH_BODY) && (!is_whole || call->body.size > 0)) {
+    } else if (!(route->settings & WITH_BODY) && (!is_whole || call->body.size > 0)) {
         call_fail(call, HTTP_BAD_REQUEST, "parameters go in the URL; this route takes no body");
     } else if (!is_whole) {
         call_fail(call, HTTP_TOO_LARGE, "a body can have %d MiB, and all that are under way %d MiB",
                   (int)(DEFINITIONS_SIZE_MAX / MIB), HTTP_BODIES_SIZE_MAX >> 20);
-    } else if ((route->traits & ON_MASTER) && (host->core == NULL || host->is_draining)) {
+    } else if ((route->settings & ON_MASTER) && (host->core == NULL || host->is_draining)) {
         host->config.explain(host->config.arg, &why);
         call_fail(call, HTTP_UNAVAILABLE, "%s", why.text);
     } else {
-        call->core = (route->traits & ON_MASTER) ? host->core : NULL;
+        call->core = (route->settings & ON_MASTER) ? host->core : NULL;
         if (strcmp(route->method, "GET") != 0 && call->core != NULL)
             core_fence(call->core);
         route->serve(call);
@@ -165,7 +165,7 @@ static void take_route(struct call *call, const struct admin_route *route)
     const struct admin *admin = call->admin;
     const char *authority = http_header(call->request, "Host");
     /* With logins a foreign page gains nothing: the browser has no credentials for its name. */
-    bool is_any_name = (route->traits & ANY_NAME) || admin->config->admin_password[0] != '\0';
+    bool is_any_name = (route->settings & ANY_NAME) || admin->config->admin_password[0] != '\0';
     call->route = route;
     call->login = (struct login){.wake = on_login_wake, .arg = call};
     if (!is_any_name && authority != NULL && !is_own_name(admin->config, authority))

@@ -5,8 +5,9 @@
 #include <math.h>
 
 const char *const document_sections[SECTIONS] = {
-    [DEFINED_USER] = "users",       [DEFINED_QUEUE] = "queues",  [DEFINED_TOPIC] = "topics",
-    [DEFINED_ROUTER] = "exchanges", [DEFINED_LINK] = "bindings", [DEFINED_SUBSCRIPTION] = "subscriptions",
+    [DEFINED_USER] = "users",       [DEFINED_QUEUE] = "queues",
+    [DEFINED_TOPIC] = "topics",     [DEFINED_EXCHANGE] = "exchanges",
+    [DEFINED_BINDING] = "bindings", [DEFINED_SUBSCRIPTION] = "subscriptions",
     [SECTION_STREAMS] = "streams",
 };
 
@@ -59,35 +60,35 @@ static json_t *describe_user(const struct user_spec *user)
     return object;
 }
 
-static json_t *describe_queue(struct place place, const struct queue_traits *traits)
+static json_t *describe_queue(struct place place, const struct queue_settings *settings)
 {
     struct buffer table = {0};
-    if (traits == NULL)
+    if (settings == NULL)
         return json_pack("{ss sb}", "name", place.name, "declared", false);
-    queue_declaration_write(&table, traits);
+    queue_declaration_write(&table, settings);
     return json_pack("{ss ss sb sb so}", "name", place.name, "vhost", vhost_of_space(place.space), "durable",
-                     traits->is_durable, "auto_delete", traits->is_auto_delete, "arguments",
+                     settings->is_durable, "auto_delete", settings->is_auto_delete, "arguments",
                      json_of_arguments(&table));
 }
 
-static json_t *describe_router(struct place place, const struct router_traits *traits)
+static json_t *describe_exchange(struct place place, const struct exchange_settings *settings)
 {
     struct buffer table = {0};
-    const char *type = exchange_declaration_write(&table, traits);
+    const char *type = exchange_declaration_write(&table, settings);
     return json_pack("{ss ss ss sb sb sb so}", "name", place.name, "vhost", vhost_of_space(place.space),
-                     "type", type, "durable", traits->is_durable, "auto_delete", traits->is_auto_delete,
-                     "internal", traits->is_internal, "arguments", json_of_arguments(&table));
+                     "type", type, "durable", settings->is_durable, "auto_delete", settings->is_auto_delete,
+                     "internal", settings->is_internal, "arguments", json_of_arguments(&table));
 }
 
-static json_t *describe_link(const struct link_spec *link)
+static json_t *describe_binding(const struct binding_spec *binding)
 {
     json_t *arguments = json_object();
-    for (size_t i = 0; i < link->condition_count; i++)
-        set_value(arguments, link->conditions[i].name, link->conditions[i].value);
-    return json_pack("{ss ss ss ss so so}", "source", link->router.name, "vhost",
-                     vhost_of_space(link->router.space), "destination", link->target, "destination_type",
-                     link->leads_to_router ? "exchange" : "queue", "routing_key",
-                     json_of_value((struct value){VALUE_TEXT, .bytes = bytes_of_text(link->key)}),
+    for (size_t i = 0; i < binding->condition_count; i++)
+        set_value(arguments, binding->conditions[i].name, binding->conditions[i].value);
+    return json_pack("{ss ss ss ss so so}", "source", binding->exchange.name, "vhost",
+                     vhost_of_space(binding->exchange.space), "destination", binding->target,
+                     "destination_type", binding->leads_to_exchange ? "exchange" : "queue", "routing_key",
+                     json_of_value((struct value){VALUE_TEXT, .bytes = bytes_of_text(binding->key)}),
                      "arguments", arguments);
 }
 
@@ -107,10 +108,10 @@ json_t *document_describe(enum definition_kind kind, const struct defined *defin
         return describe_queue(defined->place, defined->queue);
     case DEFINED_TOPIC:
         return json_pack("{ss}", "name", defined->place.name);
-    case DEFINED_ROUTER:
-        return describe_router(defined->place, defined->router);
-    case DEFINED_LINK:
-        return describe_link(defined->link);
+    case DEFINED_EXCHANGE:
+        return describe_exchange(defined->place, defined->exchange);
+    case DEFINED_BINDING:
+        return describe_binding(defined->binding);
     default:
         return describe_subscription(defined->subscription);
     }

@@ -8,18 +8,18 @@
 struct queue_list {
     const char *match;
     const struct user *user;
-    struct queue_survey *at;
+    struct queue_stats *at;
     size_t count;
     size_t capacity;
 };
 
 struct consumer_list {
-    struct consumer_survey *at;
+    struct consumer_stats *at;
     size_t count;
     size_t capacity;
 };
 
-static bool may_see(const struct user *user, const struct queue_survey *queue)
+static bool may_see(const struct user *user, const struct queue_stats *queue)
 {
     struct error ignored;
     if (user_is_monitor(user))
@@ -31,7 +31,7 @@ static bool may_see(const struct user *user, const struct queue_survey *queue)
            user_check_destination(user, RIGHT_ANY, queue->destination, &ignored) == 0;
 }
 
-static void add_queue(void *arg, const struct queue_survey *queue)
+static void add_queue(void *arg, const struct queue_stats *queue)
 {
     struct queue_list *list = arg;
     if ((list->match != NULL && strcasestr(queue->destination.name, list->match) == NULL) ||
@@ -43,13 +43,13 @@ static void add_queue(void *arg, const struct queue_survey *queue)
 
 static int compare_queues(const void *left, const void *right)
 {
-    const struct queue_survey *a = left;
-    const struct queue_survey *b = right;
+    const struct queue_stats *a = left;
+    const struct queue_stats *b = right;
     int order = strcmp(a->destination.name, b->destination.name);
     return order != 0 ? order : (a->id > b->id) - (a->id < b->id);
 }
 
-static json_t *json_of_queue(struct call *call, const struct queue_survey *queue)
+static json_t *json_of_queue(struct call *call, const struct queue_stats *queue)
 {
     json_t *subscription =
         queue->subscription == NULL
@@ -73,7 +73,7 @@ void serve_destinations(struct call *call)
     if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
         !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
         return;
-    queues_survey(call->core, add_queue, &list);
+    queues_visit_stats(call->core, add_queue, &list);
     if (list.count > 1)
         qsort(list.at, list.count, sizeof *list.at, compare_queues);
     json_t *page = json_array();
@@ -83,7 +83,7 @@ void serve_destinations(struct call *call)
     call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)list.count, "destinations", page));
 }
 
-static void add_consumer(void *arg, const struct consumer_survey *consumer)
+static void add_consumer(void *arg, const struct consumer_stats *consumer)
 {
     struct consumer_list *list = arg;
     GROW(list->at, list->capacity, list->count + 1);
@@ -93,8 +93,8 @@ static void add_consumer(void *arg, const struct consumer_survey *consumer)
 /* The one that sits on the oldest message is the slowest. */
 static int compare_consumers(const void *left, const void *right)
 {
-    const struct consumer_survey *a = left;
-    const struct consumer_survey *b = right;
+    const struct consumer_stats *a = left;
+    const struct consumer_stats *b = right;
     uint64_t a_ms = a->oldest_ms != 0 ? a->oldest_ms : UINT64_MAX;
     uint64_t b_ms = b->oldest_ms != 0 ? b->oldest_ms : UINT64_MAX;
     return a_ms != b_ms ? (a_ms > b_ms) - (a_ms < b_ms) : strcmp(a->label, b->label);
@@ -108,12 +108,12 @@ void serve_consumers(struct call *call)
     if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
         !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
         return;
-    consumers_survey(call->core, add_consumer, &list);
+    consumers_visit_stats(call->core, add_consumer, &list);
     if (list.count > 1)
         qsort(list.at, list.count, sizeof *list.at, compare_consumers);
     json_t *page = json_array();
     for (size_t i = offset; i < list.count && i < offset + limit; i++) {
-        const struct consumer_survey *each = &list.at[i];
+        const struct consumer_stats *each = &list.at[i];
         json_array_append_new(page, json_pack("{so so sI sI so}", "peer", json_of_text(each->label),
                                               "destination", json_of_destination(each->destination),
                                               "unacknowledged", (json_int_t)each->unacknowledged, "waiting",
@@ -129,7 +129,7 @@ struct search {
     bool is_found;
 };
 
-static void compare_with_sought(void *arg, const struct queue_survey *queue)
+static void compare_with_sought(void *arg, const struct queue_stats *queue)
 {
     struct search *search = arg;
     search->is_found |= queue->destination.kind == search->sought.kind && queue->space[0] == '\0' &&
@@ -140,7 +140,7 @@ static int check_existence(struct call *call, struct destination destination, st
 {
     struct search search = {destination, false};
     int rc = user_check_destination(call->user, RIGHT_ANY, destination, err);
-    queues_survey(call->core, compare_with_sought, &search);
+    queues_visit_stats(call->core, compare_with_sought, &search);
     return rc != 0 || search.is_found ? rc
                                       : error_set(err, ERR_NOT_FOUND, "%s does not exist", destination.name);
 }
@@ -157,7 +157,7 @@ void serve_create(struct call *call)
         serve_create_stream(call, destination.name, must_exist);
         return;
     }
-    int rc = call_has_stream_traits(call)
+    int rc = call_has_stream_settings(call)
                  ? error_set(&err, ERR_INVALID, "only a stream has partitions, and bounds on what it keeps")
              : must_exist ? check_existence(call, destination, &err)
                           : destination_create(call->core, call->user, destination, &err);

@@ -13,7 +13,7 @@ struct remainder {
     uint64_t transactions;
 };
 
-static void count_queue(void *arg, const struct queue_survey *queue)
+static void count_queue(void *arg, const struct queue_stats *queue)
 {
     struct remainder *left = arg;
     left->messages += queue->waiting + queue->unacknowledged;
@@ -37,7 +37,7 @@ static void count_branch(void *left, struct bytes xid)
 static struct remainder count_remainder(struct core *core)
 {
     struct remainder left = {0};
-    queues_survey(core, count_queue, &left);
+    queues_visit_stats(core, count_queue, &left);
     streams_visit(core, count_stream, &left);
     branches_visit(core, NULL, count_branch, &left);
     return left;

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 struct queue_list {
-    struct queue_survey *at;
+    struct queue_stats *at;
     size_t count;
     size_t capacity;
 };
@@ -153,8 +153,7 @@ static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
     put_bridges(out, admin, facts.bridges);
 }
 
-static void put_queue(FILE *out, const struct admin *admin, const char *name,
-                      const struct queue_survey *queue)
+static void put_queue(FILE *out, const struct admin *admin, const char *name, const struct queue_stats *queue)
 {
     metric_begin(out, admin, name);
     metric_label(out, ",vhost", vhost_of_space(queue->space));
@@ -173,24 +172,24 @@ static void put_queues(FILE *out, const struct admin *admin, const struct queue_
         size_t offset;
         const char *help;
     } columns[] = {
-        {"queue_waiting", offsetof(struct queue_survey, waiting), "Messages that no consumer holds."},
-        {"queue_unacknowledged", offsetof(struct queue_survey, unacknowledged),
+        {"queue_waiting", offsetof(struct queue_stats, waiting), "Messages that no consumer holds."},
+        {"queue_unacknowledged", offsetof(struct queue_stats, unacknowledged),
          "Messages that consumers hold."},
-        {"queue_bytes", offsetof(struct queue_survey, bytes), "The size of both."},
-        {"queue_consumers", offsetof(struct queue_survey, consumers), "Consumers."},
-        {"queue_arrived_total", offsetof(struct queue_survey, arrived), "Messages that have entered."},
-        {"queue_departed_total", offsetof(struct queue_survey, departed), "Messages that have left."},
+        {"queue_bytes", offsetof(struct queue_stats, bytes), "The size of both."},
+        {"queue_consumers", offsetof(struct queue_stats, consumers), "Consumers."},
+        {"queue_arrived_total", offsetof(struct queue_stats, arrived), "Messages that have entered."},
+        {"queue_departed_total", offsetof(struct queue_stats, departed), "Messages that have left."},
     };
     uint64_t now_ms = loop_wall_ms(admin->host->loop);
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         metric_describe(out, columns[i].name, columns[i].help);
-        for (const struct queue_survey *queue = list->at; queue < list->at + list->count; queue++) {
+        for (const struct queue_stats *queue = list->at; queue < list->at + list->count; queue++) {
             put_queue(out, admin, columns[i].name, queue);
             fprintf(out, "%" PRIu64 "\n", *(const uint64_t *)((const char *)queue + columns[i].offset));
         }
     }
     metric_describe(out, "queue_oldest_age_seconds", "Since its oldest message was sent; 0 if it has none.");
-    for (const struct queue_survey *queue = list->at; queue < list->at + list->count; queue++) {
+    for (const struct queue_stats *queue = list->at; queue < list->at + list->count; queue++) {
         uint64_t oldest_ms = queue_oldest_ms(admin->host->core, queue->id);
         put_queue(out, admin, "queue_oldest_age_seconds", queue);
         fprintf(out, "%.3f\n", oldest_ms == 0 || oldest_ms > now_ms ? 0 : (double)(now_ms - oldest_ms) / 1e3);
@@ -198,7 +197,7 @@ static void put_queues(FILE *out, const struct admin *admin, const struct queue_
 }
 
 /* Temporary ones would leave a series behind each. */
-static void add_queue(void *arg, const struct queue_survey *queue)
+static void add_queue(void *arg, const struct queue_stats *queue)
 {
     struct queue_list *list = arg;
     if (queue->subscription != NULL ? !queue->is_durable : queue->destination.kind != KIND_QUEUE)
@@ -209,8 +208,8 @@ static void add_queue(void *arg, const struct queue_survey *queue)
 
 static int compare_depths(const void *left, const void *right)
 {
-    const struct queue_survey *a = left;
-    const struct queue_survey *b = right;
+    const struct queue_stats *a = left;
+    const struct queue_stats *b = right;
     uint64_t a_depth = a->waiting + a->unacknowledged;
     uint64_t b_depth = b->waiting + b->unacknowledged;
     return a_depth != b_depth ? (a_depth < b_depth) - (a_depth > b_depth) : (a->id > b->id) - (a->id < b->id);
@@ -225,7 +224,7 @@ void serve_metrics(struct call *call)
     FILE *out = open_memstream(&text, &size);
     ASSERT(out != NULL);
     if (admin->host->core != NULL)
-        queues_survey(admin->host->core, add_queue, &list);
+        queues_visit_stats(admin->host->core, add_queue, &list);
     size_t omitted = list.count - MINIMUM(list.count, (size_t)SERIES_SHOWN_MAX);
     if (list.count > SERIES_SHOWN_MAX)
         qsort(list.at, list.count, sizeof *list.at, compare_depths);

@@ -20,7 +20,7 @@ struct series_list {
     size_t capacity;
 };
 
-struct survey {
+struct stats {
     struct series_list streams;
     struct series_list groups;
 };
@@ -34,18 +34,18 @@ static void add(struct series_list *list, struct series series)
 
 static void add_group(void *arg, const struct consumer_group *group)
 {
-    struct survey *survey = arg;
+    struct stats *stats = arg;
     struct consumer_group_facts facts = consumer_group_inspect(group);
-    const char *stream = survey->streams.at[survey->streams.count - 1].stream;
-    add(&survey->groups, (struct series){stream, facts.name, .size = facts.lag});
+    const char *stream = stats->streams.at[stats->streams.count - 1].stream;
+    add(&stats->groups, (struct series){stream, facts.name, .size = facts.lag});
 }
 
 static void add_stream(void *arg, struct stream *stream)
 {
-    struct survey *survey = arg;
+    struct stats *stats = arg;
     struct stream_facts facts = stream_inspect(stream);
-    add(&survey->streams, (struct series){facts.name, .size = facts.bytes, .messages = facts.messages});
-    consumer_groups_visit(stream, add_group, survey);
+    add(&stats->streams, (struct series){facts.name, .size = facts.bytes, .messages = facts.messages});
+    consumer_groups_visit(stream, add_group, stats);
 }
 
 static int compare_sizes(const void *left, const void *right)
@@ -90,19 +90,19 @@ static void put_list(FILE *out, const struct admin *admin, const char *name, con
 
 void metrics_put_streams(FILE *out, const struct admin *admin)
 {
-    struct survey survey = {0};
-    streams_visit(admin->host->core, add_stream, &survey);
+    struct stats stats = {0};
+    streams_visit(admin->host->core, add_stream, &stats);
     put_single(out, admin, "draining", core_is_draining(admin->host->core),
                "1 while producers are told to send to other groups.");
-    put_single(out, admin, "streams_omitted", keep_largest(&survey.streams),
+    put_single(out, admin, "streams_omitted", keep_largest(&stats.streams),
                "Streams that have no series, because larger ones fill the limit.");
-    put_single(out, admin, "consumer_groups_omitted", keep_largest(&survey.groups),
+    put_single(out, admin, "consumer_groups_omitted", keep_largest(&stats.groups),
                "Consumer groups that have no series, because those further behind fill the limit.");
-    put_list(out, admin, "stream_messages", &survey.streams, offsetof(struct series, messages),
+    put_list(out, admin, "stream_messages", &stats.streams, offsetof(struct series, messages),
              "Messages that are kept.");
-    put_list(out, admin, "stream_bytes", &survey.streams, offsetof(struct series, size), "Their size.");
-    put_list(out, admin, "consumer_group_lag", &survey.groups, offsetof(struct series, size),
+    put_list(out, admin, "stream_bytes", &stats.streams, offsetof(struct series, size), "Their size.");
+    put_list(out, admin, "consumer_group_lag", &stats.groups, offsetof(struct series, size),
              "Messages that are kept from its stored offsets on.");
-    free(survey.streams.at);
-    free(survey.groups.at);
+    free(stats.streams.at);
+    free(stats.groups.at);
 }

@@ -74,13 +74,13 @@ json_t *json_of_stream_definition(const struct stream *stream)
 static json_t *json_of_stream(const struct stream *stream)
 {
     struct stream_facts facts = stream_inspect(stream);
-    struct stream_traits traits = stream_traits_in_force(stream);
+    struct stream_settings settings = stream_settings_in_force(stream);
     struct stream_readers readers = stream_count_readers(stream);
     return json_pack("{so so so so so so s{so so} so so}", "destination",
                      json_of_destination((struct destination){KIND_STREAM, facts.name}), "partitions",
                      json_of_count(facts.partitions), "messages", json_of_count(facts.messages), "bytes",
-                     json_of_count(facts.bytes), "keep_ms", json_of_count(traits.keep_ms), "keep_bytes",
-                     json_of_count(traits.keep_bytes), "declared", "keep_ms",
+                     json_of_count(facts.bytes), "keep_ms", json_of_count(settings.keep_ms), "keep_bytes",
+                     json_of_count(settings.keep_bytes), "declared", "keep_ms",
                      json_of_bound(facts.declared.keep_ms), "keep_bytes",
                      json_of_bound(facts.declared.keep_bytes), "consumer_groups",
                      json_of_count(readers.groups), "lag", json_of_count(readers.greatest_lag));
@@ -160,39 +160,40 @@ static bool read_bound(struct call *call, const char *name, uint64_t *bound)
     return true;
 }
 
-static bool read_traits(struct call *call, struct stream_traits *traits)
+static bool read_settings(struct call *call, struct stream_settings *settings)
 {
     uint64_t partitions;
-    if (!call_number(call, "partitions", traits->partitions, STREAM_PARTITIONS_MAX, &partitions))
+    if (!call_number(call, "partitions", settings->partitions, STREAM_PARTITIONS_MAX, &partitions))
         return false;
     if (partitions == 0 && http_parameter(call->request, "partitions") != NULL) {
         call_fail(call, HTTP_BAD_REQUEST, "a stream has at least one partition");
         return false;
     }
-    traits->partitions = (uint32_t)partitions;
-    return read_bound(call, "keep_ms", &traits->keep_ms) &&
-           read_bound(call, "keep_bytes", &traits->keep_bytes);
+    settings->partitions = (uint32_t)partitions;
+    return read_bound(call, "keep_ms", &settings->keep_ms) &&
+           read_bound(call, "keep_bytes", &settings->keep_bytes);
 }
 
 void serve_create_stream(struct call *call, const char *name, bool must_exist)
 {
     struct stream *stream = stream_find(call->core, name);
-    struct stream_traits traits = stream != NULL ? stream_inspect(stream).declared : STREAM_TRAITS_UNSET;
-    bool declares = call_has_stream_traits(call);
+    struct stream_settings settings =
+        stream != NULL ? stream_inspect(stream).declared : STREAM_SETTINGS_UNSET;
+    bool declares = call_has_stream_settings(call);
     const char *deed = stream != NULL && declares ? "changed" : "created";
     struct error err;
-    if (!read_traits(call, &traits))
+    if (!read_settings(call, &settings))
         return;
     int rc = user_check_destination(call->user, RIGHT_ANY, (struct destination){KIND_STREAM, name}, &err);
     if (rc == 0 && must_exist && stream == NULL)
         rc = error_set(&err, ERR_NOT_FOUND, "the stream %s does not exist", name);
     if (rc == 0)
-        rc = declares ? stream_declare(call->core, call->user, name, &traits, &err)
+        rc = declares ? stream_declare(call->core, call->user, name, &settings, &err)
                       : stream_open(&stream, call->core, name, 0, &err);
     call_conclude(call, rc, &err, deed, http_parameter(call->request, "destination"));
 }
 
-bool call_has_stream_traits(const struct call *call)
+bool call_has_stream_settings(const struct call *call)
 {
     return http_parameter(call->request, "partitions") != NULL ||
            http_parameter(call->request, "keep_ms") != NULL ||

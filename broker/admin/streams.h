@@ -8,7 +8,7 @@
  * NULL if it has failed the call. */
 struct stream *call_stream(struct call *call, enum right right);
 
-bool call_has_stream_traits(const struct call *call);
+bool call_has_stream_settings(const struct call *call);
 /* The part of serve_create that is for streams. */
 void serve_create_stream(struct call *call, const char *name, bool must_exist);
 
@@ -20,5 +20,5 @@ struct stream_readers {
 
 struct stream_readers stream_count_readers(const struct stream *stream);
 
-/* Its name and its declared traits, as an item of the document of definitions. */
+/* Its name and its declared settings, as an item of the document of definitions. */
 json_t *json_of_stream_definition(const struct stream *stream);

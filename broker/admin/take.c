@@ -25,7 +25,7 @@ static int read_fields(const struct item *item, const struct json_field *fields,
 }
 
 /* Data goes into `space`. */
-static bool read_value(struct value *value, const json_t *json, uint8_t space[LINK_SIZE_MAX])
+static bool read_value(struct value *value, const json_t *json, uint8_t space[BINDING_SIZE_MAX])
 {
     const char *base64 = json_text_at(json, "base64", NULL);
     size_t size = 0;
@@ -37,7 +37,7 @@ static bool read_value(struct value *value, const json_t *json, uint8_t space[LI
         *value = (struct value){VALUE_REAL, .real = json_real_value(json)};
     else if (json_is_boolean(json))
         *value = (struct value){VALUE_FLAG, .flag = json_is_true(json)};
-    else if (base64 != NULL && sodium_base642bin(space, LINK_SIZE_MAX, base64, strlen(base64), NULL, &size,
+    else if (base64 != NULL && sodium_base642bin(space, BINDING_SIZE_MAX, base64, strlen(base64), NULL, &size,
                                                  NULL, sodium_base64_VARIANT_ORIGINAL) == 0)
         *value = (struct value){VALUE_DATA, .bytes = {space, size}};
     else
@@ -47,7 +47,7 @@ static bool read_value(struct value *value, const json_t *json, uint8_t space[LI
 
 static int read_arguments(struct item *item, json_t *arguments, struct error *err)
 {
-    uint8_t space[LINK_SIZE_MAX];
+    uint8_t space[BINDING_SIZE_MAX];
     struct value value;
     if (arguments != NULL && (!json_is_object(arguments) || json_object_size(arguments) > CONDITIONS_MAX))
         return error_set(err, ERR_INVALID, "'arguments' must be an object of at most %d", CONDITIONS_MAX);
@@ -155,17 +155,17 @@ static int take_queue(struct item *item, struct error *err)
     const char *vhost = "";
     bool is_declared = true;
     json_t *arguments = NULL;
-    struct queue_declaration declaration = {.traits = QUEUE_TRAITS_UNSET};
-    struct queue_traits *traits = &declaration.traits;
+    struct queue_declaration declaration = {.settings = QUEUE_SETTINGS_UNSET};
+    struct queue_settings *settings = &declaration.settings;
     struct queue_facts facts;
     struct place place;
-    traits->is_durable = true;
+    settings->is_durable = true;
     const struct json_field fields[] = {
         {"name", .text = &name},
         {"vhost", .text = &vhost},
         {"declared", .flag = &is_declared},
-        {"durable", .flag = &traits->is_durable},
-        {"auto_delete", .flag = &traits->is_auto_delete},
+        {"durable", .flag = &settings->is_durable},
+        {"auto_delete", .flag = &settings->is_auto_delete},
         {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
@@ -174,15 +174,17 @@ static int take_queue(struct item *item, struct error *err)
         queue_declaration_read(&declaration, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
     /* RabbitMQ may give the type beside the arguments, for a queue that has it by default. */
-    traits->is_quorum |= text_list_has("quorum,rabbit_quorum_queue", json_text_at(item->object, "type", ""));
+    settings->is_quorum |=
+        text_list_has("quorum,rabbit_quorum_queue", json_text_at(item->object, "type", ""));
     if (!is_declared && (place.space[0] != '\0' || item->table.size > 0))
         return error_set(err, ERR_INVALID, "only a declared queue has a virtual host or arguments");
     if (!is_declared)
         return take_destination(item, (struct destination){KIND_QUEUE, name}, err);
     if (queue_inspect(item->taking->core, place, &facts))
         return report_difference(
-            facts.owner != NULL ? "exclusive" : queue_traits_differ(traits, facts.traits), err);
-    return item->taking->only_checks ? 0 : queue_declare(item->taking->core, NULL, place, traits, NULL, err);
+            facts.owner != NULL ? "exclusive" : queue_settings_differ(settings, facts.settings), err);
+    return item->taking->only_checks ? 0
+                                     : queue_declare(item->taking->core, NULL, place, settings, NULL, err);
 }
 
 static int take_topic(struct item *item, struct error *err)
@@ -192,34 +194,34 @@ static int take_topic(struct item *item, struct error *err)
     return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, name}, err);
 }
 
-static int take_router(struct item *item, struct error *err)
+static int take_exchange(struct item *item, struct error *err)
 {
     const char *name = NULL;
     const char *vhost = "";
     const char *type = NULL;
     json_t *arguments = NULL;
-    struct exchange_declaration declaration = {.traits.is_durable = true};
-    struct router_traits *traits = &declaration.traits;
+    struct exchange_declaration declaration = {.settings.is_durable = true};
+    struct exchange_settings *settings = &declaration.settings;
     struct place place;
     const struct json_field fields[] = {
         {"name", .text = &name},
         {"vhost", .text = &vhost},
         {"type", .text = &type},
-        {"durable", .flag = &traits->is_durable},
-        {"auto_delete", .flag = &traits->is_auto_delete},
-        {"internal", .flag = &traits->is_internal},
+        {"durable", .flag = &settings->is_durable},
+        {"auto_delete", .flag = &settings->is_auto_delete},
+        {"internal", .flag = &settings->is_internal},
         {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
         read_place(item, &place, vhost, name, err) != 0 || read_known_arguments(item, arguments, err) != 0 ||
-        plan(item, DEFINED_ROUTER, place, err) != 0 ||
+        plan(item, DEFINED_EXCHANGE, place, err) != 0 ||
         exchange_declaration_read(&declaration, type, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
-    const struct router_traits *current = router_inspect(item->taking->core, place);
+    const struct exchange_settings *current = exchange_inspect(item->taking->core, place);
     current = current != NULL ? current : standard_exchange(name);
-    if (current != NULL && router_traits_differ(traits, current) != NULL)
-        return report_difference(router_traits_differ(traits, current), err);
-    return item->taking->only_checks ? 0 : router_declare(item->taking->core, NULL, place, traits, err);
+    if (current != NULL && exchange_settings_differ(settings, current) != NULL)
+        return report_difference(exchange_settings_differ(settings, current), err);
+    return item->taking->only_checks ? 0 : exchange_declare(item->taking->core, NULL, place, settings, err);
 }
 
 static int check_end(const struct item *item, enum definition_kind kind, struct place place,
@@ -227,7 +229,7 @@ static int check_end(const struct item *item, enum definition_kind kind, struct 
 {
     struct queue_facts facts;
     bool exists = kind == DEFINED_QUEUE ? queue_inspect(item->taking->core, place, &facts)
-                                        : router_inspect(item->taking->core, place) != NULL ||
+                                        : exchange_inspect(item->taking->core, place) != NULL ||
                                               standard_exchange(place.name) != NULL;
     if (exists || is_planned(item, kind, place))
         return 0;
@@ -238,7 +240,7 @@ static int check_end(const struct item *item, enum definition_kind kind, struct 
 /* A key that is not UTF-8 is written as other such values are. */
 static int read_key(short_text key, const json_t *json, struct error *err)
 {
-    uint8_t space[LINK_SIZE_MAX];
+    uint8_t space[BINDING_SIZE_MAX];
     struct value value = {VALUE_TEXT, .bytes = bytes_of_text("")};
     if ((json != NULL && !read_value(&value, json, space)) || value.type < VALUE_TEXT ||
         value.bytes.size > SHORT_TEXT_MAX)
@@ -248,7 +250,7 @@ static int read_key(short_text key, const json_t *json, struct error *err)
     return 0;
 }
 
-static int take_link(struct item *item, struct error *err)
+static int take_binding(struct item *item, struct error *err)
 {
     struct core *core = item->taking->core;
     const char *source = NULL;
@@ -258,31 +260,31 @@ static int take_link(struct item *item, struct error *err)
     struct binding_conditions conditions;
     json_t *given_key = NULL;
     short_text key;
-    struct link_spec spec = {.key = key};
+    struct binding_spec spec = {.key = key};
     const struct json_field fields[] = {
         {"source", .text = &source},           {"vhost", .text = &vhost},
         {"destination", .text = &spec.target}, {"destination_type", .text = &kind},
         {"routing_key", .other = &given_key},  {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        read_place(item, &spec.router, vhost, spec.target, err) != 0 ||
-        read_place(item, &spec.router, vhost, source, err) != 0 || read_key(key, given_key, err) != 0 ||
+        read_place(item, &spec.exchange, vhost, spec.target, err) != 0 ||
+        read_place(item, &spec.exchange, vhost, source, err) != 0 || read_key(key, given_key, err) != 0 ||
         read_arguments(item, arguments, err) != 0)
         return ERR_INVALID;
-    spec.leads_to_router = strcmp(kind, "exchange") == 0;
-    if (!spec.leads_to_router && strcmp(kind, "queue") != 0)
+    spec.leads_to_exchange = strcmp(kind, "exchange") == 0;
+    if (!spec.leads_to_exchange && strcmp(kind, "queue") != 0)
         return error_set(err, ERR_INVALID, "'destination_type' must be queue or exchange");
-    if (check_end(item, DEFINED_ROUTER, spec.router, err) != 0 ||
-        check_end(item, spec.leads_to_router ? DEFINED_ROUTER : DEFINED_QUEUE,
-                  (struct place){spec.router.space, spec.target}, err) != 0)
+    if (check_end(item, DEFINED_EXCHANGE, spec.exchange, err) != 0 ||
+        check_end(item, spec.leads_to_exchange ? DEFINED_EXCHANGE : DEFINED_QUEUE,
+                  (struct place){spec.exchange.space, spec.target}, err) != 0)
         return ERR_NOT_FOUND;
     if (item->taking->only_checks)
         return 0;
-    int rc = standard_exchanges_declare(core, spec.router.space, err);
+    int rc = standard_exchanges_declare(core, spec.exchange.space, err);
     if (rc == 0 && binding_conditions_read(&spec, &conditions, buffer_bytes(&item->table),
-                                           router_inspect(core, spec.router), err) != 0)
+                                           exchange_inspect(core, spec.exchange), err) != 0)
         return ERR_INVALID;
-    return rc != 0 ? rc : link_add(core, NULL, &spec, err);
+    return rc != 0 ? rc : binding_add(core, NULL, &spec, err);
 }
 
 static int take_subscription(struct item *item, struct error *err)
@@ -309,7 +311,7 @@ static int read_number(uint64_t *number, const json_t *json, const char *key, js
     return 0;
 }
 
-static const char *stream_traits_differ(struct stream_traits wanted, struct stream_traits current)
+static const char *stream_settings_differ(struct stream_settings wanted, struct stream_settings current)
 {
     return wanted.partitions != 0 && wanted.partitions != current.partitions ? "partitions"
            : wanted.keep_ms != current.keep_ms                               ? "keep_ms"
@@ -322,7 +324,7 @@ static int take_stream(struct item *item, struct error *err)
     const char *name = NULL;
     json_t *numbers[3] = {NULL};
     uint64_t partitions = 0;
-    struct stream_traits traits = STREAM_TRAITS_UNSET;
+    struct stream_settings settings = STREAM_SETTINGS_UNSET;
     const struct json_field fields[] = {
         {"name", .text = &name},
         {"partitions", .other = &numbers[0]},
@@ -332,23 +334,23 @@ static int take_stream(struct item *item, struct error *err)
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
         name_check((struct destination){KIND_STREAM, name}, false, err) != 0 ||
         read_number(&partitions, numbers[0], "partitions", 1, STREAM_PARTITIONS_MAX, err) != 0 ||
-        read_number(&traits.keep_ms, numbers[1], "keep_ms", 0, CENTURY_MS, err) != 0 ||
-        read_number(&traits.keep_bytes, numbers[2], "keep_bytes", 0, INT64_MAX, err) != 0 ||
+        read_number(&settings.keep_ms, numbers[1], "keep_ms", 0, CENTURY_MS, err) != 0 ||
+        read_number(&settings.keep_bytes, numbers[2], "keep_bytes", 0, INT64_MAX, err) != 0 ||
         plan(item, SECTION_STREAMS, (struct place){"", name}, err) != 0)
         return ERR_INVALID;
-    traits.partitions = (uint32_t)partitions;
+    settings.partitions = (uint32_t)partitions;
     const struct stream *stream = stream_find(item->taking->core, name);
     if (stream != NULL)
-        return report_difference(stream_traits_differ(traits, stream_inspect(stream).declared), err);
-    return item->taking->only_checks ? 0 : stream_declare(item->taking->core, NULL, name, &traits, err);
+        return report_difference(stream_settings_differ(settings, stream_inspect(stream).declared), err);
+    return item->taking->only_checks ? 0 : stream_declare(item->taking->core, NULL, name, &settings, err);
 }
 
 int document_take(const struct taking *taking, unsigned section, json_t *object, struct error *err)
 {
     static int (*const takers[SECTIONS])(struct item * item, struct error * err) = {
-        [DEFINED_USER] = take_user,      [DEFINED_QUEUE] = take_queue,
-        [DEFINED_TOPIC] = take_topic,    [DEFINED_ROUTER] = take_router,
-        [DEFINED_LINK] = take_link,      [DEFINED_SUBSCRIPTION] = take_subscription,
+        [DEFINED_USER] = take_user,       [DEFINED_QUEUE] = take_queue,
+        [DEFINED_TOPIC] = take_topic,     [DEFINED_EXCHANGE] = take_exchange,
+        [DEFINED_BINDING] = take_binding, [DEFINED_SUBSCRIPTION] = take_subscription,
         [SECTION_STREAMS] = take_stream,
     };
     struct item item = {.taking = taking, .object = object};

@@ -101,7 +101,7 @@ static void check_exchange(struct unsupported *found, const json_t *item)
     struct exchange_declaration declaration = {0};
     struct error ignored;
     if (exchange_declaration_read(&declaration, type, (struct bytes){0}, &ignored) != 0 &&
-        !declaration.traits.is_delayed)
+        !declaration.settings.is_delayed)
         add_valued(found, "exchange", item, "type", type);
     check_arguments(found, "exchange", item);
 }

@@ -11,7 +11,7 @@ enum {
     FETCH_GRACE_MS = 1000,
 };
 
-static void warn_if_stranded(void *arg, const struct queue_survey *queue)
+static void warn_if_stranded(void *arg, const struct queue_stats *queue)
 {
     (void)arg;
     if (queue->subscription == NULL || strcmp(queue->client_id, BRIDGE_CLIENT_ID) != 0 ||
@@ -25,7 +25,7 @@ static void warn_if_stranded(void *arg, const struct queue_survey *queue)
 
 void bridges_warn_of_leftovers(struct core *core)
 {
-    queues_survey(core, warn_if_stranded, NULL);
+    queues_visit_stats(core, warn_if_stranded, NULL);
 }
 
 int bridges_open(struct host *host, const struct bridge_sections *sections, struct bridge_reports *reports,

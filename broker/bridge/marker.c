@@ -20,9 +20,9 @@ void markers_init(struct marker markers[MARKER_KINDS], const struct source_call 
 /* For one that exists, it counts as a use. */
 static int declare(const struct marker *marker, struct core *core, struct error *err)
 {
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
-    traits.is_durable = true;
-    return queue_declare(core, NULL, (struct place){"", marker->name}, &traits, NULL, err);
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.is_durable = true;
+    return queue_declare(core, NULL, (struct place){"", marker->name}, &settings, NULL, err);
 }
 
 int marker_set(struct marker *marker, struct core *core, struct error *err)

@@ -83,7 +83,7 @@ static int add_route(Native__Forward *header, const struct route *route, struct 
     size_t size = 0;
     if (route == NULL)
         return 0;
-    header->exchange = (char *)route->router.name;
+    header->exchange = (char *)route->exchange.name;
     header->routing_keys = (char **)route->keys;
     header->n_routing_keys = route->key_count;
     for (size_t i = 0; i < route->key_count; i++)

@@ -16,13 +16,13 @@ void parcel_clear(struct parcel *parcel)
 static int need_queue(struct core *core, struct place place, struct error *err)
 {
     struct queue_facts facts;
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
-    traits.is_durable = true;
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.is_durable = true;
     if (queue_inspect(core, place, &facts))
         return 0;
     return place.space[0] == '\0'
                ? destination_create(core, NULL, (struct destination){KIND_QUEUE, place.name}, err)
-               : queue_declare(core, NULL, place, &traits, NULL, err);
+               : queue_declare(core, NULL, place, &settings, NULL, err);
 }
 
 /* NULL if it came straight to its queue. */

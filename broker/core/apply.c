@@ -46,8 +46,8 @@ static bool apply_queue(struct core *core, const void *header, struct bytes body
     if (is_new && (queue = queue_add(core, record)) == NULL)
         return false;
     queue_touch(core, queue);
-    return is_new || (queue->traits != NULL ? traits_apply_change(queue, record->traits)
-                                            : subscription_apply_topics(core, queue, record));
+    return is_new || (queue->settings != NULL ? settings_apply_change(queue, record->settings)
+                                              : subscription_apply_topics(core, queue, record));
 }
 
 static bool apply_delete(struct core *core, const void *header, struct bytes body)
@@ -77,17 +77,17 @@ static bool apply_use(struct core *core, const void *header, struct bytes body)
     return true;
 }
 
-static bool apply_router(struct core *core, const void *header, struct bytes body)
+static bool apply_exchange(struct core *core, const void *header, struct bytes body)
 {
     (void)body;
-    return router_add(core, header, false);
+    return exchange_add(core, header, false);
 }
 
 static bool apply_bind(struct core *core, const void *header, struct bytes body)
 {
     const Record__Bind *record = header;
     (void)body;
-    return record->id >= core->next_id && link_apply(core, record->id, record->link, false);
+    return record->id >= core->next_id && binding_apply(core, record->id, record->binding, false);
 }
 
 static bool apply_enqueue(struct core *core, const void *header, struct bytes body)
@@ -146,7 +146,7 @@ static bool apply_move(struct core *core, const void *header, struct bytes body)
     (void)body;
     if (entry == NULL || !may_hold_messages(target) || record->new_sequence < core->next_id)
         return false;
-    struct queue *source = entry->lane->queue;
+    struct queue *source = entry->level->queue;
     struct message message = entry_take_message(core, entry);
     message_unload(&message);
     blob_unref(message.note);
@@ -181,7 +181,7 @@ static bool apply_mark(struct core *core, const void *header, struct bytes body)
     if (queue == NULL || record->rank >= RANKS)
         return false;
     queue_touch(core, queue);
-    queue_lane(queue, (uint8_t)record->rank)->mark = record->sequence;
+    queue_level(queue, (uint8_t)record->rank)->mark = record->sequence;
     return true;
 }
 
@@ -285,10 +285,10 @@ static bool apply_consumer_group(struct core *core, const void *header, struct b
     return consumer_group_apply(core, header, false);
 }
 
-static bool apply_standing(struct core *core, const void *header, struct bytes body)
+static bool apply_stored(struct core *core, const void *header, struct bytes body)
 {
     (void)body;
-    return consumer_group_apply_standing(core, header);
+    return consumer_group_apply_stored(core, header);
 }
 
 static bool apply_drain(struct core *core, const void *header, struct bytes body)
@@ -327,15 +327,15 @@ static bool (*const appliers[])(struct core *core, const void *header, struct by
     [RECORD__TYPE__DELETE] = apply_delete,
     [RECORD__TYPE__MOVE] = apply_move,
     [RECORD__TYPE__PREPARE] = apply_prepare,
-    [RECORD__TYPE__ROUTER] = apply_router,
+    [RECORD__TYPE__EXCHANGE] = apply_exchange,
     [RECORD__TYPE__BIND] = apply_bind,
     [RECORD__TYPE__USE] = apply_use,
     [RECORD__TYPE__USER] = apply_user,
-    [RECORD__TYPE__STREAM_TRAITS] = apply_stream,
+    [RECORD__TYPE__STREAM_SETTINGS] = apply_stream,
     [RECORD__TYPE__APPEND] = apply_append,
     [RECORD__TYPE__TRIM] = apply_trim,
     [RECORD__TYPE__CONSUMER_GROUP] = apply_consumer_group,
-    [RECORD__TYPE__STANDING] = apply_standing,
+    [RECORD__TYPE__OFFSET] = apply_stored,
     [RECORD__TYPE__DRAIN] = apply_drain,
     [RECORD__TYPE__FORMAT] = apply_format,
 };

@@ -1,4 +1,4 @@
-/* A browser is shown the entries that consumers hold too. Those are in no lane, so it lists them itself. */
+/* A browser is shown the entries that consumers hold too. Those are in no level, so it lists them itself. */
 #include "broker/core/internal.h"
 
 static struct entry *find_held(struct core *core, uint64_t sequence)
@@ -8,24 +8,24 @@ static struct entry *find_held(struct core *core, uint64_t sequence)
 }
 
 /* A consumer may hold entries of a queue that it no longer takes from, so all consumers are asked. */
-void browser_begin(struct tap *tap)
+void browser_begin(struct attachment *attachment)
 {
-    struct queue *queue = tap->queue;
+    struct queue *queue = attachment->queue;
     uint64_t left = queue->taken;
     queue->browser_count++;
-    for (struct consumer *each = tap->consumer->core->consumers; each != NULL && left > 0;
+    for (struct consumer *each = attachment->consumer->core->consumers; each != NULL && left > 0;
          each = each->by_id.next) {
         LIST_FOR_EACH (node, &each->held) {
             const struct entry *entry = entry_at(node);
-            if (entry->lane->queue != queue)
+            if (entry->level->queue != queue)
                 continue;
-            ids_add(&tap_need_bookmark(tap, entry->lane)->held, entry->sequence);
+            ids_add(&attachment_need_bookmark(attachment, entry->level)->held, entry->sequence);
             left--;
         }
     }
-    for (size_t i = 0; i < tap->bookmark_count; i++)
-        if (tap->bookmarks[i] != NULL)
-            ids_sort(&tap->bookmarks[i]->held);
+    for (size_t i = 0; i < attachment->bookmark_count; i++)
+        if (attachment->bookmarks[i] != NULL)
+            ids_sort(&attachment->bookmarks[i]->held);
 }
 
 /* So that a browser which stands still does not collect a whole backlog. */
@@ -54,10 +54,11 @@ static void insert_held(struct core *core, struct bookmark *bookmark, uint64_t s
 
 void browsers_note_held(const struct entry *entry)
 {
-    LIST_FOR_EACH (node, &entry->lane->queue->taps) {
-        struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        if (entry->sequence < tap->consumer->browse_end)
-            insert_held(tap->consumer->core, tap_need_bookmark(tap, entry->lane), entry->sequence);
+    LIST_FOR_EACH (node, &entry->level->queue->attachments) {
+        struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+        if (entry->sequence < attachment->consumer->browse_end)
+            insert_held(attachment->consumer->core, attachment_need_bookmark(attachment, entry->level),
+                        entry->sequence);
     }
 }
 

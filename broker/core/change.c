@@ -15,8 +15,8 @@ void removals_flush(struct core *core, struct removals *removals)
     if (count == 0)
         return;
     Record__Remove record = RECORD__REMOVE__INIT;
-    record.queue = removals->lane->queue->id;
-    record.rank = removals->lane->rank;
+    record.queue = removals->level->queue->id;
+    record.rank = removals->level->rank;
     record.n_sequences = record.n_message_ids = record.n_sizes = count;
     record.sequences = sequences;
     record.message_ids = message_ids;
@@ -24,8 +24,8 @@ void removals_flush(struct core *core, struct removals *removals)
     record.expiries = expiries;
     record.shared = shared;
     record.properties_sizes = properties_sizes;
-    const struct queue_traits *traits = removals->lane->queue->traits;
-    record.n_properties_sizes = traits != NULL && traits->max_bytes != TRAIT_UNSET ? count : 0;
+    const struct queue_settings *settings = removals->level->queue->settings;
+    record.n_properties_sizes = settings != NULL && settings->max_bytes != UNSET ? count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct envelope *envelope = &removals->entries[i]->message.envelope;
         sequences[i] = removals->entries[i]->sequence;
@@ -43,9 +43,9 @@ void removals_flush(struct core *core, struct removals *removals)
 
 void removals_add(struct core *core, struct removals *removals, struct entry *entry)
 {
-    if (removals->count == REMOVALS_PER_RECORD || removals->lane != entry->lane)
+    if (removals->count == REMOVALS_PER_RECORD || removals->level != entry->level)
         removals_flush(core, removals);
-    removals->lane = entry->lane;
+    removals->level = entry->level;
     removals->entries[removals->count++] = entry;
     entry_detach(core, entry);
 }
@@ -53,7 +53,7 @@ void removals_add(struct core *core, struct removals *removals, struct entry *en
 void entry_delete(struct core *core, struct entry *entry)
 {
     struct removals removals;
-    removals.lane = NULL;
+    removals.level = NULL;
     removals.count = 0;
     removals_add(core, &removals, entry);
     removals_flush(core, &removals);
@@ -66,7 +66,7 @@ void entry_move(struct core *core, struct entry *entry, struct queue *queue, uin
     struct blob *packed = pack_to_blob(note);
     Record__Envelope envelope = message_encode(&old);
     Record__Move record = RECORD__MOVE__INIT;
-    record.queue = entry->lane->queue->id;
+    record.queue = entry->level->queue->id;
     record.sequence = entry->sequence;
     record.envelope = &envelope;
     record.new_queue = queue->id;
@@ -91,7 +91,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
 {
     Record__Envelope envelope = message_encode(&entry->message);
     Record__Return record = RECORD__RETURN__INIT;
-    record.queue = entry->lane->queue->id;
+    record.queue = entry->level->queue->id;
     record.sequence = entry->sequence;
     record.envelope = &envelope;
     record.deliveries = raised(entry->deliveries);
@@ -106,7 +106,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
 
 void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
 {
-    struct queue *queue = entry->lane->queue;
+    struct queue *queue = entry->level->queue;
     uint64_t limit = queue_policy(core, queue)->delivery_limit;
     is_blamed = is_blamed && core_may_blame(core);
     bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;

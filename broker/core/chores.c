@@ -33,35 +33,35 @@ static bool has_excess(const struct core *core, struct queue *queue, struct pend
 
 bool queue_is_overlong(const struct queue *queue)
 {
-    return traits_are_exceeded(queue, 0, 0) && queue->traits->overflow == OVERFLOW_DROP_OLDEST &&
+    return settings_are_exceeded(queue, 0, 0) && queue->settings->overflow == OVERFLOW_DROP_OLDEST &&
            !queue->is_deleted;
 }
 
-bool queue_has_chores(const struct core *core, struct queue *queue)
+bool queue_needs_maintenance(const struct core *core, struct queue *queue)
 {
-    if (queue->kind == RECORD__KIND__ERRANDS)
+    if (queue->kind == RECORD__KIND__REROUTING)
         return queue->messages > 0;
     return queue->purge_before != 0 || queue_is_overlong(queue) ||
            has_excess(core, queue, (struct pending){0});
 }
 
 /* The oldest entry before `end`, of the lowest rank that has one. */
-static enum sight find_oldest(struct core *core, struct queue *queue, uint64_t end, struct entry **entry)
+static enum scan find_oldest(struct core *core, struct queue *queue, uint64_t end, struct entry **entry)
 {
-    for (size_t i = 0; i < queue->lane_count; i++) {
-        enum sight sight =
-            queue->lanes[i] != NULL ? lane_look(core, queue->lanes[i], &queue->need, entry) : SIGHT_NOTHING;
-        if (sight == SIGHT_LATER || (sight == SIGHT_ENTRY && (*entry)->sequence < end))
-            return sight;
+    for (size_t i = 0; i < queue->level_count; i++) {
+        enum scan scan = queue->levels[i] != NULL ? level_first(core, queue->levels[i], &queue->need, entry)
+                                                  : SCAN_NOTHING;
+        if (scan == SCAN_LATER || (scan == SCAN_ENTRY && (*entry)->sequence < end))
+            return scan;
     }
-    return SIGHT_NOTHING;
+    return SCAN_NOTHING;
 }
 
 static void shorten(struct core *core, struct queue *queue)
 {
     struct entry *entry;
     while (core_may_work(core) && queue_is_overlong(queue) &&
-           find_oldest(core, queue, UINT64_MAX, &entry) == SIGHT_ENTRY) {
+           find_oldest(core, queue, UINT64_MAX, &entry) == SCAN_ENTRY) {
         core->work++;
         entry_die(core, entry, DEATH_OVERFLOW, NULL);
     }
@@ -74,17 +74,16 @@ static void drop_excess(struct core *core, struct queue *queue)
 {
     struct removals removals;
     struct pending pending = {0};
-    removals.lane = NULL;
+    removals.level = NULL;
     removals.count = 0;
     while (core_may_work(core)) {
         struct entry *entry;
         bool is_excess = has_excess(core, queue, pending);
-        enum sight sight =
-            is_excess || queue->purge_before != 0
-                ? find_oldest(core, queue, is_excess ? UINT64_MAX : queue->purge_before, &entry)
-                : SIGHT_NOTHING;
-        queue->purge_before = sight == SIGHT_NOTHING ? 0 : queue->purge_before;
-        if (sight != SIGHT_ENTRY)
+        enum scan scan = is_excess || queue->purge_before != 0
+                             ? find_oldest(core, queue, is_excess ? UINT64_MAX : queue->purge_before, &entry)
+                             : SCAN_NOTHING;
+        queue->purge_before = scan == SCAN_NOTHING ? 0 : queue->purge_before;
+        if (scan != SCAN_ENTRY)
             break;
         core->work++;
         queue->dropped += is_excess;
@@ -98,16 +97,16 @@ static void drop_excess(struct core *core, struct queue *queue)
         pending.bytes += entry->message.envelope.size;
     }
     if (!core_may_work(core))
-        list_append(&core->chores, &queue->chores);
+        list_append(&core->maintenance, &queue->maintenance);
     removals_flush(core, &removals);
 }
 
-void errands_put_first(struct core *core)
+void rerouting_put_first(struct core *core)
 {
-    const struct queue *errands = core->streams.by_id != NULL
-                                      ? queue_find_by_name(core, RECORD__KIND__ERRANDS, "", ERRANDS_NAME)
-                                      : NULL;
-    if (errands != NULL && errands->messages > 0)
+    const struct queue *rerouting =
+        core->streams.by_id != NULL ? queue_find_by_name(core, RECORD__KIND__REROUTING, "", REROUTING_NAME)
+                                    : NULL;
+    if (rerouting != NULL && rerouting->messages > 0)
         core->streams.committed_before = core->next_id;
 }
 
@@ -116,20 +115,20 @@ bool streams_are_behind(const struct core *core)
     return core->streams.committed_before != 0;
 }
 
-static enum sight find_errand(struct core *core, struct queue *queue, struct entry **entry)
+static enum scan find_rerouted(struct core *core, struct queue *queue, struct entry **entry)
 {
-    enum sight sight = find_oldest(core, queue, core->streams.committed_before, entry);
-    if (sight != SIGHT_NOTHING)
-        return sight;
+    enum scan scan = find_oldest(core, queue, core->streams.committed_before, entry);
+    if (scan != SCAN_NOTHING)
+        return scan;
     core->streams.committed_before = 0;
     return find_oldest(core, queue, UINT64_MAX, entry);
 }
 
-static void run_errands(struct core *core, struct queue *queue)
+static void run_rerouting(struct core *core, struct queue *queue)
 {
     while (core_may_work(core)) {
         struct entry *entry;
-        if (find_errand(core, queue, &entry) != SIGHT_ENTRY ||
+        if (find_rerouted(core, queue, &entry) != SCAN_ENTRY ||
             !entry_is_at_hand(core, entry, UINT64_MAX, &queue->need))
             return;
         struct arena arena;
@@ -142,15 +141,15 @@ static void run_errands(struct core *core, struct queue *queue)
             death_finish(core, entry, note);
         arena_reset(&arena);
     }
-    list_append(&core->chores, &queue->chores);
+    list_append(&core->maintenance, &queue->maintenance);
 }
 
-void chores_run(struct core *core)
+void maintenance_run(struct core *core)
 {
-    for (struct list *node; core_may_work(core) && (node = list_pop(&core->chores)) != NULL;) {
-        struct queue *queue = CONTAINER_OF(node, struct queue, chores);
-        if (queue->kind == RECORD__KIND__ERRANDS) {
-            run_errands(core, queue);
+    for (struct list *node; core_may_work(core) && (node = list_pop(&core->maintenance)) != NULL;) {
+        struct queue *queue = CONTAINER_OF(node, struct queue, maintenance);
+        if (queue->kind == RECORD__KIND__REROUTING) {
+            run_rerouting(core, queue);
         } else {
             shorten(core, queue);
             drop_excess(core, queue);

@@ -9,10 +9,10 @@ struct member {
     struct member_spec spec; /* without its texts */
     struct selector *selector;
     char *label;
-    struct list claims; /* in turn */
-    size_t claim_count; /* of those that it is to keep */
-    size_t share;       /* how many it should have */
-    struct loan *loans;
+    struct list assignments; /* in turn */
+    size_t assignment_count; /* of those that it is to keep */
+    size_t share;            /* how many it should have */
+    struct pending *pending;
     struct list held; /* in the order of delivery */
     uint32_t held_count;
     uint64_t held_bytes;
@@ -20,30 +20,30 @@ struct member {
     bool has_new_group;
 };
 
-struct claim {
+struct assignment {
     struct list node;
     struct member *member;
     uint32_t partition;
     struct reader *reader;
-    struct list loans;   /* by offset */
+    struct list pending; /* by offset */
     uint64_t fresh_from; /* below it, only what is requeued is delivered */
     uint64_t suspect;    /* below it, an earlier member may have seen messages */
     uint64_t seen_to;    /* and below this, this one has */
-    bool is_leaving;     /* it delivers nothing new, and ends with its last loan */
+    bool is_leaving;     /* it delivers nothing new, and ends with its last pending message */
 };
 
 /* Does nothing if there are too many readers. */
-void claim_open(struct member *member, uint32_t partition);
+void assignment_open(struct member *member, uint32_t partition);
 /* `is_known`: nothing from `seen_to` on has reached an application. */
-void claim_close(struct claim *claim, bool is_known);
-/* Lets the member's claims read, if it has room. */
-void claims_resume(struct member *member);
+void assignment_close(struct assignment *assignment, bool is_known);
+/* Lets the member's assignments read, if it has room. */
+void assignments_resume(struct member *member);
 /* Whether any of its messages is held or requeued. */
-bool claim_has_loans(const struct claim *claim);
+bool assignment_has_pending(const struct assignment *assignment);
 /* When the first message that the member holds was sent; 0 if it holds none, or has not been read again yet.
  */
 uint64_t member_oldest_ms(const struct member *member);
 /* Messages that it has yet to look at. */
-uint64_t claim_backlog(const struct claim *claim);
+uint64_t assignment_backlog(const struct assignment *assignment);
 uint32_t partition_of_id(uint64_t id);
-enum reclaim claim_take_back(struct claim *claim, uint64_t id);
+enum take_back assignment_take_back(struct assignment *assignment, uint64_t id);

@@ -19,22 +19,23 @@ bool consumer_has_room(const struct consumer *consumer)
              (consumer->core->held_count < HELD_MAX || list_is_empty(&consumer->held))));
 }
 
-/* Taps are parked only when dispatch meets them, so a consumer of many queues pays for the busy ones alone.
+/* Attachments are parked only when dispatch meets them, so a consumer of many queues pays for the busy ones
+ * alone.
  */
-static void unpark(struct consumer *consumer, void (*line_up)(struct tap *tap))
+static void unpark(struct consumer *consumer, void (*line_up)(struct attachment *attachment))
 {
     while (!list_is_empty(&consumer->parked) && consumer_has_room(consumer)) {
-        struct tap *tap = CONTAINER_OF(consumer->parked.next, struct tap, turn);
+        struct attachment *attachment = CONTAINER_OF(consumer->parked.next, struct attachment, turn);
         /* Its queues share its window. */
-        consumer->core->must_sort_ready |= consumer->taps.next != consumer->taps.prev;
-        line_up(tap);
-        queue_wake(consumer->core, tap->queue);
+        consumer->core->must_sort_ready |= consumer->attachments.next != consumer->attachments.prev;
+        line_up(attachment);
+        queue_wake(consumer->core, attachment->queue);
     }
 }
 
 static void update_room(struct consumer *consumer)
 {
-    unpark(consumer, tap_line_up);
+    unpark(consumer, attachment_line_up);
 }
 
 void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
@@ -47,7 +48,7 @@ void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
     /* One that is seen already comes back from a rollback, and is older than the rest. */
     list_insert_before(is_seen ? consumer->held.next : &consumer->held, &entry->node);
     consumer->core->held_count++;
-    if (entry->lane->queue->browser_count > 0)
+    if (entry->level->queue->browser_count > 0)
         browsers_note_held(entry);
     if (!is_seen) {
         consumer->window_count++;
@@ -78,7 +79,7 @@ void consumer_resume(struct consumer *consumer)
 {
     consumer->core->must_sort_ready |= consumer->is_paused && !list_is_empty(&consumer->parked);
     consumer->is_paused = false;
-    unpark(consumer, tap_line_up_by_wait);
+    unpark(consumer, attachment_line_up_by_wait);
     if (list_is_linked(&consumer->asking))
         core_wake(consumer->core);
 }
@@ -103,9 +104,9 @@ void consumer_ask_if_dry(struct consumer *consumer)
 static int check_parts(const struct core *core, const struct consumer_spec *spec, const struct parts *parts,
                        struct error *err)
 {
-    if (HASH_CNT(by_id, core->consumers) >= CONSUMERS_MAX || core->tap_count >= TAPS_MAX)
+    if (HASH_CNT(by_id, core->consumers) >= CONSUMERS_MAX || core->attachment_count >= ATTACHMENTS_MAX)
         return error_set(err, ERR_LIMIT, "the broker can have %d consumers, taking from %d queues in all",
-                         CONSUMERS_MAX, TAPS_MAX);
+                         CONSUMERS_MAX, ATTACHMENTS_MAX);
     if (core->routes.word_count + core->watchers.word_count >= PATTERN_WORDS_MAX)
         return error_set(err, ERR_LIMIT,
                          "subscriptions and wildcards have %d words in all, which is the limit",
@@ -123,17 +124,17 @@ static int check_parts(const struct core *core, const struct consumer_spec *spec
     return 0;
 }
 
-static int tap_queue(struct consumer *consumer, struct queue *queue, struct error *err)
+static int attach_queue(struct consumer *consumer, struct queue *queue, struct error *err)
 {
     if ((queue->has_sole_consumer && !consumer->is_passing) ||
         (consumer->is_sole && queue->consumer_count > 0))
         return error_set(err, ERR_IN_USE, "the queue %s is in exclusive use", queue->name);
-    tap_open(consumer, queue, false);
+    attachment_open(consumer, queue, false);
     return 0;
 }
 
-static int tap_part(struct consumer *consumer, const struct consumer_spec *spec, struct destination part,
-                    struct error *err)
+static int attach_part(struct consumer *consumer, const struct consumer_spec *spec, struct destination part,
+                       struct error *err)
 {
     struct core *core = consumer->core;
     struct queue *queue = NULL;
@@ -144,10 +145,10 @@ static int tap_part(struct consumer *consumer, const struct consumer_spec *spec,
         rc = destination_open(core, part, &queue, err);
     if (queue != NULL && queue_is_exclusive(queue))
         return error_set(err, ERR_IN_USE, "the queue %s belongs to another connection", queue->name);
-    return queue != NULL && !kind_is_topic(part.kind) ? tap_queue(consumer, queue, err) : rc;
+    return queue != NULL && !kind_is_topic(part.kind) ? attach_queue(consumer, queue, err) : rc;
 }
 
-static void tap_patterns(struct consumer *consumer, const struct parts *parts)
+static void attach_patterns(struct consumer *consumer, const struct parts *parts)
 {
     struct core *core = consumer->core;
     struct destination patterns[COMPOSITE_PARTS_MAX];
@@ -155,12 +156,12 @@ static void tap_patterns(struct consumer *consumer, const struct parts *parts)
     for (size_t i = 0; i < parts->count; i++)
         if (parts->at[i].kind == KIND_QUEUE && name_is_pattern(parts->at[i]))
             patterns[count++] = parts->at[i];
-    patterns_bind(&core->watchers, &consumer->bindings, patterns, count, consumer);
+    pattern_tree_bind(&core->watchers, &consumer->patterns, patterns, count, consumer);
     core->work += count * HASH_CNT(by_id, core->queues) / 4;
     for (struct queue *queue = core->queues; count > 0 && queue != NULL; queue = queue->by_id.next)
         for (size_t i = 0; i < count && queue->kind == RECORD__KIND__PLAIN_QUEUE && !queue->is_deleted; i++)
             if (queue_is_listed(queue) && destination_matches(patterns[i], queue_destination(queue)))
-                tap_open(consumer, queue, true);
+                attachment_open(consumer, queue, true);
 }
 
 int core_admit_selector(struct core *core, struct selector *selector, struct error *err)
@@ -181,11 +182,11 @@ static int attach(struct consumer *consumer, const struct consumer_spec *spec, c
         rc = core_admit_selector(consumer->core, consumer->selector, err);
     if (rc == 0 && spec->place != NULL) {
         struct queue *queue = queue_at(consumer->core, *spec->place);
-        return queue != NULL ? tap_queue(consumer, queue, err)
+        return queue != NULL ? attach_queue(consumer, queue, err)
                              : error_set(err, ERR_NOT_FOUND, "no queue '%s'", spec->place->name);
     }
     for (size_t i = 0; rc == 0 && i < parts->count; i++) {
-        rc = tap_part(consumer, spec, parts->at[i], err);
+        rc = attach_part(consumer, spec, parts->at[i], err);
         has_topic |= kind_is_topic(parts->at[i].kind);
     }
     if (rc == 0 && has_topic)
@@ -194,9 +195,9 @@ static int attach(struct consumer *consumer, const struct consumer_spec *spec, c
         return rc;
     if (consumer->subscription != NULL) {
         consumer->subscription->is_urgent = spec->wants_notices;
-        tap_open(consumer, consumer->subscription, false);
+        attachment_open(consumer, consumer->subscription, false);
     }
-    tap_patterns(consumer, parts);
+    attach_patterns(consumer, parts);
     return 0;
 }
 
@@ -230,7 +231,7 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
         .browse_end = spec->is_browser ? core->next_id : 0,
         .prefetch = spec->prefetch,
     };
-    list_init(&consumer->taps);
+    list_init(&consumer->attachments);
     list_init(&consumer->parked);
     list_init(&consumer->held);
     TABLE_ADD_ID(by_id, core->consumers, consumer->id, consumer);
@@ -245,15 +246,16 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
     return 0;
 }
 
-static void close_taps(struct consumer *consumer, bool may_return)
+static void close_attachments(struct consumer *consumer, bool may_return)
 {
     consumer_pause(consumer);
-    patterns_unbind(&consumer->core->watchers, &consumer->bindings);
-    while (!list_is_empty(&consumer->taps)) {
-        struct tap *tap = CONTAINER_OF(consumer->taps.next, struct tap, in_consumer);
-        struct queue *queue = tap->queue;
-        bool was_last = tap_is_consuming(tap) && queue->consumer_count == 1;
-        tap_close(tap);
+    pattern_tree_unbind(&consumer->core->watchers, &consumer->patterns);
+    while (!list_is_empty(&consumer->attachments)) {
+        struct attachment *attachment =
+            CONTAINER_OF(consumer->attachments.next, struct attachment, in_consumer);
+        struct queue *queue = attachment->queue;
+        bool was_last = attachment_is_consuming(attachment) && queue->consumer_count == 1;
+        attachment_close(attachment);
         if (was_last && queue->was_used && !may_return)
             queue_delete(consumer->core, queue);
     }
@@ -261,7 +263,7 @@ static void close_taps(struct consumer *consumer, bool may_return)
 
 void consumer_stop(struct consumer *consumer)
 {
-    close_taps(consumer, false);
+    close_attachments(consumer, false);
     list_remove(&consumer->asking);
 }
 
@@ -269,7 +271,7 @@ void consumer_close(struct consumer *consumer, bool may_return)
 {
     struct core *core = consumer->core;
     struct queue *subscription = consumer->subscription;
-    close_taps(consumer, may_return);
+    close_attachments(consumer, may_return);
     if (subscription != NULL && subscription->kind == RECORD__KIND__SUBSCRIPTION &&
         (!may_return || subscription->key == NULL))
         queue_delete(core, subscription);
@@ -277,7 +279,7 @@ void consumer_close(struct consumer *consumer, bool may_return)
         struct entry *entry = entry_at(consumer->held.next);
         entry_requeue(core, entry, is_oldest || entry->is_seen);
     }
-    reclaim_cancel(consumer);
+    take_back_cancel(consumer);
     list_remove(&consumer->asking);
     HASH_DELETE(by_id, core->consumers, consumer);
     selector_free(consumer->selector);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 enum {
-    FIELDS_PER_STANDING = 3
+    FIELDS_PER_OFFSET = 3
 };
 
 static struct consumer_group *find_by_id(struct core *core, uint64_t id)
@@ -28,18 +28,18 @@ static void touch(struct consumer_group *group)
     list_append(&group->stream->core->streams.dirty_groups, &group->dirty);
 }
 
-static void add_standings(struct consumer_group *group, uint32_t old_count)
+static void add_offsets(struct consumer_group *group, uint32_t old_count)
 {
     uint32_t count = group->stream->partition_count;
-    group->standings = memory_resize(group->standings, count * sizeof *group->standings);
+    group->offsets = memory_resize(group->offsets, count * sizeof *group->offsets);
     for (uint32_t i = old_count; i < count; i++)
-        group->standings[i] = (struct standing){.offset = NO_OFFSET};
-    group->stream->core->streams.standing_count += count - old_count;
+        group->offsets[i] = (struct group_offset){.offset = NO_OFFSET};
+    group->stream->core->streams.offset_count += count - old_count;
 }
 
 void consumer_group_widen(struct consumer_group *group, uint32_t old_count)
 {
-    add_standings(group, old_count);
+    add_offsets(group, old_count);
     touch(group);
     members_rebalance_later(group);
 }
@@ -57,7 +57,7 @@ static struct consumer_group *add(struct stream *stream, const Record__ConsumerG
     group->start_ms = record->start_ms;
     group->is_temporary = record->temporary;
     list_init(&group->members);
-    add_standings(group, 0);
+    add_offsets(group, 0);
     core_note_id(stream->core, group->id);
     TABLE_ADD_ID(by_id, stream->core->streams.groups, group->id, group);
     TABLE_ADD(by_name, stream->groups, group->name, strlen(group->name), group);
@@ -79,21 +79,21 @@ bool consumer_group_apply(struct core *core, const Record__ConsumerGroup *record
     return true;
 }
 
-static void set_standing(struct consumer_group *group, size_t partition, const uint64_t *fields)
+static void set_stored(struct consumer_group *group, size_t partition, const uint64_t *fields)
 {
-    struct standing *standing = &group->standings[partition];
-    group->lease_count += (uint32_t)(fields[2] != 0) - (uint32_t)(standing->holder != 0);
-    standing->offset = fields[0] - 1;
-    standing->mark = fields[1];
-    standing->holder = fields[2];
+    struct group_offset *stored = &group->offsets[partition];
+    group->lease_count += (uint32_t)(fields[2] != 0) - (uint32_t)(stored->holder != 0);
+    stored->offset = fields[0] - 1;
+    stored->mark = fields[1];
+    stored->holder = fields[2];
 }
 
-bool consumer_group_apply_standing(struct core *core, const Record__Standing *record)
+bool consumer_group_apply_stored(struct core *core, const Record__Offset *record)
 {
     struct consumer_group *group = find_by_id(core, record->group);
     if (group == NULL || record->partition >= group->stream->partition_count)
         return false;
-    set_standing(group, record->partition, (uint64_t[]){record->offset, record->mark, record->holder});
+    set_stored(group, record->partition, (uint64_t[]){record->offset, record->mark, record->holder});
     touch(group);
     return true;
 }
@@ -104,13 +104,13 @@ void consumer_group_free(struct consumer_group *group)
     ASSERT(group->member_count == 0);
     if (group->is_written)
         changeset_add(&core->deletions, key_of(ROW_CONSUMER_GROUP, group->id), NULL);
-    core->streams.standing_count -= group->stream->partition_count;
+    core->streams.offset_count -= group->stream->partition_count;
     core->streams.filter_bytes -= strlen(group->filter);
     HASH_DELETE(by_id, core->streams.groups, group);
     HASH_DELETE(by_name, group->stream->groups, group);
     list_remove(&group->dirty);
     list_remove(&group->unbalanced);
-    free(group->standings);
+    free(group->offsets);
     free(group->filter);
     free(group->name);
     free(group);
@@ -138,17 +138,17 @@ static Record__ConsumerGroup encode(const struct consumer_group *group)
 
 void consumer_groups_seal(struct core *core, struct changeset *set)
 {
-    uint64_t fields[FIELDS_PER_STANDING * STREAM_PARTITIONS_MAX];
+    uint64_t fields[FIELDS_PER_OFFSET * STREAM_PARTITIONS_MAX];
     for (struct list *node; (node = list_pop(&core->streams.dirty_groups)) != NULL;) {
         struct consumer_group *group = CONTAINER_OF(node, struct consumer_group, dirty);
         Record__ConsumerGroup definition = encode(group);
         Record__ConsumerGroupState state = RECORD__CONSUMER_GROUP_STATE__INIT;
         state.group = &definition;
-        state.standings = fields;
+        state.offsets = fields;
         for (uint32_t i = 0; i < group->stream->partition_count; i++) {
-            fields[state.n_standings++] = group->standings[i].offset + 1;
-            fields[state.n_standings++] = group->standings[i].mark;
-            fields[state.n_standings++] = group->standings[i].holder;
+            fields[state.n_offsets++] = group->offsets[i].offset + 1;
+            fields[state.n_offsets++] = group->offsets[i].mark;
+            fields[state.n_offsets++] = group->offsets[i].holder;
         }
         changeset_add(set, key_of(ROW_CONSUMER_GROUP, group->id), pack_to_blob(&state));
         group->is_written = true;
@@ -160,10 +160,10 @@ bool consumer_group_restore(struct core *core, const Record__ConsumerGroupState 
     if (state->group == NULL || !consumer_group_apply(core, state->group, true))
         return false;
     struct consumer_group *group = find_by_id(core, state->group->id);
-    if (state->n_standings != (size_t)FIELDS_PER_STANDING * group->stream->partition_count)
+    if (state->n_offsets != (size_t)FIELDS_PER_OFFSET * group->stream->partition_count)
         return false;
     for (size_t i = 0; i < group->stream->partition_count; i++)
-        set_standing(group, i, state->standings + i * FIELDS_PER_STANDING);
+        set_stored(group, i, state->offsets + i * FIELDS_PER_OFFSET);
     return true;
 }
 
@@ -174,7 +174,7 @@ int consumer_group_check_new(const struct core *core, const char *name, uint32_t
         return error_set(err, ERR_INVALID, "a consumer group's name must be 1 to %d bytes of printable UTF-8",
                          SUBSCRIPTION_NAME_MAX);
     if (HASH_CNT(by_id, core->streams.groups) >= CONSUMER_GROUPS_MAX ||
-        core->streams.standing_count + partitions > GROUP_OFFSETS_MAX)
+        core->streams.offset_count + partitions > GROUP_OFFSETS_MAX)
         return error_set(err, ERR_LIMIT, "a broker can have %d consumer groups, with %d offsets in all",
                          CONSUMER_GROUPS_MAX, GROUP_OFFSETS_MAX);
     return 0;
@@ -231,7 +231,7 @@ struct consumer_group_facts consumer_group_inspect(const struct consumer_group *
     struct consumer_group_facts facts = {group->name, 0, group->member_count};
     for (uint32_t i = 0; i < group->stream->partition_count; i++) {
         const struct partition *partition = group->stream->partitions[i];
-        uint64_t offset = group->standings[i].offset;
+        uint64_t offset = group->offsets[i].offset;
         facts.lag += partition->next - MAXIMUM(offset != NO_OFFSET ? offset : 0, partition->first);
     }
     return facts;
@@ -239,20 +239,20 @@ struct consumer_group_facts consumer_group_inspect(const struct consumer_group *
 
 uint64_t consumer_group_offset(const struct consumer_group *group, uint32_t partition)
 {
-    return partition < group->stream->partition_count ? group->standings[partition].offset : NO_OFFSET;
+    return partition < group->stream->partition_count ? group->offsets[partition].offset : NO_OFFSET;
 }
 
-void consumer_group_record(struct consumer_group *group, uint32_t partition, struct standing standing)
+void consumer_group_record(struct consumer_group *group, uint32_t partition, struct group_offset stored)
 {
-    const struct standing *old = &group->standings[partition];
-    Record__Standing record = RECORD__STANDING__INIT;
+    const struct group_offset *old = &group->offsets[partition];
+    Record__Offset record = RECORD__OFFSET__INIT;
     record.group = group->id;
     record.partition = partition;
-    record.offset = standing.offset + 1;
-    record.mark = standing.mark;
-    record.holder = standing.holder;
-    if (standing.offset != old->offset || standing.mark != old->mark || standing.holder != old->holder)
-        core_record(group->stream->core, RECORD__TYPE__STANDING, &record, (struct bytes){0});
+    record.offset = stored.offset + 1;
+    record.mark = stored.mark;
+    record.holder = stored.holder;
+    if (stored.offset != old->offset || stored.mark != old->mark || stored.holder != old->holder)
+        core_record(group->stream->core, RECORD__TYPE__OFFSET, &record, (struct bytes){0});
 }
 
 int consumer_group_set_offset(struct consumer_group *group, uint32_t partition, uint64_t offset,
@@ -265,11 +265,11 @@ int consumer_group_set_offset(struct consumer_group *group, uint32_t partition, 
     if (offset > stream->partitions[partition]->next)
         return error_set(err, ERR_INVALID, "offset %" PRIu64 " is past the partition's end, %" PRIu64, offset,
                          stream->partitions[partition]->next);
-    struct standing standing = group->standings[partition];
-    standing.offset = offset;
+    struct group_offset stored = group->offsets[partition];
+    stored.offset = offset;
     int rc = check_unused(group, err);
     if (rc == 0)
-        consumer_group_record(group, partition, standing);
+        consumer_group_record(group, partition, stored);
     return rc;
 }
 
@@ -297,16 +297,16 @@ const char *consumer_group_filter(const struct consumer_group *group)
 
 static void set_holder(struct consumer_group *group, uint32_t partition, uint64_t holder)
 {
-    struct standing standing = group->standings[partition];
-    standing.holder = holder;
-    consumer_group_record(group, partition, standing);
-    group->standings[partition].lease_age_ms = 0;
+    struct group_offset stored = group->offsets[partition];
+    stored.holder = holder;
+    consumer_group_record(group, partition, stored);
+    group->offsets[partition].lease_age_ms = 0;
 }
 
 bool consumer_group_lease(struct consumer_group *group, uint32_t partition, uint64_t holder)
 {
     if (partition >= group->stream->partition_count ||
-        (group->standings[partition].holder != 0 && group->standings[partition].holder != holder))
+        (group->offsets[partition].holder != 0 && group->offsets[partition].holder != holder))
         return false;
     set_holder(group, partition, holder);
     return true;
@@ -314,7 +314,7 @@ bool consumer_group_lease(struct consumer_group *group, uint32_t partition, uint
 
 void consumer_group_end_lease(struct consumer_group *group, uint32_t partition, uint64_t holder)
 {
-    if (partition < group->stream->partition_count && group->standings[partition].holder == holder)
+    if (partition < group->stream->partition_count && group->offsets[partition].holder == holder)
         set_holder(group, partition, 0);
 }
 
@@ -324,8 +324,7 @@ void consumer_groups_sweep(struct core *core, uint64_t elapsed_ms)
     struct consumer_group *next;
     HASH_ITER (by_id, core->streams.groups, group, next) {
         for (uint32_t i = 0; group->lease_count > 0 && i < group->stream->partition_count; i++)
-            if (group->standings[i].holder != 0 &&
-                (group->standings[i].lease_age_ms += elapsed_ms) > LEASE_MS)
+            if (group->offsets[i].holder != 0 && (group->offsets[i].lease_age_ms += elapsed_ms) > LEASE_MS)
                 set_holder(group, i, 0);
         group->idle_ms = group->is_temporary && group->member_count == 0 ? group->idle_ms + elapsed_ms : 0;
         if (group->idle_ms > ORPHAN_PATIENCE_MS)

@@ -17,7 +17,7 @@ struct core *core_new(size_t cache_bytes)
         &core->groups_by_use,
         &core->moved_marks,
         &core->ready,
-        &core->chores,
+        &core->maintenance,
         &core->asking,
         &core->temporaries,
         &core->dirty_entries,
@@ -32,7 +32,7 @@ struct core *core_new(size_t cache_bytes)
         &core->payloads.stalled_queues,
         &core->payloads.stalled_readers,
         &core->paging.needs,
-        &core->paging.reclaimers,
+        &core->paging.takers_back,
         &core->paging.resident,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -63,8 +63,8 @@ void core_free(struct core *core)
         entry_free(core, core->entries);
     while (core->queues != NULL)
         queue_free(core, core->queues);
-    while (core->routers != NULL)
-        router_free(core, core->routers);
+    while (core->exchanges != NULL)
+        exchange_free(core, core->exchanges);
     while (core->accounts != NULL)
         account_free(core, core->accounts);
     while (core->producers != NULL)
@@ -73,11 +73,11 @@ void core_free(struct core *core)
     changeset_release(&core->paging.page.rows);
     buffer_release(&core->records);
     buffer_release(&core->events);
-    verdicts_clear(&core->errand_verdicts);
+    verdicts_clear(&core->rerouting_verdicts);
     free(core->expiries.heap);
     free(core->paging.sequences.at);
     free(core->targets.at);
-    free(core->spent_routers.at);
+    free(core->spent_exchanges.at);
     free(core->releases.at);
     free(core->sealed_releases.at);
     free(core);
@@ -109,9 +109,9 @@ void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce)
 void core_flag_delivered(struct core *core)
 {
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
-        for (size_t i = 0; i < queue->lane_count; i++)
-            if (queue->lanes[i] != NULL)
-                queue->lanes[i]->suspect = queue->lanes[i]->mark;
+        for (size_t i = 0; i < queue->level_count; i++)
+            if (queue->levels[i] != NULL)
+                queue->levels[i]->suspect = queue->levels[i]->mark;
 }
 
 void core_start_serving(struct core *core, uint64_t position, const struct core_env *env)
@@ -120,7 +120,7 @@ void core_start_serving(struct core *core, uint64_t position, const struct core_
     core->env = *env;
     core->offered_before = core->next_id;
     queues_disown(core);
-    errands_put_first(core);
+    rerouting_put_first(core);
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
         queue_wake(core, queue);
 }
@@ -170,11 +170,11 @@ struct bytes core_take_records(struct core *core)
 {
     ASSERT(core_has_records(core));
     for (struct list *node; (node = list_pop(&core->moved_marks)) != NULL;) {
-        const struct lane *lane = CONTAINER_OF(node, struct lane, mark_moved);
+        const struct level *level = CONTAINER_OF(node, struct level, mark_moved);
         Record__Mark mark = RECORD__MARK__INIT;
-        mark.queue = lane->queue->id;
-        mark.rank = lane->rank;
-        mark.sequence = lane->mark;
+        mark.queue = level->queue->id;
+        mark.rank = level->rank;
+        mark.sequence = level->mark;
         core_record(core, RECORD__TYPE__MARK, &mark, (struct bytes){0});
     }
     core->position++;

@@ -14,7 +14,7 @@ enum {
     QUEUES_MAX = 100000, /* with subscriptions and temporary destinations */
     TOPICS_MAX = 100000, /* further ones work, but are not listed */
     CONSUMERS_MAX = 100000,
-    TAPS_MAX = 200000,           /* pairs of a consumer and a queue that it takes from */
+    ATTACHMENTS_MAX = 200000,    /* pairs of a consumer and a queue that it takes from */
     PATTERN_WORDS_MAX = 1000000, /* of all subscriptions and wildcards, a shared beginning counting once */
     MESSAGE_GROUPS_MAX = 100000, /* past it the message group that has been idle longest loses its consumer */
     HELD_MAX = 500000,           /* unsettled deliveries in all; past it each consumer gets one at a time */
@@ -317,16 +317,16 @@ void consumer_return_all(struct consumer *consumer);
  * that is not marked as seen, if it does not hold that entry. */
 void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen);
 
-enum reclaim {
-    RECLAIM_HELD,
-    RECLAIM_GONE,
-    RECLAIM_TAKEN, /* by another consumer, or by a transaction */
+enum take_back {
+    TAKE_BACK_HELD,
+    TAKE_BACK_GONE,
+    TAKE_BACK_TAKEN, /* by another consumer, or by a transaction */
 };
 
 /* Gives the consumer entries that its client got over an earlier connection, without delivering them again.
  * NULL: some are being paged in; ask again, with the same list. Otherwise one result for each, which the
  * caller frees. */
-enum reclaim *consumer_reclaim(struct consumer *consumer, const uint64_t *sequences, size_t count);
+enum take_back *consumer_take_back(struct consumer *consumer, const uint64_t *sequences, size_t count);
 
 /* Transactions. Commit and rollback free the transaction, whatever they return. */
 

@@ -28,15 +28,15 @@ static void fill_in(queue_name out, const char *pattern, const char *origin)
         text_copy(out, sizeof(queue_name), DEAD_LETTER_QUEUE_DEFAULT);
 }
 
-/* A router may give a declared queue dead letters on purpose, to try them again, so there they are like any
- * message. Those that a policy has put there are not. */
+/* An exchange may give a declared queue dead letters on purpose, to try them again, so there they are like
+ * any message. Those that a policy has put there are not. */
 static bool is_dead_letter(const struct queue *queue, const struct delivery *dying)
 {
     if (dying->history.death == DEATH_NONE)
         return false;
-    return queue->traits == NULL ||
-           (queue->traits->dead_letter_router == NULL &&
-            (dying->history.passing_count == 0 || strcmp(queue->name, DEAD_LETTER_QUEUE_DEFAULT) == 0));
+    return queue->settings == NULL ||
+           (queue->settings->dead_letter_exchange == NULL &&
+            (dying->history.death_count == 0 || strcmp(queue->name, DEAD_LETTER_QUEUE_DEFAULT) == 0));
 }
 
 static bool policy_keeps(const struct policy *policy, const struct envelope *envelope, enum death death)
@@ -74,8 +74,8 @@ static void drop(struct core *core, struct entry *entry, const Record__Note *not
                                                [DEATH_EXPIRED] = DROP_EXPIRED,
                                                [DEATH_DELIVERY_LIMIT] = DROP_DELIVERY_LIMIT,
                                                [DEATH_OVERFLOW] = DROP_OVERFLOW};
-    const struct queue *queue = entry->lane->queue;
-    if (queue->kind == RECORD__KIND__ERRANDS)
+    const struct queue *queue = entry->level->queue;
+    if (queue->kind == RECORD__KIND__REROUTING)
         drops_add(core, reasons[note->death], 1, "the destination", (struct place){space, note->name});
     else
         queue_count_drop(core, queue, queue->is_deleted ? DROP_DELETED : reasons[note->death]);
@@ -106,7 +106,7 @@ void death_keep_unrouted(struct core *core, struct entry *entry, const Record__N
     lay_to_rest(core, entry, note, (struct place){note->route->space, next});
 }
 
-static void pass_through_router(struct core *core, struct entry *entry, const Record__Note *note)
+static void pass_through_exchange(struct core *core, struct entry *entry, const Record__Note *note)
 {
     int rc = send_again(core, entry, note, 0);
     if (rc == 0 && core->targets.count > 0)
@@ -115,24 +115,24 @@ static void pass_through_router(struct core *core, struct entry *entry, const Re
         death_keep_unrouted(core, entry, note);
 }
 
-static void send_on_errand(struct core *core, struct entry *entry, const Record__Note *note)
+static void reroute_later(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    entry_move(core, entry, queue_need(core, RECORD__KIND__ERRANDS, ERRANDS_NAME), 0, note);
+    entry_move(core, entry, queue_need(core, RECORD__KIND__REROUTING, REROUTING_NAME), 0, note);
 }
 
 /* Puts this death in front of the earlier ones, in place of any that it repeats. */
-static void add_passing(Record__Note *note, const Record__Note *past, Record__Passing *passing)
+static void add_death(Record__Note *note, const Record__Note *past, Record__DeathRecord *record)
 {
-    passing->count = 1;
-    passing->first = past->n_passings == 0;
-    note->passings[note->n_passings++] = passing;
-    for (size_t i = 0; i < past->n_passings; i++) {
-        Record__Passing *earlier = past->passings[i];
-        if (earlier->death == passing->death && strcmp(earlier->queue, passing->queue) == 0) {
-            *passing = *earlier;
-            passing->count++;
-        } else if (note->n_passings < PASSINGS_MAX) {
-            note->passings[note->n_passings++] = earlier;
+    record->count = 1;
+    record->first = past->n_deaths == 0;
+    note->deaths[note->n_deaths++] = record;
+    for (size_t i = 0; i < past->n_deaths; i++) {
+        Record__DeathRecord *earlier = past->deaths[i];
+        if (earlier->death == record->death && strcmp(earlier->queue, record->queue) == 0) {
+            *record = *earlier;
+            record->count++;
+        } else if (note->n_deaths < DEATH_RECORDS_MAX) {
+            note->deaths[note->n_deaths++] = earlier;
         }
     }
 }
@@ -140,7 +140,7 @@ static void add_passing(Record__Note *note, const Record__Note *past, Record__Pa
 /* A queue's message that waits for a bridge dies as it would have in its queue. */
 static struct queue *home_of(struct core *core, const struct entry *entry, const struct delivery *dying)
 {
-    struct queue *queue = entry->lane->queue;
+    struct queue *queue = entry->level->queue;
     struct queue *origin =
         queue->subscription != NULL && !queue->is_deleted && dying->destination.kind == KIND_QUEUE
             ? destination_find(core, dying->destination)
@@ -148,30 +148,30 @@ static struct queue *home_of(struct core *core, const struct entry *entry, const
     return origin != NULL ? origin : queue;
 }
 
-static void send_to_router(struct core *core, const struct queue *queue, struct entry *entry,
-                           const struct delivery *dying, Record__Note note, const Record__Note *past)
+static void send_to_exchange(struct core *core, const struct queue *queue, struct entry *entry,
+                             const struct delivery *dying, Record__Note note, const Record__Note *past)
 {
-    Record__Passing *passings[PASSINGS_MAX];
-    Record__Passing passing = RECORD__PASSING__INIT;
-    passing.queue = queue->name;
-    passing.death = note.death;
-    passing.time_ms = core_wall_ms(core);
-    passing.router = (char *)dying->history.router;
-    passing.key = (char *)dying->history.key;
-    note.passings = passings;
-    add_passing(&note, past, &passing);
+    Record__DeathRecord *deaths[DEATH_RECORDS_MAX];
+    Record__DeathRecord record = RECORD__DEATH_RECORD__INIT;
+    record.queue = queue->name;
+    record.death = note.death;
+    record.time_ms = core_wall_ms(core);
+    record.exchange = (char *)dying->history.exchange;
+    record.key = (char *)dying->history.key;
+    note.deaths = deaths;
+    add_death(&note, past, &record);
 
     struct route own;
-    struct route route = {{queue->space, queue->traits->dead_letter_router}, &dying->history.key, 1};
-    if (queue->traits->dead_letter_key != NULL) {
-        route.keys = &queue->traits->dead_letter_key;
+    struct route route = {{queue->space, queue->settings->dead_letter_exchange}, &dying->history.key, 1};
+    if (queue->settings->dead_letter_key != NULL) {
+        route.keys = &queue->settings->dead_letter_key;
     } else if (route_decode(past->route, &own) != NULL) {
         route.keys = own.keys;
         route.key_count = own.key_count;
     }
     Record__Route wire;
     note.route = route_encode(&route, &wire);
-    send_on_errand(core, entry, &note);
+    reroute_later(core, entry, &note);
 }
 
 static void die(struct core *core, struct entry *entry, const struct delivery *dying,
@@ -190,15 +190,15 @@ static void die(struct core *core, struct entry *entry, const struct delivery *d
     note.cause = text;
     note.original_expires_ms = MAXIMUM(dying->envelope->expires_ms, dying->history.original_expires_ms);
     note.occurrence = dying->history.occurrence;
-    if (queue->traits != NULL && queue->traits->dead_letter_router != NULL && !queue->is_deleted) {
-        send_to_router(core, queue, entry, dying, note, past);
+    if (queue->settings != NULL && queue->settings->dead_letter_exchange != NULL && !queue->is_deleted) {
+        send_to_exchange(core, queue, entry, dying, note, past);
         return;
     }
     choose_queue(core, queue, dying, death, next);
     note.dead_letter_queue = next;
     if (!queue->is_deleted && queue_is_listed(queue) && observer != NULL &&
         observer->wants_death(observer->arg, origin))
-        send_on_errand(core, entry, &note);
+        reroute_later(core, entry, &note);
     else
         lay_to_rest(core, entry, &note, (struct place){queue->space, next});
 }
@@ -213,12 +213,12 @@ bool entry_die(struct core *core, struct entry *entry, enum death death, const c
     };
     struct arena arena;
     arena_init(&arena);
-    const struct queue *queue = entry->lane->queue;
+    const struct queue *queue = entry->level->queue;
     const Record__Note *past = message_note(&entry->message, &arena);
     struct delivery dying = entry_describe(entry, &arena);
     bool leaves = death != DEATH_DELIVERY_LIMIT || !is_dead_letter(queue, &dying);
     if (queue->kind == RECORD__KIND__SCHEDULE && death == DEATH_EXPIRED)
-        send_on_errand(core, entry, past);
+        reroute_later(core, entry, past);
     else if (leaves)
         die(core, entry, &dying, past, death, cause != NULL && cause[0] != '\0' ? cause : causes[death]);
     arena_reset(&arena);
@@ -228,7 +228,7 @@ bool entry_die(struct core *core, struct entry *entry, enum death death, const c
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note)
 {
     if (note->route != NULL) {
-        pass_through_router(core, entry, note);
+        pass_through_exchange(core, entry, note);
         return;
     }
     if (core->observer != NULL) {

@@ -61,15 +61,16 @@ static void visit_queues(struct core *core, Record__Kind kind, struct step_of_wa
             visit_subscription(each, step);
         else
             step->visit(step->arg,
-                        &(struct defined){.place = {each->space, each->name}, .queue = each->traits});
+                        &(struct defined){.place = {each->space, each->name}, .queue = each->settings});
     }
 }
 
-static void visit_routers(struct core *core, struct step_of_walk *step)
+static void visit_exchanges(struct core *core, struct step_of_walk *step)
 {
-    for (const struct router *each = core->routers; each != NULL && step->left > 0; each = each->by_id.next)
+    for (const struct exchange *each = core->exchanges; each != NULL && step->left > 0;
+         each = each->by_id.next)
         if (is_next(step, each->id))
-            step->visit(step->arg, &(struct defined){.place = each->place, .router = &each->traits});
+            step->visit(step->arg, &(struct defined){.place = each->place, .exchange = &each->settings});
 }
 
 static struct condition condition_decode(const Record__Condition *wire)
@@ -86,35 +87,35 @@ static struct condition condition_decode(const Record__Condition *wire)
     return (struct condition){wire->name, value, wire->ignored};
 }
 
-static void visit_link(const struct link *link, struct step_of_walk *step)
+static void visit_binding(const struct binding *binding, struct step_of_walk *step)
 {
     struct condition conditions[CONDITIONS_MAX];
     struct arena arena;
     arena_init(&arena);
-    const Record__Link *wire =
-        arena_unpack(&arena, &record__link__descriptor, blob_bytes(link->definition.row));
+    const Record__Binding *wire =
+        arena_unpack(&arena, &record__binding__descriptor, blob_bytes(binding->definition.row));
     ASSERT(wire != NULL && wire->n_conditions <= CONDITIONS_MAX);
     for (size_t i = 0; i < wire->n_conditions; i++)
         conditions[i] = condition_decode(wire->conditions[i]);
-    struct link_spec spec = {
-        .router = link->source->place,
-        .target = link->next != NULL ? link->next->place.name : link->queue->name,
-        .leads_to_router = link->next != NULL,
+    struct binding_spec spec = {
+        .exchange = binding->source->place,
+        .target = binding->next != NULL ? binding->next->place.name : binding->queue->name,
+        .leads_to_exchange = binding->next != NULL,
         .key = wire->key,
         .conditions = conditions,
         .condition_count = wire->n_conditions,
         .needs_any = wire->needs_any,
     };
-    step->visit(step->arg, &(struct defined){.link = &spec});
+    step->visit(step->arg, &(struct defined){.binding = &spec});
     arena_reset(&arena);
 }
 
-static void visit_links(struct core *core, struct step_of_walk *step)
+static void visit_bindings(struct core *core, struct step_of_walk *step)
 {
-    for (const struct link *each = core->links; each != NULL && step->left > 0; each = each->by_id.next)
+    for (const struct binding *each = core->bindings; each != NULL && step->left > 0; each = each->by_id.next)
         if (each->id >= step->walk->from && (each->next != NULL || is_lasting(each->queue)) &&
             is_next(step, each->id))
-            visit_link(each, step);
+            visit_binding(each, step);
 }
 
 bool definitions_visit(struct core *core, enum definition_kind kind, struct definition_walk *walk,
@@ -123,10 +124,10 @@ bool definitions_visit(struct core *core, enum definition_kind kind, struct defi
     struct step_of_walk step = {walk, most, visit, arg};
     if (kind == DEFINED_USER)
         visit_users(core, &step);
-    else if (kind == DEFINED_ROUTER)
-        visit_routers(core, &step);
-    else if (kind == DEFINED_LINK)
-        visit_links(core, &step);
+    else if (kind == DEFINED_EXCHANGE)
+        visit_exchanges(core, &step);
+    else if (kind == DEFINED_BINDING)
+        visit_bindings(core, &step);
     else
         visit_queues(core,
                      kind == DEFINED_SUBSCRIPTION

@@ -8,8 +8,8 @@ enum definition_kind {
     DEFINED_USER,
     DEFINED_QUEUE,
     DEFINED_TOPIC,
-    DEFINED_ROUTER,
-    DEFINED_LINK,
+    DEFINED_EXCHANGE,
+    DEFINED_BINDING,
     DEFINED_SUBSCRIPTION,
     DEFINITION_KINDS, /* each needs only those before it */
 };
@@ -17,10 +17,10 @@ enum definition_kind {
 /* Only the fields of its kind are set. */
 struct defined {
     const struct user_spec *user;
-    struct place place;               /* of a queue, a topic or a router */
-    const struct queue_traits *queue; /* NULL if its first use created it */
-    const struct router_traits *router;
-    const struct link_spec *link;
+    struct place place;                 /* of a queue, a topic or an exchange */
+    const struct queue_settings *queue; /* NULL if its first use created it */
+    const struct exchange_settings *exchange;
+    const struct binding_spec *binding;
     const struct consumer_spec *subscription;
 };
 

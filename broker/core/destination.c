@@ -82,7 +82,7 @@ int destination_open(struct core *core, struct destination destination, struct q
 {
     *queue = destination_find(core, destination);
     if (*queue != NULL) {
-        if (!kind_is_temporary(destination.kind) && (*queue)->traits == NULL)
+        if (!kind_is_temporary(destination.kind) && (*queue)->settings == NULL)
             (*queue)->idle_ms = 0;
         return 0;
     }
@@ -118,11 +118,12 @@ void destination_abandon(struct core *core, struct destination destination)
     }
 }
 
-static void note_subscriber(void *is_in_use, const struct binding *binding)
+static void note_subscriber(void *is_in_use, const struct pattern *pattern)
 {
-    const struct queue *queue = binding->owner;
-    *(bool *)is_in_use |= binding->is_exact && queue->subscription != NULL &&
-                          (queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION || !list_is_empty(&queue->taps));
+    const struct queue *queue = pattern->owner;
+    *(bool *)is_in_use |=
+        pattern->is_exact && queue->subscription != NULL &&
+        (queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION || !list_is_empty(&queue->attachments));
 }
 
 int destination_delete(struct core *core, const struct user *user, struct destination destination,
@@ -133,10 +134,10 @@ int destination_delete(struct core *core, const struct user *user, struct destin
     if (rc != 0 || queue == NULL)
         return rc != 0 ? rc : report_missing(destination, err);
     bool is_in_use = queue_is_exclusive(queue);
-    patterns_match(&core->routes, destination, note_subscriber, &is_in_use);
-    LIST_FOR_EACH (node, &queue->taps) {
-        const struct tap *tap = CONTAINER_OF(node, struct tap, in_queue);
-        is_in_use |= !tap->is_by_pattern && !tap->consumer->is_passing;
+    pattern_tree_match(&core->routes, destination, note_subscriber, &is_in_use);
+    LIST_FOR_EACH (node, &queue->attachments) {
+        const struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+        is_in_use |= !attachment->is_by_pattern && !attachment->consumer->is_passing;
     }
     if (is_in_use)
         return error_set(err, ERR_IN_USE, "the %s %s still has a consumer or a durable subscription",
@@ -171,9 +172,9 @@ void destinations_visit_temporary(struct core *core, destination_fn *visit, void
         visit_if_shown(CONTAINER_OF(node, struct queue, in_temporaries), visit, arg);
 }
 
-static void note_any(void *is_found, const struct binding *binding)
+static void note_any(void *is_found, const struct pattern *pattern)
 {
-    (void)binding;
+    (void)pattern;
     *(bool *)is_found = true;
 }
 
@@ -181,7 +182,7 @@ bool topic_has_subscribers(struct core *core, const char *name)
 {
     bool is_found = false;
     if (strlen(name) <= DESTINATION_NAME_MAX)
-        patterns_match(&core->routes, (struct destination){KIND_TOPIC, name}, note_any, &is_found);
+        pattern_tree_match(&core->routes, (struct destination){KIND_TOPIC, name}, note_any, &is_found);
     return is_found;
 }
 
@@ -212,19 +213,19 @@ static struct policy subscription_policy(const struct core *core, const struct q
 static struct policy declared_policy(const struct core *core, const struct queue *queue)
 {
     static const char unnamed[] = DEAD_LETTER_QUEUE_DEFAULT;
-    const struct queue_traits *traits = queue->traits;
+    const struct queue_settings *settings = queue->settings;
     struct policy policy = POLICY_DEFAULTS;
     policy.dead_letter_queue = unnamed;
-    policy.delivery_limit = TRAIT_UNSET;
+    policy.delivery_limit = UNSET;
     core->env.policy_for(core->env.arg, queue_destination(queue), &policy);
     policy.dead_letter_queue_is_last_resort = policy.dead_letter_queue == unnamed;
-    bool has_place = traits->dead_letter_router != NULL ||
+    bool has_place = settings->dead_letter_exchange != NULL ||
                      (policy.dead_letter_queue != NULL && !policy.dead_letter_queue_is_last_resort);
-    if (traits->delivery_limit != TRAIT_UNSET)
+    if (settings->delivery_limit != UNSET)
         policy.delivery_limit =
-            traits->delivery_limit != DELIVERY_LIMIT_NONE ? traits->delivery_limit + 1 : 0;
-    else if (policy.delivery_limit == TRAIT_UNSET)
-        policy.delivery_limit = traits->is_quorum && has_place ? QUORUM_RETURNS_MAX + 1 : 0;
+            settings->delivery_limit != DELIVERY_LIMIT_NONE ? settings->delivery_limit + 1 : 0;
+    else if (policy.delivery_limit == UNSET)
+        policy.delivery_limit = settings->is_quorum && has_place ? QUORUM_RETURNS_MAX + 1 : 0;
     return policy;
 }
 
@@ -232,7 +233,7 @@ const struct policy *queue_policy(const struct core *core, struct queue *queue)
 {
     if (!queue->has_policy && queue->subscription != NULL)
         queue->policy = subscription_policy(core, queue);
-    else if (!queue->has_policy && queue->traits != NULL)
+    else if (!queue->has_policy && queue->settings != NULL)
         queue->policy = declared_policy(core, queue);
     else if (!queue->has_policy && is_destination(queue))
         queue->policy = destination_policy(core, queue_destination(queue));
@@ -240,9 +241,9 @@ const struct policy *queue_policy(const struct core *core, struct queue *queue)
     return &queue->policy;
 }
 
-static void tap_new_queue(void *queue, const struct binding *binding)
+static void attach_new_queue(void *queue, const struct pattern *pattern)
 {
-    tap_open(binding->owner, queue, true);
+    attachment_open(pattern->owner, queue, true);
 }
 
 void destination_announce(struct core *core, struct queue *queue)
@@ -251,7 +252,7 @@ void destination_announce(struct core *core, struct queue *queue)
         return;
     catalog_announce_queue(core, queue);
     if (!queue->is_deleted)
-        patterns_match(&core->watchers, queue_destination(queue), tap_new_queue, queue);
+        pattern_tree_match(&core->watchers, queue_destination(queue), attach_new_queue, queue);
     if (core->observer == NULL)
         return;
     uint8_t head[] = {(uint8_t)queue->kind, !queue->is_deleted};

@@ -5,58 +5,58 @@ enum {
     OFFER_ROUNDS = 64,
 };
 
-static void deliver(struct tap *tap, struct entry *entry)
+static void deliver(struct attachment *attachment, struct entry *entry)
 {
-    struct consumer *consumer = tap->consumer;
-    struct lane *lane = entry->lane;
+    struct consumer *consumer = attachment->consumer;
+    struct level *level = entry->level;
     bool is_browser = consumer->browse_end != 0;
     struct arena arena;
     arena_init(&arena);
     struct delivery delivery = entry_describe(entry, &arena);
-    tap->last_turn = lane->queue->last_turn = ++consumer->core->turns;
+    attachment->last_turn = level->queue->last_turn = ++consumer->core->turns;
     if (!is_browser) {
-        tap_pass(tap, entry);
-        lane->queue->urgent_streak = lane->rank > 0 ? lane->queue->urgent_streak + 1 : 0;
-        delivery.opens_group = group_note_delivery(tap, entry, tap->selector == NULL);
+        attachment_pass(attachment, entry);
+        level->queue->urgent_streak = level->rank > 0 ? level->queue->urgent_streak + 1 : 0;
+        delivery.opens_group = message_group_note_delivery(attachment, entry, attachment->selector == NULL);
         consumer_hold(consumer, entry, false);
         list_remove(&consumer->asking);
     }
-    if (!is_browser && entry->sequence > lane->mark) {
-        queue_touch(consumer->core, lane->queue);
-        lane->mark = entry->sequence;
-        list_append(&consumer->core->moved_marks, &lane->mark_moved);
+    if (!is_browser && entry->sequence > level->mark) {
+        queue_touch(consumer->core, level->queue);
+        level->mark = entry->sequence;
+        list_append(&consumer->core->moved_marks, &level->mark_moved);
     }
     message_share_payload(consumer->core, delivery.envelope, delivery.payload);
     consumer->core->work += work_to_deliver(entry->message.envelope.size);
     consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
     if (is_browser)
-        tap_pass(tap, entry);
+        attachment_pass(attachment, entry);
     else
         message_unload(&entry->message);
     arena_reset(&arena);
 }
 
-/* Unless the entry begins a message group, and another tap should look first. */
-static void offer(struct tap *tap, struct entry *entry)
+/* Unless the entry begins a message group, and another attachment should look first. */
+static void offer(struct attachment *attachment, struct entry *entry)
 {
-    struct tap *idler = group_find_idler(tap, entry);
+    struct attachment *idler = message_group_find_idler(attachment, entry);
     if (idler != NULL) {
         list_remove(&idler->turn);
-        list_insert_before(&tap->turn, &idler->turn);
+        list_insert_before(&attachment->turn, &idler->turn);
         return;
     }
-    deliver(tap, entry);
-    tap_line_up(tap);
+    deliver(attachment, entry);
+    attachment_line_up(attachment);
 }
 
-/* Taps that have found nothing keep their places in front, but for those of a higher priority. */
+/* Attachments that have found nothing keep their places in front, but for those of a higher priority. */
 static void put_back(struct queue *queue, struct list *idle)
 {
     for (struct list *node; (node = list_pop(idle)) != NULL;) {
-        const struct tap *tap = CONTAINER_OF(node, struct tap, turn);
+        const struct attachment *attachment = CONTAINER_OF(node, struct attachment, turn);
         struct list *place = queue->takers.next;
-        while (place != &queue->takers &&
-               CONTAINER_OF(place, struct tap, turn)->consumer->priority > tap->consumer->priority)
+        while (place != &queue->takers && CONTAINER_OF(place, struct attachment, turn)->consumer->priority >
+                                              attachment->consumer->priority)
             place = place->next;
         list_insert_before(place, node);
     }
@@ -71,17 +71,17 @@ static void serve(struct core *core, struct queue *queue)
     if (queue->trims_first)
         return;
     while (!list_is_empty(&queue->takers) && core_has_share_left(core)) {
-        struct tap *tap = CONTAINER_OF(queue->takers.next, struct tap, turn);
+        struct attachment *attachment = CONTAINER_OF(queue->takers.next, struct attachment, turn);
         struct entry *entry;
-        if (tap_stands_by(tap)) {
-            list_remove(&tap->turn);
-        } else if (!consumer_has_room(tap->consumer)) {
-            list_move_to_end(&tap->consumer->parked, &tap->turn);
-        } else if (tap_look(tap, &entry) == SIGHT_ENTRY) {
-            offer(tap, entry);
+        if (attachment_stands_by(attachment)) {
+            list_remove(&attachment->turn);
+        } else if (!consumer_has_room(attachment->consumer)) {
+            list_move_to_end(&attachment->consumer->parked, &attachment->turn);
+        } else if (attachment_next(attachment, &entry) == SCAN_ENTRY) {
+            offer(attachment, entry);
         } else if (!core_has_share_left(core)) {
-            tap_line_up(tap); /* so that a long search holds up no other tap */
-        } else if ((tap->is_scanning || queue->browser_count > 0) && queue->messages > 0) {
+            attachment_line_up(attachment); /* so that a long search holds up no other attachment */
+        } else if ((attachment->is_scanning || queue->browser_count > 0) && queue->messages > 0) {
             list_insert_before(idle.next, list_pop(&queue->takers)); /* the latest first */
         } else {
             break;
@@ -96,10 +96,10 @@ static void serve(struct core *core, struct queue *queue)
 
 static bool is_dry(struct consumer *consumer)
 {
-    LIST_FOR_EACH (node, &consumer->taps) {
-        struct tap *tap = CONTAINER_OF(node, struct tap, in_consumer);
+    LIST_FOR_EACH (node, &consumer->attachments) {
+        struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_consumer);
         struct entry *entry;
-        if (!tap_stands_by(tap) && tap_look(tap, &entry) != SIGHT_NOTHING)
+        if (!attachment_stands_by(attachment) && attachment_next(attachment, &entry) != SCAN_NOTHING)
             return false;
     }
     return true;
@@ -180,7 +180,7 @@ bool core_dispatch(struct core *core, bool is_congested)
     has_more |= run_for_a_share(core, readers_run);
     if (!is_congested) {
         retention_run(core);
-        has_more |= run_for_a_share(core, chores_run);
+        has_more |= run_for_a_share(core, maintenance_run);
         has_more |= run_for_a_share(core, expiries_run);
     }
     return run_for_a_share(core, answer_askers) || has_more;

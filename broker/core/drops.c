@@ -63,10 +63,10 @@ void send_count_drop(struct core *core, const struct send *send, enum drop_reaso
     const struct route *route = send->route;
     if (route == NULL)
         drops_add(core, reason, 1, "a send to", (struct place){"", send->destination.name});
-    else if (route->router.name[0] == '\0')
-        drops_add(core, reason, 1, "a send to", (struct place){route->router.space, route->keys[0]});
+    else if (route->exchange.name[0] == '\0')
+        drops_add(core, reason, 1, "a send to", (struct place){route->exchange.space, route->keys[0]});
     else
-        drops_add(core, reason, 1, "a send to the exchange", route->router);
+        drops_add(core, reason, 1, "a send to the exchange", route->exchange);
 }
 
 bool core_take_drop_report(struct core *core, enum drop_reason reason, bool is_last,

@@ -1,4 +1,4 @@
-/* Entries in memory, and their places in lanes. */
+/* Entries in memory, and their places in levels. */
 #include "broker/core/internal.h"
 
 struct entry *entry_find(struct core *core, uint64_t sequence)
@@ -15,19 +15,19 @@ size_t entry_cost(const struct entry *entry)
 
 /* Entries out of turn come in rising runs, from a page or a requeue, so the search starts where the last
  * ended. */
-static void insert_in_order(struct core *core, struct lane *lane, struct entry *entry)
+static void insert_in_order(struct core *core, struct level *level, struct entry *entry)
 {
-    struct list *place = lane_seek(core, lane, lane->hint, entry->sequence);
-    if (place != &lane->waiting)
-        lane->hint = entry->sequence;
+    struct list *place = level_seek(core, level, level->hint, entry->sequence);
+    if (place != &level->waiting)
+        level->hint = entry->sequence;
     list_insert_before(place, &entry->node);
 }
 
 void entry_detach(struct core *core, struct entry *entry)
 {
     list_remove(&entry->node);
-    if (entry->lane->signposts.at != NULL && list_is_empty(&entry->lane->waiting))
-        lane_drop_signposts(entry->lane);
+    if (entry->level->signposts.at != NULL && list_is_empty(&entry->level->waiting))
+        level_drop_signposts(entry->level);
     if (entry->expiry_place != 0)
         expiries_remove(&core->expiries, entry);
     if (entry->consumer != NULL)
@@ -41,7 +41,7 @@ static bool is_taken(enum entry_state state)
 
 void entry_set_state(struct entry *entry, enum entry_state state)
 {
-    struct queue *queue = entry->lane->queue;
+    struct queue *queue = entry->level->queue;
     uint64_t change = (uint64_t)is_taken(state) - (uint64_t)is_taken(entry->state);
     queue->taken += change;
     queue->taken_body_bytes += change * queue_body_bytes(queue, &entry->message.envelope);
@@ -50,35 +50,35 @@ void entry_set_state(struct entry *entry, enum entry_state state)
 
 void entry_make_waiting(struct core *core, struct entry *entry)
 {
-    struct lane *lane = entry->lane;
+    struct level *level = entry->level;
     if (entry->state == ENTRY_WAITING && list_is_linked(&entry->node))
         return;
     core->work++;
     if (entry->state != ENTRY_WAITING)
-        lane_revisit(lane, (struct span){entry->sequence, entry->sequence + 1});
+        level_revisit(level, (struct span){entry->sequence, entry->sequence + 1});
     entry_detach(core, entry);
     entry_set_state(entry, ENTRY_WAITING);
-    insert_in_order(core, lane, entry);
+    insert_in_order(core, level, entry);
     if (entry->message.envelope.expires_ms != 0)
         expiries_add(&core->expiries, entry);
-    list_append(&core->paging.resident, &lane->queue->resident);
-    queue_wake(core, lane->queue);
+    list_append(&core->paging.resident, &level->queue->resident);
+    queue_wake(core, level->queue);
 }
 
-static struct entry *entry_new(struct core *core, struct lane *lane, uint64_t sequence,
+static struct entry *entry_new(struct core *core, struct level *level, uint64_t sequence,
                                struct message message)
 {
     struct entry *entry = memory_allocate(sizeof *entry);
-    *entry = (struct entry){.lane = lane, .sequence = sequence, .message = message};
+    *entry = (struct entry){.level = level, .sequence = sequence, .message = message};
     TABLE_ADD_ID(by_sequence, core->entries, entry->sequence, entry);
-    lane->queue->entry_count++;
+    level->queue->entry_count++;
     core->work += WORK_PER_ENTRY;
     return entry;
 }
 
 void entry_free(struct core *core, struct entry *entry)
 {
-    struct queue *queue = entry->lane->queue;
+    struct queue *queue = entry->level->queue;
     entry_detach(core, entry);
     entry_untouch(core, entry);
     HASH_DELETE(by_sequence, core->entries, entry);
@@ -91,8 +91,8 @@ void entry_free(struct core *core, struct entry *entry)
 void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message,
                    uint64_t now_ms)
 {
-    traits_apply(queue->traits, &message.envelope, now_ms);
-    struct entry *entry = entry_new(core, queue_lane(queue, message.envelope.rank), sequence, message);
+    settings_apply(queue->settings, &message.envelope, now_ms);
+    struct entry *entry = entry_new(core, queue_level(queue, message.envelope.rank), sequence, message);
     core_note_id(core, sequence);
     queue_touch(core, queue);
     queue->messages++;
@@ -110,20 +110,20 @@ struct entry *queue_recall(struct core *core, struct queue *queue, uint64_t sequ
 {
     if (queue == NULL || queue->messages == 0)
         return NULL;
-    struct lane *lane = queue_lane(queue, message->envelope.rank);
+    struct level *level = queue_level(queue, message->envelope.rank);
     struct entry *entry = entry_find(core, sequence);
     if (entry != NULL)
-        return entry->lane == lane && entry->state != ENTRY_REMOVED ? entry : NULL;
-    if (!span_has(lane->cold, sequence))
+        return entry->level == level && entry->state != ENTRY_REMOVED ? entry : NULL;
+    if (!span_has(level->cold, sequence))
         return NULL;
-    entry = entry_new(core, lane, sequence, message_copy(message));
+    entry = entry_new(core, level, sequence, message_copy(message));
     entry->written_by = RESTORED;
     return entry;
 }
 
 struct message entry_take_message(struct core *core, struct entry *entry)
 {
-    struct queue *queue = entry->lane->queue;
+    struct queue *queue = entry->level->queue;
     queue_touch(core, queue);
     entry_untouch(core, entry);
     struct message message = entry->message;

@@ -1,17 +1,18 @@
 /* Letting checkpointed messages leave memory. */
 #include "broker/core/stream_internal.h"
 
-static struct span spared_in(const struct core *core, const struct lane *lane)
+static struct span spared_in(const struct core *core, const struct level *level)
 {
     const struct paging *paging = &core->paging;
-    bool is_last_page = lane->queue->id == paging->queue && lane->rank == paging->rank;
+    bool is_last_page = level->queue->id == paging->queue && level->rank == paging->rank;
     return is_last_page ? paging->span : (struct span){0};
 }
 
-static void cool_bookmarks(struct lane *lane, struct span spared)
+static void cool_bookmarks(struct level *level, struct span spared)
 {
-    LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = tap_bookmark(CONTAINER_OF(node, struct tap, in_queue), lane);
+    LIST_FOR_EACH (node, &level->queue->attachments) {
+        struct bookmark *bookmark =
+            attachment_bookmark(CONTAINER_OF(node, struct attachment, in_queue), level);
         if (bookmark != NULL)
             bookmark->warm = span_overlap(bookmark->warm, spared);
     }
@@ -26,11 +27,11 @@ static bool may_evict(const struct core *core, const struct entry *entry)
 
 static void evict(struct core *core, struct entry *entry)
 {
-    struct lane *lane = entry->lane;
+    struct level *level = entry->level;
     if (may_evict(core, entry)) {
-        if (span_is_empty(lane->cold) || entry->sequence <= lane->cold.from)
-            lane->cold_since_ms = entry->message.envelope.timestamp_ms;
-        lane->cold = span_with(lane->cold, entry->sequence);
+        if (span_is_empty(level->cold) || entry->sequence <= level->cold.from)
+            level->cold_since_ms = entry->message.envelope.timestamp_ms;
+        level->cold = span_with(level->cold, entry->sequence);
         expiries_note_eviction(&core->expiries, entry);
         entry_free(core, entry);
     } else if (entry->message.written_by <= core->written) {
@@ -40,29 +41,30 @@ static void evict(struct core *core, struct entry *entry)
 
 /* Keeps the first entries, up to what is left of the queue's share. Returns whether it has come to the end.
  */
-static bool evict_from_lane(struct core *core, struct lane *lane)
+static bool evict_from_level(struct core *core, struct level *level)
 {
     struct eviction *eviction = &core->eviction;
-    struct span spared = spared_in(core, lane);
-    struct list *node = lane_seek(core, lane, eviction->sequence, eviction->sequence);
-    for (; node != &lane->waiting && core_has_share_left(core); core->work++) {
+    struct span spared = spared_in(core, level);
+    struct list *node = level_seek(core, level, eviction->sequence, eviction->sequence);
+    for (; node != &level->waiting && core_has_share_left(core); core->work++) {
         struct entry *entry = entry_at(node);
         size_t cost = entry_cost(entry) + (entry->message.payload != NULL ? entry->message.envelope.size : 0);
         node = node->next;
         eviction->share_left -= MINIMUM(eviction->share_left, cost);
         if (!span_has(spared, entry->sequence) &&
-            (eviction->share_left == 0 || (!span_is_empty(lane->cold) && entry->sequence >= lane->cold.from)))
+            (eviction->share_left == 0 ||
+             (!span_is_empty(level->cold) && entry->sequence >= level->cold.from)))
             evict(core, entry);
     }
-    cool_bookmarks(lane, spared);
-    eviction->sequence = node != &lane->waiting ? entry_at(node)->sequence : 0;
-    return node == &lane->waiting;
+    cool_bookmarks(level, spared);
+    eviction->sequence = node != &level->waiting ? entry_at(node)->sequence : 0;
+    return node == &level->waiting;
 }
 
 static bool has_waiting_entries(const struct queue *queue)
 {
-    for (size_t i = 0; i < queue->lane_count; i++)
-        if (queue->lanes[i] != NULL && !list_is_empty(&queue->lanes[i]->waiting))
+    for (size_t i = 0; i < queue->level_count; i++)
+        if (queue->levels[i] != NULL && !list_is_empty(&queue->levels[i]->waiting))
             return true;
     return false;
 }
@@ -72,13 +74,13 @@ static void evict_from_queue(struct core *core, struct queue *queue)
     struct eviction *eviction = &core->eviction;
     if (eviction->queue != queue->id) {
         eviction->queue = queue->id;
-        eviction->lanes_left = queue->lane_count;
+        eviction->levels_left = queue->level_count;
         eviction->sequence = 0;
-        eviction->share_left = list_is_empty(&queue->taps) ? 0 : eviction->share;
+        eviction->share_left = list_is_empty(&queue->attachments) ? 0 : eviction->share;
     }
-    for (; eviction->lanes_left > 0; eviction->lanes_left--) {
-        struct lane *lane = queue->lanes[eviction->lanes_left - 1];
-        if (lane != NULL && !evict_from_lane(core, lane))
+    for (; eviction->levels_left > 0; eviction->levels_left--) {
+        struct level *level = queue->levels[eviction->levels_left - 1];
+        if (level != NULL && !evict_from_level(core, level))
             return;
     }
     eviction->queue = 0;
@@ -97,9 +99,9 @@ void eviction_begin(struct core *core)
     struct eviction *eviction = &core->eviction;
     size_t sharers = 0;
     list_splice(&eviction->queues, &paging->resident);
-    for (struct list *node = eviction->queues.next; core->tap_count > 0 && node != &eviction->queues;
+    for (struct list *node = eviction->queues.next; core->attachment_count > 0 && node != &eviction->queues;
          node = node->next)
-        sharers += !list_is_empty(&CONTAINER_OF(node, struct queue, resident)->taps);
+        sharers += !list_is_empty(&CONTAINER_OF(node, struct queue, resident)->attachments);
     eviction->share = paging->cache_bytes / 2 / MAXIMUM(sharers, 1);
     eviction->queue = 0;
     paging->loaded_bytes = 0;

@@ -2,7 +2,7 @@
 #include "broker/core/internal.h"
 
 enum {
-    IDLER_SEARCH_MAX = 64 /* taps that are next in turn */
+    IDLER_SEARCH_MAX = 64 /* attachments that are next in turn */
 };
 
 struct group_key {
@@ -10,51 +10,52 @@ struct group_key {
     uint64_t group;
 };
 
-struct group {
+struct message_group {
     UT_hash_handle by_key;
     struct group_key key;
-    struct tap *tap;
-    struct list in_tap;
+    struct attachment *attachment;
+    struct list in_attachment;
     struct list by_use;
-    struct span passed; /* has all its entries that other taps passed over, and that may still wait */
+    struct span passed; /* has all its entries that other attachments passed over, and that may still wait */
     struct span passed_ranks;
 };
 
-static struct group *find(const struct tap *tap, const struct entry *entry)
+static struct message_group *find(const struct attachment *attachment, const struct entry *entry)
 {
-    struct group_key key = {tap->queue->id, entry->message.envelope.group};
-    struct group *group;
-    TABLE_FIND(by_key, tap->consumer->core->groups, &key, sizeof key, group);
+    struct group_key key = {attachment->queue->id, entry->message.envelope.group};
+    struct message_group *group;
+    TABLE_FIND(by_key, attachment->consumer->core->groups, &key, sizeof key, group);
     return group;
 }
 
-static bool has_group(const struct tap *tap, const struct entry *entry)
+static bool has_group(const struct attachment *attachment, const struct entry *entry)
 {
-    return entry->message.envelope.group != 0 && tap->consumer->browse_end == 0 &&
-           tap->consumer->move_end == 0 && tap->queue->subscription == NULL;
+    return entry->message.envelope.group != 0 && attachment->consumer->browse_end == 0 &&
+           attachment->consumer->move_end == 0 && attachment->queue->subscription == NULL;
 }
 
-bool group_admits(struct tap *tap, const struct entry *entry)
+bool message_group_admits(struct attachment *attachment, const struct entry *entry)
 {
-    struct group *group = has_group(tap, entry) ? find(tap, entry) : NULL;
-    if (group == NULL || group->tap == tap || tap->queue->exclusive == tap)
+    struct message_group *group = has_group(attachment, entry) ? find(attachment, entry) : NULL;
+    if (group == NULL || group->attachment == attachment || attachment->queue->exclusive == attachment)
         return true;
     group->passed = span_with(group->passed, entry->sequence);
-    group->passed_ranks = span_with(group->passed_ranks, entry->lane->rank);
+    group->passed_ranks = span_with(group->passed_ranks, entry->level->rank);
     return false;
 }
 
-struct tap *group_find_idler(const struct tap *tap, const struct entry *entry)
+struct attachment *message_group_find_idler(const struct attachment *attachment, const struct entry *entry)
 {
-    struct tap *best = NULL;
-    size_t fewest = tap->group_count;
-    if (fewest == 0 || !has_group(tap, entry) || find(tap, entry) != NULL)
+    struct attachment *best = NULL;
+    size_t fewest = attachment->group_count;
+    if (fewest == 0 || !has_group(attachment, entry) || find(attachment, entry) != NULL)
         return NULL;
-    struct list *node = tap->turn.next;
-    for (size_t i = 0; i < IDLER_SEARCH_MAX && node != &tap->queue->takers; i++, node = node->next) {
-        struct tap *other = CONTAINER_OF(node, struct tap, turn);
-        if (other->consumer->priority == tap->consumer->priority && other->group_count < fewest &&
-            tap_is_consuming(other) && !tap_stands_by(other) && consumer_has_room(other->consumer)) {
+    struct list *node = attachment->turn.next;
+    for (size_t i = 0; i < IDLER_SEARCH_MAX && node != &attachment->queue->takers; i++, node = node->next) {
+        struct attachment *other = CONTAINER_OF(node, struct attachment, turn);
+        if (other->consumer->priority == attachment->consumer->priority && other->group_count < fewest &&
+            attachment_is_consuming(other) && !attachment_stands_by(other) &&
+            consumer_has_room(other->consumer)) {
             best = other;
             fewest = other->group_count;
         }
@@ -62,57 +63,57 @@ struct tap *group_find_idler(const struct tap *tap, const struct entry *entry)
     return best;
 }
 
-static void release(struct core *core, struct group *group)
+static void release(struct core *core, struct message_group *group)
 {
-    struct queue *queue = group->tap->queue;
-    group->tap->group_count--;
+    struct queue *queue = group->attachment->queue;
+    group->attachment->group_count--;
     for (size_t i = group->passed_ranks.from; i < group->passed_ranks.to; i++)
-        if (queue->lanes[i] != NULL && !span_is_empty(group->passed))
-            lane_revisit(queue->lanes[i], group->passed);
+        if (queue->levels[i] != NULL && !span_is_empty(group->passed))
+            level_revisit(queue->levels[i], group->passed);
     queue_wake(core, queue);
     HASH_DELETE(by_key, core->groups, group);
-    list_remove(&group->in_tap);
+    list_remove(&group->in_attachment);
     list_remove(&group->by_use);
     free(group);
 }
 
-static struct group *assign(struct tap *tap, const struct entry *entry)
+static struct message_group *assign(struct attachment *attachment, const struct entry *entry)
 {
-    struct core *core = tap->consumer->core;
+    struct core *core = attachment->consumer->core;
     if (HASH_CNT(by_key, core->groups) >= MESSAGE_GROUPS_MAX)
-        release(core, CONTAINER_OF(core->groups_by_use.next, struct group, by_use));
-    struct group *group = NEW(struct group);
-    group->key = (struct group_key){tap->queue->id, entry->message.envelope.group};
-    group->tap = tap;
-    tap->group_count++;
-    list_append(&tap->groups, &group->in_tap);
+        release(core, CONTAINER_OF(core->groups_by_use.next, struct message_group, by_use));
+    struct message_group *group = NEW(struct message_group);
+    group->key = (struct group_key){attachment->queue->id, entry->message.envelope.group};
+    group->attachment = attachment;
+    attachment->group_count++;
+    list_append(&attachment->groups, &group->in_attachment);
     TABLE_ADD(by_key, core->groups, &group->key, sizeof group->key, group);
     return group;
 }
 
-bool group_note_delivery(struct tap *tap, const struct entry *entry, bool is_in_order)
+bool message_group_note_delivery(struct attachment *attachment, const struct entry *entry, bool is_in_order)
 {
-    struct core *core = tap->consumer->core;
-    if (!has_group(tap, entry))
+    struct core *core = attachment->consumer->core;
+    if (!has_group(attachment, entry))
         return false;
-    struct group *group = find(tap, entry);
-    if (group != NULL && group->tap != tap)
+    struct message_group *group = find(attachment, entry);
+    if (group != NULL && group->attachment != attachment)
         release(core, group);
-    group = find(tap, entry);
+    group = find(attachment, entry);
     bool is_new = group == NULL;
     if (is_new)
-        group = assign(tap, entry);
+        group = assign(attachment, entry);
     list_move_to_end(&core->groups_by_use, &group->by_use);
-    if (is_in_order && group->passed_ranks.from == entry->lane->rank &&
-        group->passed_ranks.to == entry->lane->rank + 1U)
+    if (is_in_order && group->passed_ranks.from == entry->level->rank &&
+        group->passed_ranks.to == entry->level->rank + 1U)
         group->passed.from = MAXIMUM(group->passed.from, entry->sequence + 1);
     if (entry->message.envelope.ends_group)
         release(core, group);
     return is_new;
 }
 
-void groups_release(struct tap *tap)
+void message_groups_release(struct attachment *attachment)
 {
-    LIST_FOR_EACH (node, &tap->groups)
-        release(tap->consumer->core, CONTAINER_OF(node, struct group, in_tap));
+    LIST_FOR_EACH (node, &attachment->groups)
+        release(attachment->consumer->core, CONTAINER_OF(node, struct message_group, in_attachment));
 }

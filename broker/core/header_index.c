@@ -23,7 +23,7 @@ struct header_bucket {
 struct header_place {
     struct list node;
     struct header_bucket *bucket;
-    struct link *link;
+    struct binding *binding;
 };
 
 static struct value wanted_by(const Record__Condition *condition)
@@ -121,22 +121,23 @@ static struct header_bucket *need_bucket(struct header_index *index, const Recor
     return bucket;
 }
 
-static void file(struct link *link, struct header_bucket *bucket)
+static void file(struct binding *binding, struct header_bucket *bucket)
 {
-    struct header_place *place = &link->places.at[link->places.count++];
-    *place = (struct header_place){.bucket = bucket, .link = link};
+    struct header_place *place = &binding->places.at[binding->places.count++];
+    *place = (struct header_place){.bucket = bucket, .binding = binding};
     list_append(&bucket->places, &place->node);
     bucket->count++;
 }
 
 /* The one that the fewest others are filed under, which is likely to tell it from them. NULL if it has none.
  */
-static const Record__Condition *rarest_condition(const struct header_index *index, const Record__Link *link)
+static const Record__Condition *rarest_condition(const struct header_index *index,
+                                                 const Record__Binding *binding)
 {
     const Record__Condition *rarest = NULL;
     size_t fewest = SIZE_MAX;
-    for (size_t i = 0; i < link->n_conditions; i++) {
-        const Record__Condition *condition = link->conditions[i];
+    for (size_t i = 0; i < binding->n_conditions; i++) {
+        const Record__Condition *condition = binding->conditions[i];
         const struct header_bucket *bucket =
             find_bucket(find_name(index, bytes_of_text(condition->name)), digest_of(wanted_by(condition)));
         size_t count = bucket != NULL ? bucket->count : 0;
@@ -148,20 +149,20 @@ static const Record__Condition *rarest_condition(const struct header_index *inde
     return rarest;
 }
 
-void header_index_add(struct header_index *index, struct link *link)
+void header_index_add(struct header_index *index, struct binding *binding)
 {
-    const Record__Link *record = link->conditions;
-    link->places.at =
-        memory_allocate((record->needs_any ? record->n_conditions : 1) * sizeof *link->places.at);
+    const Record__Binding *record = binding->conditions;
+    binding->places.at =
+        memory_allocate((record->needs_any ? record->n_conditions : 1) * sizeof *binding->places.at);
     for (size_t i = 0; record->needs_any && i < record->n_conditions; i++)
         if (!record->conditions[i]->ignored)
-            file(link, need_bucket(index, record->conditions[i]));
+            file(binding, need_bucket(index, record->conditions[i]));
     if (record->needs_any)
         return;
     const Record__Condition *rarest = rarest_condition(index, record);
     if (rarest == NULL && index->unconditional == NULL)
         index->unconditional = bucket_new(NULL, 0);
-    file(link, rarest != NULL ? need_bucket(index, rarest) : index->unconditional);
+    file(binding, rarest != NULL ? need_bucket(index, rarest) : index->unconditional);
 }
 
 static void bucket_free(struct header_index *index, struct header_bucket *bucket)
@@ -179,35 +180,36 @@ static void bucket_free(struct header_index *index, struct header_bucket *bucket
     free(name);
 }
 
-void header_index_remove(struct header_index *index, struct link *link)
+void header_index_remove(struct header_index *index, struct binding *binding)
 {
-    for (size_t i = 0; i < link->places.count; i++) {
-        struct header_place *place = &link->places.at[i];
+    for (size_t i = 0; i < binding->places.count; i++) {
+        struct header_place *place = &binding->places.at[i];
         list_remove(&place->node);
         if (--place->bucket->count == 0)
             bucket_free(index, place->bucket);
     }
-    free(link->places.at);
-    link->places = (struct header_places){0};
+    free(binding->places.at);
+    binding->places = (struct header_places){0};
 }
 
 struct search {
     const struct header_index *index;
-    struct inquiry *inquiry;
+    struct message_properties *properties;
     uint64_t work_end;
-    link_fn *visit;
+    binding_fn *visit;
     void *arg;
 };
 
-static bool meets_conditions(const Record__Link *link, struct inquiry *inquiry)
+static bool meets_conditions(const Record__Binding *binding, struct message_properties *properties)
 {
-    for (size_t i = 0; i < link->n_conditions; i++) {
-        const Record__Condition *condition = link->conditions[i];
+    for (size_t i = 0; i < binding->n_conditions; i++) {
+        const Record__Condition *condition = binding->conditions[i];
         if (!condition->ignored &&
-            is_met(wanted_by(condition), inquiry_look_up(inquiry, condition->name)) == (link->needs_any != 0))
-            return link->needs_any;
+            is_met(wanted_by(condition), properties_look_up(properties, condition->name)) ==
+                (binding->needs_any != 0))
+            return binding->needs_any;
     }
-    return !link->needs_any;
+    return !binding->needs_any;
 }
 
 static void try_bucket(const struct search *search, struct header_bucket *bucket)
@@ -215,17 +217,17 @@ static void try_bucket(const struct search *search, struct header_bucket *bucket
     if (bucket == NULL)
         return;
     LIST_FOR_EACH (node, &bucket->places) {
-        if (search->inquiry->core->work >= search->work_end)
+        if (search->properties->core->work >= search->work_end)
             return;
-        const struct link *link = CONTAINER_OF(node, struct header_place, node)->link;
-        if (meets_conditions(link->conditions, search->inquiry))
-            search->visit(search->arg, link);
+        const struct binding *binding = CONTAINER_OF(node, struct header_place, node)->binding;
+        if (meets_conditions(binding->conditions, search->properties))
+            search->visit(search->arg, binding);
     }
 }
 
 static void try_name(const struct search *search, const struct header_name *name)
 {
-    struct value value = inquiry_look_up(search->inquiry, name->text);
+    struct value value = properties_look_up(search->properties, name->text);
     if (value.type == VALUE_NULL)
         return;
     try_bucket(search, find_bucket(name, 0));
@@ -240,13 +242,13 @@ static void try_if_filed(void *arg, struct bytes text)
         try_name(search, name);
 }
 
-void header_index_match(const struct header_index *index, struct inquiry *inquiry, uint64_t work_end,
-                        link_fn *visit, void *arg)
+void header_index_match(const struct header_index *index, struct message_properties *properties,
+                        uint64_t work_end, binding_fn *visit, void *arg)
 {
-    struct search search = {index, inquiry, work_end, visit, arg};
+    struct search search = {index, properties, work_end, visit, arg};
     try_bucket(&search, index->unconditional);
     if (HASH_CNT(by_text, index->names) > FEW_NAMES) {
-        inquiry_list_names(inquiry, try_if_filed, &search);
+        properties_list_names(properties, try_if_filed, &search);
         return;
     }
     for (const struct header_name *name = index->names; name != NULL; name = name->by_text.next)

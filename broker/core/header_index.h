@@ -4,8 +4,8 @@
 
 #include "common/list.h"
 
-struct inquiry;
-struct link;
+struct message_properties;
+struct binding;
 
 /* A zeroed one is empty and ready. It holds no memory once all is removed. */
 struct header_index {
@@ -20,12 +20,12 @@ struct header_places {
 };
 
 /* The binding must have its conditions. */
-void header_index_add(struct header_index *index, struct link *link);
-void header_index_remove(struct header_index *index, struct link *link);
+void header_index_add(struct header_index *index, struct binding *binding);
+void header_index_remove(struct header_index *index, struct binding *binding);
 
-typedef void link_fn(void *arg, const struct link *link);
+typedef void binding_fn(void *arg, const struct binding *binding);
 
 /* Visits the bindings that the message matches; one that needs any of several headers, perhaps repeatedly.
  * It stops short once the core's work reaches `work_end`. */
-void header_index_match(const struct header_index *index, struct inquiry *inquiry, uint64_t work_end,
-                        link_fn *visit, void *arg);
+void header_index_match(const struct header_index *index, struct message_properties *properties,
+                        uint64_t work_end, binding_fn *visit, void *arg);

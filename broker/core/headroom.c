@@ -25,18 +25,18 @@ static int apply_policy(struct headroom *room, const struct policy *policy, cons
     return room->messages == 0 || room->bytes == 0 || pushes_out ? ERR_BUSY : 0;
 }
 
-static int apply_traits(struct headroom *room, const struct queue *queue, uint64_t body_size,
-                        struct error *err)
+static int apply_settings(struct headroom *room, const struct queue *queue, uint64_t body_size,
+                          struct error *err)
 {
-    const struct queue_traits *traits = queue->traits;
-    uint64_t bytes = left_of(traits->max_bytes, queue->body_bytes - queue->taken_body_bytes);
-    if (body_size > traits->max_bytes)
+    const struct queue_settings *settings = queue->settings;
+    uint64_t bytes = left_of(settings->max_bytes, queue->body_bytes - queue->taken_body_bytes);
+    if (body_size > settings->max_bytes)
         return error_set(err, ERR_INVALID, "it is over the queue's x-max-length-bytes here");
-    if (traits->is_exclusive)
+    if (settings->is_exclusive)
         return error_set(err, ERR_BUSY, "the queue %s is exclusive here", queue->name);
-    room->messages = MINIMUM(room->messages, left_of(traits->max_length, queue->messages - queue->taken));
+    room->messages = MINIMUM(room->messages, left_of(settings->max_length, queue->messages - queue->taken));
     room->bytes = MINIMUM(room->bytes, bytes);
-    room->limits_life |= traits->message_ttl_ms != TRAIT_UNSET;
+    room->limits_life |= settings->message_ttl_ms != UNSET;
     return room->messages == 0 || bytes == 0 || body_size > bytes
                ? report_full((struct place){queue->space, queue->name}, err)
                : 0;
@@ -45,17 +45,18 @@ static int apply_traits(struct headroom *room, const struct queue *queue, uint64
 /* What would make it drop a message that waits, or NULL. */
 static const char *find_hazard(struct core *core, const struct policy *policy, const struct queue *queue)
 {
-    const struct queue_traits unset = QUEUE_TRAITS_UNSET;
-    const struct queue_traits *traits = queue != NULL && queue->traits != NULL ? queue->traits : &unset;
-    const char *exchange = traits->dead_letter_router;
-    if (traits->idle_limit_ms != TRAIT_UNSET)
+    const struct queue_settings unset = QUEUE_SETTINGS_UNSET;
+    const struct queue_settings *settings =
+        queue != NULL && queue->settings != NULL ? queue->settings : &unset;
+    const char *exchange = settings->dead_letter_exchange;
+    if (settings->idle_limit_ms != UNSET)
         return "x-expires";
-    if (traits->is_auto_delete)
+    if (settings->is_auto_delete)
         return "auto-delete";
     if (exchange != NULL &&
-        (exchange[0] == '\0' || router_at(core, (struct place){queue->space, exchange}) != NULL))
+        (exchange[0] == '\0' || exchange_at(core, (struct place){queue->space, exchange}) != NULL))
         return NULL;
-    if (traits->message_ttl_ms != TRAIT_UNSET)
+    if (settings->message_ttl_ms != UNSET)
         return "x-message-ttl and no dead-letter exchange";
     bool keeps_expired = exchange == NULL && policy->dead_letter_queue != NULL &&
                          policy->dead_letter_expired && !policy->dead_letter_queue_is_last_resort;
@@ -74,9 +75,9 @@ int headroom_measure(struct headroom *room, struct core *core, struct place plac
         return error_set(err, ERR_NO_SPACE, "%s", core->refusal);
     if (apply_policy(room, &policy, queue, size.payload) != 0)
         return report_full(place, err);
-    int rc = queue == NULL           ? core_check_queue_count(core, err)
-             : queue->traits != NULL ? apply_traits(room, queue, size.body, err)
-                                     : 0;
+    int rc = queue == NULL             ? core_check_queue_count(core, err)
+             : queue->settings != NULL ? apply_settings(room, queue, size.body, err)
+                                       : 0;
     const char *hazard = find_hazard(core, &policy, queue);
     if (rc != 0 || hazard == NULL)
         return rc == ERR_LIMIT ? ERR_BUSY : rc;

@@ -1,4 +1,4 @@
-/* What selectors and routers see of a message. */
+/* What selectors and exchanges see of a message. */
 #include "broker/core/internal.h"
 #include "broker/core/jms_id.h"
 #include "broker/core/selector.h"
@@ -57,35 +57,36 @@ void core_set_jms_id_prefix(struct core *core, const char *prefix)
 }
 
 /* `given` is the sender's. Each repeat of a schedule is a message of its own. */
-static struct value as_jms_id(struct inquiry *inquiry, struct value given)
+static struct value as_jms_id(struct message_properties *properties, struct value given)
 {
-    bool is_given = given.type == VALUE_TEXT && inquiry->subject->history.occurrence <= 1;
+    bool is_given = given.type == VALUE_TEXT && properties->subject->history.occurrence <= 1;
     if (is_given && bytes_begin_with(given.bytes, JMS_ID_MARK))
         return given;
-    const char *prefix = is_given ? JMS_ID_MARK : inquiry->core->jms_id_prefix;
-    uint8_t *text =
-        arena_allocate(&inquiry->arena, strlen(prefix) + (is_given ? given.bytes.size : JMS_ID_NUMBERS_SIZE));
+    const char *prefix = is_given ? JMS_ID_MARK : properties->core->jms_id_prefix;
+    uint8_t *text = arena_allocate(&properties->arena,
+                                   strlen(prefix) + (is_given ? given.bytes.size : JMS_ID_NUMBERS_SIZE));
     ASSERT(text != NULL);
     uint8_t *end = put_bytes(text, prefix, strlen(prefix));
     end = is_given ? put_bytes(end, given.bytes.data, given.bytes.size)
-                   : put_jms_id(end, jms_id_of(inquiry->subject->envelope));
+                   : put_jms_id(end, jms_id_of(properties->subject->envelope));
     return (struct value){VALUE_TEXT, .bytes = {text, (size_t)(end - text)}};
 }
 
-static struct value search(struct inquiry *inquiry, const char *name)
+static struct value search(struct message_properties *properties, const char *name)
 {
-    inquiry->core->work += inquiry->work_per_search;
-    return inquiry->format->lookup(inquiry->subject->envelope, inquiry->payload, name, &inquiry->arena,
-                                   &inquiry->memo);
+    properties->core->work += properties->work_per_search;
+    return properties->format->lookup(properties->subject->envelope, properties->payload, name,
+                                      &properties->arena, &properties->memo);
 }
 
 static void add_to_list(void *arg, struct bytes name, struct value value)
 {
-    struct inquiry *inquiry = arg;
-    GROW(inquiry->listed, inquiry->listed_capacity, inquiry->listed_count + 1);
-    inquiry->listed[inquiry->listed_count] = (struct named_value){name, value, inquiry->listed_count};
-    inquiry->listed_count++;
-    inquiry->core->work++;
+    struct message_properties *properties = arg;
+    GROW(properties->listed, properties->listed_capacity, properties->listed_count + 1);
+    properties->listed[properties->listed_count] =
+        (struct named_value){name, value, properties->listed_count};
+    properties->listed_count++;
+    properties->core->work++;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -102,94 +103,96 @@ static int compare_places(const void *left, const void *right)
 }
 
 /* Of several with one name the first counts, as in a search. */
-static void list_by_name(struct inquiry *inquiry)
+static void list_by_name(struct message_properties *properties)
 {
-    const struct format *format = inquiry->format;
+    const struct format *format = properties->format;
     size_t kept = 0;
-    GROW(inquiry->listed, inquiry->listed_capacity, 2ULL * SEARCHES_MAX);
-    inquiry->core->work += inquiry->work_per_search;
-    format->visit(inquiry->subject->envelope, inquiry->payload, &inquiry->arena, add_to_list, inquiry);
-    qsort(inquiry->listed, inquiry->listed_count, sizeof *inquiry->listed, compare_places);
-    for (size_t i = 0; i < inquiry->listed_count; i++)
-        if (kept == 0 || compare_names(&inquiry->listed[kept - 1], &inquiry->listed[i]) != 0)
-            inquiry->listed[kept++] = inquiry->listed[i];
-    inquiry->listed_count = kept;
+    GROW(properties->listed, properties->listed_capacity, 2ULL * SEARCHES_MAX);
+    properties->core->work += properties->work_per_search;
+    format->visit(properties->subject->envelope, properties->payload, &properties->arena, add_to_list,
+                  properties);
+    qsort(properties->listed, properties->listed_count, sizeof *properties->listed, compare_places);
+    for (size_t i = 0; i < properties->listed_count; i++)
+        if (kept == 0 || compare_names(&properties->listed[kept - 1], &properties->listed[i]) != 0)
+            properties->listed[kept++] = properties->listed[i];
+    properties->listed_count = kept;
 }
 
-static struct value find_in_payload(struct inquiry *inquiry, const char *name)
+static struct value find_in_payload(struct message_properties *properties, const char *name)
 {
-    if (inquiry->listed == NULL && inquiry->searches++ < SEARCHES_MAX)
-        return search(inquiry, name);
-    if (inquiry->listed == NULL)
-        list_by_name(inquiry);
+    if (properties->listed == NULL && properties->searches++ < SEARCHES_MAX)
+        return search(properties, name);
+    if (properties->listed == NULL)
+        list_by_name(properties);
     const struct named_value *found =
-        bsearch(&(struct named_value){.name = bytes_of_text(name)}, inquiry->listed, inquiry->listed_count,
-                sizeof *found, compare_names);
-    inquiry->core->work++;
+        bsearch(&(struct named_value){.name = bytes_of_text(name)}, properties->listed,
+                properties->listed_count, sizeof *found, compare_names);
+    properties->core->work++;
     return found != NULL ? found->value : (struct value){0};
 }
 
-struct value inquiry_look_up(void *arg, const char *name)
+struct value properties_look_up(void *arg, const char *name)
 {
-    struct inquiry *inquiry = arg;
-    const struct delivery *subject = inquiry->subject;
+    struct message_properties *properties = arg;
+    const struct delivery *subject = properties->subject;
     if (subject->history.death != DEATH_NONE && strcmp(name, CAUSE_PROPERTY) == 0)
         return text_value(subject->history.cause);
     struct value value = strncmp(name, "JMS", 3) == 0 ? header_field(subject, name) : (struct value){0};
     if (value.type != VALUE_NULL)
         return value;
-    if (!inquiry->wants_jms_id || strcmp(name, "JMSMessageID") != 0)
-        return find_in_payload(inquiry, name);
-    if (inquiry->jms_id.type == VALUE_NULL)
-        inquiry->jms_id = as_jms_id(inquiry, find_in_payload(inquiry, name));
-    return inquiry->jms_id;
+    if (!properties->wants_jms_id || strcmp(name, "JMSMessageID") != 0)
+        return find_in_payload(properties, name);
+    if (properties->jms_id.type == VALUE_NULL)
+        properties->jms_id = as_jms_id(properties, find_in_payload(properties, name));
+    return properties->jms_id;
 }
 
-void inquiry_list_names(struct inquiry *inquiry, void (*visit)(void *arg, struct bytes name), void *arg)
+void properties_list_names(struct message_properties *properties, void (*visit)(void *arg, struct bytes name),
+                           void *arg)
 {
-    if (inquiry->listed == NULL)
-        list_by_name(inquiry);
+    if (properties->listed == NULL)
+        list_by_name(properties);
     for (size_t i = 0; i < COUNT_OF(own_names); i++)
         visit(arg, bytes_of_text(own_names[i]));
-    for (size_t i = 0; i < inquiry->listed_count; i++)
-        visit(arg, inquiry->listed[i].name);
+    for (size_t i = 0; i < properties->listed_count; i++)
+        visit(arg, properties->listed[i].name);
 }
 
-void inquiry_begin(struct inquiry *inquiry, struct core *core, const struct delivery *subject,
-                   struct bytes payload)
+void properties_begin(struct message_properties *properties, struct core *core,
+                      const struct delivery *subject, struct bytes payload)
 {
     const struct format *format = core->env.formats[subject->envelope->format];
     bool measures = format->measure_properties != NULL && payload.size > SMALL_PAYLOAD;
-    memset(inquiry, 0, offsetof(struct inquiry, arena));
-    inquiry->core = core;
-    inquiry->format = format;
-    inquiry->subject = subject;
-    inquiry->payload = payload;
-    inquiry->work_per_search = 1 + work_to_search(measures ? format->measure_properties(payload)
-                                                           : subject->envelope->properties_size);
-    arena_init(&inquiry->arena);
+    memset(properties, 0, offsetof(struct message_properties, arena));
+    properties->core = core;
+    properties->format = format;
+    properties->subject = subject;
+    properties->payload = payload;
+    properties->work_per_search = 1 + work_to_search(measures ? format->measure_properties(payload)
+                                                              : subject->envelope->properties_size);
+    arena_init(&properties->arena);
 }
 
-void inquiry_end(struct inquiry *inquiry)
+void properties_end(struct message_properties *properties)
 {
-    free(inquiry->listed);
-    arena_reset(&inquiry->arena);
+    free(properties->listed);
+    arena_reset(&properties->arena);
 }
 
-bool inquiry_matches(struct inquiry *inquiry, const struct selector *selector)
+bool properties_matches(struct message_properties *properties, const struct selector *selector)
 {
-    inquiry->wants_jms_id = inquiry->core->jms_id_prefix != NULL && selector_has_jms_id(selector);
-    bool matches = selector_matches(selector, inquiry_look_up, inquiry, &inquiry->core->work);
-    inquiry->wants_jms_id = false;
+    properties->wants_jms_id = properties->core->jms_id_prefix != NULL && selector_has_jms_id(selector);
+    bool matches = selector_matches(selector, properties_look_up, properties, &properties->core->work);
+    properties->wants_jms_id = false;
     return matches;
 }
 
 bool message_matches(struct core *core, const struct selector *selector, const struct delivery *subject,
                      struct bytes payload)
 {
-    struct inquiry inquiry;
-    inquiry_begin(&inquiry, core, subject, payload);
-    bool matches = inquiry_matches(&inquiry, selector);
-    inquiry_end(&inquiry);
+    struct message_properties properties;
+    properties_begin(&properties, core, subject, payload);
+    bool matches = properties_matches(&properties, selector);
+    properties_end(&properties);
     return matches;
 }

@@ -7,7 +7,7 @@
 #include "proto/frame.h"
 #include "proto/pack.h"
 
-#define ERRANDS_NAME "TandemQ.Errands"
+#define REROUTING_NAME "TandemQ.Errands"
 
 static inline void core_note_id(struct core *core, uint64_t id)
 {
@@ -121,9 +121,9 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena);
 Record__Route *route_encode(const struct route *route, Record__Route *wire);
 const struct route *route_decode(const Record__Route *wire, struct route *route);
 
-/* inquiry.c */
+/* properties.c */
 /* Questions about one message's header fields and properties. */
-struct inquiry {
+struct message_properties {
     struct core *core;
     const struct format *format;
     const struct delivery *subject; /* it needs only its envelope */
@@ -139,14 +139,15 @@ struct inquiry {
     struct arena arena;
 };
 
-void inquiry_begin(struct inquiry *inquiry, struct core *core, const struct delivery *subject,
-                   struct bytes payload);
-/* The value lives until inquiry_end. */
-struct value inquiry_look_up(void *inquiry, const char *name);
+void properties_begin(struct message_properties *properties, struct core *core,
+                      const struct delivery *subject, struct bytes payload);
+/* The value lives until properties_end. */
+struct value properties_look_up(void *properties, const char *name);
 /* Visits each name for which a look-up may find something. The visitor may look up. */
-void inquiry_list_names(struct inquiry *inquiry, void (*visit)(void *arg, struct bytes name), void *arg);
-bool inquiry_matches(struct inquiry *inquiry, const struct selector *selector);
-void inquiry_end(struct inquiry *inquiry);
+void properties_list_names(struct message_properties *properties, void (*visit)(void *arg, struct bytes name),
+                           void *arg);
+bool properties_matches(struct message_properties *properties, const struct selector *selector);
+void properties_end(struct message_properties *properties);
 bool message_matches(struct core *core, const struct selector *selector, const struct delivery *subject,
                      struct bytes payload);
 
@@ -173,9 +174,9 @@ enum {
     REMOVALS_PER_RECORD = 512
 };
 
-/* Entries of one lane, on their way into a record. Only `lane` and `count` need be set, to zero. */
+/* Entries of one level, on their way into a record. Only `level` and `count` need be set, to zero. */
 struct removals {
-    struct lane *lane;
+    struct level *level;
     size_t count;
     struct entry *entries[REMOVALS_PER_RECORD];
 };
@@ -194,7 +195,7 @@ void entry_requeue(struct core *core, struct entry *entry, bool is_blamed);
 struct queue *queue_add(struct core *core, const Record__Queue *record);
 /* The record borrows from the arguments. */
 Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription,
-                           Record__Traits *traits);
+                           Record__Settings *settings);
 struct queue *queue_find(struct core *core, uint64_t id);
 /* `scope` is its space or, for a subscription, its client id. */
 struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *scope, const char *name);
@@ -206,12 +207,12 @@ void queue_mark_deleted(struct core *core, struct queue *queue);
 void queue_drop_if_empty(struct core *core, struct queue *queue);
 void queue_free(struct core *core, struct queue *queue);
 void queue_free_dropped(struct queue *queue);
-struct lane *queue_lane(struct queue *queue, uint8_t rank);
+struct level *queue_level(struct queue *queue, uint8_t rank);
 void queue_wake(struct core *core, struct queue *queue);
 
 static inline bool queue_is_exclusive(const struct queue *queue)
 {
-    return queue->traits != NULL && queue->traits->is_exclusive;
+    return queue->settings != NULL && queue->settings->is_exclusive;
 }
 
 /* Whether wildcards, the observer and lists of destinations know of it. */
@@ -222,27 +223,27 @@ static inline bool queue_is_listed(const struct queue *queue)
 
 static inline uint64_t queue_body_bytes(const struct queue *queue, const struct envelope *envelope)
 {
-    return queue->traits != NULL && queue->traits->max_bytes != TRAIT_UNSET
+    return queue->settings != NULL && queue->settings->max_bytes != UNSET
                ? envelope->size - envelope->properties_size
                : 0;
 }
 
 /* declared.c */
-/* The record borrows from the traits. */
-Record__Traits traits_encode(const struct queue_traits *traits);
-struct queue_traits *traits_decode(const Record__Traits *wire);
+/* The record borrows from the settings. */
+Record__Settings settings_encode(const struct queue_settings *settings);
+struct queue_settings *settings_decode(const Record__Settings *wire);
 /* Accepts NULL. */
-void traits_free(struct queue_traits *traits);
-/* Sets the rank and the expiry that a message has in a queue. `traits` may be NULL. */
-void traits_apply(const struct queue_traits *traits, struct envelope *envelope, uint64_t now_ms);
-/* Whether its two lanes take turns, so that urgent messages cannot starve the others. Accepts NULL. */
-bool traits_share_turns(const struct queue_traits *traits);
+void settings_free(struct queue_settings *settings);
+/* Sets the rank and the expiry that a message has in a queue. `settings` may be NULL. */
+void settings_apply(const struct queue_settings *settings, struct envelope *envelope, uint64_t now_ms);
+/* Whether its two levels take turns, so that urgent messages cannot starve the others. Accepts NULL. */
+bool settings_share_turns(const struct queue_settings *settings);
 /* Applies a record of a declared queue that exists. False if it does not fit the state. */
-bool traits_apply_change(struct queue *queue, const Record__Traits *record);
+bool settings_apply_change(struct queue *queue, const Record__Settings *record);
 /* For a queue that was declared in format 1. */
 void queue_unfold_ranks_if_empty(struct core *core, struct queue *queue);
 /* Whether the queue would be over its declared length with that much more. */
-bool traits_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
+bool settings_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
 int place_check(struct place place, const char *what, struct error *err);
 struct queue *queue_at(struct core *core, struct place place);
 void queue_note_use(struct core *core, struct queue *queue);
@@ -276,16 +277,16 @@ void account_free(struct core *core, struct account *account);
 int destination_check_part(struct core *core, const struct user *user, enum right right,
                            struct destination part, struct error *err);
 
-/* router.c */
-struct router *router_at(struct core *core, struct place place);
+/* exchange.c */
+struct exchange *exchange_at(struct core *core, struct place place);
 /* Each returns false if the record does not fit the state. */
-bool router_add(struct core *core, const Record__Router *record, bool is_restored);
-bool link_apply(struct core *core, uint64_t id, const Record__Link *record, bool is_restored);
+bool exchange_add(struct core *core, const Record__Exchange *record, bool is_restored);
+bool binding_apply(struct core *core, uint64_t id, const Record__Binding *record, bool is_restored);
 bool topology_apply_delete(struct core *core, uint64_t id);
-/* Journals the deletion of a queue, router, link or account, and of the routers that go with it. */
+/* Journals the deletion of a queue, exchange, binding or account, and of the exchanges that go with it. */
 void topology_delete(struct core *core, uint64_t id);
-void links_free_incoming(struct core *core, struct list *incoming);
-void router_free(struct core *core, struct router *router);
+void bindings_free_incoming(struct core *core, struct list *incoming);
+void exchange_free(struct core *core, struct exchange *exchange);
 
 /* destination.c */
 /* Finds or creates a queue or topic by one plain name. A topic that is not listed gives NULL. */
@@ -330,7 +331,7 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
 /* It leaves its queue, unless that is past the delivery limit and it is a dead letter already. */
 bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause);
 void death_finish(struct core *core, struct entry *entry, const Record__Note *note);
-/* For a dead letter that its router has found no queue for: it goes to its policy's dead-letter queue. */
+/* For a dead letter that its exchange has found no queue for: it goes to its policy's dead-letter queue. */
 void death_keep_unrouted(struct core *core, struct entry *entry, const Record__Note *note);
 
 /* drops.c. Only a serving core counts. `what` is the kind of thing that has the name. */
@@ -370,13 +371,13 @@ static inline bool entry_awaits_offer(const struct core *core, const struct entr
            entry->sequence >= core->offered_before && entry->deliveries == 0;
 }
 
-/* chores.c */
+/* maintenance.c */
 /* Whether it must drop messages to get back to its declared length. */
 bool queue_is_overlong(const struct queue *queue);
-bool queue_has_chores(const struct core *core, struct queue *queue);
-void chores_run(struct core *core);
+bool queue_needs_maintenance(const struct core *core, struct queue *queue);
+void maintenance_run(struct core *core);
 /* Has the errands that exist now done before any further send to a stream. */
-void errands_put_first(struct core *core);
+void rerouting_put_first(struct core *core);
 
 /* Whether the core may go on with work of its own in this dispatch. */
 static inline bool core_may_work(const struct core *core)
@@ -391,65 +392,67 @@ void consumer_mark_seen(struct consumer *consumer, struct entry *entry);
 void consumer_release(struct consumer *consumer, struct entry *entry);
 bool consumer_has_room(const struct consumer *consumer);
 
-/* tap.c */
+/* attachment.c */
 /* Does nothing if the consumer has one on that queue. */
-void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern);
-void tap_close(struct tap *tap);
+void attachment_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern);
+void attachment_close(struct attachment *attachment);
 /* Puts it behind the takers of its priority. */
-void tap_line_up(struct tap *tap);
+void attachment_line_up(struct attachment *attachment);
 /* The same, but before those that have had a turn since its last. */
-void tap_line_up_by_wait(struct tap *tap);
+void attachment_line_up_by_wait(struct attachment *attachment);
 /* Whether it counts as a consumer of its queue. */
-bool tap_is_consuming(const struct tap *tap);
-void tap_start_scanning(struct tap *tap);
-struct tap *tap_find(const struct consumer *consumer, const struct queue *queue);
+bool attachment_is_consuming(const struct attachment *attachment);
+void attachment_start_scanning(struct attachment *attachment);
+struct attachment *attachment_find(const struct consumer *consumer, const struct queue *queue);
 
-/* Whether another tap is its queue's exclusive one. */
-bool tap_stands_by(const struct tap *tap);
+/* Whether another attachment is its queue's exclusive one. */
+bool attachment_stands_by(const struct attachment *attachment);
 
 /* browse.c: the entries that consumers hold, which a browser is shown among those that wait. */
-void browser_begin(struct tap *tap);
+void browser_begin(struct attachment *attachment);
 void browsers_note_held(const struct entry *entry);
 /* The first from `from` on that a consumer still holds, or NULL. */
 struct entry *bookmark_first_held(struct core *core, struct bookmark *bookmark, uint64_t from);
 
 /* look.c */
-static inline struct bookmark *tap_bookmark(const struct tap *tap, const struct lane *lane)
+static inline struct bookmark *attachment_bookmark(const struct attachment *attachment,
+                                                   const struct level *level)
 {
-    return lane->rank < tap->bookmark_count ? tap->bookmarks[lane->rank] : NULL;
+    return level->rank < attachment->bookmark_count ? attachment->bookmarks[level->rank] : NULL;
 }
 
-struct bookmark *tap_need_bookmark(struct tap *tap, const struct lane *lane);
-void bookmarks_free(struct tap *tap);
+struct bookmark *attachment_need_bookmark(struct attachment *attachment, const struct level *level);
+void bookmarks_free(struct attachment *attachment);
 
-enum sight {
-    SIGHT_NOTHING,
-    SIGHT_ENTRY,
-    SIGHT_LATER, /* after a page, or with a new share of work */
+enum scan {
+    SCAN_NOTHING,
+    SCAN_ENTRY,
+    SCAN_LATER, /* after a page, or with a new share of work */
 };
 
-/* The lane's first waiting entry. It asks for a page if it must. */
-enum sight lane_look(struct core *core, struct lane *lane, struct need *need, struct entry **entry);
+/* The level's first waiting entry. It asks for a page if it must. */
+enum scan level_first(struct core *core, struct level *level, struct need *need, struct entry **entry);
 /* Whether the entry has its payload; if not, asks for those of the waiting entries from it up to `to`. */
 bool entry_is_at_hand(struct core *core, struct entry *entry, uint64_t to, struct need *need);
-/* The next entry to deliver through the tap, with its payload. */
-enum sight tap_look(struct tap *tap, struct entry **entry);
-void tap_pass(struct tap *tap, struct entry *entry);
-/* Makes the taps that have passed these entries look again. */
-void lane_revisit(struct lane *lane, struct span span);
+/* The next entry to deliver through the attachment, with its payload. */
+enum scan attachment_next(struct attachment *attachment, struct entry **entry);
+void attachment_pass(struct attachment *attachment, struct entry *entry);
+/* Makes the attachments that have passed these entries look again. */
+void level_revisit(struct level *level, struct span span);
 
 /* group.c */
-/* False if another tap has the entry's group. */
-bool group_admits(struct tap *tap, const struct entry *entry);
-/* For an entry whose group has no tap yet: one with room and fewer groups than this one, or NULL. */
-struct tap *group_find_idler(const struct tap *tap, const struct entry *entry);
-/* Returns whether the group is new to the tap. `is_in_order`: nothing before the entry waits in its lane. */
-bool group_note_delivery(struct tap *tap, const struct entry *entry, bool is_in_order);
-void groups_release(struct tap *tap);
+/* False if another attachment has the entry's group. */
+bool message_group_admits(struct attachment *attachment, const struct entry *entry);
+/* For an entry whose group has no attachment yet: one with room and fewer groups than this one, or NULL. */
+struct attachment *message_group_find_idler(const struct attachment *attachment, const struct entry *entry);
+/* Returns whether the group is new to the attachment. `is_in_order`: nothing before the entry waits in its
+ * level. */
+bool message_group_note_delivery(struct attachment *attachment, const struct entry *entry, bool is_in_order);
+void message_groups_release(struct attachment *attachment);
 
 /* reclaim.c */
-void reclaim_ask_for_page(struct core *core);
-void reclaim_cancel(struct consumer *consumer);
+void take_back_ask_for_page(struct core *core);
+void take_back_cancel(struct consumer *consumer);
 
 /* producer.c */
 struct producer *producer_new(struct core *core, uint64_t id, enum pool_kind pool, struct bytes name);
@@ -490,7 +493,7 @@ bool branch_add(struct transaction *transaction, const Record__Prepare *record);
 void branch_ask_for_page(struct core *core);
 
 /* paging.c */
-void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,
+void need_page(struct core *core, struct need *need, struct level *level, struct span span,
                bool is_for_payloads);
 size_t paging_rows(const struct core *core);
 /* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for a row of the expiry index.
@@ -530,5 +533,5 @@ void references_ask_for_page(struct core *core);
 
 /* The first node from `sequence` on among those that wait in memory, or the list's head. `hint` names an
  * entry that may be near it. */
-struct list *lane_seek(struct core *core, struct lane *lane, uint64_t hint, uint64_t sequence);
-void lane_drop_signposts(struct lane *lane);
+struct list *level_seek(struct core *core, struct level *level, uint64_t hint, uint64_t sequence);
+void level_drop_signposts(struct level *level);

@@ -8,8 +8,8 @@ enum row_kind {
     ROW_CORE = 'C',
     ROW_PRODUCER = 'P',       /* id */
     ROW_QUEUE = 'Q',          /* id */
-    ROW_ROUTER = 'R',         /* id */
-    ROW_LINK = 'S',           /* id */
+    ROW_EXCHANGE = 'R',       /* id */
+    ROW_BINDING = 'S',        /* id */
     ROW_STEP = 'T',           /* transaction, index */
     ROW_USER = 'U',           /* id */
     ROW_STREAM = 'V',         /* id */

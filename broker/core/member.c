@@ -8,10 +8,10 @@ static struct member *member_at(struct list *node)
     return CONTAINER_OF(node, struct member, node);
 }
 
-static void set_leaving(struct claim *claim, bool is_leaving)
+static void set_leaving(struct assignment *assignment, bool is_leaving)
 {
-    claim->member->claim_count += (size_t)claim->is_leaving - (size_t)is_leaving;
-    claim->is_leaving = is_leaving;
+    assignment->member->assignment_count += (size_t)assignment->is_leaving - (size_t)is_leaving;
+    assignment->is_leaving = is_leaving;
 }
 
 /* Older members get the partitions that do not divide evenly. */
@@ -23,25 +23,26 @@ static size_t share_of(const struct consumer_group *group, size_t rank)
 
 static void shed(struct member *member)
 {
-    LIST_FOR_EACH (node, &member->claims) {
-        struct claim *claim = CONTAINER_OF(node, struct claim, node);
-        if (claim->is_leaving ? member->claim_count < member->share : member->claim_count > member->share)
-            set_leaving(claim, !claim->is_leaving);
-        if (claim->is_leaving && !claim_has_loans(claim))
-            claim_close(claim, true);
+    LIST_FOR_EACH (node, &member->assignments) {
+        struct assignment *assignment = CONTAINER_OF(node, struct assignment, node);
+        if (assignment->is_leaving ? member->assignment_count < member->share
+                                   : member->assignment_count > member->share)
+            set_leaving(assignment, !assignment->is_leaving);
+        if (assignment->is_leaving && !assignment_has_pending(assignment))
+            assignment_close(assignment, true);
     }
 }
 
-/* A member without a share may have taken claims back after a reconnect. */
+/* A member without a share may have taken assignments back after a reconnect. */
 static void shed_strays(struct consumer_group *group)
 {
     for (uint32_t i = 0; i < group->stream->partition_count; i++) {
-        struct claim *claim = group->standings[i].claim;
-        if (claim == NULL || claim->member->share > 0)
+        struct assignment *assignment = group->offsets[i].assignment;
+        if (assignment == NULL || assignment->member->share > 0)
             continue;
-        set_leaving(claim, true);
-        if (!claim_has_loans(claim))
-            claim_close(claim, true);
+        set_leaving(assignment, true);
+        if (!assignment_has_pending(assignment))
+            assignment_close(assignment, true);
     }
 }
 
@@ -61,11 +62,11 @@ static void rebalance(struct consumer_group *group)
         struct member *member = member_at(node);
         if (member->share == 0)
             break;
-        for (; next < group->stream->partition_count && member->claim_count < member->share; next++)
-            if (group->standings[next].claim == NULL &&
+        for (; next < group->stream->partition_count && member->assignment_count < member->share; next++)
+            if (group->offsets[next].assignment == NULL &&
                 (member->spec.partition == ANY_PARTITION || member->spec.partition == next))
-                claim_open(member, next);
-        claims_resume(member);
+                assignment_open(member, next);
+        assignments_resume(member);
     }
 }
 
@@ -180,7 +181,7 @@ int member_open(struct member **result, struct core *core, const struct member_s
     member->has_new_group = group->id >= first_new_id;
     member->spec.stream = member->spec.group = member->spec.selector = member->spec.label = NULL;
     member->label = memory_copy_text(spec->label != NULL ? spec->label : "");
-    list_init(&member->claims);
+    list_init(&member->assignments);
     list_init(&member->held);
     list_append(&group->members, &member->node);
     group->member_count++;
@@ -197,27 +198,28 @@ bool member_has_new_group(const struct member *member)
 void member_resume(struct member *member)
 {
     member->is_paused = false;
-    claims_resume(member);
+    assignments_resume(member);
 }
 
-enum reclaim member_reclaim(struct member *member, uint64_t id)
+enum take_back member_take_back(struct member *member, uint64_t id)
 {
     uint32_t partition = partition_of_id(id);
     if (partition >= member->group->stream->partition_count || !reads(&member->spec, partition))
-        return RECLAIM_GONE;
-    const struct standing *standing = &member->group->standings[partition];
-    if (standing->claim == NULL)
-        claim_open(member, partition);
-    return standing->claim != NULL && standing->claim->member == member ? claim_take_back(standing->claim, id)
-                                                                        : RECLAIM_TAKEN;
+        return TAKE_BACK_GONE;
+    const struct group_offset *stored = &member->group->offsets[partition];
+    if (stored->assignment == NULL)
+        assignment_open(member, partition);
+    return stored->assignment != NULL && stored->assignment->member == member
+               ? assignment_take_back(stored->assignment, id)
+               : TAKE_BACK_TAKEN;
 }
 
 void member_close(struct member *member, enum leaving how)
 {
     struct consumer_group *group = member->group;
     struct core *core = group->stream->core;
-    LIST_FOR_EACH (node, &member->claims)
-        claim_close(CONTAINER_OF(node, struct claim, node), how == LEAVING_IN_ORDER);
+    LIST_FOR_EACH (node, &member->assignments)
+        assignment_close(CONTAINER_OF(node, struct assignment, node), how == LEAVING_IN_ORDER);
     list_remove(&member->node);
     list_remove(&group->unbalanced);
     group->member_count--;

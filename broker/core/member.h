@@ -39,7 +39,7 @@ void member_resume(struct member *member);
 bool member_has_new_group(const struct member *member);
 
 /* Before the first member_resume: takes back a message that its client got over an earlier connection. */
-enum reclaim member_reclaim(struct member *member, uint64_t id);
+enum take_back member_take_back(struct member *member, uint64_t id);
 
 /* SETTLE_ACKNOWLEDGE, SETTLE_REQUEUE or SETTLE_SEEN, outside transactions; anything else is ERR_INVALID.
  * ERR_NOT_FOUND: one of them is not held, and the others are settled. */

@@ -130,8 +130,8 @@ Record__Route *route_encode(const struct route *route, Record__Route *wire)
     if (route == NULL)
         return NULL;
     record__route__init(wire);
-    wire->space = (char *)route->router.space;
-    wire->router = (char *)route->router.name;
+    wire->space = (char *)route->exchange.space;
+    wire->exchange = (char *)route->exchange.name;
     wire->n_keys = route->key_count;
     wire->keys = (char **)route->keys;
     return wire;
@@ -141,21 +141,21 @@ const struct route *route_decode(const Record__Route *wire, struct route *route)
 {
     if (wire == NULL || wire->n_keys == 0)
         return NULL;
-    *route = (struct route){{wire->space, wire->router}, (const char *const *)wire->keys, wire->n_keys};
+    *route = (struct route){{wire->space, wire->exchange}, (const char *const *)wire->keys, wire->n_keys};
     return route;
 }
 
-static void read_passings(struct history *history, const Record__Note *note, struct arena *arena)
+static void read_deaths(struct history *history, const Record__Note *note, struct arena *arena)
 {
-    struct passing *passings = arena_allocate(arena, note->n_passings * sizeof *passings);
-    history->passings = passings;
-    for (size_t i = 0; passings != NULL && i < MINIMUM(note->n_passings, (size_t)PASSINGS_MAX); i++) {
-        const Record__Passing *wire = note->passings[i];
-        passings[history->passing_count++] =
-            (struct passing){wire->queue,  (enum death)MINIMUM(wire->death, (uint32_t)DEATH_OVERFLOW),
-                             wire->count,  wire->time_ms,
-                             wire->router, wire->key,
-                             wire->first};
+    struct death_record *deaths = arena_allocate(arena, note->n_deaths * sizeof *deaths);
+    history->deaths = deaths;
+    for (size_t i = 0; deaths != NULL && i < MINIMUM(note->n_deaths, (size_t)DEATH_RECORDS_MAX); i++) {
+        const Record__DeathRecord *wire = note->deaths[i];
+        deaths[history->death_count++] =
+            (struct death_record){wire->queue,    (enum death)MINIMUM(wire->death, (uint32_t)DEATH_OVERFLOW),
+                                  wire->count,    wire->time_ms,
+                                  wire->exchange, wire->key,
+                                  wire->first};
     }
 }
 
@@ -168,25 +168,25 @@ static struct history read_history(const struct queue *queue, const Record__Note
         .cause = note->cause,
         .original_expires_ms = note->original_expires_ms,
         .occurrence = note->occurrence,
-        .router = "",
+        .exchange = "",
         .key = queue->name,
     };
     const Record__Route *route = note->route != NULL ? note->route : note->came_by;
     if (route != NULL && route->n_keys > 0) {
-        history.router = route->router;
+        history.exchange = route->exchange;
         history.key = route->keys[0];
     } else if (history.death == DEATH_NONE && kind_is_topic(history.origin.kind)) {
-        history.router = TOPIC_ROUTER_NAME;
+        history.exchange = TOPIC_EXCHANGE_NAME;
         history.key = note->name;
     }
-    if (note->n_passings > 0)
-        read_passings(&history, note, arena);
+    if (note->n_deaths > 0)
+        read_deaths(&history, note, arena);
     return history;
 }
 
 struct delivery entry_describe(const struct entry *entry, struct arena *arena)
 {
-    const struct queue *queue = entry->lane->queue;
+    const struct queue *queue = entry->level->queue;
     const Record__Note *note = message_note(&entry->message, arena);
     struct delivery delivery = {
         .sequence = entry->sequence,
@@ -197,11 +197,11 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena)
         .deliveries = entry->deliveries,
         .strikes = entry_strikes(entry),
         .hand_backs = entry->hand_backs,
-        .redelivered = entry->deliveries > 0 || entry->sequence <= entry->lane->suspect,
+        .redelivered = entry->deliveries > 0 || entry->sequence <= entry->level->suspect,
     };
     if (queue->subscription != NULL && note->route != NULL)
         delivery.destination = (struct destination){KIND_TOPIC, delivery.history.key};
-    else if (queue->subscription != NULL || queue->kind == RECORD__KIND__ERRANDS ||
+    else if (queue->subscription != NULL || queue->kind == RECORD__KIND__REROUTING ||
              (queue->kind == RECORD__KIND__SCHEDULE && note->route == NULL &&
               note->kind != RECORD__KIND__STREAM))
         delivery.destination = delivery.history.origin;

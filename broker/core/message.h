@@ -11,7 +11,7 @@ enum {
     CAUSE_SIZE_MAX = 512, /* a longer one is cut */
     CRON_SIZE_MAX = 255,
     ROUTE_KEYS_MAX = 64,
-    PASSINGS_MAX = 16, /* past it the oldest are forgotten */
+    DEATH_RECORDS_MAX = 16, /* past it the oldest are forgotten */
 };
 
 /* The queue in which scheduled messages wait. Consuming one there cancels it. */
@@ -34,15 +34,15 @@ struct destination {
     const char *name; /* borrowed */
 };
 
-/* A queue or router by its literal name; see topology.h. */
+/* A queue or exchange by its literal name; see topology.h. */
 struct place {
     const char *space;
     const char *name;
 };
 
-/* The router without a name leads to the queues that the keys name. */
+/* The exchange without a name leads to the queues that the keys name. */
 struct route {
-    struct place router;
+    struct place exchange;
     const char *const *keys; /* each of at most DESTINATION_NAME_MAX bytes */
     size_t key_count;        /* at least one */
 };
@@ -104,13 +104,13 @@ enum death {
     DEATH_OVERFLOW = 4,
 };
 
-/* Deaths of one kind in one queue that has a dead-letter router. The rest is as at the first of them. */
-struct passing {
+/* Deaths of one kind in one queue that has a dead-letter exchange. The rest is as at the first of them. */
+struct death_record {
     const char *queue;
     enum death death;
     uint64_t count;
     uint64_t time_ms;
-    const char *router;
+    const char *exchange;
     const char *key;
     bool is_first; /* of all the message's deaths */
 };
@@ -136,11 +136,11 @@ struct history {
     struct destination origin; /* with a death: where */
     const char *cause;         /* with a death: why, as printable UTF-8 */
     uint64_t original_expires_ms;
-    uint64_t occurrence; /* of a scheduled message, from 1; 0 for any other */
-    const char *router;  /* that it last came by, or would have */
+    uint64_t occurrence;  /* of a scheduled message, from 1; 0 for any other */
+    const char *exchange; /* that it last came by, or would have */
     const char *key;
-    const struct passing *passings; /* newest first */
-    size_t passing_count;
+    const struct death_record *deaths; /* newest first */
+    size_t death_count;
 };
 
 struct arena;

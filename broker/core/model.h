@@ -17,7 +17,7 @@
 #define RESTORED 1
 
 enum {
-    RANKS = 256,         /* a queue's lanes; higher ones are delivered first */
+    RANKS = 256,         /* a queue's levels; higher ones are delivered first */
     FORMAT_1_RANKS = 16, /* into which that format folds the priorities of a queue that has more */
 };
 
@@ -52,9 +52,9 @@ enum entry_state {
 /* A message's place in a queue. */
 struct entry {
     UT_hash_handle by_sequence;
-    struct list node; /* by state: in its lane, its consumer, or among the buried */
+    struct list node; /* by state: in its level, its consumer, or among the buried */
     struct list dirty;
-    struct lane *lane;
+    struct level *level;
     struct consumer *consumer;
     struct message message;
     uint64_t sequence;
@@ -74,7 +74,7 @@ struct entry {
  *
  *     ---- all in memory ----[cold.from ... some only in the checkpoint ... cold.to)---- all in memory ----
  */
-struct lane {
+struct level {
     struct queue *queue;
     uint8_t rank;
     struct list waiting;  /* by sequence */
@@ -88,10 +88,10 @@ struct lane {
     struct spans revisits;  /* that have come back, of which the bookmarks have yet to hear */
 };
 
-/* A wish for a page of a lane. */
+/* A wish for a page of a level. */
 struct need {
     struct list node;
-    struct lane *lane;
+    struct level *level;
     struct span span;
     bool is_for_payloads;
 };
@@ -114,14 +114,14 @@ struct queue {
     Record__Kind kind;
     char *space;
     char *name;
-    struct queue_traits *traits; /* NULL unless it was declared */
-    struct list incoming;        /* links */
-    struct blob *key;            /* NULL if it cannot be found by name */
+    struct queue_settings *settings; /* NULL unless it was declared */
+    struct list incoming;            /* bindings */
+    struct blob *key;                /* NULL if it cannot be found by name */
     struct subscription *subscription;
-    struct bindings bindings; /* to the topics that feed it */
+    struct patterns patterns; /* to the topics that feed it */
     uint64_t messages;
     uint64_t bytes;
-    uint64_t body_bytes; /* kept only if its traits limit them */
+    uint64_t body_bytes; /* kept only if its settings limit them */
     uint64_t taken;      /* held or locked */
     uint64_t taken_body_bytes;
     uint64_t arrived;
@@ -131,25 +131,25 @@ struct queue {
     bool is_written;
     bool dirty_side; /* see struct sealing */
     bool was_used;
-    bool is_deleted;     /* it is being emptied */
-    bool is_dropped;     /* it only waits for its entries to leave memory */
-    struct lane **lanes; /* by rank; NULL for one that has not been used */
-    size_t lane_count;
+    bool is_deleted;       /* it is being emptied */
+    bool is_dropped;       /* it only waits for its entries to leave memory */
+    struct level **levels; /* by rank; NULL for one that has not been used */
+    size_t level_count;
     struct list resident; /* these five: its places in the core's lists */
     struct list stalled;
     struct list dirty;
     struct list ready;
-    struct list chores;
+    struct list maintenance;
 
     /* Serving. */
-    struct list taps;
-    struct list takers; /* taps that may have room, by priority and then in turn */
-    struct list heirs;  /* taps that would be exclusive, by priority and then by age */
-    struct tap *exclusive;
+    struct list attachments;
+    struct list takers; /* attachments that may have room, by priority and then in turn */
+    struct list heirs;  /* attachments that would be exclusive, by priority and then by age */
+    struct attachment *exclusive;
     size_t scanner_count;
     size_t browser_count;
     uint64_t last_turn;     /* core->turns at its latest delivery */
-    unsigned urgent_streak; /* deliveries since the last one from its lowest lane */
+    unsigned urgent_streak; /* deliveries since the last one from its lowest level */
     size_t consumer_count;
     struct owner *owner;
     struct list owned;
@@ -157,7 +157,7 @@ struct queue {
     uint64_t purge_before; /* while it is being purged */
     bool trims_first;      /* a consumer has come while it was over its length */
     bool has_sole_consumer;
-    struct need need; /* of its chores */
+    struct need need; /* of its maintenance */
     struct policy policy;
     bool has_policy;
     bool is_claimed;
@@ -184,47 +184,47 @@ struct account {
     struct definition definition;
 };
 
-struct router {
+struct exchange {
     UT_hash_handle by_id;
     UT_hash_handle by_key;
     uint64_t id;
     struct place place;
-    struct router_traits traits;
+    struct exchange_settings settings;
     struct definition definition;
-    struct list links;
+    struct list bindings;
     struct header_index header_index;
     struct list incoming;
     uint64_t routing; /* the last one that reached it */
-    struct router *next_pending;
+    struct exchange *next_pending;
     char key[];
 };
 
-struct link {
+struct binding {
     UT_hash_handle by_id;
     UT_hash_handle by_row;
     uint64_t id;
-    struct router *source;
+    struct exchange *source;
     struct queue *queue; /* one of these two */
-    struct router *next;
+    struct exchange *next;
     struct list in_source;
     struct list in_target;
-    struct bindings bindings;
-    Record__Link *conditions; /* these two: only from a ROUTER_HEADERS */
+    struct patterns patterns;
+    Record__Binding *conditions; /* these two: only from an EXCHANGE_HEADERS */
     struct header_places places;
     struct definition definition;
 };
 
-/* How far a tap that passes over entries has come in one lane. */
+/* How far an attachment that passes over entries has come in one level. */
 struct bookmark {
     struct spans spans; /* yet to be looked at */
-    struct span warm;   /* all in memory, although the lane is cold there */
+    struct span warm;   /* all in memory, although the level is cold there */
     uint64_t hint;      /* an entry that was waiting nearby */
     struct ids held;    /* of a browser: entries that consumers have taken, ascending */
     size_t held_passed;
 };
 
 /* A consumer's hold on one queue. */
-struct tap {
+struct attachment {
     struct consumer *consumer;
     struct queue *queue;
     struct list in_consumer;
@@ -239,7 +239,7 @@ struct tap {
     const struct selector *selector;
     bool is_by_pattern;
     bool is_scanning;
-    struct bookmark **bookmarks; /* by rank, as a queue's lanes */
+    struct bookmark **bookmarks; /* by rank, as a queue's levels */
     size_t bookmark_count;
 };
 
@@ -247,9 +247,9 @@ struct consumer {
     UT_hash_handle by_id;
     uint64_t id;
     struct core *core;
-    struct list taps;
-    struct list parked;         /* taps that found it without room */
-    struct bindings bindings;   /* its patterns of queues */
+    struct list attachments;
+    struct list parked;         /* attachments that found it without room */
+    struct patterns patterns;   /* its patterns of queues */
     struct queue *subscription; /* or NULL */
     bool has_new_subscription;
     struct selector *selector;
@@ -271,7 +271,7 @@ struct consumer {
     uint32_t window_count;
     uint64_t window_bytes;
     struct list asking; /* linked while it wants on_dry */
-    struct reclaiming *reclaiming;
+    struct taking_back *taking;
 };
 
 struct step {
@@ -379,7 +379,7 @@ struct eviction {
     struct list queues; /* that have yet to be gone through */
     size_t share;       /* of each that has consumers */
     uint64_t queue;     /* the one at hand, and where it goes on */
-    size_t lanes_left;
+    size_t levels_left;
     uint64_t sequence;
     size_t share_left;
 };
@@ -388,7 +388,7 @@ struct paging {
     size_t cache_bytes;
     size_t loaded_bytes; /* since the last eviction */
     struct list needs;
-    struct list reclaimers;
+    struct list takers_back;
     struct list resident; /* queues with waiting entries in memory */
 
     struct page page;
@@ -397,7 +397,7 @@ struct paging {
     uint64_t consumer;                                 /* that reclaims */
     bool written_during_page;
     size_t turn; /* of those who ask for pages */
-    /* The last page of a lane. It is not evicted, so that each page is of use however small the cache. */
+    /* The last page of a level. It is not evicted, so that each page is of use however small the cache. */
     uint64_t queue;
     uint8_t rank;
     struct span span;
@@ -435,7 +435,7 @@ struct streams {
     struct stream *by_number;
     struct consumer_group *groups;
     size_t partition_count;
-    size_t standing_count;
+    size_t offset_count;
     size_t filter_bytes;
     struct list dirty;
     struct list dirty_groups;
@@ -444,7 +444,7 @@ struct streams {
     /* Serving. */
     size_t reader_count;
     size_t member_count;
-    size_t loan_count;
+    size_t pending_count;
     struct list ready;    /* readers */
     struct list cold;     /* readers that want a page */
     struct reader *paged; /* the one that the page is out for */
@@ -477,15 +477,15 @@ struct core {
     struct queue *queues_by_key;
     size_t topic_count;
     size_t selector_bytes;
-    struct list temporaries;    /* the queues and topics of those kinds */
-    struct patterns routes;     /* to the queues that topics feed, and from routers' keys to links */
-    uint64_t unfinished_errand; /* the sequence of one whose routing has given way, or 0 */
-    struct verdicts errand_verdicts;
-    struct router *routers;
-    struct router *routers_by_key;
-    struct router *topic_router;
-    struct link *links;
-    struct link *links_by_row;
+    struct list temporaries;       /* the queues and topics of those kinds */
+    struct pattern_tree routes;    /* to the queues that topics feed, and from exchanges' keys to bindings */
+    uint64_t unfinished_rerouting; /* the sequence of one whose routing has given way, or 0 */
+    struct verdicts rerouting_verdicts;
+    struct exchange *exchanges;
+    struct exchange *exchanges_by_key;
+    struct exchange *topic_exchange;
+    struct binding *bindings;
+    struct binding *bindings_by_row;
     struct account *accounts;
     struct account *accounts_by_name;
     struct entry *entries;
@@ -514,16 +514,16 @@ struct core {
     struct list moved_marks;
     struct list ready; /* queues worth a look by dispatch */
     bool must_sort_ready;
-    uint64_t turns;     /* deliveries so far */
-    struct list chores; /* queues that the core itself takes entries from */
+    uint64_t turns;          /* deliveries so far */
+    struct list maintenance; /* queues that the core itself takes entries from */
     struct list asking;
     uint64_t now_ms; /* of this dispatch */
     struct consumer *consumers;
     uint64_t last_consumer_id;
-    struct patterns watchers; /* consumers with patterns of queues */
-    size_t tap_count;
+    struct pattern_tree watchers; /* consumers with patterns of queues */
+    size_t attachment_count;
     size_t held_count;
-    struct group *groups;
+    struct message_group *groups;
     struct list groups_by_use;
     struct client_id *client_ids;
     uint64_t routing;
@@ -532,7 +532,7 @@ struct core {
     const struct catalog_watcher *catalog_watcher;
     struct fetch fetch;
     struct buffer events;
-    struct ids spent_routers; /* that have lost their last link, and go with it */
+    struct ids spent_exchanges; /* that have lost their last binding, and go with it */
     uint64_t serving_ms;
     uint64_t since_sweep_ms;
     struct laggard laggards[LAGGARDS_MAX];

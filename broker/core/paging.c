@@ -18,15 +18,15 @@ size_t paging_rows(const struct core *core)
     return 1 + page_bytes(core) / 4 / sizeof(struct entry);
 }
 
-void need_page(struct core *core, struct need *need, struct lane *lane, struct span span,
+void need_page(struct core *core, struct need *need, struct level *level, struct span span,
                bool is_for_payloads)
 {
     struct paging *paging = &core->paging;
-    need->lane = lane;
+    need->level = level;
     need->span = span;
     need->is_for_payloads = is_for_payloads;
     /* The payloads of entries that have just come go first, before other pages can push those out. */
-    if (is_for_payloads && paging->page.max_rows > 0 && paging->queue == lane->queue->id &&
+    if (is_for_payloads && paging->page.max_rows > 0 && paging->queue == level->queue->id &&
         span_has(paging->span, span.from)) {
         list_remove(&need->node);
         list_insert_before(paging->needs.next, &need->node);
@@ -62,14 +62,15 @@ int paging_take_entry(struct core *core, uint64_t queue, const struct change *ro
                : error_set(err, ERR_DAMAGED, "the checkpoint's entry %" PRIu64 " is malformed", sequence);
 }
 
-static void note_warm(struct lane *lane, struct span loaded)
+static void note_warm(struct level *level, struct span loaded)
 {
-    if (loaded.from <= lane->cold.from) {
-        lane->cold.from = loaded.to;
-        lane->cold_since_ms = 0;
+    if (loaded.from <= level->cold.from) {
+        level->cold.from = loaded.to;
+        level->cold_since_ms = 0;
     }
-    LIST_FOR_EACH (node, &lane->queue->taps) {
-        struct bookmark *bookmark = tap_bookmark(CONTAINER_OF(node, struct tap, in_queue), lane);
+    LIST_FOR_EACH (node, &level->queue->attachments) {
+        struct bookmark *bookmark =
+            attachment_bookmark(CONTAINER_OF(node, struct attachment, in_queue), level);
         if (bookmark != NULL && bookmark->spans.count > 0 && span_has(loaded, bookmark->spans.at[0].from))
             bookmark->warm = loaded;
     }
@@ -87,14 +88,14 @@ static int take_entries(struct core *core, struct error *err)
         rc = paging_take_entry(core, queue->id, &rows->changes[i], err);
     if (rows->count == paging->page.max_rows)
         paging->span.to = key_sequence(&rows->changes[rows->count - 1].key) + 1;
-    note_warm(queue->lanes[paging->rank], paging->span);
+    note_warm(queue->levels[paging->rank], paging->span);
     queue_wake(core, queue);
     return rc;
 }
 
 static bool is_wanted_by_browser(const struct entry *entry)
 {
-    return entry->state == ENTRY_HELD && entry->lane->queue->browser_count > 0;
+    return entry->state == ENTRY_HELD && entry->level->queue->browser_count > 0;
 }
 
 static int take_payloads(struct core *core, struct error *err)
@@ -120,25 +121,25 @@ static int take_payloads(struct core *core, struct error *err)
     return 0;
 }
 
-static void note_lane(struct paging *paging, const struct lane *lane, struct span span)
+static void note_level(struct paging *paging, const struct level *level, struct span span)
 {
-    paging->queue = lane->queue->id;
-    paging->rank = lane->rank;
+    paging->queue = level->queue->id;
+    paging->rank = level->rank;
     paging->span = span;
 }
 
 static void ask_for_entries(struct core *core, const struct need *need)
 {
     struct paging *paging = &core->paging;
-    const struct lane *lane = need->lane;
-    /* If the lane has been warmed since, whoever asked has been woken. One that waits for room in the output
+    const struct level *level = need->level;
+    /* If the level has been warmed since, whoever asked has been woken. One that waits for room in the output
      * will be, and would meanwhile only push out the entries of others that wait. */
-    if (!span_has(lane->cold, need->span.from) ||
-        (need != &lane->queue->need && list_is_linked(&lane->queue->stalled)))
+    if (!span_has(level->cold, need->span.from) ||
+        (need != &level->queue->need && list_is_linked(&level->queue->stalled)))
         return;
-    note_lane(paging, lane, span_overlap(need->span, lane->cold));
-    paging->page.from = key_of_entry(lane->queue->id, lane->rank, paging->span.from);
-    paging->page.to = key_of_entry(lane->queue->id, lane->rank, paging->span.to);
+    note_level(paging, level, span_overlap(need->span, level->cold));
+    paging->page.from = key_of_entry(level->queue->id, level->rank, paging->span.from);
+    paging->page.to = key_of_entry(level->queue->id, level->rank, paging->span.to);
     paging->page.max_rows = paging_rows(core);
     paging->take = take_entries;
 }
@@ -147,7 +148,7 @@ static void ask_for_payload(struct paging *paging, const struct entry *entry, ui
 {
     ids_add(&paging->sequences, entry->sequence);
     changeset_add(&paging->page.rows, key_of(ROW_PAYLOAD, entry->message.envelope.id), NULL);
-    note_lane(paging, entry->lane, (struct span){from, entry->sequence + 1});
+    note_level(paging, entry->level, (struct span){from, entry->sequence + 1});
     paging->page.max_rows = 0;
     paging->take = take_payloads;
 }
@@ -157,28 +158,28 @@ static void ask_for_payload(struct paging *paging, const struct entry *entry, ui
 static void ask_for_payloads(struct core *core, const struct need *need)
 {
     struct paging *paging = &core->paging;
-    struct lane *lane = need->lane;
+    struct level *level = need->level;
     struct entry *first = entry_find(core, need->span.from);
     size_t bytes = 0;
     paging->sequences.count = 0;
     if (first != NULL && is_wanted_by_browser(first)) {
         if (first->message.written_by <= core->written)
             ask_for_payload(paging, first, first->sequence);
-        list_append(&paging->resident, &lane->queue->resident);
+        list_append(&paging->resident, &level->queue->resident);
         return;
     }
     if (first == NULL || first->state != ENTRY_WAITING) {
-        queue_wake(core, lane->queue);
+        queue_wake(core, level->queue);
         return;
     }
     /* Since it was asked for, another queue's page may have brought it, or filled the output. */
     if (message_find_payload(core, &first->message)) {
-        queue_wake(core, lane->queue);
+        queue_wake(core, level->queue);
         return;
     }
-    if (need != &lane->queue->need && !entry_may_leave(core, first))
+    if (need != &level->queue->need && !entry_may_leave(core, first))
         return;
-    for (struct list *node = &first->node; node != &lane->waiting; node = node->next) {
+    for (struct list *node = &first->node; node != &level->waiting; node = node->next) {
         const struct entry *entry = entry_at(node);
         const struct message *message = &entry->message;
         bytes += sizeof *entry + message->envelope.size;
@@ -200,7 +201,7 @@ static void ask_for_needs(struct core *core)
 
 struct page *core_next_page(struct core *core)
 {
-    static void (*const askers[])(struct core * core) = {references_ask_for_page, reclaim_ask_for_page,
+    static void (*const askers[])(struct core * core) = {references_ask_for_page, take_back_ask_for_page,
                                                          ask_for_needs,           expiries_ask_for_page,
                                                          readers_ask_for_page,    branch_ask_for_page};
     struct paging *paging = &core->paging;

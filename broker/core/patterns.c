@@ -11,8 +11,8 @@ enum edge {
     EDGE_TEXT,
     EDGE_ANY_WORD,
     EDGE_ANY_WORDS,
-    EDGE_KIND,   /* of a root for destinations */
-    EDGE_ROUTER, /* of a root for keys */
+    EDGE_KIND,     /* of a root for destinations */
+    EDGE_EXCHANGE, /* of a root for keys */
 };
 
 /* All words are in one table, each under its parent's address, its edge and its text. */
@@ -21,7 +21,7 @@ struct word {
     struct word *parent;
     struct word *any_word;
     struct word *any_words;
-    struct list bindings;
+    struct list patterns;
     struct list texts; /* its children that are no wildcards */
     struct list sibling;
     uint32_t children;
@@ -39,13 +39,13 @@ static size_t make_key(uint8_t key[WORD_KEY_MAX], const struct word *parent, enu
                     key);
 }
 
-static struct word *find_word(const struct patterns *patterns, const struct word *parent, enum edge edge,
+static struct word *find_word(const struct pattern_tree *tree, const struct word *parent, enum edge edge,
                               struct bytes text)
 {
     uint8_t key[WORD_KEY_MAX];
     size_t size = make_key(key, parent, edge, text);
     struct word *word;
-    TABLE_FIND(by_key, patterns->words, key, size, word);
+    TABLE_FIND(by_key, tree->words, key, size, word);
     return word;
 }
 
@@ -57,11 +57,11 @@ static struct word **wildcard_place(const struct word *word)
                                           : NULL;
 }
 
-static struct word *need_word(struct patterns *patterns, struct word *parent, enum edge edge,
+static struct word *need_word(struct pattern_tree *tree, struct word *parent, enum edge edge,
                               struct bytes text)
 {
     text.size = edge == EDGE_ANY_WORD || edge == EDGE_ANY_WORDS ? 0 : text.size;
-    struct word *word = find_word(patterns, parent, edge, text);
+    struct word *word = find_word(tree, parent, edge, text);
     if (word != NULL)
         return word;
     uint8_t key[WORD_KEY_MAX];
@@ -69,11 +69,11 @@ static struct word *need_word(struct patterns *patterns, struct word *parent, en
     word = memory_zeroed(sizeof *word + size);
     word->parent = parent;
     word->edge = edge;
-    list_init(&word->bindings);
+    list_init(&word->patterns);
     list_init(&word->texts);
     put_bytes(word->key, key, size);
-    TABLE_ADD(by_key, patterns->words, word->key, size, word);
-    patterns->word_count++;
+    TABLE_ADD(by_key, tree->words, word->key, size, word);
+    tree->word_count++;
     if (parent == NULL)
         return word;
     parent->children++;
@@ -85,11 +85,11 @@ static struct word *need_word(struct patterns *patterns, struct word *parent, en
 }
 
 /* `many` is the wildcard for any number of words. */
-static struct word *need_path(struct patterns *patterns, struct word *word, const char *rest, char many)
+static struct word *need_path(struct pattern_tree *tree, struct word *word, const char *rest, char many)
 {
     while (rest != NULL) {
         struct bytes text = name_next_word(&rest);
-        word = need_word(patterns, word,
+        word = need_word(tree, word,
                          word_is(text, many)  ? EDGE_ANY_WORDS
                          : word_is(text, '*') ? EDGE_ANY_WORD
                                               : EDGE_TEXT,
@@ -100,24 +100,24 @@ static struct word *need_path(struct patterns *patterns, struct word *word, cons
     return word;
 }
 
-static void bind(struct binding *binding, struct word *word, void *owner)
+static void bind(struct pattern *pattern, struct word *word, void *owner)
 {
-    binding->word = word;
-    binding->owner = owner;
-    list_append(&word->bindings, &binding->node);
+    pattern->word = word;
+    pattern->owner = owner;
+    list_append(&word->patterns, &pattern->node);
 }
 
-void patterns_bind(struct patterns *patterns, struct bindings *bindings, const struct destination *names,
-                   size_t count, void *owner)
+void pattern_tree_bind(struct pattern_tree *tree, struct patterns *patterns, const struct destination *names,
+                       size_t count, void *owner)
 {
     if (count == 0)
         return;
-    *bindings = (struct bindings){memory_zeroed(count * sizeof *bindings->at), count};
+    *patterns = (struct patterns){memory_zeroed(count * sizeof *patterns->at), count};
     for (size_t i = 0; i < count; i++) {
         uint8_t kind = (uint8_t)names[i].kind;
-        struct word *root = need_word(patterns, NULL, EDGE_KIND, (struct bytes){&kind, 1});
-        bind(&bindings->at[i], need_path(patterns, root, names[i].name, '>'), owner);
-        bindings->at[i].is_exact = !name_is_pattern(names[i]);
+        struct word *root = need_word(tree, NULL, EDGE_KIND, (struct bytes){&kind, 1});
+        bind(&patterns->at[i], need_path(tree, root, names[i].name, '>'), owner);
+        patterns->at[i].is_exact = !name_is_pattern(names[i]);
     }
 }
 
@@ -127,25 +127,25 @@ static const char *words_of(const char *key)
     return key[0] != '\0' ? key : NULL;
 }
 
-void patterns_bind_key(struct patterns *patterns, struct bindings *bindings, uint64_t router, const char *key,
-                       bool has_words, void *owner)
+void pattern_tree_bind_key(struct pattern_tree *tree, struct patterns *patterns, uint64_t exchange,
+                           const char *key, bool has_words, void *owner)
 {
     struct word *root =
-        need_word(patterns, NULL, EDGE_ROUTER, (struct bytes){(const uint8_t *)&router, sizeof router});
-    *bindings = (struct bindings){NEW(struct binding), 1};
-    bind(bindings->at,
-         has_words ? need_path(patterns, root, words_of(key), '#')
-                   : need_word(patterns, root, EDGE_TEXT, bytes_of_text(key)),
+        need_word(tree, NULL, EDGE_EXCHANGE, (struct bytes){(const uint8_t *)&exchange, sizeof exchange});
+    *patterns = (struct patterns){NEW(struct pattern), 1};
+    bind(patterns->at,
+         has_words ? need_path(tree, root, words_of(key), '#')
+                   : need_word(tree, root, EDGE_TEXT, bytes_of_text(key)),
          owner);
 }
 
-static void prune(struct patterns *patterns, struct word *word)
+static void prune(struct pattern_tree *tree, struct word *word)
 {
-    while (word != NULL && word->children == 0 && list_is_empty(&word->bindings)) {
+    while (word != NULL && word->children == 0 && list_is_empty(&word->patterns)) {
         struct word *parent = word->parent;
-        ASSERT(patterns->words != NULL);
-        HASH_DELETE(by_key, patterns->words, word);
-        patterns->word_count--;
+        ASSERT(tree->words != NULL);
+        HASH_DELETE(by_key, tree->words, word);
+        tree->word_count--;
         if (parent != NULL && wildcard_place(word) != NULL)
             *wildcard_place(word) = NULL;
         if (parent != NULL)
@@ -156,26 +156,25 @@ static void prune(struct patterns *patterns, struct word *word)
     }
 }
 
-void patterns_unbind(struct patterns *patterns, struct bindings *bindings)
+void pattern_tree_unbind(struct pattern_tree *tree, struct patterns *patterns)
 {
-    for (size_t i = 0; i < bindings->count; i++) {
-        list_remove(&bindings->at[i].node);
-        prune(patterns, bindings->at[i].word);
+    for (size_t i = 0; i < patterns->count; i++) {
+        list_remove(&patterns->at[i].node);
+        prune(tree, patterns->at[i].word);
     }
-    free(bindings->at);
-    *bindings = (struct bindings){0};
+    free(patterns->at);
+    *patterns = (struct patterns){0};
 }
 
-static bool may_try(struct patterns *patterns)
+static bool may_try(struct pattern_tree *tree)
 {
-    return patterns->tries++ < patterns->tries_end || patterns->tries_end == 0;
+    return tree->tries++ < tree->tries_end || tree->tries_end == 0;
 }
 
-static void visit_word(struct patterns *patterns, struct word *word, binding_fn *visit, void *arg)
+static void visit_word(struct pattern_tree *tree, struct word *word, pattern_fn *visit, void *arg)
 {
-    for (struct list *node = word->bindings.next; node != &word->bindings && may_try(patterns);
-         node = node->next)
-        visit(arg, CONTAINER_OF(node, struct binding, node));
+    for (struct list *node = word->patterns.next; node != &word->patterns && may_try(tree); node = node->next)
+        visit(arg, CONTAINER_OF(node, struct pattern, node));
 }
 
 struct name_word {
@@ -184,8 +183,8 @@ struct name_word {
 };
 
 struct match {
-    struct patterns *patterns;
-    binding_fn *visit;
+    struct pattern_tree *tree;
+    pattern_fn *visit;
     void *arg;
     size_t end; /* the position behind the name's last word */
     size_t count;
@@ -209,7 +208,7 @@ static void descend_by_text(struct match *match, struct word *word, struct posit
         for (size_t i = 0; i < match->count; i++) {
             struct positions next = positions_after(at, match->words[i].starts);
             if (!positions_are_empty(next))
-                descend(match, find_word(match->patterns, word, EDGE_TEXT, match->words[i].text), next);
+                descend(match, find_word(match->tree, word, EDGE_TEXT, match->words[i].text), next);
         }
         return;
     }
@@ -226,10 +225,10 @@ static void descend_by_text(struct match *match, struct word *word, struct posit
  * tried twice, however many wildcards come before it. The depth is that of a pattern. */
 static void descend(struct match *match, struct word *word, struct positions at)
 {
-    if (!may_try(match->patterns) || word == NULL || positions_are_empty(at))
+    if (!may_try(match->tree) || word == NULL || positions_are_empty(at))
         return;
     if (positions_have(at, match->end))
-        visit_word(match->patterns, word, match->visit, match->arg);
+        visit_word(match->tree, word, match->visit, match->arg);
     if (word->any_words != NULL)
         descend(match, word->any_words, positions_onward(at, match->end));
     if (word->any_word != NULL)
@@ -237,15 +236,15 @@ static void descend(struct match *match, struct word *word, struct positions at)
     descend_by_text(match, word, at);
 }
 
-static void match(struct patterns *patterns, struct word *root, const char *rest, binding_fn *visit,
+static void match(struct pattern_tree *tree, struct word *root, const char *rest, pattern_fn *visit,
                   void *arg)
 {
     struct match match; /* too large to be zeroed for each message */
-    match.patterns = patterns;
+    match.tree = tree;
     match.visit = visit;
     match.arg = arg;
     match.count = 0;
-    for (match.end = 0; root != NULL && rest != NULL && may_try(patterns); match.end++) {
+    for (match.end = 0; root != NULL && rest != NULL && may_try(tree); match.end++) {
         ASSERT(match.end < POSITION_MAX);
         struct bytes text = name_next_word(&rest);
         size_t index = index_of(&match, text);
@@ -256,23 +255,23 @@ static void match(struct patterns *patterns, struct word *root, const char *rest
     descend(&match, root, positions_below(1));
 }
 
-void patterns_match(struct patterns *patterns, struct destination destination, binding_fn *visit, void *arg)
+void pattern_tree_match(struct pattern_tree *tree, struct destination destination, pattern_fn *visit,
+                        void *arg)
 {
     uint8_t kind = (uint8_t)destination.kind;
-    if (patterns->words != NULL)
-        match(patterns, find_word(patterns, NULL, EDGE_KIND, (struct bytes){&kind, 1}), destination.name,
-              visit, arg);
+    if (tree->words != NULL)
+        match(tree, find_word(tree, NULL, EDGE_KIND, (struct bytes){&kind, 1}), destination.name, visit, arg);
 }
 
-void patterns_match_key(struct patterns *patterns, uint64_t router, const char *key, bool has_words,
-                        binding_fn *visit, void *arg)
+void pattern_tree_match_key(struct pattern_tree *tree, uint64_t exchange, const char *key, bool has_words,
+                            pattern_fn *visit, void *arg)
 {
     struct word *root =
-        find_word(patterns, NULL, EDGE_ROUTER, (struct bytes){(const uint8_t *)&router, sizeof router});
+        find_word(tree, NULL, EDGE_EXCHANGE, (struct bytes){(const uint8_t *)&exchange, sizeof exchange});
     struct word *exact =
-        root != NULL && !has_words ? find_word(patterns, root, EDGE_TEXT, bytes_of_text(key)) : NULL;
+        root != NULL && !has_words ? find_word(tree, root, EDGE_TEXT, bytes_of_text(key)) : NULL;
     if (has_words)
-        match(patterns, root, words_of(key), visit, arg);
+        match(tree, root, words_of(key), visit, arg);
     else if (exact != NULL)
-        visit_word(patterns, exact, visit, arg);
+        visit_word(tree, exact, visit, arg);
 }

@@ -149,7 +149,7 @@ bool entry_may_leave(struct core *core, struct entry *entry)
     if (wanted == 0)
         return true;
     output_await(core, wanted);
-    list_append(&core->payloads.stalled_queues, &entry->lane->queue->stalled);
+    list_append(&core->payloads.stalled_queues, &entry->level->queue->stalled);
     return false;
 }
 

@@ -28,7 +28,7 @@ struct policy {
     bool dead_letter_expired;
     bool dead_letter_non_persistent; /* those that are rejected or reach the limit */
     bool dead_letter_expired_non_persistent;
-    /* It takes only what reaches the limit, and what the queue's dead-letter router finds no queue for. */
+    /* It takes only what reaches the limit, and what the queue's dead-letter exchange finds no queue for. */
     bool dead_letter_queue_is_last_resort;
 };
 

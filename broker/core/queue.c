@@ -57,13 +57,13 @@ static bool define(struct core *core, struct queue *queue, const Record__Subscri
         return false;
     struct destination feeder = {
         KIND_TOPIC, queue->space[0] == '\0' ? name_virtual_topic(queue_destination(queue)) : NULL};
-    patterns_bind(&core->routes, &queue->bindings, &feeder, feeder.name != NULL, queue);
+    pattern_tree_bind(&core->routes, &queue->patterns, &feeder, feeder.name != NULL, queue);
     return give_name(core, queue, queue->space, queue->name);
 }
 
 struct queue *queue_add(struct core *core, const Record__Queue *record)
 {
-    if (record == NULL || record->id == 0 || (unsigned)record->kind > RECORD__KIND__ERRANDS ||
+    if (record == NULL || record->id == 0 || (unsigned)record->kind > RECORD__KIND__REROUTING ||
         record->kind == RECORD__KIND__STREAM || queue_find(core, record->id) != NULL)
         return NULL;
     struct queue *queue = NEW(struct queue);
@@ -71,9 +71,9 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     queue->kind = record->kind;
     queue->name = memory_copy_text(record->name);
     queue->space = memory_copy_text(record->space);
-    queue->traits = record->traits != NULL ? traits_decode(record->traits) : NULL;
+    queue->settings = record->settings != NULL ? settings_decode(record->settings) : NULL;
     list_init(&queue->incoming);
-    list_init(&queue->taps);
+    list_init(&queue->attachments);
     list_init(&queue->takers);
     list_init(&queue->heirs);
     TABLE_ADD_ID(by_id, core->queues, queue->id, queue);
@@ -84,7 +84,7 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     return define(core, queue, record->subscription) ? queue : NULL;
 }
 
-Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire, Record__Traits *traits)
+Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire, Record__Settings *settings)
 {
     const struct subscription *subscription = queue->subscription;
     Record__Queue record = RECORD__QUEUE__INIT;
@@ -92,9 +92,9 @@ Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire
     record.name = queue->name;
     record.kind = queue->kind;
     record.space = queue->space;
-    if (queue->traits != NULL) {
-        *traits = traits_encode(queue->traits);
-        record.traits = traits;
+    if (queue->settings != NULL) {
+        *settings = settings_encode(queue->settings);
+        record.settings = settings;
     }
     if (subscription == NULL)
         return record;
@@ -123,8 +123,8 @@ static void take_name(struct core *core, struct queue *queue)
         HASH_DELETE(by_key, core->queues_by_key, queue);
     blob_unref(queue->key);
     queue->key = NULL;
-    patterns_unbind(&core->routes, &queue->bindings);
-    links_free_incoming(core, &queue->incoming);
+    pattern_tree_unbind(&core->routes, &queue->patterns);
+    bindings_free_incoming(core, &queue->incoming);
     list_remove(&queue->owned);
 }
 
@@ -136,11 +136,11 @@ void queue_mark_deleted(struct core *core, struct queue *queue)
 
 void queue_delete(struct core *core, struct queue *queue)
 {
-    while (!list_is_empty(&queue->taps)) {
-        struct tap *tap = CONTAINER_OF(queue->taps.next, struct tap, in_queue);
-        if (tap->consumer->on_cancel != NULL)
-            tap->consumer->on_cancel(tap->consumer->arg);
-        tap_close(tap);
+    while (!list_is_empty(&queue->attachments)) {
+        struct attachment *attachment = CONTAINER_OF(queue->attachments.next, struct attachment, in_queue);
+        if (attachment->consumer->on_cancel != NULL)
+            attachment->consumer->on_cancel(attachment->consumer->arg);
+        attachment_close(attachment);
     }
     queue_touch(core, queue);
     queue->is_deleted = true;
@@ -150,14 +150,14 @@ void queue_delete(struct core *core, struct queue *queue)
 
 void queue_free_dropped(struct queue *queue)
 {
-    for (size_t i = 0; i < queue->lane_count; i++) {
-        if (queue->lanes[i] != NULL)
-            free(queue->lanes[i]->revisits.at);
-        free(queue->lanes[i]);
+    for (size_t i = 0; i < queue->level_count; i++) {
+        if (queue->levels[i] != NULL)
+            free(queue->levels[i]->revisits.at);
+        free(queue->levels[i]);
     }
-    free(queue->lanes);
+    free(queue->levels);
     subscription_free(queue->subscription);
-    traits_free(queue->traits);
+    settings_free(queue->settings);
     free(queue->space);
     free(queue->name);
     free(queue);
@@ -165,13 +165,13 @@ void queue_free_dropped(struct queue *queue)
 
 void queue_free(struct core *core, struct queue *queue)
 {
-    struct list *places[] = {&queue->resident,  &queue->dirty,          &queue->ready,  &queue->chores,
+    struct list *places[] = {&queue->resident,  &queue->dirty,          &queue->ready,  &queue->maintenance,
                              &queue->need.node, &queue->in_temporaries, &queue->stalled};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         list_remove(places[i]);
-    for (size_t i = 0; i < queue->lane_count; i++)
-        if (queue->lanes[i] != NULL)
-            list_remove(&queue->lanes[i]->mark_moved);
+    for (size_t i = 0; i < queue->level_count; i++)
+        if (queue->levels[i] != NULL)
+            list_remove(&queue->levels[i]->mark_moved);
     take_name(core, queue);
     HASH_DELETE(by_id, core->queues, queue);
     core->topic_count -= queue->kind == RECORD__KIND__TOPIC;
@@ -189,31 +189,31 @@ void queue_drop_if_empty(struct core *core, struct queue *queue)
     queue_free(core, queue);
 }
 
-struct lane *queue_lane(struct queue *queue, uint8_t rank)
+struct level *queue_level(struct queue *queue, uint8_t rank)
 {
-    if (rank >= queue->lane_count)
-        queue->lanes = memory_resize(queue->lanes, (rank + 1U) * sizeof(void *));
-    while (queue->lane_count <= rank)
-        queue->lanes[queue->lane_count++] = NULL;
-    if (queue->lanes[rank] == NULL) {
-        struct lane *lane = NEW(struct lane);
-        lane->queue = queue;
-        lane->rank = rank;
-        list_init(&lane->waiting);
-        queue->lanes[rank] = lane;
+    if (rank >= queue->level_count)
+        queue->levels = memory_resize(queue->levels, (rank + 1U) * sizeof(void *));
+    while (queue->level_count <= rank)
+        queue->levels[queue->level_count++] = NULL;
+    if (queue->levels[rank] == NULL) {
+        struct level *level = NEW(struct level);
+        level->queue = queue;
+        level->rank = rank;
+        list_init(&level->waiting);
+        queue->levels[rank] = level;
     }
-    return queue->lanes[rank];
+    return queue->levels[rank];
 }
 
 void queue_wake(struct core *core, struct queue *queue)
 {
     if (!core_is_serving(core))
         return;
-    if (!list_is_linked(&queue->chores) && queue_has_chores(core, queue)) {
-        list_append(&core->chores, &queue->chores);
+    if (!list_is_linked(&queue->maintenance) && queue_needs_maintenance(core, queue)) {
+        list_append(&core->maintenance, &queue->maintenance);
         core_wake(core);
     }
-    if (!list_is_linked(&queue->ready) && !list_is_empty(&queue->taps)) {
+    if (!list_is_linked(&queue->ready) && !list_is_empty(&queue->attachments)) {
         list_insert_before(queue->is_urgent ? core->ready.next : &core->ready, &queue->ready);
         core_wake(core);
     }

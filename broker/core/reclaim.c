@@ -1,11 +1,11 @@
 /* Giving a consumer back what its client held over an earlier connection. */
 #include "broker/core/internal.h"
 
-struct reclaiming {
+struct taking_back {
     struct list node; /* linked while it wants a page */
     struct consumer *consumer;
     uint64_t *sequences;
-    enum reclaim *results;
+    enum take_back *results;
     size_t count;
     size_t done;
     size_t asked; /* a page has been asked for all before this one */
@@ -17,11 +17,11 @@ static size_t list_rows(const struct consumer *consumer, uint64_t sequence, stru
     size_t count = 0;
     if (entry_find(consumer->core, sequence) != NULL)
         return 0;
-    for (struct list *node = consumer->taps.next; node != &consumer->taps; node = node->next) {
-        const struct queue *queue = CONTAINER_OF(node, struct tap, in_consumer)->queue;
-        for (size_t i = 0; i < queue->lane_count; i++) {
-            const struct lane *lane = queue->lanes[i];
-            bool may_have = lane != NULL && sequence <= lane->mark && span_has(lane->cold, sequence);
+    for (struct list *node = consumer->attachments.next; node != &consumer->attachments; node = node->next) {
+        const struct queue *queue = CONTAINER_OF(node, struct attachment, in_consumer)->queue;
+        for (size_t i = 0; i < queue->level_count; i++) {
+            const struct level *level = queue->levels[i];
+            bool may_have = level != NULL && sequence <= level->mark && span_has(level->cold, sequence);
             if (may_have && rows != NULL)
                 changeset_add(rows, key_of_entry(queue->id, (uint8_t)i, sequence), NULL);
             count += may_have;
@@ -30,34 +30,35 @@ static size_t list_rows(const struct consumer *consumer, uint64_t sequence, stru
     return count;
 }
 
-static enum reclaim take(struct consumer *consumer, uint64_t sequence)
+static enum take_back take(struct consumer *consumer, uint64_t sequence)
 {
     struct entry *entry = entry_find(consumer->core, sequence);
-    struct tap *tap =
-        entry != NULL && entry->state != ENTRY_REMOVED ? tap_find(consumer, entry->lane->queue) : NULL;
-    if (tap == NULL || sequence > entry->lane->mark)
-        return RECLAIM_GONE;
+    struct attachment *attachment = entry != NULL && entry->state != ENTRY_REMOVED
+                                        ? attachment_find(consumer, entry->level->queue)
+                                        : NULL;
+    if (attachment == NULL || sequence > entry->level->mark)
+        return TAKE_BACK_GONE;
     if (entry->state == ENTRY_WAITING) {
-        if (group_admits(tap, entry))
-            group_note_delivery(tap, entry, false);
+        if (message_group_admits(attachment, entry))
+            message_group_note_delivery(attachment, entry, false);
         consumer_hold(consumer, entry, false);
         message_unload(&entry->message);
     }
-    return entry->consumer == consumer ? RECLAIM_HELD : RECLAIM_TAKEN;
+    return entry->consumer == consumer ? TAKE_BACK_HELD : TAKE_BACK_TAKEN;
 }
 
 /* Memory is all there is to know about the sequences before `known`. */
-static void advance(struct reclaiming *reclaiming, size_t known)
+static void advance(struct taking_back *taking, size_t known)
 {
-    struct consumer *consumer = reclaiming->consumer;
-    for (; reclaiming->done < reclaiming->count; reclaiming->done++) {
-        uint64_t sequence = reclaiming->sequences[reclaiming->done];
-        if (reclaiming->done >= known && list_rows(consumer, sequence, NULL) > 0) {
-            list_append(&consumer->core->paging.reclaimers, &reclaiming->node);
+    struct consumer *consumer = taking->consumer;
+    for (; taking->done < taking->count; taking->done++) {
+        uint64_t sequence = taking->sequences[taking->done];
+        if (taking->done >= known && list_rows(consumer, sequence, NULL) > 0) {
+            list_append(&consumer->core->paging.takers_back, &taking->node);
             core_wake(consumer->core);
             return;
         }
-        reclaiming->results[reclaiming->done] = take(consumer, sequence);
+        taking->results[taking->done] = take(consumer, sequence);
     }
 }
 
@@ -72,53 +73,53 @@ static int take_rows(struct core *core, struct error *err)
         if (rows->changes[i].value != NULL)
             rc = paging_take_entry(core, key_first_number(&rows->changes[i].key), &rows->changes[i], err);
     if (rc == 0)
-        advance(consumer->reclaiming, consumer->reclaiming->asked);
+        advance(consumer->taking, consumer->taking->asked);
     return rc;
 }
 
-void reclaim_ask_for_page(struct core *core)
+void take_back_ask_for_page(struct core *core)
 {
     struct paging *paging = &core->paging;
-    struct list *node = list_pop(&paging->reclaimers);
+    struct list *node = list_pop(&paging->takers_back);
     if (node == NULL)
         return;
-    struct reclaiming *reclaiming = CONTAINER_OF(node, struct reclaiming, node);
-    reclaiming->asked = reclaiming->done;
-    while (reclaiming->asked < reclaiming->count && paging->page.rows.count < paging_rows(core))
-        list_rows(reclaiming->consumer, reclaiming->sequences[reclaiming->asked++], &paging->page.rows);
+    struct taking_back *taking = CONTAINER_OF(node, struct taking_back, node);
+    taking->asked = taking->done;
+    while (taking->asked < taking->count && paging->page.rows.count < paging_rows(core))
+        list_rows(taking->consumer, taking->sequences[taking->asked++], &paging->page.rows);
     paging->page.max_rows = 0;
-    paging->consumer = reclaiming->consumer->id;
+    paging->consumer = taking->consumer->id;
     paging->take = take_rows;
 }
 
-void reclaim_cancel(struct consumer *consumer)
+void take_back_cancel(struct consumer *consumer)
 {
-    struct reclaiming *reclaiming = consumer->reclaiming;
-    if (reclaiming == NULL)
+    struct taking_back *taking = consumer->taking;
+    if (taking == NULL)
         return;
-    list_remove(&reclaiming->node);
-    free(reclaiming->sequences);
-    free(reclaiming->results);
-    free(reclaiming);
-    consumer->reclaiming = NULL;
+    list_remove(&taking->node);
+    free(taking->sequences);
+    free(taking->results);
+    free(taking);
+    consumer->taking = NULL;
 }
 
-enum reclaim *consumer_reclaim(struct consumer *consumer, const uint64_t *sequences, size_t count)
+enum take_back *consumer_take_back(struct consumer *consumer, const uint64_t *sequences, size_t count)
 {
-    struct reclaiming *reclaiming = consumer->reclaiming;
-    if (reclaiming == NULL) {
-        reclaiming = consumer->reclaiming = NEW(struct reclaiming);
-        reclaiming->consumer = consumer;
-        reclaiming->sequences = memory_copy(sequences, count * sizeof *sequences);
-        reclaiming->results = memory_allocate(count * sizeof *reclaiming->results);
-        reclaiming->count = count;
-        advance(reclaiming, 0);
+    struct taking_back *taking = consumer->taking;
+    if (taking == NULL) {
+        taking = consumer->taking = NEW(struct taking_back);
+        taking->consumer = consumer;
+        taking->sequences = memory_copy(sequences, count * sizeof *sequences);
+        taking->results = memory_allocate(count * sizeof *taking->results);
+        taking->count = count;
+        advance(taking, 0);
     }
-    ASSERT(reclaiming->count == count);
-    if (reclaiming->done < count)
+    ASSERT(taking->count == count);
+    if (taking->done < count)
         return NULL;
-    enum reclaim *results = reclaiming->results;
-    reclaiming->results = NULL;
-    reclaim_cancel(consumer);
+    enum take_back *results = taking->results;
+    taking->results = NULL;
+    take_back_cancel(consumer);
     return results;
 }

@@ -8,22 +8,22 @@ struct demand {
     bool exists;
 };
 
-static void note_watcher(void *arg, const struct binding *binding)
+static void note_watcher(void *arg, const struct pattern *pattern)
 {
-    const struct consumer *consumer = binding->owner;
+    const struct consumer *consumer = pattern->owner;
     ((struct demand *)arg)->exists |= consumer->browse_end == 0 && !consumer->is_passing;
 }
 
-static void note_subscriber(void *arg, const struct binding *binding)
+static void note_subscriber(void *arg, const struct pattern *pattern)
 {
     struct demand *demand = arg;
-    const struct subscription *subscription = ((const struct queue *)binding->owner)->subscription;
+    const struct subscription *subscription = ((const struct queue *)pattern->owner)->subscription;
     demand->exists |= subscription == NULL || strcmp(subscription->client_id, demand->ignored_client_id) != 0;
 }
 
-static void note_link(void *arg, const struct binding *binding)
+static void note_binding(void *arg, const struct pattern *pattern)
 {
-    (void)binding;
+    (void)pattern;
     ((struct demand *)arg)->exists = true;
 }
 
@@ -31,16 +31,16 @@ bool destination_is_wanted(struct core *core, struct destination destination, co
 {
     struct demand demand = {ignored_client_id, false};
     if (destination.kind == KIND_TOPIC) {
-        patterns_match(&core->routes, destination, note_subscriber, &demand);
-        if (core->topic_router != NULL)
-            patterns_match_key(&core->routes, core->topic_router->id, destination.name, true, note_link,
-                               &demand);
+        pattern_tree_match(&core->routes, destination, note_subscriber, &demand);
+        if (core->topic_exchange != NULL)
+            pattern_tree_match_key(&core->routes, core->topic_exchange->id, destination.name, true,
+                                   note_binding, &demand);
         return demand.exists;
     }
     const struct queue *queue = destination_find(core, destination);
     if (queue != NULL)
         return queue->consumer_count > 0;
-    patterns_match(&core->watchers, destination, note_watcher, &demand);
+    pattern_tree_match(&core->watchers, destination, note_watcher, &demand);
     return demand.exists;
 }
 

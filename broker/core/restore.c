@@ -46,21 +46,21 @@ static bool restore_queue(struct core *core, uint64_t id, const void *row)
     for (size_t i = 0; i < state->n_ranks; i++) {
         if (state->ranks[i] >= RANKS)
             return false;
-        struct lane *lane = queue_lane(queue, (uint8_t)state->ranks[i]);
-        lane->mark = state->marks[i];
-        lane->cold.to = queue->messages > 0 ? core->next_id : 0;
+        struct level *level = queue_level(queue, (uint8_t)state->ranks[i]);
+        level->mark = state->marks[i];
+        level->cold.to = queue->messages > 0 ? core->next_id : 0;
     }
     return true;
 }
 
-static bool restore_router(struct core *core, uint64_t id, const void *row)
+static bool restore_exchange(struct core *core, uint64_t id, const void *row)
 {
-    return ((const Record__Router *)row)->id == id && router_add(core, row, true);
+    return ((const Record__Exchange *)row)->id == id && exchange_add(core, row, true);
 }
 
-static bool restore_link(struct core *core, uint64_t id, const void *row)
+static bool restore_binding(struct core *core, uint64_t id, const void *row)
 {
-    return link_apply(core, id, row, true);
+    return binding_apply(core, id, row, true);
 }
 
 static bool restore_step(struct core *core, uint64_t id, const void *row)
@@ -109,8 +109,8 @@ static const struct {
     {ROW_CORE, &record__core_state__descriptor, restore_core},
     {ROW_PRODUCER, &record__producer_state__descriptor, restore_producer},
     {ROW_QUEUE, &record__queue_state__descriptor, restore_queue},
-    {ROW_ROUTER, &record__router__descriptor, restore_router},
-    {ROW_LINK, &record__link__descriptor, restore_link},
+    {ROW_EXCHANGE, &record__exchange__descriptor, restore_exchange},
+    {ROW_BINDING, &record__binding__descriptor, restore_binding},
     {ROW_STEP, &record__stage__descriptor, restore_step},
     {ROW_USER, &record__user__descriptor, restore_user},
     {ROW_STREAM, &record__stream_state__descriptor, restore_stream},

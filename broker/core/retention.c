@@ -8,13 +8,13 @@ enum {
     SLACK_MAX_MS = 60000, /* so that a trim is worth its search */
 };
 
-struct stream_traits stream_traits_in_force(const struct stream *stream)
+struct stream_settings stream_settings_in_force(const struct stream *stream)
 {
     struct policy policy =
         stream->has_policy
             ? stream->policy
             : destination_policy(stream->core, (struct destination){KIND_STREAM, stream->name});
-    return (struct stream_traits){
+    return (struct stream_settings){
         stream->partition_count, stream->keep_ms != KEEP_BY_POLICY ? stream->keep_ms : policy.keep_ms,
         stream->keep_bytes != KEEP_BY_POLICY ? stream->keep_bytes : policy.keep_bytes};
 }
@@ -33,12 +33,12 @@ static uint64_t excess_bytes(const struct partition *partition, uint64_t keep_by
 static bool find_goal(const struct partition *partition, struct goal *goal)
 {
     const struct stream *stream = partition->stream;
-    struct stream_traits traits = stream_traits_in_force(stream);
+    struct stream_settings settings = stream_settings_in_force(stream);
     uint64_t now_ms = core_wall_ms(stream->core);
-    uint64_t slack_ms = MINIMUM(traits.keep_ms / SLACK_SHARE, (uint64_t)SLACK_MAX_MS);
-    uint64_t excess = excess_bytes(partition, traits.keep_bytes);
-    bool is_old = traits.keep_ms != 0 && partition->first_ms + traits.keep_ms + slack_ms < now_ms;
-    goal->stored_ms = stream->is_deleted ? UINT64_MAX : is_old ? now_ms - traits.keep_ms : 0;
+    uint64_t slack_ms = MINIMUM(settings.keep_ms / SLACK_SHARE, (uint64_t)SLACK_MAX_MS);
+    uint64_t excess = excess_bytes(partition, settings.keep_bytes);
+    bool is_old = settings.keep_ms != 0 && partition->first_ms + settings.keep_ms + slack_ms < now_ms;
+    goal->stored_ms = stream->is_deleted ? UINT64_MAX : is_old ? now_ms - settings.keep_ms : 0;
     goal->bytes_before = partition->bytes_before_first + excess;
     return partition->first < partition->next && (stream->is_deleted || is_old || excess > 0);
 }

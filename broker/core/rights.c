@@ -25,7 +25,8 @@ int queue_check_right(struct core *core, const struct user *user, enum right rig
     const struct queue *queue = queue_at(core, place);
     if (queue == NULL)
         return 0;
-    return queue->traits != NULL ? check_private(user, right, queue->traits->declarer, place.name, err) : rc;
+    return queue->settings != NULL ? check_private(user, right, queue->settings->declarer, place.name, err)
+                                   : rc;
 }
 
 int destination_check_part(struct core *core, const struct user *user, enum right right,

@@ -38,14 +38,14 @@ static bool is_local(const struct send *send, const struct queue *queue)
             queue->kind == RECORD__KIND__SUBSCRIPTION);
 }
 
-static struct inquiry *inquiry_of(struct routing *routing)
+static struct message_properties *properties_of(struct routing *routing)
 {
-    if (!routing->has_inquiry) {
+    if (!routing->has_properties) {
         routing->subject = (struct delivery){.envelope = &routing->send->envelope};
-        inquiry_begin(&routing->inquiry, routing->core, &routing->subject, routing->send->payload);
+        properties_begin(&routing->properties, routing->core, &routing->subject, routing->send->payload);
     }
-    routing->has_inquiry = true;
-    return &routing->inquiry;
+    routing->has_properties = true;
+    return &routing->properties;
 }
 
 void verdicts_clear(struct verdicts *verdicts)
@@ -75,7 +75,7 @@ static bool selects(struct routing *routing, const struct queue *queue)
         return false;
     }
     uint64_t before = core->work;
-    bool matches = inquiry_matches(inquiry_of(routing), queue->subscription->selector);
+    bool matches = properties_matches(properties_of(routing), queue->subscription->selector);
     routing->selector_work += core->work - before;
     if (verdicts != NULL) {
         GROW(verdicts->at, verdicts->capacity, verdicts->count + 1);
@@ -100,8 +100,8 @@ static bool wants(struct routing *routing, const struct queue *queue)
 /* Whether the message has died in this queue, and no consumer has rejected it since. */
 static bool closes_circle(const Record__Note *past, const struct queue *queue)
 {
-    for (size_t i = 0; i < past->n_passings && past->passings[i]->death != DEATH_REJECTED; i++)
-        if (queue->subscription == NULL && strcmp(past->passings[i]->queue, queue->name) == 0)
+    for (size_t i = 0; i < past->n_deaths && past->deaths[i]->death != DEATH_REJECTED; i++)
+        if (queue->subscription == NULL && strcmp(past->deaths[i]->queue, queue->name) == 0)
             return true;
     return false;
 }
@@ -109,8 +109,8 @@ static bool closes_circle(const Record__Note *past, const struct queue *queue)
 static bool turns_away(const struct routing *routing, const struct queue *queue)
 {
     const struct send *send = routing->send;
-    return queue->traits != NULL && queue->traits->overflow != OVERFLOW_DROP_OLDEST &&
-           traits_are_exceeded(queue, 1, send->payload.size - send->envelope.properties_size);
+    return queue->settings != NULL && queue->settings->overflow != OVERFLOW_DROP_OLDEST &&
+           settings_are_exceeded(queue, 1, send->payload.size - send->envelope.properties_size);
 }
 
 static void add_target(struct routing *routing, struct queue *queue)
@@ -124,116 +124,116 @@ static void add_target(struct routing *routing, struct queue *queue)
         return;
     if (turns_away(routing, queue)) {
         routing->is_turned_away = true;
-        if (queue->traits->overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
+        if (queue->settings->overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
             routing->send->transaction != NULL) {
             routing->refuser = queue;
             return;
         }
     }
     ids_add(&core->targets, queue->id);
-    routing->needs_time |= queue->traits != NULL && queue->traits->message_ttl_ms != TRAIT_UNSET;
+    routing->needs_time |= queue->settings != NULL && queue->settings->message_ttl_ms != UNSET;
     note_if_full(routing, queue);
     routing->has_ttl_policy |= queue->policy.max_ttl_ms != 0;
 }
 
-/* A walk through routers. Each is visited once, so they may form circles. */
+/* A walk through exchanges. Each is visited once, so they may form circles. */
 struct walk {
     struct routing *routing;
     const struct route *route;
-    struct router *pending;
-    bool has_matched; /* at the router at hand */
+    struct exchange *pending;
+    bool has_matched; /* at the exchange at hand */
 };
 
-static void add_router(struct walk *walk, struct router *router)
+static void add_exchange(struct walk *walk, struct exchange *exchange)
 {
-    if (router == NULL || router->routing == walk->routing->core->routing)
+    if (exchange == NULL || exchange->routing == walk->routing->core->routing)
         return;
-    router->routing = walk->routing->core->routing;
-    router->next_pending = walk->pending;
-    walk->pending = router;
+    exchange->routing = walk->routing->core->routing;
+    exchange->next_pending = walk->pending;
+    walk->pending = exchange;
 }
 
-static void follow(void *arg, const struct link *link)
+static void follow(void *arg, const struct binding *binding)
 {
     struct walk *walk = arg;
     walk->has_matched = true;
-    add_target(walk->routing, link->queue);
-    add_router(walk, link->next);
+    add_target(walk->routing, binding->queue);
+    add_exchange(walk, binding->next);
 }
 
-static void follow_binding(void *walk, const struct binding *binding)
+static void follow_pattern(void *walk, const struct pattern *pattern)
 {
-    follow(walk, binding->owner);
+    follow(walk, pattern->owner);
 }
 
-static void add_subscriber(void *arg, const struct binding *binding)
+static void add_subscriber(void *arg, const struct pattern *pattern)
 {
     struct walk *walk = arg;
     walk->has_matched = true;
-    add_target(walk->routing, binding->owner);
+    add_target(walk->routing, pattern->owner);
 }
 
-static void follow_keys(struct walk *walk, const struct router *router)
+static void follow_keys(struct walk *walk, const struct exchange *exchange)
 {
     struct core *core = walk->routing->core;
     for (size_t i = 0; i < walk->route->key_count; i++) {
         struct destination topic = {KIND_TOPIC, walk->route->keys[i]};
-        patterns_match_key(&core->routes, router->id, topic.name, router->traits.type == ROUTER_TOPIC,
-                           follow_binding, walk);
-        if (router == core->topic_router && text_is_printable(topic.name, DESTINATION_NAME_MAX))
-            patterns_match(&core->routes, topic, add_subscriber, walk);
+        pattern_tree_match_key(&core->routes, exchange->id, topic.name,
+                               exchange->settings.type == EXCHANGE_TOPIC, follow_pattern, walk);
+        if (exchange == core->topic_exchange && text_is_printable(topic.name, DESTINATION_NAME_MAX))
+            pattern_tree_match(&core->routes, topic, add_subscriber, walk);
     }
 }
 
-static void visit_router(struct walk *walk, struct router *router)
+static void visit_exchange(struct walk *walk, struct exchange *exchange)
 {
     walk->has_matched = false;
-    switch (router->traits.type) {
-    case ROUTER_FANOUT:
-        for (struct list *node = router->links.next;
-             node != &router->links && !is_over_its_work(walk->routing); node = node->next)
-            follow(walk, CONTAINER_OF(node, struct link, in_source));
+    switch (exchange->settings.type) {
+    case EXCHANGE_FANOUT:
+        for (struct list *node = exchange->bindings.next;
+             node != &exchange->bindings && !is_over_its_work(walk->routing); node = node->next)
+            follow(walk, CONTAINER_OF(node, struct binding, in_source));
         break;
-    case ROUTER_HEADERS:
-        header_index_match(&router->header_index, inquiry_of(walk->routing), walk->routing->work_end, follow,
-                           walk);
+    case EXCHANGE_HEADERS:
+        header_index_match(&exchange->header_index, properties_of(walk->routing), walk->routing->work_end,
+                           follow, walk);
         break;
     default:
-        follow_keys(walk, router);
+        follow_keys(walk, exchange);
     }
 }
 
-/* The router without a name leads to the queues that the keys name. */
+/* The exchange without a name leads to the queues that the keys name. */
 static void enter(struct walk *walk, struct place place)
 {
     struct core *core = walk->routing->core;
     if (place.name[0] != '\0')
-        add_router(walk, router_at(core, place));
+        add_exchange(walk, exchange_at(core, place));
     for (size_t i = 0; place.name[0] == '\0' && i < walk->route->key_count; i++)
         add_target(walk->routing, queue_at(core, (struct place){place.space, walk->route->keys[i]}));
 }
 
-static void walk_routers(struct routing *routing, const struct route *route)
+static void walk_exchanges(struct routing *routing, const struct route *route)
 {
     struct walk walk = {.routing = routing, .route = route};
-    enter(&walk, route->router);
+    enter(&walk, route->exchange);
     while (walk.pending != NULL && !is_over_its_work(routing)) {
-        struct router *router = walk.pending;
-        walk.pending = router->next_pending;
-        visit_router(&walk, router);
-        if (!walk.has_matched && router->traits.alternate != NULL)
-            enter(&walk, (struct place){router->place.space, router->traits.alternate});
+        struct exchange *exchange = walk.pending;
+        walk.pending = exchange->next_pending;
+        visit_exchange(&walk, exchange);
+        if (!walk.has_matched && exchange->settings.alternate != NULL)
+            enter(&walk, (struct place){exchange->place.space, exchange->settings.alternate});
     }
 }
 
 static void route_to_topic(struct routing *routing, struct destination topic)
 {
-    const struct router *router = routing->core->topic_router;
-    if (router != NULL && !list_is_empty(&router->links) && topic.kind == KIND_TOPIC &&
+    const struct exchange *exchange = routing->core->topic_exchange;
+    if (exchange != NULL && !list_is_empty(&exchange->bindings) && topic.kind == KIND_TOPIC &&
         !routing->send->is_notice)
-        walk_routers(routing, &(struct route){router->place, &topic.name, 1});
+        walk_exchanges(routing, &(struct route){exchange->place, &topic.name, 1});
     else
-        patterns_match(&routing->core->routes, topic, add_subscriber, &(struct walk){.routing = routing});
+        pattern_tree_match(&routing->core->routes, topic, add_subscriber, &(struct walk){.routing = routing});
 }
 
 static void route_to_schedule(struct core *core)
@@ -265,7 +265,7 @@ static int route_part(struct routing *routing, size_t index, struct error *err)
     return 0;
 }
 
-static void route_by_router(struct routing *routing, const struct route *route)
+static void route_by_exchange(struct routing *routing, const struct route *route)
 {
     struct core *core = routing->core;
     routing->parts.count = 1;
@@ -275,7 +275,7 @@ static void route_by_router(struct routing *routing, const struct route *route)
     if (routing->schedule != NULL)
         route_to_schedule(core);
     else
-        walk_routers(routing, route);
+        walk_exchanges(routing, route);
     routing->ends[0] = core->targets.count;
 }
 
@@ -299,7 +299,7 @@ static int route_to_stream(struct routing *routing, struct error *err)
     } else if (send->transaction != NULL) {
         routing->schedule = &routing->schedule_space;
         record__schedule__init(routing->schedule);
-        ids_add(&core->targets, queue_need(core, RECORD__KIND__ERRANDS, ERRANDS_NAME)->id);
+        ids_add(&core->targets, queue_need(core, RECORD__KIND__REROUTING, REROUTING_NAME)->id);
     } else {
         routing->stream = stream;
     }
@@ -309,16 +309,16 @@ static int route_to_stream(struct routing *routing, struct error *err)
 
 /* A delay below zero is none: a message that has waited is delivered with one, and may be sent on so. A dead
  * letter has no sender to refuse. */
-static int read_router_delay(struct routing *routing, struct schedule *schedule, struct error *err)
+static int read_exchange_delay(struct routing *routing, struct schedule *schedule, struct error *err)
 {
     const struct send *send = routing->send;
-    const struct router *router = send->route != NULL && send->route->router.name[0] != '\0'
-                                      ? router_at(routing->core, send->route->router)
-                                      : NULL;
-    if (router == NULL || !router->traits.is_delayed || routing->past->occurrence > 0)
+    const struct exchange *exchange = send->route != NULL && send->route->exchange.name[0] != '\0'
+                                          ? exchange_at(routing->core, send->route->exchange)
+                                          : NULL;
+    if (exchange == NULL || !exchange->settings.is_delayed || routing->past->occurrence > 0)
         return 0;
     int64_t delay_ms = 0;
-    bool is_number = value_round_up(inquiry_look_up(inquiry_of(routing), "x-delay"), &delay_ms);
+    bool is_number = value_round_up(properties_look_up(properties_of(routing), "x-delay"), &delay_ms);
     schedule->delay_ms = MAXIMUM(schedule->delay_ms, (uint64_t)MAXIMUM(delay_ms, 0));
     return is_number || routing->past->death != DEATH_NONE
                ? 0
@@ -329,7 +329,7 @@ static int find_targets(struct routing *routing, struct error *err)
 {
     const struct send *send = routing->send;
     struct schedule schedule = send->schedule;
-    int rc = read_router_delay(routing, &schedule, err);
+    int rc = read_exchange_delay(routing, &schedule, err);
     routing->schedule = schedule_is_later(&schedule) ? &routing->schedule_space : NULL;
     routing->core->targets.count = 0;
     routing->stream = NULL;
@@ -341,7 +341,7 @@ static int find_targets(struct routing *routing, struct error *err)
     if (rc == 0 && routing->schedule != NULL)
         rc = schedule_encode(routing->core, send, &schedule, routing->schedule, err);
     if (rc == 0 && send->route != NULL)
-        route_by_router(routing, send->route);
+        route_by_exchange(routing, send->route);
     if (rc != 0 || send->route != NULL)
         return rc;
     if (send->destination.kind == KIND_STREAM)
@@ -365,14 +365,14 @@ int routing_run(struct routing *routing, struct error *err)
         qsort(verdicts->at, verdicts->count, sizeof *verdicts->at, compare_ids);
         verdicts->sorted = verdicts->count;
     }
-    routing->has_inquiry = false;
+    routing->has_properties = false;
     routing->is_unfinished = false;
     routing->selector_work = 0;
     routing->work_end = work_max != 0 ? core->work + work_max : UINT64_MAX;
     core->routes.tries_end = tries + (work_max != 0 ? work_max : PATTERN_TRIES_MAX);
     int rc = find_targets(routing, err);
-    if (routing->has_inquiry)
-        inquiry_end(&routing->inquiry);
+    if (routing->has_properties)
+        properties_end(&routing->properties);
     bool is_cut_short = core->routes.tries > core->routes.tries_end || is_over_its_work(routing);
     core->routes.tries_end = 0;
     core->work += core->routes.tries - tries;
@@ -396,9 +396,9 @@ static void note_holding(struct fullness *fullness, struct queue *queue)
         queue != NULL && is_full(fullness->core, queue) && queue->policy.when_full == FULL_HOLD;
 }
 
-static void note_holding_subscriber(void *fullness, const struct binding *binding)
+static void note_holding_subscriber(void *fullness, const struct pattern *pattern)
 {
-    note_holding(fullness, binding->owner);
+    note_holding(fullness, pattern->owner);
 }
 
 bool destination_is_full(struct core *core, struct destination destination)
@@ -412,7 +412,7 @@ bool destination_is_full(struct core *core, struct destination destination)
         if (!kind_is_topic(parts.at[i].kind))
             note_holding(&fullness, destination_find(core, parts.at[i]));
         else if (name_check(parts.at[i], false, &ignored) == 0)
-            patterns_match(&core->routes, parts.at[i], note_holding_subscriber, &fullness);
+            pattern_tree_match(&core->routes, parts.at[i], note_holding_subscriber, &fullness);
     }
     return fullness.is_full;
 }

@@ -10,7 +10,7 @@ struct routing {
     const Record__Note *past;   /* of a message that the core sends again; else empty */
     Record__Schedule *schedule; /* NULL: now */
     Record__Schedule schedule_space;
-    struct parts parts;               /* one, for a send to a router */
+    struct parts parts;               /* one, for a send to an exchange */
     size_t ends[COMPOSITE_PARTS_MAX]; /* of each part's queues */
     uint64_t max_ttl_ms[COMPOSITE_PARTS_MAX];
     struct stream *stream; /* that takes it now, in place of any queue */
@@ -21,10 +21,10 @@ struct routing {
     bool has_ttl_policy; /* a queue's policy caps it */
     bool is_unfinished;
     uint64_t selector_work;
-    uint64_t work_end; /* of core->work */
-    bool has_inquiry;  /* one serves all selectors and bindings */
+    uint64_t work_end;   /* of core->work */
+    bool has_properties; /* one serves all selectors and bindings */
     struct delivery subject;
-    struct inquiry inquiry;
+    struct message_properties properties;
 };
 
 /* Reads `core`, `send` and `past`, and sets the rest. It creates the destinations that it must. */

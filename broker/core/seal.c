@@ -44,7 +44,7 @@ static struct blob *encode_entry(const struct entry *entry)
     state.deliveries = entry->deliveries;
     state.strikes = entry->strikes;
     state.hand_backs = entry->hand_backs;
-    state.queue = envelope.expires_ms != 0 ? entry->lane->queue->id : 0;
+    state.queue = envelope.expires_ms != 0 ? entry->level->queue->id : 0;
     return pack_to_blob(&state);
 }
 
@@ -55,7 +55,7 @@ static void seal_entry(struct core *core, struct changeset *set, struct entry *e
     list_remove(&entry->dirty);
     core->work += WORK_PER_ENTRY;
     entry->written_by = core->sealed;
-    changeset_add(set, key_of_entry(entry->lane->queue->id, entry->lane->rank, entry->sequence), row);
+    changeset_add(set, key_of_entry(entry->level->queue->id, entry->level->rank, entry->sequence), row);
     if (expires_ms != 0)
         changeset_add(set, key_of_pair(ROW_EXPIRY, expires_ms, entry->sequence),
                       row != NULL ? blob_ref(row) : NULL);
@@ -70,8 +70,8 @@ static void seal_queue(struct core *core, struct changeset *set, struct queue *q
     uint32_t ranks[RANKS];
     uint64_t marks[RANKS];
     Record__Subscription subscription;
-    Record__Traits traits;
-    Record__Queue definition = queue_encode(queue, &subscription, &traits);
+    Record__Settings settings;
+    Record__Queue definition = queue_encode(queue, &subscription, &settings);
     Record__QueueState state = RECORD__QUEUE_STATE__INIT;
     state.queue = &definition;
     state.deleted = queue->is_deleted;
@@ -81,10 +81,10 @@ static void seal_queue(struct core *core, struct changeset *set, struct queue *q
     state.bytes = queue->bytes;
     state.ranks = ranks;
     state.marks = marks;
-    for (uint32_t i = 0; i < queue->lane_count; i++) {
-        if (queue->lanes[i] != NULL) {
+    for (uint32_t i = 0; i < queue->level_count; i++) {
+        if (queue->levels[i] != NULL) {
             ranks[state.n_ranks++] = i;
-            marks[state.n_marks++] = queue->lanes[i]->mark;
+            marks[state.n_marks++] = queue->levels[i]->mark;
         }
     }
     changeset_add(set, key_of(ROW_QUEUE, queue->id), pack_to_blob(&state));

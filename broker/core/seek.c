@@ -1,11 +1,11 @@
-/* Finding a place among a lane's waiting entries. Many consumers' entries may come back interleaved, so a
+/* Finding a place among a level's waiting entries. Many consumers' entries may come back interleaved, so a
  * long walk leaves signposts for the next ones. */
 #include "broker/core/internal.h"
 
 enum {
     NEAR_STEPS = 8,
     SIGNPOST_SPACING = 16,
-    SIGNPOSTS_MAX = 65536, /* of a lane; then every other one goes */
+    SIGNPOSTS_MAX = 65536, /* of a level; then every other one goes */
 };
 
 /* NULL if the place is further from `node` than a few steps. */
@@ -35,27 +35,27 @@ static size_t count_before(const struct ids *posts, uint64_t sequence)
     return low;
 }
 
-static struct entry *find_waiting(struct core *core, const struct lane *lane, uint64_t sequence)
+static struct entry *find_waiting(struct core *core, const struct level *level, uint64_t sequence)
 {
     struct entry *entry = entry_find(core, sequence);
-    bool waits = entry != NULL && entry->lane == lane && entry->state == ENTRY_WAITING;
+    bool waits = entry != NULL && entry->level == level && entry->state == ENTRY_WAITING;
     return waits && list_is_linked(&entry->node) ? entry : NULL;
 }
 
-/* The last signpost before `sequence`, or else the lane's first entry. Those that have left are removed. */
-static struct list *nearest_signpost(struct core *core, struct lane *lane, uint64_t sequence)
+/* The last signpost before `sequence`, or else the level's first entry. Those that have left are removed. */
+static struct list *nearest_signpost(struct core *core, struct level *level, uint64_t sequence)
 {
-    struct ids *posts = &lane->signposts;
+    struct ids *posts = &level->signposts;
     struct entry *entry = NULL;
     size_t end = count_before(posts, sequence);
     size_t kept = end;
-    while (kept > 0 && (entry = find_waiting(core, lane, posts->at[kept - 1])) == NULL)
+    while (kept > 0 && (entry = find_waiting(core, level, posts->at[kept - 1])) == NULL)
         kept--;
     if (kept < end) {
         memmove(posts->at + kept, posts->at + end, (posts->count - end) * sizeof *posts->at);
         posts->count -= end - kept;
     }
-    return entry != NULL ? &entry->node : lane->waiting.next;
+    return entry != NULL ? &entry->node : level->waiting.next;
 }
 
 static void plant(struct ids *posts, uint64_t sequence)
@@ -71,26 +71,26 @@ static void plant(struct ids *posts, uint64_t sequence)
     posts->at[place] = sequence;
 }
 
-struct list *lane_seek(struct core *core, struct lane *lane, uint64_t hint, uint64_t sequence)
+struct list *level_seek(struct core *core, struct level *level, uint64_t hint, uint64_t sequence)
 {
-    struct list *head = &lane->waiting;
+    struct list *head = &level->waiting;
     if (list_is_empty(head) || entry_at(head->prev)->sequence < sequence)
         return head;
     if (entry_at(head->next)->sequence >= sequence)
         return head->next;
-    struct entry *near = find_waiting(core, lane, hint);
+    struct entry *near = find_waiting(core, level, hint);
     struct list *node = seek_nearby(near != NULL ? &near->node : head->prev, sequence);
     if (node != NULL)
         return node;
-    node = nearest_signpost(core, lane, sequence);
+    node = nearest_signpost(core, level, sequence);
     for (size_t steps = 1; entry_at(node)->sequence < sequence; node = node->next, steps++)
         if (steps % SIGNPOST_SPACING == 0)
-            plant(&lane->signposts, entry_at(node)->sequence);
+            plant(&level->signposts, entry_at(node)->sequence);
     return node;
 }
 
-void lane_drop_signposts(struct lane *lane)
+void level_drop_signposts(struct level *level)
 {
-    free(lane->signposts.at);
-    lane->signposts = (struct ids){0};
+    free(level->signposts.at);
+    level->signposts = (struct ids){0};
 }

@@ -28,7 +28,8 @@ static bool needs_note(const struct routing *routing, struct destination part)
     const struct route *route = routing->send->route;
     return routing->schedule != NULL || routing->past->occurrence > 0 || routing->past->death != DEATH_NONE ||
            routing->send->trail.sites != NULL || routing->send->came_by != NULL ||
-           (route != NULL ? route->router.name[0] != '\0' || route->key_count > 1 : kind_is_topic(part.kind));
+           (route != NULL ? route->exchange.name[0] != '\0' || route->key_count > 1
+                          : kind_is_topic(part.kind));
 }
 
 static struct blob *make_note(const struct routing *routing, struct destination part)
@@ -137,8 +138,9 @@ static void expel(struct core *core, uint64_t first_sequence, size_t count)
 {
     for (uint64_t sequence = first_sequence; sequence < first_sequence + count; sequence++) {
         struct entry *entry = entry_find(core, sequence);
-        const struct queue *queue = entry->lane->queue;
-        if (traits_are_exceeded(queue, 0, 0) && queue->traits->overflow == OVERFLOW_TURN_AWAY_AND_DEAD_LETTER)
+        const struct queue *queue = entry->level->queue;
+        if (settings_are_exceeded(queue, 0, 0) &&
+            queue->settings->overflow == OVERFLOW_TURN_AWAY_AND_DEAD_LETTER)
             entry_die(core, entry, DEATH_OVERFLOW, NULL);
     }
 }
@@ -248,13 +250,13 @@ static int check_right(struct core *core, const struct send *send, struct error 
         return user_check_destination(send->user, RIGHT_WRITE, send->destination, err);
     if (send->route == NULL)
         return destination_check_right(core, send->user, RIGHT_WRITE, send->destination, err);
-    struct place router = send->route->router;
+    struct place exchange = send->route->exchange;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < send->route->key_count; i++)
-        rc = router.name[0] == '\0'
+        rc = exchange.name[0] == '\0'
                  ? queue_check_right(core, send->user, RIGHT_WRITE,
-                                     (struct place){router.space, send->route->keys[i]}, err)
-                 : user_check_passage(send->user, RIGHT_WRITE, router, send->route->keys[i], err);
+                                     (struct place){exchange.space, send->route->keys[i]}, err)
+                 : user_check_passage(send->user, RIGHT_WRITE, exchange, send->route->keys[i], err);
     return rc;
 }
 
@@ -290,16 +292,16 @@ int send_again(struct core *core, const struct entry *entry, const Record__Note 
         .envelope = entry->message.envelope,
         .payload = blob_bytes(entry->message.payload),
         .client_id = schedule != NULL && schedule->client_id[0] != '\0' ? schedule->client_id : NULL,
-        .verdicts = &core->errand_verdicts,
+        .verdicts = &core->rerouting_verdicts,
     };
-    if (core->unfinished_errand != entry->sequence)
+    if (core->unfinished_rerouting != entry->sequence)
         verdicts_clear(send.verdicts);
     send.envelope.expires_ms = expires_ms;
     routing.core = core;
     routing.send = &send;
     routing.past = note;
     int rc = routing_run(&routing, &ignored);
-    core->unfinished_errand = rc == ERR_UNFINISHED ? entry->sequence : 0;
+    core->unfinished_rerouting = rc == ERR_UNFINISHED ? entry->sequence : 0;
     if (rc == ERR_UNFINISHED)
         return rc;
     if (rc == 0)

@@ -67,7 +67,7 @@ int consumer_settle(struct consumer *consumer, const struct settle *settle, stru
 {
     struct removals removals;
     int rc = 0;
-    removals.lane = NULL;
+    removals.level = NULL;
     removals.count = 0;
     for (size_t i = 0; i < settle->count; i++) {
         struct entry *last = find_held(consumer, settle->sequences[i]);

@@ -1,4 +1,4 @@
-/* A stream's life: its name, its traits, its row in the checkpoint, and its end. */
+/* A stream's life: its name, its settings, its row in the checkpoint, and its end. */
 #include "broker/core/stream_internal.h"
 
 #include <inttypes.h>
@@ -239,7 +239,7 @@ static int check_growth(const struct core *core, const struct stream *stream, ui
         return error_set(err, ERR_LIMIT, "the broker has %d streams, which is the limit", STREAMS_MAX);
     if (streams->partition_count + partitions - old_count > PARTITIONS_MAX)
         return error_set(err, ERR_LIMIT, "a broker can have %d partitions", PARTITIONS_MAX);
-    if (streams->standing_count + group_count * (partitions - old_count) > GROUP_OFFSETS_MAX)
+    if (streams->offset_count + group_count * (partitions - old_count) > GROUP_OFFSETS_MAX)
         return error_set(err, ERR_LIMIT, "a broker can have %d offsets of consumer groups",
                          GROUP_OFFSETS_MAX);
     return 0;
@@ -264,8 +264,8 @@ uint32_t stream_plan_partitions(struct core *core, const char *name, uint32_t su
     return usual != 0 ? (uint32_t)usual : MAXIMUM(suggested, 1);
 }
 
-static int record_stream(struct core *core, const char *name, struct stream_traits traits, uint32_t suggested,
-                         struct error *err)
+static int record_stream(struct core *core, const char *name, struct stream_settings settings,
+                         uint32_t suggested, struct error *err)
 {
     const struct stream *old = stream_find(core, name);
     int rc = name_check((struct destination){KIND_STREAM, name}, false, err);
@@ -273,7 +273,7 @@ static int record_stream(struct core *core, const char *name, struct stream_trai
         return rc;
     Record__Stream record = RECORD__STREAM__INIT;
     record.partitions =
-        traits.partitions != 0 ? traits.partitions : stream_plan_partitions(core, name, suggested);
+        settings.partitions != 0 ? settings.partitions : stream_plan_partitions(core, name, suggested);
     rc = check_growth(core, old, record.partitions, err);
     if (rc != 0)
         return rc;
@@ -281,21 +281,21 @@ static int record_stream(struct core *core, const char *name, struct stream_trai
     record.id = old != NULL ? old->id : core->next_id;
     record.name = (char *)name;
     record.number = old != NULL ? (uint32_t)old->number : find_free_number(core);
-    record.keep_ms = traits.keep_ms + 1;
-    record.keep_bytes = traits.keep_bytes + 1;
-    core_record(core, RECORD__TYPE__STREAM_TRAITS, &record, (struct bytes){0});
+    record.keep_ms = settings.keep_ms + 1;
+    record.keep_bytes = settings.keep_bytes + 1;
+    core_record(core, RECORD__TYPE__STREAM_SETTINGS, &record, (struct bytes){0});
     if (is_news)
         catalog_announce_stream(stream_by_id(core, record.id), true);
     return 0;
 }
 
 int stream_declare(struct core *core, const struct user *user, const char *name,
-                   const struct stream_traits *traits, struct error *err)
+                   const struct stream_settings *settings, struct error *err)
 {
     int rc = user_check_destination(user, RIGHT_ADMIN, (struct destination){KIND_STREAM, name}, err);
-    if (rc == 0 && traits->keep_ms != KEEP_BY_POLICY && traits->keep_ms > KEEP_MAX_MS)
+    if (rc == 0 && settings->keep_ms != KEEP_BY_POLICY && settings->keep_ms > KEEP_MAX_MS)
         return error_set(err, ERR_INVALID, "a stream can keep messages for 100 years, or with 0 for ever");
-    return rc != 0 ? rc : record_stream(core, name, *traits, 0, err);
+    return rc != 0 ? rc : record_stream(core, name, *settings, 0, err);
 }
 
 int stream_open(struct stream **stream, struct core *core, const char *name, uint32_t suggested,
@@ -304,7 +304,7 @@ int stream_open(struct stream **stream, struct core *core, const char *name, uin
     *stream = stream_find(core, name);
     if (*stream != NULL)
         return 0;
-    int rc = record_stream(core, name, STREAM_TRAITS_UNSET, suggested, err);
+    int rc = record_stream(core, name, STREAM_SETTINGS_UNSET, suggested, err);
     *stream = stream_find(core, name);
     return rc;
 }

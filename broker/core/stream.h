@@ -24,18 +24,18 @@ struct stream;
 struct consumer_group;
 
 /* The bounds are 0 for none, or KEEP_BY_POLICY. */
-struct stream_traits {
+struct stream_settings {
     uint32_t partitions; /* 0: as many as it has, or for a new one as the policy says */
     uint64_t keep_ms;
     uint64_t keep_bytes;
 };
 
-#define STREAM_TRAITS_UNSET ((struct stream_traits){0, KEEP_BY_POLICY, KEEP_BY_POLICY})
+#define STREAM_SETTINGS_UNSET ((struct stream_settings){0, KEEP_BY_POLICY, KEEP_BY_POLICY})
 
 /* Creates it, or changes it, which takes the right to administer it. ERR_INVALID for a bad name or for fewer
  * partitions than it has, or ERR_LIMIT. */
 int stream_declare(struct core *core, const struct user *user, const char *name,
-                   const struct stream_traits *traits, struct error *err);
+                   const struct stream_settings *settings, struct error *err);
 /* Finds it, or creates it as a first use does: with as many partitions as the policy says, or else as are
  * `suggested`, or else one. The caller has checked the user's right. */
 int stream_open(struct stream **stream, struct core *core, const char *name, uint32_t suggested,
@@ -52,7 +52,7 @@ void streams_visit(struct core *core, void (*visit)(void *arg, struct stream *st
 struct stream_facts {
     const char *name;
     uint32_t partitions;
-    struct stream_traits declared;
+    struct stream_settings declared;
     uint64_t messages;
     uint64_t bytes; /* of their payloads */
 };
@@ -66,8 +66,8 @@ struct partition_facts {
 
 struct stream_facts stream_inspect(const struct stream *stream);
 struct partition_facts partition_inspect(const struct stream *stream, uint32_t partition);
-/* Its traits, with the policy's bounds for those that it lacks. Only on a serving core. */
-struct stream_traits stream_traits_in_force(const struct stream *stream);
+/* Its settings, with the policy's bounds for those that it lacks. Only on a serving core. */
+struct stream_settings stream_settings_in_force(const struct stream *stream);
 
 /* Where a message is. */
 struct stream_place {

@@ -50,12 +50,12 @@ struct stream {
 };
 
 /* A consumer group in one partition. */
-struct standing {
+struct group_offset {
     uint64_t offset; /* or NO_OFFSET */
     uint64_t mark;   /* nothing from here on has been delivered to a member */
     uint64_t holder; /* of its lease, or 0 */
     uint64_t lease_age_ms;
-    struct claim *claim;
+    struct assignment *assignment;
 };
 
 struct consumer_group {
@@ -65,9 +65,9 @@ struct consumer_group {
     uint64_t id;
     char *name;
     char *filter;
-    uint64_t start_ms;          /* where its members begin a partition that has no offset */
-    struct standing *standings; /* one for each partition */
-    struct list members;        /* oldest first */
+    uint64_t start_ms;            /* where its members begin a partition that has no offset */
+    struct group_offset *offsets; /* one for each partition */
+    struct list members;          /* oldest first */
     size_t member_count;
     struct list dirty;
     struct list unbalanced;
@@ -126,7 +126,7 @@ void retention_run(struct core *core);
 
 /* consumer_group.c */
 bool consumer_group_apply(struct core *core, const Record__ConsumerGroup *record, bool is_restored);
-bool consumer_group_apply_standing(struct core *core, const Record__Standing *record);
+bool consumer_group_apply_stored(struct core *core, const Record__Offset *record);
 bool consumer_group_apply_delete(struct core *core, uint64_t id);
 bool consumer_group_restore(struct core *core, const Record__ConsumerGroupState *state);
 /* Whether consumer_group_create would succeed, on a stream with so many partitions. */
@@ -136,7 +136,7 @@ int consumer_group_check_new(const struct core *core, const char *name, uint32_t
 int consumer_group_create(struct consumer_group **group, struct stream *stream, Record__ConsumerGroup *record,
                           struct error *err);
 /* Journals whatever differs. */
-void consumer_group_record(struct consumer_group *group, uint32_t partition, struct standing standing);
+void consumer_group_record(struct consumer_group *group, uint32_t partition, struct group_offset stored);
 /* The stream has more partitions than `old_count`. */
 void consumer_group_widen(struct consumer_group *group, uint32_t old_count);
 void consumer_group_free(struct consumer_group *group);

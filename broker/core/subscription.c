@@ -66,7 +66,7 @@ static bool bind_topics(struct core *core, struct queue *queue)
         if (kind_is_topic(parts.at[i].kind))
             parts.at[topics++] = parts.at[i];
     }
-    patterns_bind(&core->routes, &queue->bindings, parts.at, topics, queue);
+    pattern_tree_bind(&core->routes, &queue->patterns, parts.at, topics, queue);
     return true;
 }
 
@@ -91,7 +91,7 @@ bool subscription_apply_topics(struct core *core, struct queue *queue, const Rec
 {
     if (queue->kind != RECORD__KIND__DURABLE_SUBSCRIPTION || record->kind != queue->kind || queue->is_deleted)
         return false;
-    patterns_unbind(&core->routes, &queue->bindings);
+    pattern_tree_unbind(&core->routes, &queue->patterns);
     free(queue->name);
     queue->name = memory_copy_text(record->name);
     queue->has_policy = false;
@@ -105,8 +105,8 @@ bool subscription_redirect(struct core *core, const struct consumer_spec *spec)
     if (queue == NULL || strcmp(queue->name, spec->destination.name) == 0)
         return queue != NULL;
     Record__Subscription subscription;
-    Record__Traits traits;
-    Record__Queue record = queue_encode(queue, &subscription, &traits);
+    Record__Settings settings;
+    Record__Queue record = queue_encode(queue, &subscription, &settings);
     record.name = (char *)spec->destination.name;
     core_record(core, RECORD__TYPE__QUEUE, &record, (struct bytes){0});
     return true;
@@ -130,7 +130,7 @@ static int check_free(struct core *core, const struct user *user, const struct q
         !user_is_administrator(user))
         return error_set(err, ERR_DENIED, "the subscription %s is to a topic that user %s may not read",
                          queue->subscription->name, user->spec.name);
-    if (!list_is_empty(&queue->taps))
+    if (!list_is_empty(&queue->attachments))
         return error_set(err, ERR_IN_USE, "the subscription %s is in use", queue->subscription->name);
     return 0;
 }

@@ -2,13 +2,14 @@
 
 #include "broker/core/claim.h"
 
-void queues_survey(struct core *core, void (*visit)(void *arg, const struct queue_survey *queue), void *arg)
+void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct queue_stats *queue),
+                        void *arg)
 {
     for (const struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next) {
         const struct subscription *subscription = queue->subscription;
-        if (queue->is_deleted || queue->kind == RECORD__KIND__ERRANDS)
+        if (queue->is_deleted || queue->kind == RECORD__KIND__REROUTING)
             continue;
-        visit(arg, &(struct queue_survey){
+        visit(arg, &(struct queue_stats){
                        .id = queue->id,
                        .destination = queue_destination(queue),
                        .space = queue->space,
@@ -35,14 +36,15 @@ static uint64_t first_ms(const struct list *entries)
     return list_is_empty(entries) ? 0 : entry_at(entries->next)->message.envelope.timestamp_ms;
 }
 
-static uint64_t lane_oldest_ms(struct core *core, struct lane *lane)
+static uint64_t level_oldest_ms(struct core *core, struct level *level)
 {
     struct entry *ignored;
-    bool is_cold = !span_is_empty(lane->cold) && (list_is_empty(&lane->waiting) ||
-                                                  entry_at(lane->waiting.next)->sequence > lane->cold.from);
-    if (is_cold && lane->cold_since_ms == 0 && !list_is_linked(&lane->queue->need.node))
-        lane_look(core, lane, &lane->queue->need, &ignored);
-    return is_cold ? lane->cold_since_ms : first_ms(&lane->waiting);
+    bool is_cold =
+        !span_is_empty(level->cold) &&
+        (list_is_empty(&level->waiting) || entry_at(level->waiting.next)->sequence > level->cold.from);
+    if (is_cold && level->cold_since_ms == 0 && !list_is_linked(&level->queue->need.node))
+        level_first(core, level, &level->queue->need, &ignored);
+    return is_cold ? level->cold_since_ms : first_ms(&level->waiting);
 }
 
 uint64_t queue_oldest_ms(struct core *core, uint64_t id)
@@ -51,55 +53,55 @@ uint64_t queue_oldest_ms(struct core *core, uint64_t id)
     uint64_t oldest_ms = 0;
     if (queue == NULL || queue->messages == 0)
         return 0;
-    for (size_t i = 0; i < queue->lane_count && queue->messages > queue->taken; i++)
-        if (queue->lanes[i] != NULL)
-            oldest_ms = earlier(oldest_ms, lane_oldest_ms(core, queue->lanes[i]));
-    LIST_FOR_EACH (node, &queue->taps) {
-        const struct list *held = &CONTAINER_OF(node, struct tap, in_queue)->consumer->held;
-        if (!list_is_empty(held) && entry_at(held->next)->lane->queue == queue)
+    for (size_t i = 0; i < queue->level_count && queue->messages > queue->taken; i++)
+        if (queue->levels[i] != NULL)
+            oldest_ms = earlier(oldest_ms, level_oldest_ms(core, queue->levels[i]));
+    LIST_FOR_EACH (node, &queue->attachments) {
+        const struct list *held = &CONTAINER_OF(node, struct attachment, in_queue)->consumer->held;
+        if (!list_is_empty(held) && entry_at(held->next)->level->queue == queue)
             oldest_ms = earlier(oldest_ms, first_ms(held));
     }
     core_wake(core);
     return oldest_ms;
 }
 
-static struct consumer_survey survey_member(const struct member *member)
+static struct consumer_stats member_stats(const struct member *member)
 {
-    struct consumer_survey survey = {
+    struct consumer_stats stats = {
         .label = member->label,
         .destination = {KIND_STREAM, member->group->stream->name},
         .unacknowledged = member->held_count,
         .oldest_ms = member_oldest_ms(member),
     };
-    LIST_FOR_EACH (node, &member->claims)
-        survey.waiting += claim_backlog(CONTAINER_OF(node, struct claim, node));
-    return survey;
+    LIST_FOR_EACH (node, &member->assignments)
+        stats.waiting += assignment_backlog(CONTAINER_OF(node, struct assignment, node));
+    return stats;
 }
 
-void consumers_survey(struct core *core, void (*visit)(void *arg, const struct consumer_survey *consumer),
-                      void *arg)
+void consumers_visit_stats(struct core *core, void (*visit)(void *arg, const struct consumer_stats *consumer),
+                           void *arg)
 {
     for (struct consumer *consumer = core->consumers; consumer != NULL; consumer = consumer->by_id.next) {
-        if (list_is_empty(&consumer->taps) || consumer->is_passing || consumer->browse_end != 0)
+        if (list_is_empty(&consumer->attachments) || consumer->is_passing || consumer->browse_end != 0)
             continue;
-        struct consumer_survey survey = {
+        struct consumer_stats stats = {
             .label = consumer->label != NULL ? consumer->label : "",
-            .destination =
-                queue_destination(CONTAINER_OF(consumer->taps.next, struct tap, in_consumer)->queue),
+            .destination = queue_destination(
+                CONTAINER_OF(consumer->attachments.next, struct attachment, in_consumer)->queue),
             .oldest_ms = first_ms(&consumer->held),
         };
         LIST_FOR_EACH (node, &consumer->held)
-            survey.unacknowledged++;
-        LIST_FOR_EACH (node, &consumer->taps) {
-            const struct queue *queue = CONTAINER_OF(node, struct tap, in_consumer)->queue;
-            survey.waiting += queue->messages - queue->taken;
+            stats.unacknowledged++;
+        LIST_FOR_EACH (node, &consumer->attachments) {
+            const struct queue *queue = CONTAINER_OF(node, struct attachment, in_consumer)->queue;
+            stats.waiting += queue->messages - queue->taken;
         }
-        visit(arg, &survey);
+        visit(arg, &stats);
     }
     for (struct consumer_group *group = core->streams.groups; group != NULL; group = group->by_id.next) {
         LIST_FOR_EACH (node, &group->members) {
-            struct consumer_survey survey = survey_member(CONTAINER_OF(node, struct member, node));
-            visit(arg, &survey);
+            struct consumer_stats stats = member_stats(CONTAINER_OF(node, struct member, node));
+            visit(arg, &stats);
         }
     }
 }
@@ -107,15 +109,15 @@ void consumers_survey(struct core *core, void (*visit)(void *arg, const struct c
 void consumer_become_mover(struct consumer *consumer)
 {
     consumer->move_end = consumer->core->next_id;
-    LIST_FOR_EACH (node, &consumer->taps)
-        tap_start_scanning(CONTAINER_OF(node, struct tap, in_consumer));
+    LIST_FOR_EACH (node, &consumer->attachments)
+        attachment_start_scanning(CONTAINER_OF(node, struct attachment, in_consumer));
 }
 
 /* A policy that holds or refuses producers is no obstacle, since passing it costs no message. */
 static bool has_room_for(struct core *core, struct queue *queue, const struct envelope *envelope)
 {
     const struct policy *policy = queue_policy(core, queue);
-    if (traits_are_exceeded(queue, 1, queue_body_bytes(queue, envelope)))
+    if (settings_are_exceeded(queue, 1, queue_body_bytes(queue, envelope)))
         return false;
     return policy->when_full != FULL_DROP_OLDEST || queue->messages == 0 ||
            ((policy->max_messages == 0 || queue->messages < policy->max_messages) &&
@@ -126,7 +128,7 @@ static int move_to(const struct consumer *consumer, struct entry *entry, const c
                    Record__Route *route, struct error *err)
 {
     struct core *core = consumer->core;
-    const char *space = entry->lane->queue->space;
+    const char *space = entry->level->queue->space;
     struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
     struct envelope envelope = entry->message.envelope;
     int rc = user_check_queue(consumer->user, RIGHT_WRITE, (struct place){space, name}, err);
@@ -141,7 +143,7 @@ static int move_to(const struct consumer *consumer, struct entry *entry, const c
     uint64_t now_ms = core_wall_ms(core);
     uint64_t ttl_ms = queue_policy(core, queue)->max_ttl_ms;
     envelope_cap(&envelope, ttl_ms != 0 ? now_ms + ttl_ms : 0);
-    traits_apply(queue->traits, &envelope, now_ms);
+    settings_apply(queue->settings, &envelope, now_ms);
     Record__Note note = RECORD__NOTE__INIT;
     note.route = route;
     entry_move(core, entry, queue, envelope.expires_ms, &note);
@@ -160,7 +162,7 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     struct history history = entry_describe(entry, &arena).history;
     const Record__Note *past = message_note(&entry->message, &arena);
     /* Only its client can declare a queue again; a plain one in its place would have no reader. */
-    bool was_declared = past->n_passings > 0;
+    bool was_declared = past->n_deaths > 0;
     int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
                  ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
                  : move_to(consumer, entry, history.origin.name, !was_declared, past->came_by, err);

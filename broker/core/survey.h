@@ -4,7 +4,7 @@
 
 #include "broker/core/topology.h"
 
-struct queue_survey {
+struct queue_stats {
     uint64_t id;
     struct destination destination; /* of a subscription: its topic */
     const char *space;
@@ -20,13 +20,14 @@ struct queue_survey {
 };
 
 /* Queues, topics and subscriptions, oldest first. */
-void queues_survey(struct core *core, void (*visit)(void *arg, const struct queue_survey *queue), void *arg);
+void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct queue_stats *queue),
+                        void *arg);
 
 /* When the oldest message that a queue has was sent, or 0 if it has none. It may also be 0 for a backlog on
  * disk, until the page that this asks for has come. */
 uint64_t queue_oldest_ms(struct core *core, uint64_t id);
 
-struct consumer_survey {
+struct consumer_stats {
     const char *label;
     struct destination destination; /* the first that it takes from */
     uint64_t unacknowledged;
@@ -35,8 +36,8 @@ struct consumer_survey {
 };
 
 /* Of queues, and the members of streams. */
-void consumers_survey(struct core *core, void (*visit)(void *arg, const struct consumer_survey *consumer),
-                      void *arg);
+void consumers_visit_stats(struct core *core, void (*visit)(void *arg, const struct consumer_stats *consumer),
+                           void *arg);
 
 /* Call it before the first consumer_resume. The consumer then gets only entries that exist now, so that one
  * that dies again is not replayed for ever, and gets them whoever has their message group. */

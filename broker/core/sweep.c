@@ -9,10 +9,10 @@ enum {
     SWEEP_MS = 1000
 };
 
-static bool is_tapped(const struct queue *queue)
+static bool has_consumer(const struct queue *queue)
 {
-    LIST_FOR_EACH (node, &queue->taps)
-        if (!CONTAINER_OF(node, struct tap, in_queue)->consumer->is_passing)
+    LIST_FOR_EACH (node, &queue->attachments)
+        if (!CONTAINER_OF(node, struct attachment, in_queue)->consumer->is_passing)
             return true;
     return false;
 }
@@ -20,10 +20,10 @@ static bool is_tapped(const struct queue *queue)
 /* After how long without a change it is deleted; 0 while it is in use, or is to stay. */
 static uint64_t patience_ms(struct core *core, struct queue *queue)
 {
-    if (queue->is_deleted || queue->is_claimed || is_tapped(queue))
+    if (queue->is_deleted || queue->is_claimed || has_consumer(queue))
         return 0;
-    if (queue->traits != NULL && queue->traits->idle_limit_ms != TRAIT_UNSET)
-        return MINIMUM(MAXIMUM(queue->traits->idle_limit_ms, 1),
+    if (queue->settings != NULL && queue->settings->idle_limit_ms != UNSET)
+        return MINIMUM(MAXIMUM(queue->settings->idle_limit_ms, 1),
                        queue->was_used ? ORPHAN_PATIENCE_MS : UINT64_MAX);
     if (queue->was_used)
         return ORPHAN_PATIENCE_MS;
@@ -50,9 +50,10 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
 static void name_subscriber(char *out, size_t capacity, const struct queue *queue)
 {
     const struct subscription *subscription = queue->subscription;
-    const char *label = list_is_empty(&queue->taps)
-                            ? NULL
-                            : CONTAINER_OF(queue->taps.next, struct tap, in_queue)->consumer->label;
+    const char *label =
+        list_is_empty(&queue->attachments)
+            ? NULL
+            : CONTAINER_OF(queue->attachments.next, struct attachment, in_queue)->consumer->label;
     struct error name;
     if (label != NULL && queue->kind == RECORD__KIND__SUBSCRIPTION)
         error_format(&name, "%s", label);

@@ -1,123 +1,126 @@
-/* Taps: which consumers take from a queue, and whose turn it is. */
+/* Attachments: which consumers take from a queue, and whose turn it is. */
 #include "broker/core/internal.h"
 
-static struct tap *taker_at(struct list *node)
+static struct attachment *taker_at(struct list *node)
 {
-    return CONTAINER_OF(node, struct tap, turn);
+    return CONTAINER_OF(node, struct attachment, turn);
 }
 
 /* It walks both lists at once, and so ends with the shorter. */
-struct tap *tap_find(const struct consumer *consumer, const struct queue *queue)
+struct attachment *attachment_find(const struct consumer *consumer, const struct queue *queue)
 {
-    struct list *mine = consumer->taps.next;
-    struct list *its = queue->taps.next;
-    for (; mine != &consumer->taps && its != &queue->taps; mine = mine->next, its = its->next) {
-        if (CONTAINER_OF(mine, struct tap, in_consumer)->queue == queue)
-            return CONTAINER_OF(mine, struct tap, in_consumer);
-        if (CONTAINER_OF(its, struct tap, in_queue)->consumer == consumer)
-            return CONTAINER_OF(its, struct tap, in_queue);
+    struct list *mine = consumer->attachments.next;
+    struct list *its = queue->attachments.next;
+    for (; mine != &consumer->attachments && its != &queue->attachments; mine = mine->next, its = its->next) {
+        if (CONTAINER_OF(mine, struct attachment, in_consumer)->queue == queue)
+            return CONTAINER_OF(mine, struct attachment, in_consumer);
+        if (CONTAINER_OF(its, struct attachment, in_queue)->consumer == consumer)
+            return CONTAINER_OF(its, struct attachment, in_queue);
     }
     return NULL;
 }
 
-static bool goes_before(const struct tap *tap, uint64_t last_turn, const struct tap *other)
+static bool goes_before(const struct attachment *attachment, uint64_t last_turn,
+                        const struct attachment *other)
 {
-    return tap->consumer->priority != other->consumer->priority
-               ? tap->consumer->priority > other->consumer->priority
+    return attachment->consumer->priority != other->consumer->priority
+               ? attachment->consumer->priority > other->consumer->priority
                : last_turn < other->last_turn;
 }
 
-static void line_up(struct tap *tap, uint64_t last_turn)
+static void line_up(struct attachment *attachment, uint64_t last_turn)
 {
-    struct list *takers = &tap->queue->takers;
+    struct list *takers = &attachment->queue->takers;
     struct list *place = takers;
-    list_remove(&tap->turn);
-    while (place->prev != takers && goes_before(tap, last_turn, taker_at(place->prev)))
+    list_remove(&attachment->turn);
+    while (place->prev != takers && goes_before(attachment, last_turn, taker_at(place->prev)))
         place = place->prev;
-    list_insert_before(place, &tap->turn);
+    list_insert_before(place, &attachment->turn);
 }
 
-void tap_line_up(struct tap *tap)
+void attachment_line_up(struct attachment *attachment)
 {
-    line_up(tap, UINT64_MAX);
+    line_up(attachment, UINT64_MAX);
 }
 
-void tap_line_up_by_wait(struct tap *tap)
+void attachment_line_up_by_wait(struct attachment *attachment)
 {
-    line_up(tap, tap->last_turn);
+    line_up(attachment, attachment->last_turn);
 }
 
-bool tap_is_consuming(const struct tap *tap)
+bool attachment_is_consuming(const struct attachment *attachment)
 {
-    return tap->consumer->browse_end == 0 && !tap->consumer->is_passing;
+    return attachment->consumer->browse_end == 0 && !attachment->consumer->is_passing;
 }
 
-bool tap_stands_by(const struct tap *tap)
+bool attachment_stands_by(const struct attachment *attachment)
 {
-    return tap->queue->exclusive != NULL && tap->queue->exclusive != tap && tap_is_consuming(tap);
+    return attachment->queue->exclusive != NULL && attachment->queue->exclusive != attachment &&
+           attachment_is_consuming(attachment);
 }
 
-void tap_start_scanning(struct tap *tap)
+void attachment_start_scanning(struct attachment *attachment)
 {
-    tap->queue->scanner_count += !tap->is_scanning;
-    tap->is_scanning = true;
+    attachment->queue->scanner_count += !attachment->is_scanning;
+    attachment->is_scanning = true;
 }
 
-static bool would_be_exclusive(const struct tap *tap)
+static bool would_be_exclusive(const struct attachment *attachment)
 {
-    const struct queue_traits *traits = tap->queue->traits;
-    return tap_is_consuming(tap) &&
-           (tap->consumer->is_exclusive || (traits != NULL && traits->has_one_active_consumer));
+    const struct queue_settings *settings = attachment->queue->settings;
+    return attachment_is_consuming(attachment) &&
+           (attachment->consumer->is_exclusive || (settings != NULL && settings->has_one_active_consumer));
 }
 
-static struct tap *heir_at(struct list *node)
+static struct attachment *heir_at(struct list *node)
 {
-    return CONTAINER_OF(node, struct tap, in_heirs);
+    return CONTAINER_OF(node, struct attachment, in_heirs);
 }
 
-static void add_heir(struct tap *tap)
+static void add_heir(struct attachment *attachment)
 {
-    struct queue *queue = tap->queue;
+    struct queue *queue = attachment->queue;
     struct list *place = &queue->heirs;
-    while (place->prev != &queue->heirs && heir_at(place->prev)->consumer->priority < tap->consumer->priority)
+    while (place->prev != &queue->heirs &&
+           heir_at(place->prev)->consumer->priority < attachment->consumer->priority)
         place = place->prev;
-    list_insert_before(place, &tap->in_heirs);
+    list_insert_before(place, &attachment->in_heirs);
     if (queue->exclusive == NULL)
-        queue->exclusive = tap;
+        queue->exclusive = attachment;
 }
 
-void tap_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern)
+void attachment_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern)
 {
     struct core *core = consumer->core;
-    if (tap_find(consumer, queue) != NULL ||
-        (is_by_pattern && (core->tap_count >= TAPS_MAX || queue->has_sole_consumer)))
+    if (attachment_find(consumer, queue) != NULL ||
+        (is_by_pattern && (core->attachment_count >= ATTACHMENTS_MAX || queue->has_sole_consumer)))
         return;
-    struct tap *tap = NEW(struct tap);
-    tap->consumer = consumer;
-    tap->queue = queue;
-    tap->is_by_pattern = is_by_pattern;
-    tap->since = core->next_id;
-    tap->last_turn = core->turns;
+    struct attachment *attachment = NEW(struct attachment);
+    attachment->consumer = consumer;
+    attachment->queue = queue;
+    attachment->is_by_pattern = is_by_pattern;
+    attachment->since = core->next_id;
+    attachment->last_turn = core->turns;
     /* A subscription holds only what matches. */
-    tap->selector = queue->subscription == NULL ? consumer->selector : NULL;
-    list_init(&tap->groups);
-    list_append(&consumer->taps, &tap->in_consumer);
-    list_append(&queue->taps, &tap->in_queue);
-    core->tap_count++;
+    attachment->selector = queue->subscription == NULL ? consumer->selector : NULL;
+    list_init(&attachment->groups);
+    list_append(&consumer->attachments, &attachment->in_consumer);
+    list_append(&queue->attachments, &attachment->in_queue);
+    core->attachment_count++;
     core->work += WORK_PER_ENTRY;
     queue->idle_ms = 0;
-    if (tap->selector != NULL || consumer->browse_end != 0)
-        tap_start_scanning(tap);
+    if (attachment->selector != NULL || consumer->browse_end != 0)
+        attachment_start_scanning(attachment);
     if (consumer->browse_end != 0)
-        browser_begin(tap);
-    queue->consumer_count += tap_is_consuming(tap);
+        browser_begin(attachment);
+    queue->consumer_count += attachment_is_consuming(attachment);
     queue->has_sole_consumer |= consumer->is_sole;
     queue->trims_first = queue_is_overlong(queue);
-    if (tap_is_consuming(tap))
+    if (attachment_is_consuming(attachment))
         queue_note_use(core, queue);
-    if (would_be_exclusive(tap))
-        add_heir(tap);
-    tap_line_up(tap);
+    if (would_be_exclusive(attachment))
+        add_heir(attachment);
+    attachment_line_up(attachment);
     queue_wake(core, queue);
 }
 
@@ -125,32 +128,32 @@ static void choose_successor(struct queue *queue)
 {
     queue->exclusive = list_is_empty(&queue->heirs) ? NULL : heir_at(queue->heirs.next);
     if (queue->exclusive != NULL) {
-        tap_line_up(queue->exclusive);
+        attachment_line_up(queue->exclusive);
         return;
     }
-    LIST_FOR_EACH (node, &queue->taps)
-        tap_line_up(CONTAINER_OF(node, struct tap, in_queue));
+    LIST_FOR_EACH (node, &queue->attachments)
+        attachment_line_up(CONTAINER_OF(node, struct attachment, in_queue));
 }
 
-void tap_close(struct tap *tap)
+void attachment_close(struct attachment *attachment)
 {
-    struct core *core = tap->consumer->core;
-    struct queue *queue = tap->queue;
-    list_remove(&tap->in_consumer);
-    list_remove(&tap->in_queue);
-    list_remove(&tap->in_heirs);
-    list_remove(&tap->turn);
-    list_remove(&tap->need.node);
-    core->tap_count--;
-    queue->scanner_count -= tap->is_scanning;
-    queue->browser_count -= tap->consumer->browse_end != 0;
-    queue->consumer_count -= tap_is_consuming(tap);
-    queue->has_sole_consumer &= !tap->consumer->is_sole;
-    groups_release(tap);
-    if (queue->exclusive == tap)
+    struct core *core = attachment->consumer->core;
+    struct queue *queue = attachment->queue;
+    list_remove(&attachment->in_consumer);
+    list_remove(&attachment->in_queue);
+    list_remove(&attachment->in_heirs);
+    list_remove(&attachment->turn);
+    list_remove(&attachment->need.node);
+    core->attachment_count--;
+    queue->scanner_count -= attachment->is_scanning;
+    queue->browser_count -= attachment->consumer->browse_end != 0;
+    queue->consumer_count -= attachment_is_consuming(attachment);
+    queue->has_sole_consumer &= !attachment->consumer->is_sole;
+    message_groups_release(attachment);
+    if (queue->exclusive == attachment)
         choose_successor(queue);
-    bookmarks_free(tap);
-    free(tap);
+    bookmarks_free(attachment);
+    free(attachment);
     /* Others may have been waiting for the page that it asked for. */
     queue_wake(core, queue);
 }

@@ -35,11 +35,11 @@ struct token token_of_xid(struct bytes xid)
 struct token token_of_send(const struct send *send)
 {
     const struct route *route = send->route;
-    const char *texts[] = {"", kind_is_topic(send->destination.kind) ? TOPIC_ROUTER_NAME : "",
+    const char *texts[] = {"", kind_is_topic(send->destination.kind) ? TOPIC_EXCHANGE_NAME : "",
                            send->destination.name};
     if (route != NULL) {
-        texts[0] = route->router.space;
-        texts[1] = route->router.name;
+        texts[0] = route->exchange.space;
+        texts[1] = route->exchange.name;
         texts[2] = route->keys[0];
     }
     return token_of(texts, COUNT_OF(texts), send->token);

@@ -239,7 +239,7 @@ int transaction_acknowledge(struct transaction *transaction, struct entry *entry
             entry_requeue(core, entry, false);
         return rc;
     }
-    struct step step = {entry->lane->queue->id, entry->message, entry->sequence, entry->deliveries,
+    struct step step = {entry->level->queue->id, entry->message, entry->sequence, entry->deliveries,
                         .strikes = entry->strikes};
     Record__Envelope envelope;
     Record__Stage record = step_encode(transaction->id, &step, &envelope);
@@ -302,6 +302,6 @@ int transaction_commit(struct transaction *transaction, struct producer *produce
     record.producer_sequence = sequence;
     record.now_ms = core_wall_ms(core);
     core_record(core, RECORD__TYPE__COMMIT, &record, (struct bytes){0});
-    errands_put_first(core);
+    rerouting_put_first(core);
     return 0;
 }

@@ -14,7 +14,7 @@ const char *const right_names[RIGHTS] = {"read", "write", "admin"};
 enum subject {
     SUBJECT_QUEUE,
     SUBJECT_TOPIC,
-    SUBJECT_ROUTER,
+    SUBJECT_EXCHANGE,
     SUBJECT_STREAM,
     SUBJECT_ANY,
 };
@@ -293,20 +293,20 @@ int user_check_destination(const struct user *user, enum right right, struct des
                : check(user, right, SUBJECT_TOPIC, place, err);
 }
 
-int user_check_router(const struct user *user, enum right right, struct place router, struct error *err)
+int user_check_exchange(const struct user *user, enum right right, struct place exchange, struct error *err)
 {
-    return check(user, right, SUBJECT_ROUTER, router, err);
+    return check(user, right, SUBJECT_EXCHANGE, exchange, err);
 }
 
-int user_check_passage(const struct user *user, enum right right, struct place router, const char *key,
+int user_check_passage(const struct user *user, enum right right, struct place exchange, const char *key,
                        struct error *err)
 {
-    struct place named = {router.space, key != NULL ? key : ">"};
-    if (router.name[0] == '\0')
+    struct place named = {exchange.space, key != NULL ? key : ">"};
+    if (exchange.name[0] == '\0')
         return user_check_queue(user, right, named, err);
-    if (strcmp(router.name, TOPIC_ROUTER_NAME) == 0)
+    if (strcmp(exchange.name, TOPIC_EXCHANGE_NAME) == 0)
         return check(user, right, SUBJECT_TOPIC, named, err);
-    return user_check_router(user, right, router, err);
+    return user_check_exchange(user, right, exchange, err);
 }
 
 int user_check_space(const struct user *user, const char *space, struct error *err)

@@ -73,10 +73,10 @@ bool user_may_act_for(const struct user *user, uint64_t mark);
 int user_check_destination(const struct user *user, enum right right, struct destination destination,
                            struct error *err);
 int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err);
-int user_check_router(const struct user *user, enum right right, struct place router, struct error *err);
-/* For what passes a router under `key`, or with NULL under any key. The routers that stand for queues and for
- * topics need the right on those. */
-int user_check_passage(const struct user *user, enum right right, struct place router, const char *key,
+int user_check_exchange(const struct user *user, enum right right, struct place exchange, struct error *err);
+/* For what passes an exchange under `key`, or with NULL under any key. The exchanges that stand for queues
+ * and for topics need the right on those. */
+int user_check_passage(const struct user *user, enum right right, struct place exchange, const char *key,
                        struct error *err);
 /* That it has some right there. */
 int user_check_space(const struct user *user, const char *space, struct error *err);

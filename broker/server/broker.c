@@ -229,9 +229,9 @@ static void update_service(struct broker *broker)
                                                           : "the master cannot commit");
     }
     broker->host.is_retired = role->record.is_retired;
-    engine_allow_chores(broker->engine, should_serve && broker->departure == STAYING &&
-                                            !replica_holds_producers(broker->replica) &&
-                                            !replica_slave_is_behind(broker->replica));
+    engine_allow_maintenance(broker->engine, should_serve && broker->departure == STAYING &&
+                                                 !replica_holds_producers(broker->replica) &&
+                                                 !replica_slave_is_behind(broker->replica));
     const char *refusal = NULL;
     if (broker->store->is_low_on_space)
         refusal = broker->own_disk_full.text;

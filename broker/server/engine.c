@@ -43,7 +43,7 @@ struct engine {
     uint64_t replay_ms;
     uint64_t lag_work;        /* of replaying, since it has last caught up */
     uint64_t journal_at_ease; /* its size when the replay was last not congested */
-    bool allows_chores;
+    bool allows_maintenance;
 
     struct changeset sealed; /* waits for the commit point */
     uint64_t sealed_position;
@@ -299,7 +299,7 @@ static void work_for_a_share(struct engine *engine)
     uint64_t before = core_work(core);
     bool has_more = engine->reader != NULL
                         ? replay(engine)
-                        : core_dispatch(core, !engine->allows_chores || engine_is_congested(engine));
+                        : core_dispatch(core, !engine->allows_maintenance || engine_is_congested(engine));
     bool lags = engine->reader != NULL && engine->position < safe_position(engine);
     engine->lag_work = lags ? engine->lag_work + core_work(core) - before : 0;
     bool was_sealing = core_is_sealing(core);
@@ -331,7 +331,7 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms)
         core_page_failed(engine->core);
         wake(engine);
     }
-    if (engine->allows_chores)
+    if (engine->allows_maintenance)
         core_tick(engine->core, elapsed_ms);
     store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);
     bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
@@ -371,9 +371,9 @@ bool engine_is_author(const struct engine *engine)
     return engine->reader == NULL;
 }
 
-void engine_allow_chores(struct engine *engine, bool is_allowed)
+void engine_allow_maintenance(struct engine *engine, bool is_allowed)
 {
-    engine->allows_chores = is_allowed && engine_is_author(engine);
+    engine->allows_maintenance = is_allowed && engine_is_author(engine);
 }
 
 static size_t uncommitted_bytes(const struct engine *engine)

@@ -32,7 +32,7 @@ bool engine_take_over(struct engine *engine);
 bool engine_is_author(const struct engine *engine);
 
 /* Whether the author may act by itself: expire, send what is due, and delete what is left. Off at first. */
-void engine_allow_chores(struct engine *engine, bool is_allowed);
+void engine_allow_maintenance(struct engine *engine, bool is_allowed);
 
 /* True while busy producers must wait: for the disks, the slave, a checkpoint, or this replay. */
 bool engine_is_congested(const struct engine *engine);

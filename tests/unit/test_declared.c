@@ -13,10 +13,10 @@ static void open_at_format_2(size_t cache_bytes)
 
 static int declare(uint64_t max_priority, bool is_quorum)
 {
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
-    traits.max_priority = max_priority;
-    traits.is_quorum = is_quorum;
-    return queue_declare(CORE, NULL, (struct place){"", "q"}, &traits, NULL, &err);
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.max_priority = max_priority;
+    settings.is_quorum = is_quorum;
+    return queue_declare(CORE, NULL, (struct place){"", "q"}, &settings, NULL, &err);
 }
 
 static void send_ranked(const char *letters, unsigned priority)
@@ -77,7 +77,7 @@ static void format_1_refuses_more_than_16_ranks(void)
 static void a_quorum_queue_serves_two_urgent_messages_for_each_older_one(void)
 {
     open_at_format_2(TINY_CACHE);
-    CU_ASSERT_EQUAL(declare(TRAIT_UNSET, true), 0);
+    CU_ASSERT_EQUAL(declare(UNSET, true), 0);
     send_ranked("ab", 0);
     send_ranked("c", 4);
     send_ranked("stu", 5);
@@ -94,7 +94,7 @@ static void a_quorum_queue_serves_two_urgent_messages_for_each_older_one(void)
 static void a_queue_of_format_1_gets_its_ranks_once_it_is_empty(void)
 {
     pair_open(MIB);
-    CU_ASSERT_EQUAL(declare(TRAIT_UNSET, true), 0);
+    CU_ASSERT_EQUAL(declare(UNSET, true), 0);
     send_ranked("a", 0);
     core_raise_data_format(CORE, DATA_FORMAT_2);
     pair_pass_time(10000);

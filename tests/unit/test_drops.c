@@ -26,9 +26,9 @@ static void settle_first(const char *queue, enum settlement how)
     pair_settle();
 }
 
-static void declare(const char *name, struct queue_traits traits)
+static void declare(const char *name, struct queue_settings settings)
 {
-    CU_ASSERT_EQUAL(queue_declare(CORE, NULL, PLACE(name), &traits, NULL, &err), 0);
+    CU_ASSERT_EQUAL(queue_declare(CORE, NULL, PLACE(name), &settings, NULL, &err), 0);
 }
 
 static void a_death_counts_only_without_a_dead_letter_queue(void)
@@ -69,7 +69,7 @@ static void a_dead_letter_is_kept_however_often_it_is_rejected(void)
     static const char *const chain[] = {"q", "dead", "dead.DLQ", "dead.DLQ.DLQ", "dead.DLQ.DLQ"};
     pair_open(MIB);
     pair.policy.dead_letter_queue = "dead";
-    declare("dead", QUEUE_TRAITS_UNSET);
+    declare("dead", QUEUE_SETTINGS_UNSET);
     send_to(QUEUE("q"), "a");
     for (size_t i = 0; i < COUNT_OF(chain); i++)
         settle_first(chain[i], SETTLE_REJECT);
@@ -82,11 +82,11 @@ static void a_dead_letter_is_kept_however_often_it_is_rejected(void)
 
 static void a_dead_letter_queue_over_its_own_length_does_not_take_back_what_it_lets_go(void)
 {
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
-    traits.max_length = 1;
-    traits.dead_letter_router = "missing";
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.max_length = 1;
+    settings.dead_letter_exchange = "missing";
     pair_open(MIB);
-    declare(DEAD_LETTER_QUEUE_DEFAULT, traits);
+    declare(DEAD_LETTER_QUEUE_DEFAULT, settings);
     send_to(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "ab");
     expect_drops(DROP_OVERFLOW, 1);
     EXPECT_IN(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "b");
@@ -95,16 +95,16 @@ static void a_dead_letter_queue_over_its_own_length_does_not_take_back_what_it_l
 
 static void what_a_full_queue_drops_or_silently_turns_away_counts(void)
 {
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     enum outcome outcome;
     pair_open(MIB);
     pair.policy.max_messages = 2;
     pair.policy.when_full = FULL_DROP_OLDEST;
     send_to(QUEUE("q"), "abcde");
     expect_drops(DROP_OVERFLOW, 3);
-    traits.max_length = 1;
-    traits.overflow = OVERFLOW_TURN_AWAY;
-    declare("short", traits);
+    settings.max_length = 1;
+    settings.overflow = OVERFLOW_TURN_AWAY;
+    declare("short", settings);
     send_as("ab", (struct send){QUEUE("short"), .outcome = &outcome, .hears_of_refusal = true});
     CU_ASSERT_EQUAL(send_as("c", (struct send){QUEUE("short")}), ERR_LIMIT);
     expect_drops(DROP_OVERFLOW, 3);

@@ -8,7 +8,7 @@
 static const struct consumer_spec durable = {{KIND_TOPIC, "t"},
                                              .subscriber = {"me", "sub", .is_durable = true}};
 
-static void count_binding(void *count, const struct binding *binding)
+static void count_binding(void *count, const struct pattern *binding)
 {
     (void)binding;
     ++*(size_t *)count;
@@ -27,15 +27,15 @@ static void wildcards_match_as_in_activemq(void)
         {"*.*.>", "a", false}, {"a.>.c", "a.x", true},  {"a..b", "a..b", true},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct patterns patterns = {0};
-        struct bindings bindings = {0};
+        struct pattern_tree patterns = {0};
+        struct patterns bindings = {0};
         size_t count = 0;
-        patterns_bind(&patterns, &bindings, &TOPIC(cases[i].pattern), 1, NULL);
-        patterns_match(&patterns, TOPIC(cases[i].name), count_binding, &count);
-        patterns_match(&patterns, QUEUE(cases[i].name), count_binding, &count);
+        pattern_tree_bind(&patterns, &bindings, &TOPIC(cases[i].pattern), 1, NULL);
+        pattern_tree_match(&patterns, TOPIC(cases[i].name), count_binding, &count);
+        pattern_tree_match(&patterns, QUEUE(cases[i].name), count_binding, &count);
         CU_ASSERT_EQUAL(count, cases[i].matches);
         CU_ASSERT_EQUAL(destination_matches(TOPIC(cases[i].pattern), TOPIC(cases[i].name)), cases[i].matches);
-        patterns_unbind(&patterns, &bindings);
+        pattern_tree_unbind(&patterns, &bindings);
         CU_ASSERT_EQUAL(patterns.word_count, 0);
     }
 }
@@ -69,7 +69,7 @@ static bool matches_as_a_glob(const char *pattern, const char *name)
     return fnmatch(glob, name, 0) == 0;
 }
 
-static void count_for_owner(void *arg, const struct binding *binding)
+static void count_for_owner(void *arg, const struct pattern *binding)
 {
     count_binding(binding->owner, arg);
 }
@@ -78,29 +78,29 @@ static void keys_match_what_globs_match_and_no_word_is_tried_twice(void)
 {
     static struct {
         char letters[16];
-        struct bindings bindings;
+        struct patterns bindings;
         size_t matches;
     } bound[500];
-    struct patterns patterns = {0};
+    struct pattern_tree patterns = {0};
     char key[DESTINATION_NAME_MAX + 1];
     char letters[DESTINATION_NAME_MAX + 2];
     unsigned seed = 1;
     for (size_t i = 0; i < COUNT_OF(bound); i++) {
         make_up(bound[i].letters, 2 + i % 9, "##*ab cd", &seed);
-        patterns_bind_key(&patterns, &bound[i].bindings, 1, with_dots(key, bound[i].letters), true,
-                          &bound[i].matches);
+        pattern_tree_bind_key(&patterns, &bound[i].bindings, 1, with_dots(key, bound[i].letters), true,
+                              &bound[i].matches);
     }
     for (size_t round = 0; round < 2 * DESTINATION_NAME_MAX; round++) {
         size_t count = 2 + (round % 2 == 0 ? round / 2 : round % 7);
         make_up(letters, count, count > DESTINATION_NAME_MAX / 2 ? " " : "aab  cx", &seed);
         uint64_t before = patterns.tries;
-        patterns_match_key(&patterns, 1, with_dots(key, letters), true, count_for_owner, NULL);
+        pattern_tree_match_key(&patterns, 1, with_dots(key, letters), true, count_for_owner, NULL);
         CU_ASSERT(patterns.tries - before <= count + patterns.word_count + COUNT_OF(bound));
         for (size_t i = 0; i < COUNT_OF(bound); bound[i++].matches = 0)
             CU_ASSERT_EQUAL_FATAL(bound[i].matches, matches_as_a_glob(bound[i].letters, letters));
     }
     for (size_t i = 0; i < COUNT_OF(bound); i++)
-        patterns_unbind(&patterns, &bound[i].bindings);
+        pattern_tree_unbind(&patterns, &bound[i].bindings);
 }
 
 static void each_subscriber_gets_what_it_selects_once(void)

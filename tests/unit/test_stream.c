@@ -22,8 +22,8 @@ static struct stream *stream(void)
 
 static void declare(uint32_t partitions, uint64_t keep_ms, uint64_t keep_bytes)
 {
-    struct stream_traits traits = {partitions, keep_ms, keep_bytes};
-    CU_ASSERT_EQUAL_FATAL(stream_declare(pair.master.core, NULL, NAME, &traits, &err), 0);
+    struct stream_settings settings = {partitions, keep_ms, keep_bytes};
+    CU_ASSERT_EQUAL_FATAL(stream_declare(pair.master.core, NULL, NAME, &settings, &err), 0);
 }
 
 static int send_with(struct send send, const char *text)
@@ -307,8 +307,8 @@ static void test_returning_member_keeps_what_it_held_and_gets_only_the_rest(void
     pair_fail_over();
     open_member(&trays[1], (struct member_spec){0});
     for (size_t i = 0; i < 3; i++)
-        CU_ASSERT_EQUAL(member_reclaim(trays[1].member, trays[0].got[i].id),
-                        i == 0 ? RECLAIM_GONE : RECLAIM_HELD);
+        CU_ASSERT_EQUAL(member_take_back(trays[1].member, trays[0].got[i].id),
+                        i == 0 ? TAKE_BACK_GONE : TAKE_BACK_HELD);
     struct settle both = {SETTLE_ACKNOWLEDGE, &trays[0].got[2].id, 1, .cumulative = true};
     CU_ASSERT_EQUAL(member_settle(trays[1].member, &both, &err), 0);
     CU_ASSERT_EQUAL(stored_offset(0), 3);

@@ -118,12 +118,14 @@ static void write_delivery(struct amqp_consumer *consumer, const struct delivery
     struct client *client = &connection->client;
     const struct history *history = &delivery->history;
     uint16_t number = (uint16_t)consumer->channel->number;
-    struct method method = {
-        BASIC_DELIVER, {tag}, {consumer->tag, history->router, history->key}, .bits = delivery->redelivered};
+    struct method method = {BASIC_DELIVER,
+                            {tag},
+                            {consumer->tag, history->exchange, history->key},
+                            .bits = delivery->redelivered};
     if (consumer->is_get)
         method = (struct method){BASIC_GET_OK,
                                  {tag, consumer->waiting - (consumer->waiting > 0)},
-                                 {history->router, history->key},
+                                 {history->exchange, history->key},
                                  .bits = method.bits};
     struct content content;
     content_make(&content, client->host, delivery, consumer->counts_deliveries);
@@ -187,7 +189,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     struct amqp_consumer *consumer = NEW(struct amqp_consumer);
     struct place place = place_on(channel, name);
     consumer->channel = channel;
-    consumer->counts_deliveries = facts.traits != NULL && facts.traits->is_quorum;
+    consumer->counts_deliveries = facts.settings != NULL && facts.settings->is_quorum;
     consumer->waiting = facts.waiting;
     spec.place = &place;
     spec.label = conn_peer(channel->connection->client.conn);
@@ -222,16 +224,16 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
                             struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
-    struct queue_traits traits = QUEUE_TRAITS_UNSET;
-    traits.is_exclusive = true;
-    traits.is_auto_delete = true;
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.is_exclusive = true;
+    settings.is_auto_delete = true;
     if (!method_has(method, CONSUME_NO_ACK) || channel->reply_queue != NULL)
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
     amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
     return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), place_on(channel, name),
-                                         &traits, &connection->owner, err));
+                                         &settings, &connection->owner, err));
 }
 
 static int read_spec(struct consumer_spec *spec, const struct amqp_channel *channel,

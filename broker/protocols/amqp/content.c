@@ -15,13 +15,13 @@ static const char *const reasons[] = {
 /* A queue's dead-letter key has replaced the message's keys, those of its header CC too. */
 static bool is_rekeyed(const struct history *history)
 {
-    for (size_t i = 0; i < history->passing_count; i++)
-        if (strcmp(history->passings[i].key, history->key) != 0)
+    for (size_t i = 0; i < history->death_count; i++)
+        if (strcmp(history->deaths[i].key, history->key) != 0)
             return true;
     return false;
 }
 
-static void add_death(struct buffer *out, const struct passing *passing, struct bytes further_keys,
+static void add_death(struct buffer *out, const struct death_record *passing, struct bytes further_keys,
                       struct bytes expiration)
 {
     size_t table = field_open(out, NULL, 'F');
@@ -29,7 +29,7 @@ static void add_death(struct buffer *out, const struct passing *passing, struct 
     field_add_text(out, "reason", reasons[passing->death]);
     field_add_text(out, "queue", passing->queue);
     field_add_long(out, "time", 'T', passing->time_ms / 1000);
-    field_add_text(out, "exchange", passing->router);
+    field_add_text(out, "exchange", passing->exchange);
     size_t keys = field_open(out, "routing-keys", 'A');
     field_add_text(out, NULL, passing->key);
     buffer_append(out, further_keys.data, further_keys.size);
@@ -44,9 +44,9 @@ static void add_deaths(struct buffer *out, const struct history *history,
 {
     struct field copies = table_find(properties->at[BASIC_HEADERS], "CC");
     size_t array = field_open(out, "x-death", 'A');
-    for (size_t i = 0; i < history->passing_count; i++) {
-        bool had_copies = copies.type == 'A' && (history->passings[i].is_first || !is_rekeyed(history));
-        add_death(out, &history->passings[i], had_copies ? copies.value.bytes : (struct bytes){0},
+    for (size_t i = 0; i < history->death_count; i++) {
+        bool had_copies = copies.type == 'A' && (history->deaths[i].is_first || !is_rekeyed(history));
+        add_death(out, &history->deaths[i], had_copies ? copies.value.bytes : (struct bytes){0},
                   properties->at[BASIC_EXPIRATION]);
     }
     field_close(out, array);
@@ -54,17 +54,17 @@ static void add_deaths(struct buffer *out, const struct history *history,
 
 static void add_first_and_last(struct buffer *out, const struct history *history)
 {
-    for (const struct passing *each = history->passings; each < history->passings + history->passing_count;
+    for (const struct death_record *each = history->deaths; each < history->deaths + history->death_count;
          each++) {
         if (each->is_first) {
             field_add_text(out, "x-first-death-reason", reasons[each->death]);
             field_add_text(out, "x-first-death-queue", each->queue);
-            field_add_text(out, "x-first-death-exchange", each->router);
+            field_add_text(out, "x-first-death-exchange", each->exchange);
         }
     }
-    field_add_text(out, "x-last-death-reason", reasons[history->passings->death]);
-    field_add_text(out, "x-last-death-queue", history->passings->queue);
-    field_add_text(out, "x-last-death-exchange", history->passings->router);
+    field_add_text(out, "x-last-death-reason", reasons[history->deaths->death]);
+    field_add_text(out, "x-last-death-queue", history->deaths->queue);
+    field_add_text(out, "x-last-death-exchange", history->deaths->exchange);
 }
 
 /* Whether the broker has something to say in its place. What a sender says of earlier deaths is not believed.
@@ -73,7 +73,7 @@ static bool is_replaced(const struct field *field, const struct history *history
 {
     if (field_is(field, "x-death") || bytes_begin_with(field->name, "x-first-death-") ||
         bytes_begin_with(field->name, "x-last-death-"))
-        return history->passing_count > 0;
+        return history->death_count > 0;
     return field_is(field, DEDUPLICATION_SOURCE_HEADER) ||
            (deliveries > 0 && field_is(field, "x-delivery-count"));
 }
@@ -106,11 +106,11 @@ static void add_history(struct content *content, const struct delivery *delivery
                         uint64_t now_ms)
 {
     struct history history = delivery->history;
-    /* One that a policy has moved to a dead-letter queue has no passings. */
-    struct passing only = {history.origin.name, history.death, 1, now_ms, "", history.origin.name, true};
-    if (history.death != DEATH_NONE && history.passing_count == 0) {
-        history.passings = &only;
-        history.passing_count = 1;
+    /* One that a policy has moved to a dead-letter queue has no deaths. */
+    struct death_record only = {history.origin.name, history.death, 1, now_ms, "", history.origin.name, true};
+    if (history.death != DEATH_NONE && history.death_count == 0) {
+        history.deaths = &only;
+        history.death_count = 1;
     }
     struct basic_properties properties;
     struct buffer headers = {0};
@@ -120,7 +120,7 @@ static void add_history(struct content *content, const struct delivery *delivery
     add_source(&headers, properties.at[BASIC_HEADERS], delivery->sequence);
     if (deliveries > 0)
         field_add_long(&headers, "x-delivery-count", 'l', deliveries);
-    if (history.passing_count > 0) {
+    if (history.death_count > 0) {
         add_deaths(&headers, &history, &properties);
         add_first_and_last(&headers, &history);
         properties.at[BASIC_EXPIRATION] = (struct bytes){0};

@@ -6,20 +6,20 @@
 
 static const char *const overflows[] = {"drop-head", "reject-publish", "reject-publish-dlx", NULL};
 static const char *const queue_types[] = {"classic", "quorum", NULL};
-static const char *const exchange_types[ROUTER_TYPES] = {[ROUTER_DIRECT] = "direct",
-                                                         [ROUTER_FANOUT] = "fanout",
-                                                         [ROUTER_TOPIC] = "topic",
-                                                         [ROUTER_HEADERS] = "headers"};
+static const char *const exchange_types[EXCHANGE_TYPES] = {[EXCHANGE_DIRECT] = "direct",
+                                                           [EXCHANGE_FANOUT] = "fanout",
+                                                           [EXCHANGE_TOPIC] = "topic",
+                                                           [EXCHANGE_HEADERS] = "headers"};
 
 static const struct {
     const char *name;
-    struct router_traits traits;
+    struct exchange_settings settings;
 } standard[] = {
-    {"amq.direct", {ROUTER_DIRECT, .is_durable = true}},
-    {"amq.fanout", {ROUTER_FANOUT, .is_durable = true}},
-    {TOPIC_ROUTER_NAME, {ROUTER_TOPIC, .is_durable = true}},
-    {"amq.headers", {ROUTER_HEADERS, .is_durable = true}},
-    {"amq.match", {ROUTER_HEADERS, .is_durable = true}},
+    {"amq.direct", {EXCHANGE_DIRECT, .is_durable = true}},
+    {"amq.fanout", {EXCHANGE_FANOUT, .is_durable = true}},
+    {TOPIC_EXCHANGE_NAME, {EXCHANGE_TOPIC, .is_durable = true}},
+    {"amq.headers", {EXCHANGE_HEADERS, .is_durable = true}},
+    {"amq.match", {EXCHANGE_HEADERS, .is_durable = true}},
 };
 
 static const struct {
@@ -28,12 +28,12 @@ static const struct {
     int64_t least;
     int64_t most;
 } numbers[] = {
-    {"x-message-ttl", offsetof(struct queue_traits, message_ttl_ms), 0, INT64_MAX},
-    {"x-expires", offsetof(struct queue_traits, idle_limit_ms), 1, INT64_MAX},
-    {"x-max-length", offsetof(struct queue_traits, max_length), 0, INT64_MAX},
-    {"x-max-length-bytes", offsetof(struct queue_traits, max_bytes), 0, INT64_MAX},
-    {"x-delivery-limit", offsetof(struct queue_traits, delivery_limit), INT64_MIN, INT32_MAX},
-    {"x-max-priority", offsetof(struct queue_traits, max_priority), 0, UINT8_MAX},
+    {"x-message-ttl", offsetof(struct queue_settings, message_ttl_ms), 0, INT64_MAX},
+    {"x-expires", offsetof(struct queue_settings, idle_limit_ms), 1, INT64_MAX},
+    {"x-max-length", offsetof(struct queue_settings, max_length), 0, INT64_MAX},
+    {"x-max-length-bytes", offsetof(struct queue_settings, max_bytes), 0, INT64_MAX},
+    {"x-delivery-limit", offsetof(struct queue_settings, delivery_limit), INT64_MIN, INT32_MAX},
+    {"x-max-priority", offsetof(struct queue_settings, max_priority), 0, UINT8_MAX},
 };
 
 static int report_invalid(const char *argument, const char *why, struct error *err)
@@ -71,12 +71,12 @@ static int read_choice(struct bytes table, const char *name, const char *const *
     return rc;
 }
 
-static uint64_t *number_in(const struct queue_traits *traits, size_t index)
+static uint64_t *number_in(const struct queue_settings *settings, size_t index)
 {
-    return (uint64_t *)((const char *)traits + numbers[index].offset);
+    return (uint64_t *)((const char *)settings + numbers[index].offset);
 }
 
-static int read_numbers(struct queue_traits *traits, struct bytes table, struct error *err)
+static int read_numbers(struct queue_settings *settings, struct bytes table, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct value value = table_find(table, numbers[i].name).value;
@@ -87,14 +87,14 @@ static int read_numbers(struct queue_traits *traits, struct bytes table, struct 
             return report_invalid(
                 numbers[i].name, value.type != VALUE_INTEGER ? "it must be an integer" : "it is out of range",
                 err);
-        *number_in(traits, i) = value.integer < 0 ? DELIVERY_LIMIT_NONE : (uint64_t)value.integer;
+        *number_in(settings, i) = value.integer < 0 ? DELIVERY_LIMIT_NONE : (uint64_t)value.integer;
     }
     return 0;
 }
 
 static int read_texts(struct queue_declaration *declaration, struct bytes table, struct error *err)
 {
-    struct queue_traits *traits = &declaration->traits;
+    struct queue_settings *settings = &declaration->settings;
     size_t overflow = 0;
     size_t type = 0;
     int rc = read_choice(table, "x-overflow", overflows, &overflow, err);
@@ -102,30 +102,30 @@ static int read_texts(struct queue_declaration *declaration, struct bytes table,
         rc = read_choice(table, "x-queue-type", queue_types, &type, err);
     if (rc == 0)
         rc = read_text(table, "x-dead-letter-exchange", declaration->dead_letter_exchange,
-                       &traits->dead_letter_router, err);
+                       &settings->dead_letter_exchange, err);
     if (rc == 0)
         rc = read_text(table, "x-dead-letter-routing-key", declaration->dead_letter_key,
-                       &traits->dead_letter_key, err);
-    traits->overflow = (enum overflow)overflow;
-    traits->is_quorum = type == 1;
+                       &settings->dead_letter_key, err);
+    settings->overflow = (enum overflow)overflow;
+    settings->is_quorum = type == 1;
     declaration->has_type = table_find(table, "x-queue-type").value.type != VALUE_NULL;
     return rc;
 }
 
 int queue_declaration_read(struct queue_declaration *declaration, struct bytes table, struct error *err)
 {
-    struct queue_traits *traits = &declaration->traits;
+    struct queue_settings *settings = &declaration->settings;
     struct value single = table_find(table, "x-single-active-consumer").value;
-    traits->has_one_active_consumer = single.type == VALUE_FLAG && single.flag;
+    settings->has_one_active_consumer = single.type == VALUE_FLAG && single.flag;
     if (single.type != VALUE_FLAG && single.type != VALUE_NULL)
         return report_invalid("x-single-active-consumer", "it must be a boolean", err);
-    int rc = read_numbers(traits, table, err);
+    int rc = read_numbers(settings, table, err);
     if (rc == 0)
         rc = read_texts(declaration, table, err);
-    if (rc == 0 && traits->dead_letter_key != NULL && traits->dead_letter_router == NULL)
+    if (rc == 0 && settings->dead_letter_key != NULL && settings->dead_letter_exchange == NULL)
         return report_invalid("x-dead-letter-routing-key", "it needs x-dead-letter-exchange", err);
-    if (rc == 0 && traits->is_quorum &&
-        (!traits->is_durable || traits->is_exclusive || traits->is_auto_delete))
+    if (rc == 0 && settings->is_quorum &&
+        (!settings->is_durable || settings->is_exclusive || settings->is_auto_delete))
         return report_invalid("x-queue-type",
                               "a quorum queue must be durable, and neither exclusive nor auto-delete", err);
     return rc;
@@ -136,24 +136,24 @@ static bool texts_differ(const char *a, const char *b)
     return a == NULL || b == NULL ? a != b : strcmp(a, b) != 0;
 }
 
-static bool is_no_limit(const struct queue_traits *traits, size_t index)
+static bool is_no_limit(const struct queue_settings *settings, size_t index)
 {
-    return number_in(traits, index) == &traits->delivery_limit &&
-           traits->delivery_limit == DELIVERY_LIMIT_NONE;
+    return number_in(settings, index) == &settings->delivery_limit &&
+           settings->delivery_limit == DELIVERY_LIMIT_NONE;
 }
 
 /* Format 1 has stored a delivery limit of -1 as an absent one. */
-static uint64_t comparable_number(const struct queue_traits *traits, size_t index)
+static uint64_t comparable_number(const struct queue_settings *settings, size_t index)
 {
-    return is_no_limit(traits, index) ? TRAIT_UNSET : *number_in(traits, index);
+    return is_no_limit(settings, index) ? UNSET : *number_in(settings, index);
 }
 
-const char *queue_traits_differ(const struct queue_traits *given, const struct queue_traits *declared)
+const char *queue_settings_differ(const struct queue_settings *given, const struct queue_settings *declared)
 {
-    struct queue_traits plain = QUEUE_TRAITS_UNSET;
+    struct queue_settings plain = QUEUE_SETTINGS_UNSET;
     plain.is_durable = given->is_durable;
     plain.is_quorum = given->is_quorum;
-    const struct queue_traits *current = declared != NULL ? declared : &plain;
+    const struct queue_settings *current = declared != NULL ? declared : &plain;
     const struct {
         const char *name;
         bool differs;
@@ -163,7 +163,7 @@ const char *queue_traits_differ(const struct queue_traits *given, const struct q
         {"x-queue-type", given->is_quorum != current->is_quorum},
         {"x-overflow", given->overflow != current->overflow},
         {"x-single-active-consumer", given->has_one_active_consumer != current->has_one_active_consumer},
-        {"x-dead-letter-exchange", texts_differ(given->dead_letter_router, current->dead_letter_router)},
+        {"x-dead-letter-exchange", texts_differ(given->dead_letter_exchange, current->dead_letter_exchange)},
         {"x-dead-letter-routing-key", texts_differ(given->dead_letter_key, current->dead_letter_key)},
     };
     for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -191,26 +191,26 @@ static void add_text_if_any(struct buffer *table, const char *name, const char *
         field_add_text(table, name, text);
 }
 
-void queue_declaration_write(struct buffer *table, const struct queue_traits *traits)
+void queue_declaration_write(struct buffer *table, const struct queue_settings *settings)
 {
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (*number_in(traits, i) != TRAIT_UNSET)
+        if (*number_in(settings, i) != UNSET)
             field_add_long(table, numbers[i].name, 'l',
-                           is_no_limit(traits, i) ? UINT64_MAX : *number_in(traits, i));
+                           is_no_limit(settings, i) ? UINT64_MAX : *number_in(settings, i));
     add_text_if_any(table, "x-overflow",
-                    traits->overflow != OVERFLOW_DROP_OLDEST ? overflows[traits->overflow] : NULL);
-    add_text_if_any(table, "x-queue-type", traits->is_quorum ? queue_types[1] : NULL);
-    add_text_if_any(table, "x-dead-letter-exchange", traits->dead_letter_router);
-    add_text_if_any(table, "x-dead-letter-routing-key", traits->dead_letter_key);
-    if (traits->has_one_active_consumer)
+                    settings->overflow != OVERFLOW_DROP_OLDEST ? overflows[settings->overflow] : NULL);
+    add_text_if_any(table, "x-queue-type", settings->is_quorum ? queue_types[1] : NULL);
+    add_text_if_any(table, "x-dead-letter-exchange", settings->dead_letter_exchange);
+    add_text_if_any(table, "x-dead-letter-routing-key", settings->dead_letter_key);
+    if (settings->has_one_active_consumer)
         field_add(table, "x-single-active-consumer", (struct value){VALUE_FLAG, .flag = true});
 }
 
-/* ROUTER_TYPES if there is no such type. */
-static enum router_type type_named(const char *name)
+/* EXCHANGE_TYPES if there is no such type. */
+static enum exchange_type type_named(const char *name)
 {
-    enum router_type type = 0;
-    while (type < ROUTER_TYPES && (name == NULL || strcmp(exchange_types[type], name) != 0))
+    enum exchange_type type = 0;
+    while (type < EXCHANGE_TYPES && (name == NULL || strcmp(exchange_types[type], name) != 0))
         type++;
     return type;
 }
@@ -218,26 +218,26 @@ static enum router_type type_named(const char *name)
 int exchange_declaration_read(struct exchange_declaration *declaration, const char *given_type,
                               struct bytes table, struct error *err)
 {
-    struct router_traits *traits = &declaration->traits;
+    struct exchange_settings *settings = &declaration->settings;
     const char *type = given_type;
     short_text inner;
-    traits->is_delayed = strcmp(type, DELAYED_TYPE) == 0;
-    int rc = traits->is_delayed ? read_text(table, "x-delayed-type", inner, &type, err) : 0;
-    traits->type = type_named(type);
-    if (rc == 0 && traits->type == ROUTER_TYPES)
-        return traits->is_delayed
+    settings->is_delayed = strcmp(type, DELAYED_TYPE) == 0;
+    int rc = settings->is_delayed ? read_text(table, "x-delayed-type", inner, &type, err) : 0;
+    settings->type = type_named(type);
+    if (rc == 0 && settings->type == EXCHANGE_TYPES)
+        return settings->is_delayed
                    ? error_set(err, REPLY_PRECONDITION_FAILED,
                                "invalid arg 'x-delayed-type': it must name an exchange type")
                    : error_set(err, REPLY_PRECONDITION_FAILED, "unknown exchange type '%s'", given_type);
     if (rc == 0)
-        rc = read_text(table, "alternate-exchange", declaration->alternate, &traits->alternate, err);
+        rc = read_text(table, "alternate-exchange", declaration->alternate, &settings->alternate, err);
     /* The default exchange is no alternate. */
-    if (traits->alternate != NULL && traits->alternate[0] == '\0')
-        traits->alternate = NULL;
+    if (settings->alternate != NULL && settings->alternate[0] == '\0')
+        settings->alternate = NULL;
     return rc;
 }
 
-const char *router_traits_differ(const struct router_traits *a, const struct router_traits *b)
+const char *exchange_settings_differ(const struct exchange_settings *a, const struct exchange_settings *b)
 {
     if (a->type != b->type || a->is_delayed != b->is_delayed)
         return "type";
@@ -250,14 +250,14 @@ const char *router_traits_differ(const struct router_traits *a, const struct rou
     return texts_differ(a->alternate, b->alternate) ? "alternate-exchange" : NULL;
 }
 
-const char *exchange_declaration_write(struct buffer *table, const struct router_traits *traits)
+const char *exchange_declaration_write(struct buffer *table, const struct exchange_settings *settings)
 {
-    add_text_if_any(table, "alternate-exchange", traits->alternate);
-    add_text_if_any(table, "x-delayed-type", traits->is_delayed ? exchange_types[traits->type] : NULL);
-    return traits->is_delayed ? DELAYED_TYPE : exchange_types[traits->type];
+    add_text_if_any(table, "alternate-exchange", settings->alternate);
+    add_text_if_any(table, "x-delayed-type", settings->is_delayed ? exchange_types[settings->type] : NULL);
+    return settings->is_delayed ? DELAYED_TYPE : exchange_types[settings->type];
 }
 
-static int read_match(struct link_spec *spec, bool *counts_x, struct bytes table, struct error *err)
+static int read_match(struct binding_spec *spec, bool *counts_x, struct bytes table, struct error *err)
 {
     static const char *const modes[] = {"all", "any", "all-with-x", "any-with-x"};
     short_text space;
@@ -273,12 +273,12 @@ static int read_match(struct link_spec *spec, bool *counts_x, struct bytes table
                      "Invalid x-match field value; expected all, any, all-with-x, or any-with-x");
 }
 
-int binding_conditions_read(struct link_spec *spec, struct binding_conditions *conditions, struct bytes table,
-                            const struct router_traits *source, struct error *err)
+int binding_conditions_read(struct binding_spec *spec, struct binding_conditions *conditions,
+                            struct bytes table, const struct exchange_settings *source, struct error *err)
 {
     struct cursor cursor = cursor_over(table.data, table.size);
     bool counts_x = false;
-    int rc = source != NULL && source->type == ROUTER_HEADERS ? read_match(spec, &counts_x, table, err) : 0;
+    int rc = source != NULL && source->type == EXCHANGE_HEADERS ? read_match(spec, &counts_x, table, err) : 0;
     spec->conditions = conditions->at;
     for (struct field field; rc == 0 && table_next(&cursor, &field); spec->condition_count++) {
         if (spec->condition_count == CONDITIONS_MAX)
@@ -292,11 +292,11 @@ int binding_conditions_read(struct link_spec *spec, struct binding_conditions *c
     return rc;
 }
 
-const struct router_traits *standard_exchange(const char *name)
+const struct exchange_settings *standard_exchange(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(standard); i++)
         if (strcmp(standard[i].name, name) == 0)
-            return &standard[i].traits;
+            return &standard[i].settings;
     return NULL;
 }
 
@@ -304,7 +304,8 @@ int standard_exchanges_declare(struct core *core, const char *space, struct erro
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(standard); i++)
-        rc = router_declare(core, NULL, (struct place){space, standard[i].name}, &standard[i].traits, err);
+        rc =
+            exchange_declare(core, NULL, (struct place){space, standard[i].name}, &standard[i].settings, err);
     return rc;
 }
 

@@ -19,17 +19,17 @@ static inline const char *vhost_of_space(const char *space)
     return space[0] != '\0' ? space : "/";
 }
 
-/* Traits, and the texts that they point to. The caller sets the flags that a declaration has beside its
+/* Settings, and the texts that they point to. The caller sets the flags that a declaration has beside its
  * table. */
 struct queue_declaration {
-    struct queue_traits traits; /* from QUEUE_TRAITS_UNSET */
+    struct queue_settings settings; /* from QUEUE_SETTINGS_UNSET */
     bool has_type;
     short_text dead_letter_exchange;
     short_text dead_letter_key;
 };
 
 struct exchange_declaration {
-    struct router_traits traits;
+    struct exchange_settings settings;
     short_text alternate;
 };
 
@@ -40,14 +40,14 @@ int exchange_declaration_read(struct exchange_declaration *declaration, const ch
 /* Whether either gives it a meaning. They pass over any other. */
 bool declaration_knows_argument(const char *name);
 
-void queue_declaration_write(struct buffer *table, const struct queue_traits *traits);
+void queue_declaration_write(struct buffer *table, const struct queue_settings *settings);
 /* Returns the type. */
-const char *exchange_declaration_write(struct buffer *table, const struct router_traits *traits);
+const char *exchange_declaration_write(struct buffer *table, const struct exchange_settings *settings);
 
 /* The first argument that differs, or NULL. `declared` is NULL for a queue that another protocol created,
  * which is as durable as anyone likes. */
-const char *queue_traits_differ(const struct queue_traits *given, const struct queue_traits *declared);
-const char *router_traits_differ(const struct router_traits *a, const struct router_traits *b);
+const char *queue_settings_differ(const struct queue_settings *given, const struct queue_settings *declared);
+const char *exchange_settings_differ(const struct exchange_settings *a, const struct exchange_settings *b);
 
 struct binding_conditions {
     struct condition at[CONDITIONS_MAX];
@@ -55,10 +55,10 @@ struct binding_conditions {
 };
 
 /* Adds them to the spec, which borrows them and the table. `source` may be NULL. */
-int binding_conditions_read(struct link_spec *spec, struct binding_conditions *conditions, struct bytes table,
-                            const struct router_traits *source, struct error *err);
+int binding_conditions_read(struct binding_spec *spec, struct binding_conditions *conditions,
+                            struct bytes table, const struct exchange_settings *source, struct error *err);
 
 /* amq.direct and its kin, which every virtual host has. NULL for any other name. */
-const struct router_traits *standard_exchange(const char *name);
+const struct exchange_settings *standard_exchange(const char *name);
 /* Fails as the core does. */
 int standard_exchanges_declare(struct core *core, const char *space, struct error *err);

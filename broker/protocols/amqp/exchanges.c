@@ -25,10 +25,10 @@ static bool is_reserved(const char *name)
 }
 
 static int declare(struct amqp_channel *channel, const struct method *method,
-                   const struct router_traits *current, struct error *err)
+                   const struct exchange_settings *current, struct error *err)
 {
     const char *name = method->texts[0];
-    struct exchange_declaration declaration = {.traits = {
+    struct exchange_declaration declaration = {.settings = {
                                                    .is_durable = method_has(method, DECLARE_DURABLE),
                                                    .is_auto_delete = method_has(method, DECLARE_AUTO_DELETE),
                                                    .is_internal = method_has(method, DECLARE_INTERNAL),
@@ -36,26 +36,27 @@ static int declare(struct amqp_channel *channel, const struct method *method,
     int rc = exchange_declaration_read(&declaration, method->texts[1], method->data[0], err);
     if (rc != 0)
         return rc;
-    const char *difference = current != NULL ? router_traits_differ(&declaration.traits, current) : NULL;
+    const char *difference =
+        current != NULL ? exchange_settings_differ(&declaration.settings, current) : NULL;
     if (difference != NULL)
         return amqp_report_inequivalent(channel, "exchange", name, difference, err);
     if (current == NULL && is_reserved(name))
         return error_set(err, REPLY_ACCESS_REFUSED, "exchange name '%s' contains reserved prefix 'amq.*'",
                          name);
-    return amqp_reply_code(router_declare(amqp_core(channel->connection), amqp_user(channel),
-                                          place_on(channel, name), &declaration.traits, err));
+    return amqp_reply_code(exchange_declare(amqp_core(channel->connection), amqp_user(channel),
+                                            place_on(channel, name), &declaration.settings, err));
 }
 
 int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
-    const struct router_traits *current =
-        router_inspect(amqp_core(channel->connection), place_on(channel, name));
+    const struct exchange_settings *current =
+        exchange_inspect(amqp_core(channel->connection), place_on(channel, name));
     int rc = 0;
     if (name[0] == '\0')
         rc = refuse_default(err);
     else if (standard_exchange(name) == NULL &&
-             user_check_router(amqp_user(channel), RIGHT_ANY, place_on(channel, name), err) != 0)
+             user_check_exchange(amqp_user(channel), RIGHT_ANY, place_on(channel, name), err) != 0)
         rc = REPLY_ACCESS_REFUSED;
     else if (!method_has(method, DECLARE_PASSIVE))
         rc = declare(channel, method, current, err);
@@ -73,8 +74,8 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
         return refuse_default(err);
     if (is_reserved(name))
         return error_set(err, REPLY_ACCESS_REFUSED, "deletion of system exchange '%s' not allowed", name);
-    int rc = router_remove(amqp_core(channel->connection), amqp_user(channel), place_on(channel, name),
-                           method_has(method, DELETE_IF_UNUSED), err);
+    int rc = exchange_remove(amqp_core(channel->connection), amqp_user(channel), place_on(channel, name),
+                             method_has(method, DELETE_IF_UNUSED), err);
     if (rc == ERR_DENIED)
         return REPLY_ACCESS_REFUSED;
     if (rc != 0)
@@ -85,21 +86,21 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
 }
 
 /* Refuses another's queue, and with `must_exist` an end that is missing. */
-static int check_ends(struct amqp_channel *channel, struct link_spec *spec, bool must_exist,
+static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, bool must_exist,
                       struct error *err)
 {
     struct core *core = amqp_core(channel->connection);
     struct queue_facts facts;
     bool names_nothing = spec->target[0] == '\0' && spec->key[0] == '\0';
     int rc = 0;
-    if (spec->router.name[0] == '\0' || (spec->leads_to_router && spec->target[0] == '\0'))
+    if (spec->exchange.name[0] == '\0' || (spec->leads_to_exchange && spec->target[0] == '\0'))
         return refuse_default(err);
-    if (!spec->leads_to_router)
+    if (!spec->leads_to_exchange)
         rc = amqp_find_queue(channel, &spec->target, &facts, err);
-    else if (router_inspect(core, place_on(channel, spec->target)) == NULL)
+    else if (exchange_inspect(core, place_on(channel, spec->target)) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->target, err);
-    if (rc == 0 && router_inspect(core, spec->router) == NULL)
-        rc = amqp_report_missing(channel, "exchange", spec->router.name, err);
+    if (rc == 0 && exchange_inspect(core, spec->exchange) == NULL)
+        rc = amqp_report_missing(channel, "exchange", spec->exchange.name, err);
     spec->key = names_nothing ? spec->target : spec->key;
     return rc == REPLY_NOT_FOUND && !must_exist ? 0 : rc;
 }
@@ -109,19 +110,19 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
     struct core *core = amqp_core(channel->connection);
     bool binds = method->id == QUEUE_BIND || method->id == EXCHANGE_BIND;
     struct binding_conditions conditions;
-    struct link_spec spec = {
-        .router = place_on(channel, method->texts[1]),
+    struct binding_spec spec = {
+        .exchange = place_on(channel, method->texts[1]),
         .target = method->texts[0],
-        .leads_to_router = method->id == EXCHANGE_BIND || method->id == EXCHANGE_UNBIND,
+        .leads_to_exchange = method->id == EXCHANGE_BIND || method->id == EXCHANGE_UNBIND,
         .key = method->texts[2],
     };
     int rc = check_ends(channel, &spec, binds, err);
     if (rc == 0)
-        rc = binding_conditions_read(&spec, &conditions, method->data[0], router_inspect(core, spec.router),
-                                     err);
+        rc = binding_conditions_read(&spec, &conditions, method->data[0],
+                                     exchange_inspect(core, spec.exchange), err);
     if (rc != 0)
         return rc;
-    rc = (binds ? link_add : link_remove)(core, amqp_user(channel), &spec, err);
+    rc = (binds ? binding_add : binding_remove)(core, amqp_user(channel), &spec, err);
     if (rc != 0)
         return amqp_reply_code(rc);
     enum method_id answer = method->id == EXCHANGE_UNBIND ? EXCHANGE_UNBIND_OK : method->id + 1;

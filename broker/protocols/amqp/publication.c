@@ -132,14 +132,14 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
     const char *name = channel->publication.exchange;
     if (name[0] == '\0')
         return 0;
-    const struct router_traits *traits =
-        router_inspect(amqp_core(channel->connection), place_on(channel, name));
-    if (traits == NULL)
+    const struct exchange_settings *settings =
+        exchange_inspect(amqp_core(channel->connection), place_on(channel, name));
+    if (settings == NULL)
         return amqp_report_missing(channel, "exchange", name, err);
-    return traits->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
-                                           "cannot publish to internal exchange '%s' in vhost '%s'", name,
-                                           channel->connection->virtual_host)
-                               : 0;
+    return settings->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
+                                             "cannot publish to internal exchange '%s' in vhost '%s'", name,
+                                             channel->connection->virtual_host)
+                                 : 0;
 }
 
 /* Gives the send a payload without BCC, and with the reply queue's real name. */

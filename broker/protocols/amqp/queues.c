@@ -56,11 +56,11 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
                    struct queue_facts *facts, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
-    struct queue_declaration declaration = {.traits = QUEUE_TRAITS_UNSET};
-    struct queue_traits *traits = &declaration.traits;
-    traits->is_durable = method_has(method, DECLARE_DURABLE);
-    traits->is_exclusive = method_has(method, DECLARE_EXCLUSIVE);
-    traits->is_auto_delete = method_has(method, DECLARE_AUTO_DELETE);
+    struct queue_declaration declaration = {.settings = QUEUE_SETTINGS_UNSET};
+    struct queue_settings *settings = &declaration.settings;
+    settings->is_durable = method_has(method, DECLARE_DURABLE);
+    settings->is_exclusive = method_has(method, DECLARE_EXCLUSIVE);
+    settings->is_auto_delete = method_has(method, DECLARE_AUTO_DELETE);
     int rc = queue_declaration_read(&declaration, method->data[0], err);
     if (rc != 0)
         return rc;
@@ -69,15 +69,15 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
         return REPLY_ACCESS_REFUSED;
     if (queue_inspect(amqp_core(connection), place_on(channel, name), facts)) {
         /* A site may have had quorum queues by default, so that its programs name no type. */
-        traits->is_quorum |= !declaration.has_type && facts->traits != NULL && facts->traits->is_quorum;
-        const char *difference = queue_traits_differ(traits, facts->traits);
-        if (facts->owner != (traits->is_exclusive ? &connection->owner : NULL))
+        settings->is_quorum |= !declaration.has_type && facts->settings != NULL && facts->settings->is_quorum;
+        const char *difference = queue_settings_differ(settings, facts->settings);
+        if (facts->owner != (settings->is_exclusive ? &connection->owner : NULL))
             return report_locked(channel, name, err);
         if (difference != NULL)
             return amqp_report_inequivalent(channel, "queue", name, difference, err);
     }
     return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), place_on(channel, name),
-                                         traits, &connection->owner, err));
+                                         settings, &connection->owner, err));
 }
 
 /* Clients ask for these to learn whether direct replies work, and whether the one who waits for a reply is

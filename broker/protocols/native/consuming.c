@@ -231,15 +231,15 @@ static Native__Code open_subscription(struct session *session, const Native__Sub
     return NATIVE__CODE__OK;
 }
 
-static void answer_reclaimed(struct session *session, const Native__Subscribe *request,
-                             const enum reclaim *results, Native__Subscribed *answer)
+static void answer_taken_back(struct session *session, const Native__Subscribe *request,
+                              const enum take_back *results, Native__Subscribed *answer)
 {
     answer->gone = memory_allocate(request->n_held * sizeof *answer->gone);
     answer->taken = memory_allocate(request->n_held * sizeof *answer->taken);
     for (size_t i = 0; i < request->n_held; i++) {
-        if (results[i] == RECLAIM_GONE)
+        if (results[i] == TAKE_BACK_GONE)
             answer->gone[answer->n_gone++] = request->held[i];
-        else if (results[i] == RECLAIM_TAKEN)
+        else if (results[i] == TAKE_BACK_TAKEN)
             answer->taken[answer->n_taken++] = request->held[i];
     }
     session_answer(session, NATIVE__TYPE__SUBSCRIBED, answer);
@@ -264,14 +264,15 @@ int session_on_subscribe(struct session *session, const struct frame *frame, str
         return 0;
     }
     subscription = find(session, request->subscription);
-    enum reclaim *results = subscription->member != NULL
-                                ? subscription_reclaim_from_stream(subscription, request)
-                                : consumer_reclaim(subscription->consumer, request->held, request->n_held);
+    enum take_back *results =
+        subscription->member != NULL
+            ? subscription_take_back_from_stream(subscription, request)
+            : consumer_take_back(subscription->consumer, request->held, request->n_held);
     if (results == NULL)
         return client_wait_for_page(&session->client);
     answer.is_new = subscription->member != NULL ? member_has_new_group(subscription->member)
                                                  : consumer_has_new_subscription(subscription->consumer);
-    answer_reclaimed(session, request, results, &answer);
+    answer_taken_back(session, request, results, &answer);
     free(results);
     subscription->is_active = true;
     resume(subscription);

@@ -84,8 +84,8 @@ int session_on_settle(struct session *session, const struct frame *frame, struct
 int subscription_join_stream(struct subscription *subscription, const Native__Subscribe *request,
                              const char *own_name, struct error *err);
 /* One result for each id in `held`, which the caller frees. */
-enum reclaim *subscription_reclaim_from_stream(struct subscription *subscription,
-                                               const Native__Subscribe *request);
+enum take_back *subscription_take_back_from_stream(struct subscription *subscription,
+                                                   const Native__Subscribe *request);
 void session_resume_subscriptions(struct session *session);
 /* With `blameless`, what they hold does not count as delivered. */
 void session_close_subscriptions(struct session *session, bool blameless);

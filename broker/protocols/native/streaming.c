@@ -55,11 +55,11 @@ int subscription_join_stream(struct subscription *subscription, const Native__Su
     return member_open(&subscription->member, client->host->core, &spec, err);
 }
 
-enum reclaim *subscription_reclaim_from_stream(struct subscription *subscription,
-                                               const Native__Subscribe *request)
+enum take_back *subscription_take_back_from_stream(struct subscription *subscription,
+                                                   const Native__Subscribe *request)
 {
-    enum reclaim *results = memory_allocate(request->n_held * sizeof *results);
+    enum take_back *results = memory_allocate(request->n_held * sizeof *results);
     for (size_t i = 0; i < request->n_held; i++)
-        results[i] = member_reclaim(subscription->member, request->held[i]);
+        results[i] = member_take_back(subscription->member, request->held[i]);
     return results;
 }
