@@ -126,7 +126,7 @@ const char *arbiter_name(Cluster__Keeper arbiter)
         [CLUSTER__KEEPER__DATABASE] = "the database",
         [CLUSTER__KEEPER__SHARED_STORE] = "the shared store",
     };
-    return (size_t)arbiter < COUNT_OF(names) ? names[arbiter] : "a keeper of a later release";
+    return (size_t)arbiter < COUNT_OF(names) ? names[arbiter] : "an arbiter of a later release";
 }
 
 bool voters_contain(const struct voters *voters, uint64_t id)

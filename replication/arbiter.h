@@ -2,7 +2,6 @@
 #pragma once
 
 #include "broker/store/address_book.h"
-#include "common/loop.h"
 
 enum arbiter_operation {
     ARBITER_READ,
@@ -61,19 +60,3 @@ bool arbiter_went_backwards(const struct arbiter_request *request, const struct 
 /* Makes the record that an adoption writes over `current`. */
 int arbiter_adopt(const struct arbiter_request *request, const struct group_record *current,
                   struct group_record *record, struct error *err);
-
-struct arbiter_setup {
-    struct loop *loop;
-    const char *group;
-    void (*on_outcome)(void *arg, const struct arbiter_outcome *outcome);
-    void *arg;
-};
-
-/* An arbiter in the place of the name servers, which still tell of peers. */
-struct arbiter {
-    Cluster__Keeper kind;
-    /* One request at a time. `on_outcome` runs exactly once, later, within a few seconds. */
-    void (*ask)(struct arbiter *arbiter, const struct arbiter_request *request);
-    /* Reports nothing more. */
-    void (*close)(struct arbiter *arbiter);
-};

@@ -70,8 +70,7 @@ void catalog_feed_reset(struct catalog_feed *feed, uint64_t epoch)
 
 void catalog_feed_free(struct catalog_feed *feed)
 {
-    if (feed != NULL)
-        catalog_feed_reset(feed, 0);
+    catalog_feed_reset(feed, 0);
     free(feed);
 }
 
@@ -79,9 +78,9 @@ void catalog_feed_free(struct catalog_feed *feed)
 static void prune(struct catalog_feed *feed)
 {
     uint64_t unread = UINT64_MAX;
-    FOR_READERS(reader, feed)
-    if (reader->next != NULL && reader->next != &feed->order)
-        unread = MINIMUM(unread, CONTAINER_OF(reader->next, struct item, in_order)->change);
+    FOR_READERS (reader, feed)
+        if (reader->next != NULL && reader->next != &feed->order)
+            unread = MINIMUM(unread, CONTAINER_OF(reader->next, struct item, in_order)->change);
     LIST_FOR_EACH (node, &feed->gone) {
         struct item *item = CONTAINER_OF(node, struct item, in_gone);
         if (item->change >= unread)
@@ -104,8 +103,7 @@ static struct item *touch(struct catalog_feed *feed, Cluster__Kind kind, const c
         memcpy(item->key, key, size + 1);
         TABLE_ADD(by_key, feed->table, item->key, size, item);
     }
-    FOR_READERS(reader, feed)
-    {
+    FOR_READERS (reader, feed) {
         if (reader->next == &item->in_order)
             reader->next = item->in_order.next;
         if (reader->next == &feed->order)

@@ -9,7 +9,6 @@
 struct catalog_feed;
 
 struct catalog_feed *catalog_feed_new(void);
-/* Accepts NULL. */
 void catalog_feed_free(struct catalog_feed *feed);
 
 /* Empties it. Nothing is read while the epoch is 0; otherwise it must be filled before the next read. */

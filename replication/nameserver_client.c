@@ -34,21 +34,30 @@ struct link {
 struct nameserver_client {
     struct nameserver_client_setup setup;
     struct link links[ADDRESS_LIST_MAX];
+    struct catalog_feed *feed;
+    struct group_hints hints;
+    struct peer_formats peer_formats;
+    bool must_register;
+    uint64_t registered_at_ms;
+    struct peer_format self;
+    bool awaits_upgrade;
+    uint64_t since_query_ms;
+
+    /* If they are the arbiter. */
+    struct store *store;
+    arbiter_outcome_fn *on_outcome;
+    void *outcome_arg;
     struct proposer proposer;
     struct timer *next_round;
     struct task check_votes;
     bool is_pausing; /* between rounds */
     uint64_t rounds;
     uint64_t request_ms;
-    uint64_t registered_at_ms;
-    struct peer_format self;
-    bool awaits_upgrade;
-    uint64_t since_query_ms;
 };
 
-#define FOR_LINKS(link, client)                                                                          \
-    for (struct link *link = (client)->links; (link) < (client)->links + (client)->setup.servers->count; \
-         (link)++)
+#define FOR_LINKS(link, client)               \
+    for (struct link *link = (client)->links; \
+         (link) < (client)->links + (client)->setup.config->nameservers->count; (link)++)
 
 static size_t link_index(const struct link *link)
 {
@@ -60,14 +69,9 @@ bool group_hints_allow_founding(const struct group_hints *hints)
     return hints->is_complete && !hints->has_record && !hints->peer_has_data;
 }
 
-uint64_t group_hints_founding_ms(const struct group_hints *hints, struct loop *loop)
-{
-    return MAXIMUM(loop_wall_ms(loop), hints->latest_founded_ms + 1);
-}
-
 static void merge_hints(struct nameserver_client *client)
 {
-    struct group_hints *all = client->setup.hints;
+    struct group_hints *all = &client->hints;
     *all = (struct group_hints){.is_complete = true, .latest_founded_ms = all->latest_founded_ms};
     FOR_LINKS (link, client) {
         const struct group_hints *one = &link->hints;
@@ -98,9 +102,12 @@ static void on_registered(struct link *link, const Cluster__Registered *answer)
             arbiter_note_peer(hints->peers, &hints->peer_count, &peer);
     }
     merge_hints(link->client);
-    if (setup->on_nameserver != NULL)
-        setup->on_nameserver(setup->arg, &(struct address_book_entry){answer->store_id, *link->address});
-    setup->on_version_hint(setup->arg, answer->record_version);
+    /* This comes before any of its votes. */
+    if (link->client->store != NULL)
+        store_remember_nameserver(link->client->store,
+                                  &(struct address_book_entry){answer->store_id, *link->address});
+    if (setup->on_version_hint != NULL)
+        setup->on_version_hint(setup->arg, answer->record_version);
 }
 
 static struct peer_format peer_format_of(const Cluster__Broker *broker)
@@ -120,7 +127,7 @@ static void merge_peer_formats(struct nameserver_client *client)
         for (size_t i = 0; i < link->peer_formats.count; i++)
             peer_formats_add(&all, &link->peer_formats.items[i]);
     }
-    peer_formats_update(client->setup.peer_formats, &all);
+    peer_formats_update(&client->peer_formats, &all);
 }
 
 /* A name server of any release passes on the fields of a registration that it does not know. */
@@ -141,7 +148,7 @@ static void link_fail(struct link *link, const char *reason)
     if (!link->is_reported_down)
         log_warning("name server %s does not answer: %s", address_format(text, link->address), reason);
     channel_close(link->channel);
-    catalog_feed_forget_reader(link->client->setup.feed, link_index(link));
+    catalog_feed_forget_reader(link->client->feed, link_index(link));
     *link = (struct link){.client = link->client, .address = link->address, .is_reported_down = true};
     merge_hints(link->client);
     merge_peer_formats(link->client);
@@ -161,10 +168,25 @@ static void link_request(struct link *link, Cluster__Type type, const void *requ
 static void link_register(struct link *link)
 {
     const struct nameserver_client_setup *setup = &link->client->setup;
+    const struct replica_config *config = setup->config;
+    char address[ADDRESS_TEXT_MAX];
+    Cluster__Broker broker = CLUSTER__BROKER__INIT;
+    broker.group = (char *)config->group;
+    broker.name = (char *)config->name;
+    broker.store_id = setup->store_id;
+    broker.host = (char *)config->advertised.host;
+    broker.port = config->client_port;
+    broker.openwire_port = config->openwire_port;
+    broker.rocketmq_port = config->rocketmq_port;
+    broker.http_port = config->http_port;
+    broker.replication_address = (char *)address_format(address, &config->advertised);
+    broker.min_copies = (uint32_t)config->min_copies;
+    broker.newest_format = DATA_FORMAT_NEWEST;
+    setup->describe(setup->arg, &broker);
     Cluster__Register request = CLUSTER__REGISTER__INIT;
-    request.broker = setup->describe(setup->arg);
-    request.ttl_ms = (uint32_t)(REGISTRATIONS_PER_TTL * setup->register_interval_ms);
-    request.wants_peers = setup->wants_peers;
+    request.broker = &broker;
+    request.ttl_ms = (uint32_t)(REGISTRATIONS_PER_TTL * config->register_interval_ms);
+    request.wants_peers = link->client->on_outcome == NULL; /* else the votes name them */
     link->client->self = peer_format_of(request.broker);
     link->client->awaits_upgrade = request.broker->data_format < DATA_FORMAT_NEWEST;
     link_request(link, CLUSTER__TYPE__REGISTER, &request);
@@ -173,14 +195,14 @@ static void link_register(struct link *link)
 static void link_query_peers(struct link *link)
 {
     Cluster__Query query = CLUSTER__QUERY__INIT;
-    query.group = (char *)link->client->setup.group;
+    query.group = (char *)link->client->setup.config->group;
     if (link->client->awaits_upgrade)
         link_request(link, CLUSTER__TYPE__QUERY, &query);
 }
 
 static void link_send_catalog(struct link *link)
 {
-    struct catalog_feed *feed = link->client->setup.feed;
+    struct catalog_feed *feed = link->client->feed;
     while (link->channel != NULL && link->unanswered_catalogs < CATALOG_FRAMES_IN_FLIGHT) {
         const Cluster__Catalog *part = catalog_feed_read(feed, link_index(link));
         if (part == NULL)
@@ -197,13 +219,13 @@ static void link_ask_for_vote(struct link *link)
     Cluster__Ballot ballot = ballot_encode(proposer->ballot);
     if (proposer->phase == PROPOSER_PREPARING) {
         Cluster__Prepare request = CLUSTER__PREPARE__INIT;
-        request.group = (char *)client->setup.group;
+        request.group = (char *)client->setup.config->group;
         request.ballot = &ballot;
         link_request(link, CLUSTER__TYPE__PREPARE, &request);
     } else {
         struct group_record_wire wire;
         Cluster__Accept request = CLUSTER__ACCEPT__INIT;
-        request.group = (char *)client->setup.group;
+        request.group = (char *)client->setup.config->group;
         request.ballot = &ballot;
         request.record = group_record_encode(&proposer->proposal, &wire);
         link_request(link, CLUSTER__TYPE__ACCEPT, &request);
@@ -231,7 +253,7 @@ static void act(struct nameserver_client *client, enum proposer_action action)
     } else if (action == PROPOSER_FINISHED) {
         struct arbiter_outcome outcome = client->proposer.outcome;
         timer_stop(client->next_round);
-        client->setup.on_outcome(client->setup.arg, &outcome);
+        client->on_outcome(client->outcome_arg, &outcome);
     }
     loop_defer(loop, &client->check_votes);
 }
@@ -328,7 +350,7 @@ static void link_connect(struct link *link)
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     struct loop *loop = link->client->setup.loop;
     link->channel = channel_new(loop, socket_connect(loop, link->address), &cluster_protocol, &handler, link);
-    channel_prove(link->channel, link->client->setup.secrets);
+    channel_prove(link->channel, link->client->setup.config->secrets);
     link_register(link);
     link_query_peers(link);
     if (is_voting(link->client))
@@ -350,13 +372,22 @@ static void link_tick(struct link *link, uint64_t elapsed_ms)
     }
 }
 
+static void register_now(struct nameserver_client *client)
+{
+    client->must_register = false;
+    client->registered_at_ms = loop_now_ms(client->setup.loop);
+    FOR_LINKS (link, client)
+        link_register(link);
+}
+
 void nameserver_client_tick(struct nameserver_client *client, uint64_t elapsed_ms)
 {
     FOR_LINKS (link, client)
         link_tick(link, elapsed_ms);
     /* By the clock, as the name servers count: the ticks of a busy loop are far apart. */
-    if (loop_now_ms(client->setup.loop) - client->registered_at_ms >= client->setup.register_interval_ms)
-        nameserver_client_announce(client);
+    if (loop_now_ms(client->setup.loop) - client->registered_at_ms >=
+        client->setup.config->register_interval_ms)
+        register_now(client);
     client->since_query_ms += elapsed_ms;
     if (client->since_query_ms >= QUERY_EVERY_MS) {
         client->since_query_ms = 0;
@@ -368,17 +399,18 @@ void nameserver_client_tick(struct nameserver_client *client, uint64_t elapsed_m
         act(client, proposer_give_up(&client->proposer));
 }
 
-void nameserver_client_announce(struct nameserver_client *client)
+void nameserver_client_note_change(struct nameserver_client *client)
 {
-    client->registered_at_ms = loop_now_ms(client->setup.loop);
-    FOR_LINKS (link, client)
-        link_register(link);
+    client->must_register = true;
 }
 
-void nameserver_client_send_catalog(struct nameserver_client *client)
+void nameserver_client_flush(struct nameserver_client *client)
 {
-    FOR_LINKS (link, client)
-        link_send_catalog(link);
+    if (client->must_register)
+        register_now(client);
+    if (catalog_feed_take_news(client->feed))
+        FOR_LINKS (link, client)
+            link_send_catalog(link);
 }
 
 void nameserver_client_ask(struct nameserver_client *client, const struct arbiter_request *request)
@@ -389,26 +421,39 @@ void nameserver_client_ask(struct nameserver_client *client, const struct arbite
     begin_round(client);
 }
 
-struct nameserver_client *nameserver_client_open(const struct nameserver_client_setup *setup)
+struct nameserver_client *nameserver_client_new(const struct nameserver_client_setup *setup)
 {
     struct nameserver_client *client = NEW(struct nameserver_client);
     client->setup = *setup;
     client->registered_at_ms = loop_now_ms(setup->loop);
     client->next_round = timer_new(setup->loop, begin_round, client);
     client->check_votes = (struct task){.run = check_votes, .arg = client};
-    proposer_init(&client->proposer, setup->servers->count, loop_random(setup->loop));
+    client->feed = catalog_feed_new();
+    proposer_init(&client->proposer, setup->config->nameservers->count, loop_random(setup->loop));
     FOR_LINKS (link, client) {
         link->client = client;
-        link->address = &setup->servers->items[link - client->links];
-        link_connect(link);
+        link->address = &setup->config->nameservers->items[link_index(link)];
     }
+    merge_hints(client);
     return client;
 }
 
-void nameserver_client_close(struct nameserver_client *client)
+void nameserver_client_make_arbiter(struct nameserver_client *client, struct store *store,
+                                    arbiter_outcome_fn *on_outcome, void *arg)
 {
-    if (client == NULL)
-        return;
+    client->store = store;
+    client->on_outcome = on_outcome;
+    client->outcome_arg = arg;
+}
+
+void nameserver_client_connect(struct nameserver_client *client)
+{
+    FOR_LINKS (link, client)
+        link_connect(link);
+}
+
+void nameserver_client_free(struct nameserver_client *client)
+{
     Cluster__Unregister request = CLUSTER__UNREGISTER__INIT;
     FOR_LINKS (link, client) {
         link_request(link, CLUSTER__TYPE__UNREGISTER, &request);
@@ -416,7 +461,28 @@ void nameserver_client_close(struct nameserver_client *client)
     }
     task_cancel(&client->check_votes);
     timer_free(client->next_round);
+    catalog_feed_free(client->feed);
     free(client);
+}
+
+const struct group_hints *nameserver_client_hints(const struct nameserver_client *client)
+{
+    return &client->hints;
+}
+
+uint64_t nameserver_client_founding_ms(const struct nameserver_client *client)
+{
+    return MAXIMUM(loop_wall_ms(client->setup.loop), client->hints.latest_founded_ms + 1);
+}
+
+struct peer_formats *nameserver_client_peer_formats(struct nameserver_client *client)
+{
+    return &client->peer_formats;
+}
+
+struct catalog_feed *nameserver_client_catalog_feed(struct nameserver_client *client)
+{
+    return client->setup.config->nameservers->count > 0 ? client->feed : NULL;
 }
 
 bool nameserver_client_reaches(const struct nameserver_client *client, size_t index)
@@ -427,7 +493,7 @@ bool nameserver_client_reaches(const struct nameserver_client *client, size_t in
 bool nameserver_client_has_majority(const struct nameserver_client *client)
 {
     size_t count = 0;
-    for (size_t i = 0; i < client->setup.servers->count; i++)
+    for (size_t i = 0; i < client->setup.config->nameservers->count; i++)
         count += nameserver_client_reaches(client, i);
-    return 2 * count > client->setup.servers->count;
+    return 2 * count > client->setup.config->nameservers->count;
 }

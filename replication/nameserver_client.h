@@ -1,11 +1,11 @@
 /* A broker's connections to the name servers: it keeps the broker registered with each, sends them a
- * master's catalog, and carries the proposer's rounds. */
+ * master's catalog, and carries the proposer's rounds. There may be no name servers. */
 #pragma once
 
-#include "common/loop.h"
-#include "common/secret.h"
+#include "broker/store/store.h"
 #include "replication/arbiter.h"
 #include "replication/catalog_feed.h"
+#include "replication/replica_config.h"
 #include "replication/upgrade.h"
 
 struct nameserver_client;
@@ -23,33 +23,29 @@ struct group_hints {
 
 /* Whether, for all that the name servers know, the group is new. */
 bool group_hints_allow_founding(const struct group_hints *hints);
-/* A slow clock must not make a new group the oldest, which is the default one. */
-uint64_t group_hints_founding_ms(const struct group_hints *hints, struct loop *loop);
 
+/* The pointers are borrowed. */
 struct nameserver_client_setup {
     struct loop *loop;
-    const struct address_list *servers;
-    const struct cluster_secrets *secrets;
-    const char *group;
-    struct catalog_feed *feed;
-    struct group_hints *hints;         /* is kept up to date */
-    struct peer_formats *peer_formats; /* likewise, until the broker registers with the newest format */
-    bool wants_peers;
+    const struct replica_config *config;
     uint64_t store_id;
-    uint64_t register_interval_ms;
-    /* Gives the current registration, valid until the next call. */
-    Cluster__Broker *(*describe)(void *arg);
-    void (*on_outcome)(void *arg, const struct arbiter_outcome *outcome);
-    /* A name server holds this version of the record, or claims to. */
+    /* Adds to a registration what the configuration does not say. That may be borrowed until the next call.
+     */
+    void (*describe)(void *arg, Cluster__Broker *registration);
+    /* Optional: a name server holds this version of the record, or claims to. */
     void (*on_version_hint)(void *arg, uint64_t version);
-    /* Optional: that name server answers at that address. It comes before any of its votes. */
-    void (*on_nameserver)(void *arg, const struct address_book_entry *entry);
     void *arg;
 };
 
-struct nameserver_client *nameserver_client_open(const struct nameserver_client_setup *setup);
-/* Unregisters. Accepts NULL. */
-void nameserver_client_close(struct nameserver_client *client);
+typedef void arbiter_outcome_fn(void *arg, const struct arbiter_outcome *outcome);
+
+struct nameserver_client *nameserver_client_new(const struct nameserver_client_setup *setup);
+/* Before it connects: these name servers keep the group record. The store remembers where each answers. */
+void nameserver_client_make_arbiter(struct nameserver_client *client, struct store *store,
+                                    arbiter_outcome_fn *on_outcome, void *arg);
+void nameserver_client_connect(struct nameserver_client *client);
+/* Unregisters. */
+void nameserver_client_free(struct nameserver_client *client);
 
 void nameserver_client_tick(struct nameserver_client *client, uint64_t elapsed_ms);
 
@@ -58,11 +54,19 @@ bool nameserver_client_reaches(const struct nameserver_client *client, size_t in
 /* The same for most of them. */
 bool nameserver_client_has_majority(const struct nameserver_client *client);
 
-/* Registers now, because something has changed. */
-void nameserver_client_announce(struct nameserver_client *client);
+const struct group_hints *nameserver_client_hints(const struct nameserver_client *client);
+/* When a group that is founded now was founded. A slow clock must not make it the oldest, which is the
+ * default one. */
+uint64_t nameserver_client_founding_ms(const struct nameserver_client *client);
+/* Kept up to date until the broker registers with the newest format. */
+struct peer_formats *nameserver_client_peer_formats(struct nameserver_client *client);
+/* NULL without name servers. */
+struct catalog_feed *nameserver_client_catalog_feed(struct nameserver_client *client);
 
-/* Call it when the catalog feed has changed. */
-void nameserver_client_send_catalog(struct nameserver_client *client);
+/* Has the next flush register again. */
+void nameserver_client_note_change(struct nameserver_client *client);
+/* Sends that registration, and what is new in the catalog feed. */
+void nameserver_client_flush(struct nameserver_client *client);
 
 /* One request at a time. `on_outcome` runs exactly once, later, within a few seconds. */
 void nameserver_client_ask(struct nameserver_client *client, const struct arbiter_request *request);

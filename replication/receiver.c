@@ -28,17 +28,6 @@ struct receiver {
     bool said_behind;
 };
 
-void view_store(struct role_view *view, const struct store *store)
-{
-    view->history_id = store->identity.history_id;
-    view->saved_record_version = store->saved_record_version;
-    view->format = store->identity.format;
-    view->last_epoch = epochs_newest(journal_epochs(store->journal)).number;
-    view->last_position = journal_last(store->journal);
-    view->synced = journal_synced(store->journal);
-    view->commit = journal_commit(store->journal);
-}
-
 void receiver_close(struct receiver *receiver)
 {
     if (receiver == NULL)
@@ -238,18 +227,17 @@ static void send_follow(struct receiver *receiver)
     free(items);
 }
 
-void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier, struct liveness *liveness,
-                   const struct cluster_secrets *secrets)
+void receiver_open(struct receiver **slot, const struct mode *mode, struct liveness *liveness)
 {
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     struct receiver *receiver = NEW(struct receiver);
-    *receiver = (struct receiver){
-        .slot = slot, .store = store, .role = role, .applier = applier, .liveness = liveness};
-    liveness_call(liveness, &role->peer.address, false);
-    receiver->channel = channel_new(store->loop, socket_connect(store->loop, &role->peer.address),
-                                    &replication_protocol, &handler, receiver);
-    channel_prove(receiver->channel, secrets);
+    struct loop *loop = mode->store->loop;
+    const struct address *peer = &mode->role->peer.address;
+    *receiver = (struct receiver){slot, mode->store, mode->role, mode->applier, .liveness = liveness};
+    liveness_call(liveness, peer, false);
+    receiver->channel =
+        channel_new(loop, socket_connect(loop, peer), &replication_protocol, &handler, receiver);
+    channel_prove(receiver->channel, mode->config->secrets);
     send_follow(receiver);
     *slot = receiver;
 }

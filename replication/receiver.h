@@ -2,15 +2,13 @@
  */
 #pragma once
 
-#include "replication/applier.h"
 #include "replication/liveness.h"
+#include "replication/mode.h"
 
 struct receiver;
 
 /* Contacts the role's peer, and reports to the role. Sets `*slot`, and clears it when the contact ends. */
-void receiver_open(struct receiver **slot, struct store *store, struct role *role,
-                   const struct applier *applier, struct liveness *liveness,
-                   const struct cluster_secrets *secrets);
+void receiver_open(struct receiver **slot, const struct mode *mode, struct liveness *liveness);
 /* Reports nothing. Accepts NULL. */
 void receiver_close(struct receiver *receiver);
 
@@ -20,6 +18,3 @@ void receiver_tick(struct receiver *receiver, uint64_t elapsed_ms);
 
 /* How far it has come, in words; nothing once it is level with the master. */
 void receiver_describe_progress(const struct receiver *receiver, char *out, size_t capacity);
-
-/* Brings the parts of the role's view that the store decides up to date. */
-void view_store(struct role_view *view, const struct store *store);

@@ -2,7 +2,6 @@
 
 #include "common/log.h"
 #include "common/memory.h"
-#include "replication/receiver.h"
 
 #include <inttypes.h>
 
@@ -19,14 +18,13 @@ struct caller {
 };
 
 struct replication_server {
+    struct mode *mode;
     struct store *store;
     struct role *role;
-    const struct cluster_secrets *secrets;
     struct liveness *liveness;
     struct list callers;
     size_t caller_count;
     struct caller *follower;
-    struct sender *sender;
     struct peer_watch watch;
     uint64_t unreadable_through; /* a read of the journal failed here; earlier ones may have, too */
     struct log_limit complaints;
@@ -37,9 +35,9 @@ static void hang_up(struct caller *caller, const char *reason)
     struct replication_server *server = caller->server;
     if (caller == server->follower) {
         if (reason != NULL)
-            log_warning("lost slave %s: %s", server->sender->follower.name, reason);
-        sender_close(server->sender);
-        server->sender = NULL;
+            log_warning("lost slave %s: %s", server->mode->sender->follower.name, reason);
+        sender_close(server->mode->sender);
+        server->mode->sender = NULL;
         server->follower = NULL;
         replication_server_update_view(server);
     } else {
@@ -130,7 +128,7 @@ static void accept_follower(struct caller *caller, const struct candidate *candi
     server->follower = caller;
     server->watch = (struct peer_watch){0};
     liveness_watch_follower(server->liveness, liveness_id);
-    server->sender =
+    server->mode->sender =
         sender_open(server->store, caller->channel, &candidate->member, candidate->newest_format, &accept);
     log_info("broker %s follows, from %s", candidate->member.name,
              accept.snapshot ? "a snapshot" : "the journal");
@@ -161,9 +159,9 @@ static int on_follow(struct caller *caller, const Stream__Follow *follow, struct
         return 0;
     }
     /* It would not call again if its old link were alive. */
-    if (admission != ADMIT_OCCUPIED && server->sender != NULL &&
-        server->sender->follower.store_id == follow->store_id &&
-        address_equal(&server->sender->follower.address, &candidate.member.address) &&
+    if (admission != ADMIT_OCCUPIED && server->mode->sender != NULL &&
+        server->mode->sender->follower.store_id == follow->store_id &&
+        address_equal(&server->mode->sender->follower.address, &candidate.member.address) &&
         server->role->required_regressed)
         hang_up(server->follower, err->text);
     decline(caller, admission, err->text);
@@ -178,7 +176,7 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
         return ERR_DENIED;
     loop_defer(server->store->loop, server->store->changed);
     if (caller == server->follower && frame->type == STREAM__TYPE__CONFIRM)
-        return sender_on_confirm(server->sender, frame->header, err);
+        return sender_on_confirm(server->mode->sender, frame->header, err);
     if (caller != server->follower && frame->type == STREAM__TYPE__FOLLOW)
         return on_follow(caller, frame->header, err);
     return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
@@ -188,7 +186,7 @@ static void on_sent(void *arg)
 {
     const struct caller *caller = arg;
     const struct replication_server *server = caller->server;
-    if (caller == server->follower && server->sender->sent < journal_last(server->store->journal))
+    if (caller == server->follower && server->mode->sender->sent < journal_last(server->store->journal))
         loop_defer(server->store->loop, server->store->changed);
 }
 
@@ -207,26 +205,21 @@ void replication_server_adopt(struct replication_server *server, struct conn *co
     struct caller *caller = NEW(struct caller);
     caller->server = server;
     caller->channel = channel_adopt(server->store->loop, conn, &replication_protocol, &handler, caller);
-    channel_expect_proof(caller->channel, server->secrets);
+    channel_expect_proof(caller->channel, server->mode->config->secrets);
     list_append(&server->callers, &caller->node);
     server->caller_count++;
 }
 
-struct replication_server *replication_server_open(struct store *store, struct role *role,
-                                                   struct liveness *liveness,
-                                                   const struct cluster_secrets *secrets)
+struct replication_server *replication_server_open(struct mode *mode, struct liveness *liveness)
 {
     struct replication_server *server = NEW(struct replication_server);
-    *server =
-        (struct replication_server){.store = store, .role = role, .secrets = secrets, .liveness = liveness};
+    *server = (struct replication_server){mode, mode->store, mode->role, .liveness = liveness};
     list_init(&server->callers);
     return server;
 }
 
 void replication_server_close(struct replication_server *server)
 {
-    if (server == NULL)
-        return;
     if (server->follower != NULL)
         hang_up(server->follower, NULL);
     LIST_FOR_EACH (node, &server->callers)
@@ -234,15 +227,10 @@ void replication_server_close(struct replication_server *server)
     free(server);
 }
 
-const struct sender *replication_server_sender(const struct replication_server *server)
-{
-    return server->sender;
-}
-
 void replication_server_update_view(const struct replication_server *server)
 {
     struct role_view *view = &server->role->view;
-    const struct sender *sender = server->sender;
+    const struct sender *sender = server->mode->sender;
     view->follower = sender != NULL ? sender->follower : (struct member){0};
     view->follower_confirmed = sender != NULL ? sender->confirmed : 0;
     view->follower_record_version = sender != NULL ? sender->record_version : 0;
@@ -252,10 +240,11 @@ void replication_server_update_view(const struct replication_server *server)
 void replication_server_pump(struct replication_server *server)
 {
     struct error err;
-    if (server->sender == NULL || sender_pump(server->sender, role_has_synced_slave(server->role), &err) == 0)
+    if (server->mode->sender == NULL ||
+        sender_pump(server->mode->sender, role_has_synced_slave(server->role), &err) == 0)
         return;
     /* Our state is in memory and will reach a checkpoint, so a snapshot can stand in for the bad stretch. */
-    uint64_t failed_at = journal_reader_position(server->sender->reader);
+    uint64_t failed_at = journal_reader_position(server->mode->sender->reader);
     server->unreadable_through = MAXIMUM(server->unreadable_through, failed_at);
     hang_up(server->follower, err.text);
 }
@@ -268,9 +257,9 @@ void replication_server_tick(struct replication_server *server, uint64_t elapsed
         if (caller->age_ms >= FOLLOW_DEADLINE_MS)
             hang_up(caller, "it did not ask to follow");
     }
-    if (server->sender == NULL)
+    if (server->mode->sender == NULL)
         return;
-    sender_tick(server->sender, elapsed_ms);
+    sender_tick(server->mode->sender, elapsed_ms);
     enum peer_health health = role_judge_peer(server->role, &server->watch,
                                               conn_bytes_read(channel_conn(server->follower->channel)),
                                               liveness_of_follower(server->liveness), elapsed_ms);

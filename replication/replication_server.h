@@ -2,21 +2,17 @@
 #pragma once
 
 #include "replication/liveness.h"
+#include "replication/mode.h"
 #include "replication/sender.h"
 
 struct replication_server;
 
-/* Borrows all that it is given. */
-struct replication_server *replication_server_open(struct store *store, struct role *role,
-                                                   struct liveness *liveness,
-                                                   const struct cluster_secrets *secrets);
+/* Keeps `mode->sender`. */
+struct replication_server *replication_server_open(struct mode *mode, struct liveness *liveness);
 /* Owns a connection to the replication port. */
 void replication_server_adopt(struct replication_server *server, struct conn *conn);
-/* Accepts NULL. */
 void replication_server_close(struct replication_server *server);
 
-/* NULL without a follower. */
-const struct sender *replication_server_sender(const struct replication_server *server);
 /* Brings the parts of the role's view that the link decides up to date. */
 void replication_server_update_view(const struct replication_server *server);
 

@@ -84,7 +84,7 @@ bool role_is_rolled_back(const struct role *role)
 
 bool role_may_ask(const struct role *role)
 {
-    return !role->config.alone && role->purpose == PURPOSE_NONE && role->now_ms >= role->ask_at_ms;
+    return !role_uses_lock(role) && role->purpose == PURPOSE_NONE && role->now_ms >= role->ask_at_ms;
 }
 
 enum role_action role_ask(struct role *role, enum role_purpose purpose, enum arbiter_operation operation,
@@ -168,11 +168,10 @@ static enum role_action step_not_master(struct role *role)
     }
     if (role->view.disk_stalled)
         return ROLE_WAIT;
-    if (role->config.alone) {
-        uint64_t epoch = role->config.is_kept ? role->view.keeper.epoch : role->view.last_epoch + 1;
-        if (epoch <= role->view.last_epoch)
+    if (role_uses_lock(role)) {
+        if (role->view.lock.record.epoch <= role->view.last_epoch)
             return ROLE_WAIT;
-        role->record.epoch = epoch;
+        role->record = role->view.lock.record;
         return master_open_epoch(role);
     }
     if (role->has_won) {

@@ -7,22 +7,28 @@
 #include "common/silence.h"
 #include "replication/arbiter.h"
 
+/* With a slave, the arbiter keeps a group record. Otherwise the holder of its lock is the master. */
+enum second_copy {
+    SECOND_COPY_SLAVE,
+    SECOND_COPY_STORAGE, /* a database or a shared store, through which standbys follow */
+    SECOND_COPY_NONE,
+};
+
 struct role_config {
     struct member self;
-    bool alone; /* no arbiter, and no slave */
+    Cluster__Keeper arbiter;
+    enum second_copy second_copy;
     uint64_t min_copies;
     uint64_t slave_timeout_ms;
     uint64_t master_timeout_ms;
     uint64_t stuck_timeout_ms; /* for a peer that sends heartbeats while its loop stands still */
-    bool is_kept;              /* alone, but for a keeper */
-    Cluster__Keeper arbiter;
 };
 
-/* What keeper.h's keeper allows. */
-struct keeper_view {
-    uint64_t epoch; /* in which this broker may be the master; 0: none */
-    uint64_t kept;  /* the position up to which any later master will have this one's journal */
-    bool is_away;   /* for so long that clients should try elsewhere */
+/* What the lock allows, where there is one. */
+struct lock_view {
+    struct group_record record; /* under which this broker holds it; no epoch if it does not */
+    uint64_t stored;            /* the position up to which any later master will have this one's journal */
+    bool is_away;               /* the storage, for so long that clients should try elsewhere */
 };
 
 struct role_view {
@@ -40,7 +46,7 @@ struct role_view {
     uint64_t follower_confirmed;
     uint64_t follower_record_version; /* on its disk; 0 if it has not said */
     bool follower_is_close;           /* near enough that waiting for it stalls nobody */
-    struct keeper_view keeper;
+    struct lock_view lock;
 };
 
 enum role_state {
@@ -237,6 +243,8 @@ bool role_waits_for_follower(const struct role *role);
 bool role_may_serve(const struct role *role);
 bool role_yields(const struct role *role);
 
+/* Whether the slave could take over now; else why not. */
+int role_check_hand_over(const struct role *role, bool reaches_arbiter, struct error *err);
 /* Steps down once the slave has confirmed the whole journal. Ignored, or given up, without a synced slave. */
 void role_hand_over(struct role *role);
 
@@ -245,6 +253,7 @@ struct role_report {
     const char *state;
     struct error detail;
     const char *remedy;
+    char progress[96]; /* of a catch-up; it changes too often to be news */
 };
 
 #define REPORT_SAY(report, word, ...) ((report)->state = (word), error_format(&(report)->detail, __VA_ARGS__))

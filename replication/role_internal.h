@@ -3,6 +3,11 @@
 
 #include "replication/role.h"
 
+static inline bool role_uses_lock(const struct role *role)
+{
+    return role->config.second_copy != SECOND_COPY_SLAVE;
+}
+
 bool role_is_self(const struct role *role, const struct member *member);
 /* The next epoch, with this broker as its master. Only one that resumes keeps the slave. */
 struct group_record role_next_epoch(const struct role *role);

@@ -58,8 +58,8 @@ uint64_t role_commit_point(const struct role *role)
         (!has_required(role) && role->config.min_copies > 1))
         return 0;
     uint64_t position = has_required(role) ? MINIMUM(role->view.synced, role->confirmed) : role->view.synced;
-    if (role->config.is_kept)
-        position = MINIMUM(position, role->view.keeper.kept);
+    if (role_uses_lock(role))
+        position = MINIMUM(position, role->view.lock.stored);
     /* Rule 2: what earlier epochs left commits only together with this epoch's first batch. */
     return position >= role->epoch_start ? position : 0;
 }
@@ -67,11 +67,29 @@ uint64_t role_commit_point(const struct role *role)
 bool role_may_serve(const struct role *role)
 {
     if (role->state != ROLE_MASTER || role->is_handing_over || role->view.commit < role->epoch_start ||
-        role->view.keeper.is_away)
+        role->view.lock.is_away)
         return false;
     if (role->config.min_copies > 1)
         return role_waits_for_follower(role) && record_has_required(role);
     return !has_required(role) || role->now_ms < role->linked_at_ms + role->config.master_timeout_ms;
+}
+
+int role_check_hand_over(const struct role *role, bool reaches_arbiter, struct error *err)
+{
+    const char *name = role->config.self.name;
+    const char *arbiter = arbiter_name(role->config.arbiter);
+    if (role->config.second_copy == SECOND_COPY_STORAGE)
+        return error_set(err, ERR_INVALID, "with %s, hand over by stopping or restarting the master",
+                         arbiter);
+    if (role->state != ROLE_MASTER)
+        return error_set(err, ERR_INVALID, "broker %s is not the master", name);
+    if (!role_has_synced_slave(role))
+        return error_set(err, ERR_INVALID, "broker %s has no in-sync slave to hand over to", name);
+    if (!reaches_arbiter)
+        return error_set(err, ERR_BUSY,
+                         "broker %s reaches no majority of %s, so the slave could not take over", name,
+                         arbiter);
+    return 0;
 }
 
 void role_hand_over(struct role *role)
@@ -126,7 +144,7 @@ enum role_action master_step(struct role *role)
     if ((role->is_handing_over && role->view.commit == role->view.last_position) ||
         (role->view.disk_stalled && role_waits_for_follower(role) && record_has_required(role)))
         begin_yielding(role);
-    role->must_step_down |= role->config.is_kept && role->view.keeper.epoch != role->epoch;
+    role->must_step_down |= role_uses_lock(role) && role->view.lock.record.epoch != role->epoch;
     if (role->must_step_down) {
         role_begin_seeking(role);
         role->patient_until_ms = 0;

@@ -25,7 +25,7 @@ void role_await_adoption(struct role *role)
 static bool is_adoption_in_effect(const struct role *role)
 {
     const struct role_view *view = &role->view;
-    if (role->config.is_kept)
+    if (role_uses_lock(role))
         return role_may_serve(role);
     return role->state == ROLE_MASTER && view->synced >= role->epoch_start &&
            view->saved_record_version >= role->adopted_version &&
@@ -147,12 +147,10 @@ int role_order(struct role *role, enum role_order order, struct error *err)
 {
     bool is_forced = order == ORDER_FORCE_ADOPT;
     order = is_forced ? ORDER_ADOPT : order;
-    if (role->config.is_kept ||
+    if (role_uses_lock(role) ||
         (order == ORDER_ADMIT && role->config.arbiter != CLUSTER__KEEPER__NAMESERVERS))
         return error_set(err, ERR_INVALID, "a group that is run with %s has no use for this command",
                          arbiter_name(role->config.arbiter));
-    if (role->config.alone)
-        return error_set(err, ERR_INVALID, "this broker runs alone, without name servers");
     if (role->order != ORDER_NONE || role->awaits_adoption)
         return error_set(err, ERR_BUSY, "another command is in progress");
     if (order == ORDER_ADMIT && role->state != ROLE_MASTER)

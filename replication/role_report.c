@@ -44,9 +44,7 @@ static void describe_master(const struct role *role, struct role_report *report)
     const char *trouble = arbiter_trouble(role);
     bool lacks_slave = !role_waits_for_follower(role);
     if (role_may_serve(role) || role->is_handing_over) {
-        if (role->config.alone)
-            REPORT_SAY(report, "alone", "there are no name servers and no second copy");
-        else if (role_has_synced_slave(role) && trouble != NULL && !is_built_in(role))
+        if (role_has_synced_slave(role) && trouble != NULL && !is_built_in(role))
             REPORT_SAY(report, "serving", "slave %s is in sync, but there is no failover: %s",
                        role->required.name, trouble);
         else if (role_has_synced_slave(role))
@@ -120,6 +118,7 @@ static void describe_seeking(const struct role *role, struct role_report *report
 void role_describe(const struct role *role, struct role_report *report)
 {
     report->remedy = "";
+    report->progress[0] = '\0';
     if (role->view.disk_stalled) {
         REPORT_SAY(report, "disk-stalled", "the disk does not finish its writes, or is full");
         report->remedy = "check this broker's disk and its free space";

@@ -89,7 +89,7 @@ bool upgrade_may_raise(const struct upgrade_view *view, const struct peer_format
     const char *away = name_first(seen, true, true);
     if (older != NULL)
         return error_set(wait, false, "for broker %s to be upgraded", older);
-    if (view->is_alone || view->is_ordered)
+    if (view->second_copy == SECOND_COPY_NONE || view->is_ordered)
         return true;
     if (away != NULL)
         return error_set(wait, false, "for broker %s to return upgraded or be replaced" OR_ORDER, away);
@@ -100,9 +100,9 @@ bool upgrade_may_raise(const struct upgrade_view *view, const struct peer_format
     if (!seen->is_current)
         return error_set(wait, false, "for a name server to list the group's brokers");
     /* A master without a partner cannot tell whether it has none, or one of an older release that is away. */
-    if (view->is_kept && name_first(seen, false, false) == NULL)
+    if (view->second_copy == SECOND_COPY_STORAGE && name_first(seen, false, false) == NULL)
         return error_set(wait, false, "for an upgraded standby" OR_ORDER);
-    if (!view->is_kept && !view->follower_is_in_sync)
+    if (view->second_copy == SECOND_COPY_SLAVE && !view->follower_is_in_sync)
         return error_set(wait, false, "for an upgraded slave to be in sync" OR_ORDER);
     return true;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/data_format.h"
-#include "proto/group_record.h"
+#include "replication/role.h"
 
 enum {
     PEER_FORMATS_MAX = 32 /* twice as many as a name server lists of one group */
@@ -36,10 +36,9 @@ void peer_formats_update(struct peer_formats *seen, const struct peer_formats *r
 
 /* What a master knows beside that. */
 struct upgrade_view {
-    bool is_alone;    /* no other broker can ever read its data */
+    enum second_copy second_copy;
     bool is_founding; /* it opens the first epoch of a new group */
     bool is_ordered;  /* an operator says that no broker of an older release will come back */
-    bool is_kept;     /* it has standbys, and no slave */
     bool has_nameservers;
     const char *follower; /* its name, or NULL */
     uint32_t follower_newest;

@@ -138,7 +138,7 @@ static int check_options(struct broker_config *config, const char *name, const c
                          "an embedded broker has no TLS, --shared-store, --multicast, --log-json, "
                          "--print-config or --check-config");
     int rc = anchor_folder(config->common.data, err);
-    return rc != 0 ? rc : mode_load(config, err);
+    return rc != 0 ? rc : mode_load(&config->mode, err);
 }
 
 static int configure(struct broker_config *config, const char *name, const char *folder,

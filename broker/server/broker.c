@@ -357,12 +357,13 @@ static void repair(struct broker *broker)
 {
     const struct role *role = replica_role(broker->replica);
     uint64_t now_ms = loop_now_ms(broker->loop);
+    struct error ignored;
     struct repair_step step = repair_decide(&(struct repair_view){
         .is_damaged = broker->store->scrub_report.is_damaged,
         .is_in_the_way = broker->store->failed_reads != broker->failed_reads_at_hand_over,
         .peer = scrub_peer_copy(broker->store),
         .is_following = role->state == ROLE_FOLLOWING,
-        .can_hand_over = role_has_synced_slave(role) && replica_reaches_arbiter(broker->replica) &&
+        .can_hand_over = replica_check_hand_over(broker->replica, &ignored) == 0 &&
                          now_ms >= broker->repair_hand_over_at_ms,
         .needs_two_copies = broker->config->min_copies > 1,
         .has_room = store_can_set_aside(broker->store),
@@ -414,18 +415,9 @@ static int start_command(void *arg, enum command command, struct error *err)
         loop_defer(broker->loop, &broker->advance);
         return rc;
     }
-    if (role->config.is_kept)
-        return error_set(err, ERR_INVALID, "with %s, hand over by stopping or restarting the master",
-                         arbiter_name(role->config.arbiter));
-    if (!role_has_synced_slave(role))
-        return error_set(err, ERR_INVALID,
-                         role->state == ROLE_MASTER ? "broker %s has no in-sync slave to hand over to"
-                                                    : "broker %s is not the master",
-                         broker->config->name);
-    if (!replica_reaches_arbiter(broker->replica))
-        return error_set(err, ERR_BUSY,
-                         "broker %s reaches no majority of %s, so the slave could not take over",
-                         broker->config->name, arbiter_name(role->config.arbiter));
+    int rc = replica_check_hand_over(broker->replica, err);
+    if (rc != 0)
+        return rc;
     log_info("handing over to %s, as an operator asks", role->required.name);
     broker->is_switching_over = true;
     begin_departure(broker);

@@ -2,6 +2,7 @@
 
 #include "proto/frame.h"
 #include "proto/limits.h"
+#include "replication/pair.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -142,10 +143,12 @@ const char *broker_group(const struct broker_config *config)
 
 struct replica_config broker_replica_config(const struct broker_config *config)
 {
+    mode_open_fn *built_in = config->nameservers.count > 0 ? pair_open : standalone_open;
     return (struct replica_config){
         .name = config->name,
         .group = config->group,
-        .outside = config->outside,
+        .open_mode = config->mode.open != NULL ? config->mode.open : built_in,
+        .mode_config = config->mode.open_arg,
         .listen = address_of(config->common.host, config->replication_port),
         .advertised = address_of(config->advertise, config->advertise_replication_port),
         .client_port = config->port != 0 ? config->advertise_port : 0,

@@ -53,7 +53,6 @@ struct broker_config {
     struct policies policies;
     struct bridge_sections bridges;
     struct mode_config mode;
-    struct replica_outside outside; /* set by the program */
 };
 
 void broker_config_release(struct broker_config *config);

@@ -69,7 +69,7 @@ static int complete(void *config, struct error *err)
     int rc = broker_program.complete(config, err);
     if (rc == 0)
         rc = sources_prepare(&broker->bridges, broker->amqp_virtual_hosts, err);
-    return rc != 0 ? rc : mode_load(config, err);
+    return rc != 0 ? rc : mode_load(&broker->mode, err);
 }
 
 static void start_compactor(void *arg)

@@ -20,6 +20,8 @@ struct mode_config {
     Cluster__Keeper arbiter_kind;
     struct etcd_config etcd;
     struct database_config database;
+    mode_open_fn *open; /* mode_load sets it for a mode that is not built in */
+    const void *open_arg;
 };
 
 int mode_config_complete(struct mode_config *config, struct error *err);

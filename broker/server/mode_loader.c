@@ -3,12 +3,12 @@
 #include "common/curl.h"
 #include "replication/outside/shared.h"
 
-static int prepare_database(struct broker_config *config, struct error *err)
+static int prepare_database(struct mode_config *config, struct error *err)
 {
 #ifdef TANDEMQ_HAS_LIBPQ
-    config->outside =
-        (struct replica_outside){.open_keeper = database_open, .config = &config->mode.database};
-    return database_prepare(&config->mode.database, err);
+    config->open = database_open;
+    config->open_arg = &config->database;
+    return database_prepare(&config->database, err);
 #else
     (void)config;
     return error_set(err, ERR_INVALID,
@@ -16,16 +16,17 @@ static int prepare_database(struct broker_config *config, struct error *err)
 #endif
 }
 
-int mode_load(struct broker_config *config, struct error *err)
+int mode_load(struct mode_config *config, struct error *err)
 {
-    switch (config->mode.arbiter_kind) {
+    switch (config->arbiter_kind) {
     case CLUSTER__KEEPER__ETCD:
-        config->outside = (struct replica_outside){.open_arbiter = etcd_open, .config = &config->mode.etcd};
+        config->open = etcd_open;
+        config->open_arg = &config->etcd;
         return curl_load(err) == 0 ? 0 : error_wrap(err, ERR_NOT_FOUND, "--arbiter needs libcurl");
     case CLUSTER__KEEPER__DATABASE:
         return prepare_database(config, err);
     case CLUSTER__KEEPER__SHARED_STORE:
-        config->outside = (struct replica_outside){.open_keeper = shared_open};
+        config->open = shared_open;
         return 0;
     default:
         return 0;

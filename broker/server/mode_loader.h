@@ -1,7 +1,7 @@
-/* Joins a real broker to what its site already runs: etcd, PostgreSQL or shared storage. */
+/* Joins a real broker to etcd, PostgreSQL or shared storage, which the simulator could not run. */
 #pragma once
 
-#include "broker/server/broker.h"
+#include "broker/server/mode_config.h"
 
-/* Loads the libraries that the options call for, and sets `config->outside`. */
-int mode_load(struct broker_config *config, struct error *err);
+/* Loads the libraries that the options call for, and sets `config->open`. */
+int mode_load(struct mode_config *config, struct error *err);

@@ -1,9 +1,8 @@
-/* The keeper on PostgreSQL: the database holds the lock, the journal's second copy and a snapshot.
+/* The mode on PostgreSQL: the database holds the lock, the journal's second copy and a snapshot.
  * docs/postgresql.md gives the tables. */
 #pragma once
 
-#include "common/secret.h"
-#include "replication/keeper.h"
+#include "replication/mode.h"
 
 struct database_config {
     const char *connection; /* libpq's connection string or URI */
@@ -12,5 +11,5 @@ struct database_config {
 
 /* Loads libpq, and checks the connection string. Call it first. */
 int database_prepare(const struct database_config *config, struct error *err);
-/* `config` is a struct database_config, which it borrows. */
-struct keeper *database_open(const void *config, const struct keeper_setup *setup);
+/* The mode's configuration is a struct database_config. */
+mode_open_fn database_open;

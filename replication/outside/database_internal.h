@@ -1,4 +1,4 @@
-/* Shared by the files of the keeper on PostgreSQL. */
+/* Shared by the files of the mode on PostgreSQL. */
 #pragma once
 
 #include "replication/outside/tables.h"
@@ -12,7 +12,7 @@ struct operation {
 };
 
 /* A connection and its thread. What an operation reads or writes is left alone until it is done. */
-struct session {
+struct db_connection {
     struct database *database;
     struct worker *worker;
     struct job job;
@@ -27,10 +27,10 @@ struct session {
 };
 
 enum {
-    SESSION_CONTROL, /* a standby's reads and its claim; a master's lock and its beats */
-    SESSION_APPEND,
-    SESSION_SNAPSHOT,
-    SESSIONS,
+    CONNECTION_CONTROL, /* a standby's reads and its claim; a master's lock and its beats */
+    CONNECTION_APPEND,
+    CONNECTION_SNAPSHOT,
+    CONNECTIONS,
 };
 
 enum standby_state {
@@ -48,6 +48,7 @@ struct standby {
     enum standby_state state;
     struct error damage;
     bool may_adopt;
+    bool is_level;        /* it could take over at once */
     struct group_row row; /* as last read */
     struct group_row fresh;
     uint64_t connection; /* that read it */
@@ -89,11 +90,9 @@ struct beat_orders {
 };
 
 struct database {
-    struct keeper keeper;
-    struct keeper_setup setup;
-    struct store *store;
+    struct mode mode;
     atomic_bool is_closing;
-    struct session sessions[SESSIONS];
+    struct db_connection connections[CONNECTIONS];
     struct error trouble; /* empty if there is none */
     uint64_t trouble_ms;
     struct beat_orders beat_orders;
@@ -101,10 +100,11 @@ struct database {
     struct master master; /* no epoch on a standby */
 };
 
-bool session_is_ready(const struct session *session);
-void session_start(struct session *session, const struct operation *operation);
+bool connection_is_ready(const struct db_connection *connection);
+void connection_start(struct db_connection *connection, const struct operation *operation);
 
 void standby_advance(struct database *database);
+bool standby_follows(const struct database *database);
 void standby_describe(const struct database *database, struct role_report *report);
 /* Leaves it as it was at the start. No operation may be under way. */
 void standby_reset(struct standby *standby);

@@ -19,19 +19,14 @@ void master_begin(struct database *database, const struct group_row *row)
     database->master = (struct master){
         .term = row->term,
         .is_whole = row->is_whole,
-        .locked_connection = database->sessions[SESSION_CONTROL].pq.connections,
-        .reader = journal_reader_open(database->store->journal, row->end.position + 1),
+        .locked_connection = database->connections[CONNECTION_CONTROL].pq.connections,
+        .reader = journal_reader_open(database->mode.store->journal, row->end.position + 1),
         .stored = row->end,
         .first_position = row->end.position,
         .backlog_bytes = row->backlog_bytes,
         .published = row->snapshot,
     };
-    struct keeper *keeper = &database->keeper;
-    *keeper = (struct keeper){keeper->ops,
-                              keeper->kind,
-                              {.epoch = row->term.epoch},
-                              .history_id = row->term.history_id,
-                              .founded_ms = row->founded_ms};
+    mode_take_lock(&database->mode, row->term.history_id, row->term.epoch, row->founded_ms);
 }
 
 static void drop_upload(struct master *master)
@@ -56,8 +51,7 @@ static void end_term_if_fenced(struct database *database, int rc)
         return;
     log_warning("the database no longer takes the writes of epoch %" PRIu64, database->master.term.epoch);
     database->master.is_over = true;
-    database->keeper.view.epoch = 0;
-    database->keeper.lag_bytes = 0;
+    database->mode.role->view.lock.record.epoch = 0;
 }
 
 static int send_beat(struct database *database, struct pq *pq, struct error *err)
@@ -77,14 +71,14 @@ static int send_beat(struct database *database, struct pq *pq, struct error *err
 static int run_beats(struct database *database, struct pq *pq, struct error *err)
 {
     const struct beat_orders *orders = &database->beat_orders;
-    const struct role_config *config = &database->setup.role->config;
+    const struct role_config *config = &database->mode.role->config;
     uint64_t period_ms = config->master_timeout_ms / BEATS_PER_TIMEOUT;
     struct silence loop = {orders->ticks, 0};
     do {
         int rc = send_beat(database, pq, err);
         if (rc != 0)
             return rc;
-        database->sessions[SESSION_CONTROL].is_answered = true;
+        database->connections[CONNECTION_CONTROL].is_answered = true;
         for (uint64_t waited_ms = 0; waited_ms < period_ms; waited_ms += BEAT_WAKE_MS) {
             if (!orders->may_beat || database->is_closing)
                 return 0;
@@ -116,7 +110,7 @@ static void gather(struct database *database)
     struct master *master = &database->master;
     struct journal_range *range = &master->range;
     range->after = master->stored;
-    range->format = database->store->identity.format;
+    range->format = database->mode.store->identity.format;
     while (range->batches.size < ROW_BYTES) {
         struct blob *blob;
         struct error err;
@@ -124,7 +118,7 @@ static void gather(struct database *database)
         if (rc == ERR_BUSY)
             return;
         if (rc != 0)
-            store_fail(database->store, rc, &err);
+            store_fail(database->mode.store, rc, &err);
         struct batch batch = batch_of(blob_bytes(blob));
         range->end = (struct journal_mark){batch.position, batch.nonce};
         buffer_append(&range->batches, blob->data, blob->size);
@@ -162,7 +156,7 @@ static void finish_upload(struct database *database, int rc)
         return;
     drop_upload(master);
     if (rc != 0) {
-        database->sessions[SESSION_SNAPSHOT].resting_ms = SNAPSHOT_AGAIN_MS;
+        database->connections[CONNECTION_SNAPSHOT].resting_ms = SNAPSHOT_AGAIN_MS;
         return;
     }
     log_info("stored a snapshot of position %" PRIu64 " in the database", master->upload.position);
@@ -174,8 +168,8 @@ static void finish_upload(struct database *database, int rc)
 static bool wants_snapshot(const struct database *database)
 {
     const struct master *master = &database->master;
-    const struct store *store = database->store;
-    const struct role *role = database->setup.role;
+    const struct store *store = database->mode.store;
+    const struct role *role = database->mode.role;
     /* A founder's row is whole once the database has all that its folder held, and the folder has joined the
      * group. */
     if (!master->is_whole)
@@ -193,7 +187,7 @@ static void advance_upload(struct database *database)
     struct master *master = &database->master;
     struct error err;
     if (master->source == NULL) {
-        master->source = wants_snapshot(database) ? snapshot_source_open(database->store) : NULL;
+        master->source = wants_snapshot(database) ? snapshot_source_open(database->mode.store) : NULL;
         master->upload = (struct stored_snapshot){0};
         return;
     }
@@ -201,9 +195,9 @@ static void advance_upload(struct database *database)
     if (rc == ERR_BUSY)
         return;
     if (rc != 0)
-        store_fail(database->store, rc, &err);
+        store_fail(database->mode.store, rc, &err);
     master->upload.position = snapshot_source_position(master->source);
-    session_start(&database->sessions[SESSION_SNAPSHOT], &operation);
+    connection_start(&database->connections[CONNECTION_SNAPSHOT], &operation);
 }
 
 void master_advance(struct database *database)
@@ -211,20 +205,19 @@ void master_advance(struct database *database)
     static const struct operation beats = {run_beats, end_term_if_fenced};
     static const struct operation append = {run_append, finish_append};
     struct master *master = &database->master;
-    struct session *sessions = database->sessions;
-    database->keeper.view.kept = master->is_whole ? master->stored.position : 0;
-    database->keeper.lag_bytes = master->range.batches.size;
+    struct db_connection *connections = database->connections;
+    database->mode.role->view.lock.stored = master->is_whole ? master->stored.position : 0;
     if (!database->beat_orders.may_beat)
         return;
-    if (session_is_ready(&sessions[SESSION_APPEND])) {
+    if (connection_is_ready(&connections[CONNECTION_APPEND])) {
         if (master->range.batches.size == 0)
             gather(database);
         if (master->range.batches.size > 0)
-            session_start(&sessions[SESSION_APPEND], &append);
+            connection_start(&connections[CONNECTION_APPEND], &append);
     }
     database->beat_orders.stored = master->stored.position;
-    if (session_is_ready(&sessions[SESSION_CONTROL]))
-        session_start(&sessions[SESSION_CONTROL], &beats);
-    if (session_is_ready(&sessions[SESSION_SNAPSHOT]))
+    if (connection_is_ready(&connections[CONNECTION_CONTROL]))
+        connection_start(&connections[CONNECTION_CONTROL], &beats);
+    if (connection_is_ready(&connections[CONNECTION_SNAPSHOT]))
         advance_upload(database);
 }

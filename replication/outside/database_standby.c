@@ -12,9 +12,9 @@ enum {
     STUCK_AGAIN_MS = 500,
 };
 
-static struct session *control(struct database *database)
+static struct db_connection *control(struct database *database)
 {
-    return &database->sessions[SESSION_CONTROL];
+    return &database->connections[CONNECTION_CONTROL];
 }
 
 /* What lies behind the commit point may never have reached the database. */
@@ -70,21 +70,22 @@ static void finish_claim(struct database *database, int rc)
 static void claim(struct database *database)
 {
     static const struct operation operation = {run_claim, finish_claim};
-    const struct role *role = database->setup.role;
+    const struct role *role = database->mode.role;
     struct group_row *wanted = &database->standby.wanted;
     /* Name servers list no master of an epoch below the one that they remember. */
-    uint64_t known_epoch = MAXIMUM(role->view.last_epoch, database->setup.hints->epoch);
+    uint64_t known_epoch =
+        MAXIMUM(role->view.last_epoch, nameserver_client_hints(database->mode.nameservers)->epoch);
     wanted->term.epoch = MAXIMUM(wanted->term.epoch, known_epoch) + 1;
     wanted->term.store_id = role->config.self.store_id;
     TEXT_COPY(wanted->master, role->config.self.name);
-    session_start(control(database), &operation);
+    connection_start(control(database), &operation);
 }
 
 static void found(struct database *database)
 {
     struct standby *standby = &database->standby;
-    struct store *store = database->store;
-    const struct group_hints *hints = database->setup.hints;
+    struct store *store = database->mode.store;
+    const struct group_hints *hints = nameserver_client_hints(database->mode.nameservers);
     uint64_t history_id = store->identity.history_id;
     bool is_resuming = standby->row.term.history_id != 0;
     if (!is_resuming && !standby->may_adopt && (history_id != 0 || !group_hints_allow_founding(hints))) {
@@ -96,7 +97,7 @@ static void found(struct database *database)
         .term = {store->config.group, history_id != 0 ? history_id : loop_random(store->loop),
                  standby->row.term.epoch, 0},
         .format = store->identity.format,
-        .founded_ms = group_hints_founding_ms(hints, store->loop),
+        .founded_ms = nameserver_client_founding_ms(database->mode.nameservers),
         .end = own_mark(store),
         .is_whole = journal_last(store->journal) == 0,
     };
@@ -106,7 +107,7 @@ static void found(struct database *database)
 static bool master_is_gone(const struct database *database)
 {
     const struct standby *standby = &database->standby;
-    const struct role_config *config = &database->setup.role->config;
+    const struct role_config *config = &database->mode.role->config;
     /* After a restart of the database the master needs a moment to connect again, as we did. */
     bool has_had_time = standby->watched_ms >= config->master_timeout_ms ||
                         standby->row.term.store_id == config->self.store_id;
@@ -116,7 +117,7 @@ static bool master_is_gone(const struct database *database)
 static int run_read_chunk(struct database *database, struct pq *pq, struct error *err)
 {
     struct standby *standby = &database->standby;
-    return tables_read_chunk(pq, database->store->config.group, &standby->snapshot, standby->chunks,
+    return tables_read_chunk(pq, database->mode.store->config.group, &standby->snapshot, standby->chunks,
                              &standby->chunk, err);
 }
 
@@ -141,11 +142,11 @@ static void advance_snapshot(struct database *database)
     int rc = snapshot_sink_status(standby->sink, &standby->damage);
     if (rc == ERR_BUSY) {
         if (snapshot_sink_has_room(standby->sink))
-            session_start(control(database), &operation);
+            connection_start(control(database), &operation);
         return;
     }
     if (rc == 0) {
-        rc = applier_install(database->setup.applier, database->store, standby->sink, &standby->damage);
+        rc = applier_install(database->mode.applier, database->mode.store, standby->sink, &standby->damage);
         standby->sink = NULL;
     }
     drop_sink(standby);
@@ -163,16 +164,16 @@ static void begin_snapshot(struct database *database)
     log_info("copying a snapshot of %" PRIu64 " MiB from the database", standby->row.snapshot.bytes / MIB);
     standby->snapshot = standby->row.snapshot;
     standby->chunks = 0;
-    standby->sink = snapshot_sink_open(database->store);
+    standby->sink = snapshot_sink_open(database->mode.store);
 }
 
 /* ERR_IN_USE: the range does not continue our journal. */
 static int take_range(struct database *database, struct error *err)
 {
     const struct standby *standby = &database->standby;
-    struct journal *journal = database->store->journal;
+    struct journal *journal = database->mode.store->journal;
     struct journal_mark mark = standby->range.after;
-    if (follower_take_format(database->store, standby->range.format, err) != 0)
+    if (follower_take_format(database->mode.store, standby->range.format, err) != 0)
         return ERR_INVALID;
     for (struct bytes rest = buffer_bytes(&standby->range.batches); rest.size > 0;) {
         struct batch batch;
@@ -184,7 +185,7 @@ static int take_range(struct database *database, struct error *err)
         struct bytes whole = {rest.data, BATCH_HEADER_SIZE + batch.records.size};
         if (batch.position > standby->own.position) {
             struct blob *blob = blob_copy(whole);
-            follower_cut_journal(database->store, journal_commit(journal));
+            follower_cut_journal(database->mode.store, journal_commit(journal));
             rc = journal_append(journal, blob, err);
             blob_unref(blob);
             if (rc != 0)
@@ -205,11 +206,11 @@ static bool has_gap(const struct standby *standby)
 static int run_read_journal(struct database *database, struct pq *pq, struct error *err)
 {
     struct standby *standby = &database->standby;
-    int rc =
-        tables_read_journal(pq, database->store->config.group, standby->own.position, &standby->range, err);
+    int rc = tables_read_journal(pq, database->mode.store->config.group, standby->own.position,
+                                 &standby->range, err);
     /* A trim that made the gap came after the snapshot that fills it. */
     if (rc == 0 && has_gap(standby))
-        rc = tables_read_group(pq, database->store->config.group, &standby->fresh, err);
+        rc = tables_read_group(pq, database->mode.store->config.group, &standby->fresh, err);
     return rc;
 }
 
@@ -224,7 +225,7 @@ static void finish_read_journal(struct database *database, int rc)
             standby->state = STANDBY_FOLLOWING;
     } else if (rc == 0 && standby->fresh.term.history_id == standby->row.term.history_id) {
         standby->row.snapshot = standby->fresh.snapshot;
-        store_raise_format(database->store, (enum data_format)standby->fresh.format);
+        store_raise_format(database->mode.store, (enum data_format)standby->fresh.format);
         begin_snapshot(database);
     } else {
         standby->has_work = false;
@@ -234,7 +235,7 @@ static void finish_read_journal(struct database *database, int rc)
 
 static bool is_foreign(const struct database *database)
 {
-    const struct store *store = database->store;
+    const struct store *store = database->mode.store;
     if (store->identity.history_id == 0)
         return journal_last(store->journal) > 0;
     return store->identity.history_id != database->standby.row.term.history_id;
@@ -245,26 +246,26 @@ static void follow(struct database *database)
     static const struct operation operation = {run_read_journal, finish_read_journal};
     struct standby *standby = &database->standby;
     const struct group_row *row = &standby->row;
-    store_join_history(database->store, row->term.history_id);
-    store_raise_format(database->store, (enum data_format)row->format);
-    standby->own = own_mark(database->store);
+    store_join_history(database->mode.store, row->term.history_id);
+    store_raise_format(database->mode.store, (enum data_format)row->format);
+    standby->own = own_mark(database->mode.store);
     if (standby->own.position < row->end.position) {
-        if (!applier_is_full(database->setup.applier, database->store))
-            session_start(control(database), &operation);
+        if (!applier_is_full(database->mode.applier, database->mode.store))
+            connection_start(control(database), &operation);
     } else if (standby->own.position == row->end.position && standby->own.nonce == row->end.nonce &&
                master_is_gone(database)) {
-        follower_cut_journal(database->store, standby->own.position);
+        follower_cut_journal(database->mode.store, standby->own.position);
         standby->wanted = *row;
         claim(database);
     } else {
-        database->keeper.is_level = true;
+        standby->is_level = true;
         rest(database, STANDBY_FOLLOWING);
     }
 }
 
 static int run_read_group(struct database *database, struct pq *pq, struct error *err)
 {
-    return tables_read_group(pq, database->store->config.group, &database->standby.fresh, err);
+    return tables_read_group(pq, database->mode.store->config.group, &database->standby.fresh, err);
 }
 
 static void finish_read_group(struct database *database, int rc)
@@ -283,7 +284,7 @@ static void finish_read_group(struct database *database, int rc)
     standby->row = *fresh;
     standby->has_work = true;
     standby->may_adopt &= !fresh->is_whole;
-    struct journal_mark own = own_mark(database->store);
+    struct journal_mark own = own_mark(database->mode.store);
     if (!fresh->is_whole)
         return;
     if (is_foreign(database))
@@ -301,24 +302,28 @@ static void take_step(struct database *database)
     if (standby->sink != NULL)
         advance_snapshot(database);
     else if (!standby->has_work)
-        session_start(control(database), &operation);
+        connection_start(control(database), &operation);
     else if (standby->row.is_whole)
         follow(database);
-    else if (term->history_id == 0 || term->store_id == database->store->identity.store_id)
+    else if (term->history_id == 0 || term->store_id == database->mode.store->identity.store_id)
         found(database);
     else
         rest(database, STANDBY_SEEDED_BY_OTHER);
 }
 
-void standby_advance(struct database *database)
+bool standby_follows(const struct database *database)
 {
     const struct standby *standby = &database->standby;
-    struct keeper *keeper = &database->keeper;
-    if (session_is_ready(control(database)) && !database->setup.role->view.disk_stalled)
+    return standby->state == STANDBY_FOLLOWING && standby->row.term.epoch != 0 &&
+           database->trouble.text[0] == '\0';
+}
+
+void standby_advance(struct database *database)
+{
+    struct standby *standby = &database->standby;
+    if (connection_is_ready(control(database)) && !database->mode.role->view.disk_stalled)
         take_step(database);
-    bool follows = standby->state == STANDBY_FOLLOWING && database->trouble.text[0] == '\0';
-    keeper->seen_epoch = follows ? standby->row.term.epoch : 0;
-    keeper->is_level &= follows && standby->sink == NULL;
+    standby->is_level &= standby_follows(database) && standby->sink == NULL;
 }
 
 void standby_describe(const struct database *database, struct role_report *report)
@@ -329,13 +334,14 @@ void standby_describe(const struct database *database, struct role_report *repor
         REPORT_SAY(report, "waiting", "to read the group from the database");
         break;
     case STANDBY_FOLLOWING:
-        REPORT_SAY(report, database->keeper.is_level ? "in-sync" : "catching-up",
-                   "following %s through the database", standby->row.master);
+        REPORT_SAY(report, standby->is_level ? "in-sync" : "catching-up", "following %s through the database",
+                   standby->row.master);
         break;
     case STANDBY_UNFOUNDED:
         REPORT_SAY(report, "waiting",
-                   database->setup.hints->is_complete ? "for the broker that holds data to found the group"
-                                                      : "for all name servers, to found the group");
+                   nameserver_client_hints(database->mode.nameservers)->is_complete
+                       ? "for the broker that holds data to found the group"
+                       : "for all name servers, to found the group");
         break;
     case STANDBY_LOST:
         REPORT_SAY(report, "no-record", "the database has no record of this group");

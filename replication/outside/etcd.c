@@ -5,6 +5,7 @@
 #include "proto/frame.h"
 #include "proto/pack.h"
 #include "replication/outside/etcd_gateway.h"
+#include "replication/pair.h"
 
 #include <sodium.h>
 #include <stdatomic.h>
@@ -16,12 +17,12 @@ enum {
     PREFIX_SIZE = sizeof value_prefix - 1,
     VALUE_SIZE_MAX = 4096,
     REVISION_TEXT_MAX = 24,
+    PROBE_EVERY_MS = 2000,
     TROUBLE_STANDS_MS = 10000, /* before another wording of it is reported */
 };
 
 struct etcd {
-    struct arbiter arbiter;
-    struct arbiter_setup setup;
+    struct pair pair;
     const struct etcd_config *config;
     char key[ETCD_PREFIX_MAX + 1 + LABEL_MAX + 1];
     struct worker *worker;
@@ -166,11 +167,24 @@ static void run_request(void *arg)
     }
 }
 
+/* The name servers still tell of the peers, and of whether the group is new. */
+static void add_hints(const struct mode *mode, struct arbiter_outcome *outcome)
+{
+    const struct group_hints *hints = nameserver_client_hints(mode->nameservers);
+    memcpy(outcome->peers, hints->peers, sizeof outcome->peers);
+    outcome->peer_count = hints->peer_count;
+    outcome->peer_has_data = !group_hints_allow_founding(hints);
+    if (outcome->result == ARBITER_SEEN && outcome->record.version == 0 && !hints->is_complete &&
+        mode->role->view.history_id == 0)
+        outcome->result = error_set(&outcome->why, ARBITER_UNKNOWN,
+                                    "the group is new, and founding it needs all name servers");
+}
+
 static void finish_request(void *arg)
 {
     struct etcd *etcd = arg;
     struct arbiter_outcome *outcome = &etcd->outcome;
-    uint64_t now_ms = loop_now_ms(etcd->setup.loop);
+    uint64_t now_ms = loop_now_ms(etcd->pair.mode.store->loop);
     if (outcome->result != ARBITER_UNKNOWN || outcome->voters_lost) {
         etcd->trouble_until_ms = 0;
     } else if (now_ms >= etcd->trouble_until_ms) {
@@ -179,35 +193,58 @@ static void finish_request(void *arg)
     } else if (etcd->request.operation != ARBITER_ADOPT) {
         outcome->why = etcd->trouble;
     }
-    if (!etcd->is_closing)
-        etcd->setup.on_outcome(etcd->setup.arg, outcome);
+    if (etcd->is_closing)
+        return;
+    add_hints(&etcd->pair.mode, outcome);
+    pair_on_outcome(&etcd->pair, outcome);
 }
 
-static void ask(struct arbiter *arbiter, const struct arbiter_request *request)
+static void ask(struct pair *pair, struct arbiter_request *request)
 {
-    struct etcd *etcd = CONTAINER_OF(arbiter, struct etcd, arbiter);
+    struct etcd *etcd = CONTAINER_OF(pair, struct etcd, pair);
+    const struct group_hints *hints = nameserver_client_hints(pair->mode.nameservers);
+    if (request->operation == ARBITER_FOUND && !group_hints_allow_founding(hints))
+        request->operation = ARBITER_READ;
+    /* Name servers list no master of an epoch below the one that they remember. */
+    if (request->operation == ARBITER_ADOPT && !request->keeps_epoch)
+        request->wanted.epoch = MAXIMUM(request->wanted.epoch, hints->epoch + 1);
+    /* Their answers refresh the hints. */
+    if (pair->mode.role->state == ROLE_SEEKING)
+        nameserver_client_note_change(pair->mode.nameservers);
     etcd->request = *request;
     worker_submit(etcd->worker, &etcd->job);
 }
 
-static void close_etcd(struct arbiter *arbiter)
+static bool is_reachable(const struct pair *pair)
 {
-    struct etcd *etcd = CONTAINER_OF(arbiter, struct etcd, arbiter);
+    const struct arbiter_outcome *last = &pair->mode.role->last_outcome;
+    return last->result != ARBITER_UNKNOWN && last->record.version != 0;
+}
+
+static void close_etcd(struct pair *pair)
+{
+    struct etcd *etcd = CONTAINER_OF(pair, struct etcd, pair);
     etcd->is_closing = true;
     worker_free(etcd->worker);
     etcd_gateway_free(etcd->gateway);
     free(etcd);
 }
 
-struct arbiter *etcd_open(const void *config, const struct arbiter_setup *setup)
+int etcd_open(struct mode **mode, const struct mode *base, struct error *err)
 {
+    static const struct arbiter_ops arbiter = {CLUSTER__KEEPER__ETCD, PROBE_EVERY_MS, ask, is_reachable,
+                                               close_etcd};
     struct etcd *etcd = NEW(struct etcd);
-    etcd->arbiter = (struct arbiter){CLUSTER__KEEPER__ETCD, ask, close_etcd};
-    etcd->setup = *setup;
-    etcd->config = config;
-    snprintf(etcd->key, sizeof etcd->key, "%s/%s", etcd->config->prefix, setup->group);
-    etcd->worker = worker_new(setup->loop, "etcd");
+    int rc = pair_init(&etcd->pair, base, &arbiter, err);
+    if (rc != 0) {
+        free(etcd);
+        return rc;
+    }
+    etcd->config = base->config->mode_config;
+    snprintf(etcd->key, sizeof etcd->key, "%s/%s", etcd->config->prefix, base->config->group);
+    etcd->worker = worker_new(base->store->loop, "etcd");
     etcd->job = (struct job){.run = run_request, .done = finish_request, .arg = etcd};
-    etcd->gateway = etcd_gateway_new(config);
-    return &etcd->arbiter;
+    etcd->gateway = etcd_gateway_new(etcd->config);
+    *mode = &etcd->pair.mode;
+    return 0;
 }

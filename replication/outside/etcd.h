@@ -1,8 +1,9 @@
-/* The arbiter on etcd: the group record is one key, swapped by a transaction on its revision. */
+/* The mode of a pair with etcd as its arbiter: the group record is one key, swapped by a transaction on its
+ * revision. */
 #pragma once
 
-#include "common/secret.h"
-#include "replication/arbiter.h"
+#include "common/text.h"
+#include "replication/replica_config.h"
 
 enum {
     ETCD_PREFIX_MAX = 200,
@@ -19,5 +20,5 @@ struct etcd_config {
     char password[SECRET_SIZE_MAX + 1];
 };
 
-/* Needs curl_load. `config` is a struct etcd_config, which it borrows. */
-struct arbiter *etcd_open(const void *config, const struct arbiter_setup *setup);
+/* Needs curl_load. The mode's configuration is a struct etcd_config. */
+mode_open_fn etcd_open;

@@ -3,18 +3,16 @@
 #include "common/memory.h"
 
 struct shared {
-    struct keeper keeper;
-    struct store *store;
-    const struct role *role;
+    struct mode mode;
     struct job job;
     bool is_checking;
     bool is_due;
     uint64_t synced; /* when the check began */
 };
 
-static struct shared *shared_of(const struct keeper *keeper)
+static struct shared *shared_of(const struct mode *mode)
 {
-    return CONTAINER_OF(keeper, struct shared, keeper);
+    return CONTAINER_OF(mode, struct shared, mode);
 }
 
 static void run_check(void *arg)
@@ -22,64 +20,67 @@ static void run_check(void *arg)
     const struct shared *shared = arg;
     struct error err;
     /* At once: the next job on this thread would write to the journal of another broker. */
-    if (tenant_check(&shared->store->tenant, shared->store->config.folder, &err) != 0)
-        loop_abort(shared->store->loop, &err, true);
+    if (tenant_check(&shared->mode.store->tenant, shared->mode.store->config.folder, &err) != 0)
+        loop_abort(shared->mode.store->loop, &err, true);
 }
 
 static void finish_check(void *arg)
 {
     struct shared *shared = arg;
     shared->is_checking = false;
-    shared->keeper.view.kept = shared->synced;
-    loop_defer(shared->store->loop, shared->store->changed);
+    shared->mode.role->view.lock.stored = shared->synced;
+    mode_wake(&shared->mode);
 }
 
-static void advance(struct keeper *keeper)
+static void advance(struct mode *mode)
 {
-    struct shared *shared = shared_of(keeper);
-    uint64_t synced = journal_synced(shared->store->journal);
-    if (shared->is_checking || (synced == keeper->view.kept && !shared->is_due))
+    struct shared *shared = shared_of(mode);
+    uint64_t synced = journal_synced(shared->mode.store->journal);
+    if (shared->is_checking || (synced == mode->role->view.lock.stored && !shared->is_due))
         return;
     shared->is_checking = true;
     shared->is_due = false;
     shared->synced = synced;
-    worker_submit(shared->store->writer, &shared->job);
+    worker_submit(shared->mode.store->writer, &shared->job);
 }
 
-static void tick(struct keeper *keeper, uint64_t elapsed_ms)
+static void tick(struct mode *mode, uint64_t elapsed_ms)
 {
     (void)elapsed_ms;
-    shared_of(keeper)->is_due = true;
+    shared_of(mode)->is_due = true;
 }
 
-static void describe(const struct keeper *keeper, struct role_report *report)
+static struct mode_status status(const struct mode *mode)
 {
-    if (role_may_serve(shared_of(keeper)->role))
+    return (struct mode_status){mode->role->state, mode->role->epoch,
+                                .is_in_sync = role_may_serve(mode->role),
+                                .is_new_group = journal_last(mode->store->journal) == 0};
+}
+
+static void describe(const struct mode *mode, struct role_report *report)
+{
+    if (role_may_serve(mode->role))
         REPORT_SAY(report, "serving", "it holds the lock of the shared store");
 }
 
-static void close_shared(struct keeper *keeper)
+static void close_shared(struct mode *mode)
 {
-    struct shared *shared = shared_of(keeper);
-    worker_drain(shared->store->writer);
+    struct shared *shared = shared_of(mode);
+    worker_drain(shared->mode.store->writer);
     free(shared);
 }
 
-struct keeper *shared_open(const void *config, const struct keeper_setup *setup)
+int shared_open(struct mode **mode, const struct mode *base, struct error *err)
 {
-    static const struct keeper_ops ops = {advance, tick, describe, NULL, close_shared};
+    static const struct mode_ops ops = {advance, mode_ignore_action, advance,     tick, mode_order_role,
+                                        status,  describe,           close_shared};
     struct shared *shared = NEW(struct shared);
-    struct store *store = setup->store;
-    (void)config;
-    shared->keeper = (struct keeper){
-        .ops = &ops,
-        .kind = CLUSTER__KEEPER__SHARED_STORE,
-        .view.epoch = epochs_newest(journal_epochs(store->journal)).number + 1,
-        .history_id = store->identity.store_id,
-        .founded_ms = store->tenant.founded_ms,
-    };
-    shared->store = store;
-    shared->role = setup->role;
+    const struct store *store = base->store;
+    (void)err;
+    mode_init(&shared->mode, base, &ops, CLUSTER__KEEPER__SHARED_STORE, SECOND_COPY_STORAGE);
+    mode_take_lock(&shared->mode, store->identity.store_id, base->role->view.last_epoch + 1,
+                   store->tenant.founded_ms);
     shared->job = (struct job){.run = run_check, .done = finish_check, .arg = shared};
-    return &shared->keeper;
+    *mode = &shared->mode;
+    return 0;
 }

@@ -23,10 +23,10 @@ static struct group_record record_of(uint64_t version, uint64_t epoch, struct me
 
 static void start(struct group_record record, uint64_t min_copies)
 {
-    role_init(
-        &role,
-        &(struct role_config){us, false, min_copies, SLAVE_TIMEOUT_MS, MASTER_TIMEOUT_MS, STUCK_TIMEOUT_MS},
-        &record, 5);
+    role_init(&role,
+              &(struct role_config){us, .min_copies = min_copies, SLAVE_TIMEOUT_MS, MASTER_TIMEOUT_MS,
+                                    STUCK_TIMEOUT_MS},
+              &record, 5);
     role.view = (struct role_view){HISTORY, record.epoch, .last_position = 10, .synced = 10, .commit = 8};
 }
 

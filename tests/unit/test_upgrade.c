@@ -9,7 +9,7 @@ static struct peer_formats seen;
 static struct error wait;
 
 static const struct upgrade_view degraded = {.has_nameservers = true};
-static const struct upgrade_view kept = {.is_kept = true, .has_nameservers = true};
+static const struct upgrade_view with_storage = {.second_copy = SECOND_COPY_STORAGE, .has_nameservers = true};
 static const struct upgrade_view founding = {.is_founding = true, .has_nameservers = true};
 static const struct upgrade_view ordered = {.is_ordered = true, .has_nameservers = true};
 static const struct upgrade_view paired = {.has_nameservers = true,
@@ -97,10 +97,10 @@ static void no_order_and_no_founding_shuts_out_a_running_broker(void)
 static void a_master_with_standbys_must_see_an_upgraded_one(void)
 {
     start("");
-    CU_ASSERT_TRUE(waits(kept, "upgraded standby"));
+    CU_ASSERT_TRUE(waits(with_storage, "upgraded standby"));
     list("B");
-    CU_ASSERT_TRUE(rises(kept));
-    CU_ASSERT_TRUE(waits((struct upgrade_view){.is_kept = true}, "raise-format"));
+    CU_ASSERT_TRUE(rises(with_storage));
+    CU_ASSERT_TRUE(waits((struct upgrade_view){.second_copy = SECOND_COPY_STORAGE}, "raise-format"));
 }
 
 static void a_full_memory_keeps_the_older_broker(void)
