@@ -115,7 +115,7 @@ static void step(struct call *call)
 void serve_browse(struct call *call)
 {
     static const struct consumer_ops ops = {show, on_dry};
-    struct place place;
+    struct destination place;
     struct queue_facts facts;
     struct error err;
     uint64_t limit;
@@ -126,7 +126,8 @@ void serve_browse(struct call *call)
     call->work = browse;
     call->release = release;
     struct consumer_spec spec = {
-        .place = &place,
+        .destination = place,
+        .is_literal = true,
         .selector = http_parameter(call->request, "selector"),
         .prefetch = {SHOWN_MAX, 0},
         .is_browser = true,

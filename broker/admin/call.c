@@ -188,7 +188,7 @@ static bool parse_destination(struct destination *destination, const char *text)
     if (strncmp(text, STREAM_PREFIX, strlen(STREAM_PREFIX)) != 0)
         return reply_parse(destination, text) &&
                (destination->kind == KIND_QUEUE || destination->kind == KIND_TOPIC);
-    *destination = (struct destination){KIND_STREAM, text + strlen(STREAM_PREFIX)};
+    *destination = (struct destination){KIND_STREAM, "", text + strlen(STREAM_PREFIX)};
     return true;
 }
 
@@ -204,19 +204,19 @@ bool call_destination(struct call *call, const char *name, struct destination *d
     return false;
 }
 
-const char *call_space(const struct call *call)
+const char *call_vhost(const struct call *call)
 {
     const char *host = http_parameter(call->request, "vhost");
-    return host != NULL ? space_of_vhost(host) : "";
+    return host != NULL ? vhost_from_text(host) : "";
 }
 
-bool call_queue(struct call *call, struct place *place, struct queue_facts *facts)
+bool call_queue(struct call *call, struct destination *place, struct queue_facts *facts)
 {
     struct destination destination;
     struct error err;
     if (!call_destination(call, "destination", &destination))
         return false;
-    *place = (struct place){call_space(call), destination.name};
+    *place = (struct destination){KIND_QUEUE, call_vhost(call), destination.name};
     if (destination.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST,
                   destination.kind == KIND_STREAM
@@ -224,10 +224,10 @@ bool call_queue(struct call *call, struct place *place, struct queue_facts *fact
                       : "only a queue holds messages");
     else if (queue_check_right(call->core, call->user, RIGHT_ANY, *place, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
-    else if (place->space[0] == '\0' && strcmp(place->name, SCHEDULE_NAME) == 0)
+    else if (place->vhost[0] == '\0' && strcmp(place->name, SCHEDULE_NAME) == 0)
         call_fail(call, HTTP_BAD_REQUEST,
                   "%s holds delayed messages; `tandemq receive` lists or cancels them", SCHEDULE_NAME);
-    else if (strlen(place->space) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
+    else if (strlen(place->vhost) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
         call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);
     else
         return true;

@@ -79,9 +79,9 @@ bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_
 /* "queue:NAME", "topic:NAME" or "stream:NAME". */
 bool call_destination(struct call *call, const char *name, struct destination *destination);
 /* `destination` with `vhost`: a queue that exists, and on which the user has some right. */
-bool call_queue(struct call *call, struct place *place, struct queue_facts *facts);
+bool call_queue(struct call *call, struct destination *place, struct queue_facts *facts);
 /* The core's space for `vhost`. */
-const char *call_space(const struct call *call);
+const char *call_vhost(const struct call *call);
 
 json_t *json_of_value(struct value value);
 /* Without its password and its signing key. */

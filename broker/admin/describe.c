@@ -60,22 +60,22 @@ static json_t *describe_user(const struct user_spec *user)
     return object;
 }
 
-static json_t *describe_queue(struct place place, const struct queue_settings *settings)
+static json_t *describe_queue(struct destination place, const struct queue_settings *settings)
 {
     struct buffer table = {0};
     if (settings == NULL)
         return json_pack("{ss sb}", "name", place.name, "declared", false);
     queue_declaration_write(&table, settings);
-    return json_pack("{ss ss sb sb so}", "name", place.name, "vhost", vhost_of_space(place.space), "durable",
+    return json_pack("{ss ss sb sb so}", "name", place.name, "vhost", vhost_to_text(place.vhost), "durable",
                      settings->is_durable, "auto_delete", settings->is_auto_delete, "arguments",
                      json_of_arguments(&table));
 }
 
-static json_t *describe_exchange(struct place place, const struct exchange_settings *settings)
+static json_t *describe_exchange(struct destination place, const struct exchange_settings *settings)
 {
     struct buffer table = {0};
     const char *type = exchange_declaration_write(&table, settings);
-    return json_pack("{ss ss ss sb sb sb so}", "name", place.name, "vhost", vhost_of_space(place.space),
+    return json_pack("{ss ss ss sb sb sb so}", "name", place.name, "vhost", vhost_to_text(place.vhost),
                      "type", type, "durable", settings->is_durable, "auto_delete", settings->is_auto_delete,
                      "internal", settings->is_internal, "arguments", json_of_arguments(&table));
 }
@@ -86,7 +86,7 @@ static json_t *describe_binding(const struct binding_spec *binding)
     for (size_t i = 0; i < binding->condition_count; i++)
         set_value(arguments, binding->conditions[i].name, binding->conditions[i].value);
     return json_pack("{ss ss ss ss so so}", "source", binding->exchange.name, "vhost",
-                     vhost_of_space(binding->exchange.space), "destination", binding->target,
+                     vhost_to_text(binding->exchange.vhost), "destination", binding->target,
                      "destination_type", binding->leads_to_exchange ? "exchange" : "queue", "routing_key",
                      json_of_value((struct value){VALUE_TEXT, .bytes = bytes_of_text(binding->key)}),
                      "arguments", arguments);
@@ -105,11 +105,11 @@ json_t *document_describe(enum definition_kind kind, const struct defined *defin
     case DEFINED_USER:
         return describe_user(defined->user);
     case DEFINED_QUEUE:
-        return describe_queue(defined->place, defined->queue);
+        return describe_queue(defined->address, defined->queue);
     case DEFINED_TOPIC:
-        return json_pack("{ss}", "name", defined->place.name);
+        return json_pack("{ss}", "name", defined->address.name);
     case DEFINED_EXCHANGE:
-        return describe_exchange(defined->place, defined->exchange);
+        return describe_exchange(defined->address, defined->exchange);
     case DEFINED_BINDING:
         return describe_binding(defined->binding);
     default:

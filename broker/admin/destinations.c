@@ -25,10 +25,11 @@ static bool may_see(const struct user *user, const struct queue_stats *queue)
     if (user_is_monitor(user))
         return true;
     if (queue->destination.kind == KIND_QUEUE)
-        return user_check_queue(user, RIGHT_ANY, (struct place){queue->space, queue->destination.name},
-                                &ignored) == 0;
+        return user_check(user, RIGHT_ANY,
+                          (struct destination){KIND_QUEUE, queue->destination.vhost, queue->destination.name},
+                          &ignored) == 0;
     return queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL &&
-           user_check_destination(user, RIGHT_ANY, queue->destination, &ignored) == 0;
+           user_check(user, RIGHT_ANY, queue->destination, &ignored) == 0;
 }
 
 static void add_queue(void *arg, const struct queue_stats *queue)
@@ -56,13 +57,13 @@ static json_t *json_of_queue(struct call *call, const struct queue_stats *queue)
             ? json_null()
             : json_pack("{so so sb}", "name", json_of_text(queue->subscription), "client_id",
                         json_of_text(queue->client_id), "durable", queue->is_durable);
-    return json_pack("{so so so sI sI sI sI sI sI so}", "destination",
-                     json_of_destination(queue->destination), "vhost",
-                     json_of_text(vhost_of_space(queue->space)), "subscription", subscription, "waiting",
-                     (json_int_t)queue->waiting, "unacknowledged", (json_int_t)queue->unacknowledged, "bytes",
-                     (json_int_t)queue->bytes, "consumers", (json_int_t)queue->consumers, "arrived",
-                     (json_int_t)queue->arrived, "departed", (json_int_t)queue->departed, "oldest_age_ms",
-                     json_of_age(call->admin, queue_oldest_ms(call->core, queue->id)));
+    return json_pack(
+        "{so so so sI sI sI sI sI sI so}", "destination", json_of_destination(queue->destination), "vhost",
+        json_of_text(vhost_to_text(queue->destination.vhost)), "subscription", subscription, "waiting",
+        (json_int_t)queue->waiting, "unacknowledged", (json_int_t)queue->unacknowledged, "bytes",
+        (json_int_t)queue->bytes, "consumers", (json_int_t)queue->consumers, "arrived",
+        (json_int_t)queue->arrived, "departed", (json_int_t)queue->departed, "oldest_age_ms",
+        json_of_age(call->admin, queue_oldest_ms(call->core, queue->id)));
 }
 
 void serve_destinations(struct call *call)
@@ -132,14 +133,15 @@ struct search {
 static void compare_with_sought(void *arg, const struct queue_stats *queue)
 {
     struct search *search = arg;
-    search->is_found |= queue->destination.kind == search->sought.kind && queue->space[0] == '\0' &&
+    search->is_found |= queue->destination.kind == search->sought.kind &&
+                        queue->destination.vhost[0] == '\0' &&
                         strcmp(queue->destination.name, search->sought.name) == 0;
 }
 
 static int check_existence(struct call *call, struct destination destination, struct error *err)
 {
     struct search search = {destination, false};
-    int rc = user_check_destination(call->user, RIGHT_ANY, destination, err);
+    int rc = user_check(call->user, RIGHT_ANY, destination, err);
     queues_visit_stats(call->core, compare_with_sought, &search);
     return rc != 0 || search.is_found ? rc
                                       : error_set(err, ERR_NOT_FOUND, "%s does not exist", destination.name);
@@ -167,15 +169,15 @@ void serve_create(struct call *call)
 void serve_delete(struct call *call)
 {
     struct destination destination;
-    struct place place;
+    struct destination place;
     struct queue_facts facts;
     struct error err;
     int rc = 0;
     if (!call_destination(call, "destination", &destination))
         return;
-    if (call_space(call)[0] == '\0' && destination.kind == KIND_STREAM)
+    if (call_vhost(call)[0] == '\0' && destination.kind == KIND_STREAM)
         rc = stream_delete(call->core, call->user, destination.name, &err);
-    else if (call_space(call)[0] == '\0')
+    else if (call_vhost(call)[0] == '\0')
         rc = destination_delete(call->core, call->user, destination, &err);
     else if (!call_queue(call, &place, &facts))
         return;
@@ -201,7 +203,7 @@ void serve_unsubscribe(struct call *call)
 
 static void finish_purge(struct call *call)
 {
-    struct place place;
+    struct destination place;
     struct queue_facts facts;
     if (call_queue(call, &place, &facts) && !facts.is_purging)
         call_answer(call, HTTP_OK, json_incref(call->answer));
@@ -209,7 +211,7 @@ static void finish_purge(struct call *call)
 
 void serve_purge(struct call *call)
 {
-    struct place place;
+    struct destination place;
     struct queue_facts facts;
     struct error err;
     if (!call_queue(call, &place, &facts))

@@ -156,7 +156,7 @@ static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
 static void put_queue(FILE *out, const struct admin *admin, const char *name, const struct queue_stats *queue)
 {
     metric_begin(out, admin, name);
-    metric_label(out, ",vhost", vhost_of_space(queue->space));
+    metric_label(out, ",vhost", vhost_to_text(queue->destination.vhost));
     metric_label(out, queue->subscription != NULL ? ",topic" : ",queue", queue->destination.name);
     if (queue->subscription != NULL) {
         metric_label(out, ",client_id", queue->client_id);

@@ -89,7 +89,7 @@ static void step(struct call *call)
 static void start(struct call *call, const char *to)
 {
     static const struct consumer_ops ops = {take, on_dry};
-    struct place place;
+    struct destination place;
     struct queue_facts facts;
     struct error err;
     uint64_t limit;
@@ -105,7 +105,8 @@ static void start(struct call *call, const char *to)
     call->work = move;
     call->release = release;
     struct consumer_spec spec = {
-        .place = &place,
+        .destination = place,
+        .is_literal = true,
         .selector = http_parameter(call->request, "selector"),
         .prefetch = {STEP_SIZE + SKIPPED_MAX, 0},
         .is_passing = true,
@@ -132,7 +133,8 @@ void serve_move(struct call *call)
         return;
     if (to.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST, "to must be a queue");
-    else if (user_check_queue(call->user, RIGHT_WRITE, (struct place){call_space(call), to.name}, &err) != 0)
+    else if (user_check(call->user, RIGHT_WRITE, (struct destination){KIND_QUEUE, call_vhost(call), to.name},
+                        &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else
         start(call, to.name);

@@ -21,7 +21,7 @@ static int check_right(const struct user *user, enum right right, const char *na
 {
     return right == RIGHT_ANY && user_is_monitor(user)
                ? 0
-               : user_check_destination(user, right, (struct destination){KIND_STREAM, name}, err);
+               : user_check(user, right, (struct destination){KIND_STREAM, "", name}, err);
 }
 
 struct stream *call_stream(struct call *call, enum right right)
@@ -60,7 +60,7 @@ struct stream_readers stream_count_readers(const struct stream *stream)
 
 static json_t *json_of_bound(uint64_t bound)
 {
-    return bound == KEEP_BY_POLICY ? json_null() : json_of_count(bound);
+    return bound == UNSET ? json_null() : json_of_count(bound);
 }
 
 json_t *json_of_stream_definition(const struct stream *stream)
@@ -77,7 +77,7 @@ static json_t *json_of_stream(const struct stream *stream)
     struct stream_settings settings = stream_settings_in_force(stream);
     struct stream_readers readers = stream_count_readers(stream);
     return json_pack("{so so so so so so s{so so} so so}", "destination",
-                     json_of_destination((struct destination){KIND_STREAM, facts.name}), "partitions",
+                     json_of_destination((struct destination){KIND_STREAM, "", facts.name}), "partitions",
                      json_of_count(facts.partitions), "messages", json_of_count(facts.messages), "bytes",
                      json_of_count(facts.bytes), "keep_ms", json_of_count(settings.keep_ms), "keep_bytes",
                      json_of_count(settings.keep_bytes), "declared", "keep_ms",
@@ -154,7 +154,7 @@ static bool read_bound(struct call *call, const char *name, uint64_t *bound)
 {
     const char *text = http_parameter(call->request, name);
     if (text != NULL && strcmp(text, "policy") == 0)
-        *bound = KEEP_BY_POLICY;
+        *bound = UNSET;
     else if (text != NULL)
         return call_number(call, name, 0, INT64_MAX, bound);
     return true;
@@ -184,7 +184,7 @@ void serve_create_stream(struct call *call, const char *name, bool must_exist)
     struct error err;
     if (!read_settings(call, &settings))
         return;
-    int rc = user_check_destination(call->user, RIGHT_ANY, (struct destination){KIND_STREAM, name}, &err);
+    int rc = user_check(call->user, RIGHT_ANY, (struct destination){KIND_STREAM, "", name}, &err);
     if (rc == 0 && must_exist && stream == NULL)
         rc = error_set(&err, ERR_NOT_FOUND, "the stream %s does not exist", name);
     if (rc == 0)

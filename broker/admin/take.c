@@ -70,8 +70,8 @@ static int read_known_arguments(struct item *item, json_t *arguments, struct err
     return read_arguments(item, arguments, err);
 }
 
-static int read_place(const struct item *item, struct place *place, const char *vhost, const char *name,
-                      struct error *err)
+static int read_place(const struct item *item, struct destination *place, enum destination_kind kind,
+                      const char *vhost, const char *name, struct error *err)
 {
     const struct taking *taking = item->taking;
     if (vhost[0] == '\0' && taking->vhost == NULL)
@@ -83,27 +83,27 @@ static int read_place(const struct item *item, struct place *place, const char *
                          "it is of the virtual host '%.100s'; --vhost is for a document that names none",
                          vhost);
     vhost = vhost[0] != '\0' ? vhost : taking->vhost;
-    *place = (struct place){space_of_vhost(vhost), name};
+    *place = (struct destination){kind, vhost_from_text(vhost), name};
     if (!text_is_printable(name, DESTINATION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a name must be 1 to %d bytes of printable UTF-8",
                          DESTINATION_NAME_MAX);
     return vhost_check(vhost, taking->admin->config->amqp_virtual_hosts, err);
 }
 
-static struct error plan_key(unsigned kind, struct place place)
+static struct error plan_key(unsigned kind, struct destination place)
 {
     struct error key;
     _Static_assert(sizeof key.text >= 2 * (size_t)DESTINATION_NAME_MAX + 2, "both names fit");
-    error_format(&key, "%s%c%s", place.space, '\1' + (int)kind, place.name);
+    error_format(&key, "%s%c%s", place.vhost, '\1' + (int)kind, place.name);
     return key;
 }
 
-static bool is_planned(const struct item *item, unsigned kind, struct place place)
+static bool is_planned(const struct item *item, unsigned kind, struct destination place)
 {
     return json_object_get(item->taking->planned, plan_key(kind, place).text) != NULL;
 }
 
-static int plan(const struct item *item, unsigned kind, struct place place, struct error *err)
+static int plan(const struct item *item, unsigned kind, struct destination place, struct error *err)
 {
     if (item->taking->only_checks && is_planned(item, kind, place))
         return error_set(err, ERR_INVALID, "it is listed twice");
@@ -158,7 +158,7 @@ static int take_queue(struct item *item, struct error *err)
     struct queue_declaration declaration = {.settings = QUEUE_SETTINGS_UNSET};
     struct queue_settings *settings = &declaration.settings;
     struct queue_facts facts;
-    struct place place;
+    struct destination place;
     settings->is_durable = true;
     const struct json_field fields[] = {
         {"name", .text = &name},
@@ -169,20 +169,20 @@ static int take_queue(struct item *item, struct error *err)
         {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        read_place(item, &place, vhost, name, err) != 0 || read_known_arguments(item, arguments, err) != 0 ||
-        plan(item, DEFINED_QUEUE, place, err) != 0 ||
+        read_place(item, &place, KIND_QUEUE, vhost, name, err) != 0 ||
+        read_known_arguments(item, arguments, err) != 0 || plan(item, DEFINED_QUEUE, place, err) != 0 ||
         queue_declaration_read(&declaration, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
     /* RabbitMQ may give the type beside the arguments, for a queue that has it by default. */
     settings->is_quorum |=
         text_list_has("quorum,rabbit_quorum_queue", json_text_at(item->object, "type", ""));
-    if (!is_declared && (place.space[0] != '\0' || item->table.size > 0))
+    if (!is_declared && (place.vhost[0] != '\0' || item->table.size > 0))
         return error_set(err, ERR_INVALID, "only a declared queue has a virtual host or arguments");
     if (!is_declared)
-        return take_destination(item, (struct destination){KIND_QUEUE, name}, err);
+        return take_destination(item, (struct destination){KIND_QUEUE, "", name}, err);
     if (queue_inspect(item->taking->core, place, &facts))
         return report_difference(
-            facts.owner != NULL ? "exclusive" : queue_settings_differ(settings, facts.settings), err);
+            facts.owner != NULL ? "exclusive" : queue_settings_differ(settings, facts.declared), err);
     return item->taking->only_checks ? 0
                                      : queue_declare(item->taking->core, NULL, place, settings, NULL, err);
 }
@@ -191,7 +191,7 @@ static int take_topic(struct item *item, struct error *err)
 {
     const char *name = NULL;
     int rc = read_fields(item, &(struct json_field){"name", .text = &name}, 1, err);
-    return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, name}, err);
+    return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, "", name}, err);
 }
 
 static int take_exchange(struct item *item, struct error *err)
@@ -202,7 +202,7 @@ static int take_exchange(struct item *item, struct error *err)
     json_t *arguments = NULL;
     struct exchange_declaration declaration = {.settings.is_durable = true};
     struct exchange_settings *settings = &declaration.settings;
-    struct place place;
+    struct destination place;
     const struct json_field fields[] = {
         {"name", .text = &name},
         {"vhost", .text = &vhost},
@@ -213,8 +213,8 @@ static int take_exchange(struct item *item, struct error *err)
         {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        read_place(item, &place, vhost, name, err) != 0 || read_known_arguments(item, arguments, err) != 0 ||
-        plan(item, DEFINED_EXCHANGE, place, err) != 0 ||
+        read_place(item, &place, KIND_EXCHANGE, vhost, name, err) != 0 ||
+        read_known_arguments(item, arguments, err) != 0 || plan(item, DEFINED_EXCHANGE, place, err) != 0 ||
         exchange_declaration_read(&declaration, type, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
     const struct exchange_settings *current = exchange_inspect(item->taking->core, place);
@@ -224,7 +224,7 @@ static int take_exchange(struct item *item, struct error *err)
     return item->taking->only_checks ? 0 : exchange_declare(item->taking->core, NULL, place, settings, err);
 }
 
-static int check_end(const struct item *item, enum definition_kind kind, struct place place,
+static int check_end(const struct item *item, enum definition_kind kind, struct destination place,
                      struct error *err)
 {
     struct queue_facts facts;
@@ -267,20 +267,20 @@ static int take_binding(struct item *item, struct error *err)
         {"routing_key", .other = &given_key},  {"arguments", .other = &arguments},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        read_place(item, &spec.exchange, vhost, spec.target, err) != 0 ||
-        read_place(item, &spec.exchange, vhost, source, err) != 0 || read_key(key, given_key, err) != 0 ||
-        read_arguments(item, arguments, err) != 0)
+        read_place(item, &spec.exchange, KIND_EXCHANGE, vhost, spec.target, err) != 0 ||
+        read_place(item, &spec.exchange, KIND_EXCHANGE, vhost, source, err) != 0 ||
+        read_key(key, given_key, err) != 0 || read_arguments(item, arguments, err) != 0)
         return ERR_INVALID;
     spec.leads_to_exchange = strcmp(kind, "exchange") == 0;
     if (!spec.leads_to_exchange && strcmp(kind, "queue") != 0)
         return error_set(err, ERR_INVALID, "'destination_type' must be queue or exchange");
     if (check_end(item, DEFINED_EXCHANGE, spec.exchange, err) != 0 ||
-        check_end(item, spec.leads_to_exchange ? DEFINED_EXCHANGE : DEFINED_QUEUE,
-                  (struct place){spec.exchange.space, spec.target}, err) != 0)
+        check_end(item, spec.leads_to_exchange ? DEFINED_EXCHANGE : DEFINED_QUEUE, binding_target(&spec),
+                  err) != 0)
         return ERR_NOT_FOUND;
     if (item->taking->only_checks)
         return 0;
-    int rc = standard_exchanges_declare(core, spec.exchange.space, err);
+    int rc = standard_exchanges_declare(core, spec.exchange.vhost, err);
     if (rc == 0 && binding_conditions_read(&spec, &conditions, buffer_bytes(&item->table),
                                            exchange_inspect(core, spec.exchange), err) != 0)
         return ERR_INVALID;
@@ -289,7 +289,8 @@ static int take_binding(struct item *item, struct error *err)
 
 static int take_subscription(struct item *item, struct error *err)
 {
-    struct consumer_spec spec = {{KIND_TOPIC, NULL}, "", {.client_id = "", .is_durable = true}, .user = NULL};
+    struct consumer_spec spec = {
+        {KIND_TOPIC, "", NULL}, "", {.client_id = "", .is_durable = true}, .user = NULL};
     const struct json_field fields[] = {
         {"name", .text = &spec.subscriber.name},         {"client_id", .text = &spec.subscriber.client_id},
         {"topic", .text = &spec.destination.name},       {"selector", .text = &spec.selector},
@@ -332,11 +333,11 @@ static int take_stream(struct item *item, struct error *err)
         {"keep_bytes", .other = &numbers[2]},
     };
     if (read_fields(item, fields, COUNT_OF(fields), err) != 0 ||
-        name_check((struct destination){KIND_STREAM, name}, false, err) != 0 ||
+        name_check((struct destination){KIND_STREAM, "", name}, false, err) != 0 ||
         read_number(&partitions, numbers[0], "partitions", 1, STREAM_PARTITIONS_MAX, err) != 0 ||
         read_number(&settings.keep_ms, numbers[1], "keep_ms", 0, CENTURY_MS, err) != 0 ||
         read_number(&settings.keep_bytes, numbers[2], "keep_bytes", 0, INT64_MAX, err) != 0 ||
-        plan(item, SECTION_STREAMS, (struct place){"", name}, err) != 0)
+        plan(item, SECTION_STREAMS, (struct destination){KIND_QUEUE, "", name}, err) != 0)
         return ERR_INVALID;
     settings.partitions = (uint32_t)partitions;
     const struct stream *stream = stream_find(item->taking->core, name);

@@ -1,5 +1,5 @@
 tandemq_library(bridge
-  SOURCES batch.c bridge.c drain.c finder.c forwarder.c intake.c marker.c outbox.c parcel.c queue_drain.c report.c
+  SOURCES batch.c bridge.c drain.c finder.c forwarder.c headroom.c intake.c marker.c outbox.c parcel.c queue_drain.c report.c
           settings.c
   LINKS protocol_host proto_channel common_options)
 

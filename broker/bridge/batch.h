@@ -1,8 +1,8 @@
 /* A drain's calls to its source, each a job for its thread. The loop leaves the batch alone meanwhile. */
 #pragma once
 
+#include "broker/bridge/headroom.h"
 #include "broker/bridge/source.h"
-#include "broker/core/headroom.h"
 
 enum {
     BATCH_MAX = 250,

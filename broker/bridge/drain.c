@@ -70,7 +70,7 @@ void drain_open(struct host *host, const struct bridge_settings *settings, struc
         struct queue_drain *queue = &drain->queues[i];
         queue->host = host;
         queue->report = report;
-        queue->space = settings->space;
+        queue->vhost = settings->vhost;
         queue->on_change = report_queues;
         queue->arg = drain;
         queue_drain_init(queue, settings, settings->queues.at[i]);

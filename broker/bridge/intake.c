@@ -30,7 +30,7 @@ struct intake {
 
 static struct destination destination_of(const struct intake *intake)
 {
-    return (struct destination){(enum destination_kind)intake->key[0], intake->key + 1};
+    return (struct destination){(enum destination_kind)intake->key[0], "", intake->key + 1};
 }
 
 static struct intake *find(struct forwarder *forwarder, struct destination destination)
@@ -45,7 +45,7 @@ static struct intake *find(struct forwarder *forwarder, struct destination desti
 
 bool topic_may_be_wanted(struct forwarder *forwarder, const char *name)
 {
-    const struct intake *intake = find(forwarder, (struct destination){KIND_TOPIC, name});
+    const struct intake *intake = find(forwarder, (struct destination){KIND_TOPIC, "", name});
     return intake == NULL || intake->level != NATIVE__DEMAND__LEVEL__UNWANTED;
 }
 
@@ -116,7 +116,8 @@ static int start_taking(struct intake *intake, enum taking taking, struct error 
              TRAIL_PROPERTY " NOT LIKE '%%%s%%' AND " TRAIL_PROPERTY " NOT LIKE '%s%%'", forwarder->far_site,
              longest);
     struct consumer_spec spec = {
-        .place = &(struct place){"", destination_of(intake).name},
+        .destination = (struct destination){KIND_QUEUE, "", destination_of(intake).name},
+        .is_literal = true,
         .selector = taking == TAKING_ONWARD ? selector : NULL,
         .prefetch = {CATCH_MAX},
         .priority = PRIORITY_LAST,
@@ -141,7 +142,8 @@ static enum taking choose_taking(const struct intake *intake)
     struct destination destination = destination_of(intake);
     struct queue_facts facts;
     if (destination.kind != KIND_QUEUE || intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN ||
-        !queue_inspect(forwarder->host->core, (struct place){"", destination.name}, &facts) ||
+        !queue_inspect(forwarder->host->core, (struct destination){KIND_QUEUE, "", destination.name},
+                       &facts) ||
         facts.owner != NULL)
         return TAKING_NOTHING;
     if (!forwarder->settings->on_demand)

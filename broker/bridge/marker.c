@@ -22,7 +22,8 @@ static int declare(const struct marker *marker, struct core *core, struct error 
 {
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
-    return queue_declare(core, NULL, (struct place){"", marker->name}, &settings, NULL, err);
+    return queue_declare(core, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &settings, NULL,
+                         err);
 }
 
 int marker_set(struct marker *marker, struct core *core, struct error *err)
@@ -36,7 +37,7 @@ void marker_clear(struct marker *marker, struct core *core)
 {
     struct error ignored;
     if (marker->is_own)
-        queue_remove(core, NULL, (struct place){"", marker->name}, &ignored);
+        queue_remove(core, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
     marker->is_own = false;
 }
 
@@ -54,7 +55,8 @@ int markers_check(const struct marker markers[MARKER_KINDS], struct core *core, 
     for (size_t kind = 0; kind < MARKER_KINDS; kind++) {
         const struct marker *marker = &markers[kind];
         struct queue_facts facts;
-        if (marker->is_own || !queue_inspect(core, (struct place){"", marker->name}, &facts))
+        if (marker->is_own ||
+            !queue_inspect(core, (struct destination){KIND_QUEUE, "", marker->name}, &facts))
             continue;
         declare(marker, core, err);
         rc = error_set(err, ERR_IN_USE, "stopped: %s, and then run: tandemq delete queue:%s", advice[kind],

@@ -161,7 +161,7 @@ static int open_outbox(struct forwarder *forwarder, enum outbox_kind kind, const
     snprintf(name, sizeof name, "%s.%s", forwarder->settings->name,
              kind == OUTBOX_QUEUES ? "queues" : "topics");
     struct consumer_spec spec = {
-        .destination = {KIND_TOPIC, topics},
+        .destination = {KIND_TOPIC, "", topics},
         .selector = kind == OUTBOX_QUEUES ? "FALSE" : NULL,
         .subscriber = {BRIDGE_CLIENT_ID, name, .is_durable = true},
         .prefetch = {OUTBOX_WINDOW, WINDOW_BYTES},

@@ -1,6 +1,6 @@
 #include "broker/bridge/parcel.h"
 
-#include "broker/core/headroom.h"
+#include "broker/bridge/headroom.h"
 #include "broker/core/topology.h"
 #include "common/memory.h"
 
@@ -13,26 +13,26 @@ void parcel_clear(struct parcel *parcel)
     *parcel = (struct parcel){0};
 }
 
-static int need_queue(struct core *core, struct place place, struct error *err)
+static int need_queue(struct core *core, struct destination place, struct error *err)
 {
     struct queue_facts facts;
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
     if (queue_inspect(core, place, &facts))
         return 0;
-    return place.space[0] == '\0'
-               ? destination_create(core, NULL, (struct destination){KIND_QUEUE, place.name}, err)
+    return place.vhost[0] == '\0'
+               ? destination_create(core, NULL, (struct destination){KIND_QUEUE, "", place.name}, err)
                : queue_declare(core, NULL, place, &settings, NULL, err);
 }
 
 /* NULL if it came straight to its queue. */
-static const struct route *read_route(const struct parcel *parcel, const char *space, struct route *route,
+static const struct route *read_route(const struct parcel *parcel, const char *vhost, struct route *route,
                                       const char *keys[ROUTE_KEYS_MAX])
 {
     const char *text = (const char *)parcel->route.data;
     if (parcel->route.size == 0)
         return NULL;
-    *route = (struct route){{space, text}, keys, 0};
+    *route = (struct route){{KIND_EXCHANGE, vhost, text}, keys, 0};
     for (size_t at = strlen(text) + 1; at < parcel->route.size; at += strlen(text + at) + 1) {
         ASSERT(route->key_count < ROUTE_KEYS_MAX);
         keys[route->key_count++] = text + at;
@@ -40,14 +40,14 @@ static const struct route *read_route(const struct parcel *parcel, const char *s
     return text[0] == '\0' && route->key_count == 1 && strcmp(keys[0], parcel->queue) == 0 ? NULL : route;
 }
 
-static int send_to_queue(const struct parcel *parcel, struct core *core, struct place place,
+static int send_to_queue(const struct parcel *parcel, struct core *core, struct destination place,
                          const struct headroom *room, struct error *err)
 {
     const char *keys[ROUTE_KEYS_MAX];
     struct route came_by;
     struct send send = {
-        .route = &(struct route){{place.space, ""}, &place.name, 1},
-        .came_by = read_route(parcel, place.space, &came_by, keys),
+        .route = &(struct route){{KIND_EXCHANGE, place.vhost, ""}, &place.name, 1},
+        .came_by = read_route(parcel, place.vhost, &came_by, keys),
         .envelope = parcel->envelope,
         .payload = buffer_bytes(&parcel->payload),
     };
@@ -58,7 +58,7 @@ static int send_to_queue(const struct parcel *parcel, struct core *core, struct 
     return core_send(core, &send, err);
 }
 
-static int store(const struct parcel *parcel, struct host *host, struct place place, struct error *err)
+static int store(const struct parcel *parcel, struct host *host, struct destination place, struct error *err)
 {
     struct message_size size = {parcel->payload.size,
                                 parcel->payload.size - parcel->envelope.properties_size};
@@ -71,9 +71,11 @@ static int store(const struct parcel *parcel, struct host *host, struct place pl
     return rc != 0 ? rc : send_to_queue(parcel, host->core, place, &room, err);
 }
 
-int parcel_store(struct parcel *parcel, struct host *host, const char *space, struct error *err)
+int parcel_store(struct parcel *parcel, struct host *host, const char *vhost, struct error *err)
 {
-    int rc = parcel->flaw == NULL ? store(parcel, host, (struct place){space, parcel->queue}, err) : 0;
+    int rc = parcel->flaw == NULL
+                 ? store(parcel, host, (struct destination){KIND_QUEUE, vhost, parcel->queue}, err)
+                 : 0;
     if (rc == 0 || rc == ERR_BUSY || rc == ERR_LIMIT || rc == ERR_NO_SPACE)
         return rc;
     parcel->flaw = memory_copy_text(err->text);

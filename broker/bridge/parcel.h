@@ -7,4 +7,4 @@ void parcel_clear(struct parcel *parcel);
 
 /* Creates the queue if it is missing. It fails only for lack of room, and has then changed nothing. A parcel
  * that can never be stored gets its flaw. */
-int parcel_store(struct parcel *parcel, struct host *host, const char *space, struct error *err);
+int parcel_store(struct parcel *parcel, struct host *host, const char *vhost, struct error *err);

@@ -136,7 +136,7 @@ static void store_batch(struct queue_drain *drain)
     struct error err;
     for (; batch->stored < batch->count; batch->stored++) {
         struct parcel *parcel = &batch->parcels[batch->stored];
-        if (parcel_store(parcel, drain->host, drain->space, &err) != 0) {
+        if (parcel_store(parcel, drain->host, drain->vhost, &err) != 0) {
             set_state(drain, BRIDGE_BLOCKED, err.text);
             marker_set(&drain->markers[MARKER_UNSTORED], core, &err);
             return;
@@ -204,7 +204,7 @@ static void fetch_if_safe(struct queue_drain *drain)
 {
     struct host *host = drain->host;
     struct marker *unstored = &drain->markers[MARKER_UNSTORED];
-    struct place place = {drain->space, drain->batch.call.queue};
+    struct destination place = {KIND_QUEUE, drain->vhost, drain->batch.call.queue};
     struct error err;
     int rc = headroom_measure(&drain->batch.room, host->core, place, (struct message_size){0}, &err);
     bool must_wait = now_ms(drain) < drain->resume_ms || drain->left >= SOURCE_HELD_MAX ||

@@ -12,7 +12,7 @@
 struct queue_drain {
     struct host *host;
     struct bridge_report *report; /* of the whole bridge, for its counts */
-    const char *space;
+    const char *vhost;
     callback_fn *on_change; /* of the next two */
     void *arg;
     enum bridge_state state;

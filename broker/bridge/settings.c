@@ -37,8 +37,8 @@ static int parse_names(const struct option_spec *spec, const char *text, void *f
         const char *name = list->at[list->count++] = trim(strsep(&rest, ","));
         if (strstr(name, "://") != NULL || strncmp(name, "TandemQ.", strlen("TandemQ.")) == 0)
             return error_set(err, ERR_INVALID, "a bridge cannot be for %s", name);
-        int rc =
-            name_check_configured((struct destination){(enum destination_kind)spec->least, name}, true, err);
+        int rc = name_check_configured((struct destination){(enum destination_kind)spec->least, "", name},
+                                       true, err);
         if (rc != 0)
             return rc;
     }
@@ -125,7 +125,7 @@ static int check_drain(const struct bridge_settings *settings, struct error *err
         return error_set(err, ERR_INVALID,
                          "topics, on-demand, max-hops and to-group are for a bridge to another group");
     for (size_t i = 0; settings->kind == BRIDGE_RABBITMQ && i < settings->queues.count; i++)
-        if (name_is_pattern((struct destination){KIND_QUEUE, settings->queues.at[i]}))
+        if (name_is_pattern((struct destination){KIND_QUEUE, "", settings->queues.at[i]}))
             return error_set(err, ERR_INVALID, "RabbitMQ has no wildcards; name each queue");
     for (size_t i = 0; i < settings->queues.count; i++)
         for (size_t before = 0; before < i; before++)
@@ -201,7 +201,7 @@ static bool is_listed(const struct bridge_settings *settings, struct destination
     for (size_t i = 0; destination.kind <= KIND_TOPIC && i < list->count; i++)
         if (strcmp(list->at[i], destination.name) == 0 ||
             (!is_own &&
-             destination_matches((struct destination){destination.kind, list->at[i]}, destination)))
+             destination_matches((struct destination){destination.kind, "", list->at[i]}, destination)))
             return true;
     return false;
 }
@@ -209,7 +209,7 @@ static bool is_listed(const struct bridge_settings *settings, struct destination
 /* The far side fills its own queues of a virtual topic that crosses. */
 bool bridge_covers(const struct bridge_settings *settings, struct destination destination)
 {
-    struct destination feeder = {KIND_TOPIC, name_virtual_topic(destination)};
+    struct destination feeder = {KIND_TOPIC, "", name_of_feeder(destination)};
     return is_listed(settings, destination) && (feeder.name == NULL || !is_listed(settings, feeder));
 }
 

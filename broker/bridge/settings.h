@@ -47,7 +47,7 @@ struct bridge_settings {
     enum bridge_kind kind; /* these two: once it is completed */
     char password[SECRET_SIZE_MAX + 1];
     const struct source_ops *source; /* these two: of a drain; set by the program, see sources.h */
-    const char *space;
+    const char *vhost;
 };
 
 /* A zeroed one has none. */

@@ -31,7 +31,7 @@ static int choose_source(struct bridge_settings *settings, struct error *err)
 static int choose_space(struct bridge_settings *settings, const char *virtual_hosts, struct error *err)
 {
     const char *name = settings->virtual_host[0] != '\0' ? settings->virtual_host : "/";
-    settings->space = space_of_vhost(name);
+    settings->vhost = vhost_from_text(name);
     return vhost_check(name, virtual_hosts, err) == 0
                ? 0
                : error_wrap(err, ERR_INVALID, "the messages go to the virtual host of the same name here");

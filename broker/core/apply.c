@@ -46,7 +46,7 @@ static bool apply_queue(struct core *core, const void *header, struct bytes body
     if (is_new && (queue = queue_add(core, record)) == NULL)
         return false;
     queue_touch(core, queue);
-    return is_new || (queue->settings != NULL ? settings_apply_change(queue, record->settings)
+    return is_new || (queue->declared != NULL ? settings_apply_change(queue, record->settings)
                                               : subscription_apply_topics(core, queue, record));
 }
 

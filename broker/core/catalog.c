@@ -7,7 +7,7 @@ static bool is_in_catalog(const struct queue *queue)
 
 static struct listing listing_of(const struct stream *stream)
 {
-    return (struct listing){{KIND_STREAM, stream->name}, stream->partition_count};
+    return (struct listing){{KIND_STREAM, "", stream->name}, stream->partition_count};
 }
 
 void catalog_visit(struct core *core, void (*visit)(void *arg, struct listing listing), void *arg)

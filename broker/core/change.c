@@ -24,8 +24,7 @@ void removals_flush(struct core *core, struct removals *removals)
     record.expiries = expiries;
     record.shared = shared;
     record.properties_sizes = properties_sizes;
-    const struct queue_settings *settings = removals->level->queue->settings;
-    record.n_properties_sizes = settings != NULL && settings->max_bytes != UNSET ? count : 0;
+    record.n_properties_sizes = removals->level->queue->settings.waiting.bytes != UNSET ? count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct envelope *envelope = &removals->entries[i]->message.envelope;
         sequences[i] = removals->entries[i]->sequence;
@@ -107,7 +106,7 @@ void entry_count_delivery(struct core *core, struct entry *entry, bool is_blamed
 void entry_requeue(struct core *core, struct entry *entry, bool is_blamed)
 {
     struct queue *queue = entry->level->queue;
-    uint64_t limit = queue_policy(core, queue)->delivery_limit;
+    uint64_t limit = queue->settings.delivery_limit;
     is_blamed = is_blamed && core_may_blame(core);
     bool is_counted = entry->state == ENTRY_HELD && entry->is_counted;
     uint32_t strikes = is_blamed && !is_counted ? raised(entry_strikes(entry)) : entry_strikes(entry);

@@ -6,43 +6,38 @@
 /* What a subscriber's backlog counts for each message beside its payload. */
 #define MESSAGE_OVERHEAD 100
 
-static bool is_over(uint64_t amount, uint64_t limit)
-{
-    return limit != 0 && amount > limit;
-}
-
 /* How much of a queue is on its way into a record. */
 struct pending {
     uint64_t messages;
     uint64_t bytes;
 };
 
-static bool has_excess(const struct core *core, struct queue *queue, struct pending pending)
+static bool has_excess(const struct queue *queue, struct pending pending)
 {
-    const struct policy *policy = queue_policy(core, queue);
+    const struct queue_settings *settings = &queue->settings;
     uint64_t messages = queue->messages - pending.messages;
     uint64_t bytes = queue->bytes - pending.bytes;
     bool is_subscriber = queue->kind == RECORD__KIND__SUBSCRIPTION;
     if (queue->is_deleted)
         return messages > 0;
     /* The newest always stays, however large it is. */
-    return messages > 1 && (is_subscriber || policy->when_full == FULL_DROP_OLDEST) &&
-           (is_over(messages, policy->max_messages) || is_over(bytes, policy->max_size) ||
-            (is_subscriber && is_over(bytes + messages * MESSAGE_OVERHEAD, policy->subscriber_backlog)));
+    return messages > 1 && (is_subscriber || settings->stored.overflow == OVERFLOW_DROP_OLDEST) &&
+           (limit_is_passed(&settings->stored, messages, bytes) ||
+            (is_subscriber && settings->subscriber_backlog != 0 &&
+             bytes + messages * MESSAGE_OVERHEAD > settings->subscriber_backlog));
 }
 
 bool queue_is_overlong(const struct queue *queue)
 {
-    return settings_are_exceeded(queue, 0, 0) && queue->settings->overflow == OVERFLOW_DROP_OLDEST &&
+    return queue_would_overflow(queue, 0, 0) && queue->settings.waiting.overflow == OVERFLOW_DROP_OLDEST &&
            !queue->is_deleted;
 }
 
-bool queue_needs_maintenance(const struct core *core, struct queue *queue)
+bool queue_needs_maintenance(const struct queue *queue)
 {
     if (queue->kind == RECORD__KIND__REROUTING)
         return queue->messages > 0;
-    return queue->purge_before != 0 || queue_is_overlong(queue) ||
-           has_excess(core, queue, (struct pending){0});
+    return queue->purge_before != 0 || queue_is_overlong(queue) || has_excess(queue, (struct pending){0});
 }
 
 /* The oldest entry before `end`, of the lowest rank that has one. */
@@ -78,7 +73,7 @@ static void drop_excess(struct core *core, struct queue *queue)
     removals.count = 0;
     while (core_may_work(core)) {
         struct entry *entry;
-        bool is_excess = has_excess(core, queue, pending);
+        bool is_excess = has_excess(queue, pending);
         enum scan scan = is_excess || queue->purge_before != 0
                              ? find_oldest(core, queue, is_excess ? UINT64_MAX : queue->purge_before, &entry)
                              : SCAN_NOTHING;

@@ -140,7 +140,7 @@ static int attach_part(struct consumer *consumer, const struct consumer_spec *sp
     struct queue *queue = NULL;
     int rc = 0;
     if (part.kind == KIND_QUEUE && strcmp(part.name, SCHEDULE_NAME) == 0)
-        queue = queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME);
+        queue = queue_need(core, RECORD__KIND__SCHEDULE, "", SCHEDULE_NAME);
     else if (!name_is_pattern(part) && !(spec->wants_notices && part.kind == KIND_TOPIC))
         rc = destination_open(core, part, &queue, err);
     if (queue != NULL && queue_is_exclusive(queue))
@@ -180,10 +180,10 @@ static int attach(struct consumer *consumer, const struct consumer_spec *spec, c
     int rc = spec->selector != NULL ? selector_compile(&consumer->selector, spec->selector, err) : 0;
     if (rc == 0)
         rc = core_admit_selector(consumer->core, consumer->selector, err);
-    if (rc == 0 && spec->place != NULL) {
-        struct queue *queue = queue_at(consumer->core, *spec->place);
+    if (rc == 0 && spec->is_literal) {
+        struct queue *queue = destination_find(consumer->core, spec->destination);
         return queue != NULL ? attach_queue(consumer, queue, err)
-                             : error_set(err, ERR_NOT_FOUND, "no queue '%s'", spec->place->name);
+                             : error_set(err, ERR_NOT_FOUND, "no queue '%s'", spec->destination.name);
     }
     for (size_t i = 0; rc == 0 && i < parts->count; i++) {
         rc = attach_part(consumer, spec, parts->at[i], err);
@@ -206,8 +206,8 @@ int consumer_open(struct consumer **result, struct core *core, const struct cons
 {
     struct parts parts;
     parts.count = 0;
-    int rc = spec->place != NULL ? queue_check_right(core, spec->user, RIGHT_READ, *spec->place, err)
-                                 : name_split(&parts, spec->destination, err);
+    int rc = spec->is_literal ? queue_check_right(core, spec->user, RIGHT_READ, spec->destination, err)
+                              : name_split(&parts, spec->destination, err);
     for (size_t i = 0; rc == 0 && i < parts.count; i++)
         rc = destination_check_part(core, spec->user, RIGHT_READ, parts.at[i], err);
     if (rc == 0)

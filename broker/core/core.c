@@ -119,6 +119,8 @@ void core_start_serving(struct core *core, uint64_t position, const struct core_
     core->position = position;
     core->env = *env;
     core->offered_before = core->next_id;
+    for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
+        queue_resolve_settings(core, queue);
     queues_disown(core);
     rerouting_put_first(core);
     for (struct queue *queue = core->queues; queue != NULL; queue = queue->by_id.next)
@@ -215,4 +217,9 @@ bool core_tend_memory(struct core *core)
     sealing_run(core);
     eviction_run(core);
     return !core_has_share_left(core);
+}
+
+int core_check_refusal(const struct core *core, struct error *err)
+{
+    return core->refusal != NULL ? error_set(err, ERR_NO_SPACE, "%s", core->refusal) : 0;
 }

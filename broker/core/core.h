@@ -7,6 +7,7 @@
  * Whatever takes a user may also fail with ERR_DENIED, and has then changed nothing. */
 #pragma once
 
+#include "broker/core/settings.h"
 #include "broker/core/user.h"
 #include "broker/core/work.h"
 
@@ -47,6 +48,9 @@ uint64_t core_patient_barrier(const struct core *core);
  * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated
  * state, that a message is gone or a commit did not happen. */
 void core_fence(struct core *core);
+
+/* ERR_NO_SPACE while sends are refused. */
+int core_check_refusal(const struct core *core, struct error *err);
 
 /* Destinations. These take one plain name. Queues and topics are also created by their first use. */
 
@@ -234,9 +238,9 @@ struct consumer_spec {
     bool is_browser;    /* it is shown what waits or is held now, and takes nothing; its callback paces it */
     bool wants_notices; /* it creates no topic, and is served before other consumers */
     const char *label;  /* optional: names it in the status */
-    const struct place *place; /* optional: a queue that must exist, in place of the destination */
-    bool is_sole;              /* it admits no other consumer, and must find none */
-    bool is_passing;           /* it does not count as a consumer, nor wait for an exclusive one */
+    bool is_literal;    /* the destination is one queue, which must exist */
+    bool is_sole;       /* it admits no other consumer, and must find none */
+    bool is_passing;    /* it does not count as a consumer, nor wait for an exclusive one */
     /* Optional: its queue is deleted. It keeps what it holds. This may call core_barrier only. */
     void (*on_cancel)(void *arg);
     const struct user *user; /* borrowed until the consumer is closed */

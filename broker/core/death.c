@@ -23,7 +23,7 @@ static void fill_in(queue_name out, const char *pattern, const char *origin)
         text_copy(out, sizeof(queue_name), pattern);
     else
         snprintf(out, sizeof(queue_name), "%.*s%s%s", (int)(gap - pattern), pattern, origin, gap + 2);
-    if (name_check((struct destination){KIND_QUEUE, out}, false, &ignored) != 0 ||
+    if (name_check((struct destination){KIND_QUEUE, "", out}, false, &ignored) != 0 ||
         strcmp(out, SCHEDULE_NAME) == 0)
         text_copy(out, sizeof(queue_name), DEAD_LETTER_QUEUE_DEFAULT);
 }
@@ -34,40 +34,40 @@ static bool is_dead_letter(const struct queue *queue, const struct delivery *dyi
 {
     if (dying->history.death == DEATH_NONE)
         return false;
-    return queue->settings == NULL ||
-           (queue->settings->dead_letter_exchange == NULL &&
+    return queue->declared == NULL ||
+           (queue->settings.dead_letter_exchange == NULL &&
             (dying->history.death_count == 0 || strcmp(queue->name, DEAD_LETTER_QUEUE_DEFAULT) == 0));
 }
 
-static bool policy_keeps(const struct policy *policy, const struct envelope *envelope, enum death death)
+static bool keeps(const struct queue_settings *settings, const struct envelope *envelope, enum death death)
 {
-    if (policy->dead_letter_queue == NULL)
+    if (settings->dead_letter_queue == NULL)
         return false;
     if (death == DEATH_EXPIRED)
-        return policy->dead_letter_expired &&
-               (!envelope->non_persistent || policy->dead_letter_expired_non_persistent);
-    return !envelope->non_persistent || policy->dead_letter_non_persistent;
+        return settings->dead_letter_expired &&
+               (!envelope->non_persistent || settings->dead_letter_expired_non_persistent);
+    return !envelope->non_persistent || settings->dead_letter_non_persistent;
 }
 
 /* Leaves `out` empty if the message is dropped. */
-static void choose_queue(struct core *core, struct queue *queue, const struct delivery *dying,
-                         enum death death, queue_name out)
+static void choose_queue(const struct queue *queue, const struct delivery *dying, enum death death,
+                         queue_name out)
 {
-    const struct policy *policy = queue_policy(core, queue);
+    const struct queue_settings *settings = &queue->settings;
     out[0] = '\0';
-    if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION || policy->dead_letter_queue == NULL ||
-        death == DEATH_OVERFLOW)
+    if (queue->is_deleted || queue->kind == RECORD__KIND__SUBSCRIPTION ||
+        settings->dead_letter_queue == NULL || death == DEATH_OVERFLOW)
         return;
     /* A dead letter leaves the consumer that has rejected it. The chain of names has an end, where it goes to
      * the back of its queue. */
     if (is_dead_letter(queue, dying))
         fill_in(out, ends_with(queue->name, END_OF_CHAIN) ? "{}" : "{}.DLQ", queue->name);
-    else if ((!policy->dead_letter_queue_is_last_resort || death == DEATH_DELIVERY_LIMIT) &&
-             policy_keeps(policy, dying->envelope, death))
-        fill_in(out, policy->dead_letter_queue, dying->destination.name);
+    else if ((!settings->dead_letter_queue_is_last_resort || death == DEATH_DELIVERY_LIMIT) &&
+             keeps(settings, dying->envelope, death))
+        fill_in(out, settings->dead_letter_queue, dying->destination.name);
 }
 
-static void drop(struct core *core, struct entry *entry, const Record__Note *note, const char *space)
+static void drop(struct core *core, struct entry *entry, const Record__Note *note, const char *vhost)
 {
     static const enum drop_reason reasons[] = {[DEATH_NONE] = DROP_REJECTED,
                                                [DEATH_REJECTED] = DROP_REJECTED,
@@ -76,34 +76,38 @@ static void drop(struct core *core, struct entry *entry, const Record__Note *not
                                                [DEATH_OVERFLOW] = DROP_OVERFLOW};
     const struct queue *queue = entry->level->queue;
     if (queue->kind == RECORD__KIND__REROUTING)
-        drops_add(core, reasons[note->death], 1, "the destination", (struct place){space, note->name});
+        drops_add(core, reasons[note->death], 1, "the destination",
+                  (struct destination){KIND_QUEUE, vhost, note->name});
     else
         queue_count_drop(core, queue, queue->is_deleted ? DROP_DELETED : reasons[note->death]);
     entry_delete(core, entry);
 }
 
 /* An empty name drops it. */
-static void lay_to_rest(struct core *core, struct entry *entry, const Record__Note *note, struct place place)
+static void lay_to_rest(struct core *core, struct entry *entry, const Record__Note *note,
+                        struct destination address)
 {
     Record__Note kept = *note;
     kept.dead_letter_queue = NULL;
     kept.schedule = NULL;
-    if (place.name[0] == '\0')
-        drop(core, entry, note, place.space);
+    if (address.name[0] == '\0')
+        drop(core, entry, note, address.vhost);
     else
-        entry_move(core, entry, queue_need_at(core, place), 0, &kept);
+        entry_move(core, entry, queue_need(core, RECORD__KIND__PLAIN_QUEUE, address.vhost, address.name), 0,
+                   &kept);
 }
 
 /* A dead-letter queue that is over its own length must not take back what it has let go. */
 void death_keep_unrouted(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    struct policy policy = destination_policy(core, (struct destination){KIND_QUEUE, note->name});
+    struct queue_settings settings =
+        policy_of(&core->env.policies, (struct destination){KIND_QUEUE, "", note->name}).queue;
     queue_name next = "";
-    if (policy_keeps(&policy, &entry->message.envelope, (enum death)note->death))
-        fill_in(next, policy.dead_letter_queue, note->name);
+    if (keeps(&settings, &entry->message.envelope, (enum death)note->death))
+        fill_in(next, settings.dead_letter_queue, note->name);
     if (note->death == DEATH_OVERFLOW && strcmp(next, note->name) == 0)
         next[0] = '\0';
-    lay_to_rest(core, entry, note, (struct place){note->route->space, next});
+    lay_to_rest(core, entry, note, (struct destination){KIND_QUEUE, note->route->vhost, next});
 }
 
 static void pass_through_exchange(struct core *core, struct entry *entry, const Record__Note *note)
@@ -117,7 +121,7 @@ static void pass_through_exchange(struct core *core, struct entry *entry, const 
 
 static void reroute_later(struct core *core, struct entry *entry, const Record__Note *note)
 {
-    entry_move(core, entry, queue_need(core, RECORD__KIND__REROUTING, REROUTING_NAME), 0, note);
+    entry_move(core, entry, queue_need(core, RECORD__KIND__REROUTING, "", REROUTING_NAME), 0, note);
 }
 
 /* Puts this death in front of the earlier ones, in place of any that it repeats. */
@@ -162,9 +166,10 @@ static void send_to_exchange(struct core *core, const struct queue *queue, struc
     add_death(&note, past, &record);
 
     struct route own;
-    struct route route = {{queue->space, queue->settings->dead_letter_exchange}, &dying->history.key, 1};
-    if (queue->settings->dead_letter_key != NULL) {
-        route.keys = &queue->settings->dead_letter_key;
+    struct route route = {
+        {KIND_EXCHANGE, queue->vhost, queue->settings.dead_letter_exchange}, &dying->history.key, 1};
+    if (queue->settings.dead_letter_key != NULL) {
+        route.keys = &queue->settings.dead_letter_key;
     } else if (route_decode(past->route, &own) != NULL) {
         route.keys = own.keys;
         route.key_count = own.key_count;
@@ -190,17 +195,17 @@ static void die(struct core *core, struct entry *entry, const struct delivery *d
     note.cause = text;
     note.original_expires_ms = MAXIMUM(dying->envelope->expires_ms, dying->history.original_expires_ms);
     note.occurrence = dying->history.occurrence;
-    if (queue->settings != NULL && queue->settings->dead_letter_exchange != NULL && !queue->is_deleted) {
+    if (queue->settings.dead_letter_exchange != NULL && !queue->is_deleted) {
         send_to_exchange(core, queue, entry, dying, note, past);
         return;
     }
-    choose_queue(core, queue, dying, death, next);
+    choose_queue(queue, dying, death, next);
     note.dead_letter_queue = next;
     if (!queue->is_deleted && queue_is_listed(queue) && observer != NULL &&
         observer->wants_death(observer->arg, origin))
         reroute_later(core, entry, &note);
     else
-        lay_to_rest(core, entry, &note, (struct place){queue->space, next});
+        lay_to_rest(core, entry, &note, (struct destination){KIND_QUEUE, queue->vhost, next});
 }
 
 bool entry_die(struct core *core, struct entry *entry, enum death death, const char *cause)
@@ -238,5 +243,5 @@ void death_finish(struct core *core, struct entry *entry, const Record__Note *no
         core->observer->on_death(core->observer->arg, &dead, note->dead_letter_queue[0] != '\0');
         arena_reset(&arena);
     }
-    lay_to_rest(core, entry, note, (struct place){"", note->dead_letter_queue});
+    lay_to_rest(core, entry, note, (struct destination){KIND_QUEUE, "", note->dead_letter_queue});
 }

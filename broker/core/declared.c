@@ -3,22 +3,26 @@
 #include "broker/core/internal.h"
 #include "common/text.h"
 
-/* On disk a number is one more, so that UNSET is 0. */
+#define NO_DELIVERY_LIMIT (INT32_MAX + 1ULL)
+
+/* On disk UNSET is 0, so a number that can be 0 is one more. */
 Record__Settings settings_encode(const struct queue_settings *settings)
 {
     Record__Settings wire = RECORD__SETTINGS__INIT;
     wire.message_ttl_ms = settings->message_ttl_ms + 1;
     wire.idle_limit_ms = settings->idle_limit_ms + 1;
-    wire.max_length = settings->max_length + 1;
-    wire.max_bytes = settings->max_bytes + 1;
-    wire.delivery_limit = settings->delivery_limit + 1;
+    wire.max_length = settings->waiting.messages + 1;
+    wire.max_bytes = settings->waiting.bytes + 1;
+    wire.delivery_limit = settings->delivery_limit == UNSET ? 0
+                          : settings->delivery_limit == 0   ? NO_DELIVERY_LIMIT
+                                                            : settings->delivery_limit;
     wire.max_priority = settings->max_priority + 1;
     wire.n_dead_letter_exchange = settings->dead_letter_exchange != NULL;
     wire.dead_letter_exchange = (char **)&settings->dead_letter_exchange;
     wire.n_dead_letter_key = settings->dead_letter_key != NULL;
     wire.dead_letter_key = (char **)&settings->dead_letter_key;
     wire.declarer = settings->declarer;
-    wire.overflow = settings->overflow;
+    wire.overflow = settings->waiting.overflow;
     wire.durable = settings->is_durable;
     wire.quorum = settings->is_quorum;
     wire.exclusive = settings->is_exclusive;
@@ -33,15 +37,16 @@ struct queue_settings *settings_decode(const Record__Settings *wire)
     struct queue_settings settings = {
         .message_ttl_ms = wire->message_ttl_ms - 1,
         .idle_limit_ms = wire->idle_limit_ms - 1,
-        .max_length = wire->max_length - 1,
-        .max_bytes = wire->max_bytes - 1,
-        .delivery_limit = wire->delivery_limit - 1,
+        .waiting = {wire->max_length - 1, wire->max_bytes - 1, (enum overflow)wire->overflow},
+        .delivery_limit = wire->delivery_limit == 0                   ? UNSET
+                          : wire->delivery_limit == NO_DELIVERY_LIMIT ? 0
+                                                                      : wire->delivery_limit,
         .max_priority = wire->max_priority - 1,
         .dead_letter_exchange =
             wire->n_dead_letter_exchange > 0 ? memory_copy_text(wire->dead_letter_exchange[0]) : NULL,
         .dead_letter_key = wire->n_dead_letter_key > 0 ? memory_copy_text(wire->dead_letter_key[0]) : NULL,
         .declarer = wire->declarer,
-        .overflow = (enum overflow)wire->overflow,
+
         .is_durable = wire->durable,
         .is_quorum = wire->quorum,
         .is_exclusive = wire->exclusive,
@@ -93,8 +98,8 @@ static uint8_t rank_in(const struct queue_settings *settings, const struct envel
 /* Messages that wait keep their ranks, and newer ones of their priority would overtake them. */
 void queue_unfold_ranks_if_empty(struct core *core, struct queue *queue)
 {
-    if (queue->settings == NULL || queue->settings->has_full_ranks || queue->messages > 0 ||
-        queue->is_deleted || !may_get_full_ranks(core, queue->settings))
+    if (queue->declared == NULL || queue->declared->has_full_ranks || queue->messages > 0 ||
+        queue->is_deleted || !may_get_full_ranks(core, queue->declared))
         return;
     Record__Settings settings;
     Record__Queue record = queue_encode(queue, NULL, &settings);
@@ -106,7 +111,7 @@ bool settings_apply_change(struct queue *queue, const Record__Settings *record)
 {
     if (record == NULL || queue->messages > 0)
         return false;
-    queue->settings->has_full_ranks = record->full_ranks;
+    queue->declared->has_full_ranks = queue->settings.has_full_ranks = record->full_ranks;
     return true;
 }
 
@@ -123,65 +128,56 @@ uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms)
     return ttl_ms == 0 ? EXPIRES_UNLESS_TAKEN : now_ms + MINIMUM(ttl_ms, INT64_MAX - now_ms);
 }
 
-bool settings_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes)
+bool queue_would_overflow(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes)
 {
-    const struct queue_settings *settings = queue->settings;
-    return settings != NULL &&
-           (queue->messages - queue->taken + more_messages > settings->max_length ||
-            queue->body_bytes - queue->taken_body_bytes + more_bytes > settings->max_bytes);
+    return limit_is_passed(&queue->settings.waiting, queue->messages - queue->taken + more_messages,
+                           queue->body_bytes - queue->taken_body_bytes + more_bytes);
 }
 
-struct queue *queue_at(struct core *core, struct place place)
+bool queue_inspect(struct core *core, struct destination address, struct queue_facts *facts)
 {
-    return queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, place.space, place.name);
+    const struct queue *queue = destination_find(core, address);
+    if (queue != NULL)
+        *facts = (struct queue_facts){
+            .declared = queue->declared,
+            .settings = &queue->settings,
+            .owner = queue->owner,
+            .waiting = MINIMUM(queue->messages - queue->taken, queue->settings.waiting.messages),
+            .waiting_body_bytes = queue->body_bytes - queue->taken_body_bytes,
+            .messages = queue->messages,
+            .bytes = queue->bytes,
+            .consumers = queue->consumer_count,
+            .is_purging = queue->purge_before != 0,
+        };
+    return queue != NULL;
 }
 
-bool queue_inspect(struct core *core, struct place place, struct queue_facts *facts)
-{
-    const struct queue *queue = queue_at(core, place);
-    if (queue == NULL)
-        return false;
-    *facts = (struct queue_facts){queue->settings, queue->owner, queue->messages - queue->taken,
-                                  queue->consumer_count, queue->purge_before != 0};
-    if (queue->settings != NULL)
-        facts->waiting = MINIMUM(facts->waiting, queue->settings->max_length);
-    return true;
-}
-
-int place_check(struct place place, const char *what, struct error *err)
-{
-    if (!text_is_printable(place.name, DESTINATION_NAME_MAX) ||
-        (place.space[0] != '\0' && !text_is_printable(place.space, DESTINATION_NAME_MAX)))
-        return error_set(err, ERR_INVALID, "the name of %s must be 1 to %d bytes of printable UTF-8", what,
-                         DESTINATION_NAME_MAX);
-    return 0;
-}
-
-static int check_declarer(struct core *core, const struct user *user, struct place place,
+static int check_declarer(struct core *core, const struct user *user, struct destination address,
                           const struct queue_settings *settings, struct error *err)
 {
-    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, address, err);
     if (rc != 0 || settings->dead_letter_exchange == NULL)
         return rc;
-    return user_check_passage(user, RIGHT_WRITE, (struct place){place.space, settings->dead_letter_exchange},
+    return user_check_passage(user, RIGHT_WRITE,
+                              destination_beside(address, KIND_EXCHANGE, settings->dead_letter_exchange),
                               settings->dead_letter_key, err);
 }
 
-int queue_declare(struct core *core, const struct user *user, struct place place,
+int queue_declare(struct core *core, const struct user *user, struct destination address,
                   const struct queue_settings *settings, struct owner *owner, struct error *err)
 {
-    struct queue *queue = queue_at(core, place);
-    int rc = queue != NULL ? queue_check_right(core, user, RIGHT_ANY, place, err)
-                           : check_declarer(core, user, place, settings, err);
+    struct queue *queue = destination_find(core, address);
+    int rc = queue != NULL ? queue_check_right(core, user, RIGHT_ANY, address, err)
+                           : check_declarer(core, user, address, settings, err);
     if (rc != 0)
         return rc;
     if (queue != NULL) {
         queue->idle_ms = 0;
         return 0;
     }
-    if (place.space[0] == '\0' && strcmp(place.name, SCHEDULE_NAME) == 0)
+    if (address.vhost[0] == '\0' && strcmp(address.name, SCHEDULE_NAME) == 0)
         return error_set(err, ERR_INVALID, "the name %s is the broker's own", SCHEDULE_NAME);
-    rc = place_check(place, "a queue", err);
+    rc = name_check_literal(address, err);
     if (rc == 0)
         rc = core_check_queue_count(core, err);
     if (rc == 0 && has_many_priorities(settings))
@@ -192,8 +188,8 @@ int queue_declare(struct core *core, const struct user *user, struct place place
     wire.declarer = user != NULL ? user->mark : 0;
     wire.full_ranks = may_get_full_ranks(core, settings);
     Record__Queue record = RECORD__QUEUE__INIT;
-    record.space = (char *)place.space;
-    record.name = (char *)place.name;
+    record.vhost = (char *)address.vhost;
+    record.name = (char *)address.name;
     record.settings = &wire;
     queue = queue_create(core, &record);
     if (settings->is_exclusive) {
@@ -203,18 +199,18 @@ int queue_declare(struct core *core, const struct user *user, struct place place
     return 0;
 }
 
-void queue_renew(struct core *core, struct place place)
+void queue_renew(struct core *core, struct destination address)
 {
-    struct queue *queue = queue_at(core, place);
+    struct queue *queue = destination_find(core, address);
     if (queue != NULL)
         queue->idle_ms = 0;
 }
 
-int queue_remove(struct core *core, const struct user *user, struct place place, struct error *err)
+int queue_remove(struct core *core, const struct user *user, struct destination address, struct error *err)
 {
-    struct queue *queue = queue_at(core, place);
+    struct queue *queue = destination_find(core, address);
     struct ids stranded = {0};
-    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, address, err);
     if (rc != 0 || queue == NULL)
         return rc;
     LIST_FOR_EACH (node, &queue->attachments) {
@@ -226,15 +222,15 @@ int queue_remove(struct core *core, const struct user *user, struct place place,
     queue_delete(core, queue);
     for (size_t i = 0; i < stranded.count; i++)
         attachment_open(consumer_find(core, stranded.at[i]),
-                        queue_need(core, RECORD__KIND__PLAIN_QUEUE, place.name), false);
+                        queue_need(core, RECORD__KIND__PLAIN_QUEUE, address.vhost, address.name), false);
     free(stranded.at);
     return 0;
 }
 
-int queue_purge(struct core *core, const struct user *user, struct place place, struct error *err)
+int queue_purge(struct core *core, const struct user *user, struct destination address, struct error *err)
 {
-    struct queue *queue = queue_at(core, place);
-    int rc = queue_check_right(core, user, RIGHT_ADMIN, place, err);
+    struct queue *queue = destination_find(core, address);
+    int rc = queue_check_right(core, user, RIGHT_ADMIN, address, err);
     if (rc != 0 || queue == NULL || queue->messages == queue->taken)
         return rc;
     queue->purge_before = core->next_id;
@@ -252,7 +248,7 @@ void queue_note_use(struct core *core, struct queue *queue)
 {
     Record__Use record = RECORD__USE__INIT;
     record.queue = queue->id;
-    if (queue->settings != NULL && queue->settings->is_auto_delete && !queue->was_used)
+    if (queue->settings.is_auto_delete && !queue->was_used)
         core_record(core, RECORD__TYPE__USE, &record, (struct bytes){0});
 }
 
@@ -263,4 +259,11 @@ void queues_disown(struct core *core)
     HASH_ITER (by_id, core->queues, queue, next)
         if (queue_is_exclusive(queue) && !queue->is_deleted)
             queue_delete(core, queue);
+}
+
+int queue_plan(struct core *core, struct destination address, struct queue_settings *settings,
+               struct error *err)
+{
+    *settings = settings_resolve(&core->env.policies, address, NULL);
+    return core_check_queue_count(core, err);
 }

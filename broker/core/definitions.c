@@ -61,7 +61,7 @@ static void visit_queues(struct core *core, Record__Kind kind, struct step_of_wa
             visit_subscription(each, step);
         else
             step->visit(step->arg,
-                        &(struct defined){.place = {each->space, each->name}, .queue = each->settings});
+                        &(struct defined){.address = queue_destination(each), .queue = each->declared});
     }
 }
 
@@ -70,7 +70,7 @@ static void visit_exchanges(struct core *core, struct step_of_walk *step)
     for (const struct exchange *each = core->exchanges; each != NULL && step->left > 0;
          each = each->by_id.next)
         if (is_next(step, each->id))
-            step->visit(step->arg, &(struct defined){.place = each->place, .exchange = &each->settings});
+            step->visit(step->arg, &(struct defined){.address = each->address, .exchange = &each->settings});
 }
 
 static struct condition condition_decode(const Record__Condition *wire)
@@ -98,8 +98,8 @@ static void visit_binding(const struct binding *binding, struct step_of_walk *st
     for (size_t i = 0; i < wire->n_conditions; i++)
         conditions[i] = condition_decode(wire->conditions[i]);
     struct binding_spec spec = {
-        .exchange = binding->source->place,
-        .target = binding->next != NULL ? binding->next->place.name : binding->queue->name,
+        .exchange = binding->source->address,
+        .target = binding->next != NULL ? binding->next->address.name : binding->queue->name,
         .leads_to_exchange = binding->next != NULL,
         .key = wire->key,
         .conditions = conditions,

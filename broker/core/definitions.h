@@ -17,7 +17,7 @@ enum definition_kind {
 /* Only the fields of its kind are set. */
 struct defined {
     const struct user_spec *user;
-    struct place place;                 /* of a queue, a topic or an exchange */
+    struct destination address;         /* of a queue, a topic or an exchange */
     const struct queue_settings *queue; /* NULL if its first use created it */
     const struct exchange_settings *exchange;
     const struct binding_spec *binding;

@@ -1,10 +1,6 @@
 /* Queues and topics by name: creating, deleting and listing them, and their policies. */
 #include "broker/core/stream_internal.h"
 
-enum {
-    QUORUM_RETURNS_MAX = 20
-};
-
 static bool is_destination(const struct queue *queue)
 {
     return (unsigned)queue->kind < KINDS;
@@ -17,35 +13,25 @@ static bool is_schedule(struct destination destination)
 
 struct destination queue_destination(const struct queue *queue)
 {
-    if (queue->subscription != NULL)
-        return (struct destination){queue->subscription->kind, queue->name};
-    return (struct destination){is_destination(queue) ? (enum destination_kind)queue->kind : KIND_QUEUE,
-                                queue->name};
+    enum destination_kind kind = queue->subscription != NULL ? queue->subscription->kind
+                                 : is_destination(queue)     ? (enum destination_kind)queue->kind
+                                                             : KIND_QUEUE;
+    return (struct destination){kind, queue->vhost, queue->name};
 }
 
 struct queue *destination_find(struct core *core, struct destination destination)
 {
-    return queue_find_by_name(core, (Record__Kind)destination.kind, "", destination.name);
+    return queue_find_by_name(core, (Record__Kind)destination.kind, destination.vhost, destination.name);
 }
 
-static struct queue *need(struct core *core, Record__Kind kind, struct place place)
+struct queue *queue_need(struct core *core, Record__Kind kind, const char *vhost, const char *name)
 {
     Record__Queue record = RECORD__QUEUE__INIT;
     record.kind = kind;
-    record.space = (char *)place.space;
-    record.name = (char *)place.name;
-    struct queue *queue = queue_find_by_name(core, kind, place.space, place.name);
+    record.vhost = (char *)vhost;
+    record.name = (char *)name;
+    struct queue *queue = queue_find_by_name(core, kind, vhost, name);
     return queue != NULL ? queue : queue_create(core, &record);
-}
-
-struct queue *queue_need(struct core *core, Record__Kind kind, const char *name)
-{
-    return need(core, kind, (struct place){"", name});
-}
-
-struct queue *queue_need_at(struct core *core, struct place place)
-{
-    return need(core, RECORD__KIND__PLAIN_QUEUE, place);
 }
 
 int core_check_queue_count(const struct core *core, struct error *err)
@@ -65,7 +51,7 @@ static int create(struct core *core, struct destination destination, struct queu
     if (rc == 0 && destination.kind != KIND_TOPIC)
         rc = core_check_queue_count(core, err);
     if (rc == 0 && (destination.kind != KIND_TOPIC || core->topic_count < TOPICS_MAX))
-        *queue = queue_need(core, (Record__Kind)destination.kind, destination.name);
+        *queue = queue_need(core, (Record__Kind)destination.kind, destination.vhost, destination.name);
     return rc;
 }
 
@@ -82,7 +68,7 @@ int destination_open(struct core *core, struct destination destination, struct q
 {
     *queue = destination_find(core, destination);
     if (*queue != NULL) {
-        if (!kind_is_temporary(destination.kind) && (*queue)->settings == NULL)
+        if (!kind_is_temporary(destination.kind) && (*queue)->declared == NULL)
             (*queue)->idle_ms = 0;
         return 0;
     }
@@ -94,7 +80,7 @@ int destination_create(struct core *core, const struct user *user, struct destin
                        struct error *err)
 {
     struct queue *queue = destination_find(core, destination);
-    int rc = user_check_destination(user, RIGHT_ANY, destination, err);
+    int rc = user_check(user, RIGHT_ANY, destination, err);
     if (rc == 0 && queue == NULL)
         rc = create(core, destination, &queue, err);
     if (rc != 0 || queue == NULL || !kind_is_temporary(destination.kind))
@@ -182,63 +168,25 @@ bool topic_has_subscribers(struct core *core, const char *name)
 {
     bool is_found = false;
     if (strlen(name) <= DESTINATION_NAME_MAX)
-        pattern_tree_match(&core->routes, (struct destination){KIND_TOPIC, name}, note_any, &is_found);
+        pattern_tree_match(&core->routes, (struct destination){KIND_TOPIC, "", name}, note_any, &is_found);
     return is_found;
 }
 
-struct policy destination_policy(const struct core *core, struct destination destination)
-{
-    struct policy policy = POLICY_DEFAULTS;
-    /* A temporary destination follows the sections for its lasting kind. */
-    if (kind_is_temporary(destination.kind))
-        destination.kind = kind_is_topic(destination.kind) ? KIND_TOPIC : KIND_QUEUE;
-    core->env.policy_for(core->env.arg, destination, &policy);
-    return policy;
-}
-
 /* A subscription to several topics follows the first. */
-static struct policy subscription_policy(const struct core *core, const struct queue *queue)
+void queue_resolve_settings(const struct core *core, struct queue *queue)
 {
     struct parts parts;
     struct error ignored;
     size_t first = 0;
-    ASSERT(name_split(&parts, queue_destination(queue), &ignored) == 0);
+    parts.count = 1;
+    parts.at[0] = queue_destination(queue);
+    if (queue->subscription != NULL)
+        name_split(&parts, queue_destination(queue), &ignored);
     while (first + 1 < parts.count && !kind_is_topic(parts.at[first].kind))
         first++;
-    return destination_policy(core, parts.at[first]);
-}
-
-/* A declared queue drops what expires or is rejected, as AMQP has it, and has no delivery limit, unless
- * somebody asks for more. A quorum queue that has a place for dead letters has the usual limit. */
-static struct policy declared_policy(const struct core *core, const struct queue *queue)
-{
-    static const char unnamed[] = DEAD_LETTER_QUEUE_DEFAULT;
-    const struct queue_settings *settings = queue->settings;
-    struct policy policy = POLICY_DEFAULTS;
-    policy.dead_letter_queue = unnamed;
-    policy.delivery_limit = UNSET;
-    core->env.policy_for(core->env.arg, queue_destination(queue), &policy);
-    policy.dead_letter_queue_is_last_resort = policy.dead_letter_queue == unnamed;
-    bool has_place = settings->dead_letter_exchange != NULL ||
-                     (policy.dead_letter_queue != NULL && !policy.dead_letter_queue_is_last_resort);
-    if (settings->delivery_limit != UNSET)
-        policy.delivery_limit =
-            settings->delivery_limit != DELIVERY_LIMIT_NONE ? settings->delivery_limit + 1 : 0;
-    else if (policy.delivery_limit == UNSET)
-        policy.delivery_limit = settings->is_quorum && has_place ? QUORUM_RETURNS_MAX + 1 : 0;
-    return policy;
-}
-
-const struct policy *queue_policy(const struct core *core, struct queue *queue)
-{
-    if (!queue->has_policy && queue->subscription != NULL)
-        queue->policy = subscription_policy(core, queue);
-    else if (!queue->has_policy && queue->settings != NULL)
-        queue->policy = declared_policy(core, queue);
-    else if (!queue->has_policy && is_destination(queue))
-        queue->policy = destination_policy(core, queue_destination(queue));
-    queue->has_policy = true;
-    return &queue->policy;
+    queue->settings = is_destination(queue) || queue->subscription != NULL
+                          ? settings_resolve(&core->env.policies, parts.at[first], queue->declared)
+                          : QUEUE_SETTINGS_UNSET;
 }
 
 static void attach_new_queue(void *queue, const struct pattern *pattern)
@@ -265,7 +213,7 @@ void destinations_report(struct core *core)
     struct buffer events = core->events;
     core->events = (struct buffer){0};
     for (size_t at = 0; at < events.size && core->observer != NULL;) {
-        struct destination destination = {events.data[at], (const char *)events.data + at + 2};
+        struct destination destination = {events.data[at], "", (const char *)events.data + at + 2};
         core->observer->on_destination(core->observer->arg, destination, events.data[at + 1]);
         at += 2 + strlen(destination.name) + 1;
     }

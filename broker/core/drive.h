@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/core/core.h"
-#include "broker/core/policy.h"
+#include "broker/core/settings.h"
 #include "common/changeset.h"
 
 /* `cache_bytes` bounds the checkpointed messages that stay in memory. */
@@ -33,9 +33,8 @@ struct core_env {
     /* There is work for core_dispatch, core_take_records or core_next_page. */
     void (*wake)(void *arg);
     uint64_t (*wall_ms)(void *arg);
-    /* Changes the defaults in `policy` to what holds for a destination. */
-    void (*policy_for)(void *arg, struct destination destination, struct policy *policy);
     void *arg;
+    struct policy_source policies;
     const struct format *const *formats; /* by payload_format */
 };
 

@@ -38,14 +38,14 @@ uint64_t core_dropped(const struct core *core, enum drop_reason reason)
 }
 
 void drops_add(struct core *core, enum drop_reason reason, uint64_t count, const char *what,
-               struct place place)
+               struct destination address)
 {
     struct drop_tally *tally = &core->drops[reason];
     if (!core_is_serving(core))
         return;
     if (tally->unreported.count == 0)
-        error_format(&tally->unreported.first, "%s %s%s%s", what, place.name,
-                     place.space[0] != '\0' ? " of the virtual host " : "", place.space);
+        error_format(&tally->unreported.first, "%s %s%s%s", what, address.name,
+                     address.vhost[0] != '\0' ? " of the virtual host " : "", address.vhost);
     tally->unreported.count += count;
     tally->total += count;
 }
@@ -55,16 +55,17 @@ void queue_count_drop(struct core *core, const struct queue *queue, enum drop_re
 {
     if (!queue->is_urgent)
         drops_add(core, reason, 1, queue->subscription != NULL ? "a subscription to" : "the queue",
-                  (struct place){queue->space, queue->name});
+                  queue_destination(queue));
 }
 
 void send_count_drop(struct core *core, const struct send *send, enum drop_reason reason)
 {
     const struct route *route = send->route;
     if (route == NULL)
-        drops_add(core, reason, 1, "a send to", (struct place){"", send->destination.name});
+        drops_add(core, reason, 1, "a send to", (struct destination){KIND_QUEUE, "", send->destination.name});
     else if (route->exchange.name[0] == '\0')
-        drops_add(core, reason, 1, "a send to", (struct place){route->exchange.space, route->keys[0]});
+        drops_add(core, reason, 1, "a send to",
+                  (struct destination){KIND_QUEUE, route->exchange.vhost, route->keys[0]});
     else
         drops_add(core, reason, 1, "a send to the exchange", route->exchange);
 }

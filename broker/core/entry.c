@@ -91,7 +91,7 @@ void entry_free(struct core *core, struct entry *entry)
 void queue_enqueue(struct core *core, struct queue *queue, uint64_t sequence, struct message message,
                    uint64_t now_ms)
 {
-    settings_apply(queue->settings, &message.envelope, now_ms);
+    settings_apply(queue->declared, &message.envelope, now_ms);
     struct entry *entry = entry_new(core, queue_level(queue, message.envelope.rank), sequence, message);
     core_note_id(core, sequence);
     queue_touch(core, queue);

@@ -197,7 +197,7 @@ struct queue *queue_add(struct core *core, const Record__Queue *record);
 Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription,
                            Record__Settings *settings);
 struct queue *queue_find(struct core *core, uint64_t id);
-/* `scope` is its space or, for a subscription, its client id. */
+/* `scope` is its vhost or, for a subscription, its client id. */
 struct queue *queue_find_by_name(struct core *core, Record__Kind kind, const char *scope, const char *name);
 /* Both are journalled. The first sets the record's id. */
 struct queue *queue_create(struct core *core, Record__Queue *record);
@@ -212,20 +212,18 @@ void queue_wake(struct core *core, struct queue *queue);
 
 static inline bool queue_is_exclusive(const struct queue *queue)
 {
-    return queue->settings != NULL && queue->settings->is_exclusive;
+    return queue->settings.is_exclusive;
 }
 
 /* Whether wildcards, the observer and lists of destinations know of it. */
 static inline bool queue_is_listed(const struct queue *queue)
 {
-    return queue->space[0] == '\0' && !queue_is_exclusive(queue);
+    return queue->vhost[0] == '\0' && !queue_is_exclusive(queue);
 }
 
 static inline uint64_t queue_body_bytes(const struct queue *queue, const struct envelope *envelope)
 {
-    return queue->settings != NULL && queue->settings->max_bytes != UNSET
-               ? envelope->size - envelope->properties_size
-               : 0;
+    return queue->settings.waiting.bytes != UNSET ? envelope->size - envelope->properties_size : 0;
 }
 
 /* declared.c */
@@ -243,9 +241,7 @@ bool settings_apply_change(struct queue *queue, const Record__Settings *record);
 /* For a queue that was declared in format 1. */
 void queue_unfold_ranks_if_empty(struct core *core, struct queue *queue);
 /* Whether the queue would be over its declared length with that much more. */
-bool settings_are_exceeded(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
-int place_check(struct place place, const char *what, struct error *err);
-struct queue *queue_at(struct core *core, struct place place);
+bool queue_would_overflow(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
 void queue_note_use(struct core *core, struct queue *queue);
 /* Deletes the exclusive queues, whose owners were another master's. */
 void queues_disown(struct core *core);
@@ -278,7 +274,7 @@ int destination_check_part(struct core *core, const struct user *user, enum righ
                            struct destination part, struct error *err);
 
 /* exchange.c */
-struct exchange *exchange_at(struct core *core, struct place place);
+struct exchange *exchange_at(struct core *core, struct destination address);
 /* Each returns false if the record does not fit the state. */
 bool exchange_add(struct core *core, const Record__Exchange *record, bool is_restored);
 bool binding_apply(struct core *core, uint64_t id, const Record__Binding *record, bool is_restored);
@@ -294,12 +290,11 @@ int destination_open(struct core *core, struct destination destination, struct q
                      struct error *err);
 struct queue *destination_find(struct core *core, struct destination destination);
 /* Finds or creates one that no limit may refuse. */
-struct queue *queue_need(struct core *core, Record__Kind kind, const char *name);
-struct queue *queue_need_at(struct core *core, struct place place);
+struct queue *queue_need(struct core *core, Record__Kind kind, const char *vhost, const char *name);
 int core_check_queue_count(const struct core *core, struct error *err);
 struct destination queue_destination(const struct queue *queue);
-struct policy destination_policy(const struct core *core, struct destination destination);
-const struct policy *queue_policy(const struct core *core, struct queue *queue);
+/* Call it when the declaration, the topics or the policies change. */
+void queue_resolve_settings(const struct core *core, struct queue *queue);
 /* Tells the observer, and the consumers whose patterns match. */
 void destination_announce(struct core *core, struct queue *queue);
 void destinations_report(struct core *core);
@@ -336,7 +331,7 @@ void death_keep_unrouted(struct core *core, struct entry *entry, const Record__N
 
 /* drops.c. Only a serving core counts. `what` is the kind of thing that has the name. */
 void drops_add(struct core *core, enum drop_reason reason, uint64_t count, const char *what,
-               struct place place);
+               struct destination address);
 void queue_count_drop(struct core *core, const struct queue *queue, enum drop_reason reason);
 
 /* pardons.c */
@@ -374,7 +369,7 @@ static inline bool entry_awaits_offer(const struct core *core, const struct entr
 /* maintenance.c */
 /* Whether it must drop messages to get back to its declared length. */
 bool queue_is_overlong(const struct queue *queue);
-bool queue_needs_maintenance(const struct core *core, struct queue *queue);
+bool queue_needs_maintenance(const struct queue *queue);
 void maintenance_run(struct core *core);
 /* Has the errands that exist now done before any further send to a stream. */
 void rerouting_put_first(struct core *core);

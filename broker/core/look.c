@@ -196,7 +196,7 @@ static uint64_t first_sequence(const struct level *level)
 
 static bool is_normal_levels_turn(const struct queue *queue)
 {
-    return queue->urgent_streak >= URGENT_STREAK_MAX && settings_share_turns(queue->settings) &&
+    return queue->urgent_streak >= URGENT_STREAK_MAX && settings_share_turns(queue->declared) &&
            has_entries(queue->levels[0]) && has_entries(queue->levels[1]) &&
            first_sequence(queue->levels[0]) < first_sequence(queue->levels[1]);
 }

@@ -138,7 +138,7 @@ static int found_group(struct consumer_group **group, struct stream *stream, con
 static int find_group(struct consumer_group **group, struct core *core, const struct member_spec *spec,
                       struct error *err)
 {
-    int rc = name_check((struct destination){KIND_STREAM, spec->stream}, false, err);
+    int rc = name_check((struct destination){KIND_STREAM, "", spec->stream}, false, err);
     if (rc != 0)
         return rc;
     struct stream *stream = stream_find(core, spec->stream);
@@ -164,8 +164,7 @@ int member_open(struct member **result, struct core *core, const struct member_s
     struct consumer_group *group = NULL;
     struct selector *selector = NULL;
     uint64_t first_new_id = core->next_id;
-    int rc =
-        user_check_destination(spec->user, RIGHT_READ, (struct destination){KIND_STREAM, spec->stream}, err);
+    int rc = user_check(spec->user, RIGHT_READ, (struct destination){KIND_STREAM, "", spec->stream}, err);
     if (rc == 0 && spec->selector != NULL)
         rc = selector_compile(&selector, spec->selector, err);
     if (rc == 0)

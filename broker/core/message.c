@@ -130,7 +130,7 @@ Record__Route *route_encode(const struct route *route, Record__Route *wire)
     if (route == NULL)
         return NULL;
     record__route__init(wire);
-    wire->space = (char *)route->exchange.space;
+    wire->vhost = (char *)route->exchange.vhost;
     wire->exchange = (char *)route->exchange.name;
     wire->n_keys = route->key_count;
     wire->keys = (char **)route->keys;
@@ -141,7 +141,8 @@ const struct route *route_decode(const Record__Route *wire, struct route *route)
 {
     if (wire == NULL || wire->n_keys == 0)
         return NULL;
-    *route = (struct route){{wire->space, wire->exchange}, (const char *const *)wire->keys, wire->n_keys};
+    *route = (struct route){
+        {KIND_EXCHANGE, wire->vhost, wire->exchange}, (const char *const *)wire->keys, wire->n_keys};
     return route;
 }
 
@@ -164,7 +165,7 @@ static struct history read_history(const struct queue *queue, const Record__Note
     struct history history = {
         .trail = {note->trail, note->first_id},
         .death = (enum death)note->death,
-        .origin = {(enum destination_kind)note->kind, note->name},
+        .origin = {(enum destination_kind)note->kind, queue->vhost, note->name},
         .cause = note->cause,
         .original_expires_ms = note->original_expires_ms,
         .occurrence = note->occurrence,
@@ -200,7 +201,7 @@ struct delivery entry_describe(const struct entry *entry, struct arena *arena)
         .redelivered = entry->deliveries > 0 || entry->sequence <= entry->level->suspect,
     };
     if (queue->subscription != NULL && note->route != NULL)
-        delivery.destination = (struct destination){KIND_TOPIC, delivery.history.key};
+        delivery.destination = (struct destination){KIND_TOPIC, "", delivery.history.key};
     else if (queue->subscription != NULL || queue->kind == RECORD__KIND__REROUTING ||
              (queue->kind == RECORD__KIND__SCHEDULE && note->route == NULL &&
               note->kind != RECORD__KIND__STREAM))

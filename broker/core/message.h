@@ -17,7 +17,7 @@ enum {
 /* The queue in which scheduled messages wait. Consuming one there cancels it. */
 #define SCHEDULE_NAME "TandemQ.Scheduled"
 
-/* Stored on disk. */
+/* Stored on disk, up to KIND_STREAM. */
 enum destination_kind {
     KIND_QUEUE = 0,
     KIND_TOPIC = 1,
@@ -25,24 +25,30 @@ enum destination_kind {
     KIND_TEMPORARY_TOPIC = 3,
     KINDS, /* of queues and topics */
     KIND_STREAM = 4,
+    KIND_EXCHANGE,
 };
 
-/* A name is words between dots. Sends and consumers may give several names with commas between them, each
- * optionally behind queue:// or topic://. For a consumer the word * is any word, and > any number of them. */
+/* The address of anything that messages go to, in every protocol. The texts are borrowed.
+ *
+ * A name is words between dots. Sends and consumers may give several names with commas between them, each
+ * optionally behind queue:// or topic://. For a consumer the word * is any word, and > any number of them.
+ * The names of exchanges and of declared queues are literal. */
 struct destination {
     enum destination_kind kind;
-    const char *name; /* borrowed */
-};
-
-/* A queue or exchange by its literal name; see topology.h. */
-struct place {
-    const char *space;
+    const char *vhost; /* "" is the default one, and the only one with topics and streams */
     const char *name;
 };
 
+/* Another one in the same virtual host. */
+static inline struct destination destination_beside(struct destination other, enum destination_kind kind,
+                                                    const char *name)
+{
+    return (struct destination){kind, other.vhost, name};
+}
+
 /* The exchange without a name leads to the queues that the keys name. */
 struct route {
-    struct place exchange;
+    struct destination exchange;
     const char *const *keys; /* each of at most DESTINATION_NAME_MAX bytes */
     size_t key_count;        /* at least one */
 };

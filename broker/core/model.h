@@ -112,9 +112,10 @@ struct queue {
     UT_hash_handle by_key;
     uint64_t id;
     Record__Kind kind;
-    char *space;
+    char *vhost;
     char *name;
-    struct queue_settings *settings; /* NULL unless it was declared */
+    struct queue_settings *declared; /* NULL if its first use created it */
+    struct queue_settings settings;  /* in force; the policies count only on a master */
     struct list incoming;            /* bindings */
     struct blob *key;                /* NULL if it cannot be found by name */
     struct subscription *subscription;
@@ -158,12 +159,11 @@ struct queue {
     bool trims_first;      /* a consumer has come while it was over its length */
     bool has_sole_consumer;
     struct need need; /* of its maintenance */
-    struct policy policy;
-    bool has_policy;
     bool is_claimed;
     uint64_t claimant; /* its user's mark */
     bool is_urgent;
-    uint64_t routing; /* the last one that chose it */
+    bool is_room_awaited; /* somebody has been told that it is full */
+    uint64_t routing;     /* the last one that chose it */
     uint64_t idle_ms;
     uint64_t dropped;
 };
@@ -188,7 +188,7 @@ struct exchange {
     UT_hash_handle by_id;
     UT_hash_handle by_key;
     uint64_t id;
-    struct place place;
+    struct destination address;
     struct exchange_settings settings;
     struct definition definition;
     struct list bindings;

@@ -1,5 +1,7 @@
 #include "broker/core/names.h"
 
+#include "broker/core/conventions.h"
+
 #include "broker/core/core.h"
 #include "common/text.h"
 
@@ -12,6 +14,7 @@ static const struct {
     [KIND_TEMPORARY_QUEUE] = {"temporary queue", "temp-queue://"},
     [KIND_TEMPORARY_TOPIC] = {"temporary topic", "temp-topic://"},
     [KIND_STREAM] = {"stream", NULL},
+    [KIND_EXCHANGE] = {"exchange", NULL},
 };
 
 const char *kind_text(enum destination_kind kind)
@@ -25,7 +28,7 @@ static const char *after(const char *text, const char *prefix)
     return strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
-static struct destination read_part(char *text, enum destination_kind kind)
+static struct destination read_part(char *text, struct destination whole)
 {
     text += strspn(text, " ");
     for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
@@ -33,9 +36,9 @@ static struct destination read_part(char *text, enum destination_kind kind)
     for (enum destination_kind each = 0; each < KINDS; each++) {
         const char *name = after(text, kinds[each].prefix);
         if (name != NULL)
-            return (struct destination){each, name};
+            return destination_beside(whole, each, name);
     }
-    return (struct destination){kind, text};
+    return destination_beside(whole, whole.kind, text);
 }
 
 static bool has_part(const struct parts *parts, struct destination part)
@@ -57,7 +60,7 @@ int name_split(struct parts *parts, struct destination whole, struct error *err)
         return error_set(err, ERR_INVALID, "a composite name must be under %zu bytes", sizeof parts->text);
     TEXT_COPY(parts->text, whole.name);
     for (char *rest = parts->text, *text; (text = strsep(&rest, ",")) != NULL;) {
-        struct destination part = read_part(text, whole.kind);
+        struct destination part = read_part(text, whole);
         if (part.name[0] == '\0' || has_part(parts, part))
             continue;
         if (after(part.name, "stream://") != NULL)
@@ -78,19 +81,9 @@ struct bytes name_next_word(const char **name)
     return (struct bytes){(const uint8_t *)start, (size_t)(end - start)};
 }
 
-const char *name_virtual_topic(struct destination destination)
-{
-    const char *rest = destination.kind == KIND_QUEUE ? after(destination.name, "Consumer.") : NULL;
-    if (rest == NULL)
-        return NULL;
-    struct bytes consumer = name_next_word(&rest);
-    bool is_one = !word_is(consumer, '*') && !word_is(consumer, '>');
-    return is_one && rest != NULL && after(rest, "VirtualTopic.") != NULL ? rest : NULL;
-}
-
 bool name_is_pattern(struct destination destination)
 {
-    if (strpbrk(destination.name, "*>") == NULL || name_virtual_topic(destination) != NULL)
+    if (strpbrk(destination.name, "*>") == NULL || name_of_feeder(destination) != NULL)
         return false;
     for (const char *rest = destination.name; rest != NULL;) {
         struct bytes word = name_next_word(&rest);
@@ -195,4 +188,13 @@ bool destination_matches(struct destination pattern, struct destination destinat
         if (part_matches(parts.at[i], destination))
             return true;
     return false;
+}
+
+int name_check_literal(struct destination destination, struct error *err)
+{
+    if (!text_is_printable(destination.name, DESTINATION_NAME_MAX) ||
+        (destination.vhost[0] != '\0' && !text_is_printable(destination.vhost, DESTINATION_NAME_MAX)))
+        return error_set(err, ERR_INVALID, "the name of %s must be 1 to %d bytes of printable UTF-8",
+                         destination.kind == KIND_EXCHANGE ? "an exchange" : "a queue", DESTINATION_NAME_MAX);
+    return 0;
 }

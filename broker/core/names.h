@@ -24,11 +24,10 @@ int name_check(struct destination destination, bool may_be_pattern, struct error
  */
 int name_check_configured(struct destination destination, bool may_be_pattern, struct error *err);
 
+/* ERR_INVALID for what cannot be the name of an exchange or a declared queue. */
+int name_check_literal(struct destination destination, struct error *err);
 /* Whether it stands for other names. A virtual topic's consumer queue never does. */
 bool name_is_pattern(struct destination destination);
-
-/* For the queue Consumer.WORD.VirtualTopic.REST the topics that feed it, VirtualTopic.REST; else NULL. */
-const char *name_virtual_topic(struct destination destination);
 
 /* The first word of `*name`, which then is the rest, or NULL after the last word. */
 struct bytes name_next_word(const char **name);

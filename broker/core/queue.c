@@ -53,12 +53,11 @@ static bool define(struct core *core, struct queue *queue, const Record__Subscri
         return subscription != NULL && subscription_add(core, queue, subscription) &&
                (subscription->name[0] == '\0' ||
                 give_name(core, queue, subscription->client_id, subscription->name));
-    if (place_check((struct place){queue->space, queue->name}, "a queue", &ignored) != 0)
+    if (name_check_literal(queue_destination(queue), &ignored) != 0)
         return false;
-    struct destination feeder = {
-        KIND_TOPIC, queue->space[0] == '\0' ? name_virtual_topic(queue_destination(queue)) : NULL};
+    struct destination feeder = {KIND_TOPIC, "", name_of_feeder(queue_destination(queue))};
     pattern_tree_bind(&core->routes, &queue->patterns, &feeder, feeder.name != NULL, queue);
-    return give_name(core, queue, queue->space, queue->name);
+    return give_name(core, queue, queue->vhost, queue->name);
 }
 
 struct queue *queue_add(struct core *core, const Record__Queue *record)
@@ -70,8 +69,8 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     queue->id = record->id;
     queue->kind = record->kind;
     queue->name = memory_copy_text(record->name);
-    queue->space = memory_copy_text(record->space);
-    queue->settings = record->settings != NULL ? settings_decode(record->settings) : NULL;
+    queue->vhost = memory_copy_text(record->vhost);
+    queue->declared = record->settings != NULL ? settings_decode(record->settings) : NULL;
     list_init(&queue->incoming);
     list_init(&queue->attachments);
     list_init(&queue->takers);
@@ -81,7 +80,10 @@ struct queue *queue_add(struct core *core, const Record__Queue *record)
     if (queue->kind == RECORD__KIND__TEMPORARY_QUEUE || queue->kind == RECORD__KIND__TEMPORARY_TOPIC)
         list_append(&core->temporaries, &queue->in_temporaries);
     core_note_id(core, queue->id);
-    return define(core, queue, record->subscription) ? queue : NULL;
+    if (!define(core, queue, record->subscription))
+        return NULL;
+    queue_resolve_settings(core, queue);
+    return queue;
 }
 
 Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire, Record__Settings *settings)
@@ -91,9 +93,9 @@ Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire
     record.id = queue->id;
     record.name = queue->name;
     record.kind = queue->kind;
-    record.space = queue->space;
-    if (queue->settings != NULL) {
-        *settings = settings_encode(queue->settings);
+    record.vhost = queue->vhost;
+    if (queue->declared != NULL) {
+        *settings = settings_encode(queue->declared);
         record.settings = settings;
     }
     if (subscription == NULL)
@@ -157,8 +159,8 @@ void queue_free_dropped(struct queue *queue)
     }
     free(queue->levels);
     subscription_free(queue->subscription);
-    settings_free(queue->settings);
-    free(queue->space);
+    settings_free(queue->declared);
+    free(queue->vhost);
     free(queue->name);
     free(queue);
 }
@@ -209,7 +211,7 @@ void queue_wake(struct core *core, struct queue *queue)
 {
     if (!core_is_serving(core))
         return;
-    if (!list_is_linked(&queue->maintenance) && queue_needs_maintenance(core, queue)) {
+    if (!list_is_linked(&queue->maintenance) && queue_needs_maintenance(queue)) {
         list_append(&core->maintenance, &queue->maintenance);
         core_wake(core);
     }

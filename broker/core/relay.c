@@ -92,7 +92,8 @@ void consumer_set_aside(struct consumer *consumer, uint64_t sequence, const char
     note.death = DEATH_REJECTED;
     note.cause = text;
     note.original_expires_ms = entry->message.envelope.expires_ms;
-    entry_move(consumer->core, entry, queue_need(consumer->core, RECORD__KIND__PLAIN_QUEUE, queue), 0, &note);
+    entry_move(consumer->core, entry, queue_need(consumer->core, RECORD__KIND__PLAIN_QUEUE, "", queue), 0,
+               &note);
     arena_reset(&arena);
 }
 

@@ -10,13 +10,14 @@ enum {
 
 struct stream_settings stream_settings_in_force(const struct stream *stream)
 {
-    struct policy policy =
+    struct stream_settings policy =
         stream->has_policy
             ? stream->policy
-            : destination_policy(stream->core, (struct destination){KIND_STREAM, stream->name});
-    return (struct stream_settings){
-        stream->partition_count, stream->keep_ms != KEEP_BY_POLICY ? stream->keep_ms : policy.keep_ms,
-        stream->keep_bytes != KEEP_BY_POLICY ? stream->keep_bytes : policy.keep_bytes};
+            : policy_of(&stream->core->env.policies, (struct destination){KIND_STREAM, "", stream->name})
+                  .stream;
+    return (struct stream_settings){stream->partition_count,
+                                    stream->keep_ms != UNSET ? stream->keep_ms : policy.keep_ms,
+                                    stream->keep_bytes != UNSET ? stream->keep_bytes : policy.keep_bytes};
 }
 
 /* A stream that is too large loses from the partitions that have more than an even share. */
@@ -48,7 +49,8 @@ void retention_check(struct stream *stream)
     struct core *core = stream->core;
     struct goal ignored;
     if (!stream->has_policy)
-        stream->policy = destination_policy(core, (struct destination){KIND_STREAM, stream->name});
+        stream->policy =
+            policy_of(&core->env.policies, (struct destination){KIND_STREAM, "", stream->name}).stream;
     stream->has_policy = true;
     for (uint32_t i = 0; i < stream->partition_count && stream->messages > 0; i++) {
         if (find_goal(stream->partitions[i], &ignored)) {
@@ -109,7 +111,7 @@ static void trim(struct core *core, Record__Trim *record)
     if (is_overtaken)
         return;
     drops_add(core, stream->is_deleted ? DROP_DELETED : DROP_RETENTION, record->first - partition->first,
-              "the stream", (struct place){"", stream->name});
+              "the stream", (struct destination){KIND_QUEUE, "", stream->name});
     core_record(core, RECORD__TYPE__TRIM, record, (struct bytes){0});
 }
 

@@ -10,35 +10,29 @@ static int check_private(const struct user *user, enum right right, uint64_t own
     return error_set(err, ERR_DENIED, "%s is another user's", name);
 }
 
-static bool is_made_up(const char *name)
+int queue_check_right(struct core *core, const struct user *user, enum right right,
+                      struct destination address, struct error *err)
 {
-    return strncmp(name, MADE_UP_QUEUE_PREFIX, strlen(MADE_UP_QUEUE_PREFIX)) == 0 ||
-           strncmp(name, REPLY_QUEUE_PREFIX, strlen(REPLY_QUEUE_PREFIX)) == 0;
-}
-
-int queue_check_right(struct core *core, const struct user *user, enum right right, struct place place,
-                      struct error *err)
-{
-    int rc = user_check_queue(user, right, place, err);
-    if (rc == 0 || !is_made_up(place.name))
+    int rc = user_check(user, right, address, err);
+    if (rc == 0 || !name_is_made_up(address.name))
         return rc;
-    const struct queue *queue = queue_at(core, place);
+    const struct queue *queue = destination_find(core, address);
     if (queue == NULL)
         return 0;
-    return queue->settings != NULL ? check_private(user, right, queue->settings->declarer, place.name, err)
+    return queue->declared != NULL ? check_private(user, right, queue->declared->declarer, address.name, err)
                                    : rc;
 }
 
 int destination_check_part(struct core *core, const struct user *user, enum right right,
                            struct destination part, struct error *err)
 {
-    int rc = user_check_destination(user, right, part, err);
+    int rc = user_check(user, right, part, err);
     const struct queue *queue = rc != 0 || kind_is_temporary(part.kind) ? destination_find(core, part) : NULL;
     if (queue != NULL && kind_is_temporary(part.kind))
         return check_private(user, right, queue->claimant, part.name, err);
     /* A first use would create one that is missing, so that needs the usual right. */
     return queue != NULL && part.kind == KIND_QUEUE && !name_is_pattern(part)
-               ? queue_check_right(core, user, right, (struct place){"", part.name}, err)
+               ? queue_check_right(core, user, right, part, err)
                : rc;
 }
 

@@ -10,12 +10,11 @@ enum {
     PATTERN_TRIES_MAX = 2 * PATTERN_WORDS_MAX,
 };
 
-static bool is_full(const struct core *core, struct queue *queue)
+static bool is_full(const struct queue *queue)
 {
-    const struct policy *policy = queue_policy(core, queue);
-    return policy->when_full != FULL_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
-           ((policy->max_messages != 0 && queue->messages >= policy->max_messages) ||
-            (policy->max_size != 0 && queue->bytes >= policy->max_size));
+    const struct length_limit *limit = &queue->settings.stored;
+    return limit->overflow != OVERFLOW_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
+           limit_is_passed(limit, queue->messages + 1, queue->bytes + 1);
 }
 
 static bool is_over_its_work(const struct routing *routing)
@@ -25,7 +24,7 @@ static bool is_over_its_work(const struct routing *routing)
 
 static void note_if_full(struct routing *routing, struct queue *queue)
 {
-    if (is_full(routing->core, queue) && (routing->full == NULL || queue->policy.when_full == FULL_REFUSE))
+    if (is_full(queue) && (routing->full == NULL || queue->settings.stored.overflow == OVERFLOW_REFUSE))
         routing->full = queue;
 }
 
@@ -109,8 +108,8 @@ static bool closes_circle(const Record__Note *past, const struct queue *queue)
 static bool turns_away(const struct routing *routing, const struct queue *queue)
 {
     const struct send *send = routing->send;
-    return queue->settings != NULL && queue->settings->overflow != OVERFLOW_DROP_OLDEST &&
-           settings_are_exceeded(queue, 1, send->payload.size - send->envelope.properties_size);
+    return queue->settings.waiting.overflow != OVERFLOW_DROP_OLDEST &&
+           queue_would_overflow(queue, 1, send->payload.size - send->envelope.properties_size);
 }
 
 static void add_target(struct routing *routing, struct queue *queue)
@@ -124,16 +123,16 @@ static void add_target(struct routing *routing, struct queue *queue)
         return;
     if (turns_away(routing, queue)) {
         routing->is_turned_away = true;
-        if (queue->settings->overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
+        if (queue->settings.waiting.overflow != OVERFLOW_TURN_AWAY_AND_DEAD_LETTER ||
             routing->send->transaction != NULL) {
             routing->refuser = queue;
             return;
         }
     }
     ids_add(&core->targets, queue->id);
-    routing->needs_time |= queue->settings != NULL && queue->settings->message_ttl_ms != UNSET;
+    routing->needs_time |= queue->settings.message_ttl_ms != UNSET;
     note_if_full(routing, queue);
-    routing->has_ttl_policy |= queue->policy.max_ttl_ms != 0;
+    routing->has_ttl_policy |= queue->settings.max_ttl_ms != 0;
 }
 
 /* A walk through exchanges. Each is visited once, so they may form circles. */
@@ -177,7 +176,7 @@ static void follow_keys(struct walk *walk, const struct exchange *exchange)
 {
     struct core *core = walk->routing->core;
     for (size_t i = 0; i < walk->route->key_count; i++) {
-        struct destination topic = {KIND_TOPIC, walk->route->keys[i]};
+        struct destination topic = {KIND_TOPIC, "", walk->route->keys[i]};
         pattern_tree_match_key(&core->routes, exchange->id, topic.name,
                                exchange->settings.type == EXCHANGE_TOPIC, follow_pattern, walk);
         if (exchange == core->topic_exchange && text_is_printable(topic.name, DESTINATION_NAME_MAX))
@@ -204,13 +203,14 @@ static void visit_exchange(struct walk *walk, struct exchange *exchange)
 }
 
 /* The exchange without a name leads to the queues that the keys name. */
-static void enter(struct walk *walk, struct place place)
+static void enter(struct walk *walk, struct destination address)
 {
     struct core *core = walk->routing->core;
-    if (place.name[0] != '\0')
-        add_exchange(walk, exchange_at(core, place));
-    for (size_t i = 0; place.name[0] == '\0' && i < walk->route->key_count; i++)
-        add_target(walk->routing, queue_at(core, (struct place){place.space, walk->route->keys[i]}));
+    if (address.name[0] != '\0')
+        add_exchange(walk, exchange_at(core, address));
+    for (size_t i = 0; address.name[0] == '\0' && i < walk->route->key_count; i++)
+        add_target(walk->routing,
+                   destination_find(core, destination_beside(address, KIND_QUEUE, walk->route->keys[i])));
 }
 
 static void walk_exchanges(struct routing *routing, const struct route *route)
@@ -222,7 +222,7 @@ static void walk_exchanges(struct routing *routing, const struct route *route)
         walk.pending = exchange->next_pending;
         visit_exchange(&walk, exchange);
         if (!walk.has_matched && exchange->settings.alternate != NULL)
-            enter(&walk, (struct place){exchange->place.space, exchange->settings.alternate});
+            enter(&walk, destination_beside(exchange->address, KIND_EXCHANGE, exchange->settings.alternate));
     }
 }
 
@@ -231,14 +231,14 @@ static void route_to_topic(struct routing *routing, struct destination topic)
     const struct exchange *exchange = routing->core->topic_exchange;
     if (exchange != NULL && !list_is_empty(&exchange->bindings) && topic.kind == KIND_TOPIC &&
         !routing->send->is_notice)
-        walk_exchanges(routing, &(struct route){exchange->place, &topic.name, 1});
+        walk_exchanges(routing, &(struct route){exchange->address, &topic.name, 1});
     else
         pattern_tree_match(&routing->core->routes, topic, add_subscriber, &(struct walk){.routing = routing});
 }
 
 static void route_to_schedule(struct core *core)
 {
-    ids_add(&core->targets, queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME)->id);
+    ids_add(&core->targets, queue_need(core, RECORD__KIND__SCHEDULE, "", SCHEDULE_NAME)->id);
 }
 
 static int route_part(struct routing *routing, size_t index, struct error *err)
@@ -251,7 +251,7 @@ static int route_part(struct routing *routing, size_t index, struct error *err)
     if (rc != 0)
         return rc;
     routing->max_ttl_ms[index] =
-        queue != NULL ? queue_policy(core, queue)->max_ttl_ms : destination_policy(core, part).max_ttl_ms;
+        queue != NULL ? queue->settings.max_ttl_ms : policy_of(&core->env.policies, part).queue.max_ttl_ms;
     if (queue != NULL)
         note_if_full(routing, queue);
     core->routing++;
@@ -269,7 +269,7 @@ static void route_by_exchange(struct routing *routing, const struct route *route
 {
     struct core *core = routing->core;
     routing->parts.count = 1;
-    routing->parts.at[0] = (struct destination){KIND_TOPIC, route->keys[0]};
+    routing->parts.at[0] = (struct destination){KIND_TOPIC, "", route->keys[0]};
     routing->max_ttl_ms[0] = 0;
     core->routing++;
     if (routing->schedule != NULL)
@@ -299,7 +299,7 @@ static int route_to_stream(struct routing *routing, struct error *err)
     } else if (send->transaction != NULL) {
         routing->schedule = &routing->schedule_space;
         record__schedule__init(routing->schedule);
-        ids_add(&core->targets, queue_need(core, RECORD__KIND__REROUTING, REROUTING_NAME)->id);
+        ids_add(&core->targets, queue_need(core, RECORD__KIND__REROUTING, "", REROUTING_NAME)->id);
     } else {
         routing->stream = stream;
     }
@@ -318,11 +318,12 @@ static int read_exchange_delay(struct routing *routing, struct schedule *schedul
     if (exchange == NULL || !exchange->settings.is_delayed || routing->past->occurrence > 0)
         return 0;
     int64_t delay_ms = 0;
-    bool is_number = value_round_up(properties_look_up(properties_of(routing), "x-delay"), &delay_ms);
+    bool is_number = value_round_up(properties_look_up(properties_of(routing), DELAY_PROPERTY), &delay_ms);
     schedule->delay_ms = MAXIMUM(schedule->delay_ms, (uint64_t)MAXIMUM(delay_ms, 0));
     return is_number || routing->past->death != DEATH_NONE
                ? 0
-               : error_set(err, ERR_INVALID, "the header x-delay must be a number of milliseconds");
+               : error_set(err, ERR_INVALID,
+                           "the header " DELAY_PROPERTY " must be a number of milliseconds");
 }
 
 static int find_targets(struct routing *routing, struct error *err)
@@ -385,34 +386,29 @@ int routing_run(struct routing *routing, struct error *err)
                : rc;
 }
 
-struct fullness {
-    const struct core *core;
-    bool is_full;
-};
-
-static void note_holding(struct fullness *fullness, struct queue *queue)
+static void note_holding(bool *holds, struct queue *queue)
 {
-    fullness->is_full |=
-        queue != NULL && is_full(fullness->core, queue) && queue->policy.when_full == FULL_HOLD;
+    if (queue != NULL && is_full(queue) && queue->settings.stored.overflow == OVERFLOW_HOLD)
+        *holds = queue->is_room_awaited = true;
 }
 
-static void note_holding_subscriber(void *fullness, const struct pattern *pattern)
+static void note_holding_subscriber(void *holds, const struct pattern *pattern)
 {
-    note_holding(fullness, pattern->owner);
+    note_holding(holds, pattern->owner);
 }
 
 bool destination_is_full(struct core *core, struct destination destination)
 {
-    struct fullness fullness = {core, false};
+    bool holds = false;
     struct parts parts;
     struct error ignored;
     if (name_split(&parts, destination, &ignored) != 0)
         return false;
     for (size_t i = 0; i < parts.count; i++) {
         if (!kind_is_topic(parts.at[i].kind))
-            note_holding(&fullness, destination_find(core, parts.at[i]));
+            note_holding(&holds, destination_find(core, parts.at[i]));
         else if (name_check(parts.at[i], false, &ignored) == 0)
-            pattern_tree_match(&core->routes, parts.at[i], note_holding_subscriber, &fullness);
+            pattern_tree_match(&core->routes, parts.at[i], note_holding_subscriber, &holds);
     }
-    return fullness.is_full;
+    return holds;
 }

@@ -12,20 +12,20 @@ static struct exchange *exchange_find(struct core *core, uint64_t id)
 }
 
 /* 0 if the names are too long. */
-static size_t make_key(uint8_t key[EXCHANGE_KEY_MAX], struct place place)
+static size_t make_key(uint8_t key[EXCHANGE_KEY_MAX], struct destination address)
 {
-    size_t first = strlen(place.space) + 1;
-    size_t second = strlen(place.name) + 1;
+    size_t first = strlen(address.vhost) + 1;
+    size_t second = strlen(address.name) + 1;
     if (first + second > EXCHANGE_KEY_MAX)
         return 0;
-    put_bytes(put_bytes(key, place.space, first), place.name, second);
+    put_bytes(put_bytes(key, address.vhost, first), address.name, second);
     return first + second;
 }
 
-struct exchange *exchange_at(struct core *core, struct place place)
+struct exchange *exchange_at(struct core *core, struct destination address)
 {
     uint8_t key[EXCHANGE_KEY_MAX];
-    size_t size = core->exchanges == NULL ? 0 : make_key(key, place);
+    size_t size = core->exchanges == NULL ? 0 : make_key(key, address);
     struct exchange *exchange = NULL;
     if (size > 0)
         TABLE_FIND(by_key, core->exchanges_by_key, key, size, exchange);
@@ -35,15 +35,16 @@ struct exchange *exchange_at(struct core *core, struct place place)
 bool exchange_add(struct core *core, const Record__Exchange *record, bool is_restored)
 {
     uint8_t key[EXCHANGE_KEY_MAX];
-    struct place place = {record->space, record->name};
-    size_t size = make_key(key, place);
+    struct destination address = {KIND_EXCHANGE, record->vhost, record->name};
+    size_t size = make_key(key, address);
     if (size == 0 || record->type >= EXCHANGE_TYPES || exchange_find(core, record->id) != NULL ||
-        exchange_at(core, place) != NULL)
+        exchange_at(core, address) != NULL)
         return false;
     struct exchange *exchange = memory_zeroed(sizeof *exchange + size);
     memcpy(exchange->key, key, size);
     exchange->id = record->id;
-    exchange->place = (struct place){exchange->key, exchange->key + strlen(exchange->key) + 1};
+    exchange->address =
+        (struct destination){KIND_EXCHANGE, exchange->key, exchange->key + strlen(exchange->key) + 1};
     exchange->settings = (struct exchange_settings){
         .type = (enum exchange_type)record->type,
         .alternate = record->n_alternate > 0 ? memory_copy_text(record->alternate[0]) : NULL,
@@ -57,7 +58,7 @@ bool exchange_add(struct core *core, const Record__Exchange *record, bool is_res
     list_init(&exchange->incoming);
     TABLE_ADD_ID(by_id, core->exchanges, exchange->id, exchange);
     TABLE_ADD(by_key, core->exchanges_by_key, exchange->key, size, exchange);
-    if (place.space[0] == '\0' && strcmp(place.name, TOPIC_EXCHANGE_NAME) == 0)
+    if (address.vhost[0] == '\0' && strcmp(address.name, TOPIC_EXCHANGE_NAME) == 0)
         core->topic_exchange = exchange;
     return true;
 }
@@ -158,31 +159,31 @@ void topology_delete(struct core *core, uint64_t id)
     }
 }
 
-const struct exchange_settings *exchange_inspect(struct core *core, struct place place)
+const struct exchange_settings *exchange_inspect(struct core *core, struct destination address)
 {
-    const struct exchange *exchange = exchange_at(core, place);
+    const struct exchange *exchange = exchange_at(core, address);
     return exchange != NULL ? &exchange->settings : NULL;
 }
 
-int exchange_declare(struct core *core, const struct user *user, struct place place,
+int exchange_declare(struct core *core, const struct user *user, struct destination address,
                      const struct exchange_settings *settings, struct error *err)
 {
-    if (exchange_at(core, place) != NULL)
-        return user_check_exchange(user, RIGHT_ANY, place, err);
-    int rc = user_check_exchange(user, RIGHT_ADMIN, place, err);
+    if (exchange_at(core, address) != NULL)
+        return user_check(user, RIGHT_ANY, address, err);
+    int rc = user_check(user, RIGHT_ADMIN, address, err);
     if (rc == 0 && settings->alternate != NULL)
-        rc = user_check_passage(user, RIGHT_WRITE, (struct place){place.space, settings->alternate}, NULL,
-                                err);
+        rc = user_check_passage(user, RIGHT_WRITE,
+                                destination_beside(address, KIND_EXCHANGE, settings->alternate), NULL, err);
     if (rc == 0)
-        rc = place_check(place, "an exchange", err);
+        rc = name_check_literal(address, err);
     if (rc != 0)
         return rc;
     if (HASH_CNT(by_id, core->exchanges) >= EXCHANGES_MAX)
         return error_set(err, ERR_LIMIT, "the broker has %d exchanges, which is the limit", EXCHANGES_MAX);
     Record__Exchange record = RECORD__EXCHANGE__INIT;
     record.id = core->next_id;
-    record.space = (char *)place.space;
-    record.name = (char *)place.name;
+    record.vhost = (char *)address.vhost;
+    record.name = (char *)address.name;
     record.type = settings->type;
     record.n_alternate = settings->alternate != NULL;
     record.alternate = (char **)&settings->alternate;
@@ -194,14 +195,14 @@ int exchange_declare(struct core *core, const struct user *user, struct place pl
     return 0;
 }
 
-int exchange_remove(struct core *core, const struct user *user, struct place place, bool if_unused,
+int exchange_remove(struct core *core, const struct user *user, struct destination address, bool if_unused,
                     struct error *err)
 {
-    const struct exchange *exchange = exchange_at(core, place);
-    if (user_check_exchange(user, RIGHT_ADMIN, place, err) != 0)
+    const struct exchange *exchange = exchange_at(core, address);
+    if (user_check(user, RIGHT_ADMIN, address, err) != 0)
         return ERR_DENIED;
     if (exchange != NULL && if_unused && !list_is_empty(&exchange->bindings))
-        return error_set(err, ERR_IN_USE, "the exchange %s has bindings", place.name);
+        return error_set(err, ERR_IN_USE, "the exchange %s has bindings", address.name);
     if (exchange != NULL)
         topology_delete(core, exchange->id);
     return 0;
@@ -236,10 +237,10 @@ static int compare_conditions(const void *a, const void *b)
 static int binding_encode(struct core *core, const struct binding_spec *spec, struct binding_wire *wire,
                           struct error *err)
 {
-    struct place target = {spec->exchange.space, spec->target};
+    struct destination target = binding_target(spec);
     const struct exchange *source = exchange_at(core, spec->exchange);
     const struct exchange *next = spec->leads_to_exchange ? exchange_at(core, target) : NULL;
-    const struct queue *queue = spec->leads_to_exchange ? NULL : queue_at(core, target);
+    const struct queue *queue = spec->leads_to_exchange ? NULL : destination_find(core, target);
     ASSERT(spec->condition_count <= CONDITIONS_MAX && strlen(spec->key) <= DESTINATION_NAME_MAX);
     if (source == NULL || (next == NULL && queue == NULL))
         return error_set(err, ERR_NOT_FOUND, "no %s '%s'",
@@ -276,7 +277,7 @@ static struct binding *find_same(struct core *core, const Record__Binding *recor
 static int check_binder(struct core *core, const struct user *user, const struct binding_spec *spec,
                         struct error *err)
 {
-    struct place target = {spec->exchange.space, spec->target};
+    struct destination target = binding_target(spec);
     int rc = user_check_passage(user, RIGHT_READ, spec->exchange, spec->key, err);
     if (rc != 0)
         return rc;

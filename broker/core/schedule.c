@@ -95,5 +95,6 @@ void schedule_run(struct core *core, struct entry *entry, const Record__Note *no
         entry_delete(core, entry);
         return;
     }
-    entry_move(core, entry, queue_need(core, RECORD__KIND__SCHEDULE, SCHEDULE_NAME), schedule.due_ms, &next);
+    entry_move(core, entry, queue_need(core, RECORD__KIND__SCHEDULE, "", SCHEDULE_NAME), schedule.due_ms,
+               &next);
 }

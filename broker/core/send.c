@@ -8,7 +8,7 @@ static int check_room(const struct routing *routing, struct error *err)
 {
     const struct send *send = routing->send;
     const struct queue *full = routing->full;
-    bool holds = full != NULL && full->policy.when_full == FULL_HOLD;
+    bool holds = full != NULL && full->settings.stored.overflow == OVERFLOW_HOLD;
     if (full != NULL && !send->is_notice && !(holds && send->may_overfill))
         return error_set(err, holds ? ERR_BUSY : ERR_LIMIT,
                          "the %s %s is full: it has %" PRIu64 " messages of %" PRIu64 " bytes",
@@ -84,7 +84,7 @@ static uint64_t *list_latest(struct core *core, const uint64_t *queues, size_t c
     uint64_t *latest_ms = memory_allocate(count * sizeof *latest_ms);
     uint64_t now_ms = core_wall_ms(core);
     for (size_t i = 0; i < count; i++) {
-        uint64_t ttl_ms = queue_policy(core, queue_find(core, queues[i]))->max_ttl_ms;
+        uint64_t ttl_ms = queue_find(core, queues[i])->settings.max_ttl_ms;
         latest_ms[i] = ttl_ms != 0 ? now_ms + ttl_ms : 0;
     }
     return latest_ms;
@@ -108,8 +108,7 @@ static uint64_t *list_ttls(const struct routing *routing, size_t index, const Re
         return NULL;
     uint64_t *ttls_ms = memory_allocate(record->n_queues * sizeof *ttls_ms);
     for (size_t i = 0; i < record->n_queues; i++) {
-        uint64_t own_ms =
-            queue_policy(routing->core, queue_find(routing->core, record->queues[i]))->max_ttl_ms;
+        uint64_t own_ms = queue_find(routing->core, record->queues[i])->settings.max_ttl_ms;
         ttls_ms[i] = shorter_ttl(common_ms, own_ms + (own_ms != 0));
     }
     return ttls_ms;
@@ -139,8 +138,8 @@ static void expel(struct core *core, uint64_t first_sequence, size_t count)
     for (uint64_t sequence = first_sequence; sequence < first_sequence + count; sequence++) {
         struct entry *entry = entry_find(core, sequence);
         const struct queue *queue = entry->level->queue;
-        if (settings_are_exceeded(queue, 0, 0) &&
-            queue->settings->overflow == OVERFLOW_TURN_AWAY_AND_DEAD_LETTER)
+        if (queue_would_overflow(queue, 0, 0) &&
+            queue->settings.waiting.overflow == OVERFLOW_TURN_AWAY_AND_DEAD_LETTER)
             entry_die(core, entry, DEATH_OVERFLOW, NULL);
     }
 }
@@ -210,8 +209,8 @@ static int store(struct core *core, const struct send *send, struct error *err)
 {
     static const Record__Note no_past = RECORD__NOTE__INIT;
     struct routing routing;
-    if (core->refusal != NULL)
-        return error_set(err, ERR_NO_SPACE, "%s", core->refusal);
+    if (core_check_refusal(core, err) != 0)
+        return ERR_NO_SPACE;
     routing.core = core;
     routing.send = send;
     routing.past = &no_past;
@@ -247,15 +246,15 @@ static int check_right(struct core *core, const struct send *send, struct error 
     if (send->user == NULL || send->user->has_everything[RIGHT_WRITE])
         return 0;
     if (send->route == NULL && send->destination.kind == KIND_STREAM)
-        return user_check_destination(send->user, RIGHT_WRITE, send->destination, err);
+        return user_check(send->user, RIGHT_WRITE, send->destination, err);
     if (send->route == NULL)
         return destination_check_right(core, send->user, RIGHT_WRITE, send->destination, err);
-    struct place exchange = send->route->exchange;
+    struct destination exchange = send->route->exchange;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < send->route->key_count; i++)
         rc = exchange.name[0] == '\0'
                  ? queue_check_right(core, send->user, RIGHT_WRITE,
-                                     (struct place){exchange.space, send->route->keys[i]}, err)
+                                     destination_beside(exchange, KIND_QUEUE, send->route->keys[i]), err)
                  : user_check_passage(send->user, RIGHT_WRITE, exchange, send->route->keys[i], err);
     return rc;
 }
@@ -286,7 +285,7 @@ int send_again(struct core *core, const struct entry *entry, const Record__Note 
     struct routing routing;
     struct error ignored;
     struct send send = {
-        .destination = {(enum destination_kind)note->kind, note->name},
+        .destination = {(enum destination_kind)note->kind, "", note->name},
         .route = route_decode(note->route, &route),
         .partition = note->partition,
         .envelope = entry->message.envelope,

@@ -258,9 +258,10 @@ static uint32_t find_free_number(struct core *core)
 uint32_t stream_plan_partitions(struct core *core, const char *name, uint32_t suggested)
 {
     const struct stream *stream = stream_find(core, name);
-    uint64_t usual = stream != NULL
-                         ? stream->partition_count
-                         : destination_policy(core, (struct destination){KIND_STREAM, name}).partitions;
+    uint64_t usual =
+        stream != NULL
+            ? stream->partition_count
+            : policy_of(&core->env.policies, (struct destination){KIND_STREAM, "", name}).stream.partitions;
     return usual != 0 ? (uint32_t)usual : MAXIMUM(suggested, 1);
 }
 
@@ -268,7 +269,7 @@ static int record_stream(struct core *core, const char *name, struct stream_sett
                          uint32_t suggested, struct error *err)
 {
     const struct stream *old = stream_find(core, name);
-    int rc = name_check((struct destination){KIND_STREAM, name}, false, err);
+    int rc = name_check((struct destination){KIND_STREAM, "", name}, false, err);
     if (rc != 0)
         return rc;
     Record__Stream record = RECORD__STREAM__INIT;
@@ -292,8 +293,8 @@ static int record_stream(struct core *core, const char *name, struct stream_sett
 int stream_declare(struct core *core, const struct user *user, const char *name,
                    const struct stream_settings *settings, struct error *err)
 {
-    int rc = user_check_destination(user, RIGHT_ADMIN, (struct destination){KIND_STREAM, name}, err);
-    if (rc == 0 && settings->keep_ms != KEEP_BY_POLICY && settings->keep_ms > KEEP_MAX_MS)
+    int rc = user_check(user, RIGHT_ADMIN, (struct destination){KIND_STREAM, "", name}, err);
+    if (rc == 0 && settings->keep_ms != UNSET && settings->keep_ms > KEEP_MAX_MS)
         return error_set(err, ERR_INVALID, "a stream can keep messages for 100 years, or with 0 for ever");
     return rc != 0 ? rc : record_stream(core, name, *settings, 0, err);
 }
@@ -311,9 +312,9 @@ int stream_open(struct stream **stream, struct core *core, const char *name, uin
 
 int stream_delete(struct core *core, const struct user *user, const char *name, struct error *err)
 {
-    struct destination destination = {KIND_STREAM, name};
+    struct destination destination = {KIND_STREAM, "", name};
     struct stream *stream = stream_find(core, name);
-    int rc = user_check_destination(user, RIGHT_ADMIN, destination, err);
+    int rc = user_check(user, RIGHT_ADMIN, destination, err);
     if (rc == 0)
         rc = name_check(destination, false, err);
     if (rc != 0 || stream == NULL)

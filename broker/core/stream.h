@@ -6,7 +6,6 @@
 
 #include "broker/core/core.h"
 
-#define KEEP_BY_POLICY UINT64_MAX
 #define NO_OFFSET UINT64_MAX
 #define ANY_PARTITION UINT32_MAX
 
@@ -22,15 +21,6 @@ enum {
 
 struct stream;
 struct consumer_group;
-
-/* The bounds are 0 for none, or KEEP_BY_POLICY. */
-struct stream_settings {
-    uint32_t partitions; /* 0: as many as it has, or for a new one as the policy says */
-    uint64_t keep_ms;
-    uint64_t keep_bytes;
-};
-
-#define STREAM_SETTINGS_UNSET ((struct stream_settings){0, KEEP_BY_POLICY, KEEP_BY_POLICY})
 
 /* Creates it, or changes it, which takes the right to administer it. ERR_INVALID for a bad name or for fewer
  * partitions than it has, or ERR_LIMIT. */

@@ -43,7 +43,7 @@ struct stream {
     uint64_t bytes;
     struct consumer_group *groups;
     struct list dirty;
-    struct policy policy; /* once it has been asked for */
+    struct stream_settings policy; /* once it has been asked for */
     bool has_policy;
     bool is_written;
     bool is_deleted; /* it is being emptied */

@@ -94,8 +94,10 @@ bool subscription_apply_topics(struct core *core, struct queue *queue, const Rec
     pattern_tree_unbind(&core->routes, &queue->patterns);
     free(queue->name);
     queue->name = memory_copy_text(record->name);
-    queue->has_policy = false;
-    return bind_topics(core, queue);
+    if (!bind_topics(core, queue))
+        return false;
+    queue_resolve_settings(core, queue);
+    return true;
 }
 
 bool subscription_redirect(struct core *core, const struct consumer_spec *spec)

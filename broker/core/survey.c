@@ -12,7 +12,7 @@ void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct
         visit(arg, &(struct queue_stats){
                        .id = queue->id,
                        .destination = queue_destination(queue),
-                       .space = queue->space,
+
                        .subscription = subscription != NULL ? subscription->name : NULL,
                        .client_id = subscription != NULL ? subscription->client_id : NULL,
                        .is_durable = queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION,
@@ -69,7 +69,7 @@ static struct consumer_stats member_stats(const struct member *member)
 {
     struct consumer_stats stats = {
         .label = member->label,
-        .destination = {KIND_STREAM, member->group->stream->name},
+        .destination = {KIND_STREAM, "", member->group->stream->name},
         .unacknowledged = member->held_count,
         .oldest_ms = member_oldest_ms(member),
     };
@@ -114,36 +114,35 @@ void consumer_become_mover(struct consumer *consumer)
 }
 
 /* A policy that holds or refuses producers is no obstacle, since passing it costs no message. */
-static bool has_room_for(struct core *core, struct queue *queue, const struct envelope *envelope)
+static bool has_room_for(const struct queue *queue, const struct envelope *envelope)
 {
-    const struct policy *policy = queue_policy(core, queue);
-    if (settings_are_exceeded(queue, 1, queue_body_bytes(queue, envelope)))
+    const struct queue_settings *settings = &queue->settings;
+    if (queue_would_overflow(queue, 1, queue_body_bytes(queue, envelope)))
         return false;
-    return policy->when_full != FULL_DROP_OLDEST || queue->messages == 0 ||
-           ((policy->max_messages == 0 || queue->messages < policy->max_messages) &&
-            (policy->max_size == 0 || queue->bytes + envelope->size <= policy->max_size));
+    return settings->stored.overflow != OVERFLOW_DROP_OLDEST || queue->messages == 0 ||
+           !limit_is_passed(&settings->stored, queue->messages + 1, queue->bytes + envelope->size);
 }
 
 static int move_to(const struct consumer *consumer, struct entry *entry, const char *name, bool may_create,
                    Record__Route *route, struct error *err)
 {
     struct core *core = consumer->core;
-    const char *space = entry->level->queue->space;
-    struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, space, name);
+    const char *vhost = entry->level->queue->vhost;
+    struct queue *queue = queue_find_by_name(core, RECORD__KIND__PLAIN_QUEUE, vhost, name);
     struct envelope envelope = entry->message.envelope;
-    int rc = user_check_queue(consumer->user, RIGHT_WRITE, (struct place){space, name}, err);
-    if (rc == 0 && queue == NULL && space[0] == '\0' && may_create)
-        rc = destination_open(core, (struct destination){KIND_QUEUE, name}, &queue, err);
+    int rc = user_check(consumer->user, RIGHT_WRITE, (struct destination){KIND_QUEUE, vhost, name}, err);
+    if (rc == 0 && queue == NULL && vhost[0] == '\0' && may_create)
+        rc = destination_open(core, (struct destination){KIND_QUEUE, "", name}, &queue, err);
     if (rc != 0)
         return rc;
     if (queue == NULL)
         return error_set(err, ERR_NOT_FOUND, "the queue %s does not exist", name);
-    if (!has_room_for(core, queue, &envelope))
+    if (!has_room_for(queue, &envelope))
         return error_set(err, ERR_LIMIT, "the queue %s is full", name);
     uint64_t now_ms = core_wall_ms(core);
-    uint64_t ttl_ms = queue_policy(core, queue)->max_ttl_ms;
+    uint64_t ttl_ms = queue->settings.max_ttl_ms;
     envelope_cap(&envelope, ttl_ms != 0 ? now_ms + ttl_ms : 0);
-    settings_apply(queue->settings, &envelope, now_ms);
+    settings_apply(queue->declared, &envelope, now_ms);
     Record__Note note = RECORD__NOTE__INIT;
     note.route = route;
     entry_move(core, entry, queue, envelope.expires_ms, &note);

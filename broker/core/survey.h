@@ -7,9 +7,8 @@
 struct queue_stats {
     uint64_t id;
     struct destination destination; /* of a subscription: its topic */
-    const char *space;
-    const char *subscription; /* its name; NULL unless it is one */
-    const char *client_id;    /* likewise */
+    const char *subscription;       /* its name; NULL unless it is one */
+    const char *client_id;          /* likewise */
     bool is_durable;
     uint64_t waiting;
     uint64_t unacknowledged;
@@ -43,7 +42,7 @@ void consumers_visit_stats(struct core *core, void (*visit)(void *arg, const str
  * that dies again is not replayed for ever, and gets them whoever has their message group. */
 void consumer_become_mover(struct consumer *consumer);
 
-/* Moves an entry that the consumer holds to the end of a queue in the same space, as a message without a
+/* Moves an entry that the consumer holds to the end of a queue in the same vhost, as a message without a
  * past. Without `to` that is the queue where it died, and one that a bridge set aside keeps its route. That
  * queue's time to live applies. ERR_NOT_FOUND: it is not held, did not die in a queue, or the queue is gone.
  * ERR_LIMIT: the queue is at its declared length, or would drop a message for it. ERR_INVALID or ERR_LIMIT:

@@ -17,14 +17,14 @@ static bool has_consumer(const struct queue *queue)
     return false;
 }
 
-/* After how long without a change it is deleted; 0 while it is in use, or is to stay. */
+/* After how long without a change it is deleted; UNSET while it is in use, or is to stay. */
 static uint64_t patience_ms(struct core *core, struct queue *queue)
 {
     if (queue->is_deleted || queue->is_claimed || has_consumer(queue))
-        return 0;
-    if (queue->settings != NULL && queue->settings->idle_limit_ms != UNSET)
-        return MINIMUM(MAXIMUM(queue->settings->idle_limit_ms, 1),
-                       queue->was_used ? ORPHAN_PATIENCE_MS : UINT64_MAX);
+        return UNSET;
+    if (!queue->settings.is_idle_only_when_empty)
+        return MINIMUM(MAXIMUM(queue->settings.idle_limit_ms, 1),
+                       queue->was_used ? ORPHAN_PATIENCE_MS : UNSET);
     if (queue->was_used)
         return ORPHAN_PATIENCE_MS;
     switch (queue->kind) {
@@ -35,15 +35,14 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
         return ORPHAN_PATIENCE_MS;
     case RECORD__KIND__PLAIN_QUEUE:
         return queue->messages + queue->staged == 0 && list_is_empty(&queue->incoming) && queue->owner == NULL
-                   ? queue_policy(core, queue)->remove_idle_after_ms
-                   : 0;
+                   ? queue->settings.idle_limit_ms
+                   : UNSET;
     case RECORD__KIND__TOPIC:
-        return queue_policy(core, queue)->remove_idle_after_ms == 0 ||
-                       topic_has_subscribers(core, queue->name)
-                   ? 0
-                   : queue->policy.remove_idle_after_ms;
+        return queue->settings.idle_limit_ms == UNSET || topic_has_subscribers(core, queue->name)
+                   ? UNSET
+                   : queue->settings.idle_limit_ms;
     default:
-        return 0;
+        return UNSET;
     }
 }
 
@@ -94,10 +93,10 @@ static void sweep(struct core *core)
             rank_laggard(core, queue);
         queue_unfold_ranks_if_empty(core, queue);
         uint64_t patience = patience_ms(core, queue);
-        if (patience != 0 && queue->idle_ms >= patience)
+        if (queue->idle_ms >= patience)
             queue_delete(core, queue);
         else
-            queue->idle_ms = patience != 0 ? queue->idle_ms + SWEEP_MS : 0;
+            queue->idle_ms = patience != UNSET ? queue->idle_ms + SWEEP_MS : 0;
     }
     for (struct stream *stream = core->streams.by_id; stream != NULL; stream = stream->by_id.next)
         retention_check(stream);

@@ -67,9 +67,8 @@ void attachment_start_scanning(struct attachment *attachment)
 
 static bool would_be_exclusive(const struct attachment *attachment)
 {
-    const struct queue_settings *settings = attachment->queue->settings;
     return attachment_is_consuming(attachment) &&
-           (attachment->consumer->is_exclusive || (settings != NULL && settings->has_one_active_consumer));
+           (attachment->consumer->is_exclusive || attachment->queue->settings.has_one_active_consumer);
 }
 
 static struct attachment *heir_at(struct list *node)

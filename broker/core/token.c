@@ -38,7 +38,7 @@ struct token token_of_send(const struct send *send)
     const char *texts[] = {"", kind_is_topic(send->destination.kind) ? TOPIC_EXCHANGE_NAME : "",
                            send->destination.name};
     if (route != NULL) {
-        texts[0] = route->exchange.space;
+        texts[0] = route->exchange.vhost;
         texts[1] = route->exchange.name;
         texts[2] = route->keys[0];
     }

@@ -109,7 +109,8 @@ static void drop_step(struct core *core, struct step *step, const struct queue *
     if (queue != NULL)
         queue_count_drop(core, queue, DROP_DUPLICATE);
     else
-        drops_add(core, DROP_DELETED, 1, "a transaction", (struct place){"", "that was open meanwhile"});
+        drops_add(core, DROP_DELETED, 1, "a transaction",
+                  (struct destination){KIND_QUEUE, "", "that was open meanwhile"});
     message_discard(core, &step->message);
 }
 

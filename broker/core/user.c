@@ -1,5 +1,6 @@
 #include "broker/core/user.h"
 
+#include "broker/core/conventions.h"
 #include "broker/core/names.h"
 #include "broker/core/topology.h"
 #include "common/memory.h"
@@ -11,21 +12,18 @@
 
 const char *const right_names[RIGHTS] = {"read", "write", "admin"};
 
-enum subject {
-    SUBJECT_QUEUE,
-    SUBJECT_TOPIC,
-    SUBJECT_EXCHANGE,
-    SUBJECT_STREAM,
-    SUBJECT_ANY,
-};
+#define ANY_KIND ((enum destination_kind)(KIND_EXCHANGE + 1))
 
-static const char *const subject_prefixes[] = {"queue:", "topic:", "exchange:", "stream:"};
+static const char *const prefixes[ANY_KIND] = {[KIND_QUEUE] = "queue:",
+                                               [KIND_TOPIC] = "topic:",
+                                               [KIND_STREAM] = "stream:",
+                                               [KIND_EXCHANGE] = "exchange:"};
 
 struct grant {
     enum right right;
-    enum subject subject;
-    char *space;
-    char *pattern; /* NULL for SUBJECT_ANY */
+    enum destination_kind kind;
+    char *vhost;
+    char *pattern; /* NULL for ANY_KIND */
 };
 
 static char *trim(char *text)
@@ -51,24 +49,24 @@ static bool has_whole_wildcards(const char *pattern)
 
 static bool is_mistyped(const char *pattern)
 {
-    for (size_t i = 0; i < COUNT_OF(subject_prefixes); i++) {
-        const char *second = strstr(pattern, subject_prefixes[i]);
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        const char *second = prefixes[i] != NULL ? strstr(pattern, prefixes[i]) : NULL;
         if (second != NULL && second > pattern && strchr(" ;", second[-1]) != NULL)
             return true;
     }
     return strncmp(pattern, "//", 2) == 0;
 }
 
-/* [@SPACE:]KIND:PATTERN, [@SPACE:]all */
+/* [@VHOST:]KIND:PATTERN, [@VHOST:]all */
 static int add_grant(struct user *user, enum right right, const char *text, struct error *err)
 {
     const char *colon = text[0] == '@' ? strchr(text, ':') : NULL;
     const char *rest = colon != NULL ? colon + 1 : text;
-    enum subject subject = 0;
-    while (subject < SUBJECT_ANY &&
-           strncmp(rest, subject_prefixes[subject], strlen(subject_prefixes[subject])) != 0)
-        subject++;
-    const char *pattern = subject < SUBJECT_ANY ? rest + strlen(subject_prefixes[subject]) : NULL;
+    enum destination_kind kind = 0;
+    while (kind < ANY_KIND &&
+           (prefixes[kind] == NULL || !bytes_begin_with(bytes_of_text(rest), prefixes[kind])))
+        kind++;
+    const char *pattern = kind < ANY_KIND ? rest + strlen(prefixes[kind]) : NULL;
     if (!text_is_printable(text, GRANT_SIZE_MAX) || colon == text + 1 ||
         (pattern != NULL ? pattern[0] == '\0' : strcmp(rest, EVERYTHING) != 0))
         return error_set(
@@ -85,11 +83,11 @@ static int add_grant(struct user *user, enum right right, const char *text, stru
         user->has_everything[right] = true;
         return 0;
     }
-    size_t space_size = colon == NULL || strncmp(text, "@/:", 3) == 0 ? 0 : (size_t)(colon - text - 1);
-    char *space = memory_zeroed(space_size + 1);
-    put_bytes((uint8_t *)space, text + 1, space_size);
+    size_t vhost_size = colon == NULL || strncmp(text, "@/:", 3) == 0 ? 0 : (size_t)(colon - text - 1);
+    char *vhost = memory_zeroed(vhost_size + 1);
+    put_bytes((uint8_t *)vhost, text + 1, vhost_size);
     user->grants[user->grant_count++] =
-        (struct grant){right, subject, space, pattern != NULL ? memory_copy_text(pattern) : NULL};
+        (struct grant){right, kind, vhost, pattern != NULL ? memory_copy_text(pattern) : NULL};
     return 0;
 }
 
@@ -189,7 +187,7 @@ void user_unref(struct user *user)
     if (user == NULL || --user->references > 0)
         return;
     for (size_t i = 0; i < user->grant_count; i++) {
-        free(user->grants[i].space);
+        free(user->grants[i].vhost);
         free(user->grants[i].pattern);
     }
     for (enum right right = 0; right < RIGHTS; right++)
@@ -232,7 +230,7 @@ bool user_may_act_for(const struct user *user, uint64_t mark)
     return user_is_administrator(user) || user->mark == mark;
 }
 
-/* Whether the pattern matches every name that `wanted` can stand for. In that, # is AMQP's wildcard. */
+/* Whether the pattern matches every name that `wanted` can stand for. In that, # is a binding's wildcard. */
 static bool covers(const char *pattern, const char *wanted)
 {
     while (pattern != NULL) {
@@ -249,73 +247,47 @@ static bool covers(const char *pattern, const char *wanted)
     return wanted == NULL;
 }
 
-static int check(const struct user *user, enum right right, enum subject subject, struct place place,
-                 struct error *err)
+static int check(const struct user *user, enum right right, struct destination address, struct error *err)
 {
     if (has_everything(user, right))
         return 0;
     for (const struct grant *grant = user->grants; grant < user->grants + user->grant_count; grant++)
-        if ((right == RIGHT_ANY || grant->right == right) && strcmp(grant->space, place.space) == 0 &&
-            (grant->subject == SUBJECT_ANY ||
-             (grant->subject == subject && covers(grant->pattern, place.name))))
+        if ((right == RIGHT_ANY || grant->right == right) && strcmp(grant->vhost, address.vhost) == 0 &&
+            (grant->kind == ANY_KIND ||
+             (grant->kind == address.kind && covers(grant->pattern, address.name))))
             return 0;
-    bool has_space = place.space[0] != '\0';
+    bool has_vhost = address.vhost[0] != '\0';
     return error_set(err, ERR_DENIED, "user %s has no %s%sright on %s%s%s%s%s", user->spec.name,
                      right != RIGHT_ANY ? right_names[right] : "", right != RIGHT_ANY ? " " : "",
-                     has_space ? "@" : "", place.space, has_space ? ":" : "", subject_prefixes[subject],
-                     place.name);
+                     has_vhost ? "@" : "", address.vhost, has_vhost ? ":" : "", prefixes[address.kind],
+                     address.name);
 }
 
-int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err)
+int user_check(const struct user *user, enum right right, struct destination destination, struct error *err)
 {
-    return check(user, right, SUBJECT_QUEUE, queue, err);
-}
-
-/* Every JMS connection subscribes to these two. */
-static bool is_about_temporaries(const char *topic)
-{
-    return strcmp(topic, "ActiveMQ.Advisory.TempQueue") == 0 ||
-           strcmp(topic, "ActiveMQ.Advisory.TempTopic") == 0;
-}
-
-int user_check_destination(const struct user *user, enum right right, struct destination destination,
-                           struct error *err)
-{
-    struct place place = {"", destination.name};
-    if (kind_is_temporary(destination.kind))
+    if (kind_is_temporary(destination.kind) || (right == RIGHT_READ && destination_is_public(destination)))
         return 0;
-    if (destination.kind == KIND_QUEUE)
-        return user_check_queue(user, right, place, err);
-    if (destination.kind == KIND_STREAM)
-        return check(user, right, SUBJECT_STREAM, place, err);
-    return right == RIGHT_READ && is_about_temporaries(place.name)
-               ? 0
-               : check(user, right, SUBJECT_TOPIC, place, err);
+    return check(user, right, destination, err);
 }
 
-int user_check_exchange(const struct user *user, enum right right, struct place exchange, struct error *err)
+int user_check_passage(const struct user *user, enum right right, struct destination exchange,
+                       const char *key, struct error *err)
 {
-    return check(user, right, SUBJECT_EXCHANGE, exchange, err);
-}
-
-int user_check_passage(const struct user *user, enum right right, struct place exchange, const char *key,
-                       struct error *err)
-{
-    struct place named = {exchange.space, key != NULL ? key : ">"};
+    const char *named = key != NULL ? key : ">";
     if (exchange.name[0] == '\0')
-        return user_check_queue(user, right, named, err);
+        return check(user, right, destination_beside(exchange, KIND_QUEUE, named), err);
     if (strcmp(exchange.name, TOPIC_EXCHANGE_NAME) == 0)
-        return check(user, right, SUBJECT_TOPIC, named, err);
-    return user_check_exchange(user, right, exchange, err);
+        return check(user, right, destination_beside(exchange, KIND_TOPIC, named), err);
+    return check(user, right, exchange, err);
 }
 
-int user_check_space(const struct user *user, const char *space, struct error *err)
+int user_check_vhost(const struct user *user, const char *vhost, struct error *err)
 {
     if (has_everything(user, RIGHT_ANY))
         return 0;
     for (size_t i = 0; i < user->grant_count; i++)
-        if (strcmp(user->grants[i].space, space) == 0)
+        if (strcmp(user->grants[i].vhost, vhost) == 0)
             return 0;
     return error_set(err, ERR_DENIED, "user %s has no right in the virtual host %s", user->spec.name,
-                     space[0] != '\0' ? space : "/");
+                     vhost[0] != '\0' ? vhost : "/");
 }

@@ -70,13 +70,10 @@ bool user_may_act_for(const struct user *user, uint64_t mark);
  * destination_check_right and queue_check_right also know what is whose. */
 
 /* One name or pattern. A temporary destination passes. */
-int user_check_destination(const struct user *user, enum right right, struct destination destination,
-                           struct error *err);
-int user_check_queue(const struct user *user, enum right right, struct place queue, struct error *err);
-int user_check_exchange(const struct user *user, enum right right, struct place exchange, struct error *err);
+int user_check(const struct user *user, enum right right, struct destination destination, struct error *err);
 /* For what passes an exchange under `key`, or with NULL under any key. The exchanges that stand for queues
  * and for topics need the right on those. */
-int user_check_passage(const struct user *user, enum right right, struct place exchange, const char *key,
-                       struct error *err);
+int user_check_passage(const struct user *user, enum right right, struct destination exchange,
+                       const char *key, struct error *err);
 /* That it has some right there. */
-int user_check_space(const struct user *user, const char *space, struct error *err);
+int user_check_vhost(const struct user *user, const char *vhost, struct error *err);

@@ -280,7 +280,7 @@ bool reply_parse(struct destination *destination, const char *text)
     for (enum destination_kind kind = 0; kind < KINDS; kind++) {
         size_t size = strlen(reply_prefix(kind));
         if (strncmp(text, reply_prefix(kind), size) == 0) {
-            *destination = (struct destination){kind, text + size};
+            *destination = (struct destination){kind, "", text + size};
             return true;
         }
     }

@@ -360,8 +360,9 @@ bool engine_take_over(struct engine *engine)
     if (engine->reader != NULL && engine->position == journal_last(engine->store->journal)) {
         journal_reader_close(engine->reader);
         engine->reader = NULL;
-        core_start_serving(engine->core, engine->position,
-                           &(struct core_env){wake, wall_ms, policy_for, engine, engine->config.formats});
+        core_start_serving(
+            engine->core, engine->position,
+            &(struct core_env){wake, wall_ms, engine, {policy_for, engine}, engine->config.formats});
     }
     return engine->reader == NULL;
 }

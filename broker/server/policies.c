@@ -20,14 +20,14 @@ struct policy_section {
 };
 
 static const char *const when_full_words[] = {
-    [FULL_HOLD] = "hold", [FULL_REFUSE] = "refuse", [FULL_DROP_OLDEST] = "drop-oldest"};
+    [OVERFLOW_HOLD] = "hold", [OVERFLOW_REFUSE] = "refuse", [OVERFLOW_DROP_OLDEST] = "drop-oldest"};
 
 static int parse_when_full(const struct option_spec *spec, const char *text, void *field, struct error *err)
 {
     (void)spec;
-    for (enum when_full each = 0; each < COUNT_OF(when_full_words); each++) {
-        if (strcasecmp(text, when_full_words[each]) == 0) {
-            *(enum when_full *)field = each;
+    for (enum overflow each = 0; each < COUNT_OF(when_full_words); each++) {
+        if (when_full_words[each] != NULL && strcasecmp(text, when_full_words[each]) == 0) {
+            *(enum overflow *)field = each;
             return 0;
         }
     }
@@ -36,7 +36,7 @@ static int parse_when_full(const struct option_spec *spec, const char *text, voi
 
 static void format_when_full(const void *field, char out[OPTION_TEXT_MAX])
 {
-    text_copy(out, OPTION_TEXT_MAX, when_full_words[*(const enum when_full *)field]);
+    text_copy(out, OPTION_TEXT_MAX, when_full_words[*(const enum overflow *)field]);
 }
 
 static int parse_queue_name(const struct option_spec *spec, const char *text, void *field, struct error *err)
@@ -46,7 +46,7 @@ static int parse_queue_name(const struct option_spec *spec, const char *text, vo
         return error_set(err, ERR_INVALID, "%s cannot take dead letters", text);
     if (strcasecmp(text, "none") == 0 || strcasecmp(text, "false") == 0 || strcasecmp(text, "no") == 0)
         return error_set(err, ERR_INVALID, "to drop dead messages, write off");
-    int rc = name_check_configured((struct destination){KIND_QUEUE, text}, false, err);
+    int rc = name_check_configured((struct destination){KIND_QUEUE, "", text}, false, err);
     if (rc == 0)
         text_copy(field, DESTINATION_NAME_MAX + 1, strcasecmp(text, "off") == 0 ? "" : text);
     return rc;
@@ -66,28 +66,29 @@ static const struct option_type option_queue_name = {"NAME", parse_queue_name, f
     }
 
 static const struct option_spec specs[] = {
-    KEY("max-messages", policy.max_messages, option_count, 0),
-    KEY("max-size", policy.max_size, option_size, 0),
-    KEY("when-full", policy.when_full, option_when_full, 0),
-    KEY("subscriber-backlog", policy.subscriber_backlog, option_size, 0),
-    KEY("delivery-limit", policy.delivery_limit, option_count, UINT32_MAX),
+    KEY("max-messages", policy.queue.stored.messages, option_count, 0),
+    KEY("max-size", policy.queue.stored.bytes, option_size, 0),
+    KEY("when-full", policy.queue.stored.overflow, option_when_full, 0),
+    KEY("subscriber-backlog", policy.queue.subscriber_backlog, option_size, 0),
+    KEY("delivery-limit", policy.queue.delivery_limit, option_count, UINT32_MAX),
     KEY("dead-letter-queue", dead_letter_queue, option_queue_name, 0),
-    KEY("dead-letter-expired", policy.dead_letter_expired, option_switch, 0),
-    KEY("dead-letter-non-persistent", policy.dead_letter_non_persistent, option_switch, 0),
-    KEY("max-ttl", policy.max_ttl_ms, option_duration, 100 * YEAR_MS),
-    KEY("remove-idle-after", policy.remove_idle_after_ms, option_duration, 100 * YEAR_MS),
+    KEY("dead-letter-expired", policy.queue.dead_letter_expired, option_switch, 0),
+    KEY("dead-letter-non-persistent", policy.queue.dead_letter_non_persistent, option_switch, 0),
+    KEY("max-ttl", policy.queue.max_ttl_ms, option_duration, 100 * YEAR_MS),
+    KEY("remove-idle-after", policy.queue.idle_limit_ms, option_duration, 100 * YEAR_MS),
 };
 
 static const struct option_spec stream_specs[] = {
-    KEY("partitions", policy.partitions, option_count, STREAM_PARTITIONS_MAX),
-    KEY("keep-for", policy.keep_ms, option_duration, 100 * YEAR_MS),
-    KEY("keep-size", policy.keep_bytes, option_size, 0),
+    KEY("partitions", policy.stream.partitions, option_count, STREAM_PARTITIONS_MAX),
+    KEY("keep-for", policy.stream.keep_ms, option_duration, 100 * YEAR_MS),
+    KEY("keep-size", policy.stream.keep_bytes, option_size, 0),
 };
 
 static int read_name(const char *name, struct destination *pattern, struct error *err)
 {
     static const enum destination_kind kinds[] = {KIND_QUEUE, KIND_TOPIC, KIND_STREAM};
     size_t size = strcspn(name, " \t:");
+    pattern->vhost = "";
     pattern->name = name + size + strspn(name + size, " \t:");
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         pattern->kind = kinds[i];
@@ -149,13 +150,14 @@ static void apply_key(const struct policy_section *section, const struct option_
                       struct policy *policy)
 {
     if (spec->type == &option_queue_name) {
-        policy->dead_letter_queue = section->dead_letter_queue[0] != '\0' ? section->dead_letter_queue : NULL;
+        policy->queue.dead_letter_queue =
+            section->dead_letter_queue[0] != '\0' ? section->dead_letter_queue : NULL;
         return;
     }
-    if (spec->offset == offsetof(struct policy_section, policy.dead_letter_non_persistent))
-        policy->dead_letter_expired_non_persistent = section->policy.dead_letter_non_persistent;
+    if (spec->offset == offsetof(struct policy_section, policy.queue.dead_letter_non_persistent))
+        policy->queue.dead_letter_expired_non_persistent = section->policy.queue.dead_letter_non_persistent;
     size_t size = spec->type == &option_switch      ? sizeof(bool)
-                  : spec->type == &option_when_full ? sizeof(enum when_full)
+                  : spec->type == &option_when_full ? sizeof(enum overflow)
                                                     : sizeof(uint64_t);
     memcpy((char *)policy + spec->offset - offsetof(struct policy_section, policy),
            (const char *)section + spec->offset, size);
@@ -168,10 +170,15 @@ void policies_apply(const struct policies *policies, struct destination destinat
         return;
     for (size_t i = 0; i < policies->count; i++) {
         const struct policy_section *section = policies->sections[i];
-        if (!destination_matches((struct destination){section->kind, section->pattern}, destination))
+        if (!destination_matches((struct destination){section->kind, "", section->pattern}, destination))
             continue;
         for (size_t key = 0; key < section->keys->count; key++)
             if (is_given(section, key))
                 apply_key(section, &section->keys->specs[key], policy);
     }
+    /* In the file, 0 stands for no bound. */
+    uint64_t *bounds[] = {&policy->queue.stored.messages, &policy->queue.stored.bytes,
+                          &policy->queue.idle_limit_ms};
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        *bounds[i] = *bounds[i] != 0 ? *bounds[i] : UNSET;
 }

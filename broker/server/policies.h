@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/core/message.h"
-#include "broker/core/policy.h"
+#include "broker/core/settings.h"
 #include "common/options.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include "tests/unit/unit.h"
 
 #define CORE (pair.master.core)
-#define QUEUE(name) ((struct destination){KIND_QUEUE, name})
-#define TOPIC(name) ((struct destination){KIND_TOPIC, name})
+#define QUEUE(name) ((struct destination){KIND_QUEUE, "", name})
+#define TOPIC(name) ((struct destination){KIND_TOPIC, "", name})
 
 enum {
     INBOX_MAX = 64

@@ -52,12 +52,12 @@ static void serve(void)
     static const struct format format = {.lookup = lookup, .visit = visit};
     static const struct format *const formats[FORMATS] = {&format};
     core_start_serving(pair.master.core, pair.batches.count,
-                       &(struct core_env){wake, wall_ms, policy_for, NULL, formats});
+                       &(struct core_env){wake, wall_ms, NULL, {policy_for, NULL}, formats});
 }
 
 void pair_open(size_t cache_bytes)
 {
-    pair = (struct pair){.cache_bytes = cache_bytes, .now_ms = 1000000, .policy = POLICY_DEFAULTS};
+    pair = (struct pair){.cache_bytes = cache_bytes, .now_ms = 1000000, .policy = policy_defaults()};
     pair.master.core = core_new(cache_bytes);
     pair.slave.core = core_new(cache_bytes);
     serve();

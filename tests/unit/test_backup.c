@@ -87,7 +87,7 @@ static void send_only(const char *name, size_t count, struct transaction *transa
 {
     static const uint8_t body[BODY_SIZE];
     enum destination_kind kind = strcmp(name, "VirtualTopic.t") == 0 ? KIND_TOPIC : KIND_QUEUE;
-    struct send send = {{kind, name}, .payload = {body, sizeof body}, .transaction = transaction};
+    struct send send = {{kind, "", name}, .payload = {body, sizeof body}, .transaction = transaction};
     for (size_t i = 0; i < count; i++) {
         send.envelope.expires_ms = i % 2 == 0 ? 0 : UINT64_MAX / 2;
         ASSERT(core_send(engine_core(engine), &send, &err) == 0);

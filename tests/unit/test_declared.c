@@ -16,7 +16,7 @@ static int declare(uint64_t max_priority, bool is_quorum)
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.max_priority = max_priority;
     settings.is_quorum = is_quorum;
-    return queue_declare(CORE, NULL, (struct place){"", "q"}, &settings, NULL, &err);
+    return queue_declare(CORE, NULL, (struct destination){KIND_QUEUE, "", "q"}, &settings, NULL, &err);
 }
 
 static void send_ranked(const char *letters, unsigned priority)
@@ -169,7 +169,8 @@ static void expiry_goes_on_while_the_dispatch_never_catches_up(void)
     for (int round = 0; round < 150; round++)
         pair_dispatch();
     CU_ASSERT(core_dispatch(CORE, false) && taken == 0);
-    CU_ASSERT(queue_inspect(CORE, (struct place){"", DEAD_LETTER_QUEUE_DEFAULT}, &dead) && dead.waiting == 2);
+    CU_ASSERT(queue_inspect(CORE, (struct destination){KIND_QUEUE, "", DEAD_LETTER_QUEUE_DEFAULT}, &dead) &&
+              dead.waiting == 2);
     for (size_t i = 0; i < COUNT_OF(pickers); i++)
         consumer_close(pickers[i], false);
     pair_close();
@@ -178,7 +179,7 @@ static void expiry_goes_on_while_the_dispatch_never_catches_up(void)
 static void a_time_to_live_counts_from_the_commit_of_a_branch_that_outlives_its_master(void)
 {
     open_at_format_2(TINY_CACHE);
-    pair.policy.max_ttl_ms = 4000;
+    pair.policy.queue.max_ttl_ms = 4000;
     struct transaction *transaction = transaction_begin(CORE);
     send_living("a", 2000, transaction);
     send_living("b", 60000, transaction);

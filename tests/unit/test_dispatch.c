@@ -160,7 +160,7 @@ static void lose_connection(void)
 static void open_with_limit_of_3(void)
 {
     pair_open(MIB);
-    pair.policy.delivery_limit = 3;
+    pair.policy.queue.delivery_limit = 3;
     send_to(QUEUE("q"), "a");
 }
 

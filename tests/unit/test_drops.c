@@ -4,7 +4,7 @@
 #include "broker/core/topology.h"
 #include "tests/unit/inbox.h"
 
-#define PLACE(name) ((struct place){"", name})
+#define PLACE(name) ((struct destination){KIND_QUEUE, "", name})
 
 /* All other reasons must have none. */
 static void expect_drops(enum drop_reason expected, uint64_t count)
@@ -41,8 +41,8 @@ static void a_death_counts_only_without_a_dead_letter_queue(void)
     for (size_t i = 0; i < 2 * COUNT_OF(deaths); i++) {
         bool is_kept = i % 2 == 0;
         pair_open(MIB);
-        pair.policy.delivery_limit = 1;
-        pair.policy.dead_letter_queue = is_kept ? "dead" : NULL;
+        pair.policy.queue.delivery_limit = 1;
+        pair.policy.queue.dead_letter_queue = is_kept ? "dead" : NULL;
         send_to(QUEUE("q"), "a");
         settle_first("q", deaths[i / 2].how);
         expect_drops(deaths[i / 2].reason, !is_kept);
@@ -54,7 +54,7 @@ static void a_death_counts_only_without_a_dead_letter_queue(void)
 static void of_non_persistent_messages_only_the_expired_are_dropped(void)
 {
     pair_open(MIB);
-    pair.policy.delivery_limit = 1;
+    pair.policy.queue.delivery_limit = 1;
     send_as("abc", (struct send){.envelope.non_persistent = true});
     settle_first("q", SETTLE_REJECT);
     settle_first("q", SETTLE_EXPIRE);
@@ -68,7 +68,7 @@ static void a_dead_letter_is_kept_however_often_it_is_rejected(void)
 {
     static const char *const chain[] = {"q", "dead", "dead.DLQ", "dead.DLQ.DLQ", "dead.DLQ.DLQ"};
     pair_open(MIB);
-    pair.policy.dead_letter_queue = "dead";
+    pair.policy.queue.dead_letter_queue = "dead";
     declare("dead", QUEUE_SETTINGS_UNSET);
     send_to(QUEUE("q"), "a");
     for (size_t i = 0; i < COUNT_OF(chain); i++)
@@ -83,7 +83,7 @@ static void a_dead_letter_is_kept_however_often_it_is_rejected(void)
 static void a_dead_letter_queue_over_its_own_length_does_not_take_back_what_it_lets_go(void)
 {
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
-    settings.max_length = 1;
+    settings.waiting.messages = 1;
     settings.dead_letter_exchange = "missing";
     pair_open(MIB);
     declare(DEAD_LETTER_QUEUE_DEFAULT, settings);
@@ -98,12 +98,12 @@ static void what_a_full_queue_drops_or_silently_turns_away_counts(void)
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     enum outcome outcome;
     pair_open(MIB);
-    pair.policy.max_messages = 2;
-    pair.policy.when_full = FULL_DROP_OLDEST;
+    pair.policy.queue.stored.messages = 2;
+    pair.policy.queue.stored.overflow = OVERFLOW_DROP_OLDEST;
     send_to(QUEUE("q"), "abcde");
     expect_drops(DROP_OVERFLOW, 3);
-    settings.max_length = 1;
-    settings.overflow = OVERFLOW_TURN_AWAY;
+    settings.waiting.messages = 1;
+    settings.waiting.overflow = OVERFLOW_TURN_AWAY;
     declare("short", settings);
     send_as("ab", (struct send){QUEUE("short"), .outcome = &outcome, .hears_of_refusal = true});
     CU_ASSERT_EQUAL(send_as("c", (struct send){QUEUE("short")}), ERR_LIMIT);
@@ -155,8 +155,8 @@ static void a_purge_and_a_deletion_count_what_is_on_disk_too(void)
 static void retention_counts(void)
 {
     pair_open(MIB);
-    pair.policy.keep_ms = 1000;
-    send_to((struct destination){KIND_STREAM, "s"}, "abc");
+    pair.policy.stream.keep_ms = 1000;
+    send_to((struct destination){KIND_STREAM, "", "s"}, "abc");
     pair_pass_time(20000);
     expect_drops(DROP_RETENTION, 3);
     pair_close();

@@ -29,13 +29,13 @@ enum spot {
 };
 
 static const struct consumer_spec places[PLACES] = {
-    [PICKED] = {{KIND_QUEUE, "q.picked"}},
-    [GROUPED] = {{KIND_QUEUE, "*.grouped"}},
-    [VIRTUAL] = {{KIND_QUEUE, "Consumer.A.VirtualTopic.t"}},
-    [DURABLE_ALL] = {{KIND_TOPIC, "VirtualTopic.*"}, .subscriber = {.name = "all", .is_durable = true}},
-    [DURABLE_A] = {{KIND_TOPIC, "VirtualTopic.t"}, "letter = 'a'", {.name = "a", .is_durable = true}},
-    [DEAD] = {{KIND_QUEUE, DEAD_LETTER_QUEUE_DEFAULT}},
-    [FLEETING] = {{KIND_TOPIC, ">"}},
+    [PICKED] = {{KIND_QUEUE, "", "q.picked"}},
+    [GROUPED] = {{KIND_QUEUE, "", "*.grouped"}},
+    [VIRTUAL] = {{KIND_QUEUE, "", "Consumer.A.VirtualTopic.t"}},
+    [DURABLE_ALL] = {{KIND_TOPIC, "", "VirtualTopic.*"}, .subscriber = {.name = "all", .is_durable = true}},
+    [DURABLE_A] = {{KIND_TOPIC, "", "VirtualTopic.t"}, "letter = 'a'", {.name = "a", .is_durable = true}},
+    [DEAD] = {{KIND_QUEUE, "", DEAD_LETTER_QUEUE_DEFAULT}},
+    [FLEETING] = {{KIND_TOPIC, "", ">"}},
 };
 
 struct fact {
@@ -191,7 +191,7 @@ static struct work *open_work(void)
 static void send_one(void)
 {
     static const struct destination targets[] = {
-        {KIND_QUEUE, "q.picked"}, {KIND_QUEUE, "q.grouped"}, {KIND_TOPIC, "VirtualTopic.t"}};
+        {KIND_QUEUE, "", "q.picked"}, {KIND_QUEUE, "", "q.grouped"}, {KIND_TOPIC, "", "VirtualTopic.t"}};
     struct fact *fact = &facts[fact_count];
     struct work *work = open_work();
     size_t target = dice_below(COUNT_OF(targets));
@@ -355,8 +355,8 @@ static void run(void)
     dice_state = seed;
     fact_count = 0;
     pair_open(KIB << dice_below(8));
-    pair.policy.delivery_limit = 0;
-    pair.policy.subscriber_backlog = 2000;
+    pair.policy.queue.delivery_limit = 0;
+    pair.policy.queue.subscriber_backlog = 2000;
     for (enum spot place = 0; place < PLACES; place++)
         consume_all(place);
     for (size_t i = 0; i < STEPS; i++)

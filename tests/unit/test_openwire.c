@@ -210,7 +210,8 @@ static void only_blame_brings_a_message_near_the_clients_limit(void)
 {
     static const uint32_t cases[][3] = {{0, 0, 1}, {2, 0, 2}, {50, 0, 3}, {50, 5, 8}, {5, 5, 5}};
     struct envelope envelope = {.format = FORMAT_OPENWIRE};
-    struct delivery delivery = {.destination = {KIND_QUEUE, "q"}, .envelope = &envelope, .redelivered = true};
+    struct delivery delivery = {
+        .destination = {KIND_QUEUE, "", "q"}, .envelope = &envelope, .redelivered = true};
     delivery.payload = blob_copy(BYTES(stored_text_message));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct outgoing outgoing;

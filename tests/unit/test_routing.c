@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-static const struct consumer_spec durable = {{KIND_TOPIC, "t"},
+static const struct consumer_spec durable = {{KIND_TOPIC, "", "t"},
                                              .subscriber = {"me", "sub", .is_durable = true}};
 
 static void count_binding(void *count, const struct pattern *binding)
@@ -195,9 +195,9 @@ static void a_durable_subscription_waits_until_it_is_changed_or_deleted(void)
 
 static void temporary_things_wait_a_while_for_their_client_after_a_takeover(void)
 {
-    static const struct consumer_spec named = {{KIND_TOPIC, "t"}, .subscriber.name = "consumer-1"};
-    struct destination kept = {KIND_TEMPORARY_QUEUE, "kept"};
-    struct destination lost = {KIND_TEMPORARY_QUEUE, "lost"};
+    static const struct consumer_spec named = {{KIND_TOPIC, "", "t"}, .subscriber.name = "consumer-1"};
+    struct destination kept = {KIND_TEMPORARY_QUEUE, "", "kept"};
+    struct destination lost = {KIND_TEMPORARY_QUEUE, "", "lost"};
     struct inbox inbox;
     pair_open(MIB);
     CU_ASSERT(destination_create(CORE, NULL, kept, &err) == 0 &&
@@ -223,13 +223,13 @@ static void temporary_things_wait_a_while_for_their_client_after_a_takeover(void
 static void a_full_queue_holds_refuses_or_drops_by_its_policy(void)
 {
     pair_open(MIB);
-    pair.policy.max_messages = 2;
+    pair.policy.queue.stored.messages = 2;
     CU_ASSERT_EQUAL(send_as("abc", (struct send){QUEUE("hold")}), ERR_BUSY);
     CU_ASSERT_EQUAL(send_as("d", (struct send){QUEUE("hold"), .may_overfill = true}), 0);
     CU_ASSERT(destination_is_full(CORE, QUEUE("other,hold")));
-    pair.policy.when_full = FULL_REFUSE;
+    pair.policy.queue.stored.overflow = OVERFLOW_REFUSE;
     CU_ASSERT_EQUAL(send_as("abc", (struct send){QUEUE("refuse"), .may_overfill = true}), ERR_LIMIT);
-    pair.policy.when_full = FULL_DROP_OLDEST;
+    pair.policy.queue.stored.overflow = OVERFLOW_DROP_OLDEST;
     send_to(QUEUE("drop"), "abcd");
     pair_settle();
     EXPECT_IN(QUEUE("hold"), "abd");
@@ -245,7 +245,7 @@ static void a_slow_subscriber_loses_its_oldest_and_is_named(void)
     struct inbox fast;
     size_t count;
     pair_open(MIB);
-    pair.policy.subscriber_backlog = 303;
+    pair.policy.queue.subscriber_backlog = 303;
     inbox_open(&slow, (struct consumer_spec){TOPIC("t"), .prefetch = {1, 0}, .label = "slow\n"});
     inbox_open(&fast, (struct consumer_spec){TOPIC("t")});
     for (const char *letter = "abcdef"; *letter != '\0'; letter++) {
@@ -274,7 +274,7 @@ static void only_idle_and_empty_destinations_are_removed(void)
     struct inbox inbox;
     struct error names = {"."};
     pair_open(MIB);
-    pair.policy.remove_idle_after_ms = 5000;
+    pair.policy.queue.idle_limit_ms = 5000;
     struct transaction *transaction = transaction_begin(CORE);
     send_as("a", (struct send){QUEUE("staged"), .transaction = transaction});
     send_to(QUEUE("filled,topic://unheard"), "a");

@@ -28,7 +28,7 @@ static void declare(uint32_t partitions, uint64_t keep_ms, uint64_t keep_bytes)
 
 static int send_with(struct send send, const char *text)
 {
-    send.destination = (struct destination){KIND_STREAM, NAME};
+    send.destination = (struct destination){KIND_STREAM, "", NAME};
     send.payload = bytes_of_text(text);
     return core_send(pair.master.core, &send, &err);
 }

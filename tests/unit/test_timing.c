@@ -29,8 +29,8 @@ static void paged_out_messages_expire_in_order_with_nobody_consuming(void)
 static void a_policy_caps_the_time_to_live_and_names_the_dead_letter_queue(void)
 {
     pair_open(MIB);
-    pair.policy.max_ttl_ms = 50;
-    pair.policy.dead_letter_queue = "dead.{}";
+    pair.policy.queue.max_ttl_ms = 50;
+    pair.policy.queue.dead_letter_queue = "dead.{}";
     send_to(QUEUE("q"), "a");
     pair_pass_time(5000);
     EXPECT_IN(QUEUE("dead.q"), "a");
@@ -42,7 +42,7 @@ static void each_queue_of_a_virtual_topic_has_its_own_cap(void)
     pair_open(MIB);
     EXPECT_IN(QUEUE("Consumer.A.VirtualTopic.t,topic://VirtualTopic.t"), "");
     send_to(TOPIC("VirtualTopic.t"), "a");
-    pair.policy.max_ttl_ms = 50;
+    pair.policy.queue.max_ttl_ms = 50;
     EXPECT_IN(QUEUE("Consumer.B.VirtualTopic.t"), "");
     send_to(TOPIC("VirtualTopic.t"), "b");
     pair_pass_time(100);
@@ -55,7 +55,7 @@ static void a_message_that_kills_its_consumers_is_dead_lettered_alone(void)
 {
     struct inbox inbox;
     pair_open(KIB);
-    pair.policy.delivery_limit = 4;
+    pair.policy.queue.delivery_limit = 4;
     send_to(QUEUE("q"), "pab");
     for (int death = 0; death < 4; death++) {
         inbox_open(&inbox, (struct consumer_spec){0});

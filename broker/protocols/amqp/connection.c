@@ -195,11 +195,11 @@ static int on_open(struct amqp_connection *connection, const struct method *meth
 {
     const char *name = method->texts[0];
     if (vhost_check(name, connection->server->config.virtual_hosts, err) != 0 ||
-        user_check_space(connection->client.user, space_of_vhost(name), err) != 0)
+        user_check_vhost(connection->client.user, vhost_from_text(name), err) != 0)
         return REPLY_NOT_ALLOWED;
     connection->virtual_host = memory_copy_text(name);
-    connection->space = space_of_vhost(connection->virtual_host);
-    if (standard_exchanges_declare(amqp_core(connection), connection->space, err) != 0)
+    connection->vhost = vhost_from_text(connection->virtual_host);
+    if (standard_exchanges_declare(amqp_core(connection), connection->vhost, err) != 0)
         return REPLY_NOT_ALLOWED;
     amqp_answer(connection, 0, &(struct method){.id = CONNECTION_OPEN_OK});
     return 0;

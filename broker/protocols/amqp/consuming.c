@@ -187,11 +187,12 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     if (rc != 0)
         return rc;
     struct amqp_consumer *consumer = NEW(struct amqp_consumer);
-    struct place place = place_on(channel, name);
+    struct destination place = queue_on(channel, name);
     consumer->channel = channel;
-    consumer->counts_deliveries = facts.settings != NULL && facts.settings->is_quorum;
+    consumer->counts_deliveries = facts.declared != NULL && facts.declared->is_quorum;
     consumer->waiting = facts.waiting;
-    spec.place = &place;
+    spec.destination = place;
+    spec.is_literal = true;
     spec.label = conn_peer(channel->connection->client.conn);
     spec.user = amqp_user(channel);
     spec.ops = &ops;
@@ -232,7 +233,7 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
     amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
-    return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), place_on(channel, name),
+    return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), queue_on(channel, name),
                                          &settings, &connection->owner, err));
 }
 

@@ -30,8 +30,8 @@ static const struct {
 } numbers[] = {
     {"x-message-ttl", offsetof(struct queue_settings, message_ttl_ms), 0, INT64_MAX},
     {"x-expires", offsetof(struct queue_settings, idle_limit_ms), 1, INT64_MAX},
-    {"x-max-length", offsetof(struct queue_settings, max_length), 0, INT64_MAX},
-    {"x-max-length-bytes", offsetof(struct queue_settings, max_bytes), 0, INT64_MAX},
+    {"x-max-length", offsetof(struct queue_settings, waiting.messages), 0, INT64_MAX},
+    {"x-max-length-bytes", offsetof(struct queue_settings, waiting.bytes), 0, INT64_MAX},
     {"x-delivery-limit", offsetof(struct queue_settings, delivery_limit), INT64_MIN, INT32_MAX},
     {"x-max-priority", offsetof(struct queue_settings, max_priority), 0, UINT8_MAX},
 };
@@ -76,6 +76,11 @@ static uint64_t *number_in(const struct queue_settings *settings, size_t index)
     return (uint64_t *)((const char *)settings + numbers[index].offset);
 }
 
+static bool is_delivery_limit(size_t index)
+{
+    return numbers[index].offset == offsetof(struct queue_settings, delivery_limit);
+}
+
 static int read_numbers(struct queue_settings *settings, struct bytes table, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -87,7 +92,10 @@ static int read_numbers(struct queue_settings *settings, struct bytes table, str
             return report_invalid(
                 numbers[i].name, value.type != VALUE_INTEGER ? "it must be an integer" : "it is out of range",
                 err);
-        *number_in(settings, i) = value.integer < 0 ? DELIVERY_LIMIT_NONE : (uint64_t)value.integer;
+        *number_in(settings, i) = (uint64_t)value.integer;
+        if (is_delivery_limit(i)) /* which counts returns here, and deliveries there */
+            settings->delivery_limit =
+                value.integer < 0 || value.integer == INT32_MAX ? 0 : (uint64_t)value.integer + 1;
     }
     return 0;
 }
@@ -106,7 +114,7 @@ static int read_texts(struct queue_declaration *declaration, struct bytes table,
     if (rc == 0)
         rc = read_text(table, "x-dead-letter-routing-key", declaration->dead_letter_key,
                        &settings->dead_letter_key, err);
-    settings->overflow = (enum overflow)overflow;
+    settings->waiting.overflow = (enum overflow)overflow;
     settings->is_quorum = type == 1;
     declaration->has_type = table_find(table, "x-queue-type").value.type != VALUE_NULL;
     return rc;
@@ -136,16 +144,10 @@ static bool texts_differ(const char *a, const char *b)
     return a == NULL || b == NULL ? a != b : strcmp(a, b) != 0;
 }
 
-static bool is_no_limit(const struct queue_settings *settings, size_t index)
-{
-    return number_in(settings, index) == &settings->delivery_limit &&
-           settings->delivery_limit == DELIVERY_LIMIT_NONE;
-}
-
 /* Format 1 has stored a delivery limit of -1 as an absent one. */
 static uint64_t comparable_number(const struct queue_settings *settings, size_t index)
 {
-    return is_no_limit(settings, index) ? UNSET : *number_in(settings, index);
+    return is_delivery_limit(index) && settings->delivery_limit == 0 ? UNSET : *number_in(settings, index);
 }
 
 const char *queue_settings_differ(const struct queue_settings *given, const struct queue_settings *declared)
@@ -161,7 +163,7 @@ const char *queue_settings_differ(const struct queue_settings *given, const stru
         {"durable", given->is_durable != current->is_durable && !given->is_exclusive},
         {"auto_delete", given->is_auto_delete != current->is_auto_delete},
         {"x-queue-type", given->is_quorum != current->is_quorum},
-        {"x-overflow", given->overflow != current->overflow},
+        {"x-overflow", given->waiting.overflow != current->waiting.overflow},
         {"x-single-active-consumer", given->has_one_active_consumer != current->has_one_active_consumer},
         {"x-dead-letter-exchange", texts_differ(given->dead_letter_exchange, current->dead_letter_exchange)},
         {"x-dead-letter-routing-key", texts_differ(given->dead_letter_key, current->dead_letter_key)},
@@ -195,10 +197,10 @@ void queue_declaration_write(struct buffer *table, const struct queue_settings *
 {
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (*number_in(settings, i) != UNSET)
-            field_add_long(table, numbers[i].name, 'l',
-                           is_no_limit(settings, i) ? UINT64_MAX : *number_in(settings, i));
+            field_add_long(table, numbers[i].name, 'l', *number_in(settings, i) - is_delivery_limit(i));
     add_text_if_any(table, "x-overflow",
-                    settings->overflow != OVERFLOW_DROP_OLDEST ? overflows[settings->overflow] : NULL);
+                    settings->waiting.overflow != OVERFLOW_DROP_OLDEST ? overflows[settings->waiting.overflow]
+                                                                       : NULL);
     add_text_if_any(table, "x-queue-type", settings->is_quorum ? queue_types[1] : NULL);
     add_text_if_any(table, "x-dead-letter-exchange", settings->dead_letter_exchange);
     add_text_if_any(table, "x-dead-letter-routing-key", settings->dead_letter_key);
@@ -300,12 +302,12 @@ const struct exchange_settings *standard_exchange(const char *name)
     return NULL;
 }
 
-int standard_exchanges_declare(struct core *core, const char *space, struct error *err)
+int standard_exchanges_declare(struct core *core, const char *vhost, struct error *err)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(standard); i++)
-        rc =
-            exchange_declare(core, NULL, (struct place){space, standard[i].name}, &standard[i].settings, err);
+        rc = exchange_declare(core, NULL, (struct destination){KIND_EXCHANGE, vhost, standard[i].name},
+                              &standard[i].settings, err);
     return rc;
 }
 

@@ -6,7 +6,7 @@
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"
 
-static inline const char *space_of_vhost(const char *vhost)
+static inline const char *vhost_from_text(const char *vhost)
 {
     return strcmp(vhost, "/") == 0 ? "" : vhost;
 }
@@ -14,9 +14,9 @@ static inline const char *space_of_vhost(const char *vhost)
 /* `listed` is the option that names the virtual hosts beside /. */
 int vhost_check(const char *vhost, const char *listed, struct error *err);
 
-static inline const char *vhost_of_space(const char *space)
+static inline const char *vhost_to_text(const char *vhost)
 {
-    return space[0] != '\0' ? space : "/";
+    return vhost[0] != '\0' ? vhost : "/";
 }
 
 /* Settings, and the texts that they point to. The caller sets the flags that a declaration has beside its
@@ -61,4 +61,4 @@ int binding_conditions_read(struct binding_spec *spec, struct binding_conditions
 /* amq.direct and its kin, which every virtual host has. NULL for any other name. */
 const struct exchange_settings *standard_exchange(const char *name);
 /* Fails as the core does. */
-int standard_exchanges_declare(struct core *core, const char *space, struct error *err);
+int standard_exchanges_declare(struct core *core, const char *vhost, struct error *err);

@@ -44,19 +44,19 @@ static int declare(struct amqp_channel *channel, const struct method *method,
         return error_set(err, REPLY_ACCESS_REFUSED, "exchange name '%s' contains reserved prefix 'amq.*'",
                          name);
     return amqp_reply_code(exchange_declare(amqp_core(channel->connection), amqp_user(channel),
-                                            place_on(channel, name), &declaration.settings, err));
+                                            exchange_on(channel, name), &declaration.settings, err));
 }
 
 int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
     const struct exchange_settings *current =
-        exchange_inspect(amqp_core(channel->connection), place_on(channel, name));
+        exchange_inspect(amqp_core(channel->connection), exchange_on(channel, name));
     int rc = 0;
     if (name[0] == '\0')
         rc = refuse_default(err);
     else if (standard_exchange(name) == NULL &&
-             user_check_exchange(amqp_user(channel), RIGHT_ANY, place_on(channel, name), err) != 0)
+             user_check(amqp_user(channel), RIGHT_ANY, exchange_on(channel, name), err) != 0)
         rc = REPLY_ACCESS_REFUSED;
     else if (!method_has(method, DECLARE_PASSIVE))
         rc = declare(channel, method, current, err);
@@ -74,7 +74,7 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
         return refuse_default(err);
     if (is_reserved(name))
         return error_set(err, REPLY_ACCESS_REFUSED, "deletion of system exchange '%s' not allowed", name);
-    int rc = exchange_remove(amqp_core(channel->connection), amqp_user(channel), place_on(channel, name),
+    int rc = exchange_remove(amqp_core(channel->connection), amqp_user(channel), exchange_on(channel, name),
                              method_has(method, DELETE_IF_UNUSED), err);
     if (rc == ERR_DENIED)
         return REPLY_ACCESS_REFUSED;
@@ -97,7 +97,7 @@ static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, b
         return refuse_default(err);
     if (!spec->leads_to_exchange)
         rc = amqp_find_queue(channel, &spec->target, &facts, err);
-    else if (exchange_inspect(core, place_on(channel, spec->target)) == NULL)
+    else if (exchange_inspect(core, exchange_on(channel, spec->target)) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->target, err);
     if (rc == 0 && exchange_inspect(core, spec->exchange) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->exchange.name, err);
@@ -111,7 +111,7 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
     bool binds = method->id == QUEUE_BIND || method->id == EXCHANGE_BIND;
     struct binding_conditions conditions;
     struct binding_spec spec = {
-        .exchange = place_on(channel, method->texts[1]),
+        .exchange = exchange_on(channel, method->texts[1]),
         .target = method->texts[0],
         .leads_to_exchange = method->id == EXCHANGE_BIND || method->id == EXCHANGE_UNBIND,
         .key = method->texts[2],

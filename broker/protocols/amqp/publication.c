@@ -133,7 +133,7 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
     if (name[0] == '\0')
         return 0;
     const struct exchange_settings *settings =
-        exchange_inspect(amqp_core(channel->connection), place_on(channel, name));
+        exchange_inspect(amqp_core(channel->connection), exchange_on(channel, name));
     if (settings == NULL)
         return amqp_report_missing(channel, "exchange", name, err);
     return settings->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
@@ -171,9 +171,9 @@ static bool is_for_other_kind(const struct amqp_channel *channel, struct destina
 {
     const struct publication *publication = &channel->publication;
     struct queue_facts facts;
-    return publication->exchange[0] == '\0' && channel->connection->space[0] == '\0' &&
+    return publication->exchange[0] == '\0' && channel->connection->vhost[0] == '\0' &&
            publication->key[0] == 't' && reply_parse(destination, publication->key) &&
-           !queue_inspect(amqp_core(channel->connection), place_on(channel, publication->key), &facts);
+           !queue_inspect(amqp_core(channel->connection), queue_on(channel, publication->key), &facts);
 }
 
 static int send_draft(struct amqp_channel *channel, struct draft *draft, struct error *err)
@@ -211,7 +211,7 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
         .outcome = outcome,
     };
     draft.keys[0] = publication->key;
-    draft.route = (struct route){place_on(channel, publication->exchange), draft.keys, 1};
+    draft.route = (struct route){exchange_on(channel, publication->exchange), draft.keys, 1};
     draft.has_blind_copies = false;
     if (!basic_properties_read(&draft.properties,
                                (struct bytes){publication->payload.data, publication->properties_size}))

@@ -40,7 +40,7 @@ struct amqp_connection {
     enum amqp_stage stage;
 
     char *virtual_host;
-    const char *space;
+    const char *vhost;
     size_t frame_max;
     uint64_t channel_max;
     bool hears_of_cancels;
@@ -144,9 +144,14 @@ static inline struct core *amqp_core(const struct amqp_connection *connection)
     return connection->client.host->core;
 }
 
-static inline struct place place_on(const struct amqp_channel *channel, const char *name)
+static inline struct destination exchange_on(const struct amqp_channel *channel, const char *name)
 {
-    return (struct place){channel->connection->space, name};
+    return (struct destination){KIND_EXCHANGE, channel->connection->vhost, name};
+}
+
+static inline struct destination queue_on(const struct amqp_channel *channel, const char *name)
+{
+    return (struct destination){KIND_QUEUE, channel->connection->vhost, name};
 }
 
 /* connection.c */

@@ -165,7 +165,7 @@ static int open_consumer(struct subscription *subscription, const Native__Subscr
     const struct client *client = &subscription->session->client;
     bool is_durable = request->durable[0] != '\0';
     struct consumer_spec spec = {
-        .destination = {subscription->kind, request->name},
+        .destination = {subscription->kind, "", request->name},
         .selector = request->selector,
         .subscriber = {.client_id = is_durable ? request->client_id : NULL,
                        .name = is_durable ? request->durable : own_name,
@@ -183,14 +183,15 @@ static int open_consumer(struct subscription *subscription, const Native__Subscr
 
 static int check_existence(const struct client *client, const Native__Subscribe *request, struct error *err)
 {
-    struct destination destination = {(enum destination_kind)request->kind, request->name};
+    struct destination destination = {(enum destination_kind)request->kind, "", request->name};
     struct core *core = client->host->core;
     struct queue_facts ignored;
     if (!request->must_exist || destination.kind == KIND_TOPIC ||
-        (destination.kind == KIND_STREAM ? stream_find(core, request->name) != NULL
-                                         : queue_inspect(core, (struct place){"", request->name}, &ignored)))
+        (destination.kind == KIND_STREAM
+             ? stream_find(core, request->name) != NULL
+             : queue_inspect(core, (struct destination){KIND_QUEUE, "", request->name}, &ignored)))
         return 0;
-    int rc = user_check_destination(client->user, RIGHT_READ, destination, err);
+    int rc = user_check(client->user, RIGHT_READ, destination, err);
     return rc != 0 ? rc : error_set(err, ERR_NOT_FOUND, "this group has no such destination");
 }
 
@@ -199,8 +200,8 @@ static bool lacks_group(const struct client *client, const Native__Subscribe *re
     struct error ignored;
     const struct stream *stream = stream_find(client->host->core, request->name);
     return (stream == NULL || consumer_group_find(stream, request->durable) == NULL) &&
-           user_check_destination(client->user, RIGHT_READ, (struct destination){KIND_STREAM, request->name},
-                                  &ignored) == 0;
+           user_check(client->user, RIGHT_READ, (struct destination){KIND_STREAM, "", request->name},
+                      &ignored) == 0;
 }
 
 static Native__Code open_subscription(struct session *session, const Native__Subscribe *request,

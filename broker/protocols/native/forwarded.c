@@ -40,7 +40,8 @@ static int check_request(const struct host *host, const Native__Forward *request
         request->exact_priority > EXACT_PRIORITY_MOST || request->timestamp_ms > INT64_MAX ||
         request->expires_ms > INT64_MAX || !is_route(request))
         return error_set(err, ERR_INVALID, "the forwarded message's envelope is malformed");
-    return name_check((struct destination){(enum destination_kind)request->kind, request->name}, false, err);
+    return name_check((struct destination){(enum destination_kind)request->kind, "", request->name}, false,
+                      err);
 }
 
 static int store(struct session *session, const Native__Forward *request, struct bytes payload,
@@ -50,10 +51,11 @@ static int store(struct session *session, const Native__Forward *request, struct
     int rc = check_request(host, request, payload.size, err);
     if (rc != 0)
         return rc;
-    struct route came_by = {
-        {"", request->exchange}, (const char *const *)request->routing_keys, request->n_routing_keys};
+    struct route came_by = {{KIND_EXCHANGE, "", request->exchange},
+                            (const char *const *)request->routing_keys,
+                            request->n_routing_keys};
     struct send send = {
-        .destination = {(enum destination_kind)request->kind, request->name},
+        .destination = {(enum destination_kind)request->kind, "", request->name},
         .envelope = {.timestamp_ms = request->timestamp_ms,
                      .expires_ms = request->expires_ms,
                      .group = request->group,
@@ -108,7 +110,7 @@ static int store_in_lane(struct session *session, const Native__Forward *request
     struct watermark watermark = open_watermark(session, request);
     enum verdict earlier = watermark_recall(&watermark, request->entry);
     if (earlier == VERDICT_STORED) {
-        struct send repeat = {.destination = {(enum destination_kind)request->kind, request->name}};
+        struct send repeat = {.destination = {(enum destination_kind)request->kind, "", request->name}};
         send_count_drop(session->client.host->core, &repeat, DROP_DUPLICATE);
         return 0;
     }
@@ -174,10 +176,10 @@ int session_on_probe(struct session *session, const struct frame *frame, struct 
     answer.levels = levels;
     for (size_t i = 0; i < request->n_queues; i++)
         levels[answer.n_levels++] =
-            level_of(&session->client, (struct destination){KIND_QUEUE, request->queues[i]});
+            level_of(&session->client, (struct destination){KIND_QUEUE, "", request->queues[i]});
     for (size_t i = 0; i < request->n_topics; i++)
         levels[answer.n_levels++] =
-            level_of(&session->client, (struct destination){KIND_TOPIC, request->topics[i]});
+            level_of(&session->client, (struct destination){KIND_TOPIC, "", request->topics[i]});
     session_answer(session, NATIVE__TYPE__DEMAND, &answer);
     return 0;
 }

@@ -74,7 +74,7 @@ static bool store(struct session *session, const Native__Send *request, struct b
         return true;
     }
     struct send send = {
-        .destination = {(enum destination_kind)request->kind, request->name},
+        .destination = {(enum destination_kind)request->kind, "", request->name},
         .user = session->client.user,
         .payload = payload,
         .expiry_is_relative = true,

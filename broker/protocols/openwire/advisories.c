@@ -79,7 +79,7 @@ static void publish(struct openwire_server *server, const struct notice *notice)
     };
     stored_write(&payload, &(struct wire_command){.type = TYPE_MESSAGE, .message = message});
     struct send send = {
-        .destination = {KIND_TOPIC, notice->topic},
+        .destination = {KIND_TOPIC, "", notice->topic},
         .envelope = {.timestamp_ms = now_ms, .format = FORMAT_OPENWIRE, .non_persistent = true},
         .payload = buffer_bytes(&payload),
         .is_notice = true,
@@ -265,7 +265,7 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
     struct newcomer newcomer = {server, consumer, {false}};
     for (size_t kind = 0; kind < COUNT_OF(destination_topics); kind++)
         newcomer.wants[kind] =
-            destination_matches(pattern, (struct destination){KIND_TOPIC, destination_topics[kind]});
+            destination_matches(pattern, (struct destination){KIND_TOPIC, "", destination_topics[kind]});
     if (newcomer.wants[KIND_QUEUE] || newcomer.wants[KIND_TOPIC])
         destinations_visit(server->host->core, tell_newcomer, &newcomer);
     else
@@ -275,7 +275,7 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
     for (struct audience *audience = server->audiences; audience != NULL;
          audience = audience->by_topic.next) {
         if (strlen(audience->topic) > DESTINATION_NAME_MAX ||
-            !destination_matches(pattern, (struct destination){KIND_TOPIC, audience->topic}))
+            !destination_matches(pattern, (struct destination){KIND_TOPIC, "", audience->topic}))
             continue;
         LIST_FOR_EACH (node, &audience->members)
             tell_audience(server, audience, blob_bytes(CONTAINER_OF(node, struct presence, node)->info),

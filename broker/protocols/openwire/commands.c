@@ -31,8 +31,8 @@ const char *connection_text(struct connection *connection, struct bytes java_tex
 struct destination connection_destination(struct connection *connection, const struct wire_destination *wire)
 {
     if (wire->name.data == NULL)
-        return (struct destination){KIND_QUEUE, ""};
-    return (struct destination){(enum destination_kind)(wire->type - TYPE_QUEUE),
+        return (struct destination){KIND_QUEUE, "", ""};
+    return (struct destination){(enum destination_kind)(wire->type - TYPE_QUEUE), "",
                                 connection_text(connection, wire->name)};
 }
 
@@ -199,7 +199,7 @@ static void release_temporaries(struct connection *connection, bool may_return)
     HASH_CLEAR(by_name, connection->temporaries);
     while (temporary != NULL) {
         struct temporary *next = temporary->by_name.next;
-        struct destination destination = {temporary->kind, temporary->name};
+        struct destination destination = {temporary->kind, "", temporary->name};
         (may_return ? destination_abandon : destination_delete_own)(core_of(connection), destination);
         free(temporary);
         temporary = next;

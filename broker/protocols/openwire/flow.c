@@ -64,7 +64,7 @@ static void poll_backlogs(void *arg)
     struct connection *connection = arg;
     LIST_FOR_EACH (node, &connection->withheld) {
         struct backlog *backlog = CONTAINER_OF(node, struct backlog, node);
-        if (destination_is_full(core_of(connection), (struct destination){backlog->kind, backlog->name}))
+        if (destination_is_full(core_of(connection), (struct destination){backlog->kind, "", backlog->name}))
             continue;
         for (size_t i = 0; i < backlog->count; i++)
             flow_answer(connection, &backlog->receipts[i]);

@@ -148,8 +148,8 @@ enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_session *sessio
 static void set_aside(struct rocketmq_server *server, struct half *half, const struct letter *letter)
 {
     struct error err;
-    if (rocketmq_store(server, letter, (struct send){.destination = {KIND_STREAM, SET_ASIDE_TOPIC}}, &err) !=
-        0)
+    if (rocketmq_store(server, letter, (struct send){.destination = {KIND_STREAM, "", SET_ASIDE_TOPIC}},
+                       &err) != 0)
         return;
     if (log_limit_allows(&server->gate.host->complaints, now_of(server)))
         log_warning(

@@ -114,8 +114,8 @@ enum rocketmq_result rocketmq_on_search_offset(struct rocketmq_session *session,
 static struct stream *find_readable(const struct rocketmq_session *session, const char *topic)
 {
     struct error ignored;
-    int rc = user_check_destination(session->client.user, RIGHT_READ,
-                                    (struct destination){KIND_STREAM, topic}, &ignored);
+    int rc =
+        user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, &ignored);
     return rc == 0 ? stream_find(rocketmq_core(session->server), topic) : NULL;
 }
 

@@ -6,8 +6,8 @@
 static enum rocketmq_result check_right(const struct rocketmq_session *session, const char *topic,
                                         struct error *err)
 {
-    return rocketmq_result_of(user_check_destination(session->client.user, RIGHT_READ,
-                                                     (struct destination){KIND_STREAM, topic}, err));
+    return rocketmq_result_of(
+        user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err));
 }
 
 enum rocketmq_result request_partition(const struct rocketmq_session *session,

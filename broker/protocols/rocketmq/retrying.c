@@ -33,8 +33,7 @@ int check_retry_right(const struct rocketmq_session *session, const char *group,
     topic_name topic;
     if (!topic_of_group(topic, RETRY_PREFIX, group))
         return error_set(err, ERR_INVALID, "the group's name is too long for it to have a retry topic");
-    return user_check_destination(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, topic},
-                                  err);
+    return user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err);
 }
 
 static void add_if_missing(struct buffer *properties, const char *name, const char *value)
@@ -59,7 +58,7 @@ static int store_copy(const struct send_back *request, struct letter letter, str
     topic_of_group(topic, is_dead ? DEAD_LETTER_PREFIX : RETRY_PREFIX, request->group);
     letter.properties = buffer_bytes(properties);
     letter.retries += letter.retries < INT32_MAX;
-    struct send send = {.destination = {KIND_STREAM, topic},
+    struct send send = {.destination = {KIND_STREAM, "", topic},
                         .schedule.delay_ms = is_dead ? 0 : delay_of_level(level)};
     return rocketmq_store(server, &letter, send, err);
 }

@@ -188,8 +188,8 @@ static int admit_topic(struct rocketmq_session *session, const char *group, cons
     topic_name retry;
     struct stream *stream;
     if (!topic_of_group(retry, RETRY_PREFIX, group) || strcmp(topic, retry) != 0)
-        return user_check_destination(session->client.user, RIGHT_READ,
-                                      (struct destination){KIND_STREAM, topic}, err);
+        return user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic},
+                          err);
     if (check_retry_right(session, group, err) == 0)
         stream_open(&stream, rocketmq_core(session->server), topic, 1, err);
     return 0;

@@ -121,7 +121,7 @@ static int choose_partition(struct sending *sending, struct error *err)
     int64_t suggested =
         MINIMUM(MAXIMUM(number_of(request, FIELD_DEFAULT_QUEUES, 1), 1), ROCKETMQ_DEFAULT_QUEUES);
     struct stream *stream;
-    int rc = user_check_destination(client->user, RIGHT_WRITE, sending->send.destination, err);
+    int rc = user_check(client->user, RIGHT_WRITE, sending->send.destination, err);
     if (rc == 0 && strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
         return error_set(err, ERR_INVALID, "%s only lends its route to new topics", ROCKETMQ_DEFAULT_TOPIC);
     if (rc == 0)
@@ -226,7 +226,7 @@ static int store(struct sending *sending, struct error *err)
     };
     bool is_retry = strncmp(sending->topic, RETRY_PREFIX, strlen(RETRY_PREFIX)) == 0;
     sending->letter.system_flags &= is_retry ? ~(uint32_t)LETTER_TRANSACTION_BITS : UINT32_MAX;
-    sending->send.destination = (struct destination){KIND_STREAM, sending->topic};
+    sending->send.destination = (struct destination){KIND_STREAM, "", sending->topic};
     bool is_batch;
     int rc = read_is_batch(request, &is_batch, err);
     if (rc == 0)

@@ -34,7 +34,7 @@ bool stomp_parse_destination(const char *text, struct destination *destination)
 {
     for (enum destination_kind kind = 0; kind < KINDS; kind++) {
         if (begins_with(text, kinds[kind].prefix)) {
-            *destination = (struct destination){kind, text + strlen(kinds[kind].prefix)};
+            *destination = (struct destination){kind, "", text + strlen(kinds[kind].prefix)};
             return true;
         }
     }
@@ -84,9 +84,9 @@ static int read_part(struct stomp_session *session, char *given, struct destinat
             return need_temporary(session, text, part, err);
         }
         if (begins_with(text, kinds[kind].prefix))
-            *part = (struct destination){kind, text + strlen(kinds[kind].prefix)};
+            *part = (struct destination){kind, "", text + strlen(kinds[kind].prefix)};
         else if (begins_with(text, kinds[kind].in_composite))
-            *part = (struct destination){kind, text + strlen(kinds[kind].in_composite)};
+            *part = (struct destination){kind, "", text + strlen(kinds[kind].in_composite)};
     }
     *is_others |= kind_is_temporary(part->kind);
     return 0;
@@ -95,7 +95,7 @@ static int read_part(struct stomp_session *session, char *given, struct destinat
 static int read_composite(struct stomp_session *session, char *rest, struct stomp_destination *result,
                           struct error *err)
 {
-    struct destination part = {KIND_QUEUE, ""};
+    struct destination part = {KIND_QUEUE, "", ""};
     size_t size = 0;
     int rc = 0;
     for (char *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
@@ -107,14 +107,14 @@ static int read_composite(struct stomp_session *session, char *rest, struct stom
             return error_set(err, ERR_INVALID, "a composite name must be under %zu bytes",
                              sizeof result->text);
     }
-    result->destination = (struct destination){part.kind, result->text};
+    result->destination = (struct destination){part.kind, "", result->text};
     return rc;
 }
 
 int stomp_read_destination(struct stomp_session *session, const char *text, struct stomp_destination *result,
                            struct error *err)
 {
-    result->destination.kind = KIND_QUEUE;
+    result->destination = (struct destination){KIND_QUEUE, "", ""};
     result->has_others_temporary = false;
     result->text[0] = '\0';
     if (text == NULL)
@@ -149,7 +149,7 @@ void stomp_delete_temporaries(struct stomp_session *session)
     HASH_CLEAR(by_alias, session->temporaries);
     while (next != NULL) {
         struct stomp_temporary *temporary = next;
-        struct destination destination = {temporary->kind, temporary->name};
+        struct destination destination = {temporary->kind, "", temporary->name};
         struct error ignored;
         if (destination_delete(stomp_core(session), session->client.user, destination, &ignored) != 0)
             destination_abandon(stomp_core(session), destination);

@@ -18,5 +18,5 @@ struct message_size {
 
 /* The queue need not exist. One that would drop what waits too long has room for one message, while it has a
  * consumer and nothing waits. ERR_BUSY or ERR_NO_SPACE: there is no room now. ERR_INVALID: there never is. */
-int headroom_measure(struct headroom *room, struct core *core, struct place place, struct message_size size,
-                     struct error *err);
+int headroom_measure(struct headroom *room, struct core *core, struct destination address,
+                     struct message_size size, struct error *err);
