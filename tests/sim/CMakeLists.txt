@@ -6,6 +6,8 @@ target_compile_options(sim_world PRIVATE -U_FORTIFY_SOURCE)
 
 add_executable(tandemq-sim clients.c cluster.c faults.c finish.c ledger.c liveness.c main.c referee.c scenarios.c
                            streamer.c)
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
+target_sources(tandemq-sim PRIVATE ${conformance_sources})
 target_link_libraries(tandemq-sim PRIVATE sim_world broker nameserver)
 foreach(watched engine_open groups_save journal_advance_commit journal_truncate store_close store_open
                 upgrade_may_raise)
@@ -21,4 +23,7 @@ else()
 endif()
 add_test(NAME sim_random COMMAND tandemq-sim --seeds ${seeds})
 add_test(NAME sim_scenarios COMMAND tandemq-sim --scenario all --seeds ${scenario_seeds})
+foreach(protocol amqp native openwire rocketmq stomp)
+  add_test(NAME sim_conformance_${protocol} COMMAND tandemq-sim --protocol ${protocol} --seeds ${scenario_seeds})
+endforeach()
 add_test(NAME sim_replays_exactly COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-replay $<TARGET_FILE:tandemq-sim>)

@@ -191,27 +191,33 @@ static void add_server(size_t index, const char *name)
     server_revive(server);
 }
 
-static void set_policy(struct policies *policies, const char *pattern, const char *key, uint64_t value)
+void cluster_set_option(const struct option_spec *spec, void *fields, const char *value)
 {
-    struct option_section section;
     struct error err;
-    ASSERT(policies_open_section(policies, pattern, &section, &err) == 0);
-    for (size_t i = 0; i < section.table->count; i++) {
-        if (strcmp(section.table->specs[i].name, key) == 0) {
-            *section.given |= UINT64_C(1) << i;
-            memcpy((char *)section.fields + section.table->specs[i].offset, &value, sizeof value);
-        }
-    }
+    REQUIRE(spec->type->parse(spec, value, (char *)fields + spec->offset, &err) == 0, "%s: %s", spec->name,
+            err.text);
+}
+
+void cluster_set_policy(struct broker_config *config, const char *section, const char *key, const char *value)
+{
+    struct option_section options;
+    struct error err;
+    size_t index = 0;
+    ASSERT(broker_program.options.open_section(config, section, &options, &err) == 0);
+    while (strcmp(options.table->specs[index].name, key) != 0)
+        ASSERT(++index < options.table->count);
+    *options.given |= UINT64_C(1) << index;
+    cluster_set_option(&options.table->specs[index], options.fields, value);
 }
 
 /* The ledger knows no dead letters, and a rough run can end one message's delivery many times. A clock may
  * jump past any age. */
-static void set_policies(struct policies *policies)
+static void set_policies(struct broker_config *config)
 {
     cluster.stream_size = one_in(2) ? 0 : 2 * KIB;
-    set_policy(policies, "queue >", "delivery-limit", 0);
-    set_policy(policies, "stream >", "keep-for", 0);
-    set_policy(policies, "stream >", "keep-size", cluster.stream_size);
+    cluster_set_policy(config, "queue >", "delivery-limit", "0");
+    cluster_set_policy(config, "stream >", "keep-for", "0");
+    cluster_set_policy(config, "stream >", "keep-size", cluster.stream_size != 0 ? "2KiB" : "0");
 }
 
 static void configure(struct server *server, const struct broker_config *shared)
@@ -247,7 +253,7 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         .disk_timeout_ms = cluster.disk_timeout_ms != 0 ? cluster.disk_timeout_ms : 700,
         .disk_reserve = 256 * KIB,
     };
-    set_policies(&config.policies);
+    set_policies(&config);
     config.common.secrets = (struct cluster_secrets){cluster.has_secret, {"the simulated secret"}};
     config.nameservers.count = nameserver_count;
     config.memory_limit = 16 * KIB << random_between(0, 4);
@@ -258,6 +264,8 @@ void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_co
         config.nameservers.items[i].port = PORT_NAMESERVER;
         TEXT_COPY(config.nameservers.items[i].host, names[FIRST_NAMESERVER + i]);
     }
+    if (cluster.configure != NULL)
+        cluster.configure(&config);
     for (size_t i = 0; i < broker_count; i++) {
         add_server(i, names[i]);
         configure(&cluster.servers[i], &config);

@@ -38,6 +38,8 @@ struct cluster {
     uint64_t upgraded_at;     /* until then no master raises the data format */
     bool has_secret;          /* set it before the start, like the next */
     uint64_t disk_timeout_ms; /* 0: a little longer than the master's */
+    /* Optional: has the last word on the brokers' configuration. */
+    void (*configure)(struct broker_config *config);
     /* Optional: hears each line that a server logs, from inside that server. */
     void (*on_log)(struct server *server, const char *text);
 };
@@ -52,6 +54,11 @@ extern struct cluster cluster;
 
 /* Starts everything. The sizes that the brokers get are tiny, so that a short run reaches every path. */
 void cluster_start(size_t broker_count, size_t nameserver_count, uint64_t min_copies);
+
+/* For `configure`. The values are as in a config file. */
+void cluster_set_option(const struct option_spec *spec, void *fields, const char *value);
+void cluster_set_policy(struct broker_config *config, const char *section, const char *key,
+                        const char *value);
 
 /* It starts again after `duration`; never by itself for UINT64_MAX. */
 void server_crash(struct server *server, bool cut_power, uint64_t duration);
