@@ -1,12 +1,18 @@
+tandemq_library(client_net SOURCES net/frame_socket.c net/host_lookup.c LINKS proto common_tls Threads::Threads)
+
 add_library(client_objects OBJECT
-  library/atlas.c library/attributes.c library/body_marks.c library/choice.c library/client.c library/consumer.c
-  library/consumer_options.c library/destination.c library/feed.c library/held.c library/lane.c
-  library/listener.c library/listener_options.c library/listener_worker.c library/lookup.c library/message.c
-  library/options.c library/outbox.c library/pool.c library/producer.c library/properties.c library/receive.c
-  library/request.c library/resume.c library/search.c library/session.c library/settle.c library/status.c
-  library/transaction.c library/vm.c library/watch.c library/wire.c)
+  library/client.c library/io_thread.c
+  library/base/options.c library/base/pool.c library/base/status.c library/base/vm.c
+  library/connection/connection.c library/connection/pool.c library/connection/request.c
+  library/connection/request_queue.c library/connection/search.c library/connection/transaction.c
+  library/consumer/consumer.c library/consumer/options.c library/consumer/receive.c library/consumer/resume.c
+  library/consumer/settle.c library/consumer/subscription.c library/consumer/unacked.c
+  library/listener/listener.c library/listener/options.c library/listener/worker.c
+  library/message/attributes.c library/message/body_marks.c library/message/destination.c library/message/message.c
+  library/message/properties.c
+  library/routing/balancer.c library/routing/producer.c library/routing/route_cache.c library/routing/route_watch.c)
 target_include_directories(client_objects PUBLIC include)
-target_link_libraries(client_objects PUBLIC proto common_tls Threads::Threads)
+target_link_libraries(client_objects PUBLIC client_net)
 tandemq_strict(client_objects)
 
 add_library(libtandemq SHARED)
@@ -26,11 +32,14 @@ install(FILES include/tandemq.h TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 tandemq_program(tandemq
-  SOURCES cli/api.c cli/backup.c cli/bench.c cli/bench_body.c cli/bench_producer.c cli/bench_report.c
-          cli/bench_subscriber.c cli/cli.c cli/clients.c cli/create.c cli/definitions.c cli/destinations.c
-          cli/drain.c cli/exchange.c cli/groups.c cli/spanning.c
-          cli/histogram.c cli/json.c cli/lines.c cli/listing.c cli/main.c cli/operate.c cli/receive.c cli/send.c
-          cli/siblings.c cli/status.c cli/streams.c cli/unsubscribe.c cli/users.c cli/view.c cli/votes.c
+  SOURCES cli/cli.c cli/external.c cli/main.c cli/probe.c cli/view.c cli/votes.c
+          cli/bench/bench.c cli/bench/body.c cli/bench/histogram.c cli/bench/producer.c cli/bench/report.c
+          cli/bench/subscriber.c
+          cli/manage/api.c cli/manage/backup.c cli/manage/clients.c cli/manage/create.c cli/manage/definitions.c
+          cli/manage/destinations.c cli/manage/drain.c cli/manage/groups.c cli/manage/listing.c cli/manage/operate.c
+          cli/manage/spanning.c cli/manage/status.c cli/manage/streams.c cli/manage/users.c
+          cli/messages/json.c cli/messages/lines.c cli/messages/receive.c cli/messages/send.c
+          cli/messages/unsubscribe.c
   LINKS client_objects common_json common_curl common_options)
 
 # The tests with real processes run this against the shared library.

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "nameserver/catalog.h"
 #include "proto/frame.h"
+#include "proto/master_search.h"
 #include "proto/pack.h"
 
 #include <stdio.h>
@@ -298,17 +299,15 @@ const struct group *groups_default(const struct groups *groups)
 
 const Cluster__Broker *group_newest(const struct group *group, Cluster__Role role)
 {
-    const Cluster__Broker *newest = NULL;
-    for (size_t i = 0; group != NULL && i < group->broker_count; i++)
-        if (group->brokers[i]->role == role && (newest == NULL || group->brokers[i]->epoch > newest->epoch))
-            newest = group->brokers[i];
-    return newest;
+    return group != NULL
+               ? listed_newest((const Cluster__Broker *const *)group->brokers, group->broker_count, role)
+               : NULL;
 }
 
 const Cluster__Broker *group_master(const struct group *group)
 {
-    const Cluster__Broker *master = group_newest(group, CLUSTER__ROLE__MASTER);
-    return master != NULL && master->epoch >= group->acceptor.record.epoch ? master : NULL;
+    return listed_master((const Cluster__Broker *const *)group->brokers, group->broker_count,
+                         group->acceptor.record.epoch);
 }
 
 bool group_is_known(const struct group *group)

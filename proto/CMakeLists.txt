@@ -10,7 +10,7 @@ endforeach()
 add_library(proto_messages STATIC ${generated_sources})
 target_link_libraries(proto_messages PUBLIC PkgConfig::PROTOBUF_C)
 
-tandemq_library(proto SOURCES frame.c protocols.c LINKS proto_messages common_base)
+tandemq_library(proto SOURCES frame.c master_search.c protocols.c LINKS proto_messages common_base)
 
 # Frames on a connection, for the servers.
 tandemq_library(proto_channel SOURCES acceptor.c channel.c group_record.c openwire.c proof.c LINKS proto common)

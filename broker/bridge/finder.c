@@ -1,89 +1,90 @@
 #include "broker/bridge/finder.h"
 
-#include "proto/cluster.pb-c.h"
-
 enum {
+    TICK_MS = 100,
     PATIENCE_MS = 1500,
 };
 
 void finder_cancel(struct finder *finder)
 {
-    channel_close(finder->channel);
-    timer_free(finder->deadline);
-    finder->channel = NULL;
-    finder->deadline = NULL;
-}
-
-static void fail(struct finder *finder, const char *why)
-{
-    char text[ADDRESS_TEXT_MAX];
-    struct error err;
-    error_format(&err, "name server %s: %s", address_format(text, finder->asked), why);
-    finder_cancel(finder);
-    finder->done(finder->arg, NULL, err.text);
-}
-
-static const Cluster__Broker *find_master(const Cluster__Group *group)
-{
-    const Cluster__Broker *master = NULL;
-    for (size_t i = 0; i < group->n_brokers; i++) {
-        const Cluster__Broker *each = group->brokers[i];
-        if (each->serving && each->port != 0 && each->port <= UINT16_MAX &&
-            (master == NULL || each->epoch > master->epoch))
-            master = each;
+    for (size_t i = 0; i < finder->search.nameserver_count; i++) {
+        channel_close(finder->queries[i].channel);
+        finder->queries[i].channel = NULL;
     }
-    return master;
+    timer_free(finder->timer);
+    finder->timer = NULL;
 }
 
-static int on_frame(void *arg, const struct frame *frame, struct error *err)
+static void conclude(struct finder *finder)
 {
-    struct finder *finder = arg;
-    const Cluster__Routes *routes = frame->header;
-    const char *name = finder->settings->group;
+    uint64_t now_ms = loop_now_ms(finder->loop);
+    struct address master;
+    struct error err;
+    if (now_ms - finder->search.started_ms >= PATIENCE_MS)
+        master_search_stop(&finder->search);
+    int rc = master_search_conclude(&finder->search, now_ms, &master, &err);
+    if (rc == ERR_BUSY)
+        return;
+    finder_cancel(finder);
+    finder->done(finder->arg, rc == 0 ? &master : NULL, err.text);
+}
+
+/* `routes` is NULL if it has failed. */
+static void end_query(struct finder_query *query, const Cluster__Routes *routes)
+{
+    struct finder *finder = query->finder;
+    struct search_turn turn = {.now_ms = loop_now_ms(finder->loop)};
+    if (routes != NULL)
+        master_search_on_routes(&finder->search, query->nameserver, routes, &turn);
+    else
+        master_search_on_failure(&finder->search, query->nameserver, false, &turn);
+    channel_close(query->channel);
+    query->channel = NULL;
+    conclude(finder);
+}
+
+static int on_frame(void *query, const struct frame *frame, struct error *err)
+{
     if (frame->type != CLUSTER__TYPE__ROUTES)
         return error_set(err, ERR_INVALID, "it does not answer with routes");
-    const Cluster__Broker *master = routes->n_groups > 0 ? find_master(routes->groups[0]) : NULL;
-    if (master == NULL) {
-        error_format(
-            err, routes->n_groups > 0 ? "group %s has no master for native clients" : "it knows no group %s",
-            name);
-        fail(finder, err->text);
-        return 0;
-    }
-    struct address address = {.port = (uint16_t)master->port};
-    TEXT_COPY(address.host, master->host);
-    finder_cancel(finder);
-    finder->done(finder->arg, &address, NULL);
+    end_query(query, frame->header);
     return 0;
 }
 
-static void on_end(void *finder, enum channel_end end, const char *reason)
+static void on_end(void *query, enum channel_end end, const char *reason)
 {
     (void)end;
-    fail(finder, reason);
+    error_format(&((struct finder_query *)query)->nameserver->reason, "%s", reason);
+    end_query(query, NULL);
 }
 
-static void on_deadline(void *finder)
+static void on_tick(void *finder)
 {
-    fail(finder, "it does not answer");
+    timer_start(((struct finder *)finder)->timer, TICK_MS);
+    conclude(finder);
 }
 
 void finder_start(struct finder *finder)
 {
     static const struct channel_handler handler = {.on_frame = on_frame, .on_end = on_end};
     const struct bridge_settings *settings = finder->settings;
-    const struct address_list *list =
-        settings->brokers.count > 0 ? &settings->brokers : &settings->nameservers;
-    finder->asked = &list->items[finder->turn++ % list->count];
-    if (list == &settings->brokers) {
-        finder->done(finder->arg, finder->asked, NULL);
+    struct search_turn turn = {.now_ms = loop_now_ms(finder->loop)};
+    if (settings->brokers.count > 0) {
+        finder->done(finder->arg, &settings->brokers.items[finder->turn++ % settings->brokers.count], NULL);
         return;
     }
-    Cluster__Query query = CLUSTER__QUERY__INIT;
-    query.group = (char *)settings->group;
-    finder->channel = channel_new(finder->loop, socket_connect(finder->loop, finder->asked),
-                                  &cluster_protocol, &handler, finder);
-    channel_send(finder->channel, CLUSTER__TYPE__QUERY, &query, NULL);
-    finder->deadline = timer_new(finder->loop, on_deadline, finder);
-    timer_start(finder->deadline, PATIENCE_MS);
+    Cluster__Query request = CLUSTER__QUERY__INIT;
+    request.group = (char *)settings->group;
+    master_search_init(&finder->search, &settings->nameservers, &settings->brokers, settings->group);
+    for (size_t i = 0; i < settings->nameservers.count; i++) {
+        struct finder_query *query = &finder->queries[i];
+        *query = (struct finder_query){finder, .nameserver = &finder->search.contacts[i]};
+        if (!master_search_should_ask(&finder->search, query->nameserver, &turn))
+            continue;
+        query->channel = channel_new(finder->loop, socket_connect(finder->loop, &query->nameserver->address),
+                                     &cluster_protocol, &handler, query);
+        channel_send(query->channel, CLUSTER__TYPE__QUERY, &request, NULL);
+    }
+    finder->timer = timer_new(finder->loop, on_tick, finder);
+    timer_start(finder->timer, TICK_MS);
 }

@@ -1,8 +1,16 @@
-/* Finds a broker of the far group that is worth a call. */
+/* Finds a broker of the far group that is worth a call: the next of those that are given, or the master, by a
+ * master_search on the loop. */
 #pragma once
 
 #include "broker/bridge/settings.h"
 #include "proto/channel.h"
+#include "proto/master_search.h"
+
+struct finder_query {
+    struct finder *finder;
+    struct contact *nameserver;
+    struct channel *channel; /* NULL once it has ended */
+};
 
 /* It lives inside its owner, who sets the first four fields. */
 struct finder {
@@ -12,10 +20,10 @@ struct finder {
     void (*done)(void *arg, const struct address *address, const char *why);
     void *arg;
 
-    size_t turn; /* each search begins at the next address */
-    const struct address *asked;
-    struct channel *channel;
-    struct timer *deadline;
+    size_t turn; /* among the given brokers */
+    struct master_search search;
+    struct finder_query queries[ADDRESS_LIST_MAX];
+    struct timer *timer;
 };
 
 void finder_start(struct finder *finder);

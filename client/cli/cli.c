@@ -1,8 +1,8 @@
 #include "client/cli/cli.h"
 
 #include "client/cli/view.h"
-#include "client/library/destination.h"
-#include "client/library/options.h"
+#include "client/library/base/options.h"
+#include "client/library/message/destination.h"
 
 #include <signal.h>
 #include <stdarg.h>

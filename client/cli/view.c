@@ -1,6 +1,7 @@
 #include "client/cli/view.h"
 
 #include "proto/client.pb-c.h"
+#include "proto/master_search.h"
 
 #include <sys/random.h>
 
@@ -16,11 +17,6 @@ static struct group_view *group_named(struct view *view, const char *name)
     memmove(group + 1, group, (view->group_count++ - index) * sizeof *group);
     *group = (struct group_view){.name = name};
     return group;
-}
-
-static uint64_t version_of(const Cluster__Record *record)
-{
-    return record != NULL ? record->version : 0;
 }
 
 static void add_record(struct group_view *group, const Cluster__Record *record)
@@ -39,15 +35,6 @@ static int compare_brokers(const Cluster__Broker *a, const Cluster__Broker *b)
     return order != 0 ? order : (a->port > b->port) - (a->port < b->port);
 }
 
-static bool is_newer(const Cluster__Broker *a, const Cluster__Broker *b)
-{
-    if (a->epoch != b->epoch)
-        return a->epoch > b->epoch;
-    if (version_of(a->record) != version_of(b->record))
-        return version_of(a->record) > version_of(b->record);
-    return a->position > b->position;
-}
-
 static void add_broker(struct group_view *group, const Cluster__Broker *broker)
 {
     size_t index = 0;
@@ -55,22 +42,13 @@ static void add_broker(struct group_view *group, const Cluster__Broker *broker)
     while (index < group->broker_count && compare_brokers(group->brokers[index], broker) < 0)
         index++;
     if (index < group->broker_count && compare_brokers(group->brokers[index], broker) == 0) {
-        if (is_newer(broker, group->brokers[index]))
+        if (listed_is_newer(broker, group->brokers[index]))
             group->brokers[index] = broker;
     } else if (group->broker_count < VIEW_BROKERS_MAX) {
         for (size_t i = group->broker_count++; i > index; i--)
             group->brokers[i] = group->brokers[i - 1];
         group->brokers[index] = broker;
     }
-}
-
-static const Cluster__Broker *newest_in_role(const struct group_view *group, Cluster__Role role)
-{
-    const Cluster__Broker *newest = NULL;
-    for (size_t i = 0; i < group->broker_count; i++)
-        if (group->brokers[i]->role == role && (newest == NULL || is_newer(group->brokers[i], newest)))
-            newest = group->brokers[i];
-    return newest;
 }
 
 static bool is_in_sync(const Cluster__Broker *master, const Cluster__Broker *slave)
@@ -88,12 +66,10 @@ static bool is_in_sync(const Cluster__Broker *master, const Cluster__Broker *sla
 static void find_roles(struct group_view *group)
 {
     group->epoch = group->record != NULL ? group->record->epoch : 0;
-    group->master = newest_in_role(group, CLUSTER__ROLE__MASTER);
-    if (group->master != NULL && group->master->epoch < group->epoch)
-        group->master = NULL;
+    group->master = listed_master(group->brokers, group->broker_count, group->epoch);
     if (group->master != NULL)
         group->epoch = group->master->epoch;
-    group->slave = newest_in_role(group, CLUSTER__ROLE__SLAVE);
+    group->slave = listed_newest(group->brokers, group->broker_count, CLUSTER__ROLE__SLAVE);
     group->in_sync = is_in_sync(group->master, group->slave);
 }
 
@@ -107,11 +83,11 @@ static void ask_nameservers(struct view *view, const struct target *target, uint
     Cluster__Query query = CLUSTER__QUERY__INIT;
     query.group = (char *)target->group;
     for (size_t i = 0; i < view->source_count; i++)
-        exchange_start(&view->sources[i], &target->nameservers.items[i], target->trust, &cluster_protocol,
-                       CLUSTER__TYPE__QUERY, &query);
-    exchange_wait(view->sources, view->source_count, timeout_ms);
+        probe_start(&view->sources[i], &target->nameservers.items[i], target->trust, &cluster_protocol,
+                    CLUSTER__TYPE__QUERY, &query);
+    probe_wait(view->sources, view->source_count, timeout_ms);
     for (size_t i = 0; i < view->source_count; i++) {
-        struct exchange *source = &view->sources[i];
+        struct probe *source = &view->sources[i];
         if (source->answered && source->answer.type != CLUSTER__TYPE__ROUTES) {
             source->answered = false;
             error_format(&source->failure, "an unexpected frame of type %u", source->answer.type);
@@ -128,7 +104,7 @@ static void ask_nameservers(struct view *view, const struct target *target, uint
     }
 }
 
-static void describe(Cluster__Broker *broker, struct exchange *source, struct arena *arena)
+static void describe(Cluster__Broker *broker, struct probe *source, struct arena *arena)
 {
     cluster__broker__init(broker);
     broker->host = source->address.host;
@@ -159,9 +135,7 @@ static void describe(Cluster__Broker *broker, struct exchange *source, struct ar
         broker->newest_format = status->newest_format;
         broker->upgrade_wait = status->upgrade_wait;
     }
-    wire_queue(&source->wire, NATIVE__TYPE__GOODBYE, &(Native__Goodbye)NATIVE__GOODBYE__INIT,
-               &source->failure);
-    wire_flush(&source->wire);
+    frame_socket_tell(&source->socket, NATIVE__TYPE__GOODBYE, &(Native__Goodbye)NATIVE__GOODBYE__INIT);
 }
 
 /* Only a master says which group it is in; the others are shown with it. */
@@ -176,10 +150,10 @@ static void greet_brokers(struct view *view, const struct target *target, uint64
     hello.password = (char *)target->password;
     for (size_t i = 0; i < view->source_count; i++) {
         ASSERT(getrandom(id, sizeof id, 0) == (ssize_t)sizeof id);
-        exchange_start(&view->sources[i], &target->brokers.items[i], target->trust, &native_protocol,
-                       NATIVE__TYPE__HELLO, &hello);
+        probe_start(&view->sources[i], &target->brokers.items[i], target->trust, &native_protocol,
+                    NATIVE__TYPE__HELLO, &hello);
     }
-    exchange_wait(view->sources, view->source_count, timeout_ms);
+    probe_wait(view->sources, view->source_count, timeout_ms);
     const char *name = target->group;
     for (size_t i = 0; i < view->source_count; i++) {
         describe(&view->described[i], &view->sources[i], &view->arena);
@@ -209,7 +183,7 @@ static int explain_silence(const struct view *view, const struct target *target,
 static int check_logins(const struct view *view, struct error *err)
 {
     for (size_t i = 0; view->direct && i < view->source_count; i++) {
-        const struct exchange *source = &view->sources[i];
+        const struct probe *source = &view->sources[i];
         const Native__Close *close = source->answer.header;
         if (source->answered && source->answer.type == NATIVE__TYPE__CLOSE &&
             close->code == NATIVE__CODE__DENIED)
@@ -249,7 +223,7 @@ void view_free(struct view *view)
 {
     arena_reset(&view->arena);
     for (size_t i = 0; i < view->source_count; i++)
-        wire_close(&view->sources[i].wire);
+        frame_socket_close(&view->sources[i].socket);
     free(view->groups);
 }
 
@@ -278,7 +252,5 @@ bool view_is_retired(const struct group_view *group)
 
 struct address view_address_of(const Cluster__Broker *broker)
 {
-    struct address address = {.port = (uint16_t)broker->port};
-    TEXT_COPY(address.host, broker->host);
-    return address;
+    return address_of(broker->host, (uint16_t)broker->port);
 }

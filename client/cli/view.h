@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/cli.h"
-#include "client/cli/exchange.h"
+#include "client/cli/probe.h"
 #include "proto/cluster.pb-c.h"
 
 enum {
@@ -24,7 +24,7 @@ struct group_view {
 
 struct view {
     bool direct;                                 /* brokers were asked, so roles are all that is known */
-    struct exchange sources[ADDRESS_LIST_MAX];   /* own the memory that the groups point to */
+    struct probe sources[ADDRESS_LIST_MAX];      /* own the memory that the groups point to */
     Cluster__Broker described[ADDRESS_LIST_MAX]; /* if `direct` */
     struct arena arena;                          /* of their bridges */
     size_t source_count;

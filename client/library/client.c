@@ -1,79 +1,38 @@
-/* Opening, flushing and closing a client, and how threads wait on one. */
+/* A client joins the parts below it. Its functions take the lock, and pass the call on. */
 #include "client/library/client.h"
+
+#include "client/library/io_thread.h"
+#include "client/library/message/message.h"
+#include "client/library/routing/producer.h"
 
 #include <stdlib.h>
 
-void client_lock(tq_client *client)
+struct tq_client {
+    struct connection_pool pool;
+    struct balancer balancer;
+    struct consumers consumers;
+    struct io_thread io_thread;
+};
+
+static struct connection_pool *lock(tq_client *client)
 {
-    pthread_mutex_lock(&client->lock);
+    monitor_lock(&client->pool.monitor);
+    return &client->pool;
 }
 
-/* Signalling afterwards spares the woken threads a second wait, for the lock. */
-void client_unlock(tq_client *client)
+/* Passes the status on. */
+static tq_status unlock(tq_client *client, tq_status status)
 {
-    bool has_news = client->has_news;
-    client->has_news = false;
-    pthread_mutex_unlock(&client->lock);
-    if (has_news)
-        pthread_cond_broadcast(&client->changed);
-}
-
-tq_status client_may_wait(const tq_client *client)
-{
-    if (pthread_equal(pthread_self(), client->session.thread))
-        return status_set(TQ_INVALID, "this call would wait, which a callback must not");
-    return TQ_OK;
-}
-
-void client_wait(tq_client *client)
-{
-    if (client->has_news) {
-        /* This thread made the news, so it may be just what it is about to wait for. */
-        client->has_news = false;
-        pthread_cond_broadcast(&client->changed);
-        return;
-    }
-    pthread_cond_wait(&client->changed, &client->lock);
-}
-
-tq_status client_await(struct lane *lane, struct waiter *waiter)
-{
-    lane_push(lane, true);
-    while (!waiter->done)
-        client_wait(lane->client);
-    return status_report(&waiter->outcome);
-}
-
-void client_drain(struct lane *lane, uint64_t number)
-{
-    lane_hurry(lane);
-    while (lane_owes(lane, number)) {
-        lane_push(lane, true);
-        client_wait(lane->client);
-    }
+    monitor_unlock(&client->pool.monitor);
+    return status;
 }
 
 static void client_free(tq_client *client)
 {
-    atlas_release(&client->atlas);
-    tls_context_free(client->trust);
-    pool_close(client->send_pool);
-    pool_close(client->delivery_pool);
-    pthread_cond_destroy(&client->changed);
-    pthread_mutex_destroy(&client->lock);
-    explicit_bzero(client->options.password, sizeof client->options.password);
+    io_thread_stop(&client->io_thread);
+    balancer_release(&client->balancer);
+    connection_pool_close(&client->pool);
     free(client);
-}
-
-static tq_status equip(tq_client *client)
-{
-    struct error err;
-    client->send_pool = pool_new();
-    client->delivery_pool = pool_new();
-    if (client->send_pool == NULL || client->delivery_pool == NULL)
-        return status_no_memory();
-    int rc = options_load_trust(&client->options, &client->trust, &err);
-    return rc == 0 ? TQ_OK : status_set(rc == ERR_INVALID ? TQ_INVALID : TQ_FAILED, "%s", err.text);
 }
 
 tq_status client_start(const tq_options *options, tq_client **started)
@@ -82,16 +41,11 @@ tq_status client_start(const tq_options *options, tq_client **started)
     tq_client *client = calloc(1, sizeof *client);
     if (client == NULL)
         return status_no_memory();
-    client->options = options != NULL ? *options : default_options;
-    pthread_mutex_init(&client->lock, NULL);
-    pthread_cond_init(&client->changed, NULL);
-    list_init(&client->outcomes.finished);
-    atlas_init(&client->atlas);
-    tq_status status = equip(client);
-    client_lock(client);
+    tq_status status = connection_pool_open(&client->pool, options != NULL ? options : &default_options);
+    balancer_init(&client->balancer, &client->pool);
+    consumers_init(&client->consumers, &client->balancer);
     if (status == TQ_OK)
-        status = session_start(client);
-    client_unlock(client);
+        status = io_thread_start(&client->io_thread, &client->consumers);
     if (status == TQ_OK)
         *started = client;
     else
@@ -101,12 +55,10 @@ tq_status client_start(const tq_options *options, tq_client **started)
 
 tq_status client_wait_for_welcome(tq_client *client)
 {
-    client_lock(client);
-    while (!client->is_welcomed && client->failure.status == TQ_OK)
-        client_wait(client);
-    tq_status status = status_report(&client->failure);
-    client_unlock(client);
-    return status;
+    struct connection_pool *pool = lock(client);
+    while (!pool->is_welcomed && connection_pool_is_running(pool))
+        monitor_wait(&pool->monitor);
+    return unlock(client, status_report(&pool->failure));
 }
 
 tq_status tq_client_open(const tq_options *options, tq_client **opened)
@@ -116,89 +68,111 @@ tq_status tq_client_open(const tq_options *options, tq_client **opened)
         return status;
     status = client_wait_for_welcome(*opened);
     if (status != TQ_OK) {
-        session_stop(*opened);
         client_free(*opened);
         *opened = NULL;
     }
     return status;
 }
 
-static void flush(tq_client *client, bool only_sends, struct outcome *outcome)
+void client_abandon(tq_client *client)
 {
-    struct outcomes *outcomes = &client->outcomes;
-    client_lock(client);
-    uint64_t number = outcomes->last_number;
-    for (size_t i = 1; i < client->lane_count; i++)
-        lane_hurry(client->lanes[i]);
-    for (size_t i = 0; i < client->lane_count; i++) {
-        struct lane *lane = client->lanes[i];
-        client_drain(lane, only_sends ? MINIMUM(number, lane->outbox.last_send_number) : number);
-    }
-    uint64_t due = outcomes->callbacks_due;
-    while (outcomes->callbacks_run < due)
-        client_wait(client);
-    outcome->status = outcomes->unreported.status;
-    if (outcome->status != TQ_OK) {
-        outcome->cause = outcomes->unreported.cause;
-        outcomes->unreported.status = TQ_OK;
-        for (size_t i = 0; i < client->lane_count; i++)
-            client->lanes[i]->outbox.refusal_told = client->lanes[i]->outbox.refused;
-    }
-    client_unlock(client);
+    io_thread_abandon(&client->io_thread);
 }
 
-static tq_status flush_and_report(tq_client *client, bool only_sends)
+static tq_status flush(tq_client *client, bool only_sends)
 {
-    struct outcome outcome;
-    tq_status status = client_may_wait(client);
-    if (status != TQ_OK)
-        return status;
-    flush(client, only_sends, &outcome);
-    return status_report(&outcome);
+    tq_status status = monitor_may_wait(&client->pool.monitor);
+    return status != TQ_OK ? status : unlock(client, connection_pool_flush(lock(client), only_sends));
 }
 
 tq_status tq_flush(tq_client *client)
 {
-    return flush_and_report(client, false);
+    return flush(client, false);
 }
 
 tq_status client_flush_sends(tq_client *client)
 {
-    return flush_and_report(client, true);
+    return flush(client, true);
 }
 
 tq_status tq_client_close(tq_client *client)
 {
-    struct outcome outcome;
-    tq_status status = client == NULL ? TQ_OK : client_may_wait(client);
+    tq_status status = client == NULL ? TQ_OK : monitor_may_wait(&client->pool.monitor);
     if (client == NULL || status != TQ_OK)
         return status;
-    client_lock(client);
-    client->session.closing = true;
-    bool in_transaction = client->transaction.open;
-    client_unlock(client);
-    if (in_transaction)
-        tq_rollback(client);
+    struct connection_pool *pool = lock(client);
+    pool->is_closing = true;
+    if (pool->transaction.open)
+        transaction_end(pool, false);
+    unlock(client, TQ_OK);
     for (size_t i = 0; i < SUBSCRIPTIONS_MAX; i++)
-        tq_consumer_close(client->consumers[i]);
-    flush(client, false, &outcome);
-    session_stop(client);
+        tq_consumer_close(client->consumers.at[i]);
+    status = tq_flush(client);
     client_free(client);
-    return status_report(&outcome);
+    return status;
 }
 
 size_t tq_client_max_message_size(tq_client *client)
 {
-    client_lock(client);
-    size_t size = client->max_message_size;
-    client_unlock(client);
+    size_t size = lock(client)->max_message_size;
+    unlock(client, TQ_OK);
     return size;
 }
 
 uint64_t tq_client_connected_ms(tq_client *client)
 {
-    client_lock(client);
-    uint64_t connected_ms = client->session.connected_ms;
-    client_unlock(client);
+    uint64_t connected_ms = lock(client)->connected_ms;
+    unlock(client, TQ_OK);
     return connected_ms;
+}
+
+uint64_t client_last_send(tq_client *client)
+{
+    uint64_t number = lock(client)->outcomes.last_send_number;
+    unlock(client, TQ_OK);
+    return number;
+}
+
+tq_status tq_send(tq_client *client, const char *destination, const tq_message *message)
+{
+    return producer_send(&client->balancer, destination, message, NULL, NULL, true);
+}
+
+tq_status tq_send_async(tq_client *client, const char *destination, const tq_message *message,
+                        tq_outcome_fn *on_outcome, void *arg)
+{
+    return producer_send(&client->balancer, destination, message, on_outcome, arg, false);
+}
+
+tq_status tq_begin(tq_client *client)
+{
+    return unlock(client, transaction_begin(lock(client)));
+}
+
+void client_tie_transaction(tq_client *client, const tq_message *message)
+{
+    unlock(client, transaction_join(lock(client)->at[message->connection_index]));
+}
+
+tq_status tq_commit(tq_client *client)
+{
+    return unlock(client, transaction_end(lock(client), true));
+}
+
+tq_status tq_rollback(tq_client *client)
+{
+    return unlock(client, transaction_end(lock(client), false));
+}
+
+tq_status tq_consumer_open(tq_client *client, const char *destination, const tq_consumer_options *options,
+                           tq_consumer **opened)
+{
+    lock(client);
+    return unlock(client, consumers_open(&client->consumers, destination, options, opened));
+}
+
+tq_status tq_unsubscribe(tq_client *client, const char *name, const char *client_id)
+{
+    lock(client);
+    return unlock(client, consumers_unsubscribe(&client->consumers, name, client_id));
 }

@@ -116,7 +116,7 @@ def expect_exports(library, *headers):
 
 
 def test_the_library_exports_its_header_and_nothing_else():
-    expect_exports(LIBRARY, "client/include/tandemq.h", "client/library/vm.h")
+    expect_exports(LIBRARY, "client/include/tandemq.h", "client/library/base/vm.h")
     dynamic = tool("readelf", "-d", LIBRARY)
     assert re.search(r"soname: \[libtandemq\.so\.0\]", dynamic)
     assert not re.search("libev|rocksdb|jansson", dynamic)

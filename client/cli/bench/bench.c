@@ -1,0 +1,134 @@
+/* tandemq bench: its options, and the course of a run. */
+#include "client/cli/bench/bench.h"
+
+#include "client/library/message/destination.h"
+#include "client/net/clock.h"
+#include "client/net/thread.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+
+#define WINDOW_BYTES_MAX (256 * MIB) /* of all producers; --in-flight is lowered to stay within this */
+
+enum {
+    IN_FLIGHT_MAX = 1 << 20,
+    RATE_MAX = 100000000,
+    DEFAULT_DURATION_MS = 10000,
+};
+
+static const char default_queue[] = "queue:tandemq.bench";
+static const char default_topic[] = "topic:tandemq.bench";
+
+static void start_thread(pthread_t *thread, void *(*run)(void *), void *arg)
+{
+    if (thread_start(thread, run, arg) != 0)
+        _Exit(cli_fail(EXIT_FAILURE, "cannot start a thread"));
+}
+
+static int measure(struct bench *bench)
+{
+    const struct bench_config *config = &bench->config;
+    bench->started_us = clock_us();
+    bench->pattern = (struct bench_pattern){.run = (uint32_t)bench->started_us, .size = config->size};
+    cli_catch_signals();
+    for (uint64_t i = 0; i < config->subscribers; i++)
+        start_thread(&bench->subscribers[i].thread, bench_subscriber_run, &bench->subscribers[i]);
+    for (uint64_t i = 0; i < config->producers; i++)
+        start_thread(&bench->producers[i].thread, bench_producer_run, &bench->producers[i]);
+    for (uint64_t i = 0; i < config->producers; i++)
+        pthread_join(bench->producers[i].thread, NULL);
+    for (uint64_t i = 0; i < config->subscribers; i++)
+        pthread_join(bench->subscribers[i].thread, NULL);
+    if (bench->failed)
+        return cli_fail(EXIT_FAILURE, "%s (%" PRIu64 " confirmed, %" PRIu64 " received)", bench->failure.text,
+                        bench_confirmed(bench), bench_received(bench));
+    bench_print_result(bench);
+    return EXIT_SUCCESS;
+}
+
+static int connect_and_measure(struct bench *bench)
+{
+    const struct bench_config *config = &bench->config;
+    bench->producers = cli_need(calloc(config->producers, sizeof *bench->producers));
+    bench->subscribers = cli_need(calloc(config->subscribers, sizeof *bench->subscribers));
+    bool is_open = true;
+    for (uint64_t i = 0; is_open && i < config->producers; i++)
+        is_open = bench_producer_open(&bench->producers[i], bench, i);
+    for (uint64_t i = 0; is_open && i < config->subscribers; i++)
+        is_open = bench_subscriber_open(&bench->subscribers[i], bench, i);
+    int exit_code = is_open ? measure(bench) : EXIT_FAILURE;
+    for (uint64_t i = config->subscribers; i > 0; i--) /* so that a kill leaves no gap in the durable names */
+        bench_subscriber_close(&bench->subscribers[i - 1]);
+    for (uint64_t i = 0; i < config->producers; i++)
+        bench_producer_close(&bench->producers[i]);
+    free(bench->subscribers);
+    free(bench->producers);
+    return exit_code;
+}
+
+/* Settles what depends on several options. Returns CLI_GO_ON, or an exit code. */
+static int complete_config(struct bench *bench)
+{
+    struct bench_config *config = &bench->config;
+    struct destination destination = {0};
+    if (config->subscribers > 1 && bench->destination == default_queue)
+        bench->destination = default_topic;
+    bench->is_topic = destination_parse(&destination, bench->destination) == TQ_OK &&
+                      destination.kind == NATIVE__KIND__TOPIC;
+    bench->is_stream = destination.kind == NATIVE__KIND__STREAM;
+    if (config->subscribers > 1 && !bench->is_topic && !bench->is_stream)
+        return cli_fail(EXIT_USAGE, "several subscribers need a topic, such as %s, or a stream",
+                        default_topic);
+    if (config->count == UINT64_MAX && config->duration_ms == UINT64_MAX)
+        config->duration_ms = DEFAULT_DURATION_MS;
+    uint64_t most_in_flight = WINDOW_BYTES_MAX / config->size / config->producers;
+    config->in_flight = MAXIMUM(MINIMUM(config->in_flight, most_in_flight), (uint64_t)1);
+    return CLI_GO_ON;
+}
+
+static int run_bench(const struct command *command, int word_count, char **words)
+{
+    struct bench bench = {.config = {.count = UINT64_MAX, .duration_ms = UINT64_MAX},
+                          .destination = default_queue};
+    int exit_code = cli_load(command, word_count, words, &bench.config.target, &bench.destination);
+    if (exit_code == CLI_GO_ON)
+        exit_code = complete_config(&bench);
+    return exit_code == CLI_GO_ON ? connect_and_measure(&bench) : exit_code;
+}
+
+static const struct option_spec bench_options[] = {
+    {"size", offsetof(struct bench_config, size), &option_size, "1KiB", "of each message",
+     BENCH_BODY_HEAD_SIZE, MESSAGE_SIZE_CEILING, .flag_only = true},
+    {"count", offsetof(struct bench_config, count), &option_count, .help = "stop after N messages",
+     .least = 1, .flag_only = true},
+    {"duration", offsetof(struct bench_config, duration_ms), &option_duration,
+     .help = "stop sending after this long (default 10s, without --count)", .least = 1, .flag_only = true},
+    {"rate", offsetof(struct bench_config, rate), &option_count,
+     .help = "send N messages a second in all, and count latency from when each is due", .least = 1,
+     .most = RATE_MAX, .flag_only = true},
+    {"producers", offsetof(struct bench_config, producers), &option_count, "1", "clients that send", 1,
+     BENCH_CLIENTS_MAX, .flag_only = true},
+    {"subscribers", offsetof(struct bench_config, subscribers), &option_count, "1",
+     "durable subscribers of a topic, which each get every message", 1, BENCH_CLIENTS_MAX, .flag_only = true},
+    {"in-flight", offsetof(struct bench_config, in_flight), &option_count, "4096",
+     "sends that each producer may have unconfirmed in a group", 1, IN_FLIGHT_MAX, .flag_only = true},
+    {"prefetch", offsetof(struct bench_config, prefetch), &option_count, "8192",
+     "messages that may be unacknowledged at once", 1, PREFETCH_MAX, .flag_only = true},
+    {"non-persistent", offsetof(struct bench_config, non_persistent), &option_switch,
+     .help = "do not wait for disks", .flag_only = true},
+    {"json", offsetof(struct bench_config, json), &option_switch, .help = "print the result as a JSON object",
+     .flag_only = true},
+    CLIENT_OPTIONS,
+};
+
+const struct command bench_command = {
+    .name = "bench",
+    .arguments = "[queue:NAME | topic:NAME | stream:NAME] ",
+    .summary = "measure throughput, latency and the failover gap",
+    .description = "Sends incompressible messages to queue:tandemq.bench while a consumer receives and\n"
+                   "acknowledges them, and fails unless each arrives once and in order. Kill the master\n"
+                   "meanwhile to see the gap. Progress goes to standard error. With several subscribers\n"
+                   "the default is topic:tandemq.bench.\n",
+    .options = {bench_options, COUNT_OF(bench_options), .max_arguments = 1},
+    .run = run_bench,
+};

@@ -1,0 +1,294 @@
+/* tandemq destinations, delete, purge, move and replay */
+#include "client/cli/manage/groups.h"
+#include "client/cli/manage/listing.h"
+#include "client/cli/messages/json.h"
+
+#include <inttypes.h>
+
+struct destinations_config {
+    struct api api;
+    char match[OPTION_TEXT_MAX];
+    char vhost[OPTION_TEXT_MAX];
+    char selector[OPTION_TEXT_MAX];
+    char consumer_group[OPTION_TEXT_MAX];
+    uint64_t count;
+    bool yes;
+};
+
+static int run_destinations(const struct command *command, int word_count, char **words)
+{
+    static const struct listing listing = {"destinations",
+                                           true,
+                                           {{"DESTINATION", "destination"},
+                                            {"VHOST", "vhost"},
+                                            {"SUBSCRIPTION", "subscription"},
+                                            {"WAITING", "waiting"},
+                                            {"UNACKNOWLEDGED", "unacknowledged"},
+                                            {"BYTES", "bytes"},
+                                            {"CONSUMERS", "consumers"},
+                                            {"OLDEST", "oldest_age_ms"}},
+                                           NULL};
+    struct destinations_config config = {0};
+    int exit_code = cli_load(command, word_count, words, &config.api.target, NULL);
+    return exit_code != CLI_GO_ON ? exit_code : listing_print(&config.api, &listing, config.match);
+}
+
+/* False if that cannot be learnt. */
+static bool count_waiting(struct api *api, const char *destination, const char *vhost, uint64_t *count)
+{
+    json_t *answer = api_peek(
+        api,
+        &(struct api_request){"GET", "destinations",
+                              .parameters = {{"match", strchr(destination, ':') + 1}, {"limit", "1000"}}});
+    const json_t *rows = json_object_get(answer, "destinations");
+    bool is_known = answer != NULL && json_count_at(answer, "total") == json_array_size(rows);
+    *count = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (strcmp(json_text_at(row, "destination", ""), destination) == 0 &&
+            strcmp(json_text_at(row, "vhost", ""), vhost[0] != '\0' ? vhost : "/") == 0) {
+            *count = json_count_at(row, "waiting");
+            is_known = true;
+        }
+    }
+    json_decref(answer);
+    return is_known;
+}
+
+/* The request's first two parameters are the queue and its virtual host. */
+static void describe_rest(struct api *api, const struct api_request *request, uint64_t received,
+                          struct error *line)
+{
+    uint64_t count;
+    (void)received;
+    if (count_waiting(api, request->parameters[0][1], request->parameters[1][1], &count))
+        error_format(line, "%" PRIu64 " messages are still in the queue", count);
+}
+
+struct destruction {
+    struct api_request request; /* its first two parameters are the destination and its virtual host */
+    uint64_t count;             /* of messages */
+    bool is_known;
+};
+
+static bool is_a(const char *destination, const char *prefix)
+{
+    return strncmp(destination, prefix, strlen(prefix)) == 0;
+}
+
+static bool count_kept(struct api *api, const char *stream, uint64_t *count)
+{
+    struct api_request request = {"GET", "streams", {{"destination", stream}}, .may_be_absent = true};
+    json_t *answer = NULL;
+    int result = api_call(api, &request, &answer);
+    *count = json_count_at(json_array_get(json_object_get(answer, "streams"), 0), "messages");
+    json_decref(answer);
+    return result == EXIT_SUCCESS || result == API_ABSENT;
+}
+
+/* A missing master or a failed login should come before the question, and before any group has lost anything.
+ */
+static int count_at_stake(struct api *api, void *arg)
+{
+    struct destruction *destruction = arg;
+    const char *destination = destruction->request.parameters[0][1];
+    uint64_t count = 0;
+    int exit_code = api_call(api, &(struct api_request){"GET", .route = "status"}, NULL);
+    if (exit_code == EXIT_SUCCESS && is_a(destination, "stream:") && !count_kept(api, destination, &count))
+        return EXIT_FAILURE;
+    if (exit_code == EXIT_SUCCESS && is_a(destination, "queue:"))
+        destruction->is_known &=
+            count_waiting(api, destination, destruction->request.parameters[1][1], &count);
+    destruction->count += count;
+    return exit_code;
+}
+
+static bool is_loss_agreed(const struct destruction *destruction)
+{
+    const char *destination = destruction->request.parameters[0][1];
+    if (is_a(destination, "topic:") ||
+        (is_a(destination, "stream:") && strcmp(destruction->request.route, "messages") == 0))
+        return true; /* it holds none, or the broker will refuse */
+    if (is_a(destination, "stream:"))
+        cli_say("%s keeps %" PRIu64 " messages, which will be LOST with its consumer groups' offsets.",
+                destination, destruction->count);
+    else if (destruction->is_known)
+        cli_say("%s has %" PRIu64 " messages waiting, which will be LOST.", destination, destruction->count);
+    else
+        cli_say("The messages that wait in %s will be LOST.", destination);
+    return cli_is_agreed();
+}
+
+static int destroy_in_group(struct api *api, void *arg)
+{
+    const struct destruction *destruction = arg;
+    json_t *answer = NULL;
+    int result = api_call(api, &destruction->request, &answer);
+    if (json_object_get(answer, "purged") != NULL)
+        cli_say("purged %" PRIu64 " messages%s%s", json_count_at(answer, "purged"),
+                api->is_among_groups ? " in group " : "", api->is_among_groups ? api->target.group : "");
+    json_decref(answer);
+    return result;
+}
+
+static int destroy(const struct command *command, int word_count, char **words, const char *route)
+{
+    struct destinations_config config = {0};
+    const char *destination = NULL;
+    int exit_code = cli_load(command, word_count, words, &config.api.target, &destination);
+    if (exit_code != CLI_GO_ON)
+        return exit_code;
+    if (config.consumer_group[0] != '\0')
+        return groups_call_all(&config.api, &(struct api_request){"DELETE",
+                                                                  "offsets",
+                                                                  {{"destination", destination},
+                                                                   {"name", config.consumer_group}},
+                                                                  .may_be_absent = true});
+    if (cli_has_flag(word_count, words, "--consumer-group"))
+        return cli_fail(EXIT_USAGE, "--consumer-group needs a name");
+    struct destruction destruction = {{"DELETE",
+                                       route,
+                                       {{"destination", destination}, {"vhost", config.vhost}},
+                                       .may_be_absent = true,
+                                       .describe_progress = describe_rest},
+                                      .is_known = true};
+    exit_code = groups_visit_all(&config.api, count_at_stake, &destruction);
+    if (exit_code != EXIT_SUCCESS)
+        return exit_code;
+    if (!config.yes && !is_loss_agreed(&destruction))
+        return cli_fail(EXIT_FAILURE, "nothing was done: answer yes, or pass --yes");
+    return groups_conclude(&config.api, groups_visit_all(&config.api, destroy_in_group, &destruction));
+}
+
+static int run_delete(const struct command *command, int word_count, char **words)
+{
+    return destroy(command, word_count, words, "destinations");
+}
+
+static int run_purge(const struct command *command, int word_count, char **words)
+{
+    return destroy(command, word_count, words, "messages");
+}
+
+static int move(struct destinations_config *config, const char *route, const char *from, const char *to)
+{
+    char limit[32] = "";
+    json_t *answer = NULL;
+    if (config->count > 0)
+        snprintf(limit, sizeof limit, "%" PRIu64, config->count);
+    struct api_request request = {"POST",
+                                  route,
+                                  {{"destination", from},
+                                   {"vhost", config->vhost},
+                                   {"to", to},
+                                   {"selector", config->selector},
+                                   {"limit", limit}},
+                                  .describe_progress = describe_rest};
+    int exit_code = api_call(&config->api, &request, &answer);
+    if (exit_code == EXIT_SUCCESS && config->api.json)
+        json_print(json_incref(answer));
+    else if (exit_code == EXIT_SUCCESS)
+        cli_say("moved %" PRIu64 " messages, and skipped %" PRIu64 "%s", json_count_at(answer, "moved"),
+                json_count_at(answer, "skipped"),
+                json_is_true(json_object_get(answer, "complete"))
+                    ? ""
+                    : "; it has stopped before the queue's end");
+    json_decref(answer);
+    return exit_code;
+}
+
+static int run_move(const struct command *command, int word_count, char **words)
+{
+    struct destinations_config config = {0};
+    const char *from = NULL;
+    int exit_code = cli_load(command, word_count, words, &config.api.target, &from);
+    if (exit_code != CLI_GO_ON)
+        return exit_code;
+    if (config.api.target.arguments[1] == NULL)
+        return cli_fail(EXIT_USAGE, "move needs two queues, such as queue:orders queue:parked");
+    return move(&config, "move", from, config.api.target.arguments[1]);
+}
+
+static int run_replay(const struct command *command, int word_count, char **words)
+{
+    struct destinations_config config = {0};
+    const char *from = "queue:ActiveMQ.DLQ";
+    int exit_code = cli_load(command, word_count, words, &config.api.target, &from);
+    return exit_code != CLI_GO_ON ? exit_code : move(&config, "replay", from, NULL);
+}
+
+#define VHOST_FLAG                                                 \
+    COMMAND_FLAG(destinations_config, "vhost", vhost, option_text, \
+                 "the queue's AMQP virtual host, unless that is /")
+
+static const struct option_spec list_options[] = {
+    {COMMAND_FLAG(destinations_config, "match", match, option_text, "only those with this in their name")},
+    JSON_OPTION,
+    API_OPTIONS,
+};
+
+static const struct option_spec destroy_options[] = {
+    {COMMAND_FLAG(destinations_config, "consumer-group", consumer_group, option_text,
+                  "delete only this consumer group of the stream")},
+    {COMMAND_FLAG(destinations_config, "yes", yes, option_switch, "do not ask first")},
+    {VHOST_FLAG},
+    API_OPTIONS,
+};
+
+static const struct option_spec move_options[] = {
+    {COMMAND_FLAG(destinations_config, "selector", selector, option_text,
+                  "only messages that match this JMS selector")},
+    {COMMAND_FLAG(destinations_config, "count", count, option_count, "at most this many"), .least = 1,
+     .most = INT64_MAX},
+    {VHOST_FLAG},
+    JSON_OPTION,
+    API_OPTIONS,
+};
+
+const struct command destinations_command = {
+    .name = "destinations",
+    .arguments = "",
+    .summary = "list queues, topics and subscriptions",
+    .description = "Lists the queues, topics and subscriptions on which the user has a right.\n",
+    .options = {list_options, COUNT_OF(list_options)},
+    .run = run_destinations,
+};
+
+const struct command delete_command = {
+    .name = "delete",
+    .arguments = "DESTINATION ",
+    .summary = "delete a queue, a topic, a stream or a consumer group",
+    .description = "Deletes a destination with its messages, on every group. It must have no consumer.\n",
+    .options = {destroy_options, COUNT_OF(destroy_options), .max_arguments = 1},
+    .run = run_delete,
+};
+
+const struct command purge_command = {
+    .name = "purge",
+    .arguments = "QUEUE ",
+    .summary = "drop the messages that wait in a queue",
+    .description = "Drops the messages that wait in a queue now. Those that consumers hold stay.\n",
+    .options = {destroy_options + 1, COUNT_OF(destroy_options) - 1, .max_arguments = 1},
+    .run = run_purge,
+};
+
+const struct command move_command = {
+    .name = "move",
+    .arguments = "QUEUE QUEUE ",
+    .summary = "move messages to another queue",
+    .description =
+        "Moves the messages that wait in one queue to the end of another. A failover may cut that short,\n"
+        "but loses and doubles nothing.\n",
+    .options = {move_options, COUNT_OF(move_options), .max_arguments = 2},
+    .run = run_move,
+};
+
+const struct command replay_command = {
+    .name = "replay",
+    .arguments = "[QUEUE] ",
+    .summary = "send dead letters back to where they died",
+    .description = "Moves the dead letters in a queue, by default queue:ActiveMQ.DLQ, back to the queues "
+                   "where they died.\n",
+    .options = {move_options, COUNT_OF(move_options), .max_arguments = 1},
+    .run = run_replay,
+};

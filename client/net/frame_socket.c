@@ -1,0 +1,349 @@
+#include "client/net/frame_socket.h"
+
+#include "proto/client.pb-c.h"
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define BUFFER_SIZE_LEAST (4 * KIB)
+#define READ_SIZE_USUAL (256 * KIB) /* a busy socket's input grows to this */
+#define BUFFER_KEPT_MAX (4 * MIB)   /* a larger one is freed once it is empty */
+
+static int buffer_resize(struct frame_socket_buffer *buffer, size_t capacity, struct error *err)
+{
+    uint8_t *data = realloc(buffer->data, capacity);
+    if (data == NULL)
+        return error_set(err, ERR_LIMIT, "out of memory");
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return 0;
+}
+
+static void buffer_compact(struct frame_socket_buffer *buffer)
+{
+    if (buffer->start == 0)
+        return;
+    buffer->end -= buffer->start;
+    memmove(buffer->data, buffer->data + buffer->start, buffer->end);
+    buffer->start = 0;
+    if (buffer->end == 0 && buffer->capacity > BUFFER_KEPT_MAX) {
+        free(buffer->data);
+        *buffer = (struct frame_socket_buffer){0};
+    }
+}
+
+static uint8_t *buffer_append(struct frame_socket_buffer *buffer, size_t size, struct error *err)
+{
+    buffer_compact(buffer);
+    if (size > buffer->capacity - buffer->end &&
+        buffer_resize(buffer, MAXIMUM(buffer->end + size, 2 * buffer->capacity), err) != 0)
+        return NULL;
+    buffer->end += size;
+    return buffer->data + buffer->end - size;
+}
+
+static void drop_descriptor(struct frame_socket *socket)
+{
+    if (socket->state != FRAME_SOCKET_CLOSED)
+        close(socket->descriptor);
+    socket->state = FRAME_SOCKET_CLOSED;
+}
+
+static int open_stream(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+/* If no target is left, `err` keeps the reason why the previous one failed. */
+static int connect_next(struct frame_socket *socket, struct error *err)
+{
+    drop_descriptor(socket);
+    while (socket->next_target < socket->lookup.count) {
+        const struct sockaddr *target = &socket->lookup.targets[socket->next_target++].any;
+        socklen_t size =
+            target->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        socket->descriptor = open_stream(target->sa_family);
+        if (socket->descriptor >= 0 &&
+            (connect(socket->descriptor, target, size) == 0 || errno == EINPROGRESS)) {
+            socket->state = FRAME_SOCKET_CONNECTING;
+            return 0;
+        }
+        error_from_errno(err, "connect");
+        if (socket->descriptor >= 0)
+            close(socket->descriptor);
+    }
+    return ERR_IO;
+}
+
+static int dial(struct frame_socket *socket, struct error *err)
+{
+    if (host_lookup_numeric(&socket->lookup, &socket->address))
+        return connect_next(socket, err);
+    int rc = host_lookup_start(&socket->address, &socket->descriptor, err);
+    if (rc == 0)
+        socket->state = FRAME_SOCKET_RESOLVING;
+    return rc;
+}
+
+static int start(struct frame_socket *socket, unsigned type, const void *header, struct error *err)
+{
+    uint8_t *preamble = buffer_append(&socket->output, PREAMBLE_SIZE, err);
+    if (preamble != NULL)
+        preamble_write(preamble, socket->protocol);
+    int rc = preamble != NULL ? frame_socket_queue(socket, type, header, err) : ERR_LIMIT;
+    if (rc == 0 && socket->state == FRAME_SOCKET_CLOSED)
+        rc = dial(socket, err);
+    if (rc != 0)
+        frame_socket_close(socket);
+    return rc;
+}
+
+int frame_socket_open(struct frame_socket *socket, const struct protocol *protocol,
+                      const struct address *address, struct ssl_ctx_st *trust, unsigned type,
+                      const void *header, struct error *err)
+{
+    *socket = (struct frame_socket){.protocol = protocol, .address = *address, .trust = trust};
+    return start(socket, type, header, err);
+}
+
+int frame_socket_adopt(struct frame_socket *socket, const struct protocol *protocol,
+                       const struct address *address, int descriptor, unsigned type, const void *header,
+                       struct error *err)
+{
+    *socket =
+        (struct frame_socket){FRAME_SOCKET_CONNECTING, descriptor, .protocol = protocol, .address = *address};
+    return start(socket, type, header, err);
+}
+
+void frame_socket_close(struct frame_socket *socket)
+{
+    tls_free(socket->tls);
+    drop_descriptor(socket);
+    free(socket->input.data);
+    free(socket->output.data);
+    arena_reset(&socket->arena);
+    *socket = (struct frame_socket){0};
+}
+
+int frame_socket_queue(struct frame_socket *socket, unsigned type, const void *header, struct error *err)
+{
+    uint8_t *place = buffer_append(&socket->output, frame_head_size(header), err);
+    if (place == NULL)
+        return ERR_LIMIT;
+    frame_write_head(place, type, header, 0);
+    return 0;
+}
+
+static size_t send_parts(struct frame_socket *socket, struct iovec *parts, size_t count)
+{
+    struct error ignored;
+    size_t taken = 0;
+    if (socket->tls != NULL)
+        return tls_write(socket->tls, parts, count, &taken, &ignored) == 0 ? taken : 0;
+    ssize_t result =
+        sendmsg(socket->descriptor, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
+    return result < 0 ? 0 : (size_t)result;
+}
+
+size_t frame_socket_write(struct frame_socket *socket, struct iovec *parts, size_t count)
+{
+    size_t offered = 0;
+    for (size_t i = 0; i < count; i++)
+        offered += parts[i].iov_len;
+    size_t taken = send_parts(socket, parts, count);
+    socket->congested = taken < offered;
+    socket->bytes_written += taken;
+    return taken;
+}
+
+bool frame_socket_flush(struct frame_socket *socket)
+{
+    struct frame_socket_buffer *output = &socket->output;
+    if (socket->state == FRAME_SOCKET_OPEN && output->start < output->end)
+        output->start += frame_socket_write(
+            socket, &(struct iovec){output->data + output->start, output->end - output->start}, 1);
+    return output->start == output->end;
+}
+
+void frame_socket_tell(struct frame_socket *socket, unsigned type, const void *header)
+{
+    struct error ignored;
+    frame_socket_queue(socket, type, header, &ignored);
+    frame_socket_flush(socket);
+}
+
+static int make_room_to_read(struct frame_socket_buffer *input, size_t least, struct error *err)
+{
+    bool was_filled = input->capacity - input->end < least;
+    buffer_compact(input);
+    if (input->capacity - input->end >= least && !(was_filled && input->capacity < READ_SIZE_USUAL))
+        return 0;
+    return buffer_resize(input, MAXIMUM(2 * input->capacity, MAXIMUM(2 * least, BUFFER_SIZE_LEAST)), err);
+}
+
+static int receive(struct frame_socket *socket, uint8_t *place, size_t capacity, size_t *size,
+                   struct error *err)
+{
+    if (socket->tls != NULL) {
+        int rc = tls_read(socket->tls, place, capacity, size, err);
+        socket->mismatch = rc == ERR_DENIED; /* a client's certificate is refused only after the handshake */
+        return rc != 0 ? ERR_IO : 0;
+    }
+    ssize_t result = recv(socket->descriptor, place, capacity, 0);
+    if (result == 0)
+        return error_set(err, ERR_IO, "the peer closed the connection");
+    if (result < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : error_from_errno(err, "read");
+    *size = (size_t)result;
+    return 0;
+}
+
+int frame_socket_read(struct frame_socket *socket, struct error *err)
+{
+    struct frame_socket_buffer *input = &socket->input;
+    size_t size = 0;
+    if ((socket->ready & ~POLLOUT) == 0)
+        return 0;
+    int rc = make_room_to_read(input, socket->tls != NULL ? TLS_RECORD_SIZE : 1, err);
+    if (rc == 0)
+        rc = receive(socket, input->data + input->end, input->capacity - input->end, &size, err);
+    input->end += size;
+    socket->bytes_read += size;
+    return rc;
+}
+
+static int shake_hands(struct frame_socket *socket, struct error *err)
+{
+    int rc = socket->tls != NULL ? tls_shake_hands(socket->tls, &socket->congested, err) : 0;
+    socket->state = rc == 0 ? FRAME_SOCKET_OPEN : FRAME_SOCKET_SHAKING_HANDS;
+    socket->mismatch = rc == ERR_DENIED;
+    frame_socket_flush(socket);
+    return rc == 0 || rc == ERR_BUSY ? 0 : ERR_IO;
+}
+
+static int finish_connecting(struct frame_socket *socket, struct error *err)
+{
+    int number = 0;
+    socklen_t size = sizeof number;
+    getsockopt(socket->descriptor, SOL_SOCKET, SO_ERROR, &number, &size);
+    if (number != 0) {
+        errno = number;
+        error_from_errno(err, "connect");
+        return connect_next(socket, err);
+    }
+    setsockopt(socket->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int rc = socket->trust != NULL
+                 ? tls_open(&socket->tls, socket->trust, socket->descriptor, socket->address.host, err)
+                 : 0;
+    return rc != 0 ? rc : shake_hands(socket, err);
+}
+
+int frame_socket_advance(struct frame_socket *socket, struct error *err)
+{
+    int rc = 0;
+    if (socket->ready == 0)
+        return 0;
+    if (socket->state == FRAME_SOCKET_RESOLVING) {
+        rc = host_lookup_finish(&socket->lookup, socket->descriptor, err);
+        rc = rc != 0 ? rc : connect_next(socket, err);
+    } else if (socket->state == FRAME_SOCKET_CONNECTING) {
+        rc = finish_connecting(socket, err);
+    } else if (socket->state == FRAME_SOCKET_SHAKING_HANDS) {
+        rc = shake_hands(socket, err);
+    } else {
+        frame_socket_flush(socket);
+        rc = frame_socket_read(socket, err);
+    }
+    socket->ready = 0;
+    return rc;
+}
+
+int frame_socket_next(struct frame_socket *socket, struct frame *frame, struct error *err)
+{
+    struct frame_socket_buffer *input = &socket->input;
+    _Static_assert(PREAMBLE_SIZE == FRAME_PREFIX_SIZE, "one check serves both");
+    if (input->end - input->start < FRAME_PREFIX_SIZE)
+        return ERR_BUSY;
+    if (!socket->greeted) {
+        uint16_t version = 0;
+        socket->mismatch = preamble_read(input->data + input->start, socket->protocol, &version, err) != 0;
+        if (socket->mismatch)
+            return ERR_INVALID;
+        socket->greeted = true;
+        input->start += PREAMBLE_SIZE;
+    }
+    struct bytes waiting = {input->data + input->start, input->end - input->start};
+    int rc = frame_read(frame, socket->protocol, waiting, MESSAGE_SIZE_CEILING, &socket->arena, err);
+    if (rc == 0)
+        input->start += frame->size;
+    return rc;
+}
+
+int frame_socket_answer(struct frame_socket *socket, struct frame *frame, struct error *err)
+{
+    int rc = frame_socket_next(socket, frame, err);
+    while (rc == 0 && socket->protocol == &native_protocol && frame->type == NATIVE__TYPE__PING)
+        rc = frame_socket_next(socket, frame, err);
+    return rc;
+}
+
+static struct pollfd entry_of(const struct frame_socket *socket)
+{
+    if (socket->state == FRAME_SOCKET_CONNECTING)
+        return (struct pollfd){socket->descriptor, POLLOUT, 0};
+    return (struct pollfd){socket->descriptor, socket->congested ? POLLIN | POLLOUT : POLLIN, 0};
+}
+
+void frame_socket_poll(struct frame_socket *socket, int timeout_ms)
+{
+    struct pollfd entry = entry_of(socket);
+    poll(&entry, 1, timeout_ms);
+    socket->ready = entry.revents;
+}
+
+static bool socket_set_grow(struct socket_set *set)
+{
+    size_t capacity = MAXIMUM(2 * set->capacity, (size_t)ADDRESS_LIST_MAX);
+    struct frame_socket **sockets =
+        (struct frame_socket **)reallocarray((void *)set->sockets, capacity, sizeof(struct frame_socket *));
+    if (sockets == NULL)
+        return false;
+    set->sockets = sockets;
+    struct pollfd *entries = reallocarray(set->entries, capacity + 1, sizeof *entries);
+    if (entries == NULL)
+        return false;
+    set->entries = entries;
+    set->capacity = capacity;
+    return true;
+}
+
+/* Closed sockets are left out, because poll takes no more entries than the process may have descriptors. */
+bool socket_set_add(struct socket_set *set, struct frame_socket *socket)
+{
+    if (set->count == set->capacity && !socket_set_grow(set))
+        return false;
+    if (socket->state != FRAME_SOCKET_CLOSED) {
+        set->sockets[set->count] = socket;
+        set->entries[set->count++] = entry_of(socket);
+    }
+    return true;
+}
+
+bool socket_set_poll(struct socket_set *set, int wake, int timeout_ms)
+{
+    set->entries[set->count] = (struct pollfd){wake, POLLIN, 0};
+    poll(set->entries, set->count + 1, timeout_ms);
+    for (size_t i = 0; i < set->count; i++)
+        set->sockets[i]->ready = set->entries[i].revents;
+    return set->entries[set->count].revents != 0;
+}
+
+void socket_set_release(struct socket_set *set)
+{
+    free((void *)set->sockets);
+    free(set->entries);
+}

@@ -1,0 +1,94 @@
+#include "client/net/host_lookup.h"
+
+#include "client/net/thread.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    LOOKUP_THREADS_MAX = 64 /* in the process; a resolver that hangs cannot be cancelled */
+};
+
+struct job {
+    struct address address;
+    int descriptor;
+};
+
+static atomic_int thread_count;
+
+static void resolve(struct host_lookup *lookup, const struct address *address, int flags)
+{
+    char port[8];
+    snprintf(port, sizeof port, "%u", address->port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    memset(lookup, 0, sizeof *lookup);
+    lookup->failure = getaddrinfo(address->host, port, &hints, &found);
+    if (lookup->failure != 0)
+        return;
+    for (struct addrinfo *next = found; next != NULL && lookup->count < LOOKUP_TARGETS_MAX;
+         next = next->ai_next)
+        if (next->ai_addrlen <= sizeof lookup->targets[0])
+            memcpy(&lookup->targets[lookup->count++], next->ai_addr, next->ai_addrlen);
+    freeaddrinfo(found);
+}
+
+bool host_lookup_numeric(struct host_lookup *lookup, const struct address *address)
+{
+    resolve(lookup, address, AI_NUMERICHOST);
+    return lookup->count > 0;
+}
+
+/* The answer travels through a socket, so the thread shares nothing with a caller that may be gone. */
+static void *run_job(void *arg)
+{
+    struct job *job = arg;
+    struct host_lookup lookup;
+    resolve(&lookup, &job->address, 0);
+    send(job->descriptor, &lookup, sizeof lookup, MSG_NOSIGNAL);
+    close(job->descriptor);
+    free(job);
+    atomic_fetch_sub(&thread_count, 1);
+    return NULL;
+}
+
+int host_lookup_start(const struct address *address, int *descriptor, struct error *err)
+{
+    int ends[2];
+    pthread_t thread;
+    struct job *job = malloc(sizeof *job);
+    if (atomic_fetch_add(&thread_count, 1) >= LOOKUP_THREADS_MAX) {
+        errno = EAGAIN;
+        goto fail;
+    }
+    if (job == NULL || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
+        goto fail;
+    *job = (struct job){*address, ends[1]};
+    errno = thread_start(&thread, run_job, job);
+    if (errno != 0)
+        goto fail_close;
+    pthread_detach(thread);
+    *descriptor = ends[0];
+    return 0;
+fail_close:
+    close(ends[0]);
+    close(ends[1]);
+fail:
+    atomic_fetch_sub(&thread_count, 1);
+    free(job);
+    return error_from_errno(err, "cannot look the host up");
+}
+
+int host_lookup_finish(struct host_lookup *lookup, int descriptor, struct error *err)
+{
+    if (recv(descriptor, lookup, sizeof *lookup, 0) != (ssize_t)sizeof *lookup)
+        return error_from_errno(err, "cannot look the host up");
+    if (lookup->count == 0)
+        return error_set(err, ERR_IO, "cannot find the host: %s", gai_strerror(lookup->failure));
+    return 0;
+}
