@@ -30,7 +30,7 @@ int inbox_try(struct inbox *inbox, struct consumer_spec spec)
 {
     static const struct consumer_ops ops = {receive, note_dry};
     *inbox = (struct inbox){0};
-    spec.destination.name = spec.destination.name != NULL ? spec.destination.name : "q";
+    spec.destination = spec.destination.name != NULL ? spec.destination : QUEUE("q");
     spec.prefetch.messages = spec.prefetch.messages != 0 ? spec.prefetch.messages : INBOX_MAX;
     spec.ops = &ops;
     spec.arg = inbox;
@@ -60,7 +60,7 @@ int inbox_settle(struct inbox *inbox, size_t index, struct settle settle)
 int send_as(const char *letters, struct send send)
 {
     int rc = 0;
-    send.destination.name = send.destination.name != NULL ? send.destination.name : "q";
+    send.destination = send.destination.name != NULL ? send.destination : QUEUE("q");
     for (; rc == 0 && *letters != '\0'; letters++) {
         send.payload = (struct bytes){(const uint8_t *)letters, 1};
         rc = core_send(CORE, &send, &err);
