@@ -96,7 +96,7 @@ static void on_end(void *arg, bool orderly, const char *reason)
     sim_client_close(client);
 }
 
-struct sim_client *sim_client_dial(const struct machine *broker, bool is_transacted)
+static struct sim_client *dial(const struct machine *broker, unsigned id, bool is_transacted)
 {
     static const struct conn_handler handler = {.on_data = on_data, .on_end = on_end};
     const struct driver *driver = chosen_driver;
@@ -104,13 +104,24 @@ struct sim_client *sim_client_dial(const struct machine *broker, bool is_transac
     struct sim_client *client = WORLD_NEW(struct sim_client, NULL);
     client->driver = driver;
     client->state = world_allocate(driver->state_size, NULL);
-    client->id = ++client_count;
+    client->id = id;
     client->is_transacted = is_transacted;
     client->conn = conn_new(client_loop(), socket_connect(client_loop(), &address), &handler, client);
     world_trace("client %u calls %s", client->id, broker->name);
     driver->greet(client);
     flush();
     return client;
+}
+
+struct sim_client *sim_client_dial(const struct machine *broker, bool is_transacted)
+{
+    return dial(broker, ++client_count, is_transacted);
+}
+
+struct sim_client *sim_client_redial(const struct machine *broker, const struct sim_client *former)
+{
+    ASSERT(former->conn == NULL);
+    return dial(broker, former->id, former->is_transacted);
 }
 
 void sim_client_close(struct sim_client *client)

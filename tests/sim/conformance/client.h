@@ -8,6 +8,8 @@ void sim_clients_start(const struct driver *driver);
 
 /* These only send their request. */
 struct sim_client *sim_client_dial(const struct machine *broker, bool is_transacted);
+/* As a client whose connection has ended. */
+struct sim_client *sim_client_redial(const struct machine *broker, const struct sim_client *former);
 void sim_client_send(struct sim_client *client, unsigned number);
 void sim_client_acknowledge(struct sim_client *client, unsigned number);
 void sim_client_commit(struct sim_client *client);

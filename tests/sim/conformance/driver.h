@@ -1,5 +1,5 @@
 /* What the conformance suite needs of a protocol. A driver turns the suite's requests into bytes, and bytes
- * into events. It knows the protocol's codec, and nothing else of the broker.
+ * into events. It includes nothing from broker/.
  *
  * A client has one connection, one destination, at most one subscription and one transaction. Messages are
  * persistent, and each one's body is a number. */
@@ -32,7 +32,7 @@ struct sim_client {
     const struct driver *driver;
     void *state;       /* the driver's own; zeroed at first */
     struct conn *conn; /* NULL once it has ended */
-    unsigned id;       /* no other client has it */
+    unsigned id;       /* no other client has it, but one that comes back keeps it */
     bool is_transacted;
 
     size_t frames_read;

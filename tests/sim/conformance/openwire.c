@@ -1,136 +1,252 @@
-/* OpenWire, with a response to every command. A send's command id is its place among the client's sends. */
-#include "broker/protocols/openwire/codec.h"
+/* OpenWire 12 in its loose encoding, with a response to every command. A send's command id is its place among
+ * the client's sends.
+ *
+ * A layout has one character for each field: '1', '4' or '8' for that many bytes, 's' for a string, 'b' for
+ * bytes, and 'o' for an object or an array. The last three begin with a flag, which is 0 for a null. */
 #include "tests/sim/conformance/driver.h"
+#include "tests/sim/conformance/wire.h"
 
 #include <stdio.h>
 
 enum {
+    WIRE_FORMAT_INFO = 1,
+    BROKER_INFO = 2,
+    CONNECTION_INFO = 3,
+    CONSUMER_INFO = 5,
+    PRODUCER_INFO = 6,
+    TRANSACTION_INFO = 7,
+    KEEP_ALIVE_INFO = 10,
+    MESSAGE_DISPATCH = 21,
+    MESSAGE_ACK = 22,
+    BYTES_MESSAGE = 24,
+    RESPONSE = 30,
+    EXCEPTION_RESPONSE = 31,
+    QUEUE = 100,
+    MESSAGE_ID = 110,
+    LOCAL_TRANSACTION_ID = 111,
+    CONNECTION_ID = 120,
+    CONSUMER_ID = 122,
+    PRODUCER_ID = 123,
+};
+
+enum {
+    VERSION = 12,
     CALL = MESSAGES_MAX + 1, /* the command id of all else */
-    INACTIVITY_MS = 60000,
     SIZE_PREFIX = 4,
     NORMAL_PRIORITY = 4,
+    BEGIN = 0,
+    COMMIT_ONE_PHASE = 2,
+    INDIVIDUAL_ACK = 4,
 };
 
-struct state {
-    char connection[16];
-};
-
-static struct wire_id id_of(const struct sim_client *client, uint8_t type)
+static size_t size_when_blank(char field)
 {
-    const struct state *state = client->state;
-    return (struct wire_id){type, bytes_of_text(state->connection), 1, 1};
+    return field == '4' || field == '8' ? (size_t)(field - '0') : 1;
 }
 
-static struct wire_transaction_id transaction_of(const struct sim_client *client)
+/* Zeros and nulls. */
+static void add_blanks(struct buffer *out, const char *layout)
 {
-    return (struct wire_transaction_id){client->is_transacted ? TYPE_LOCAL_TRANSACTION_ID : TYPE_NULL, 1,
-                                        .connection = id_of(client, TYPE_CONNECTION_ID)};
+    for (; *layout != '\0'; layout++)
+        add_integer(out, 0, size_when_blank(*layout));
 }
 
-static struct wire_destination queue(void)
+static void add_string(struct buffer *out, const char *text)
 {
-    return (struct wire_destination){TYPE_QUEUE, bytes_of_text(DESTINATION)};
+    add_integer(out, true, 1);
+    add_sized(out, bytes_of_text(text), 2);
 }
 
-static struct buffer encode(const struct wire_command *command)
+static void begin_object(struct buffer *out, uint8_t type)
 {
-    struct buffer out = {0};
-    codec_encode(&(struct encoder){&out, .version = OPENWIRE_NEWEST_VERSION}, command);
-    return out;
+    add_integer(out, true, 1);
+    add_integer(out, type, 1);
 }
 
-static struct wire_command decode(struct bytes data)
+static void add_name(struct buffer *out, const struct sim_client *client)
 {
-    struct wire_command command;
-    struct error err;
-    REQUIRE(codec_decode(&command, data, OPENWIRE_NEWEST_VERSION, &err) == 0, "%s", err.text);
-    return command;
+    char name[16];
+    snprintf(name, sizeof name, "ID:%u", client->id);
+    add_string(out, name);
+}
+
+/* Of the connection, or of its one producer or consumer. */
+static void add_id(struct buffer *out, const struct sim_client *client, uint8_t type)
+{
+    begin_object(out, type);
+    add_name(out, client);
+    if (type != CONNECTION_ID) {
+        add_integer(out, 1, 8);
+        add_integer(out, 1, 8);
+    }
+}
+
+static void add_queue(struct buffer *out)
+{
+    begin_object(out, QUEUE);
+    add_string(out, DESTINATION);
+}
+
+static void add_transaction(struct buffer *out, const struct sim_client *client)
+{
+    if (!client->is_transacted) {
+        add_blanks(out, "o");
+        return;
+    }
+    begin_object(out, LOCAL_TRANSACTION_ID);
+    add_integer(out, 1, 8);
+    add_id(out, client, CONNECTION_ID);
 }
 
 /* With an id of 0 it wants no response. */
-static void write_command(struct sim_client *client, size_t id, struct wire_command command)
+static struct buffer begin_command(uint8_t type, size_t id)
 {
-    command.id = (int32_t)id;
-    command.wants_response = id != 0;
-    struct buffer out = encode(&command);
-    put_u32(chain_extend(conn_output(client->conn), SIZE_PREFIX), (uint32_t)out.size);
-    sim_client_write(client, buffer_bytes(&out));
-    buffer_release(&out);
+    struct buffer out = {0};
+    add_integer(&out, type, 1);
+    add_integer(&out, id, 4);
+    add_integer(&out, id != 0, 1);
+    return out;
 }
 
-static void step_transaction(struct sim_client *client, size_t id, enum transaction_step step)
+/* Writes it with its remaining fields blank, and releases it. */
+static void end_command(struct sim_client *client, struct buffer *out, const char *remaining)
 {
-    write_command(
-        client, id,
-        (struct wire_command){TYPE_TRANSACTION_INFO, .transaction = {transaction_of(client), (int8_t)step}});
+    uint8_t size[SIZE_PREFIX];
+    add_blanks(out, remaining);
+    put_u32(size, (uint32_t)out->size);
+    sim_client_write(client, (struct bytes){size, sizeof size});
+    sim_client_write(client, buffer_bytes(out));
+    buffer_release(out);
+}
+
+static void step_transaction(struct sim_client *client, size_t id, uint8_t step)
+{
+    struct buffer out = begin_command(TRANSACTION_INFO, id);
+    add_id(&out, client, CONNECTION_ID);
+    add_transaction(&out, client);
+    add_integer(&out, step, 1);
+    end_command(client, &out, "");
 }
 
 static void greet(struct sim_client *client)
 {
-    struct state *state = client->state;
-    snprintf(state->connection, sizeof state->connection, "ID:%u", client->id);
-    openwire_write_greeting(conn_output(client->conn), INACTIVITY_MS, MIB);
+    struct buffer out = {0};
+    add_integer(&out, WIRE_FORMAT_INFO, 1);
+    buffer_append(&out, "ActiveMQ", strlen("ActiveMQ"));
+    add_integer(&out, VERSION, 4);
+    end_command(client, &out, "b");
 }
 
 static void open_connection(struct sim_client *client)
 {
-    struct wire_id id = id_of(client, TYPE_CONNECTION_ID);
-    write_command(
-        client, 0,
-        (struct wire_command){TYPE_CONNECTION_INFO, .connection = {id, .client_id = id.connection}});
+    struct buffer out = begin_command(CONNECTION_INFO, 0);
+    add_id(&out, client, CONNECTION_ID);
+    add_name(&out, client);
+    end_command(client, &out, "sso11111s");
     if (client->is_transacted)
-        step_transaction(client, 0, STEP_BEGIN);
-    write_command(client, CALL,
-                  (struct wire_command){TYPE_PRODUCER_INFO, .producer.id = id_of(client, TYPE_PRODUCER_ID)});
+        step_transaction(client, 0, BEGIN);
+    out = begin_command(PRODUCER_INFO, CALL);
+    add_id(&out, client, PRODUCER_ID);
+    end_command(client, &out, "oo14");
 }
 
 static void send_message(struct sim_client *client, struct bytes body)
 {
-    struct wire_id producer = id_of(client, TYPE_PRODUCER_ID);
-    struct wire_message message = {
-        .producer = producer,
-        .destination = queue(),
-        .transaction = transaction_of(client),
-        .id = {TYPE_MESSAGE_ID, .producer = producer, .sequence = (int64_t)client->send_count},
-        .is_persistent = true,
-        .priority = NORMAL_PRIORITY,
-        .content = body,
-    };
-    write_command(client, client->send_count, (struct wire_command){TYPE_BYTES_MESSAGE, .message = message});
+    struct buffer out = begin_command(BYTES_MESSAGE, client->send_count);
+    add_id(&out, client, PRODUCER_ID);
+    add_queue(&out);
+    add_transaction(&out, client);
+    add_blanks(&out, "o");
+    begin_object(&out, MESSAGE_ID);
+    add_blanks(&out, "s");
+    add_id(&out, client, PRODUCER_ID);
+    add_integer(&out, client->send_count, 8);
+    add_blanks(&out, "8os4s");
+    add_integer(&out, true, 1); /* persistent */
+    add_blanks(&out, "8");
+    add_integer(&out, NORMAL_PRIORITY, 1);
+    add_blanks(&out, "o8s");
+    add_integer(&out, true, 1);
+    add_sized(&out, body, 4);
+    end_command(client, &out, "boo14o8s11o881");
 }
 
 static void subscribe(struct sim_client *client)
 {
-    struct consumer_info info = {id_of(client, TYPE_CONSUMER_ID), .destination = queue(),
-                                 .prefetch = MESSAGES_MAX};
-    write_command(client, CALL, (struct wire_command){TYPE_CONSUMER_INFO, .consumer = info});
+    struct buffer out = begin_command(CONSUMER_INFO, CALL);
+    add_id(&out, client, CONSUMER_ID);
+    add_blanks(&out, "1");
+    add_queue(&out);
+    add_integer(&out, MESSAGES_MAX, 4); /* the prefetch */
+    end_command(client, &out, "41sss1111oo111o");
 }
 
+/* The token is the message's id, which is both the first and the last of the range. */
 static void acknowledge(struct sim_client *client, const struct sim_delivery *delivery)
 {
-    struct wire_message_id id = decode(delivery->token).message.id;
-    struct message_ack ack = {
-        transaction_of(client), id_of(client, TYPE_CONSUMER_ID), ACK_INDIVIDUAL, id, id, .count = 1};
-    write_command(client, CALL, (struct wire_command){TYPE_MESSAGE_ACK, .ack = ack});
+    struct buffer out = begin_command(MESSAGE_ACK, CALL);
+    add_queue(&out);
+    add_transaction(&out, client);
+    add_id(&out, client, CONSUMER_ID);
+    add_integer(&out, INDIVIDUAL_ACK, 1);
+    buffer_append(&out, delivery->token.data, delivery->token.size);
+    buffer_append(&out, delivery->token.data, delivery->token.size);
+    add_integer(&out, 1, 4); /* the count */
+    end_command(client, &out, "o");
 }
 
 static void commit(struct sim_client *client)
 {
-    step_transaction(client, CALL, STEP_COMMIT_ONE_PHASE);
+    step_transaction(client, CALL, COMMIT_ONE_PHASE);
 }
 
-/* The codec skips a dispatch's message. It is what the frame has beyond the same dispatch without one, and
- * only the count of redeliveries follows it. */
-static void on_dispatch(struct sim_client *client, const struct wire_command *dispatch, struct bytes frame)
+static const char *layout_of(uint8_t type)
 {
-    struct buffer bare = encode(dispatch);
-    struct bytes encoded = {frame.data + bare.size - sizeof(int32_t), frame.size - bare.size};
-    buffer_release(&bare);
-    if (encoded.size == 0)
-        return;
-    struct wire_message message = decode(encoded).message;
-    sim_client_on_delivery(client, message.content,
-                           (struct sim_delivery){.is_marked = message.redeliveries > 0, .token = encoded});
+    static const char *const layouts[UINT8_MAX + 1] = {
+        [QUEUE] = "s",         [MESSAGE_ID] = "so88", [LOCAL_TRANSACTION_ID] = "8o",
+        [CONNECTION_ID] = "s", [CONSUMER_ID] = "s88", [PRODUCER_ID] = "s88",
+    };
+    REQUIRE(layouts[type] != NULL, "an object of type %u is out of place", type);
+    return layouts[type];
+}
+
+/* Returns the fields as they are encoded. */
+static struct bytes take(struct cursor *cursor, const char *layout)
+{
+    const uint8_t *start = cursor->data;
+    for (; *layout != '\0'; layout++) {
+        bool is_there = cursor_integer(cursor, size_when_blank(*layout)) != 0;
+        if (is_there && *layout == 'o')
+            take(cursor, layout_of(cursor_u8(cursor)));
+        else if (is_there && (*layout == 's' || *layout == 'b'))
+            cursor_sized(cursor, *layout == 's' ? 2 : 4);
+    }
+    return (struct bytes){start, (size_t)(cursor->data - start)};
+}
+
+static void on_dispatch(struct sim_client *client, struct cursor *command)
+{
+    take(command, "41oo");
+    if (cursor_u8(command) == 0)
+        return; /* it has no message */
+    take(command, "141oooo");
+    struct sim_delivery delivery = {.token = take(command, "o")};
+    take(command, "os4s181o8s1");
+    struct bytes body = cursor_sized(command, 4);
+    take(command, "boo1");
+    delivery.is_marked = cursor_u32(command) > 0;
+    REQUIRE(!command->overrun, "a dispatch is cut short");
+    sim_client_on_delivery(client, body, delivery);
+}
+
+static void on_response(struct sim_client *client, struct cursor *command, bool is_yes)
+{
+    take(command, "41");
+    uint32_t request = cursor_u32(command);
+    if (request == CALL)
+        sim_client_on_answer(client, is_yes);
+    else
+        sim_client_on_confirm(client, request, is_yes);
 }
 
 static size_t read_frame(struct sim_client *client, struct bytes data)
@@ -139,25 +255,21 @@ static size_t read_frame(struct sim_client *client, struct bytes data)
     struct bytes frame = cursor_sized(&cursor, SIZE_PREFIX);
     if (cursor.overrun)
         return 0;
-    struct wire_command command = decode(frame);
-    bool is_response = command.type == TYPE_RESPONSE || command.type == TYPE_EXCEPTION_RESPONSE;
-    if (command.type == TYPE_BROKER_INFO)
+    struct cursor command = cursor_over(frame.data, frame.size);
+    uint8_t type = cursor_u8(&command);
+    if (type == BROKER_INFO)
         open_connection(client);
-    else if (command.type == TYPE_MESSAGE_DISPATCH)
-        on_dispatch(client, &command, frame);
-    else if (is_response && command.response.request == CALL)
-        sim_client_on_answer(client, command.type == TYPE_RESPONSE);
-    else if (is_response)
-        sim_client_on_confirm(client, (uint64_t)command.response.request, command.type == TYPE_RESPONSE);
-    client->empty_frames += command.type == TYPE_WIRE_FORMAT_INFO || command.type == TYPE_BROKER_INFO ||
-                            command.type == TYPE_KEEP_ALIVE_INFO;
+    else if (type == MESSAGE_DISPATCH)
+        on_dispatch(client, &command);
+    else if (type == RESPONSE || type == EXCEPTION_RESPONSE)
+        on_response(client, &command, type == RESPONSE);
+    client->empty_frames += type == WIRE_FORMAT_INFO || type == BROKER_INFO || type == KEEP_ALIVE_INFO;
     return SIZE_PREFIX + frame.size;
 }
 
 const struct driver openwire_driver = {
     .name = "openwire",
     .port = 61616,
-    .state_size = sizeof(struct state),
     .read = read_frame,
     .send = send_message,
     .greet = greet,

@@ -1,85 +1,87 @@
 /* STOMP 1.2. A send's receipt id is its place among the client's sends. */
-#include "broker/protocols/stomp/frames.h"
 #include "tests/sim/conformance/driver.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
-#define QUEUE "/queue/" DESTINATION
-#define CALL "call" /* the receipt id of all else */
+#define QUEUE "destination:/queue/" DESTINATION "\n"
+#define TRANSACTION "transaction:t\n"
+#define CALL "receipt:call\n" /* for all but sends */
 
-#define HEADERS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-/* `headers` are names and values in turn. A NULL value leaves its header out. */
-static void write_frame(struct sim_client *client, const char *command, const char *const *headers,
-                        struct bytes body)
+PRINTF_LIKE(2, 3) static void write_frame(struct sim_client *client, const char *format, ...)
 {
-    struct buffer frame = {0};
-    stomp_begin_head(&frame, command);
-    for (; headers[0] != NULL; headers += 2)
-        if (headers[1] != NULL)
-            stomp_add_header(&frame, STOMP_1_2, headers[0], headers[1]);
-    stomp_end_head(&frame);
-    buffer_append(&frame, body.data, body.size);
-    buffer_append(&frame, "", 1);
-    sim_client_write(client, buffer_bytes(&frame));
-    buffer_release(&frame);
-}
-
-static void call(struct sim_client *client, const char *command, const char *const *headers)
-{
-    write_frame(client, command, headers, bytes_of_text(""));
+    char frame[256];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(frame, sizeof frame, format, arguments);
+    va_end(arguments);
+    ASSERT(size < sizeof frame);
+    sim_client_write(client, (struct bytes){(const uint8_t *)frame, size + 1});
 }
 
 static const char *transaction_of(const struct sim_client *client)
 {
-    return client->is_transacted ? "t" : NULL;
+    return client->is_transacted ? TRANSACTION : "";
 }
 
 static void greet(struct sim_client *client)
 {
-    call(client, "CONNECT", HEADERS("accept-version", "1.2"));
+    write_frame(client, "CONNECT\naccept-version:1.2\n\n");
 }
 
 static void send_message(struct sim_client *client, struct bytes body)
 {
-    char receipt[24];
-    snprintf(receipt, sizeof receipt, "%zu", client->send_count);
-    write_frame(client, "SEND",
-                HEADERS("destination", QUEUE, "persistent", "true", "receipt", receipt, "transaction",
-                        transaction_of(client)),
-                body);
+    write_frame(client, "SEND\n" QUEUE "persistent:true\nreceipt:%zu\n%s\n%.*s", client->send_count,
+                transaction_of(client), (int)body.size, (const char *)body.data);
 }
 
 static void subscribe(struct sim_client *client)
 {
-    call(client, "SUBSCRIBE",
-         HEADERS("destination", QUEUE, "id", "s", "ack", "client-individual", "receipt", CALL));
+    write_frame(client, "SUBSCRIBE\n" QUEUE "id:s\nack:client-individual\n" CALL "\n");
 }
 
+/* The token is still escaped. */
 static void acknowledge(struct sim_client *client, const struct sim_delivery *delivery)
 {
-    call(client, "ACK",
-         HEADERS("id", (const char *)delivery->token.data, "receipt", CALL, "transaction",
-                 transaction_of(client)));
+    write_frame(client, "ACK\nid:%s\n" CALL "%s\n", (const char *)delivery->token.data,
+                transaction_of(client));
 }
 
 static void commit(struct sim_client *client)
 {
-    call(client, "COMMIT", HEADERS("transaction", transaction_of(client), "receipt", CALL));
+    write_frame(client, "COMMIT\n" TRANSACTION CALL "\n");
 }
 
-static void on_frame(struct sim_client *client, const struct stomp_frame *frame)
+/* `start` is like "\nname:". The value's `data` is NULL if the frame lacks the header. */
+static struct bytes header(const char *frame, const char *start)
 {
-    const char *receipt = stomp_header(frame, "receipt-id");
-    bool is_error = strcmp(frame->command, "ERROR") == 0;
-    uint64_t send;
-    if (strcmp(frame->command, "MESSAGE") == 0) {
-        struct sim_delivery delivery = {.is_marked = stomp_header(frame, "redelivered") != NULL,
-                                        .token = bytes_of_text(stomp_header(frame, "ack"))};
-        sim_client_on_delivery(client, frame->body, delivery);
-    } else if (strcmp(frame->command, "CONNECTED") == 0 && client->is_transacted) {
-        call(client, "BEGIN", HEADERS("transaction", transaction_of(client), "receipt", CALL));
-    } else if (receipt != NULL && stomp_parse_number(receipt, &send)) {
+    const char *found = strstr(frame, start);
+    if (found == NULL || found > strstr(frame, "\n\n"))
+        return (struct bytes){0};
+    found += strlen(start);
+    return (struct bytes){(const uint8_t *)found, strcspn(found, "\n")};
+}
+
+static bool is_command(const char *frame, const char *line)
+{
+    return bytes_begin_with(bytes_of_text(frame), line);
+}
+
+static void on_frame(struct sim_client *client, const char *frame)
+{
+    const char *gap = strstr(frame, "\n\n");
+    REQUIRE(gap != NULL, "a frame's headers have no end");
+    const char *receipt = (const char *)header(frame, "\nreceipt-id:").data;
+    uint64_t send = receipt != NULL ? strtoull(receipt, NULL, 10) : 0;
+    bool is_error = is_command(frame, "ERROR\n");
+    if (is_command(frame, "MESSAGE\n")) {
+        struct sim_delivery delivery = {.is_marked =
+                                            bytes_begin_with(header(frame, "\nredelivered:"), "true"),
+                                        .token = header(frame, "\nack:")};
+        sim_client_on_delivery(client, bytes_of_text(gap + 2), delivery);
+    } else if (is_command(frame, "CONNECTED\n") && client->is_transacted) {
+        write_frame(client, "BEGIN\n" TRANSACTION CALL "\n");
+    } else if (send != 0) {
         sim_client_on_confirm(client, send, !is_error);
     } else if (receipt == NULL && is_error) {
         client->empty_frames++;
@@ -88,20 +90,18 @@ static void on_frame(struct sim_client *client, const struct stomp_frame *frame)
     }
 }
 
+/* No body of the suite has a zero byte. */
 static size_t read_frame(struct sim_client *client, struct bytes data)
 {
-    static struct stomp_frame frame;
-    struct error err;
     if (data.data[0] == '\n') {
         client->empty_frames++;
         return 1;
     }
-    int rc = stomp_frame_read(&frame, &(struct stomp_progress){0}, data, STOMP_1_2, KIB, &err);
-    if (rc == ERR_BUSY)
+    const uint8_t *end = memchr(data.data, '\0', data.size);
+    if (end == NULL)
         return 0;
-    REQUIRE(rc == 0, "%s", err.text);
-    on_frame(client, &frame);
-    return frame.size;
+    on_frame(client, (const char *)data.data);
+    return (size_t)(end - data.data) + 1;
 }
 
 const struct driver stomp_driver = {

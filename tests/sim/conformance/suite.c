@@ -196,12 +196,13 @@ static void set_disk_full(bool is_full)
     world_run_for(SETTLE);
 }
 
-/* Its state is outdated, so whatever it said could be false. It is idle, so only the fence holds it back. */
+/* Its state is outdated, so whatever it said could be false. It is idle, so only the fence holds it back,
+ * unless a client's arrival is itself recorded. That of one which it knows already is not. */
 static void deposed_master_tells_nothing(void)
 {
     begin();
-    new_producer(1);
-    world_run_for(SETTLE);
+    struct sim_client *known = new_producer(1);
+    leave(known);
     master->machine->frozen_until = world.now + LONG_TIME;
     cut_from_nameservers(master, LONG_TIME);
     cut_between(master, slave, LONG_TIME);
@@ -209,12 +210,13 @@ static void deposed_master_tells_nothing(void)
     sim_client_store(sim_client_connect(slave->machine, false), 2);
 
     master->machine->frozen_until = 0;
-    struct sim_client *client = sim_client_dial(master->machine, false);
+    struct sim_client *client = world.seed % 2 == 1 ? sim_client_redial(master->machine, known)
+                                                    : sim_client_dial(master->machine, false);
     world_run_for(STALL);
     REQUIRE(client->conn != NULL && server_is(master, "serving"), "the old master knows too soon");
     if (client->frames_read == client->empty_frames)
         sim_client_await_end(client);
-    REQUIRE(client->frames_read == client->empty_frames, "a deposed master has answered a new client");
+    REQUIRE(client->frames_read == client->empty_frames, "a deposed master has answered a client");
 }
 
 static void nothing_leaves_before_both_copies_have_it(void)
