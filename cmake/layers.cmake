@@ -2,7 +2,19 @@
 # A new folder needs a row here. Each may use itself, common and common/http.
 cmake_minimum_required(VERSION 3.20)
 
-set(adapter proto broker/core broker/protocols)
+# Each part of the core may use those before it, so they cannot form a cycle.
+set(model proto broker/model broker/selector)
+set(core ${model})
+foreach(part base checkpoint access producer queue stream exchange dispatch transaction routing "")
+  string(REGEX REPLACE "/$" "" folder broker/core/${part})
+  set(may_use_${folder} ${core})
+  set(may_not_use_${folder} common/conn.h common/disk.h common/loop.h common/socket.h proto/channel.h)
+  list(APPEND core ${folder})
+endforeach()
+set(may_use_broker/model ${model})
+set(may_use_broker/selector ${model})
+
+set(adapter ${core} broker/protocols)
 set(protocols amqp native openwire rocketmq stomp)
 list(TRANSFORM protocols PREPEND broker/protocols/)
 
@@ -24,14 +36,13 @@ set(may_use_client/cli proto client/net client/library/base client/library/messa
 set(may_use_client/cli/bench ${may_use_client/cli} client/cli client/cli/messages)
 set(may_use_client/cli/manage proto client/net client/cli client/cli/messages)
 set(may_use_client/cli/messages ${may_use_client/cli} client/cli client/library/consumer)
-set(may_use_broker/core proto)
 set(may_use_broker/store proto)
-set(may_use_broker/protocols proto broker/core)
+set(may_use_broker/protocols ${core})
 foreach(protocol IN LISTS protocols)
   set(may_use_${protocol} ${adapter})
 endforeach()
 set(may_use_broker/bridge ${adapter} ${protocols})
-set(may_use_broker/backup proto broker/core broker/store)
+set(may_use_broker/backup ${core} broker/store)
 set(may_use_broker/admin ${adapter} broker/server broker/backup broker/protocols/amqp common/os)
 set(may_use_replication proto broker/store)
 set(may_use_replication/outside proto replication)
@@ -39,9 +50,6 @@ set(may_use_broker/server ${adapter} ${protocols} broker/admin broker/bridge bro
                           replication/outside common/os)
 set(may_use_broker/embed broker/server broker/admin client/library/base client/net common/os)
 set(may_use_broker/embed/include "")
-
-# The core has no sockets, files or clocks.
-set(may_not_use_broker/core common/conn.h common/disk.h common/loop.h common/socket.h proto/channel.h)
 
 set(patterns "")
 foreach(top broker client common nameserver proto replication)

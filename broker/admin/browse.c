@@ -1,5 +1,6 @@
 /* Showing a queue's waiting messages. */
 #include "broker/admin/call.h"
+#include "broker/core/dispatch/dispatch.h"
 #include "broker/protocols/neutral.h"
 #include "common/memory.h"
 
@@ -137,7 +138,7 @@ void serve_browse(struct call *call)
         .ops = &ops,
         .arg = browse,
     };
-    int rc = consumer_open(&browse->consumer, call->core, &spec, &err);
+    int rc = consumer_open(&browse->consumer, call->core->dispatcher, &spec, &err);
     if (rc != 0) {
         browse->consumer = NULL;
         call_refuse(call, rc, &err);

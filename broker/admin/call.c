@@ -1,5 +1,6 @@
 #include "broker/admin/call.h"
 
+#include "broker/core/queue/queue.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/neutral.h"
 #include "common/log.h"
@@ -222,12 +223,12 @@ bool call_queue(struct call *call, struct destination *place, struct queue_facts
                   destination.kind == KIND_STREAM
                       ? "this is for queues; a stream keeps its messages by age and size"
                       : "only a queue holds messages");
-    else if (queue_check_right(call->core, call->user, RIGHT_ANY, *place, &err) != 0)
+    else if (queue_check_right(call->core->queues, call->user, RIGHT_ANY, *place, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else if (place->vhost[0] == '\0' && strcmp(place->name, SCHEDULE_NAME) == 0)
         call_fail(call, HTTP_BAD_REQUEST,
                   "%s holds delayed messages; `tandemq receive` lists or cancels them", SCHEDULE_NAME);
-    else if (strlen(place->vhost) > DESTINATION_NAME_MAX || !queue_inspect(call->core, *place, facts))
+    else if (strlen(place->vhost) > DESTINATION_NAME_MAX || !queue_inspect(call->core->queues, *place, facts))
         call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);
     else
         return true;

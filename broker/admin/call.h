@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/admin/admin.h"
-#include "broker/core/survey.h"
+#include "broker/model/topology.h"
 #include "broker/protocols/host.h"
 #include "common/http/server.h"
 #include "common/json.h"

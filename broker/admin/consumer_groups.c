@@ -1,5 +1,6 @@
 /* Listing a stream's consumer groups, moving their offsets, and deleting them. */
 #include "broker/admin/streams.h"
+#include "broker/core/stream/stream.h"
 
 enum {
     OFFSETS_LISTED_MAX = 50000 /* a page ends early after so many */

@@ -3,6 +3,7 @@
 #include "broker/admin/fields.h"
 #include "broker/admin/streams.h"
 #include "broker/admin/unsupported.h"
+#include "broker/core/stream/stream.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -56,8 +57,8 @@ static bool add_some(struct export *export, struct core *core)
         return definitions_visit(core, (enum definition_kind) export->kind, &export->walk, DOCUMENT_STEP,
                                  add_defined, export);
     for (size_t i = 0; i < DOCUMENT_STEP && export->walk.from < json_array_size(export->streams); i++) {
-        const struct stream *stream =
-            stream_find(core, json_string_value(json_array_get(export->streams, export->walk.from++)));
+        const struct stream *stream = stream_find(
+            core->streams, json_string_value(json_array_get(export->streams, export->walk.from++)));
         if (stream != NULL)
             add_item(export, json_of_stream_definition(stream));
     }
@@ -120,7 +121,7 @@ void serve_export(struct call *call)
     snprintf(head, sizeof head, "{\n  \"" DOCUMENT_VERSION_KEY "\": %d", DOCUMENT_VERSION);
     export->start = definitions_begin(call->core);
     export->streams = json_array();
-    streams_visit(call->core, note_stream, export->streams);
+    streams_visit(call->core->streams, note_stream, export->streams);
     add_text(export, head);
     begin_section(export);
     call->work = export;

@@ -1,5 +1,9 @@
 /* Listing destinations and consumers; creating, deleting and purging. */
 #include "broker/admin/streams.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/stats.h"
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -162,7 +166,7 @@ void serve_create(struct call *call)
     int rc = call_has_stream_settings(call)
                  ? error_set(&err, ERR_INVALID, "only a stream has partitions, and bounds on what it keeps")
              : must_exist ? check_existence(call, destination, &err)
-                          : destination_create(call->core, call->user, destination, &err);
+                          : destination_create(call->core->queues, call->user, destination, &err);
     call_conclude(call, rc, &err, "created", http_parameter(call->request, "destination"));
 }
 
@@ -176,15 +180,15 @@ void serve_delete(struct call *call)
     if (!call_destination(call, "destination", &destination))
         return;
     if (call_vhost(call)[0] == '\0' && destination.kind == KIND_STREAM)
-        rc = stream_delete(call->core, call->user, destination.name, &err);
+        rc = stream_delete(call->core->streams, call->user, destination.name, &err);
     else if (call_vhost(call)[0] == '\0')
-        rc = destination_delete(call->core, call->user, destination, &err);
+        rc = destination_delete(call->core->dispatcher, call->user, destination, &err);
     else if (!call_queue(call, &place, &facts))
         return;
     else if (facts.consumers > 0 || facts.owner != NULL)
         rc = error_set(&err, ERR_IN_USE, "the queue %s still has a consumer or an owner", place.name);
     else
-        rc = queue_remove(call->core, call->user, place, &err);
+        rc = queue_remove(call->core->dispatcher, call->user, place, &err);
     call_conclude(call, rc, &err, "deleted", http_parameter(call->request, "destination"));
 }
 
@@ -196,9 +200,10 @@ void serve_unsubscribe(struct call *call)
     if (name == NULL)
         call_fail(call, HTTP_BAD_REQUEST, "name is required");
     else
-        call_conclude(
-            call, subscription_delete(call->core, call->user, client_id != NULL ? client_id : "", name, &err),
-            &err, "deleted the subscription", name);
+        call_conclude(call,
+                      subscription_delete(call->core->dispatcher, call->user,
+                                          client_id != NULL ? client_id : "", name, &err),
+                      &err, "deleted the subscription", name);
 }
 
 static void finish_purge(struct call *call)
@@ -216,7 +221,7 @@ void serve_purge(struct call *call)
     struct error err;
     if (!call_queue(call, &place, &facts))
         return;
-    int rc = queue_purge(call->core, call->user, place, &err);
+    int rc = queue_purge(call->core->queues, call->user, place, &err);
     if (rc != 0) {
         call_refuse(call, rc, &err);
         return;

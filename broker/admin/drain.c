@@ -1,6 +1,8 @@
 /* Taking the group out of its cluster: draining it, and retiring it once nothing is left. */
 #include "broker/admin/streams.h"
-#include "broker/core/catalog.h"
+#include "broker/core/stats.h"
+#include "broker/core/stream/stream.h"
+#include "broker/core/transaction/transaction.h"
 #include "common/log.h"
 
 #include <inttypes.h>
@@ -38,8 +40,8 @@ static struct remainder count_remainder(struct core *core)
 {
     struct remainder left = {0};
     queues_visit_stats(core, count_queue, &left);
-    streams_visit(core, count_stream, &left);
-    branches_visit(core, NULL, count_branch, &left);
+    streams_visit(core->streams, count_stream, &left);
+    branches_visit(core->transactions, NULL, count_branch, &left);
     return left;
 }
 

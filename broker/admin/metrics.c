@@ -1,7 +1,7 @@
 /* Prometheus's text format. */
 #include "broker/admin/metrics.h"
 
-#include "broker/core/drops.h"
+#include "broker/core/stats.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "common/memory.h"
 #include "common/os/os.h"
@@ -89,7 +89,7 @@ static void put_drops(FILE *out, const struct admin *admin)
         metric_begin(out, admin, "dropped_total");
         metric_label(out, ",reason", drop_reason_name(reason));
         fprintf(out, "} %" PRIu64 "\n",
-                admin->host->core != NULL ? core_dropped(admin->host->core, reason) : 0);
+                admin->host->core != NULL ? base_dropped(admin->host->core->base, reason) : 0);
     }
 }
 

@@ -1,6 +1,8 @@
 /* Moving waiting messages to another queue, or dead letters back to where they died. Each moves by one
  * record, so a failover may cut the work short but never loses or doubles a message. */
 #include "broker/admin/call.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/transaction.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -115,7 +117,7 @@ static void start(struct call *call, const char *to)
         .ops = &ops,
         .arg = move,
     };
-    int rc = consumer_open(&move->consumer, call->core, &spec, &err);
+    int rc = consumer_open(&move->consumer, call->core->dispatcher, &spec, &err);
     if (rc != 0) {
         move->consumer = NULL;
         call_refuse(call, rc, &err);

@@ -1,6 +1,6 @@
 #include "broker/admin/metrics.h"
 #include "broker/admin/streams.h"
-#include "broker/core/catalog.h"
+#include "broker/core/stream/stream.h"
 #include "common/memory.h"
 
 #include <inttypes.h>
@@ -91,7 +91,7 @@ static void put_list(FILE *out, const struct admin *admin, const char *name, con
 void metrics_put_streams(FILE *out, const struct admin *admin)
 {
     struct stats stats = {0};
-    streams_visit(admin->host->core, add_stream, &stats);
+    streams_visit(admin->host->core->streams, add_stream, &stats);
     put_single(out, admin, "draining", core_is_draining(admin->host->core),
                "1 while producers are told to send to other groups.");
     put_single(out, admin, "streams_omitted", keep_largest(&stats.streams),

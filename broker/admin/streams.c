@@ -1,6 +1,7 @@
 /* Listing, creating and changing streams. */
 #include "broker/admin/streams.h"
 
+#include "broker/core/stream/stream.h"
 #include "common/memory.h"
 
 struct listed {
@@ -30,7 +31,7 @@ struct stream *call_stream(struct call *call, enum right right)
     struct error err;
     if (!call_destination(call, "destination", &destination))
         return NULL;
-    struct stream *stream = stream_find(call->core, destination.name);
+    struct stream *stream = stream_find(call->core->streams, destination.name);
     if (destination.kind != KIND_STREAM)
         call_fail(call, HTTP_BAD_REQUEST, "only a stream has partitions and consumer groups");
     else if (check_right(call->user, right, destination.name, &err) != 0)
@@ -122,7 +123,7 @@ void serve_streams(struct call *call)
 {
     struct stream_list list = {.match = http_parameter(call->request, "match"), .user = call->user};
     if (http_parameter(call->request, "destination") == NULL) {
-        streams_visit(call->core, add_stream, &list);
+        streams_visit(call->core->streams, add_stream, &list);
     } else {
         struct stream *stream = call_stream(call, RIGHT_ANY);
         if (stream == NULL)
@@ -176,7 +177,7 @@ static bool read_settings(struct call *call, struct stream_settings *settings)
 
 void serve_create_stream(struct call *call, const char *name, bool must_exist)
 {
-    struct stream *stream = stream_find(call->core, name);
+    struct stream *stream = stream_find(call->core->streams, name);
     struct stream_settings settings =
         stream != NULL ? stream_inspect(stream).declared : STREAM_SETTINGS_UNSET;
     bool declares = call_has_stream_settings(call);
@@ -188,8 +189,8 @@ void serve_create_stream(struct call *call, const char *name, bool must_exist)
     if (rc == 0 && must_exist && stream == NULL)
         rc = error_set(&err, ERR_NOT_FOUND, "the stream %s does not exist", name);
     if (rc == 0)
-        rc = declares ? stream_declare(call->core, call->user, name, &settings, &err)
-                      : stream_open(&stream, call->core, name, 0, &err);
+        rc = declares ? stream_declare(call->core->streams, call->user, name, &settings, &err)
+                      : stream_open(&stream, call->core->streams, name, 0, &err);
     call_conclude(call, rc, &err, deed, http_parameter(call->request, "destination"));
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "broker/admin/call.h"
-#include "broker/core/stream.h"
 
 /* `destination`: a stream that exists, and on which the user has the right. A monitor passes for RIGHT_ANY.
  * NULL if it has failed the call. */

@@ -1,8 +1,12 @@
 /* An item of the document as a definition. */
 #include "broker/admin/document.h"
 #include "broker/admin/fields.h"
-#include "broker/core/names.h"
-#include "broker/core/stream.h"
+#include "broker/core/access/access.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/exchange/exchange.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/stream/stream.h"
+#include "broker/model/names.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/password.h"
 #include "common/text.h"
@@ -12,13 +16,13 @@
 #define CENTURY_MS (100LL * 366 * 24 * 3600 * 1000) /* the longest that a stream keeps messages */
 
 /* One item on its way. */
-struct item {
+struct taken_message {
     const struct taking *taking;
     json_t *object;
     struct buffer table; /* its arguments, as AMQP has them */
 };
 
-static int read_fields(const struct item *item, const struct json_field *fields, size_t count,
+static int read_fields(const struct taken_message *item, const struct json_field *fields, size_t count,
                        struct error *err)
 {
     return json_read_fields(item->object, fields, count, item->taking->is_own, err);
@@ -45,7 +49,7 @@ static bool read_value(struct value *value, const json_t *json, uint8_t space[BI
     return value->type != VALUE_NULL || json_is_null(json);
 }
 
-static int read_arguments(struct item *item, json_t *arguments, struct error *err)
+static int read_arguments(struct taken_message *item, json_t *arguments, struct error *err)
 {
     uint8_t space[BINDING_SIZE_MAX];
     struct value value;
@@ -61,7 +65,7 @@ static int read_arguments(struct item *item, json_t *arguments, struct error *er
 }
 
 /* In a document of our own an unknown argument is a slip. Those that are left in RabbitMQ's are harmless. */
-static int read_known_arguments(struct item *item, json_t *arguments, struct error *err)
+static int read_known_arguments(struct taken_message *item, json_t *arguments, struct error *err)
 {
     for (void *at = json_object_iter(arguments); item->taking->is_own && at != NULL;
          at = json_object_iter_next(arguments, at))
@@ -70,7 +74,7 @@ static int read_known_arguments(struct item *item, json_t *arguments, struct err
     return read_arguments(item, arguments, err);
 }
 
-static int read_place(const struct item *item, struct destination *place, enum destination_kind kind,
+static int read_place(const struct taken_message *item, struct destination *place, enum destination_kind kind,
                       const char *vhost, const char *name, struct error *err)
 {
     const struct taking *taking = item->taking;
@@ -98,12 +102,12 @@ static struct error plan_key(unsigned kind, struct destination place)
     return key;
 }
 
-static bool is_planned(const struct item *item, unsigned kind, struct destination place)
+static bool is_planned(const struct taken_message *item, unsigned kind, struct destination place)
 {
     return json_object_get(item->taking->planned, plan_key(kind, place).text) != NULL;
 }
 
-static int plan(const struct item *item, unsigned kind, struct destination place, struct error *err)
+static int plan(const struct taken_message *item, unsigned kind, struct destination place, struct error *err)
 {
     if (item->taking->only_checks && is_planned(item, kind, place))
         return error_set(err, ERR_INVALID, "it is listed twice");
@@ -116,7 +120,7 @@ static int report_difference(const char *difference, struct error *err)
     return difference == NULL ? 0 : error_set(err, ERR_IN_USE, "it exists, and differs in '%s'", difference);
 }
 
-static int take_user(struct item *item, struct error *err)
+static int take_user(struct taken_message *item, struct error *err)
 {
     struct user_spec spec = {NULL, "", {"", "", ""}, false, ""};
     struct user *checked = NULL;
@@ -132,24 +136,25 @@ static int take_user(struct item *item, struct error *err)
     if (rc == 0)
         rc = admin_check_user_name(item->taking->admin, spec.name, err);
     /* No document has the signing key, so a user that is replaced keeps its own. */
-    const struct user *old = rc == 0 ? account_find(item->taking->core, spec.name) : NULL;
+    const struct user *old = rc == 0 ? account_find(item->taking->core->accounts, spec.name) : NULL;
     spec.signing_key = old != NULL ? old->spec.signing_key : NULL;
     if (rc == 0 && spec.password_hash[0] != '\0' && !password_hash_is_usable(spec.password_hash))
         rc = error_set(err, ERR_INVALID, "'password_hash' is not an Argon2id hash of a usual cost");
     if (rc == 0)
         rc = item->taking->only_checks ? user_new(&checked, &spec, err)
-                                       : account_put(item->taking->core, &spec, err);
+                                       : account_put(item->taking->core->accounts, &spec, err);
     user_unref(checked);
     return rc;
 }
 
-static int take_destination(const struct item *item, struct destination destination, struct error *err)
+static int take_destination(const struct taken_message *item, struct destination destination,
+                            struct error *err)
 {
     return item->taking->only_checks ? name_check(destination, false, err)
-                                     : destination_create(item->taking->core, NULL, destination, err);
+                                     : destination_create(item->taking->core->queues, NULL, destination, err);
 }
 
-static int take_queue(struct item *item, struct error *err)
+static int take_queue(struct taken_message *item, struct error *err)
 {
     const char *name = NULL;
     const char *vhost = "";
@@ -180,21 +185,22 @@ static int take_queue(struct item *item, struct error *err)
         return error_set(err, ERR_INVALID, "only a declared queue has a virtual host or arguments");
     if (!is_declared)
         return take_destination(item, (struct destination){KIND_QUEUE, "", name}, err);
-    if (queue_inspect(item->taking->core, place, &facts))
+    if (queue_inspect(item->taking->core->queues, place, &facts))
         return report_difference(
             facts.owner != NULL ? "exclusive" : queue_settings_differ(settings, facts.declared), err);
-    return item->taking->only_checks ? 0
-                                     : queue_declare(item->taking->core, NULL, place, settings, NULL, err);
+    return item->taking->only_checks
+               ? 0
+               : queue_declare(item->taking->core->queues, NULL, place, settings, NULL, err);
 }
 
-static int take_topic(struct item *item, struct error *err)
+static int take_topic(struct taken_message *item, struct error *err)
 {
     const char *name = NULL;
     int rc = read_fields(item, &(struct json_field){"name", .text = &name}, 1, err);
     return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, "", name}, err);
 }
 
-static int take_exchange(struct item *item, struct error *err)
+static int take_exchange(struct taken_message *item, struct error *err)
 {
     const char *name = NULL;
     const char *vhost = "";
@@ -217,19 +223,21 @@ static int take_exchange(struct item *item, struct error *err)
         read_known_arguments(item, arguments, err) != 0 || plan(item, DEFINED_EXCHANGE, place, err) != 0 ||
         exchange_declaration_read(&declaration, type, buffer_bytes(&item->table), err) != 0)
         return ERR_INVALID;
-    const struct exchange_settings *current = exchange_inspect(item->taking->core, place);
+    const struct exchange_settings *current = exchange_inspect(item->taking->core->exchanges, place);
     current = current != NULL ? current : standard_exchange(name);
     if (current != NULL && exchange_settings_differ(settings, current) != NULL)
         return report_difference(exchange_settings_differ(settings, current), err);
-    return item->taking->only_checks ? 0 : exchange_declare(item->taking->core, NULL, place, settings, err);
+    return item->taking->only_checks
+               ? 0
+               : exchange_declare(item->taking->core->exchanges, NULL, place, settings, err);
 }
 
-static int check_end(const struct item *item, enum definition_kind kind, struct destination place,
+static int check_end(const struct taken_message *item, enum definition_kind kind, struct destination place,
                      struct error *err)
 {
     struct queue_facts facts;
-    bool exists = kind == DEFINED_QUEUE ? queue_inspect(item->taking->core, place, &facts)
-                                        : exchange_inspect(item->taking->core, place) != NULL ||
+    bool exists = kind == DEFINED_QUEUE ? queue_inspect(item->taking->core->queues, place, &facts)
+                                        : exchange_inspect(item->taking->core->exchanges, place) != NULL ||
                                               standard_exchange(place.name) != NULL;
     if (exists || is_planned(item, kind, place))
         return 0;
@@ -250,7 +258,7 @@ static int read_key(short_text key, const json_t *json, struct error *err)
     return 0;
 }
 
-static int take_binding(struct item *item, struct error *err)
+static int take_binding(struct taken_message *item, struct error *err)
 {
     struct core *core = item->taking->core;
     const char *source = NULL;
@@ -282,12 +290,12 @@ static int take_binding(struct item *item, struct error *err)
         return 0;
     int rc = standard_exchanges_declare(core, spec.exchange.vhost, err);
     if (rc == 0 && binding_conditions_read(&spec, &conditions, buffer_bytes(&item->table),
-                                           exchange_inspect(core, spec.exchange), err) != 0)
+                                           exchange_inspect(core->exchanges, spec.exchange), err) != 0)
         return ERR_INVALID;
-    return rc != 0 ? rc : binding_add(core, NULL, &spec, err);
+    return rc != 0 ? rc : binding_add(core->exchanges, NULL, &spec, err);
 }
 
-static int take_subscription(struct item *item, struct error *err)
+static int take_subscription(struct taken_message *item, struct error *err)
 {
     struct consumer_spec spec = {
         {KIND_TOPIC, "", NULL}, "", {.client_id = "", .is_durable = true}, .user = NULL};
@@ -297,7 +305,9 @@ static int take_subscription(struct item *item, struct error *err)
         {"no_local", .flag = &spec.subscriber.no_local},
     };
     int rc = read_fields(item, fields, COUNT_OF(fields), err);
-    return rc != 0 ? rc : subscription_declare(item->taking->core, &spec, item->taking->only_checks, err);
+    return rc != 0
+               ? rc
+               : subscription_declare(item->taking->core->dispatcher, &spec, item->taking->only_checks, err);
 }
 
 /* Null or absent, it leaves the number as it is. */
@@ -320,7 +330,7 @@ static const char *stream_settings_differ(struct stream_settings wanted, struct 
                                                                              : NULL;
 }
 
-static int take_stream(struct item *item, struct error *err)
+static int take_stream(struct taken_message *item, struct error *err)
 {
     const char *name = NULL;
     json_t *numbers[3] = {NULL};
@@ -340,21 +350,23 @@ static int take_stream(struct item *item, struct error *err)
         plan(item, SECTION_STREAMS, (struct destination){KIND_QUEUE, "", name}, err) != 0)
         return ERR_INVALID;
     settings.partitions = (uint32_t)partitions;
-    const struct stream *stream = stream_find(item->taking->core, name);
+    const struct stream *stream = stream_find(item->taking->core->streams, name);
     if (stream != NULL)
         return report_difference(stream_settings_differ(settings, stream_inspect(stream).declared), err);
-    return item->taking->only_checks ? 0 : stream_declare(item->taking->core, NULL, name, &settings, err);
+    return item->taking->only_checks
+               ? 0
+               : stream_declare(item->taking->core->streams, NULL, name, &settings, err);
 }
 
 int document_take(const struct taking *taking, unsigned section, json_t *object, struct error *err)
 {
-    static int (*const takers[SECTIONS])(struct item * item, struct error * err) = {
+    static int (*const takers[SECTIONS])(struct taken_message * item, struct error * err) = {
         [DEFINED_USER] = take_user,       [DEFINED_QUEUE] = take_queue,
         [DEFINED_TOPIC] = take_topic,     [DEFINED_EXCHANGE] = take_exchange,
         [DEFINED_BINDING] = take_binding, [DEFINED_SUBSCRIPTION] = take_subscription,
         [SECTION_STREAMS] = take_stream,
     };
-    struct item item = {.taking = taking, .object = object};
+    struct taken_message item = {.taking = taking, .object = object};
     int rc = takers[section](&item, err);
     buffer_release(&item.table);
     return rc;

@@ -1,6 +1,7 @@
 /* Listing, adding, changing and removing users. */
 #include "broker/admin/call.h"
 #include "broker/admin/fields.h"
+#include "broker/core/access/access.h"
 #include "broker/protocols/password.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -39,7 +40,7 @@ static void list_user(void *list, const struct user *user)
 void serve_users(struct call *call)
 {
     json_t *list = json_array();
-    accounts_visit(call->core, list_user, list);
+    accounts_visit(call->core->accounts, list_user, list);
     call_answer(call, HTTP_OK, json_pack("{so}", "users", list));
 }
 
@@ -62,7 +63,7 @@ static int read_change(const struct user_change *change, struct user_spec *spec,
     const char *name = http_parameter(call->request, "name");
     if (name == NULL)
         return error_set(err, ERR_INVALID, "name is required");
-    const struct user *old = account_find(call->core, name);
+    const struct user *old = account_find(call->core->accounts, name);
     *spec = old != NULL ? old->spec : (struct user_spec){name, "", {"", "", ""}, false, ""};
     *password = NULL;
     spec->signing_key = spec->signing_key != NULL ? spec->signing_key : "";
@@ -102,7 +103,7 @@ static void apply(struct user_change *change)
     if (rc == 0 && password != NULL)
         spec.password_hash = change->hash;
     if (rc == 0)
-        rc = account_put(change->call->core, &spec, &err);
+        rc = account_put(change->call->core->accounts, &spec, &err);
     conclude(change->call, rc, &err, change->adds ? "added" : "changed");
 }
 
@@ -183,5 +184,5 @@ void serve_remove_user(struct call *call)
     struct error err;
     int rc = name != NULL ? admin_check_user_name(call->admin, name, &err)
                           : error_set(&err, ERR_INVALID, "name is required");
-    conclude(call, rc != 0 ? rc : account_remove(call->core, name, &err), &err, "removed");
+    conclude(call, rc != 0 ? rc : account_remove(call->core->accounts, name, &err), &err, "removed");
 }

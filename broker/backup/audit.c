@@ -1,8 +1,8 @@
 #include "broker/backup/audit.h"
 
-#include "broker/core/drive.h"
-#include "broker/core/item.h"
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
+#include "broker/core/core.h"
+#include "broker/core/stream/item.h"
 #include "broker/store/store.h"
 #include "common/memory.h"
 #include "proto/frame.h"

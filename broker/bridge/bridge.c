@@ -2,8 +2,8 @@
 
 #include "broker/bridge/drain.h"
 #include "broker/bridge/forwarder.h"
-#include "broker/core/relay.h"
-#include "broker/core/survey.h"
+#include "broker/core/stats.h"
+#include "broker/model/conventions.h"
 
 #include <inttypes.h>
 

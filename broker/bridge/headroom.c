@@ -1,6 +1,7 @@
 #include "broker/bridge/headroom.h"
 
-#include "broker/core/topology.h"
+#include "broker/core/exchange/exchange.h"
+#include "broker/core/queue/queue.h"
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
@@ -39,7 +40,7 @@ static const char *find_hazard(struct core *core, struct destination address,
         return "auto-delete";
     if (exchange != NULL &&
         (exchange[0] == '\0' ||
-         exchange_inspect(core, destination_beside(address, KIND_EXCHANGE, exchange)) != NULL))
+         exchange_inspect(core->exchanges, destination_beside(address, KIND_EXCHANGE, exchange)) != NULL))
         return NULL;
     if (settings->message_ttl_ms != UNSET)
         return "x-message-ttl and no dead-letter exchange";
@@ -53,8 +54,9 @@ int headroom_measure(struct headroom *room, struct core *core, struct destinatio
 {
     struct queue_settings planned;
     struct queue_facts queue = {.settings = &planned};
-    int rc = core_check_refusal(core, err);
-    if (rc == 0 && !queue_inspect(core, address, &queue) && queue_plan(core, address, &planned, err) != 0)
+    int rc = base_check_refusal(core->base, err);
+    if (rc == 0 && !queue_inspect(core->queues, address, &queue) &&
+        queue_plan(core->queues, address, &planned, err) != 0)
         return ERR_BUSY;
     if (rc == 0)
         rc = apply_limits(room, &queue, address.name, size, err);

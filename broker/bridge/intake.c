@@ -1,9 +1,10 @@
 /* The local destinations that a bridge is for: what the far side wants of each, and the consumers of the
  * queues. */
 #include "broker/bridge/forwarder.h"
-#include "broker/core/names.h"
-#include "broker/core/relay.h"
-#include "broker/core/topology.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/names.h"
 
 enum {
     CATCH_MAX = 256,       /* of one queue at once */
@@ -127,7 +128,7 @@ static int start_taking(struct intake *intake, enum taking taking, struct error 
         .ops = &ops,
         .arg = intake,
     };
-    int rc = consumer_open(&intake->consumer, forwarder->host->core, &spec, err);
+    int rc = consumer_open(&intake->consumer, forwarder->host->core->dispatcher, &spec, err);
     if (rc != 0)
         return rc;
     intake->taking = taking;
@@ -142,7 +143,7 @@ static enum taking choose_taking(const struct intake *intake)
     struct destination destination = destination_of(intake);
     struct queue_facts facts;
     if (destination.kind != KIND_QUEUE || intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN ||
-        !queue_inspect(forwarder->host->core, (struct destination){KIND_QUEUE, "", destination.name},
+        !queue_inspect(forwarder->host->core->queues, (struct destination){KIND_QUEUE, "", destination.name},
                        &facts) ||
         facts.owner != NULL)
         return TAKING_NOTHING;
@@ -243,7 +244,7 @@ void intakes_probe(struct forwarder *forwarder)
     forwarder->has_too_many = false;
     forwarder->probed_count = 0;
     move_catches(forwarder);
-    destinations_visit(forwarder->host->core, note_destination, forwarder);
+    destinations_visit(forwarder->host->core->queues, note_destination, forwarder);
     sweep(forwarder);
     probe.queues = names;
     probe.n_queues = list_names(forwarder, KIND_QUEUE, probe.queues);

@@ -1,7 +1,8 @@
 #include "broker/bridge/marker.h"
 
-#include "broker/core/relay.h"
-#include "broker/core/topology.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/model/conventions.h"
 
 #include <inttypes.h>
 
@@ -22,8 +23,8 @@ static int declare(const struct marker *marker, struct core *core, struct error 
 {
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
-    return queue_declare(core, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &settings, NULL,
-                         err);
+    return queue_declare(core->queues, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &settings,
+                         NULL, err);
 }
 
 int marker_set(struct marker *marker, struct core *core, struct error *err)
@@ -37,7 +38,7 @@ void marker_clear(struct marker *marker, struct core *core)
 {
     struct error ignored;
     if (marker->is_own)
-        queue_remove(core, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
+        queue_remove(core->dispatcher, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
     marker->is_own = false;
 }
 
@@ -56,7 +57,7 @@ int markers_check(const struct marker markers[MARKER_KINDS], struct core *core, 
         const struct marker *marker = &markers[kind];
         struct queue_facts facts;
         if (marker->is_own ||
-            !queue_inspect(core, (struct destination){KIND_QUEUE, "", marker->name}, &facts))
+            !queue_inspect(core->queues, (struct destination){KIND_QUEUE, "", marker->name}, &facts))
             continue;
         declare(marker, core, err);
         rc = error_set(err, ERR_IN_USE, "stopped: %s, and then run: tandemq delete queue:%s", advice[kind],

@@ -1,6 +1,8 @@
 /* From the outboxes to the wire, and back to an acknowledgement. */
 #include "broker/bridge/forwarder.h"
-#include "broker/core/relay.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/conventions.h"
 #include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
 #include "proto/frame.h"
@@ -173,10 +175,10 @@ static int open_outbox(struct forwarder *forwarder, enum outbox_kind kind, const
         return 0;
     outbox->forwarder = forwarder;
     /* One that is left from a section that had topics runs empty. */
-    if (!subscription_redirect(forwarder->host->core, &spec) && kind == OUTBOX_TOPICS &&
+    if (!subscription_redirect(forwarder->host->core->dispatcher, &spec) && kind == OUTBOX_TOPICS &&
         forwarder->settings->topics.count == 0)
         return 0;
-    int rc = consumer_open(&outbox->consumer, forwarder->host->core, &spec, err);
+    int rc = consumer_open(&outbox->consumer, forwarder->host->core->dispatcher, &spec, err);
     return rc != 0 ? error_wrap(err, rc, "its subscription %s of client " BRIDGE_CLIENT_ID, name) : 0;
 }
 

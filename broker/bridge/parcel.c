@@ -1,7 +1,8 @@
 #include "broker/bridge/parcel.h"
 
 #include "broker/bridge/headroom.h"
-#include "broker/core/topology.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/routing/routing.h"
 #include "common/memory.h"
 
 void parcel_clear(struct parcel *parcel)
@@ -18,11 +19,11 @@ static int need_queue(struct core *core, struct destination place, struct error 
     struct queue_facts facts;
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
-    if (queue_inspect(core, place, &facts))
+    if (queue_inspect(core->queues, place, &facts))
         return 0;
     return place.vhost[0] == '\0'
-               ? destination_create(core, NULL, (struct destination){KIND_QUEUE, "", place.name}, err)
-               : queue_declare(core, NULL, place, &settings, NULL, err);
+               ? destination_create(core->queues, NULL, (struct destination){KIND_QUEUE, "", place.name}, err)
+               : queue_declare(core->queues, NULL, place, &settings, NULL, err);
 }
 
 /* NULL if it came straight to its queue. */
@@ -55,7 +56,7 @@ static int send_to_queue(const struct parcel *parcel, struct core *core, struct 
      * at least becomes a dead letter. */
     if (room->limits_life || (parcel->route.size > 0 && send.envelope.expires_ms != 0))
         send.envelope.non_persistent = false;
-    return core_send(core, &send, err);
+    return router_send(core->router, &send, err);
 }
 
 static int store(const struct parcel *parcel, struct host *host, struct destination place, struct error *err)

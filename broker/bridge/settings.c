@@ -1,7 +1,8 @@
 #include "broker/bridge/settings.h"
 
-#include "broker/core/core.h"
-#include "broker/core/names.h"
+#include "broker/model/conventions.h"
+#include "broker/model/names.h"
+#include "broker/model/stream.h"
 #include "common/memory.h"
 #include "proto/frame.h"
 

@@ -1,7 +1,7 @@
 /* The config file's [bridge NAME] sections. docs/bridges.md describes each key. */
 #pragma once
 
-#include "broker/core/message.h"
+#include "broker/model/message.h"
 #include "common/address.h"
 #include "common/options.h"
 #include "common/secret.h"

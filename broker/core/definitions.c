@@ -1,7 +1,9 @@
 #include "broker/core/definitions.h"
 
-#include "broker/core/internal.h"
-#include "broker/core/relay.h"
+#include "broker/core/access/internal.h"
+#include "broker/core/core.h"
+#include "broker/core/exchange/internal.h"
+#include "broker/model/conventions.h"
 
 /* Every table is in the order of its ids. */
 struct step_of_walk {
@@ -13,7 +15,7 @@ struct step_of_walk {
 
 struct definition_walk definitions_begin(const struct core *core)
 {
-    return (struct definition_walk){0, core->next_id};
+    return (struct definition_walk){0, core->base->next_id};
 }
 
 static bool is_next(struct step_of_walk *step, uint64_t id)
@@ -27,7 +29,8 @@ static bool is_next(struct step_of_walk *step, uint64_t id)
 
 static void visit_users(struct core *core, struct step_of_walk *step)
 {
-    for (const struct account *each = core->accounts; each != NULL && step->left > 0; each = each->by_id.next)
+    for (const struct account *each = core->accounts->by_id; each != NULL && step->left > 0;
+         each = each->by_id.next)
         if (is_next(step, each->id))
             step->visit(step->arg, &(struct defined){.user = &each->user->spec});
 }
@@ -54,7 +57,8 @@ static void visit_subscription(const struct queue *queue, struct step_of_walk *s
 
 static void visit_queues(struct core *core, Record__Kind kind, struct step_of_walk *step)
 {
-    for (const struct queue *each = core->queues; each != NULL && step->left > 0; each = each->by_id.next) {
+    for (const struct queue *each = core->queues->by_id; each != NULL && step->left > 0;
+         each = each->by_id.next) {
         if (each->kind != kind || !is_lasting(each) || !is_next(step, each->id))
             continue;
         if (each->subscription != NULL)
@@ -67,7 +71,7 @@ static void visit_queues(struct core *core, Record__Kind kind, struct step_of_wa
 
 static void visit_exchanges(struct core *core, struct step_of_walk *step)
 {
-    for (const struct exchange *each = core->exchanges; each != NULL && step->left > 0;
+    for (const struct exchange *each = core->exchanges->by_id; each != NULL && step->left > 0;
          each = each->by_id.next)
         if (is_next(step, each->id))
             step->visit(step->arg, &(struct defined){.address = each->address, .exchange = &each->settings});
@@ -112,7 +116,8 @@ static void visit_binding(const struct binding *binding, struct step_of_walk *st
 
 static void visit_bindings(struct core *core, struct step_of_walk *step)
 {
-    for (const struct binding *each = core->bindings; each != NULL && step->left > 0; each = each->by_id.next)
+    for (const struct binding *each = core->exchanges->bindings; each != NULL && step->left > 0;
+         each = each->by_id.next)
         if (each->id >= step->walk->from && (each->next != NULL || is_lasting(each->queue)) &&
             is_next(step, each->id))
             visit_binding(each, step);

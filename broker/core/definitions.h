@@ -2,7 +2,10 @@
  * the core, and what they get is borrowed. */
 #pragma once
 
-#include "broker/core/topology.h"
+#include "broker/model/consume.h"
+#include "broker/model/topology.h"
+
+struct core;
 
 enum definition_kind {
     DEFINED_USER,
@@ -34,8 +37,3 @@ struct definition_walk definitions_begin(const struct core *core);
 /* Visits the next `most` of one kind. Returns whether there may be more. */
 bool definitions_visit(struct core *core, enum definition_kind kind, struct definition_walk *walk,
                        size_t most, void (*visit)(void *arg, const struct defined *defined), void *arg);
-
-/* Makes the durable subscription without consuming, or with `only_checks` nothing. ERR_IN_USE if one of that
- * name differs; else it fails as consumer_open does. */
-int subscription_declare(struct core *core, const struct consumer_spec *spec, bool only_checks,
-                         struct error *err);

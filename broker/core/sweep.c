@@ -1,6 +1,9 @@
 /* The master's round over all destinations, once a second: orphans, idle destinations, slow subscribers, and
  * what streams have kept long enough. */
-#include "broker/core/stream_internal.h"
+#include "broker/core/core.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/routing/internal.h"
+#include "broker/model/limits.h"
 #include "common/text.h"
 
 #define LAGGARD_BYTES_FROM (16 * MIB)
@@ -38,7 +41,7 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
                    ? queue->settings.idle_limit_ms
                    : UNSET;
     case RECORD__KIND__TOPIC:
-        return queue->settings.idle_limit_ms == UNSET || topic_has_subscribers(core, queue->name)
+        return queue->settings.idle_limit_ms == UNSET || topic_has_subscribers(core->queues, queue->name)
                    ? UNSET
                    : queue->settings.idle_limit_ms;
     default:
@@ -88,28 +91,28 @@ static void sweep(struct core *core)
     struct queue *queue;
     struct queue *next;
     core->laggard_count = 0;
-    HASH_ITER (by_id, core->queues, queue, next) {
+    HASH_ITER (by_id, core->queues->by_id, queue, next) {
         if (queue->subscription != NULL && !queue->is_deleted && is_far_behind(queue))
             rank_laggard(core, queue);
-        queue_unfold_ranks_if_empty(core, queue);
+        queue_unfold_ranks_if_empty(core->queues, queue);
         uint64_t patience = patience_ms(core, queue);
         if (queue->idle_ms >= patience)
-            queue_delete(core, queue);
+            queue_delete(core->dispatcher, queue);
         else
             queue->idle_ms = patience != UNSET ? queue->idle_ms + SWEEP_MS : 0;
     }
-    for (struct stream *stream = core->streams.by_id; stream != NULL; stream = stream->by_id.next)
+    for (struct stream *stream = core->streams->by_id; stream != NULL; stream = stream->by_id.next)
         retention_check(stream);
-    consumer_groups_sweep(core, SWEEP_MS);
-    lost_clients_sweep(core);
-    payloads_sweep(core);
+    consumer_groups_sweep(core->streams, SWEEP_MS);
+    lost_clients_sweep(core->queues);
+    payloads_sweep(core->checkpoint);
 }
 
 void core_tick(struct core *core, uint64_t elapsed_ms)
 {
-    if (expiries_are_due(&core->expiries, core_wall_ms(core)))
-        core_wake(core);
-    core->serving_ms += elapsed_ms;
+    if (expiries_are_due(&core->queues->expiries, base_wall_ms(core->base)))
+        base_wake(core->base);
+    core->base->serving_ms += elapsed_ms;
     core->since_sweep_ms += elapsed_ms;
     if (core->since_sweep_ms >= SWEEP_MS) {
         core->since_sweep_ms = 0;
@@ -121,4 +124,33 @@ const struct laggard *core_laggards(const struct core *core, size_t *count)
 {
     *count = core->laggard_count;
     return core->laggards;
+}
+
+/* Each job has a share of its own, so none can starve another. Returns whether the last one was used up. */
+static bool next_share(struct core *core)
+{
+    bool is_used_up = !base_has_share_left(core->base);
+    base_begin_share(core->base);
+    return is_used_up;
+}
+
+bool core_dispatch(struct core *core, bool is_congested)
+{
+    core->base->now_ms = base_wall_ms(core->base);
+    destinations_report(core->queues);
+    base_begin_share(core->base);
+    dispatcher_serve(core->dispatcher);
+    members_rebalance(core->streams);
+    bool has_more = next_share(core);
+    readers_run(core->streams);
+    if (!is_congested) {
+        retention_run(core->streams);
+        has_more |= next_share(core);
+        maintenance_run(core->router);
+        has_more |= next_share(core);
+        expiries_run(core->queues);
+    }
+    has_more |= next_share(core);
+    dispatcher_answer_askers(core->dispatcher);
+    return next_share(core) || has_more;
 }

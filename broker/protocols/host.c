@@ -1,4 +1,3 @@
-#include "broker/core/drops.h"
 #include "broker/protocols/host_internal.h"
 #include "common/memory.h"
 
@@ -45,7 +44,7 @@ void host_serve(struct host *host, struct core *core)
     host->core = host->conversions.core = core;
     host->rotation.rest_barrier = 0;
     if (core != NULL)
-        core_limit_output(core, &host->large_output_bytes, large_output_limit(host));
+        checkpoint_limit_output(core->checkpoint, &host->large_output_bytes, large_output_limit(host));
 }
 
 void host_release(struct host *host)
@@ -330,7 +329,7 @@ static void log_drops(struct host *host, bool is_last)
 {
     struct drop_report report;
     for (enum drop_reason reason = 0; host->core != NULL && reason < DROP_REASONS; reason++)
-        if (core_take_drop_report(host->core, reason, is_last, &report))
+        if (base_take_drop_report(host->core->base, reason, is_last, &report))
             log_info("dropped messages (%s): %" PRIu64 ", because %s; the first was of %s",
                      drop_reason_name(reason), report.count, drop_reason_text(reason), report.first.text);
 }

@@ -2,7 +2,7 @@
  * back-pressure, limits on memory, and the removal of dead clients. */
 #pragma once
 
-#include "broker/core/core.h"
+#include "broker/model/limits.h"
 #include "broker/protocols/conversions.h"
 #include "broker/protocols/login.h"
 #include "common/conn.h"
@@ -242,7 +242,7 @@ int client_check_request(struct client *client);
 int client_check_send(struct client *client);
 int client_check_stream_send(struct client *client);
 int client_wait_for_page(struct client *client);
-/* As core_send, once client_check_send has passed. After ERR_UNFINISHED the caller does as after their
+/* As router_send, once client_check_send has passed. After ERR_UNFINISHED the caller does as after their
  * ERR_BUSY.
  */
 int client_send(struct client *client, struct send *send, struct error *err);

@@ -1,5 +1,6 @@
 #include "broker/protocols/login.h"
 
+#include "broker/core/access/access.h"
 #include "broker/protocols/password.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -100,7 +101,7 @@ struct worker *logins_worker(struct logins *logins)
 
 bool logins_are_required(const struct logins *logins, const struct core *core)
 {
-    return logins->admin != NULL || account_count(core) > 0;
+    return logins->admin != NULL || account_count(core->accounts) > 0;
 }
 
 /* `name` is NULL for the whole host. Adds `more` failures, and gives their number. */
@@ -236,7 +237,7 @@ static void read_claim(struct claim *claim, const struct credentials *credential
 
 static struct user *find_user(const struct logins *logins, struct core *core, const char *name)
 {
-    return strcmp(name, ADMIN_NAME) == 0 ? logins->admin : account_find(core, name);
+    return strcmp(name, ADMIN_NAME) == 0 ? logins->admin : account_find(core->accounts, name);
 }
 
 int login_try(struct logins *logins, struct login *login, struct core *core,

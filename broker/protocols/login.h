@@ -2,7 +2,7 @@
  * once; after that a keyed digest in memory recognises it. */
 #pragma once
 
-#include "broker/core/accounts.h"
+#include "broker/core/core.h"
 #include "common/socket.h"
 
 #define ADMIN_NAME "admin" /* the user whose password is in the configuration */

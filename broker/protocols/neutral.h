@@ -2,7 +2,6 @@
  * body. docs/interoperability.md gives the mapping. */
 #pragma once
 
-#include "broker/core/reader.h"
 #include "broker/protocols/conversions.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"

@@ -2,7 +2,7 @@
  * so neither is for the loop's thread. */
 #pragma once
 
-#include "broker/core/user.h"
+#include "broker/model/user.h"
 
 void password_hash(char hash[PASSWORD_HASH_MAX + 1], struct bytes password);
 /* An empty hash matches nothing, and takes as long. */

@@ -1,7 +1,8 @@
 /* Whose requests are taken when. A client's turn lasts for one share of work. One that asks for little has
  * its turn as soon as its input comes; busy ones wait in line, and are the first to be held when the broker
  * is congested. */
-#include "broker/core/stream.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/host_internal.h"
 
 #define LARGE_INPUT_FROM (64 * KIB)
@@ -230,7 +231,7 @@ int client_send(struct client *client, struct send *send, struct error *err)
     uint64_t part = rotation->burst_work < rotation->share ? rotation->share / LIGHT_ROUTING_PARTS : 0;
     send->work_max = is_busy(client) || client->is_called ? 0 : LIGHT_ROUTING_LEAST + part;
     send->verdicts = &client->verdicts;
-    int rc = core_send(client->host->core, send, err);
+    int rc = router_send(client->host->core->router, send, err);
     if (rc == ERR_UNFINISHED) {
         make_busy(client);
         line_up(client, &rotation->line);
@@ -242,8 +243,8 @@ int client_send(struct client *client, struct send *send, struct error *err)
 
 int client_check_stream_send(struct client *client)
 {
-    return streams_are_behind(client->host->core) ? wait_for(client, WAIT_ANY_PROGRESS)
-                                                  : client_check_send(client);
+    return streams_are_behind(client->host->core->streams) ? wait_for(client, WAIT_ANY_PROGRESS)
+                                                           : client_check_send(client);
 }
 
 int client_wait_for_page(struct client *client)

@@ -1,6 +1,5 @@
 #include "broker/server/broker.h"
 
-#include "broker/core/data_format.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/gate.h"
 #include "broker/protocols/native/native.h"
@@ -213,7 +212,7 @@ static void update_service(struct broker *broker)
         role_may_serve(role) && broker->departure <= DRAINING && engine_take_over(broker->engine);
     /* The folder's format rises first, so it is durable before any record that needs it. */
     if (should_serve)
-        core_raise_data_format(engine_core(broker->engine), identity->format);
+        base_raise_data_format(engine_core(broker->engine)->base, identity->format);
     if (should_serve && broker->host.core == NULL) {
         host_serve(&broker->host, engine_core(broker->engine));
         broker->host.epoch = role->epoch;

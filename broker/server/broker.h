@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/bridge/bridge.h"
-#include "broker/core/drive.h"
+#include "broker/core/core.h"
 #include "broker/server/commit_times.h"
 #include "broker/server/config.h"
 #include "replication/replica.h"

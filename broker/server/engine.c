@@ -1,5 +1,6 @@
 #include "broker/server/engine.h"
 
+#include "broker/model/work.h"
 #include "broker/server/page.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -159,7 +160,7 @@ struct core *engine_core(const struct engine *engine)
 
 static size_t unwritten_bytes(const struct engine *engine)
 {
-    return core_dirty_bytes(engine->core) + engine->sealed_bytes;
+    return checkpoint_dirty_bytes(engine->core->checkpoint) + engine->sealed_bytes;
 }
 
 static bool is_out_of_memory(const struct engine *engine)
@@ -177,7 +178,7 @@ static bool wants_checkpoint(const struct engine *engine)
     const struct store *store = engine->store;
     uint64_t segments = store->is_low_on_space ? 1 : CHECKPOINT_SEGMENTS;
     return engine->position > store->checkpoint &&
-           (core_dirty_bytes(engine->core) >= engine->working_memory / CHECKPOINT_SHARE ||
+           (checkpoint_dirty_bytes(engine->core->checkpoint) >= engine->working_memory / CHECKPOINT_SHARE ||
             journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
                 segments * store->config.segment_size ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS ||
@@ -197,7 +198,7 @@ static void start_checkpoint(struct engine *engine)
 {
     if (!engine->is_sealed && !engine->is_writing && engine->batch == NULL && core_may_seal(engine->core) &&
         wants_checkpoint(engine)) {
-        engine->sealed_bytes = core_dirty_bytes(engine->core);
+        engine->sealed_bytes = checkpoint_dirty_bytes(engine->core->checkpoint);
         core_seal_checkpoint(engine->core, &engine->sealed);
         engine->is_sealed = true;
         engine->sealed_position = engine->position;
@@ -333,7 +334,7 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms)
     }
     if (engine->allows_maintenance)
         core_tick(engine->core, elapsed_ms);
-    store_tick(engine->store, core_dirty_bytes(engine->core) + engine->sealed_bytes);
+    store_tick(engine->store, checkpoint_dirty_bytes(engine->core->checkpoint) + engine->sealed_bytes);
     bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
     engine->replay_ms = is_replaying ? engine->replay_ms + elapsed_ms : 0;
     if (engine->replay_ms >= REPLAY_REPORT_MS) {

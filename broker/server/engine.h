@@ -2,7 +2,7 @@
  * records instead. In both cases it writes checkpoints and serves pages. */
 #pragma once
 
-#include "broker/core/drive.h"
+#include "broker/core/core.h"
 #include "broker/server/policies.h"
 #include "broker/store/store.h"
 

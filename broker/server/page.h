@@ -1,7 +1,7 @@
 /* Serving the core's pages from the checkpoint. */
 #pragma once
 
-#include "broker/core/drive.h"
+#include "broker/core/checkpoint/checkpoint.h"
 #include "broker/store/kv.h"
 
 /* It blocks, and may run on any thread. */

@@ -1,8 +1,8 @@
 #include "broker/server/policies.h"
 
-#include "broker/core/names.h"
-#include "broker/core/relay.h"
-#include "broker/core/stream.h"
+#include "broker/model/conventions.h"
+#include "broker/model/names.h"
+#include "broker/model/stream.h"
 #include "common/memory.h"
 #include "common/text.h"
 

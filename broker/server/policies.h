@@ -1,8 +1,7 @@
 /* The config file's [queue PATTERN], [topic PATTERN] and [stream PATTERN] sections. */
 #pragma once
 
-#include "broker/core/message.h"
-#include "broker/core/settings.h"
+#include "broker/model/settings.h"
 #include "common/options.h"
 
 enum {

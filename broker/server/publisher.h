@@ -1,7 +1,7 @@
 /* Keeps the name servers told of what a serving core holds, and of whether it drains. */
 #pragma once
 
-#include "broker/core/catalog.h"
+#include "broker/core/core.h"
 #include "replication/replica.h"
 
 /* A zeroed one publishes nothing. */

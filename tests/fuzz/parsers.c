@@ -1,7 +1,5 @@
 /* Each frame goes to its parser alone, and what is accepted goes on to the code that reads or converts it. */
-#include "broker/core/cron.h"
-#include "broker/core/drive.h"
-#include "broker/core/selector.h"
+#include "broker/core/routing/cron.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"

@@ -14,14 +14,14 @@ enum {
     TOPIC_SUBSCRIPTION = 2,
 };
 
-struct item {
+struct sent_item {
     uint32_t number;
     uint64_t key;     /* a send's sequence, or a delivery's id */
     uint64_t request; /* of its acknowledgement, once that is sent */
 };
 
 struct items {
-    struct item at[ITEMS_MAX];
+    struct sent_item at[ITEMS_MAX];
     size_t count;
 };
 
@@ -68,14 +68,14 @@ static struct loop *client_loop(void)
     return world.machines[CLIENT_MACHINE].loop;
 }
 
-static struct item take(struct items *items, size_t index)
+static struct sent_item take(struct items *items, size_t index)
 {
-    struct item item = items->at[index];
+    struct sent_item item = items->at[index];
     memmove(&items->at[index], &items->at[index + 1], (--items->count - index) * sizeof item);
     return item;
 }
 
-static void add(struct items *items, struct item item)
+static void add(struct items *items, struct sent_item item)
 {
     ASSERT(items->count < ITEMS_MAX);
     items->at[items->count++] = item;
@@ -115,7 +115,7 @@ static void disconnect(struct client *client)
         client->held.count = 0;
 }
 
-static void write_send(struct client *client, struct item item)
+static void write_send(struct client *client, struct sent_item item)
 {
     Native__Send send = NATIVE__SEND__INIT;
     struct blob *payload = ledger_payload(item.number);
@@ -213,7 +213,7 @@ static void on_subscribed(struct client *client, const Native__Subscribed *answe
         ledger_on_gone(release(client, answer->gone[i]));
     for (size_t i = 0; i < answer->n_taken; i++)
         release(client, answer->taken[i]);
-    for (struct item *item = client->held.at; item < client->held.at + client->held.count; item++) {
+    for (struct sent_item *item = client->held.at; item < client->held.at + client->held.count; item++) {
         if (item->request != 0) {
             item->request = ++client->request;
             settle(client, item->key, item->request, false, false, false);
@@ -233,7 +233,7 @@ static void on_deliver(struct client *client, const Native__Deliver *deliver, st
     REQUIRE(deliver->redelivered || deliver->id > client->newest_unmarked, "message %u was overtaken",
             number);
     client->newest_unmarked = deliver->redelivered ? client->newest_unmarked : deliver->id;
-    add(&client->held, (struct item){number, deliver->id, 0});
+    add(&client->held, (struct sent_item){number, deliver->id, 0});
 }
 
 static void on_done(struct client *client, const Native__Done *done)
@@ -339,7 +339,7 @@ static void send_some(struct client *client)
 {
     for (uint64_t left = random_between(1, 6); left > 0 && client->unconfirmed.count < WINDOW; left--) {
         uint32_t number = ledger_add(2 * client->index, one_in(2), !one_in(10), false);
-        add(&client->unconfirmed, (struct item){number, ++client->sequence, 0});
+        add(&client->unconfirmed, (struct sent_item){number, ++client->sequence, 0});
         write_send(client, client->unconfirmed.at[client->unconfirmed.count - 1]);
     }
 }
@@ -347,7 +347,7 @@ static void send_some(struct client *client)
 static void settle_some(struct client *client)
 {
     size_t index = random_between(0, client->held.count - 1);
-    struct item *item = &client->held.at[index];
+    struct sent_item *item = &client->held.at[index];
     if (item->request != 0)
         return;
     if (one_in(8)) {
@@ -356,7 +356,7 @@ static void settle_some(struct client *client)
     }
     bool cumulative = !one_in(4);
     settle(client, item->key, ++client->request, cumulative, false, false);
-    for (struct item *each = cumulative ? client->held.at : item; each <= item; each++) {
+    for (struct sent_item *each = cumulative ? client->held.at : item; each <= item; each++) {
         if (each->request == 0) {
             each->request = client->request;
             ledger_on_ack_sent(each->number);
@@ -388,11 +388,11 @@ static void step_transaction(struct client *client)
         return;
     }
     for (unsigned queue = 0; habits.sends && queue < COUNT_OF(queue_names); queue++) {
-        add(&client->staged, (struct item){ledger_add(2 * client->index + 1, queue, true, true), 0, 0});
+        add(&client->staged, (struct sent_item){ledger_add(2 * client->index + 1, queue, true, true), 0, 0});
         write_send(client, client->staged.at[client->staged.count - 1]);
     }
     if (habits.sends && habits.consumes && client->held.count > 0 && client->held.at[0].request == 0) {
-        struct item item = take(&client->held, 0);
+        struct sent_item item = take(&client->held, 0);
         settle(client, item.key, 0, false, false, true);
         ledger_on_ack_sent(item.number);
         add(&client->consumed, item);

@@ -1,5 +1,4 @@
 /* What must be true once the faults have stopped. */
-#include "broker/core/data_format.h"
 #include "tests/sim/clients.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/referee.h"
@@ -103,8 +102,9 @@ static void await_drain(void)
 
 static bool has_risen(void)
 {
-    return is_steady() && core_data_format(engine_core(cluster_master()->engine)) == DATA_FORMAT_NEWEST &&
-           core_data_format(engine_core(cluster_slave()->engine)) == DATA_FORMAT_NEWEST;
+    return is_steady() &&
+           base_data_format(engine_core(cluster_master()->engine)->base) == DATA_FORMAT_NEWEST &&
+           base_data_format(engine_core(cluster_slave()->engine)->base) == DATA_FORMAT_NEWEST;
 }
 
 void finish_run(void)

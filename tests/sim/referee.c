@@ -1,6 +1,5 @@
 #include "tests/sim/referee.h"
 
-#include "broker/core/data_format.h"
 #include "nameserver/groups.h"
 
 #include <inttypes.h>
@@ -81,7 +80,7 @@ static void check_named_brokers(void)
  */
 static void check_format(const struct server *server)
 {
-    REQUIRE(core_data_format(engine_core(server->engine)) <= server->store->identity.format,
+    REQUIRE(base_data_format(engine_core(server->engine)->base) <= server->store->identity.format,
             "%s holds data of a newer format than its folder states", server->machine->name);
 }
 
@@ -266,7 +265,7 @@ void __wrap_journal_advance_commit(struct journal *journal, uint64_t position)
     }
     check_named_brokers();
     check_format(server);
-    size_t unwritten = core_dirty_bytes(engine_core(server->engine));
+    size_t unwritten = checkpoint_dirty_bytes(engine_core(server->engine)->checkpoint);
     REQUIRE(unwritten <= server->config.memory_limit + 4 * server->config.max_message_size,
             "%zu bytes wait for a checkpoint", unwritten);
 }

@@ -1,5 +1,9 @@
 #include "tests/unit/inbox.h"
 
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/transaction/transaction.h"
+
 #include <ctype.h>
 
 struct error err;
@@ -34,7 +38,7 @@ int inbox_try(struct inbox *inbox, struct consumer_spec spec)
     spec.prefetch.messages = spec.prefetch.messages != 0 ? spec.prefetch.messages : INBOX_MAX;
     spec.ops = &ops;
     spec.arg = inbox;
-    int rc = consumer_open(&inbox->consumer, CORE, &spec, &err);
+    int rc = consumer_open(&inbox->consumer, CORE->dispatcher, &spec, &err);
     if (rc == 0)
         consumer_resume(inbox->consumer);
     return rc;
@@ -63,7 +67,7 @@ int send_as(const char *letters, struct send send)
     send.destination = send.destination.name != NULL ? send.destination : QUEUE("q");
     for (; rc == 0 && *letters != '\0'; letters++) {
         send.payload = (struct bytes){(const uint8_t *)letters, 1};
-        rc = core_send(CORE, &send, &err);
+        rc = router_send(CORE->router, &send, &err);
     }
     return rc;
 }

@@ -2,7 +2,7 @@
  * is text: its first byte is the property `letter`. */
 #pragma once
 
-#include "broker/core/drive.h"
+#include "broker/core/core.h"
 
 enum {
     TINY_CACHE = 64 /* bytes, with which a checkpoint pages out all that it can */

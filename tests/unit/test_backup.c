@@ -2,7 +2,9 @@
 #include "broker/backup/producer.h"
 #include "broker/backup/restore.h"
 #include "broker/backup/verify.h"
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/server/engine.h"
 #include "broker/store/snapshot.h"
 #include "common/os/os.h"
@@ -90,7 +92,7 @@ static void send_only(const char *name, size_t count, struct transaction *transa
     struct send send = {{kind, "", name}, .payload = {body, sizeof body}, .transaction = transaction};
     for (size_t i = 0; i < count; i++) {
         send.envelope.expires_ms = i % 2 == 0 ? 0 : UINT64_MAX / 2;
-        ASSERT(core_send(engine_core(engine), &send, &err) == 0);
+        ASSERT(router_send(engine_core(engine)->router, &send, &err) == 0);
     }
 }
 
@@ -159,7 +161,7 @@ static void test_a_backup_under_load_holds_what_was_confirmed_and_pins_no_journa
     struct audit_counts counts;
     start("old");
     send_confirmed("a", 3000);
-    send_only("staged", 5, transaction_begin(engine_core(engine)));
+    send_only("staged", 5, transaction_begin(engine_core(engine)->transactions));
     send_shared(100);
     struct backup *backup = open_backup(BACKUP_PATIENCE_MS);
     CU_ASSERT_EQUAL(pull(backup, &file, 100000), 0);

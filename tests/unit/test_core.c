@@ -1,4 +1,7 @@
 /* Queues, consumers, duplicates and transactions. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/producer/producer.h"
+#include "broker/core/transaction/transaction.h"
 #include "tests/unit/inbox.h"
 
 static const struct bytes xid = {(const uint8_t *)"xid", 3};
@@ -121,29 +124,29 @@ static void a_resend_is_stored_once_even_out_of_order_and_after_a_takeover(void)
 {
     struct bytes name = {(const uint8_t *)"p", 1};
     pair_open(MIB);
-    struct producer *producer = producer_add(CORE, name);
+    struct producer *producer = producer_add(CORE->producers, name);
     send_as("a", (struct send){.producer = producer, .sequence = 5});
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_as("b", (struct send){.producer = producer, .sequence = 2, .transaction = transaction});
     CU_ASSERT_EQUAL(producer_recall(producer, 2), SEQUENCE_SKIPPED);
     transaction_commit(transaction, NULL, 0, &err);
     pair_settle();
     pair_fail_over();
-    producer = producer_find(CORE, name);
+    producer = producer_find(CORE->producers, name);
     CU_ASSERT_PTR_NOT_NULL_FATAL(producer);
     for (uint64_t sequence = 2; sequence <= 5; sequence++)
         CU_ASSERT_EQUAL(send_as("x", (struct send){.producer = producer, .sequence = sequence}), 0);
     CU_ASSERT(producer_recall(producer, 1) == SEQUENCE_SKIPPED &&
               producer_recall(producer, 6) == SEQUENCE_NEW);
-    producer_close(CORE, producer, true);
-    CU_ASSERT_PTR_NULL(producer_find(CORE, name));
+    producer_close(CORE->producers, producer, true);
+    CU_ASSERT_PTR_NULL(producer_find(CORE->producers, name));
     end_with("abxx");
 }
 
 static void the_duplicate_window_admits_what_it_has_forgotten(void)
 {
     pair_open(MIB);
-    struct producer *producer = producer_add(CORE, (struct bytes){(const uint8_t *)"p", 1});
+    struct producer *producer = producer_add(CORE->producers, (struct bytes){(const uint8_t *)"p", 1});
     for (uint64_t run = 1; run <= PRODUCER_RANGES_MAX + 1; run++)
         send_as("a", (struct send){.producer = producer, .sequence = 2 * run});
     CU_ASSERT(producer_recall(producer, 2) == SEQUENCE_FORGOTTEN &&
@@ -151,9 +154,10 @@ static void the_duplicate_window_admits_what_it_has_forgotten(void)
     /* It is the idlest, but it is open. */
     pair_pass_time(ORPHAN_PATIENCE_MS);
     for (uint32_t i = 0; i < PRODUCERS_MAX; i++)
-        producer_close(CORE, producer_add(CORE, (struct bytes){(const uint8_t *)&i, sizeof i}), false);
+        producer_close(CORE->producers,
+                       producer_add(CORE->producers, (struct bytes){(const uint8_t *)&i, sizeof i}), false);
     uint32_t first = 0;
-    CU_ASSERT_PTR_NULL(producer_find(CORE, (struct bytes){(const uint8_t *)&first, sizeof first}));
+    CU_ASSERT_PTR_NULL(producer_find(CORE->producers, (struct bytes){(const uint8_t *)&first, sizeof first}));
     CU_ASSERT_EQUAL(producer_recall(producer, 4), SEQUENCE_STORED);
     pair_settle();
     pair_close();
@@ -166,7 +170,7 @@ static struct transaction *begin_work(struct inbox *inbox)
     send_to(QUEUE("q"), "a");
     inbox_open(inbox, (struct consumer_spec){.prefetch = {1, 0}});
     pair_settle();
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_as("xy", (struct send){.transaction = transaction});
     inbox_settle(inbox, 0, (struct settle){.transaction = transaction});
     return transaction;
@@ -212,21 +216,23 @@ static void a_prepared_branch_outlives_takeovers_and_restarts_with_its_locks(voi
     for (int commits = 0; commits < 2; commits++) {
         struct inbox inbox;
         CU_ASSERT_EQUAL(transaction_prepare(begin_work(&inbox), NULL, xid, &err), 0);
-        CU_ASSERT_EQUAL(transaction_prepare(transaction_begin(CORE), NULL, xid, &err), ERR_IN_USE);
+        CU_ASSERT_EQUAL(transaction_prepare(transaction_begin(CORE->transactions), NULL, xid, &err),
+                        ERR_IN_USE);
         inbox_close(&inbox);
         pair_checkpoint();
         for (int i = 0; i < 2; i++) {
             pair_fail_over();
             EXPECT_IN(QUEUE("q"), "");
         }
-        CU_ASSERT_PTR_NOT_NULL_FATAL(branch_find(CORE, xid));
+        CU_ASSERT_PTR_NOT_NULL_FATAL(branch_find(CORE->transactions, xid));
         if (commits)
-            CU_ASSERT_EQUAL(transaction_commit(branch_find(CORE, xid), NULL, 0, &err), 0)
+            CU_ASSERT_EQUAL(transaction_commit(branch_find(CORE->transactions, xid), NULL, 0, &err), 0)
         else
-            transaction_rollback(branch_find(CORE, xid), ROLLBACK_KEEP);
+            transaction_rollback(branch_find(CORE->transactions, xid), ROLLBACK_KEEP);
         pair_settle();
         pair_fail_over();
-        CU_ASSERT(branch_find(CORE, xid) == NULL && branch_has_committed(CORE, xid) == commits);
+        CU_ASSERT(branch_find(CORE->transactions, xid) == NULL &&
+                  branch_has_committed(CORE->transactions, xid) == commits);
         end_with(commits ? "xy" : "A");
     }
 }
@@ -234,11 +240,11 @@ static void a_prepared_branch_outlives_takeovers_and_restarts_with_its_locks(voi
 static void a_refused_step_fails_the_commit(void)
 {
     pair_open(MIB);
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_as("x", (struct send){.transaction = transaction});
     CU_ASSERT_EQUAL(send_as("y", (struct send){QUEUE("bad\n"), .transaction = transaction}), ERR_INVALID);
     CU_ASSERT_EQUAL(transaction_commit(transaction, NULL, 0, &err), ERR_INVALID);
-    transaction = transaction_begin(CORE);
+    transaction = transaction_begin(CORE->transactions);
     for (int i = 0; i < TRANSACTION_STEPS_MAX; i++)
         ASSERT(send_as("x", (struct send){.transaction = transaction}) == 0);
     CU_ASSERT_EQUAL(send_as("x", (struct send){.transaction = transaction}), ERR_LIMIT);
@@ -255,7 +261,7 @@ static void a_full_disk_drives_no_message_to_its_delivery_limit(void)
     for (int i = 0; i < 50; i++) {
         inbox_open(&inbox, (struct consumer_spec){.prefetch = {1, 0}});
         EXPECT_SEEN(inbox, i == 0 ? "a" : "A");
-        struct transaction *transaction = transaction_begin(CORE);
+        struct transaction *transaction = transaction_begin(CORE->transactions);
         transaction_on_failure(transaction, i % 2 == 0 ? ROLLBACK_KEEP : ROLLBACK_REQUEUE);
         inbox_settle(&inbox, 0, (struct settle){.transaction = transaction});
         CU_ASSERT_EQUAL(send_as("x", (struct send){QUEUE("out"), .transaction = transaction}), ERR_NO_SPACE);
@@ -287,7 +293,7 @@ static void a_consumed_message_never_reaches_the_checkpoint(void)
 static void an_empty_transaction_takes_no_id_outside_the_journal(void)
 {
     pair_open(MIB);
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     CU_ASSERT_FALSE(core_may_seal(CORE));
     transaction_rollback(transaction, ROLLBACK_REQUEUE);
     end_with("");

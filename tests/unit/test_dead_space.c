@@ -1,5 +1,5 @@
 /* The map of dead space, against rows whose sizes are known. */
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
 #include "broker/store/dead_space.h"
 #include "tests/unit/unit.h"
 

@@ -1,6 +1,8 @@
 /* Declared queues: their ranks, and times to live that are 0 or begin at a commit. */
-#include "broker/core/data_format.h"
-#include "broker/core/topology.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/conventions.h"
 #include "tests/unit/inbox.h"
 
 static const struct bytes xid = {(const uint8_t *)"x", 1};
@@ -8,7 +10,7 @@ static const struct bytes xid = {(const uint8_t *)"x", 1};
 static void open_at_format_2(size_t cache_bytes)
 {
     pair_open(cache_bytes);
-    core_raise_data_format(CORE, DATA_FORMAT_2);
+    base_raise_data_format(CORE->base, DATA_FORMAT_2);
 }
 
 static int declare(uint64_t max_priority, bool is_quorum)
@@ -16,7 +18,8 @@ static int declare(uint64_t max_priority, bool is_quorum)
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.max_priority = max_priority;
     settings.is_quorum = is_quorum;
-    return queue_declare(CORE, NULL, (struct destination){KIND_QUEUE, "", "q"}, &settings, NULL, &err);
+    return queue_declare(CORE->queues, NULL, (struct destination){KIND_QUEUE, "", "q"}, &settings, NULL,
+                         &err);
 }
 
 static void send_ranked(const char *letters, unsigned priority)
@@ -57,7 +60,7 @@ static void all_256_ranks_keep_their_order_on_disk_and_through_takeovers(void)
     pair_checkpoint();
     pair_fail_over();
     struct consumer_spec spec = {QUEUE("q"), .prefetch = {256}, .ops = &ops, .arg = &next};
-    CU_ASSERT_EQUAL_FATAL(consumer_open(&consumer, CORE, &spec, &err), 0);
+    CU_ASSERT_EQUAL_FATAL(consumer_open(&consumer, CORE->dispatcher, &spec, &err), 0);
     consumer_resume(consumer);
     pair_settle();
     CU_ASSERT_EQUAL(next, 0);
@@ -96,7 +99,7 @@ static void a_queue_of_format_1_gets_its_ranks_once_it_is_empty(void)
     pair_open(MIB);
     CU_ASSERT_EQUAL(declare(UNSET, true), 0);
     send_ranked("a", 0);
-    core_raise_data_format(CORE, DATA_FORMAT_2);
+    base_raise_data_format(CORE->base, DATA_FORMAT_2);
     pair_pass_time(10000);
     send_ranked("b", 9);
     EXPECT_IN(QUEUE("q"), "ab");
@@ -160,7 +163,7 @@ static void expiry_goes_on_while_the_dispatch_never_catches_up(void)
         send_to(QUEUE("deep"), "a");
     struct consumer_spec spec = {QUEUE("deep"), "letter = 'z'", .prefetch = {1}, .ops = &ops, .arg = &taken};
     for (size_t i = 0; i < COUNT_OF(pickers); i++) {
-        CU_ASSERT_EQUAL_FATAL(consumer_open(&pickers[i], CORE, &spec, &err), 0);
+        CU_ASSERT_EQUAL_FATAL(consumer_open(&pickers[i], CORE->dispatcher, &spec, &err), 0);
         consumer_resume(pickers[i]);
     }
     send_living("a", 0, NULL);
@@ -169,8 +172,9 @@ static void expiry_goes_on_while_the_dispatch_never_catches_up(void)
     for (int round = 0; round < 150; round++)
         pair_dispatch();
     CU_ASSERT(core_dispatch(CORE, false) && taken == 0);
-    CU_ASSERT(queue_inspect(CORE, (struct destination){KIND_QUEUE, "", DEAD_LETTER_QUEUE_DEFAULT}, &dead) &&
-              dead.waiting == 2);
+    CU_ASSERT(
+        queue_inspect(CORE->queues, (struct destination){KIND_QUEUE, "", DEAD_LETTER_QUEUE_DEFAULT}, &dead) &&
+        dead.waiting == 2);
     for (size_t i = 0; i < COUNT_OF(pickers); i++)
         consumer_close(pickers[i], false);
     pair_close();
@@ -180,7 +184,7 @@ static void a_time_to_live_counts_from_the_commit_of_a_branch_that_outlives_its_
 {
     open_at_format_2(TINY_CACHE);
     pair.policy.queue.max_ttl_ms = 4000;
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_living("a", 2000, transaction);
     send_living("b", 60000, transaction);
     send_as("c", (struct send){.transaction = transaction});
@@ -190,7 +194,7 @@ static void a_time_to_live_counts_from_the_commit_of_a_branch_that_outlives_its_
     pair_fail_over();
     pair_pass_time(10000);
     pair_fail_over();
-    CU_ASSERT_EQUAL(transaction_commit(branch_find(CORE, xid), NULL, 0, &err), 0);
+    CU_ASSERT_EQUAL(transaction_commit(branch_find(CORE->transactions, xid), NULL, 0, &err), 0);
     pair_pass_time(1999);
     EXPECT_IN(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "d");
     pair_fail_over();
@@ -206,7 +210,7 @@ static void a_time_to_live_counts_from_the_commit_of_a_branch_that_outlives_its_
 static void format_1_counts_a_time_to_live_from_the_send(void)
 {
     pair_open(MIB);
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_living("a", 2000, transaction);
     send_living("b", 4000, transaction);
     pair_pass_time(3000);

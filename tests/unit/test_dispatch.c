@@ -1,4 +1,8 @@
 /* Whose turn it is, what a browser is shown, and who is blamed for a lost connection. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/model/conventions.h"
+#include "broker/model/limits.h"
 #include "tests/unit/inbox.h"
 
 static const struct bytes client = {(const uint8_t *)"me", 2};
@@ -29,7 +33,7 @@ static const char *share_socket(const char *const queues[COUNT_OF(sharers)])
                                      .arg = &sharers[i]};
         send_to(spec.destination, "xxxxxxxxx");
         sharers[i].name = (char)('1' + i);
-        CU_ASSERT_EQUAL_FATAL(consumer_open(&sharers[i].consumer, CORE, &spec, &err), 0);
+        CU_ASSERT_EQUAL_FATAL(consumer_open(&sharers[i].consumer, CORE->dispatcher, &spec, &err), 0);
     }
     for (int round = 0; round < 9; round++) {
         for (size_t i = 0; i < COUNT_OF(sharers); i++)
@@ -151,9 +155,9 @@ static void lose_connection(void)
     struct inbox inbox;
     inbox_open(&inbox, (struct consumer_spec){0});
     pair_settle();
-    client_loss_begin(CORE, client);
+    client_loss_begin(CORE->queues, client);
     inbox_close(&inbox);
-    client_loss_end(CORE);
+    client_loss_end(CORE->queues);
     pair_settle();
 }
 
@@ -169,7 +173,7 @@ static void a_client_that_comes_back_costs_its_message_no_strike(void)
     open_with_limit_of_3();
     for (int i = 0; i < 10; i++) {
         lose_connection();
-        client_pardon(CORE, client);
+        client_pardon(CORE->queues, client);
     }
     pair_fail_over();
     EXPECT_IN(QUEUE("q"), "A");
@@ -180,9 +184,9 @@ static void strikes_stay_if_another_client_comes_or_the_same_one_late(void)
 {
     open_with_limit_of_3();
     lose_connection();
-    client_pardon(CORE, bytes_of_text("other"));
+    client_pardon(CORE->queues, bytes_of_text("other"));
     pair_pass_time(2 * ORPHAN_PATIENCE_MS);
-    client_pardon(CORE, client);
+    client_pardon(CORE->queues, client);
     lose_connection();
     EXPECT_IN(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "");
     lose_connection();
@@ -196,7 +200,7 @@ static void a_message_that_breaks_every_connection_dies_in_the_end(void)
     for (int i = 0; i < 103; i++) {
         EXPECT_IN(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "");
         lose_connection();
-        client_pardon(CORE, client);
+        client_pardon(CORE->queues, client);
     }
     EXPECT_IN(QUEUE(DEAD_LETTER_QUEUE_DEFAULT), "a");
     pair_close();

@@ -1,7 +1,8 @@
 /* What is dropped is counted once, under its reason; what is kept is not. */
-#include "broker/core/drops.h"
-#include "broker/core/stream.h"
-#include "broker/core/topology.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/conventions.h"
 #include "tests/unit/inbox.h"
 
 #define PLACE(name) ((struct destination){KIND_QUEUE, "", name})
@@ -11,8 +12,8 @@ static void expect_drops(enum drop_reason expected, uint64_t count)
 {
     pair_settle();
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++) {
-        CU_ASSERT_EQUAL(core_dropped(CORE, reason), reason == expected ? count : 0);
-        CU_ASSERT_EQUAL(core_dropped(pair.slave.core, reason), 0);
+        CU_ASSERT_EQUAL(base_dropped(CORE->base, reason), reason == expected ? count : 0);
+        CU_ASSERT_EQUAL(base_dropped(pair.slave.core->base, reason), 0);
     }
 }
 
@@ -28,7 +29,7 @@ static void settle_first(const char *queue, enum settlement how)
 
 static void declare(const char *name, struct queue_settings settings)
 {
-    CU_ASSERT_EQUAL(queue_declare(CORE, NULL, PLACE(name), &settings, NULL, &err), 0);
+    CU_ASSERT_EQUAL(queue_declare(CORE->queues, NULL, PLACE(name), &settings, NULL, &err), 0);
 }
 
 static void a_death_counts_only_without_a_dead_letter_queue(void)
@@ -131,7 +132,7 @@ static void a_send_that_nobody_takes_counts_unless_it_is_given_back(void)
 static void a_repeat_counts_at_the_send_or_at_the_commit(void)
 {
     pair_open(MIB);
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_as("a", (struct send){.token = bytes_of_text("t"), .transaction = transaction});
     send_as("bc", (struct send){.token = bytes_of_text("t")});
     CU_ASSERT_EQUAL(transaction_commit(transaction, NULL, 0, &err), 0);
@@ -146,7 +147,9 @@ static void a_purge_and_a_deletion_count_what_is_on_disk_too(void)
         pair_open(TINY_CACHE);
         send_to(QUEUE("q"), "abc");
         pair_checkpoint();
-        CU_ASSERT_EQUAL((purges ? queue_purge : queue_remove)(CORE, NULL, PLACE("q"), &err), 0);
+        CU_ASSERT_EQUAL(purges ? queue_purge(CORE->queues, NULL, PLACE("q"), &err)
+                               : queue_remove(CORE->dispatcher, NULL, PLACE("q"), &err),
+                        0);
         expect_drops(purges ? DROP_PURGED : DROP_DELETED, 3);
         pair_close();
     }
@@ -167,17 +170,17 @@ static void reports_come_ten_seconds_apart_and_leave_nothing_out(void)
     struct drop_report report;
     pair_open(MIB);
     send_to(TOPIC("first"), "a");
-    CU_ASSERT(core_take_drop_report(CORE, DROP_UNROUTABLE, false, &report) && report.count == 1);
+    CU_ASSERT(base_take_drop_report(CORE->base, DROP_UNROUTABLE, false, &report) && report.count == 1);
     send_to(TOPIC("second"), "ab");
     send_to(TOPIC("third"), "a");
     pair_pass_time(9000);
-    CU_ASSERT_FALSE(core_take_drop_report(CORE, DROP_UNROUTABLE, false, &report));
+    CU_ASSERT_FALSE(base_take_drop_report(CORE->base, DROP_UNROUTABLE, false, &report));
     pair_pass_time(1000);
-    CU_ASSERT(core_take_drop_report(CORE, DROP_UNROUTABLE, false, &report) && report.count == 3);
+    CU_ASSERT(base_take_drop_report(CORE->base, DROP_UNROUTABLE, false, &report) && report.count == 3);
     CU_ASSERT_STRING_EQUAL(report.first.text, "a send to second");
     send_to(TOPIC("last"), "a");
-    CU_ASSERT(core_take_drop_report(CORE, DROP_UNROUTABLE, true, &report) && report.count == 1);
-    CU_ASSERT_FALSE(core_take_drop_report(CORE, DROP_UNROUTABLE, true, &report));
+    CU_ASSERT(base_take_drop_report(CORE->base, DROP_UNROUTABLE, true, &report) && report.count == 1);
+    CU_ASSERT_FALSE(base_take_drop_report(CORE->base, DROP_UNROUTABLE, true, &report));
     pair_close();
 }
 

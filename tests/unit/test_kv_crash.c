@@ -1,6 +1,6 @@
 /* The simulator takes it on trust that a checkpoint is written whole or not at all. This checks the real
  * RocksDB: a writer is killed at every kind of moment, and the rows must be exactly those of one write. */
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
 #include "broker/store/kv.h"
 #include "common/disk.h"
 #include "tests/unit/unit.h"

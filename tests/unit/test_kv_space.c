@@ -1,5 +1,6 @@
 /* What the real RocksDB rewrites in one compaction, and what a check of its files finds. */
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
+#include "broker/model/stream.h"
 #include "broker/store/kv.h"
 #include "common/disk.h"
 #include "tests/unit/unit.h"

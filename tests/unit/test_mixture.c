@@ -1,6 +1,10 @@
 /* All of the core's features at once, in a seeded order, with a tiny cache, slow pages and takeovers.
  * Each copy of each message must be acknowledged exactly once, where it was sent or as a dead letter.
  * TANDEMQ_SEEDS sets the number of runs, and TANDEMQ_SEED the first. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/conventions.h"
 #include "tests/unit/dice.h"
 #include "tests/unit/inbox.h"
 
@@ -146,7 +150,7 @@ static int try_worker(struct worker *worker, enum spot place, bool is_plain)
     spec.priority = (int)dice_below(2);
     spec.ops = &ops;
     spec.arg = worker;
-    int rc = consumer_open(&worker->consumer, CORE, &spec, &err);
+    int rc = consumer_open(&worker->consumer, CORE->dispatcher, &spec, &err);
     if (rc == 0)
         consumer_resume(worker->consumer);
     return rc;
@@ -184,7 +188,7 @@ static struct work *open_work(void)
     if (dice_below(3) != 0 || work->is_prepared || work->sent_count == WORK_MAX ||
         work->acknowledged_count == WORK_MAX)
         return NULL;
-    work->transaction = work->transaction != NULL ? work->transaction : transaction_begin(CORE);
+    work->transaction = work->transaction != NULL ? work->transaction : transaction_begin(CORE->transactions);
     return work;
 }
 
@@ -216,7 +220,7 @@ static void send_one(void)
     if (work != NULL)
         work->sent[work->sent_count++] = fact_count;
     fact_count++;
-    REQUIRE(core_send(CORE, &send, &err) == 0);
+    REQUIRE(router_send(CORE->router, &send, &err) == 0);
 }
 
 static void settle_one(struct worker *worker, enum settlement how, struct work *work)
@@ -258,7 +262,8 @@ static void forget_work(struct work *work, bool is_committed, bool is_kept)
 
 static void end_work(struct work *work, size_t way)
 {
-    struct transaction *transaction = work->is_prepared ? branch_find(CORE, xid_of(work)) : work->transaction;
+    struct transaction *transaction =
+        work->is_prepared ? branch_find(CORE->transactions, xid_of(work)) : work->transaction;
     REQUIRE(transaction != NULL || !work->is_prepared);
     if (transaction == NULL)
         return;
@@ -371,7 +376,7 @@ static void run(void)
     for (const struct fact *fact = facts; fact < facts + fact_count; fact++)
         REQUIRE(!fact->is_sent || fact->copies_left == 0);
     pair_checkpoint();
-    REQUIRE(core_totals(CORE).bytes == 0 && core_dirty_bytes(CORE) == 0);
+    REQUIRE(core_totals(CORE).bytes == 0 && checkpoint_dirty_bytes(CORE->checkpoint) == 0);
     REQUIRE(node_count_rows(&pair.master, "TXcdem") + node_count_rows(&pair.slave, "TXcdem") == 0);
     pair_close();
 }

@@ -1,5 +1,5 @@
 /* Pages from the real RocksDB, whose writes are spread over many files. */
-#include "broker/core/keys.h"
+#include "broker/core/checkpoint/keys.h"
 #include "broker/server/page.h"
 #include "tests/unit/unit.h"
 

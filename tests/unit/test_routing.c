@@ -1,5 +1,11 @@
 /* Topics, subscriptions, wildcards, temporary destinations and limits. */
-#include "broker/core/patterns.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/limits.h"
+#include "broker/model/names.h"
+#include "broker/model/patterns.h"
 #include "tests/unit/inbox.h"
 
 #include <fnmatch.h>
@@ -168,9 +174,9 @@ static void a_durable_subscription_waits_until_it_is_changed_or_deleted(void)
     pair_open(KIB);
     inbox_open(&inbox, durable);
     CU_ASSERT_EQUAL(inbox_try(&rival, durable), ERR_IN_USE);
-    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), ERR_IN_USE);
+    CU_ASSERT_EQUAL(subscription_delete(CORE->dispatcher, NULL, "me", "sub", &err), ERR_IN_USE);
     inbox_close(&inbox);
-    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, TOPIC("t"), &err), ERR_IN_USE);
+    CU_ASSERT_EQUAL(destination_delete(CORE->dispatcher, NULL, TOPIC("t"), &err), ERR_IN_USE);
     send_to(TOPIC("t"), "ab");
     pair_checkpoint();
     pair_fail_over();
@@ -185,9 +191,9 @@ static void a_durable_subscription_waits_until_it_is_changed_or_deleted(void)
     EXPECT_SEEN(inbox, "c");
     inbox_close(&inbox);
     pair_checkpoint();
-    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), 0);
-    CU_ASSERT_EQUAL(subscription_delete(CORE, NULL, "me", "sub", &err), ERR_NOT_FOUND);
-    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, TOPIC("t"), &err), 0);
+    CU_ASSERT_EQUAL(subscription_delete(CORE->dispatcher, NULL, "me", "sub", &err), 0);
+    CU_ASSERT_EQUAL(subscription_delete(CORE->dispatcher, NULL, "me", "sub", &err), ERR_NOT_FOUND);
+    CU_ASSERT_EQUAL(destination_delete(CORE->dispatcher, NULL, TOPIC("t"), &err), 0);
     pair_checkpoint();
     CU_ASSERT_EQUAL(node_count_rows(&pair.slave, "Qem"), 0);
     pair_close();
@@ -200,16 +206,16 @@ static void temporary_things_wait_a_while_for_their_client_after_a_takeover(void
     struct destination lost = {KIND_TEMPORARY_QUEUE, "", "lost"};
     struct inbox inbox;
     pair_open(MIB);
-    CU_ASSERT(destination_create(CORE, NULL, kept, &err) == 0 &&
-              destination_create(CORE, NULL, lost, &err) == 0);
-    CU_ASSERT_EQUAL(destination_create(CORE, NULL, kept, &err), ERR_IN_USE);
+    CU_ASSERT(destination_create(CORE->queues, NULL, kept, &err) == 0 &&
+              destination_create(CORE->queues, NULL, lost, &err) == 0);
+    CU_ASSERT_EQUAL(destination_create(CORE->queues, NULL, kept, &err), ERR_IN_USE);
     inbox_open(&inbox, named);
     pair_settle();
     inbox_close(&inbox);
     pair_fail_over();
     send_to(TOPIC("t,temp-queue://kept,temp-queue://lost"), "a");
     pair_pass_time(ORPHAN_PATIENCE_MS - 1000);
-    CU_ASSERT_EQUAL(destination_create(CORE, NULL, kept, &err), 0);
+    CU_ASSERT_EQUAL(destination_create(CORE->queues, NULL, kept, &err), 0);
     inbox_open(&inbox, named);
     EXPECT_SEEN(inbox, "a");
     consumer_close(inbox.consumer, true);
@@ -226,14 +232,14 @@ static void a_full_queue_holds_refuses_or_drops_by_its_policy(void)
     pair.policy.queue.stored.messages = 2;
     CU_ASSERT_EQUAL(send_as("abc", (struct send){QUEUE("hold")}), ERR_BUSY);
     CU_ASSERT_EQUAL(send_as("d", (struct send){QUEUE("hold"), .may_overfill = true}), 0);
-    CU_ASSERT(destination_is_full(CORE, QUEUE("other,hold")));
+    CU_ASSERT(destination_is_full(CORE->router, QUEUE("other,hold")));
     pair.policy.queue.stored.overflow = OVERFLOW_REFUSE;
     CU_ASSERT_EQUAL(send_as("abc", (struct send){QUEUE("refuse"), .may_overfill = true}), ERR_LIMIT);
     pair.policy.queue.stored.overflow = OVERFLOW_DROP_OLDEST;
     send_to(QUEUE("drop"), "abcd");
     pair_settle();
     EXPECT_IN(QUEUE("hold"), "abd");
-    CU_ASSERT_FALSE(destination_is_full(CORE, QUEUE("hold")));
+    CU_ASSERT_FALSE(destination_is_full(CORE->router, QUEUE("hold")));
     EXPECT_IN(QUEUE("refuse"), "ab");
     EXPECT_IN(QUEUE("drop"), "cd");
     pair_close();
@@ -275,13 +281,13 @@ static void only_idle_and_empty_destinations_are_removed(void)
     struct error names = {"."};
     pair_open(MIB);
     pair.policy.queue.idle_limit_ms = 5000;
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_as("a", (struct send){QUEUE("staged"), .transaction = transaction});
     send_to(QUEUE("filled,topic://unheard"), "a");
     EXPECT_IN(QUEUE("idle"), "");
     inbox_open(&inbox, (struct consumer_spec){QUEUE("watched,topic://heard")});
     pair_pass_time(7000);
-    destinations_visit(CORE, append_name, &names);
+    destinations_visit(CORE->queues, append_name, &names);
     CU_ASSERT_STRING_EQUAL(names.text, "heard: watched: filled: staged: .");
     transaction_commit(transaction, NULL, 0, &err);
     inbox_close(&inbox);

@@ -1,4 +1,4 @@
-#include "broker/core/selector.h"
+#include "broker/model/send.h"
 #include "common/buffer.h"
 #include "tests/unit/dice.h"
 #include "tests/unit/unit.h"

@@ -1,5 +1,7 @@
 /* Streams in the core: offsets, reading from memory and disk, retention, consumer groups and members. */
-#include "broker/core/member.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/stream/stream.h"
+#include "broker/core/transaction/transaction.h"
 #include "tests/unit/dice.h"
 #include "tests/unit/pair.h"
 #include "tests/unit/unit.h"
@@ -17,20 +19,20 @@ static struct error err;
 
 static struct stream *stream(void)
 {
-    return stream_find(pair.master.core, NAME);
+    return stream_find(pair.master.core->streams, NAME);
 }
 
 static void declare(uint32_t partitions, uint64_t keep_ms, uint64_t keep_bytes)
 {
     struct stream_settings settings = {partitions, keep_ms, keep_bytes};
-    CU_ASSERT_EQUAL_FATAL(stream_declare(pair.master.core, NULL, NAME, &settings, &err), 0);
+    CU_ASSERT_EQUAL_FATAL(stream_declare(pair.master.core->streams, NULL, NAME, &settings, &err), 0);
 }
 
 static int send_with(struct send send, const char *text)
 {
     send.destination = (struct destination){KIND_STREAM, "", NAME};
     send.payload = bytes_of_text(text);
-    return core_send(pair.master.core, &send, &err);
+    return router_send(pair.master.core->router, &send, &err);
 }
 
 /* Each payload is ten bytes: a or b, and the offset that it is to get. */
@@ -53,7 +55,7 @@ struct got {
 };
 
 struct tray {
-    struct member *member;
+    struct stream_member *member;
     struct got got[GOT_MAX];
     size_t count;
     enum rest rest;
@@ -117,7 +119,7 @@ static void open_member(struct tray *tray, struct member_spec spec)
     spec.deliver = put;
     spec.arg = tray;
     tray->count = 0;
-    CU_ASSERT_EQUAL_FATAL(member_open(&tray->member, pair.master.core, &spec, &err), 0);
+    CU_ASSERT_EQUAL_FATAL(member_open(&tray->member, pair.master.core->streams, &spec, &err), 0);
 }
 
 static void join(struct tray *tray, struct member_spec spec)
@@ -165,7 +167,7 @@ static void test_reader_at_the_end_gets_the_next_match_at_once(void)
     fill(0, 3);
     expect_run(trays, 1, 11, 2);
     CU_ASSERT_EQUAL(reader_offset(reader), 23);
-    CU_ASSERT_EQUAL(stream_delete(pair.master.core, NULL, NAME, &err), 0);
+    CU_ASSERT_EQUAL(stream_delete(pair.master.core->streams, NULL, NAME, &err), 0);
     pair_settle();
     CU_ASSERT_EQUAL(trays[0].rest, REST_FOR_GOOD);
     reader_close(reader);
@@ -234,10 +236,10 @@ static void test_deleted_stream_leaves_no_rows_and_its_name_starts_anew(void)
     pair_open(1 << 20);
     fill(0, 20000);
     uint64_t handle = place_to_handle((struct stream_place){stream(), 0, 3});
-    CU_ASSERT(place_from_handle(&place, pair.master.core, handle) && place.offset == 3);
+    CU_ASSERT(place_from_handle(&place, pair.master.core->streams, handle) && place.offset == 3);
     ASSERT(consumer_group_open(&group, stream(), "g", &err) == 0);
     pair_checkpoint();
-    CU_ASSERT_EQUAL(stream_delete(pair.master.core, NULL, NAME, &err), 0);
+    CU_ASSERT_EQUAL(stream_delete(pair.master.core->streams, NULL, NAME, &err), 0);
     fill(0, 5);
     pair_checkpoint();
     pair_fail_over();
@@ -245,7 +247,7 @@ static void test_deleted_stream_leaves_no_rows_and_its_name_starts_anew(void)
     pair_checkpoint();
     expect_to_read(0, 0, 0, 5);
     CU_ASSERT_PTR_NULL(consumer_group_find(stream(), "g"));
-    CU_ASSERT_FALSE(place_from_handle(&place, pair.master.core, handle));
+    CU_ASSERT_FALSE(place_from_handle(&place, pair.master.core->streams, handle));
     CU_ASSERT_EQUAL(node_count_rows(&pair.master, "iVW"), 5 + 1);
     CU_ASSERT_EQUAL(node_count_rows(&pair.slave, "iVW"), 5 + 1);
     pair_close();
@@ -255,14 +257,16 @@ static void test_delayed_and_staged_messages_get_offsets_when_they_take_effect(v
 {
     pair_open(1 << 20);
     declare(2, 0, 0);
-    struct transaction *transaction = transaction_begin(pair.master.core);
+    struct transaction *transaction = transaction_begin(pair.master.core->transactions);
     CU_ASSERT_EQUAL(send_with((struct send){.partition = 2, .schedule.delay_ms = 1500}, "late"), 0);
     CU_ASSERT_EQUAL(send_with((struct send){.partition = 2, .transaction = transaction}, "staged"), 0);
     CU_ASSERT_EQUAL(transaction_prepare(transaction, NULL, bytes_of_text("x"), &err), 0);
     pair_checkpoint();
     pair_fail_over();
     CU_ASSERT_EQUAL(stream_inspect(stream()).messages, 0);
-    CU_ASSERT_EQUAL(transaction_commit(branch_find(pair.master.core, bytes_of_text("x")), NULL, 0, &err), 0);
+    CU_ASSERT_EQUAL(
+        transaction_commit(branch_find(pair.master.core->transactions, bytes_of_text("x")), NULL, 0, &err),
+        0);
     pair_pass_time(1000);
     CU_ASSERT_EQUAL(partition_inspect(stream(), 1).bytes, strlen("staged"));
     pair_pass_time(1000);

@@ -1,5 +1,6 @@
 /* Expiry, schedules and dead letters. */
-#include "broker/core/cron.h"
+#include "broker/core/routing/cron.h"
+#include "broker/model/conventions.h"
 #include "tests/unit/inbox.h"
 
 #define DEAD_LETTERS QUEUE(DEAD_LETTER_QUEUE_DEFAULT)

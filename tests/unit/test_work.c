@@ -1,4 +1,7 @@
 /* Work in shares, and payloads that are in memory once. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/routing/routing.h"
+#include "broker/core/transaction/transaction.h"
 #include "common/chain.h"
 #include "tests/unit/inbox.h"
 
@@ -34,8 +37,8 @@ static void checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_
     send_to(QUEUE("waiting"), "de");
     send_to(QUEUE("doomed"), "f");
     send_to(TOPIC("t"), "g");
-    struct transaction *committed = transaction_begin(CORE);
-    struct transaction *grown = transaction_begin(CORE);
+    struct transaction *committed = transaction_begin(CORE->transactions);
+    struct transaction *grown = transaction_begin(CORE->transactions);
     send_as("hi", (struct send){.transaction = committed});
     send_as("j", (struct send){.transaction = grown});
     pair_settle();
@@ -47,7 +50,7 @@ static void checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_
     inbox_settle(&taker, 1, (struct settle){SETTLE_HAND_BACK});
     inbox_settle(&taker, 2, (struct settle){SETTLE_REJECT});
     inbox_settle(&subscribers[0], 0, (struct settle){SETTLE_ACKNOWLEDGE});
-    CU_ASSERT_EQUAL(destination_delete(CORE, NULL, QUEUE("doomed"), &err), 0);
+    CU_ASSERT_EQUAL(destination_delete(CORE->dispatcher, NULL, QUEUE("doomed"), &err), 0);
     CU_ASSERT_EQUAL(transaction_commit(committed, NULL, 0, &err), 0);
     send_as("k", (struct send){.transaction = grown});
     inbox_open(&late, (struct consumer_spec){QUEUE("waiting")});
@@ -82,7 +85,7 @@ static size_t tend_in_shares(void)
 static void sealing_and_evicting_go_in_shares(void)
 {
     pair_open(64 * KIB);
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     send_many("q", 1000);
     for (size_t i = 0; i < 1000; i++)
         send_as("t", (struct send){.transaction = transaction});
@@ -119,7 +122,7 @@ static void subscribers_selectors_give_way_and_go_on(void)
     for (size_t i = 0; i < COUNT_OF(inboxes); i++)
         inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t"), .selector = i % 3 == 0 ? "letter = 'y'"
                                                                                           : "letter = 'n'"});
-    struct transaction *transaction = transaction_begin(CORE);
+    struct transaction *transaction = transaction_begin(CORE->transactions);
     struct send send = {TOPIC("t"), .verdicts = &verdicts, .transaction = transaction};
     for (; send_as("y", send) == ERR_UNFINISHED; tries++)
         CU_ASSERT_FATAL(transaction_is_empty(transaction) && tries < 100);
@@ -195,7 +198,7 @@ static void slow_open(struct slow *slow, struct destination destination)
     static const struct consumer_ops ops = {.deliver = add_to_output};
     struct consumer_spec spec = {destination, .prefetch = {10, 0}, .ops = &ops, .arg = slow};
     *slow = (struct slow){.output.tally = &output_bytes};
-    CU_ASSERT_EQUAL_FATAL(consumer_open(&slow->consumer, CORE, &spec, &err), 0);
+    CU_ASSERT_EQUAL_FATAL(consumer_open(&slow->consumer, CORE->dispatcher, &spec, &err), 0);
 }
 
 static void slow_read(struct slow *slow)
@@ -209,14 +212,15 @@ static const uint8_t large[100 * KIB];
 
 static void send_large(struct destination destination)
 {
-    CU_ASSERT_EQUAL(core_send(CORE, &(struct send){destination, .payload = {large, sizeof large}}, &err), 0);
+    CU_ASSERT_EQUAL(
+        router_send(CORE->router, &(struct send){destination, .payload = {large, sizeof large}}, &err), 0);
 }
 
 static void consumers_share_a_payload_that_has_been_paged_out(void)
 {
     struct slow slow[5];
     pair_open(TINY_CACHE);
-    core_limit_output(CORE, &output_bytes, sizeof large);
+    checkpoint_limit_output(CORE->checkpoint, &output_bytes, sizeof large);
     for (size_t i = 0; i < COUNT_OF(slow); i++)
         slow_open(&slow[i], TOPIC("t"));
     send_large(TOPIC("t"));
@@ -241,7 +245,7 @@ static void large_payloads_take_turns_in_a_full_output_and_small_ones_pass(void)
     struct slow slow[3];
     char name[8];
     pair_open(TINY_CACHE);
-    core_limit_output(CORE, &output_bytes, sizeof large);
+    checkpoint_limit_output(CORE->checkpoint, &output_bytes, sizeof large);
     for (size_t i = 0; i < COUNT_OF(slow); i++) {
         snprintf(name, sizeof name, "q%zu", i);
         send_large(QUEUE(name));
@@ -272,12 +276,13 @@ static void a_smaller_payload_passes_one_that_has_overfilled_the_output(void)
     static const char *const names[] = {"first", "second", "smaller"};
     struct slow slow[3];
     pair_open(TINY_CACHE);
-    core_limit_output(CORE, &output_bytes, sizeof huge / 2);
+    checkpoint_limit_output(CORE->checkpoint, &output_bytes, sizeof huge / 2);
     for (size_t i = 0; i < COUNT_OF(slow); i++) {
         struct bytes payload =
             i < 2 ? (struct bytes){huge, sizeof huge} : (struct bytes){large, sizeof large};
         for (size_t copy = 0; copy < 4; copy++)
-            CU_ASSERT_EQUAL(core_send(CORE, &(struct send){QUEUE(names[i]), .payload = payload}, &err), 0);
+            CU_ASSERT_EQUAL(
+                router_send(CORE->router, &(struct send){QUEUE(names[i]), .payload = payload}, &err), 0);
         slow_open(&slow[i], QUEUE(names[i]));
         consumer_resume(slow[i].consumer);
         pair_settle();

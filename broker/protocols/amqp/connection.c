@@ -1,4 +1,5 @@
 /* A connection's methods: the handshake and the close. */
+#include "broker/core/dispatch/dispatch.h"
 #include "broker/protocols/amqp/session.h"
 #include "common/text.h"
 
@@ -42,7 +43,7 @@ void amqp_leave(struct amqp_connection *connection, bool blameless)
         amqp_channel_free(connection->channels, blameless);
     task_cancel(&connection->tidy);
     if (connection->client.is_served)
-        owner_leave(amqp_core(connection), &connection->owner);
+        owner_leave(amqp_core(connection)->dispatcher, &connection->owner);
     connection->client.heartbeat_ms = 0;
     connection->client.patience_ms = 0;
 }

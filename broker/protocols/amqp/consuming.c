@@ -1,4 +1,8 @@
 /* Consumers, gets and their deliveries. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/model/conventions.h"
 #include "broker/protocols/amqp/content.h"
 #include "broker/protocols/amqp/session.h"
 
@@ -198,7 +202,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     spec.ops = &ops;
     spec.on_cancel = on_queue_deleted;
     spec.arg = consumer;
-    rc = consumer_open(&consumer->consumer, amqp_core(channel->connection), &spec, err);
+    rc = consumer_open(&consumer->consumer, amqp_core(channel->connection)->dispatcher, &spec, err);
     if (rc != 0) {
         free(consumer);
         return rc == ERR_IN_USE
@@ -233,8 +237,8 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
     amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
-    return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), queue_on(channel, name),
-                                         &settings, &connection->owner, err));
+    return amqp_reply_code(queue_declare(amqp_core(connection)->queues, amqp_user(channel),
+                                         queue_on(channel, name), &settings, &connection->owner, err));
 }
 
 static int read_spec(struct consumer_spec *spec, const struct amqp_channel *channel,

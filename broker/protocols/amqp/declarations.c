@@ -1,5 +1,7 @@
 #include "broker/protocols/amqp/declarations.h"
 
+#include "broker/core/exchange/exchange.h"
+#include "broker/model/conventions.h"
 #include "common/text.h"
 
 #define DELAYED_TYPE "x-delayed-message"
@@ -306,7 +308,8 @@ int standard_exchanges_declare(struct core *core, const char *vhost, struct erro
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(standard); i++)
-        rc = exchange_declare(core, NULL, (struct destination){KIND_EXCHANGE, vhost, standard[i].name},
+        rc = exchange_declare(core->exchanges, NULL,
+                              (struct destination){KIND_EXCHANGE, vhost, standard[i].name},
                               &standard[i].settings, err);
     return rc;
 }

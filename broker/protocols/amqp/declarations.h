@@ -2,7 +2,8 @@
  * reply codes. */
 #pragma once
 
-#include "broker/core/topology.h"
+#include "broker/core/core.h"
+#include "broker/model/topology.h"
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"
 

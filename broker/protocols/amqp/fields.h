@@ -1,7 +1,7 @@
 /* Field tables, with RabbitMQ's types, and the properties of a message. No I/O. */
 #pragma once
 
-#include "broker/core/value.h"
+#include "broker/model/value.h"
 #include "common/buffer.h"
 #include "common/error.h"
 

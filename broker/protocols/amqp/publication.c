@@ -1,5 +1,6 @@
 /* From a message that has been read to the core's send. */
-#include "broker/core/drops.h"
+#include "broker/core/exchange/exchange.h"
+#include "broker/core/queue/queue.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/session.h"
 #include "broker/protocols/neutral.h"
@@ -133,7 +134,7 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
     if (name[0] == '\0')
         return 0;
     const struct exchange_settings *settings =
-        exchange_inspect(amqp_core(channel->connection), exchange_on(channel, name));
+        exchange_inspect(amqp_core(channel->connection)->exchanges, exchange_on(channel, name));
     if (settings == NULL)
         return amqp_report_missing(channel, "exchange", name, err);
     return settings->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
@@ -173,7 +174,8 @@ static bool is_for_other_kind(const struct amqp_channel *channel, struct destina
     struct queue_facts facts;
     return publication->exchange[0] == '\0' && channel->connection->vhost[0] == '\0' &&
            publication->key[0] == 't' && reply_parse(destination, publication->key) &&
-           !queue_inspect(amqp_core(channel->connection), queue_on(channel, publication->key), &facts);
+           !queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, publication->key),
+                          &facts);
 }
 
 static int send_draft(struct amqp_channel *channel, struct draft *draft, struct error *err)
@@ -192,7 +194,7 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
     if (rc == ERR_NOT_FOUND)
         *draft->send.outcome = OUTCOME_UNROUTED;
     if (rc == ERR_NOT_FOUND && !draft->send.is_mandatory)
-        send_count_drop(amqp_core(channel->connection), &draft->send, DROP_UNROUTABLE);
+        send_count_drop(amqp_core(channel->connection)->base, &draft->send, DROP_UNROUTABLE);
     return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
 }
 

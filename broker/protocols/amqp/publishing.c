@@ -1,4 +1,5 @@
 /* Reading messages, and what the publisher is told: confirms, returns, blocks and commits. */
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/amqp/session.h"
 #include "common/text.h"
 
@@ -155,7 +156,7 @@ static int finish(struct amqp_channel *channel, struct error *err)
     if (rc != 0)
         return rc;
     if (channel->is_transacted && channel->transaction == NULL)
-        channel->transaction = transaction_begin(amqp_core(connection));
+        channel->transaction = transaction_begin(amqp_core(connection)->transactions);
     rc = amqp_store(channel, &outcome, err);
     if (rc == ERR_UNFINISHED)
         return ERR_BUSY;

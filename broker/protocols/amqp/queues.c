@@ -1,4 +1,7 @@
 /* Declaring, purging and deleting queues. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/model/conventions.h"
 #include "broker/protocols/amqp/session.h"
 
 enum {
@@ -42,10 +45,10 @@ int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queu
     if ((*name)[0] == '\0' && channel->last_queue == NULL)
         return error_set(err, REPLY_NOT_FOUND, "no previously declared queue");
     *name = (*name)[0] != '\0' ? *name : channel->last_queue;
-    if (queue_check_right(amqp_core(channel->connection), amqp_user(channel), RIGHT_ANY,
+    if (queue_check_right(amqp_core(channel->connection)->queues, amqp_user(channel), RIGHT_ANY,
                           queue_on(channel, *name), err) != 0)
         return REPLY_ACCESS_REFUSED;
-    if (!queue_inspect(amqp_core(channel->connection), queue_on(channel, *name), facts))
+    if (!queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, *name), facts))
         return amqp_report_missing(channel, "queue", *name, err);
     return facts->owner == NULL || facts->owner == &channel->connection->owner
                ? 0
@@ -64,10 +67,10 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
     int rc = queue_declaration_read(&declaration, method->data[0], err);
     if (rc != 0)
         return rc;
-    if (queue_check_right(amqp_core(channel->connection), amqp_user(channel), RIGHT_ANY,
+    if (queue_check_right(amqp_core(channel->connection)->queues, amqp_user(channel), RIGHT_ANY,
                           queue_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
-    if (queue_inspect(amqp_core(connection), queue_on(channel, name), facts)) {
+    if (queue_inspect(amqp_core(connection)->queues, queue_on(channel, name), facts)) {
         /* A site may have had quorum queues by default, so that its programs name no type. */
         settings->is_quorum |= !declaration.has_type && facts->declared != NULL && facts->declared->is_quorum;
         const char *difference = queue_settings_differ(settings, facts->declared);
@@ -76,8 +79,8 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
         if (difference != NULL)
             return amqp_report_inequivalent(channel, "queue", name, difference, err);
     }
-    return amqp_reply_code(queue_declare(amqp_core(connection), amqp_user(channel), queue_on(channel, name),
-                                         settings, &connection->owner, err));
+    return amqp_reply_code(queue_declare(amqp_core(connection)->queues, amqp_user(channel),
+                                         queue_on(channel, name), settings, &connection->owner, err));
 }
 
 /* Clients ask for these to learn whether direct replies work, and whether the one who waits for a reply is
@@ -86,7 +89,7 @@ static int inspect_reply_queue(struct amqp_channel *channel, const char *name, s
                                struct error *err)
 {
     bool exists = strcmp(name, DIRECT_REPLY_NAME) == 0 ||
-                  queue_inspect(amqp_core(channel->connection), queue_on(channel, name), facts);
+                  queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, name), facts);
     *facts = (struct queue_facts){.consumers = 1};
     return exists ? 0 : amqp_report_missing(channel, "queue", name, err);
 }
@@ -109,7 +112,7 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     }
     if (rc != 0)
         return rc;
-    queue_renew(amqp_core(channel->connection), queue_on(channel, name));
+    queue_renew(amqp_core(channel->connection)->queues, queue_on(channel, name));
     char *last = memory_copy_text(name);
     free(channel->last_queue);
     channel->last_queue = last;
@@ -129,7 +132,8 @@ int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *meth
     if (is_in_use || (method_has(method, DELETE_IF_EMPTY) && facts.waiting > 0))
         return error_set(err, REPLY_PRECONDITION_FAILED, "queue '%s' in vhost '%s' %s", name,
                          channel->connection->virtual_host, is_in_use ? "in use" : "not empty");
-    if (queue_remove(amqp_core(channel->connection), amqp_user(channel), queue_on(channel, name), err) != 0)
+    if (queue_remove(amqp_core(channel->connection)->dispatcher, amqp_user(channel), queue_on(channel, name),
+                     err) != 0)
         return REPLY_ACCESS_REFUSED;
     amqp_reply(channel, &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
                method_has(method, DELETE_NO_WAIT));
@@ -147,8 +151,8 @@ int amqp_on_queue_purge(struct amqp_channel *channel, const struct method *metho
         return rc;
     if (!channel->is_purging) {
         channel->purged = facts.waiting;
-        if (queue_purge(amqp_core(channel->connection), amqp_user(channel), queue_on(channel, name), err) !=
-            0)
+        if (queue_purge(amqp_core(channel->connection)->queues, amqp_user(channel), queue_on(channel, name),
+                        err) != 0)
             return REPLY_ACCESS_REFUSED;
         facts.is_purging = facts.waiting > 0;
     }

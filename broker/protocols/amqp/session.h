@@ -3,7 +3,6 @@
  * Handlers return 0, ERR_BUSY to be offered the frame again, or a reply code, with its text in `err`. */
 #pragma once
 
-#include "broker/core/topology.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/amqp/fields.h"

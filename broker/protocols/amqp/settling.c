@@ -1,4 +1,5 @@
 /* Delivery tags, and acknowledging, rejecting and requeueing by them. */
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/amqp/session.h"
 
 #include <inttypes.h>

@@ -1,5 +1,8 @@
 /* Subscriptions, deliveries and settlements. */
-#include "broker/core/topology.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/stream/stream.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/native/session.h"
 
 #include <inttypes.h>
@@ -178,7 +181,7 @@ static int open_consumer(struct subscription *subscription, const Native__Subscr
         .ops = &ops,
         .arg = subscription,
     };
-    return consumer_open(&subscription->consumer, client->host->core, &spec, err);
+    return consumer_open(&subscription->consumer, client->host->core->dispatcher, &spec, err);
 }
 
 static int check_existence(const struct client *client, const Native__Subscribe *request, struct error *err)
@@ -188,8 +191,8 @@ static int check_existence(const struct client *client, const Native__Subscribe 
     struct queue_facts ignored;
     if (!request->must_exist || destination.kind == KIND_TOPIC ||
         (destination.kind == KIND_STREAM
-             ? stream_find(core, request->name) != NULL
-             : queue_inspect(core, (struct destination){KIND_QUEUE, "", request->name}, &ignored)))
+             ? stream_find(core->streams, request->name) != NULL
+             : queue_inspect(core->queues, (struct destination){KIND_QUEUE, "", request->name}, &ignored)))
         return 0;
     int rc = user_check(client->user, RIGHT_READ, destination, err);
     return rc != 0 ? rc : error_set(err, ERR_NOT_FOUND, "this group has no such destination");
@@ -198,7 +201,7 @@ static int check_existence(const struct client *client, const Native__Subscribe 
 static bool lacks_group(const struct client *client, const Native__Subscribe *request)
 {
     struct error ignored;
-    const struct stream *stream = stream_find(client->host->core, request->name);
+    const struct stream *stream = stream_find(client->host->core->streams, request->name);
     return (stream == NULL || consumer_group_find(stream, request->durable) == NULL) &&
            user_check(client->user, RIGHT_READ, (struct destination){KIND_STREAM, "", request->name},
                       &ignored) == 0;
@@ -309,8 +312,8 @@ int session_on_unsubscribe(struct session *session, const struct frame *frame, s
 int session_on_forget(struct session *session, const struct frame *frame, struct error *err)
 {
     const Native__Forget *request = frame->header;
-    int rc = subscription_delete(session->client.host->core, session->client.user, request->client_id,
-                                 request->durable, err);
+    int rc = subscription_delete(session->client.host->core->dispatcher, session->client.user,
+                                 request->client_id, request->durable, err);
     session_done(session, request->request, code_of(rc), err);
     return 0;
 }

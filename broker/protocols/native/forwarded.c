@@ -1,8 +1,9 @@
 /* The far end of another group's bridge. */
-#include "broker/core/drops.h"
-#include "broker/core/names.h"
-#include "broker/core/relay.h"
-#include "broker/core/watermark.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/producer/producer.h"
+#include "broker/core/queue/queue.h"
+#include "broker/model/conventions.h"
+#include "broker/model/names.h"
 #include "broker/protocols/native/session.h"
 
 enum {
@@ -89,10 +90,10 @@ static struct watermark open_watermark(const struct session *session, const Nati
     *end++ = (uint8_t)request->lane;
     struct bytes name = {space, (size_t)(end - space)};
     _Static_assert(sizeof space <= WATERMARK_NAME_MAX, "a lane's name fits");
-    struct watermark watermark = watermark_open(core, name);
+    struct watermark watermark = watermark_open(core->producers, name);
     /* Its data has been put back to an earlier state, so the same entries are now other messages. */
     return !request->may_repeat && watermark_has_passed(&watermark, request->entry)
-               ? watermark_reset(core, name)
+               ? watermark_reset(core->producers, name)
                : watermark;
 }
 
@@ -111,7 +112,7 @@ static int store_in_lane(struct session *session, const Native__Forward *request
     enum verdict earlier = watermark_recall(&watermark, request->entry);
     if (earlier == VERDICT_STORED) {
         struct send repeat = {.destination = {(enum destination_kind)request->kind, "", request->name}};
-        send_count_drop(session->client.host->core, &repeat, DROP_DUPLICATE);
+        send_count_drop(session->client.host->core->base, &repeat, DROP_DUPLICATE);
         return 0;
     }
     int rc = earlier == VERDICT_REFUSED
@@ -158,10 +159,11 @@ static Native__Demand__Level level_of(const struct client *client, struct destin
     struct core *core = client->host->core;
     struct error ignored;
     if (name_check(destination, false, &ignored) != 0 ||
-        destination_check_right(core, client->user, RIGHT_WRITE, destination, &ignored) != 0)
+        destination_check_right(core->queues, client->user, RIGHT_WRITE, destination, &ignored) != 0)
         return NATIVE__DEMAND__LEVEL__FORBIDDEN;
-    return destination_is_wanted(core, destination, BRIDGE_CLIENT_ID) ? NATIVE__DEMAND__LEVEL__WANTED
-                                                                      : NATIVE__DEMAND__LEVEL__UNWANTED;
+    return destination_is_wanted(core->dispatcher, destination, BRIDGE_CLIENT_ID)
+               ? NATIVE__DEMAND__LEVEL__WANTED
+               : NATIVE__DEMAND__LEVEL__UNWANTED;
 }
 
 int session_on_probe(struct session *session, const struct frame *frame, struct error *err)

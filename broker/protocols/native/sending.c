@@ -1,4 +1,6 @@
 /* Sends and transactions. */
+#include "broker/core/producer/producer.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/native/session.h"
 
 #include <inttypes.h>
@@ -6,7 +8,7 @@
 struct transaction *session_transaction(struct session *session)
 {
     if (session->transaction == NULL) {
-        session->transaction = transaction_begin(session->client.host->core);
+        session->transaction = transaction_begin(session->client.host->core->transactions);
         transaction_on_failure(session->transaction, ROLLBACK_REQUEUE);
     }
     return session->transaction;

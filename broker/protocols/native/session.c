@@ -1,6 +1,10 @@
 /* A connection's life. */
 #include "broker/protocols/native/session.h"
 
+#include "broker/core/producer/producer.h"
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
+
 enum {
     HEARTBEAT_DEFAULT_MS = 1000,
     HEARTBEAT_LEAST_MS = 100,
@@ -93,12 +97,13 @@ void session_done_patiently(struct session *session, uint64_t request, Native__C
 static void session_free(struct session *session, bool blameless)
 {
     if (session->client.is_served) {
-        client_loss_begin(session->client.host->core, (struct bytes){session->id, session->by_id.keylen});
+        client_loss_begin(session->client.host->core->queues,
+                          (struct bytes){session->id, session->by_id.keylen});
         if (session->transaction != NULL)
             transaction_rollback(session->transaction, ROLLBACK_REQUEUE);
         session_close_subscriptions(session, blameless);
-        client_loss_end(session->client.host->core);
-        producer_close(session->client.host->core, session->producer, session->is_leaving);
+        client_loss_end(session->client.host->core->queues);
+        producer_close(session->client.host->core->producers, session->producer, session->is_leaving);
         HASH_DELETE(by_id, session->server->sessions, session);
     }
     client_detach(&session->client);
@@ -143,13 +148,13 @@ static Native__Code admit(struct session *session, const Native__Hello *hello, s
     if (predecessor != NULL)
         session_close(predecessor, NATIVE__CODE__UNAVAILABLE, "another connection has the same client id",
                       false);
-    session->producer = producer_find(host->core, id);
+    session->producer = producer_find(host->core->producers, id);
     if (session->producer == NULL && hello->resume)
         return error_set(err, NATIVE__CODE__FORGOTTEN, "the broker no longer knows this client");
     if (session->producer == NULL)
-        session->producer = producer_add(host->core, id);
+        session->producer = producer_add(host->core->producers, id);
     if (hello->resume)
-        client_pardon(host->core, id);
+        client_pardon(host->core->queues, id);
     put_bytes(session->id, id.data, id.size);
     TABLE_ADD(by_id, session->server->sessions, session->id, id.size, session);
     session->client.is_served = true;

@@ -1,7 +1,6 @@
 /* One native connection, shared by the protocol's files. */
 #pragma once
 
-#include "broker/core/member.h"
 #include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
 #include "common/table.h"
@@ -14,7 +13,7 @@ struct subscription {
     uint64_t id;
     struct session *session;
     struct consumer *consumer; /* one of these two */
-    struct member *member;
+    struct stream_member *member;
     bool is_active; /* Subscribed has been sent */
     enum destination_kind kind;
     char *name;

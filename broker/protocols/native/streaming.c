@@ -1,4 +1,5 @@
 /* Subscriptions to streams. */
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/native/session.h"
 
 static bool deliver(void *arg, uint64_t id, const struct item *item, bool is_redelivered)
@@ -52,7 +53,7 @@ int subscription_join_stream(struct subscription *subscription, const Native__Su
         .deliver = deliver,
         .arg = subscription,
     };
-    return member_open(&subscription->member, client->host->core, &spec, err);
+    return member_open(&subscription->member, client->host->core->streams, &spec, err);
 }
 
 enum take_back *subscription_take_back_from_stream(struct subscription *subscription,

@@ -1,4 +1,5 @@
 /* Carries out acknowledgements, as ack_rules.h reads them. */
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 
 enum {
@@ -29,7 +30,7 @@ static bool gives_up_wrongly(const struct jms_consumer *consumer, const struct m
 {
     return (has_cause(ack, "Delivery[") || has_cause(ack, "Exceeded ")) &&
            ((uint64_t)ack->last.broker_sequence <= consumer->excused_up_to ||
-            !core_may_blame(core_of(consumer->connection)));
+            !base_may_blame(core_of(consumer->connection)->base));
 }
 
 /* What the client takes for a duplicate is none, since a message is stored once. */
@@ -83,7 +84,8 @@ static void note_in_transaction(struct jms_consumer *consumer, struct jms_transa
     transaction->has_stale_ack |= finding == ACK_STALE;
     transaction->is_blameless |=
         consumer->is_restored && consumer->first_transaction == transaction->first_id;
-    if (finding != ACK_EXACT || transaction->is_blameless || !core_may_blame(core_of(consumer->connection)))
+    if (finding != ACK_EXACT || transaction->is_blameless ||
+        !base_may_blame(core_of(consumer->connection)->base))
         consumer->excused_up_to = MAXIMUM(consumer->excused_up_to, MAXIMUM(range.first, range.last));
 }
 

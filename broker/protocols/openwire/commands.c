@@ -1,4 +1,6 @@
 /* Which command goes where; who a connection is; its destinations. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/java_text.h"
 
@@ -75,7 +77,7 @@ static void identify(struct connection *connection, const struct wire_command *c
     connection->is_fault_tolerant = info->is_fault_tolerant || info->is_reconnect;
     connection->is_reconnect = connection->may_be_replaying = info->is_reconnect;
     if (connection->is_reconnect)
-        client_pardon(core_of(connection), connection->id);
+        client_pardon(core_of(connection)->queues, connection->id);
     struct wire_command shown = *command;
     shown.connection.password = (struct bytes){0};
     presence_begin(connection->server, &connection->presence, &shown, NULL);
@@ -117,7 +119,7 @@ static int on_connection_info(struct connection *connection, const struct wire_c
     /* Whatever the old socket still has in its buffers must not be taken after the replay. */
     if (predecessor != NULL)
         connection_close(predecessor, false);
-    if (client_id_claim(core_of(connection), client_id != NULL ? client_id : "", &err) != 0)
+    if (client_id_claim(core_of(connection)->dispatcher, client_id != NULL ? client_id : "", &err) != 0)
         return connection_refuse(connection, command, EXCEPTION_CLIENT_ID, "%s", err.text);
     identify(connection, command, client_id);
     return connection_confirm(connection, command);
@@ -151,7 +153,7 @@ static int create_temporary(struct connection *connection, struct destination de
     if (HASH_CNT(by_name, connection->temporaries) >= CONNECTION_OBJECTS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can have %d temporary destinations",
                          CONNECTION_OBJECTS_MAX);
-    int rc = destination_create(core_of(connection), connection->client.user, destination, err);
+    int rc = destination_create(core_of(connection)->queues, connection->client.user, destination, err);
     if (rc != 0)
         return rc;
     struct temporary *temporary = memory_zeroed(sizeof *temporary + size + 1);
@@ -166,10 +168,11 @@ static int delete_destination(struct connection *connection, struct destination 
 {
     struct temporary *temporary = find_temporary(connection, destination);
     if (temporary == NULL) {
-        int rc = destination_delete(core_of(connection), connection->client.user, destination, err);
+        int rc =
+            destination_delete(core_of(connection)->dispatcher, connection->client.user, destination, err);
         return rc != ERR_NOT_FOUND ? rc : 0;
     }
-    destination_delete_own(core_of(connection), destination);
+    destination_delete_own(core_of(connection)->dispatcher, destination);
     HASH_DELETE(by_name, connection->temporaries, temporary);
     free(temporary);
     return 0;
@@ -189,7 +192,7 @@ static int on_destination_info(struct connection *connection, const struct wire_
     else if (is_temporary)
         rc = create_temporary(connection, destination, &err);
     else
-        rc = destination_create(core_of(connection), connection->client.user, destination, &err);
+        rc = destination_create(core_of(connection)->queues, connection->client.user, destination, &err);
     return connection_conclude(connection, command, rc, &err);
 }
 
@@ -200,7 +203,10 @@ static void release_temporaries(struct connection *connection, bool may_return)
     while (temporary != NULL) {
         struct temporary *next = temporary->by_name.next;
         struct destination destination = {temporary->kind, "", temporary->name};
-        (may_return ? destination_abandon : destination_delete_own)(core_of(connection), destination);
+        if (may_return)
+            destination_abandon(core_of(connection)->queues, destination);
+        else
+            destination_delete_own(core_of(connection)->dispatcher, destination);
         free(temporary);
         temporary = next;
     }
@@ -211,15 +217,15 @@ void connection_leave(struct connection *connection, int64_t last_delivered, boo
     struct remove_info everything = {{.type = TYPE_CONNECTION_ID}, last_delivered};
     if (connection->id.size == 0)
         return;
-    client_loss_begin(core_of(connection), connection->id);
+    client_loss_begin(core_of(connection)->queues, connection->id);
     connection_roll_back_all(connection);
     connection_remove_consumers(connection, &everything, may_return, blameless);
-    client_loss_end(core_of(connection));
+    client_loss_end(core_of(connection)->queues);
     connection_remove_producers(connection, &everything.id, blameless);
     flow_drop_withheld(connection);
     release_temporaries(connection, may_return);
     presence_end(connection->server, &connection->presence, blameless);
-    client_id_release(core_of(connection), connection->client_id);
+    client_id_release(core_of(connection)->dispatcher, connection->client_id);
     free(connection->client_id);
     replay_release(&connection->seen_ids);
     HASH_DELETE(by_id, connection->server->connections, connection);
@@ -244,8 +250,8 @@ static int on_unsubscribe(struct connection *connection, const struct wire_comma
 {
     const char *name = connection_text(connection, command->unsubscribe.name);
     struct error err;
-    int rc = subscription_delete(core_of(connection), connection->client.user, connection->client_id,
-                                 name != NULL ? name : "", &err);
+    int rc = subscription_delete(core_of(connection)->dispatcher, connection->client.user,
+                                 connection->client_id, name != NULL ? name : "", &err);
     return connection_conclude(connection, command, rc, &err);
 }
 

@@ -1,6 +1,7 @@
 /* One OpenWire connection, shared by the protocol's files. JMS sessions need no state of their own. */
 #pragma once
 
+#include "broker/core/producer/producer.h"
 #include "broker/protocols/gate.h"
 #include "broker/protocols/openwire/ack_rules.h"
 #include "broker/protocols/openwire/codec.h"

@@ -1,4 +1,6 @@
 /* Consumers, browsers, pulls and deliveries. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 
 #include <inttypes.h>
@@ -124,7 +126,7 @@ static int open_in_core(struct jms_consumer *consumer, const struct consumer_inf
     };
     if (destination.kind >= KIND_TEMPORARY_QUEUE && !connection_owns(connection, destination))
         return error_set(err, ERR_NOT_FOUND, "the temporary destination is gone, or is another connection's");
-    return consumer_open(&consumer->consumer, core_of(connection), &spec, err);
+    return consumer_open(&consumer->consumer, core_of(connection)->dispatcher, &spec, err);
 }
 
 static enum custody custody_of(void *arg, uint64_t sequence)

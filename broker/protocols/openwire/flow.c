@@ -1,5 +1,6 @@
 /* Flow control: a producer whose destination is full is held back by its answer alone, so that the
  * connection's acknowledgements and other requests go on. */
+#include "broker/core/routing/routing.h"
 #include "broker/protocols/openwire/connection.h"
 
 #define WITHHELD_BYTES_MAX (16 * MIB) /* of one connection's messages in full destinations */
@@ -64,7 +65,8 @@ static void poll_backlogs(void *arg)
     struct connection *connection = arg;
     LIST_FOR_EACH (node, &connection->withheld) {
         struct backlog *backlog = CONTAINER_OF(node, struct backlog, node);
-        if (destination_is_full(core_of(connection), (struct destination){backlog->kind, "", backlog->name}))
+        if (destination_is_full(core_of(connection)->router,
+                                (struct destination){backlog->kind, "", backlog->name}))
             continue;
         for (size_t i = 0; i < backlog->count; i++)
             flow_answer(connection, &backlog->receipts[i]);

@@ -1,6 +1,6 @@
 #include "broker/protocols/openwire/outgoing.h"
 
-#include "broker/core/jms_id.h"
+#include "broker/model/jms_id.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"

@@ -1,7 +1,7 @@
 /* OpenWire's map of primitives, which holds a message's properties and a WireFormatInfo's options. */
 #pragma once
 
-#include "broker/core/value.h"
+#include "broker/model/value.h"
 #include "common/buffer.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The AMQ_SCHEDULED_* properties, by which a sender delays or repeats a message. */
 #pragma once
 
-#include "broker/core/core.h"
+#include "broker/model/send.h"
 #include "broker/protocols/openwire/commands.h"
 
 /* Fills in the schedule, whose cron entry lives in the arena. If the message has one, its properties are

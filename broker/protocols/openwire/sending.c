@@ -1,4 +1,6 @@
 /* Producers and their messages. */
+#include "broker/core/queue/queue.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/scheduling.h"
@@ -55,7 +57,7 @@ static void add_producer(struct connection *connection, const struct wire_comman
     jms_session_join(connection, producer->key.session, SESSION_PRODUCERS, &producer->in_session);
     if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
         if (destination.kind < KIND_TEMPORARY_QUEUE)
-            destination_create(core_of(connection), connection->client.user, destination, &ignored);
+            destination_create(core_of(connection)->queues, connection->client.user, destination, &ignored);
         presence_begin(connection->server, &producer->presence, command, &destination);
     }
     /* ProducerAcks that were lost with the old socket would shrink its window for good. */
@@ -76,8 +78,9 @@ int connection_on_producer_info(struct connection *connection, const struct wire
                                  "a connection can have %d producers", CONNECTION_OBJECTS_MAX);
     struct destination destination = connection_destination(connection, &command->producer.destination);
     struct error err;
-    if (destination.name[0] != '\0' && destination_check_right(core_of(connection), connection->client.user,
-                                                               RIGHT_WRITE, destination, &err) == ERR_DENIED)
+    if (destination.name[0] != '\0' &&
+        destination_check_right(core_of(connection)->queues, connection->client.user, RIGHT_WRITE,
+                                destination, &err) == ERR_DENIED)
         return connection_conclude(connection, command, ERR_DENIED, &err);
     add_producer(connection, command);
     return connection_confirm(connection, command);
@@ -87,7 +90,7 @@ int connection_on_producer_info(struct connection *connection, const struct wire
 static void remove_producer(struct connection *connection, struct jms_producer *producer, bool quietly)
 {
     if (producer->identity != NULL)
-        producer_close(core_of(connection), producer->identity, false);
+        producer_close(core_of(connection)->producers, producer->identity, false);
     presence_end(connection->server, &producer->presence, quietly);
     ASSERT(connection->producers != NULL &&
            (producer == connection->producers) == (producer->by_key.prev == NULL));
@@ -130,8 +133,8 @@ static struct producer *open_identity(struct connection *connection, const struc
     snprintf(text, sizeof text, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
              (const char *)id->connection.data, id->session, id->value);
     struct bytes name = client_producer_name(&connection->client, bytes_of_text(text), space);
-    struct producer *identity = producer_find(core_of(connection), name);
-    return identity != NULL ? identity : producer_add(core_of(connection), name);
+    struct producer *identity = producer_find(core_of(connection)->producers, name);
+    return identity != NULL ? identity : producer_add(core_of(connection)->producers, name);
 }
 
 /* Returns whether the caller must close it. */
@@ -226,7 +229,7 @@ static int store(struct incoming *incoming, struct error *err)
     if (send->may_overfill)
         rc = client_send(&connection->client, send, err);
     if (must_close)
-        producer_close(core, send->producer, false);
+        producer_close(core->producers, send->producer, false);
     if (rc != 0)
         return rc;
     if (incoming->receipt.is_response && !send->envelope.non_persistent)

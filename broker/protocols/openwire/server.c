@@ -1,6 +1,5 @@
+#include "broker/model/properties.h"
 #include "broker/protocols/openwire/connection.h"
-
-#include "broker/core/jms_id.h"
 
 #include <stdio.h>
 
@@ -14,7 +13,7 @@ static void start(void *arg)
     struct openwire_server *server = arg;
     uint64_t first_tag = (loop_wall_ms(server->host->loop) << TAGS_PER_MS_BITS) & (INT64_MAX >> 1);
     server->last_tag = MAXIMUM(server->last_tag, first_tag);
-    core_set_jms_id_prefix(server->host->core, server->producer_name);
+    base_matcher(server->host->core->base)->jms_id_prefix = server->producer_name;
     advisories_start(server);
 }
 

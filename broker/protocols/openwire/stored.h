@@ -3,7 +3,7 @@
  * made it. */
 #pragma once
 
-#include "broker/core/message.h"
+#include "broker/model/message.h"
 #include "broker/protocols/openwire/codec.h"
 
 enum {

@@ -1,9 +1,10 @@
 /* Local transactions and XA branches, up to the point where the core owns them. */
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 
 enum {
     XID_PART_MAX = 64,
-    KEY_SIZE_MAX = 1 + 4 + 2 * XID_PART_MAX,
+    TRANSACTION_KEY_MAX = 1 + 4 + 2 * XID_PART_MAX,
     LOCAL_KEY = 0xff, /* an xid begins with the size of its global part */
     VOTE_PREPARED = 0,
     VOTE_READ_ONLY = 3,
@@ -20,7 +21,7 @@ struct request {
 };
 
 /* No bytes for a null, or an xid that XA does not allow. An XA key is the xid that the core stores. */
-static struct bytes make_key(uint8_t out[KEY_SIZE_MAX], const struct connection *connection,
+static struct bytes make_key(uint8_t out[TRANSACTION_KEY_MAX], const struct connection *connection,
                              const struct wire_transaction_id *id)
 {
     uint8_t *end = out;
@@ -44,7 +45,7 @@ static struct jms_transaction *find_by_key(const struct openwire_server *server,
 struct jms_transaction *connection_find_transaction(struct connection *connection,
                                                     const struct wire_transaction_id *id)
 {
-    uint8_t space[KEY_SIZE_MAX];
+    uint8_t space[TRANSACTION_KEY_MAX];
     return find_by_key(connection->server, make_key(space, connection, id));
 }
 
@@ -105,16 +106,16 @@ static void open_transaction(const struct request *request)
     struct connection *connection = request->connection;
     struct core *core = core_of(connection);
     struct jms_transaction *open = NEW(struct jms_transaction);
-    bool is_prepared = request->is_xa && branch_find(core, request->key) != NULL;
+    bool is_prepared = request->is_xa && branch_find(core->transactions, request->key) != NULL;
     *open = (struct jms_transaction){
         .owner = connection,
-        .transaction = transaction_begin(core),
+        .transaction = transaction_begin(core->transactions),
         .key = blob_copy(request->key),
         .first_id = (uint32_t)request->command->id,
         .may_be_replayed = connection->may_be_replaying,
         .was_prepared = is_prepared && connection->may_be_replaying,
-        .was_committed =
-            request->is_xa && connection->may_be_replaying && branch_has_committed(core, request->key),
+        .was_committed = request->is_xa && connection->may_be_replaying &&
+                         branch_has_committed(core->transactions, request->key),
     };
     TABLE_ADD(by_key, connection->server->transactions, open->key->data, open->key->size, open);
     list_append(&connection->transactions, &open->node);
@@ -175,7 +176,7 @@ static int vote(const struct request *request, int32_t result)
 static bool has_committed_before(const struct request *request)
 {
     return request->connection->is_reconnect &&
-           branch_has_committed(core_of(request->connection), request->key);
+           branch_has_committed(core_of(request->connection)->transactions, request->key);
 }
 
 static int on_prepare(const struct request *request)
@@ -184,8 +185,8 @@ static int on_prepare(const struct request *request)
     if (request->open == NULL || is_repeat(request->open)) {
         if (request->open != NULL)
             roll_back(request->open);
-        bool is_known =
-            branch_find(core_of(request->connection), request->key) != NULL || has_committed_before(request);
+        bool is_known = branch_find(core_of(request->connection)->transactions, request->key) != NULL ||
+                        has_committed_before(request);
         return is_known ? vote(request, VOTE_PREPARED) : refuse_unknown(request);
     }
     doom_if_acks_may_be_lost(request);
@@ -207,7 +208,7 @@ static int commit(const struct request *request, struct transaction *transaction
 
 static int on_commit_prepared(const struct request *request)
 {
-    struct transaction *branch = branch_find(core_of(request->connection), request->key);
+    struct transaction *branch = branch_find(core_of(request->connection)->transactions, request->key);
     if (request->open != NULL && is_repeat(request->open))
         roll_back(request->open);
     else if (request->open != NULL && branch == NULL)
@@ -222,7 +223,7 @@ static int on_commit_prepared(const struct request *request)
 static int on_commit_at_once(const struct request *request)
 {
     if (request->open == NULL) {
-        struct transaction *branch = branch_find(core_of(request->connection), request->key);
+        struct transaction *branch = branch_find(core_of(request->connection)->transactions, request->key);
         return branch != NULL ? commit(request, branch) : refuse_unknown(request);
     }
     if (request->open->was_prepared)
@@ -234,7 +235,7 @@ static int on_commit_at_once(const struct request *request)
 static int on_rollback(const struct request *request)
 {
     struct connection *connection = request->connection;
-    struct transaction *branch = branch_find(core_of(connection), request->key);
+    struct transaction *branch = branch_find(core_of(connection)->transactions, request->key);
     bool has_failed = connection->failed_xid != NULL &&
                       bytes_compare(blob_bytes(connection->failed_xid), request->key) == 0;
     if (request->is_xa && request->open == NULL && branch == NULL && !has_failed)
@@ -273,7 +274,8 @@ static int on_recover(const struct request *request)
     struct buffer items = {0};
     struct recovery recovery = {{.out = &items, .version = request->connection->version}, 0};
     buffer_reserve(&items, 1); /* an empty array is not a null */
-    branches_visit(core_of(request->connection), request->connection->client.user, list_branch, &recovery);
+    branches_visit(core_of(request->connection)->transactions, request->connection->client.user, list_branch,
+                   &recovery);
     connection_respond(request->connection, request->command,
                        (struct wire_command){.type = TYPE_DATA_ARRAY_RESPONSE,
                                              .response.array = {recovery.count, buffer_bytes(&items)}});
@@ -294,7 +296,7 @@ static int check_owner(const struct request *request, struct error *err)
     const struct user *user = request->connection->client.user;
     if (request->open != NULL && !user_may_act_for(user, request->open->owner->client.user->mark))
         return error_set(err, ERR_DENIED, "the branch is another user's");
-    return branch_check_owner(core_of(request->connection), user, request->key, err);
+    return branch_check_owner(core_of(request->connection)->transactions, user, request->key, err);
 }
 
 /* The client takes a one-phase commit without an answer for a rollback, so none may happen once the output
@@ -325,7 +327,7 @@ int connection_on_transaction_info(struct connection *connection, const struct w
         [STEP_END] = on_end,
     };
     const struct transaction_info *info = &command->transaction;
-    uint8_t space[KEY_SIZE_MAX];
+    uint8_t space[TRANSACTION_KEY_MAX];
     uint8_t step = (uint8_t)info->step;
     struct request request = {connection, command, make_key(space, connection, &info->id), NULL,
                               info->id.type == TYPE_XA_TRANSACTION_ID};

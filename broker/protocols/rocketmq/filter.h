@@ -1,7 +1,7 @@
 /* RocketMQ's subscriptions, by tag or in SQL92, as the core's selectors. */
 #pragma once
 
-#include "broker/core/selector.h"
+#include "broker/selector/selector.h"
 
 #define FILTER_ALL "TRUE"
 

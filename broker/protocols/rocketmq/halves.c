@@ -1,5 +1,7 @@
 /* Transactional messages. A half is a prepared branch with one send, which its producer commits or rolls
  * back, and about which the broker asks the producer's group if neither comes. */
+#include "broker/core/producer/producer.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/rocketmq/session.h"
 
 #include <stdio.h>
@@ -33,7 +35,7 @@ static struct bytes xid_of(uint8_t space[XID_SIZE], uint64_t id)
 static struct transaction *branch_of(const struct rocketmq_server *server, uint64_t id)
 {
     uint8_t space[XID_SIZE];
-    return branch_find(rocketmq_core(server), xid_of(space, id));
+    return branch_find(rocketmq_core(server)->transactions, xid_of(space, id));
 }
 
 static struct half *find(const struct halves *halves, uint64_t id)
@@ -103,7 +105,7 @@ int half_store(struct rocketmq_session *session, const struct letter *given, str
     letter_add_property(&properties, "REAL_QID", bytes_of_text(queue));
     letter.properties = buffer_bytes(&properties);
     *id = MAXIMUM(loop_random(session->client.host->loop) >> (64 - HANDLE_BITS), 1);
-    send.transaction = transaction_begin(rocketmq_core(server));
+    send.transaction = transaction_begin(rocketmq_core(server)->transactions);
     int rc = rocketmq_store(server, &letter, send, err);
     buffer_release(&properties);
     if (rc != 0)
@@ -129,7 +131,8 @@ enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_session *sessio
     if (branch == NULL || half == NULL)
         return error_set(err, ROCKETMQ_ERROR,
                          "there is no such half message; it may have been ended already");
-    int rc = branch_check_owner(rocketmq_core(server), session->client.user, xid_of(xid, id), err);
+    int rc =
+        branch_check_owner(rocketmq_core(server)->transactions, session->client.user, xid_of(xid, id), err);
     if (rc != 0)
         return rocketmq_result_of(rc);
     if (verdict == LETTER_COMMIT)
@@ -254,13 +257,13 @@ void halves_start(struct rocketmq_server *server)
     *halves = (struct halves){.timer = timer_new(server->gate.host->loop, tick, server)};
     list_init(&halves->fresh);
     list_init(&halves->asked);
-    branches_visit(rocketmq_core(server), NULL, track_branch, server);
+    branches_visit(rocketmq_core(server)->transactions, NULL, track_branch, server);
 }
 
 void halves_stop(struct rocketmq_server *server)
 {
     struct halves *halves = &server->halves;
-    branch_cancel_fetch(rocketmq_core(server));
+    branch_cancel_fetch(rocketmq_core(server)->transactions);
     while (halves->by_id != NULL)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         forget(halves, halves->by_id);

@@ -1,4 +1,5 @@
 /* Consumer groups' offsets, the ends of queues, and the locks of orderly consumers. */
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/rocketmq/session.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -116,7 +117,7 @@ static struct stream *find_readable(const struct rocketmq_session *session, cons
     struct error ignored;
     int rc =
         user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, &ignored);
-    return rc == 0 ? stream_find(rocketmq_core(session->server), topic) : NULL;
+    return rc == 0 ? stream_find(rocketmq_core(session->server)->streams, topic) : NULL;
 }
 
 void unlock_topic(const struct rocketmq_session *session, const char *topic, const char *name,

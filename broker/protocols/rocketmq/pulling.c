@@ -1,4 +1,5 @@
 /* Pulls, which are held while there is nothing for them, and the view of one message by its id. */
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/rocketmq/filter.h"
 #include "broker/protocols/rocketmq/session.h"
 
@@ -175,7 +176,8 @@ static enum rocketmq_result begin(struct rocketmq_session *session, const struct
             ? compile_own(&pull->selector, request, err)
             : compile_registered(&pull->selector, session, request, from.stream, group, err);
     if (result == ROCKETMQ_OK)
-        result = rocketmq_result_of(core_admit_selector(rocketmq_core(session->server), pull->selector, err));
+        result = rocketmq_result_of(
+            matcher_admit(base_matcher(rocketmq_core(session->server)->base), pull->selector, err));
     if (result != ROCKETMQ_OK) {
         release(&pull->reading);
         return result;

@@ -1,4 +1,5 @@
 /* Requests that are answered once a reader has come far enough. They do not hold up their connection. */
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/rocketmq/session.h"
 
 #include <inttypes.h>
@@ -21,7 +22,8 @@ enum rocketmq_result request_partition(const struct rocketmq_session *session,
     result = result != ROCKETMQ_OK ? result : check_right(session, topic, err);
     if (result != ROCKETMQ_OK)
         return result;
-    *place = (struct stream_place){stream_find(rocketmq_core(session->server), topic), (uint32_t)queue, 0};
+    *place = (struct stream_place){stream_find(rocketmq_core(session->server)->streams, topic),
+                                   (uint32_t)queue, 0};
     if (place->stream == NULL)
         return error_set(err, ROCKETMQ_NO_TOPIC, "the topic %s does not exist", topic);
     if (queue < 0 || queue >= stream_inspect(place->stream).partitions)
@@ -122,7 +124,7 @@ enum rocketmq_result search_by_handle(struct search *search, struct rocketmq_ses
                                       const struct rocketmq_frame *request, struct error *err)
 {
     uint64_t handle = (uint64_t)request_number_or(request, "offset", 0);
-    const char *topic = place_from_handle(&search->place, rocketmq_core(session->server), handle)
+    const char *topic = place_from_handle(&search->place, rocketmq_core(session->server)->streams, handle)
                             ? stream_inspect(search->place.stream).name
                             : NULL;
     enum rocketmq_result result =

@@ -1,6 +1,7 @@
 /* Messages that a consumer hands back: a copy goes to its group's retry topic, or at last to its dead
  * letters.
  */
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/rocketmq/session.h"
 
 enum {

@@ -1,5 +1,7 @@
 /* Who is in which producer or consumer group, as heartbeats say. Consumers divide the queues themselves, from
  * the list of their group's members. */
+#include "broker/core/stream/stream.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/rocketmq/filter.h"
 #include "broker/protocols/rocketmq/session.h"
 #include "common/json.h"
@@ -150,7 +152,8 @@ struct rocketmq_session *roster_pick_producer(struct rocketmq_server *server, co
     for (struct list *node = roster != NULL ? roster->members.next : NULL;
          node != NULL && node != &roster->members; node = node->next) {
         struct rocketmq_session *session = member_at(node)->session;
-        if (branch_check_owner(rocketmq_core(server), session->client.user, xid, &ignored) == 0) {
+        if (branch_check_owner(rocketmq_core(server)->transactions, session->client.user, xid, &ignored) ==
+            0) {
             list_move_to_end(&roster->members, node);
             return session;
         }
@@ -191,7 +194,7 @@ static int admit_topic(struct rocketmq_session *session, const char *group, cons
         return user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic},
                           err);
     if (check_retry_right(session, group, err) == 0)
-        stream_open(&stream, rocketmq_core(session->server), topic, 1, err);
+        stream_open(&stream, rocketmq_core(session->server)->streams, topic, 1, err);
     return 0;
 }
 

@@ -1,4 +1,6 @@
 /* Sends: single, in batches, delayed, and a consumer's own to its retry topic. */
+#include "broker/core/routing/routing.h"
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/rocketmq/session.h"
 #include "common/text.h"
@@ -76,7 +78,7 @@ int rocketmq_store(struct rocketmq_server *server, const struct letter *letter, 
         return rc;
     send.envelope = letter_encode(&server->payload, letter);
     send.payload = buffer_bytes(&server->payload);
-    return core_send(rocketmq_core(server), &send, err);
+    return router_send(rocketmq_core(server)->router, &send, err);
 }
 
 static int read_delay(struct bytes properties, uint64_t now_ms, uint64_t *delay_ms, struct error *err)
@@ -125,7 +127,7 @@ static int choose_partition(struct sending *sending, struct error *err)
     if (rc == 0 && strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
         return error_set(err, ERR_INVALID, "%s only lends its route to new topics", ROCKETMQ_DEFAULT_TOPIC);
     if (rc == 0)
-        rc = stream_open(&stream, client->host->core, sending->topic, (uint32_t)suggested, err);
+        rc = stream_open(&stream, client->host->core->streams, sending->topic, (uint32_t)suggested, err);
     if (rc != 0)
         return rc;
     uint32_t count = stream_inspect(stream).partitions;

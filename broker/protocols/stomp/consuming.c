@@ -1,5 +1,6 @@
 /* Subscriptions and their deliveries. */
-#include "broker/core/selector.h"
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/stomp/session.h"
 
 #include <inttypes.h>
@@ -178,7 +179,7 @@ static int open_subscription(struct stomp_session *session, const struct stomp_f
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);
     if (rc == 0)
-        rc = consumer_open(&subscription->consumer, stomp_core(session), spec, err);
+        rc = consumer_open(&subscription->consumer, stomp_core(session)->dispatcher, spec, err);
     buffer_release(&text);
     if (rc != 0) {
         free(subscription);
@@ -228,7 +229,7 @@ int stomp_on_unsubscribe(struct stomp_session *session, const struct stomp_frame
         close_subscription(session, subscription, false);
     }
     if (durable != NULL)
-        return subscription_delete(stomp_core(session), session->client.user, session->client_id, durable,
-                                   err);
+        return subscription_delete(stomp_core(session)->dispatcher, session->client.user, session->client_id,
+                                   durable, err);
     return rc != 0 || subscription != NULL ? rc : error_set(err, ERR_NOT_FOUND, "No subscription matched.");
 }

@@ -1,5 +1,7 @@
 /* Destinations as STOMP writes them. A connection's temporary ones have names of its own choosing, which only
  * it sees; others know them by their real names, behind /remote-temp-queue/ and /remote-temp-topic/. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/queue/queue.h"
 #include "broker/protocols/stomp/session.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "common/text.h"
@@ -61,7 +63,7 @@ static int need_temporary(struct stomp_session *session, const char *alias, stru
     memcpy(temporary->alias, alias, size + 1);
     snprintf(temporary->name, sizeof temporary->name, "%s:%u", session->name, count + 1);
     result->name = temporary->name;
-    int rc = destination_create(stomp_core(session), session->client.user, *result, err);
+    int rc = destination_create(stomp_core(session)->queues, session->client.user, *result, err);
     if (rc != 0) {
         free(temporary);
         return rc;
@@ -151,8 +153,9 @@ void stomp_delete_temporaries(struct stomp_session *session)
         struct stomp_temporary *temporary = next;
         struct destination destination = {temporary->kind, "", temporary->name};
         struct error ignored;
-        if (destination_delete(stomp_core(session), session->client.user, destination, &ignored) != 0)
-            destination_abandon(stomp_core(session), destination);
+        if (destination_delete(stomp_core(session)->dispatcher, session->client.user, destination,
+                               &ignored) != 0)
+            destination_abandon(stomp_core(session)->queues, destination);
         next = temporary->by_alias.next;
         free(temporary);
     }

@@ -1,5 +1,8 @@
 /* A connection's life and its transactions, and which frame goes to which handler. */
 #include "broker/protocols/stomp/session.h"
+
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/neutral.h"
 #include "common/text.h"
 
@@ -83,7 +86,7 @@ void stomp_leave(struct stomp_session *session, bool blameless)
     stomp_close_subscriptions(session, blameless);
     stomp_delete_temporaries(session);
     if (session->client_id != NULL)
-        client_id_release(stomp_core(session), session->client_id);
+        client_id_release(stomp_core(session)->dispatcher, session->client_id);
     free(session->client_id);
     session->client_id = NULL;
     session->client.heartbeat_ms = 0;
@@ -166,7 +169,7 @@ static int on_connect(struct stomp_session *session, const struct stomp_frame *f
         return rc;
     snprintf(session->name, sizeof session->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
     client_id = client_id != NULL && client_id[0] != '\0' ? client_id : session->name;
-    rc = client_id_claim(client->host->core, client_id, err);
+    rc = client_id_claim(client->host->core->dispatcher, client_id, err);
     if (rc != 0)
         return rc;
     session->client_id = memory_copy_text(client_id);
@@ -209,7 +212,7 @@ static int on_begin(struct stomp_session *session, const struct stomp_frame *fra
     size_t size = strlen(name);
     struct stomp_transaction *transaction = memory_zeroed(sizeof *transaction + size + 1);
     memcpy(transaction->name, name, size + 1);
-    transaction->transaction = transaction_begin(stomp_core(session));
+    transaction->transaction = transaction_begin(stomp_core(session)->transactions);
     list_init(&transaction->settled);
     TABLE_ADD(by_name, session->transactions, transaction->name, size, transaction);
     return 0;

@@ -4,7 +4,7 @@
  * ActiveMQ, the connection outlives that if it has connected. */
 #pragma once
 
-#include "broker/core/names.h"
+#include "broker/model/names.h"
 #include "broker/protocols/gate.h"
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/stomp/frames.h"

@@ -1,4 +1,5 @@
 /* Unsettled deliveries: ACK and NACK, and the automatic acknowledgement once a message is written. */
+#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/stomp/session.h"
 
 struct stomp_delivery {

@@ -1,0 +1,6 @@
+/* What each journal record does. */
+#pragma once
+
+#include "broker/core/base/internal.h"
+
+apply_fn core_apply;

@@ -1,0 +1,69 @@
+/* Journal records, and the count of work. */
+#include "broker/core/base/base.h"
+
+#include "broker/core/base/internal.h"
+
+#define WORK_SHARE_LEAST 8
+
+void base_record_within(struct base *base, Record__Type type, const void *header, size_t head_bound,
+                        struct bytes body)
+{
+    uint8_t *start = buffer_reserve(&base->records, head_bound + body.size);
+    uint8_t *out = frame_write_head(start, type, header, body.size);
+    ASSERT(out <= start + head_bound);
+    base->records.size += (size_t)(put_bytes(out, body.data, body.size) - start);
+    ASSERT(base->apply(base->apply_arg, type, header, body));
+    base_wake(base);
+}
+
+void base_record(struct base *base, Record__Type type, const void *header, struct bytes body)
+{
+    base_record_within(base, type, header, frame_head_size(header), body);
+}
+
+int base_check_refusal(const struct base *base, struct error *err)
+{
+    return base->refusal != NULL ? error_set(err, ERR_NO_SPACE, "%s", base->refusal) : 0;
+}
+
+bool base_may_blame(const struct base *base)
+{
+    return base->refusal == NULL;
+}
+
+void base_record_deletion(struct base *base, uint64_t id)
+{
+    Record__Delete record = RECORD__DELETE__INIT;
+    record.id = id;
+    base_record(base, RECORD__TYPE__DELETE, &record, (struct bytes){0});
+}
+
+void base_announce(const struct base *base, struct listing listing, bool exists)
+{
+    if (base->catalog_watcher != NULL)
+        base->catalog_watcher->on_change(base->catalog_watcher->arg, listing, exists);
+}
+
+struct base *base_new(size_t cache_bytes, apply_fn *apply, void *arg)
+{
+    struct base *base = NEW(struct base);
+    *base = (struct base){.next_id = 1,
+                          .data_format = DATA_FORMAT_1,
+                          .cache_bytes = cache_bytes,
+                          .matcher.work = &base->work,
+                          .apply = apply,
+                          .apply_arg = arg};
+    base->work_share = MINIMUM(WORK_SHARE_LEAST + cache_bytes / KIB, (size_t)WORK_SHARE_MAX);
+    return base;
+}
+
+void base_free(struct base *base)
+{
+    buffer_release(&base->records);
+    free(base);
+}
+
+struct matcher *base_matcher(struct base *base)
+{
+    return &base->matcher;
+}

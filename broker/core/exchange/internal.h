@@ -1,0 +1,61 @@
+/* Exchanges and bindings, for the parts above them. */
+#pragma once
+
+#include "broker/core/exchange/header_index.h"
+#include "broker/core/queue/internal.h"
+
+struct exchange {
+    UT_hash_handle by_id;
+    UT_hash_handle by_key;
+    uint64_t id;
+    struct destination address;
+    struct exchange_settings settings;
+    struct definition definition;
+    struct list bindings;
+    struct header_index header_index;
+    struct list incoming;
+    uint64_t routing; /* the last one that reached it */
+    struct exchange *next_pending;
+    char key[];
+};
+
+struct binding {
+    UT_hash_handle by_id;
+    UT_hash_handle by_row;
+    uint64_t id;
+    struct exchange *source;
+    struct queue *queue; /* one of these two */
+    struct exchange *next;
+    struct list in_source;
+    struct list in_target;
+    struct patterns patterns;
+    Record__Binding *conditions; /* these two: only from an EXCHANGE_HEADERS */
+    struct header_places places;
+    struct definition definition;
+};
+
+struct exchanges {
+    struct base *base;
+    struct checkpoint *checkpoint;
+    struct queues *queues;
+    struct exchange *by_id;
+    struct exchange *by_key;
+    struct exchange *topic_exchange; /* the one that stands for the topics, or NULL */
+    struct binding *bindings;
+    struct binding *bindings_by_row;
+    struct ids spent; /* exchanges that have lost their last binding, and go with it */
+};
+
+struct exchanges *exchanges_new(struct queues *queues);
+void exchanges_free(struct exchanges *exchanges);
+
+struct exchange *exchange_at(struct exchanges *exchanges, struct destination address);
+/* Each returns false if the record does not fit the state. */
+bool exchange_add(struct exchanges *exchanges, const Record__Exchange *record, bool is_restored);
+bool binding_apply(struct exchanges *exchanges, uint64_t id, const Record__Binding *record, bool is_restored);
+bool topology_apply_delete(struct exchanges *exchanges, uint64_t id);
+/* Journals the deletion of a queue, exchange, binding or account, and of the exchanges that go with it. */
+void topology_delete(struct exchanges *exchanges, uint64_t id);
+void bindings_free_incoming(struct exchanges *exchanges, struct list *incoming);
+void exchange_free(struct exchanges *exchanges, struct exchange *exchange);
+struct binding *binding_find(struct exchanges *exchanges, const struct blob *row);

@@ -1,0 +1,105 @@
+/* What consumers do with the entries that they hold. */
+#include "broker/core/dispatch/dispatch.h"
+#include "broker/core/transaction/internal.h"
+#include "broker/core/transaction/transaction.h"
+
+#include <inttypes.h>
+
+static struct entry *find_held(const struct consumer *consumer, uint64_t sequence)
+{
+    struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
+    return entry != NULL && entry->consumer == consumer ? entry : NULL;
+}
+
+bool consumer_holds(const struct consumer *consumer, uint64_t sequence)
+{
+    return find_held(consumer, sequence) != NULL;
+}
+
+bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence)
+{
+    const struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
+    return entry != NULL && entry->state == ENTRY_LOCKED;
+}
+
+/* The oldest entry that a settlement up to `last` covers. */
+static struct list *first_covered(struct consumer *consumer, const struct settle *settle, struct entry *last)
+{
+    return settle->cumulative ? consumer->held.next : &last->node;
+}
+
+static int settle_one(struct consumer *consumer, struct entry *entry, const struct settle *settle,
+                      struct removals *removals, struct error *err)
+{
+    struct dispatcher *dispatcher = consumer->dispatcher;
+    switch (settle->how) {
+    case SETTLE_ACKNOWLEDGE:
+        if (settle->transaction != NULL)
+            return transaction_acknowledge(settle->transaction, entry, err);
+        removals_add(dispatcher->queues, removals, entry);
+        break;
+    case SETTLE_REQUEUE:
+    case SETTLE_UNSURE:
+        entry_requeue(dispatcher->queues, entry, settle->how == SETTLE_REQUEUE);
+        break;
+    case SETTLE_HAND_BACK:
+        if (!entry->is_counted && entry->hand_backs < UINT8_MAX) {
+            entry_touch(dispatcher->queues, entry);
+            entry->hand_backs++;
+        }
+        entry_requeue(dispatcher->queues, entry, false);
+        break;
+    case SETTLE_UNSEEN:
+        entry_make_waiting(dispatcher->queues, entry);
+        break;
+    case SETTLE_REJECT:
+        entry_die(dispatcher->queues, entry, DEATH_REJECTED, settle->cause);
+        break;
+    case SETTLE_EXPIRE:
+        entry_die(dispatcher->queues, entry, DEATH_EXPIRED, NULL);
+        break;
+    case SETTLE_SEEN:
+        consumer_mark_seen(consumer, entry);
+        break;
+    }
+    return 0;
+}
+
+int consumer_settle(struct consumer *consumer, const struct settle *settle, struct error *err)
+{
+    struct removals removals;
+    int rc = 0;
+    removals.level = NULL;
+    removals.count = 0;
+    for (size_t i = 0; i < settle->count; i++) {
+        struct entry *last = find_held(consumer, settle->sequences[i]);
+        if (last == NULL) {
+            rc = error_set(err, ERR_NOT_FOUND, "message %" PRIu64 " is not held by this consumer",
+                           settle->sequences[i]);
+            continue;
+        }
+        const struct list *end = last->node.next;
+        for (struct list *node = first_covered(consumer, settle, last); node != end;) {
+            struct entry *entry = entry_at(node);
+            node = node->next;
+            int failure = settle_one(consumer, entry, settle, &removals, err);
+            rc = failure != 0 ? failure : rc;
+        }
+    }
+    removals_flush(consumer->dispatcher->queues, &removals);
+    if (rc != 0 && settle->transaction != NULL)
+        transaction_doom(settle->transaction, rc, err);
+    return rc;
+}
+
+void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen)
+{
+    struct entry *last = find_held(consumer, last_seen);
+    consumer_pause(consumer);
+    for (struct list *node = last != NULL ? last->node.next : consumer->held.next; node != &consumer->held;) {
+        struct entry *entry = entry_at(node);
+        node = node->next;
+        if (!entry->is_seen)
+            entry_make_waiting(consumer->dispatcher->queues, entry);
+    }
+}
