@@ -80,7 +80,7 @@ struct groups {
     struct groups_observer observer;
 };
 
-/* Claims the data folder and reads it. On failure there is nothing to close. */
+/* Locks the data folder and reads it. On failure there is nothing to close. */
 int groups_open(struct groups *groups, struct loop *loop, const char *folder, struct error *err);
 void groups_close(struct groups *groups);
 

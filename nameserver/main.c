@@ -56,7 +56,7 @@ int main(int argc, char **argv)
     loop_on_stop_signal(loop, stop, loop);
     struct nameserver *server = NULL;
     struct web *web = NULL;
-    struct rocketmq_desk *desk = NULL;
+    struct rocketmq_routes *routes = NULL;
     struct error err;
     int rc = service_secure(loop, &config.common, &err);
     if (rc == 0)
@@ -64,13 +64,13 @@ int main(int argc, char **argv)
     if (rc == 0)
         rc = web_open(&web, loop, server, &err);
     if (rc == 0) {
-        desk = rocketmq_desk_open(loop, server);
+        routes = rocketmq_routes_open(loop, server);
         service_announce(&program, &config);
         nameserver_set_default_group(server, config.default_group);
         nameserver_fit_descriptors(server, loop_descriptor_limit());
         loop_run(loop);
     }
-    rocketmq_desk_close(desk);
+    rocketmq_routes_close(routes);
     web_close(web);
     if (server != NULL)
         nameserver_close(server);

@@ -12,7 +12,7 @@
 #include <inttypes.h>
 
 enum {
-    VISITORS_MAX = 16384,
+    CONNECTIONS_MAX = 16384,
     SWEEP_MS = 100,
     GREETING_DEADLINE_MS = 10000,
     IDLE_MS = 60000,  /* for a connection that has not registered */
@@ -31,8 +31,8 @@ struct nameserver {
     struct watches watches;
     struct listener *listener;
     struct timer *sweep;
-    struct list visitors;
-    size_t visitor_count;
+    struct list connections;
+    size_t connection_count;
     uint64_t awake_ms; /* counts only time in which we ran, so that a pause of our own expires nobody */
     struct log_limit complaints;
     void (*adopt_http)(void *arg, struct conn *conn);
@@ -42,7 +42,7 @@ struct nameserver {
 };
 
 /* A connection from a broker or a client. */
-struct visitor {
+struct connection {
     struct list node;
     struct nameserver *server;
     struct conn *conn;
@@ -53,74 +53,75 @@ struct visitor {
     struct watcher *watcher;
 };
 
-static void withdraw(struct visitor *visitor, const char *reason)
+static void withdraw(struct connection *connection, const char *reason)
 {
-    if (visitor->broker == NULL)
+    if (connection->broker == NULL)
         return;
     if (reason != NULL)
-        log_info("broker %s of group %s is gone: %s", visitor->broker->name, visitor->broker->group, reason);
-    struct groups *groups = &visitor->server->groups;
-    groups_remove_broker(groups, visitor->broker);
-    groups_review(groups, groups_find(groups, visitor->broker->group));
-    cluster__broker__free_unpacked(visitor->broker, NULL);
-    visitor->broker = NULL;
+        log_info("broker %s of group %s is gone: %s", connection->broker->name, connection->broker->group,
+                 reason);
+    struct groups *groups = &connection->server->groups;
+    groups_remove_broker(groups, connection->broker);
+    groups_review(groups, groups_find(groups, connection->broker->group));
+    cluster__broker__free_unpacked(connection->broker, NULL);
+    connection->broker = NULL;
 }
 
-static void visitor_free(struct visitor *visitor)
+static void connection_free(struct connection *connection)
 {
-    list_remove(&visitor->node);
-    visitor->server->visitor_count--;
-    free(visitor);
+    list_remove(&connection->node);
+    connection->server->connection_count--;
+    free(connection);
 }
 
-static void visitor_close(struct visitor *visitor, const char *reason)
+static void connection_close(struct connection *connection, const char *reason)
 {
-    withdraw(visitor, reason);
-    watcher_free(visitor->watcher);
-    if (visitor->channel != NULL)
-        channel_close(visitor->channel);
+    withdraw(connection, reason);
+    watcher_free(connection->watcher);
+    if (connection->channel != NULL)
+        channel_close(connection->channel);
     else
-        conn_close(visitor->conn);
-    visitor_free(visitor);
+        conn_close(connection->conn);
+    connection_free(connection);
 }
 
 /* A broker that has reconnected must not be listed twice. */
-static void close_predecessor(struct visitor *visitor, const Cluster__Broker *broker)
+static void close_predecessor(struct connection *connection, const Cluster__Broker *broker)
 {
-    LIST_FOR_EACH (node, &visitor->server->visitors) {
-        struct visitor *other = CONTAINER_OF(node, struct visitor, node);
+    LIST_FOR_EACH (node, &connection->server->connections) {
+        struct connection *other = CONTAINER_OF(node, struct connection, node);
         if (other->broker != NULL && other->broker->store_id == broker->store_id &&
             strcmp(other->broker->replication_address, broker->replication_address) == 0)
-            visitor_close(other, NULL);
+            connection_close(other, NULL);
     }
 }
 
 /* The group is reviewed only afterwards, so that watchers never see it without this broker. */
-static int replace_broker(struct visitor *visitor, const Cluster__Broker *broker, struct error *err)
+static int replace_broker(struct connection *connection, const Cluster__Broker *broker, struct error *err)
 {
-    struct groups *groups = &visitor->server->groups;
+    struct groups *groups = &connection->server->groups;
     struct blob *packed = pack_to_blob(broker);
     Cluster__Broker *copy = cluster__broker__unpack(NULL, packed->size, packed->data);
     blob_unref(packed);
     ASSERT(copy != NULL);
-    if (visitor->broker != NULL && strcmp(visitor->broker->group, broker->group) != 0)
-        withdraw(visitor, NULL);
-    if (visitor->broker != NULL) {
-        groups_remove_broker(groups, visitor->broker);
-        cluster__broker__free_unpacked(visitor->broker, NULL);
+    if (connection->broker != NULL && strcmp(connection->broker->group, broker->group) != 0)
+        withdraw(connection, NULL);
+    if (connection->broker != NULL) {
+        groups_remove_broker(groups, connection->broker);
+        cluster__broker__free_unpacked(connection->broker, NULL);
     }
     int rc = groups_add_broker(groups, copy, err);
-    visitor->broker = rc == 0 ? copy : NULL;
+    connection->broker = rc == 0 ? copy : NULL;
     if (rc != 0)
         cluster__broker__free_unpacked(copy, NULL);
     groups_review(groups, groups_find(groups, broker->group));
     return rc;
 }
 
-static void answer_registration(struct visitor *visitor, bool wants_peers)
+static void answer_registration(struct connection *connection, bool wants_peers)
 {
-    const struct groups *groups = &visitor->server->groups;
-    const struct group *group = groups_find(groups, visitor->broker->group);
+    const struct groups *groups = &connection->server->groups;
+    const struct group *group = groups_find(groups, connection->broker->group);
     Cluster__Member members[BROKERS_PER_GROUP_MAX];
     Cluster__Member *peers[BROKERS_PER_GROUP_MAX];
     Cluster__Registered answer = CLUSTER__REGISTERED__INIT;
@@ -131,7 +132,7 @@ static void answer_registration(struct visitor *visitor, bool wants_peers)
     answer.peers = peers;
     for (size_t i = 0; wants_peers && i < group->broker_count; i++) {
         const Cluster__Broker *other = group->brokers[i];
-        if (other->store_id == visitor->broker->store_id)
+        if (other->store_id == connection->broker->store_id)
             continue;
         Cluster__Member *peer = peers[answer.n_peers++] = &members[i];
         cluster__member__init(peer);
@@ -140,12 +141,12 @@ static void answer_registration(struct visitor *visitor, bool wants_peers)
         peer->replication_address = other->replication_address;
         answer.peer_has_data |= other->has_data;
     }
-    channel_send(visitor->channel, CLUSTER__TYPE__REGISTERED, &answer, NULL);
+    channel_send(connection->channel, CLUSTER__TYPE__REGISTERED, &answer, NULL);
 }
 
-static int on_register(struct visitor *visitor, const Cluster__Register *request, struct error *err)
+static int on_register(struct connection *connection, const Cluster__Register *request, struct error *err)
 {
-    struct nameserver *server = visitor->server;
+    struct nameserver *server = connection->server;
     const Cluster__Broker *broker = request->broker;
     struct member member;
     if (broker == NULL || request->ttl_ms == 0 || request->ttl_ms > TTL_MAX_MS)
@@ -160,63 +161,63 @@ static int on_register(struct visitor *visitor, const Cluster__Register *request
         loop_abort(server->loop, err, false);
     if (rc != 0)
         return rc;
-    if (visitor->broker == NULL)
-        close_predecessor(visitor, broker);
-    bool is_news = visitor->broker == NULL || strcmp(visitor->broker->state, broker->state) != 0;
-    rc = replace_broker(visitor, broker, err);
+    if (connection->broker == NULL)
+        close_predecessor(connection, broker);
+    bool is_news = connection->broker == NULL || strcmp(connection->broker->state, broker->state) != 0;
+    rc = replace_broker(connection, broker, err);
     if (rc != 0)
         return rc;
-    visitor->expires_ms = server->awake_ms + request->ttl_ms;
+    connection->expires_ms = server->awake_ms + request->ttl_ms;
     if (is_news && log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
         log_info("broker %s of group %s: %s, epoch %" PRIu64, broker->name, broker->group, broker->state,
                  broker->epoch);
-    answer_registration(visitor, request->wants_peers);
+    answer_registration(connection, request->wants_peers);
     redirects_retry(&server->redirects);
     return 0;
 }
 
-static int refuse_registration(struct visitor *visitor, struct error *err)
+static int refuse_registration(struct connection *connection, struct error *err)
 {
     Cluster__Registered answer = CLUSTER__REGISTERED__INIT;
     answer.refusal = err->text;
-    channel_send(visitor->channel, CLUSTER__TYPE__REGISTERED, &answer, NULL);
+    channel_send(connection->channel, CLUSTER__TYPE__REGISTERED, &answer, NULL);
     return ERR_INVALID;
 }
 
-static int on_catalog(struct visitor *visitor, const Cluster__Catalog *request, struct error *err)
+static int on_catalog(struct connection *connection, const Cluster__Catalog *request, struct error *err)
 {
-    struct nameserver *server = visitor->server;
-    if (visitor->broker == NULL)
+    struct nameserver *server = connection->server;
+    if (connection->broker == NULL)
         return error_set(err, ERR_INVALID, "a catalog came before a registration");
-    int rc = catalog_apply(&server->groups, visitor->broker, &visitor->upload, request, err);
+    int rc = catalog_apply(&server->groups, connection->broker, &connection->upload, request, err);
     /* The connection also carries votes, so a full catalog must not end it. */
     if (rc == ERR_LIMIT && log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
         log_warning("%s", err->text);
     if (rc != 0 && rc != ERR_LIMIT)
         return rc;
     Cluster__Cataloged answer = CLUSTER__CATALOGED__INIT;
-    channel_send(visitor->channel, CLUSTER__TYPE__CATALOGED, &answer, NULL);
+    channel_send(connection->channel, CLUSTER__TYPE__CATALOGED, &answer, NULL);
     return 0;
 }
 
-static int on_watch(struct visitor *visitor, const Cluster__Watch *request, struct error *err)
+static int on_watch(struct connection *connection, const Cluster__Watch *request, struct error *err)
 {
-    struct nameserver *server = visitor->server;
-    int rc = watches_apply(&server->watches, &visitor->watcher, visitor->channel, request, err);
-    if (!watcher_is_surplus(visitor->watcher))
+    struct nameserver *server = connection->server;
+    int rc = watches_apply(&server->watches, &connection->watcher, connection->channel, request, err);
+    if (!watcher_is_surplus(connection->watcher))
         return rc;
-    visitor->expires_ms = MINIMUM(visitor->expires_ms, server->awake_ms + SURPLUS_MS);
+    connection->expires_ms = MINIMUM(connection->expires_ms, server->awake_ms + SURPLUS_MS);
     if (log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
         log_warning("routes are not pushed to %s: the limits are %zu clients and %d routes",
-                    conn_peer(channel_conn(visitor->channel)), server->watches.watcher_limit, WATCHES_MAX);
+                    conn_peer(channel_conn(connection->channel)), server->watches.watcher_limit, WATCHES_MAX);
     return rc;
 }
 
 /* `record` is NULL for a Prepare. */
-static int vote(struct visitor *visitor, const char *group_name, Cluster__Ballot *wire_ballot,
+static int vote(struct connection *connection, const char *group_name, Cluster__Ballot *wire_ballot,
                 const struct group_record *record, struct error *err)
 {
-    struct nameserver *server = visitor->server;
+    struct nameserver *server = connection->server;
     struct ballot ballot = ballot_decode(wire_ballot);
     struct group *group;
     if (ballot.counter == 0 || ballot.counter > BALLOT_COUNTER_MAX)
@@ -240,47 +241,47 @@ static int vote(struct visitor *visitor, const char *group_name, Cluster__Ballot
     answer.acceptor = acceptor_encode(&group->acceptor, &wire);
     answer.n_brokers = record != NULL ? 0 : group->broker_count;
     answer.brokers = group->brokers;
-    channel_send(visitor->channel, CLUSTER__TYPE__VOTE, &answer, NULL);
+    channel_send(connection->channel, CLUSTER__TYPE__VOTE, &answer, NULL);
     groups_review(&server->groups, group);
     return 0;
 }
 
-static int on_accept(struct visitor *visitor, const Cluster__Accept *request, struct error *err)
+static int on_accept(struct connection *connection, const Cluster__Accept *request, struct error *err)
 {
     struct group_record record;
     if (request->record == NULL)
         return error_set(err, ERR_INVALID, "an Accept lacks its record");
     int rc = group_record_decode(&record, request->record, err);
-    return rc != 0 ? rc : vote(visitor, request->group, request->ballot, &record, err);
+    return rc != 0 ? rc : vote(connection, request->group, request->ballot, &record, err);
 }
 
 static int on_frame(void *arg, const struct frame *frame, struct error *err)
 {
-    struct visitor *visitor = arg;
+    struct connection *connection = arg;
     const Cluster__Prepare *prepare = frame->header;
-    if (conn_unsent(channel_conn(visitor->channel)) > UNSENT_MAX)
+    if (conn_unsent(channel_conn(connection->channel)) > UNSENT_MAX)
         return ERR_BUSY;
     bool is_public = frame->type == CLUSTER__TYPE__QUERY || frame->type == CLUSTER__TYPE__WATCH;
-    if (!is_public && channel_check_proof(visitor->channel, err) != 0)
+    if (!is_public && channel_check_proof(connection->channel, err) != 0)
         return ERR_DENIED;
-    if (visitor->broker == NULL && !watcher_is_surplus(visitor->watcher))
-        visitor->expires_ms = visitor->server->awake_ms + IDLE_MS;
+    if (connection->broker == NULL && !watcher_is_surplus(connection->watcher))
+        connection->expires_ms = connection->server->awake_ms + IDLE_MS;
     switch (frame->type) {
     case CLUSTER__TYPE__REGISTER:
-        return on_register(visitor, frame->header, err) != 0 ? refuse_registration(visitor, err) : 0;
+        return on_register(connection, frame->header, err) != 0 ? refuse_registration(connection, err) : 0;
     case CLUSTER__TYPE__UNREGISTER:
-        withdraw(visitor, "it unregistered");
+        withdraw(connection, "it unregistered");
         return 0;
     case CLUSTER__TYPE__QUERY:
-        return query_answer(&visitor->server->groups, visitor->channel, frame->header, err);
+        return query_answer(&connection->server->groups, connection->channel, frame->header, err);
     case CLUSTER__TYPE__CATALOG:
-        return on_catalog(visitor, frame->header, err);
+        return on_catalog(connection, frame->header, err);
     case CLUSTER__TYPE__WATCH:
-        return on_watch(visitor, frame->header, err);
+        return on_watch(connection, frame->header, err);
     case CLUSTER__TYPE__PREPARE:
-        return vote(visitor, prepare->group, prepare->ballot, NULL, err);
+        return vote(connection, prepare->group, prepare->ballot, NULL, err);
     case CLUSTER__TYPE__ACCEPT:
-        return on_accept(visitor, frame->header, err);
+        return on_accept(connection, frame->header, err);
     default:
         return error_set(err, ERR_INVALID, "frame type %u is not a request", frame->type);
     }
@@ -288,11 +289,12 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
 
 static void on_end(void *arg, enum channel_end end, const char *reason)
 {
-    struct visitor *visitor = arg;
-    struct nameserver *server = visitor->server;
+    struct connection *connection = arg;
+    struct nameserver *server = connection->server;
     if (end >= CHANNEL_MALFORMED && log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
-        log_warning("closing the connection from %s: %s", conn_peer(channel_conn(visitor->channel)), reason);
-    visitor_close(visitor, reason);
+        log_warning("closing the connection from %s: %s", conn_peer(channel_conn(connection->channel)),
+                    reason);
+    connection_close(connection, reason);
 }
 
 static void on_lull(void *arg, size_t needed)
@@ -303,9 +305,9 @@ static void on_lull(void *arg, size_t needed)
 
 static void on_sent(void *arg)
 {
-    struct visitor *visitor = arg;
-    conn_resume(channel_conn(visitor->channel));
-    watcher_resume(visitor->watcher);
+    struct connection *connection = arg;
+    conn_resume(channel_conn(connection->channel));
+    watcher_resume(connection->watcher);
 }
 
 /* OpenWire's greeting passes this too, but read as RocketMQ its header would be longer than its frame. */
@@ -317,24 +319,25 @@ static bool may_be_rocketmq(struct bytes data)
 static size_t on_first_bytes(void *arg, struct bytes data)
 {
     static const struct channel_handler handler = {on_frame, on_lull, on_sent, on_end};
-    struct visitor *visitor = arg;
-    struct nameserver *server = visitor->server;
+    struct connection *connection = arg;
+    struct nameserver *server = connection->server;
     if (data.data[0] >= 'A' && data.data[0] <= 'Z' && server->adopt_http != NULL) {
-        server->adopt_http(server->http_arg, visitor->conn);
-        visitor_free(visitor);
+        server->adopt_http(server->http_arg, connection->conn);
+        connection_free(connection);
     } else if (openwire_may_be_greeting(data)) {
         if (data.size < OPENWIRE_GREETING_PREFIX_SIZE)
             return 0;
-        redirects_add(&server->redirects, visitor->conn);
-        visitor_free(visitor);
+        redirects_add(&server->redirects, connection->conn);
+        connection_free(connection);
     } else if (may_be_rocketmq(data) && server->adopt_rocketmq != NULL) {
         if (data.size <= ROCKETMQ_ENCODING_AT)
             return 0;
-        server->adopt_rocketmq(server->rocketmq_arg, visitor->conn);
-        visitor_free(visitor);
+        server->adopt_rocketmq(server->rocketmq_arg, connection->conn);
+        connection_free(connection);
     } else {
-        visitor->channel = channel_adopt(server->loop, visitor->conn, &cluster_protocol, &handler, visitor);
-        channel_expect_proof(visitor->channel, server->secrets);
+        connection->channel =
+            channel_adopt(server->loop, connection->conn, &cluster_protocol, &handler, connection);
+        channel_expect_proof(connection->channel, server->secrets);
     }
     return 0;
 }
@@ -342,35 +345,35 @@ static size_t on_first_bytes(void *arg, struct bytes data)
 static void on_early_end(void *arg, bool orderly, const char *reason)
 {
     (void)orderly;
-    visitor_close(arg, reason);
+    connection_close(arg, reason);
 }
 
 static void on_connection(void *arg, struct socket *socket)
 {
     static const struct conn_handler handler = {on_first_bytes, NULL, on_early_end};
     struct nameserver *server = arg;
-    if (nameserver_connections(server) >= VISITORS_MAX) {
+    if (nameserver_connections(server) >= CONNECTIONS_MAX) {
         if (log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
-            log_warning("refusing %s: the limit is %d connections", socket_peer(socket), VISITORS_MAX);
+            log_warning("refusing %s: the limit is %d connections", socket_peer(socket), CONNECTIONS_MAX);
         socket_close(socket);
         return;
     }
-    struct visitor *visitor = NEW(struct visitor);
-    visitor->server = server;
-    visitor->expires_ms = server->awake_ms + GREETING_DEADLINE_MS;
-    visitor->conn = conn_new(server->loop, socket, &handler, visitor);
-    list_append(&server->visitors, &visitor->node);
-    server->visitor_count++;
+    struct connection *connection = NEW(struct connection);
+    connection->server = server;
+    connection->expires_ms = server->awake_ms + GREETING_DEADLINE_MS;
+    connection->conn = conn_new(server->loop, socket, &handler, connection);
+    list_append(&server->connections, &connection->node);
+    server->connection_count++;
 }
 
 static void sweep(void *arg)
 {
     struct nameserver *server = arg;
     server->awake_ms += SWEEP_MS;
-    LIST_FOR_EACH (node, &server->visitors) {
-        struct visitor *visitor = CONTAINER_OF(node, struct visitor, node);
-        if (server->awake_ms > visitor->expires_ms)
-            visitor_close(visitor, "its registration expired");
+    LIST_FOR_EACH (node, &server->connections) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+        if (server->awake_ms > connection->expires_ms)
+            connection_close(connection, "its registration expired");
     }
     redirects_tick(&server->redirects, SWEEP_MS);
     timer_start(server->sweep, SWEEP_MS);
@@ -382,7 +385,7 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
     struct nameserver *server = NEW(struct nameserver);
     server->loop = loop;
     server->secrets = secrets;
-    list_init(&server->visitors);
+    list_init(&server->connections);
     redirects_init(&server->redirects, loop, &server->groups);
     int rc = groups_open(&server->groups, loop, folder, err);
     if (rc != 0) {
@@ -435,14 +438,14 @@ const struct groups *nameserver_groups(const struct nameserver *server)
 
 size_t nameserver_connections(const struct nameserver *server)
 {
-    return server->visitor_count + server->redirects.count;
+    return server->connection_count + server->redirects.count;
 }
 
 void nameserver_close(struct nameserver *server)
 {
     redirects_close(&server->redirects);
-    LIST_FOR_EACH (node, &server->visitors)
-        visitor_close(CONTAINER_OF(node, struct visitor, node), NULL);
+    LIST_FOR_EACH (node, &server->connections)
+        connection_close(CONTAINER_OF(node, struct connection, node), NULL);
     watches_close(&server->watches);
     timer_free(server->sweep);
     listener_close(server->listener);

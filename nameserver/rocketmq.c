@@ -11,7 +11,7 @@ enum {
     MAY_WRITE = 2,
     MAY_INHERIT = 1,
 
-    ASKERS_MAX = 16384, /* past it the one that has been silent longest is closed */
+    CLIENTS_MAX = 16384, /* past it the one that has been silent longest is closed */
     REQUEST_SIZE_MAX = 8 * 1024,
     UNSENT_MAX = 64 * 1024, /* past this a connection's requests wait */
     SWEEP_MS = 1000,
@@ -19,29 +19,29 @@ enum {
     LEARNING_MS = 15000, /* after the start, in which a group may yet send its catalog */
 };
 
-struct rocketmq_desk {
+struct rocketmq_routes {
     struct loop *loop;
     const struct groups *groups;
-    struct list askers; /* the one that has been silent longest first */
+    struct list clients; /* the one that has been silent longest first */
     size_t count;
     struct timer *sweep;
     uint64_t awake_ms;
     struct log_limit complaints;
 };
 
-struct asker {
+struct client {
     struct list node;
-    struct rocketmq_desk *desk;
+    struct rocketmq_routes *routes;
     struct conn *conn;
     uint64_t heard_ms;
 };
 
-static void asker_close(struct asker *asker)
+static void client_close(struct client *client)
 {
-    asker->desk->count--;
-    list_remove(&asker->node);
-    conn_close(asker->conn);
-    free(asker);
+    client->routes->count--;
+    list_remove(&client->node);
+    conn_close(client->conn);
+    free(client);
 }
 
 /* A group between two masters keeps its last address. Without its queues, a producer that picks one by a key
@@ -79,16 +79,17 @@ static json_t *find_route(const struct groups *groups, const char *topic)
 }
 
 /* After an error a client keeps the route that it has, which is better than a part of one. */
-static bool is_learning(const struct rocketmq_desk *desk)
+static bool is_learning(const struct rocketmq_routes *routes)
 {
-    for (size_t i = 0; desk->awake_ms < LEARNING_MS && i < desk->groups->listed_count; i++)
-        if (!desk->groups->listed[i]->standing.has_catalog)
+    for (size_t i = 0; routes->awake_ms < LEARNING_MS && i < routes->groups->listed_count; i++)
+        if (!routes->groups->listed[i]->standing.has_catalog)
             return true;
     return false;
 }
 
-static enum rocketmq_result look_up(const struct rocketmq_desk *desk, const struct rocketmq_frame *request,
-                                    struct chain *body, struct error *err)
+static enum rocketmq_result look_up(const struct rocketmq_routes *routes,
+                                    const struct rocketmq_frame *request, struct chain *body,
+                                    struct error *err)
 {
     char topic[ROCKETMQ_TOPIC_MAX + 1];
     if (request->head.code != GET_ROUTE)
@@ -96,9 +97,9 @@ static enum rocketmq_result look_up(const struct rocketmq_desk *desk, const stru
                          request->head.code);
     if (!rocketmq_text(request, "topic", topic, sizeof topic))
         return error_set(err, ROCKETMQ_NO_TOPIC, "a topic is 1 to %d bytes of text", ROCKETMQ_TOPIC_MAX);
-    if (is_learning(desk))
+    if (is_learning(routes))
         return error_set(err, ROCKETMQ_ERROR, "the name server has just started, and lacks a group's topics");
-    json_t *route = find_route(desk->groups, topic);
+    json_t *route = find_route(routes->groups, topic);
     if (json_array_size(json_object_get(route, "queueDatas")) == 0) {
         json_decref(route);
         return error_set(err, ROCKETMQ_NO_TOPIC, "no group with a RocketMQ port has the topic %s", topic);
@@ -107,101 +108,101 @@ static enum rocketmq_result look_up(const struct rocketmq_desk *desk, const stru
     return ROCKETMQ_OK;
 }
 
-static void answer(struct asker *asker, const struct rocketmq_frame *request)
+static void answer(struct client *client, const struct rocketmq_frame *request)
 {
     struct chain body = {0};
     struct error err;
-    asker->heard_ms = asker->desk->awake_ms;
-    list_move_to_end(&asker->desk->askers, &asker->node);
+    client->heard_ms = client->routes->awake_ms;
+    list_move_to_end(&client->routes->clients, &client->node);
     if (request->head.flags & (ROCKETMQ_IS_RESPONSE | ROCKETMQ_IS_ONE_WAY))
         return;
-    enum rocketmq_result result = look_up(asker->desk, request, &body, &err);
-    rocketmq_write(conn_output(asker->conn),
+    enum rocketmq_result result = look_up(client->routes, request, &body, &err);
+    rocketmq_write(conn_output(client->conn),
                    &(struct rocketmq_output){rocketmq_response_to(request->head, result),
                                              result != ROCKETMQ_OK ? err.text : NULL, .body = &body});
 }
 
 static size_t on_data(void *arg, struct bytes data)
 {
-    struct asker *asker = arg;
+    struct client *client = arg;
     struct rocketmq_frame frame;
     struct error err;
     size_t used = 0;
     int rc = 0;
-    while (rc == 0 && conn_unsent(asker->conn) <= UNSENT_MAX) {
+    while (rc == 0 && conn_unsent(client->conn) <= UNSENT_MAX) {
         rc =
             rocketmq_read(&frame, (struct bytes){data.data + used, data.size - used}, REQUEST_SIZE_MAX, &err);
         if (rc == 0)
-            answer(asker, &frame);
+            answer(client, &frame);
         used += rc == 0 ? frame.size : 0;
         rocketmq_release(&frame);
     }
     if (rc == 0) {
-        conn_pause(asker->conn);
+        conn_pause(client->conn);
     } else if (rc != ERR_BUSY) {
-        if (log_limit_allows(&asker->desk->complaints, loop_now_ms(asker->desk->loop)))
-            log_warning("closing the connection from %s: %s", conn_peer(asker->conn), err.text);
-        asker_close(asker);
+        if (log_limit_allows(&client->routes->complaints, loop_now_ms(client->routes->loop)))
+            log_warning("closing the connection from %s: %s", conn_peer(client->conn), err.text);
+        client_close(client);
     }
     return used;
 }
 
-static void on_sent(void *asker)
+static void on_sent(void *client)
 {
-    conn_resume(((struct asker *)asker)->conn);
+    conn_resume(((struct client *)client)->conn);
 }
 
-static void on_end(void *asker, bool orderly, const char *reason)
+static void on_end(void *client, bool orderly, const char *reason)
 {
     (void)orderly;
     (void)reason;
-    asker_close(asker);
+    client_close(client);
 }
 
 static void adopt(void *arg, struct conn *conn)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
-    struct rocketmq_desk *desk = arg;
-    struct asker *asker = NEW(struct asker);
-    if (desk->count == ASKERS_MAX)
-        asker_close(CONTAINER_OF(desk->askers.next, struct asker, node));
-    *asker = (struct asker){.desk = desk, .conn = conn, .heard_ms = desk->awake_ms};
-    desk->count++;
-    list_append(&desk->askers, &asker->node);
-    conn_hand_over(conn, &handler, asker);
+    struct rocketmq_routes *routes = arg;
+    struct client *client = NEW(struct client);
+    if (routes->count == CLIENTS_MAX)
+        client_close(CONTAINER_OF(routes->clients.next, struct client, node));
+    *client = (struct client){.routes = routes, .conn = conn, .heard_ms = routes->awake_ms};
+    routes->count++;
+    list_append(&routes->clients, &client->node);
+    conn_hand_over(conn, &handler, client);
 }
 
 static void sweep(void *arg)
 {
-    struct rocketmq_desk *desk = arg;
-    desk->awake_ms += SWEEP_MS;
-    LIST_FOR_EACH (node, &desk->askers) {
-        struct asker *asker = CONTAINER_OF(node, struct asker, node);
-        if (desk->awake_ms - asker->heard_ms < IDLE_MS)
+    struct rocketmq_routes *routes = arg;
+    routes->awake_ms += SWEEP_MS;
+    LIST_FOR_EACH (node, &routes->clients) {
+        struct client *client = CONTAINER_OF(node, struct client, node);
+        if (routes->awake_ms - client->heard_ms < IDLE_MS)
             break;
-        asker_close(asker);
+        client_close(client);
     }
-    timer_start(desk->sweep, SWEEP_MS);
+    timer_start(routes->sweep, SWEEP_MS);
 }
 
-struct rocketmq_desk *rocketmq_desk_open(struct loop *loop, struct nameserver *server)
+struct rocketmq_routes *rocketmq_routes_open(struct loop *loop, struct nameserver *server)
 {
-    struct rocketmq_desk *desk = NEW(struct rocketmq_desk);
-    desk->loop = loop;
-    desk->groups = nameserver_groups(server);
-    list_init(&desk->askers);
-    desk->sweep = timer_new(loop, sweep, desk);
-    timer_start(desk->sweep, SWEEP_MS);
-    nameserver_pass_on_rocketmq(server, adopt, desk);
-    return desk;
+    struct rocketmq_routes *routes = NEW(struct rocketmq_routes);
+    routes->loop = loop;
+    routes->groups = nameserver_groups(server);
+    list_init(&routes->clients);
+    routes->sweep = timer_new(loop, sweep, routes);
+    timer_start(routes->sweep, SWEEP_MS);
+    nameserver_pass_on_rocketmq(server, adopt, routes);
+    return routes;
 }
 
-void rocketmq_desk_close(struct rocketmq_desk *desk)
+void rocketmq_routes_close(struct rocketmq_routes *routes)
 {
-    if (desk == NULL)
+    if (routes == NULL)
         return;
-    LIST_FOR_EACH (node, &desk->askers)
-        asker_close(CONTAINER_OF(node, struct asker, node));
-    timer_free(desk->sweep);
-    free(desk);
+    LIST_FOR_EACH (node, &routes->clients)
+        client_close(CONTAINER_OF(node, struct client, node));
+    timer_free(routes->sweep);
+    free(routes);
 }

@@ -4,9 +4,9 @@
 
 #include "nameserver/nameserver.h"
 
-struct rocketmq_desk;
+struct rocketmq_routes;
 
 /* Has the server pass such connections on. Close it before the server. */
-struct rocketmq_desk *rocketmq_desk_open(struct loop *loop, struct nameserver *server);
+struct rocketmq_routes *rocketmq_routes_open(struct loop *loop, struct nameserver *server);
 /* Accepts NULL. */
-void rocketmq_desk_close(struct rocketmq_desk *desk);
+void rocketmq_routes_close(struct rocketmq_routes *routes);

@@ -98,9 +98,9 @@ static void on_decline(struct receiver *receiver, const Stream__Decline *decline
     enum contact_end end = CONTACT_DECLINED;
     if (decline->reason == STREAM__DECLINE__REASON__NOT_MASTER ||
         decline->reason == STREAM__DECLINE__REASON__YIELD)
-        end = role_weigh_peer(receiver->role, decline->store_id,
-                              decline->reason == STREAM__DECLINE__REASON__YIELD, decline->last_epoch,
-                              decline->last_position);
+        end = role_compare_with_peer(receiver->role, decline->store_id,
+                                     decline->reason == STREAM__DECLINE__REASON__YIELD, decline->last_epoch,
+                                     decline->last_position);
     else if (decline->store_id != receiver->role->peer.store_id)
         end = CONTACT_GONE;
     else if (decline->reason == STREAM__DECLINE__REASON__FOREIGN)

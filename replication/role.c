@@ -110,7 +110,7 @@ struct group_record role_next_epoch(const struct role *role)
     return wanted;
 }
 
-static bool should_claim(const struct role *role)
+static bool should_become_master(const struct role *role)
 {
     if (!group_record_names(&role->record, role->config.self.store_id) || role_record_is_foreign(role) ||
         role_is_rolled_back(role))
@@ -140,12 +140,12 @@ static enum role_action step_seeking(struct role *role)
     if (!role_may_ask(role))
         return ROLE_WAIT;
     struct group_record wanted = role_next_epoch(role);
-    if (should_claim(role))
-        return role_ask(role, PURPOSE_CLAIM, ARBITER_SWAP, &wanted);
+    if (should_become_master(role))
+        return role_ask(role, PURPOSE_BECOME_MASTER, ARBITER_SWAP, &wanted);
     if (role->found_at_ms != 0 && role->now_ms >= role->found_at_ms) {
         wanted.history_id = role->founding_history_id;
         wanted.slave = (struct member){0};
-        return role_ask(role, PURPOSE_CLAIM, ARBITER_FOUND, &wanted);
+        return role_ask(role, PURPOSE_BECOME_MASTER, ARBITER_FOUND, &wanted);
     }
     role->wants_read |= role->now_ms >= role->read_at_ms;
     return ROLE_WAIT;
@@ -312,15 +312,16 @@ void role_on_contact_end(struct role *role, enum contact_end end, const char *te
     error_format(&role->verdict_text, "%s", text);
 }
 
-enum contact_end role_weigh_peer(const struct role *role, uint64_t store_id, bool yields, uint64_t last_epoch,
-                                 uint64_t last_position)
+enum contact_end role_compare_with_peer(const struct role *role, uint64_t store_id, bool yields,
+                                        uint64_t last_epoch, uint64_t last_position)
 {
     const struct role_view *view = &role->view;
     if (store_id != role->peer.store_id)
         return CONTACT_GONE;
     if (yields)
         return CONTACT_YIELDS;
-    /* Either may claim safely. But if one has silently lost its tail, only the other still has everything. */
+    /* Either may take over safely. But if one has silently lost its tail, only the other still has
+     * everything. */
     if (last_epoch != view->last_epoch)
         return last_epoch > view->last_epoch ? CONTACT_OUTRANKS : CONTACT_YIELDS;
     if (last_position != view->last_position)

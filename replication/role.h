@@ -69,7 +69,7 @@ enum contact_end {
     CONTACT_NONE,
     CONTACT_BROKEN,   /* an established link; the peer may well be alive */
     CONTACT_GONE,     /* refused, silent, or somebody else */
-    CONTACT_YIELDS,   /* not the master, and has no better claim */
+    CONTACT_YIELDS,   /* not the master, and no better suited */
     CONTACT_OUTRANKS, /* not the master, but its journal makes it the better one */
     CONTACT_DECLINED, /* a master that will not have us for now */
     CONTACT_FOREIGN,
@@ -80,7 +80,7 @@ enum contact_end {
 enum role_purpose {
     PURPOSE_NONE,
     PURPOSE_READ,
-    PURPOSE_CLAIM, /* found, take over or resume */
+    PURPOSE_BECOME_MASTER, /* found, take over or resume */
     PURPOSE_ADD,
     PURPOSE_DROP,
     PURPOSE_CONFIRM_VOTERS,
@@ -111,7 +111,7 @@ struct role {
     struct arbiter_outcome last_outcome;
     bool has_outcome;
     bool wants_read;
-    bool has_won; /* a claim, and has yet to open its epoch */
+    bool has_won; /* the swap that makes it master, and has yet to open its epoch */
     uint64_t ask_at_ms;
     uint64_t read_at_ms;
     uint64_t found_at_ms; /* 0 unless the name servers were last seen to have no record */
@@ -170,8 +170,8 @@ void role_on_heartbeat(struct role *role, bool in_sync);
 void role_on_masters_record(struct role *role, const struct group_record *record);
 void role_on_contact_end(struct role *role, enum contact_end end, const char *text);
 /* The peer answered that it is not the master. */
-enum contact_end role_weigh_peer(const struct role *role, uint64_t store_id, bool yields, uint64_t last_epoch,
-                                 uint64_t last_position);
+enum contact_end role_compare_with_peer(const struct role *role, uint64_t store_id, bool yields,
+                                        uint64_t last_epoch, uint64_t last_position);
 
 /* Totals of what a peer's liveness thread has sent. They stand still for a release that has none. */
 struct heartbeats {

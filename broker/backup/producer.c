@@ -14,7 +14,7 @@ enum {
 struct backup {
     struct loop *loop;
     struct store *store; /* NULL once it needs nothing more from there */
-    struct store_guest guest;
+    struct store_backup in_store;
     struct task wake;
     struct timer *ticker;
     uint64_t patience_ms;
@@ -35,7 +35,7 @@ static void leave_store(struct backup *backup)
     if (backup->store == NULL)
         return;
     snapshot_source_close(backup->source);
-    store_set_guest(backup->store, NULL);
+    store_set_backup(backup->store, NULL);
     timer_stop(backup->ticker);
     backup->source = NULL;
     backup->store = NULL;
@@ -64,7 +64,7 @@ static void tick(void *arg)
     if (backup->had_room && !has_room)
         fail(backup, "the broker's disk has become nearly full");
     else if (backup->idle_ms >= backup->patience_ms)
-        fail(backup, store_guest_awaits_checkpoint(backup->store)
+        fail(backup, store_backup_awaits_checkpoint(backup->store)
                          ? "the broker cannot commit, or cannot write a checkpoint"
                          : "its bytes are not being taken");
     backup->had_room = has_room;
@@ -73,21 +73,21 @@ static void tick(void *arg)
 int backup_open(struct backup **result, struct store *store, const struct backup_setup *setup,
                 struct error *err)
 {
-    if (store->guest != NULL)
+    if (store->backup != NULL)
         return error_set(err, ERR_BUSY, "another backup is running");
     struct backup *backup = NEW(struct backup);
     *backup = (struct backup){
         .loop = store->loop,
         .store = store,
         /* Before position 1 a checkpoint has no rows, not even its own. */
-        .guest = {MAXIMUM(setup->position, 1), &backup->wake, dismiss, backup},
+        .in_store = {MAXIMUM(setup->position, 1), &backup->wake, dismiss, backup},
         .wake = {.run = setup->wake, .arg = setup->arg},
         .ticker = timer_new(store->loop, tick, backup),
         .patience_ms = setup->patience_ms,
         .had_room = !store->is_low_on_space,
     };
     timer_start(backup->ticker, TICK_MS);
-    store_set_guest(store, &backup->guest);
+    store_set_backup(store, &backup->in_store);
     *result = backup;
     return 0;
 }
@@ -137,7 +137,7 @@ static void refill(struct backup *backup)
     backup->taken = 0;
     if (backup->source != NULL)
         take_chunk(backup);
-    else if (!store_guest_awaits_checkpoint(backup->store))
+    else if (!store_backup_awaits_checkpoint(backup->store))
         begin(backup);
 }
 

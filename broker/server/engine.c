@@ -141,7 +141,7 @@ void engine_close(struct engine *engine)
 {
     if (engine == NULL)
         return;
-    store_dismiss_guest(engine->store);
+    store_dismiss_backup(engine->store);
     worker_drain(engine->store->reader);
     store_settle_checkpoint(engine->store);
     journal_reader_close(engine->reader);
@@ -182,7 +182,7 @@ static bool wants_checkpoint(const struct engine *engine)
             journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
                 segments * store->config.segment_size ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS ||
-            (store_guest_awaits_checkpoint(store) && engine->position >= store->guest->position));
+            (store_backup_awaits_checkpoint(store) && engine->position >= store->backup->position));
 }
 
 static void finish_checkpoint(struct engine *engine)

@@ -1,7 +1,7 @@
 # A program links store_rocksdb for kv.h, or the simulator.
 tandemq_library(store
   SOURCES address_book.c batch.c checkpoint.c compaction.c dead_space.c epochs.c identity.c journal.c journal_check.c
-          journal_reader.c journal_recovery.c scrub.c segment.c snapshot.c space.c store.c tenant.c
+          journal_reader.c journal_recovery.c lock_owner.c scrub.c segment.c snapshot.c space.c store.c
   LINKS proto_channel)
 
 # For a folder that no broker has open.

@@ -9,8 +9,8 @@
 #define STEP_MOST (128 * MIB)
 /* Measuring that leads to no compaction is paced, and more so once there has been this much of it in a row,
  * as after the start of a large store. */
-#define BRISK_BYTES (4096 * MIB)
-#define BRISK_BYTES_PER_S (256 * MIB)
+#define FAST_BYTES (4096 * MIB)
+#define FAST_BYTES_PER_S (256 * MIB)
 #define SLOW_BYTES_PER_S (16 * MIB)
 
 enum {
@@ -160,10 +160,10 @@ static void finish_step(void *arg)
         work->fruitless_bytes = 0;
     } else {
         uint64_t bytes = work->measurement.usage.bytes;
-        bool is_brisk = work->fruitless_bytes < BRISK_BYTES || store->is_low_on_space;
+        bool is_fast = work->fruitless_bytes < FAST_BYTES || store->is_low_on_space;
         work->fruitless_bytes += bytes;
         work->resume_at_ms =
-            loop_now_ms(store->loop) + bytes * 1000 / (is_brisk ? BRISK_BYTES_PER_S : SLOW_BYTES_PER_S);
+            loop_now_ms(store->loop) + bytes * 1000 / (is_fast ? FAST_BYTES_PER_S : SLOW_BYTES_PER_S);
     }
     compaction_tick(store);
 }

@@ -30,7 +30,7 @@ static bool has_file(const char *folder, const char *name)
     return rc == 0;
 }
 
-static int refuse_stranger(void *arg, const char *name, struct error *err)
+static int refuse_foreign_file(void *arg, const char *name, struct error *err)
 {
     const struct draft *draft = arg;
     bool is_harmless = strcmp(name, FOLDER_LOCK) == 0 || strcmp(name, "lost+found") == 0;
@@ -41,15 +41,15 @@ static int refuse_stranger(void *arg, const char *name, struct error *err)
     return error_set(err, ERR_INVALID, "it is not empty: it holds '%s'; give an empty or new folder", name);
 }
 
-static int claim(struct draft *draft, struct error *err)
+static int lock_folder(struct draft *draft, struct error *err)
 {
     int rc = disk_make_folder(draft->folder, err);
     /* A lock file is made only in a folder that is ours to fill. */
     if (rc == 0 && !has_file(draft->folder, FOLDER_LOCK))
-        rc = disk_list(draft->folder, refuse_stranger, draft, err);
+        rc = disk_list(draft->folder, refuse_foreign_file, draft, err);
     if (rc == 0)
         rc = folder_lock(draft->folder, FILE_WRITE, &draft->lock, err);
-    return rc != 0 ? rc : disk_list(draft->folder, refuse_stranger, draft, err);
+    return rc != 0 ? rc : disk_list(draft->folder, refuse_foreign_file, draft, err);
 }
 
 static int begin(struct draft *draft, struct error *err)
@@ -71,7 +71,7 @@ int draft_open(struct draft **result, const char *folder, struct error *err)
 {
     struct draft *draft = NEW(struct draft);
     draft->folder = folder;
-    int rc = claim(draft, err);
+    int rc = lock_folder(draft, err);
     if (rc == 0)
         rc = begin(draft, err);
     if (rc != 0) {

@@ -28,7 +28,7 @@ static int decode(struct identity *identity, struct bytes contents, struct arena
     return rc;
 }
 
-int identity_claim(struct identity *identity, const char *folder, struct file **lock, struct error *err)
+int identity_open(struct identity *identity, const char *folder, struct file **lock, struct error *err)
 {
     struct buffer contents = {0};
     struct arena arena = {0};

@@ -16,7 +16,7 @@ struct identity {
 };
 
 /* As folder_claim: ERR_NOT_FOUND, with the lock held, for a new folder. Blocking. */
-int identity_claim(struct identity *identity, const char *folder, struct file **lock, struct error *err);
+int identity_open(struct identity *identity, const char *folder, struct file **lock, struct error *err);
 
 /* Takes no lock and changes nothing. ERR_NOT_FOUND: the folder has none. Blocking. */
 int identity_read(struct identity *identity, const char *folder, struct error *err);

@@ -300,7 +300,7 @@ void kv_observe(struct kv *kv)
 
 /* After a failed sync the manifest may name the files of that ingestion, which RocksDB has removed. Setting
  * an option makes it write a new manifest from what it has in memory. */
-int kv_mend_manifest(struct kv *kv, struct error *err)
+int kv_repair_manifest(struct kv *kv, struct error *err)
 {
     static const char *const names[] = {"disable_auto_compactions"};
     static const char *const values[] = {"true"};
@@ -337,7 +337,7 @@ int kv_make_writable(struct kv *kv, struct error *err)
         return 0;
     int rc = check_room(kv, err);
     if (rc == 0)
-        rc = kv_mend_manifest(kv, err);
+        rc = kv_repair_manifest(kv, err);
     if (rc != 0)
         return rc;
     pthread_mutex_lock(&kv->users_lock);

@@ -54,7 +54,7 @@ void kv_unpin_files(struct kv *kv, bool is_pinned);
 /* Takes note of the size and of failed compactions. */
 void kv_observe(struct kv *kv);
 /* Makes sure that what is on the disk can be opened, after RocksDB has stopped. */
-int kv_mend_manifest(struct kv *kv, struct error *err);
+int kv_repair_manifest(struct kv *kv, struct error *err);
 /* Opens RocksDB anew if an error has stopped it. ERR_NO_SPACE: that has to wait. */
 int kv_make_writable(struct kv *kv, struct error *err);
 /* Where a file is written before it is ingested. */

@@ -132,7 +132,7 @@ int kv_verify(struct kv *kv, const struct key_range *range, struct error *err)
     /* A manifest that waits for room to be mended is no damage. */
     struct error why;
     pthread_mutex_lock(&kv->write_lock);
-    if (kv->must_reopen && kv_mend_manifest(kv, &why) == ERR_NO_SPACE)
+    if (kv->must_reopen && kv_repair_manifest(kv, &why) == ERR_NO_SPACE)
         rc = error_set(err, ERR_NO_SPACE, "%s", why.text);
     pthread_mutex_unlock(&kv->write_lock);
     return rc;

@@ -7,8 +7,8 @@
 enum {
     OWN_FILE_ROWS = 4096,
     ROW_OVERHEAD = 16,
-    PILOT_KEY_SIZE = KEY_SIZE_MAX + 1, /* so it is no row's key */
-    PILOT_FILES = 2,
+    BOUNDARY_KEY_SIZE = KEY_SIZE_MAX + 1, /* so it is no row's key */
+    BOUNDARY_FILES = 2,
 };
 
 /* Where each of a write's files ends in its set. */
@@ -158,7 +158,7 @@ static int write_and_ingest(struct kv *kv, write_files_fn *write_files, const vo
     if (rc != 0)
         kv_remove_incoming(kv);
     if (rc != 0 && kv->must_reopen && kv->db != NULL)
-        kv_mend_manifest(kv, &(struct error){0}); /* at once, or a crash would find it unmended */
+        kv_repair_manifest(kv, &(struct error){0}); /* at once, or a crash would find it broken */
     pthread_mutex_unlock(&kv->write_lock);
     return rc;
 }
@@ -188,32 +188,32 @@ int kv_write(struct kv *kv, const struct changeset *set, struct error *err)
     return rc == ERR_DAMAGED ? write_and_ingest(kv, write_set_whole, set, err) : rc;
 }
 
-static void make_pilot_keys(const struct key_range *range, uint8_t low[PILOT_KEY_SIZE],
-                            uint8_t high[PILOT_KEY_SIZE])
+static void make_boundary_keys(const struct key_range *range, uint8_t low[BOUNDARY_KEY_SIZE],
+                               uint8_t high[BOUNDARY_KEY_SIZE])
 {
     size_t size = range->to.size;
     while (size > 1 && range->to.data[size - 1] == 0)
         size--;
-    memset(low, 0, PILOT_KEY_SIZE);
+    memset(low, 0, BOUNDARY_KEY_SIZE);
     put_bytes(low, range->from.data, range->from.size);
-    memset(high, UINT8_MAX, PILOT_KEY_SIZE);
+    memset(high, UINT8_MAX, BOUNDARY_KEY_SIZE);
     put_bytes(high, range->to.data, size);
     high[size - 1]--;
 }
 
 /* An ingested file lands right above what it overlaps, however much that is: a few deletions can span the
  * whole store, and compacting them would rewrite it all in one go. But RocksDB cuts the files that a
- * compaction writes, so that none overlaps more than a step of the next level. So a pilot goes ahead: two
- * deletions of keys that no row has, at the ends of the range. On its way down from the first level it merges
- * with every file that reaches beyond the range, and only the pieces in the range go on with it.
- * Files that overlap each other are ingested into the first level, so it comes twice. */
-static int write_pilot(struct kv *kv, const void *range, size_t *count, struct error *err)
+ * compaction writes, so that none overlaps more than a step of the next level. So a boundary file goes first:
+ * two deletions of keys that no row has, at the ends of the range. On its way down from the first level it
+ * merges with every file that reaches beyond the range, and only the pieces in the range go on with it. Files
+ * that overlap each other are ingested into the first level, so it comes twice. */
+static int write_boundaries(struct kv *kv, const void *range, size_t *count, struct error *err)
 {
-    uint8_t low[PILOT_KEY_SIZE];
-    uint8_t high[PILOT_KEY_SIZE];
+    uint8_t low[BOUNDARY_KEY_SIZE];
+    uint8_t high[BOUNDARY_KEY_SIZE];
     int rc = 0;
-    make_pilot_keys(range, low, high);
-    for (*count = 0; rc == 0 && *count < PILOT_FILES; ++*count) {
+    make_boundary_keys(range, low, high);
+    for (*count = 0; rc == 0 && *count < BOUNDARY_FILES; ++*count) {
         char *text = NULL;
         if ((rc = clear_name(kv, *count, err)) != 0)
             break;
@@ -229,7 +229,7 @@ static int write_pilot(struct kv *kv, const void *range, size_t *count, struct e
 
 int kv_compact(struct kv *kv, const struct key_range *range, struct error *err)
 {
-    int rc = write_and_ingest(kv, write_pilot, range, err);
+    int rc = write_and_ingest(kv, write_boundaries, range, err);
     uint64_t failures = kv->failed_compactions;
     if (rc == 0)
         rc = kv_enter(kv, err);

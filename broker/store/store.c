@@ -67,7 +67,7 @@ static int create_generation(struct store *store, uint64_t generation, struct er
 
 static void close_generation(struct store *store)
 {
-    store_dismiss_guest(store);
+    store_dismiss_backup(store);
     checkpoint_release(store);
     compaction_close(store);
     scrub_close(store);
@@ -214,14 +214,14 @@ static int initialise_folder(struct store *store, struct error *err)
 static int recover(struct store *store, struct error *err)
 {
     const char *folder = store->config.folder;
-    int rc = identity_claim(&store->identity, folder, &store->lock, err);
+    int rc = identity_open(&store->identity, folder, &store->lock, err);
     if (rc == ERR_NOT_FOUND || (rc == 0 && store->identity.generation == 0))
         rc = initialise_folder(store, err);
     if (rc == 0)
         rc = check_membership(store, err);
     if (rc == 0 && store->config.is_shared) {
-        store->tenant = (struct tenant){loop_random(store->loop), loop_wall_ms(store->loop)};
-        rc = tenant_claim(&store->tenant, folder, err);
+        store->lock_owner = (struct lock_owner){loop_random(store->loop), loop_wall_ms(store->loop)};
+        rc = lock_owner_write(&store->lock_owner, folder, err);
     }
     if (rc != 0)
         return rc;
@@ -358,31 +358,31 @@ void store_set_aside(struct store *store)
         loop_abort(store->loop, &err, false);
 }
 
-void store_set_guest(struct store *store, const struct store_guest *guest)
+void store_set_backup(struct store *store, const struct store_backup *backup)
 {
-    ASSERT(store->guest == NULL || guest == NULL);
-    store->guest = guest;
-    if (guest != NULL)
+    ASSERT(store->backup == NULL || backup == NULL);
+    store->backup = backup;
+    if (backup != NULL)
         loop_defer(store->loop, store->changed);
 }
 
-void store_dismiss_guest(struct store *store)
+void store_dismiss_backup(struct store *store)
 {
-    if (store->guest != NULL)
-        store->guest->dismiss(store->guest->arg);
-    ASSERT(store->guest == NULL);
+    if (store->backup != NULL)
+        store->backup->dismiss(store->backup->arg);
+    ASSERT(store->backup == NULL);
 }
 
-bool store_guest_awaits_checkpoint(const struct store *store)
+bool store_backup_awaits_checkpoint(const struct store *store)
 {
-    return store->guest != NULL && store->guest->position > store->checkpoint;
+    return store->backup != NULL && store->backup->position > store->checkpoint;
 }
 
 void store_announce_change(struct store *store)
 {
     loop_defer(store->loop, store->changed);
-    if (store->guest != NULL)
-        loop_defer(store->loop, store->guest->changed);
+    if (store->backup != NULL)
+        loop_defer(store->loop, store->backup->changed);
 }
 
 void store_trim_journal(struct store *store)

@@ -5,8 +5,8 @@
 #include "broker/store/identity.h"
 #include "broker/store/journal.h"
 #include "broker/store/kv.h"
+#include "broker/store/lock_owner.h"
 #include "broker/store/scrub.h"
-#include "broker/store/tenant.h"
 
 /* The store's own row. It sorts before all others, which begin with a letter. */
 #define STORE_STATE_KEY ((struct key){1, {'@'}})
@@ -22,8 +22,8 @@ struct store_config {
     bool is_shared;
 };
 
-/* Somebody beside the engine and the replica who reads the checkpoint: a backup. */
-struct store_guest {
+/* A running backup, which reads the checkpoint beside the engine and the replica. */
+struct store_backup {
     uint64_t position;    /* it waits for a checkpoint that has come this far */
     struct task *changed; /* deferred when a checkpoint is written, or a snapshot's chunk is read */
     callback_fn *dismiss; /* it must close what it has open, and leave, before this returns */
@@ -37,7 +37,7 @@ struct store {
     struct task *changed; /* deferred whenever something below has moved */
     struct identity identity;
     uint64_t saved_record_version; /* of the group record in the identity file on disk */
-    struct tenant tenant;          /* of a shared folder */
+    struct lock_owner lock_owner;  /* of a shared folder */
     struct journal *journal;
     struct kv *kv;
     uint64_t checkpoint; /* the position that the kv stands for */
@@ -49,7 +49,7 @@ struct store {
     uint64_t failed_reads; /* that it has outlived */
     size_t open_snapshots;
     uint64_t unreadable_until_ms; /* a snapshot has met damage, and the next would too */
-    const struct store_guest *guest;
+    const struct store_backup *backup;
 
     struct worker *writer; /* the journal and the identity, in order */
     struct worker *reader;
@@ -64,7 +64,7 @@ struct store {
     bool holds_journal;      /* until then; the writer's */
 };
 
-/* Claims the folder and recovers it. Blocking. In a group, damaged data is set aside under a new store id,
+/* Locks the folder and recovers it. Blocking. In a group, damaged data is set aside under a new store id,
  * for the peer to refill; alone, it is an error. ERR_BUSY: another process has the folder. */
 int store_open(struct store **store, struct loop *loop, const struct store_config *config,
                struct task *changed, struct error *err);
@@ -88,11 +88,11 @@ void store_write_checkpoint(struct store *store, uint64_t position, struct chang
 /* Blocks until a checkpoint in flight is written, or is given up for lack of space. */
 void store_settle_checkpoint(struct store *store);
 
-/* There is one guest at a time, which is borrowed. NULL: it leaves. */
-void store_set_guest(struct store *store, const struct store_guest *guest);
-/* For when what the guest waits for may never come. Closing or replacing the checkpoint does it too. */
-void store_dismiss_guest(struct store *store);
-bool store_guest_awaits_checkpoint(const struct store *store);
+/* There is one backup at a time, which is borrowed. NULL: it leaves. */
+void store_set_backup(struct store *store, const struct store_backup *backup);
+/* For when what the backup waits for may never come. Closing or replacing the checkpoint does it too. */
+void store_dismiss_backup(struct store *store);
+bool store_backup_awaits_checkpoint(const struct store *store);
 
 /* Sets a damaged copy aside and goes on empty under a new store id, for the peer to refill. Nobody may be
  * using the journal or the checkpoint. The files are kept if the disk has room for both copies. Blocking. */

@@ -48,7 +48,7 @@ void scrub_close(struct store *store);
  * After ERR_NO_SPACE the old one is open again. */
 int store_switch_generation(struct store *store, uint64_t generation, struct error *err);
 
-/* Wakes the owner and the guest. */
+/* Wakes the owner and the backup. */
 void store_announce_change(struct store *store);
 
 void store_trim_journal(struct store *store);

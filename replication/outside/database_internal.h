@@ -27,7 +27,7 @@ struct db_connection {
 };
 
 enum {
-    CONNECTION_CONTROL, /* a standby's reads and its claim; a master's lock and its beats */
+    CONNECTION_CONTROL, /* a standby's reads and takeover; a master's lock and its beats */
     CONNECTION_APPEND,
     CONNECTION_SNAPSHOT,
     CONNECTIONS,
@@ -61,7 +61,7 @@ struct standby {
     struct stored_snapshot snapshot; /* that the sink is given */
     uint64_t chunks;
     struct buffer chunk;
-    struct group_row wanted; /* by a claim, or a founding */
+    struct group_row wanted; /* by a takeover, or a founding */
 };
 
 struct master {

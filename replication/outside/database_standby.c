@@ -1,4 +1,4 @@
-/* A broker that does not hold the database's lock: it copies the journal from there, and claims the group
+/* A broker that does not hold the database's lock: it copies the journal from there, and takes over the group
  * once it has all of it and the master is gone. What the database holds is final, so all that it reads is
  * committed. */
 #include "replication/outside/database_internal.h"
@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 enum {
-    LOOK_AGAIN_MS = 50,
+    POLL_MS = 50,
     STUCK_AGAIN_MS = 500,
 };
 
@@ -28,7 +28,7 @@ static void rest(struct database *database, enum standby_state state)
 {
     database->standby.state = state;
     database->standby.has_work = false;
-    control(database)->resting_ms = state <= STANDBY_UNFOUNDED ? LOOK_AGAIN_MS : STUCK_AGAIN_MS;
+    control(database)->resting_ms = state <= STANDBY_UNFOUNDED ? POLL_MS : STUCK_AGAIN_MS;
 }
 
 static void drop_sink(struct standby *standby)
@@ -45,20 +45,20 @@ void standby_reset(struct standby *standby)
     *standby = (struct standby){0};
 }
 
-static int run_claim(struct database *database, struct pq *pq, struct error *err)
+static int run_takeover(struct database *database, struct pq *pq, struct error *err)
 {
     const struct standby *standby = &database->standby;
     const struct group_row *wanted = &standby->wanted;
     int rc = tables_hold(pq, &wanted->term, err);
     if (rc == 0)
-        rc = standby->row.is_whole ? tables_claim(pq, &standby->row, &wanted->term, wanted->master, err)
+        rc = standby->row.is_whole ? tables_begin_term(pq, &standby->row, &wanted->term, wanted->master, err)
                                    : tables_found(pq, wanted, err);
     if (rc != 0)
         pq_close(pq);
     return rc;
 }
 
-static void finish_claim(struct database *database, int rc)
+static void finish_takeover(struct database *database, int rc)
 {
     database->standby.has_work = false;
     if (rc != 0)
@@ -67,9 +67,9 @@ static void finish_claim(struct database *database, int rc)
     standby_reset(&database->standby);
 }
 
-static void claim(struct database *database)
+static void take_over(struct database *database)
 {
-    static const struct operation operation = {run_claim, finish_claim};
+    static const struct operation operation = {run_takeover, finish_takeover};
     const struct role *role = database->mode.role;
     struct group_row *wanted = &database->standby.wanted;
     /* Name servers list no master of an epoch below the one that they remember. */
@@ -101,7 +101,7 @@ static void found(struct database *database)
         .end = own_mark(store),
         .is_whole = journal_last(store->journal) == 0,
     };
-    claim(database);
+    take_over(database);
 }
 
 static bool master_is_gone(const struct database *database)
@@ -256,7 +256,7 @@ static void follow(struct database *database)
                master_is_gone(database)) {
         follower_cut_journal(database->mode.store, standby->own.position);
         standby->wanted = *row;
-        claim(database);
+        take_over(database);
     } else {
         standby->is_level = true;
         rest(database, STANDBY_FOLLOWING);

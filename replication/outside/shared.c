@@ -20,7 +20,7 @@ static void run_check(void *arg)
     const struct shared *shared = arg;
     struct error err;
     /* At once: the next job on this thread would write to the journal of another broker. */
-    if (tenant_check(&shared->mode.store->tenant, shared->mode.store->config.folder, &err) != 0)
+    if (lock_owner_check(&shared->mode.store->lock_owner, shared->mode.store->config.folder, &err) != 0)
         loop_abort(shared->mode.store->loop, &err, true);
 }
 
@@ -79,7 +79,7 @@ int shared_open(struct mode **mode, const struct mode *base, struct error *err)
     (void)err;
     mode_init(&shared->mode, base, &ops, CLUSTER__KEEPER__SHARED_STORE, SECOND_COPY_STORAGE);
     mode_take_lock(&shared->mode, store->identity.store_id, base->role->view.last_epoch + 1,
-                   store->tenant.founded_ms);
+                   store->lock_owner.founded_ms);
     shared->job = (struct job){.run = run_check, .done = finish_check, .arg = shared};
     *mode = &shared->mode;
     return 0;

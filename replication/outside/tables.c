@@ -116,8 +116,8 @@ int tables_found(struct pq *pq, const struct group_row *row, struct error *err)
     return check_fence(pq, rc, err);
 }
 
-int tables_claim(struct pq *pq, const struct group_row *seen, const struct term *term, const char *name,
-                 struct error *err)
+int tables_begin_term(struct pq *pq, const struct group_row *seen, const struct term *term, const char *name,
+                      struct error *err)
 {
     int rc = PQ_RUN(pq, err,
                     "update tandemq_groups set epoch = $5, store = $6, master = $7" FENCE

@@ -51,8 +51,8 @@ int tables_read_group(struct pq *pq, const char *group, struct group_row *row, s
 /* Writes the row, if there is none but an unfinished one of the same founder. */
 int tables_found(struct pq *pq, const struct group_row *row, struct error *err);
 /* Begins the term, if the row is still as it was seen. */
-int tables_claim(struct pq *pq, const struct group_row *seen, const struct term *term, const char *name,
-                 struct error *err);
+int tables_begin_term(struct pq *pq, const struct group_row *seen, const struct term *term, const char *name,
+                      struct error *err);
 
 /* Shows, for as long as the connection lasts, that the term's broker is alive. Safety does not rest on it.
  */

@@ -37,7 +37,7 @@ struct server {
     struct broker_config config;
     struct broker *broker;
     struct nameserver *nameserver;
-    struct rocketmq_desk *desk;
+    struct rocketmq_routes *routes;
 };
 
 static struct server servers[CLIENT];
@@ -105,13 +105,13 @@ static void open_server(void *arg)
     if (rc != 0)
         loop_abort(loop, &err, false);
     if (server->nameserver != NULL)
-        server->desk = rocketmq_desk_open(loop, server->nameserver);
+        server->routes = rocketmq_routes_open(loop, server->nameserver);
 }
 
 static void close_server(void *arg)
 {
     struct server *server = arg;
-    rocketmq_desk_close(server->desk);
+    rocketmq_routes_close(server->routes);
     if (server->nameserver != NULL)
         nameserver_close(server->nameserver);
     if (server->broker != NULL)
@@ -125,7 +125,7 @@ static void on_exit_of(struct machine *machine)
     struct server *server = &servers[machine->index];
     server->broker = NULL;
     server->nameserver = NULL;
-    server->desk = NULL;
+    server->routes = NULL;
 }
 
 static void start(struct server *server)

@@ -230,7 +230,7 @@ static void test_a_backup_lets_go_of_the_store_when_it_must(void)
         CU_ASSERT_EQUAL(backup_open(&second, store, &(struct backup_setup){0}, &err), ERR_BUSY);
         CU_ASSERT_EQUAL(pull(backup, &file, 20000), 0);
         cases[i].befall();
-        while (store->guest != NULL)
+        while (store->backup != NULL)
             loop_run(loop);
         CU_ASSERT_EQUAL(pull(backup, &file, SIZE_MAX), ERR_IO);
         CU_ASSERT_PTR_NOT_NULL(strstr(err.text, cases[i].reason));

@@ -57,7 +57,7 @@ static void resume(struct member slave, uint64_t min_copies)
         role_tick(&role, MASTER_TIMEOUT_MS);
         role_on_contact_end(&role, CONTACT_GONE, "");
     }
-    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_BECOME_MASTER));
     win();
     CU_ASSERT_EQUAL_FATAL(role_step(&role), ROLE_OPEN_EPOCH);
     role.view.last_position = 11;
@@ -156,7 +156,7 @@ static void no_master_is_followed_into_an_older_epoch_or_below_the_commit_point(
 static void a_late_win_opens_no_epoch_below_the_journals(void)
 {
     start(record_of(1, 3, us, nobody), 1);
-    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_BECOME_MASTER));
     role.view.last_epoch = 5;
     win();
     CU_ASSERT_NOT_EQUAL(role_step(&role), ROLE_OPEN_EPOCH);
@@ -179,7 +179,7 @@ static void a_broker_with_a_history_never_founds_the_group_again(void)
     start(record_of(1, 3, them, nobody), 1);
     for (int i = 0; i < 50; i++) {
         while (role_step(&role) != ROLE_WAIT)
-            CU_ASSERT_NOT_EQUAL_FATAL(role.purpose, PURPOSE_CLAIM);
+            CU_ASSERT_NOT_EQUAL_FATAL(role.purpose, PURPOSE_BECOME_MASTER);
         answer(ARBITER_SEEN, (struct group_record){0});
     }
     struct role_report report;
@@ -198,7 +198,7 @@ static void a_call_from_before_the_master_resumed_does_not_show_it_gone(void)
     role_on_contact_end(&role, CONTACT_GONE, "");
     role_tick(&role, 100);
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
-    CU_ASSERT_FALSE(asks(PURPOSE_CLAIM));
+    CU_ASSERT_FALSE(asks(PURPOSE_BECOME_MASTER));
 }
 
 static const uint64_t adopted = ADOPTION_LEAP + 1;
@@ -260,7 +260,7 @@ static void a_slave_learns_of_an_adoption_from_its_master_and_ignores_a_late_win
     CU_ASSERT_EQUAL(role_step(&role), ROLE_CONTACT);
     role_tick(&role, MASTER_TIMEOUT_MS);
     role_on_contact_end(&role, CONTACT_GONE, "");
-    CU_ASSERT_TRUE(asks(PURPOSE_CLAIM));
+    CU_ASSERT_TRUE(asks(PURPOSE_BECOME_MASTER));
     CU_ASSERT_TRUE(role_on_accept(&role, 3, HISTORY, 10));
     role_on_masters_record(&role, &record);
     win();
@@ -319,9 +319,9 @@ static void a_broker_with_less_than_the_record_says_does_not_claim(void)
     struct group_record record = record_of(1, 3, us, nobody);
     record.commit = 11;
     start(record, 1);
-    CU_ASSERT_FALSE(asks(PURPOSE_CLAIM));
+    CU_ASSERT_FALSE(asks(PURPOSE_BECOME_MASTER));
     role.view.last_position = 11;
-    CU_ASSERT(asks(PURPOSE_CLAIM) && role.request.wanted.commit == 11);
+    CU_ASSERT(asks(PURPOSE_BECOME_MASTER) && role.request.wanted.commit == 11);
 }
 
 /* A peer, by what comes from it at each of our ticks. */

@@ -6,11 +6,11 @@
 
 #include <stdint.h>
 
-struct tenant {
+struct lock_owner {
     uint64_t token;
     uint64_t founded_ms; /* when the folder was first shared */
 };
 
 /* Keeps the `founded_ms` that the folder has, if any. Durable on return. */
-int tenant_claim(struct tenant *tenant, const char *folder, struct error *err);
-int tenant_check(const struct tenant *tenant, const char *folder, struct error *err);
+int lock_owner_write(struct lock_owner *owner, const char *folder, struct error *err);
+int lock_owner_check(const struct lock_owner *owner, const char *folder, struct error *err);
