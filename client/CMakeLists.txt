@@ -1,5 +1,9 @@
 tandemq_library(client_net SOURCES net/frame_socket.c net/host_lookup.c LINKS proto common_tls Threads::Threads)
 
+tandemq_library(client_cluster
+  SOURCES cluster/api.c cluster/groups.c cluster/orders.c cluster/probe.c cluster/report.c cluster/view.c cluster/votes.c
+  LINKS client_net common_curl common_json)
+
 add_library(client_objects OBJECT
   library/client.c library/io_thread.c
   library/base/options.c library/base/pool.c library/base/status.c library/base/vm.c
@@ -32,15 +36,15 @@ install(FILES include/tandemq.h TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 tandemq_program(tandemq
-  SOURCES cli/cli.c cli/external.c cli/main.c cli/probe.c cli/view.c cli/votes.c
+  SOURCES cli/cli.c cli/external.c cli/main.c
           cli/bench/bench.c cli/bench/body.c cli/bench/histogram.c cli/bench/producer.c cli/bench/report.c
           cli/bench/subscriber.c
-          cli/manage/api.c cli/manage/backup.c cli/manage/clients.c cli/manage/create.c cli/manage/definitions.c
-          cli/manage/destinations.c cli/manage/drain.c cli/manage/groups.c cli/manage/listing.c cli/manage/operate.c
-          cli/manage/spanning.c cli/manage/status.c cli/manage/streams.c cli/manage/users.c
+          cli/manage/backup.c cli/manage/clients.c cli/manage/create.c cli/manage/definitions.c
+          cli/manage/destinations.c cli/manage/drain.c cli/manage/listing.c cli/manage/operate.c
+          cli/manage/status.c cli/manage/streams.c cli/manage/users.c cli/manage/workflow.c
           cli/messages/json.c cli/messages/lines.c cli/messages/receive.c cli/messages/send.c
           cli/messages/unsubscribe.c
-  LINKS client_objects common_json common_curl common_options)
+  LINKS client_objects client_cluster common_options)
 
 # The tests with real processes run this against the shared library.
 if(TANDEMQ_TESTS)

@@ -20,6 +20,15 @@ void error_format(struct error *err, const char *format, ...)
     va_end(arguments);
 }
 
+void error_append(struct error *err, const char *format, ...)
+{
+    size_t used = strlen(err->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err->text + used, sizeof err->text - used, format, arguments);
+    va_end(arguments);
+}
+
 void error_prefix(struct error *err, const char *format, ...)
 {
     struct error cause = *err;

@@ -26,6 +26,7 @@ struct error {
 };
 
 void error_format(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Sets the text and yields `code`. */

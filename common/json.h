@@ -15,3 +15,9 @@ json_t *json_of_count(uint64_t count);
 
 /* The string at `key`, or `fallback` if there is no string. */
 const char *json_text_at(const json_t *object, const char *key, const char *fallback);
+
+/* The same for a count, or 0. */
+static inline uint64_t json_count_at(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}

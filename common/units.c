@@ -97,6 +97,12 @@ static const char *format(char *out, uint64_t value, const struct unit *unit)
     return out;
 }
 
+const char *units_format_count(char out[UNITS_TEXT_MAX], uint64_t count)
+{
+    snprintf(out, UNITS_TEXT_MAX, "%" PRIu64, count);
+    return out;
+}
+
 const char *units_format_size(char out[UNITS_TEXT_MAX], uint64_t bytes)
 {
     return format(out, bytes, size_units);

@@ -112,14 +112,14 @@ static struct contact *remember_broker(struct master_search *search, const struc
     return place;
 }
 
-static void learn_broker(struct master_search *search, const Cluster__Broker *listed, bool is_master,
-                         uint64_t now_ms)
+static void learn_broker(struct master_search *search, const Cluster__Broker *listed,
+                         const Cluster__Broker *master, uint64_t now_ms)
 {
     if (listed->port == 0 || listed->port > UINT16_MAX || !text_is_printable(listed->host, HOST_MAX))
         return;
     struct address address = address_of(listed->host, (uint16_t)listed->port);
     struct contact *broker = remember_broker(search, &address);
-    uint64_t master_epoch = is_master ? listed->epoch : 0;
+    uint64_t master_epoch = listed == master ? listed->epoch : 0;
     if (master_epoch > broker->master_epoch)
         broker->retry_ms = now_ms;
     broker->listed_ms = now_ms;
@@ -127,7 +127,7 @@ static void learn_broker(struct master_search *search, const Cluster__Broker *li
     if (master_epoch > search->listed_epoch)
         search->serving.port = 0;
     search->listed_epoch = MAXIMUM(search->listed_epoch, master_epoch);
-    if (is_master && listed->serving && master_epoch == search->listed_epoch)
+    if (listed == master && listed->serving && master_epoch == search->listed_epoch)
         search->serving = address;
 }
 
@@ -161,9 +161,8 @@ void master_search_on_routes(struct master_search *search, struct contact *names
         if (strcmp(group->name, search->group) != 0)
             continue;
         search->is_group_listed = true;
-
         for (size_t j = 0; j < group->n_brokers; j++)
-            learn_broker(search, group->brokers[j], group->brokers[j] == master_of(group), turn->now_ms);
+            learn_broker(search, group->brokers[j], master_of(group), turn->now_ms);
     }
 }
 
@@ -228,8 +227,7 @@ void master_search_explain(const struct master_search *search, struct error *err
     for (const struct contact *each = search->contacts + first; each < search->contacts + search->count;
          each++) {
         char address[ADDRESS_TEXT_MAX];
-        struct error before = *err;
-        error_format(err, "%s%s%s %s: %s", before.text, before.text[0] != '\0' ? "; " : "",
+        error_append(err, "%s%s %s: %s", err->text[0] != '\0' ? "; " : "",
                      each->is_nameserver ? "name server" : "broker", address_format(address, &each->address),
                      each->reason.text[0] != '\0' ? each->reason.text : "no answer");
     }

@@ -1,7 +1,8 @@
 tandemq_library(admin
   SOURCES admin.c backup.c browse.c call.c consumer_groups.c definitions.c describe.c destinations.c drain.c
           fields.c files.c metrics.c move.c status.c stream_metrics.c streams.c take.c unsupported.c users.c
-  LINKS backup broker common_http common_json)
+          cluster/drain.c cluster/orders.c cluster/spanning.c cluster/voucher.c cluster/workflow.c
+  LINKS backup broker client_cluster common_http common_json)
 
 file(GLOB embedded console/* openapi.json)
 set_source_files_properties(files.c PROPERTIES

@@ -1,5 +1,7 @@
 /* The routes, and which requests may take them. */
 #include "broker/admin/call.h"
+#include "broker/admin/cluster/routes.h"
+#include "broker/admin/cluster/voucher.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -67,6 +69,16 @@ static const struct admin_route routes[] = {
     {"GET",    "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER, "", serve_export},
     {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "vhost", serve_import},
     {"GET",    "/api/v1/backup",        FOR_ADMINISTRATORS, ON_MASTER, "", serve_backup},
+
+    {"POST",   "/api/v1/admit",                FOR_ADMINISTRATORS, ANY_ROLE, "", serve_admit},
+    {"POST",   "/api/v1/adopt",                FOR_ADMINISTRATORS, ANY_ROLE, "force", serve_adopt},
+    {"POST",   "/api/v1/force-master",         FOR_ADMINISTRATORS, ANY_ROLE, "", serve_force_master},
+    {"POST",   "/api/v1/raise-format",         FOR_ADMINISTRATORS, ANY_ROLE, "", serve_raise_format},
+    {"GET",    "/api/v1/cluster",              FOR_MONITORS,       ANY_ROLE, "timeout_ms", serve_cluster},
+    {"PUT",    "/api/v1/cluster/destinations", FOR_USERS,          ANY_ROLE, "destination,groups,partitions,keep_ms,keep_bytes,timeout_ms", serve_cluster_create},
+    {"PUT",    "/api/v1/cluster/drain",        FOR_ADMINISTRATORS, ANY_ROLE, "group,timeout_ms", serve_cluster_begin_drain},
+    {"DELETE", "/api/v1/cluster/drain",        FOR_ADMINISTRATORS, ANY_ROLE, "group,timeout_ms", serve_cluster_end_drain},
+    {"POST",   "/api/v1/cluster/retire",       FOR_ADMINISTRATORS, ANY_ROLE, "group,force,timeout_ms", serve_cluster_retire},
 };
 /* clang-format on */
 
@@ -133,6 +145,7 @@ static void log_in(struct call *call)
     struct credentials credentials = {.socket = http_socket(call->request)};
     struct error err;
     http_credentials(call->request, &credentials.name, &credentials.password);
+    credentials.is_vouched_for = voucher_is_valid(call->admin, &credentials);
     int rc = credentials.socket == NULL
                  ? error_set(&err, ERR_DENIED, "the client has gone")
                  : login_try(host->logins, &call->login, host->config.state(host->config.arg), &credentials,

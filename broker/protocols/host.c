@@ -141,7 +141,7 @@ static int try_login(struct client *client, struct bytes name, struct bytes pass
                      struct error *err)
 {
     struct host *host = client->host;
-    struct credentials credentials = {name, password, conn_socket(client->conn)};
+    struct credentials credentials = {name, password, .socket = conn_socket(client->conn)};
     return login_try(host->logins, &client->login, host->config.state(host->config.arg), &credentials, user,
                      err);
 }

@@ -253,7 +253,7 @@ int login_try(struct logins *logins, struct login *login, struct core *core,
     }
     struct user *user = find_user(logins, core, claim.name);
     int rc;
-    if (is_certified)
+    if (is_certified || credentials->is_vouched_for)
         rc = user != NULL ? 0
                           : error_set(err, ERR_DENIED, "no user has the certificate's name, %s", claim.name);
     else if (credentials->name.size == 0)

@@ -19,6 +19,7 @@ struct credentials {
     struct bytes name; /* empty: that of its certificate */
     struct bytes password;
     const struct socket *socket;
+    bool is_vouched_for; /* another broker has seen a certificate with that name */
 };
 
 /* One client's wait. It lives inside its owner, who sets the last two. */

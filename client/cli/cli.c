@@ -1,6 +1,5 @@
 #include "client/cli/cli.h"
 
-#include "client/cli/view.h"
 #include "client/library/base/options.h"
 #include "client/library/message/destination.h"
 
@@ -40,7 +39,14 @@ void cli_say(const char *format, ...)
     va_end(arguments);
 }
 
-const char *cli_hint(const char *error)
+void cli_print_json(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_REAL_PRECISION(9));
+    putchar('\n');
+    json_decref(value);
+}
+
+int cli_fail_with_hint(const char *error)
 {
     static const char *const hints[][2] = {
         {"speaks TLS, and this side does not", " (use --tls-ca)"},
@@ -50,21 +56,19 @@ const char *cli_hint(const char *error)
     };
     for (size_t i = 0; i < COUNT_OF(hints); i++)
         if (strstr(error, hints[i][0]) != NULL)
-            return hints[i][1];
-    return "";
+            return cli_fail(EXIT_FAILURE, "%s%s", error, hints[i][1]);
+    return cli_fail(EXIT_FAILURE, "%s", error);
 }
 
 bool cli_is_agreed(void)
 {
-    char answer[16];
+    char answer[16] = "";
     fputs("Type yes to go on: ", stdout);
     fflush(stdout);
-    if (fgets(answer, sizeof answer, stdin) == NULL) {
+    if (fgets(answer, sizeof answer, stdin) == NULL)
         putchar('\n');
-        return false;
-    }
     answer[strcspn(answer, "\r\n")] = '\0';
-    return strcmp(answer, "yes") == 0;
+    return strcmp(answer, "yes") == 0 || cli_fail(false, "nothing was done: answer yes, or pass --yes");
 }
 
 void *cli_need(void *memory)
@@ -76,14 +80,14 @@ void *cli_need(void *memory)
 
 static void print_help(const struct command *command)
 {
-    printf("Usage: tandemq %s %s[OPTIONS]\n\n%s\nOptions:\n", command->name, command->arguments,
-           command->description);
+    printf("Usage: tandemq %s %s[OPTIONS]\n\n%s\nOptions:\n", command->name,
+           command->arguments != NULL ? command->arguments : "", command->description);
     options_print_help(&command->options, stdout);
     printf("\nVariables stand in for the options that say where the cluster is and who asks, such as\n"
            "TANDEMQ_NAMESERVERS, TANDEMQ_USER, TANDEMQ_PASSWORD_FILE and TANDEMQ_TLS_CA.\n");
 }
 
-bool cli_has_flag(int word_count, char **words, const char *flag)
+static bool has_flag(int word_count, char **words, const char *flag)
 {
     for (int i = 0; i < word_count; i++)
         if (strcspn(words[i], "=") == strlen(flag) && strncmp(words[i], flag, strlen(flag)) == 0)
@@ -95,8 +99,8 @@ bool cli_has_flag(int word_count, char **words, const char *flag)
 static int choose_addresses(struct target *target, int word_count, char **words)
 {
     if (target->nameservers.count > 0 && target->brokers.count > 0) {
-        bool broker_flag = cli_has_flag(word_count, words, "--broker");
-        if (broker_flag == cli_has_flag(word_count, words, "--nameservers"))
+        bool broker_flag = has_flag(word_count, words, "--broker");
+        if (broker_flag == has_flag(word_count, words, "--nameservers"))
             return cli_fail(EXIT_USAGE, "give either name servers or a broker, not both");
         (broker_flag ? &target->nameservers : &target->brokers)->count = 0;
     }
@@ -106,14 +110,14 @@ static int choose_addresses(struct target *target, int word_count, char **words)
     return CLI_GO_ON;
 }
 
-static int read_password(struct target *target, struct error *err)
+static int read_password(struct target *target, const char *file, struct error *err)
 {
     const char *variable = getenv("TANDEMQ_PASSWORD");
-    bool has_file = target->password_file[0] != '\0';
+    bool has_file = file[0] != '\0';
     if (has_file == (target->user[0] == '\0') && (has_file || variable == NULL || variable[0] == '\0'))
         return error_set(err, ERR_INVALID, "--user goes together with --password-file or TANDEMQ_PASSWORD");
     if (has_file)
-        return secret_read(target->password, target->password_file, err);
+        return secret_read(target->password, file, err);
     if (target->user[0] == '\0')
         return 0;
     if (strlen(variable) > SECRET_SIZE_MAX)
@@ -122,25 +126,41 @@ static int read_password(struct target *target, struct error *err)
     return 0;
 }
 
-static int load_credentials(struct target *target)
+static int load_credentials(struct target *target, const char *password_file)
 {
-    static struct ssl_ctx_st *trust; /* it lasts as long as the process */
     struct tls_files files = {target->tls_cert, target->tls_key, target->tls_ca};
     struct error err;
     target->tls |= files.certificate[0] != '\0' || files.key[0] != '\0' || files.authority[0] != '\0';
-    if (read_password(target, &err) != 0 ||
-        (target->tls && tls_context_for_dialing(&trust, &files, &err) != 0))
+    if (read_password(target, password_file, &err) != 0 ||
+        (target->tls && tls_context_for_dialing(&target->trust, &files, &err) != 0))
         return cli_fail(EXIT_USAGE, "%s", err.text);
-    target->trust = trust;
     return CLI_GO_ON;
 }
 
-int cli_load(const struct command *command, int word_count, char **words, struct target *target,
-             const char **destination)
+static int check_destination(const struct command *command, const char **argument)
 {
+    *argument = *argument != NULL || command->destination[0] == '\0' ? *argument : command->destination;
+    if (*argument == NULL)
+        return cli_fail(EXIT_USAGE, "%s needs a destination, such as queue:orders", command->name);
+    return destination_parse(&(struct destination){0}, *argument) == TQ_OK
+               ? CLI_GO_ON
+               : cli_fail(EXIT_USAGE, "%s", tq_last_error());
+}
+
+static void on_failure(void *arg, unsigned status, const char *text)
+{
+    (void)arg;
+    (void)status;
+    cli_fail_with_hint(text);
+}
+
+int cli_run(const struct command *command, int word_count, char **words)
+{
+    struct invocation *cli = command->config;
+    struct target *target = &cli->api.target;
     struct option_result result;
     struct error err;
-    if (options_load(&command->options, word_count, words, target, &result, &err) != 0)
+    if (options_load(&command->options, word_count, words, cli, &result, &err) != 0)
         return cli_fail(EXIT_USAGE, "%s", err.text);
     if (result.help)
         print_help(command);
@@ -148,16 +168,15 @@ int cli_load(const struct command *command, int word_count, char **words, struct
         printf("tandemq %s\n", tq_version());
     if (result.help || result.version)
         return EXIT_SUCCESS;
-    if (destination != NULL) {
-        *destination = result.argument_count > 0 ? result.arguments[0] : *destination;
-        if (*destination == NULL)
-            return cli_fail(EXIT_USAGE, "%s needs a destination, such as queue:orders", command->name);
-        if (destination_parse(&(struct destination){0}, *destination) != TQ_OK)
-            return cli_fail(EXIT_USAGE, "%s", tq_last_error());
-    }
-    memcpy(target->arguments, result.arguments, sizeof target->arguments);
-    int exit_code = choose_addresses(target, word_count, words);
-    return exit_code != CLI_GO_ON ? exit_code : load_credentials(target);
+    memcpy(cli->arguments, result.arguments, sizeof cli->arguments);
+    target->on_failure = on_failure;
+    target->stopping = &stopping;
+    int exit_code = command->destination != NULL ? check_destination(command, cli->arguments) : CLI_GO_ON;
+    if (exit_code == CLI_GO_ON)
+        exit_code = choose_addresses(target, word_count, words);
+    if (exit_code == CLI_GO_ON)
+        exit_code = load_credentials(target, cli->password_file);
+    return exit_code == CLI_GO_ON ? command->run(cli) : exit_code;
 }
 
 /* Someone who named no address has most likely forgotten to, and should not wait a minute to learn that. */
@@ -209,7 +228,7 @@ tq_client *cli_connect(const struct target *target, size_t window, size_t window
     if (status == TQ_OK)
         status = tq_client_open(options, &client);
     if (status != TQ_OK)
-        cli_complain("%s%s", tq_last_error(), cli_hint(tq_last_error()));
+        cli_fail_with_hint(tq_last_error());
     tq_options_free(options);
     return client;
 }

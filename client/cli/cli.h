@@ -1,75 +1,72 @@
 /* What the subcommands of `tandemq` share. */
 #pragma once
 
-#include "common/address.h"
-#include "common/options.h"
-#include "common/secret.h"
-#include "common/text.h"
-#include "common/tls.h"
-#include "proto/frame.h"
+#include "client/cluster/api.h"
 
 #include <stdlib.h>
 #include <tandemq.h>
 
 enum {
     EXIT_USAGE = 2,
-    EXIT_UNKNOWN = 3, /* something may or may not have taken effect */
+    EXIT_UNKNOWN = API_UNKNOWN, /* something may or may not have taken effect */
     CLI_GO_ON = -1,
     CLI_POLL_MS = 100, /* how often a command that waits looks whether it should stop */
 };
 
-/* Where the cluster is, and who asks. It is the first member of each command's configuration. */
-struct target {
-    struct address_list nameservers;
-    struct address_list brokers;
-    char group[LABEL_MAX + 1];
-    uint64_t timeout_ms;
-    char user[OPTION_TEXT_MAX];
+/* What every command is given. It is the first member of each command's configuration. */
+struct invocation {
+    struct api api;
     char password_file[OPTION_TEXT_MAX];
-    bool tls;
-    char tls_ca[OPTION_TEXT_MAX];
-    char tls_cert[OPTION_TEXT_MAX];
-    char tls_key[OPTION_TEXT_MAX];
-    /* cli_load sets the rest. */
-    bool is_default; /* no address was given */
-    char password[SECRET_SIZE_MAX + 1];
-    struct ssl_ctx_st *trust;                    /* NULL without TLS */
+    bool json;
     const char *arguments[OPTION_ARGUMENTS_MAX]; /* NULL behind the last */
 };
 
+/* An option that says where the cluster is or who asks, for which a variable may stand in. */
+#define TARGET_OPTION(name, field, type, text) \
+    name, offsetof(struct invocation, field), &(type), .help = (text)
+/* Any other option. */
+#define COMMAND_FLAG(config, name, field, type, text) \
+    name, offsetof(struct config, field), &(type), .help = (text), .flag_only = true
+
 /* clang-format off */
-#define TARGET_OPTIONS(timeout_preset, timeout_help)                                                       \
-    {.name = "nameservers", .offset = offsetof(struct target, nameservers), .type = &option_addresses,     \
-     .help = "the name servers (default 127.0.0.1)", .least = PORT_NAMESERVER},                            \
-    {.name = "broker", .offset = offsetof(struct target, brokers), .type = &option_addresses,              \
-     .help = "a lone broker, or a pair, as HOST[:PORT], in place of name servers", .least = PORT_NATIVE},  \
-    {.name = "group", .offset = offsetof(struct target, group), .type = &option_label,                     \
-     .help = "the group, if there are several"},                                                           \
-    {.name = "user", .offset = offsetof(struct target, user), .type = &option_text,                        \
-     .help = "who logs in"},                                                                               \
-    {.name = "password-file", .offset = offsetof(struct target, password_file), .type = &option_file,      \
-     .help = "that user's password; or set TANDEMQ_PASSWORD"},                                             \
-    {.name = "tls", .offset = offsetof(struct target, tls), .type = &option_switch,                        \
-     .help = "speak TLS, trusting the system's authorities"},                                              \
-    {.name = "tls-ca", .offset = offsetof(struct target, tls_ca), .type = &option_file,                    \
-     .help = "speak TLS, trusting this authority"},                                                        \
-    {.name = "tls-cert", .offset = offsetof(struct target, tls_cert), .type = &option_file,                \
-     .help = "a client certificate, which logs in without --user"},                                        \
-    {.name = "tls-key", .offset = offsetof(struct target, tls_key), .type = &option_file,                  \
-     .help = "that certificate's key"},                                                                    \
-    {.name = "timeout", .offset = offsetof(struct target, timeout_ms), .type = &option_duration,           \
-     .preset = (timeout_preset), .help = (timeout_help), .least = 1, .most = INT64_MAX}
-/* clang-format on */
+#define TARGET_OPTIONS(timeout_preset, timeout_help) \
+    {TARGET_OPTION("nameservers", api.target.nameservers, option_addresses, \
+                   "the name servers (default 127.0.0.1)"), .least = PORT_NAMESERVER}, \
+    {TARGET_OPTION("broker", api.target.brokers, option_addresses, \
+                   "a lone broker, or a pair, as HOST[:PORT], in place of name servers"), .least = PORT_NATIVE}, \
+    {TARGET_OPTION("group", api.target.group, option_label, "the group, if there are several")}, \
+    {TARGET_OPTION("user", api.target.user, option_text, "who logs in")}, \
+    {TARGET_OPTION("password-file", password_file, option_file, "that user's password; or set TANDEMQ_PASSWORD")}, \
+    {TARGET_OPTION("tls", api.target.tls, option_switch, "speak TLS, trusting the system's authorities")}, \
+    {TARGET_OPTION("tls-ca", api.target.tls_ca, option_file, "speak TLS, trusting this authority")}, \
+    {TARGET_OPTION("tls-cert", api.target.tls_cert, option_file, \
+                   "a client certificate, which logs in without --user")}, \
+    {TARGET_OPTION("tls-key", api.target.tls_key, option_file, "that certificate's key")}, \
+    {TARGET_OPTION("timeout", api.target.timeout_ms, option_duration, timeout_help), \
+     .preset = (timeout_preset), .least = 1, .most = INT64_MAX}
 
 #define CLIENT_OPTIONS TARGET_OPTIONS("60s", "give up after this long without service")
+#define API_OPTIONS \
+    TARGET_OPTIONS("10s", "give up after this long without a master"), \
+    {TARGET_OPTION("http-port", api.target.http_port, option_port, "with --broker: the port of its API"), \
+     .preset = "8161"}
+#define JSON_FLAG(text) {COMMAND_FLAG(invocation, "json", json, option_switch, text)}
+#define JSON_OPTION JSON_FLAG("print the answer as JSON")
+/* clang-format on */
+
+#define DESTINATION_REQUIRED ""
 
 struct command {
     const char *name;
-    const char *arguments; /* for the usage line */
+    const char *arguments; /* optional: for the usage line */
     const char *summary;
     const char *description;
     struct option_table options;
-    int (*run)(const struct command *command, int word_count, char **words); /* returns the exit code */
+    const char *destination;  /* if its first argument is one: the default, or DESTINATION_REQUIRED */
+    void *config;             /* with its defaults, for the options to fill */
+    int (*run)(void *config); /* returns the exit code */
+    /* In place of that, for a command that must see its words first. */
+    int (*run_words)(const struct command *command, int word_count, char **words);
 };
 
 extern const struct command send_command, receive_command, browse_command, unsubscribe_command;
@@ -82,13 +79,8 @@ extern const struct command connections_command, disconnect_command, consumers_c
 extern const struct command streams_command, show_command, seek_command, drain_command, retire_command;
 extern const struct command backup_command, restore_command, verify_command, setup_command;
 
-/* Fills the configuration that `target` begins. Returns CLI_GO_ON, or an exit code once it has printed the
- * help or an error. Unless `destination` is NULL, it is replaced by the argument; if it points to NULL, an
- * argument is required. */
-int cli_load(const struct command *command, int word_count, char **words, struct target *target,
-             const char **destination);
-
-bool cli_has_flag(int word_count, char **words, const char *flag);
+/* Fills the command's configuration and runs it, or prints the help or an error. Returns the exit code. */
+int cli_run(const struct command *command, int word_count, char **words);
 
 /* Prints one escaped line on standard error. */
 void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -97,10 +89,13 @@ void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints escaped text on standard output; only the newline that is added at its end is a real one. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* Which option may help with that error, as words to follow it; or none. */
-const char *cli_hint(const char *error);
+/* Prints one line on standard output, and takes the reference. */
+void cli_print_json(json_t *value);
 
-/* Asks on standard output, and reads standard input. */
+/* As cli_fail with EXIT_FAILURE, adding which option may help. */
+int cli_fail_with_hint(const char *error);
+
+/* Asks on standard output, and reads standard input. If the answer is no, it says that nothing was done. */
 bool cli_is_agreed(void);
 
 /* Opens a client, or says why not and returns NULL. A `window` of 0 leaves the library's default. */

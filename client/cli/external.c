@@ -33,9 +33,10 @@ static int run_setup(const struct command *command, int word_count, char **words
 }
 
 const struct command restore_command = {
-    .name = "restore", .summary = "make a data folder out of a backup", .run = run_data};
-const struct command verify_command = {
-    .name = "verify", .summary = "check a backup, or a data folder that is not in use", .run = run_data};
+    .name = "restore", .summary = "make a data folder out of a backup", .run_words = run_data};
+const struct command verify_command = {.name = "verify",
+                                       .summary = "check a backup, or a data folder that is not in use",
+                                       .run_words = run_data};
 const struct command setup_command = {.name = "setup",
                                       .summary = "write a cluster's configuration, secrets and certificates",
-                                      .run = run_setup};
+                                      .run_words = run_setup};

@@ -46,7 +46,8 @@ static int run(const char *name, int word_count, char **words)
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(name, commands[i]->name) == 0)
-            return commands[i]->run(commands[i], word_count, words);
+            return (commands[i]->run_words != NULL ? commands[i]->run_words : cli_run)(commands[i],
+                                                                                       word_count, words);
     if (name[0] == '-')
         return cli_fail(EXIT_USAGE, "the command comes before '%s'; 'tandemq --help' lists them", name);
     return cli_fail(EXIT_USAGE, "unknown command '%s'; 'tandemq --help' lists them", name);
@@ -61,10 +62,16 @@ static void occupy_closed_streams(void)
             open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
+static void *allocate(size_t size)
+{
+    return cli_need(malloc(size));
+}
+
 int main(int argc, char **argv)
 {
     occupy_closed_streams();
     signal(SIGPIPE, SIG_IGN);
+    json_set_alloc_funcs(allocate, free);
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/conn.h"
+#include "common/http/status.h"
 
 enum {
     HTTP_CONNECTIONS_MAX = 128, /* past it the one that has been idle longest is closed */
@@ -10,19 +11,6 @@ enum {
     HTTP_BODIES_SIZE_MAX =
         64 << 20, /* together; past it the oldest larger one that is not yet whole is dropped */
     HTTP_IDLE_MS = 30000,
-};
-
-enum {
-    HTTP_OK = 200,
-    HTTP_BAD_REQUEST = 400,
-    HTTP_UNAUTHORIZED = 401,
-    HTTP_FORBIDDEN = 403,
-    HTTP_NOT_FOUND = 404,
-    HTTP_WRONG_METHOD = 405,
-    HTTP_CONFLICT = 409,
-    HTTP_TOO_LARGE = 413,
-    HTTP_TOO_MANY = 429,
-    HTTP_UNAVAILABLE = 503,
 };
 
 struct http_server;

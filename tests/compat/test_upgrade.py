@@ -266,7 +266,7 @@ def test_without_name_servers_a_database_waits_for_the_command_and_is_then_refus
     [group] = cluster.status()["groups"]
     assert "raise-format" in group["upgrade_wait"]
     assert database.query("select format from tandemq_groups") == "1"
-    cluster.run("raise-format", "--yes").succeed()
+    api(master, "POST", "raise-format")
     assert database.query("select format from tandemq_groups") == "2"
 
     master.stop()

@@ -91,11 +91,11 @@ class Site:
             self.cluster.add_nameserver("--secret-file", self.secret, *tls, *flags, host=host).start()
         self.cluster.wait_for_nameservers()
 
-    def add_broker(self, name, *flags):
+    def add_broker(self, name, *flags, group="g"):
         host, tls = self._server()
         trust = ["--tls-ca", self.authority.path] if self.authority else []
         flags = ["--secret-file", self.secret, *self.admin_flags, *tls, *trust, *flags]
-        return self.cluster.add_broker(name, *flags, host=host)
+        return self.cluster.add_broker(name, *flags, group=group, host=host)
 
     def start_lone(self, *flags):
         self.add_broker("lone", *flags).start()

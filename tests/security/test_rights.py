@@ -230,8 +230,12 @@ def test_an_operation_needs_exactly_its_rights(place, name):
 
 
 # Whom each route admits. Those for any user are in the table above, as far as they need rights.
-MONITORS = {("GET", "/metrics"), *(("GET", f"/api/v1/{r}") for r in ("connections", "consumers", "drain"))}
+MONITORS = {
+    ("GET", "/metrics"),
+    *(("GET", f"/api/v1/{r}") for r in ("connections", "consumers", "drain", "cluster")),
+}
 ADMINISTRATORS = ("switchover", "connections", "users", "definitions", "backup", "drain", "retire")
+ADMINISTRATORS += ("admit", "adopt", "force-master", "raise-format")
 
 
 @pytest.mark.parametrize(("method", "path"), web.OPERATIONS)

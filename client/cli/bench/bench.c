@@ -86,38 +86,37 @@ static int complete_config(struct bench *bench)
     return CLI_GO_ON;
 }
 
-static int run_bench(const struct command *command, int word_count, char **words)
+static int run_bench(void *config)
 {
-    struct bench bench = {.config = {.count = UINT64_MAX, .duration_ms = UINT64_MAX},
-                          .destination = default_queue};
-    int exit_code = cli_load(command, word_count, words, &bench.config.target, &bench.destination);
-    if (exit_code == CLI_GO_ON)
-        exit_code = complete_config(&bench);
+    struct bench bench = {.config = *(struct bench_config *)config};
+    bench.destination = bench.config.cli.arguments[0];
+    int exit_code = complete_config(&bench);
     return exit_code == CLI_GO_ON ? connect_and_measure(&bench) : exit_code;
 }
 
 static const struct option_spec bench_options[] = {
-    {"size", offsetof(struct bench_config, size), &option_size, "1KiB", "of each message",
-     BENCH_BODY_HEAD_SIZE, MESSAGE_SIZE_CEILING, .flag_only = true},
-    {"count", offsetof(struct bench_config, count), &option_count, .help = "stop after N messages",
-     .least = 1, .flag_only = true},
-    {"duration", offsetof(struct bench_config, duration_ms), &option_duration,
-     .help = "stop sending after this long (default 10s, without --count)", .least = 1, .flag_only = true},
-    {"rate", offsetof(struct bench_config, rate), &option_count,
-     .help = "send N messages a second in all, and count latency from when each is due", .least = 1,
-     .most = RATE_MAX, .flag_only = true},
-    {"producers", offsetof(struct bench_config, producers), &option_count, "1", "clients that send", 1,
-     BENCH_CLIENTS_MAX, .flag_only = true},
-    {"subscribers", offsetof(struct bench_config, subscribers), &option_count, "1",
-     "durable subscribers of a topic, which each get every message", 1, BENCH_CLIENTS_MAX, .flag_only = true},
-    {"in-flight", offsetof(struct bench_config, in_flight), &option_count, "4096",
-     "sends that each producer may have unconfirmed in a group", 1, IN_FLIGHT_MAX, .flag_only = true},
-    {"prefetch", offsetof(struct bench_config, prefetch), &option_count, "8192",
-     "messages that may be unacknowledged at once", 1, PREFETCH_MAX, .flag_only = true},
-    {"non-persistent", offsetof(struct bench_config, non_persistent), &option_switch,
-     .help = "do not wait for disks", .flag_only = true},
-    {"json", offsetof(struct bench_config, json), &option_switch, .help = "print the result as a JSON object",
-     .flag_only = true},
+    {COMMAND_FLAG(bench_config, "size", size, option_size, "of each message"), .preset = "1KiB",
+     .least = BENCH_BODY_HEAD_SIZE, .most = MESSAGE_SIZE_CEILING},
+    {COMMAND_FLAG(bench_config, "count", count, option_count, "stop after N messages"), .least = 1},
+    {COMMAND_FLAG(bench_config, "duration", duration_ms, option_duration,
+                  "stop sending after this long (default 10s, without --count)"),
+     .least = 1},
+    {COMMAND_FLAG(bench_config, "rate", rate, option_count,
+                  "send N messages a second in all, and count latency from when each is due"),
+     .least = 1, .most = RATE_MAX},
+    {COMMAND_FLAG(bench_config, "producers", producers, option_count, "clients that send"), .preset = "1",
+     .least = 1, .most = BENCH_CLIENTS_MAX},
+    {COMMAND_FLAG(bench_config, "subscribers", subscribers, option_count,
+                  "durable subscribers of a topic, which each get every message"),
+     .preset = "1", .least = 1, .most = BENCH_CLIENTS_MAX},
+    {COMMAND_FLAG(bench_config, "in-flight", in_flight, option_count,
+                  "sends that each producer may have unconfirmed in a group"),
+     .preset = "4096", .least = 1, .most = IN_FLIGHT_MAX},
+    {COMMAND_FLAG(bench_config, "prefetch", prefetch, option_count,
+                  "messages that may be unacknowledged at once"),
+     .preset = "8192", .least = 1, .most = PREFETCH_MAX},
+    {COMMAND_FLAG(bench_config, "non-persistent", non_persistent, option_switch, "do not wait for disks")},
+    JSON_FLAG("print the result as a JSON object"),
     CLIENT_OPTIONS,
 };
 
@@ -130,5 +129,7 @@ const struct command bench_command = {
                    "meanwhile to see the gap. Progress goes to standard error. With several subscribers\n"
                    "the default is topic:tandemq.bench.\n",
     .options = {bench_options, COUNT_OF(bench_options), .max_arguments = 1},
+    .destination = default_queue,
+    .config = &(struct bench_config){.count = UINT64_MAX, .duration_ms = UINT64_MAX},
     .run = run_bench,
 };

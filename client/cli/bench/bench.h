@@ -14,7 +14,7 @@ enum {
 };
 
 struct bench_config {
-    struct target target;
+    struct invocation cli;
     uint64_t size;
     uint64_t count;
     uint64_t duration_ms;
@@ -24,7 +24,6 @@ struct bench_config {
     uint64_t in_flight;
     uint64_t prefetch;
     bool non_persistent;
-    bool json;
 };
 
 struct bench_producer {

@@ -119,7 +119,7 @@ bool bench_producer_open(struct bench_producer *producer, struct bench *bench, u
     /* Up to a window each is unconfirmed, awaits its callback, and is looked back at. */
     producer->timing_count = 3 * bench->config.in_flight + 2;
     producer->timings = cli_need(calloc(producer->timing_count, sizeof *producer->timings));
-    producer->client = cli_connect(&bench->config.target, bench->config.in_flight, SIZE_MAX);
+    producer->client = cli_connect(&bench->config.cli.api.target, bench->config.in_flight, SIZE_MAX);
     return producer->client != NULL;
 }
 

@@ -1,6 +1,5 @@
 /* What the bench prints. */
 #include "client/cli/bench/bench.h"
-#include "client/cli/messages/json.h"
 
 #include <inttypes.h>
 
@@ -75,7 +74,7 @@ static json_t *json_of_percentiles(struct percentiles latency)
 static void print_json(const struct bench_config *config, const struct summary *summary)
 {
     bool is_paced = config->rate > 0;
-    json_t *result = cli_need(json_object());
+    json_t *result = json_object();
     json_object_set_new(result, "messages", json_of_count(summary->messages));
     json_object_set_new(result, "size", json_of_count(config->size));
     json_object_set_new(result, "producers", json_of_count(config->producers));
@@ -89,7 +88,7 @@ static void print_json(const struct bench_config *config, const struct summary *
     json_object_set_new(result, "delivery_latency_ms",
                         is_paced ? json_of_percentiles(summary->delivery) : json_null());
     json_object_set_new(result, "longest_gap_ms", json_real(summary->longest_gap_ms));
-    json_print(result);
+    cli_print_json(result);
 }
 
 static void print_percentiles(const char *name, struct percentiles latency)
@@ -118,5 +117,5 @@ static void print_text(const struct bench_config *config, const struct summary *
 void bench_print_result(const struct bench *bench)
 {
     struct summary summary = summarize(bench);
-    (bench->config.json ? print_json : print_text)(&bench->config, &summary);
+    (bench->config.cli.json ? print_json : print_text)(&bench->config, &summary);
 }

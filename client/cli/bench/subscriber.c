@@ -39,7 +39,7 @@ static struct bench_source *source_of(struct bench_subscriber *subscriber, const
 /* Where there may be several sources a gap is no fault yet, and the fingerprint finds it at the end. */
 static bool has_one_source(const struct bench *bench)
 {
-    const struct target *target = &bench->config.target;
+    const struct target *target = &bench->config.cli.api.target;
     return bench->is_topic || (!bench->is_stream && (target->brokers.count > 0 || target->group[0] != '\0'));
 }
 
@@ -174,7 +174,7 @@ bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *be
 {
     subscriber->bench = bench;
     subscriber->index = index;
-    subscriber->client = cli_connect(&bench->config.target, 0, 0);
+    subscriber->client = cli_connect(&bench->config.cli.api.target, 0, 0);
     if (subscriber->client == NULL)
         return false;
     tq_consumer_options *options = cli_consumer_options(bench->config.prefetch);

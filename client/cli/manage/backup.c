@@ -1,5 +1,5 @@
 /* tandemq backup */
-#include "client/cli/manage/api.h"
+#include "client/cli/cli.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,21 +53,19 @@ static int save(struct api *api, const char *path, char *draft)
     return exit_code;
 }
 
-static int run_backup(const struct command *command, int word_count, char **words)
+static int run_backup(void *arg)
 {
-    struct api api = {0};
+    struct invocation *cli = arg;
+    const char *path = cli->arguments[0];
     char *draft;
-    int exit_code = cli_load(command, word_count, words, &api.target, NULL);
-    const char *path = api.target.arguments[0];
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
     if (path == NULL || (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO)))
         return cli_fail(EXIT_USAGE, "backup needs a file, or - and somewhere for standard output to go");
     if (strcmp(path, "-") == 0)
-        return download(&api, stdout);
+        return download(&cli->api, stdout);
     if (access(path, F_OK) == 0)
         return cli_fail(EXIT_FAILURE, "%s exists already", path);
-    exit_code = save(&api, path, cli_need(asprintf(&draft, "%s.partial-XXXXXX", path) >= 0 ? draft : NULL));
+    int exit_code =
+        save(&cli->api, path, cli_need(asprintf(&draft, "%s.partial-XXXXXX", path) >= 0 ? draft : NULL));
     free(draft);
     return exit_code;
 }
@@ -82,5 +80,6 @@ const struct command backup_command = {
                    "output, while the\n"
                    "master goes on serving.\n",
     .options = {backup_options, COUNT_OF(backup_options), .max_arguments = 1},
+    .config = &(struct invocation){},
     .run = run_backup,
 };

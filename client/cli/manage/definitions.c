@@ -1,6 +1,5 @@
 /* tandemq export and import */
-#include "client/cli/manage/api.h"
-#include "client/cli/messages/json.h"
+#include "client/cli/cli.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,17 +7,14 @@
 #define DOCUMENT_SIZE_MAX (32 * MIB)
 
 struct import_config {
-    struct api api;
+    struct invocation cli;
     char vhost[OPTION_TEXT_MAX];
 };
 
-static int run_export(const struct command *command, int word_count, char **words)
+static int run_export(void *arg)
 {
-    struct api api = {0};
-    int exit_code = cli_load(command, word_count, words, &api.target, NULL);
-    return exit_code != CLI_GO_ON
-               ? exit_code
-               : api_call(&api, &(struct api_request){"GET", "definitions", .sink = stdout}, NULL);
+    struct invocation *cli = arg;
+    return api_call(&cli->api, &(struct api_request){"GET", "definitions", .sink = stdout}, NULL);
 }
 
 static int read_document(const char *path, uint8_t *space, size_t *size)
@@ -55,25 +51,21 @@ static void print_unsupported(const json_t *answer)
             cli_complain("cannot import %s", json_string_value(json_array_get(names, i)));
 }
 
-static int run_import(const struct command *command, int word_count, char **words)
+static int run_import(void *arg)
 {
-    struct import_config config = {0};
-    struct api *api = &config.api;
+    struct import_config *config = arg;
     json_t *answer = NULL;
     size_t size = 0;
-    int exit_code = cli_load(command, word_count, words, &api->target, NULL);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    if (api->target.arguments[0] == NULL)
+    if (config->cli.arguments[0] == NULL)
         return cli_fail(EXIT_USAGE, "import needs a file, or - for standard input");
     uint8_t *document = cli_need(malloc(DOCUMENT_SIZE_MAX + 1));
-    exit_code = read_document(api->target.arguments[0], document, &size);
+    int exit_code = read_document(config->cli.arguments[0], document, &size);
     struct api_request request = {
-        "POST", "definitions", {{"vhost", config.vhost}}, {document, size}, .on_refusal = print_unsupported};
+        "POST", "definitions", {{"vhost", config->vhost}}, {document, size}, .on_refusal = print_unsupported};
     if (exit_code == CLI_GO_ON)
-        exit_code = api_call(api, &request, &answer);
-    if (exit_code == EXIT_SUCCESS && api->json)
-        json_print(json_incref(answer));
+        exit_code = api_call(&config->cli.api, &request, &answer);
+    if (exit_code == EXIT_SUCCESS && config->cli.json)
+        cli_print_json(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS)
         print_summary(answer);
     json_decref(answer);
@@ -92,13 +84,13 @@ static const struct option_spec import_options[] = {
 
 const struct command export_command = {
     .name = "export",
-    .arguments = "",
     .summary = "print the definitions: users, queues, bindings and so on",
     .description =
         "Prints users, queues, topics, streams, exchanges, bindings and durable subscriptions as JSON,\n"
         "without messages.\n"
         "It holds the hashes of passwords, so keep it private.\n",
     .options = {export_options, COUNT_OF(export_options)},
+    .config = &(struct invocation){},
     .run = run_export,
 };
 
@@ -111,5 +103,6 @@ const struct command import_command = {
         "only users.\n"
         "It imports nothing if it cannot carry a setting that decides where messages go, and names each.\n",
     .options = {import_options, COUNT_OF(import_options), .max_arguments = 1},
+    .config = &(struct import_config){},
     .run = run_import,
 };

@@ -1,13 +1,14 @@
 /* tandemq destinations, delete, purge, move and replay */
-#include "client/cli/manage/groups.h"
 #include "client/cli/manage/listing.h"
-#include "client/cli/messages/json.h"
+#include "common/units.h"
 
 #include <inttypes.h>
 
+#define NOT_GIVEN "\n" /* no option can be that */
+
 struct destinations_config {
-    struct api api;
-    char match[OPTION_TEXT_MAX];
+    struct invocation cli;
+    const char *route;
     char vhost[OPTION_TEXT_MAX];
     char selector[OPTION_TEXT_MAX];
     char consumer_group[OPTION_TEXT_MAX];
@@ -15,23 +16,15 @@ struct destinations_config {
     bool yes;
 };
 
-static int run_destinations(const struct command *command, int word_count, char **words)
-{
-    static const struct listing listing = {"destinations",
-                                           true,
-                                           {{"DESTINATION", "destination"},
-                                            {"VHOST", "vhost"},
-                                            {"SUBSCRIPTION", "subscription"},
-                                            {"WAITING", "waiting"},
-                                            {"UNACKNOWLEDGED", "unacknowledged"},
-                                            {"BYTES", "bytes"},
-                                            {"CONSUMERS", "consumers"},
-                                            {"OLDEST", "oldest_age_ms"}},
-                                           NULL};
-    struct destinations_config config = {0};
-    int exit_code = cli_load(command, word_count, words, &config.api.target, NULL);
-    return exit_code != CLI_GO_ON ? exit_code : listing_print(&config.api, &listing, config.match);
-}
+static const struct listing destination_listing = {{"destinations", "destinations", true},
+                                                   {{"DESTINATION", "destination"},
+                                                    {"VHOST", "vhost"},
+                                                    {"SUBSCRIPTION", "subscription"},
+                                                    {"WAITING", "waiting"},
+                                                    {"UNACKNOWLEDGED", "unacknowledged"},
+                                                    {"BYTES", "bytes"},
+                                                    {"CONSUMERS", "consumers"},
+                                                    {"OLDEST", "oldest_age_ms"}}};
 
 /* False if that cannot be learnt. */
 static bool count_waiting(struct api *api, const char *destination, const char *vhost, uint64_t *count)
@@ -131,62 +124,58 @@ static int destroy_in_group(struct api *api, void *arg)
     return result;
 }
 
-static int destroy(const struct command *command, int word_count, char **words, const char *route)
+static int destroy(void *arg)
 {
-    struct destinations_config config = {0};
-    const char *destination = NULL;
-    int exit_code = cli_load(command, word_count, words, &config.api.target, &destination);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    if (config.consumer_group[0] != '\0')
-        return groups_call_all(&config.api, &(struct api_request){"DELETE",
-                                                                  "offsets",
-                                                                  {{"destination", destination},
-                                                                   {"name", config.consumer_group}},
-                                                                  .may_be_absent = true});
-    if (cli_has_flag(word_count, words, "--consumer-group"))
-        return cli_fail(EXIT_USAGE, "--consumer-group needs a name");
+    struct destinations_config *config = arg;
     struct destruction destruction = {{"DELETE",
-                                       route,
-                                       {{"destination", destination}, {"vhost", config.vhost}},
+                                       config->route,
+                                       {{"destination", config->cli.arguments[0]}, {"vhost", config->vhost}},
                                        .may_be_absent = true,
                                        .describe_progress = describe_rest},
                                       .is_known = true};
-    exit_code = groups_visit_all(&config.api, count_at_stake, &destruction);
+    int exit_code = groups_visit_all(&config->cli.api, count_at_stake, &destruction);
     if (exit_code != EXIT_SUCCESS)
         return exit_code;
-    if (!config.yes && !is_loss_agreed(&destruction))
-        return cli_fail(EXIT_FAILURE, "nothing was done: answer yes, or pass --yes");
-    return groups_conclude(&config.api, groups_visit_all(&config.api, destroy_in_group, &destruction));
+    if (!config->yes && !is_loss_agreed(&destruction))
+        return EXIT_FAILURE;
+    return groups_conclude(&config->cli.api,
+                           groups_visit_all(&config->cli.api, destroy_in_group, &destruction));
 }
 
-static int run_delete(const struct command *command, int word_count, char **words)
+static int run_delete(void *arg)
 {
-    return destroy(command, word_count, words, "destinations");
+    struct destinations_config *config = arg;
+    struct api_request request = {
+        "DELETE",
+        "offsets",
+        {{"destination", config->cli.arguments[0]}, {"name", config->consumer_group}},
+        .may_be_absent = true};
+    if (config->consumer_group[0] == '\0')
+        return cli_fail(EXIT_USAGE, "--consumer-group needs a name");
+    return strcmp(config->consumer_group, NOT_GIVEN) != 0 ? groups_call_all(&config->cli.api, &request)
+                                                          : destroy(config);
 }
 
-static int run_purge(const struct command *command, int word_count, char **words)
+static int run_move(void *arg)
 {
-    return destroy(command, word_count, words, "messages");
-}
-
-static int move(struct destinations_config *config, const char *route, const char *from, const char *to)
-{
-    char limit[32] = "";
+    struct destinations_config *config = arg;
+    struct invocation *cli = &config->cli;
+    char limit[UNITS_TEXT_MAX];
     json_t *answer = NULL;
-    if (config->count > 0)
-        snprintf(limit, sizeof limit, "%" PRIu64, config->count);
-    struct api_request request = {"POST",
-                                  route,
-                                  {{"destination", from},
-                                   {"vhost", config->vhost},
-                                   {"to", to},
-                                   {"selector", config->selector},
-                                   {"limit", limit}},
-                                  .describe_progress = describe_rest};
-    int exit_code = api_call(&config->api, &request, &answer);
-    if (exit_code == EXIT_SUCCESS && config->api.json)
-        json_print(json_incref(answer));
+    if (strcmp(config->route, "move") == 0 && cli->arguments[1] == NULL)
+        return cli_fail(EXIT_USAGE, "move needs two queues, such as queue:orders queue:parked");
+    struct api_request request = {
+        "POST",
+        config->route,
+        {{"destination", cli->arguments[0]},
+         {"vhost", config->vhost},
+         {"to", cli->arguments[1]},
+         {"selector", config->selector},
+         {"limit", config->count > 0 ? units_format_count(limit, config->count) : NULL}},
+        .describe_progress = describe_rest};
+    int exit_code = api_call(&cli->api, &request, &answer);
+    if (exit_code == EXIT_SUCCESS && cli->json)
+        cli_print_json(json_incref(answer));
     else if (exit_code == EXIT_SUCCESS)
         cli_say("moved %" PRIu64 " messages, and skipped %" PRIu64 "%s", json_count_at(answer, "moved"),
                 json_count_at(answer, "skipped"),
@@ -197,32 +186,12 @@ static int move(struct destinations_config *config, const char *route, const cha
     return exit_code;
 }
 
-static int run_move(const struct command *command, int word_count, char **words)
-{
-    struct destinations_config config = {0};
-    const char *from = NULL;
-    int exit_code = cli_load(command, word_count, words, &config.api.target, &from);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    if (config.api.target.arguments[1] == NULL)
-        return cli_fail(EXIT_USAGE, "move needs two queues, such as queue:orders queue:parked");
-    return move(&config, "move", from, config.api.target.arguments[1]);
-}
-
-static int run_replay(const struct command *command, int word_count, char **words)
-{
-    struct destinations_config config = {0};
-    const char *from = "queue:ActiveMQ.DLQ";
-    int exit_code = cli_load(command, word_count, words, &config.api.target, &from);
-    return exit_code != CLI_GO_ON ? exit_code : move(&config, "replay", from, NULL);
-}
-
 #define VHOST_FLAG                                                 \
     COMMAND_FLAG(destinations_config, "vhost", vhost, option_text, \
                  "the queue's AMQP virtual host, unless that is /")
 
 static const struct option_spec list_options[] = {
-    {COMMAND_FLAG(destinations_config, "match", match, option_text, "only those with this in their name")},
+    {MATCH_FLAG},
     JSON_OPTION,
     API_OPTIONS,
 };
@@ -247,11 +216,11 @@ static const struct option_spec move_options[] = {
 
 const struct command destinations_command = {
     .name = "destinations",
-    .arguments = "",
     .summary = "list queues, topics and subscriptions",
     .description = "Lists the queues, topics and subscriptions on which the user has a right.\n",
     .options = {list_options, COUNT_OF(list_options)},
-    .run = run_destinations,
+    .config = &(struct listing_config){.listing = &destination_listing},
+    .run = listing_run,
 };
 
 const struct command delete_command = {
@@ -260,6 +229,8 @@ const struct command delete_command = {
     .summary = "delete a queue, a topic, a stream or a consumer group",
     .description = "Deletes a destination with its messages, on every group. It must have no consumer.\n",
     .options = {destroy_options, COUNT_OF(destroy_options), .max_arguments = 1},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct destinations_config){.route = "destinations", .consumer_group = NOT_GIVEN},
     .run = run_delete,
 };
 
@@ -269,7 +240,9 @@ const struct command purge_command = {
     .summary = "drop the messages that wait in a queue",
     .description = "Drops the messages that wait in a queue now. Those that consumers hold stay.\n",
     .options = {destroy_options + 1, COUNT_OF(destroy_options) - 1, .max_arguments = 1},
-    .run = run_purge,
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct destinations_config){.route = "messages"},
+    .run = destroy,
 };
 
 const struct command move_command = {
@@ -280,6 +253,8 @@ const struct command move_command = {
         "Moves the messages that wait in one queue to the end of another. A failover may cut that short,\n"
         "but loses and doubles nothing.\n",
     .options = {move_options, COUNT_OF(move_options), .max_arguments = 2},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct destinations_config){.route = "move"},
     .run = run_move,
 };
 
@@ -290,5 +265,7 @@ const struct command replay_command = {
     .description = "Moves the dead letters in a queue, by default queue:ActiveMQ.DLQ, back to the queues "
                    "where they died.\n",
     .options = {move_options, COUNT_OF(move_options), .max_arguments = 1},
-    .run = run_replay,
+    .destination = "queue:ActiveMQ.DLQ",
+    .config = &(struct destinations_config){.route = "replay"},
+    .run = run_move,
 };

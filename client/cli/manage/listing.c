@@ -1,48 +1,11 @@
 #include "client/cli/manage/listing.h"
 
-#include "client/cli/manage/groups.h"
-#include "client/cli/messages/json.h"
-
 #include <inttypes.h>
-
-#define PAGE_SIZE "1000"
 
 enum {
     CELL_SIZE = 1024,
     PADDED_MAX = 60, /* a wider cell pushes its row along, not the whole column */
 };
-
-static void add_rows(const struct api *api, json_t *rows, json_t *page)
-{
-    for (size_t i = 0; api->is_among_groups && i < json_array_size(page); i++)
-        json_object_set_new(json_array_get(page, i), "group", json_string(api->target.group));
-    json_array_extend(rows, page);
-}
-
-int listing_fetch(struct api *api, const struct listing *listing, const char *const filter[2], json_t *rows)
-{
-    size_t earlier = json_array_size(rows);
-    for (bool has_more = true; has_more;) {
-        char offset[32];
-        json_t *answer = NULL;
-        snprintf(offset, sizeof offset, "%zu", json_array_size(rows) - earlier);
-        struct api_request request = {"GET", listing->route != NULL ? listing->route : listing->key,
-                                      .parameters = {{"offset", listing->is_paged ? offset : NULL},
-                                                     {"limit", listing->is_paged ? PAGE_SIZE : NULL}},
-                                      .may_be_absent = true};
-        if (filter != NULL)
-            memcpy(request.parameters[2], filter, sizeof request.parameters[2]);
-        int exit_code = api_call(api, &request, &answer);
-        if (exit_code != EXIT_SUCCESS)
-            return exit_code;
-        json_t *page = json_object_get(answer, listing->key);
-        add_rows(api, rows, page);
-        has_more = listing->is_paged && json_array_size(page) > 0 &&
-                   json_array_size(rows) - earlier < json_count_at(answer, "total");
-        json_decref(answer);
-    }
-    return EXIT_SUCCESS;
-}
 
 static void format_age(char out[CELL_SIZE], uint64_t ms)
 {
@@ -135,27 +98,17 @@ void listing_print_table(const struct listing *listing, const json_t *rows)
     }
 }
 
-struct fetching {
-    const struct listing *listing;
-    const char *filter[2];
-    json_t *rows;
-};
-
-static int fetch_of_group(struct api *api, void *arg)
-{
-    const struct fetching *fetching = arg;
-    return listing_fetch(api, fetching->listing, fetching->filter, fetching->rows);
-}
-
 /* People get what the other groups have when one fails; a program gets nothing that it could take for all. */
-int listing_print(struct api *api, const struct listing *listing, const char *match)
+int listing_run(void *arg)
 {
-    struct fetching fetching = {listing, {"match", match}, cli_need(json_array())};
-    int exit_code = groups_conclude(api, groups_visit_all(api, fetch_of_group, &fetching));
-    if (exit_code == EXIT_SUCCESS && api->json)
-        json_print(json_pack("{sO}", listing->key, fetching.rows));
-    else if (!api->json && (exit_code == EXIT_SUCCESS || json_array_size(fetching.rows) > 0))
-        listing_print_table(listing, fetching.rows);
-    json_decref(fetching.rows);
+    struct listing_config *config = arg;
+    struct invocation *cli = &config->cli;
+    struct api_query query = {config->listing->list, {"match", config->match}, json_array()};
+    int exit_code = groups_conclude(&cli->api, groups_visit_all(&cli->api, group_fetch, &query));
+    if (exit_code == EXIT_SUCCESS && cli->json)
+        cli_print_json(json_pack("{sO}", query.list.key, query.rows));
+    else if (!cli->json && (exit_code == EXIT_SUCCESS || json_array_size(query.rows) > 0))
+        listing_print_table(config->listing, query.rows);
+    json_decref(query.rows);
     return exit_code;
 }

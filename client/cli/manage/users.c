@@ -1,5 +1,4 @@
 /* tandemq users */
-#include "client/cli/manage/groups.h"
 #include "client/cli/manage/listing.h"
 
 #include <termios.h>
@@ -8,7 +7,7 @@
 #define UNCHANGED "\n" /* no option can be that */
 
 struct users_config {
-    struct api api;
+    struct invocation cli;
     char rights[3][OPTION_TEXT_MAX];
     char monitor[OPTION_TEXT_MAX];
     char password_file[OPTION_TEXT_MAX];
@@ -96,42 +95,40 @@ static int fill_body(json_t *body, const struct users_config *config, bool adds,
 static int put_user(struct users_config *config, const char *name, bool adds)
 {
     struct error err;
-    json_t *body = cli_need(json_object());
+    json_t *body = json_object();
     int rc = fill_body(body, config, adds, &err);
-    char *text = cli_need(json_dumps(body, 0));
+    char *text = json_dumps(body, 0);
     struct api_request request = {
         adds ? "POST" : "PATCH", "users", {{"name", name}}, .body = bytes_of_text(text)};
-    int exit_code = rc != 0 ? cli_fail(EXIT_USAGE, "%s", err.text) : groups_call_all(&config->api, &request);
+    int exit_code =
+        rc != 0 ? cli_fail(EXIT_USAGE, "%s", err.text) : groups_call_all(&config->cli.api, &request);
     free(text);
     json_decref(body);
     return exit_code;
 }
 
-static int run_users(const struct command *command, int word_count, char **words)
+static const struct listing user_listing = {{"users", "users", false},
+                                            {{"USER", "name"},
+                                             {"PASSWORD", "has_password"},
+                                             {"SIGNING KEY", "has_signing_key"},
+                                             {"MONITOR", "monitor"},
+                                             {"READ", "read"},
+                                             {"WRITE", "write"},
+                                             {"ADMIN", "admin"}}};
+
+static int run_users(void *arg)
 {
-    static const struct listing listing = {"users",
-                                           false,
-                                           {{"USER", "name"},
-                                            {"PASSWORD", "has_password"},
-                                            {"SIGNING KEY", "has_signing_key"},
-                                            {"MONITOR", "monitor"},
-                                            {"READ", "read"},
-                                            {"WRITE", "write"},
-                                            {"ADMIN", "admin"}},
-                                           NULL};
-    struct users_config config = {.rights = {UNCHANGED, UNCHANGED, UNCHANGED}};
-    int exit_code = cli_load(command, word_count, words, &config.api.target, NULL);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    const char *verb = config.api.target.arguments[0];
-    const char *name = config.api.target.arguments[1];
+    struct users_config *config = arg;
+    const char *verb = config->cli.arguments[0];
+    const char *name = config->cli.arguments[1];
     if (name == NULL && (verb == NULL || strcmp(verb, "list") == 0))
-        return listing_print(&config.api, &listing, NULL);
+        return listing_run(&(struct listing_config){config->cli, .listing = &user_listing});
     if (name != NULL && strcmp(verb, "remove") == 0)
         return groups_call_all(
-            &config.api, &(struct api_request){"DELETE", "users", {{"name", name}}, .may_be_absent = true});
+            &config->cli.api,
+            &(struct api_request){"DELETE", "users", {{"name", name}}, .may_be_absent = true});
     if (name != NULL && (strcmp(verb, "add") == 0 || strcmp(verb, "change") == 0))
-        return put_user(&config, name, verb[0] == 'a');
+        return put_user(config, name, verb[0] == 'a');
     return cli_fail(EXIT_USAGE, "users takes nothing, or one of add, change and remove with a name");
 }
 
@@ -164,5 +161,6 @@ const struct command users_command = {
         "connections.\n"
         "A right is a list such as 'queue:orders.>,topic:prices.*,stream:clicks,exchange:events', or all.\n",
     .options = {users_options, COUNT_OF(users_options), .max_arguments = 2},
+    .config = &(struct users_config){.rights = {UNCHANGED, UNCHANGED, UNCHANGED}},
     .run = run_users,
 };

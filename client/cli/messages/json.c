@@ -22,20 +22,20 @@ static json_t *json_of_property(tq_message *message, const char *name)
     if (tq_message_get_flag(message, name, &flag) == TQ_OK)
         return json_boolean(flag);
     if (tq_message_get_data(message, name, &data, &size) == TQ_OK)
-        return json_pack("{so}", "base64", json_of_base64((struct bytes){data, size}));
+        return json_pack("{so}", "base64", cli_need(json_of_base64((struct bytes){data, size})));
     return json_null();
 }
 
 /* Null if the sender's bytes are malformed. */
 static json_t *json_of_properties(tq_message *message)
 {
-    json_t *properties = cli_need(json_object());
+    json_t *properties = json_object();
     const char *name = NULL;
     tq_type type = TQ_TYPE_OTHER;
     tq_status status = TQ_OK;
     for (size_t i = 0; (status = tq_message_property_at(message, i, &name, &type)) == TQ_OK; i++) {
         json_t *key = json_of_text(name);
-        json_object_set_new(properties, json_string_value(key), cli_need(json_of_property(message, name)));
+        json_object_set_new(properties, json_string_value(key), json_of_property(message, name));
         json_decref(key);
     }
     if (status == TQ_NOT_FOUND)
@@ -59,12 +59,6 @@ static json_t *json_of_death(const tq_message *message)
                      json_of_text(tq_message_death_cause(message)));
 }
 
-static void set(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) != 0)
-        cli_need(NULL);
-}
-
 json_t *json_of_message(tq_message *message)
 {
     static const char *const body_types[] = {
@@ -74,34 +68,27 @@ json_t *json_of_message(tq_message *message)
     const void *data = tq_message_body(message);
     size_t size = tq_message_body_size(message);
     uint64_t expires_ms = tq_message_expires_ms(message);
-    json_t *object = cli_need(json_object());
-    set(object, "id", json_sprintf("%" PRIu64, tq_message_id(message)));
-    set(object, "destination", json_of_text(tq_message_destination(message)));
+    json_t *object = json_object();
+    json_object_set_new(object, "id", json_sprintf("%" PRIu64, tq_message_id(message)));
+    json_object_set_new(object, "destination", json_of_text(tq_message_destination(message)));
     if (strncmp(tq_message_destination(message), "stream:", strlen("stream:")) == 0) {
-        set(object, "group", json_of_text(tq_message_group(message)));
-        set(object, "partition", json_of_count(tq_message_partition(message)));
-        set(object, "offset", json_of_count(tq_message_offset(message)));
+        json_object_set_new(object, "group", json_of_text(tq_message_group(message)));
+        json_object_set_new(object, "partition", json_of_count(tq_message_partition(message)));
+        json_object_set_new(object, "offset", json_of_count(tq_message_offset(message)));
     }
-    set(object, "redelivered", json_boolean(tq_message_is_redelivered(message)));
-    set(object, "deliveries", json_of_count(tq_message_deliveries(message)));
-    set(object, "persistent", json_boolean(tq_message_is_persistent(message)));
-    set(object, "priority", json_integer(tq_message_priority(message)));
-    set(object, "timestamp_ms", json_of_count(tq_message_timestamp_ms(message)));
-    set(object, "expires_ms", expires_ms != 0 ? json_of_count(expires_ms) : json_null());
-    set(object, "death", json_of_death(message));
-    set(object, "properties", json_of_properties(message));
-    set(object, "body_type", json_string(body_types[tq_message_body_type(message)]));
+    json_object_set_new(object, "redelivered", json_boolean(tq_message_is_redelivered(message)));
+    json_object_set_new(object, "deliveries", json_of_count(tq_message_deliveries(message)));
+    json_object_set_new(object, "persistent", json_boolean(tq_message_is_persistent(message)));
+    json_object_set_new(object, "priority", json_integer(tq_message_priority(message)));
+    json_object_set_new(object, "timestamp_ms", json_of_count(tq_message_timestamp_ms(message)));
+    json_object_set_new(object, "expires_ms", expires_ms != 0 ? json_of_count(expires_ms) : json_null());
+    json_object_set_new(object, "death", json_of_death(message));
+    json_object_set_new(object, "properties", json_of_properties(message));
+    json_object_set_new(object, "body_type", json_string(body_types[tq_message_body_type(message)]));
     if (tq_message_is_compressed(message))
-        set(object, "compressed", json_true());
+        json_object_set_new(object, "compressed", json_true());
     json_t *text = json_stringn(data, size);
-    set(object, text != NULL ? "body" : "body_base64",
-        text != NULL ? text : json_of_base64((struct bytes){data, size}));
+    json_object_set_new(object, text != NULL ? "body" : "body_base64",
+                        text != NULL ? text : cli_need(json_of_base64((struct bytes){data, size})));
     return object;
-}
-
-void json_print(json_t *value)
-{
-    json_dumpf(cli_need(value), stdout, JSON_REAL_PRECISION(9));
-    putchar('\n');
-    json_decref(value);
 }

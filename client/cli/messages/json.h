@@ -1,4 +1,4 @@
-/* Messages as JSON, and printing it. */
+/* Messages as JSON. */
 #pragma once
 
 #include "common/json.h"
@@ -6,6 +6,3 @@
 #include <tandemq.h>
 
 json_t *json_of_message(tq_message *message);
-
-/* Prints one line on standard output, and takes the reference. */
-void json_print(json_t *value);

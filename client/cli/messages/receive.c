@@ -20,11 +20,10 @@ enum {
 };
 
 struct receive_config {
-    struct target target;
+    struct invocation cli;
     uint64_t count;   /* UINT64_MAX: no end */
     uint64_t idle_ms; /* likewise */
     uint64_t prefetch;
-    bool json;
     bool exclusive;
     bool browse;
     char selector[OPTION_TEXT_MAX];
@@ -63,8 +62,7 @@ static void batch_add(struct batch *batch, tq_message *message, bool json)
 {
     if (json) {
         json_t *object = json_of_message(message);
-        if (json_dump_callback(object, append, batch, 0) != 0)
-            cli_need(NULL);
+        json_dump_callback(object, append, batch, 0);
         json_decref(object);
     } else {
         append(tq_message_body(message), tq_message_body_size(message), batch);
@@ -167,7 +165,7 @@ static int print_messages(const struct receive_config *config, tq_client *client
             break;
         }
         do
-            batch_add(&batch, message, config->json);
+            batch_add(&batch, message, config->cli.json);
         while (--left > 0 && batch.count < BATCH_MESSAGES_MAX && batch.size < BATCH_SIZE &&
                (status = tq_receive(consumer, 0, &message)) == TQ_OK);
         struct outcome last = status_keep(status);
@@ -258,7 +256,7 @@ static int connect_and_print(const struct receive_config *config, const char *de
         signal(SIGINT, quit_at_once);
         signal(SIGTERM, quit_at_once);
     }
-    tq_client *client = cli_connect(&config->target, 0, 0);
+    tq_client *client = cli_connect(&config->cli.api.target, 0, 0);
     if (client == NULL)
         return EXIT_FAILURE;
     if (!config->browse)
@@ -274,61 +272,53 @@ static int connect_and_print(const struct receive_config *config, const char *de
                     tq_last_error());
 }
 
-static int run(const struct command *command, int word_count, char **words)
+static int run(void *arg)
 {
-    struct receive_config config = {.count = UINT64_MAX,
-                                    .idle_ms = UINT64_MAX,
-                                    .prefetch = BROWSE_PREFETCH,
-                                    .partition = UINT64_MAX,
-                                    .browse = command == &browse_command};
-    const char *destination = NULL;
-    int exit_code = cli_load(command, word_count, words, &config.target, &destination);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
+    const struct receive_config *config = arg;
+    const char *destination = config->cli.arguments[0];
     tq_consumer_options *options =
-        cli_consumer_options((size_t)MAXIMUM(MINIMUM(config.prefetch, config.count), 1));
-    exit_code = configure(options, &config);
+        cli_consumer_options((size_t)MAXIMUM(MINIMUM(config->prefetch, config->count), 1));
+    int exit_code = configure(options, config);
     if (exit_code == CLI_GO_ON)
-        exit_code = configure_stream(options, &config, destination);
+        exit_code = configure_stream(options, config, destination);
     if (exit_code == CLI_GO_ON)
-        exit_code = connect_and_print(&config, destination, options);
+        exit_code = connect_and_print(config, destination, options);
     tq_consumer_options_free(options);
     return exit_code;
 }
 
-/* clang-format off */
-#define PRINTING_OPTIONS                                                                                   \
-    {"selector", offsetof(struct receive_config, selector), &option_text,                                  \
-     .help = "only messages that match this JMS selector", .flag_only = true},                             \
-    {"json", offsetof(struct receive_config, json), &option_switch,                                        \
-     .help = "print each message as a JSON object, with its id, marks and properties", .flag_only = true}
-/* clang-format on */
+#define SELECTOR_FLAG                                               \
+    COMMAND_FLAG(receive_config, "selector", selector, option_text, \
+                 "only messages that match this JMS selector")
+#define MESSAGES_AS_JSON JSON_FLAG("print each message as a JSON object, with its id, marks and properties")
 
 static const struct option_spec receive_options[] = {
-    {"count", offsetof(struct receive_config, count), &option_count,
-     .help = "stop after N messages; 0 only creates the queue or subscription", .flag_only = true},
-    {"idle", offsetof(struct receive_config, idle_ms), &option_duration,
-     .help = "stop once a master has had nothing to deliver for this long", .least = 1, .flag_only = true},
-    {"prefetch", offsetof(struct receive_config, prefetch), &option_count, "1024",
-     "messages that may be unacknowledged at once", .least = 1, .most = PREFETCH_MAX, .flag_only = true},
-    {"durable", offsetof(struct receive_config, durable), &option_text,
-     .help = "for a topic: the name of a subscription that collects messages between runs",
-     .flag_only = true},
-    {"client-id", offsetof(struct receive_config, client_id), &option_text,
-     .help = "the JMS client id that the durable name belongs to", .flag_only = true},
-    {"consumer-group", offsetof(struct receive_config, consumer_group), &option_text,
-     .help = "for a stream: share it with this group's other members, and go on from its offsets",
-     .flag_only = true},
-    {"from", offsetof(struct receive_config, from), &option_text,
-     .help = "for a stream: first (the default), end, an offset, 2030-01-31T12:00:00Z or @MILLISECONDS",
-     .flag_only = true},
-    {"partition", offsetof(struct receive_config, partition), &option_count,
-     .help = "for a stream: read only this one, from 0", .most = INT32_MAX, .flag_only = true},
-    {"exclusive", offsetof(struct receive_config, exclusive), &option_switch,
-     .help = "for a queue: be its only consumer, or wait to be", .flag_only = true},
-    {"reject", offsetof(struct receive_config, reject), &option_text,
-     .help = "dead-letter each message with this cause, in place of acknowledging it", .flag_only = true},
-    PRINTING_OPTIONS,
+    {COMMAND_FLAG(receive_config, "count", count, option_count,
+                  "stop after N messages; 0 only creates the queue or subscription")},
+    {COMMAND_FLAG(receive_config, "idle", idle_ms, option_duration,
+                  "stop once a master has had nothing to deliver for this long"),
+     .least = 1},
+    {COMMAND_FLAG(receive_config, "prefetch", prefetch, option_count,
+                  "messages that may be unacknowledged at once"),
+     .preset = "1024", .least = 1, .most = PREFETCH_MAX},
+    {COMMAND_FLAG(receive_config, "durable", durable, option_text,
+                  "for a topic: the name of a subscription that collects messages between runs")},
+    {COMMAND_FLAG(receive_config, "client-id", client_id, option_text,
+                  "the JMS client id that the durable name belongs to")},
+    {COMMAND_FLAG(receive_config, "consumer-group", consumer_group, option_text,
+                  "for a stream: share it with this group's other members, and go on from its offsets")},
+    {COMMAND_FLAG(
+        receive_config, "from", from, option_text,
+        "for a stream: first (the default), end, an offset, 2030-01-31T12:00:00Z or @MILLISECONDS")},
+    {COMMAND_FLAG(receive_config, "partition", partition, option_count,
+                  "for a stream: read only this one, from 0"),
+     .most = INT32_MAX},
+    {COMMAND_FLAG(receive_config, "exclusive", exclusive, option_switch,
+                  "for a queue: be its only consumer, or wait to be")},
+    {COMMAND_FLAG(receive_config, "reject", reject, option_text,
+                  "dead-letter each message with this cause, in place of acknowledging it")},
+    {SELECTOR_FLAG},
+    MESSAGES_AS_JSON,
     CLIENT_OPTIONS,
 };
 
@@ -340,13 +330,15 @@ const struct command receive_command = {
                    "through failovers until --count, --idle, SIGINT or SIGTERM ends it.\n"
                    "In a name, the word * between dots matches any word, and > all further words.\n",
     .options = {receive_options, COUNT_OF(receive_options), .max_arguments = 1},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct receive_config){.count = UINT64_MAX, .idle_ms = UINT64_MAX, .partition = UINT64_MAX},
     .run = run,
 };
 
 static const struct option_spec browse_options[] = {
-    {"count", offsetof(struct receive_config, count), &option_count, .help = "stop after N messages",
-     .least = 1, .flag_only = true},
-    PRINTING_OPTIONS,
+    {COMMAND_FLAG(receive_config, "count", count, option_count, "stop after N messages"), .least = 1},
+    {SELECTOR_FLAG},
+    MESSAGES_AS_JSON,
     CLIENT_OPTIONS,
 };
 
@@ -358,5 +350,11 @@ const struct command browse_command = {
         "Prints each message of the queue on a line, also one that a consumer holds, and leaves it there.\n"
         "Exits 1 if a failover cuts the listing short. Delayed messages wait in queue:TandemQ.Scheduled.\n",
     .options = {browse_options, COUNT_OF(browse_options), .max_arguments = 1},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct receive_config){.count = UINT64_MAX,
+                                       .idle_ms = UINT64_MAX,
+                                       .partition = UINT64_MAX,
+                                       .prefetch = BROWSE_PREFETCH,
+                                       .browse = true},
     .run = run,
 };

@@ -15,7 +15,8 @@ enum {
 };
 
 struct send_config {
-    struct target target;
+    struct invocation cli;
+    tq_message *message;            /* with the properties */
     char property[OPTION_TEXT_MAX]; /* only for the help: take_properties has removed the flags */
     char key[OPTION_TEXT_MAX];
     bool non_persistent;
@@ -302,66 +303,61 @@ static int take_properties(tq_message *message, int *word_count, char **words, s
     return 0;
 }
 
-static int load_and_send(struct sender *sender, const struct command *command, int word_count, char **words)
+static int run_send(void *arg)
 {
-    struct send_config config = {0};
-    struct error err;
-    if (take_properties(sender->message, &word_count, words, &err) != 0)
-        return cli_fail(EXIT_USAGE, "--property: %s", err.text);
-    int exit_code = cli_load(command, word_count, words, &config.target, &sender->destination);
-    if (exit_code != CLI_GO_ON)
-        return exit_code;
-    if (config.property[0] != '\0')
+    const struct send_config *config = arg;
+    struct sender sender = {
+        .config = config, .message = config->message, .destination = config->cli.arguments[0]};
+    if (config->property[0] != '\0')
         return cli_fail(EXIT_USAGE, "write a property as --property NAME=VALUE");
-    if (config.key[0] != '\0' && tq_message_set_key(sender->message, config.key) != TQ_OK)
+    if (config->key[0] != '\0' && tq_message_set_key(sender.message, config->key) != TQ_OK)
         return cli_fail(EXIT_USAGE, "--key: %s", tq_last_error());
-    tq_message_set_persistent(sender->message, !config.non_persistent);
-    tq_message_set_priority(sender->message, (int)config.priority);
-    tq_message_set_ttl_ms(sender->message, config.ttl_ms);
-    tq_message_set_delay_ms(sender->message, config.delay_ms);
-    sender->client = cli_connect(&config.target, 0, 0);
-    if (sender->client == NULL)
+    tq_message_set_persistent(sender.message, !config->non_persistent);
+    tq_message_set_priority(sender.message, (int)config->priority);
+    tq_message_set_ttl_ms(sender.message, config->ttl_ms);
+    tq_message_set_delay_ms(sender.message, config->delay_ms);
+    sender.client = cli_connect(&config->cli.api.target, 0, 0);
+    if (sender.client == NULL)
         return EXIT_FAILURE;
     cli_catch_signals();
-    sender->config = &config;
-    sender->max_line_size = tq_client_max_message_size(sender->client);
-    (config.transaction > 0 ? send_in_transactions : send_singly)(sender);
-    sender->config = NULL;
-    tq_client_close(sender->client);
-    return tally_report(&sender->tally);
+    sender.max_line_size = tq_client_max_message_size(sender.client);
+    (config->transaction > 0 ? send_in_transactions : send_singly)(&sender);
+    lines_free(&sender.lines);
+    tq_client_close(sender.client);
+    return tally_report(&sender.tally);
 }
 
-static int run_send(const struct command *command, int word_count, char **words)
+static int start_send(const struct command *command, int word_count, char **words)
 {
-    struct sender sender = {0};
-    tq_message_new(&sender.message);
-    cli_need(sender.message);
-    int exit_code = load_and_send(&sender, command, word_count, words);
-    lines_free(&sender.lines);
-    tq_message_free(sender.message);
+    struct send_config *config = command->config;
+    struct error err;
+    tq_message_new(&config->message);
+    int exit_code = take_properties(cli_need(config->message), &word_count, words, &err) == 0
+                        ? cli_run(command, word_count, words)
+                        : cli_fail(EXIT_USAGE, "--property: %s", err.text);
+    tq_message_free(config->message);
     return exit_code;
 }
 
 static const struct option_spec send_options[] = {
-    {"property", offsetof(struct send_config, property), &option_text,
-     .help = "NAME=VALUE for every message, or NAME:int=, NAME:real=, NAME:bool=; repeatable",
-     .flag_only = true},
-    {"key", offsetof(struct send_config, key), &option_text,
-     .help = "keep the messages in order, in one group and one partition; it sets JMSXGroupID",
-     .flag_only = true},
-    {"non-persistent", offsetof(struct send_config, non_persistent), &option_switch,
-     .help = "do not wait for disks; a failover may lose the messages", .flag_only = true},
-    {"bytes", offsetof(struct send_config, bytes), &option_switch,
-     .help = "send every line as bytes; otherwise one that is UTF-8 is text to JMS consumers",
-     .flag_only = true},
-    {"priority", offsetof(struct send_config, priority), &option_count, "4",
-     "from 0 to 9; higher ones are delivered first", .most = TQ_PRIORITY_MAX, .flag_only = true},
-    {"delay", offsetof(struct send_config, delay_ms), &option_duration,
-     .help = "deliver each message this much later", .flag_only = true},
-    {"ttl", offsetof(struct send_config, ttl_ms), &option_duration,
-     .help = "each message expires this long after it is due", .least = 1, .flag_only = true},
-    {"transaction", offsetof(struct send_config, transaction), &option_count,
-     .help = "commit N lines at a time, all or none", .least = 1, .flag_only = true},
+    {COMMAND_FLAG(send_config, "property", property, option_text,
+                  "NAME=VALUE for every message, or NAME:int=, NAME:real=, NAME:bool=; repeatable")},
+    {COMMAND_FLAG(send_config, "key", key, option_text,
+                  "keep the messages in order, in one group and one partition; it sets JMSXGroupID")},
+    {COMMAND_FLAG(send_config, "non-persistent", non_persistent, option_switch,
+                  "do not wait for disks; a failover may lose the messages")},
+    {COMMAND_FLAG(send_config, "bytes", bytes, option_switch,
+                  "send every line as bytes; otherwise one that is UTF-8 is text to JMS consumers")},
+    {COMMAND_FLAG(send_config, "priority", priority, option_count,
+                  "from 0 to 9; higher ones are delivered first"),
+     .preset = "4", .most = TQ_PRIORITY_MAX},
+    {COMMAND_FLAG(send_config, "delay", delay_ms, option_duration, "deliver each message this much later")},
+    {COMMAND_FLAG(send_config, "ttl", ttl_ms, option_duration,
+                  "each message expires this long after it is due"),
+     .least = 1},
+    {COMMAND_FLAG(send_config, "transaction", transaction, option_count,
+                  "commit N lines at a time, all or none"),
+     .least = 1},
     CLIENT_OPTIONS,
 };
 
@@ -375,5 +371,8 @@ const struct command send_command = {
         "or unknown, and exits 1, or 3 if any is unknown.\n"
         "A JMS client's reply address, temp-queue:NAME or temp-topic:NAME, is a destination too.\n",
     .options = {send_options, COUNT_OF(send_options), .max_arguments = 1},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct send_config){},
     .run = run_send,
+    .run_words = start_send,
 };

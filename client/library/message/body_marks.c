@@ -3,12 +3,12 @@
 #include "common/check.h"
 
 enum {
-    FRAME_SOCKET_VARINT = 0,
-    FRAME_SOCKET_FIXED64 = 1,
-    FRAME_SOCKET_SIZED = 2,
-    FRAME_SOCKET_FIXED32 = 5,
-    TAG_BODY_TYPE = 2 << 3 | FRAME_SOCKET_VARINT,
-    TAG_COMPRESSED = 3 << 3 | FRAME_SOCKET_VARINT,
+    WIRE_VARINT = 0,
+    WIRE_FIXED64 = 1,
+    WIRE_SIZED = 2,
+    WIRE_FIXED32 = 5,
+    TAG_BODY_TYPE = 2 << 3 | WIRE_VARINT,
+    TAG_COMPRESSED = 3 << 3 | WIRE_VARINT,
     ONE_BYTE_MAX = 127,
 };
 
@@ -29,14 +29,14 @@ static uint64_t take_varint(struct cursor *cursor)
 static uint64_t take_value(struct cursor *cursor, uint64_t tag)
 {
     switch (tag & 7) {
-    case FRAME_SOCKET_VARINT:
+    case WIRE_VARINT:
         return take_varint(cursor);
-    case FRAME_SOCKET_SIZED:
+    case WIRE_SIZED:
         cursor_take(cursor, (size_t)take_varint(cursor));
         return 0;
-    case FRAME_SOCKET_FIXED64:
+    case WIRE_FIXED64:
         return cursor_u64(cursor);
-    case FRAME_SOCKET_FIXED32:
+    case WIRE_FIXED32:
         return cursor_u32(cursor);
     default:
         cursor->overrun = true;

@@ -1,23 +1,20 @@
-#include "client/cli/manage/api.h"
+#include "client/cluster/api.h"
 
-#include "client/cli/view.h"
 #include "client/net/clock.h"
 #include "common/curl.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define ANSWER_SIZE_MAX (256 * MIB)
 
 enum {
-    VIEW_WAIT_MS = 1000,
     RETRY_MS = 100,
     PROGRESS_MS = 1000,
     SILENCE_MAX_S = 60, /* beyond the time-out */
-    HTTP_OK = 200,
-    HTTP_NOT_FOUND = 404,
-    HTTP_UNAVAILABLE = 503,
 };
 
 struct transfer {
@@ -39,15 +36,20 @@ static int read_master(struct api *api, const struct view *view, struct error *e
 {
     if (view->group_count > 1)
         return view_explain_groups(view, &api->target, err);
-    const Cluster__Broker *master = view->group_count == 1 ? view->groups[0].master : NULL;
-    if (master == NULL || !master->serving)
+    if (!view_is_served(view->groups))
         return error_set(err, ERR_BUSY, "%s; `tandemq status` says why",
                          view->direct ? "no broker that is named is the master" : "there is no master");
-    TEXT_COPY(api->master.host, master->host);
-    api->master.port = view->direct ? api->port : (uint16_t)master->http_port;
+    const Cluster__Broker *master = view->groups[0].master;
+    api->master =
+        address_of(master->host, view->direct ? api->target.http_port : (uint16_t)master->http_port);
     return api->master.port != 0
                ? 0
                : error_set(err, ERR_INVALID, "broker %s has its HTTP port switched off", master->name);
+}
+
+bool api_is_time_up(const struct target *target, uint64_t started_ms)
+{
+    return clock_ms() - started_ms >= target->timeout_ms || *target->stopping;
 }
 
 /* It outwaits name servers that are slow, rather than absent. */
@@ -56,8 +58,7 @@ static int take_view(const struct api *api, struct view *view, uint64_t started_
     for (;; view_free(view)) {
         uint64_t asked_ms = clock_ms();
         int rc = view_take(view, &api->target, VIEW_WAIT_MS, err);
-        if (rc != ERR_IO || clock_ms() - asked_ms < VIEW_WAIT_MS ||
-            clock_ms() - started_ms >= api->target.timeout_ms)
+        if (rc != ERR_IO || clock_ms() - asked_ms < VIEW_WAIT_MS || api_is_time_up(&api->target, started_ms))
             return rc;
     }
 }
@@ -66,7 +67,7 @@ static int take_view(const struct api *api, struct view *view, uint64_t started_
 static bool list_groups(const struct view *view, json_t *names)
 {
     for (size_t i = 0; names != NULL && !view->direct && view->group_count > 1 && i < view->group_count; i++)
-        if (!view_is_retired(&view->groups[i]))
+        if (!view->groups[i].is_retired)
             json_array_append_new(names, json_string(view->groups[i].name));
     return json_array_size(names) > 0;
 }
@@ -81,7 +82,7 @@ static int find_master(struct api *api, json_t *names, struct error *err)
         if (rc == 0 && !list_groups(&view, names))
             rc = read_master(api, &view, err);
         view_free(&view);
-        if (rc != 0 && (rc != ERR_BUSY || clock_ms() - started_ms >= api->target.timeout_ms))
+        if (rc != 0 && (rc != ERR_BUSY || api_is_time_up(&api->target, started_ms)))
             return rc;
         if (rc != 0)
             poll(NULL, 0, RETRY_MS);
@@ -89,23 +90,32 @@ static int find_master(struct api *api, json_t *names, struct error *err)
     return 0;
 }
 
-static int complain(const struct api *api, int exit_code, const struct error *err)
+int api_fail(const struct api *api, unsigned status, const char *format, ...)
 {
+    struct error err;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err.text, sizeof err.text, format, arguments);
+    va_end(arguments);
     if (api->is_among_groups && api->target.group[0] != '\0')
-        return cli_fail(exit_code, "group %s: %s%s", api->target.group, err->text, cli_hint(err->text));
-    return cli_fail(exit_code, "%s%s", err->text, cli_hint(err->text));
+        error_prefix(&err, "group %s", api->target.group);
+    api->target.on_failure(api->target.arg, status, err.text);
+    return API_FAILED;
 }
 
 int api_find_groups(struct api *api, json_t *names)
 {
     struct error err;
-    return find_master(api, names, &err) == 0 ? EXIT_SUCCESS : complain(api, EXIT_FAILURE, &err);
+    return find_master(api, names, &err) == 0 ? API_OK : api_fail(api, HTTP_UNAVAILABLE, "%s", err.text);
 }
 
 int api_take_view(const struct api *api, struct view *view)
 {
     struct error err;
-    return take_view(api, view, clock_ms(), &err) == 0 ? EXIT_SUCCESS : complain(api, EXIT_FAILURE, &err);
+    struct api whole = api_of_group(api, "");
+    return take_view(&whole, view, clock_ms(), &err) == 0
+               ? API_OK
+               : api_fail(&whole, HTTP_UNAVAILABLE, "%s", err.text);
 }
 
 struct api api_of_group(const struct api *api, const char *name)
@@ -125,18 +135,21 @@ static char *make_url(const struct transfer *transfer)
     char address[ADDRESS_TEXT_MAX];
     char *url = NULL;
     size_t size = 0;
-    FILE *out = cli_need(open_memstream(&url, &size));
-    fprintf(out, "%s://%s/api/v1/%s", transfer->api->target.trust != NULL ? "https" : "http",
+    FILE *out = open_memstream(&url, &size);
+    ASSERT(out != NULL);
+    fprintf(out, "%s://%s/api/v1/%s", transfer->api->target.tls ? "https" : "http",
             address_format(address, &transfer->api->master), request->route);
     for (size_t i = 0, count = 0; i < API_PARAMETERS_MAX; i++) {
         const char *value = request->parameters[i][1];
         if (value == NULL || value[0] == '\0')
             continue;
-        char *escaped = cli_need(library->easy_escape(transfer->curl, value, 0));
+        char *escaped = library->easy_escape(transfer->curl, value, 0);
+        ASSERT(escaped != NULL);
         fprintf(out, "%c%s=%s", count++ == 0 ? '?' : '&', request->parameters[i][0], escaped);
         library->free(escaped);
     }
-    return cli_need(fclose(out) == 0 ? url : NULL);
+    ASSERT(fclose(out) == 0);
+    return url;
 }
 
 static size_t on_body(const char *data, size_t one, size_t size, void *arg)
@@ -172,7 +185,7 @@ static int on_progress(void *arg, curl_off_t expected, curl_off_t received, curl
     (void)to_send;
     (void)sent;
     show_progress(arg);
-    return cli_is_stopping();
+    return *((struct transfer *)arg)->api->target.stopping;
 }
 
 static void set_if_any(CURL *curl, CURLoption option, const char *text)
@@ -192,6 +205,7 @@ static void configure(struct transfer *transfer, char reason[CURL_ERROR_SIZE])
     free(url);
     set(curl, CURLOPT_CUSTOMREQUEST, request->method);
     set(curl, CURLOPT_PROXY, "");
+    set(curl, CURLOPT_NOSIGNAL, 1L);
     set(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)MINIMUM(target->timeout_ms, (uint64_t)INT32_MAX));
     set(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     /* Work on many messages may rightly be silent for long. Any other request has then met a frozen broker.
@@ -223,12 +237,13 @@ static void configure(struct transfer *transfer, char reason[CURL_ERROR_SIZE])
 static int perform(struct transfer *transfer, struct error *err)
 {
     if (curl_load(err) != 0)
-        return error_wrap(err, ERR_INVALID, "this command needs libcurl");
+        return error_wrap(err, API_FAILED, "this command needs libcurl");
     const struct curl_library *library = curl_library();
     char reason[CURL_ERROR_SIZE] = "";
     char address[ADDRESS_TEXT_MAX];
     long sent = 0;
-    transfer->curl = cli_need(library->easy_init());
+    transfer->curl = library->easy_init();
+    ASSERT(transfer->curl != NULL);
     configure(transfer, reason);
     CURLcode code = library->easy_perform(transfer->curl);
     library->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
@@ -237,16 +252,16 @@ static int perform(struct transfer *transfer, struct error *err)
     if (transfer->has_shown)
         fputs("\r\033[K", stderr);
     if (code == CURLE_OK)
-        return EXIT_SUCCESS;
+        return API_OK;
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        return error_set(err, EXIT_FAILURE, "interrupted");
+        return error_set(err, API_FAILED, "interrupted");
     if (code == CURLE_PARTIAL_FILE)
         text_copy(reason, sizeof reason,
                   "it has broken off its answer, as it does when its role changes; its log says why");
     if (code == CURLE_WRITE_ERROR && transfer->write_errno != 0)
-        return error_set(err, EXIT_FAILURE, "cannot write the output: %s", strerror(transfer->write_errno));
+        return error_set(err, API_FAILED, "cannot write the output: %s", strerror(transfer->write_errno));
     bool is_unknown = sent > 0 && strcmp(transfer->request->method, "GET") != 0;
-    return error_set(err, is_unknown ? EXIT_UNKNOWN : EXIT_FAILURE, "broker %s: %s%s",
+    return error_set(err, is_unknown ? API_UNKNOWN : API_FAILED, "broker %s: %s%s",
                      address_format(address, &transfer->api->master),
                      reason[0] != '\0' ? reason : library->easy_strerror(code),
                      is_unknown ? "; the request may have taken effect" : "");
@@ -256,10 +271,10 @@ static int read_answer(const struct transfer *transfer, json_t **answer, struct 
 {
     *answer = json_loadb(transfer->text, transfer->size, JSON_ALLOW_NUL, NULL);
     if (transfer->status == HTTP_OK && (*answer != NULL || transfer->request->sink != NULL))
-        return EXIT_SUCCESS;
+        return API_OK;
     const char *text = json_text_at(*answer, "error", NULL);
     if (text == NULL)
-        return error_set(err, EXIT_FAILURE, "the answer, with status %ld, is not a TandemQ broker's",
+        return error_set(err, API_FAILED, "the answer, with status %ld, is not a TandemQ broker's",
                          transfer->status);
     if (transfer->request->on_refusal != NULL)
         transfer->request->on_refusal(*answer);
@@ -267,41 +282,46 @@ static int read_answer(const struct transfer *transfer, json_t **answer, struct 
         return error_set(err, API_ABSENT, "%s", text);
     bool is_unknown =
         transfer->status == HTTP_UNAVAILABLE && json_is_true(json_object_get(*answer, "uncertain"));
-    return error_set(err, is_unknown ? EXIT_UNKNOWN : EXIT_FAILURE, "%s", text);
+    return error_set(err, is_unknown ? API_UNKNOWN : API_FAILED, "%s", text);
 }
 
-static int call(struct api *api, const struct api_request *request, json_t **result, struct error *err)
+static int call(struct transfer *transfer, json_t **result, struct error *err)
 {
-    struct transfer transfer = {api, request, .shown_ms = clock_ms()};
     json_t *answer = NULL;
-    if (find_master(api, NULL, err) != 0)
-        return EXIT_FAILURE;
-    transfer.memory = cli_need(open_memstream(&transfer.text, &transfer.size));
-    int exit_code = perform(&transfer, err);
-    cli_need(fclose(transfer.memory) == 0 ? transfer.text : NULL);
-    if (exit_code == EXIT_SUCCESS)
-        exit_code = read_answer(&transfer, &answer, err);
-    free(transfer.text);
-    if (exit_code == EXIT_SUCCESS && result != NULL)
+    if (find_master(transfer->api, NULL, err) != 0)
+        return API_FAILED;
+    transfer->shown_ms = clock_ms();
+    transfer->memory = open_memstream(&transfer->text, &transfer->size);
+    ASSERT(transfer->memory != NULL);
+    int rc = perform(transfer, err);
+    ASSERT(fclose(transfer->memory) == 0);
+    if (rc == API_OK)
+        rc = read_answer(transfer, &answer, err);
+    free(transfer->text);
+    if (rc == API_OK && result != NULL)
         *result = answer;
     else
         json_decref(answer);
-    return exit_code;
+    return rc;
 }
 
 int api_call(struct api *api, const struct api_request *request, json_t **answer)
 {
+    struct transfer transfer = {api, .request = request};
     struct error err;
-    int exit_code = call(api, request, answer, &err);
-    if (exit_code == API_ABSENT)
+    int rc = call(&transfer, answer, &err);
+    if (rc == API_ABSENT)
         api->absence = err;
-    return exit_code == EXIT_SUCCESS || exit_code == API_ABSENT ? exit_code : complain(api, exit_code, &err);
+    else if (rc != API_OK)
+        api_fail(api, transfer.status > HTTP_OK ? (unsigned)transfer.status : HTTP_UNAVAILABLE, "%s",
+                 err.text);
+    return rc;
 }
 
 json_t *api_peek(struct api *api, const struct api_request *request)
 {
     struct error ignored;
     json_t *answer = NULL;
-    call(api, request, &answer, &ignored);
+    call(&(struct transfer){api, .request = request}, &answer, &ignored);
     return answer;
 }

@@ -1,4 +1,4 @@
-#include "client/cli/probe.h"
+#include "client/cluster/probe.h"
 
 #include "client/net/clock.h"
 #include "common/units.h"

@@ -1,6 +1,7 @@
-#include "client/cli/votes.h"
+#include "client/cluster/votes.h"
 
-bool view_has_voters(const struct group_view *group)
+/* False also if something else than the name servers keeps its record. */
+static bool has_voters(const struct group_view *group)
 {
     return group->record != NULL && group->record->n_voters > 0;
 }
@@ -14,9 +15,18 @@ static bool is_among(const struct view *view, size_t source, const uint64_t *vot
     return false;
 }
 
-bool view_votes(const struct view *view, size_t source, const struct group_view *group)
+static bool votes_in(const struct view *view, size_t source, const struct group_view *group)
 {
     return group->record != NULL && is_among(view, source, group->record->voters, group->record->n_voters);
+}
+
+enum vote view_vote(const struct view *view, size_t source)
+{
+    enum vote vote = VOTE_NOT_KNOWN;
+    for (size_t i = 0; view_routes(view, source) != NULL && i < view->group_count; i++)
+        if (has_voters(&view->groups[i]) && vote != VOTE_NO)
+            vote = votes_in(view, source, &view->groups[i]) ? VOTE_YES : VOTE_NO;
+    return vote;
 }
 
 static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count)
@@ -63,7 +73,7 @@ const char *view_remedy(const struct view *view, const struct group_view *group)
     size_t voting = 0;
     size_t answering = 0;
     for (size_t i = 0; i < view->source_count; i++) {
-        voting += view_votes(view, i, group);
+        voting += votes_in(view, i, group);
         answering += view_routes(view, i) != NULL;
     }
     if (lacks_old_voters(view, group))
@@ -73,7 +83,7 @@ const char *view_remedy(const struct view *view, const struct group_view *group)
     if (voting == answering && view_lacks_majority(view, group))
         return "most name servers do not answer, so there is no failover; bring them back before you stop a "
                "broker";
-    if (!view_has_voters(group) || voting == answering)
+    if (!has_voters(group) || voting == answering)
         return compare_settings(group);
     if (2 * voting > group->record->n_voters)
         return "a name server has no vote; run `tandemq admit`";
@@ -91,15 +101,4 @@ bool view_misses(const struct view *view, size_t source, const Cluster__Broker *
                 return false;
     }
     return routes != NULL;
-}
-
-void view_print_misses(const struct view *view, const Cluster__Broker *broker)
-{
-    char address[ADDRESS_TEXT_MAX];
-    for (size_t i = 0; i < view->source_count; i++)
-        if (view_misses(view, i, broker))
-            cli_say(
-                "      not registered at name server %s, so failover is at risk; if that lasts, check this "
-                "broker's --nameservers",
-                address_format(address, &view->sources[i].address));
 }

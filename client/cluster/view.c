@@ -1,8 +1,9 @@
-#include "client/cli/view.h"
+#include "client/cluster/view.h"
 
 #include "proto/client.pb-c.h"
 #include "proto/master_search.h"
 
+#include <stdlib.h>
 #include <sys/random.h>
 
 static struct group_view *group_named(struct view *view, const char *name)
@@ -12,7 +13,8 @@ static struct group_view *group_named(struct view *view, const char *name)
         index++;
     if (index < view->group_count && strcmp(view->groups[index].name, name) == 0)
         return &view->groups[index];
-    view->groups = cli_need(reallocarray(view->groups, view->group_count + 1, sizeof *view->groups));
+    view->groups = reallocarray(view->groups, view->group_count + 1, sizeof *view->groups);
+    ASSERT(view->groups != NULL);
     struct group_view *group = &view->groups[index];
     memmove(group + 1, group, (view->group_count++ - index) * sizeof *group);
     *group = (struct group_view){.name = name};
@@ -71,6 +73,9 @@ static void find_roles(struct group_view *group)
         group->epoch = group->master->epoch;
     group->slave = listed_newest(group->brokers, group->broker_count, CLUSTER__ROLE__SLAVE);
     group->in_sync = is_in_sync(group->master, group->slave);
+    group->is_retired = group->record != NULL && group->record->retired;
+    if (view_is_served(group))
+        group->is_draining = group->master->draining;
 }
 
 const Cluster__Routes *view_routes(const struct view *view, size_t source)
@@ -94,10 +99,11 @@ static void ask_nameservers(struct view *view, const struct target *target, uint
         }
         const Cluster__Routes *routes = view_routes(view, i);
         for (size_t j = 0; routes != NULL && j < routes->n_groups; j++) {
+            bool is_new = view_find_group(view, routes->groups[j]->name) == NULL;
             struct group_view *group = group_named(view, routes->groups[j]->name);
             add_record(group, routes->groups[j]->record);
-            group->is_default |= routes->groups[j]->is_default;
-            group->is_draining |= routes->groups[j]->draining;
+            group->is_default |= is_new && routes->groups[j]->is_default;
+            group->is_draining |= is_new && routes->groups[j]->draining;
             for (size_t k = 0; k < routes->groups[j]->n_brokers; k++)
                 add_broker(group, routes->groups[j]->brokers[k]);
         }
@@ -169,14 +175,11 @@ static int explain_silence(const struct view *view, const struct target *target,
     error_format(err, "no %s answers", view->direct ? "broker" : "name server");
     for (size_t i = 0; i < view->source_count; i++) {
         char address[ADDRESS_TEXT_MAX];
-        struct error before = *err;
-        error_format(err, "%s%s %s: %s", before.text, i == 0 ? ":" : ";",
-                     address_format(address, &view->sources[i].address), view->sources[i].failure.text);
+        error_append(err, "%s %s: %s", i == 0 ? ":" : ";", address_format(address, &view->sources[i].address),
+                     view->sources[i].failure.text);
     }
-    struct error before = *err;
     if (target->is_default)
-        error_format(err, "%s; name yours with --nameservers A,B,C, or a lone broker with --broker HOST",
-                     before.text);
+        error_append(err, "; name yours with --nameservers A,B,C, or a lone broker with --broker HOST");
     return ERR_IO;
 }
 
@@ -197,12 +200,10 @@ int view_explain_groups(const struct view *view, const struct target *target, st
     if (view->group_count == 0)
         return error_set(err, ERR_NOT_FOUND, "no broker%s%s is registered",
                          target->group[0] != '\0' ? " of group " : "", target->group);
-    struct error names = {""};
-    for (size_t i = 0; i < view->group_count; i++) {
-        struct error before = names;
-        error_format(&names, "%s%s%s", before.text, i > 0 ? ", " : "", view->groups[i].name);
-    }
-    return error_set(err, ERR_INVALID, "there are several groups, so one must be named: %s", names.text);
+    error_format(err, "there are several groups, so one must be named");
+    for (size_t i = 0; i < view->group_count; i++)
+        error_append(err, "%s %s", i > 0 ? "," : ":", view->groups[i].name);
+    return ERR_INVALID;
 }
 
 int view_take(struct view *view, const struct target *target, uint64_t timeout_ms, struct error *err)
@@ -239,15 +240,10 @@ const struct group_view *view_find_home(const struct view *view, const char *exc
 {
     const struct group_view *home = NULL;
     for (const struct group_view *group = view->groups; group < view->groups + view->group_count; group++)
-        if (!group->is_draining && !view_is_retired(group) &&
-            (except == NULL || strcmp(group->name, except) != 0) && (home == NULL || group->is_default))
+        if (view_takes_work(group) && (except == NULL || strcmp(group->name, except) != 0) &&
+            (home == NULL || group->is_default))
             home = group;
     return home;
-}
-
-bool view_is_retired(const struct group_view *group)
-{
-    return group->record != NULL && group->record->retired;
 }
 
 struct address view_address_of(const Cluster__Broker *broker)

@@ -1,12 +1,13 @@
 /* The cluster at one moment: all name servers' answers merged, or what brokers say when they are greeted. */
 #pragma once
 
-#include "client/cli/cli.h"
-#include "client/cli/probe.h"
+#include "client/cluster/probe.h"
+#include "client/cluster/target.h"
 #include "proto/cluster.pb-c.h"
 
 enum {
-    VIEW_BROKERS_MAX = 32 /* of one group; any more are left out */
+    VIEW_WAIT_MS = 1000,   /* for a server that may be frozen */
+    VIEW_BROKERS_MAX = 32, /* of one group; any more are left out */
 };
 
 struct group_view {
@@ -19,6 +20,7 @@ struct group_view {
     bool in_sync;
     bool is_default;
     bool is_draining;
+    bool is_retired;
     uint64_t epoch;
 };
 
@@ -43,7 +45,17 @@ int view_explain_groups(const struct view *view, const struct target *target, st
 const struct group_view *view_find_group(const struct view *view, const char *name);
 /* The group for new destinations: the default one, or else any that is not draining. `except` may be NULL. */
 const struct group_view *view_find_home(const struct view *view, const char *except);
-bool view_is_retired(const struct group_view *group);
+
+static inline bool view_takes_work(const struct group_view *group)
+{
+    return !group->is_draining && !group->is_retired;
+}
+
+/* Accepts NULL. */
+static inline bool view_is_served(const struct group_view *group)
+{
+    return group != NULL && group->master != NULL && group->master->serving;
+}
 
 /* What a name server answered, or NULL. */
 const Cluster__Routes *view_routes(const struct view *view, size_t source);
