@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "common/units.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -45,7 +44,7 @@ static int parse_count(const struct option_spec *spec, const char *text, void *f
 
 static void format_count(const void *field, char *out)
 {
-    snprintf(out, OPTION_TEXT_MAX, "%" PRIu64, *(const uint64_t *)field);
+    units_format_count(out, *(const uint64_t *)field);
 }
 
 static int parse_size(const struct option_spec *spec, const char *text, void *field, struct error *err)

@@ -155,9 +155,7 @@ static int enter_section(struct loader *loader, char *text)
 
 static char *take_line(struct loader *loader, char *line)
 {
-    char *start = line + (loader->line == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0
-                              ? strlen(BYTE_ORDER_MARK)
-                              : 0);
+    char *start = line + (loader->line == 1 ? bytes_order_mark_size(bytes_of_text(line)) : 0);
     start += strspn(start, " \t");
     if (*start != '[')
         return line;

@@ -1,11 +1,11 @@
 #include "broker/admin/admin.h"
 #include "broker/server/mode_loader.h"
 #include "client/library/base/vm.h"
-#include "client/net/thread.h"
 #include "common/conn.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/os/os.h"
+#include "common/spawn.h"
 #include "common/tls.h"
 
 #include <errno.h>
@@ -184,7 +184,7 @@ static int launch(tq_broker *self)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, self->hatch) != 0)
         return error_from_errno(&self->err, "cannot start the broker");
     tq_status status = tq_vm_offer(self->config.name, pass_connection, self);
-    if (status == TQ_OK && (errno = thread_start(&self->thread, run, self)) == 0)
+    if (status == TQ_OK && (errno = spawn_thread(&self->thread, run, self)) == 0)
         return 0;
     int rc = status == TQ_OK
                  ? error_from_errno(&self->err, "cannot start the broker")

@@ -1,6 +1,6 @@
 #include "client/cluster/api.h"
 
-#include "client/net/clock.h"
+#include "common/clock.h"
 #include "common/curl.h"
 
 #include <errno.h>

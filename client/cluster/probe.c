@@ -1,6 +1,6 @@
 #include "client/cluster/probe.h"
 
-#include "client/net/clock.h"
+#include "common/clock.h"
 #include "common/units.h"
 
 enum {

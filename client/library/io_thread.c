@@ -1,7 +1,7 @@
 #include "client/library/io_thread.h"
 
-#include "client/net/clock.h"
-#include "client/net/thread.h"
+#include "common/clock.h"
+#include "common/spawn.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -86,7 +86,7 @@ tq_status io_thread_start(struct io_thread *thread, struct consumers *consumers)
     struct error err;
     *thread = (struct io_thread){consumers, .real_ms = consumers->pool->now_ms};
     monitor_lock(monitor);
-    int number = thread_start(&monitor->io_thread, run, thread);
+    int number = spawn_thread(&monitor->io_thread, run, thread);
     monitor_unlock(monitor);
     if (number == 0)
         return TQ_OK;

@@ -1,6 +1,6 @@
 #include "client/net/host_lookup.h"
 
-#include "client/net/thread.h"
+#include "common/spawn.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -69,7 +69,7 @@ int host_lookup_start(const struct address *address, int *descriptor, struct err
     if (job == NULL || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
         goto fail;
     *job = (struct job){*address, ends[1]};
-    errno = thread_start(&thread, run_job, job);
+    errno = spawn_thread(&thread, run_job, job);
     if (errno != 0)
         goto fail_close;
     pthread_detach(thread);

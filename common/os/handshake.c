@@ -37,7 +37,7 @@ static void conclude(struct socket *socket, int rc, const struct error *err)
 {
     struct loop *loop = socket->loop;
     socket->is_shaking_hands = false;
-    if (rc == ERR_DENIED && socket->is_accepted && log_limit_allows(&loop->complaints, monotonic_ms()))
+    if (rc == ERR_DENIED && socket->is_accepted && log_limit_allows(&loop->complaints, clock_ms()))
         log_warning("closing the connection from %s: %s", socket->peer, err->text);
     if (rc != 0)
         socket_fail(socket, err);

@@ -1,6 +1,7 @@
 /* Shared by the files of common/os. */
 #pragma once
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/os/os.h"
 
@@ -34,11 +35,6 @@ struct loop {
 
 /* A guest loop, on that one of libev's backends. */
 struct loop *loop_new_on(unsigned backend);
-
-uint64_t monotonic_ms(void);
-
-/* The new thread hears no signals. */
-void thread_spawn(pthread_t *id, const char *name, void *(*run)(void *arg), void *arg);
 
 /* A turn is bounded, so that timers and urgent sockets are served however much the clients ask for. */
 bool loop_turn_is_over(const struct loop *loop);

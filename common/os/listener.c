@@ -52,7 +52,7 @@ static bool accept_one(struct listener *listener)
         return false;
     }
     if (is_spared(descriptor)) {
-        if (log_limit_allows(&listener->loop->complaints, monotonic_ms()))
+        if (log_limit_allows(&listener->loop->complaints, clock_ms()))
             log_warning("refusing a connection: the limit on open files is nearly reached");
         close(descriptor);
         return true;

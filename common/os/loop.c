@@ -33,7 +33,7 @@ static bool run_next(struct list *tasks)
 
 bool loop_turn_is_over(const struct loop *loop)
 {
-    return monotonic_ms() - loop->turn_began_ms >= TURN_MS;
+    return clock_ms() - loop->turn_began_ms >= TURN_MS;
 }
 
 static void after_sleep(struct ev_loop *ev, ev_check *watcher, int events)
@@ -41,14 +41,14 @@ static void after_sleep(struct ev_loop *ev, ev_check *watcher, int events)
     struct loop *loop = watcher->data;
     (void)ev;
     (void)events;
-    loop->turn_began_ms = monotonic_ms();
+    loop->turn_began_ms = clock_ms();
 }
 
 static void run_for_a_turn(struct loop *loop, struct list *tasks)
 {
     if (list_is_empty(tasks))
         return;
-    loop->turn_began_ms = monotonic_ms();
+    loop->turn_began_ms = clock_ms();
     for (int i = 0; i < TASKS_PER_TURN && run_next(tasks) && !loop_turn_is_over(loop); i++) {
     }
 }
@@ -183,28 +183,16 @@ void loop_free(struct loop *loop)
     free(loop);
 }
 
-static uint64_t monotonic_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-uint64_t monotonic_ms(void)
-{
-    return monotonic_us() / 1000;
-}
-
 uint64_t loop_now_ms(struct loop *loop)
 {
     (void)loop;
-    return monotonic_ms();
+    return clock_ms();
 }
 
 uint64_t loop_now_us(struct loop *loop)
 {
     (void)loop;
-    return monotonic_us();
+    return clock_us();
 }
 
 uint64_t loop_wall_ms(struct loop *loop)

@@ -3,8 +3,7 @@
 #include "common/conn.h"
 #include "common/memory.h"
 #include "common/os/internal.h"
-
-#include <signal.h>
+#include "common/spawn.h"
 
 /* Tasks on their way to a loop. */
 struct mailbox {
@@ -23,17 +22,6 @@ struct thread {
     struct mailbox outward;
     struct task stop;
 };
-
-void thread_spawn(pthread_t *id, const char *name, void *(*run)(void *arg), void *arg)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    ASSERT(pthread_create(id, NULL, run, arg) == 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setname_np(*id, name);
-}
 
 static void mailbox_deliver(struct mailbox *mailbox)
 {
@@ -112,7 +100,8 @@ static void *run(void *loop)
 void thread_start(struct thread *thread)
 {
     thread->is_running = true;
-    thread_spawn(&thread->id, thread->name, run, thread->loop);
+    ASSERT(spawn_thread(&thread->id, run, thread->loop) == 0);
+    pthread_setname_np(thread->id, thread->name);
 }
 
 void thread_send(struct thread *thread, struct task *task)

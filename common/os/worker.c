@@ -1,5 +1,6 @@
 #include "common/memory.h"
 #include "common/os/internal.h"
+#include "common/spawn.h"
 
 #include <sys/resource.h>
 
@@ -36,7 +37,7 @@ static void *work(void *arg)
             continue;
         }
         struct job *job = CONTAINER_OF(node, struct job, node);
-        worker->started_ms = monotonic_ms();
+        worker->started_ms = clock_ms();
         pthread_mutex_unlock(&worker->mutex);
         job->run(job->arg);
         pthread_mutex_lock(&worker->mutex);
@@ -91,7 +92,8 @@ static struct worker *start(struct loop *loop, const char *name, bool is_backgro
     pthread_cond_init(&worker->has_result, NULL);
     ev_async_init(&worker->wake_loop, on_wake);
     ev_async_start(loop->ev, &worker->wake_loop);
-    thread_spawn(&worker->thread, name, work, worker);
+    ASSERT(spawn_thread(&worker->thread, work, worker) == 0);
+    pthread_setname_np(worker->thread, name);
     return worker;
 }
 
@@ -126,7 +128,7 @@ uint64_t worker_busy_ms(struct worker *worker)
     pthread_mutex_lock(&worker->mutex);
     uint64_t started_ms = worker->started_ms;
     pthread_mutex_unlock(&worker->mutex);
-    return started_ms == 0 ? 0 : monotonic_ms() - started_ms;
+    return started_ms == 0 ? 0 : clock_ms() - started_ms;
 }
 
 void worker_free(struct worker *worker)

@@ -1,7 +1,7 @@
 /* Taking a group out of its cluster: what the other groups and the name servers must do about it. */
 #include "broker/admin/cluster/spanning.h"
 #include "broker/admin/cluster/workflow.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <poll.h>
 

@@ -2,8 +2,8 @@
 #include "client/cli/bench/bench.h"
 
 #include "client/library/message/destination.h"
-#include "client/net/clock.h"
-#include "client/net/thread.h"
+#include "common/clock.h"
+#include "common/spawn.h"
 #include "proto/limits.h"
 
 #include <inttypes.h>
@@ -21,7 +21,7 @@ static const char default_topic[] = "topic:tandemq.bench";
 
 static void start_thread(pthread_t *thread, void *(*run)(void *), void *arg)
 {
-    if (thread_start(thread, run, arg) != 0)
+    if (spawn_thread(thread, run, arg) != 0)
         _Exit(cli_fail(EXIT_FAILURE, "cannot start a thread"));
 }
 

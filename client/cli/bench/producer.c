@@ -1,6 +1,6 @@
 /* The bench's sending side. */
 #include "client/cli/bench/bench.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 struct bench_timing {
     struct bench_producer *producer;

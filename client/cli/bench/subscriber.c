@@ -1,6 +1,6 @@
 /* The bench's receiving side, which verifies what arrives. */
 #include "client/cli/bench/bench.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "client/cli/cli.h"
 #include "client/cli/manage/status.h"
 #include "client/cluster/orders.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -8,8 +8,8 @@ int workflow_call(const struct api *api, const char *group, const struct api_req
     char timeout[UNITS_TEXT_MAX];
     struct view view;
     int exit_code = api_take_view(api, &view);
-    const struct group_view *asked =
-        group[0] != '\0' ? view_find_group(&view, group) : view_find_home(&view, NULL);
+    const struct group_view *asked = view_find_group(&view, group);
+    asked = asked != NULL ? asked : view_find_home(&view, NULL);
     for (size_t i = 0; i < view.group_count && !view_is_served(asked); i++)
         if (asked == NULL || view_is_served(&view.groups[i]))
             asked = &view.groups[i];

@@ -2,7 +2,8 @@
 #include "client/cli/cli.h"
 #include "client/cli/messages/json.h"
 #include "client/library/consumer/consumer.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
+#include "common/units.h"
 #include "proto/limits.h"
 
 #include <errno.h>
@@ -187,10 +188,7 @@ static void quit_at_once(int number)
 
 static bool read_number(const char *text, uint64_t *number)
 {
-    char *end = NULL;
-    errno = 0;
-    *number = strtoull(text, &end, 10);
-    return text[0] >= '0' && text[0] <= '9' && *end == '\0' && errno == 0;
+    return units_parse_count(text, number, &(struct error){0}) == 0;
 }
 
 static bool read_time_ms(const char *text, uint64_t *time_ms)

@@ -1,5 +1,5 @@
 #include "client/library/connection/pool.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 #include "common/units.h"
 
 #include <poll.h>

@@ -1,6 +1,6 @@
 #include "client/library/connection/pool.h"
 
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>

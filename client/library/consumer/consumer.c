@@ -1,7 +1,7 @@
 /* Opening and closing consumers, and deleting durable subscriptions. */
 #include "client/library/consumer/consumer.h"
 
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* From a Deliver to tq_receive. */
 #include "client/library/consumer/consumer.h"
 #include "client/library/message/message.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <errno.h>
 

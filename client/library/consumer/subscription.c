@@ -222,7 +222,7 @@ static tq_status choose_subscriptions(tq_consumer *consumer)
 }
 
 /* A browser needs every one of its groups, and any other consumer at least one. */
-static tq_status subscribe_subscriptions(tq_consumer *consumer)
+static tq_status send_subscribes(tq_consumer *consumer)
 {
     const struct outcome *outage = NULL;
     bool has_hope = false;
@@ -262,7 +262,7 @@ void consumer_review(tq_consumer *consumer)
             subscription_end(consumer->subscriptions[i]);
     tq_status status = consumer->options.browse && consumer->is_open ? TQ_OK : choose_subscriptions(consumer);
     if (status == TQ_OK)
-        status = subscribe_subscriptions(consumer);
+        status = send_subscribes(consumer);
     if (status != TQ_OK)
         consumer_fail(consumer, status, tq_last_error());
 }

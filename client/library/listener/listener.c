@@ -3,8 +3,8 @@
 
 #include "client/library/client.h"
 #include "client/library/message/destination.h"
-#include "client/net/clock.h"
-#include "client/net/thread.h"
+#include "common/clock.h"
+#include "common/spawn.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -77,7 +77,7 @@ static tq_status start_threads(tq_listener *listener)
     pthread_mutex_lock(&listener->lock);
     for (size_t i = 0; i < listener->own.workers && !listener->stopping; i++) {
         struct listener_worker *worker = &listener->workers[i];
-        worker->has_thread = thread_start(&worker->thread, listener_worker_run, worker) == 0;
+        worker->has_thread = spawn_thread(&worker->thread, listener_worker_run, worker) == 0;
         listener->running_count += worker->has_thread;
         listener->stopping = !worker->has_thread;
     }

@@ -2,7 +2,7 @@
 #include "client/library/client.h"
 #include "client/library/listener/listener.h"
 #include "client/library/message/message.h"
-#include "client/net/clock.h"
+#include "common/clock.h"
 
 #include <errno.h>
 

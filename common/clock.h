@@ -1,4 +1,4 @@
-/* The monotonic clock. */
+/* The real monotonic clock. What runs on a loop takes the loop's, which the simulator replaces. */
 #pragma once
 
 #include <pthread.h>

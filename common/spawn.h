@@ -1,11 +1,11 @@
-/* Threads of the library's own. */
+/* Starting a real thread. */
 #pragma once
 
 #include <pthread.h>
 #include <signal.h>
 
-/* As pthread_create. The thread blocks all signals, so that they reach the application's threads. */
-static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
+/* As pthread_create. The thread blocks all signals, so that they reach the main loop, or the application. */
+static inline int spawn_thread(pthread_t *thread, void *(*run)(void *), void *arg)
 {
     sigset_t all;
     sigset_t before;
