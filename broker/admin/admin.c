@@ -124,8 +124,8 @@ static void serve(struct call *call)
         call_fail(call, HTTP_UNAVAILABLE, "%s", why.text);
     } else {
         call->core = (route->settings & ON_MASTER) ? host->core : NULL;
-        if (strcmp(route->method, "GET") != 0 && call->core != NULL)
-            core_fence(call->core);
+        if (call->core != NULL)
+            (strcmp(route->method, "GET") == 0 ? session_admit_unfenced : session_admit)(&call->session);
         route->serve(call);
     }
 }
@@ -149,14 +149,15 @@ static void log_in(struct call *call)
     int rc = credentials.socket == NULL
                  ? error_set(&err, ERR_DENIED, "the client has gone")
                  : login_try(host->logins, &call->login, host->config.state(host->config.arg), &credentials,
-                             &call->user, &err);
+                             &call->session.user, &err);
     if (rc == ERR_BUSY)
         return;
     if (rc != 0)
         refuse_login(call, rc, &err);
-    else if (audience == FOR_ADMINISTRATORS ? !user_is_administrator(call->user)
-                                            : audience == FOR_MONITORS && !user_is_monitor(call->user))
-        call_fail(call, HTTP_FORBIDDEN, "user %s is not %s", call->user->spec.name,
+    else if (audience == FOR_ADMINISTRATORS
+                 ? !user_is_administrator(call->session.user)
+                 : audience == FOR_MONITORS && !user_is_monitor(call->session.user))
+        call_fail(call, HTTP_FORBIDDEN, "user %s is not %s", call->session.user->spec.name,
                   audience == FOR_MONITORS ? "a monitor" : "an administrator");
     else
         serve(call);
@@ -198,6 +199,7 @@ static void on_request(void *arg, struct http_request *request)
     const char *method = http_method(request);
     bool has_path = false;
     *call = (struct call){.admin = admin, .request = request};
+    session_init(&call->session, admin->host);
     list_append(&admin->calls, &call->node);
     for (const struct admin_route *route = routes; route < routes + COUNT_OF(routes); route++) {
         if (strcmp(route->path, http_path(request)) != 0)

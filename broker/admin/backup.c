@@ -74,11 +74,12 @@ void serve_backup(struct call *call)
 {
     struct download *download = NEW(struct download);
     struct error err;
-    download->user = user_ref(call->user);
+    download->user = user_ref(call->session.user);
     call->work = download;
     call->release = release;
-    core_fence(call->core);
-    struct backup_setup setup = {core_barrier(call->core), BACKUP_PATIENCE_MS, ignore_wake, NULL};
+    session_admit(&call->session);
+    session_await_commit(&call->session);
+    struct backup_setup setup = {call->session.barrier, BACKUP_PATIENCE_MS, ignore_wake, NULL};
     if (backup_open(&download->backup, broker_store(call->admin->broker), &setup, &err) != 0) {
         download->backup = NULL;
         call_fail(call, HTTP_CONFLICT, "%s", err.text);

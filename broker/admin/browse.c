@@ -1,7 +1,7 @@
 /* Showing a queue's waiting messages. */
 #include "broker/admin/call.h"
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/protocols/neutral.h"
+#include "broker/session/consumer.h"
 #include "common/memory.h"
 
 #include <inttypes.h>
@@ -17,7 +17,7 @@ enum {
 
 struct browse {
     struct call *call;
-    struct consumer *consumer;
+    struct session_consumer consumer;
     json_t *messages;
     uint64_t limit;
     size_t bytes;
@@ -99,8 +99,6 @@ static void on_dry(void *arg)
 static void release(struct call *call)
 {
     struct browse *browse = call->work;
-    if (browse->consumer != NULL)
-        consumer_close(browse->consumer, false);
     json_decref(browse->messages);
     free(browse);
 }
@@ -134,17 +132,15 @@ void serve_browse(struct call *call)
         .is_browser = true,
         .is_passing = true,
         .on_cancel = on_dry,
-        .user = call->user,
         .ops = &ops,
         .arg = browse,
     };
-    int rc = consumer_open(&browse->consumer, call->core->dispatcher, &spec, &err);
+    int rc = session_consume(&browse->consumer, &call->session, spec, &err);
     if (rc != 0) {
-        browse->consumer = NULL;
         call_refuse(call, rc, &err);
         return;
     }
     if (has_room(browse))
-        consumer_resume(browse->consumer);
+        session_consumer_want(&browse->consumer, true);
     call_go_on(call, step);
 }

@@ -1,8 +1,8 @@
 #include "broker/admin/call.h"
 
-#include "broker/core/queue/queue.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/neutral.h"
+#include "broker/session/destinations.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "proto/limits.h"
@@ -20,6 +20,7 @@ enum {
 
 static void release_work(struct call *call)
 {
+    session_leave(&call->session, ENDING_BLAMELESS);
     if (call->release != NULL)
         call->release(call);
     call->release = NULL;
@@ -31,7 +32,7 @@ static void call_free(struct call *call)
     if (call->admin->commander == call)
         call->admin->commander = NULL;
     login_abandon(call->admin->host->logins, &call->login);
-    user_unref(call->user);
+    user_unref(call->session.user);
     list_remove(&call->node);
     json_decref(call->answer);
     free(call);
@@ -59,12 +60,12 @@ bool call_must_wait(const struct call *call)
 
 const char *call_actor(const struct call *call)
 {
-    return call->user->spec.name[0] != '\0' ? call->user->spec.name : "an operator";
+    return call->session.user->spec.name[0] != '\0' ? call->session.user->spec.name : "an operator";
 }
 
 static void answer_if_committed(struct call *call)
 {
-    if (call->barrier > call->admin->host->commit)
+    if (!session_is_committed(&call->session))
         return;
     char *text = json_dumps(call->answer, JSON_COMPACT);
     ASSERT(text != NULL);
@@ -94,7 +95,8 @@ void call_answer(struct call *call, unsigned status, json_t *value)
     json_decref(call->answer);
     call->answer = value;
     call->status = status;
-    call->barrier = call->core != NULL ? core_barrier(call->core) : 0;
+    if (call->session.is_admitted)
+        session_await_commit(&call->session);
     call_go_on(call, answer_if_committed);
     answer_if_committed(call);
 }
@@ -167,6 +169,7 @@ void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *r
             continue;
         release_work(call);
         call->core = NULL;
+        session_withdraw(&call->session);
         call_answer(call, HTTP_UNAVAILABLE,
                     json_pack("{ss+ sb}", "error", reason,
                               "; the request may have taken effect, in whole or in part", "uncertain", true));
@@ -223,12 +226,13 @@ bool call_queue(struct call *call, struct destination *place, struct queue_facts
                   destination.kind == KIND_STREAM
                       ? "this is for queues; a stream keeps its messages by age and size"
                       : "only a queue holds messages");
-    else if (queue_check_right(call->core->queues, call->user, RIGHT_ANY, *place, &err) != 0)
+    else if (session_check_queue(&call->session, *place, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else if (place->vhost[0] == '\0' && strcmp(place->name, SCHEDULE_NAME) == 0)
         call_fail(call, HTTP_BAD_REQUEST,
                   "%s holds delayed messages; `tandemq receive` lists or cancels them", SCHEDULE_NAME);
-    else if (strlen(place->vhost) > DESTINATION_NAME_MAX || !queue_inspect(call->core->queues, *place, facts))
+    else if (strlen(place->vhost) > DESTINATION_NAME_MAX ||
+             !session_inspect_queue(&call->session, *place, facts))
         call_fail(call, HTTP_NOT_FOUND, "the queue %s does not exist", place->name);
     else
         return true;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "broker/admin/admin.h"
-#include "broker/model/topology.h"
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
+#include "broker/session/login.h"
 #include "common/http/server.h"
 #include "common/json.h"
 
@@ -33,7 +33,8 @@ struct call {
     struct http_request *request;
     const struct admin_route *route;
     struct login login;
-    struct user *user; /* NULL if its route is open to all */
+    struct session
+        session; /* admitted if its route needs the master; without a user if that is open to all */
     struct bytes body;
     struct core *core; /* NULL unless its route needs the master */
 
@@ -46,7 +47,6 @@ struct call {
     /* The answer, while it waits for the commit point. */
     json_t *answer;
     unsigned status;
-    uint64_t barrier;
 };
 
 /* Each of these ends the call. */

@@ -17,7 +17,6 @@ struct export
     size_t count;    /* of this kind */
     json_t *streams; /* the names of those that it began with */
     struct buffer text;
-    uint64_t barrier;
 };
 
 static void add_text(struct export *export, const char *text)
@@ -77,7 +76,7 @@ static void begin_section(struct export *export)
 static void answer_export(struct call *call)
 {
     struct export *export = call->work;
-    if (export->barrier > call->admin->host->commit)
+    if (!session_is_committed(&call->session))
         return;
     struct buffer text = export->text;
     export->text = (struct buffer){0};
@@ -96,7 +95,7 @@ static void step_export(struct call *call)
         return;
     }
     add_text(export, "\n}\n");
-    export->barrier = core_barrier(call->core);
+    session_await_commit(&call->session);
     call_go_on(call, answer_export);
 }
 

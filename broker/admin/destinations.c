@@ -1,10 +1,10 @@
 /* Listing destinations and consumers; creating, deleting and purging. */
+#include "broker/session/destinations.h"
 #include "broker/admin/streams.h"
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
 #include "broker/core/stats.h"
 #include "broker/core/stream/stream.h"
 #include "broker/protocols/amqp/declarations.h"
+#include "broker/session/consumer.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -72,7 +72,7 @@ static json_t *json_of_queue(struct call *call, const struct queue_stats *queue)
 
 void serve_destinations(struct call *call)
 {
-    struct queue_list list = {.match = http_parameter(call->request, "match"), .user = call->user};
+    struct queue_list list = {.match = http_parameter(call->request, "match"), .user = call->session.user};
     uint64_t offset;
     uint64_t limit;
     if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
@@ -145,7 +145,7 @@ static void compare_with_sought(void *arg, const struct queue_stats *queue)
 static int check_existence(struct call *call, struct destination destination, struct error *err)
 {
     struct search search = {destination, false};
-    int rc = user_check(call->user, RIGHT_ANY, destination, err);
+    int rc = user_check(call->session.user, RIGHT_ANY, destination, err);
     queues_visit_stats(call->core, compare_with_sought, &search);
     return rc != 0 || search.is_found ? rc
                                       : error_set(err, ERR_NOT_FOUND, "%s does not exist", destination.name);
@@ -166,7 +166,7 @@ void serve_create(struct call *call)
     int rc = call_has_stream_settings(call)
                  ? error_set(&err, ERR_INVALID, "only a stream has partitions, and bounds on what it keeps")
              : must_exist ? check_existence(call, destination, &err)
-                          : destination_create(call->core->queues, call->user, destination, &err);
+                          : session_create_destination(&call->session, destination, &err);
     call_conclude(call, rc, &err, "created", http_parameter(call->request, "destination"));
 }
 
@@ -180,15 +180,15 @@ void serve_delete(struct call *call)
     if (!call_destination(call, "destination", &destination))
         return;
     if (call_vhost(call)[0] == '\0' && destination.kind == KIND_STREAM)
-        rc = stream_delete(call->core->streams, call->user, destination.name, &err);
+        rc = stream_delete(call->core->streams, call->session.user, destination.name, &err);
     else if (call_vhost(call)[0] == '\0')
-        rc = destination_delete(call->core->dispatcher, call->user, destination, &err);
+        rc = session_delete_destination(&call->session, destination, &err);
     else if (!call_queue(call, &place, &facts))
         return;
     else if (facts.consumers > 0 || facts.owner != NULL)
         rc = error_set(&err, ERR_IN_USE, "the queue %s still has a consumer or an owner", place.name);
     else
-        rc = queue_remove(call->core->dispatcher, call->user, place, &err);
+        rc = session_remove_queue(&call->session, place, &err);
     call_conclude(call, rc, &err, "deleted", http_parameter(call->request, "destination"));
 }
 
@@ -201,8 +201,7 @@ void serve_unsubscribe(struct call *call)
         call_fail(call, HTTP_BAD_REQUEST, "name is required");
     else
         call_conclude(call,
-                      subscription_delete(call->core->dispatcher, call->user,
-                                          client_id != NULL ? client_id : "", name, &err),
+                      session_unsubscribe(&call->session, client_id != NULL ? client_id : "", name, &err),
                       &err, "deleted the subscription", name);
 }
 
@@ -221,7 +220,7 @@ void serve_purge(struct call *call)
     struct error err;
     if (!call_queue(call, &place, &facts))
         return;
-    int rc = queue_purge(call->core->queues, call->user, place, &err);
+    int rc = session_purge_queue(&call->session, place, &err);
     if (rc != 0) {
         call_refuse(call, rc, &err);
         return;

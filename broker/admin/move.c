@@ -2,7 +2,7 @@
  * record, so a failover may cut the work short but never loses or doubles a message. */
 #include "broker/admin/call.h"
 #include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
+#include "broker/session/consumer.h"
 #include "common/log.h"
 #include "common/memory.h"
 
@@ -14,13 +14,14 @@ enum {
 };
 
 struct move {
-    struct consumer *consumer;
+    struct session_consumer consumer;
     const char *to;
     uint64_t limit;
     uint64_t moved;
     uint64_t skipped;
     uint64_t taken[STEP_SIZE];
     size_t taken_count;
+    bool has_begun;
     bool is_dry;
 };
 
@@ -46,12 +47,9 @@ static void on_dry(void *arg)
 static void release(struct call *call)
 {
     struct move *move = call->work;
-    if (move->consumer != NULL) {
-        consumer_return_unseen(move->consumer, 0);
-        consumer_close(move->consumer, false);
+    if (move->has_begun)
         log_info("%s has moved %" PRIu64 " messages from %s", call_actor(call), move->moved,
                  http_parameter(call->request, "destination"));
-    }
     free(move);
 }
 
@@ -59,7 +57,7 @@ static void step(struct call *call)
 {
     struct move *move = call->work;
     struct error err;
-    if (call->user->is_outdated) {
+    if (call->session.user->is_outdated) {
         call_fail(call, HTTP_FORBIDDEN,
                   "stopped after moving %" PRIu64 " messages: its user has been changed or removed",
                   move->moved);
@@ -68,7 +66,7 @@ static void step(struct call *call)
     if (call_must_wait(call))
         return;
     for (size_t i = 0; i < move->taken_count; i++) {
-        int rc = consumer_move(move->consumer, move->taken[i], move->to, &err);
+        int rc = consumer_move(move->consumer.consumer, move->taken[i], move->to, &err);
         if (rc != 0 && move->to != NULL) {
             rc = error_wrap(&err, rc, "stopped after moving %" PRIu64 " messages", move->moved);
             call_refuse(call, rc, &err);
@@ -84,8 +82,8 @@ static void step(struct call *call)
                               (json_int_t)move->skipped, "complete", move->is_dry));
         return;
     }
-    consumer_resume(move->consumer);
-    consumer_ask_if_dry(move->consumer);
+    session_consumer_want(&move->consumer, true);
+    session_consumer_ask_if_dry(&move->consumer);
 }
 
 static void start(struct call *call, const char *to)
@@ -113,17 +111,16 @@ static void start(struct call *call, const char *to)
         .prefetch = {STEP_SIZE + SKIPPED_MAX, 0},
         .is_passing = true,
         .on_cancel = on_dry,
-        .user = call->user,
         .ops = &ops,
         .arg = move,
     };
-    int rc = consumer_open(&move->consumer, call->core->dispatcher, &spec, &err);
+    int rc = session_consume(&move->consumer, &call->session, spec, &err);
     if (rc != 0) {
-        move->consumer = NULL;
         call_refuse(call, rc, &err);
         return;
     }
-    consumer_become_mover(move->consumer);
+    move->has_begun = true;
+    consumer_become_mover(move->consumer.consumer);
     call_go_on(call, step);
 }
 
@@ -135,8 +132,8 @@ void serve_move(struct call *call)
         return;
     if (to.kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST, "to must be a queue");
-    else if (user_check(call->user, RIGHT_WRITE, (struct destination){KIND_QUEUE, call_vhost(call), to.name},
-                        &err) != 0)
+    else if (user_check(call->session.user, RIGHT_WRITE,
+                        (struct destination){KIND_QUEUE, call_vhost(call), to.name}, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else
         start(call, to.name);

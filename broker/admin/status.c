@@ -1,5 +1,6 @@
 /* The broker's role and its connections. */
 #include "broker/admin/call.h"
+#include "broker/session/client.h"
 
 #include <inttypes.h>
 
@@ -83,8 +84,8 @@ void serve_status(struct call *call)
     };
     json_t *status =
         json_pack("{ss so so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "user",
-                  json_of_text(call->user->spec.name), "name", json_of_text(admin->config->name), "group",
-                  json_of_text(admin->host->config.group), "role", replica->role, "state",
+                  json_of_text(call->session.user->spec.name), "name", json_of_text(admin->config->name),
+                  "group", json_of_text(admin->host->config.group), "role", replica->role, "state",
                   replica->report->state, "detail", json_of_text(replica->report->detail.text), "remedy",
                   json_of_text(replica->report->remedy), "serving", admin->host->core != NULL, "in_sync",
                   replica->is_in_sync, "disk_low", facts.is_low_on_space, "master",
@@ -124,13 +125,13 @@ void finish_command(void *arg, int rc, const char *text)
 
 static json_t *json_of_client(const struct client *client)
 {
-    return json_pack("{sI ss so so sb sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol",
-                     client->ops->protocol, "peer", json_of_text(conn_peer(client->conn)), "user",
-                     client->user != NULL ? json_of_text(client->user->spec.name) : json_null(), "tls",
-                     socket_is_encrypted(conn_socket(client->conn)), "age_ms", (json_int_t)client->age_ms,
-                     "bytes_in", (json_int_t)conn_bytes_read(client->conn), "bytes_out",
-                     (json_int_t)conn_bytes_sent(client->conn), "unsent_bytes",
-                     (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn));
+    return json_pack(
+        "{sI ss so so sb sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol", client->ops->protocol,
+        "peer", json_of_text(conn_peer(client->conn)), "user",
+        client->session.user != NULL ? json_of_text(client->session.user->spec.name) : json_null(), "tls",
+        socket_is_encrypted(conn_socket(client->conn)), "age_ms", (json_int_t)client->age_ms, "bytes_in",
+        (json_int_t)conn_bytes_read(client->conn), "bytes_out", (json_int_t)conn_bytes_sent(client->conn),
+        "unsent_bytes", (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn));
 }
 
 void serve_connections(struct call *call)
@@ -160,7 +161,7 @@ void serve_disconnect(struct call *call)
         if (client->id != id)
             continue;
         client_complain(client, reason);
-        client->ops->dismiss(client, reason, false);
+        client_close(client, PARTING_DISMISSED, reason);
         call_answer(call, HTTP_OK, json_object());
         return;
     }

@@ -34,7 +34,7 @@ struct stream *call_stream(struct call *call, enum right right)
     struct stream *stream = stream_find(call->core->streams, destination.name);
     if (destination.kind != KIND_STREAM)
         call_fail(call, HTTP_BAD_REQUEST, "only a stream has partitions and consumer groups");
-    else if (check_right(call->user, right, destination.name, &err) != 0)
+    else if (check_right(call->session.user, right, destination.name, &err) != 0)
         call_refuse(call, ERR_DENIED, &err);
     else if (stream == NULL)
         call_fail(call, HTTP_NOT_FOUND, "the stream %s does not exist", destination.name);
@@ -121,7 +121,7 @@ static void list_streams(struct call *call, struct stream_list *list)
 
 void serve_streams(struct call *call)
 {
-    struct stream_list list = {.match = http_parameter(call->request, "match"), .user = call->user};
+    struct stream_list list = {.match = http_parameter(call->request, "match"), .user = call->session.user};
     if (http_parameter(call->request, "destination") == NULL) {
         streams_visit(call->core->streams, add_stream, &list);
     } else {
@@ -185,11 +185,11 @@ void serve_create_stream(struct call *call, const char *name, bool must_exist)
     struct error err;
     if (!read_settings(call, &settings))
         return;
-    int rc = user_check(call->user, RIGHT_ANY, (struct destination){KIND_STREAM, "", name}, &err);
+    int rc = user_check(call->session.user, RIGHT_ANY, (struct destination){KIND_STREAM, "", name}, &err);
     if (rc == 0 && must_exist && stream == NULL)
         rc = error_set(&err, ERR_NOT_FOUND, "the stream %s does not exist", name);
     if (rc == 0)
-        rc = declares ? stream_declare(call->core->streams, call->user, name, &settings, &err)
+        rc = declares ? stream_declare(call->core->streams, call->session.user, name, &settings, &err)
                       : stream_open(&stream, call->core->streams, name, 0, &err);
     call_conclude(call, rc, &err, deed, http_parameter(call->request, "destination"));
 }

@@ -8,7 +8,7 @@
 #include "broker/core/stream/stream.h"
 #include "broker/model/names.h"
 #include "broker/protocols/amqp/declarations.h"
-#include "broker/protocols/password.h"
+#include "broker/session/password.h"
 #include "common/text.h"
 
 #include <sodium.h>
@@ -16,13 +16,13 @@
 #define CENTURY_MS (100LL * 366 * 24 * 3600 * 1000) /* the longest that a stream keeps messages */
 
 /* One item on its way. */
-struct taken_message {
+struct listed {
     const struct taking *taking;
     json_t *object;
     struct buffer table; /* its arguments, as AMQP has them */
 };
 
-static int read_fields(const struct taken_message *item, const struct json_field *fields, size_t count,
+static int read_fields(const struct listed *item, const struct json_field *fields, size_t count,
                        struct error *err)
 {
     return json_read_fields(item->object, fields, count, item->taking->is_own, err);
@@ -49,7 +49,7 @@ static bool read_value(struct value *value, const json_t *json, uint8_t space[BI
     return value->type != VALUE_NULL || json_is_null(json);
 }
 
-static int read_arguments(struct taken_message *item, json_t *arguments, struct error *err)
+static int read_arguments(struct listed *item, json_t *arguments, struct error *err)
 {
     uint8_t space[BINDING_SIZE_MAX];
     struct value value;
@@ -65,7 +65,7 @@ static int read_arguments(struct taken_message *item, json_t *arguments, struct 
 }
 
 /* In a document of our own an unknown argument is a slip. Those that are left in RabbitMQ's are harmless. */
-static int read_known_arguments(struct taken_message *item, json_t *arguments, struct error *err)
+static int read_known_arguments(struct listed *item, json_t *arguments, struct error *err)
 {
     for (void *at = json_object_iter(arguments); item->taking->is_own && at != NULL;
          at = json_object_iter_next(arguments, at))
@@ -74,7 +74,7 @@ static int read_known_arguments(struct taken_message *item, json_t *arguments, s
     return read_arguments(item, arguments, err);
 }
 
-static int read_place(const struct taken_message *item, struct destination *place, enum destination_kind kind,
+static int read_place(const struct listed *item, struct destination *place, enum destination_kind kind,
                       const char *vhost, const char *name, struct error *err)
 {
     const struct taking *taking = item->taking;
@@ -102,12 +102,12 @@ static struct error plan_key(unsigned kind, struct destination place)
     return key;
 }
 
-static bool is_planned(const struct taken_message *item, unsigned kind, struct destination place)
+static bool is_planned(const struct listed *item, unsigned kind, struct destination place)
 {
     return json_object_get(item->taking->planned, plan_key(kind, place).text) != NULL;
 }
 
-static int plan(const struct taken_message *item, unsigned kind, struct destination place, struct error *err)
+static int plan(const struct listed *item, unsigned kind, struct destination place, struct error *err)
 {
     if (item->taking->only_checks && is_planned(item, kind, place))
         return error_set(err, ERR_INVALID, "it is listed twice");
@@ -120,7 +120,7 @@ static int report_difference(const char *difference, struct error *err)
     return difference == NULL ? 0 : error_set(err, ERR_IN_USE, "it exists, and differs in '%s'", difference);
 }
 
-static int take_user(struct taken_message *item, struct error *err)
+static int take_user(struct listed *item, struct error *err)
 {
     struct user_spec spec = {NULL, "", {"", "", ""}, false, ""};
     struct user *checked = NULL;
@@ -147,14 +147,13 @@ static int take_user(struct taken_message *item, struct error *err)
     return rc;
 }
 
-static int take_destination(const struct taken_message *item, struct destination destination,
-                            struct error *err)
+static int take_destination(const struct listed *item, struct destination destination, struct error *err)
 {
     return item->taking->only_checks ? name_check(destination, false, err)
                                      : destination_create(item->taking->core->queues, NULL, destination, err);
 }
 
-static int take_queue(struct taken_message *item, struct error *err)
+static int take_queue(struct listed *item, struct error *err)
 {
     const char *name = NULL;
     const char *vhost = "";
@@ -193,14 +192,14 @@ static int take_queue(struct taken_message *item, struct error *err)
                : queue_declare(item->taking->core->queues, NULL, place, settings, NULL, err);
 }
 
-static int take_topic(struct taken_message *item, struct error *err)
+static int take_topic(struct listed *item, struct error *err)
 {
     const char *name = NULL;
     int rc = read_fields(item, &(struct json_field){"name", .text = &name}, 1, err);
     return rc != 0 ? rc : take_destination(item, (struct destination){KIND_TOPIC, "", name}, err);
 }
 
-static int take_exchange(struct taken_message *item, struct error *err)
+static int take_exchange(struct listed *item, struct error *err)
 {
     const char *name = NULL;
     const char *vhost = "";
@@ -232,7 +231,7 @@ static int take_exchange(struct taken_message *item, struct error *err)
                : exchange_declare(item->taking->core->exchanges, NULL, place, settings, err);
 }
 
-static int check_end(const struct taken_message *item, enum definition_kind kind, struct destination place,
+static int check_end(const struct listed *item, enum definition_kind kind, struct destination place,
                      struct error *err)
 {
     struct queue_facts facts;
@@ -258,7 +257,7 @@ static int read_key(short_text key, const json_t *json, struct error *err)
     return 0;
 }
 
-static int take_binding(struct taken_message *item, struct error *err)
+static int take_binding(struct listed *item, struct error *err)
 {
     struct core *core = item->taking->core;
     const char *source = NULL;
@@ -288,14 +287,14 @@ static int take_binding(struct taken_message *item, struct error *err)
         return ERR_NOT_FOUND;
     if (item->taking->only_checks)
         return 0;
-    int rc = standard_exchanges_declare(core, spec.exchange.vhost, err);
+    int rc = standard_exchanges_declare(item->taking->admin->host, spec.exchange.vhost, err);
     if (rc == 0 && binding_conditions_read(&spec, &conditions, buffer_bytes(&item->table),
                                            exchange_inspect(core->exchanges, spec.exchange), err) != 0)
         return ERR_INVALID;
     return rc != 0 ? rc : binding_add(core->exchanges, NULL, &spec, err);
 }
 
-static int take_subscription(struct taken_message *item, struct error *err)
+static int take_subscription(struct listed *item, struct error *err)
 {
     struct consumer_spec spec = {
         {KIND_TOPIC, "", NULL}, "", {.client_id = "", .is_durable = true}, .user = NULL};
@@ -330,7 +329,7 @@ static const char *stream_settings_differ(struct stream_settings wanted, struct 
                                                                              : NULL;
 }
 
-static int take_stream(struct taken_message *item, struct error *err)
+static int take_stream(struct listed *item, struct error *err)
 {
     const char *name = NULL;
     json_t *numbers[3] = {NULL};
@@ -360,13 +359,13 @@ static int take_stream(struct taken_message *item, struct error *err)
 
 int document_take(const struct taking *taking, unsigned section, json_t *object, struct error *err)
 {
-    static int (*const takers[SECTIONS])(struct taken_message * item, struct error * err) = {
+    static int (*const takers[SECTIONS])(struct listed * item, struct error * err) = {
         [DEFINED_USER] = take_user,       [DEFINED_QUEUE] = take_queue,
         [DEFINED_TOPIC] = take_topic,     [DEFINED_EXCHANGE] = take_exchange,
         [DEFINED_BINDING] = take_binding, [DEFINED_SUBSCRIPTION] = take_subscription,
         [SECTION_STREAMS] = take_stream,
     };
-    struct taken_message item = {.taking = taking, .object = object};
+    struct listed item = {.taking = taking, .object = object};
     int rc = takers[section](&item, err);
     buffer_release(&item.table);
     return rc;

@@ -2,7 +2,7 @@
 #include "broker/admin/call.h"
 #include "broker/admin/fields.h"
 #include "broker/core/access/access.h"
-#include "broker/protocols/password.h"
+#include "broker/session/password.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/text.h"

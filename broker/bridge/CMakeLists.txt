@@ -1,7 +1,7 @@
 tandemq_library(bridge
   SOURCES batch.c bridge.c drain.c finder.c forwarder.c headroom.c intake.c marker.c outbox.c parcel.c queue_drain.c report.c
           settings.c
-  LINKS protocol_host proto_channel common_options)
+  LINKS protocol_native common_options)
 
 # These block on real sockets, so only programs link them.
 tandemq_library(bridge_sources

@@ -2,6 +2,7 @@
 
 #include "broker/bridge/drain.h"
 #include "broker/bridge/forwarder.h"
+#include "broker/core/core.h"
 #include "broker/core/stats.h"
 #include "broker/model/conventions.h"
 

@@ -21,7 +21,7 @@ struct bridge_reports {
     char details[DETAILS_IN_WELCOME];
 };
 
-/* Adds a gate to the host for each. They borrow the sections, and keep `reports` current. */
+/* Adds a service to the host for each. They borrow the sections, and keep `reports` current. */
 int bridges_open(struct host *host, const struct bridge_sections *sections, struct bridge_reports *reports,
                  struct error *err);
 

@@ -1,11 +1,11 @@
 #include "broker/bridge/drain.h"
 
 #include "broker/bridge/queue_drain.h"
-#include "broker/protocols/gate.h"
+#include "broker/session/service.h"
 #include "common/memory.h"
 
 struct drain {
-    struct gate gate;
+    struct service service;
     struct bridge_report *report;
     size_t count;
     struct queue_drain queues[];
@@ -62,7 +62,7 @@ static void release(void *arg)
 
 void drain_open(struct host *host, const struct bridge_settings *settings, struct bridge_report *report)
 {
-    static const struct gate_ops ops = {.on_start = on_start, .on_stop = on_stop, .release = release};
+    static const struct service_ops ops = {.on_start = on_start, .on_stop = on_stop, .release = release};
     struct drain *drain = memory_zeroed(sizeof *drain + settings->queues.count * sizeof *drain->queues);
     drain->report = report;
     drain->count = settings->queues.count;
@@ -75,5 +75,5 @@ void drain_open(struct host *host, const struct bridge_settings *settings, struc
         queue->arg = drain;
         queue_drain_init(queue, settings, settings->queues.at[i]);
     }
-    gate_add(&drain->gate, host, &ops, drain);
+    service_add(&drain->service, host, &ops, drain);
 }

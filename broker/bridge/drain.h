@@ -3,7 +3,7 @@
 
 #include "broker/bridge/report.h"
 #include "broker/bridge/settings.h"
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 
-/* Adds a gate to the host. */
+/* Adds a service to the host. */
 void drain_open(struct host *host, const struct bridge_settings *settings, struct bridge_report *report);

@@ -14,24 +14,6 @@ enum {
     TIMEOUT_MS = 3000,
 };
 
-static struct forwarder *forwarder_of(struct client *client)
-{
-    return CONTAINER_OF(client, struct forwarder, client);
-}
-
-static void hang_up(struct forwarder *forwarder)
-{
-    if (forwarder->channel == NULL)
-        return;
-    intakes_close(forwarder);
-    outboxes_recall(forwarder);
-    task_cancel(&forwarder->chores);
-    client_detach(&forwarder->client);
-    channel_close(forwarder->channel);
-    forwarder->channel = NULL;
-    forwarder->is_welcome = forwarder->is_flowing = false;
-}
-
 static void try_later(struct forwarder *forwarder, enum bridge_state state, const char *why)
 {
     report_state(forwarder->report, state, why);
@@ -41,10 +23,8 @@ static void try_later(struct forwarder *forwarder, enum bridge_state state, cons
 
 static void fail(struct forwarder *forwarder, enum bridge_state state, const char *why)
 {
-    struct error err;
-    error_format(&err, "broker %s: %s", conn_peer(forwarder->client.conn), why);
-    hang_up(forwarder);
-    try_later(forwarder, state, err.text);
+    forwarder->failure = state;
+    client_close(forwarder->client, PARTING_DISMISSED, why);
 }
 
 static int on_welcome(struct forwarder *forwarder, const Native__Welcome *welcome, struct error *err)
@@ -53,7 +33,7 @@ static int on_welcome(struct forwarder *forwarder, const Native__Welcome *welcom
         return error_set(err, ERR_INVALID, "it is of this very group, or has a copy of its data");
     snprintf(forwarder->far_site, sizeof forwarder->far_site, "%016" PRIx64 ",", welcome->site);
     forwarder->far_size_max = welcome->max_message_size;
-    forwarder->client.heartbeat_ms = welcome->heartbeat_ms;
+    forwarder->client->heartbeat_ms = welcome->heartbeat_ms;
     forwarder->is_welcome = true;
     intakes_probe(forwarder);
     return 0;
@@ -95,16 +75,16 @@ static int on_close(struct forwarder *forwarder, const Native__Close *close)
     return 0;
 }
 
-static int on_frame(void *arg, const struct frame *frame, struct error *err)
+static int on_frame(struct client *client, const struct frame *frame, struct error *err)
 {
-    struct forwarder *forwarder = arg;
+    struct forwarder *forwarder = client->server;
     if (frame->type == NATIVE__TYPE__CLOSE)
         return on_close(forwarder, frame->header);
     if (frame->type == NATIVE__TYPE__PING)
         return 0;
     if (frame->type == NATIVE__TYPE__WELCOME && !forwarder->is_welcome)
         return on_welcome(forwarder, frame->header, err);
-    loop_defer(forwarder->host->loop, &forwarder->chores);
+    loop_defer(forwarder->host->loop, &forwarder->advance);
     if (frame->type == NATIVE__TYPE__DEMAND)
         return on_demand(forwarder, frame->header, err);
     if (frame->type == NATIVE__TYPE__CONFIRM)
@@ -114,39 +94,35 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
 }
 
-static void on_sent(void *forwarder)
+static int take(struct client *client, struct bytes data, size_t *size, struct error *err)
 {
-    client_note_sent(&((struct forwarder *)forwarder)->client);
-}
-
-static void on_end(void *forwarder, enum channel_end end, const char *reason)
-{
-    (void)end;
-    fail(forwarder, BRIDGE_DOWN, reason);
+    return native_take_frame(client, &((struct forwarder *)client->server)->framing, data, size, on_frame,
+                             err);
 }
 
 static void on_room(struct client *client)
 {
-    outboxes_resume(forwarder_of(client));
+    outboxes_resume(client->server);
 }
 
-static void on_idle(struct client *client)
+static void hang_up(struct client *client, enum parting parting, const char *reason)
 {
-    Native__Ping ping = NATIVE__PING__INIT;
-    channel_send(forwarder_of(client)->channel, NATIVE__TYPE__PING, &ping, NULL);
-}
-
-static void dismiss(struct client *client, const char *reason, bool blameless)
-{
-    if (blameless)
-        hang_up(forwarder_of(client));
-    else
-        fail(forwarder_of(client), BRIDGE_DOWN, reason);
+    struct forwarder *forwarder = client->server;
+    struct error err;
+    intakes_close(forwarder);
+    outboxes_recall(forwarder);
+    task_cancel(&forwarder->advance);
+    forwarder->client = NULL;
+    forwarder->is_welcome = forwarder->is_flowing = false;
+    error_format(&err, "broker %s: %s", socket_peer(client_socket(client)), reason);
+    if (parting != PARTING_BLAMELESS)
+        try_later(forwarder, forwarder->failure, err.text);
 }
 
 /* The id is the same for each of our masters, so the far side drops what an earlier connection still has. */
-static void say_hello(struct forwarder *forwarder)
+static void say_hello(struct client *client, bool is_accepted)
 {
+    struct forwarder *forwarder = client->server;
     const struct bridge_settings *settings = forwarder->settings;
     uint8_t id[2 * sizeof(uint64_t)];
     put_u64(put_u64(id, forwarder->host->site), group_of(bytes_of_text(settings->name)));
@@ -156,41 +132,40 @@ static void say_hello(struct forwarder *forwarder)
     hello.group = (char *)settings->group;
     hello.user = (char *)settings->user;
     hello.password = (char *)settings->password;
-    /* A deposed master that does not know it yet must not push its successor out. */
-    core_fence(forwarder->host->core);
-    frame_append(client_output(&forwarder->client, core_barrier(forwarder->host->core)), NATIVE__TYPE__HELLO,
-                 &hello, NULL);
+    forwarder->client = client;
+    forwarder->framing = (struct native_framing){0};
+    forwarder->failure = BRIDGE_DOWN;
+    client->timeout_ms = TIMEOUT_MS;
+    client_act_as(client, user_new_almighty(settings->name, NULL));
+    native_write_preamble(client);
+    /* The fence keeps a deposed master that does not know it yet from pushing its successor out. */
+    if (is_accepted && session_admit(&client->session))
+        frame_append(client_output(client), NATIVE__TYPE__HELLO, &hello, NULL);
 }
 
 static void on_found(void *arg, const struct address *address, const char *why)
 {
-    static const struct channel_handler handler = {on_frame, NULL, on_sent, on_end};
-    static const struct client_ops ops = {"bridge", on_room, on_idle, dismiss, NULL};
+    static const struct client_ops ops = {
+        .protocol = "bridge",
+        .size = sizeof(struct client),
+        .open = say_hello,
+        .take = take,
+        .release = hang_up,
+        .heartbeat = native_write_ping,
+        .on_room = on_room,
+    };
     struct forwarder *forwarder = arg;
-    struct client *client = &forwarder->client;
-    struct loop *loop = forwarder->host->loop;
-    struct error err;
-    if (address == NULL) {
+    if (address == NULL)
         try_later(forwarder, BRIDGE_DOWN, why);
-        return;
-    }
-    forwarder->channel =
-        channel_new(loop, socket_connect(loop, address), &native_protocol, &handler, forwarder);
-    if (client_attach(client, forwarder->host, channel_conn(forwarder->channel), &ops, &err) != 0) {
-        hang_up(forwarder);
-        try_later(forwarder, BRIDGE_DOWN, err.text);
-        return;
-    }
-    client_admit_as(client, user_new_almighty(forwarder->settings->name, NULL));
-    client->timeout_ms = TIMEOUT_MS;
-    say_hello(forwarder);
+    else
+        client_open(forwarder->host, socket_connect(forwarder->host->loop, address), &ops, forwarder);
 }
 
 static void on_timer(void *arg)
 {
     struct forwarder *forwarder = arg;
     struct error err;
-    if (forwarder->channel != NULL)
+    if (forwarder->client != NULL)
         intakes_probe(forwarder);
     else if (outboxes_open(forwarder, &err) != 0)
         try_later(forwarder, BRIDGE_DOWN, err.text);
@@ -198,7 +173,7 @@ static void on_timer(void *arg)
         finder_start(&forwarder->finder);
 }
 
-static void do_chores(void *forwarder)
+static void advance(void *forwarder)
 {
     outboxes_land_unsent(forwarder);
     outboxes_resume(forwarder);
@@ -210,6 +185,7 @@ static void on_start(void *arg)
     struct forwarder *forwarder = arg;
     snprintf(forwarder->own_site, sizeof forwarder->own_site, "%016" PRIx64 ",", forwarder->host->site);
     forwarder->pause_ms = 0;
+    session_admit_unfenced(&forwarder->session);
     report_state(forwarder->report, BRIDGE_CONNECTING, NULL);
     on_timer(forwarder);
 }
@@ -217,10 +193,9 @@ static void on_start(void *arg)
 static void on_stop(void *arg)
 {
     struct forwarder *forwarder = arg;
-    hang_up(forwarder);
     finder_cancel(&forwarder->finder);
     timer_stop(forwarder->timer);
-    outboxes_close(forwarder);
+    session_leave(&forwarder->session, ENDING_BLAMELESS);
     report_state(forwarder->report, BRIDGE_STANDBY, NULL);
 }
 
@@ -233,7 +208,7 @@ static void release(void *arg)
 
 void forwarder_open(struct host *host, const struct bridge_settings *settings, struct bridge_report *report)
 {
-    static const struct gate_ops ops = {.on_start = on_start, .on_stop = on_stop, .release = release};
+    static const struct service_ops ops = {.on_start = on_start, .on_stop = on_stop, .release = release};
     struct forwarder *forwarder = NEW(struct forwarder);
     forwarder->host = host;
     forwarder->settings = settings;
@@ -241,7 +216,8 @@ void forwarder_open(struct host *host, const struct bridge_settings *settings, s
     snprintf(forwarder->label, sizeof forwarder->label, "bridge %s", settings->name);
     forwarder->finder = (struct finder){host->loop, settings, on_found, .arg = forwarder};
     forwarder->timer = timer_new(host->loop, on_timer, forwarder);
-    forwarder->chores = (struct task){.run = do_chores, .arg = forwarder};
+    forwarder->advance = (struct task){.run = advance, .arg = forwarder};
+    session_init(&forwarder->session, host);
     list_init(&forwarder->paused);
-    gate_add(&forwarder->gate, host, &ops, forwarder);
+    service_add(&forwarder->service, host, &ops, forwarder);
 }

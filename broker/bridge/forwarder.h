@@ -14,7 +14,9 @@
 
 #include "broker/bridge/finder.h"
 #include "broker/bridge/report.h"
-#include "broker/protocols/gate.h"
+#include "broker/protocols/native/framing.h"
+#include "broker/session/consumer.h"
+#include "broker/session/service.h"
 #include "common/table.h"
 #include "proto/client.pb-c.h"
 #include "proto/limits.h"
@@ -32,7 +34,7 @@ enum outbox_kind {
 
 struct outbox {
     struct forwarder *forwarder;
-    struct consumer *consumer; /* NULL if there is no such outbox */
+    struct session_consumer base; /* not open if there is no such outbox */
     uint64_t highest_sent[PRIORITIES];
     uint64_t unsendable; /* 0, or the entry that it waits to have set aside */
     struct error flaw;   /* of that */
@@ -54,20 +56,22 @@ struct caught {
 typedef char site_text[TRAIL_SITE_SIZE + 1];
 
 struct forwarder {
-    struct gate gate;
+    struct service service;
     struct host *host;
+    struct session session; /* of the outboxes and intakes */
     const struct bridge_settings *settings;
     struct bridge_report *report;
     char label[sizeof "bridge " + LABEL_MAX];
     struct finder finder;
     struct timer *timer; /* until the next call, or the next probe */
-    struct task chores;
+    struct task advance;
     uint64_t pause_ms;
     struct outbox outboxes[OUTBOXES];
 
     /* One connection. */
-    struct channel *channel; /* NULL without one */
-    struct client client;
+    struct client *client; /* NULL without one */
+    struct native_framing framing;
+    enum bridge_state failure; /* that its end means */
     bool is_welcome;
     bool is_flowing; /* the first Demand has come */
     site_text own_site;
@@ -90,13 +94,12 @@ struct forwarder {
     size_t catch_capacity;
 };
 
-/* Adds a gate to the host. */
+/* Adds a service to the host. */
 void forwarder_open(struct host *host, const struct bridge_settings *settings, struct bridge_report *report);
 
 /* outbox.c */
 /* Opens those that are not open yet. */
 int outboxes_open(struct forwarder *forwarder, struct error *err);
-void outboxes_close(struct forwarder *forwarder);
 /* First sets aside what they could not send. */
 void outboxes_resume(struct forwarder *forwarder);
 /* Pauses them. What is in flight will be sent again. */

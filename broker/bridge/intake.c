@@ -2,9 +2,9 @@
  * queues. */
 #include "broker/bridge/forwarder.h"
 #include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
 #include "broker/core/transaction/transaction.h"
 #include "broker/model/names.h"
+#include "broker/session/destinations.h"
 
 enum {
     CATCH_MAX = 256,       /* of one queue at once */
@@ -21,7 +21,7 @@ struct intake {
     UT_hash_handle by_key;
     struct forwarder *forwarder;
     struct list paused;
-    struct consumer *consumer;
+    struct session_consumer base;
     enum taking taking;
     Native__Demand__Level level;
     bool exists;
@@ -52,7 +52,7 @@ bool topic_may_be_wanted(struct forwarder *forwarder, const char *name)
 
 static uint64_t count_taken(const struct forwarder *forwarder)
 {
-    return consumer_backlog(forwarder->outboxes[OUTBOX_QUEUES].consumer) + forwarder->catch_count;
+    return consumer_backlog(forwarder->outboxes[OUTBOX_QUEUES].base.consumer) + forwarder->catch_count;
 }
 
 static bool deliver(void *arg, const struct delivery *delivery)
@@ -60,8 +60,8 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct intake *intake = arg;
     struct forwarder *forwarder = intake->forwarder;
     GROW(forwarder->catches, forwarder->catch_capacity, forwarder->catch_count + 1);
-    forwarder->catches[forwarder->catch_count++] = (struct caught){intake->consumer, delivery->sequence};
-    loop_defer(forwarder->host->loop, &forwarder->chores);
+    forwarder->catches[forwarder->catch_count++] = (struct caught){intake->base.consumer, delivery->sequence};
+    loop_defer(forwarder->host->loop, &forwarder->advance);
     if (count_taken(forwarder) < OUTBOX_WINDOW && !forwarder->host->is_draining)
         return true;
     list_append(&forwarder->paused, &intake->paused);
@@ -73,7 +73,7 @@ static void move_catches(struct forwarder *forwarder)
     for (const struct caught *each = forwarder->catches; each < forwarder->catches + forwarder->catch_count;
          each++)
         if (consumer_holds(each->consumer, each->entry))
-            consumer_pass_to(each->consumer, each->entry, forwarder->outboxes[OUTBOX_QUEUES].consumer);
+            consumer_pass_to(each->consumer, each->entry, forwarder->outboxes[OUTBOX_QUEUES].base.consumer);
     forwarder->catch_count = 0;
 }
 
@@ -85,18 +85,14 @@ void intakes_advance(struct forwarder *forwarder)
         forwarder->host->is_draining)
         return;
     for (struct list *node; (node = list_pop(&forwarder->paused)) != NULL;)
-        consumer_resume(CONTAINER_OF(node, struct intake, paused)->consumer);
+        session_consumer_want(&CONTAINER_OF(node, struct intake, paused)->base, true);
 }
 
 /* No catch of its may be left. */
 static void stop_taking(struct intake *intake)
 {
-    if (intake->consumer != NULL) {
-        consumer_return_unseen(intake->consumer, 0);
-        consumer_close(intake->consumer, true);
-    }
+    session_consumer_close(&intake->base, ENDING_BLAMELESS);
     list_remove(&intake->paused);
-    intake->consumer = NULL;
     intake->taking = TAKING_NOTHING;
     intake->is_cancelled = false;
 }
@@ -128,7 +124,7 @@ static int start_taking(struct intake *intake, enum taking taking, struct error 
         .ops = &ops,
         .arg = intake,
     };
-    int rc = consumer_open(&intake->consumer, forwarder->host->core->dispatcher, &spec, err);
+    int rc = session_consume(&intake->base, &forwarder->session, spec, err);
     if (rc != 0)
         return rc;
     intake->taking = taking;
@@ -143,8 +139,8 @@ static enum taking choose_taking(const struct intake *intake)
     struct destination destination = destination_of(intake);
     struct queue_facts facts;
     if (destination.kind != KIND_QUEUE || intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN ||
-        !queue_inspect(forwarder->host->core->queues, (struct destination){KIND_QUEUE, "", destination.name},
-                       &facts) ||
+        !session_inspect_queue(&forwarder->session, (struct destination){KIND_QUEUE, "", destination.name},
+                               &facts) ||
         facts.owner != NULL)
         return TAKING_NOTHING;
     if (!forwarder->settings->on_demand)
@@ -244,13 +240,13 @@ void intakes_probe(struct forwarder *forwarder)
     forwarder->has_too_many = false;
     forwarder->probed_count = 0;
     move_catches(forwarder);
-    destinations_visit(forwarder->host->core->queues, note_destination, forwarder);
+    host_visit_destinations(forwarder->host, false, note_destination, forwarder);
     sweep(forwarder);
     probe.queues = names;
     probe.n_queues = list_names(forwarder, KIND_QUEUE, probe.queues);
     probe.topics = names + probe.n_queues;
     probe.n_topics = list_names(forwarder, KIND_TOPIC, probe.topics);
-    frame_append(client_output(&forwarder->client, 0), NATIVE__TYPE__PROBE, &probe, NULL);
+    frame_append(client_output(forwarder->client), NATIVE__TYPE__PROBE, &probe, NULL);
     forwarder->is_probing = true;
 }
 

@@ -1,8 +1,7 @@
 #include "broker/bridge/marker.h"
 
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
 #include "broker/model/conventions.h"
+#include "broker/session/destinations.h"
 
 #include <inttypes.h>
 
@@ -19,30 +18,29 @@ void markers_init(struct marker markers[MARKER_KINDS], const struct source_call 
 }
 
 /* For one that exists, it counts as a use. */
-static int declare(const struct marker *marker, struct core *core, struct error *err)
+static int declare(const struct marker *marker, struct session *session, struct error *err)
 {
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
-    return queue_declare(core->queues, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &settings,
-                         NULL, err);
+    return session_declare_queue(session, (struct destination){KIND_QUEUE, "", marker->name}, &settings, err);
 }
 
-int marker_set(struct marker *marker, struct core *core, struct error *err)
+int marker_set(struct marker *marker, struct session *session, struct error *err)
 {
-    int rc = declare(marker, core, err);
+    int rc = declare(marker, session, err);
     marker->is_own = rc == 0;
     return rc;
 }
 
-void marker_clear(struct marker *marker, struct core *core)
+void marker_clear(struct marker *marker, struct session *session)
 {
     struct error ignored;
     if (marker->is_own)
-        queue_remove(core->dispatcher, NULL, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
+        session_remove_queue(session, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
     marker->is_own = false;
 }
 
-int markers_check(const struct marker markers[MARKER_KINDS], struct core *core, struct error *err)
+int markers_check(const struct marker markers[MARKER_KINDS], struct session *session, struct error *err)
 {
     static const char *const advice[MARKER_KINDS] = {
         [MARKER_UNSTORED] =
@@ -57,9 +55,9 @@ int markers_check(const struct marker markers[MARKER_KINDS], struct core *core, 
         const struct marker *marker = &markers[kind];
         struct queue_facts facts;
         if (marker->is_own ||
-            !queue_inspect(core->queues, (struct destination){KIND_QUEUE, "", marker->name}, &facts))
+            !session_inspect_queue(session, (struct destination){KIND_QUEUE, "", marker->name}, &facts))
             continue;
-        declare(marker, core, err);
+        declare(marker, session, err);
         rc = error_set(err, ERR_IN_USE, "stopped: %s, and then run: tandemq delete queue:%s", advice[kind],
                        marker->name);
     }

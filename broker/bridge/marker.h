@@ -21,9 +21,9 @@ struct marker {
 void markers_init(struct marker markers[MARKER_KINDS], const struct source_call *call);
 
 /* Repeat it while it is needed, so that the queue is not removed as idle. ERR_LIMIT. */
-int marker_set(struct marker *marker, struct core *core, struct error *err);
+int marker_set(struct marker *marker, struct session *session, struct error *err);
 /* Only an own one is deleted. */
-void marker_clear(struct marker *marker, struct core *core);
+void marker_clear(struct marker *marker, struct session *session);
 
 /* Fails, with advice for the operator, while one is left from an earlier connection. Repeat it as well. */
-int markers_check(const struct marker markers[MARKER_KINDS], struct core *core, struct error *err);
+int markers_check(const struct marker markers[MARKER_KINDS], struct session *session, struct error *err);

@@ -1,5 +1,6 @@
 /* From the outboxes to the wire, and back to an acknowledgement. */
 #include "broker/bridge/forwarder.h"
+#include "broker/core/core.h"
 #include "broker/core/dispatch/dispatch.h"
 #include "broker/core/transaction/transaction.h"
 #include "broker/model/conventions.h"
@@ -76,8 +77,7 @@ static void write_forward(struct forwarder *forwarder, const struct delivery *de
     header.sequence = forwarder->last_flight;
     header.identity = (ProtobufCBinaryData){sizeof identity, identity};
     header.trail = trail;
-    frame_append(client_output(&forwarder->client, core_barrier(forwarder->host->core)),
-                 NATIVE__TYPE__FORWARD, &header, payload);
+    frame_append(client_output(forwarder->client), NATIVE__TYPE__FORWARD, &header, payload);
 }
 
 static int add_route(Native__Forward *header, const struct route *route, struct error *err)
@@ -123,7 +123,8 @@ static int send_on(struct outbox *outbox, const struct delivery *delivery, struc
     struct route route;
     struct arena arena;
     arena_init(&arena);
-    int rc = add_route(&header, consumer_route_of(outbox->consumer, delivery->sequence, &route, &arena), err);
+    int rc =
+        add_route(&header, consumer_route_of(outbox->base.consumer, delivery->sequence, &route, &arena), err);
     if (payload->size > forwarder->far_size_max)
         rc = error_set(err, ERR_LIMIT, "it is over the far side's limit of %" PRIu64 " bytes",
                        forwarder->far_size_max);
@@ -150,8 +151,8 @@ static bool deliver(void *arg, const struct delivery *delivery)
         outbox->unsendable = delivery->sequence;
     }
     if (is_skipped || outbox->unsendable != 0)
-        loop_defer(forwarder->host->loop, &forwarder->chores);
-    return outbox->unsendable == 0 && client_has_room(&forwarder->client) && !forwarder->host->is_draining;
+        loop_defer(forwarder->host->loop, &forwarder->advance);
+    return outbox->unsendable == 0 && client_has_room(forwarder->client) && !forwarder->host->is_draining;
 }
 
 static int open_outbox(struct forwarder *forwarder, enum outbox_kind kind, const char *topics,
@@ -171,14 +172,14 @@ static int open_outbox(struct forwarder *forwarder, enum outbox_kind kind, const
         .ops = &ops,
         .arg = outbox,
     };
-    if (outbox->consumer != NULL)
+    if (outbox->base.session != NULL)
         return 0;
     outbox->forwarder = forwarder;
     /* One that is left from a section that had topics runs empty. */
     if (!subscription_redirect(forwarder->host->core->dispatcher, &spec) && kind == OUTBOX_TOPICS &&
         forwarder->settings->topics.count == 0)
         return 0;
-    int rc = consumer_open(&outbox->consumer, forwarder->host->core->dispatcher, &spec, err);
+    int rc = session_consume(&outbox->base, &forwarder->session, spec, err);
     return rc != 0 ? error_wrap(err, rc, "its subscription %s of client " BRIDGE_CLIENT_ID, name) : 0;
 }
 
@@ -192,15 +193,6 @@ int outboxes_open(struct forwarder *forwarder, struct error *err)
                : open_outbox(forwarder, OUTBOX_TOPICS, topics[0] != '\0' ? topics : BRIDGE_CLIENT_ID, err);
 }
 
-void outboxes_close(struct forwarder *forwarder)
-{
-    for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++) {
-        if (outbox->consumer != NULL)
-            consumer_close(outbox->consumer, true);
-        outbox->consumer = NULL;
-    }
-}
-
 static void set_aside(const struct outbox *outbox, uint64_t entry, const char *cause)
 {
     const struct forwarder *forwarder = outbox->forwarder;
@@ -208,8 +200,8 @@ static void set_aside(const struct outbox *outbox, uint64_t entry, const char *c
     char fate[sizeof "goes to " + sizeof queue];
     snprintf(queue, sizeof queue, REFUSED_PREFIX "%s", forwarder->settings->name);
     snprintf(fate, sizeof fate, "goes to %s", queue);
-    if (consumer_holds(outbox->consumer, entry))
-        consumer_set_aside(outbox->consumer, entry, queue, cause);
+    if (consumer_holds(outbox->base.consumer, entry))
+        consumer_set_aside(outbox->base.consumer, entry, queue, cause);
     report_refusal(forwarder->report, fate, cause);
 }
 
@@ -219,17 +211,17 @@ void outboxes_resume(struct forwarder *forwarder)
         if (outbox->unsendable != 0)
             set_aside(outbox, outbox->unsendable, outbox->flaw.text);
         outbox->unsendable = 0;
-        if (outbox->consumer != NULL && forwarder->is_flowing && !forwarder->host->is_draining &&
-            client_has_room(&forwarder->client))
-            consumer_resume(outbox->consumer);
+        if (outbox->base.session != NULL && forwarder->is_flowing && !forwarder->host->is_draining &&
+            client_has_room(forwarder->client))
+            session_consumer_want(&outbox->base, true);
     }
 }
 
 void outboxes_recall(struct forwarder *forwarder)
 {
     for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++) {
-        if (outbox->consumer != NULL)
-            consumer_return_unseen(outbox->consumer, 0);
+        if (outbox->base.session != NULL)
+            consumer_return_unseen(outbox->base.consumer, 0);
         outbox->unsendable = 0;
     }
     forwarder->last_flight = forwarder->last_landed = 0;
@@ -249,7 +241,7 @@ static void land_run(struct forwarder *forwarder, uint64_t last)
         entries[settle.count++] = flight->entry;
         forwarder->report->moved += flight->is_sent;
     }
-    consumer_settle(forwarder->outboxes[outbox].consumer, &settle, &ignored);
+    session_settle(&forwarder->outboxes[outbox].base, &settle, &ignored);
 }
 
 static void land_up_to(struct forwarder *forwarder, uint64_t last)

@@ -1,8 +1,8 @@
 #include "broker/bridge/parcel.h"
 
 #include "broker/bridge/headroom.h"
-#include "broker/core/queue/queue.h"
-#include "broker/core/routing/routing.h"
+#include "broker/session/destinations.h"
+#include "broker/session/sending.h"
 #include "common/memory.h"
 
 void parcel_clear(struct parcel *parcel)
@@ -14,16 +14,16 @@ void parcel_clear(struct parcel *parcel)
     *parcel = (struct parcel){0};
 }
 
-static int need_queue(struct core *core, struct destination place, struct error *err)
+static int need_queue(struct session *session, struct destination place, struct error *err)
 {
     struct queue_facts facts;
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_durable = true;
-    if (queue_inspect(core->queues, place, &facts))
+    if (session_inspect_queue(session, place, &facts))
         return 0;
     return place.vhost[0] == '\0'
-               ? destination_create(core->queues, NULL, (struct destination){KIND_QUEUE, "", place.name}, err)
-               : queue_declare(core->queues, NULL, place, &settings, NULL, err);
+               ? session_create_destination(session, (struct destination){KIND_QUEUE, "", place.name}, err)
+               : session_declare_queue(session, place, &settings, err);
 }
 
 /* NULL if it came straight to its queue. */
@@ -41,7 +41,7 @@ static const struct route *read_route(const struct parcel *parcel, const char *v
     return text[0] == '\0' && route->key_count == 1 && strcmp(keys[0], parcel->queue) == 0 ? NULL : route;
 }
 
-static int send_to_queue(const struct parcel *parcel, struct core *core, struct destination place,
+static int send_to_queue(const struct parcel *parcel, struct session *session, struct destination place,
                          const struct headroom *room, struct error *err)
 {
     const char *keys[ROUTE_KEYS_MAX];
@@ -56,7 +56,7 @@ static int send_to_queue(const struct parcel *parcel, struct core *core, struct 
      * at least becomes a dead letter. */
     if (room->limits_life || (parcel->route.size > 0 && send.envelope.expires_ms != 0))
         send.envelope.non_persistent = false;
-    return router_send(core->router, &send, err);
+    return session_send(session, &send, err);
 }
 
 static int store(const struct parcel *parcel, struct host *host, struct destination place, struct error *err)
@@ -66,10 +66,10 @@ static int store(const struct parcel *parcel, struct host *host, struct destinat
     struct headroom room;
     if (size.payload > host->config.max_message_size)
         return error_set(err, ERR_INVALID, "it is over --max-message-size");
-    int rc = need_queue(host->core, place, err);
+    int rc = need_queue(&host->session, place, err);
     if (rc == 0)
         rc = headroom_measure(&room, host->core, place, size, err);
-    return rc != 0 ? rc : send_to_queue(parcel, host->core, place, &room, err);
+    return rc != 0 ? rc : send_to_queue(parcel, &host->session, place, &room, err);
 }
 
 int parcel_store(struct parcel *parcel, struct host *host, const char *vhost, struct error *err)

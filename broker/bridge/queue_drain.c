@@ -76,7 +76,7 @@ static void call_next_address(struct queue_drain *drain)
 static void connect_unless_stopped(struct queue_drain *drain)
 {
     struct error err;
-    if (markers_check(drain->markers, drain->host->core, &err) != 0) {
+    if (markers_check(drain->markers, &drain->session, &err) != 0) {
         set_state(drain, BRIDGE_IMPAIRED, err.text);
         wait_for(drain, IDLE_POLL_MS);
     } else if (now_ms(drain) < drain->resume_ms || drain->host->is_draining) {
@@ -103,7 +103,7 @@ static void fail(struct queue_drain *drain)
     error_format(&err, "%s at %s: %s", batch->ops->name, address_format(text, batch->call.address),
                  batch->err.text);
     if (drain->is_fetching)
-        marker_clear(&drain->markers[MARKER_UNSTORED], drain->host->core);
+        marker_clear(&drain->markers[MARKER_UNSTORED], &drain->session);
     if (batch->has_lost_delivery && batch->rc == ERR_LIMIT)
         report_refusal(drain->report, "stays at the source", err.text);
     set_state(drain, BRIDGE_DOWN, err.text);
@@ -115,15 +115,14 @@ static void fail(struct queue_drain *drain)
 static void mark_outcome(struct queue_drain *drain)
 {
     const struct drain_batch *batch = &drain->batch;
-    struct core *core = drain->host->core;
     struct error ignored;
     bool is_too_large = batch->has_lost_delivery && batch->rc == ERR_LIMIT;
     if (is_too_large)
-        marker_set(&drain->markers[MARKER_UNSTORABLE], core, &ignored);
+        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, &ignored);
     if (!is_too_large && batch->has_lost_delivery && (drain->suspects > 0 || batch->has_lost_redelivery))
-        marker_set(&drain->markers[MARKER_UNSTORED], core, &ignored);
+        marker_set(&drain->markers[MARKER_UNSTORED], &drain->session, &ignored);
     else
-        marker_clear(&drain->markers[MARKER_UNSTORED], core);
+        marker_clear(&drain->markers[MARKER_UNSTORED], &drain->session);
     if (batch->rc == 0)
         report_progress(drain);
 }
@@ -132,13 +131,12 @@ static void mark_outcome(struct queue_drain *drain)
 static void store_batch(struct queue_drain *drain)
 {
     struct drain_batch *batch = &drain->batch;
-    struct core *core = drain->host->core;
     struct error err;
     for (; batch->stored < batch->count; batch->stored++) {
         struct parcel *parcel = &batch->parcels[batch->stored];
         if (parcel_store(parcel, drain->host, drain->vhost, &err) != 0) {
             set_state(drain, BRIDGE_BLOCKED, err.text);
-            marker_set(&drain->markers[MARKER_UNSTORED], core, &err);
+            marker_set(&drain->markers[MARKER_UNSTORED], &drain->session, &err);
             return;
         }
         if (parcel->flaw == NULL) {
@@ -148,7 +146,7 @@ static void store_batch(struct queue_drain *drain)
         drain->left++;
         error_format(&drain->flaw, "queue %s: %s", parcel->queue, parcel->flaw);
         report_refusal(drain->report, "stays at the source", drain->flaw.text);
-        marker_set(&drain->markers[MARKER_UNSTORABLE], core, &err);
+        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, &err);
     }
     mark_outcome(drain);
 }
@@ -160,7 +158,7 @@ static void take_fetched(struct queue_drain *drain)
     bool may_have_more = batch->count > 0 && batch->parcels[batch->count - 1].is_redelivered;
     set_fetching(drain, batch->is_owed);
     store_batch(drain);
-    drain->barrier = core_barrier(drain->host->core);
+    session_await_commit(&drain->session);
     if (batch->rc == 0)
         drain->suspects = may_have_more ? drain->suspects - MINIMUM(drain->suspects, batch->count) : 0;
     if (batch->count == 0 && !batch->is_owed)
@@ -211,15 +209,15 @@ static void fetch_if_safe(struct queue_drain *drain)
                      host->is_draining || host->config.is_congested(host->config.arg);
     bool needs_marker = rc == 0 && !must_wait && drain->suspects > 0 && !unstored->is_own;
     if (needs_marker)
-        rc = marker_set(unstored, host->core, &err);
+        rc = marker_set(unstored, &drain->session, &err);
     if (rc != 0)
         set_state(drain, BRIDGE_BLOCKED, err.text);
     set_fetching(drain, rc == 0 && !must_wait);
     if (rc != 0 || must_wait) {
-        marker_clear(unstored, host->core);
+        marker_clear(unstored, &drain->session);
         wait_for(drain, ROOM_POLL_MS);
     } else if (needs_marker) {
-        drain->barrier = core_barrier(host->core);
+        session_await_commit(&drain->session);
         wait_for(drain, COMMIT_POLL_MS);
     } else {
         fetch(drain);
@@ -230,7 +228,7 @@ static void store_rest(struct queue_drain *drain)
 {
     size_t stored = drain->batch.stored;
     store_batch(drain);
-    drain->barrier = core_barrier(drain->host->core);
+    session_await_commit(&drain->session);
     wait_for(drain, drain->batch.stored > stored ? COMMIT_POLL_MS : ROOM_POLL_MS);
 }
 
@@ -239,8 +237,8 @@ static void work(struct queue_drain *drain)
     struct drain_batch *batch = &drain->batch;
     struct error ignored;
     if (drain->left > 0)
-        marker_set(&drain->markers[MARKER_UNSTORABLE], drain->host->core, &ignored);
-    if (drain->host->commit < drain->barrier) {
+        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, &ignored);
+    if (!session_is_committed(&drain->session)) {
         wait_for(drain, COMMIT_POLL_MS);
         return;
     }
@@ -287,6 +285,7 @@ void queue_drain_init(struct queue_drain *drain, const struct bridge_settings *s
     batch->call.queue = queue;
     batch->call.max_message_size = drain->host->config.max_message_size;
     batch->parcels = memory_zeroed(BATCH_MAX * sizeof *batch->parcels);
+    session_init(&drain->session, drain->host);
     markers_init(drain->markers, &batch->call);
     drain->worker = worker_new(drain->host->loop, "bridge");
     drain->timer = timer_new(drain->host->loop, advance, drain);
@@ -296,14 +295,15 @@ void queue_drain_init(struct queue_drain *drain, const struct bridge_settings *s
 void queue_drain_start(struct queue_drain *drain)
 {
     drain->is_serving = true;
-    drain->barrier = drain->resume_ms = 0;
+    drain->resume_ms = 0;
+    session_admit_unfenced(&drain->session);
     drain->state = BRIDGE_CONNECTING;
     timer_start(drain->timer, 0);
 }
 
 void queue_drain_stop(struct queue_drain *drain)
 {
-    if (drain->is_serving && !drain->is_away && drain->host->commit >= drain->barrier)
+    if (drain->is_serving && !drain->is_away && session_is_committed(&drain->session))
         drain->batch.committed = drain->batch.stored;
     drain->is_serving = false;
     drain->batch.call.is_abandoned = true;

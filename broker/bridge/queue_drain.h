@@ -22,10 +22,10 @@ struct queue_drain {
     struct timer *timer;
     struct job job;
     bool is_serving;
-    bool is_away;       /* the job has the batch */
-    bool is_fetching;   /* or about to; counted in the report */
-    size_t turn;        /* of the addresses */
-    uint64_t barrier;   /* that commits what is stored, and the markers */
+    bool is_away;     /* the job has the batch */
+    bool is_fetching; /* or about to; counted in the report */
+    size_t turn;      /* of the addresses */
+    struct session session;
     uint64_t called_ms; /* when the last job began */
     uint64_t resume_ms; /* before which it neither calls nor fetches */
     size_t suspects;    /* how many of the next messages an earlier connection may have returned */

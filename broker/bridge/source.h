@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/bridge/settings.h"
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 #include "proto/limits.h"
 
 #include <stdatomic.h>

@@ -28,7 +28,7 @@ struct prefetch {
     uint64_t bytes; /* 0: no bound */
 };
 
-/* Neither callback may call the core, but for core_barrier and consumer_pause. */
+/* The callbacks may write output and pause consumers, and do nothing else with the core. */
 struct consumer_ops {
     /* Returns whether the consumer can take more; if not, it is paused. */
     bool (*deliver)(void *arg, const struct delivery *delivery);
@@ -61,7 +61,7 @@ struct consumer_spec {
     bool is_literal;    /* the destination is one queue, which must exist */
     bool is_sole;       /* it admits no other consumer, and must find none */
     bool is_passing;    /* it does not count as a consumer, nor wait for an exclusive one */
-    /* Optional: its queue is deleted. It keeps what it holds. This may call core_barrier only. */
+    /* Optional: its queue is deleted. It keeps what it holds. As for the other callbacks. */
     void (*on_cancel)(void *arg);
     const struct user *user; /* borrowed until the consumer is closed */
     const struct consumer_ops *ops;
@@ -101,4 +101,11 @@ enum rollback {
     /* Their consumers hold them again, as seen; those of closed consumers are requeued. It counts as a
      * delivery and a strike, but the limit waits for the consumer to let go. */
     ROLLBACK_KEEP,
+};
+
+/* Who has an entry that a consumer was given. */
+enum custody {
+    CUSTODY_CONSUMER,
+    CUSTODY_TRANSACTION, /* one that has not ended has acknowledged it */
+    CUSTODY_NOBODY,
 };

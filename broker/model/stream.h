@@ -91,7 +91,7 @@ struct reader_ops {
 struct reader_spec {
     struct stream_place from;        /* an offset that is no longer kept means the oldest that is */
     uint64_t from_ms;                /* optional: it skips what was stored before then */
-    const struct selector *selector; /* optional; borrowed until the reader is closed */
+    struct selector *selector; /* optional; borrowed until the reader is closed */
     const struct reader_ops *ops;
     void *arg;
 };
@@ -116,7 +116,7 @@ struct member_spec {
     struct prefetch prefetch;
     const struct user *user;
     const char *label; /* optional: how an operator knows it */
-    /* Returns whether it can take more; if not, it is paused. It may call core_barrier only. */
+    /* Returns whether it can take more; if not, it is paused. It may only write output. */
     bool (*deliver)(void *arg, uint64_t id, const struct item *item, bool is_redelivered);
     void *arg;
 };

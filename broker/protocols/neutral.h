@@ -2,7 +2,8 @@
  * body. docs/interoperability.md gives the mapping. */
 #pragma once
 
-#include "broker/protocols/conversions.h"
+#include "broker/model/stream.h"
+#include "broker/session/conversions.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
 

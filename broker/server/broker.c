@@ -1,7 +1,6 @@
 #include "broker/server/broker.h"
 
 #include "broker/protocols/amqp/amqp.h"
-#include "broker/protocols/gate.h"
 #include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/openwire.h"
@@ -10,6 +9,7 @@
 #include "broker/server/engine.h"
 #include "broker/server/publisher.h"
 #include "broker/server/repair.h"
+#include "broker/session/service.h"
 #include "common/memory.h"
 #include "proto/pack.h"
 #include "replication/replica.h"
@@ -51,7 +51,6 @@ struct broker {
     struct replica *replica;
     struct publisher publisher;
     struct host host;
-    struct native_server *native;
     struct commit_times commits;
     struct bridge_reports bridges;
 
@@ -88,7 +87,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     if (broker->host.core == NULL)
         return;
     host_dismiss(&broker->host, reason, false);
-    gates_stop(&broker->host);
+    services_stop(&broker->host);
     if (broker->host.watcher != NULL)
         broker->host.watcher->on_stop(broker->host.watcher->arg);
     broker->commits.position = 0;
@@ -154,8 +153,7 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     struct broker *broker = arg;
     size_t count = 0;
     /* Name servers tell anybody who asks. */
-    bool is_public =
-        broker->host.core != NULL && !logins_are_required(broker->host.logins, broker->host.core);
+    bool is_public = broker->host.core != NULL && !host_wants_logins(&broker->host);
     const struct laggard *laggards = is_public ? core_laggards(broker->host.core, &count) : NULL;
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
@@ -217,7 +215,7 @@ static void update_service(struct broker *broker)
         host_serve(&broker->host, engine_core(broker->engine));
         broker->host.epoch = role->epoch;
         broker->host.site = identity->history_id != 0 ? identity->history_id : identity->store_id;
-        gates_start(&broker->host);
+        services_start(&broker->host);
         bridges_warn_of_leftovers(broker->host.core);
         if (broker->announced_epoch != role->epoch)
             log_info("serving as master of epoch %" PRIu64 ", with %" PRIu64 " messages", role->epoch,
@@ -433,7 +431,7 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
 
 void broker_adopt(struct broker *broker, struct socket *socket)
 {
-    native_adopt(broker->native, socket);
+    native_adopt(&broker->host, socket);
 }
 
 void broker_recall_peers(struct broker *broker, const struct peer_formats *seen)
@@ -495,6 +493,7 @@ static void init_host(struct broker *broker)
         .max_connections = config->max_connections,
         .client_timeout_ms = config->client_timeout_ms,
         .admin_password = config->admin_password,
+        .websocket_origins = config->websocket_origins,
         .login_timeout_ms = config->login_timeout_ms,
         .max_failed_logins = config->max_failed_logins,
         .output_bytes = config->memory_limit / OUTPUT_SHARE,
@@ -523,14 +522,14 @@ static int open_ports(struct broker *broker, struct error *err)
     struct rocketmq_config rocketmq_config = {address_of(config->advertise, config->advertise_rocketmq_port),
                                               config->rocketmq_client_timeout_ms,
                                               config->rocketmq_check_interval_ms};
-    int rc = native_open(&broker->native, host, &native, err);
+    int rc = native_open(host, &native, err);
     if (rc == 0 && openwire.port != 0)
         rc = openwire_open(host, &openwire, config->openwire_inactivity_ms, err);
     if (rc == 0 && amqp.port != 0)
         rc = amqp_open(host, &amqp,
                        &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms}, err);
     if (rc == 0 && stomp.port != 0)
-        rc = stomp_open(host, &stomp, config->websocket_origins, err);
+        rc = stomp_open(host, &stomp, err);
     if (rc == 0 && rocketmq.port != 0)
         rc = rocketmq_open(host, &rocketmq, &rocketmq_config, err);
     return rc;
@@ -568,8 +567,7 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
 void broker_close(struct broker *broker)
 {
     host_dismiss(&broker->host, "the broker is stopping", true);
-    native_close(broker->native);
-    gates_close(&broker->host);
+    services_close(&broker->host);
     host_release(&broker->host);
     if (broker->replica != NULL)
         publisher_follow(&broker->publisher, broker->replica, NULL);

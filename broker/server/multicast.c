@@ -1,6 +1,6 @@
 #include "broker/server/multicast.h"
 
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 #include "common/memory.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,5 @@
 /* Each frame goes to its parser alone, and what is accepted goes on to the code that reads or converts it. */
+#include "broker/core/core.h"
 #include "broker/core/routing/cron.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/fields.h"

@@ -1,6 +1,6 @@
 /* Plays a script to real servers in the simulator's world. At its end the servers are restarted, and must
  * recover what the script made them store. */
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 #include "broker/server/broker.h"
 #include "common/log.h"
 #include "common/socket.h"

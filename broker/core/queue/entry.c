@@ -132,6 +132,8 @@ struct message entry_take_message(struct queues *queues, struct entry *entry)
     queue->bytes -= message.envelope.size;
     queue->body_bytes -= queue_body_bytes(queue, &message.envelope);
     queue->departed++;
+    if (queue->is_room_awaited)
+        queue_note_room(queues, queue);
     queues->checkpoint->totals.messages--;
     queues->checkpoint->totals.departed++;
     entry_detach(queues, entry);

@@ -232,6 +232,7 @@ struct queues {
     struct list moved_marks;
     size_t attachment_count;
     uint64_t offered_before;          /* entries below this have had their turn with the consumers */
+    bool has_new_room;
     struct buffer news;               /* for the observer */
     struct lost_client *lost_clients; /* oldest first */
     struct lost_client *losing;       /* whose strikes are being noted */
@@ -402,6 +403,10 @@ void expiries_ask_for_page(struct queues *queues);
 
 /* Whether it must drop messages to get back to its declared length. */
 bool queue_is_overlong(const struct queue *queue);
+/* Whether it has reached a limit that holds or refuses senders. */
+bool queue_is_full(const struct queue *queue);
+/* For one whose room is awaited, when it has lost a message or is deleted. */
+void queue_note_room(struct queues *queues, struct queue *queue);
 bool queue_needs_maintenance(const struct queue *queue);
 
 /* The level's first waiting entry. It asks for a page if it must. */

@@ -139,6 +139,8 @@ static void take_name(struct queues *queues, struct queue *queue)
 void queue_mark_deleted(struct queues *queues, struct queue *queue)
 {
     queue->is_deleted = true;
+    if (queue->is_room_awaited)
+        queue_note_room(queues, queue);
     take_name(queues, queue);
 }
 

@@ -48,3 +48,6 @@ void queue_renew(struct queues *queues, struct destination address);
 /* Begins to drop the messages that wait now; queue_facts.is_purging tells when they are gone. */
 int queue_purge(struct queues *queues, const struct user *user, struct destination address,
                 struct error *err);
+
+/* Whether a queue that destination_is_full has found full has got room since the last call. */
+bool queues_take_room_event(struct queues *queues);

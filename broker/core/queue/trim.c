@@ -99,3 +99,25 @@ void queue_trim(struct queues *queues, struct queue *queue)
     shorten(queues, queue);
     drop_excess(queues, queue);
 }
+
+bool queue_is_full(const struct queue *queue)
+{
+    const struct length_limit *limit = &queue->settings.stored;
+    return limit->overflow != OVERFLOW_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
+           limit_is_passed(limit, queue->messages + 1, queue->bytes + 1);
+}
+
+void queue_note_room(struct queues *queues, struct queue *queue)
+{
+    if (queue->is_deleted || !queue_is_full(queue)) {
+        queue->is_room_awaited = false;
+        queues->has_new_room = true;
+    }
+}
+
+bool queues_take_room_event(struct queues *queues)
+{
+    bool has_new_room = queues->has_new_room;
+    queues->has_new_room = false;
+    return has_new_room;
+}

@@ -14,13 +14,6 @@ enum {
     PATTERN_TRIES_MAX = 2 * PATTERN_WORDS_MAX,
 };
 
-static bool is_full(const struct queue *queue)
-{
-    const struct length_limit *limit = &queue->settings.stored;
-    return limit->overflow != OVERFLOW_DROP_OLDEST && queue->kind != RECORD__KIND__SUBSCRIPTION &&
-           limit_is_passed(limit, queue->messages + 1, queue->bytes + 1);
-}
-
 static bool is_over_its_work(const struct routing *routing)
 {
     return routing->router->base->work >= routing->work_end;
@@ -28,7 +21,7 @@ static bool is_over_its_work(const struct routing *routing)
 
 static void note_if_full(struct routing *routing, struct queue *queue)
 {
-    if (is_full(queue) && (routing->full == NULL || queue->settings.stored.overflow == OVERFLOW_REFUSE))
+    if (queue_is_full(queue) && (routing->full == NULL || queue->settings.stored.overflow == OVERFLOW_REFUSE))
         routing->full = queue;
 }
 
@@ -393,7 +386,7 @@ int routing_run(struct routing *routing, struct error *err)
 
 static void note_holding(bool *holds, struct queue *queue)
 {
-    if (queue != NULL && is_full(queue) && queue->settings.stored.overflow == OVERFLOW_HOLD)
+    if (queue != NULL && queue_is_full(queue) && queue->settings.stored.overflow == OVERFLOW_HOLD)
         *holds = queue->is_room_awaited = true;
 }
 

@@ -1,7 +1,7 @@
 /* The port for RabbitMQ's clients. docs/rabbitmq.md says what they can expect. */
 #pragma once
 
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 
 extern const struct format amqp_format;
 
@@ -14,6 +14,6 @@ struct amqp_config {
     uint64_t heartbeat_ms;     /* that clients are offered */
 };
 
-/* Adds a gate to the host. */
+/* Adds a service to the host. */
 int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,
               struct error *err);

@@ -1,5 +1,5 @@
 /* Which frame goes to which handler, and a channel's life. */
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
 
 void amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait)
 {
@@ -8,15 +8,15 @@ void amqp_reply(struct amqp_channel *channel, const struct method *method, bool 
         amqp_answer(channel->connection, channel->number, method);
 }
 
-static void stop(struct amqp_channel *channel, bool blameless)
+static void stop(struct amqp_channel *channel, enum ending ending)
 {
     amqp_stop_publishing(channel);
-    amqp_stop_consuming(channel, blameless);
+    amqp_stop_consuming(channel, ending);
 }
 
-void amqp_channel_free(struct amqp_channel *channel, bool blameless)
+void amqp_channel_free(struct amqp_channel *channel, enum ending ending)
 {
-    stop(channel, blameless);
+    stop(channel, ending);
     HASH_DELETE(by_number, channel->connection->channels, channel);
     free(channel->last_queue);
     free(channel);
@@ -31,7 +31,7 @@ static int open_channel(struct amqp_connection *connection, uint16_t number, str
     struct amqp_channel *channel = NEW(struct amqp_channel);
     channel->number = number;
     channel->connection = connection;
-    list_init(&channel->uncommitted);
+    list_init(&channel->unsettled.deliveries);
     list_init(&channel->consumers);
     TABLE_ADD_ID(by_number, connection->channels, channel->number, channel);
     amqp_reply(channel, &(struct method){.id = CHANNEL_OPEN_OK}, false);
@@ -43,12 +43,11 @@ static int on_close(struct amqp_channel *channel, const struct method *method, s
     (void)method;
     (void)err;
     amqp_flush_confirms(channel);
-    amqp_return_unsettled(channel);
-    stop(channel, false);
+    stop(channel, ENDING_IN_ORDER);
     amqp_reply(channel, &(struct method){.id = CHANNEL_CLOSE_OK}, false);
     /* If two closes have crossed, the client's answer to ours is still to come. */
     if (!channel->is_closing)
-        amqp_channel_free(channel, false);
+        amqp_channel_free(channel, ENDING_LOST);
     return 0;
 }
 
@@ -116,7 +115,7 @@ static int on_method(struct amqp_channel *channel, const struct method *method, 
         return error_set(err, REPLY_UNEXPECTED_FRAME, "a method came where a message's content was due");
     /* A get is answered later, and what follows it must neither overtake the answer nor change it. */
     if (channel->is_getting)
-        return client_wait_for_page(&channel->connection->client);
+        return client_wait(&channel->connection->client);
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
         if (handlers[i].id == method->id)
             return handlers[i].handle(channel, method, err);
@@ -130,7 +129,7 @@ static void fail_channel(struct amqp_channel *channel, int code, const char *why
     short_text text;
     struct method close = amqp_close_method(CHANNEL_CLOSE, code, text, why, cause);
     amqp_flush_confirms(channel);
-    stop(channel, false);
+    stop(channel, ENDING_LOST);
     amqp_reply(channel, &close, false);
     channel->is_closing = true;
 }
@@ -143,7 +142,7 @@ static int on_channel_frame(struct amqp_channel *channel, enum amqp_frame_type t
                : type == AMQP_HEADER ? amqp_on_header(channel, payload, err)
                                      : amqp_on_body(channel, payload, err);
     if (method->id == CHANNEL_CLOSE_OK)
-        amqp_channel_free(channel, false);
+        amqp_channel_free(channel, ENDING_LOST);
     return method->id == CHANNEL_CLOSE ? on_close(channel, method, err) : 0;
 }
 

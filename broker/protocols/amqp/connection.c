@@ -1,6 +1,6 @@
 /* A connection's methods: the handshake and the close. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
+
 #include "common/text.h"
 
 #include <inttypes.h>
@@ -16,8 +16,7 @@ enum {
 
 void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method)
 {
-    method_write(client_answer(&connection->client, core_barrier(amqp_core(connection))), (uint16_t)channel,
-                 method);
+    method_write(client_answer(&connection->client, 0), (uint16_t)channel, method);
 }
 
 struct method amqp_close_method(enum method_id id, int code, short_text text, const char *why,
@@ -37,22 +36,15 @@ const char *amqp_make_name(const struct amqp_connection *connection, short_text 
     return out;
 }
 
-void amqp_leave(struct amqp_connection *connection, bool blameless)
+void amqp_leave(struct amqp_connection *connection, enum ending ending)
 {
-    while (connection->channels != NULL)
-        amqp_channel_free(connection->channels, blameless);
+    while (connection->channels != NULL) {
+        amqp_flush_confirms(connection->channels);
+        amqp_channel_free(connection->channels, ending);
+    }
     task_cancel(&connection->tidy);
-    if (connection->client.is_served)
-        owner_leave(amqp_core(connection)->dispatcher, &connection->owner);
-    connection->client.heartbeat_ms = 0;
-    connection->client.patience_ms = 0;
-}
-
-static void leave_in_order(struct amqp_connection *connection)
-{
-    for (struct amqp_channel *each = connection->channels; each != NULL; each = each->by_number.next)
-        amqp_flush_confirms(each);
-    amqp_leave(connection, false);
+    session_leave(&connection->client.session, ending);
+    connection->client.patience_ms = connection->client.heartbeat_ms = 0;
 }
 
 void amqp_fail(struct amqp_connection *connection, int code, const char *why, enum method_id cause)
@@ -62,7 +54,7 @@ void amqp_fail(struct amqp_connection *connection, int code, const char *why, en
     if (connection->stage >= AWAITING_CLOSE_OK)
         return;
     client_complain(&connection->client, text);
-    leave_in_order(connection);
+    amqp_leave(connection, ENDING_LOST);
     amqp_answer(connection, 0, &close);
     connection->stage = AWAITING_CLOSE_OK;
 }
@@ -70,7 +62,7 @@ void amqp_fail(struct amqp_connection *connection, int code, const char *why, en
 static bool has_certificate(const struct amqp_connection *connection)
 {
     char name[PEER_NAME_MAX + 1];
-    return socket_peer_name(conn_socket(connection->client.conn), name);
+    return socket_peer_name(client_socket(&connection->client), name);
 }
 
 void amqp_greet(struct amqp_connection *connection)
@@ -92,9 +84,6 @@ void amqp_greet(struct amqp_connection *connection)
     for (size_t i = 0; i < COUNT_OF(capabilities); i++)
         field_add(&table, capabilities[i], (struct value){VALUE_FLAG, .flag = true});
     field_close(&table, opened);
-    /* The fence comes first, because a client takes a handshake that breaks off for a refused login. */
-    connection->client.is_served = true;
-    core_fence(amqp_core(connection));
     amqp_answer(
         connection, 0,
         &(struct method){CONNECTION_START,
@@ -196,11 +185,11 @@ static int on_open(struct amqp_connection *connection, const struct method *meth
 {
     const char *name = method->texts[0];
     if (vhost_check(name, connection->server->config.virtual_hosts, err) != 0 ||
-        user_check_vhost(connection->client.user, vhost_from_text(name), err) != 0)
+        user_check_vhost(connection->client.session.user, vhost_from_text(name), err) != 0)
         return REPLY_NOT_ALLOWED;
     connection->virtual_host = memory_copy_text(name);
     connection->vhost = vhost_from_text(connection->virtual_host);
-    if (standard_exchanges_declare(amqp_core(connection), connection->vhost, err) != 0)
+    if (standard_exchanges_declare(connection->client.host, connection->vhost, err) != 0)
         return REPLY_NOT_ALLOWED;
     amqp_answer(connection, 0, &(struct method){.id = CONNECTION_OPEN_OK});
     return 0;
@@ -228,13 +217,11 @@ int amqp_on_connection_method(struct amqp_connection *connection, const struct m
     };
     enum amqp_stage stage = connection->stage;
     if (method->id == CONNECTION_CLOSE) {
-        for (struct amqp_channel *each = connection->channels; each != NULL; each = each->by_number.next)
-            amqp_return_unsettled(each);
-        leave_in_order(connection);
+        amqp_leave(connection, ENDING_IN_ORDER);
         amqp_answer(connection, 0, &(struct method){.id = CONNECTION_CLOSE_OK});
     }
     if (method->id == CONNECTION_CLOSE || (method->id == CONNECTION_CLOSE_OK && stage == AWAITING_CLOSE_OK)) {
-        connection->stage = STAGE_OVER;
+        client_finish(&connection->client);
         return 0;
     }
     if (stage == STAGE_OPEN && method->id == CONNECTION_UPDATE_SECRET)

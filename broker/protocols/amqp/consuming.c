@@ -1,10 +1,8 @@
 /* Consumers, gets and their deliveries. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
-#include "broker/core/transaction/transaction.h"
 #include "broker/model/conventions.h"
+#include "broker/protocols/amqp/connection.h"
 #include "broker/protocols/amqp/content.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/session/destinations.h"
 
 enum {
     CONSUME_NO_ACK = 1,
@@ -12,19 +10,15 @@ enum {
     CONSUME_NO_WAIT,
 };
 
-void amqp_consumer_review(struct amqp_consumer *consumer)
+/* Frees it, later, if it has ended and holds nothing. */
+static void review(void *arg)
 {
+    struct amqp_consumer *consumer = arg;
     struct amqp_connection *connection = consumer->channel->connection;
+    if (!consumer->has_ended)
+        return;
     list_append(&connection->untidy, &consumer->untidy);
     loop_defer(connection->client.host->loop, &connection->tidy);
-}
-
-static void acknowledge_taken(struct amqp_consumer *consumer)
-{
-    struct error ignored;
-    consumer_settle(consumer->consumer,
-                    &(struct settle){.sequences = consumer->taken, .count = consumer->taken_count}, &ignored);
-    consumer->taken_count = 0;
 }
 
 static void end(struct amqp_consumer *consumer)
@@ -42,17 +36,13 @@ static void end(struct amqp_consumer *consumer)
     consumer->is_for_replies = false;
 }
 
-static void free_consumer(struct amqp_consumer *consumer, bool blameless)
+/* A close that the client has asked for is no strike, but in a quorum queue. */
+static void free_consumer(struct amqp_consumer *consumer, enum ending ending)
 {
-    acknowledge_taken(consumer);
     end(consumer);
-    if (blameless)
-        consumer_return_unseen(consumer->consumer, 0);
-    consumer_close(consumer->consumer, blameless);
-    consumer->channel->connection->consumer_count--;
+    session_consumer_close(&consumer->base, consumer->counts_deliveries ? ENDING_LOST : ending);
     list_remove(&consumer->node);
     list_remove(&consumer->untidy);
-    free(consumer->taken);
     free(consumer->cancelled_tag);
     free(consumer);
 }
@@ -73,47 +63,41 @@ void amqp_tidy(void *arg)
     for (struct list *node; (node = list_pop(&connection->untidy)) != NULL;) {
         struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, untidy);
         tell_of_cancel(consumer);
-        acknowledge_taken(consumer);
-        if (consumer->has_ended && consumer->unsettled_count == 0)
-            free_consumer(consumer, false);
-        else if (consumer->has_ended)
-            consumer_stop(consumer->consumer);
+        if (consumer->base.unsettled_count == 0)
+            free_consumer(consumer, ENDING_LOST);
+        else
+            session_consumer_stop(&consumer->base);
     }
 }
 
-void amqp_return_unsettled(struct amqp_channel *channel)
+void amqp_stop_consuming(struct amqp_channel *channel, enum ending ending)
 {
-    LIST_FOR_EACH (node, &channel->consumers) {
-        struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, node);
-        acknowledge_taken(consumer);
-        if (!consumer->counts_deliveries)
-            consumer_return_all(consumer->consumer);
-    }
-}
-
-void amqp_stop_consuming(struct amqp_channel *channel, bool blameless)
-{
-    amqp_forget_unsettled(channel);
+    unsettled_forget(&channel->unsettled);
     LIST_FOR_EACH (node, &channel->consumers)
-        free_consumer(CONTAINER_OF(node, struct amqp_consumer, node), blameless);
+        free_consumer(CONTAINER_OF(node, struct amqp_consumer, node), ending);
 }
 
 static bool is_limited(const struct amqp_channel *channel)
 {
-    return channel->channel_prefetch != 0 && channel->limited_count >= channel->channel_prefetch;
+    return channel->channel_prefetch != 0 && channel->unsettled.count >= channel->channel_prefetch;
 }
 
-static bool has_room(struct amqp_consumer *consumer)
+static bool wants_more(const struct amqp_consumer *consumer)
 {
     return !consumer->has_ended &&
-           (consumer->is_get || (client_has_room(&consumer->channel->connection->client) &&
-                                 (consumer->is_no_ack || !is_limited(consumer->channel))));
+           (consumer->is_get || consumer->is_no_ack || !is_limited(consumer->channel));
 }
 
-void amqp_resume_consumers(struct amqp_channel *channel)
+static void resume_consumers(struct amqp_channel *channel)
 {
     for (struct amqp_consumer *each = channel->consumers_by_tag; each != NULL; each = each->by_tag.next)
-        (has_room(each) ? consumer_resume : consumer_pause)(each->consumer);
+        session_consumer_want(&each->base, wants_more(each));
+}
+
+void amqp_note_settlements(struct amqp_channel *channel)
+{
+    if (channel->channel_prefetch != 0)
+        resume_consumers(channel);
 }
 
 static void write_delivery(struct amqp_consumer *consumer, const struct delivery *delivery, uint64_t tag)
@@ -133,7 +117,7 @@ static void write_delivery(struct amqp_consumer *consumer, const struct delivery
                                  .bits = method.bits};
     struct content content;
     content_make(&content, client->host, delivery, consumer->counts_deliveries);
-    struct chain *out = client_output(client, core_barrier(client->host->core));
+    struct chain *out = client_output(client);
     method_write(out, number, &method);
     content_write(out, number, content.properties, content.owner, content.body, connection->frame_max);
     content_release(&content);
@@ -144,21 +128,16 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct amqp_consumer *consumer = arg;
     struct amqp_channel *channel = consumer->channel;
     write_delivery(consumer, delivery, ++channel->last_tag);
-    if (consumer->is_no_ack) {
-        GROW(consumer->taken, consumer->taken_capacity, consumer->taken_count + 1);
-        consumer->taken[consumer->taken_count++] = delivery->sequence;
-    } else {
+    if (!consumer->is_no_ack)
         amqp_add_unsettled(consumer, channel->last_tag, delivery->sequence);
-    }
     consumer->has_ended = consumer->is_get;
     channel->is_getting &= !consumer->is_get;
-    if (consumer->is_no_ack || consumer->is_get)
-        amqp_consumer_review(consumer);
+    review(consumer);
     for (struct amqp_consumer *each = is_limited(channel) ? channel->consumers_by_tag : NULL; each != NULL;
          each = each->by_tag.next)
         if (!each->is_no_ack)
-            consumer_pause(each->consumer);
-    return has_room(consumer);
+            session_consumer_want(&each->base, false);
+    return wants_more(consumer);
 }
 
 static void answer_empty(void *arg)
@@ -167,7 +146,7 @@ static void answer_empty(void *arg)
     amqp_reply(consumer->channel, &(struct method){.id = BASIC_GET_EMPTY}, false);
     consumer->channel->is_getting = false;
     consumer->has_ended = true;
-    amqp_consumer_review(consumer);
+    review(consumer);
 }
 
 /* The notice follows the answer to the deletion, which the client may be waiting for. */
@@ -178,12 +157,12 @@ static void on_queue_deleted(void *arg)
         return;
     consumer->cancelled_tag = memory_copy_text(consumer->tag);
     end(consumer);
-    amqp_consumer_review(consumer);
+    review(consumer);
 }
 
 /* `spec` has what differs between a consumer and a get. */
 static int open_consumer(struct amqp_consumer **result, struct amqp_channel *channel, const char *name,
-                         struct consumer_spec spec, struct error *err)
+                         struct consumer_spec spec, bool is_no_ack, struct error *err)
 {
     static const struct consumer_ops ops = {deliver, answer_empty};
     struct queue_facts facts;
@@ -195,14 +174,16 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     consumer->channel = channel;
     consumer->counts_deliveries = facts.declared != NULL && facts.declared->is_quorum;
     consumer->waiting = facts.waiting;
+    consumer->is_get = spec.is_passing;
+    consumer->is_no_ack = is_no_ack;
+    consumer->base = (struct session_consumer){is_no_ack ? ACKNOWLEDGED_ON_DELIVERY : ACKNOWLEDGED_BY_CLIENT,
+                                               .ignores_room = consumer->is_get, .on_all_settled = review};
     spec.destination = place;
     spec.is_literal = true;
-    spec.label = conn_peer(channel->connection->client.conn);
-    spec.user = amqp_user(channel);
     spec.ops = &ops;
     spec.on_cancel = on_queue_deleted;
     spec.arg = consumer;
-    rc = consumer_open(&consumer->consumer, amqp_core(channel->connection)->dispatcher, &spec, err);
+    rc = session_consume(&consumer->base, amqp_session(channel), spec, err);
     if (rc != 0) {
         free(consumer);
         return rc == ERR_IN_USE
@@ -211,7 +192,6 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
                    : amqp_reply_code(rc);
     }
     list_append(&channel->consumers, &consumer->node);
-    channel->connection->consumer_count++;
     *result = consumer;
     return 0;
 }
@@ -237,8 +217,8 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
     amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
-    return amqp_reply_code(queue_declare(amqp_core(connection)->queues, amqp_user(channel),
-                                         queue_on(channel, name), &settings, &connection->owner, err));
+    return amqp_reply_code(
+        session_declare_queue(amqp_session(channel), queue_on(channel, name), &settings, err));
 }
 
 static int read_spec(struct consumer_spec *spec, const struct amqp_channel *channel,
@@ -277,19 +257,18 @@ int amqp_on_consume(struct amqp_channel *channel, const struct method *method, s
     if (rc == 0 && is_for_replies)
         rc = make_reply_queue(channel, method, reply_queue, err);
     if (rc == 0)
-        rc = open_consumer(&consumer, channel, is_for_replies ? reply_queue : method->texts[0], spec, err);
+        rc = open_consumer(&consumer, channel, is_for_replies ? reply_queue : method->texts[0], spec,
+                           method_has(method, CONSUME_NO_ACK), err);
     if (rc != 0)
         return rc;
     consumer->tag = memory_copy_text(tag);
-    consumer->is_no_ack = method_has(method, CONSUME_NO_ACK);
     consumer->is_for_replies = is_for_replies;
     if (is_for_replies)
         channel->reply_queue = memory_copy_text(reply_queue);
     TABLE_ADD(by_tag, channel->consumers_by_tag, consumer->tag, strlen(tag), consumer);
     amqp_reply(channel, &(struct method){BASIC_CONSUME_OK, .texts = {tag}},
                method_has(method, CONSUME_NO_WAIT));
-    if (has_room(consumer))
-        consumer_resume(consumer->consumer);
+    session_consumer_want(&consumer->base, wants_more(consumer));
     return 0;
 }
 
@@ -299,8 +278,8 @@ int amqp_on_cancel(struct amqp_channel *channel, const struct method *method, st
     (void)err;
     if (consumer != NULL) {
         end(consumer);
-        consumer_stop(consumer->consumer);
-        amqp_consumer_review(consumer);
+        session_consumer_stop(&consumer->base);
+        review(consumer);
     }
     amqp_reply(channel, &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
                method_has(method, 0));
@@ -314,16 +293,15 @@ int amqp_on_get(struct amqp_channel *channel, const struct method *method, struc
     struct amqp_consumer *consumer;
     /* A client that asks and does not read must not fill the memory with answers. */
     if (!client_has_room(client))
-        return client_wait_for_page(client);
+        return client_wait(client);
     int rc = open_consumer(&consumer, channel, method->texts[0],
-                           (struct consumer_spec){.prefetch = {1, 0}, .is_passing = true}, err);
+                           (struct consumer_spec){.prefetch = {1, 0}, .is_passing = true},
+                           method_has(method, 0), err);
     if (rc != 0)
         return rc;
     channel->is_getting = true;
-    consumer->is_get = true;
-    consumer->is_no_ack = method_has(method, 0);
-    consumer_resume(consumer->consumer);
-    consumer_ask_if_dry(consumer->consumer);
+    session_consumer_want(&consumer->base, true);
+    session_consumer_ask_if_dry(&consumer->base);
     return 0;
 }
 
@@ -336,6 +314,6 @@ int amqp_on_qos(struct amqp_channel *channel, const struct method *method, struc
     else
         channel->consumer_prefetch = (uint16_t)method->numbers[1];
     amqp_reply(channel, &(struct method){.id = BASIC_QOS_OK}, false);
-    amqp_resume_consumers(channel);
+    resume_consumers(channel);
     return 0;
 }

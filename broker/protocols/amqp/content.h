@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/protocols/amqp/fields.h"
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 
 struct content {
     struct bytes properties;

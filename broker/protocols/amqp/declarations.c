@@ -1,7 +1,7 @@
 #include "broker/protocols/amqp/declarations.h"
 
-#include "broker/core/exchange/exchange.h"
 #include "broker/model/conventions.h"
+#include "broker/session/destinations.h"
 #include "common/text.h"
 
 #define DELAYED_TYPE "x-delayed-message"
@@ -304,13 +304,13 @@ const struct exchange_settings *standard_exchange(const char *name)
     return NULL;
 }
 
-int standard_exchanges_declare(struct core *core, const char *vhost, struct error *err)
+int standard_exchanges_declare(struct host *host, const char *vhost, struct error *err)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(standard); i++)
-        rc = exchange_declare(core->exchanges, NULL,
-                              (struct destination){KIND_EXCHANGE, vhost, standard[i].name},
-                              &standard[i].settings, err);
+        rc = session_declare_exchange(&host->session,
+                                      (struct destination){KIND_EXCHANGE, vhost, standard[i].name},
+                                      &standard[i].settings, err);
     return rc;
 }
 

@@ -2,10 +2,9 @@
  * reply codes. */
 #pragma once
 
-#include "broker/core/core.h"
-#include "broker/model/topology.h"
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"
+#include "broker/session/host.h"
 
 static inline const char *vhost_from_text(const char *vhost)
 {
@@ -62,4 +61,4 @@ int binding_conditions_read(struct binding_spec *spec, struct binding_conditions
 /* amq.direct and its kin, which every virtual host has. NULL for any other name. */
 const struct exchange_settings *standard_exchange(const char *name);
 /* Fails as the core does. */
-int standard_exchanges_declare(struct core *core, const char *vhost, struct error *err);
+int standard_exchanges_declare(struct host *host, const char *vhost, struct error *err);

@@ -1,6 +1,6 @@
 /* Declaring and deleting exchanges, and binding to them. */
-#include "broker/core/exchange/exchange.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
+#include "broker/session/destinations.h"
 
 enum {
     DECLARE_PASSIVE,
@@ -44,15 +44,15 @@ static int declare(struct amqp_channel *channel, const struct method *method,
     if (current == NULL && is_reserved(name))
         return error_set(err, REPLY_ACCESS_REFUSED, "exchange name '%s' contains reserved prefix 'amq.*'",
                          name);
-    return amqp_reply_code(exchange_declare(amqp_core(channel->connection)->exchanges, amqp_user(channel),
-                                            exchange_on(channel, name), &declaration.settings, err));
+    return amqp_reply_code(session_declare_exchange(amqp_session(channel), exchange_on(channel, name),
+                                                    &declaration.settings, err));
 }
 
 int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
     const struct exchange_settings *current =
-        exchange_inspect(amqp_core(channel->connection)->exchanges, exchange_on(channel, name));
+        session_inspect_exchange(amqp_session(channel), exchange_on(channel, name));
     int rc = 0;
     if (name[0] == '\0')
         rc = refuse_default(err);
@@ -75,8 +75,8 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
         return refuse_default(err);
     if (is_reserved(name))
         return error_set(err, REPLY_ACCESS_REFUSED, "deletion of system exchange '%s' not allowed", name);
-    int rc = exchange_remove(amqp_core(channel->connection)->exchanges, amqp_user(channel),
-                             exchange_on(channel, name), method_has(method, DELETE_IF_UNUSED), err);
+    int rc = session_remove_exchange(amqp_session(channel), exchange_on(channel, name),
+                                     method_has(method, DELETE_IF_UNUSED), err);
     if (rc == ERR_DENIED)
         return REPLY_ACCESS_REFUSED;
     if (rc != 0)
@@ -90,7 +90,6 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
 static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, bool must_exist,
                       struct error *err)
 {
-    struct core *core = amqp_core(channel->connection);
     struct queue_facts facts;
     bool names_nothing = spec->target[0] == '\0' && spec->key[0] == '\0';
     int rc = 0;
@@ -98,9 +97,9 @@ static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, b
         return refuse_default(err);
     if (!spec->leads_to_exchange)
         rc = amqp_find_queue(channel, &spec->target, &facts, err);
-    else if (exchange_inspect(core->exchanges, exchange_on(channel, spec->target)) == NULL)
+    else if (session_inspect_exchange(amqp_session(channel), exchange_on(channel, spec->target)) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->target, err);
-    if (rc == 0 && exchange_inspect(core->exchanges, spec->exchange) == NULL)
+    if (rc == 0 && session_inspect_exchange(amqp_session(channel), spec->exchange) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->exchange.name, err);
     spec->key = names_nothing ? spec->target : spec->key;
     return rc == REPLY_NOT_FOUND && !must_exist ? 0 : rc;
@@ -108,7 +107,6 @@ static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, b
 
 int amqp_on_binding(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
-    struct core *core = amqp_core(channel->connection);
     bool binds = method->id == QUEUE_BIND || method->id == EXCHANGE_BIND;
     struct binding_conditions conditions;
     struct binding_spec spec = {
@@ -120,10 +118,10 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
     int rc = check_ends(channel, &spec, binds, err);
     if (rc == 0)
         rc = binding_conditions_read(&spec, &conditions, method->data[0],
-                                     exchange_inspect(core->exchanges, spec.exchange), err);
+                                     session_inspect_exchange(amqp_session(channel), spec.exchange), err);
     if (rc != 0)
         return rc;
-    rc = (binds ? binding_add : binding_remove)(core->exchanges, amqp_user(channel), &spec, err);
+    rc = session_set_binding(amqp_session(channel), &spec, binds, err);
     if (rc != 0)
         return amqp_reply_code(rc);
     enum method_id answer = method->id == EXCHANGE_UNBIND ? EXCHANGE_UNBIND_OK : method->id + 1;

@@ -1,9 +1,9 @@
 /* From a message that has been read to the core's send. */
-#include "broker/core/exchange/exchange.h"
-#include "broker/core/queue/queue.h"
 #include "broker/protocols/amqp/amqp.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
 #include "broker/protocols/neutral.h"
+#include "broker/session/destinations.h"
+#include "broker/session/sending.h"
 #include "common/text.h"
 
 /* A send, and what it points to. Only what is used gets a value. */
@@ -121,10 +121,10 @@ static int read_envelope(struct draft *draft, const struct amqp_connection *conn
 {
     const struct bytes *at = draft->properties.at;
     if (at[BASIC_USER_ID].data != NULL &&
-        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->client.user->spec.name)) != 0)
+        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->client.session.user->spec.name)) != 0)
         return error_set(
             err, REPLY_PRECONDITION_FAILED, "user_id property set to '%.*s' but authenticated user was '%s'",
-            (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->client.user->spec.name);
+            (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->client.session.user->spec.name);
     return fill_envelope(&draft->send.envelope, at, loop_wall_ms(connection->client.host->loop), err);
 }
 
@@ -134,7 +134,7 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
     if (name[0] == '\0')
         return 0;
     const struct exchange_settings *settings =
-        exchange_inspect(amqp_core(channel->connection)->exchanges, exchange_on(channel, name));
+        session_inspect_exchange(amqp_session(channel), exchange_on(channel, name));
     if (settings == NULL)
         return amqp_report_missing(channel, "exchange", name, err);
     return settings->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
@@ -174,8 +174,7 @@ static bool is_for_other_kind(const struct amqp_channel *channel, struct destina
     struct queue_facts facts;
     return publication->exchange[0] == '\0' && channel->connection->vhost[0] == '\0' &&
            publication->key[0] == 't' && reply_parse(destination, publication->key) &&
-           !queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, publication->key),
-                          &facts);
+           !session_inspect_queue(amqp_session(channel), queue_on(channel, publication->key), &facts);
 }
 
 static int send_draft(struct amqp_channel *channel, struct draft *draft, struct error *err)
@@ -194,7 +193,7 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
     if (rc == ERR_NOT_FOUND)
         *draft->send.outcome = OUTCOME_UNROUTED;
     if (rc == ERR_NOT_FOUND && !draft->send.is_mandatory)
-        send_count_drop(amqp_core(channel->connection)->base, &draft->send, DROP_UNROUTABLE);
+        session_count_drop(amqp_session(channel), &draft->send, DROP_UNROUTABLE);
     return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
 }
 
@@ -205,8 +204,7 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
     draft.send = (struct send){
         .envelope.properties_size = (uint32_t)publication->properties_size,
         .payload = buffer_bytes(&publication->payload),
-        .user = amqp_user(channel),
-        .transaction = channel->transaction,
+        .transaction = session_enlist(amqp_transaction(channel)),
         .expiry_is_relative = true,
         .is_mandatory = publication->is_mandatory,
         .hears_of_refusal = channel->is_confirming || channel->is_transacted,

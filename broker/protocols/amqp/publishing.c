@@ -1,6 +1,5 @@
 /* Reading messages, and what the publisher is told: confirms, returns, blocks and commits. */
-#include "broker/core/transaction/transaction.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
 #include "common/text.h"
 
 #include <inttypes.h>
@@ -26,16 +25,9 @@ static void end_publication(struct amqp_channel *channel)
         buffer_release(&publication->payload);
 }
 
-static struct chain *output_for_returns(struct amqp_connection *connection, size_t size)
-{
-    return client_sized_answer(&connection->client, core_barrier(amqp_core(connection)), size);
-}
-
 static void roll_back(struct amqp_channel *channel)
 {
-    if (channel->transaction != NULL)
-        transaction_rollback(channel->transaction, ROLLBACK_REQUEUE);
-    channel->transaction = NULL;
+    session_roll_back(&channel->transaction);
     channel->connection->return_bytes -= channel->returns.size;
     chain_drop(&channel->returns, channel->returns.size);
 }
@@ -84,7 +76,7 @@ static int give_back(struct amqp_channel *channel, struct error *err)
         return error_set(err, REPLY_CONTENT_TOO_LARGE,
                          "the returns that wait for a connection's commits may be as large as one message");
     struct chain *out = channel->is_transacted ? &channel->returns
-                                               : output_for_returns(connection, publication->payload.size);
+                                               : client_answer(&connection->client, publication->payload.size);
     struct blob *payload = blob_copy(buffer_bytes(&publication->payload));
     method_write(
         out, (uint16_t)channel->number,
@@ -98,8 +90,7 @@ static int give_back(struct amqp_channel *channel, struct error *err)
     return 0;
 }
 
-/* NULL unblocks. */
-static void set_blocked(struct amqp_connection *connection, const char *reason)
+void amqp_set_blocked(struct amqp_connection *connection, const char *reason)
 {
     short_text text;
     if (connection->is_blocked == (reason != NULL))
@@ -112,26 +103,19 @@ static void set_blocked(struct amqp_connection *connection, const char *reason)
             &(struct method){reason != NULL ? CONNECTION_BLOCKED : CONNECTION_UNBLOCKED, .texts = {text}});
 }
 
-/* The disk or a queue is full. Holding a connection holds its acknowledgements too, which may be all that can
- * make room, so one that consumes is refused instead. */
-static int hold_or_refuse(struct amqp_channel *channel, int rc, struct error *err)
+static int refuse(struct amqp_channel *channel, int rc, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
-    bool may_pass = rc == ERR_BUSY || (rc == ERR_NO_SPACE && !channel->is_transacted);
-    if (may_pass && connection->consumer_count == 0) {
-        set_blocked(connection, err->text);
-        return client_wait_for_page(&connection->client);
-    }
     if (channel->is_transacted) {
-        transaction_doom(channel->transaction, rc, err);
+        session_doom(amqp_transaction(channel), rc, err);
         return 0;
     }
     if (!channel->is_confirming)
         return REPLY_CONTENT_TOO_LARGE;
     /* A nack has no place for a reason. */
     if (!connection->was_told_of_refusal)
-        set_blocked(connection, err->text);
-    set_blocked(connection, NULL);
+        amqp_set_blocked(connection, err->text);
+    amqp_set_blocked(connection, NULL);
     connection->was_told_of_refusal = true;
     confirm(channel, false);
     return 0;
@@ -141,7 +125,7 @@ static int answer_outcome(struct amqp_channel *channel, enum outcome outcome, st
 {
     channel->connection->was_told_of_refusal = false;
     if (outcome == OUTCOME_TURNED_AWAY && channel->is_transacted)
-        transaction_doom(channel->transaction, error_set(err, ERR_LIMIT, "a queue is at its length limit"),
+        session_doom(amqp_transaction(channel), error_set(err, ERR_LIMIT, "a queue is at its length limit"),
                          err);
     int rc = outcome == OUTCOME_UNROUTED && channel->publication.is_mandatory ? give_back(channel, err) : 0;
     confirm(channel, outcome != OUTCOME_TURNED_AWAY);
@@ -152,21 +136,17 @@ static int finish(struct amqp_channel *channel, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
     enum outcome outcome;
-    int rc = client_check_send(&connection->client);
+    int rc = client_check_send(&connection->client, false);
     if (rc != 0)
         return rc;
-    if (channel->is_transacted && channel->transaction == NULL)
-        channel->transaction = transaction_begin(amqp_core(connection)->transactions);
     rc = amqp_store(channel, &outcome, err);
-    if (rc == ERR_UNFINISHED)
-        return ERR_BUSY;
+    if (rc == ERR_BUSY)
+        return rc;
     if (rc == 0)
         rc = answer_outcome(channel, outcome, err);
     else if (rc < REPLY_CONTENT_TOO_LARGE)
-        rc = hold_or_refuse(channel, rc, err);
-    if (rc == ERR_BUSY)
-        return rc;
-    set_blocked(connection, NULL);
+        rc = refuse(channel, rc, err);
+    amqp_set_blocked(connection, NULL);
     end_publication(channel);
     return rc;
 }
@@ -238,19 +218,16 @@ int amqp_on_confirm_select(struct amqp_channel *channel, const struct method *me
     return 0;
 }
 
-/* The settlements follow in the same batch as the commit, so they survive with it or not at all. */
 static int commit(struct amqp_channel *channel, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
-    int rc = channel->transaction != NULL ? transaction_commit(channel->transaction, NULL, 0, err) : 0;
-    channel->transaction = NULL;
-    if (rc != 0)
+    if (session_commit(&channel->transaction, NULL, 0, err) != 0)
         return error_wrap(err, REPLY_PRECONDITION_FAILED, "the transaction is rolled back");
-    amqp_end_settlements(channel, true);
+    amqp_note_settlements(channel);
     size_t size = channel->returns.size;
     connection->return_bytes -= size;
     if (size > 0)
-        chain_move(output_for_returns(connection, size), &channel->returns, size);
+        chain_move(client_answer(&connection->client, size), &channel->returns, size);
     return 0;
 }
 
@@ -262,12 +239,10 @@ int amqp_on_tx(struct amqp_channel *channel, const struct method *method, struct
     channel->is_transacted |= method->id == TX_SELECT;
     if (!channel->is_transacted)
         return error_set(err, REPLY_PRECONDITION_FAILED, "channel is not transactional");
-    if (method->id == TX_COMMIT) {
-        rc = commit(channel, err);
-    } else if (method->id == TX_ROLLBACK) {
-        roll_back(channel);
-        amqp_end_settlements(channel, false);
-    }
+if (method->id == TX_COMMIT)
+rc = commit(channel, err);
+else if (method->id == TX_ROLLBACK)
+roll_back(channel);
     if (rc == 0)
         amqp_reply(channel, &(struct method){.id = method->id + 1}, false);
     return rc;

@@ -1,8 +1,7 @@
 /* Declaring, purging and deleting queues. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
 #include "broker/model/conventions.h"
-#include "broker/protocols/amqp/session.h"
+#include "broker/protocols/amqp/connection.h"
+#include "broker/session/destinations.h"
 
 enum {
     DECLARE_PASSIVE,
@@ -45,12 +44,11 @@ int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queu
     if ((*name)[0] == '\0' && channel->last_queue == NULL)
         return error_set(err, REPLY_NOT_FOUND, "no previously declared queue");
     *name = (*name)[0] != '\0' ? *name : channel->last_queue;
-    if (queue_check_right(amqp_core(channel->connection)->queues, amqp_user(channel), RIGHT_ANY,
-                          queue_on(channel, *name), err) != 0)
+    if (session_check_queue(amqp_session(channel), queue_on(channel, *name), err) != 0)
         return REPLY_ACCESS_REFUSED;
-    if (!queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, *name), facts))
+    if (!session_inspect_queue(amqp_session(channel), queue_on(channel, *name), facts))
         return amqp_report_missing(channel, "queue", *name, err);
-    return facts->owner == NULL || facts->owner == &channel->connection->owner
+    return facts->owner == NULL || facts->owner == &amqp_session(channel)->owner
                ? 0
                : report_locked(channel, *name, err);
 }
@@ -58,7 +56,6 @@ int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queu
 static int declare(struct amqp_channel *channel, const char *name, const struct method *method,
                    struct queue_facts *facts, struct error *err)
 {
-    struct amqp_connection *connection = channel->connection;
     struct queue_declaration declaration = {.settings = QUEUE_SETTINGS_UNSET};
     struct queue_settings *settings = &declaration.settings;
     settings->is_durable = method_has(method, DECLARE_DURABLE);
@@ -67,20 +64,19 @@ static int declare(struct amqp_channel *channel, const char *name, const struct 
     int rc = queue_declaration_read(&declaration, method->data[0], err);
     if (rc != 0)
         return rc;
-    if (queue_check_right(amqp_core(channel->connection)->queues, amqp_user(channel), RIGHT_ANY,
-                          queue_on(channel, name), err) != 0)
+    if (session_check_queue(amqp_session(channel), queue_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
-    if (queue_inspect(amqp_core(connection)->queues, queue_on(channel, name), facts)) {
+    if (session_inspect_queue(amqp_session(channel), queue_on(channel, name), facts)) {
         /* A site may have had quorum queues by default, so that its programs name no type. */
         settings->is_quorum |= !declaration.has_type && facts->declared != NULL && facts->declared->is_quorum;
         const char *difference = queue_settings_differ(settings, facts->declared);
-        if (facts->owner != (settings->is_exclusive ? &connection->owner : NULL))
+        if (facts->owner != (settings->is_exclusive ? &amqp_session(channel)->owner : NULL))
             return report_locked(channel, name, err);
         if (difference != NULL)
             return amqp_report_inequivalent(channel, "queue", name, difference, err);
     }
-    return amqp_reply_code(queue_declare(amqp_core(connection)->queues, amqp_user(channel),
-                                         queue_on(channel, name), settings, &connection->owner, err));
+    return amqp_reply_code(
+        session_declare_queue(amqp_session(channel), queue_on(channel, name), settings, err));
 }
 
 /* Clients ask for these to learn whether direct replies work, and whether the one who waits for a reply is
@@ -89,7 +85,7 @@ static int inspect_reply_queue(struct amqp_channel *channel, const char *name, s
                                struct error *err)
 {
     bool exists = strcmp(name, DIRECT_REPLY_NAME) == 0 ||
-                  queue_inspect(amqp_core(channel->connection)->queues, queue_on(channel, name), facts);
+                  session_inspect_queue(amqp_session(channel), queue_on(channel, name), facts);
     *facts = (struct queue_facts){.consumers = 1};
     return exists ? 0 : amqp_report_missing(channel, "queue", name, err);
 }
@@ -112,7 +108,7 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     }
     if (rc != 0)
         return rc;
-    queue_renew(amqp_core(channel->connection)->queues, queue_on(channel, name));
+    session_renew_queue(amqp_session(channel), queue_on(channel, name));
     char *last = memory_copy_text(name);
     free(channel->last_queue);
     channel->last_queue = last;
@@ -132,8 +128,7 @@ int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *meth
     if (is_in_use || (method_has(method, DELETE_IF_EMPTY) && facts.waiting > 0))
         return error_set(err, REPLY_PRECONDITION_FAILED, "queue '%s' in vhost '%s' %s", name,
                          channel->connection->virtual_host, is_in_use ? "in use" : "not empty");
-    if (queue_remove(amqp_core(channel->connection)->dispatcher, amqp_user(channel), queue_on(channel, name),
-                     err) != 0)
+    if (session_remove_queue(amqp_session(channel), queue_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
     amqp_reply(channel, &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
                method_has(method, DELETE_NO_WAIT));
@@ -151,14 +146,13 @@ int amqp_on_queue_purge(struct amqp_channel *channel, const struct method *metho
         return rc;
     if (!channel->is_purging) {
         channel->purged = facts.waiting;
-        if (queue_purge(amqp_core(channel->connection)->queues, amqp_user(channel), queue_on(channel, name),
-                        err) != 0)
+        if (session_purge_queue(amqp_session(channel), queue_on(channel, name), err) != 0)
             return REPLY_ACCESS_REFUSED;
         facts.is_purging = facts.waiting > 0;
     }
     channel->is_purging = facts.is_purging;
     if (channel->is_purging)
-        return client_wait_for_page(&channel->connection->client);
+        return client_wait(&channel->connection->client);
     amqp_reply(channel, &(struct method){QUEUE_PURGE_OK, .numbers = {channel->purged}},
                method_has(method, 0));
     return 0;

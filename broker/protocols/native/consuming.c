@@ -1,9 +1,7 @@
 /* Subscriptions, deliveries and settlements. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
-#include "broker/core/stream/stream.h"
-#include "broker/core/transaction/transaction.h"
-#include "broker/protocols/native/session.h"
+#include "broker/protocols/native/connection.h"
+#include "broker/session/destinations.h"
+#include "broker/session/streams.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,18 +38,17 @@ static Native__Deliver describe(const struct subscription *subscription, const s
     return header;
 }
 
-static bool has_room(struct subscription *subscription)
+static bool wants_more(struct subscription *subscription)
 {
     const struct prefetch *prefetch = &subscription->prefetch;
-    return client_has_room(&subscription->session->client) &&
-           subscription->shown_count < prefetch->messages &&
+    return subscription->shown_count < prefetch->messages &&
            (prefetch->bytes == 0 || subscription->shown_bytes < prefetch->bytes);
 }
 
 static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct subscription *subscription = arg;
-    struct client *client = &subscription->session->client;
+    struct client *client = &subscription->connection->client;
     const struct host_config *config = &client->host->config;
 
     Native__Death death;
@@ -61,14 +58,13 @@ static bool deliver(void *arg, const struct delivery *delivery)
     header.properties_size = message.properties_size;
     size_t head_bound =
         header.death != NULL ? frame_head_size(&header) : frame_head_bound(strlen(header.name));
-    frame_append_within(client_output(client, core_barrier(client->host->core)), NATIVE__TYPE__DELIVER,
-                        &header, head_bound, payload);
+    frame_append_within(client_output(client), NATIVE__TYPE__DELIVER, &header, head_bound, payload);
     if (subscription->is_browser) {
         subscription->shown_count++;
         subscription->shown_bytes += payload->size;
     }
     blob_unref(payload);
-    return has_room(subscription);
+    return wants_more(subscription);
 }
 
 static void end_browsing(void *arg)
@@ -76,59 +72,32 @@ static void end_browsing(void *arg)
     const struct subscription *subscription = arg;
     Native__Browsed browsed = NATIVE__BROWSED__INIT;
     browsed.subscription = (uint32_t)subscription->id;
-    session_answer(subscription->session, NATIVE__TYPE__BROWSED, &browsed);
+    native_answer(subscription->connection, NATIVE__TYPE__BROWSED, &browsed);
 }
 
-static struct subscription *find(struct session *session, uint64_t id)
+static struct subscription *find(struct native_connection *connection, uint64_t id)
 {
     struct subscription *subscription;
-    TABLE_FIND_ID(by_id, session->subscriptions, id, subscription);
+    TABLE_FIND_ID(by_id, connection->subscriptions, id, subscription);
     return subscription;
 }
 
-static void close_subscription(struct session *session, struct subscription *subscription, enum leaving how)
+static void free_subscription(struct native_connection *connection, struct subscription *subscription)
 {
-    if (subscription->member != NULL)
-        member_close(subscription->member, how);
-    else
-        consumer_close(subscription->consumer, how == LEAVING_FOR_NOW);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
-    HASH_DELETE(by_id, session->subscriptions, subscription);
+    HASH_DELETE(by_id, connection->subscriptions, subscription);
     free(subscription->name);
     free(subscription);
 }
 
-void session_close_subscriptions(struct session *session, bool blameless)
+void native_free_subscriptions(struct native_connection *connection)
 {
-    struct subscription *each;
-    struct subscription *next;
-    HASH_ITER (by_id, session->subscriptions, each, next) {
-        if (blameless && each->consumer != NULL)
-            consumer_return_unseen(each->consumer, 0);
-        else if (session->is_leaving && each->consumer != NULL)
-            consumer_return_all(each->consumer);
-        close_subscription(session, each, session->is_leaving ? LEAVING_ABRUPTLY : LEAVING_FOR_NOW);
-    }
+    while (connection->subscriptions != NULL)
+        free_subscription(connection, connection->subscriptions);
 }
 
-static void resume(struct subscription *subscription)
-{
-    if (!subscription->is_active || !has_room(subscription))
-        return;
-    if (subscription->member != NULL)
-        member_resume(subscription->member);
-    else
-        consumer_resume(subscription->consumer);
-}
-
-void session_resume_subscriptions(struct session *session)
-{
-    for (struct subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
-        resume(each);
-}
-
-static Native__Code check_request(const struct session *session, const Native__Subscribe *request,
-                                  struct error *err)
+static Native__Code check_request(const struct native_connection *connection,
+                                  const Native__Subscribe *request, struct error *err)
 {
     if (request->kind != NATIVE__KIND__QUEUE && request->kind != NATIVE__KIND__TOPIC &&
         request->kind != NATIVE__KIND__STREAM)
@@ -145,18 +114,19 @@ static Native__Code check_request(const struct session *session, const Native__S
                          PREFETCH_MAX);
     if (request->browse && request->n_held > 0)
         return error_set(err, NATIVE__CODE__INVALID, "a browser holds no messages");
-    if (HASH_CNT(by_id, session->subscriptions) >= SUBSCRIPTIONS_MAX)
+    if (HASH_CNT(by_id, connection->subscriptions) >= SUBSCRIPTIONS_MAX)
         return error_set(err, NATIVE__CODE__LIMIT, "a connection can have %d subscriptions",
                          SUBSCRIPTIONS_MAX);
     return NATIVE__CODE__OK;
 }
 
 /* The same after a reconnect, so that a topic's messages wait for the client meanwhile. */
-static char *name_subscription(char out[SUBSCRIPTION_NAME_SIZE], const struct session *session, uint32_t id)
+static char *name_subscription(char out[SUBSCRIPTION_NAME_SIZE], const struct native_connection *connection,
+                               uint32_t id)
 {
     size_t size = 0;
-    for (size_t i = 0; i < session->by_id.keylen; i++)
-        size += (size_t)snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "%02x", session->id[i]);
+    for (size_t i = 0; i < connection->id_size; i++)
+        size += (size_t)snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "%02x", connection->id[i]);
     snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "/%" PRIu32, id);
     return out;
 }
@@ -165,7 +135,6 @@ static int open_consumer(struct subscription *subscription, const Native__Subscr
                          const char *own_name, struct error *err)
 {
     static const struct consumer_ops ops = {deliver, end_browsing};
-    const struct client *client = &subscription->session->client;
     bool is_durable = request->durable[0] != '\0';
     struct consumer_spec spec = {
         .destination = {subscription->kind, "", request->name},
@@ -176,54 +145,48 @@ static int open_consumer(struct subscription *subscription, const Native__Subscr
         .prefetch = subscription->prefetch,
         .is_exclusive = request->exclusive,
         .is_browser = request->browse,
-        .label = conn_peer(client->conn),
-        .user = client->user,
         .ops = &ops,
         .arg = subscription,
     };
-    return consumer_open(&subscription->consumer, client->host->core->dispatcher, &spec, err);
+    return session_consume(&subscription->consumer, &subscription->connection->client.session, spec, err);
 }
 
-static int check_existence(const struct client *client, const Native__Subscribe *request, struct error *err)
+static Native__Code check_existence(const struct session *session, const Native__Subscribe *request,
+                                    struct error *err)
 {
     struct destination destination = {(enum destination_kind)request->kind, "", request->name};
-    struct core *core = client->host->core;
+    struct stream_place place = {0};
     struct queue_facts ignored;
-    if (!request->must_exist || destination.kind == KIND_TOPIC ||
-        (destination.kind == KIND_STREAM
-             ? stream_find(core->streams, request->name) != NULL
-             : queue_inspect(core->queues, (struct destination){KIND_QUEUE, "", request->name}, &ignored)))
-        return 0;
-    int rc = user_check(client->user, RIGHT_READ, destination, err);
-    return rc != 0 ? rc : error_set(err, ERR_NOT_FOUND, "this group has no such destination");
+    if (!request->must_exist && !request->group_must_exist)
+        return NATIVE__CODE__OK;
+    int rc = session_find_stream(&place.stream, session, request->name, err);
+    bool lacks_group = rc != ERR_DENIED && (rc != 0 || !place_find_progress(place, request->durable).exists);
+    if (destination.kind == KIND_QUEUE && !session_inspect_queue(session, destination, &ignored))
+        rc = user_check(session->user, RIGHT_READ, destination, err) != 0 ? ERR_DENIED : ERR_NOT_FOUND;
+    else if (destination.kind != KIND_STREAM)
+        rc = 0;
+    if (request->must_exist && rc != 0)
+        return code_of(rc == ERR_DENIED ? rc : error_set(err, rc, "this group has no such destination"));
+    if (request->group_must_exist && lacks_group)
+        return error_set(err, NATIVE__CODE__NO_CONSUMER_GROUP, "this group has no such consumer group");
+    return NATIVE__CODE__OK;
 }
 
-static bool lacks_group(const struct client *client, const Native__Subscribe *request)
-{
-    struct error ignored;
-    const struct stream *stream = stream_find(client->host->core->streams, request->name);
-    return (stream == NULL || consumer_group_find(stream, request->durable) == NULL) &&
-           user_check(client->user, RIGHT_READ, (struct destination){KIND_STREAM, "", request->name},
-                      &ignored) == 0;
-}
-
-static Native__Code open_subscription(struct session *session, const Native__Subscribe *request,
+static Native__Code open_subscription(struct native_connection *connection, const Native__Subscribe *request,
                                       struct error *err)
 {
     char name[SUBSCRIPTION_NAME_SIZE];
-    Native__Code code = check_request(session, request, err);
-    code = code != NATIVE__CODE__OK ? code : code_of(check_existence(&session->client, request, err));
+    Native__Code code = check_request(connection, request, err);
+    code = code != NATIVE__CODE__OK ? code : check_existence(&connection->client.session, request, err);
     if (code != NATIVE__CODE__OK)
         return code;
-    if (request->group_must_exist && lacks_group(&session->client, request))
-        return error_set(err, NATIVE__CODE__NO_CONSUMER_GROUP, "this group has no such consumer group");
     struct subscription *subscription = NEW(struct subscription);
     subscription->id = request->subscription;
-    subscription->session = session;
+    subscription->connection = connection;
     subscription->kind = (enum destination_kind)request->kind;
     subscription->is_browser = request->browse;
     subscription->prefetch = (struct prefetch){request->prefetch, request->prefetch_bytes};
-    name_subscription(name, session, request->subscription);
+    name_subscription(name, connection, request->subscription);
     int rc = (subscription->kind == KIND_STREAM ? subscription_join_stream
                                                 : open_consumer)(subscription, request, name, err);
     if (rc != 0) {
@@ -231,11 +194,11 @@ static Native__Code open_subscription(struct session *session, const Native__Sub
         return code_of(rc);
     }
     subscription->name = memory_copy_text(request->name);
-    TABLE_ADD_ID(by_id, session->subscriptions, subscription->id, subscription);
+    TABLE_ADD_ID(by_id, connection->subscriptions, subscription->id, subscription);
     return NATIVE__CODE__OK;
 }
 
-static void answer_taken_back(struct session *session, const Native__Subscribe *request,
+static void answer_taken_back(struct native_connection *connection, const Native__Subscribe *request,
                               const enum take_back *results, Native__Subscribed *answer)
 {
     answer->gone = memory_allocate(request->n_held * sizeof *answer->gone);
@@ -246,75 +209,62 @@ static void answer_taken_back(struct session *session, const Native__Subscribe *
         else if (results[i] == TAKE_BACK_TAKEN)
             answer->taken[answer->n_taken++] = request->held[i];
     }
-    session_answer(session, NATIVE__TYPE__SUBSCRIBED, answer);
+    native_answer(connection, NATIVE__TYPE__SUBSCRIBED, answer);
     free(answer->gone);
     free(answer->taken);
 }
 
-int session_on_subscribe(struct session *session, const struct frame *frame, struct error *err)
+int native_on_subscribe(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Subscribe *request = frame->header;
     Native__Subscribed answer = NATIVE__SUBSCRIBED__INIT;
     answer.subscription = request->subscription;
     /* One that exists and is not active is this same request, offered again after paging. */
-    struct subscription *subscription = find(session, request->subscription);
+    struct subscription *subscription = find(connection, request->subscription);
     if (request->subscription == 0 || (subscription != NULL && subscription->is_active))
         return error_set(err, ERR_INVALID, "subscription %u is zero or in use", request->subscription);
     if (subscription == NULL)
-        answer.code = open_subscription(session, request, err);
+        answer.code = open_subscription(connection, request, err);
     if (answer.code != NATIVE__CODE__OK) {
         answer.text = err->text;
-        session_answer(session, NATIVE__TYPE__SUBSCRIBED, &answer);
+        native_answer(connection, NATIVE__TYPE__SUBSCRIBED, &answer);
         return 0;
     }
-    subscription = find(session, request->subscription);
-    enum take_back *results =
-        subscription->member != NULL
-            ? subscription_take_back_from_stream(subscription, request)
-            : consumer_take_back(subscription->consumer, request->held, request->n_held);
+    subscription = find(connection, request->subscription);
+    enum take_back *results = session_take_back(&subscription->consumer, request->held, request->n_held);
     if (results == NULL)
-        return client_wait_for_page(&session->client);
-    answer.is_new = subscription->member != NULL ? member_has_new_group(subscription->member)
-                                                 : consumer_has_new_subscription(subscription->consumer);
-    answer_taken_back(session, request, results, &answer);
+        return client_wait(&connection->client);
+    answer.is_new = session_consumer_is_new(&subscription->consumer);
+    answer_taken_back(connection, request, results, &answer);
     free(results);
     subscription->is_active = true;
-    resume(subscription);
+    session_consumer_want(&subscription->consumer, true);
     return 0;
 }
 
-static int settle_held(const struct subscription *subscription, const struct settle *settle,
-                       struct error *err)
-{
-    return subscription->member != NULL ? member_settle(subscription->member, settle, err)
-                                        : consumer_settle(subscription->consumer, settle, err);
-}
-
-int session_on_unsubscribe(struct session *session, const struct frame *frame, struct error *err)
+int native_on_unsubscribe(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Unsubscribe *request = frame->header;
-    struct subscription *subscription = find(session, request->subscription);
+    struct subscription *subscription = find(connection, request->subscription);
     if (subscription == NULL) {
         error_format(err, "there is no subscription %u", request->subscription);
-        session_done(session, request->request, NATIVE__CODE__INVALID, err);
+        native_done(connection, request->request, NATIVE__CODE__INVALID, err);
         return 0;
     }
-    struct settle seen = {subscription->member != NULL ? SETTLE_SEEN : SETTLE_UNSURE,
+    struct settle seen = {subscription->kind == KIND_STREAM ? SETTLE_SEEN : SETTLE_UNSURE,
                           .sequences = request->seen, .count = request->n_seen};
-    settle_held(subscription, &seen, err);
-    if (subscription->consumer != NULL)
-        consumer_return_unseen(subscription->consumer, 0);
-    close_subscription(session, subscription, LEAVING_IN_ORDER);
-    session_done(session, request->request, NATIVE__CODE__OK, err);
+    session_settle(&subscription->consumer, &seen, err);
+    session_consumer_close(&subscription->consumer, ENDING_ACCOUNTED);
+    free_subscription(connection, subscription);
+    native_done(connection, request->request, NATIVE__CODE__OK, err);
     return 0;
 }
 
-int session_on_forget(struct session *session, const struct frame *frame, struct error *err)
+int native_on_forget(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Forget *request = frame->header;
-    int rc = subscription_delete(session->client.host->core->dispatcher, session->client.user,
-                                 request->client_id, request->durable, err);
-    session_done(session, request->request, code_of(rc), err);
+    int rc = session_unsubscribe(&connection->client.session, request->client_id, request->durable, err);
+    native_done(connection, request->request, code_of(rc), err);
     return 0;
 }
 
@@ -323,11 +273,11 @@ static int open_window(struct subscription *browser, size_t count)
     uint64_t left = browser->shown_count - MINIMUM(count, browser->shown_count);
     browser->shown_bytes = left == 0 ? 0 : browser->shown_bytes / browser->shown_count * left;
     browser->shown_count = left;
-    resume(browser);
+    session_consumer_want(&browser->consumer, wants_more(browser));
     return 0;
 }
 
-int session_on_settle(struct session *session, const struct frame *frame, struct error *err)
+int native_on_settle(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Settle *request = frame->header;
     if (request->requeue + request->reject + request->transacted > 1 ||
@@ -335,7 +285,7 @@ int session_on_settle(struct session *session, const struct frame *frame, struct
         return error_set(err, ERR_INVALID,
                          "a Settle has several of requeue, reject and transacted, or is cumulative without "
                          "exactly one id");
-    struct subscription *subscription = find(session, request->subscription);
+    struct subscription *subscription = find(connection, request->subscription);
     struct settle settle = {
         .how = request->requeue  ? SETTLE_REQUEUE
                : request->reject ? SETTLE_REJECT
@@ -343,17 +293,17 @@ int session_on_settle(struct session *session, const struct frame *frame, struct
         .sequences = request->ids,
         .count = request->n_ids,
         .cumulative = request->cumulative,
-        .transaction = request->transacted ? session_transaction(session) : NULL,
+        .transaction = request->transacted ? session_enlist(native_transaction(connection)) : NULL,
         .cause = request->cause,
     };
     int rc = subscription == NULL
                  ? error_set(err, ERR_NOT_FOUND, "there is no subscription %u", request->subscription)
              : subscription->is_browser ? open_window(subscription, request->n_ids)
-                                        : settle_held(subscription, &settle, err);
+                                        : session_settle(&subscription->consumer, &settle, err);
     if (rc != 0 && settle.transaction != NULL)
-        transaction_doom(settle.transaction, rc, err);
-    session->settled_amiss |= rc == ERR_NOT_FOUND && settle.transaction != NULL;
-    session_done_patiently(session, request->request,
-                           rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
+        session_doom(&connection->transaction, rc, err);
+    connection->settled_amiss |= rc == ERR_NOT_FOUND && settle.transaction != NULL;
+    native_done_patiently(connection, request->request,
+                          rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
     return 0;
 }

@@ -1,10 +1,8 @@
 /* The far end of another group's bridge. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/producer/producer.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/conventions.h"
 #include "broker/model/names.h"
-#include "broker/protocols/native/session.h"
+#include "broker/protocols/native/connection.h"
+#include "broker/session/destinations.h"
+#include "broker/session/sending.h"
 
 enum {
     EXACT_PRIORITY_MOST = 256,
@@ -45,10 +43,18 @@ static int check_request(const struct host *host, const Native__Forward *request
                       err);
 }
 
-static int store(struct session *session, const Native__Forward *request, struct bytes payload,
-                 struct error *err)
+struct forwarded {
+    struct native_connection *connection;
+    const Native__Forward *request;
+    struct bytes payload;
+};
+
+static int store(void *arg, struct error *err)
 {
-    const struct host *host = session->client.host;
+    struct native_connection *connection = ((struct forwarded *)arg)->connection;
+    const Native__Forward *request = ((struct forwarded *)arg)->request;
+    struct bytes payload = ((struct forwarded *)arg)->payload;
+    const struct host *host = connection->client.host;
     int rc = check_request(host, request, payload.size, err);
     if (rc != 0)
         return rc;
@@ -70,59 +76,31 @@ static int store(struct session *session, const Native__Forward *request, struct
         .trail = {request->trail, request->first_id},
         .came_by = came_by.key_count > 0 ? &came_by : NULL,
         .token = {request->identity.data, request->identity.len},
-        .user = session->client.user,
     };
-    rc = host->config.formats[request->format]->check(&send.envelope, payload, send.user, err);
+    rc = host->config.formats[request->format]->check(&send.envelope, payload,
+                                                      connection->client.session.user, err);
     /* A limit that the message itself is over will not pass, as a full queue does. */
-    return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : client_send(&session->client, &send, err);
-}
-
-static bool is_for_good(Native__Code code)
-{
-    return code != NATIVE__CODE__LIMIT && code != NATIVE__CODE__DISK_FULL;
-}
-
-static struct watermark open_watermark(const struct session *session, const Native__Forward *request)
-{
-    struct core *core = session->client.host->core;
-    uint8_t space[sizeof session->id + 1];
-    uint8_t *end = put_bytes(space, session->id, session->by_id.keylen);
-    *end++ = (uint8_t)request->lane;
-    struct bytes name = {space, (size_t)(end - space)};
-    _Static_assert(sizeof space <= WATERMARK_NAME_MAX, "a lane's name fits");
-    struct watermark watermark = watermark_open(core->producers, name);
-    /* Its data has been put back to an earlier state, so the same entries are now other messages. */
-    return !request->may_repeat && watermark_has_passed(&watermark, request->entry)
-               ? watermark_reset(core->producers, name)
-               : watermark;
+    return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : client_send(&connection->client, &send, err);
 }
 
 /* The identity still counts: a topic's message may come by another way, and a broker of an earlier release
- * knows only that. A sender settles the refusals that it has heard before it calls again, so those in doubt
- * are all among the ones that are remembered. */
-static int store_in_lane(struct session *session, const Native__Forward *request, struct bytes payload,
-                         struct error *err)
+ * knows only that. */
+static int store_in_lane(struct forwarded *message, struct error *err)
 {
+    struct native_connection *connection = message->connection;
+    const Native__Forward *request = message->request;
+    uint8_t name[sizeof connection->id + 1];
     if (request->lane > UINT8_MAX || request->entry == 0)
         return error_set(err, ERR_INVALID, "the forwarded message's lane or entry is out of range");
-    if (session->refused_forwards == WATERMARK_REFUSALS_MAX)
-        return error_set(err, ERR_LIMIT, "it has refused %d messages, and takes more on a new connection",
-                         WATERMARK_REFUSALS_MAX);
-    struct watermark watermark = open_watermark(session, request);
-    enum verdict earlier = watermark_recall(&watermark, request->entry);
-    if (earlier == VERDICT_STORED) {
-        struct send repeat = {.destination = {(enum destination_kind)request->kind, "", request->name}};
-        send_count_drop(session->client.host->core->base, &repeat, DROP_DUPLICATE);
-        return 0;
-    }
-    int rc = earlier == VERDICT_REFUSED
-                 ? error_set(err, ERR_INVALID, "it was refused on a connection that ended before the answer")
-                 : store(session, request, payload, err);
-    if (rc == ERR_UNFINISHED || !is_for_good(code_of(rc)))
-        return rc;
-    watermark_note(&watermark, request->entry, rc == 0 ? VERDICT_STORED : VERDICT_REFUSED);
-    session->refused_forwards += rc != 0;
-    return rc;
+    put_u8(put_bytes(name, connection->id, connection->id_size), (uint8_t)request->lane);
+    struct numbered_send send = {{name, connection->id_size + 1},
+                                 request->entry,
+                                 request->may_repeat,
+                                 {(enum destination_kind)request->kind, "", request->name},
+                                 &connection->refused_forwards,
+                                 store,
+                                 message};
+    return session_store_once(&connection->client.session, &send, err);
 }
 
 static int check_standing(const struct host *host, struct error *err)
@@ -130,58 +108,56 @@ static int check_standing(const struct host *host, struct error *err)
     return host->is_retired ? error_set(err, ERR_INVALID, "group %s is retired", host->config.group) : 0;
 }
 
-int session_on_forward(struct session *session, const struct frame *frame, struct error *err)
+int native_on_forward(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Forward *request = frame->header;
-    int rc = check_standing(session->client.host, err);
+    int rc = check_standing(connection->client.host, err);
     if (rc == 0)
-        rc = client_check_send(&session->client);
+        rc = client_check_send(&connection->client, false);
     if (rc == 0)
-        rc = session_take_sequence(session, request->sequence, err);
-    if (rc != 0 || session->drops_forwards)
+        rc = native_take_sequence(connection, request->sequence, err);
+    if (rc != 0 || connection->drops_forwards)
         return rc;
-    rc = (request->lane != 0 ? store_in_lane : store)(session, request, frame->body, err);
-    if (rc == ERR_UNFINISHED)
-        return session_put_back_sequence(session);
+    struct forwarded message = {connection, request, frame->body};
+    rc = request->lane != 0 ? store_in_lane(&message, err) : store(&message, err);
+    if (rc == ERR_BUSY)
+        return native_put_back_sequence(connection);
     Native__Code code = code_of(rc);
     if (code != NATIVE__CODE__OK) {
-        session_refuse(session, request->sequence, code, err);
-        session->drops_forwards = !is_for_good(code);
+        native_refuse(connection, request->sequence, code, err);
+        connection->drops_forwards = code == NATIVE__CODE__LIMIT || code == NATIVE__CODE__DISK_FULL;
         return 0;
     }
-    session->confirm = request->sequence;
-    session->confirm_barrier = core_barrier(session->client.host->core);
+    connection->confirm = request->sequence;
     return 0;
 }
 
 static Native__Demand__Level level_of(const struct client *client, struct destination destination)
 {
-    struct core *core = client->host->core;
     struct error ignored;
     if (name_check(destination, false, &ignored) != 0 ||
-        destination_check_right(core->queues, client->user, RIGHT_WRITE, destination, &ignored) != 0)
+        session_check_right(&client->session, RIGHT_WRITE, destination, &ignored) != 0)
         return NATIVE__DEMAND__LEVEL__FORBIDDEN;
-    return destination_is_wanted(core->dispatcher, destination, BRIDGE_CLIENT_ID)
-               ? NATIVE__DEMAND__LEVEL__WANTED
-               : NATIVE__DEMAND__LEVEL__UNWANTED;
+    return session_finds_demand(&client->session, destination) ? NATIVE__DEMAND__LEVEL__WANTED
+                                                               : NATIVE__DEMAND__LEVEL__UNWANTED;
 }
 
-int session_on_probe(struct session *session, const struct frame *frame, struct error *err)
+int native_on_probe(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Probe *request = frame->header;
     Native__Demand__Level levels[PROBED_MAX];
     Native__Demand answer = NATIVE__DEMAND__INIT;
     if (request->n_queues + request->n_topics > PROBED_MAX)
         return error_set(err, ERR_INVALID, "a Probe can have %d names", PROBED_MAX);
-    if (check_standing(session->client.host, err) != 0)
+    if (check_standing(connection->client.host, err) != 0)
         return ERR_INVALID;
     answer.levels = levels;
     for (size_t i = 0; i < request->n_queues; i++)
         levels[answer.n_levels++] =
-            level_of(&session->client, (struct destination){KIND_QUEUE, "", request->queues[i]});
+            level_of(&connection->client, (struct destination){KIND_QUEUE, "", request->queues[i]});
     for (size_t i = 0; i < request->n_topics; i++)
         levels[answer.n_levels++] =
-            level_of(&session->client, (struct destination){KIND_TOPIC, "", request->topics[i]});
-    session_answer(session, NATIVE__TYPE__DEMAND, &answer);
+            level_of(&connection->client, (struct destination){KIND_TOPIC, "", request->topics[i]});
+    native_answer(connection, NATIVE__TYPE__DEMAND, &answer);
     return 0;
 }

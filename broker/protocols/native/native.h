@@ -1,14 +1,10 @@
 /* The native protocol's port. proto/client.proto defines the protocol. */
 #pragma once
 
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 
-struct native_server;
+/* Adds a service to the host, which listens in any role, unless the port is 0. */
+int native_open(struct host *host, const struct address *address, struct error *err);
 
-/* Port 0: it does not listen. */
-int native_open(struct native_server **server, struct host *host, const struct address *address,
-                struct error *err);
 /* Takes over a client's connection that came another way. */
-void native_adopt(struct native_server *server, struct socket *socket);
-/* The host's clients must have been dismissed. Accepts NULL. */
-void native_close(struct native_server *server);
+void native_adopt(struct host *host, struct socket *socket);

@@ -1,30 +1,25 @@
 /* Sends and transactions. */
-#include "broker/core/producer/producer.h"
-#include "broker/core/transaction/transaction.h"
-#include "broker/protocols/native/session.h"
+#include "broker/session/sending.h"
+#include "broker/protocols/native/connection.h"
 
 #include <inttypes.h>
 
-struct transaction *session_transaction(struct session *session)
+struct session_transaction *native_transaction(struct native_connection *connection)
 {
-    if (session->transaction == NULL) {
-        session->transaction = transaction_begin(session->client.host->core->transactions);
-        transaction_on_failure(session->transaction, ROLLBACK_REQUEUE);
-    }
-    return session->transaction;
+    return session_begin(&connection->transaction, &connection->client.session, ROLLBACK_REQUEUE);
 }
 
-int session_take_sequence(struct session *session, uint64_t sequence, struct error *err)
+int native_take_sequence(struct native_connection *connection, uint64_t sequence, struct error *err)
 {
-    if (sequence <= session->last_sequence)
+    if (sequence <= connection->last_sequence)
         return error_set(err, ERR_INVALID, "sequence %" PRIu64 " does not rise", sequence);
-    session->last_sequence = sequence;
+    connection->last_sequence = sequence;
     return 0;
 }
 
-int session_put_back_sequence(struct session *session)
+int native_put_back_sequence(struct native_connection *connection)
 {
-    session->last_sequence--;
+    connection->last_sequence--;
     return ERR_BUSY;
 }
 
@@ -66,10 +61,10 @@ static Native__Code read_envelope(struct envelope *envelope, const Native__Send 
 }
 
 /* False if it must be offered again. */
-static bool store(struct session *session, const Native__Send *request, struct bytes payload,
+static bool store(struct native_connection *connection, const Native__Send *request, struct bytes payload,
                   Native__Code *code, struct error *err)
 {
-    struct host *host = session->client.host;
+    struct host *host = connection->client.host;
     if ((unsigned)request->kind > KIND_STREAM) {
         *code =
             error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker does not know that kind of destination");
@@ -77,117 +72,111 @@ static bool store(struct session *session, const Native__Send *request, struct b
     }
     struct send send = {
         .destination = {(enum destination_kind)request->kind, "", request->name},
-        .user = session->client.user,
         .payload = payload,
         .expiry_is_relative = true,
         .schedule.delay_ms = request->delay_ms,
-        .producer = request->transacted ? NULL : session->producer,
+        .producer = request->transacted ? NULL : connection->producer,
         .sequence = request->sequence,
-        .transaction = request->transacted ? session_transaction(session) : NULL,
+        .transaction = request->transacted ? session_enlist(native_transaction(connection)) : NULL,
     };
     *code = read_envelope(&send.envelope, request, payload, loop_wall_ms(host->loop), err);
-    int rc = *code == NATIVE__CODE__OK ? client_send(&session->client, &send, err) : 0;
+    int rc = *code == NATIVE__CODE__OK ? client_send(&connection->client, &send, err) : 0;
     *code = rc != 0 ? code_of(rc) : *code;
-    return rc != ERR_UNFINISHED;
+    return rc != ERR_BUSY;
 }
 
-void session_refuse(struct session *session, uint64_t sequence, Native__Code code, const struct error *err)
+void native_refuse(struct native_connection *connection, uint64_t sequence, Native__Code code,
+                   const struct error *err)
 {
     Native__Refuse answer = NATIVE__REFUSE__INIT;
     answer.sequence = sequence;
     answer.code = code;
     answer.text = (char *)err->text;
-    session_answer(session, NATIVE__TYPE__REFUSE, &answer);
-    if (session->first_refused == 0)
-        session->first_refused = sequence;
+    native_answer(connection, NATIVE__TYPE__REFUSE, &answer);
+    if (connection->first_refused == 0)
+        connection->first_refused = sequence;
 }
 
-static int close_as_forgotten(struct session *session)
+static int close_as_forgotten(struct native_connection *connection)
 {
-    session_close(session, NATIVE__CODE__FORGOTTEN, "the broker no longer knows whether it stored that",
-                  false);
+    connection->close_code = NATIVE__CODE__FORGOTTEN;
+    client_close(&connection->client, PARTING_DISMISSED, "the broker no longer knows whether it stored that");
     return 0;
 }
 
-int session_on_send(struct session *session, const struct frame *frame, struct error *err)
+int native_on_send(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Send *request = frame->header;
-    int rc = (request->kind == NATIVE__KIND__STREAM ? client_check_stream_send
-                                                    : client_check_send)(&session->client);
+    int rc = client_check_send(&connection->client, request->kind == NATIVE__KIND__STREAM);
     if (rc != 0)
         return rc;
     Native__Code code = NATIVE__CODE__OK;
     if (request->transacted) {
-        if (!store(session, request, frame->body, &code, err))
+        if (!store(connection, request, frame->body, &code, err))
             return ERR_BUSY;
         if (code != NATIVE__CODE__OK)
-            transaction_doom(session_transaction(session),
-                             code == NATIVE__CODE__LIMIT    ? ERR_LIMIT
-                             : code == NATIVE__CODE__DENIED ? ERR_DENIED
-                                                            : ERR_INVALID,
-                             err);
+            session_doom(native_transaction(connection),
+                         code == NATIVE__CODE__LIMIT    ? ERR_LIMIT
+                         : code == NATIVE__CODE__DENIED ? ERR_DENIED
+                                                        : ERR_INVALID,
+                         err);
         return 0;
     }
-    rc = session_take_sequence(session, request->sequence, err);
+    rc = native_take_sequence(connection, request->sequence, err);
     if (rc != 0)
         return rc;
-    if (request->refused >= session->first_refused)
-        session->first_refused = 0;
-    enum recollection known = producer_recall(session->producer, request->sequence);
+    if (request->refused >= connection->first_refused)
+        connection->first_refused = 0;
+    enum recollection known = session_recall(connection->producer, request->sequence);
     if (known == SEQUENCE_FORGOTTEN)
-        return close_as_forgotten(session);
+        return close_as_forgotten(connection);
     /* One that was skipped is a resend whose Refuse was lost. Storing it now would put it behind later ones.
      */
-    bool is_due = known == SEQUENCE_NEW && session->first_refused == 0;
-    if (is_due && !store(session, request, frame->body, &code, err))
-        return session_put_back_sequence(session);
+    bool is_due = known == SEQUENCE_NEW && connection->first_refused == 0;
+    if (is_due && !store(connection, request, frame->body, &code, err))
+        return native_put_back_sequence(connection);
     if (!is_due && known != SEQUENCE_STORED)
         code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
     if (code != NATIVE__CODE__OK) {
-        session_refuse(session, request->sequence, code, err);
+        native_refuse(connection, request->sequence, code, err);
         return 0;
     }
-    session->confirm = request->sequence;
-    if (!request->non_persistent)
-        session->confirm_barrier = core_barrier(session->client.host->core);
+    connection->confirm = request->sequence;
     return 0;
 }
 
-int session_on_commit(struct session *session, const struct frame *frame, struct error *err)
+int native_on_commit(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Commit *request = frame->header;
-    int rc = session_take_sequence(session, request->sequence, err);
+    int rc = native_take_sequence(connection, request->sequence, err);
     if (rc != 0)
         return rc;
-    rc = transaction_commit(session_transaction(session), session->producer, request->sequence, err);
-    session->transaction = NULL;
-    session_done(session, request->request,
-                 session->settled_amiss && rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
-    session->settled_amiss = false;
+    rc = session_commit(native_transaction(connection), connection->producer, request->sequence, err);
+    native_done(connection, request->request,
+                connection->settled_amiss && rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
+    connection->settled_amiss = false;
     return 0;
 }
 
-int session_on_rollback(struct session *session, const struct frame *frame, struct error *err)
+int native_on_rollback(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Rollback *request = frame->header;
-    if (session->transaction != NULL)
-        transaction_rollback(session->transaction, ROLLBACK_REQUEUE);
-    session->transaction = NULL;
-    session->settled_amiss = false;
-    session_done(session, request->request, NATIVE__CODE__OK, err);
+    session_roll_back(&connection->transaction);
+    connection->settled_amiss = false;
+    native_done(connection, request->request, NATIVE__CODE__OK, err);
     return 0;
 }
 
 /* The connection that sent the Commit is closed, or its master deposed, so what is not stored now never will
  * be. */
-int session_on_resolve(struct session *session, const struct frame *frame, struct error *err)
+int native_on_resolve(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Resolve *request = frame->header;
-    enum recollection known = producer_recall(session->producer, request->sequence);
+    enum recollection known = session_recall(connection->producer, request->sequence);
     if (known == SEQUENCE_FORGOTTEN)
-        return close_as_forgotten(session);
+        return close_as_forgotten(connection);
     error_format(err, "the connection was lost before the commit");
-    session_done(session, request->request,
-                 known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
+    native_done(connection, request->request,
+                known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
     return 0;
 }

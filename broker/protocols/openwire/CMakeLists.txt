@@ -4,4 +4,4 @@ tandemq_library(openwire_codec
 tandemq_library(protocol_openwire
   SOURCES acks.c advisories.c answers.c commands.c consuming.c flow.c outgoing.c reset.c scheduling.c sending.c server.c
           sessions.c stored.c to_native.c transactions.c transport.c
-  LINKS openwire_codec protocol_host proto_channel)
+  LINKS openwire_codec protocol_formats proto_channel)

@@ -1,5 +1,4 @@
 /* Carries out acknowledgements, as ack_rules.h reads them. */
-#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 
 enum {
@@ -30,7 +29,7 @@ static bool gives_up_wrongly(const struct jms_consumer *consumer, const struct m
 {
     return (has_cause(ack, "Delivery[") || has_cause(ack, "Exceeded ")) &&
            ((uint64_t)ack->last.broker_sequence <= consumer->excused_up_to ||
-            !base_may_blame(core_of(consumer->connection)->base));
+            !host_may_blame(consumer->connection->client.host));
 }
 
 /* What the client takes for a duplicate is none, since a message is stored once. */
@@ -60,7 +59,7 @@ static int settle(struct jms_consumer *consumer, const struct sequences *sequenc
 {
     how.sequences = sequences->at;
     how.count = sequences->count;
-    return how.count > 0 ? consumer_settle(consumer->consumer, &how, err) : 0;
+    return how.count > 0 ? session_settle(&consumer->base, &how, err) : 0;
 }
 
 static int report(enum ack_finding finding, struct error *err)
@@ -85,7 +84,7 @@ static void note_in_transaction(struct jms_consumer *consumer, struct jms_transa
     transaction->is_blameless |=
         consumer->is_restored && consumer->first_transaction == transaction->first_id;
     if (finding != ACK_EXACT || transaction->is_blameless ||
-        !base_may_blame(core_of(consumer->connection)->base))
+        !host_may_blame(consumer->connection->client.host))
         consumer->excused_up_to = MAXIMUM(consumer->excused_up_to, MAXIMUM(range.first, range.last));
 }
 
@@ -110,7 +109,7 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
     settle(consumer, &verdict->returned, (struct settle){.how = SETTLE_UNSURE}, err);
     int rc = settle(consumer, &verdict->settled,
                     (struct settle){.how = settlement_of(consumer, ack),
-                                    .transaction = transaction != NULL ? transaction->transaction : NULL,
+                                    .transaction = transaction != NULL ? session_enlist(&transaction->base) : NULL,
                                     .cause = describe_cause(consumer->connection, &ack->cause, &cause)},
                     err);
     if (transaction != NULL)
@@ -139,7 +138,7 @@ int connection_on_ack(struct connection *connection, const struct wire_command *
     else
         rc = acknowledge(consumer, ack, transaction, &err);
     if (rc != 0 && transaction != NULL)
-        transaction_doom(transaction->transaction, rc, &err);
+        session_doom(&transaction->base, rc, &err);
     if (rc == ERR_INVALID || (rc != 0 && command->wants_response))
         return connection_refuse(connection, command, EXCEPTION_GENERAL, "%s", err.text);
     return connection_confirm(connection, command);

@@ -1,11 +1,11 @@
 /* Advisory topics: messages from the broker about destinations, connections, consumers, producers, and
  * messages that die. None is made unless its topic has a subscriber. */
-#include "broker/core/queue/queue.h"
-#include "broker/core/routing/routing.h"
 #include "broker/model/names.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
+#include "broker/session/destinations.h"
+#include "broker/session/sending.h"
 #include "proto/limits.h"
 
 #include <stdio.h>
@@ -88,7 +88,7 @@ static void publish(struct openwire_server *server, const struct notice *notice)
         .is_notice = true,
         .only_for = notice->only_for,
     };
-    router_send(server->host->core->router, &send, &ignored);
+    session_send(&server->host->session, &send, &ignored);
     buffer_release(&payload);
     buffer_release(&properties);
 }
@@ -120,7 +120,7 @@ static void tell_of_destination(struct openwire_server *server, struct destinati
 static void on_destination(void *arg, struct destination destination, bool exists)
 {
     struct openwire_server *server = arg;
-    if (topic_has_subscribers(server->host->core->queues, destination_topics[destination.kind]))
+    if (host_has_subscribers(server->host, destination_topics[destination.kind]))
         tell_of_destination(server, destination, exists, NULL);
 }
 
@@ -129,8 +129,8 @@ static bool wants_death(void *arg, struct destination origin)
     struct openwire_server *server = arg;
     topic_name topic;
     return !destination_is_advisory(origin) &&
-           (topic_has_subscribers(server->host->core->queues, name_topic(topic, "Expired", origin)) ||
-            topic_has_subscribers(server->host->core->queues, name_topic(topic, "MessageDLQd", origin)));
+           (host_has_subscribers(server->host, name_topic(topic, "Expired", origin)) ||
+            host_has_subscribers(server->host, name_topic(topic, "MessageDLQd", origin)));
 }
 
 /* The attachment is the message without its body. */
@@ -148,10 +148,9 @@ static void on_death(void *arg, const struct delivery *dead, bool is_kept)
     struct notice notice = {topic, buffer_bytes(&message), "orignalMessageId", /* ActiveMQ's spelling */
                             stored_message_id(&outgoing.command.message.id, &outgoing.arena), NULL};
     if (dead->history.death == DEATH_EXPIRED &&
-        topic_has_subscribers(server->host->core->queues, name_topic(topic, "Expired", dead->history.origin)))
+        host_has_subscribers(server->host, name_topic(topic, "Expired", dead->history.origin)))
         publish(server, &notice);
-    if (is_kept && topic_has_subscribers(server->host->core->queues,
-                                         name_topic(topic, "MessageDLQd", dead->history.origin)))
+    if (is_kept && host_has_subscribers(server->host, name_topic(topic, "MessageDLQd", dead->history.origin)))
         publish(server, &notice);
     buffer_release(&message);
     outgoing_close(&outgoing);
@@ -160,13 +159,13 @@ static void on_death(void *arg, const struct delivery *dead, bool is_kept)
 void advisories_start(struct openwire_server *server)
 {
     server->observer = (struct core_observer){on_destination, wants_death, on_death, server};
-    core_observe(server->host->core, &server->observer);
+    host_observe(server->host, &server->observer, server->producer_name);
 }
 
 static void tell_audience(struct openwire_server *server, const struct audience *audience,
                           struct bytes attachment, struct consumer *only_for)
 {
-    if (topic_has_subscribers(server->host->core->queues, audience->topic))
+    if (host_has_subscribers(server->host, audience->topic))
         publish(server, &(struct notice){audience->topic,
                                          attachment,
                                          audience->count_property,
@@ -214,7 +213,7 @@ static void tell_of_departure(struct openwire_server *server, const struct prese
 {
     struct wire_command info;
     struct error err;
-    if (!topic_has_subscribers(server->host->core->queues, presence->audience->topic))
+    if (!host_has_subscribers(server->host, presence->audience->topic))
         return;
     ASSERT(codec_decode(&info, blob_bytes(presence->info), STORED_VERSION, &err) == 0);
     struct wire_id id = info.type == TYPE_CONNECTION_INFO ? info.connection.id
@@ -269,10 +268,8 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
     for (size_t kind = 0; kind < COUNT_OF(destination_topics); kind++)
         newcomer.wants[kind] =
             destination_matches(pattern, (struct destination){KIND_TOPIC, "", destination_topics[kind]});
-    if (newcomer.wants[KIND_QUEUE] || newcomer.wants[KIND_TOPIC])
-        destinations_visit(server->host->core->queues, tell_newcomer, &newcomer);
-    else
-        destinations_visit_temporary(server->host->core->queues, tell_newcomer, &newcomer);
+    host_visit_destinations(server->host, !newcomer.wants[KIND_QUEUE] && !newcomer.wants[KIND_TOPIC],
+                            tell_newcomer, &newcomer);
     if (is_only_for_destinations(pattern))
         return;
     for (struct audience *audience = server->audiences; audience != NULL;

@@ -33,8 +33,6 @@ void connection_write(struct connection *connection, struct chain *out, const st
     struct buffer *encoded = &connection->server->encoded;
     const struct bytes *content = outgoing != NULL ? &outgoing->command.message.content : NULL;
     struct encoder encoder = {.out = encoded, .version = connection->version, .left_out = content};
-    if (connection->client.is_ending)
-        return;
     encoded->size = 0;
     buffer_extend(encoded, 4);
     codec_encode(&encoder, command);
@@ -50,17 +48,12 @@ void connection_write(struct connection *connection, struct chain *out, const st
         buffer_release(encoded);
 }
 
-static struct chain *answer_output(struct connection *connection)
-{
-    return client_answer(&connection->client, core_barrier(core_of(connection)));
-}
-
 int connection_respond(struct connection *connection, const struct wire_command *request,
                        struct wire_command response)
 {
     response.response.request = request->id;
     if (request->wants_response)
-        connection_write(connection, answer_output(connection), &response, NULL);
+        connection_write(connection, client_answer(&connection->client, 0), &response, NULL);
     return 0;
 }
 
@@ -95,7 +88,7 @@ int connection_refuse(struct connection *connection, const struct wire_command *
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    write_exception(connection, answer_output(connection), request, exception, reason);
+    write_exception(connection, client_answer(&connection->client, 0), request, exception, reason);
     return 0;
 }
 
@@ -125,9 +118,9 @@ int connection_conclude(struct connection *connection, const struct wire_command
                    : connection_refuse(connection, request, exception_of(rc), "%s", err->text);
 }
 
-void connection_say_why(struct connection *connection, const char *reason)
+void connection_say_why(struct connection *connection, struct chain *out, const char *reason)
 {
     if (connection->version != 0)
-        write_exception(connection, conn_output(connection->client.conn), &(struct wire_command){0},
+        write_exception(connection, out, &(struct wire_command){0},
                         EXCEPTION_GENERAL, reason);
 }

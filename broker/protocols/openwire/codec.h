@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/protocols/openwire/commands.h"
+#include "broker/session/host.h"
 #include "common/buffer.h"
 #include "common/error.h"
 #include "proto/openwire.h"

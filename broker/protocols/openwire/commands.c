@@ -1,17 +1,10 @@
 /* Which command goes where; who a connection is; its destinations. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/java_text.h"
+#include "broker/session/destinations.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-struct temporary {
-    UT_hash_handle by_name;
-    enum destination_kind kind;
-    char name[];
-};
 
 const char *connection_text(struct connection *connection, struct bytes java_text)
 {
@@ -42,7 +35,7 @@ const char *server_url(const struct openwire_server *server, char out[SERVER_URL
 {
     char address[ADDRESS_TEXT_MAX];
     snprintf(out, SERVER_URL_SIZE, "%s://%s", server->is_encrypted ? "ssl" : "tcp",
-             address_format(address, &server->gate.address));
+             address_format(address, &server->service.address));
     return out;
 }
 
@@ -55,7 +48,7 @@ void connection_send_broker_info(struct connection *connection)
     char url[SERVER_URL_SIZE];
     snprintf(id, sizeof id, "ID:tandemq-%016" PRIx64,
              connection->is_fault_tolerant ? loop_random(server->host->loop) : server->instance);
-    server->is_encrypted = socket_is_encrypted(conn_socket(connection->client.conn));
+    server->is_encrypted = socket_is_encrypted(client_socket(&connection->client));
     server_url(server, url);
     struct wire_command info = {
         .type = TYPE_BROKER_INFO,
@@ -66,18 +59,15 @@ void connection_send_broker_info(struct connection *connection)
     connection_write(connection, client_answer(&connection->client, 0), &info, NULL);
 }
 
-static void identify(struct connection *connection, const struct wire_command *command, const char *client_id)
+static void identify(struct connection *connection, const struct wire_command *command)
 {
     const struct connection_info *info = &command->connection;
     put_bytes(connection->id_space, info->id.connection.data, info->id.connection.size);
     connection->id = (struct bytes){connection->id_space, info->id.connection.size};
-    TABLE_ADD(by_id, connection->server->connections, connection->id_space, connection->id.size, connection);
     connection->id_hash = group_of(connection->id);
-    connection->client_id = memory_copy_text(client_id);
     connection->is_fault_tolerant = info->is_fault_tolerant || info->is_reconnect;
     connection->is_reconnect = connection->may_be_replaying = info->is_reconnect;
-    if (connection->is_reconnect)
-        client_pardon(core_of(connection)->queues, connection->id);
+    session_of(connection)->may_return = connection->is_fault_tolerant;
     struct wire_command shown = *command;
     shown.connection.password = (struct bytes){0};
     presence_begin(connection->server, &connection->presence, &shown, NULL);
@@ -97,13 +87,11 @@ static int on_connection_info(struct connection *connection, const struct wire_c
 {
     struct bytes id = command->connection.id.connection;
     const char *client_id = connection_text(connection, command->connection.client_id);
-    struct connection *predecessor;
     struct error err;
     if (id.size == 0 || id.size > CONNECTION_ID_MAX)
         return connection_refuse(connection, command, EXCEPTION_GENERAL,
                                  "a connection id must be 1 to %d bytes", CONNECTION_ID_MAX);
-    TABLE_FIND(by_id, connection->server->connections, id.data, id.size, predecessor);
-    if (predecessor == connection)
+    if (bytes_compare(id, connection->id) == 0)
         return connection_confirm(connection, command);
     if (connection->id.size > 0)
         return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
@@ -111,31 +99,14 @@ static int on_connection_info(struct connection *connection, const struct wire_c
     int rc = log_in(connection, &command->connection, &err);
     if (rc == ERR_BUSY)
         return rc;
-    if (rc == 0 && predecessor != NULL &&
-        !user_may_act_for(connection->client.user, predecessor->client.user->mark))
-        rc = error_set(&err, ERR_DENIED, "the connection id is another user's");
-    if (rc != 0)
+    if (rc != 0 || client_identify(&connection->client, id, command->connection.is_reconnect, &err) != 0)
         return connection_refuse(connection, command, EXCEPTION_SECURITY, "%s", err.text);
-    /* Whatever the old socket still has in its buffers must not be taken after the replay. */
-    if (predecessor != NULL)
-        connection_close(predecessor, false);
-    if (client_id_claim(core_of(connection)->dispatcher, client_id != NULL ? client_id : "", &err) != 0)
+    if (session_claim_client_id(session_of(connection), client_id != NULL ? client_id : "", &err) != 0) {
+        session_leave(session_of(connection), ENDING_IN_ORDER);
         return connection_refuse(connection, command, EXCEPTION_CLIENT_ID, "%s", err.text);
-    identify(connection, command, client_id);
+    }
+    identify(connection, command);
     return connection_confirm(connection, command);
-}
-
-static struct temporary *find_temporary(struct connection *connection, struct destination destination)
-{
-    struct temporary *temporary;
-    size_t size = strlen(destination.name);
-    TABLE_FIND(by_name, connection->temporaries, destination.name, size, temporary);
-    return temporary != NULL && temporary->kind == destination.kind ? temporary : NULL;
-}
-
-bool connection_owns(struct connection *connection, struct destination temporary)
-{
-    return find_temporary(connection, temporary) != NULL;
 }
 
 static bool is_named_after(const struct connection *connection, struct bytes name)
@@ -145,90 +116,39 @@ static bool is_named_after(const struct connection *connection, struct bytes nam
            name.data[connection->id.size] == ':';
 }
 
-static int create_temporary(struct connection *connection, struct destination destination, struct error *err)
-{
-    size_t size = strlen(destination.name);
-    if (connection_owns(connection, destination))
-        return 0;
-    if (HASH_CNT(by_name, connection->temporaries) >= CONNECTION_OBJECTS_MAX)
-        return error_set(err, ERR_LIMIT, "a connection can have %d temporary destinations",
-                         CONNECTION_OBJECTS_MAX);
-    int rc = destination_create(core_of(connection)->queues, connection->client.user, destination, err);
-    if (rc != 0)
-        return rc;
-    struct temporary *temporary = memory_zeroed(sizeof *temporary + size + 1);
-    temporary->kind = destination.kind;
-    memcpy(temporary->name, destination.name, size + 1);
-    TABLE_ADD(by_name, connection->temporaries, temporary->name, size, temporary);
-    return 0;
-}
-
-static int delete_destination(struct connection *connection, struct destination destination,
-                              struct error *err)
-{
-    struct temporary *temporary = find_temporary(connection, destination);
-    if (temporary == NULL) {
-        int rc =
-            destination_delete(core_of(connection)->dispatcher, connection->client.user, destination, err);
-        return rc != ERR_NOT_FOUND ? rc : 0;
-    }
-    destination_delete_own(core_of(connection)->dispatcher, destination);
-    HASH_DELETE(by_name, connection->temporaries, temporary);
-    free(temporary);
-    return 0;
-}
-
 static int on_destination_info(struct connection *connection, const struct wire_command *command)
 {
     const struct destination_info *info = &command->destination;
     struct destination destination = connection_destination(connection, &info->destination);
+    struct session *session = session_of(connection);
     bool is_temporary = destination.kind >= KIND_TEMPORARY_QUEUE;
     struct error err;
     int rc;
     if (is_temporary && !is_named_after(connection, info->destination.name))
         rc = error_set(&err, ERR_INVALID, "the temporary destination is named after another connection");
     else if (info->removes != 0)
-        rc = delete_destination(connection, destination, &err);
-    else if (is_temporary)
-        rc = create_temporary(connection, destination, &err);
+        rc = session_delete_destination(session, destination, &err);
+    else if (is_temporary && !session_owns(session, destination) &&
+             session_count_temporaries(session) >= CONNECTION_OBJECTS_MAX)
+        rc = error_set(&err, ERR_LIMIT, "a connection can have %d temporary destinations",
+                       CONNECTION_OBJECTS_MAX);
     else
-        rc = destination_create(core_of(connection)->queues, connection->client.user, destination, &err);
-    return connection_conclude(connection, command, rc, &err);
+        rc = session_create_destination(session, destination, &err);
+    return connection_conclude(connection, command, rc != ERR_NOT_FOUND ? rc : 0, &err);
 }
 
-static void release_temporaries(struct connection *connection, bool may_return)
-{
-    struct temporary *temporary = connection->temporaries;
-    HASH_CLEAR(by_name, connection->temporaries);
-    while (temporary != NULL) {
-        struct temporary *next = temporary->by_name.next;
-        struct destination destination = {temporary->kind, "", temporary->name};
-        if (may_return)
-            destination_abandon(core_of(connection)->queues, destination);
-        else
-            destination_delete_own(core_of(connection)->dispatcher, destination);
-        free(temporary);
-        temporary = next;
-    }
-}
-
-void connection_leave(struct connection *connection, int64_t last_delivered, bool may_return, bool blameless)
+void connection_leave(struct connection *connection, int64_t last_delivered, bool quietly)
 {
     struct remove_info everything = {{.type = TYPE_CONNECTION_ID}, last_delivered};
     if (connection->id.size == 0)
         return;
-    client_loss_begin(core_of(connection)->queues, connection->id);
     connection_roll_back_all(connection);
-    connection_remove_consumers(connection, &everything, may_return, blameless);
-    client_loss_end(core_of(connection)->queues);
-    connection_remove_producers(connection, &everything.id, blameless);
+    connection_remove_consumers(connection, &everything, quietly);
+    connection_remove_producers(connection, &everything.id, quietly);
     flow_drop_withheld(connection);
-    release_temporaries(connection, may_return);
-    presence_end(connection->server, &connection->presence, blameless);
-    client_id_release(core_of(connection)->dispatcher, connection->client_id);
-    free(connection->client_id);
+    session_leave(session_of(connection), ENDING_IN_ORDER);
+    presence_end(connection->server, &connection->presence, quietly);
     replay_release(&connection->seen_ids);
-    HASH_DELETE(by_id, connection->server->connections, connection);
     connection->id.size = 0;
     connection->may_be_replaying = connection->has_consumed = false;
 }
@@ -238,9 +158,9 @@ static int on_remove_info(struct connection *connection, const struct wire_comma
     const struct remove_info *info = &command->remove;
     uint8_t type = info->id.type;
     if (type == TYPE_CONNECTION_ID)
-        connection_leave(connection, info->last_delivered, false, false);
+        connection_leave(connection, info->last_delivered, false);
     if (type == TYPE_SESSION_ID || type == TYPE_CONSUMER_ID)
-        connection_remove_consumers(connection, info, false, false);
+        connection_remove_consumers(connection, info, false);
     if (type == TYPE_SESSION_ID || type == TYPE_PRODUCER_ID)
         connection_remove_producers(connection, &info->id, false);
     return connection_confirm(connection, command);
@@ -250,8 +170,8 @@ static int on_unsubscribe(struct connection *connection, const struct wire_comma
 {
     const char *name = connection_text(connection, command->unsubscribe.name);
     struct error err;
-    int rc = subscription_delete(core_of(connection)->dispatcher, connection->client.user,
-                                 connection->client_id, name != NULL ? name : "", &err);
+    int rc = session_unsubscribe(session_of(connection), session_of(connection)->client_id,
+                                 name != NULL ? name : "", &err);
     return connection_conclude(connection, command, rc, &err);
 }
 
@@ -266,7 +186,7 @@ static int on_keep_alive(struct connection *connection, const struct wire_comman
 /* The client hangs up itself. If we did so first, it would report a failure. */
 static int on_shutdown(struct connection *connection, const struct wire_command *command)
 {
-    connection_leave(connection, LAST_DELIVERED_UNKNOWN, false, false);
+    connection_leave(connection, LAST_DELIVERED_UNKNOWN, false);
     connection->is_leaving = true;
     connection->client.patience_ms = 0;
     return connection_confirm(connection, command);

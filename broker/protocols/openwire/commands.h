@@ -166,7 +166,6 @@ struct remove_subscription_info {
 enum {
     LAST_DELIVERED_NONE = -1,
     LAST_DELIVERED_UNKNOWN = -2,
-    LAST_DELIVERED_LOST = INT32_MIN, /* the broker's own: the connection has broken */
 };
 
 struct remove_info {

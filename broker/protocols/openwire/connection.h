@@ -1,13 +1,16 @@
 /* One OpenWire connection, shared by the protocol's files. JMS sessions need no state of their own. */
 #pragma once
 
-#include "broker/core/producer/producer.h"
-#include "broker/protocols/gate.h"
+#include "broker/model/events.h"
 #include "broker/protocols/openwire/ack_rules.h"
 #include "broker/protocols/openwire/codec.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/outgoing.h"
 #include "broker/protocols/openwire/replay.h"
+#include "broker/session/client.h"
+#include "broker/session/consumer.h"
+#include "broker/session/service.h"
+#include "broker/session/transaction.h"
 #include "common/table.h"
 #include "common/text.h"
 
@@ -21,14 +24,13 @@ enum {
 
 struct openwire_server {
     struct host *host;
-    struct gate gate;
+    struct service service;
     uint64_t inactivity_ms;
     bool is_encrypted;                                    /* as its connections show */
     char producer_name[sizeof "ID:tandemq-" + LABEL_MAX]; /* in the ids of messages that have none */
     uint64_t instance;                                    /* random: the broker's id */
 
-    uint64_t last_tag;              /* of a dispatch; those of different masters do not meet */
-    struct connection *connections; /* those that have said who they are */
+    uint64_t last_tag; /* of a dispatch; those of different masters do not meet */
     struct jms_transaction *transactions;
     struct audience *audiences;
     struct core_observer observer;
@@ -57,7 +59,7 @@ struct jms_consumer {
     struct member_key key;
     struct list in_session;
     struct connection *connection;
-    struct consumer *consumer;
+    struct session_consumer base;
     struct presence presence;
     uint32_t prefetch; /* 0: it pulls */
     uint32_t credit;   /* of a browser: how many more it may be shown */
@@ -95,21 +97,17 @@ struct connection {
     /* From ConnectionInfo to RemoveInfo. */
     bool is_fault_tolerant;
     bool is_reconnect;
-    UT_hash_handle by_id;
     struct bytes id; /* no bytes: it has not said who it is */
     uint8_t id_space[CONNECTION_ID_MAX];
     uint64_t id_hash;
-    char *client_id;
     struct presence presence;
     struct jms_session *sessions;
     struct jms_producer *producers;
-    struct temporary *temporaries;
     struct list transactions;
     size_t transaction_count;
     struct blob *failed_xid; /* the latest branch that it could not prepare */
     struct jms_consumer *consumers;
-    size_t application_consumer_count;
-    bool has_consumed; /* it has had such a consumer */
+    bool has_consumed; /* it has had a consumer of the application */
     struct reset reset;
 
     bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
@@ -119,12 +117,16 @@ struct connection {
     struct list withheld; /* answers to sends that went to a full destination */
     size_t withheld_count;
     size_t withheld_bytes;
-    struct timer *withheld_timer;
 };
 
-static inline struct core *core_of(const struct connection *connection)
+static inline struct connection *connection_of(struct client *client)
 {
-    return connection->client.host->core;
+    return CONTAINER_OF(client, struct connection, client);
+}
+
+static inline struct session *session_of(struct connection *connection)
+{
+    return &connection->client.session;
 }
 
 static inline struct member_key member_key_of(const struct wire_id *id)
@@ -137,9 +139,7 @@ typedef int command_fn(struct connection *connection, const struct wire_command 
 
 /* transport.c */
 
-void connection_accept(void *server, struct socket *socket);
-/* With `blameless`, the broker has stopped serving. */
-void connection_close(struct connection *connection, bool blameless);
+extern const struct client_ops openwire_client_ops;
 
 /* answers.c */
 
@@ -162,7 +162,7 @@ enum exception {
 /* Appends a command. `outgoing` is the message of a MessageDispatch, or NULL. */
 void connection_write(struct connection *connection, struct chain *out, const struct wire_command *command,
                       const struct outgoing *outgoing);
-/* If the request wants one. It waits for all that the core has done so far. Returns 0, as do the next. */
+/* If the request wants one. Returns 0, as do the next. */
 int connection_respond(struct connection *connection, const struct wire_command *request,
                        struct wire_command response);
 int connection_confirm(struct connection *connection, const struct wire_command *request);
@@ -172,8 +172,8 @@ int connection_refuse(struct connection *connection, const struct wire_command *
 /* Confirms, or refuses with the exception that fits an error of the core. */
 int connection_conclude(struct connection *connection, const struct wire_command *request, int rc,
                         const struct error *err);
-/* A ConnectionError that overtakes what is held, before a close. */
-void connection_say_why(struct connection *connection, const char *reason);
+/* A ConnectionError, before a close. */
+void connection_say_why(struct connection *connection, struct chain *out, const char *reason);
 
 /* commands.c */
 
@@ -181,14 +181,13 @@ command_fn connection_handle;
 void connection_send_broker_info(struct connection *connection);
 /* Returns `out`. */
 const char *server_url(const struct openwire_server *server, char out[SERVER_URL_SIZE]);
-/* Ends all that it has. With `may_return`, what is temporary waits for it. */
-void connection_leave(struct connection *connection, int64_t last_delivered, bool may_return, bool blameless);
+/* Ends all that it has. With `quietly`, no advisory tells of that. */
+void connection_leave(struct connection *connection, int64_t last_delivered, bool quietly);
 
 /* As UTF-8 in the server's arena, with a NUL character made a control character; NULL for a null. */
 const char *connection_text(struct connection *connection, struct bytes java_text);
 /* A null has an empty name, which the core refuses. */
 struct destination connection_destination(struct connection *connection, const struct wire_destination *wire);
-bool connection_owns(struct connection *connection, struct destination temporary);
 
 /* sessions.c. A session exists while it has members. */
 
@@ -220,17 +219,17 @@ struct receipt {
     int32_t request;
     struct member_key producer;
     int32_t size;
-    uint64_t barrier;
 };
 
 void flow_answer(struct connection *connection, const struct receipt *receipt);
 /* Logs the first time that the connection meets a full destination: OpenWire cannot tell it why it waits. */
-void flow_note_full(struct connection *connection, const struct error *why);
+void flow_note_full(struct client *client, const char *why);
 /* Whether the connection may put one more message into a full destination. */
 bool flow_may_withhold(const struct connection *connection, const struct receipt *receipt);
 /* Answers once the destination has room. */
 void flow_withhold(struct connection *connection, const struct receipt *receipt,
                    struct destination destination, size_t size);
+void flow_note_room(struct client *client);
 void flow_drop_withheld(struct connection *connection);
 
 /* consuming.c, and acks.c */
@@ -240,10 +239,10 @@ command_fn connection_on_consumer_control;
 command_fn connection_on_pull;
 command_fn connection_on_ack;
 struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id);
-/* Lets it run if the client and the connection can take a message, and else pauses it. */
+/* Lets it run if the client wants a message, and else pauses it. */
 void jms_consumer_update(struct jms_consumer *consumer);
 void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
-                                 bool may_return, bool quietly);
+                                 bool quietly);
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version);
 
 /* transactions.c */
@@ -252,7 +251,7 @@ struct jms_transaction {
     UT_hash_handle by_key;
     struct list node;
     struct connection *owner;
-    struct transaction *transaction;
+    struct session_transaction base;
     struct blob *key; /* of an XA branch: its xid */
     uint32_t first_id;
     uint32_t end_id; /* 0 unless its latest command is an END */

@@ -1,7 +1,6 @@
 /* Consumers, browsers, pulls and deliveries. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
+#include "broker/session/destinations.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,23 +22,15 @@ struct jms_consumer *connection_find_consumer(struct connection *connection, con
     return consumer;
 }
 
-static bool takes_more(struct jms_consumer *consumer)
+static bool takes_more(const struct jms_consumer *consumer)
 {
-    if (consumer->connection->client.is_ending)
-        return false;
-    if (consumer->is_clients_own)
-        return true;
-    bool wants_more = consumer->is_browser ? consumer->credit > 0 && !consumer->is_browsed
-                                           : consumer->prefetch > 0 || consumer->is_pulling;
-    return wants_more && client_has_room(&consumer->connection->client);
+    return consumer->is_browser ? consumer->credit > 0 && !consumer->is_browsed
+                                : consumer->prefetch > 0 || consumer->is_pulling;
 }
 
 void jms_consumer_update(struct jms_consumer *consumer)
 {
-    if (takes_more(consumer))
-        consumer_resume(consumer->consumer);
-    else
-        consumer_pause(consumer->consumer);
+    session_consumer_want(&consumer->base, takes_more(consumer));
 }
 
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
@@ -61,8 +52,7 @@ static void dispatch(struct jms_consumer *consumer, const struct outgoing *outgo
         command.dispatch.message = &outgoing->command;
         command.dispatch.redeliveries = outgoing->command.message.redeliveries;
     }
-    connection_write(connection, client_output(&connection->client, core_barrier(core_of(connection))),
-                     &command, outgoing);
+    connection_write(connection, client_output(&connection->client), &command, outgoing);
     consumer->is_pulling = false;
 }
 
@@ -96,8 +86,8 @@ static void set_prefetch(struct jms_consumer *consumer, int32_t prefetch)
     consumer->credit = consumer->prefetch;
     consumer->may_be_held = false;
     /* One that pulls is paused between its pulls. */
-    consumer_set_prefetch(consumer->consumer,
-                          (struct prefetch){consumer->prefetch > 0 ? consumer->prefetch : UINT32_MAX, 0});
+    session_consumer_set_prefetch(
+        &consumer->base, (struct prefetch){consumer->prefetch > 0 ? consumer->prefetch : UINT32_MAX, 0});
     jms_consumer_update(consumer);
 }
 
@@ -113,28 +103,24 @@ static int open_in_core(struct jms_consumer *consumer, const struct consumer_inf
     struct consumer_spec spec = {
         .destination = destination,
         .selector = connection_text(connection, info->selector),
-        .subscriber = {connection->client_id, durable_name != NULL ? durable_name : name,
+        .subscriber = {session_of(connection)->client_id, durable_name != NULL ? durable_name : name,
                        durable_name != NULL, info->no_local, connection->id_hash},
         .priority = info->priority,
         .is_exclusive = info->is_exclusive,
         .is_browser = info->is_browser,
         .wants_notices = destination_is_advisory(destination),
         .label = name,
-        .user = connection->client.user,
         .ops = &ops,
         .arg = consumer,
     };
-    if (destination.kind >= KIND_TEMPORARY_QUEUE && !connection_owns(connection, destination))
+    if (destination.kind >= KIND_TEMPORARY_QUEUE && !session_owns(session_of(connection), destination))
         return error_set(err, ERR_NOT_FOUND, "the temporary destination is gone, or is another connection's");
-    return consumer_open(&consumer->consumer, core_of(connection)->dispatcher, &spec, err);
+    return session_consume(&consumer->base, session_of(connection), spec, err);
 }
 
-static enum custody custody_of(void *arg, uint64_t sequence)
+static enum custody custody_of(void *consumer, uint64_t sequence)
 {
-    const struct jms_consumer *consumer = arg;
-    if (consumer_holds(consumer->consumer, sequence))
-        return CUSTODY_CONSUMER;
-    return consumer_finds_locked(consumer->consumer, sequence) ? CUSTODY_TRANSACTION : CUSTODY_NOBODY;
+    return session_custody(&((struct jms_consumer *)consumer)->base, sequence);
 }
 
 static int add_consumer(struct connection *connection, const struct wire_command *command, struct error *err)
@@ -155,6 +141,7 @@ static int add_consumer(struct connection *connection, const struct wire_command
         .is_clients_own =
             info->id.session == CONNECTION_SESSION && info->no_local && destination_is_advisory(destination),
     };
+    consumer->base.ignores_room = consumer->base.is_incidental = consumer->is_clients_own;
     int rc = open_in_core(consumer, info, destination, err);
     if (rc != 0) {
         free(consumer);
@@ -162,10 +149,9 @@ static int add_consumer(struct connection *connection, const struct wire_command
     }
     TABLE_ADD(by_key, connection->consumers, &consumer->key, sizeof consumer->key, consumer);
     jms_session_join(connection, consumer->key.session, SESSION_CONSUMERS, &consumer->in_session);
-    connection->application_consumer_count += !consumer->is_clients_own;
     connection->has_consumed |= !consumer->is_clients_own && !consumer->is_browser;
     if (destination_is_advisory(destination))
-        advisories_catch_up(connection->server, consumer->consumer, destination);
+        advisories_catch_up(connection->server, consumer->base.consumer, destination);
     else
         presence_begin(connection->server, &consumer->presence, command, &destination);
     set_prefetch(consumer, info->prefetch);
@@ -204,7 +190,7 @@ static void end_pull(void *arg)
 {
     struct jms_consumer *consumer = arg;
     if (consumer->is_pulling)
-        consumer_ask_if_dry(consumer->consumer);
+        session_consumer_ask_if_dry(&consumer->base);
 }
 
 /* A pull that is due already is left so: the client takes its answer for the newer one's. */
@@ -238,7 +224,7 @@ static void return_row(struct jms_consumer *consumer, size_t index, enum settlem
 {
     struct dispatch *row = &consumer->dispatched.rows[index];
     struct error ignored;
-    consumer_settle(consumer->consumer, &(struct settle){how, &row->sequence, .count = 1}, &ignored);
+    session_settle(&consumer->base, &(struct settle){how, &row->sequence, .count = 1}, &ignored);
 }
 
 /* What the application may have seen comes again with a mark, and the rest as new. Only what it has certainly
@@ -246,7 +232,6 @@ static void return_row(struct jms_consumer *consumer, size_t index, enum settlem
 static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_shared)
 {
     struct dispatched *list = &consumer->dispatched;
-    consumer_pause(consumer->consumer);
     dispatched_mark_exposed(list, last, is_shared);
     size_t handed = dispatched_find(list, last);
     for (size_t i = list->start; i < list->count; i++) {
@@ -263,19 +248,15 @@ static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_sh
 
 /* With `is_shared`, `last_delivered` is the highest of several consumers'. It may have been acknowledged. */
 static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivered, bool is_shared,
-                            bool may_return, bool quietly)
+                            bool quietly)
 {
     struct connection *connection = consumer->connection;
-    if (last_delivered == LAST_DELIVERED_NONE)
-        consumer_return_unseen(consumer->consumer, 0);
-    else if (last_delivered > 0)
+    if (last_delivered > 0)
         return_held(consumer, (uint64_t)last_delivered, is_shared);
-    if (last_delivered != LAST_DELIVERED_LOST && !quietly)
-        consumer_return_all(consumer->consumer);
+    session_consumer_close(&consumer->base,
+                           last_delivered == LAST_DELIVERED_NONE ? ENDING_ACCOUNTED : ENDING_IN_ORDER);
     dispatched_release(&consumer->dispatched);
-    consumer_close(consumer->consumer, may_return && !consumer->is_clients_own);
     presence_end(connection->server, &consumer->presence, quietly);
-    connection->application_consumer_count -= !consumer->is_clients_own;
     HASH_DELETE(by_key, connection->consumers, consumer);
     jms_session_leave(connection, consumer->key.session, &consumer->in_session);
     timer_free(consumer->pull_timer);
@@ -294,18 +275,18 @@ static struct jms_consumer *next_covered(const struct connection *connection, co
 }
 
 void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
-                                 bool may_return, bool quietly)
+                                 bool quietly)
 {
     struct jms_consumer *each;
     if (remove->id.type == TYPE_CONSUMER_ID) {
         each = connection_find_consumer(connection, &remove->id);
         if (each != NULL)
-            remove_consumer(each, remove->last_delivered, false, may_return, quietly);
+            remove_consumer(each, remove->last_delivered, false, quietly);
         return;
     }
     size_t count = 0;
     for (each = NULL; (each = next_covered(connection, &remove->id, each)) != NULL;)
         count += !each->is_clients_own;
     while ((each = next_covered(connection, &remove->id, NULL)) != NULL)
-        remove_consumer(each, remove->last_delivered, count > 1, may_return, quietly);
+        remove_consumer(each, remove->last_delivered, count > 1, quietly);
 }

@@ -5,6 +5,8 @@
  * that the client has kept from an earlier dispatch is never taken for a later one. */
 #pragma once
 
+#include "broker/model/consume.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,13 +26,6 @@ struct dispatch {
     uint8_t priority;
     uint8_t state;
     bool is_seen; /* the application may have had it */
-};
-
-/* Who has an entry that a transaction has acknowledged. */
-enum custody {
-    CUSTODY_CONSUMER, /* again */
-    CUSTODY_TRANSACTION,
-    CUSTODY_NOBODY,
 };
 
 /* As the client names it: two tags, and how many messages its application has had from the one to the other.

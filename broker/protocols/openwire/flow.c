@@ -1,13 +1,11 @@
 /* Flow control: a producer whose destination is full is held back by its answer alone, so that the
  * connection's acknowledgements and other requests go on. */
-#include "broker/core/routing/routing.h"
 #include "broker/protocols/openwire/connection.h"
 
 #define WITHHELD_BYTES_MAX (16 * MIB) /* of one connection's messages in full destinations */
 
 enum {
     WITHHELD_MAX = 16384,
-    POLL_MS = 10,
 };
 
 /* The answers that wait for one destination. */
@@ -34,14 +32,15 @@ void flow_answer(struct connection *connection, const struct receipt *receipt)
                                                .window = receipt->size}};
     else
         return;
-    connection_write(connection, client_answer(&connection->client, receipt->barrier), &answer, NULL);
+    connection_write(connection, client_confirm(&connection->client), &answer, NULL);
 }
 
-void flow_note_full(struct connection *connection, const struct error *why)
+void flow_note_full(struct client *client, const char *why)
 {
+    struct connection *connection = connection_of(client);
     struct host *host = connection->client.host;
     if (!connection->has_met_full && log_limit_allows(&host->complaints, loop_now_ms(host->loop)))
-        log_warning("holding back client %s: %s", connection->client_id, why->text);
+        log_warning("holding back client %s: %s", client->session.client_id, why);
     connection->has_met_full = true;
 }
 
@@ -60,20 +59,18 @@ static void backlog_free(struct connection *connection, struct backlog *backlog)
     free(backlog);
 }
 
-static void poll_backlogs(void *arg)
+void flow_note_room(struct client *client)
 {
-    struct connection *connection = arg;
+    struct connection *connection = connection_of(client);
     LIST_FOR_EACH (node, &connection->withheld) {
         struct backlog *backlog = CONTAINER_OF(node, struct backlog, node);
-        if (destination_is_full(core_of(connection)->router,
+        if (client_awaits_room(client,
                                 (struct destination){backlog->kind, "", backlog->name}))
             continue;
         for (size_t i = 0; i < backlog->count; i++)
             flow_answer(connection, &backlog->receipts[i]);
         backlog_free(connection, backlog);
     }
-    if (connection->withheld_count > 0)
-        timer_start(connection->withheld_timer, POLL_MS);
 }
 
 static struct backlog *backlog_for(struct connection *connection, struct destination destination)
@@ -99,16 +96,13 @@ void flow_withhold(struct connection *connection, const struct receipt *receipt,
     backlog->receipts[backlog->count++] = *receipt;
     backlog->bytes += size;
     connection->withheld_bytes += size;
-    if (connection->withheld_timer == NULL)
-        connection->withheld_timer = timer_new(connection->client.host->loop, poll_backlogs, connection);
-    if (connection->withheld_count++ == 0)
-        timer_start(connection->withheld_timer, POLL_MS);
+    connection->withheld_count++;
+    if (!client_awaits_room(&connection->client, destination))
+        flow_note_room(&connection->client);
 }
 
 void flow_drop_withheld(struct connection *connection)
 {
     LIST_FOR_EACH (node, &connection->withheld)
         backlog_free(connection, CONTAINER_OF(node, struct backlog, node));
-    timer_free(connection->withheld_timer);
-    connection->withheld_timer = NULL;
 }

@@ -1,9 +1,9 @@
 /* A delivery of any format, as the message that a JMS consumer gets. */
 #pragma once
 
-#include "broker/protocols/host.h"
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/commands.h"
+#include "broker/session/host.h"
 #include "proto/frame.h"
 
 struct outgoing {

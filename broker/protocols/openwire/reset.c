@@ -10,7 +10,6 @@ enum {
      * for them. */
     REDELIVERY_WAIT_MS = 1200,
     POSTPONEMENT_MAX_MS = 3 * REDELIVERY_WAIT_MS,
-    ENDING_POLL_MS = 5,
     HOLD_PATIENCE_MS = 1000, /* before the nudge, and again before the reset */
 };
 
@@ -27,13 +26,11 @@ void reset_note_rollback(struct connection *connection)
 /* Answers to commits that have happened must still reach the client, so the output ends in order. */
 static void end_output(struct connection *connection)
 {
-    if (!connection->client.is_ending)
+    if (!connection->client.output.is_ending)
         client_complain(&connection->client, connection->reset.reason);
     client_end_output(&connection->client);
     for (struct jms_consumer *each = connection->consumers; each != NULL; each = each->by_key.next)
         jms_consumer_update(each);
-    if (!connection->client.has_ended)
-        timer_start(connection->reset.timer, ENDING_POLL_MS);
 }
 
 static void hang_up_if_calm(void *arg)
@@ -41,8 +38,8 @@ static void hang_up_if_calm(void *arg)
     struct connection *connection = arg;
     struct reset *reset = &connection->reset;
     uint64_t due_ms = MINIMUM(reset->calm_ms, reset->latest_ms);
-    if (due_ms > now_ms(connection) && connection->application_consumer_count > 1 &&
-        !connection->client.is_ending)
+    if (due_ms > now_ms(connection) && session_of(connection)->consumer_count > 1 &&
+        !connection->client.output.is_ending)
         timer_start(reset->timer, due_ms - now_ms(connection));
     else
         end_output(connection);
@@ -72,15 +69,15 @@ static void check_hold(void *arg)
 {
     struct connection *connection = arg;
     struct reset *reset = &connection->reset;
-    if (!is_held(connection) || connection->client.is_ending)
+    if (!is_held(connection) || connection->client.output.is_ending)
         return;
     /* The end of the hold may be among the input that waits. */
-    if (reset->has_nudged && !conn_is_paused(connection->client.conn)) {
+    if (reset->has_nudged && !client_is_paused(&connection->client)) {
         reset_begin(connection, "it has held its consumers back since it reconnected");
         return;
     }
     if (!reset->has_nudged)
-        openwire_write_nudge(client_output(&connection->client, 0));
+        openwire_write_nudge(client_output(&connection->client));
     reset->has_nudged = true;
     timer_start(reset->hold_timer, HOLD_PATIENCE_MS);
 }

@@ -1,10 +1,10 @@
 /* Producers and their messages. */
-#include "broker/core/queue/queue.h"
-#include "broker/core/transaction/transaction.h"
+#include "broker/session/sending.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/scheduling.h"
 #include "broker/protocols/openwire/stored.h"
+#include "broker/session/destinations.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -57,7 +57,7 @@ static void add_producer(struct connection *connection, const struct wire_comman
     jms_session_join(connection, producer->key.session, SESSION_PRODUCERS, &producer->in_session);
     if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
         if (destination.kind < KIND_TEMPORARY_QUEUE)
-            destination_create(core_of(connection)->queues, connection->client.user, destination, &ignored);
+            session_create_destination(session_of(connection), destination, &ignored);
         presence_begin(connection->server, &producer->presence, command, &destination);
     }
     /* ProducerAcks that were lost with the old socket would shrink its window for good. */
@@ -79,8 +79,7 @@ int connection_on_producer_info(struct connection *connection, const struct wire
     struct destination destination = connection_destination(connection, &command->producer.destination);
     struct error err;
     if (destination.name[0] != '\0' &&
-        destination_check_right(core_of(connection)->queues, connection->client.user, RIGHT_WRITE,
-                                destination, &err) == ERR_DENIED)
+        session_check_right(session_of(connection), RIGHT_WRITE, destination, &err) == ERR_DENIED)
         return connection_conclude(connection, command, ERR_DENIED, &err);
     add_producer(connection, command);
     return connection_confirm(connection, command);
@@ -89,8 +88,7 @@ int connection_on_producer_info(struct connection *connection, const struct wire
 /* The core goes on remembering it: a send with a callback, or a transaction, may be replayed after this. */
 static void remove_producer(struct connection *connection, struct jms_producer *producer, bool quietly)
 {
-    if (producer->identity != NULL)
-        producer_close(core_of(connection)->producers, producer->identity, false);
+    session_close_producer(session_of(connection), producer->identity, false);
     presence_end(connection->server, &producer->presence, quietly);
     ASSERT(connection->producers != NULL &&
            (producer == connection->producers) == (producer->by_key.prev == NULL));
@@ -129,12 +127,9 @@ static bool needs_identity(const struct incoming *incoming)
 static struct producer *open_identity(struct connection *connection, const struct wire_id *id)
 {
     char text[CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808"];
-    uint8_t space[PRODUCER_NAME_MAX];
     snprintf(text, sizeof text, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
              (const char *)id->connection.data, id->session, id->value);
-    struct bytes name = client_producer_name(&connection->client, bytes_of_text(text), space);
-    struct producer *identity = producer_find(core_of(connection)->producers, name);
-    return identity != NULL ? identity : producer_add(core_of(connection)->producers, name);
+    return session_open_producer(session_of(connection), bytes_of_text(text), true);
 }
 
 /* Returns whether the caller must close it. */
@@ -212,28 +207,21 @@ static bool is_stored_already(const struct incoming *incoming)
     const struct send *send = &incoming->send;
     return transaction != NULL && (transaction->was_prepared ||
                                    (transaction->was_committed && send->producer != NULL &&
-                                    producer_recall(send->producer, send->sequence) == SEQUENCE_FORGOTTEN));
+                                    session_recall(send->producer, send->sequence) == SEQUENCE_FORGOTTEN));
 }
 
 /* Answers it, now or later, if it returns 0. */
 static int store(struct incoming *incoming, struct error *err)
 {
     struct connection *connection = incoming->connection;
-    struct core *core = core_of(connection);
     struct send *send = &incoming->send;
     bool must_close = set_identity(incoming);
-    int rc = is_stored_already(incoming) ? 0 : client_send(&connection->client, send, err);
-    if (rc == ERR_BUSY)
-        flow_note_full(connection, err);
-    send->may_overfill = rc == ERR_BUSY && flow_may_withhold(connection, &incoming->receipt);
-    if (send->may_overfill)
-        rc = client_send(&connection->client, send, err);
-    if (must_close)
-        producer_close(core->producers, send->producer, false);
+    bool is_repeat = is_stored_already(incoming);
+    send->may_overfill = !is_repeat && flow_may_withhold(connection, &incoming->receipt);
+    int rc = is_repeat ? 0 : client_send(&connection->client, send, err);
+    session_close_producer(session_of(connection), must_close ? send->producer : NULL, false);
     if (rc != 0)
         return rc;
-    if (incoming->receipt.is_response && !send->envelope.non_persistent)
-        incoming->receipt.barrier = core_barrier(core);
     if (send->may_overfill)
         flow_withhold(connection, &incoming->receipt, send->destination, send->payload.size);
     else
@@ -246,7 +234,7 @@ static void refuse(const struct incoming *incoming, int rc, const struct error *
 {
     struct connection *connection = incoming->connection;
     if (incoming->transaction != NULL)
-        transaction_doom(incoming->transaction->transaction, rc, err);
+        session_doom(&incoming->transaction->base, rc, err);
     if (!incoming->receipt.is_response)
         flow_answer(connection, &incoming->receipt);
     if (incoming->transaction != NULL && !incoming->receipt.is_response)
@@ -266,16 +254,15 @@ static void begin_incoming(struct incoming *incoming, struct connection *connect
         .command = command,
         .producer = find_producer(connection, &message->producer),
         .transaction = connection_find_transaction(connection, &message->transaction),
-        .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0, 0},
+        .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0},
         .send = {.destination = connection_destination(connection, &message->destination),
-                 .user = connection->client.user,
-                 .client_id = connection->client_id,
-                 .connection = connection->id_hash},
+                 .connection = connection->id_hash,
+                 .is_unconfirmed = !command->wants_response},
     };
     if (incoming->producer != NULL && incoming->producer->has_window)
         incoming->receipt.size = (int32_t)(WINDOW_OVERHEAD + size);
     if (incoming->transaction != NULL)
-        incoming->send.transaction = incoming->transaction->transaction;
+        incoming->send.transaction = session_enlist(&incoming->transaction->base);
 }
 
 static int take_in(struct incoming *incoming, struct error *err)
@@ -297,7 +284,7 @@ int connection_on_message(struct connection *connection, const struct wire_comma
 {
     struct incoming incoming;
     struct error err;
-    int rc = client_check_send(&connection->client);
+    int rc = client_check_send(&connection->client, false);
     if (rc != 0)
         return rc;
     begin_incoming(&incoming, connection, command,
@@ -305,18 +292,9 @@ int connection_on_message(struct connection *connection, const struct wire_comma
     rc = take_in(&incoming, &err);
     if (connection->server->payload.capacity > SCRATCH_KEPT_MAX)
         buffer_release(&connection->server->payload);
-    if (rc == ERR_UNFINISHED)
-        return ERR_BUSY;
-    /* To stop reading from a connection that consumes could hold up the very acknowledgements that make room.
-     */
-    if (rc == ERR_BUSY && connection->application_consumer_count == 0)
-        return client_wait_for_page(&connection->client);
-    if (rc == ERR_BUSY)
-        rc = error_wrap(&err, ERR_LIMIT,
-                        "the message is refused, since its connection consumes and cannot be paused");
-    if (rc != 0)
+    if (rc != 0 && rc != ERR_BUSY)
         refuse(&incoming, rc, &err);
-    return 0;
+    return rc == ERR_BUSY ? rc : 0;
 }
 
 void connection_on_oversized_message(struct connection *connection, const struct wire_command *command,

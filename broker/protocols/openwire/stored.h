@@ -3,7 +3,6 @@
  * made it. */
 #pragma once
 
-#include "broker/model/message.h"
 #include "broker/protocols/openwire/codec.h"
 
 enum {

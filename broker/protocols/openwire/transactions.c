@@ -1,5 +1,4 @@
 /* Local transactions and XA branches, up to the point where the core owns them. */
-#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/openwire/connection.h"
 
 enum {
@@ -49,10 +48,10 @@ struct jms_transaction *connection_find_transaction(struct connection *connectio
     return find_by_key(connection->server, make_key(space, connection, id));
 }
 
-/* Returns the core's transaction, which the caller must end. */
-static struct transaction *detach(struct jms_transaction *open)
+/* Rolls it back, unless it has ended. The client delivers the messages again by itself. */
+static void end_transaction(struct jms_transaction *open)
 {
-    struct transaction *transaction = open->transaction;
+    session_roll_back(&open->base);
     struct connection *owner = open->owner;
     owner->transaction_count--;
     owner->replayed_count -= open->may_be_replayed;
@@ -60,19 +59,12 @@ static struct transaction *detach(struct jms_transaction *open)
     list_remove(&open->node);
     blob_unref(open->key);
     free(open);
-    return transaction;
-}
-
-/* The client delivers the messages again by itself. */
-static void roll_back(struct jms_transaction *open)
-{
-    transaction_rollback(detach(open), ROLLBACK_KEEP);
 }
 
 void connection_roll_back_all(struct connection *connection)
 {
     LIST_FOR_EACH (node, &connection->transactions)
-        roll_back(CONTAINER_OF(node, struct jms_transaction, node));
+        end_transaction(CONTAINER_OF(node, struct jms_transaction, node));
     blob_unref(connection->failed_xid);
     connection->failed_xid = NULL;
 }
@@ -80,7 +72,7 @@ void connection_roll_back_all(struct connection *connection)
 static void doom(struct jms_transaction *open, const char *reason)
 {
     struct error err;
-    transaction_doom(open->transaction, error_set(&err, ERR_INVALID, "%s", reason), &err);
+    session_doom(&open->base, error_set(&err, ERR_INVALID, "%s", reason), &err);
 }
 
 static int refuse_unknown(const struct request *request)
@@ -101,22 +93,25 @@ static int report_rollback(const struct request *request, const struct error *er
                              "the transaction is rolled back: %s", err->text);
 }
 
+static enum branch_state branch_of(const struct request *request)
+{
+    return request->is_xa ? session_find_branch(session_of(request->connection), request->key) : BRANCH_UNKNOWN;
+}
+
 static void open_transaction(const struct request *request)
 {
     struct connection *connection = request->connection;
-    struct core *core = core_of(connection);
     struct jms_transaction *open = NEW(struct jms_transaction);
-    bool is_prepared = request->is_xa && branch_find(core->transactions, request->key) != NULL;
+    bool is_prepared = branch_of(request) == BRANCH_PREPARED;
     *open = (struct jms_transaction){
         .owner = connection,
-        .transaction = transaction_begin(core->transactions),
         .key = blob_copy(request->key),
         .first_id = (uint32_t)request->command->id,
         .may_be_replayed = connection->may_be_replaying,
         .was_prepared = is_prepared && connection->may_be_replaying,
-        .was_committed = request->is_xa && connection->may_be_replaying &&
-                         branch_has_committed(core->transactions, request->key),
+        .was_committed = connection->may_be_replaying && branch_of(request) == BRANCH_COMMITTED,
     };
+    session_begin(&open->base, session_of(connection), ROLLBACK_KEEP);
     TABLE_ADD(by_key, connection->server->transactions, open->key->data, open->key->size, open);
     list_append(&connection->transactions, &open->node);
     connection->transaction_count++;
@@ -163,7 +158,7 @@ static void doom_if_acks_may_be_lost(const struct request *request)
 
 static bool is_repeat(const struct jms_transaction *open)
 {
-    return open->was_prepared || (open->was_committed && transaction_is_empty(open->transaction));
+    return open->was_prepared || (open->was_committed && session_transaction_is_empty(&open->base));
 }
 
 static int vote(const struct request *request, int32_t result)
@@ -176,7 +171,7 @@ static int vote(const struct request *request, int32_t result)
 static bool has_committed_before(const struct request *request)
 {
     return request->connection->is_reconnect &&
-           branch_has_committed(core_of(request->connection)->transactions, request->key);
+           branch_of(request) == BRANCH_COMMITTED;
 }
 
 static int on_prepare(const struct request *request)
@@ -184,69 +179,70 @@ static int on_prepare(const struct request *request)
     struct error err;
     if (request->open == NULL || is_repeat(request->open)) {
         if (request->open != NULL)
-            roll_back(request->open);
-        bool is_known = branch_find(core_of(request->connection)->transactions, request->key) != NULL ||
+            end_transaction(request->open);
+        bool is_known = branch_of(request) == BRANCH_PREPARED ||
                         has_committed_before(request);
         return is_known ? vote(request, VOTE_PREPARED) : refuse_unknown(request);
     }
     doom_if_acks_may_be_lost(request);
-    if (transaction_is_empty(request->open->transaction)) {
-        roll_back(request->open);
+    if (session_transaction_is_empty(&request->open->base)) {
+        end_transaction(request->open);
         return vote(request, VOTE_READ_ONLY);
     }
-    int rc = transaction_prepare(detach(request->open), request->connection->client.user, request->key, &err);
+    int rc = session_prepare(&request->open->base, session_of(request->connection), request->key, &err);
+    end_transaction(request->open);
     return rc == 0 ? vote(request, VOTE_PREPARED) : report_rollback(request, &err);
 }
 
-static int commit(const struct request *request, struct transaction *transaction)
+/* The open one, or else the prepared branch. */
+static int commit(const struct request *request, struct jms_transaction *open)
 {
     struct error err;
-    int rc = transaction_commit(transaction, NULL, 0, &err);
-    return rc == 0 ? connection_confirm(request->connection, request->command)
-                   : report_rollback(request, &err);
+    int rc = open != NULL ? session_commit(&open->base, NULL, 0, &err) : session_end_branch(session_of(request->connection), request->key, true, &err);
+    if (open != NULL)
+        end_transaction(open);
+    return rc == 0 ? connection_confirm(request->connection, request->command) : report_rollback(request, &err);
 }
 
 static int on_commit_prepared(const struct request *request)
 {
-    struct transaction *branch = branch_find(core_of(request->connection)->transactions, request->key);
+    bool is_prepared = branch_of(request) == BRANCH_PREPARED;
     if (request->open != NULL && is_repeat(request->open))
-        roll_back(request->open);
-    else if (request->open != NULL && branch == NULL)
+        end_transaction(request->open);
+    else if (request->open != NULL && !is_prepared)
         return connection_refuse(request->connection, request->command, EXCEPTION_XA_PROTOCOL,
                                  "the branch has not been prepared");
-    if (branch != NULL)
-        return commit(request, branch);
+    if (is_prepared)
+        return commit(request, NULL);
     return has_committed_before(request) ? connection_confirm(request->connection, request->command)
                                          : refuse_unknown(request);
 }
 
 static int on_commit_at_once(const struct request *request)
 {
-    if (request->open == NULL) {
-        struct transaction *branch = branch_find(core_of(request->connection)->transactions, request->key);
-        return branch != NULL ? commit(request, branch) : refuse_unknown(request);
-    }
+    if (request->open == NULL)
+        return branch_of(request) == BRANCH_PREPARED ? commit(request, NULL) : refuse_unknown(request);
     if (request->open->was_prepared)
         doom(request->open, "a prepared branch has the same xid");
     doom_if_acks_may_be_lost(request);
-    return commit(request, detach(request->open));
+    return commit(request, request->open);
 }
 
 static int on_rollback(const struct request *request)
 {
     struct connection *connection = request->connection;
-    struct transaction *branch = branch_find(core_of(connection)->transactions, request->key);
+    bool is_prepared = branch_of(request) == BRANCH_PREPARED;
     bool has_failed = connection->failed_xid != NULL &&
                       bytes_compare(blob_bytes(connection->failed_xid), request->key) == 0;
-    if (request->is_xa && request->open == NULL && branch == NULL && !has_failed)
+    if (request->is_xa && request->open == NULL && !is_prepared && !has_failed)
         return refuse_unknown(request);
     reset_note_rollback(connection);
-    if (branch != NULL && (request->open == NULL || request->open->was_prepared))
-        transaction_rollback(branch, ROLLBACK_KEEP);
+    if (is_prepared && (request->open == NULL || request->open->was_prepared))
+        session_end_branch(session_of(connection), request->key, false, &(struct error){0});
     if (request->open != NULL && request->open->is_blameless)
         doom(request->open, "the client has reconnected");
     if (request->open != NULL)
-        roll_back(request->open);
+        end_transaction(request->open);
     return connection_confirm(connection, request->command);
 }
 
@@ -274,7 +270,7 @@ static int on_recover(const struct request *request)
     struct buffer items = {0};
     struct recovery recovery = {{.out = &items, .version = request->connection->version}, 0};
     buffer_reserve(&items, 1); /* an empty array is not a null */
-    branches_visit(core_of(request->connection)->transactions, request->connection->client.user, list_branch,
+    session_visit_branches(session_of(request->connection), list_branch,
                    &recovery);
     connection_respond(request->connection, request->command,
                        (struct wire_command){.type = TYPE_DATA_ARRAY_RESPONSE,
@@ -293,10 +289,10 @@ static int on_forget(const struct request *request)
 
 static int check_owner(const struct request *request, struct error *err)
 {
-    const struct user *user = request->connection->client.user;
-    if (request->open != NULL && !user_may_act_for(user, request->open->owner->client.user->mark))
+    const struct user *user = request->connection->client.session.user;
+    if (request->open != NULL && !user_may_act_for(user, request->open->owner->client.session.user->mark))
         return error_set(err, ERR_DENIED, "the branch is another user's");
-    return branch_check_owner(core_of(request->connection)->transactions, user, request->key, err);
+    return session_check_branch(session_of(request->connection), request->key, err);
 }
 
 /* The client takes a one-phase commit without an answer for a rollback, so none may happen once the output
@@ -311,7 +307,7 @@ static bool is_left_unanswered(const struct request *request, uint8_t step)
     if (is_stale)
         reset_begin(open->owner,
                     "it has acknowledged stale copies of messages, which it drops when it reconnects");
-    return (is_stale && open->owner == connection) || connection->client.is_ending;
+    return (is_stale && open->owner == connection) || connection->client.output.is_ending;
 }
 
 int connection_on_transaction_info(struct connection *connection, const struct wire_command *command)

@@ -18,26 +18,9 @@ enum {
     KEEP_ALIVE_LEAST_MS = 100,
 };
 
-static struct connection *connection_of(struct client *client)
-{
-    return CONTAINER_OF(client, struct connection, client);
-}
-
 static size_t max_frame_size(const struct connection *connection)
 {
     return connection->client.host->config.max_message_size + FRAME_ALLOWANCE;
-}
-
-void connection_close(struct connection *connection, bool blameless)
-{
-    struct conn *conn = connection->client.conn;
-    connection_leave(connection, blameless ? LAST_DELIVERED_NONE : LAST_DELIVERED_LOST,
-                     connection->is_fault_tolerant && !connection->is_leaving, blameless);
-    timer_free(connection->reset.timer);
-    timer_free(connection->reset.hold_timer);
-    client_detach(&connection->client);
-    conn_close(conn);
-    free(connection);
 }
 
 /* A client that offers no period sends no keep-alives. It still gets ours, so TCP notices if it is gone. */
@@ -70,13 +53,11 @@ static int negotiate(struct connection *connection, const struct wire_command *c
     if (info->version < OPENWIRE_OLDEST_VERSION)
         return error_set(err, ERR_INVALID, "it speaks OpenWire version %d, and the broker %d to %d",
                          info->version, OPENWIRE_OLDEST_VERSION, OPENWIRE_NEWEST_VERSION);
-    if (core_of(connection) == NULL)
-        return error_set(err, ERR_INVALID, "the broker is no longer the master");
-    connection->version = (unsigned)MINIMUM(info->version, OPENWIRE_NEWEST_VERSION);
     /* A client says who it is only when the application first uses the connection, which may be much later.
      */
-    connection->client.is_served = true;
-    core_fence(core_of(connection));
+    if (!session_admit(session_of(connection)))
+        return error_set(err, ERR_INVALID, "the broker is no longer the master");
+    connection->version = (unsigned)MINIMUM(info->version, OPENWIRE_NEWEST_VERSION);
     agree_on_inactivity(connection, info->options);
     connection->sorts_in_transactions = !is_current_java_client(info->options);
     connection_send_broker_info(connection);
@@ -102,7 +83,6 @@ static void refuse_oversized(struct connection *connection, struct bytes head, s
     connection->discarding = SIZE_PREFIX + size;
 }
 
-/* Sets `*size` to the bytes that it has used or, with ERR_NOT_FOUND, needs. ERR_BUSY: it must wait. */
 static int take_frame(struct connection *connection, struct bytes data, size_t *size, struct error *err)
 {
     struct cursor cursor = cursor_over(data.data, data.size);
@@ -117,92 +97,69 @@ static int take_frame(struct connection *connection, struct bytes data, size_t *
     struct bytes frame = {cursor.data, claimed > limit ? FRAME_ALLOWANCE : claimed};
     *size = SIZE_PREFIX + frame.size;
     if (data.size < *size)
-        return ERR_NOT_FOUND;
-    int rc = client_check_request(&connection->client);
-    if (rc != 0 || claimed <= limit)
-        return rc != 0 ? rc : take_command(connection, frame, err);
+        return ERR_UNFINISHED;
+    if (claimed <= limit)
+        return take_command(connection, frame, err);
     refuse_oversized(connection, frame, claimed);
     *size = 0;
     return 0;
 }
 
-static size_t on_data(void *arg, struct bytes data)
+static int take(struct client *client, struct bytes data, size_t *size, struct error *err)
 {
-    struct connection *connection = arg;
-    struct error err;
-    size_t used = 0;
-    size_t size = 0;
-    int rc = 0;
-    while (rc == 0 && used < data.size && !connection->is_leaving) {
-        size = MINIMUM(connection->discarding, data.size - used);
-        connection->discarding -= size;
-        if (size == 0)
-            rc = take_frame(connection, (struct bytes){data.data + used, data.size - used}, &size, &err);
-        used += rc == 0 ? size : 0;
-        arena_reset(&connection->server->arena);
-    }
-    if (rc == ERR_INVALID || rc == ERR_LIMIT) {
-        client_complain(&connection->client, err.text);
-        connection_say_why(connection, err.text);
-        connection_close(connection, false);
-        return data.size;
-    }
-    if (rc == ERR_BUSY)
-        conn_pause(connection->client.conn);
-    client_expect_input(&connection->client, rc == ERR_NOT_FOUND ? size : 0);
-    return connection->is_leaving ? data.size : used;
-}
-
-static void on_sent(void *arg)
-{
-    struct connection *connection = arg;
-    client_note_sent(&connection->client);
-}
-
-static void on_end(void *arg, bool orderly, const char *reason)
-{
-    (void)orderly;
-    (void)reason;
-    connection_close(arg, false);
-}
-
-static void on_room(struct client *client)
-{
-    for (struct jms_consumer *each = connection_of(client)->consumers; each != NULL; each = each->by_key.next)
-        jms_consumer_update(each);
+    struct connection *connection = connection_of(client);
+    *size = MINIMUM(connection->is_leaving ? SIZE_MAX : connection->discarding, data.size);
+    connection->discarding -= MINIMUM(connection->discarding, *size);
+    int rc = *size == 0 ? take_frame(connection, data, size, err) : 0;
+    arena_reset(&connection->server->arena);
+    return rc;
 }
 
 /* A client that has said goodbye and not hung up is not kept alive; its own check then ends it. */
-static void on_idle(struct client *client)
+static void write_keep_alive(struct client *client, struct chain *out)
 {
     if (!connection_of(client)->is_leaving)
-        connection_write(connection_of(client), conn_output(client->conn),
-                         &(struct wire_command){.type = TYPE_KEEP_ALIVE_INFO}, NULL);
+        connection_write(connection_of(client), out, &(struct wire_command){.type = TYPE_KEEP_ALIVE_INFO},
+                         NULL);
 }
 
 /* A ConnectionError would reach the application's exception listener, where a failover should go unnoticed.
  */
-static void dismiss(struct client *client, const char *reason, bool blameless)
+static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
 {
-    (void)reason;
-    connection_close(connection_of(client), blameless);
+    if (parting == PARTING_FAULT)
+        connection_say_why(connection_of(client), out, reason);
 }
 
-void connection_accept(void *arg, struct socket *socket)
+static void greet(struct client *client, bool is_accepted)
 {
-    static const struct conn_handler handler = {on_data, on_sent, on_end};
-    static const struct client_ops ops = {"openwire", on_room, on_idle, dismiss, NULL};
-    struct openwire_server *server = arg;
-    struct connection *connection = NEW(struct connection);
-    struct conn *conn = conn_new(server->host->loop, socket, &handler, connection);
-    struct error err;
-    connection->server = server;
+    struct connection *connection = connection_of(client);
+    connection->server = client->server;
     list_init(&connection->transactions);
     list_init(&connection->withheld);
-    if (client_attach(&connection->client, server->host, conn, &ops, &err) != 0) {
-        client_complain(&connection->client, err.text);
-        connection_close(connection, false);
-        return;
-    }
-    openwire_write_greeting(conn_output(conn), server->inactivity_ms, max_frame_size(connection));
+    if (is_accepted)
+        openwire_write_greeting(client_output(client), connection->server->inactivity_ms,
+                                max_frame_size(connection));
 }
+
+static void release(struct client *client, enum parting parting, const char *reason)
+{
+    struct connection *connection = connection_of(client);
+    (void)reason;
+    connection_leave(connection, LAST_DELIVERED_UNKNOWN, parting == PARTING_BLAMELESS);
+    timer_free(connection->reset.timer);
+    timer_free(connection->reset.hold_timer);
+}
+
+const struct client_ops openwire_client_ops = {
+    .protocol = "openwire",
+    .size = sizeof(struct connection),
+    .open = greet,
+    .take = take,
+    .release = release,
+    .heartbeat = write_keep_alive,
+    .farewell = say_farewell,
+    .waits_for_full_queue = true,
+    .on_wait = flow_note_full,
+    .on_queue_room = flow_note_room,
+};

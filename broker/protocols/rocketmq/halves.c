@@ -1,8 +1,7 @@
 /* Transactional messages. A half is a prepared branch with one send, which its producer commits or rolls
  * back, and about which the broker asks the producer's group if neither comes. */
-#include "broker/core/producer/producer.h"
-#include "broker/core/transaction/transaction.h"
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
+#include "broker/session/transaction.h"
 
 #include <stdio.h>
 
@@ -32,12 +31,6 @@ static struct bytes xid_of(uint8_t space[XID_SIZE], uint64_t id)
     return (struct bytes){space, XID_SIZE};
 }
 
-static struct transaction *branch_of(const struct rocketmq_server *server, uint64_t id)
-{
-    uint8_t space[XID_SIZE];
-    return branch_find(rocketmq_core(server)->transactions, xid_of(space, id));
-}
-
 static struct half *find(const struct halves *halves, uint64_t id)
 {
     struct half *half;
@@ -47,7 +40,7 @@ static struct half *find(const struct halves *halves, uint64_t id)
 
 static uint64_t now_of(const struct rocketmq_server *server)
 {
-    return loop_now_ms(server->gate.host->loop);
+    return loop_now_ms(server->service.host->loop);
 }
 
 static void track(struct rocketmq_server *server, uint64_t id)
@@ -84,10 +77,10 @@ static bool read_immunity(const struct letter *letter, int64_t *seconds)
     return text.size == 0 || rocketmq_parse_number(text, seconds);
 }
 
-int half_store(struct rocketmq_session *session, const struct letter *given, struct send send, uint64_t *id,
-               struct error *err)
+int half_store(struct rocketmq_connection *connection, const struct letter *given, struct send send,
+               uint64_t *id, struct error *err)
 {
-    struct rocketmq_server *server = session->server;
+    struct rocketmq_server *server = connection->server;
     struct letter letter = *given;
     struct buffer properties = {0};
     uint8_t xid[XID_SIZE];
@@ -104,47 +97,46 @@ int half_store(struct rocketmq_session *session, const struct letter *given, str
     letter_add_property(&properties, "REAL_TOPIC", bytes_of_text(send.destination.name));
     letter_add_property(&properties, "REAL_QID", bytes_of_text(queue));
     letter.properties = buffer_bytes(&properties);
-    *id = MAXIMUM(loop_random(session->client.host->loop) >> (64 - HANDLE_BITS), 1);
-    send.transaction = transaction_begin(rocketmq_core(server)->transactions);
+    *id = MAXIMUM(loop_random(connection->client.host->loop) >> (64 - HANDLE_BITS), 1);
+    struct session_transaction transaction = {0};
+    send.transaction =
+        session_enlist(session_begin(&transaction, &connection->client.session, ROLLBACK_KEEP));
     int rc = rocketmq_store(server, &letter, send, err);
     buffer_release(&properties);
     if (rc != 0)
-        transaction_doom(send.transaction, rc, err);
-    rc = transaction_prepare(send.transaction, session->client.user, xid_of(xid, *id), err);
+        session_doom(&transaction, rc, err);
+    rc = session_prepare(&transaction, &connection->client.session, xid_of(xid, *id), err);
     if (rc == 0) {
         struct error ignored; /* the group's other producers can be asked about it */
         track(server, *id);
-        roster_add_producer(session, group, &ignored);
+        roster_add_producer(connection, group, &ignored);
     }
     return rc;
 }
 
-enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_connection *connection,
                                                  const struct rocketmq_frame *request, struct error *err)
 {
-    struct rocketmq_server *server = session->server;
+    struct rocketmq_server *server = connection->server;
     int64_t verdict = request_number_or(request, "commitOrRollback", 0);
     uint64_t id = (uint64_t)request_number_or(request, "commitLogOffset", 0);
-    struct transaction *branch = branch_of(server, id);
+    struct session *session = &connection->client.session;
     struct half *half = find(&server->halves, id);
     uint8_t xid[XID_SIZE];
-    if (branch == NULL || half == NULL)
+    if (half == NULL || session_find_branch(session, xid_of(xid, id)) != BRANCH_PREPARED)
         return error_set(err, ROCKETMQ_ERROR,
                          "there is no such half message; it may have been ended already");
-    int rc =
-        branch_check_owner(rocketmq_core(server)->transactions, session->client.user, xid_of(xid, id), err);
+    int rc = session_check_branch(session, xid_of(xid, id), err);
     if (rc != 0)
         return rocketmq_result_of(rc);
-    if (verdict == LETTER_COMMIT)
-        rc = transaction_commit(branch, NULL, 0, err);
-    else if (verdict == LETTER_ROLLBACK)
-        transaction_rollback(branch, ROLLBACK_REQUEUE);
+    if (verdict == LETTER_COMMIT || verdict == LETTER_ROLLBACK)
+        rc = session_end_branch(session, xid_of(xid, id), verdict == LETTER_COMMIT, err);
     half->checks += half->is_asked;
     half->is_asked = false;
     if (verdict == LETTER_COMMIT || verdict == LETTER_ROLLBACK)
         forget(&server->halves, half);
     if (rc == 0)
-        rocketmq_answer(session, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
+        rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
     return rocketmq_result_of(rc);
 }
 
@@ -154,11 +146,11 @@ static void set_aside(struct rocketmq_server *server, struct half *half, const s
     if (rocketmq_store(server, letter, (struct send){.destination = {KIND_STREAM, "", SET_ASIDE_TOPIC}},
                        &err) != 0)
         return;
-    if (log_limit_allows(&server->gate.host->complaints, now_of(server)))
+    if (log_limit_allows(&server->service.host->complaints, now_of(server)))
         log_warning(
             "no producer has ended a RocketMQ transaction in %d checks; its message is now in the stream %s",
             CHECKS_MAX, SET_ASIDE_TOPIC);
-    transaction_rollback(branch_of(server, half->id), ROLLBACK_REQUEUE);
+    session_end_branch(own_session(server), xid_of((uint8_t[XID_SIZE]){0}, half->id), false, &err);
     forget(&server->halves, half);
 }
 
@@ -173,7 +165,7 @@ static void ask(struct rocketmq_server *server, struct half *half, const struct 
     char id[LETTER_ID_SIZE];
     int64_t queue = 0;
     copy_property(group, sizeof group, letter->properties, "PGROUP");
-    struct rocketmq_session *producer = roster_pick_producer(server, group, xid_of(xid, half->id));
+    struct rocketmq_connection *producer = roster_pick_producer(server, group, xid_of(xid, half->id));
     if (producer == NULL || !client_has_room(&producer->client))
         return;
     copy_property(topic, sizeof topic, letter->properties, "REAL_TOPIC");
@@ -198,7 +190,7 @@ static void ask(struct rocketmq_server *server, struct half *half, const struct 
 static bool is_immune(const struct rocketmq_server *server, const struct letter *letter)
 {
     int64_t seconds;
-    uint64_t now_ms = loop_wall_ms(server->gate.host->loop);
+    uint64_t now_ms = loop_wall_ms(server->service.host->loop);
     return read_immunity(letter, &seconds) && seconds > 0 &&
            (now_ms - MINIMUM(now_ms, letter->born_ms)) / 1000 < (uint64_t)seconds;
 }
@@ -209,7 +201,7 @@ static void on_payload(void *arg, const struct blob *payload)
     struct half *half = find(&server->halves, server->halves.fetched);
     server->halves.fetched = 0;
     timer_start(server->halves.timer, 0);
-    if (half == NULL || payload == NULL || server->gate.host->is_draining)
+    if (half == NULL || payload == NULL || server->service.host->is_draining)
         return;
     struct letter letter = letter_decode(blob_bytes(payload));
     if (half->checks >= CHECKS_MAX)
@@ -239,7 +231,8 @@ static void tick(void *arg)
         half->due_ms = now_ms + server->config.check_interval_ms;
         list_move_to_end(&halves->asked, &half->node);
         halves->fetched = half->id;
-        if (branch_fetch(branch_of(server, half->id), on_payload, server) != 0)
+        if (session_fetch_branch(own_session(server), xid_of((uint8_t[XID_SIZE]){0}, half->id), on_payload,
+                                 server) != 0)
             halves->fetched = 0;
     }
 }
@@ -254,16 +247,16 @@ static void track_branch(void *server, struct bytes xid)
 void halves_start(struct rocketmq_server *server)
 {
     struct halves *halves = &server->halves;
-    *halves = (struct halves){.timer = timer_new(server->gate.host->loop, tick, server)};
+    *halves = (struct halves){.timer = timer_new(server->service.host->loop, tick, server)};
     list_init(&halves->fresh);
     list_init(&halves->asked);
-    branches_visit(rocketmq_core(server)->transactions, NULL, track_branch, server);
+    session_visit_branches(own_session(server), track_branch, server);
 }
 
 void halves_stop(struct rocketmq_server *server)
 {
     struct halves *halves = &server->halves;
-    branch_cancel_fetch(rocketmq_core(server)->transactions);
+    session_cancel_fetch(own_session(server));
     while (halves->by_id != NULL)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         forget(halves, halves->by_id);

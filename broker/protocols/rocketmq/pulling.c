@@ -1,7 +1,6 @@
 /* Pulls, which are held while there is nothing for them, and the view of one message by its id. */
-#include "broker/core/stream/stream.h"
+#include "broker/protocols/rocketmq/connection.h"
 #include "broker/protocols/rocketmq/filter.h"
-#include "broker/protocols/rocketmq/session.h"
 
 #include <inttypes.h>
 
@@ -42,7 +41,7 @@ static void release(struct reading *reading)
 
 static void describe_range(struct rocketmq_item items[4], struct stream_place place, uint64_t next)
 {
-    struct partition_facts facts = partition_inspect(place.stream, place.partition);
+    struct partition_facts facts = place_inspect(place).partition;
     items[0] = (struct rocketmq_item){"nextBeginOffset", NULL, next};
     items[1] = (struct rocketmq_item){"minOffset", NULL, facts.first};
     items[2] = (struct rocketmq_item){"maxOffset", NULL, facts.next};
@@ -52,25 +51,21 @@ static void describe_range(struct rocketmq_item items[4], struct stream_place pl
 static void answer(struct pull *pull, enum rocketmq_result if_empty)
 {
     struct rocketmq_item items[4];
-    describe_range(items, pull->from, MINIMUM(reader_offset(pull->reading.reader), pull->left_at));
+    describe_range(items, pull->from, MINIMUM(session_reader_offset(&pull->reading.reader), pull->left_at));
     reading_end(
         &pull->reading, pull->count > 0 ? ROCKETMQ_OK : if_empty,
         (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items), .body = &pull->records});
 }
 
 /* False if it would make the answer too large. */
-static bool add_record(struct chain *records, const struct rocketmq_session *session, struct stream *stream,
-                       const struct item *item)
+static bool add_record(struct chain *records, const struct rocketmq_connection *connection,
+                       struct stream *stream, const struct item *item)
 {
     struct letter_view view;
-    struct letter_place place = {
-        stream_inspect(stream).name,
-        item->partition,
-        item->offset,
-        place_to_handle((struct stream_place){stream, item->partition, item->offset}),
-        item->stored_ms,
-        &session->server->address};
-    letter_view_open(&view, session->client.host->config.conversions, item);
+    struct place_facts facts = place_inspect((struct stream_place){stream, item->partition, item->offset});
+    struct letter_place place = {facts.stream.name, item->partition, item->offset,
+                                 facts.handle,      item->stored_ms, &connection->server->address};
+    letter_view_open(&view, connection->client.host->config.conversions, item);
     bool fits =
         records->size + view.letter.body.size + view.letter.properties.size + LETTER_RECORD_OVERHEAD <=
         RECORDS_SIZE_MAX;
@@ -83,14 +78,14 @@ static bool add_record(struct chain *records, const struct rocketmq_session *ses
 static bool take(void *arg, const struct item *item)
 {
     struct pull *pull = arg;
-    struct rocketmq_session *session = pull->reading.session;
-    bool has_room = pull->count > 0 || client_has_room(&session->client);
-    if (!has_room || !add_record(&pull->records, session, pull->from.stream, item)) {
+    struct rocketmq_connection *connection = pull->reading.connection;
+    bool has_room = pull->count > 0 || client_has_room(&connection->client);
+    if (!has_room || !add_record(&pull->records, connection, pull->from.stream, item)) {
         pull->left_at = item->offset;
         pull->is_stuck = has_room && pull->count == 0;
         return false;
     }
-    return ++pull->count < pull->reading.wanted && pull->records.size < pull->max_bytes;
+    return ++pull->count < pull->reading.reader.wanted && pull->records.size < pull->max_bytes;
 }
 
 /* The stream may have been deleted in this very turn of the loop, so the reader has the last word. */
@@ -98,13 +93,13 @@ static void end_holding(void *arg)
 {
     struct pull *pull = arg;
     pull->hold_ms = 0;
-    reader_report(pull->reading.reader);
+    session_reader_report(&pull->reading.reader);
 }
 
 static void on_rest(void *arg, enum rest rest)
 {
     struct pull *pull = arg;
-    uint64_t passed = reader_offset(pull->reading.reader) - pull->from.offset;
+    uint64_t passed = session_reader_offset(&pull->reading.reader) - pull->from.offset;
     struct error err;
     if (rest == REST_FOR_GOOD) {
         reading_end(&pull->reading, ROCKETMQ_NO_TOPIC,
@@ -118,7 +113,7 @@ static void on_rest(void *arg, enum rest rest)
     } else if (rest == REST_AT_END && pull->hold_ms == 0) {
         answer(pull, passed > 0 ? ROCKETMQ_PULL_AGAIN : ROCKETMQ_NOTHING_NEW);
     } else if (rest == REST_AT_END && pull->timer == NULL) {
-        pull->timer = timer_new(pull->reading.session->client.host->loop, end_holding, pull);
+        pull->timer = timer_new(pull->reading.connection->client.host->loop, end_holding, pull);
         timer_start(pull->timer, pull->hold_ms);
     }
 }
@@ -136,35 +131,34 @@ static enum rocketmq_result compile_own(struct selector **selector, const struct
 
 /* The stream keeps a group's filter, so that a new master need not wait for the next heartbeat. */
 static enum rocketmq_result compile_registered(struct selector **selector,
-                                               const struct rocketmq_session *session,
-                                               const struct rocketmq_frame *request, struct stream *stream,
+                                               const struct rocketmq_connection *connection,
+                                               const struct rocketmq_frame *request, struct stream_place from,
                                                const char *name, struct error *err)
 {
-    const struct topic_subscription *known = roster_subscription(session, name, stream_inspect(stream).name);
-    struct consumer_group *group = consumer_group_find(stream, name);
-    const char *filter = known != NULL ? known->filter : group != NULL ? consumer_group_filter(group) : "";
+    const struct topic_subscription *known =
+        roster_subscription(connection, name, place_inspect(from).stream.name);
+    const char *filter = known != NULL ? known->filter : place_find_progress(from, name).filter;
     if (filter[0] == '\0')
         return error_set(err, ROCKETMQ_NO_SUBSCRIPTION, "no heartbeat has told of this subscription yet");
     if (known != NULL && known->version < request_number_or(request, "subVersion", 0))
         return error_set(err, ROCKETMQ_OLD_SUBSCRIPTION,
                          "no heartbeat has told of the changed subscription yet");
     int rc = filter_compile(selector, filter, err);
-    if (rc == 0 && known != NULL && !known->is_broadcast) {
-        rc = consumer_group_open(&group, stream, name, err);
-        rc = rc != 0 ? rc : consumer_group_set_filter(group, filter, err);
-    }
+    if (rc == 0 && known != NULL && !known->is_broadcast)
+        rc = place_store_filter(from, name, filter, err);
     return rocketmq_result_of(rc);
 }
 
-static enum rocketmq_result begin(struct rocketmq_session *session, const struct rocketmq_frame *request,
-                                  struct stream_place from, const char *group, struct error *err)
+static enum rocketmq_result begin(struct rocketmq_connection *connection,
+                                  const struct rocketmq_frame *request, struct stream_place from,
+                                  const char *group, struct error *err)
 {
     static const struct reader_ops ops = {take, on_rest};
     int64_t flags = request_number_or(request, "sysFlag", 0);
     int64_t hold_ms = flags & MAY_BE_HELD ? request_number_or(request, "suspendTimeoutMillis", 0) : 0;
     int64_t max_bytes = request_number_or(request, "maxMsgBytes", 0);
     struct pull *pull = NEW(struct pull);
-    pull->reading.wanted =
+    pull->reading.reader.wanted =
         (size_t)MINIMUM(MAXIMUM(request_number_or(request, "maxMsgNums", 1), 1), PULLED_MAX);
     pull->reading.release = release;
     pull->from = from;
@@ -172,12 +166,8 @@ static enum rocketmq_result begin(struct rocketmq_session *session, const struct
     pull->max_bytes = max_bytes > 0 ? MINIMUM((size_t)max_bytes, ANSWER_BYTES) : ANSWER_BYTES;
     pull->left_at = NO_OFFSET;
     enum rocketmq_result result =
-        flags & HAS_SUBSCRIPTION
-            ? compile_own(&pull->selector, request, err)
-            : compile_registered(&pull->selector, session, request, from.stream, group, err);
-    if (result == ROCKETMQ_OK)
-        result = rocketmq_result_of(
-            matcher_admit(base_matcher(rocketmq_core(session->server)->base), pull->selector, err));
+        flags & HAS_SUBSCRIPTION ? compile_own(&pull->selector, request, err)
+                                 : compile_registered(&pull->selector, connection, request, from, group, err);
     if (result != ROCKETMQ_OK) {
         release(&pull->reading);
         return result;
@@ -185,7 +175,7 @@ static enum rocketmq_result begin(struct rocketmq_session *session, const struct
     /* The client repeats its offset every few seconds in a request of its own, which reports a failure. */
     if (flags & COMMITS_OFFSET)
         offset_store(from, group, request_number_or(request, "commitOffset", -1), err);
-    return reading_begin(&pull->reading, session, request,
+    return reading_begin(&pull->reading, connection, request,
                          &(struct reader_spec){from, 0, pull->selector, &ops, pull}, err);
 }
 
@@ -193,33 +183,32 @@ static enum rocketmq_result begin(struct rocketmq_session *session, const struct
  * is there may be new to it. */
 static uint64_t offset_to_start_over(struct stream_place place, const char *name)
 {
-    const struct consumer_group *group = consumer_group_find(place.stream, name);
-    uint64_t stored = group != NULL ? consumer_group_offset(group, place.partition) : NO_OFFSET;
+    uint64_t stored = place_find_progress(place, name).offset;
     return stored != NO_OFFSET ? stored : 0;
 }
 
-enum rocketmq_result rocketmq_on_pull(struct rocketmq_session *session, const struct rocketmq_frame *request,
-                                      struct error *err)
+enum rocketmq_result rocketmq_on_pull(struct rocketmq_connection *connection,
+                                      const struct rocketmq_frame *request, struct error *err)
 {
     struct stream_place from;
     group_name group;
     int64_t offset = 0;
-    enum rocketmq_result result = request_partition(session, request, &from, err);
+    enum rocketmq_result result = request_partition(connection, request, &from, err);
     result =
         result != ROCKETMQ_OK ? result : request_text(request, "consumerGroup", group, sizeof group, err);
     result = result != ROCKETMQ_OK ? result : request_number(request, "queueOffset", &offset, err);
     if (result != ROCKETMQ_OK)
         return result;
-    struct partition_facts facts = partition_inspect(from.stream, from.partition);
+    struct partition_facts facts = place_inspect(from).partition;
     from.offset = (uint64_t)MAXIMUM(offset, 0);
     if (from.offset > facts.next && request_number_or(request, "sysFlag", 0) & MAY_BE_HELD)
         from.offset = offset_to_start_over(from, group);
     from.offset = MINIMUM(MAXIMUM(from.offset, facts.first), facts.next);
     if ((int64_t)from.offset == offset)
-        return begin(session, request, from, group, err);
+        return begin(connection, request, from, group, err);
     struct rocketmq_item items[4];
     describe_range(items, from, from.offset);
-    rocketmq_answer(session, request->head, ROCKETMQ_OFFSET_MOVED,
+    rocketmq_answer(connection, request->head, ROCKETMQ_OFFSET_MOVED,
                     (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items)});
     return ROCKETMQ_OK;
 }
@@ -228,17 +217,17 @@ static void finish_view(struct search *search)
 {
     struct chain record = {0};
     bool is_shown = search->item.owner != NULL &&
-                    add_record(&record, search->reading.session, search->place.stream, &search->item);
+                    add_record(&record, search->reading.connection, search->place.stream, &search->item);
     reading_end(
         &search->reading, is_shown ? ROCKETMQ_OK : ROCKETMQ_ERROR,
         (struct rocketmq_output){.remark = is_shown ? NULL : "the message is no longer kept, or too large",
                                  .body = &record});
 }
 
-enum rocketmq_result rocketmq_on_view(struct rocketmq_session *session, const struct rocketmq_frame *request,
-                                      struct error *err)
+enum rocketmq_result rocketmq_on_view(struct rocketmq_connection *connection,
+                                      const struct rocketmq_frame *request, struct error *err)
 {
     struct search *search = NEW(struct search);
     search->finish = finish_view;
-    return search_by_handle(search, session, request, err);
+    return search_by_handle(search, connection, request, err);
 }

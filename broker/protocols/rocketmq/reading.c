@@ -1,17 +1,9 @@
 /* Requests that are answered once a reader has come far enough. They do not hold up their connection. */
-#include "broker/core/stream/stream.h"
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
 
 #include <inttypes.h>
 
-static enum rocketmq_result check_right(const struct rocketmq_session *session, const char *topic,
-                                        struct error *err)
-{
-    return rocketmq_result_of(
-        user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err));
-}
-
-enum rocketmq_result request_partition(const struct rocketmq_session *session,
+enum rocketmq_result request_partition(const struct rocketmq_connection *connection,
                                        const struct rocketmq_frame *request, struct stream_place *place,
                                        struct error *err)
 {
@@ -19,68 +11,66 @@ enum rocketmq_result request_partition(const struct rocketmq_session *session,
     int64_t queue = 0;
     enum rocketmq_result result = request_text(request, "topic", topic, sizeof topic, err);
     result = result != ROCKETMQ_OK ? result : request_number(request, "queueId", &queue, err);
-    result = result != ROCKETMQ_OK ? result : check_right(session, topic, err);
     if (result != ROCKETMQ_OK)
         return result;
-    *place = (struct stream_place){stream_find(rocketmq_core(session->server)->streams, topic),
-                                   (uint32_t)queue, 0};
-    if (place->stream == NULL)
-        return error_set(err, ROCKETMQ_NO_TOPIC, "the topic %s does not exist", topic);
-    if (queue < 0 || queue >= stream_inspect(place->stream).partitions)
+    *place = (struct stream_place){0};
+    int rc = session_find_stream(&place->stream, &connection->client.session, topic, err);
+    if (rc != 0)
+        return rc == ERR_NOT_FOUND ? (enum rocketmq_result)error_set(err, ROCKETMQ_NO_TOPIC, "the topic %s does not exist", topic) : rocketmq_result_of(rc);
+    if (queue < 0 || queue >= place_inspect(*place).stream.partitions)
         return error_set(err, ROCKETMQ_ERROR, "the topic %s has no queue %" PRId64, topic, queue);
+    place->partition = (uint32_t)queue;
     return ROCKETMQ_OK;
 }
 
-enum rocketmq_result reading_begin(struct reading *reading, struct rocketmq_session *session,
+enum rocketmq_result reading_begin(struct reading *reading, struct rocketmq_connection *connection,
                                    const struct rocketmq_frame *request, const struct reader_spec *spec,
                                    struct error *err)
 {
-    int rc = session->reading_count == READINGS_MAX
+    int rc = connection->reading_count == READINGS_MAX
                  ? error_set(err, ERR_LIMIT, "a connection can have %d pulls open", READINGS_MAX)
-                 : reader_open(&reading->reader, spec, err);
+                 : session_reader_open(&reading->reader, &connection->client.session, spec, err);
     if (rc != 0) {
         reading->release(reading);
         return rocketmq_result_of(rc);
     }
-    reading->session = session;
+    reading->connection = connection;
     reading->request = request->head;
-    session->reading_count++;
-    list_append(&session->readings, &reading->node);
-    if (client_has_room(&session->client))
-        reader_resume(reading->reader, reading->wanted);
+    connection->reading_count++;
+    list_append(&connection->readings, &reading->node);
     return ROCKETMQ_OK;
 }
 
 static void drop(struct reading *reading)
 {
-    reading->session->reading_count--;
+    reading->connection->reading_count--;
     list_remove(&reading->node);
-    reader_close(reading->reader);
+    session_reader_close(&reading->reader);
     reading->release(reading);
 }
 
 void reading_end(struct reading *reading, enum rocketmq_result result, struct rocketmq_output output)
 {
-    rocketmq_answer(reading->session, reading->request, result, output);
+    rocketmq_answer(reading->connection, reading->request, result, output);
     drop(reading);
 }
 
-void readings_resume(struct rocketmq_session *session)
+void readings_resume(struct rocketmq_connection *connection)
 {
-    LIST_FOR_EACH (node, &session->readings) {
+    LIST_FOR_EACH (node, &connection->readings) {
         struct reading *reading = CONTAINER_OF(node, struct reading, node);
-        reader_resume(reading->reader, reading->wanted);
+        session_reader_resume(&reading->reader);
     }
 }
 
-void readings_abandon(struct rocketmq_session *session, const char *reason)
+void readings_abandon(struct rocketmq_connection *connection, struct chain *out, const char *reason)
 {
-    LIST_FOR_EACH (node, &session->readings) {
+    LIST_FOR_EACH (node, &connection->readings) {
         struct reading *reading = CONTAINER_OF(node, struct reading, node);
         struct rocketmq_output output = {rocketmq_response_to(reading->request, ROCKETMQ_UNAVAILABLE),
                                          .remark = reason};
-        if (!(reading->request.flags & ROCKETMQ_IS_ONE_WAY))
-            rocketmq_write(conn_output(session->client.conn), &output);
+        if (out != NULL && !(reading->request.flags & ROCKETMQ_IS_ONE_WAY))
+            rocketmq_write(out, &output);
         drop(reading);
     }
 }
@@ -110,40 +100,36 @@ static void release_search(struct reading *reading)
     free(search);
 }
 
-static enum rocketmq_result begin_search(struct search *search, struct rocketmq_session *session,
+static enum rocketmq_result begin_search(struct search *search, struct rocketmq_connection *connection,
                                          const struct rocketmq_frame *request, uint64_t time_ms,
                                          struct error *err)
 {
     static const struct reader_ops ops = {take_one, end_search};
-    search->reading = (struct reading){.wanted = 1, .release = release_search};
-    return reading_begin(&search->reading, session, request,
+    search->reading = (struct reading){.reader.wanted = 1, .release = release_search};
+    return reading_begin(&search->reading, connection, request,
                          &(struct reader_spec){search->place, time_ms, NULL, &ops, search}, err);
 }
 
-enum rocketmq_result search_by_handle(struct search *search, struct rocketmq_session *session,
+enum rocketmq_result search_by_handle(struct search *search, struct rocketmq_connection *connection,
                                       const struct rocketmq_frame *request, struct error *err)
 {
     uint64_t handle = (uint64_t)request_number_or(request, "offset", 0);
-    const char *topic = place_from_handle(&search->place, rocketmq_core(session->server)->streams, handle)
-                            ? stream_inspect(search->place.stream).name
-                            : NULL;
-    enum rocketmq_result result =
-        topic == NULL || strlen(topic) > ROCKETMQ_TOPIC_MAX
-            ? (enum rocketmq_result)error_set(err, ROCKETMQ_ERROR, "no message that is kept has this offset")
-            : check_right(session, topic, err);
+    int rc = session_find_place(&search->place, &connection->client.session, handle, err);
+    if (rc == 0 && strlen(place_inspect(search->place).stream.name) > ROCKETMQ_TOPIC_MAX)
+        rc = error_set(err, ERR_NOT_FOUND, "no message that is kept has this offset");
     search->is_exact = true;
-    if (result == ROCKETMQ_OK)
-        return begin_search(search, session, request, 0, err);
+    if (rc == 0)
+        return begin_search(search, connection, request, 0, err);
     free(search);
-    return result;
+    return rocketmq_result_of(rc);
 }
 
-enum rocketmq_result search_by_time(struct search *search, struct rocketmq_session *session,
+enum rocketmq_result search_by_time(struct search *search, struct rocketmq_connection *connection,
                                     const struct rocketmq_frame *request, uint64_t time_ms, struct error *err)
 {
-    enum rocketmq_result result = request_partition(session, request, &search->place, err);
+    enum rocketmq_result result = request_partition(connection, request, &search->place, err);
     if (result == ROCKETMQ_OK)
-        return begin_search(search, session, request, time_ms, err);
+        return begin_search(search, connection, request, time_ms, err);
     free(search);
     return result;
 }

@@ -1,8 +1,7 @@
 /* Messages that a consumer hands back: a copy goes to its group's retry topic, or at last to its dead
  * letters.
  */
-#include "broker/core/stream/stream.h"
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
 
 enum {
     FIRST_RETRY_LEVEL = 3,
@@ -29,12 +28,12 @@ bool topic_of_group(topic_name out, const char *prefix, const char *group)
     return fits;
 }
 
-int check_retry_right(const struct rocketmq_session *session, const char *group, struct error *err)
+int check_retry_right(const struct rocketmq_connection *connection, const char *group, struct error *err)
 {
     topic_name topic;
     if (!topic_of_group(topic, RETRY_PREFIX, group))
         return error_set(err, ERR_INVALID, "the group's name is too long for it to have a retry topic");
-    return user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err);
+    return user_check(connection->client.session.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err);
 }
 
 static void add_if_missing(struct buffer *properties, const char *name, const char *value)
@@ -45,14 +44,14 @@ static void add_if_missing(struct buffer *properties, const char *name, const ch
 
 static int store_copy(const struct send_back *request, struct letter letter, struct error *err)
 {
-    struct rocketmq_server *server = request->search.reading.session->server;
+    struct rocketmq_server *server = request->search.reading.connection->server;
     struct buffer *properties = &server->properties;
     char id[LETTER_ID_SIZE];
     topic_name topic;
-    letter_format_id(id, &server->address, place_to_handle(request->search.place));
+    letter_format_id(id, &server->address, place_inspect(request->search.place).handle);
     properties->size = 0;
     letter_copy_properties(properties, letter.properties, (const char *[]){NULL});
-    add_if_missing(properties, "RETRY_TOPIC", stream_inspect(request->search.place.stream).name);
+    add_if_missing(properties, "RETRY_TOPIC", place_inspect(request->search.place).stream.name);
     add_if_missing(properties, "ORIGIN_MESSAGE_ID", id);
     bool is_dead = request->level < 0 || letter.retries >= request->retries_max;
     int64_t level = request->level != 0 ? request->level : FIRST_RETRY_LEVEL + (int64_t)letter.retries;
@@ -70,7 +69,7 @@ static void finish(struct search *search)
     int rc = error_set(&err, ERR_NOT_FOUND, "the message is no longer kept");
     if (search->item.owner != NULL) {
         struct letter_view view;
-        letter_view_open(&view, search->reading.session->client.host->config.conversions, &search->item);
+        letter_view_open(&view, search->reading.connection->client.host->config.conversions, &search->item);
         rc = store_copy(CONTAINER_OF(search, struct send_back, search), view.letter, &err);
         letter_view_close(&view);
     }
@@ -78,7 +77,7 @@ static void finish(struct search *search)
                 (struct rocketmq_output){.remark = rc != 0 ? err.text : NULL});
 }
 
-enum rocketmq_result rocketmq_on_send_back(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_send_back(struct rocketmq_connection *connection,
                                            const struct rocketmq_frame *request, struct error *err)
 {
     struct send_back wish = {.search.finish = finish,
@@ -86,7 +85,7 @@ enum rocketmq_result rocketmq_on_send_back(struct rocketmq_session *session,
                              .retries_max = request_number_or(request, "maxReconsumeTimes", RETRIES_DEFAULT)};
     enum rocketmq_result result = request_text(request, "group", wish.group, sizeof wish.group, err);
     if (result == ROCKETMQ_OK)
-        result = rocketmq_result_of(check_retry_right(session, wish.group, err));
+        result = rocketmq_result_of(check_retry_right(connection, wish.group, err));
     return result != ROCKETMQ_OK ? result
-                                 : search_by_handle(memory_copy(&wish, sizeof wish), session, request, err);
+                                 : search_by_handle(memory_copy(&wish, sizeof wish), connection, request, err);
 }

@@ -1,7 +1,7 @@
 /* RocketMQ's remoting protocol, over streams. docs/rocketmq.md describes what clients see. */
 #pragma once
 
-#include "broker/protocols/host.h"
+#include "broker/session/host.h"
 
 struct rocketmq_config {
     struct address advertised;  /* goes into message ids */
@@ -11,6 +11,6 @@ struct rocketmq_config {
 
 extern const struct format rocketmq_format;
 
-/* Opens a gate, which the host owns. */
+/* Opens a service, which the host owns. */
 int rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config,
                   struct error *err);

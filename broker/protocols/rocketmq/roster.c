@@ -1,9 +1,8 @@
 /* Who is in which producer or consumer group, as heartbeats say. Consumers divide the queues themselves, from
  * the list of their group's members. */
-#include "broker/core/stream/stream.h"
-#include "broker/core/transaction/transaction.h"
+#include "broker/protocols/rocketmq/connection.h"
 #include "broker/protocols/rocketmq/filter.h"
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/session/transaction.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -22,9 +21,9 @@ struct roster {
 
 struct membership {
     struct list in_roster;
-    UT_hash_handle by_roster; /* in its session */
+    UT_hash_handle by_roster; /* in its connection */
     struct roster *roster;
-    struct rocketmq_session *session;
+    struct rocketmq_connection *connection;
     group_name client_id;
     struct topic_subscription *subscriptions; /* by topic */
     size_t subscription_count;
@@ -46,11 +45,12 @@ static struct roster *find_roster(const struct rocketmq_server *server, enum sid
     return roster;
 }
 
-static struct membership *find_own(const struct rocketmq_session *session, enum side side, const char *group)
+static struct membership *find_own(const struct rocketmq_connection *connection, enum side side,
+                                   const char *group)
 {
-    uintptr_t key = (uintptr_t)find_roster(session->server, side, group);
+    uintptr_t key = (uintptr_t)find_roster(connection->server, side, group);
     struct membership *member;
-    TABLE_FIND(by_roster, session->memberships, &key, sizeof key, member);
+    TABLE_FIND(by_roster, connection->memberships, &key, sizeof key, member);
     return member;
 }
 
@@ -61,8 +61,8 @@ static void announce_change(struct roster *roster)
     if (roster->key[0] != SIDE_CONSUMER)
         return;
     LIST_FOR_EACH (node, &roster->members)
-        if (client_has_room(&member_at(node)->session->client))
-            rocketmq_tell(member_at(node)->session, REQUEST_CONSUMERS_CHANGED,
+        if (client_has_room(&member_at(node)->connection->client))
+            rocketmq_tell(member_at(node)->connection, REQUEST_CONSUMERS_CHANGED,
                           (struct rocketmq_output){.items = &item, .item_count = 1});
 }
 
@@ -77,11 +77,11 @@ static void free_subscriptions(struct topic_subscription *subscriptions, size_t 
 
 static void leave(struct membership *member)
 {
-    struct rocketmq_server *server = member->session->server;
+    struct rocketmq_server *server = member->connection->server;
     struct roster *roster = member->roster;
     server->roster_bytes -= member->bytes;
     list_remove(&member->in_roster);
-    HASH_DELETE(by_roster, member->session->memberships, member);
+    HASH_DELETE(by_roster, member->connection->memberships, member);
     free_subscriptions(member->subscriptions, member->subscription_count);
     free(member);
     announce_change(roster);
@@ -91,11 +91,11 @@ static void leave(struct membership *member)
     }
 }
 
-void roster_leave_all(struct rocketmq_session *session)
+void roster_leave_all(struct rocketmq_connection *connection)
 {
     struct membership *each;
     struct membership *next;
-    HASH_ITER (by_roster, session->memberships, each, next)
+    HASH_ITER (by_roster, connection->memberships, each, next)
         leave(each);
 }
 
@@ -108,17 +108,17 @@ static int take_bytes(struct rocketmq_server *server, size_t old_bytes, size_t b
     return 0;
 }
 
-static int join(struct membership **result, struct rocketmq_session *session, enum side side,
+static int join(struct membership **result, struct rocketmq_connection *connection, enum side side,
                 const char *group, const char *client_id, struct error *err)
 {
-    struct rocketmq_server *server = session->server;
+    struct rocketmq_server *server = connection->server;
     size_t bytes = sizeof(struct membership) + sizeof(struct roster);
     if (!text_is_printable(group, SUBSCRIPTION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a group's name is 1 to %d bytes of text", SUBSCRIPTION_NAME_MAX);
-    *result = find_own(session, side, group);
+    *result = find_own(connection, side, group);
     if (*result != NULL)
         return 0;
-    if (HASH_CNT(by_roster, session->memberships) == MEMBERSHIPS_MAX)
+    if (HASH_CNT(by_roster, connection->memberships) == MEMBERSHIPS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can be in %d groups", MEMBERSHIPS_MAX);
     if (take_bytes(server, 0, bytes, err) != 0)
         return ERR_LIMIT;
@@ -130,32 +130,31 @@ static int join(struct membership **result, struct rocketmq_session *session, en
         TABLE_ADD(by_key, server->rosters, roster->key, strlen(roster->key), roster);
     }
     struct membership *member = *result = NEW(struct membership);
-    *member = (struct membership){.roster = roster, .session = session, .bytes = bytes};
+    *member = (struct membership){.roster = roster, .connection = connection, .bytes = bytes};
     TEXT_COPY(member->client_id, client_id);
     list_append(&roster->members, &member->in_roster);
-    TABLE_ADD(by_roster, session->memberships, &member->roster, sizeof(uintptr_t), member);
+    TABLE_ADD(by_roster, connection->memberships, &member->roster, sizeof(uintptr_t), member);
     announce_change(roster);
     return 0;
 }
 
-int roster_add_producer(struct rocketmq_session *session, const char *group, struct error *err)
+int roster_add_producer(struct rocketmq_connection *connection, const char *group, struct error *err)
 {
     struct membership *member;
-    return join(&member, session, SIDE_PRODUCER, group, "", err);
+    return join(&member, connection, SIDE_PRODUCER, group, "", err);
 }
 
-struct rocketmq_session *roster_pick_producer(struct rocketmq_server *server, const char *group,
-                                              struct bytes xid)
+struct rocketmq_connection *roster_pick_producer(struct rocketmq_server *server, const char *group,
+                                                 struct bytes xid)
 {
     struct roster *roster = find_roster(server, SIDE_PRODUCER, group);
     struct error ignored;
     for (struct list *node = roster != NULL ? roster->members.next : NULL;
          node != NULL && node != &roster->members; node = node->next) {
-        struct rocketmq_session *session = member_at(node)->session;
-        if (branch_check_owner(rocketmq_core(server)->transactions, session->client.user, xid, &ignored) ==
-            0) {
+        struct rocketmq_connection *connection = member_at(node)->connection;
+        if (session_check_branch(&connection->client.session, xid, &ignored) == 0) {
             list_move_to_end(&roster->members, node);
-            return session;
+            return connection;
         }
     }
     return NULL;
@@ -167,10 +166,10 @@ static int compare_topics(const void *a, const void *b)
                   ((const struct topic_subscription *)b)->topic);
 }
 
-const struct topic_subscription *roster_subscription(const struct rocketmq_session *session,
+const struct topic_subscription *roster_subscription(const struct rocketmq_connection *connection,
                                                      const char *group, const char *topic)
 {
-    const struct membership *member = find_own(session, SIDE_CONSUMER, group);
+    const struct membership *member = find_own(connection, SIDE_CONSUMER, group);
     struct topic_subscription wanted = {.topic = (char *)topic};
     return member == NULL || member->subscription_count == 0
                ? NULL
@@ -185,20 +184,19 @@ static int translate(char **filter, const json_t *subscription, struct error *er
 }
 
 /* A consumer without the right to its retry topic still works: it retries by itself. */
-static int admit_topic(struct rocketmq_session *session, const char *group, const char *topic,
+static int admit_topic(struct rocketmq_connection *connection, const char *group, const char *topic,
                        struct error *err)
 {
     topic_name retry;
     struct stream *stream;
     if (!topic_of_group(retry, RETRY_PREFIX, group) || strcmp(topic, retry) != 0)
-        return user_check(session->client.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic},
-                          err);
-    if (check_retry_right(session, group, err) == 0)
-        stream_open(&stream, rocketmq_core(session->server)->streams, topic, 1, err);
+        return user_check(connection->client.session.user, RIGHT_READ,
+                          (struct destination){KIND_STREAM, "", topic}, err);
+    session_open_stream(&stream, &connection->client.session, RIGHT_READ, topic, 1, err);
     return 0;
 }
 
-static int add_consumer(struct rocketmq_session *session, const char *client_id, const json_t *consumer,
+static int add_consumer(struct rocketmq_connection *connection, const char *client_id, const json_t *consumer,
                         struct error *err)
 {
     const char *group = json_text_at(consumer, "groupName", "");
@@ -215,19 +213,19 @@ static int add_consumer(struct rocketmq_session *session, const char *client_id,
             .topic = memory_copy_text(json_text_at(one, "topic", "")),
             .is_broadcast = strcmp(json_text_at(consumer, "messageModel", ""), "BROADCASTING") == 0};
         rc = request_json_number(one, "subVersion", &added->version)
-                 ? admit_topic(session, group, added->topic, err)
+                 ? admit_topic(connection, group, added->topic, err)
                  : error_set(err, ERR_INVALID, "subVersion must be a whole number");
         rc = rc != 0 ? rc : translate(&added->filter, one, err);
         bytes += rc == 0 ? sizeof *added + strlen(added->topic) + strlen(added->filter) : 0;
     }
-    rc = rc != 0 ? rc : join(&member, session, SIDE_CONSUMER, group, client_id, err);
-    rc = rc != 0 ? rc : take_bytes(session->server, member->bytes, bytes, err);
+    rc = rc != 0 ? rc : join(&member, connection, SIDE_CONSUMER, group, client_id, err);
+    rc = rc != 0 ? rc : take_bytes(connection->server, member->bytes, bytes, err);
     if (rc != 0) {
         free_subscriptions(all, count);
         return rc;
     }
-    if (strcmp(session->departed, group) == 0)
-        session->departed[0] = '\0';
+    if (strcmp(connection->departed, group) == 0)
+        connection->departed[0] = '\0';
     qsort(all, count, sizeof *all, compare_topics);
     free_subscriptions(member->subscriptions, member->subscription_count);
     member->subscriptions = all;
@@ -236,16 +234,16 @@ static int add_consumer(struct rocketmq_session *session, const char *client_id,
     return 0;
 }
 
-static enum rocketmq_result finish(struct rocketmq_session *session, const struct rocketmq_frame *request,
-                                   int rc)
+static enum rocketmq_result finish(struct rocketmq_connection *connection,
+                                   const struct rocketmq_frame *request, int rc)
 {
     if (rc == 0)
-        rocketmq_answer(session, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
+        rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
     return rocketmq_result_of(rc);
 }
 
 /* One group's fault keeps the client from none of the others. */
-enum rocketmq_result rocketmq_on_heartbeat(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_heartbeat(struct rocketmq_connection *connection,
                                            const struct rocketmq_frame *request, struct error *err)
 {
     json_t *body;
@@ -260,28 +258,28 @@ enum rocketmq_result rocketmq_on_heartbeat(struct rocketmq_session *session,
                  : error_set(err, ERR_INVALID, "a client id is 1 to %d bytes of text", SUBSCRIPTION_NAME_MAX);
     for (size_t i = 0; has_id && i < MINIMUM(json_array_size(consumers), (size_t)MEMBERSHIPS_MAX + 1); i++) {
         struct error failure;
-        int one = add_consumer(session, client_id, json_array_get(consumers, i), &failure);
+        int one = add_consumer(connection, client_id, json_array_get(consumers, i), &failure);
         rc = one != 0 ? error_set(err, one, "%s", failure.text) : rc;
     }
     for (size_t i = 0; has_id && i < MINIMUM(json_array_size(producers), (size_t)MEMBERSHIPS_MAX + 1); i++) {
         int one =
-            roster_add_producer(session, json_text_at(json_array_get(producers, i), "groupName", ""), err);
+            roster_add_producer(connection, json_text_at(json_array_get(producers, i), "groupName", ""), err);
         rc = one != 0 ? one : rc;
     }
     json_decref(body);
-    return finish(session, request, rc);
+    return finish(connection, request, rc);
 }
 
 /* A 5.x client unlocks its queues first, but one of its timers goes on renewing the locks until it has shut
  * down. */
 static void give_up_locks(const struct membership *member, const char *group)
 {
-    TEXT_COPY(member->session->departed, group);
+    TEXT_COPY(member->connection->departed, group);
     for (size_t i = 0; i < member->subscription_count; i++)
-        unlock_topic(member->session, member->subscriptions[i].topic, group, member->client_id);
+        unlock_topic(member->connection, member->subscriptions[i].topic, group, member->client_id);
 }
 
-enum rocketmq_result rocketmq_on_unregister(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_unregister(struct rocketmq_connection *connection,
                                             const struct rocketmq_frame *request, struct error *err)
 {
     (void)err;
@@ -289,25 +287,25 @@ enum rocketmq_result rocketmq_on_unregister(struct rocketmq_session *session,
         group_name group;
         struct membership *member =
             rocketmq_text(request, i == 0 ? "producerGroup" : "consumerGroup", group, sizeof group)
-                ? find_own(session, i == 0 ? SIDE_PRODUCER : SIDE_CONSUMER, group)
+                ? find_own(connection, i == 0 ? SIDE_PRODUCER : SIDE_CONSUMER, group)
                 : NULL;
         if (member != NULL && i == 1)
             give_up_locks(member, group);
         if (member != NULL)
             leave(member);
     }
-    return finish(session, request, 0);
+    return finish(connection, request, 0);
 }
 
 /* A client that is missing from the list drops its queues, and after an error it keeps them. So one that has
  * yet to send this master a heartbeat gets the error. */
-enum rocketmq_result rocketmq_on_list_consumers(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_list_consumers(struct rocketmq_connection *connection,
                                                 const struct rocketmq_frame *request, struct error *err)
 {
     group_name group;
     if (request_text(request, "consumerGroup", group, sizeof group, err) != ROCKETMQ_OK)
         return ROCKETMQ_ERROR;
-    const struct membership *own = find_own(session, SIDE_CONSUMER, group);
+    const struct membership *own = find_own(connection, SIDE_CONSUMER, group);
     if (own == NULL)
         return error_set(err, ROCKETMQ_ERROR, "no heartbeat has come for the group %s on this connection",
                          group);
@@ -322,11 +320,11 @@ enum rocketmq_result rocketmq_on_list_consumers(struct rocketmq_session *session
     json_decref(seen);
     struct chain body = {0};
     rocketmq_add_json(&body, json_pack("{so}", "consumerIdList", ids));
-    rocketmq_answer(session, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &body});
+    rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &body});
     return ROCKETMQ_OK;
 }
 
-enum rocketmq_result rocketmq_on_check_filter(struct rocketmq_session *session,
+enum rocketmq_result rocketmq_on_check_filter(struct rocketmq_connection *connection,
                                               const struct rocketmq_frame *request, struct error *err)
 {
     json_t *body;
@@ -339,5 +337,5 @@ enum rocketmq_result rocketmq_on_check_filter(struct rocketmq_session *session,
     selector_free(selector);
     free(filter);
     json_decref(body);
-    return finish(session, request, rc);
+    return finish(connection, request, rc);
 }

@@ -1,8 +1,7 @@
 /* Sends: single, in batches, delayed, and a consumer's own to its retry topic. */
-#include "broker/core/routing/routing.h"
-#include "broker/core/stream/stream.h"
+#include "broker/session/sending.h"
 #include "broker/protocols/neutral.h"
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
 #include "common/text.h"
 
 #include <inttypes.h>
@@ -49,7 +48,7 @@ static int64_t number_of(const struct rocketmq_frame *request, enum field field,
 
 /* One request on its way. */
 struct sending {
-    struct rocketmq_session *session;
+    struct rocketmq_connection *connection;
     const struct rocketmq_frame *request;
     topic_name topic;
     struct letter letter;
@@ -60,7 +59,7 @@ struct sending {
 
 static int check_size(const struct rocketmq_server *server, const struct letter *letter, struct error *err)
 {
-    uint64_t limit = MINIMUM(server->gate.host->config.max_message_size,
+    uint64_t limit = MINIMUM(server->service.host->config.max_message_size,
                              (uint64_t)ROCKETMQ_FRAME_MAX - ROCKETMQ_HEADER_MAX);
     if (letter->properties.size > LETTER_PROPERTIES_MAX)
         return error_set(err, ERR_INVALID, "a message's properties can have %d bytes", LETTER_PROPERTIES_MAX);
@@ -78,7 +77,7 @@ int rocketmq_store(struct rocketmq_server *server, const struct letter *letter, 
         return rc;
     send.envelope = letter_encode(&server->payload, letter);
     send.payload = buffer_bytes(&server->payload);
-    return router_send(rocketmq_core(server)->router, &send, err);
+    return session_send(own_session(server), &send, err);
 }
 
 static int read_delay(struct bytes properties, uint64_t now_ms, uint64_t *delay_ms, struct error *err)
@@ -111,26 +110,25 @@ static int divert_retry(struct sending *sending, struct error *err)
         sending->send.schedule.delay_ms = 0;
     }
     sending->send.partition = 1;
-    return check_retry_right(sending->session, group, err);
+    return check_retry_right(sending->connection, group, err);
 }
 
 /* A producer that took the default topic's route may name any queue of that. */
 static int choose_partition(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
-    const struct client *client = &sending->session->client;
+    struct client *client = &sending->connection->client;
     int64_t queue = number_of(request, FIELD_QUEUE, -1);
     int64_t suggested =
         MINIMUM(MAXIMUM(number_of(request, FIELD_DEFAULT_QUEUES, 1), 1), ROCKETMQ_DEFAULT_QUEUES);
     struct stream *stream;
-    int rc = user_check(client->user, RIGHT_WRITE, sending->send.destination, err);
-    if (rc == 0 && strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
+    if (strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
         return error_set(err, ERR_INVALID, "%s only lends its route to new topics", ROCKETMQ_DEFAULT_TOPIC);
-    if (rc == 0)
-        rc = stream_open(&stream, client->host->core->streams, sending->topic, (uint32_t)suggested, err);
+    int rc =
+        session_open_stream(&stream, &client->session, RIGHT_WRITE, sending->topic, (uint32_t)suggested, err);
     if (rc != 0)
         return rc;
-    uint32_t count = stream_inspect(stream).partitions;
+    uint32_t count = place_inspect((struct stream_place){.stream = stream}).stream.partitions;
     if (queue >= MAXIMUM(count, ROCKETMQ_DEFAULT_QUEUES))
         return error_set(err, ERR_INVALID, "the topic %s has no queue %" PRId64, sending->topic, queue);
     sending->send.partition =
@@ -141,7 +139,7 @@ static int choose_partition(struct sending *sending, struct error *err)
 static void add_id(struct sending *sending, uint64_t handle)
 {
     char id[LETTER_ID_SIZE];
-    letter_format_id(id, &sending->session->server->address, handle);
+    letter_format_id(id, &sending->connection->server->address, handle);
     if (sending->ids.size > 0)
         sending->ids.data[sending->ids.size - 1] = ',';
     buffer_append(&sending->ids, id, strlen(id) + 1);
@@ -151,7 +149,7 @@ static void add_id(struct sending *sending, uint64_t handle)
 static int store_one(struct sending *sending, struct letter letter, struct error *err)
 {
     static const char *const steering[] = {"WAIT", "DELAY", NULL};
-    struct rocketmq_server *server = sending->session->server;
+    struct rocketmq_server *server = sending->connection->server;
     struct stream_place place = {0};
     uint64_t half = 0;
     server->properties.size = 0;
@@ -159,13 +157,13 @@ static int store_one(struct sending *sending, struct letter letter, struct error
     letter.properties = buffer_bytes(&server->properties);
     sending->send.place = &place;
     int rc = (letter.system_flags & LETTER_TRANSACTION_BITS) == LETTER_PREPARED
-                 ? half_store(sending->session, &letter, sending->send, &half, err)
+                 ? half_store(sending->connection, &letter, sending->send, &half, err)
                  : rocketmq_store(server, &letter, sending->send, err);
     sending->send.place = NULL;
     if (rc != 0)
         return rc;
     sending->first = sending->ids.size == 0 ? place : sending->first;
-    add_id(sending, place.stream != NULL ? place_to_handle(place) : half);
+    add_id(sending, place.stream != NULL ? place_inspect(place).handle : half);
     return 0;
 }
 
@@ -189,13 +187,13 @@ static int store_batch(struct sending *sending, struct error *err)
         return error_set(err, ERR_INVALID, "a batch cannot be delayed, compressed or transactional");
     for (size_t count = 1; rc == 0 && (cursor.left > 0 || count == 1); count++) {
         struct letter letter = next_of_batch(&cursor, sending->letter);
-        struct buffer *properties = &sending->session->server->properties;
+        struct buffer *properties = &sending->connection->server->properties;
         properties->size = 0;
         letter_copy_properties(properties, letter.properties, (const char *[]){NULL});
         letter.properties = buffer_bytes(properties);
         rc = cursor.overrun || count > BATCH_MAX
                  ? error_set(err, ERR_INVALID, "the batch is malformed, or has over %d messages", BATCH_MAX)
-                 : check_size(sending->session->server, &letter, err);
+                 : check_size(sending->connection->server, &letter, err);
     }
     for (cursor = cursor_over(all.data, all.size); rc == 0 && cursor.left > 0;)
         rc = store_one(sending, next_of_batch(&cursor, sending->letter), err);
@@ -216,13 +214,13 @@ static int read_is_batch(const struct rocketmq_frame *request, bool *is_batch, s
 static int store(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
-    uint64_t now_ms = loop_wall_ms(sending->session->client.host->loop);
+    uint64_t now_ms = loop_wall_ms(sending->connection->client.host->loop);
     sending->letter = (struct letter){
         .system_flags = (uint32_t)number_of(request, FIELD_SYSTEM_FLAGS, 0),
         .flag = (uint32_t)number_of(request, FIELD_FLAG, 0),
         .retries = (uint32_t)MINIMUM(MAXIMUM(number_of(request, FIELD_RETRIES, 0), 0), INT32_MAX),
         .born_ms = (uint64_t)MAXIMUM(number_of(request, FIELD_BORN, (int64_t)now_ms), 0),
-        .born_host = sending->session->address,
+        .born_host = sending->connection->address,
         .properties = rocketmq_field(request, name_of(request, FIELD_PROPERTIES)),
         .body = request->body,
     };
@@ -240,10 +238,10 @@ static int store(struct sending *sending, struct error *err)
     return is_batch ? store_batch(sending, err) : store_one(sending, sending->letter, err);
 }
 
-enum rocketmq_result rocketmq_on_send(struct rocketmq_session *session, const struct rocketmq_frame *request,
-                                      struct error *err)
+enum rocketmq_result rocketmq_on_send(struct rocketmq_connection *connection,
+                                      const struct rocketmq_frame *request, struct error *err)
 {
-    struct sending sending = {.session = session, .request = request};
+    struct sending sending = {.connection = connection, .request = request};
     if (request_text(request, name_of(request, FIELD_TOPIC), sending.topic, sizeof sending.topic, err) != 0)
         return error_set(err, ROCKETMQ_ILLEGAL_MESSAGE, "a topic is 1 to %d bytes of text",
                          ROCKETMQ_TOPIC_MAX);
@@ -252,7 +250,7 @@ enum rocketmq_result rocketmq_on_send(struct rocketmq_session *session, const st
                                     {"queueId", NULL, sending.send.partition - 1},
                                     {"queueOffset", NULL, sending.first.offset}};
     if (rc == 0)
-        rocketmq_answer(session, request->head, ROCKETMQ_OK,
+        rocketmq_answer(connection, request->head, ROCKETMQ_OK,
                         (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items)});
     buffer_release(&sending.ids);
     return rc == ERR_INVALID ? ROCKETMQ_ILLEGAL_MESSAGE : rocketmq_result_of(rc);

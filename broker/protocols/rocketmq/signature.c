@@ -1,5 +1,5 @@
 /* RocketMQ's ACL: each request names its user, and is signed with that user's key. */
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
@@ -46,14 +46,13 @@ static bool is_signed_with(const void *request, const char *key)
     return given.size == strlen(text) && sodium_memcmp(given.data, text, given.size) == 0;
 }
 
-int signature_log_in(struct rocketmq_session *session, const struct rocketmq_frame *request,
+int signature_log_in(struct rocketmq_connection *connection, const struct rocketmq_frame *request,
                      struct error *err)
 {
-    struct client *client = &session->client;
-    const struct host *host = client->host;
+    struct client *client = &connection->client;
     struct bytes name = rocketmq_field(request, "AccessKey");
-    const struct user_spec *known = client->user != NULL ? &client->user->spec : NULL;
-    if (known != NULL && !logins_are_required(host->logins, host->core))
+    const struct user_spec *known = client->session.user != NULL ? &client->session.user->spec : NULL;
+    if (known != NULL && !host_wants_logins(client->host))
         return 0;
     /* Others' failures under its name must not shut out a connection that has proved the key. */
     if (known != NULL && known->signing_key[0] != '\0' &&

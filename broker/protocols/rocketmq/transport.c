@@ -1,5 +1,5 @@
 /* The port, and a connection's frames: which handler gets a request, and how answers go out. */
-#include "broker/protocols/rocketmq/session.h"
+#include "broker/protocols/rocketmq/connection.h"
 
 #define KEPT_CAPACITY (256 * KIB) /* of the server's payload buffer */
 
@@ -30,9 +30,9 @@ static const struct handler {
     {rocketmq_on_check_filter, REQUEST_CHECK_FILTER, false},
 };
 
-static struct rocketmq_session *session_of(struct client *client)
+static struct rocketmq_connection *connection_of(struct client *client)
 {
-    return CONTAINER_OF(client, struct rocketmq_session, client);
+    return CONTAINER_OF(client, struct rocketmq_connection, client);
 }
 
 /* None of these is a result that a client takes for a stored message. */
@@ -53,28 +53,27 @@ enum rocketmq_result rocketmq_result_of(int rc)
     }
 }
 
-static void write_out(struct rocketmq_session *session, const struct rocketmq_output *output)
+static void write_out(struct rocketmq_connection *connection, const struct rocketmq_output *output)
 {
-    uint64_t barrier = core_barrier(rocketmq_core(session->server));
     size_t size = output->body != NULL ? output->body->size : 0;
-    rocketmq_write(client_sized_answer(&session->client, barrier, size), output);
+    rocketmq_write(client_answer(&connection->client, size), output);
 }
 
-void rocketmq_answer(struct rocketmq_session *session, struct rocketmq_head request,
+void rocketmq_answer(struct rocketmq_connection *connection, struct rocketmq_head request,
                      enum rocketmq_result result, struct rocketmq_output output)
 {
     output.head = rocketmq_response_to(request, result);
     if (!(request.flags & ROCKETMQ_IS_ONE_WAY))
-        write_out(session, &output);
+        write_out(connection, &output);
     else if (output.body != NULL)
         chain_drop(output.body, output.body->size);
 }
 
-void rocketmq_tell(struct rocketmq_session *session, int32_t code, struct rocketmq_output output)
+void rocketmq_tell(struct rocketmq_connection *connection, int32_t code, struct rocketmq_output output)
 {
-    output.head = (struct rocketmq_head){code, session->latest.version, 0, ROCKETMQ_IS_ONE_WAY,
-                                         session->latest.is_binary};
-    write_out(session, &output);
+    output.head = (struct rocketmq_head){code, connection->latest.version, 0, ROCKETMQ_IS_ONE_WAY,
+                                         connection->latest.is_binary};
+    write_out(connection, &output);
 }
 
 enum rocketmq_result request_text(const struct rocketmq_frame *request, const char *name, char *out,
@@ -151,18 +150,17 @@ static const struct handler *find_handler(int32_t code)
 }
 
 /* ERR_BUSY: it must be offered again. */
-static int take_request(struct rocketmq_session *session, const struct rocketmq_frame *request)
+static int take_request(struct rocketmq_connection *connection, const struct rocketmq_frame *request)
 {
     const struct handler *handler = find_handler(request->head.code);
-    struct client *client = &session->client;
+    struct client *client = &connection->client;
     struct error err;
     if (request->head.flags & ROCKETMQ_IS_RESPONSE)
         return 0;
-    if (client_check_request(client) != 0 ||
-        (handler != NULL && handler->stores && client_check_stream_send(client) != 0))
+    if (handler != NULL && handler->stores && client_check_send(client, true) != 0)
         return ERR_BUSY;
-    session->latest = request->head;
-    int rc = signature_log_in(session, request, &err);
+    connection->latest = request->head;
+    int rc = signature_log_in(connection, request, &err);
     /* A 4.9 client takes any error here for "no offset", and would skip messages once it is let in. */
     if (rc == ERR_LIMIT && request->head.code == REQUEST_QUERY_OFFSET)
         return 0;
@@ -173,96 +171,56 @@ static int take_request(struct rocketmq_session *session, const struct rocketmq_
     if (result == ROCKETMQ_OK)
         result = check_numbers(request, &err);
     if (result == ROCKETMQ_OK)
-        result = handler->handle(session, request, &err);
+        result = handler->handle(connection, request, &err);
     if (result != ROCKETMQ_OK)
-        rocketmq_answer(session, request->head, result, (struct rocketmq_output){.remark = err.text});
+        rocketmq_answer(connection, request->head, result, (struct rocketmq_output){.remark = err.text});
     return 0;
 }
 
-static void hang_up(struct rocketmq_session *session, const char *reason)
+static int take(struct client *client, struct bytes data, size_t *size, struct error *err)
 {
-    struct conn *conn = session->client.conn;
-    readings_abandon(session, reason);
-    roster_leave_all(session);
-    client_detach(&session->client);
-    conn_close(conn);
-    free(session);
-}
-
-static size_t on_data(void *arg, struct bytes data)
-{
-    struct rocketmq_session *session = arg;
-    struct client *client = &session->client;
+    struct rocketmq_connection *connection = connection_of(client);
     struct rocketmq_frame frame;
-    struct error err;
-    size_t used = 0;
-    int rc;
-    do {
-        rc = rocketmq_read(&frame, (struct bytes){data.data + used, data.size - used}, ROCKETMQ_FRAME_MAX,
-                           &err);
-        if (rc == 0 && (rc = take_request(session, &frame)) != 0)
-            conn_pause(client->conn);
-        used += rc == 0 ? frame.size : 0;
-        rocketmq_release(&frame);
-    } while (rc == 0);
-    if (session->server->payload.capacity > KEPT_CAPACITY)
-        buffer_release(&session->server->payload);
-    if (rc == ERR_BUSY) {
-        client_expect_input(client, frame.size);
-    } else {
-        client_complain(client, err.text);
-        hang_up(session, err.text);
-    }
-    return used;
-}
-
-static void on_sent(void *session)
-{
-    client_note_sent(&((struct rocketmq_session *)session)->client);
-}
-
-static void on_end(void *session, bool orderly, const char *reason)
-{
-    (void)orderly;
-    hang_up(session, reason);
+    int rc = rocketmq_read(&frame, data, ROCKETMQ_FRAME_MAX, err);
+    *size = frame.size;
+    rc = rc == 0 ? take_request(connection, &frame) : rc == ERR_BUSY ? ERR_UNFINISHED : rc;
+    rocketmq_release(&frame);
+    if (connection->server->payload.capacity > KEPT_CAPACITY)
+        buffer_release(&connection->server->payload);
+    return rc;
 }
 
 static void on_room(struct client *client)
 {
-    readings_resume(session_of(client));
+    readings_resume(connection_of(client));
 }
 
-static void dismiss(struct client *client, const char *reason, bool blameless)
+/* The protocol has no greeting, so a connection is admitted from the start. */
+static void open_connection(struct client *client, bool is_accepted)
 {
-    (void)blameless;
-    hang_up(session_of(client), reason);
-}
-
-/* The protocol has no greeting, so a connection counts as served from the start. */
-static void accept_connection(void *arg, struct socket *socket)
-{
-    static const struct conn_handler handler = {on_data, on_sent, on_end};
-    static const struct client_ops ops = {"rocketmq", on_room, NULL, dismiss, NULL};
-    struct rocketmq_session *session = NEW(struct rocketmq_session);
-    struct rocketmq_server *server = arg;
-    struct host *host = server->gate.host;
+    struct rocketmq_connection *connection = connection_of(client);
     struct address peer = {0};
-    struct error err;
-    session->server = server;
-    list_init(&session->readings);
-    address_parse(&peer, socket_peer(socket), 0, &err);
-    session->address = letter_host_of(&peer);
-    int rc =
-        client_attach(&session->client, host, conn_new(host->loop, socket, &handler, session), &ops, &err);
-    if (rc != 0)
-        client_complain(&session->client, err.text);
-    if (rc != 0 || host->is_draining) {
-        hang_up(session, "");
-        return;
-    }
-    session->client.is_served = true;
-    session->client.timeout_ms = server->config.client_timeout_ms;
-    core_fence(host->core);
+    struct error ignored;
+    connection->server = client->server;
+    list_init(&connection->readings);
+    address_parse(&peer, socket_peer(client_socket(client)), 0, &ignored);
+    connection->address = letter_host_of(&peer);
+    client->timeout_ms = connection->server->config.client_timeout_ms;
+    if (is_accepted && (client->host->is_draining || !session_admit(&client->session)))
+        client_close(client, PARTING_DISMISSED, "");
+}
+
+static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
+{
+    (void)parting;
+    readings_abandon(connection_of(client), out, reason);
+}
+
+static void release_connection(struct client *client, enum parting parting, const char *reason)
+{
+    (void)parting;
+    readings_abandon(connection_of(client), NULL, reason);
+    roster_leave_all(connection_of(client));
 }
 
 static void start(void *server)
@@ -286,10 +244,19 @@ static void release(void *arg)
 int rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config,
                   struct error *err)
 {
-    static const struct gate_ops ops = {"--rocketmq-port", accept_connection, start, stop, release};
+    static const struct client_ops client_ops = {
+        .protocol = "rocketmq",
+        .size = sizeof(struct rocketmq_connection),
+        .open = open_connection,
+        .take = take,
+        .release = release_connection,
+        .farewell = say_farewell,
+        .on_room = on_room,
+    };
+    static const struct service_ops ops = {"--rocketmq-port", &client_ops, false, start, stop, release};
     struct rocketmq_server *server = NEW(struct rocketmq_server);
     json_set_alloc_funcs(memory_allocate, free);
     server->config = *config;
     server->address = letter_host_of(&config->advertised);
-    return gate_open(&server->gate, host, address, &ops, server, err);
+    return service_open(&server->service, host, address, &ops, server, err);
 }

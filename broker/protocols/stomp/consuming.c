@@ -1,7 +1,5 @@
 /* Subscriptions and their deliveries. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
-#include "broker/protocols/stomp/session.h"
+#include "broker/protocols/stomp/connection.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,19 +22,17 @@ static const char *choose_id(struct stomp_subscription *subscription, const stru
                          : own_id;
     if (subscription->ack == ACK_AUTO || subscription->browsed != NULL)
         return id;
-    if (subscription->session->version < STOMP_1_2 && id != own_id &&
-        strncmp(id, "ID:tandemq:", strlen("ID:tandemq:")) != 0 &&
-        stomp_add_delivery(subscription, id, delivery->sequence))
-        return id;
-    ASSERT(stomp_add_delivery(subscription, own_id, delivery->sequence));
-    return subscription->session->version < STOMP_1_2 ? own_id : id;
+    bool is_tag = subscription->connection->version < STOMP_1_2 && id[0] != '\0' && strncmp(id, "ID:tandemq:", strlen("ID:tandemq:")) != 0 &&
+        unsettled_find(subscription->consumer.session, bytes_of_text(id)) == NULL;
+    unsettled_add(&subscription->consumer, &subscription->unsettled, bytes_of_text(is_tag ? id : own_id), delivery->sequence);
+    return subscription->connection->version < STOMP_1_2 && !is_tag ? own_id : id;
 }
 
 static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct stomp_subscription *subscription = arg;
-    struct stomp_session *session = subscription->session;
-    const struct host_config *config = &session->client.host->config;
+    struct stomp_connection *connection = subscription->connection;
+    const struct host_config *config = &connection->client.host->config;
     struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
     char own_id[sizeof "ID:tandemq:18446744073709551615"];
     struct arena arena;
@@ -45,67 +41,54 @@ static bool deliver(void *arg, const struct delivery *delivery)
     snprintf(own_id, sizeof own_id, "ID:tandemq:%" PRIu64, delivery->sequence);
     stomp_write_message(subscription, delivery, &message, properties,
                         choose_id(subscription, delivery, properties, own_id),
-                        session->version == STOMP_1_2 && subscription->ack != ACK_AUTO ? own_id : NULL);
-    if (subscription->ack == ACK_AUTO && subscription->browsed == NULL)
-        stomp_add_unsent(subscription, delivery->sequence);
+                        connection->version == STOMP_1_2 && subscription->ack != ACK_AUTO ? own_id : NULL);
     arena_reset(&arena);
     blob_unref(message.payload);
-    return client_has_room(&session->client);
+    return true;
 }
 
 static void end_browsing(void *arg)
 {
     const struct stomp_subscription *subscription = arg;
-    struct stomp_session *session = subscription->session;
-    struct buffer *head = &session->server->head;
+    struct stomp_connection *connection = subscription->connection;
+    struct buffer *head = &connection->server->head;
     stomp_begin_head(head, "MESSAGE");
-    stomp_add_header(head, session->version, "subscription", subscription->id);
+    stomp_add_header(head, connection->version, "subscription", subscription->id);
     stomp_add_header(head, STOMP_1_0, "message-id", "");
-    stomp_add_header(head, session->version, "destination", subscription->browsed);
+    stomp_add_header(head, connection->version, "destination", subscription->browsed);
     stomp_add_header(head, STOMP_1_0, "browser", "end");
     stomp_end_head(head);
-    stomp_answer(session);
+    stomp_answer(connection);
 }
 
-void stomp_resume_subscriptions(struct stomp_session *session)
+static void free_subscription(struct stomp_connection *connection, struct stomp_subscription *subscription)
 {
-    for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
-        consumer_resume(each->consumer);
-}
-
-static void close_subscription(struct stomp_session *session, struct stomp_subscription *subscription,
-                               bool blameless)
-{
-    stomp_forget_deliveries(subscription);
-    if (blameless)
-        consumer_return_unseen(subscription->consumer, 0);
-    consumer_close(subscription->consumer, false);
-    HASH_DELETE(by_id, session->subscriptions, subscription);
+    HASH_DELETE(by_id, connection->subscriptions, subscription);
     free(subscription->browsed);
     free(subscription);
 }
 
-void stomp_close_subscriptions(struct stomp_session *session, bool blameless)
+void stomp_free_subscriptions(struct stomp_connection *connection)
 {
-    while (session->subscriptions != NULL)
-        close_subscription(session, session->subscriptions, blameless);
+    while (connection->subscriptions != NULL)
+        free_subscription(connection, connection->subscriptions);
 }
 
-static struct stomp_subscription *find(struct stomp_session *session, const char *id)
+static struct stomp_subscription *find(struct stomp_connection *connection, const char *id)
 {
     struct stomp_subscription *subscription;
     size_t size = strlen(id);
-    TABLE_FIND(by_id, session->subscriptions, id, size, subscription);
+    TABLE_FIND(by_id, connection->subscriptions, id, size, subscription);
     return subscription;
 }
 
 /* In version 1.0 a subscription can go by its destination. */
-static int read_id(const struct stomp_session *session, const struct stomp_frame *frame, const char **id,
+static int read_id(const struct stomp_connection *connection, const struct stomp_frame *frame, const char **id,
                    struct error *err)
 {
     *id = stomp_header(frame, "id");
     bool is_too_long = *id != NULL && strlen(*id) > STOMP_ID_MAX;
-    if (*id == NULL && session->version == STOMP_1_0)
+    if (*id == NULL && connection->version == STOMP_1_0)
         *id = stomp_header(frame, "destination");
     if (*id == NULL || is_too_long)
         return error_set(err, ERR_INVALID, "%s needs a header id, of at most %d bytes", frame->command,
@@ -130,7 +113,7 @@ static int read_ack(const struct stomp_frame *frame, enum stomp_ack *ack, struct
     return error_set(err, ERR_INVALID, "the header ack must be auto, client or client-individual");
 }
 
-static int read_spec(struct consumer_spec *spec, const struct stomp_session *session,
+static int read_spec(struct consumer_spec *spec, const struct stomp_connection *connection,
                      const struct stomp_frame *frame, struct error *err)
 {
     static const char *const flags[] = {"activemq.noLocal", "activemq.exclusive", "browser"};
@@ -144,22 +127,21 @@ static int read_spec(struct consumer_spec *spec, const struct stomp_session *ses
         rc = stomp_read_number(frame, "activemq.priority", INT32_MAX, &priority, err);
     for (size_t i = 0; rc == 0 && i < COUNT_OF(flags); i++)
         rc = stomp_check_flag(frame, flags[i], err);
-    if (rc == 0 && durable != NULL && strcmp(session->client_id, session->name) == 0)
+    if (rc == 0 && durable != NULL && strcmp(stomp_client_id(connection), connection->name) == 0)
         rc = error_set(err, ERR_INVALID, "a durable subscription needs a header client-id in CONNECT");
     if (rc == 0 && stomp_header(frame, "transformation") != NULL)
         rc = error_set(err, ERR_INVALID, "the header transformation is not supported");
     spec->subscriber =
-        (struct subscriber){session->client_id, durable, durable != NULL,
-                            stomp_header_is_true(frame, "activemq.noLocal"), session->client.id};
+        (struct subscriber){stomp_client_id(connection), durable, durable != NULL,
+                            stomp_header_is_true(frame, "activemq.noLocal"), connection->client.id};
     spec->prefetch.messages = (uint32_t)MAXIMUM(prefetch, 1);
     spec->priority = (int)priority;
     spec->is_exclusive = stomp_header_is_true(frame, "activemq.exclusive");
     spec->is_browser = stomp_header_is_true(frame, "browser");
-    spec->label = conn_peer(session->client.conn);
     return rc;
 }
 
-static int open_subscription(struct stomp_session *session, const struct stomp_frame *frame, const char *id,
+static int open_subscription(struct stomp_connection *connection, const struct stomp_frame *frame, const char *id,
                              struct consumer_spec *spec, struct error *err)
 {
     static const struct consumer_ops ops = {deliver, end_browsing};
@@ -173,63 +155,96 @@ static int open_subscription(struct stomp_session *session, const struct stomp_f
         buffer_append(&text, selector, strlen(selector) + 1);
     }
     spec->selector = (const char *)text.data;
-    spec->label = conn_peer(session->client.conn);
-    spec->user = session->client.user;
     spec->ops = &ops;
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);
+    subscription->consumer = (struct session_consumer){subscription->ack == ACK_AUTO ? ACKNOWLEDGED_WHEN_SENT : ACKNOWLEDGED_BY_CLIENT, .frees_window_in_transaction = true};
     if (rc == 0)
-        rc = consumer_open(&subscription->consumer, stomp_core(session)->dispatcher, spec, err);
+        rc = session_consume(&subscription->consumer, &connection->client.session, *spec, err);
     buffer_release(&text);
     if (rc != 0) {
         free(subscription);
         return rc;
     }
     memcpy(subscription->id, id, size + 1);
-    subscription->session = session;
+    subscription->connection = connection;
     subscription->has_id = stomp_header(frame, "id") != NULL;
     subscription->browsed = spec->is_browser ? memory_copy_text(stomp_header(frame, "destination")) : NULL;
-    list_init(&subscription->deliveries);
-    TABLE_ADD(by_id, session->subscriptions, subscription->id, size, subscription);
-    if (client_has_room(&session->client))
-        consumer_resume(subscription->consumer);
+    list_init(&subscription->unsettled.deliveries);
+    TABLE_ADD(by_id, connection->subscriptions, subscription->id, size, subscription);
+    session_consumer_want(&subscription->consumer, true);
     return 0;
 }
 
-int stomp_on_subscribe(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+int stomp_on_subscribe(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     struct stomp_destination source;
     struct consumer_spec spec = {0};
     const char *id;
-    int rc = read_id(session, frame, &id, err);
-    if (rc == 0 && find(session, id) != NULL)
+    int rc = read_id(connection, frame, &id, err);
+    if (rc == 0 && find(connection, id) != NULL)
         return error_set(err, ERR_IN_USE, "the subscription %s exists already", id);
-    if (rc == 0 && HASH_CNT(by_id, session->subscriptions) >= SUBSCRIPTIONS_MAX)
+    if (rc == 0 && HASH_CNT(by_id, connection->subscriptions) >= SUBSCRIPTIONS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can have %d subscriptions", SUBSCRIPTIONS_MAX);
     if (rc == 0)
-        rc = stomp_read_destination(session, stomp_header(frame, "destination"), &source, err);
+        rc = stomp_read_destination(connection, stomp_header(frame, "destination"), &source, err);
     if (rc != 0)
         return rc;
     if (source.has_others_temporary)
         return error_set(err, ERR_INVALID, "only its owner consumes from a temporary destination");
     spec.destination = source.destination;
-    rc = read_spec(&spec, session, frame, err);
-    return rc != 0 ? rc : open_subscription(session, frame, id, &spec, err);
+    rc = read_spec(&spec, connection, frame, err);
+    return rc != 0 ? rc : open_subscription(connection, frame, id, &spec, err);
 }
 
-int stomp_on_unsubscribe(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+int stomp_on_unsubscribe(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     const char *durable = durable_name(frame);
     const char *id;
-    int rc = read_id(session, frame, &id, err);
-    struct stomp_subscription *subscription = rc == 0 ? find(session, id) : NULL;
+    int rc = read_id(connection, frame, &id, err);
+    struct stomp_subscription *subscription = rc == 0 ? find(connection, id) : NULL;
     if (subscription != NULL) {
-        stomp_acknowledge_sent(session, subscription);
-        consumer_return_all(subscription->consumer);
-        close_subscription(session, subscription, false);
+        session_consumer_flush(&subscription->consumer);
+        unsettled_forget(&subscription->unsettled);
+        session_consumer_close(&subscription->consumer, ENDING_IN_ORDER);
+        free_subscription(connection, subscription);
     }
     if (durable != NULL)
-        return subscription_delete(stomp_core(session)->dispatcher, session->client.user, session->client_id,
+        return session_unsubscribe(&connection->client.session, stomp_client_id(connection),
                                    durable, err);
     return rc != 0 || subscription != NULL ? rc : error_set(err, ERR_NOT_FOUND, "No subscription matched.");
+}
+
+/* A browser's messages need no ACK, but may get one. */
+static bool has_browser(const struct stomp_connection *connection)
+{
+    for (const struct stomp_subscription *each = connection->subscriptions; each != NULL;
+         each = each->by_id.next)
+        if (each->browsed != NULL)
+            return true;
+    return false;
+}
+
+int stomp_on_settle(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
+{
+    const char *header = connection->version == STOMP_1_2 ? "id" : "message-id";
+    const char *id = stomp_header(frame, header);
+    enum settlement how = strcmp(frame->command, "ACK") == 0 ? SETTLE_ACKNOWLEDGE : SETTLE_REJECT;
+    struct stomp_transaction *transaction;
+    int rc = id != NULL ? stomp_find_transaction(connection, frame, &transaction, err)
+                        : error_set(err, ERR_INVALID, "%s needs a header %s", frame->command, header);
+    if (rc != 0)
+        return rc;
+    struct unsettled *last = unsettled_find(&connection->client.session, bytes_of_text(id));
+    if (last == NULL && transaction == NULL && has_browser(connection))
+        return 0;
+    if (last == NULL || last->transaction != NULL)
+        return error_set(err, ERR_NOT_FOUND, "Unexpected %s received for message-id [%s]", frame->command,
+                         id);
+    struct session_transaction *base = transaction != NULL ? &transaction->base : NULL;
+    if (CONTAINER_OF(last->consumer, struct stomp_subscription, consumer)->ack == ACK_CLIENT && how == SETTLE_ACKNOWLEDGE)
+        unsettled_settle_up_to(last->order, last, how, base);
+    else
+        unsettled_settle(last, how, base);
+    return 0;
 }

@@ -1,8 +1,7 @@
 /* Destinations as STOMP writes them. A connection's temporary ones have names of its own choosing, which only
  * it sees; others know them by their real names, behind /remote-temp-queue/ and /remote-temp-topic/. */
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/queue/queue.h"
-#include "broker/protocols/stomp/session.h"
+#include "broker/session/destinations.h"
+#include "broker/protocols/stomp/connection.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "common/text.h"
 
@@ -43,13 +42,13 @@ bool stomp_parse_destination(const char *text, struct destination *destination)
     return false;
 }
 
-static int need_temporary(struct stomp_session *session, const char *alias, struct destination *result,
+static int need_temporary(struct stomp_connection *connection, const char *alias, struct destination *result,
                           struct error *err)
 {
     struct stomp_temporary *temporary;
     size_t size = strlen(alias);
-    unsigned count = HASH_CNT(by_alias, session->temporaries);
-    TABLE_FIND(by_alias, session->temporaries, alias, size, temporary);
+    unsigned count = HASH_CNT(by_alias, connection->temporaries);
+    TABLE_FIND(by_alias, connection->temporaries, alias, size, temporary);
     if (temporary != NULL) {
         result->name = temporary->name;
         return 0;
@@ -61,29 +60,29 @@ static int need_temporary(struct stomp_session *session, const char *alias, stru
     temporary = memory_zeroed(sizeof *temporary + size + 1);
     temporary->kind = result->kind;
     memcpy(temporary->alias, alias, size + 1);
-    snprintf(temporary->name, sizeof temporary->name, "%s:%u", session->name, count + 1);
+    snprintf(temporary->name, sizeof temporary->name, "%s:%u", connection->name, count + 1);
     result->name = temporary->name;
-    int rc = destination_create(stomp_core(session)->queues, session->client.user, *result, err);
+    int rc = session_create_destination(&connection->client.session, *result, err);
     if (rc != 0) {
         free(temporary);
         return rc;
     }
-    TABLE_ADD(by_alias, session->temporaries, temporary->alias, size, temporary);
-    TABLE_ADD(by_name, session->temporaries_by_name, temporary->name, strlen(temporary->name), temporary);
+    TABLE_ADD(by_alias, connection->temporaries, temporary->alias, size, temporary);
+    TABLE_ADD(by_name, connection->temporaries_by_name, temporary->name, strlen(temporary->name), temporary);
     return 0;
 }
 
 /* A name without a prefix is of the kind that `part` has already. As in ActiveMQ, neither spaces around it
  * nor the options of a JMS client behind it are part of it. */
-static int read_part(struct stomp_session *session, char *given, struct destination *part, bool *is_others,
-                     struct error *err)
+static int read_part(struct stomp_connection *connection, char *given, struct destination *part,
+                     bool *is_others, struct error *err)
 {
     const char *text = stomp_trim(strsep(&given, "?"));
     part->name = text;
     for (enum destination_kind kind = 0; kind < KINDS; kind++) {
         if (begins_with(text, kinds[kind].own_prefix)) {
             part->kind = kind;
-            return need_temporary(session, text, part, err);
+            return need_temporary(connection, text, part, err);
         }
         if (begins_with(text, kinds[kind].prefix))
             *part = (struct destination){kind, "", text + strlen(kinds[kind].prefix)};
@@ -94,14 +93,14 @@ static int read_part(struct stomp_session *session, char *given, struct destinat
     return 0;
 }
 
-static int read_composite(struct stomp_session *session, char *rest, struct stomp_destination *result,
+static int read_composite(struct stomp_connection *connection, char *rest, struct stomp_destination *result,
                           struct error *err)
 {
     struct destination part = {KIND_QUEUE, "", ""};
     size_t size = 0;
     int rc = 0;
     for (char *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
-        rc = read_part(session, text, &part, &result->has_others_temporary, err);
+        rc = read_part(connection, text, &part, &result->has_others_temporary, err);
         if (rc == 0 && part.name[0] != '\0')
             size += (size_t)snprintf(result->text + size, sizeof result->text - size, "%s%s,",
                                      kinds[part.kind].in_composite, part.name);
@@ -113,8 +112,8 @@ static int read_composite(struct stomp_session *session, char *rest, struct stom
     return rc;
 }
 
-int stomp_read_destination(struct stomp_session *session, const char *text, struct stomp_destination *result,
-                           struct error *err)
+int stomp_read_destination(struct stomp_connection *connection, const char *text,
+                           struct stomp_destination *result, struct error *err)
 {
     result->destination = (struct destination){KIND_QUEUE, "", ""};
     result->has_others_temporary = false;
@@ -125,37 +124,33 @@ int stomp_read_destination(struct stomp_session *session, const char *text, stru
         return error_set(err, ERR_INVALID, "a destination must be under %zu bytes", sizeof result->text);
     if (strchr(text, ',') == NULL) {
         TEXT_COPY(result->text, text);
-        return read_part(session, result->text, &result->destination, &result->has_others_temporary, err);
+        return read_part(connection, result->text, &result->destination, &result->has_others_temporary, err);
     }
     char *copy = memory_copy_text(text);
-    int rc = read_composite(session, copy, result, err);
+    int rc = read_composite(connection, copy, result, err);
     free(copy);
     return rc;
 }
 
-void stomp_add_destination(struct stomp_session *session, const char *header, struct destination destination)
+void stomp_add_destination(struct stomp_connection *connection, const char *header,
+                           struct destination destination)
 {
     char text[sizeof "/remote-temp-queue/" + DESTINATION_NAME_MAX];
     struct stomp_temporary *own = NULL;
     size_t size = strlen(destination.name);
     if (kind_is_temporary(destination.kind))
-        TABLE_FIND(by_name, session->temporaries_by_name, destination.name, size, own);
+        TABLE_FIND(by_name, connection->temporaries_by_name, destination.name, size, own);
     snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
-    stomp_add_header(&session->server->head, session->version, header, own != NULL ? own->alias : text);
+    stomp_add_header(&connection->server->head, connection->version, header, own != NULL ? own->alias : text);
 }
 
-void stomp_delete_temporaries(struct stomp_session *session)
+void stomp_free_temporaries(struct stomp_connection *connection)
 {
-    struct stomp_temporary *next = session->temporaries;
-    HASH_CLEAR(by_name, session->temporaries_by_name);
-    HASH_CLEAR(by_alias, session->temporaries);
+    struct stomp_temporary *next = connection->temporaries;
+    HASH_CLEAR(by_name, connection->temporaries_by_name);
+    HASH_CLEAR(by_alias, connection->temporaries);
     while (next != NULL) {
         struct stomp_temporary *temporary = next;
-        struct destination destination = {temporary->kind, "", temporary->name};
-        struct error ignored;
-        if (destination_delete(stomp_core(session)->dispatcher, session->client.user, destination,
-                               &ignored) != 0)
-            destination_abandon(stomp_core(session)->queues, destination);
         next = temporary->by_alias.next;
         free(temporary);
     }

@@ -1,6 +1,7 @@
 /* STOMP 1.0 to 1.2's frames. No I/O. */
 #pragma once
 
+#include "broker/session/host.h"
 #include "common/buffer.h"
 #include "common/error.h"
 

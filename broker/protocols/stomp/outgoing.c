@@ -1,5 +1,5 @@
 /* MESSAGE frames. */
-#include "broker/protocols/stomp/session.h"
+#include "broker/protocols/stomp/connection.h"
 
 #include <inttypes.h>
 #include <sodium.h>
@@ -33,17 +33,17 @@ static bool is_reserved(const char *name)
     return false;
 }
 
-static void add_data(struct stomp_session *session, const char *name, struct bytes data)
+static void add_data(struct stomp_connection *connection, const char *name, struct bytes data)
 {
     size_t size = sodium_base64_encoded_len(data.size, sodium_base64_VARIANT_ORIGINAL);
     char *text = memory_allocate(size);
     sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
                       sodium_base64_VARIANT_ORIGINAL);
-    stomp_add_header(&session->server->head, session->version, name, text);
+    stomp_add_header(&connection->server->head, connection->version, name, text);
     free(text);
 }
 
-static void add_property(struct stomp_session *session, const Native__Property *property, const char *id)
+static void add_property(struct stomp_connection *connection, const Native__Property *property, const char *id)
 {
     struct value value = neutral_value(property);
     const char *name = strcmp(property->name, "JMSCorrelationID") == 0 ? "correlation-id"
@@ -56,21 +56,21 @@ static void add_property(struct stomp_session *session, const Native__Property *
         return;
     if (value.type == VALUE_TEXT && strcmp(name, "JMSReplyTo") == 0 &&
         reply_parse(&reply_to, property->text)) {
-        stomp_add_destination(session, "reply-to", reply_to);
+        stomp_add_destination(connection, "reply-to", reply_to);
         return;
     }
     if (value.type == VALUE_DATA) {
-        add_data(session, name, value.bytes);
+        add_data(connection, name, value.bytes);
         return;
     }
-    stomp_add_header(&session->server->head, session->version, name, neutral_text(property, number));
+    stomp_add_header(&connection->server->head, connection->version, name, neutral_text(property, number));
 }
 
-static void add_envelope(struct stomp_session *session, const struct delivery *delivery)
+static void add_envelope(struct stomp_connection *connection, const struct delivery *delivery)
 {
-    struct buffer *head = &session->server->head;
+    struct buffer *head = &connection->server->head;
     const struct envelope *envelope = delivery->envelope;
-    stomp_add_destination(session, "destination", delivery->destination);
+    stomp_add_destination(connection, "destination", delivery->destination);
     stomp_add_number(head, "expires", envelope_deadline_ms(envelope));
     stomp_add_number(head, "timestamp", envelope->timestamp_ms);
     stomp_add_number(head, "priority", envelope->priority);
@@ -79,8 +79,8 @@ static void add_envelope(struct stomp_session *session, const struct delivery *d
     if (delivery->redelivered)
         stomp_add_header(head, STOMP_1_0, "redelivered", "true");
     if (delivery->history.death != DEATH_NONE) {
-        stomp_add_destination(session, "original-destination", delivery->history.origin);
-        stomp_add_header(head, session->version, "dlqDeliveryFailureCause", delivery->history.cause);
+        stomp_add_destination(connection, "original-destination", delivery->history.origin);
+        stomp_add_header(head, connection->version, "dlqDeliveryFailureCause", delivery->history.cause);
     }
 }
 
@@ -88,24 +88,24 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
                          const struct neutral *message, const Native__Properties *properties, const char *id,
                          const char *ack)
 {
-    struct stomp_session *session = subscription->session;
-    struct buffer *head = &session->server->head;
+    struct stomp_connection *connection = subscription->connection;
+    struct buffer *head = &connection->server->head;
     struct bytes body = message->body;
     stomp_begin_head(head, "MESSAGE");
-    stomp_add_header(head, session->version, "message-id", id);
+    stomp_add_header(head, connection->version, "message-id", id);
     if (subscription->has_id)
-        stomp_add_header(head, session->version, "subscription", subscription->id);
+        stomp_add_header(head, connection->version, "subscription", subscription->id);
     if (ack != NULL)
-        stomp_add_header(head, session->version, "ack", ack);
-    add_envelope(session, delivery);
+        stomp_add_header(head, connection->version, "ack", ack);
+    add_envelope(connection, delivery);
     if (neutral_find(properties, DEDUPLICATION_HEADER).type != VALUE_NULL)
         stomp_add_number(head, DEDUPLICATION_SOURCE_HEADER, delivery->sequence);
     /* By its presence a client tells bytes from text. */
     if (properties->body_type != NATIVE__BODY_TYPE__TEXT || memchr(body.data, '\0', body.size) != NULL)
         stomp_add_number(head, "content-length", body.size);
     for (size_t i = 0; i < properties->n_items; i++)
-        add_property(session, properties->items[i], id);
+        add_property(connection, properties->items[i], id);
     stomp_end_head(head);
-    stomp_write(session, client_output(&session->client, core_barrier(stomp_core(session))), message->payload,
+    stomp_write(connection, client_output(&connection->client), message->payload,
                 body);
 }

@@ -1,5 +1,5 @@
 /* SEND. A STOMP message is stored in the native format. */
-#include "broker/protocols/stomp/session.h"
+#include "broker/protocols/stomp/connection.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "common/text.h"
 
@@ -64,14 +64,14 @@ static int add_reply_to(struct buffer *out, struct destination reply_to, struct 
     return add_property(out, "JMSReplyTo", text_value(text), err);
 }
 
-static int add_own_reply_to(struct stomp_session *session, const char *header, struct error *err)
+static int add_own_reply_to(struct stomp_connection *connection, const char *header, struct error *err)
 {
     struct stomp_destination reply_to;
     if (header == NULL || header[0] == '\0')
         return 0;
-    int rc = stomp_read_destination(session, header, &reply_to, err);
+    int rc = stomp_read_destination(connection, header, &reply_to, err);
     return rc != 0 ? error_wrap(err, rc, "reply-to")
-                   : add_reply_to(&session->server->payload, reply_to.destination, err);
+                   : add_reply_to(&connection->server->payload, reply_to.destination, err);
 }
 
 /* Leaves `*number` as it is if the header is absent. */
@@ -200,20 +200,14 @@ int stomp_convert_message(const struct stomp_frame *frame, struct envelope *enve
     return rc != 0 ? rc : add_body(payload, frame, envelope, err);
 }
 
-static int store(struct stomp_session *session, struct send *send, struct error *err)
+static int store(struct stomp_connection *connection, struct send *send, struct error *err)
 {
-    struct client *client = &session->client;
-    send->payload = buffer_bytes(&session->server->payload);
+    struct client *client = &connection->client;
+    send->payload = buffer_bytes(&connection->server->payload);
     if (send->payload.size > client->host->config.max_message_size)
         return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes",
                          (size_t)client->host->config.max_message_size);
-    int rc = client_send(client, send, err);
-    if (rc == ERR_UNFINISHED)
-        return ERR_BUSY;
-    /* Holding a connection holds its acknowledgements too, which may be all that can make room. */
-    if (rc == ERR_BUSY)
-        return session->subscriptions == NULL ? client_wait_for_page(client) : ERR_LIMIT;
-    return rc;
+    return client_send(client, send, err);
 }
 
 static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
@@ -222,40 +216,38 @@ static struct bytes header_bytes(const struct stomp_frame *frame, const char *na
     return bytes_of_text(text != NULL ? text : "");
 }
 
-int stomp_on_send(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     uint8_t token[DEDUPLICATION_TOKEN_SIZE];
     struct stomp_transaction *transaction = NULL;
     struct stomp_destination target;
     struct send send = {
-        .envelope = {.timestamp_ms = loop_wall_ms(session->client.host->loop),
+        .envelope = {.timestamp_ms = loop_wall_ms(connection->client.host->loop),
                      .format = FORMAT_NATIVE,
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
-        .user = session->client.user,
-        .client_id = session->client_id,
-        .connection = session->client.id,
+        .connection = connection->client.id,
         .token = deduplication_token(header_bytes(frame, DEDUPLICATION_HEADER),
                                      header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
     };
-    session->server->payload.size = 0;
-    int rc = client_check_send(&session->client);
+    connection->server->payload.size = 0;
+    int rc = client_check_send(&connection->client, false);
     if (rc == 0)
-        rc = stomp_find_transaction(session, frame, &transaction, err);
+        rc = stomp_find_transaction(connection, frame, &transaction, err);
     if (rc == 0)
-        rc = stomp_read_destination(session, stomp_header(frame, "destination"), &target, err);
+        rc = stomp_read_destination(connection, stomp_header(frame, "destination"), &target, err);
     if (rc == 0)
         rc = stomp_check_flag(frame, "persistent", err);
     if (rc == 0)
         rc = read_timing(&send, frame, err);
     if (rc == 0)
-        rc = add_properties(&session->server->payload, frame, &send.envelope, err);
+        rc = add_properties(&connection->server->payload, frame, &send.envelope, err);
     if (rc == 0)
-        rc = add_own_reply_to(session, stomp_header(frame, "reply-to"), err);
+        rc = add_own_reply_to(connection, stomp_header(frame, "reply-to"), err);
     if (rc == 0)
-        rc = add_body(&session->server->payload, frame, &send.envelope, err);
+        rc = add_body(&connection->server->payload, frame, &send.envelope, err);
     if (rc != 0)
         return rc;
     send.destination = target.destination;
-    send.transaction = transaction != NULL ? transaction->transaction : NULL;
-    return store(session, &send, err);
+    send.transaction = transaction != NULL ? session_enlist(&transaction->base) : NULL;
+    return store(connection, &send, err);
 }

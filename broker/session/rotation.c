@@ -3,7 +3,9 @@
  * is congested. */
 #include "broker/core/routing/routing.h"
 #include "broker/core/stream/stream.h"
-#include "broker/protocols/host_internal.h"
+#include "broker/core/transaction/transaction.h"
+#include "broker/session/internal.h"
+#include "broker/session/sending.h"
 
 #define LARGE_INPUT_FROM (64 * KIB)
 
@@ -26,13 +28,13 @@ enum {
 
 void client_resume(struct client *client)
 {
-    list_remove(&client->waiting);
+    list_remove(&client->input.waiting);
     conn_resume(client->conn);
 }
 
 static struct client *first_of(const struct list *list)
 {
-    return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct client, waiting);
+    return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct client, input.waiting);
 }
 
 static bool holds_all(const struct host *host)
@@ -46,7 +48,7 @@ static bool holds_busy(const struct client *client)
 {
     const struct host *host = client->host;
     const struct rotation *rotation = &host->rotation;
-    bool is_owed = rotation->light_work >= OWED_FROM * MAXIMUM(client->longest_turn, rotation->share);
+    bool is_owed = rotation->light_work >= OWED_FROM * MAXIMUM(client->input.longest_turn, rotation->share);
     return is_owed ? holds_all(host) : host->is_draining || host->config.is_congested(host->config.arg);
 }
 
@@ -63,11 +65,11 @@ static void call_next(void *arg)
     struct rotation *rotation = &host->rotation;
     struct client *next = first_of(&rotation->line);
     struct client *held = first_of(&rotation->held);
-    if (held != NULL && (next == NULL || held->ticket < next->ticket) && !holds_busy(held))
+    if (held != NULL && (next == NULL || held->input.ticket < next->input.ticket) && !holds_busy(held))
         next = held;
     if (next == NULL || is_resting(host))
         return;
-    next->is_called = true;
+    next->input.is_called = true;
     client_resume(next);
     loop_defer(host->loop, &rotation->call_next);
 }
@@ -99,27 +101,27 @@ void rotation_release(struct host *host)
 static int line_up(struct client *client, struct list *line)
 {
     struct host *host = client->host;
-    client->ticket = ++host->rotation.last_ticket;
-    list_move_to_end(line, &client->waiting);
+    client->input.ticket = ++host->rotation.last_ticket;
+    list_move_to_end(line, &client->input.waiting);
     loop_defer(host->loop, &host->rotation.call_next);
     return ERR_BUSY;
 }
 
-static int wait_for(struct client *client, enum client_wait wait)
+static int wait_for(struct client *client, enum wait_reason wait)
 {
-    client->wait = wait;
-    list_append(&client->host->rotation.waiting, &client->waiting);
+    client->input.wait = wait;
+    list_append(&client->host->rotation.waiting, &client->input.waiting);
     return ERR_BUSY;
 }
 
 static bool is_busy(const struct client *client)
 {
-    return client->load > client->host->rotation.share;
+    return client->input.load > client->host->rotation.share;
 }
 
 static void make_busy(struct client *client)
 {
-    client->load = MAXIMUM(client->load, client->host->rotation.share + 1);
+    client->input.load = MAXIMUM(client->input.load, client->host->rotation.share + 1);
 }
 
 static uint64_t work_of_turn(const struct host *host)
@@ -142,15 +144,15 @@ static void end_turn(struct client *client)
 {
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
-    client->is_called = false;
+    client->input.is_called = false;
     if (rotation->current != client)
         return;
     rotation->current = NULL;
     uint64_t work = work_of_turn(host);
-    client->longest_turn = is_busy(client) ? MAXIMUM(client->longest_turn, work) : work;
+    client->input.longest_turn = is_busy(client) ? MAXIMUM(client->input.longest_turn, work) : work;
     rotation->light_work += is_busy(client) ? 0 : work;
     rotation->burst_work += is_busy(client) ? 0 : work;
-    client->load = MINIMUM(client->load + work, LOAD_SHARES_MAX * rotation->share);
+    client->input.load = MINIMUM(client->input.load + work, LOAD_SHARES_MAX * rotation->share);
     if (work_rest_ms(work) == 0)
         return;
     rotation->is_resting = true;
@@ -160,7 +162,7 @@ static void end_turn(struct client *client)
 static bool must_line_up(const struct client *client)
 {
     const struct host *host = client->host;
-    return is_busy(client) && !client->is_called &&
+    return is_busy(client) && !client->input.is_called &&
            (is_resting(host) || !list_is_empty(&host->rotation.line));
 }
 
@@ -182,12 +184,12 @@ int client_check_request(struct client *client)
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
     if (rotation->current == client)
-        verdicts_clear(&client->verdicts); /* the request before this one is done with */
-    if (client->is_served && host->is_draining)
+        verdicts_clear(&client->input.verdicts); /* the request before this one is done with */
+    if (client->session.is_admitted && host->is_draining)
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
-    if (client->answer_count >= ANSWERS_MAX)
+    if (client->output.answer_count >= ANSWERS_MAX)
         return ERR_BUSY;
-    if (!client->is_served)
+    if (!client->session.is_admitted)
         return 0;
     if (rotation->current == client ? turn_is_over(client) : must_line_up(client))
         return line_up(client, &rotation->line);
@@ -204,50 +206,82 @@ static bool is_huge(const struct host *host, size_t size)
 
 static void release_large_input(struct client *client)
 {
-    client->host->large_input_bytes -= client->large_input_bytes;
-    client->large_input_bytes = 0;
-    client->large_input_ms = 0;
+    client->host->large_input_bytes -= client->input.large_bytes;
+    client->input.large_bytes = 0;
+    client->input.large_ms = 0;
 }
 
-int client_check_send(struct client *client)
+int client_check_send(struct client *client, bool is_to_stream)
 {
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
-    bool asks_much = is_busy(client) || work_to_copy(client->large_input_bytes) > rotation->share;
-    if (asks_much && (holds_busy(client) || (!client->is_called && !list_is_empty(&rotation->held))))
+    bool asks_much = is_busy(client) || work_to_copy(client->input.large_bytes) > rotation->share;
+    if (is_to_stream && streams_are_behind(host->core->streams))
+        return client_wait(client);
+    if (asks_much && (holds_busy(client) || (!client->input.is_called && !list_is_empty(&rotation->held))))
         return line_up(client, &rotation->held);
     if (!asks_much && holds_all(host))
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
     rotation->light_work = asks_much ? 0 : rotation->light_work;
-    if (is_huge(host, client->large_input_bytes))
+    if (is_huge(host, client->input.large_bytes))
         rotation->huge_position = core_patient_barrier(host->core) + 1;
     release_large_input(client);
+    client->output.owed_commit = client->output.owes_commit;
+    client->output.owes_commit = true;
     return 0;
 }
 
-int client_send(struct client *client, struct send *send, struct error *err)
+static int route_in_turn(struct client *client, struct send *send, struct error *err)
 {
     struct rotation *rotation = &client->host->rotation;
     uint64_t part = rotation->burst_work < rotation->share ? rotation->share / LIGHT_ROUTING_PARTS : 0;
-    send->work_max = is_busy(client) || client->is_called ? 0 : LIGHT_ROUTING_LEAST + part;
-    send->verdicts = &client->verdicts;
-    int rc = router_send(client->host->core->router, send, err);
+    send->work_max = is_busy(client) || client->input.is_called ? 0 : LIGHT_ROUTING_LEAST + part;
+    send->verdicts = &client->input.verdicts;
+    int rc = session_send(&client->session, send, err);
     if (rc == ERR_UNFINISHED) {
         make_busy(client);
         line_up(client, &rotation->line);
     } else if (rc != ERR_BUSY) {
-        verdicts_clear(&client->verdicts);
+        verdicts_clear(&client->input.verdicts);
     }
     return rc;
 }
 
-int client_check_stream_send(struct client *client)
+int client_send(struct client *client, struct send *send, struct error *err)
 {
-    return streams_are_behind(client->host->core->streams) ? wait_for(client, WAIT_ANY_PROGRESS)
-                                                           : client_check_send(client);
+    const struct client_ops *ops = client->ops;
+    bool may_overfill = send->may_overfill;
+    send->may_overfill = false;
+    int rc = route_in_turn(client, send, err);
+    bool would_wait = rc == ERR_BUSY
+                          ? ops->waits_for_full_queue
+                          : rc == ERR_NO_SPACE && ops->waits_for_full_disk && send->transaction == NULL;
+    bool overfills = rc == ERR_BUSY && may_overfill;
+    bool waits = would_wait && !overfills && client->session.consumer_count == 0;
+    if ((waits || overfills) && ops->on_wait != NULL)
+        ops->on_wait(client, err->text);
+    if (waits)
+        return client_wait(client);
+    send->may_overfill = overfills;
+    rc = overfills ? route_in_turn(client, send, err) : rc;
+    if (rc == 0 && (send->envelope.non_persistent || send->is_unconfirmed))
+        client->output.owes_commit = client->output.owed_commit;
+    if (rc == ERR_BUSY && would_wait)
+        error_prefix(err, "the message is refused, since its connection consumes and cannot be paused");
+    if (rc == ERR_BUSY && send->transaction != NULL)
+        transaction_doom(send->transaction, ERR_LIMIT, err);
+    return rc == ERR_UNFINISHED ? ERR_BUSY : rc == ERR_BUSY ? ERR_LIMIT : rc;
 }
 
-int client_wait_for_page(struct client *client)
+bool client_awaits_room(struct client *client, struct destination destination)
+{
+    bool is_full = destination_is_full(session_core(&client->session)->router, destination);
+    if (is_full)
+        list_append(&client->host->awaiting_room, &client->awaiting_room);
+    return is_full;
+}
+
+int client_wait(struct client *client)
 {
     return wait_for(client, WAIT_ANY_PROGRESS);
 }
@@ -264,18 +298,18 @@ void client_expect_input(struct client *client, size_t size)
     struct host *host = client->host;
     end_turn(client);
     if (!conn_is_paused(client->conn))
-        verdicts_clear(&client->verdicts);
-    if (conn_is_paused(client->conn) || size == client->large_input_bytes)
+        verdicts_clear(&client->input.verdicts);
+    if (conn_is_paused(client->conn) || size == client->input.large_bytes)
         return;
     release_large_input(client);
     if (size < LARGE_INPUT_FROM)
         return;
     if (has_room_for_input(host, size)) {
-        client->large_input_bytes = size;
+        client->input.large_bytes = size;
         host->large_input_bytes += size;
         return;
     }
-    client->wanted_input_bytes = size;
+    client->input.wanted_bytes = size;
     wait_for(client, WAIT_ROOM_FOR_INPUT);
     conn_pause(client->conn);
 }
@@ -283,9 +317,9 @@ void client_expect_input(struct client *client, size_t size)
 void rotation_leave(struct client *client)
 {
     end_turn(client);
-    verdicts_clear(&client->verdicts);
+    verdicts_clear(&client->input.verdicts);
     release_large_input(client);
-    list_remove(&client->waiting);
+    list_remove(&client->input.waiting);
 }
 
 void rotation_advance(struct host *host)
@@ -299,9 +333,10 @@ void rotation_advance(struct host *host)
         call_next(host);
     bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);
     LIST_FOR_EACH (node, &rotation->waiting) {
-        struct client *client = CONTAINER_OF(node, struct client, waiting);
-        if (client->wait == WAIT_ROOM_FOR_INPUT ? has_room_for_input(host, client->wanted_input_bytes)
-                                                : client->wait == WAIT_ANY_PROGRESS || !holds_messages)
+        struct client *client = CONTAINER_OF(node, struct client, input.waiting);
+        if (client->input.wait == WAIT_ROOM_FOR_INPUT
+                ? has_room_for_input(host, client->input.wanted_bytes)
+                : client->input.wait == WAIT_ANY_PROGRESS || !holds_messages)
             client_resume(client);
     }
 }
@@ -309,6 +344,7 @@ void rotation_advance(struct host *host)
 void rotation_tick(struct client *client, uint64_t elapsed_ms)
 {
     const struct rotation *rotation = &client->host->rotation;
-    if (!list_is_linked(&client->waiting))
-        client->load -= MINIMUM(client->load, 1 + rotation->share * LIGHT_SHARES_PER_S * elapsed_ms / 1000);
+    if (!list_is_linked(&client->input.waiting))
+        client->input.load -=
+            MINIMUM(client->input.load, 1 + rotation->share * LIGHT_SHARES_PER_S * elapsed_ms / 1000);
 }

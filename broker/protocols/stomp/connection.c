@@ -1,8 +1,6 @@
 /* A connection's life and its transactions, and which frame goes to which handler. */
-#include "broker/protocols/stomp/session.h"
+#include "broker/protocols/stomp/connection.h"
 
-#include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
 #include "broker/protocols/neutral.h"
 #include "common/text.h"
 
@@ -42,55 +40,36 @@ int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct e
     return error_set(err, ERR_INVALID, "the header %s must be true or false", name);
 }
 
-void stomp_make_error(struct stomp_session *session, const struct stomp_frame *frame, const char *why)
+void stomp_make_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why)
 {
-    struct buffer *head = &session->server->head;
+    struct buffer *head = &connection->server->head;
     const char *receipt = frame != NULL ? stomp_header(frame, "receipt") : NULL;
     char text[ERROR_TEXT_MAX];
     text_escape(text, sizeof text, why);
     stomp_begin_head(head, "ERROR");
-    stomp_add_header(head, session->version, "message", text);
+    stomp_add_header(head, connection->version, "message", text);
     if (receipt != NULL)
-        stomp_add_header(head, session->version, "receipt-id", receipt);
-    if (session->client_id == NULL)
+        stomp_add_header(head, connection->version, "receipt-id", receipt);
+    if (stomp_client_id(connection) == NULL)
         stomp_add_header(head, STOMP_1_0, "version", "1.0,1.1,1.2");
     stomp_add_header(head, STOMP_1_0, "content-type", "text/plain");
     stomp_end_head(head);
     buffer_append(head, text, strlen(text));
 }
 
-static void end_transaction(struct stomp_session *session, struct stomp_transaction *transaction,
-                            bool is_committed)
+static void free_transaction(struct stomp_connection *connection, struct stomp_transaction *transaction)
 {
-    stomp_end_settlements(transaction, is_committed);
-    HASH_DELETE(by_name, session->transactions, transaction);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
+    HASH_DELETE(by_name, connection->transactions, transaction);
     free(transaction);
 }
 
-static void roll_back(struct stomp_session *session, struct stomp_transaction *transaction)
+void stomp_release(struct stomp_connection *connection)
 {
-    transaction_rollback(transaction->transaction, ROLLBACK_KEEP);
-    end_transaction(session, transaction, false);
-}
-
-static void roll_back_all(struct stomp_session *session)
-{
-    while (session->transactions != NULL)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
-        roll_back(session, session->transactions);
-}
-
-void stomp_leave(struct stomp_session *session, bool blameless)
-{
-    roll_back_all(session);
-    stomp_close_subscriptions(session, blameless);
-    stomp_delete_temporaries(session);
-    if (session->client_id != NULL)
-        client_id_release(stomp_core(session)->dispatcher, session->client_id);
-    free(session->client_id);
-    session->client_id = NULL;
-    session->client.heartbeat_ms = 0;
-    session->client.patience_ms = 0;
+    while (connection->transactions != NULL)
+        free_transaction(connection, connection->transactions);
+    stomp_free_subscriptions(connection);
+    stomp_free_temporaries(connection);
 }
 
 static int agree_on_version(enum stomp_version *version, const char *offered, struct error *err)
@@ -120,23 +99,23 @@ static int agree_on_heartbeats(uint64_t periods[2], const char *offered, struct 
     return 0;
 }
 
-static void write_connected(struct stomp_session *session, const struct stomp_frame *frame,
+static void write_connected(struct stomp_connection *connection, const struct stomp_frame *frame,
                             const uint64_t periods[2])
 {
-    struct buffer *head = &session->server->head;
+    struct buffer *head = &connection->server->head;
     const char *request = stomp_header(frame, "request-id");
     char text[64];
     snprintf(text, sizeof text, "%" PRIu64 ",%" PRIu64, periods[0], periods[1]);
     stomp_begin_head(head, "CONNECTED");
-    stomp_add_header(head, STOMP_1_0, "version", version_names[session->version]);
+    stomp_add_header(head, STOMP_1_0, "version", version_names[connection->version]);
     stomp_add_header(head, STOMP_1_0, "server", "TandemQ/" TANDEMQ_VERSION);
-    stomp_add_header(head, STOMP_1_0, "session", session->client_id);
+    stomp_add_header(head, STOMP_1_0, "session", stomp_client_id(connection));
     stomp_add_header(head, STOMP_1_0, "heart-beat", text);
-    stomp_add_header(head, STOMP_1_0, SITE_PROPERTY, host_format_site(text, session->client.host));
+    stomp_add_header(head, STOMP_1_0, SITE_PROPERTY, host_format_site(text, connection->client.host));
     if (request != NULL)
         stomp_add_header(head, STOMP_1_0, "response-id", request);
     stomp_end_head(head);
-    stomp_answer(session);
+    stomp_answer(connection);
 }
 
 static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
@@ -145,16 +124,14 @@ static struct bytes header_bytes(const struct stomp_frame *frame, const char *na
     return bytes_of_text(text != NULL ? text : "");
 }
 
-static int on_connect(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+static int on_connect(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
-    struct client *client = &session->client;
+    struct client *client = &connection->client;
     const char *client_id = stomp_header(frame, "client-id");
     enum stomp_version version;
     uint64_t periods[2];
-    if (session->client_id != NULL || client->host->core == NULL)
-        return error_set(err, ERR_INVALID,
-                         session->client_id != NULL ? "it is connected already"
-                                                    : "the broker is no longer the master");
+    if (client->session.client_id != NULL)
+        return error_set(err, ERR_INVALID, "it is connected already");
     int rc = agree_on_version(&version, stomp_header(frame, "accept-version"), err);
     if (rc == 0)
         rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
@@ -163,93 +140,86 @@ static int on_connect(struct stomp_session *session, const struct stomp_frame *f
     rc = client_log_in(client, header_bytes(frame, "login"), header_bytes(frame, "passcode"), err);
     if (rc == ERR_BUSY)
         return rc;
-    client->is_served = true;
-    core_fence(client->host->core);
+    if (!session_admit(&client->session))
+        return error_set(err, ERR_INVALID, "the broker is no longer the master");
     if (rc != 0)
         return rc;
-    snprintf(session->name, sizeof session->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
-    client_id = client_id != NULL && client_id[0] != '\0' ? client_id : session->name;
-    rc = client_id_claim(client->host->core->dispatcher, client_id, err);
+    snprintf(connection->name, sizeof connection->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
+    client_id = client_id != NULL && client_id[0] != '\0' ? client_id : connection->name;
+    rc = session_claim_client_id(&client->session, client_id, err);
     if (rc != 0)
         return rc;
-    session->client_id = memory_copy_text(client_id);
-    session->version = version;
+    connection->version = version;
     client->heartbeat_ms = periods[0] / 2;
     client->patience_ms = periods[1] != 0 ? 2 * periods[1] : YEAR_MS;
-    write_connected(session, frame, periods);
-    session->greeting_end = client_output_end(client);
+    write_connected(connection, frame, periods);
+    client->heartbeats_from = client_output_end(client);
     return 0;
 }
 
-static struct stomp_transaction *find_transaction(struct stomp_session *session, const char *name)
+static struct stomp_transaction *find_transaction(struct stomp_connection *connection, const char *name)
 {
     struct stomp_transaction *transaction;
     size_t size = strlen(name);
-    TABLE_FIND(by_name, session->transactions, name, size, transaction);
+    TABLE_FIND(by_name, connection->transactions, name, size, transaction);
     return transaction;
 }
 
-int stomp_find_transaction(struct stomp_session *session, const struct stomp_frame *frame,
+int stomp_find_transaction(struct stomp_connection *connection, const struct stomp_frame *frame,
                            struct stomp_transaction **transaction, struct error *err)
 {
     const char *name = stomp_header(frame, "transaction");
-    *transaction = name != NULL ? find_transaction(session, name) : NULL;
+    *transaction = name != NULL ? find_transaction(connection, name) : NULL;
     return name == NULL || *transaction != NULL
                ? 0
                : error_set(err, ERR_NOT_FOUND, "Invalid transaction id: %s", name);
 }
 
-static int on_begin(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+static int on_begin(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     const char *name = stomp_header(frame, "transaction");
     if (name == NULL || strlen(name) > STOMP_ID_MAX)
         return error_set(err, ERR_INVALID, "BEGIN needs a header transaction, of at most %d bytes",
                          STOMP_ID_MAX);
-    if (find_transaction(session, name) != NULL)
+    if (find_transaction(connection, name) != NULL)
         return error_set(err, ERR_IN_USE, "The transaction was already started: %s", name);
-    if (HASH_CNT(by_name, session->transactions) >= STOMP_TRANSACTIONS_MAX)
+    if (HASH_CNT(by_name, connection->transactions) >= STOMP_TRANSACTIONS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can have %d transactions", STOMP_TRANSACTIONS_MAX);
     size_t size = strlen(name);
     struct stomp_transaction *transaction = memory_zeroed(sizeof *transaction + size + 1);
     memcpy(transaction->name, name, size + 1);
-    transaction->transaction = transaction_begin(stomp_core(session)->transactions);
-    list_init(&transaction->settled);
-    TABLE_ADD(by_name, session->transactions, transaction->name, size, transaction);
+    session_begin(&transaction->base, &connection->client.session, ROLLBACK_KEEP);
+    TABLE_ADD(by_name, connection->transactions, transaction->name, size, transaction);
     return 0;
 }
 
-/* The settlements follow in the same batch as the commit, so they survive with it or not at all. */
-static int on_commit_or_abort(struct stomp_session *session, const struct stomp_frame *frame,
+static int on_commit_or_abort(struct stomp_connection *connection, const struct stomp_frame *frame,
                               struct error *err)
 {
     struct stomp_transaction *transaction;
-    int rc = stomp_find_transaction(session, frame, &transaction, err);
+    int rc = stomp_find_transaction(connection, frame, &transaction, err);
     if (transaction == NULL)
         return rc != 0 ? rc : error_set(err, ERR_INVALID, "%s needs a header transaction", frame->command);
-    if (strcmp(frame->command, "ABORT") == 0) {
-        roll_back(session, transaction);
-        return 0;
-    }
-    rc = transaction_commit(transaction->transaction, NULL, 0, err);
-    end_transaction(session, transaction, rc == 0);
+    if (strcmp(frame->command, "ABORT") == 0)
+        session_roll_back(&transaction->base);
+    else
+        rc = session_commit(&transaction->base, NULL, 0, err);
+    free_transaction(connection, transaction);
     return rc == 0 ? 0 : error_wrap(err, ERR_INVALID, "the transaction is rolled back");
 }
 
 /* A client that waits for the receipt reads all that comes before it. */
-static int on_disconnect(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+static int on_disconnect(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     (void)err;
-    for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
+    for (struct stomp_subscription *each = connection->subscriptions; each != NULL; each = each->by_id.next)
         if (stomp_header(frame, "receipt") != NULL)
-            stomp_acknowledge_sent(session, each);
-    roll_back_all(session);
-    for (struct stomp_subscription *each = session->subscriptions; each != NULL; each = each->by_id.next)
-        consumer_return_all(each->consumer);
-    stomp_leave(session, false);
+            session_consumer_flush(&each->consumer);
+    session_leave(&connection->client.session, ENDING_IN_ORDER);
     return 0;
 }
 
-static int handle(struct stomp_session *session, const struct stomp_frame *frame, struct error *err)
+static int handle(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     static const struct {
         const char *command;
@@ -269,44 +239,44 @@ static int handle(struct stomp_session *session, const struct stomp_frame *frame
     };
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
         if (strcmp(handlers[i].command, frame->command) == 0)
-            return session->client_id != NULL || handlers[i].handle == on_connect
-                       ? handlers[i].handle(session, frame, err)
+            return stomp_client_id(connection) != NULL || handlers[i].handle == on_connect
+                       ? handlers[i].handle(connection, frame, err)
                        : error_set(err, ERR_INVALID, "Not connected.");
     return error_set(err, ERR_INVALID, "Unknown STOMP action: %.40s", frame->command);
 }
 
 /* A transaction must not commit without a part that was refused. */
-static void doom_transaction(struct stomp_session *session, const struct stomp_frame *frame, int rc,
+static void doom_transaction(struct stomp_connection *connection, const struct stomp_frame *frame, int rc,
                              const struct error *err)
 {
     const char *name = stomp_header(frame, "transaction");
-    struct stomp_transaction *transaction = name != NULL ? find_transaction(session, name) : NULL;
+    struct stomp_transaction *transaction = name != NULL ? find_transaction(connection, name) : NULL;
     if (transaction != NULL)
-        transaction_doom(transaction->transaction, rc, err);
+        session_doom(&transaction->base, rc, err);
 }
 
-int stomp_on_frame(struct stomp_session *session, const struct stomp_frame *frame)
+int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame *frame)
 {
-    struct buffer *head = &session->server->head;
+    struct buffer *head = &connection->server->head;
     const char *receipt = stomp_header(frame, "receipt");
-    bool was_connected = session->client_id != NULL;
+    bool was_connected = stomp_client_id(connection) != NULL;
     struct error err;
-    int rc = handle(session, frame, &err);
+    int rc = handle(connection, frame, &err);
     if (rc == ERR_BUSY)
         return rc;
     if (rc != 0) {
-        doom_transaction(session, frame, rc, &err);
-        stomp_make_error(session, frame, err.text);
-        stomp_answer(session);
+        doom_transaction(connection, frame, rc, &err);
+        stomp_make_error(connection, frame, err.text);
+        stomp_answer(connection);
     } else if (receipt != NULL && was_connected) {
         stomp_begin_head(head, "RECEIPT");
-        stomp_add_header(head, session->version, "receipt-id", receipt);
+        stomp_add_header(head, connection->version, "receipt-id", receipt);
         stomp_end_head(head);
-        stomp_answer(session);
+        stomp_answer(connection);
     }
     if (rc != 0 && !was_connected)
-        client_complain(&session->client, err.text);
-    if (session->client_id == NULL)
-        stomp_finish(session);
+        client_complain(&connection->client, err.text);
+    if (stomp_client_id(connection) == NULL)
+        client_finish(&connection->client);
     return 0;
 }

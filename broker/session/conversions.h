@@ -2,7 +2,9 @@
  * forms count as output until the last of them has it. Call it only from the loop's thread. */
 #pragma once
 
-#include "broker/core/core.h"
+#include "broker/model/message.h"
+
+struct core;
 
 /* Set `formats` and `output_bytes`; the rest begins as zero. */
 struct conversions {

@@ -1,9 +1,12 @@
 /* One RocketMQ connection, and what the protocol's files ask of each other. */
 #pragma once
 
-#include "broker/protocols/gate.h"
+#include "broker/model/limits.h"
 #include "broker/protocols/rocketmq/letter.h"
 #include "broker/protocols/rocketmq/rocketmq.h"
+#include "broker/session/client.h"
+#include "broker/session/service.h"
+#include "broker/session/streams.h"
 #include "common/table.h"
 #include "proto/rocketmq.h"
 
@@ -31,7 +34,7 @@ struct halves {
 };
 
 struct rocketmq_server {
-    struct gate gate;
+    struct service service;
     struct rocketmq_config config;
     struct letter_host address;
     struct roster *rosters;
@@ -41,7 +44,7 @@ struct rocketmq_server {
     struct buffer properties;
 };
 
-struct rocketmq_session {
+struct rocketmq_connection {
     struct client client;
     struct rocketmq_server *server;
     struct letter_host address;
@@ -52,22 +55,23 @@ struct rocketmq_session {
     size_t reading_count;
 };
 
-static inline struct core *rocketmq_core(const struct rocketmq_server *server)
+/* For what the broker does by itself, and for stores whose rights have been checked. */
+static inline struct session *own_session(const struct rocketmq_server *server)
 {
-    return server->gate.host->core;
+    return &server->service.host->session;
 }
 
 /* A handler returns ROCKETMQ_OK once it has answered, or will. Any other result is the answer, with `err`. */
-typedef enum rocketmq_result request_fn(struct rocketmq_session *session,
+typedef enum rocketmq_result request_fn(struct rocketmq_connection *connection,
                                         const struct rocketmq_frame *request, struct error *err);
 
-/* transport.c. Output waits for all that the core has done so far. */
+/* transport.c */
 
 /* The output's head is the request's, with the result as its code. A one-way request gets no answer. */
-void rocketmq_answer(struct rocketmq_session *session, struct rocketmq_head request,
+void rocketmq_answer(struct rocketmq_connection *connection, struct rocketmq_head request,
                      enum rocketmq_result result, struct rocketmq_output output);
 /* A one-way request of the broker's own. */
-void rocketmq_tell(struct rocketmq_session *session, int32_t code, struct rocketmq_output output);
+void rocketmq_tell(struct rocketmq_connection *connection, int32_t code, struct rocketmq_output output);
 enum rocketmq_result rocketmq_result_of(int rc);
 
 /* Each of these fails with ROCKETMQ_ERROR if a field is missing or malformed. */
@@ -84,7 +88,7 @@ bool request_json_number(const json_t *object, const char *key, int64_t *number)
 
 /* signature.c */
 /* Sets the client's user, by this request's signature. Fails as login_try does, but never waits. */
-int signature_log_in(struct rocketmq_session *session, const struct rocketmq_frame *request,
+int signature_log_in(struct rocketmq_connection *connection, const struct rocketmq_frame *request,
                      struct error *err);
 
 /* sending.c */
@@ -99,13 +103,13 @@ uint64_t delay_of_level(int64_t level);
 /* A consumer group's retry or dead-letter topic. False if the name would be too long. */
 bool topic_of_group(topic_name out, const char *prefix, const char *group);
 /* The right to read a group's retry topic covers all that the group does with that and its dead letters. */
-int check_retry_right(const struct rocketmq_session *session, const char *group, struct error *err);
+int check_retry_right(const struct rocketmq_connection *connection, const char *group, struct error *err);
 
 /* halves.c */
 request_fn rocketmq_on_end_transaction;
 /* Stores it unseen, and gives the number by which its producer ends it. */
-int half_store(struct rocketmq_session *session, const struct letter *letter, struct send send, uint64_t *id,
-               struct error *err);
+int half_store(struct rocketmq_connection *connection, const struct letter *letter, struct send send,
+               uint64_t *id, struct error *err);
 void halves_start(struct rocketmq_server *server);
 void halves_stop(struct rocketmq_server *server);
 
@@ -120,38 +124,38 @@ struct topic_subscription {
 request_fn rocketmq_on_heartbeat, rocketmq_on_unregister, rocketmq_on_list_consumers,
     rocketmq_on_check_filter;
 /* As this connection's heartbeats have it, or NULL. */
-const struct topic_subscription *roster_subscription(const struct rocketmq_session *session,
+const struct topic_subscription *roster_subscription(const struct rocketmq_connection *connection,
                                                      const char *group, const char *topic);
-int roster_add_producer(struct rocketmq_session *session, const char *group, struct error *err);
+int roster_add_producer(struct rocketmq_connection *connection, const char *group, struct error *err);
 /* The next in turn that may end the branch, or NULL. */
-struct rocketmq_session *roster_pick_producer(struct rocketmq_server *server, const char *group,
-                                              struct bytes xid);
-void roster_leave_all(struct rocketmq_session *session);
+struct rocketmq_connection *roster_pick_producer(struct rocketmq_server *server, const char *group,
+                                                 struct bytes xid);
+void roster_leave_all(struct rocketmq_connection *connection);
 
 /* reading.c: requests that wait for a reader. */
 struct reading {
     struct list node;
-    struct rocketmq_session *session;
+    struct rocketmq_connection *connection;
     struct rocketmq_head request;
-    struct reader *reader;
-    size_t wanted;
+    struct session_reader reader;
     void (*release)(struct reading *reading); /* frees it */
 };
 
 /* Finds the partition that the fields topic and queueId name, if the user may read it. */
-enum rocketmq_result request_partition(const struct rocketmq_session *session,
+enum rocketmq_result request_partition(const struct rocketmq_connection *connection,
                                        const struct rocketmq_frame *request, struct stream_place *place,
                                        struct error *err);
-/* Sets all but `wanted` and `release`. It reads once the client's output has room. On failure it is released.
+/* Sets all but the reader's `wanted` and `release`. It reads once the client's output has room. On failure it
+ * is released.
  */
-enum rocketmq_result reading_begin(struct reading *reading, struct rocketmq_session *session,
+enum rocketmq_result reading_begin(struct reading *reading, struct rocketmq_connection *connection,
                                    const struct rocketmq_frame *request, const struct reader_spec *spec,
                                    struct error *err);
 /* Answers, and releases it. */
 void reading_end(struct reading *reading, enum rocketmq_result result, struct rocketmq_output output);
-void readings_resume(struct rocketmq_session *session);
-/* Answers each at once with an error, since old clients do not notice a closed connection. */
-void readings_abandon(struct rocketmq_session *session, const char *reason);
+void readings_resume(struct rocketmq_connection *connection);
+/* Answers each with an error, since old clients do not notice a closed connection. `out` may be NULL. */
+void readings_abandon(struct rocketmq_connection *connection, struct chain *out, const char *reason);
 
 /* A request for one message. */
 struct search {
@@ -165,9 +169,9 @@ struct search {
 
 /* Takes over a zeroed allocation that begins with a search, in which `finish` is set. The first finds the
  * message whose handle is in the field offset. */
-enum rocketmq_result search_by_handle(struct search *search, struct rocketmq_session *session,
+enum rocketmq_result search_by_handle(struct search *search, struct rocketmq_connection *connection,
                                       const struct rocketmq_frame *request, struct error *err);
-enum rocketmq_result search_by_time(struct search *search, struct rocketmq_session *session,
+enum rocketmq_result search_by_time(struct search *search, struct rocketmq_connection *connection,
                                     const struct rocketmq_frame *request, uint64_t time_ms,
                                     struct error *err);
 
@@ -178,7 +182,7 @@ request_fn rocketmq_on_pull, rocketmq_on_view;
 request_fn rocketmq_on_query_offset, rocketmq_on_update_offset, rocketmq_on_bound, rocketmq_on_search_offset,
     rocketmq_on_lock;
 int offset_store(struct stream_place place, const char *group, int64_t offset, struct error *err);
-void unlock_topic(const struct rocketmq_session *session, const char *topic, const char *group,
+void unlock_topic(const struct rocketmq_connection *connection, const char *topic, const char *group,
                   const char *client_id);
 
 enum request_code {

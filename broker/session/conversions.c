@@ -1,5 +1,6 @@
-#include "broker/protocols/conversions.h"
+#include "broker/session/conversions.h"
 
+#include "broker/core/core.h"
 #include "broker/model/work.h"
 #include "common/chain.h"
 #include "common/table.h"

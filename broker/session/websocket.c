@@ -1,5 +1,6 @@
-#include "broker/protocols/stomp/websocket.h"
+#include "broker/session/websocket.h"
 
+#include "broker/model/stream.h"
 #include "common/address.h"
 #include "common/memory.h"
 #include "common/text.h"
@@ -76,9 +77,8 @@ static void add_text(struct chain *out, const char *text)
     put_bytes(chain_extend(out, strlen(text)), text, strlen(text));
 }
 
-static void write_consent(struct chain *out, const struct upgrade *request)
+static void write_consent(struct chain *out, const struct upgrade *request, const char *const *subprotocols)
 {
-    static const char *const subprotocols[] = {"v12.stomp", "v11.stomp", "v10.stomp", "stomp"};
     uint8_t digest[SHA1_DIGEST_LENGTH];
     char accept[sodium_base64_ENCODED_LEN(SHA1_DIGEST_LENGTH, sodium_base64_VARIANT_ORIGINAL)];
     SHA1_CTX hash;
@@ -90,7 +90,7 @@ static void write_consent(struct chain *out, const struct upgrade *request)
                   "Upgrade\r\nSec-WebSocket-Accept: ");
     add_text(out,
              sodium_bin2base64(accept, sizeof accept, digest, sizeof digest, sodium_base64_VARIANT_ORIGINAL));
-    for (size_t i = 0; request->subprotocols != NULL && i < COUNT_OF(subprotocols); i++) {
+    for (size_t i = 0; request->subprotocols != NULL && subprotocols[i] != NULL; i++) {
         if (text_list_has(request->subprotocols, subprotocols[i])) {
             add_text(out, "\r\nSec-WebSocket-Protocol: ");
             add_text(out, subprotocols[i]);
@@ -164,8 +164,9 @@ static struct websocket *websocket_new(void)
     return websocket;
 }
 
-int websocket_accept(struct websocket **websocket, struct bytes data, size_t *size, const char *origins,
-                     struct chain *answer, struct error *err)
+int websocket_accept(struct websocket **websocket, struct bytes data, size_t *size,
+                     const struct websocket_offer *offer, const char *origins, struct chain *answer,
+                     struct error *err)
 {
     char text[UPGRADE_SIZE_MAX + 1];
     const uint8_t *end = memmem(data.data, MINIMUM(data.size, (size_t)UPGRADE_SIZE_MAX), "\r\n\r\n", 4);
@@ -176,14 +177,16 @@ int websocket_accept(struct websocket **websocket, struct bytes data, size_t *si
     *size = (size_t)(end - data.data) + 4;
     *put_bytes((uint8_t *)text, data.data, *size) = '\0';
     struct upgrade request = read_upgrade(text);
+    struct error usage;
+    error_format(&usage, "this port speaks %s, plain or over WebSocket 13", offer->protocol);
     if (request.protocol == NULL || strcasecmp(request.protocol, "websocket") != 0 ||
         request.version == NULL || strcmp(request.version, "13") != 0 || request.key == NULL ||
         strlen(request.key) != KEY_SIZE)
-        return refuse(answer, "400 Bad Request", "this port speaks STOMP, plain or over WebSocket 13", err);
+        return refuse(answer, "400 Bad Request", usage.text, err);
     if (request.origin != NULL && !is_allowed(request.origin, origins))
         return refuse(answer, "403 Forbidden",
                       "the page's origin is not among the broker's --websocket-origins", err);
-    write_consent(answer, &request);
+    write_consent(answer, &request, offer->subprotocols);
     *websocket = websocket_new();
     return 0;
 }

@@ -2,8 +2,10 @@
  * once; after that a keyed digest in memory recognises it. */
 #pragma once
 
-#include "broker/core/core.h"
+#include "broker/model/user.h"
 #include "common/socket.h"
+
+struct core;
 
 #define ADMIN_NAME "admin" /* the user whose password is in the configuration */
 

@@ -1,7 +1,8 @@
-#include "broker/protocols/login.h"
+#include "broker/session/login.h"
 
 #include "broker/core/access/access.h"
-#include "broker/protocols/password.h"
+#include "broker/core/core.h"
+#include "broker/session/password.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/secret.h"

@@ -1,4 +1,6 @@
-#include "broker/protocols/password.h"
+#include "broker/session/password.h"
+
+#include "broker/model/stream.h"
 
 #include <sodium.h>
 

@@ -7,7 +7,10 @@
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/protocols/amqp/fields.h"
 #include "broker/protocols/amqp/methods.h"
-#include "broker/protocols/gate.h"
+#include "broker/session/client.h"
+#include "broker/session/service.h"
+#include "broker/session/transaction.h"
+#include "broker/session/unsettled.h"
 #include "common/table.h"
 
 #define DIRECT_REPLY_NAME "amq.rabbitmq.reply-to"
@@ -19,7 +22,7 @@ enum {
 };
 
 struct amqp_server {
-    struct gate gate;
+    struct service service;
     struct amqp_config config;
 };
 
@@ -30,7 +33,6 @@ enum amqp_stage {
     AWAITING_OPEN,
     STAGE_OPEN,
     AWAITING_CLOSE_OK,
-    STAGE_OVER, /* input is dropped until the client hangs up */
 };
 
 struct amqp_connection {
@@ -47,9 +49,7 @@ struct amqp_connection {
     bool qos_is_per_channel; /* whatever the global flag says */
     bool is_blocked;
     bool was_told_of_refusal;
-    struct owner owner;
     struct amqp_channel *channels;
-    size_t consumer_count;
     size_t partial_bytes;    /* of the messages that are being read */
     size_t return_bytes;     /* that wait for its channels' commits */
     struct list unconfirmed; /* channels whose confirms are yet to be written */
@@ -83,17 +83,14 @@ struct amqp_channel {
     uint64_t published;
     uint64_t answered; /* publications up to this one have their confirms */
     struct list unconfirmed;
-    struct transaction *transaction;
-    struct chain returns;      /* that wait for the commit */
-    struct list uncommitted;   /* deliveries whose settlement waits for the commit */
-    struct unsettled *covered; /* it and all before it are among those; or NULL */
+    struct session_transaction transaction;
+    struct chain returns; /* that wait for the commit */
 
     uint16_t consumer_prefetch;
     uint16_t channel_prefetch;
-    uint64_t limited_count; /* unsettled deliveries that count toward the latter */
     struct list consumers;
     struct amqp_consumer *consumers_by_tag;
-    struct unsettled *unsettled; /* by tag, in order */
+    struct delivery_order unsettled;
     uint64_t last_tag;
     char *reply_queue;
 
@@ -110,7 +107,7 @@ struct amqp_consumer {
     struct list node;
     struct list untidy;
     struct amqp_channel *channel;
-    struct consumer *consumer;
+    struct session_consumer base;
     char *tag;           /* NULL for a get, and once it has ended */
     char *cancelled_tag; /* until its client has been told that its queue is gone */
     bool is_get;
@@ -119,17 +116,13 @@ struct amqp_consumer {
     bool counts_deliveries;
     bool has_ended;
     uint64_t waiting; /* in its queue, when a get began */
-    size_t unsettled_count;
-    uint64_t *taken; /* no-ack deliveries that are yet to be acknowledged */
-    size_t taken_count;
-    size_t taken_capacity;
 };
 
 typedef int method_fn(struct amqp_channel *channel, const struct method *method, struct error *err);
 
 static inline const struct user *amqp_user(const struct amqp_channel *channel)
 {
-    return channel->connection->client.user;
+    return channel->connection->client.session.user;
 }
 
 /* For what the core says to a declaration. */
@@ -138,9 +131,17 @@ static inline int amqp_reply_code(int rc)
     return rc == 0 ? 0 : rc == ERR_DENIED ? REPLY_ACCESS_REFUSED : REPLY_PRECONDITION_FAILED;
 }
 
-static inline struct core *amqp_core(const struct amqp_connection *connection)
+static inline struct session *amqp_session(const struct amqp_channel *channel)
 {
-    return connection->client.host->core;
+    return &channel->connection->client.session;
+}
+
+/* NULL unless the channel is transacted. */
+static inline struct session_transaction *amqp_transaction(struct amqp_channel *channel)
+{
+    return channel->is_transacted
+               ? session_begin(&channel->transaction, amqp_session(channel), ROLLBACK_REQUEUE)
+               : NULL;
 }
 
 static inline struct destination exchange_on(const struct amqp_channel *channel, const char *name)
@@ -154,12 +155,11 @@ static inline struct destination queue_on(const struct amqp_channel *channel, co
 }
 
 /* connection.c */
-/* It waits for all that the core has done so far. */
 void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method);
 struct method amqp_close_method(enum method_id id, int code, short_text text, const char *why,
                                 enum method_id cause);
-/* Ends its channels and its exclusive queues. With `blameless`, the broker has stopped serving. */
-void amqp_leave(struct amqp_connection *connection, bool blameless);
+/* Ends its channels and its session. */
+void amqp_leave(struct amqp_connection *connection, enum ending ending);
 /* Closes it by the protocol. */
 void amqp_fail(struct amqp_connection *connection, int code, const char *why, enum method_id cause);
 void amqp_greet(struct amqp_connection *connection);
@@ -174,7 +174,7 @@ int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type,
                   struct bytes payload);
 /* Sends nothing if the request has its no-wait bit. */
 void amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
-void amqp_channel_free(struct amqp_channel *channel, bool blameless);
+void amqp_channel_free(struct amqp_channel *channel, enum ending ending);
 
 /* queues.c */
 /* An empty name is the last queue that the channel declared. Refuses a missing queue, and another's. */
@@ -193,6 +193,8 @@ method_fn amqp_on_exchange_declare, amqp_on_exchange_delete, amqp_on_binding;
 method_fn amqp_on_publish, amqp_on_confirm_select, amqp_on_tx;
 int amqp_on_header(struct amqp_channel *channel, struct bytes payload, struct error *err);
 int amqp_on_body(struct amqp_channel *channel, struct bytes payload, struct error *err);
+/* NULL unblocks. */
+void amqp_set_blocked(struct amqp_connection *connection, const char *reason);
 void amqp_flush_confirms(struct amqp_channel *channel);
 void amqp_stop_publishing(struct amqp_channel *channel);
 
@@ -202,18 +204,11 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
 
 /* consuming.c */
 method_fn amqp_on_qos, amqp_on_consume, amqp_on_cancel, amqp_on_get;
-/* Lets its consumers go on, as far as there is room. */
-void amqp_resume_consumers(struct amqp_channel *channel);
+/* Lets its consumers go on, as far as a prefetch of the whole channel allows. */
+void amqp_note_settlements(struct amqp_channel *channel);
 void amqp_tidy(void *connection);
-/* Frees it, later, if it has ended and holds nothing. */
-void amqp_consumer_review(struct amqp_consumer *consumer);
-/* Before a close that the client has asked for, which is no strike but in a quorum queue. */
-void amqp_return_unsettled(struct amqp_channel *channel);
-void amqp_stop_consuming(struct amqp_channel *channel, bool blameless);
+void amqp_stop_consuming(struct amqp_channel *channel, enum ending ending);
 
 /* settling.c */
 method_fn amqp_on_settle, amqp_on_recover;
 void amqp_add_unsettled(struct amqp_consumer *consumer, uint64_t tag, uint64_t sequence);
-/* Carries out, or forgets, the settlements of a transaction. */
-void amqp_end_settlements(struct amqp_channel *channel, bool commit);
-void amqp_forget_unsettled(struct amqp_channel *channel);

@@ -1,0 +1,84 @@
+/* One native connection, shared by the protocol's files. */
+#pragma once
+
+#include "broker/protocols/native/framing.h"
+#include "broker/protocols/native/native.h"
+#include "broker/protocols/neutral.h"
+#include "broker/session/consumer.h"
+#include "broker/session/transaction.h"
+#include "common/table.h"
+#include "proto/channel.h"
+#include "proto/client.pb-c.h"
+#include "proto/limits.h"
+
+struct subscription {
+    UT_hash_handle by_id;
+    uint64_t id;
+    struct native_connection *connection;
+    struct session_consumer consumer;
+    bool is_active; /* Subscribed has been sent */
+    enum destination_kind kind;
+    char *name;
+    /* A browser holds nothing, so its window is counted here. */
+    bool is_browser;
+    struct prefetch prefetch;
+    uint64_t shown_count;
+    uint64_t shown_bytes;
+};
+
+struct native_connection {
+    struct client client;
+    struct native_framing framing;
+    uint8_t id[sizeof(uint64_t) + CLIENT_ID_MAX]; /* behind its user's mark */
+    size_t id_size;
+    struct producer *producer;
+    struct session_transaction transaction;
+    struct subscription *subscriptions;
+    uint64_t last_sequence;
+    uint64_t first_refused; /* while later sends are refused too */
+    uint64_t confirm;       /* sends whose Confirm is yet to be written */
+    uint64_t command_request;
+    size_t refused_forwards; /* of those that have a lane */
+    bool settled_amiss;      /* the transaction acknowledged what was not held */
+    bool drops_forwards;
+    bool takes_no_more;
+    Native__Code close_code; /* if it is not the usual one */
+};
+
+/* Behind the Confirm that is yet to be written. */
+void native_answer(struct native_connection *connection, Native__Type type, const void *header);
+/* Sends nothing for request 0. `err` is read unless the code is OK. */
+void native_done(struct native_connection *connection, uint64_t request, Native__Code code,
+                 const struct error *err);
+/* For what clients seldom wait for. One that does wait sends a Ping. */
+void native_done_patiently(struct native_connection *connection, uint64_t request, Native__Code code,
+                           const struct error *err);
+
+Native__Code code_of(int rc);
+
+/* Begins it if need be. */
+struct session_transaction *native_transaction(struct native_connection *connection);
+
+/* ERR_INVALID unless it rises. */
+int native_take_sequence(struct native_connection *connection, uint64_t sequence, struct error *err);
+/* For a request that has taken its sequence, and will be offered again. Returns ERR_BUSY. */
+int native_put_back_sequence(struct native_connection *connection);
+void native_refuse(struct native_connection *connection, uint64_t sequence, Native__Code code,
+                   const struct error *err);
+
+int native_on_send(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_commit(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_rollback(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_resolve(struct native_connection *connection, const struct frame *frame, struct error *err);
+
+int native_on_forward(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_probe(struct native_connection *connection, const struct frame *frame, struct error *err);
+
+int native_on_forget(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_subscribe(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_unsubscribe(struct native_connection *connection, const struct frame *frame, struct error *err);
+int native_on_settle(struct native_connection *connection, const struct frame *frame, struct error *err);
+/* `own_name` is the same after a reconnect. */
+int subscription_join_stream(struct subscription *subscription, const Native__Subscribe *request,
+                             const char *own_name, struct error *err);
+void native_free_subscriptions(struct native_connection *connection);

@@ -1,0 +1,4 @@
+tandemq_library(session
+  SOURCES client.c consumer.c conversions.c destinations.c host.c login.c output.c password.c rotation.c
+          sending.c service.c session.c streams.c transaction.c unsettled.c websocket.c
+  LINKS core PkgConfig::MD ${WSLAY_LIBRARY})

@@ -1,0 +1,130 @@
+#include "broker/session/unsettled.h"
+
+#include "broker/session/internal.h"
+
+enum { RUN_MAX = 512 };
+
+/* Deliveries of one consumer that are settled alike, on their way to the core. Only `count` need be set. */
+struct run {
+    struct session_consumer *consumer;
+    enum settlement how;
+    size_t count;
+    uint64_t sequences[RUN_MAX];
+};
+
+void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct bytes tag, uint64_t sequence)
+{
+    struct unsettled *delivery = memory_allocate(sizeof *delivery + tag.size);
+    *delivery = (struct unsettled){.order = order, .consumer = consumer, .sequence = sequence};
+    put_bytes(delivery->tag, tag.data, tag.size);
+    TABLE_ADD(by_tag, consumer->session->unsettled, delivery->tag, tag.size, delivery);
+    list_append(&order->deliveries, &delivery->in_order);
+    order->count += !consumer->is_passing;
+    consumer->unsettled_count++;
+}
+
+struct unsettled *unsettled_find(const struct session *session, struct bytes tag)
+{
+    struct unsettled *delivery;
+    TABLE_FIND(by_tag, session->unsettled, tag.data, tag.size, delivery);
+    return delivery;
+}
+
+static void forget(struct unsettled *delivery)
+{
+    struct session_consumer *consumer = delivery->consumer;
+    ASSERT(consumer->session->unsettled != NULL);
+    HASH_DELETE(by_tag, consumer->session->unsettled, delivery);
+    list_remove(&delivery->in_order);
+    list_remove(&delivery->in_transaction);
+    delivery->order->count -= !consumer->is_passing;
+    free(delivery);
+    if (--consumer->unsettled_count == 0 && consumer->on_all_settled != NULL)
+        consumer->on_all_settled(consumer->arg);
+}
+
+void unsettled_forget(struct delivery_order *order)
+{
+    struct error why;
+    order->covered = NULL;
+    LIST_FOR_EACH (node, &order->deliveries) {
+        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_order);
+        if (delivery->transaction != NULL)
+            session_doom(delivery->transaction, error_set(&why, ERR_NOT_FOUND, "a subscription whose messages it acknowledged has ended"), &why);
+        forget(delivery);
+    }
+}
+
+void unsettled_forget_all(struct session *session)
+{
+    while (session->unsettled != NULL)
+        unsettled_forget(session->unsettled->order);
+}
+
+static void flush_run(struct run *run)
+{
+    struct error ignored;
+    if (run->count > 0)
+        session_settle(run->consumer, &(struct settle){run->how, run->sequences, .count = run->count}, &ignored);
+    run->count = 0;
+}
+
+static void add_to_run(struct run *run, const struct unsettled *delivery, enum settlement how)
+{
+    if (run->count == RUN_MAX || (run->count > 0 && (run->consumer != delivery->consumer || run->how != how)))
+        flush_run(run);
+    run->consumer = delivery->consumer;
+    run->how = how;
+    run->sequences[run->count++] = delivery->sequence;
+}
+
+static void settle(struct run *run, struct unsettled *delivery, enum settlement how, struct session_transaction *transaction)
+{
+    if (transaction == NULL) {
+        add_to_run(run, delivery, how);
+        forget(delivery);
+        return;
+    }
+    if (delivery->consumer->frees_window_in_transaction)
+        add_to_run(run, delivery, SETTLE_SEEN);
+    delivery->how = how;
+    delivery->transaction = transaction;
+    list_append(&transaction->settled, &delivery->in_transaction);
+}
+
+void unsettled_settle(struct unsettled *delivery, enum settlement how, struct session_transaction *transaction)
+{
+    struct run run;
+    run.count = 0;
+    settle(&run, delivery, how, transaction);
+    flush_run(&run);
+}
+
+void unsettled_settle_up_to(struct delivery_order *order, const struct unsettled *last, enum settlement how, struct session_transaction *transaction)
+{
+    const struct list *end = last != NULL ? last->in_order.next : &order->deliveries;
+    struct run run;
+    run.count = 0;
+    for (struct list *node = (order->covered != NULL ? order->covered : &order->deliveries)->next; node != end;) {
+        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_order);
+        order->covered = transaction != NULL ? node : order->covered;
+        node = node->next;
+        if (delivery->transaction == NULL)
+            settle(&run, delivery, how, transaction);
+    }
+    flush_run(&run);
+}
+
+void settlements_end(struct session_transaction *transaction, bool is_committed)
+{
+    struct run run;
+    run.count = 0;
+    for (struct list *node; (node = list_pop(&transaction->settled)) != NULL;) {
+        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_transaction);
+        delivery->transaction = NULL;
+        delivery->order->covered = NULL;
+        if (is_committed)
+            settle(&run, delivery, delivery->how, NULL);
+    }
+    flush_run(&run);
+}
