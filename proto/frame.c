@@ -158,3 +158,11 @@ uint8_t *frame_write_head(uint8_t *out, unsigned type, const void *header, size_
     out = put_u32(out, type << 24 | (uint32_t)header_size);
     return put_u32(out, (uint32_t)body_size) + header_size;
 }
+
+char *arena_copy_text(struct arena *arena, struct bytes text)
+{
+    char *copy = arena_allocate(arena, text.size + 1);
+    if (copy != NULL)
+        *put_bytes((uint8_t *)copy, text.data, text.size) = '\0';
+    return copy;
+}

@@ -61,6 +61,8 @@ struct arena {
 };
 
 /* Frees what the arena holds; it can be used again. */
+/* With a NUL behind it. */
+char *arena_copy_text(struct arena *arena, struct bytes text);
 void arena_reset(struct arena *arena);
 
 /* Readies an arena without clearing its inline space. */

@@ -105,7 +105,7 @@ static void on_room(struct client *client)
     outboxes_resume(client->server);
 }
 
-static void hang_up(struct client *client, enum parting parting, const char *reason)
+static void hang_up(struct client *client)
 {
     struct forwarder *forwarder = client->server;
     struct error err;
@@ -114,13 +114,13 @@ static void hang_up(struct client *client, enum parting parting, const char *rea
     task_cancel(&forwarder->advance);
     forwarder->client = NULL;
     forwarder->is_welcome = forwarder->is_flowing = false;
-    error_format(&err, "broker %s: %s", socket_peer(client_socket(client)), reason);
-    if (parting != PARTING_BLAMELESS)
+    error_format(&err, "broker %s: %s", socket_peer(client_socket(client)), client->reason);
+    if (client->parting != PARTING_BLAMELESS)
         try_later(forwarder, forwarder->failure, err.text);
 }
 
 /* The id is the same for each of our masters, so the far side drops what an earlier connection still has. */
-static void say_hello(struct client *client, bool is_accepted)
+static void say_hello(struct client *client)
 {
     struct forwarder *forwarder = client->server;
     const struct bridge_settings *settings = forwarder->settings;
@@ -139,7 +139,7 @@ static void say_hello(struct client *client, bool is_accepted)
     client_act_as(client, user_new_almighty(settings->name, NULL));
     native_write_preamble(client);
     /* The fence keeps a deposed master that does not know it yet from pushing its successor out. */
-    if (is_accepted && session_admit(&client->session))
+    if (!client->is_surplus && session_admit(&client->session))
         frame_append(client_output(client), NATIVE__TYPE__HELLO, &hello, NULL);
 }
 

@@ -3,7 +3,6 @@
 
 #include "broker/model/consume.h"
 
-/* The visitor may send, but not delete. */
 typedef void destination_fn(void *arg, struct destination destination);
 
 struct core_observer {

@@ -1,6 +1,7 @@
 #include "broker/model/names.h"
 
 #include "broker/model/conventions.h"
+#include "broker/model/limits.h"
 #include "broker/model/stream.h"
 #include "common/text.h"
 
@@ -195,5 +196,13 @@ int name_check_literal(struct destination destination, struct error *err)
         (destination.vhost[0] != '\0' && !text_is_printable(destination.vhost, DESTINATION_NAME_MAX)))
         return error_set(err, ERR_INVALID, "the name of %s must be 1 to %d bytes of printable UTF-8",
                          destination.kind == KIND_EXCHANGE ? "an exchange" : "a queue", DESTINATION_NAME_MAX);
+    return 0;
+}
+
+int name_check_subscriber(const char *text, const char *what, struct error *err)
+{
+    if (!text_is_printable(text, SUBSCRIPTION_NAME_MAX))
+        return error_set(err, ERR_INVALID, "%s must be 1 to %d bytes of printable UTF-8", what,
+                         SUBSCRIPTION_NAME_MAX);
     return 0;
 }

@@ -26,6 +26,8 @@ int name_check_configured(struct destination destination, bool may_be_pattern, s
 
 /* ERR_INVALID for what cannot be the name of an exchange or a declared queue. */
 int name_check_literal(struct destination destination, struct error *err);
+/* ERR_INVALID for what cannot be a client id or a subscription's name; `what` says which. */
+int name_check_subscriber(const char *text, const char *what, struct error *err);
 /* Whether it stands for other names. A virtual topic's consumer queue never does. */
 bool name_is_pattern(struct destination destination);
 

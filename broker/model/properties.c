@@ -25,33 +25,24 @@ static const char *const own_names[] = {"JMSPriority",   "JMSDeliveryMode", "JMS
                                         "JMSExpiration", "JMSRedelivered",  "JMSXDeliveryCount",
                                         TRAIL_PROPERTY,  CAUSE_PROPERTY};
 
-static struct value integer_value(uint64_t number)
-{
-    return (struct value){VALUE_INTEGER, .integer = (int64_t)number};
-}
-
-static struct value text_value(const char *text)
-{
-    return (struct value){VALUE_TEXT, .bytes = {(const uint8_t *)text, strlen(text)}};
-}
-
 static struct value header_field(const struct delivery *subject, const char *name)
 {
     const struct envelope *envelope = subject->envelope;
     if (strcmp(name, "JMSPriority") == 0)
-        return integer_value(envelope->priority);
+        return value_of_integer(envelope->priority);
     if (strcmp(name, "JMSDeliveryMode") == 0)
-        return text_value(envelope->non_persistent ? "NON_PERSISTENT" : "PERSISTENT");
+        return value_of_text(bytes_of_text(envelope->non_persistent ? "NON_PERSISTENT" : "PERSISTENT"));
     if (strcmp(name, "JMSTimestamp") == 0)
-        return integer_value(envelope->timestamp_ms);
+        return value_of_integer((int64_t)envelope->timestamp_ms);
     if (strcmp(name, "JMSExpiration") == 0)
-        return integer_value(envelope->expires_ms);
+        return value_of_integer((int64_t)envelope->expires_ms);
     if (strcmp(name, "JMSRedelivered") == 0)
         return (struct value){VALUE_FLAG, .flag = subject->redelivered};
     if (strcmp(name, "JMSXDeliveryCount") == 0)
-        return integer_value(1 + (uint64_t)MAXIMUM(subject->deliveries, subject->redelivered));
+        return value_of_integer(1 + (int64_t)MAXIMUM(subject->deliveries, subject->redelivered));
     if (strcmp(name, TRAIL_PROPERTY) == 0)
-        return text_value(subject->history.trail.sites != NULL ? subject->history.trail.sites : "");
+        return value_of_text(
+            bytes_of_text(subject->history.trail.sites != NULL ? subject->history.trail.sites : ""));
     return (struct value){0};
 }
 
@@ -135,7 +126,7 @@ struct value properties_look_up(void *arg, const char *name)
     struct message_properties *properties = arg;
     const struct delivery *subject = properties->subject;
     if (subject->history.death != DEATH_NONE && strcmp(name, CAUSE_PROPERTY) == 0)
-        return text_value(subject->history.cause);
+        return value_of_text(bytes_of_text(subject->history.cause));
     struct value value = strncmp(name, "JMS", 3) == 0 ? header_field(subject, name) : (struct value){0};
     if (value.type != VALUE_NULL)
         return value;

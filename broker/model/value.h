@@ -24,6 +24,16 @@ struct value {
     };
 };
 
+static inline struct value value_of_text(struct bytes text)
+{
+    return (struct value){VALUE_TEXT, .bytes = text};
+}
+
+static inline struct value value_of_integer(int64_t integer)
+{
+    return (struct value){VALUE_INTEGER, .integer = integer};
+}
+
 /* Both read a number of any type, or one that is written as text, and give the nearest limit for one that is
  * past the range. An absent value leaves `*number` as it is. False for anything else; the first also refuses
  * a fraction. */

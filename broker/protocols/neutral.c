@@ -18,9 +18,9 @@ struct value neutral_value(const Native__Property *property)
 {
     switch (property->value_case) {
     case NATIVE__PROPERTY__VALUE_TEXT:
-        return (struct value){VALUE_TEXT, .bytes = bytes_of_text(property->text)};
+        return value_of_text(bytes_of_text(property->text));
     case NATIVE__PROPERTY__VALUE_INTEGER:
-        return (struct value){VALUE_INTEGER, .integer = property->integer};
+        return value_of_integer(property->integer);
     case NATIVE__PROPERTY__VALUE_REAL:
         return (struct value){VALUE_REAL, .real = property->real};
     case NATIVE__PROPERTY__VALUE_FLAG:
@@ -156,14 +156,6 @@ static void append(struct buffer *out, const Native__Properties *properties)
     native__properties__pack(properties, buffer_extend(out, native__properties__get_packed_size(properties)));
 }
 
-static char *terminated(struct bytes text, struct arena *arena)
-{
-    char *copy = arena_allocate(arena, text.size + 1);
-    ASSERT(copy != NULL);
-    *put_bytes((uint8_t *)copy, text.data, text.size) = '\0';
-    return copy;
-}
-
 static void set_value(Native__Property *property, struct value value, struct arena *arena)
 {
     if (value.type == VALUE_FLAG) {
@@ -177,31 +169,37 @@ static void set_value(Native__Property *property, struct value value, struct are
         property->real = value.real;
     } else if (value.type == VALUE_TEXT && bytes_are_text(value.bytes)) {
         property->value_case = NATIVE__PROPERTY__VALUE_TEXT;
-        property->text = terminated(value.bytes, arena);
+        property->text = arena_copy_text(arena, value.bytes);
     } else {
         property->value_case = NATIVE__PROPERTY__VALUE_DATA;
         property->data = (ProtobufCBinaryData){value.bytes.size, (uint8_t *)value.bytes.data};
     }
 }
 
+void neutral_append(struct buffer *out, struct bytes name, struct value value)
+{
+    Native__Property property = NATIVE__PROPERTY__INIT;
+    Native__Properties one = NATIVE__PROPERTIES__INIT;
+    struct arena arena;
+    if (value.type == VALUE_NULL)
+        return;
+    arena_init(&arena);
+    property.name = arena_copy_text(&arena, name);
+    set_value(&property, value, &arena);
+    one.n_items = 1;
+    one.items = (Native__Property *[]){&property};
+    append(out, &one);
+    arena_reset(&arena);
+}
+
 bool neutral_add(struct buffer *out, struct bytes name, struct value value)
 {
     size_t size = name.size + (value.type == VALUE_TEXT || value.type == VALUE_DATA ? value.bytes.size : 0);
-    if (value.type == VALUE_NULL || name.size == 0 || !bytes_are_text(name) ||
-        out->size + size + ITEM_OVERHEAD + BODY_TYPE_SIZE > PROPERTIES_SIZE_MAX)
-        return false;
-    struct arena arena;
-    arena_init(&arena);
-    Native__Property property = NATIVE__PROPERTY__INIT;
-    Native__Properties one = NATIVE__PROPERTIES__INIT;
-    Native__Property *items[] = {&property};
-    property.name = terminated(name, &arena);
-    set_value(&property, value, &arena);
-    one.n_items = 1;
-    one.items = items;
-    append(out, &one);
-    arena_reset(&arena);
-    return true;
+    bool fits = value.type != VALUE_NULL && name.size > 0 && bytes_are_text(name) &&
+                out->size + size + ITEM_OVERHEAD + BODY_TYPE_SIZE <= PROPERTIES_SIZE_MAX;
+    if (fits)
+        neutral_append(out, name, value);
+    return fits;
 }
 
 void neutral_set_body_type(struct buffer *out, Native__BodyType type)

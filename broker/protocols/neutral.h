@@ -44,6 +44,8 @@ const Native__Properties *neutral_properties(const struct neutral *message, stru
  * property without a value, with such a name, or past PROPERTIES_SIZE_MAX is left out, which the result says.
  */
 bool neutral_add(struct buffer *out, struct bytes name, struct value value);
+/* As neutral_add, for properties that have passed another protocol's limits. */
+void neutral_append(struct buffer *out, struct bytes name, struct value value);
 void neutral_set_body_type(struct buffer *out, Native__BodyType type);
 void neutral_set_compressed(struct buffer *out);
 

@@ -107,7 +107,7 @@ static struct value calculate(enum opcode opcode, struct value a, struct value b
     uint64_t x = (uint64_t)a.integer;
     uint64_t y = (uint64_t)b.integer;
     uint64_t result = opcode == OP_ADD ? x + y : opcode == OP_SUBTRACT ? x - y : x * y;
-    return (struct value){VALUE_INTEGER, .integer = (int64_t)result};
+    return value_of_integer((int64_t)result);
 }
 
 int selector_order_choices(const void *a, const void *b)
@@ -126,7 +126,7 @@ static struct value apply_unary(const struct selector *selector, const struct in
     case OP_NOT:
         return flag_of(!is_true(value));
     case OP_NEGATE:
-        return calculate(OP_MULTIPLY, value, (struct value){VALUE_INTEGER, .integer = -1});
+        return calculate(OP_MULTIPLY, value, value_of_integer(-1));
     case OP_LIKE:
         return flag_of(value.type == VALUE_TEXT &&
                        selector_is_like(value.bytes, instruction->value.bytes, work));

@@ -217,7 +217,7 @@ static void parse_like(struct parser *parser)
         escape = take_string(parser);
         require(parser, selector_character_size(escape, 0) == escape.size, "ESCAPE needs one character");
     }
-    emit(parser, OP_LIKE)->value = (struct value){VALUE_TEXT, .bytes = compile_pattern(pattern, escape)};
+    emit(parser, OP_LIKE)->value = value_of_text(compile_pattern(pattern, escape));
 }
 
 static void parse_in(struct parser *parser, enum shape left)

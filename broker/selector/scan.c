@@ -91,7 +91,7 @@ static void scan_integer(struct scanner *scanner, bool follows_minus)
     if (errno != 0 || magnitude > (uint64_t)INT64_MAX + follows_minus)
         reject(scanner, "a number is too large");
     else
-        yield_literal(scanner, (struct value){VALUE_INTEGER, .integer = (int64_t)magnitude});
+        yield_literal(scanner, value_of_integer((int64_t)magnitude));
 }
 
 static void scan_number(struct scanner *scanner, bool follows_minus)

@@ -146,9 +146,9 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
     list_append(&host->strangers, &client->stranger);
     conn_make_patient(client->conn);
     conn_count_output_in(client->conn, &host->large_output_bytes);
-    bool is_accepted = ++host->client_count <= host->config.max_connections;
-    ops->open(client, is_accepted);
-    if (!is_accepted) {
+    client->is_surplus = ++host->client_count > host->config.max_connections;
+    ops->open(client);
+    if (client->is_surplus) {
         error_format(&err, "the broker has %" PRIu64 " connections, which is the limit",
                      host->config.max_connections);
         client_complain(client, err.text);
@@ -162,11 +162,13 @@ void client_close(struct client *client, enum parting parting, const char *reaso
     struct host *host = client->host;
     struct list *places[] = {&client->node, &client->stranger, &client->awaiting_room,
                              &client->output.holding};
+    client->parting = parting;
+    client->reason = reason;
     if (client->ops->farewell != NULL && !client->output.is_ending)
-        client->ops->farewell(client, conn_output(client->conn), parting, reason);
+        client->ops->farewell(client, conn_output(client->conn));
     client->output.is_ending = true;
     session_leave(&client->session, parting == PARTING_BLAMELESS ? ENDING_BLAMELESS : ENDING_LOST);
-    client->ops->release(client, parting, reason);
+    client->ops->release(client);
     host->commander = host->commander == client ? NULL : host->commander;
     host->client_count--;
     host->consuming_count -= client->output.is_consuming;

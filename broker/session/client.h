@@ -9,6 +9,9 @@
 #include "common/chain.h"
 #include "common/silence.h"
 
+/* For the patience with a client that sends no heartbeats. */
+#define YEAR_MS (365ULL * 24 * 3600 * 1000)
+
 enum parting {
     PARTING_HUNG_UP,   /* the peer has gone, or has said all */
     PARTING_FAULT,     /* it has broken the protocol */
@@ -21,8 +24,7 @@ struct client_ops {
     size_t size; /* of the protocol's own struct, which begins with the client and is zeroed at first */
     const struct websocket_offer *websocket; /* optional; no request may then begin with a G */
 
-    /* One that is not accepted is dismissed right afterwards. */
-    void (*open)(struct client *client, bool is_accepted);
+    void (*open)(struct client *client);
     /* Takes the request that `data` begins with, and gives its size. ERR_UNFINISHED: it is incomplete, and
      * has at least that size. ERR_BUSY, from a client_ function: it is offered again. Any other error is a
      * fault. */
@@ -30,11 +32,11 @@ struct client_ops {
     /* Optional: the input at hand is taken. Returns how much memory the request that follows will need. */
     size_t (*on_lull)(struct client *client, size_t incomplete_size);
     /* Frees what the protocol has. The session has left. */
-    void (*release)(struct client *client, enum parting parting, const char *reason);
+    void (*release)(struct client *client);
 
     /* Both are optional. They overtake the output that is held, and so must say nothing of any message. */
     void (*heartbeat)(struct client *client, struct chain *out);
-    void (*farewell)(struct client *client, struct chain *out, enum parting parting, const char *reason);
+    void (*farewell)(struct client *client, struct chain *out);
 
     /* What a send meets; see client_send. */
     bool waits_for_full_queue;
@@ -100,6 +102,9 @@ struct client {
     void *server;
     uint64_t id;
     struct websocket *websocket; /* NULL for a plain connection */
+    bool is_surplus;             /* the broker has too many, and dismisses it once it is open */
+    enum parting parting;        /* these two: while it is being closed */
+    const char *reason;
 
     /* The protocol may set these. */
     uint64_t heartbeat_ms;    /* 0: none */

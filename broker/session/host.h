@@ -102,7 +102,8 @@ struct host {
     struct list strangers;     /* clients that have yet to log in, oldest first */
     struct list holding;       /* clients with output that waits for the commit point */
     struct list awaiting_room; /* in a queue */
-    struct session *named;
+    struct session *named;     /* these two: sessions by what their clients call them */
+    struct session *client_ids;
     struct chain dropped; /* takes the output that comes too late */
     struct rotation rotation;
     size_t client_count;

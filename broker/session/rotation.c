@@ -264,7 +264,8 @@ int client_send(struct client *client, struct send *send, struct error *err)
         return client_wait(client);
     send->may_overfill = overfills;
     rc = overfills ? route_in_turn(client, send, err) : rc;
-    if (rc == 0 && (send->envelope.non_persistent || send->is_unconfirmed))
+    /* Another broker drops its copy at the confirm, whatever kind of message it is. */
+    if (rc == 0 && (send->envelope.non_persistent || send->is_unconfirmed) && send->trail.sites == NULL)
         client->output.owes_commit = client->output.owed_commit;
     if (rc == ERR_BUSY && would_wait)
         error_prefix(err, "the message is refused, since its connection consumes and cannot be paused");

@@ -2,6 +2,7 @@
 
 #include "broker/core/dispatch/dispatch.h"
 #include "broker/core/queue/queue.h"
+#include "broker/model/names.h"
 #include "broker/session/consumer.h"
 #include "broker/session/internal.h"
 
@@ -46,10 +47,16 @@ bool session_is_committed(const struct session *session)
 
 int session_claim_client_id(struct session *session, const char *client_id, struct error *err)
 {
-    int rc = client_id_claim(session_core(session)->dispatcher, client_id, err);
-    if (rc == 0)
-        session->client_id = memory_copy_text(client_id);
-    return rc;
+    struct session *other;
+    size_t size = strlen(client_id);
+    TABLE_FIND(by_client_id, session->host->client_ids, client_id, size, other);
+    if (other != NULL)
+        return error_set(err, ERR_IN_USE, "client %s is already connected", client_id);
+    if (name_check_subscriber(client_id, "a client id", err) != 0)
+        return ERR_INVALID;
+    session->client_id = memory_copy_text(client_id);
+    TABLE_ADD(by_client_id, session->host->client_ids, session->client_id, size, session);
+    return 0;
 }
 
 int client_identify(struct client *client, struct bytes name, bool is_returning, struct error *err)
@@ -99,7 +106,7 @@ void session_leave(struct session *session, enum ending ending)
                         session->may_return && (ending == ENDING_LOST || ending == ENDING_BLAMELESS));
     owner_leave(core->dispatcher, &session->owner);
     if (session->client_id != NULL)
-        client_id_release(core->dispatcher, session->client_id);
+        HASH_DELETE(by_client_id, session->host->client_ids, session);
     blob_unref(session->name);
     free(session->client_id);
     session->name = NULL;

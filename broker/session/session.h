@@ -22,6 +22,7 @@ struct session {
 
     UT_hash_handle by_name;
     struct blob *name; /* see client_identify */
+    UT_hash_handle by_client_id;
     char *client_id;
     struct owner owner; /* of exclusive queues */
     struct temporary *temporaries;

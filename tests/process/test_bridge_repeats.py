@@ -40,6 +40,18 @@ def take_forwards(scripted, count, size_max=1024):
     return hello, forwards
 
 
+def test_a_forwarded_message_is_confirmed_only_after_its_commit_even_if_it_is_not_persistent(cluster):
+    master, slave = cluster.start_pair("--slave-timeout", "5s", "--master-timeout", "6s").wait_for_pair()
+    client = Client(master, heartbeat_ms=100)
+    slave.freeze()
+    client.send(1, b"own", non_persistent=True)
+    client.expect(native.Confirm, sequence=1)
+    forward(client, 2, 1, non_persistent=True)
+    assert [type(client._read_frame()) for _ in range(3)] == [native.Ping] * 3
+    slave.thaw()
+    client.expect(native.Confirm, sequence=2)
+
+
 @pytest.mark.parametrize("kind", ["queue", "topic"])
 def test_messages_in_doubt_are_stored_once_after_the_identities_are_forgotten(cluster, scripted, kind):
     far = start_site(cluster, "far")

@@ -226,6 +226,27 @@ static void temporary_things_wait_a_while_for_their_client_after_a_takeover(void
     pair_close();
 }
 
+static void room_in_a_queue_that_was_found_full_is_an_event(void)
+{
+    struct inbox inbox;
+    pair_open(MIB);
+    pair.policy.queue.stored.messages = 2;
+    CU_ASSERT_EQUAL(send_as("abc", (struct send){QUEUE("q"), .may_overfill = true}), 0);
+    CU_ASSERT(destination_is_full(CORE->router, QUEUE("q")));
+    inbox_open(&inbox, (struct consumer_spec){0});
+    pair_settle();
+    for (size_t i = 0; i < 3; i++) {
+        CU_ASSERT_EQUAL(inbox_settle(&inbox, i, (struct settle){SETTLE_ACKNOWLEDGE}), 0);
+        CU_ASSERT_EQUAL(queues_take_room_event(CORE->queues), i == 1);
+    }
+    inbox_close(&inbox);
+    send_to(QUEUE("q"), "de");
+    CU_ASSERT(destination_is_full(CORE->router, QUEUE("q")));
+    CU_ASSERT_EQUAL(destination_delete(CORE->dispatcher, NULL, QUEUE("q"), &err), 0);
+    CU_ASSERT(queues_take_room_event(CORE->queues));
+    pair_close();
+}
+
 static void a_full_queue_holds_refuses_or_drops_by_its_policy(void)
 {
     pair_open(MIB);
@@ -300,6 +321,7 @@ TESTS(TEST(wildcards_match_as_in_activemq), TEST(keys_match_what_globs_match_and
       TEST(a_shared_payload_is_stored_once_and_goes_with_its_last_copy),
       TEST(a_durable_subscription_waits_until_it_is_changed_or_deleted),
       TEST(temporary_things_wait_a_while_for_their_client_after_a_takeover),
+      TEST(room_in_a_queue_that_was_found_full_is_an_event),
       TEST(a_full_queue_holds_refuses_or_drops_by_its_policy),
       TEST(a_slow_subscriber_loses_its_oldest_and_is_named),
       TEST(only_idle_and_empty_destinations_are_removed));

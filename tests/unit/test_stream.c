@@ -84,7 +84,7 @@ static void note_rest(void *tray, enum rest rest)
     ((struct tray *)tray)->rest = rest;
 }
 
-static struct reader *read_from(uint64_t offset, uint64_t from_ms, const struct selector *selector)
+static struct reader *read_from(uint64_t offset, uint64_t from_ms, struct selector *selector)
 {
     static const struct reader_ops ops = {take, note_rest};
     struct reader *reader;

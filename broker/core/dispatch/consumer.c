@@ -291,3 +291,32 @@ void consumer_return_all(struct consumer *consumer)
     while (!list_is_empty(&consumer->held))
         entry_requeue(consumer->dispatcher->queues, entry_at(consumer->held.next), false);
 }
+
+struct entry *consumer_find_held(const struct consumer *consumer, uint64_t sequence)
+{
+    struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
+    return entry != NULL && entry->consumer == consumer ? entry : NULL;
+}
+
+void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen)
+{
+    struct entry *last = consumer_find_held(consumer, last_seen);
+    consumer_pause(consumer);
+    for (struct list *node = last != NULL ? last->node.next : consumer->held.next; node != &consumer->held;) {
+        struct entry *entry = entry_at(node);
+        node = node->next;
+        if (!entry->is_seen)
+            entry_make_waiting(consumer->dispatcher->queues, entry);
+    }
+}
+
+bool consumer_holds(const struct consumer *consumer, uint64_t sequence)
+{
+    return consumer_find_held(consumer, sequence) != NULL;
+}
+
+bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence)
+{
+    const struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
+    return entry != NULL && entry->state == ENTRY_LOCKED;
+}

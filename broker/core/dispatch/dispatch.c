@@ -185,6 +185,6 @@ struct dispatcher *dispatcher_new(struct exchanges *exchanges)
 
 void dispatcher_free(struct dispatcher *dispatcher)
 {
-    ASSERT(dispatcher->consumers == NULL && dispatcher->client_ids == NULL);
+    ASSERT(dispatcher->consumers == NULL);
     free(dispatcher);
 }

@@ -12,10 +12,6 @@ int destination_delete(struct dispatcher *dispatcher, const struct user *user, s
 /* For a temporary one's owner: its consumers, which are the owner's too, get nothing more. */
 void destination_delete_own(struct dispatcher *dispatcher, struct destination temporary);
 
-/* One connection at a time has each client id. ERR_INVALID or ERR_IN_USE. */
-int client_id_claim(struct dispatcher *dispatcher, const char *client_id, struct error *err);
-void client_id_release(struct dispatcher *dispatcher, const char *client_id);
-
 /* The consumer begins paused. ERR_INVALID, ERR_SYNTAX, ERR_LIMIT, ERR_NOT_FOUND for a temporary destination
  * that is gone, or ERR_IN_USE for a subscription that has a consumer, or a queue that is another's alone. */
 int consumer_open(struct consumer **consumer, struct dispatcher *dispatcher, const struct consumer_spec *spec,
@@ -41,6 +37,14 @@ void consumer_close(struct consumer *consumer, bool may_return);
 /* Deletes a durable subscription. ERR_NOT_FOUND or ERR_IN_USE. */
 int subscription_delete(struct dispatcher *dispatcher, const struct user *user, const char *client_id,
                         const char *name, struct error *err);
+
+bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
+/* Whether a transaction that has not ended has acknowledged it. */
+bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence);
+
+/* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
+ * that is not marked as seen, if it does not hold that entry. */
+void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen);
 
 /* For an orderly close: pauses it, and settles all that it holds as SETTLE_UNSURE. */
 void consumer_return_all(struct consumer *consumer);

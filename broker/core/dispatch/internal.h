@@ -74,7 +74,6 @@ struct dispatcher {
     size_t held_count;
     struct message_group *groups;
     struct list groups_by_use;
-    struct client_id *client_ids;
     struct list asking;      /* consumers that want on_dry */
     struct list takers_back; /* that want a page */
     uint64_t paged_consumer; /* the one that the page is out for */
@@ -101,6 +100,8 @@ void queues_disown(struct dispatcher *dispatcher);
 int subscription_open(struct consumer *consumer, const struct consumer_spec *spec, struct error *err);
 
 struct consumer *consumer_find(struct dispatcher *dispatcher, uint64_t id);
+/* NULL unless it holds that entry. */
+struct entry *consumer_find_held(const struct consumer *consumer, uint64_t sequence);
 void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen);
 void consumer_mark_seen(struct consumer *consumer, struct entry *entry);
 void consumer_release(struct entry *entry);

@@ -46,8 +46,8 @@ bool destination_is_wanted(struct dispatcher *dispatcher, struct destination des
 
 static struct entry *held_entry(struct consumer *consumer, uint64_t sequence)
 {
-    struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
-    ASSERT(entry != NULL && entry->consumer == consumer);
+    struct entry *entry = consumer_find_held(consumer, sequence);
+    ASSERT(entry != NULL);
     return entry;
 }
 
@@ -148,8 +148,8 @@ static int move_to(const struct consumer *consumer, struct entry *entry, const c
 
 int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err)
 {
-    struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
-    if (entry == NULL || entry->consumer != consumer)
+    struct entry *entry = consumer_find_held(consumer, sequence);
+    if (entry == NULL)
         return error_set(err, ERR_NOT_FOUND, "the message has gone");
     if (to != NULL)
         return move_to(consumer, entry, to, true, NULL, err);

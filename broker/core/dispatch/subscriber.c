@@ -1,4 +1,4 @@
-/* Consumers of topics: finding or making their subscriptions, and the client ids that own those. */
+/* Consumers of topics: finding or making their subscriptions. */
 #include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
 #include "broker/core/queue/queue.h"
@@ -7,52 +7,9 @@
 #include "broker/model/names.h"
 #include "common/text.h"
 
-struct client_id {
-    UT_hash_handle by_text;
-    char text[];
-};
-
 static const char *or_empty(const char *text)
 {
     return text != NULL ? text : "";
-}
-
-static int check_name(const char *text, const char *what, struct error *err)
-{
-    if (!text_is_printable(text, SUBSCRIPTION_NAME_MAX))
-        return error_set(err, ERR_INVALID, "%s must be 1 to %d bytes of printable UTF-8", what,
-                         SUBSCRIPTION_NAME_MAX);
-    return 0;
-}
-
-static struct client_id *find_client_id(struct dispatcher *dispatcher, const char *text)
-{
-    struct client_id *id;
-    size_t size = strlen(text);
-    TABLE_FIND(by_text, dispatcher->client_ids, text, size, id);
-    return id;
-}
-
-int client_id_claim(struct dispatcher *dispatcher, const char *text, struct error *err)
-{
-    int rc = check_name(text, "a client id", err);
-    if (rc != 0)
-        return rc;
-    if (find_client_id(dispatcher, text) != NULL)
-        return error_set(err, ERR_IN_USE, "client %s is already connected", text);
-    size_t size = strlen(text);
-    struct client_id *id = memory_zeroed(sizeof *id + size + 1);
-    memcpy(id->text, text, size + 1);
-    TABLE_ADD(by_text, dispatcher->client_ids, id->text, size, id);
-    return 0;
-}
-
-void client_id_release(struct dispatcher *dispatcher, const char *text)
-{
-    struct client_id *id = find_client_id(dispatcher, text);
-    ASSERT(id != NULL);
-    HASH_DELETE(by_text, dispatcher->client_ids, id);
-    free(id);
 }
 
 bool subscription_redirect(struct dispatcher *dispatcher, const struct consumer_spec *spec)
@@ -91,9 +48,9 @@ static bool is_same(const struct queue *queue, const struct consumer_spec *spec)
 
 static int check_subscriber(const Record__Subscription *wire, bool is_durable, struct error *err)
 {
-    int rc = wire->client_id[0] == '\0' ? 0 : check_name(wire->client_id, "a client id", err);
+    int rc = wire->client_id[0] == '\0' ? 0 : name_check_subscriber(wire->client_id, "a client id", err);
     if (rc == 0 && (is_durable || wire->name[0] != '\0'))
-        rc = check_name(wire->name, "a subscription's name", err);
+        rc = name_check_subscriber(wire->name, "a subscription's name", err);
     if (rc == 0 && is_durable && kind_is_temporary((enum destination_kind)wire->kind))
         rc = error_set(err, ERR_INVALID, "a temporary topic cannot have a durable subscription");
     return rc;
@@ -146,9 +103,9 @@ int subscription_declare(struct dispatcher *dispatcher, const struct consumer_sp
 {
     const struct subscriber *subscriber = &spec->subscriber;
     struct consumer *consumer;
-    int rc = check_name(subscriber->name, "a subscription's name", err);
+    int rc = name_check_subscriber(subscriber->name, "a subscription's name", err);
     if (rc == 0 && subscriber->client_id[0] != '\0')
-        rc = check_name(subscriber->client_id, "a client id", err);
+        rc = name_check_subscriber(subscriber->client_id, "a client id", err);
     if (rc != 0)
         return rc;
     const struct queue *existing = queue_find_by_name(dispatcher->queues, RECORD__KIND__DURABLE_SUBSCRIPTION,
@@ -166,7 +123,7 @@ int subscription_declare(struct dispatcher *dispatcher, const struct consumer_sp
 int subscription_delete(struct dispatcher *dispatcher, const struct user *user, const char *client_id,
                         const char *name, struct error *err)
 {
-    int rc = check_name(name, "a subscription's name", err);
+    int rc = name_check_subscriber(name, "a subscription's name", err);
     if (rc != 0)
         return rc;
     struct queue *queue =

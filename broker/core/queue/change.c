@@ -42,7 +42,7 @@ void removals_flush(struct queues *queues, struct removals *removals)
 
 void removals_add(struct queues *queues, struct removals *removals, struct entry *entry)
 {
-    if (removals->count == REMOVALS_PER_RECORD || removals->level != entry->level)
+    if (removals->count == REMOVALS_PER_RECORD || (removals->count > 0 && removals->level != entry->level))
         removals_flush(queues, removals);
     removals->level = entry->level;
     removals->entries[removals->count++] = entry;
@@ -52,7 +52,6 @@ void removals_add(struct queues *queues, struct removals *removals, struct entry
 void entry_delete(struct queues *queues, struct entry *entry)
 {
     struct removals removals;
-    removals.level = NULL;
     removals.count = 0;
     removals_add(queues, &removals, entry);
     removals_flush(queues, &removals);

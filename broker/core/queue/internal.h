@@ -182,7 +182,7 @@ enum {
     REMOVALS_PER_RECORD = 512
 };
 
-/* Entries of one level, on their way into a record. Only `level` and `count` need be set, to zero. */
+/* Entries of one level, on their way into a record. Only `count` need be set, to zero. */
 struct removals {
     struct level *level;
     size_t count;
@@ -231,7 +231,7 @@ struct queues {
     struct list stalled;     /* whose next message waits for room in the output */
     struct list moved_marks;
     size_t attachment_count;
-    uint64_t offered_before;          /* entries below this have had their turn with the consumers */
+    uint64_t offered_before; /* entries below this have had their turn with the consumers */
     bool has_new_room;
     struct buffer news;               /* for the observer */
     struct lost_client *lost_clients; /* oldest first */
@@ -325,7 +325,7 @@ struct queue *queue_find(struct queues *queues, uint64_t id);
 /* `scope` is its vhost or, for a subscription, its client id. */
 struct queue *queue_find_by_name(struct queues *queues, Record__Kind kind, const char *scope,
                                  const char *name);
-/* Both are journalled. The first sets the record's id. */
+/* It is journalled, and sets the record's id. */
 struct queue *queue_create(struct queues *queues, Record__Queue *record);
 void queue_mark_deleted(struct queues *queues, struct queue *queue);
 /* May free it. */
@@ -413,7 +413,6 @@ bool queue_needs_maintenance(const struct queue *queue);
 enum scan level_first(struct queues *queues, struct level *level, struct need *need, struct entry **entry);
 /* Whether the entry has its payload; if not, asks for those of the waiting entries from it up to `to`. */
 bool entry_is_at_hand(struct queues *queues, struct entry *entry, uint64_t to, struct need *need);
-
 /* Makes the attachments that have passed these entries look again. */
 void level_revisit(struct level *level, struct span span);
 
@@ -422,6 +421,7 @@ void need_page(struct queues *queues, struct need *need, struct level *level, st
 /* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for a row of the expiry index.
  */
 int paging_take_entry(struct queues *queues, uint64_t queue, const struct change *row, struct error *err);
+void queues_ask_for_page(struct queues *queues);
 /* If not, its queue is woken when the output has room. */
 bool entry_may_leave(struct queues *queues, struct entry *entry);
 
@@ -440,7 +440,6 @@ void death_settle(struct queues *queues, struct entry *entry, const Record__Note
 
 /* ERR_NOT_FOUND, or ERR_INVALID for a bad name. */
 int destination_report_missing(struct destination destination, struct error *err);
-void queues_ask_for_page(struct queues *queues);
 
 /* Each returns false if the record does not fit the state. */
 bool queues_apply_queue(struct queues *queues, const Record__Queue *record);
@@ -450,16 +449,14 @@ bool queues_apply_remove(struct queues *queues, const Record__Remove *record);
 bool queues_apply_move(struct queues *queues, const Record__Move *record);
 bool queues_apply_return(struct queues *queues, const Record__Return *record);
 bool queues_apply_mark(struct queues *queues, const Record__Mark *record);
-void queues_begin_seal(struct queues *queues);
 
+void queues_begin_seal(struct queues *queues);
 /* Seals one entry or queue. False if none is left. */
 bool queues_seal_next(struct queues *queues);
-
 /* False if the row does not fit those before it. */
 bool queue_restore(struct queues *queues, uint64_t id, const Record__QueueState *state);
 
 /* The oldest entry before `end`, of the lowest rank that has one. */
 enum scan queue_find_oldest(struct queues *queues, struct queue *queue, uint64_t end, struct entry **entry);
-
 /* Drops what is over its limits, for as long as the share of work lasts. May free it. */
 void queue_trim(struct queues *queues, struct queue *queue);

@@ -14,6 +14,7 @@ int destination_create(struct queues *queues, const struct user *user, struct de
 /* A temporary one is deleted unless destination_create claims it within ORPHAN_PATIENCE_MS. A takeover
  * abandons them all. */
 void destination_abandon(struct queues *queues, struct destination destination);
+/* The visitor may send, but not delete. */
 void destinations_visit(struct queues *queues, destination_fn *visit, void *arg);
 void destinations_visit_temporary(struct queues *queues, destination_fn *visit, void *arg);
 

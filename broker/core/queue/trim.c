@@ -66,7 +66,6 @@ static void drop_excess(struct queues *queues, struct queue *queue)
 {
     struct removals removals;
     struct outgoing outgoing = {0};
-    removals.level = NULL;
     removals.count = 0;
     while (base_may_work(queues->base)) {
         struct entry *entry;

@@ -23,8 +23,8 @@ void router_free(struct router *router);
  * ERR_LIMIT: its queue cannot be created, or its keys take too many steps. ERR_UNFINISHED: the share is used
  * up, and the entry must stay as it is for another try. After 0, router->targets has the queues that took it.
  */
-int send_again(struct router *router, const struct entry *entry, const Record__Note *note,
-               uint64_t expires_ms);
+int router_send_again(struct router *router, const struct entry *entry, const Record__Note *note,
+                      uint64_t expires_ms);
 
 bool schedule_is_later(const struct schedule *schedule);
 /* The record borrows from the send. */

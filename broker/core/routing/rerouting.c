@@ -4,7 +4,7 @@
 
 static void pass_through_exchange(struct router *router, struct entry *entry, const Record__Note *note)
 {
-    int rc = send_again(router, entry, note, 0);
+    int rc = router_send_again(router, entry, note, 0);
     if (rc == 0 && router->targets.count > 0)
         entry_delete(router->queues, entry);
     else if (rc != ERR_UNFINISHED)

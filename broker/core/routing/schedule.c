@@ -81,7 +81,7 @@ void schedule_run(struct router *router, struct entry *entry, const Record__Note
     bool goes_on = advance(&schedule, router->base->now_ms);
     int rc = goes_on && router->base->refusal != NULL
                  ? ERR_NO_SPACE
-                 : send_again(router, entry, &next, expiry_when_due(&schedule, router->base->now_ms));
+                 : router_send_again(router, entry, &next, expiry_when_due(&schedule, router->base->now_ms));
     if (rc == ERR_UNFINISHED)
         return;
     if (rc == ERR_NO_SPACE || rc == ERR_LIMIT) {

@@ -282,8 +282,8 @@ int router_send(struct router *router, const struct send *send, struct error *er
     return rc;
 }
 
-int send_again(struct router *router, const struct entry *entry, const Record__Note *note,
-               uint64_t expires_ms)
+int router_send_again(struct router *router, const struct entry *entry, const Record__Note *note,
+                      uint64_t expires_ms)
 {
     const Record__Schedule *schedule = note->schedule;
     struct route route;

@@ -5,29 +5,6 @@
 
 #include <inttypes.h>
 
-static struct entry *find_held(const struct consumer *consumer, uint64_t sequence)
-{
-    struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
-    return entry != NULL && entry->consumer == consumer ? entry : NULL;
-}
-
-bool consumer_holds(const struct consumer *consumer, uint64_t sequence)
-{
-    return find_held(consumer, sequence) != NULL;
-}
-
-bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence)
-{
-    const struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
-    return entry != NULL && entry->state == ENTRY_LOCKED;
-}
-
-/* The oldest entry that a settlement up to `last` covers. */
-static struct list *first_covered(struct consumer *consumer, const struct settle *settle, struct entry *last)
-{
-    return settle->cumulative ? consumer->held.next : &last->node;
-}
-
 static int settle_one(struct consumer *consumer, struct entry *entry, const struct settle *settle,
                       struct removals *removals, struct error *err)
 {
@@ -69,17 +46,16 @@ int consumer_settle(struct consumer *consumer, const struct settle *settle, stru
 {
     struct removals removals;
     int rc = 0;
-    removals.level = NULL;
     removals.count = 0;
     for (size_t i = 0; i < settle->count; i++) {
-        struct entry *last = find_held(consumer, settle->sequences[i]);
+        struct entry *last = consumer_find_held(consumer, settle->sequences[i]);
         if (last == NULL) {
             rc = error_set(err, ERR_NOT_FOUND, "message %" PRIu64 " is not held by this consumer",
                            settle->sequences[i]);
             continue;
         }
         const struct list *end = last->node.next;
-        for (struct list *node = first_covered(consumer, settle, last); node != end;) {
+        for (struct list *node = settle->cumulative ? consumer->held.next : &last->node; node != end;) {
             struct entry *entry = entry_at(node);
             node = node->next;
             int failure = settle_one(consumer, entry, settle, &removals, err);
@@ -90,16 +66,4 @@ int consumer_settle(struct consumer *consumer, const struct settle *settle, stru
     if (rc != 0 && settle->transaction != NULL)
         transaction_doom(settle->transaction, rc, err);
     return rc;
-}
-
-void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen)
-{
-    struct entry *last = find_held(consumer, last_seen);
-    consumer_pause(consumer);
-    for (struct list *node = last != NULL ? last->node.next : consumer->held.next; node != &consumer->held;) {
-        struct entry *entry = entry_at(node);
-        node = node->next;
-        if (!entry->is_seen)
-            entry_make_waiting(consumer->dispatcher->queues, entry);
-    }
 }

@@ -11,14 +11,6 @@ struct transactions;
  * doomed. */
 int consumer_settle(struct consumer *consumer, const struct settle *settle, struct error *err);
 
-bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
-/* Whether a transaction that has not ended has acknowledged it. */
-bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence);
-
-/* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
- * that is not marked as seen, if it does not hold that entry. */
-void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen);
-
 /* Past TRANSACTIONS_MAX it begins doomed. */
 struct transaction *transaction_begin(struct transactions *transactions);
 

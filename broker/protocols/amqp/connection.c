@@ -8,7 +8,6 @@
 
 /* The release whose behaviour we follow. Libraries read it to learn which features they may use. */
 #define RABBITMQ_VERSION "4.2.0"
-#define YEAR_MS (365ULL * 24 * 3600 * 1000)
 
 enum {
     SILENT_HEARTBEATS_MAX = 3

@@ -35,7 +35,7 @@ static void add_death(struct buffer *out, const struct death_record *passing, st
     buffer_append(out, further_keys.data, further_keys.size);
     field_close(out, keys);
     if (passing->is_first && expiration.data != NULL)
-        field_add(out, "original-expiration", (struct value){VALUE_TEXT, .bytes = expiration});
+        field_add(out, "original-expiration", value_of_text(expiration));
     field_close(out, table);
 }
 
@@ -86,7 +86,7 @@ static void copy_headers(struct buffer *out, struct bytes headers, const struct 
         int64_t delay_ms = 0;
         if (history->occurrence > 0 && field_is(&field, "x-delay") &&
             value_round_up(field.value, &delay_ms) && delay_ms > 0)
-            field_add(out, "x-delay", (struct value){VALUE_INTEGER, .integer = -delay_ms});
+            field_add(out, "x-delay", value_of_integer(-delay_ms));
         else if (!is_replaced(&field, history, deliveries))
             buffer_append(out, field.raw.data, field.raw.size);
     }

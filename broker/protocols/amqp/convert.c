@@ -63,9 +63,8 @@ static struct value lookup(const struct envelope *envelope, struct bytes payload
     struct basic_properties properties = properties_of(envelope, payload);
     struct value header = table_find(properties.at[BASIC_HEADERS], name).value;
     enum basic_property own = header.type == VALUE_NULL ? property_named(name) : BASIC_PROPERTIES;
-    return own < BASIC_PROPERTIES && properties.at[own].data != NULL
-               ? (struct value){VALUE_TEXT, .bytes = properties.at[own]}
-               : header;
+    return own < BASIC_PROPERTIES && properties.at[own].data != NULL ? value_of_text(properties.at[own])
+                                                                     : header;
 }
 
 static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
@@ -99,8 +98,7 @@ static void add_reply_to(struct buffer *out, struct bytes name)
     struct destination other;
     bool has_kind = reply_parse(&other, terminate(given, name));
     snprintf(text, sizeof text, "%s%s", has_kind ? "" : reply_prefix(KIND_QUEUE), given);
-    neutral_add(out, bytes_of_text(native_names[BASIC_REPLY_TO]),
-                (struct value){VALUE_TEXT, .bytes = bytes_of_text(text)});
+    neutral_add(out, bytes_of_text(native_names[BASIC_REPLY_TO]), value_of_text(bytes_of_text(text)));
 }
 
 static struct blob *to_native(const struct envelope *envelope, struct bytes payload, size_t max_size,
@@ -114,8 +112,7 @@ static struct blob *to_native(const struct envelope *envelope, struct bytes payl
         if (each == BASIC_REPLY_TO && properties.at[each].size > 0)
             add_reply_to(&head, properties.at[each]);
         else if (native_names[each] != NULL && properties.at[each].size > 0)
-            neutral_add(&head, bytes_of_text(native_names[each]),
-                        (struct value){VALUE_TEXT, .bytes = properties.at[each]});
+            neutral_add(&head, bytes_of_text(native_names[each]), value_of_text(properties.at[each]));
     }
     struct cursor headers = cursor_over(properties.at[BASIC_HEADERS].data, properties.at[BASIC_HEADERS].size);
     for (struct field field; table_next(&headers, &field);) {

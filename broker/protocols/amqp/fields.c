@@ -3,12 +3,12 @@
 static struct value signed_value(struct cursor *cursor, size_t size)
 {
     uint64_t sign = 1ULL << (8 * size - 1);
-    return (struct value){VALUE_INTEGER, .integer = (int64_t)((cursor_integer(cursor, size) ^ sign) - sign)};
+    return value_of_integer((int64_t)((cursor_integer(cursor, size) ^ sign) - sign));
 }
 
 static struct value unsigned_value(struct cursor *cursor, size_t size)
 {
-    return (struct value){VALUE_INTEGER, .integer = (int64_t)cursor_integer(cursor, size)};
+    return value_of_integer((int64_t)cursor_integer(cursor, size));
 }
 
 static struct value real_value(struct cursor *cursor, uint8_t type)
@@ -162,7 +162,7 @@ void field_add(struct buffer *out, const char *name, struct value value)
 
 void field_add_text(struct buffer *out, const char *name, const char *text)
 {
-    field_add(out, name, (struct value){VALUE_TEXT, .bytes = bytes_of_text(text)});
+    field_add(out, name, value_of_text(bytes_of_text(text)));
 }
 
 void field_add_long(struct buffer *out, const char *name, uint8_t type, uint64_t number)

@@ -82,7 +82,7 @@ static int read_headers(struct draft *draft, struct error *err)
 static int read_expiration(struct envelope *envelope, struct bytes text, struct error *err)
 {
     int64_t ttl_ms = 0;
-    if (!value_round_up((struct value){VALUE_TEXT, .bytes = text}, &ttl_ms) || text.data[0] == '-')
+    if (!value_round_up(value_of_text(text), &ttl_ms) || text.data[0] == '-')
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          "invalid expiration '%.*s': it must be a number of milliseconds", (int)text.size,
                          text.data);

@@ -10,12 +10,15 @@ static struct amqp_connection *connection_of(struct client *client)
     return CONTAINER_OF(client, struct amqp_connection, client);
 }
 
-/* The session is admitted before the handshake, because a client takes one that breaks off for a refused login. */
+/* The session is admitted before the handshake, because a client takes one that breaks off for a refused
+ * login. */
 static int take_greeting(struct client *client, struct bytes data, size_t *size)
 {
     *size = AMQP_GREETING_SIZE;
     if (memcmp(data.data, AMQP_GREETING, MINIMUM(data.size, *size)) != 0) {
-        client_complain(client, "it does not speak AMQP 0-9-1; is the port right, and TLS on at both ends or at neither?");
+        client_complain(
+            client,
+            "it does not speak AMQP 0-9-1; is the port right, and TLS on at both ends or at neither?");
         put_bytes(chain_extend(client_output(client), *size), AMQP_GREETING, *size);
         client_finish(client);
     } else if (data.size < *size) {
@@ -42,13 +45,17 @@ static int take(struct client *client, struct bytes data, size_t *used, struct e
     uint8_t end = cursor_u8(&cursor);
     /* Some clients leave the framing out of the count, and RabbitMQ lets them. */
     if (size > limit || (!cursor.overrun && end != AMQP_FRAME_END)) {
-        error_format(err, size > limit ? "a frame has %zu bytes, and the limit is %zu" : "a frame of %zu bytes lacks its end marker", size, limit);
+        error_format(err,
+                     size > limit ? "a frame has %zu bytes, and the limit is %zu"
+                                  : "a frame of %zu bytes lacks its end marker",
+                     size, limit);
         amqp_fail(connection, REPLY_FRAME_ERROR, err->text, 0);
         client_finish(client);
         return 0;
     }
     *used = size + AMQP_FRAME_OVERHEAD;
-    return cursor.overrun ? ERR_UNFINISHED : amqp_on_frame(connection, type, channel, (struct bytes){payload, size});
+    return cursor.overrun ? ERR_UNFINISHED
+                          : amqp_on_frame(connection, type, channel, (struct bytes){payload, size});
 }
 
 static size_t on_lull(struct client *client, size_t incomplete_size)
@@ -67,11 +74,12 @@ static void write_heartbeat(struct client *client, struct chain *out)
 }
 
 /* During the handshake a client would take a close for a refused login. */
-static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
+static void say_farewell(struct client *client, struct chain *out)
 {
     short_text text;
-    struct method close = amqp_close_method(CONNECTION_CLOSE, REPLY_CONNECTION_FORCED, text, reason, 0);
-    if (parting != PARTING_HUNG_UP && connection_of(client)->stage == STAGE_OPEN)
+    struct method close =
+        amqp_close_method(CONNECTION_CLOSE, REPLY_CONNECTION_FORCED, text, client->reason, 0);
+    if (client->parting != PARTING_HUNG_UP && connection_of(client)->stage == STAGE_OPEN)
         method_write(out, 0, &close);
 }
 
@@ -80,25 +88,23 @@ static void on_wait(struct client *client, const char *why)
     amqp_set_blocked(connection_of(client), why);
 }
 
-static void open_connection(struct client *client, bool is_accepted)
+static void open_connection(struct client *client)
 {
     struct amqp_connection *connection = connection_of(client);
-    (void)is_accepted;
     connection->server = client->server;
     connection->tidy = (struct task){.run = amqp_tidy, .arg = connection};
     list_init(&connection->unconfirmed);
     list_init(&connection->untidy);
 }
 
-static void release(struct client *client, enum parting parting, const char *reason)
+static void release(struct client *client)
 {
-    (void)parting;
-    (void)reason;
     amqp_leave(connection_of(client), ENDING_LOST);
     free(connection_of(client)->virtual_host);
 }
 
-int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config, struct error *err)
+int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,
+              struct error *err)
 {
     static const struct client_ops client_ops = {
         .protocol = "amqp",

@@ -265,24 +265,17 @@ static size_t on_lull(struct client *client, size_t incomplete_size)
     return incomplete_size;
 }
 
-static void greet(struct client *client, bool is_accepted)
+static void say_farewell(struct client *client, struct chain *out)
 {
-    (void)is_accepted;
-    native_write_preamble(client);
-}
-
-static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
-{
-    Native__Code usual = parting == PARTING_FAULT ? NATIVE__CODE__PROTOCOL_ERROR : NATIVE__CODE__UNAVAILABLE;
+    Native__Code usual =
+        client->parting == PARTING_FAULT ? NATIVE__CODE__PROTOCOL_ERROR : NATIVE__CODE__UNAVAILABLE;
     Native__Code code = connection_of(client)->close_code;
-    if (parting != PARTING_HUNG_UP)
-        write_close(out, code != NATIVE__CODE__OK ? code : usual, reason);
+    if (client->parting != PARTING_HUNG_UP)
+        write_close(out, code != NATIVE__CODE__OK ? code : usual, client->reason);
 }
 
-static void release(struct client *client, enum parting parting, const char *reason)
+static void release(struct client *client)
 {
-    (void)parting;
-    (void)reason;
     native_free_subscriptions(connection_of(client));
     session_close_producer(&client->session, connection_of(client)->producer, false);
 }
@@ -290,7 +283,7 @@ static void release(struct client *client, enum parting parting, const char *rea
 static const struct client_ops ops = {
     .protocol = "native",
     .size = sizeof(struct native_connection),
-    .open = greet,
+    .open = native_write_preamble,
     .take = take,
     .on_lull = on_lull,
     .release = release,

@@ -73,7 +73,6 @@ struct jms_consumer {
     bool is_browser;
     bool is_browsed;
     bool is_pulling;
-    bool is_clients_own; /* the client library's watch on temporary destinations */
 };
 
 struct reset {

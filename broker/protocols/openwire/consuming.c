@@ -82,7 +82,8 @@ static void on_dry(void *arg)
 
 static void set_prefetch(struct jms_consumer *consumer, int32_t prefetch)
 {
-    consumer->prefetch = consumer->is_clients_own ? OWN_ADVISORIES_PREFETCH : (uint32_t)MAXIMUM(prefetch, 0);
+    consumer->prefetch =
+        consumer->base.is_incidental ? OWN_ADVISORIES_PREFETCH : (uint32_t)MAXIMUM(prefetch, 0);
     consumer->credit = consumer->prefetch;
     consumer->may_be_held = false;
     /* One that pulls is paused between its pulls. */
@@ -138,10 +139,11 @@ static int add_consumer(struct connection *connection, const struct wire_command
                        .is_transient = is_of_topic && info->subscription.data == NULL,
                        .sorts_in_transactions = connection->sorts_in_transactions},
         .copies_since_ms = loop_now_ms(connection->client.host->loop),
-        .is_clients_own =
+        .base.is_incidental =
             info->id.session == CONNECTION_SESSION && info->no_local && destination_is_advisory(destination),
     };
-    consumer->base.ignores_room = consumer->base.is_incidental = consumer->is_clients_own;
+    /* That is the client library's watch on temporary destinations. */
+    consumer->base.ignores_room = consumer->base.is_incidental;
     int rc = open_in_core(consumer, info, destination, err);
     if (rc != 0) {
         free(consumer);
@@ -149,15 +151,15 @@ static int add_consumer(struct connection *connection, const struct wire_command
     }
     TABLE_ADD(by_key, connection->consumers, &consumer->key, sizeof consumer->key, consumer);
     jms_session_join(connection, consumer->key.session, SESSION_CONSUMERS, &consumer->in_session);
-    connection->has_consumed |= !consumer->is_clients_own && !consumer->is_browser;
+    connection->has_consumed |= !consumer->base.is_incidental && !consumer->is_browser;
     if (destination_is_advisory(destination))
         advisories_catch_up(connection->server, consumer->base.consumer, destination);
     else
         presence_begin(connection->server, &consumer->presence, command, &destination);
     set_prefetch(consumer, info->prefetch);
-    if (consumer->is_restored && info->prefetch == 0 && consumer->is_clients_own)
+    if (consumer->is_restored && info->prefetch == 0 && consumer->base.is_incidental)
         reset_note_hold(connection);
-    consumer->may_be_held = consumer->is_restored && info->prefetch == 0 && !consumer->is_clients_own;
+    consumer->may_be_held = consumer->is_restored && info->prefetch == 0 && !consumer->base.is_incidental;
     return 0;
 }
 
@@ -286,7 +288,7 @@ void connection_remove_consumers(struct connection *connection, const struct rem
     }
     size_t count = 0;
     for (each = NULL; (each = next_covered(connection, &remove->id, each)) != NULL;)
-        count += !each->is_clients_own;
+        count += !each->base.is_incidental;
     while ((each = next_covered(connection, &remove->id, NULL)) != NULL)
         remove_consumer(each, remove->last_delivered, count > 1, quietly);
 }

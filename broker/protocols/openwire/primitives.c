@@ -22,18 +22,6 @@ enum primitive {
 
 static struct value read_value(struct cursor *cursor, struct property *property, unsigned depth);
 
-static struct bytes read_bytes(struct cursor *cursor, size_t size_size)
-{
-    size_t size = cursor_integer(cursor, size_size);
-    const uint8_t *data = cursor_take(cursor, size);
-    return (struct bytes){data, data != NULL ? size : 0};
-}
-
-static struct value integer_of(int64_t integer)
-{
-    return (struct value){VALUE_INTEGER, .integer = integer};
-}
-
 static struct value read_real(struct cursor *cursor, bool is_double)
 {
     union {
@@ -62,7 +50,7 @@ static struct value read_nested(struct cursor *cursor, bool is_map, unsigned dep
     cursor->overrun |= depth == PROPERTY_DEPTH_MAX || (count < 0 && !is_map);
     for (struct property dropped; count > 0 && !cursor->overrun; count--) {
         if (is_map)
-            read_bytes(cursor, 2);
+            cursor_sized(cursor, 2);
         read_value(cursor, &dropped, depth + 1);
     }
     return (struct value){VALUE_DATA, .bytes = {start, (size_t)(cursor->data - start)}};
@@ -76,23 +64,23 @@ static struct value read_value(struct cursor *cursor, struct property *property,
     case PRIMITIVE_FLAG:
         return (struct value){VALUE_FLAG, .flag = cursor_u8(cursor) != 0};
     case PRIMITIVE_BYTE:
-        return integer_of((int8_t)cursor_u8(cursor));
+        return value_of_integer((int8_t)cursor_u8(cursor));
     case PRIMITIVE_CHARACTER:
         return read_character(cursor, property);
     case PRIMITIVE_SHORT:
-        return integer_of((int16_t)cursor_u16(cursor));
+        return value_of_integer((int16_t)cursor_u16(cursor));
     case PRIMITIVE_INT:
-        return integer_of((int32_t)cursor_u32(cursor));
+        return value_of_integer((int32_t)cursor_u32(cursor));
     case PRIMITIVE_LONG:
-        return integer_of((int64_t)cursor_u64(cursor));
+        return value_of_integer((int64_t)cursor_u64(cursor));
     case PRIMITIVE_DOUBLE:
     case PRIMITIVE_FLOAT:
         return read_real(cursor, type == PRIMITIVE_DOUBLE);
     case PRIMITIVE_STRING:
     case PRIMITIVE_BIG_STRING:
-        return (struct value){VALUE_TEXT, .bytes = read_bytes(cursor, type == PRIMITIVE_STRING ? 2 : 4)};
+        return value_of_text(cursor_sized(cursor, type == PRIMITIVE_STRING ? 2 : 4));
     case PRIMITIVE_BYTES:
-        return (struct value){VALUE_DATA, .bytes = read_bytes(cursor, 4)};
+        return (struct value){VALUE_DATA, .bytes = cursor_sized(cursor, 4)};
     case PRIMITIVE_MAP:
     case PRIMITIVE_LIST:
         return read_nested(cursor, type == PRIMITIVE_MAP, depth);
@@ -116,7 +104,7 @@ bool primitives_next(struct property_reader *reader, struct property *property)
         return false;
     reader->left--;
     const uint8_t *start = reader->cursor.data;
-    property->name = read_bytes(&reader->cursor, 2);
+    property->name = cursor_sized(&reader->cursor, 2);
     property->value = read_value(&reader->cursor, property, 0);
     property->encoded = (struct bytes){start, (size_t)(reader->cursor.data - start)};
     return !reader->cursor.overrun;
@@ -184,7 +172,7 @@ void primitives_add(struct buffer *map, struct bytes name, struct value value)
 
 void primitives_add_text(struct buffer *map, const char *name, const char *text)
 {
-    primitives_add(map, bytes_of_text(name), (struct value){VALUE_TEXT, .bytes = bytes_of_text(text)});
+    primitives_add(map, bytes_of_text(name), value_of_text(bytes_of_text(text)));
 }
 
 void primitives_add_long(struct buffer *map, const char *name, int64_t value)

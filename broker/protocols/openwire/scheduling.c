@@ -17,14 +17,6 @@ enum {
     CRON,
 };
 
-static char *terminate(struct bytes text, struct arena *arena)
-{
-    char *copy = arena_allocate(arena, text.size + 1);
-    ASSERT(copy != NULL);
-    put_u8(put_bytes((uint8_t *)copy, text.data, text.size), 0);
-    return copy;
-}
-
 static int read_schedule(struct schedule *schedule, struct bytes properties, struct arena *arena,
                          struct error *err)
 {
@@ -39,7 +31,7 @@ static int read_schedule(struct schedule *schedule, struct bytes properties, str
         property.value.type != VALUE_NULL) {
         if (property.value.type != VALUE_TEXT)
             return error_set(err, ERR_INVALID, "%s must be a string", names[CRON]);
-        schedule->cron = terminate(property.value.bytes, arena);
+        schedule->cron = arena_copy_text(arena, property.value.bytes);
     }
     /* As in ActiveMQ, the first period is waited for too, unless there is a delay. */
     schedule->delay_ms = (uint64_t)(numbers[DELAY] != 0 ? numbers[DELAY] : numbers[PERIOD]);

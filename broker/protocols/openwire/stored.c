@@ -47,8 +47,7 @@ struct value stored_text(struct bytes java_text, struct arena *arena)
 {
     if (java_text.data == NULL)
         return (struct value){0};
-    return java_text_is_plain(java_text) ? (struct value){VALUE_TEXT, .bytes = java_text}
-                                         : join("", java_text, "", arena);
+    return java_text_is_plain(java_text) ? value_of_text(java_text) : join("", java_text, "", arena);
 }
 
 struct value stored_message_id(const struct wire_message_id *id, struct arena *arena)
@@ -120,7 +119,7 @@ static struct value find_header(const struct wire_message *message, const char *
     if (strcmp(name, "JMSXGroupID") == 0)
         return stored_text(message->group, arena);
     if (strcmp(name, "JMSXGroupSeq") == 0)
-        return (struct value){VALUE_INTEGER, .integer = message->group_sequence};
+        return value_of_integer(message->group_sequence);
     if (strcmp(name, "JMSXUserID") == 0)
         return stored_text(message->user, arena);
     if (strcmp(name, "JMSReplyTo") == 0)
@@ -128,7 +127,7 @@ static struct value find_header(const struct wire_message *message, const char *
     if (strcmp(name, "JMSDestination") == 0)
         return stored_destination(&message->destination, "://", arena);
     if (strcmp(name, "JMSActiveMQBrokerInTime") == 0)
-        return (struct value){VALUE_INTEGER, .integer = message->broker_in_ms};
+        return value_of_integer(message->broker_in_ms);
     return (struct value){0};
 }
 

@@ -1,5 +1,6 @@
 /* A JMS message as other protocols' consumers get it. */
 #include "broker/protocols/inflate.h"
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
@@ -7,70 +8,20 @@
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
 
-/* Encoded messages that follow one another merge into one. */
-static void append_packed(struct buffer *out, const Native__Properties *properties)
-{
-    native__properties__pack(properties, buffer_extend(out, native__properties__get_packed_size(properties)));
-}
-
-static char *terminate(struct bytes text)
-{
-    char *copy = memory_zeroed(text.size + 1);
-    put_bytes((uint8_t *)copy, text.data, text.size);
-    return copy;
-}
-
-static void set_value(Native__Property *item, struct value value)
-{
-    if (value.type == VALUE_FLAG) {
-        item->value_case = NATIVE__PROPERTY__VALUE_FLAG;
-        item->flag = value.flag;
-    } else if (value.type == VALUE_INTEGER) {
-        item->value_case = NATIVE__PROPERTY__VALUE_INTEGER;
-        item->integer = value.integer;
-    } else if (value.type == VALUE_REAL) {
-        item->value_case = NATIVE__PROPERTY__VALUE_REAL;
-        item->real = value.real;
-    } else if (value.type == VALUE_TEXT && memchr(value.bytes.data, 0, value.bytes.size) == NULL) {
-        item->value_case = NATIVE__PROPERTY__VALUE_TEXT;
-        item->text = terminate(value.bytes);
-    } else {
-        item->value_case = NATIVE__PROPERTY__VALUE_DATA;
-        item->data = (ProtobufCBinaryData){value.bytes.size, (uint8_t *)value.bytes.data};
-    }
-}
-
-static void add_property(struct buffer *out, struct bytes name, struct value value)
-{
-    if (value.type == VALUE_NULL)
-        return;
-    Native__Property item = NATIVE__PROPERTY__INIT;
-    Native__Properties one = NATIVE__PROPERTIES__INIT;
-    item.name = terminate(name);
-    set_value(&item, value);
-    one.n_items = 1;
-    one.items = (Native__Property *[]){&item};
-    append_packed(out, &one);
-    free(item.name);
-    if (item.value_case == NATIVE__PROPERTY__VALUE_TEXT)
-        free(item.text);
-}
-
 static void add_properties(struct buffer *out, const struct wire_message *message, struct arena *arena)
 {
-    add_property(out, bytes_of_text("JMSMessageID"), stored_message_id(&message->id, arena));
-    add_property(out, bytes_of_text("JMSCorrelationID"), stored_text(message->correlation_id, arena));
-    add_property(out, bytes_of_text("JMSType"), stored_text(message->jms_type, arena));
-    add_property(out, bytes_of_text("JMSReplyTo"), stored_destination(&message->reply_to, ":", arena));
-    add_property(out, bytes_of_text("JMSXGroupID"), stored_text(message->group, arena));
+    neutral_append(out, bytes_of_text("JMSMessageID"), stored_message_id(&message->id, arena));
+    neutral_append(out, bytes_of_text("JMSCorrelationID"), stored_text(message->correlation_id, arena));
+    neutral_append(out, bytes_of_text("JMSType"), stored_text(message->jms_type, arena));
+    neutral_append(out, bytes_of_text("JMSReplyTo"), stored_destination(&message->reply_to, ":", arena));
+    neutral_append(out, bytes_of_text("JMSXGroupID"), stored_text(message->group, arena));
     if (message->group_sequence != 0)
-        add_property(out, bytes_of_text("JMSXGroupSeq"),
-                     (struct value){VALUE_INTEGER, .integer = message->group_sequence});
+        neutral_append(out, bytes_of_text("JMSXGroupSeq"), value_of_integer(message->group_sequence));
     struct property_reader reader = primitives_read(message->properties);
     for (struct property property; primitives_next(&reader, &property); arena_reset(arena)) {
         struct value value = property.value;
-        add_property(out, stored_text(property.name, arena).bytes,
-                     value.type == VALUE_TEXT ? stored_text(value.bytes, arena) : value);
+        neutral_append(out, stored_text(property.name, arena).bytes,
+                       value.type == VALUE_TEXT ? stored_text(value.bytes, arena) : value);
     }
 }
 
@@ -137,16 +88,16 @@ struct blob *stored_to_native(const struct envelope *envelope, struct bytes payl
     add_properties(&head, &command.message, &arena);
     arena_reset(&arena);
 
-    Native__Properties rest = NATIVE__PROPERTIES__INIT;
     struct bytes body = command.message.content;
-    rest.body_type = body_type_of(&command);
+    bool stays_compressed = false;
+    neutral_set_body_type(&head, body_type_of(&command));
     if (command.message.is_compressed && body.size > 0) {
-        size_t room = max_size - MINIMUM(max_size, head.size + native__properties__get_packed_size(&rest));
-        rest.compressed = !inflate_body(&inflated, &command, room);
-        body = rest.compressed ? body : buffer_bytes(&inflated);
+        stays_compressed = !inflate_body(&inflated, &command, max_size - MINIMUM(max_size, head.size));
+        body = stays_compressed ? body : buffer_bytes(&inflated);
     }
-    append_packed(&head, &rest);
-    bool is_text = command.type == TYPE_TEXT_MESSAGE && !rest.compressed;
+    if (stays_compressed)
+        neutral_set_compressed(&head);
+    bool is_text = command.type == TYPE_TEXT_MESSAGE && !stays_compressed;
     struct blob *result = assemble(buffer_bytes(&head), is_text ? without_size(body) : body, is_text);
     *properties_size = (uint32_t)head.size;
     buffer_release(&head);

@@ -3,7 +3,6 @@
 #include "broker/protocols/openwire/primitives.h"
 
 #define MAGIC 0x4163746976654d51 /* "ActiveMQ" */
-#define YEAR_MS (365ULL * 24 * 3600 * 1000)
 
 enum {
     SIZE_PREFIX = 4,
@@ -125,28 +124,27 @@ static void write_keep_alive(struct client *client, struct chain *out)
 
 /* A ConnectionError would reach the application's exception listener, where a failover should go unnoticed.
  */
-static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
+static void say_farewell(struct client *client, struct chain *out)
 {
-    if (parting == PARTING_FAULT)
-        connection_say_why(connection_of(client), out, reason);
+    if (client->parting == PARTING_FAULT)
+        connection_say_why(connection_of(client), out, client->reason);
 }
 
-static void greet(struct client *client, bool is_accepted)
+static void greet(struct client *client)
 {
     struct connection *connection = connection_of(client);
     connection->server = client->server;
     list_init(&connection->transactions);
     list_init(&connection->withheld);
-    if (is_accepted)
+    if (!client->is_surplus)
         openwire_write_greeting(client_output(client), connection->server->inactivity_ms,
                                 max_frame_size(connection));
 }
 
-static void release(struct client *client, enum parting parting, const char *reason)
+static void release(struct client *client)
 {
     struct connection *connection = connection_of(client);
-    (void)reason;
-    connection_leave(connection, LAST_DELIVERED_UNKNOWN, parting == PARTING_BLAMELESS);
+    connection_leave(connection, LAST_DELIVERED_UNKNOWN, client->parting == PARTING_BLAMELESS);
     timer_free(connection->reset.timer);
     timer_free(connection->reset.hold_timer);
 }

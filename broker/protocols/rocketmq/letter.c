@@ -169,7 +169,7 @@ static struct blob *to_native(const struct envelope *envelope, struct bytes payl
     struct buffer head = {0};
     struct buffer inflated = {0};
     for (struct bytes name, value; next_property(&letter.properties, &name, &value);)
-        neutral_add(&head, name, (struct value){VALUE_TEXT, .bytes = value});
+        neutral_add(&head, name, value_of_text(value));
     if (letter.system_flags & LETTER_IS_COMPRESSED) {
         if (inflate(&inflated, &letter, max_size - MINIMUM(max_size, head.size)))
             letter.body = buffer_bytes(&inflated);

@@ -122,9 +122,9 @@ bool request_json_number(const json_t *object, const char *key, int64_t *number)
     const json_t *json = json_object_get(object, key);
     struct value value = {VALUE_REAL, .real = json_real_value(json)};
     if (json_is_integer(json))
-        value = (struct value){VALUE_INTEGER, .integer = json_integer_value(json)};
+        value = value_of_integer(json_integer_value(json));
     else if (json_is_string(json))
-        value = (struct value){VALUE_TEXT, .bytes = bytes_of_text(json_string_value(json))};
+        value = value_of_text(bytes_of_text(json_string_value(json)));
     else if (!json_is_real(json))
         return json == NULL || json_is_null(json);
     return value_to_integer(value, number);
@@ -196,7 +196,7 @@ static void on_room(struct client *client)
 }
 
 /* The protocol has no greeting, so a connection is admitted from the start. */
-static void open_connection(struct client *client, bool is_accepted)
+static void open_connection(struct client *client)
 {
     struct rocketmq_connection *connection = connection_of(client);
     struct address peer = {0};
@@ -206,20 +206,18 @@ static void open_connection(struct client *client, bool is_accepted)
     address_parse(&peer, socket_peer(client_socket(client)), 0, &ignored);
     connection->address = letter_host_of(&peer);
     client->timeout_ms = connection->server->config.client_timeout_ms;
-    if (is_accepted && (client->host->is_draining || !session_admit(&client->session)))
+    if (!client->is_surplus && (client->host->is_draining || !session_admit(&client->session)))
         client_close(client, PARTING_DISMISSED, "");
 }
 
-static void say_farewell(struct client *client, struct chain *out, enum parting parting, const char *reason)
+static void say_farewell(struct client *client, struct chain *out)
 {
-    (void)parting;
-    readings_abandon(connection_of(client), out, reason);
+    readings_abandon(connection_of(client), out, client->reason);
 }
 
-static void release_connection(struct client *client, enum parting parting, const char *reason)
+static void release_connection(struct client *client)
 {
-    (void)parting;
-    readings_abandon(connection_of(client), NULL, reason);
+    readings_abandon(connection_of(client), NULL, client->reason);
     roster_leave_all(connection_of(client));
 }
 

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define YEAR_MS (365ULL * 24 * 3600 * 1000)
-
 enum {
     HEARTBEAT_LEAST_MS = 200
 };
@@ -118,12 +116,6 @@ static void write_connected(struct stomp_connection *connection, const struct st
     stomp_answer(connection);
 }
 
-static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
-{
-    const char *text = stomp_header(frame, name);
-    return bytes_of_text(text != NULL ? text : "");
-}
-
 static int on_connect(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     struct client *client = &connection->client;
@@ -137,14 +129,16 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
         rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
     if (rc != 0)
         return rc;
-    rc = client_log_in(client, header_bytes(frame, "login"), header_bytes(frame, "passcode"), err);
+    rc =
+        client_log_in(client, stomp_header_bytes(frame, "login"), stomp_header_bytes(frame, "passcode"), err);
     if (rc == ERR_BUSY)
         return rc;
     if (!session_admit(&client->session))
         return error_set(err, ERR_INVALID, "the broker is no longer the master");
     if (rc != 0)
         return rc;
-    snprintf(connection->name, sizeof connection->name, "ID:tandemq-%016" PRIx64, loop_random(client->host->loop));
+    snprintf(connection->name, sizeof connection->name, "ID:tandemq-%016" PRIx64,
+             loop_random(client->host->loop));
     client_id = client_id != NULL && client_id[0] != '\0' ? client_id : connection->name;
     rc = session_claim_client_id(&client->session, client_id, err);
     if (rc != 0)
@@ -209,7 +203,8 @@ static int on_commit_or_abort(struct stomp_connection *connection, const struct 
 }
 
 /* A client that waits for the receipt reads all that comes before it. */
-static int on_disconnect(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
+static int on_disconnect(struct stomp_connection *connection, const struct stomp_frame *frame,
+                         struct error *err)
 {
     (void)err;
     for (struct stomp_subscription *each = connection->subscriptions; each != NULL; each = each->by_id.next)

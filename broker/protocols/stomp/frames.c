@@ -173,3 +173,9 @@ void stomp_end_head(struct buffer *out)
 {
     buffer_append(out, "\n", 1);
 }
+
+struct bytes stomp_header_bytes(const struct stomp_frame *frame, const char *name)
+{
+    const char *text = stomp_header(frame, name);
+    return bytes_of_text(text != NULL ? text : "");
+}

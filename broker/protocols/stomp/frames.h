@@ -46,6 +46,8 @@ int stomp_frame_read(struct stomp_frame *frame, struct stomp_progress *progress,
 
 /* The first header of that name, or NULL. */
 const char *stomp_header(const struct stomp_frame *frame, const char *name);
+/* The same, but empty if there is none. */
+struct bytes stomp_header_bytes(const struct stomp_frame *frame, const char *name);
 /* False unless it is all digits, and fits. */
 bool stomp_parse_number(const char *text, uint64_t *number);
 /* Cuts the spaces off both ends, in place. */

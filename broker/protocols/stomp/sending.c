@@ -43,7 +43,7 @@ static const char *property_for(const char *header)
 
 static struct value text_value(const char *text)
 {
-    return text != NULL ? (struct value){VALUE_TEXT, .bytes = bytes_of_text(text)} : (struct value){0};
+    return text != NULL ? value_of_text(bytes_of_text(text)) : (struct value){0};
 }
 
 static int add_property(struct buffer *out, const char *name, struct value value, struct error *err)
@@ -84,7 +84,7 @@ static int read_signed(const struct stomp_frame *frame, const char *name, struct
         return 0;
     if (!stomp_parse_number(text + (text[0] == '-'), &size))
         return error_set(err, ERR_INVALID, "the header %s must be an integer", name);
-    *number = (struct value){VALUE_INTEGER, .integer = text[0] == '-' ? -(int64_t)size : (int64_t)size};
+    *number = value_of_integer(text[0] == '-' ? -(int64_t)size : (int64_t)size);
     return 0;
 }
 
@@ -210,12 +210,6 @@ static int store(struct stomp_connection *connection, struct send *send, struct 
     return client_send(client, send, err);
 }
 
-static struct bytes header_bytes(const struct stomp_frame *frame, const char *name)
-{
-    const char *text = stomp_header(frame, name);
-    return bytes_of_text(text != NULL ? text : "");
-}
-
 int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     uint8_t token[DEDUPLICATION_TOKEN_SIZE];
@@ -226,8 +220,9 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
                      .format = FORMAT_NATIVE,
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
         .connection = connection->client.id,
-        .token = deduplication_token(header_bytes(frame, DEDUPLICATION_HEADER),
-                                     header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
+        .token =
+            deduplication_token(stomp_header_bytes(frame, DEDUPLICATION_HEADER),
+                                stomp_header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
     };
     connection->server->payload.size = 0;
     int rc = client_check_send(&connection->client, false);

@@ -10,11 +10,13 @@ static struct stomp_connection *connection_of(struct client *client)
     return CONTAINER_OF(client, struct stomp_connection, client);
 }
 
-void stomp_write(struct stomp_connection *connection, struct chain *out, struct blob *owner, struct bytes body)
+void stomp_write(struct stomp_connection *connection, struct chain *out, struct blob *owner,
+                 struct bytes body)
 {
     struct bytes head = buffer_bytes(&connection->server->head);
     if (connection->client.websocket != NULL)
-        client_begin_message(&connection->client, out, head.size + body.size + 1, bytes_are_utf8(head) && bytes_are_utf8(body));
+        client_begin_message(&connection->client, out, head.size + body.size + 1,
+                             bytes_are_utf8(head) && bytes_are_utf8(body));
     put_bytes(chain_extend(out, head.size), head.data, head.size);
     if (body.size > 0)
         chain_add_part(out, owner, body);
@@ -23,7 +25,8 @@ void stomp_write(struct stomp_connection *connection, struct chain *out, struct 
 
 void stomp_answer(struct stomp_connection *connection)
 {
-    stomp_write(connection, client_answer(&connection->client, connection->server->head.size), NULL, (struct bytes){0});
+    stomp_write(connection, client_answer(&connection->client, connection->server->head.size), NULL,
+                (struct bytes){0});
 }
 
 static size_t count_line_ends(struct bytes data, size_t from)
@@ -38,7 +41,8 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
 {
     struct stomp_connection *connection = connection_of(client);
     struct stomp_frame *frame = &connection->server->frame;
-    size_t limit = client->session.client_id != NULL ? client->host->config.max_message_size : STOMP_HEAD_SIZE_MAX;
+    size_t limit =
+        client->session.client_id != NULL ? client->host->config.max_message_size : STOMP_HEAD_SIZE_MAX;
     *size = count_line_ends(data, 0);
     if (*size > 0)
         return 0;
@@ -72,16 +76,13 @@ static void write_heartbeat(struct client *client, struct chain *out)
     put_u8(chain_extend(out, 1), '\n');
 }
 
-static void open_connection(struct client *client, bool is_accepted)
+static void open_connection(struct client *client)
 {
-    (void)is_accepted;
     connection_of(client)->server = client->server;
 }
 
-static void release_connection(struct client *client, enum parting parting, const char *reason)
+static void release_connection(struct client *client)
 {
-    (void)parting;
-    (void)reason;
     stomp_release(connection_of(client));
 }
 
