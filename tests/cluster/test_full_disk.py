@@ -93,8 +93,17 @@ def test_spare_segments_are_given_up_if_that_lets_sends_resume(cluster, volume, 
     cluster.send(lines)
     broker = cluster.brokers["a" if role == "master" else "b"]
     wait_until(lambda: checkpoint_bytes(broker) > 3 * MIB, "the checkpoint")
+
+    def keep_short(file):
+        """A checkpoint that ends gives room back, perhaps before the broker has noticed the lack."""
+        excess = volume.free - RESERVE + MIB
+        has_noticed = "nearly full" in broker.process.log
+        if excess > 0 and not has_noticed:
+            os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, excess)
+        return has_noticed
+
     with (volume.path / "foreign").open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, volume.free - RESERVE + MIB)
+        wait_until(lambda: keep_short(file), "the broker to notice")
     broker.process.wait_for_log("has room again")
     expect_recovery(cluster, lines)
 
