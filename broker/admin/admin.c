@@ -225,8 +225,7 @@ int admin_open(struct admin **result, struct broker *broker, const struct broker
                struct error *err)
 {
     struct admin *admin = NEW(struct admin);
-    struct address address = {.port = config->http_port};
-    TEXT_COPY(address.host, config->common.host);
+    struct address address = address_of(config->common.host, config->http_port);
     json_set_alloc_funcs(memory_allocate, free);
     *admin = (struct admin){.broker = broker, .config = config, .host = broker_host(broker)};
     list_init(&admin->calls);

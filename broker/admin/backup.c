@@ -81,7 +81,6 @@ void serve_backup(struct call *call)
     session_await_commit(&call->session);
     struct backup_setup setup = {call->session.barrier, BACKUP_PATIENCE_MS, ignore_wake, NULL};
     if (backup_open(&download->backup, broker_store(call->admin->broker), &setup, &err) != 0) {
-        download->backup = NULL;
         call_fail(call, HTTP_CONFLICT, "%s", err.text);
         return;
     }

@@ -27,12 +27,8 @@ struct browse {
 static json_t *json_of_properties(const Native__Properties *properties)
 {
     json_t *object = json_object();
-    for (size_t i = 0; i < properties->n_items; i++) {
-        json_t *key = json_of_text(properties->items[i]->name);
-        json_object_set_new(object, json_string_value(key),
-                            json_of_value(neutral_value(properties->items[i])));
-        json_decref(key);
-    }
+    for (size_t i = 0; i < properties->n_items; i++)
+        json_set_value(object, properties->items[i]->name, neutral_value(properties->items[i]));
     return object;
 }
 

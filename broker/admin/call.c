@@ -16,6 +16,8 @@
 enum {
     POLL_MS = 2,
     TURN_MS = 10, /* for all calls together, between two polls */
+    LISTED_USUALLY = 100,
+    LISTED_MAX = 1000,
 };
 
 static void release_work(struct call *call)
@@ -187,6 +189,25 @@ bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_
     return false;
 }
 
+void call_answer_page(struct call *call, const struct paged_list *list, struct buffer *items)
+{
+    size_t total = items->size / list->item_size;
+    uint64_t offset;
+    uint64_t limit;
+    if (call_number(call, "offset", 0, UINT32_MAX, &offset) &&
+        call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit)) {
+        json_t *page = json_array();
+        if (list->page_max != 0)
+            limit = MINIMUM(limit, list->page_max);
+        if (list->compare != NULL && total > 1)
+            qsort(items->data, total, list->item_size, list->compare);
+        for (size_t i = offset; i < total && i < offset + limit; i++)
+            json_array_append_new(page, list->describe(call, items->data + i * list->item_size));
+        call_answer(call, HTTP_OK, json_pack("{so so}", "total", json_of_count(total), list->key, page));
+    }
+    buffer_release(items);
+}
+
 static bool parse_destination(struct destination *destination, const char *text)
 {
     if (strncmp(text, STREAM_PREFIX, strlen(STREAM_PREFIX)) != 0)
@@ -216,14 +237,13 @@ const char *call_vhost(const struct call *call)
 
 bool call_queue(struct call *call, struct destination *place, struct queue_facts *facts)
 {
-    struct destination destination;
     struct error err;
-    if (!call_destination(call, "destination", &destination))
+    if (!call_destination(call, "destination", place))
         return false;
-    *place = (struct destination){KIND_QUEUE, call_vhost(call), destination.name};
-    if (destination.kind != KIND_QUEUE)
+    place->vhost = call_vhost(call);
+    if (place->kind != KIND_QUEUE)
         call_fail(call, HTTP_BAD_REQUEST,
-                  destination.kind == KIND_STREAM
+                  place->kind == KIND_STREAM
                       ? "this is for queues; a stream keeps its messages by age and size"
                       : "only a queue holds messages");
     else if (session_check_queue(&call->session, *place, &err) != 0)

@@ -7,11 +7,6 @@
 #include "common/http/server.h"
 #include "common/json.h"
 
-enum {
-    LISTED_USUALLY = 100,
-    LISTED_MAX = 1000,
-};
-
 struct admin {
     struct broker *broker;
     const struct broker_config *config;
@@ -33,8 +28,7 @@ struct call {
     struct http_request *request;
     const struct admin_route *route;
     struct login login;
-    struct session
-        session; /* admitted if its route needs the master; without a user if that is open to all */
+    struct session session; /* admitted if its route needs the master; no user if that is open to all */
     struct bytes body;
     struct core *core; /* NULL unless its route needs the master */
 
@@ -83,9 +77,21 @@ bool call_queue(struct call *call, struct destination *place, struct queue_facts
 /* The core's space for `vhost`. */
 const char *call_vhost(const struct call *call);
 
-json_t *json_of_value(struct value value);
-/* Without its password and its signing key. */
-json_t *json_of_user(const struct user_spec *user);
+/* A list that is answered a page at a time, by the parameters `offset` and `limit`. */
+struct paged_list {
+    const char *key;
+    size_t item_size;
+    int (*compare)(const void *left, const void *right); /* optional */
+    json_t *(*describe)(const struct call *call, const void *item);
+    uint64_t page_max; /* optional: a page ends early after so many */
+};
+
+/* Ends the call, and releases the items. */
+void call_answer_page(struct call *call, const struct paged_list *list, struct buffer *items);
+
+void json_set_value(json_t *object, const char *name, struct value value);
+/* Never with its signing key. */
+json_t *json_of_user(const struct user_spec *user, bool with_password_hash);
 json_t *json_of_destination(struct destination destination);
 /* Null for a time of 0. */
 json_t *json_of_age(const struct admin *admin, uint64_t since_ms);

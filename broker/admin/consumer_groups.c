@@ -6,16 +6,10 @@ enum {
     OFFSETS_LISTED_MAX = 50000 /* a page ends early after so many */
 };
 
-struct group_page {
-    const struct stream *stream;
-    uint64_t offset;
-    uint64_t limit;
-    uint64_t total;
-    json_t *rows;
-};
-
-static json_t *json_of_consumer_group(const struct stream *stream, const struct consumer_group *group)
+static json_t *json_of_consumer_group(const struct call *call, const void *item)
 {
+    const struct stream *stream = call->work;
+    const struct consumer_group *group = *(const struct consumer_group *const *)item;
     struct consumer_group_facts facts = consumer_group_inspect(group);
     json_t *offsets = json_array();
     for (uint32_t i = 0; i < stream_inspect(stream).partitions; i++) {
@@ -26,24 +20,22 @@ static json_t *json_of_consumer_group(const struct stream *stream, const struct 
                      "members", json_of_count(facts.members), "offsets", offsets);
 }
 
-static void add_group(void *arg, const struct consumer_group *group)
+static void add_group(void *items, const struct consumer_group *group)
 {
-    struct group_page *page = arg;
-    if (page->total++ >= page->offset && json_array_size(page->rows) < page->limit)
-        json_array_append_new(page->rows, json_of_consumer_group(page->stream, group));
+    buffer_append(items, &group, sizeof(void *));
 }
 
 void serve_consumer_groups(struct call *call)
 {
-    struct group_page page = {.stream = call_stream(call, RIGHT_ANY)};
-    if (page.stream == NULL || !call_number(call, "offset", 0, UINT32_MAX, &page.offset) ||
-        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &page.limit))
+    struct stream *stream = call_stream(call, RIGHT_ANY);
+    struct buffer items = {0};
+    if (stream == NULL)
         return;
-    page.limit = MINIMUM(page.limit, (uint64_t)OFFSETS_LISTED_MAX / stream_inspect(page.stream).partitions);
-    page.rows = json_array();
-    consumer_groups_visit(page.stream, add_group, &page);
-    call_answer(call, HTTP_OK,
-                json_pack("{so so}", "total", json_of_count(page.total), "consumer_groups", page.rows));
+    struct paged_list paged = {"consumer_groups", sizeof(void *), NULL, json_of_consumer_group,
+                               OFFSETS_LISTED_MAX / stream_inspect(stream).partitions};
+    call->work = stream;
+    consumer_groups_visit(stream, add_group, &items);
+    call_answer_page(call, &paged, &items);
 }
 
 /* The partitions from `from` up to `until` go to their `first` offset, their `end`, or to `offset`. */
@@ -82,10 +74,9 @@ static bool read_seek(struct call *call, const struct stream *stream, struct see
 static const char *call_group_name(struct call *call)
 {
     const char *name = http_parameter(call->request, "name");
-    if (name == NULL || name[0] == '\0')
-        call_fail(call, HTTP_BAD_REQUEST, "name is required");
-    else
+    if (name != NULL && name[0] != '\0')
         return name;
+    call_fail(call, HTTP_BAD_REQUEST, "name is required");
     return NULL;
 }
 

@@ -2,7 +2,6 @@
 #include "broker/admin/document.h"
 #include "broker/admin/fields.h"
 #include "broker/admin/streams.h"
-#include "broker/admin/unsupported.h"
 #include "broker/core/stream/stream.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -131,14 +130,13 @@ void serve_export(struct call *call)
 /* A large document takes long to parse, and to free, so a worker does both. */
 struct import {
     struct job job;
-    struct worker *worker;
     struct blob *text;
     json_t *document;
     struct error err;
     struct unsupported unsupported;
     bool is_parsed;
     struct job cleanup;
-    struct taking taking;
+    struct import_pass pass;
     unsigned kind;
     size_t index;
 };
@@ -156,26 +154,20 @@ static void note_parsed(void *arg)
     ((struct import *)arg)->is_parsed = true;
 }
 
-static void free_document(void *arg)
+static void free_contents(void *arg)
 {
     struct import *import = arg;
-    json_decref(import->taking.planned);
+    json_decref(import->pass.planned);
     json_decref(import->unsupported.names);
     json_decref(import->document);
-}
-
-static void free_import(void *arg)
-{
-    struct import *import = arg;
     blob_unref(import->text);
-    free(import);
 }
 
 static void release_import(struct call *call)
 {
     struct import *import = call->work;
-    import->cleanup = (struct job){.run = free_document, .done = free_import, .arg = import};
-    worker_submit(import->worker, &import->cleanup);
+    import->cleanup = (struct job){.run = free_contents, .done = free, .arg = import};
+    worker_submit(call->admin->parser, &import->cleanup);
 }
 
 /* SECTIONS if it has no such list. RabbitMQ's users have hashes of another kind. */
@@ -184,7 +176,7 @@ static unsigned kind_named(const struct import *import, const char *key)
     unsigned kind = 0;
     while (kind < SECTIONS && strcmp(document_sections[kind], key) != 0)
         kind++;
-    return import->taking.is_own || kind != DEFINED_USER ? kind : SECTIONS;
+    return import->pass.is_own || kind != DEFINED_USER ? kind : SECTIONS;
 }
 
 static json_t *list_of(const struct import *import, unsigned kind)
@@ -197,7 +189,7 @@ static int check_outline(struct import *import, struct error *err)
 {
     json_t *document = import->document;
     const json_t *version = json_object_get(document, DOCUMENT_VERSION_KEY);
-    import->taking.is_own = version != NULL;
+    import->pass.is_own = version != NULL;
     if (version != NULL && json_integer_value(version) != DOCUMENT_VERSION)
         return error_set(err, ERR_INVALID, "this release reads version %d of the document", DOCUMENT_VERSION);
     if (version == NULL && json_object_get(document, "rabbit_version") == NULL &&
@@ -236,20 +228,20 @@ static void answer_import(struct call *call)
 static int take_next(struct import *import, struct error *err)
 {
     json_t *item = json_array_get(list_of(import, import->kind), import->index++);
-    int rc = item != NULL ? document_take(&import->taking, import->kind, item, err) : 0;
+    int rc = item != NULL ? document_take(&import->pass, import->kind, item, err) : 0;
     if (rc != 0)
         return error_wrap(err, rc, "%s: item %zu of %s (%.100s)",
-                          import->taking.only_checks ? "nothing is imported"
-                                                     : "the import has stopped part-way",
+                          import->pass.only_checks ? "nothing is imported"
+                                                   : "the import has stopped part-way",
                           import->index, document_sections[import->kind],
                           json_text_at(item, "name", json_text_at(item, "source", "")));
     if (item == NULL) {
         import->index = 0;
         import->kind++;
     }
-    if (import->kind == SECTIONS && import->taking.only_checks) {
+    if (import->kind == SECTIONS && import->pass.only_checks) {
         import->kind = 0;
-        import->taking.only_checks = false;
+        import->pass.only_checks = false;
     }
     return 0;
 }
@@ -272,11 +264,11 @@ static void step_import(struct call *call)
 
 static void choose_vhost(struct import *import, const char *given)
 {
-    struct taking *taking = &import->taking;
-    taking->is_vhost_given = given != NULL && given[0] != '\0';
-    taking->vhost = taking->is_vhost_given ? given
-                    : taking->is_own       ? "/"
-                                           : json_text_at(import->document, "original_vhost_name", NULL);
+    struct import_pass *pass = &import->pass;
+    pass->is_vhost_given = given != NULL && given[0] != '\0';
+    pass->vhost = pass->is_vhost_given ? given
+                  : pass->is_own       ? "/"
+                                       : json_text_at(import->document, "original_vhost_name", NULL);
 }
 
 static void refuse_unsupported(struct call *call)
@@ -315,11 +307,10 @@ void serve_import(struct call *call)
     import->job = (struct job){.run = parse, .done = note_parsed, .arg = import};
     if (call->admin->parser == NULL)
         call->admin->parser = worker_new(call->admin->host->loop, "parser");
-    import->worker = call->admin->parser;
     import->text = blob_copy(call->body);
-    import->taking = (struct taking){call->admin, call->core, json_object(), .only_checks = true};
+    import->pass = (struct import_pass){call->admin, call->core, json_object(), .only_checks = true};
     call->work = import;
     call->release = release_import;
-    worker_submit(import->worker, &import->job);
+    worker_submit(call->admin->parser, &import->job);
     call_go_on(call, await_document);
 }

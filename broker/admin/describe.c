@@ -12,7 +12,7 @@ const char *const document_sections[SECTIONS] = {
     [SECTION_STREAMS] = "streams",
 };
 
-json_t *json_of_value(struct value value)
+static json_t *json_of_value(struct value value)
 {
     json_t *text =
         value.type == VALUE_TEXT
@@ -33,7 +33,7 @@ json_t *json_of_value(struct value value)
     }
 }
 
-static void set_value(json_t *object, const char *name, struct value value)
+void json_set_value(json_t *object, const char *name, struct value value)
 {
     json_t *key = json_of_text(name);
     json_object_set_new(object, json_string_value(key), json_of_value(value));
@@ -48,16 +48,9 @@ static json_t *json_of_arguments(struct buffer *table)
     for (struct field field; table_next(&cursor, &field);) {
         short_text name;
         *put_bytes((uint8_t *)name, field.name.data, field.name.size) = '\0';
-        set_value(object, name, field.value);
+        json_set_value(object, name, field.value);
     }
     buffer_release(table);
-    return object;
-}
-
-static json_t *describe_user(const struct user_spec *user)
-{
-    json_t *object = json_of_user(user);
-    json_object_set_new(object, "password_hash", json_of_text(user->password_hash));
     return object;
 }
 
@@ -85,7 +78,7 @@ static json_t *describe_binding(const struct binding_spec *binding)
 {
     json_t *arguments = json_object();
     for (size_t i = 0; i < binding->condition_count; i++)
-        set_value(arguments, binding->conditions[i].name, binding->conditions[i].value);
+        json_set_value(arguments, binding->conditions[i].name, binding->conditions[i].value);
     return json_pack("{ss ss ss ss so so}", "source", binding->exchange.name, "vhost",
                      vhost_to_text(binding->exchange.vhost), "destination", binding->target,
                      "destination_type", binding->leads_to_exchange ? "exchange" : "queue", "routing_key",
@@ -104,7 +97,7 @@ json_t *document_describe(enum definition_kind kind, const struct defined *defin
 {
     switch (kind) {
     case DEFINED_USER:
-        return describe_user(defined->user);
+        return json_of_user(defined->user, true);
     case DEFINED_QUEUE:
         return describe_queue(defined->address, defined->queue);
     case DEFINED_TOPIC:

@@ -8,19 +8,10 @@
 #include "common/log.h"
 #include "common/memory.h"
 
-/* Each is bounded by the core's limit on its kind. */
 struct queue_list {
     const char *match;
     const struct user *user;
-    struct queue_stats *at;
-    size_t count;
-    size_t capacity;
-};
-
-struct consumer_list {
-    struct consumer_stats *at;
-    size_t count;
-    size_t capacity;
+    struct buffer items; /* bounded by the core's limit on queues */
 };
 
 static bool may_see(const struct user *user, const struct queue_stats *queue)
@@ -28,22 +19,17 @@ static bool may_see(const struct user *user, const struct queue_stats *queue)
     struct error ignored;
     if (user_is_monitor(user))
         return true;
-    if (queue->destination.kind == KIND_QUEUE)
-        return user_check(user, RIGHT_ANY,
-                          (struct destination){KIND_QUEUE, queue->destination.vhost, queue->destination.name},
-                          &ignored) == 0;
-    return queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL &&
+    bool is_one_topic = queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL;
+    return (queue->destination.kind == KIND_QUEUE || is_one_topic) &&
            user_check(user, RIGHT_ANY, queue->destination, &ignored) == 0;
 }
 
 static void add_queue(void *arg, const struct queue_stats *queue)
 {
     struct queue_list *list = arg;
-    if ((list->match != NULL && strcasestr(queue->destination.name, list->match) == NULL) ||
-        !may_see(list->user, queue))
-        return;
-    GROW(list->at, list->capacity, list->count + 1);
-    list->at[list->count++] = *queue;
+    if ((list->match == NULL || strcasestr(queue->destination.name, list->match) != NULL) &&
+        may_see(list->user, queue))
+        buffer_append(&list->items, queue, sizeof *queue);
 }
 
 static int compare_queues(const void *left, const void *right)
@@ -54,8 +40,9 @@ static int compare_queues(const void *left, const void *right)
     return order != 0 ? order : (a->id > b->id) - (a->id < b->id);
 }
 
-static json_t *json_of_queue(struct call *call, const struct queue_stats *queue)
+static json_t *json_of_queue(const struct call *call, const void *item)
 {
+    const struct queue_stats *queue = item;
     json_t *subscription =
         queue->subscription == NULL
             ? json_null()
@@ -72,27 +59,16 @@ static json_t *json_of_queue(struct call *call, const struct queue_stats *queue)
 
 void serve_destinations(struct call *call)
 {
+    static const struct paged_list paged = {"destinations", sizeof(struct queue_stats), compare_queues,
+                                            .describe = json_of_queue};
     struct queue_list list = {.match = http_parameter(call->request, "match"), .user = call->session.user};
-    uint64_t offset;
-    uint64_t limit;
-    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
-        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
-        return;
     queues_visit_stats(call->core, add_queue, &list);
-    if (list.count > 1)
-        qsort(list.at, list.count, sizeof *list.at, compare_queues);
-    json_t *page = json_array();
-    for (size_t i = offset; i < list.count && i < offset + limit; i++)
-        json_array_append_new(page, json_of_queue(call, &list.at[i]));
-    free(list.at);
-    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)list.count, "destinations", page));
+    call_answer_page(call, &paged, &list.items);
 }
 
-static void add_consumer(void *arg, const struct consumer_stats *consumer)
+static void add_consumer(void *items, const struct consumer_stats *consumer)
 {
-    struct consumer_list *list = arg;
-    GROW(list->at, list->capacity, list->count + 1);
-    list->at[list->count++] = *consumer;
+    buffer_append(items, consumer, sizeof *consumer);
 }
 
 /* The one that sits on the oldest message is the slowest. */
@@ -105,28 +81,22 @@ static int compare_consumers(const void *left, const void *right)
     return a_ms != b_ms ? (a_ms > b_ms) - (a_ms < b_ms) : strcmp(a->label, b->label);
 }
 
+static json_t *json_of_consumer(const struct call *call, const void *item)
+{
+    const struct consumer_stats *consumer = item;
+    return json_pack("{so so so so so}", "peer", json_of_text(consumer->label), "destination",
+                     json_of_destination(consumer->destination), "unacknowledged",
+                     json_of_count(consumer->unacknowledged), "waiting", json_of_count(consumer->waiting),
+                     "oldest_age_ms", json_of_age(call->admin, consumer->oldest_ms));
+}
+
 void serve_consumers(struct call *call)
 {
-    struct consumer_list list = {0};
-    uint64_t offset;
-    uint64_t limit;
-    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
-        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
-        return;
-    consumers_visit_stats(call->core, add_consumer, &list);
-    if (list.count > 1)
-        qsort(list.at, list.count, sizeof *list.at, compare_consumers);
-    json_t *page = json_array();
-    for (size_t i = offset; i < list.count && i < offset + limit; i++) {
-        const struct consumer_stats *each = &list.at[i];
-        json_array_append_new(page, json_pack("{so so sI sI so}", "peer", json_of_text(each->label),
-                                              "destination", json_of_destination(each->destination),
-                                              "unacknowledged", (json_int_t)each->unacknowledged, "waiting",
-                                              (json_int_t)each->waiting, "oldest_age_ms",
-                                              json_of_age(call->admin, each->oldest_ms)));
-    }
-    free(list.at);
-    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)list.count, "consumers", page));
+    static const struct paged_list paged = {"consumers", sizeof(struct consumer_stats), compare_consumers,
+                                            .describe = json_of_consumer};
+    struct buffer items = {0};
+    consumers_visit_stats(call->core, add_consumer, &items);
+    call_answer_page(call, &paged, &items);
 }
 
 struct search {

@@ -10,6 +10,7 @@
 enum {
     DOCUMENT_VERSION = 1,
     DOCUMENT_STEP = 500, /* items between two turns of the loop */
+    UNSUPPORTED_NAMED_MAX = 10000,
 };
 
 /* A section is a definition_kind, or that of the streams. */
@@ -24,7 +25,7 @@ extern const char *const document_sections[SECTIONS];
 json_t *document_describe(enum definition_kind kind, const struct defined *defined);
 
 /* How one pass of an import treats its items. */
-struct taking {
+struct import_pass {
     const struct admin *admin;
     struct core *core;
     json_t *planned;     /* as keys: the names that the checking pass has met */
@@ -33,6 +34,18 @@ struct taking {
     bool is_own;         /* else it is RabbitMQ's, whose further keys are passed over */
     bool only_checks; /* that it is well-formed, that nothing of its name differs, and that a binding has its
                          ends */
+
+    json_t *item;        /* at hand */
+    struct buffer table; /* its arguments, as AMQP has them */
 };
 
-int document_take(const struct taking *taking, unsigned section, json_t *item, struct error *err);
+int document_take(struct import_pass *pass, unsigned section, json_t *item, struct error *err);
+
+struct unsupported {
+    json_t *names; /* a line of text for each of the first ones; the caller frees it */
+    size_t count;
+};
+
+/* The settings in RabbitMQ's export that decide where messages go or whether they survive, and that an import
+ * cannot carry. Whatever is not known to be harmless counts as one. Any thread may call it. */
+struct unsupported unsupported_find(json_t *document);

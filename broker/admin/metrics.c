@@ -1,31 +1,69 @@
-/* Prometheus's text format. */
-#include "broker/admin/metrics.h"
-
+/* Prometheus's text format. Names here lack their prefix. */
+#include "broker/admin/call.h"
 #include "broker/core/stats.h"
+#include "broker/core/stream/stream.h"
 #include "broker/protocols/amqp/declarations.h"
-#include "common/memory.h"
 #include "common/os/os.h"
 
 #include <inttypes.h>
 
-struct queue_list {
-    struct queue_stats *at;
+enum {
+    SERIES_SHOWN_MAX = 2000, /* queues, streams and consumer groups: the largest of each */
+    LABELS_MAX = 4,
+    COLUMNS_MAX = 6,
+};
+
+struct label {
+    const char *name;
+    const char *value;
+};
+
+/* A queue, a stream, a consumer group or a bridge, with a value for each metric of its kind. */
+struct series {
+    struct label labels[LABELS_MAX];
+    uint64_t values[COLUMNS_MAX];
+    uint64_t size; /* the largest are shown; of equal ones, those with the lowest id */
+    uint64_t id;
+};
+
+/* It is bounded by the core's limit on its kind. */
+struct series_list {
+    struct series *at;
     size_t count;
     size_t capacity;
 };
 
-void metric_describe(FILE *out, const char *name, const char *help)
+struct metric {
+    const char *name;
+    uint64_t value;
+    const char *help;
+};
+
+struct column {
+    const char *name;
+    const char *help;
+};
+
+struct scrape {
+    const struct admin *admin;
+    FILE *out;
+    struct series_list queues;
+    struct series_list streams;
+    struct series_list consumer_groups;
+};
+
+static void describe(const struct scrape *scrape, const char *name, const char *help)
 {
     size_t size = strlen(name);
     bool is_counter = size > strlen("_total") && strcmp(name + size - strlen("_total"), "_total") == 0;
-    fprintf(out, "# HELP tandemq_%s %s\n# TYPE tandemq_%s %s\n", name, help, name,
+    fprintf(scrape->out, "# HELP tandemq_%s %s\n# TYPE tandemq_%s %s\n", name, help, name,
             is_counter ? "counter" : "gauge");
 }
 
-void metric_label(FILE *out, const char *before, const char *value)
+static void put_label(FILE *out, char before, struct label label)
 {
-    json_t *text = json_of_text(value);
-    fprintf(out, "%s=\"", before);
+    json_t *text = json_of_text(label.value);
+    fprintf(out, "%c%s=\"", before, label.name);
     for (const char *at = json_string_value(text); *at != '\0'; at++) {
         if (*at == '\\' || *at == '"' || *at == '\n')
             fputc('\\', out);
@@ -35,76 +73,113 @@ void metric_label(FILE *out, const char *before, const char *value)
     json_decref(text);
 }
 
-void metric_begin(FILE *out, const struct admin *admin, const char *name)
+/* All of a line but its value. `labels` is optional, and may end early with one that has no name. */
+static void begin_sample(const struct scrape *scrape, const char *name, const struct label *labels)
 {
-    fprintf(out, "tandemq_%s", name);
-    metric_label(out, "{group", admin->config->group);
+    fprintf(scrape->out, "tandemq_%s", name);
+    put_label(scrape->out, '{', (struct label){"group", scrape->admin->config->group});
+    for (size_t i = 0; labels != NULL && i < LABELS_MAX && labels[i].name != NULL; i++)
+        put_label(scrape->out, ',', labels[i]);
+    fputs("} ", scrape->out);
 }
 
-static void put_commits(FILE *out, const struct admin *admin, const struct commit_times *times)
+static void put_sample(const struct scrape *scrape, const char *name, const struct label *labels,
+                       uint64_t value)
+{
+    begin_sample(scrape, name, labels);
+    fprintf(scrape->out, "%" PRIu64 "\n", value);
+}
+
+static void put_metrics(const struct scrape *scrape, const struct metric *metrics, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        describe(scrape, metrics[i].name, metrics[i].help);
+        put_sample(scrape, metrics[i].name, NULL, metrics[i].value);
+    }
+}
+
+static void put_columns(const struct scrape *scrape, const struct series_list *list,
+                        const struct column *columns, size_t count)
+{
+    for (size_t i = 0; i < count && list->count > 0; i++) {
+        describe(scrape, columns[i].name, columns[i].help);
+        for (const struct series *each = list->at; each < list->at + list->count; each++)
+            put_sample(scrape, columns[i].name, each->labels, each->values[i]);
+    }
+}
+
+static void add_series(struct series_list *list, const struct series *series)
+{
+    GROW(list->at, list->capacity, list->count + 1);
+    list->at[list->count++] = *series;
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct series *a = left;
+    const struct series *b = right;
+    return a->size != b->size ? (a->size < b->size) - (a->size > b->size) : (a->id > b->id) - (a->id < b->id);
+}
+
+/* Returns how many it has left out. */
+static size_t keep_largest(struct series_list *list)
+{
+    size_t omitted = list->count - MINIMUM(list->count, (size_t)SERIES_SHOWN_MAX);
+    if (list->count > SERIES_SHOWN_MAX)
+        qsort(list->at, list->count, sizeof *list->at, compare_sizes);
+    list->count -= omitted;
+    return omitted;
+}
+
+static void put_commits(const struct scrape *scrape, const struct commit_times *times)
 {
     uint64_t count = 0;
     fputs("# HELP tandemq_commit_seconds Time from writing a batch until every copy has it, which a confirm "
-          "waits for."
-          " Sampled.\n# TYPE tandemq_commit_seconds histogram\n",
-          out);
+          "waits for. Sampled.\n# TYPE tandemq_commit_seconds histogram\n",
+          scrape->out);
     for (size_t i = 0; i < COMMIT_BUCKETS; i++) {
+        char bound[32];
+        snprintf(bound, sizeof bound, "%g", (double)commit_bucket_us(i) / 1e6);
         count += times->buckets[i];
-        metric_begin(out, admin, "commit_seconds_bucket");
-        fprintf(out, ",le=\"%g\"} %" PRIu64 "\n", (double)commit_bucket_us(i) / 1e6, count);
+        put_sample(scrape, "commit_seconds_bucket", (struct label[LABELS_MAX]){{"le", bound}}, count);
     }
-    metric_begin(out, admin, "commit_seconds_bucket");
-    fprintf(out, ",le=\"+Inf\"} %" PRIu64 "\n", times->count);
-    metric_begin(out, admin, "commit_seconds_sum");
-    fprintf(out, "} %.6f\n", (double)times->sum_us / 1e6);
-    metric_begin(out, admin, "commit_seconds_count");
-    fprintf(out, "} %" PRIu64 "\n", times->count);
+    put_sample(scrape, "commit_seconds_bucket", (struct label[LABELS_MAX]){{"le", "+Inf"}}, times->count);
+    begin_sample(scrape, "commit_seconds_sum", NULL);
+    fprintf(scrape->out, "%.6f\n", (double)times->sum_us / 1e6);
+    put_sample(scrape, "commit_seconds_count", NULL, times->count);
 }
 
-static void put_bridges(FILE *out, const struct admin *admin, const struct bridge_reports *reports)
+static void put_bridges(const struct scrape *scrape, const struct bridge_reports *reports)
 {
-    static const struct {
-        const char *name;
-        const char *help;
-    } columns[] = {
+    static const struct column columns[] = {
         {"bridge_trouble", "1 while the bridge is down, blocked or impaired."},
         {"bridge_moved_total", "Messages that have crossed."},
         {"bridge_refused_total", "Messages that were set aside, or left at the source."},
     };
-    for (size_t i = 0; i < COUNT_OF(columns) && reports->count > 0; i++) {
-        metric_describe(out, columns[i].name, columns[i].help);
-        for (const struct bridge_report *each = reports->at; each < reports->at + reports->count; each++) {
-            const uint64_t values[] = {each->state > BRIDGE_RUNNING, each->moved, each->refused};
-            metric_begin(out, admin, columns[i].name);
-            metric_label(out, ",bridge", each->name);
-            fprintf(out, "} %" PRIu64 "\n", values[i]);
-        }
+    struct series series[BRIDGES_MAX];
+    for (size_t i = 0; i < reports->count; i++) {
+        const struct bridge_report *bridge = &reports->at[i];
+        series[i] =
+            (struct series){{{"bridge", bridge->name}},
+                            .values = {bridge->state > BRIDGE_RUNNING, bridge->moved, bridge->refused}};
     }
+    put_columns(scrape, &(struct series_list){series, .count = reports->count}, columns, COUNT_OF(columns));
 }
 
-static void put_drops(FILE *out, const struct admin *admin)
+static void put_broker(const struct scrape *scrape, size_t omitted)
 {
-    metric_describe(out, "dropped_total", "Messages that this master has dropped on purpose, by the reason.");
-    for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++) {
-        metric_begin(out, admin, "dropped_total");
-        metric_label(out, ",reason", drop_reason_name(reason));
-        fprintf(out, "} %" PRIu64 "\n",
-                admin->host->core != NULL ? base_dropped(admin->host->core->base, reason) : 0);
-    }
-}
-
-static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
-{
+    const struct admin *admin = scrape->admin;
+    const struct core *core = admin->host->core;
     struct broker_facts facts = broker_inspect(admin->broker);
     size_t reached = 0;
     for (size_t i = 0; i < admin->config->nameservers.count; i++)
         reached += facts.replica.reaches[i];
-    const struct {
-        const char *name;
-        uint64_t value;
-        const char *help;
-    } rows[] = {
-        {"serving", admin->host->core != NULL, "1 on a master that takes clients."},
+    const struct label info[LABELS_MAX] = {{"broker", admin->config->name},
+                                           {"version", TANDEMQ_VERSION},
+                                           {"role", facts.replica.role},
+                                           {"state", facts.replica.report->state}};
+    const struct metric rows[] = {
+        {"serving", core != NULL, "1 on a master that takes clients."},
         {"in_sync", facts.replica.is_in_sync,
          "1 while the slave has all that is confirmed, and can take over."},
         {"epoch", facts.replica.epoch, "Rises with each new master."},
@@ -138,105 +213,115 @@ static void put_broker(FILE *out, const struct admin *admin, size_t omitted)
         {"broker_stream_bytes", facts.totals.stream_bytes, "Their size."},
         {"queues_omitted", omitted, "Queues that have no series, because deeper ones fill the limit."},
     };
-    metric_describe(out, "info", "The broker's name, release, role and state.");
-    metric_begin(out, admin, "info");
-    metric_label(out, ",broker", admin->config->name);
-    fprintf(out, ",version=\"%s\",role=\"%s\",state=\"%s\"} 1\n", TANDEMQ_VERSION, facts.replica.role,
-            facts.replica.report->state);
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        metric_describe(out, rows[i].name, rows[i].help);
-        metric_begin(out, admin, rows[i].name);
-        fprintf(out, "} %" PRIu64 "\n", rows[i].value);
-    }
-    put_commits(out, admin, facts.commits);
-    put_drops(out, admin);
-    put_bridges(out, admin, facts.bridges);
-}
-
-static void put_queue(FILE *out, const struct admin *admin, const char *name, const struct queue_stats *queue)
-{
-    metric_begin(out, admin, name);
-    metric_label(out, ",vhost", vhost_to_text(queue->destination.vhost));
-    metric_label(out, queue->subscription != NULL ? ",topic" : ",queue", queue->destination.name);
-    if (queue->subscription != NULL) {
-        metric_label(out, ",client_id", queue->client_id);
-        metric_label(out, ",subscription", queue->subscription);
-    }
-    fputs("} ", out);
-}
-
-static void put_queues(FILE *out, const struct admin *admin, const struct queue_list *list)
-{
-    static const struct {
-        const char *name;
-        size_t offset;
-        const char *help;
-    } columns[] = {
-        {"queue_waiting", offsetof(struct queue_stats, waiting), "Messages that no consumer holds."},
-        {"queue_unacknowledged", offsetof(struct queue_stats, unacknowledged),
-         "Messages that consumers hold."},
-        {"queue_bytes", offsetof(struct queue_stats, bytes), "The size of both."},
-        {"queue_consumers", offsetof(struct queue_stats, consumers), "Consumers."},
-        {"queue_arrived_total", offsetof(struct queue_stats, arrived), "Messages that have entered."},
-        {"queue_departed_total", offsetof(struct queue_stats, departed), "Messages that have left."},
-    };
-    uint64_t now_ms = loop_wall_ms(admin->host->loop);
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        metric_describe(out, columns[i].name, columns[i].help);
-        for (const struct queue_stats *queue = list->at; queue < list->at + list->count; queue++) {
-            put_queue(out, admin, columns[i].name, queue);
-            fprintf(out, "%" PRIu64 "\n", *(const uint64_t *)((const char *)queue + columns[i].offset));
-        }
-    }
-    metric_describe(out, "queue_oldest_age_seconds", "Since its oldest message was sent; 0 if it has none.");
-    for (const struct queue_stats *queue = list->at; queue < list->at + list->count; queue++) {
-        uint64_t oldest_ms = queue_oldest_ms(admin->host->core, queue->id);
-        put_queue(out, admin, "queue_oldest_age_seconds", queue);
-        fprintf(out, "%.3f\n", oldest_ms == 0 || oldest_ms > now_ms ? 0 : (double)(now_ms - oldest_ms) / 1e3);
-    }
+    describe(scrape, "info", "The broker's name, release, role and state.");
+    put_sample(scrape, "info", info, 1);
+    put_metrics(scrape, rows, COUNT_OF(rows));
+    put_commits(scrape, facts.commits);
+    describe(scrape, "dropped_total", "Messages that this master has dropped on purpose, by the reason.");
+    for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
+        put_sample(scrape, "dropped_total", (struct label[LABELS_MAX]){{"reason", drop_reason_name(reason)}},
+                   core != NULL ? base_dropped(core->base, reason) : 0);
+    put_bridges(scrape, facts.bridges);
 }
 
 /* Temporary ones would leave a series behind each. */
-static void add_queue(void *arg, const struct queue_stats *queue)
+static void add_queue(void *list, const struct queue_stats *queue)
 {
-    struct queue_list *list = arg;
-    if (queue->subscription != NULL ? !queue->is_durable : queue->destination.kind != KIND_QUEUE)
-        return;
-    GROW(list->at, list->capacity, list->count + 1);
-    list->at[list->count++] = *queue;
+    bool is_subscription = queue->subscription != NULL;
+    struct series series = {{{"vhost", vhost_to_text(queue->destination.vhost)},
+                             {is_subscription ? "topic" : "queue", queue->destination.name},
+                             {is_subscription ? "client_id" : NULL, queue->client_id},
+                             {"subscription", queue->subscription}},
+                            {queue->waiting, queue->unacknowledged, queue->bytes, queue->consumers,
+                             queue->arrived, queue->departed},
+                            queue->waiting + queue->unacknowledged,
+                            queue->id};
+    if (is_subscription ? queue->is_durable : queue->destination.kind == KIND_QUEUE)
+        add_series(list, &series);
 }
 
-static int compare_depths(const void *left, const void *right)
+static void put_queues(const struct scrape *scrape)
 {
-    const struct queue_stats *a = left;
-    const struct queue_stats *b = right;
-    uint64_t a_depth = a->waiting + a->unacknowledged;
-    uint64_t b_depth = b->waiting + b->unacknowledged;
-    return a_depth != b_depth ? (a_depth < b_depth) - (a_depth > b_depth) : (a->id > b->id) - (a->id < b->id);
+    static const struct column columns[] = {
+        {"queue_waiting", "Messages that no consumer holds."},
+        {"queue_unacknowledged", "Messages that consumers hold."},
+        {"queue_bytes", "The size of both."},
+        {"queue_consumers", "Consumers."},
+        {"queue_arrived_total", "Messages that have entered."},
+        {"queue_departed_total", "Messages that have left."},
+    };
+    const struct series_list *list = &scrape->queues;
+    uint64_t now_ms = loop_wall_ms(scrape->admin->host->loop);
+    put_columns(scrape, list, columns, COUNT_OF(columns));
+    describe(scrape, "queue_oldest_age_seconds", "Since its oldest message was sent; 0 if it has none.");
+    for (const struct series *queue = list->at; queue < list->at + list->count; queue++) {
+        uint64_t oldest_ms = queue_oldest_ms(scrape->admin->host->core, queue->id);
+        begin_sample(scrape, "queue_oldest_age_seconds", queue->labels);
+        fprintf(scrape->out, "%.3f\n",
+                oldest_ms == 0 || oldest_ms > now_ms ? 0 : (double)(now_ms - oldest_ms) / 1e3);
+    }
+}
+
+static void add_consumer_group(void *arg, const struct consumer_group *group)
+{
+    struct scrape *scrape = arg;
+    struct consumer_group_facts facts = consumer_group_inspect(group);
+    struct label stream = scrape->streams.at[scrape->streams.count - 1].labels[0];
+    add_series(&scrape->consumer_groups, &(struct series){{stream, {"consumer_group", facts.name}},
+                                                          {facts.lag},
+                                                          facts.lag,
+                                                          scrape->consumer_groups.count});
+}
+
+static void add_stream(void *arg, struct stream *stream)
+{
+    struct scrape *scrape = arg;
+    struct stream_facts facts = stream_inspect(stream);
+    add_series(&scrape->streams, &(struct series){{{"stream", facts.name}},
+                                                  {facts.messages, facts.bytes},
+                                                  facts.bytes,
+                                                  scrape->streams.count});
+    consumer_groups_visit(stream, add_consumer_group, scrape);
+}
+
+static void put_streams(struct scrape *scrape, struct core *core)
+{
+    static const struct column columns[] = {{"stream_messages", "Messages that are kept."},
+                                            {"stream_bytes", "Their size."}};
+    static const struct column lag = {"consumer_group_lag",
+                                      "Messages that are kept from its stored offsets on."};
+    streams_visit(core->streams, add_stream, scrape);
+    const struct metric rows[] = {
+        {"draining", core_is_draining(core), "1 while producers are told to send to other groups."},
+        {"streams_omitted", keep_largest(&scrape->streams),
+         "Streams that have no series, because larger ones fill the limit."},
+        {"consumer_groups_omitted", keep_largest(&scrape->consumer_groups),
+         "Consumer groups that have no series, because those further behind fill the limit."},
+    };
+    put_metrics(scrape, rows, COUNT_OF(rows));
+    put_columns(scrape, &scrape->streams, columns, COUNT_OF(columns));
+    put_columns(scrape, &scrape->consumer_groups, &lag, 1);
 }
 
 void serve_metrics(struct call *call)
 {
-    const struct admin *admin = call->admin;
-    struct queue_list list = {0};
+    struct core *core = call->admin->host->core;
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    ASSERT(out != NULL);
-    if (admin->host->core != NULL)
-        queues_visit_stats(admin->host->core, add_queue, &list);
-    size_t omitted = list.count - MINIMUM(list.count, (size_t)SERIES_SHOWN_MAX);
-    if (list.count > SERIES_SHOWN_MAX)
-        qsort(list.at, list.count, sizeof *list.at, compare_depths);
-    list.count -= omitted;
-    put_broker(out, admin, omitted);
-    if (list.count > 0)
-        put_queues(out, admin, &list);
-    if (admin->host->core != NULL)
-        metrics_put_streams(out, admin);
-    ASSERT(fclose(out) == 0);
+    struct scrape scrape = {call->admin, .out = open_memstream(&text, &size)};
+    ASSERT(scrape.out != NULL);
+    if (core != NULL)
+        queues_visit_stats(core, add_queue, &scrape.queues);
+    put_broker(&scrape, keep_largest(&scrape.queues));
+    if (scrape.queues.count > 0)
+        put_queues(&scrape);
+    if (core != NULL)
+        put_streams(&scrape, core);
+    ASSERT(fclose(scrape.out) == 0);
     call_answer_with(call, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                      (struct bytes){(uint8_t *)text, size});
     free(text);
-    free(list.at);
+    free(scrape.queues.at);
+    free(scrape.streams.at);
+    free(scrape.consumer_groups.at);
 }

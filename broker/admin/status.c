@@ -123,8 +123,10 @@ void finish_command(void *arg, int rc, const char *text)
         call_answer(admin->commander, HTTP_OK, json_pack("{so}", "result", json_of_text(text)));
 }
 
-static json_t *json_of_client(const struct client *client)
+static json_t *json_of_client(const struct call *call, const void *item)
 {
+    const struct client *client = *(const struct client *const *)item;
+    (void)call;
     return json_pack(
         "{sI ss so so sb sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol", client->ops->protocol,
         "peer", json_of_text(conn_peer(client->conn)), "user",
@@ -136,18 +138,11 @@ static json_t *json_of_client(const struct client *client)
 
 void serve_connections(struct call *call)
 {
-    struct host *host = call->admin->host;
-    uint64_t offset;
-    uint64_t limit;
-    uint64_t index = 0;
-    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
-        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
-        return;
-    json_t *list = json_array();
-    LIST_FOR_EACH (node, &host->clients)
-        if (index++ >= offset && json_array_size(list) < limit)
-            json_array_append_new(list, json_of_client(CONTAINER_OF(node, struct client, node)));
-    call_answer(call, HTTP_OK, json_pack("{sI so}", "total", (json_int_t)index, "connections", list));
+    static const struct paged_list paged = {"connections", sizeof(void *), .describe = json_of_client};
+    struct buffer items = {0};
+    LIST_FOR_EACH (node, &call->admin->host->clients)
+        buffer_append(&items, &(struct client *){CONTAINER_OF(node, struct client, node)}, sizeof(void *));
+    call_answer_page(call, &paged, &items);
 }
 
 void serve_disconnect(struct call *call)

@@ -9,13 +9,10 @@ struct listed {
     const struct stream *stream;
 };
 
-/* It is bounded by STREAMS_MAX. */
 struct stream_list {
     const char *match;
     const struct user *user;
-    struct listed *at;
-    size_t count;
-    size_t capacity;
+    struct buffer items; /* bounded by STREAMS_MAX */
 };
 
 static int check_right(const struct user *user, enum right right, const char *name, struct error *err)
@@ -72,8 +69,10 @@ json_t *json_of_stream_definition(const struct stream *stream)
                      "keep_bytes", json_of_bound(facts.declared.keep_bytes));
 }
 
-static json_t *json_of_stream(const struct stream *stream)
+static json_t *json_of_stream(const struct call *call, const void *item)
 {
+    const struct stream *stream = ((const struct listed *)item)->stream;
+    (void)call;
     struct stream_facts facts = stream_inspect(stream);
     struct stream_settings settings = stream_settings_in_force(stream);
     struct stream_readers readers = stream_count_readers(stream);
@@ -92,11 +91,9 @@ static void add_stream(void *arg, struct stream *stream)
     struct stream_list *list = arg;
     const char *name = stream_inspect(stream).name;
     struct error ignored;
-    if ((list->match != NULL && strcasestr(name, list->match) == NULL) ||
-        check_right(list->user, RIGHT_ANY, name, &ignored) != 0)
-        return;
-    GROW(list->at, list->capacity, list->count + 1);
-    list->at[list->count++] = (struct listed){name, stream};
+    if ((list->match == NULL || strcasestr(name, list->match) != NULL) &&
+        check_right(list->user, RIGHT_ANY, name, &ignored) == 0)
+        buffer_append(&list->items, &(struct listed){name, stream}, sizeof(struct listed));
 }
 
 static int compare_streams(const void *left, const void *right)
@@ -104,23 +101,10 @@ static int compare_streams(const void *left, const void *right)
     return strcmp(((const struct listed *)left)->name, ((const struct listed *)right)->name);
 }
 
-static void list_streams(struct call *call, struct stream_list *list)
-{
-    uint64_t offset;
-    uint64_t limit;
-    if (!call_number(call, "offset", 0, UINT32_MAX, &offset) ||
-        !call_number(call, "limit", LISTED_USUALLY, LISTED_MAX, &limit))
-        return;
-    if (list->count > 1)
-        qsort(list->at, list->count, sizeof *list->at, compare_streams);
-    json_t *page = json_array();
-    for (size_t i = offset; i < list->count && i < offset + limit; i++)
-        json_array_append_new(page, json_of_stream(list->at[i].stream));
-    call_answer(call, HTTP_OK, json_pack("{so so}", "total", json_of_count(list->count), "streams", page));
-}
-
 void serve_streams(struct call *call)
 {
+    static const struct paged_list paged = {"streams", sizeof(struct listed), compare_streams,
+                                            .describe = json_of_stream};
     struct stream_list list = {.match = http_parameter(call->request, "match"), .user = call->session.user};
     if (http_parameter(call->request, "destination") == NULL) {
         streams_visit(call->core->streams, add_stream, &list);
@@ -130,8 +114,7 @@ void serve_streams(struct call *call)
             return;
         add_stream(&list, stream);
     }
-    list_streams(call, &list);
-    free(list.at);
+    call_answer_page(call, &paged, &list.items);
 }
 
 void serve_partitions(struct call *call)

@@ -1,5 +1,5 @@
-#include "broker/admin/unsupported.h"
-
+/* What an import cannot carry of RabbitMQ's export. */
+#include "broker/admin/document.h"
 #include "broker/protocols/amqp/declarations.h"
 #include "common/text.h"
 

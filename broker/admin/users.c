@@ -20,17 +20,19 @@ struct user_change {
     char hash[PASSWORD_HASH_MAX + 1];
 };
 
-json_t *json_of_user(const struct user_spec *user)
+json_t *json_of_user(const struct user_spec *user, bool with_password_hash)
 {
     json_t *object = json_pack("{ss sb}", "name", user->name, "monitor", user->is_monitor);
     for (enum right right = 0; right < RIGHTS; right++)
         json_object_set_new(object, right_names[right], json_of_text(user->rights[right]));
+    if (with_password_hash)
+        json_object_set_new(object, "password_hash", json_of_text(user->password_hash));
     return object;
 }
 
 static void list_user(void *list, const struct user *user)
 {
-    json_t *object = json_of_user(&user->spec);
+    json_t *object = json_of_user(&user->spec, false);
     json_object_set_new(object, "has_password", json_boolean(user->spec.password_hash[0] != '\0'));
     json_object_set_new(object, "has_signing_key",
                         json_boolean(user->spec.signing_key != NULL && user->spec.signing_key[0] != '\0'));
@@ -84,13 +86,9 @@ static int read_change(const struct user_change *change, struct user_spec *spec,
 
 static void conclude(struct call *call, int rc, const struct error *err, const char *deed)
 {
-    if (rc != 0) {
-        call_refuse(call, rc, err);
-        return;
-    }
-    log_info("%s has %s the user %s", call_actor(call), deed, http_parameter(call->request, "name"));
-    host_dismiss_outdated(call->admin->host);
-    call_answer(call, HTTP_OK, json_object());
+    if (rc == 0)
+        host_dismiss_outdated(call->admin->host);
+    call_conclude(call, rc, err, deed, http_parameter(call->request, "name"));
 }
 
 /* It reads the account anew, which another request may have changed meanwhile. */
@@ -104,7 +102,7 @@ static void apply(struct user_change *change)
         spec.password_hash = change->hash;
     if (rc == 0)
         rc = account_put(change->call->core->accounts, &spec, &err);
-    conclude(change->call, rc, &err, change->adds ? "added" : "changed");
+    conclude(change->call, rc, &err, change->adds ? "added the user" : "changed the user");
 }
 
 static void run_hash(void *arg)
@@ -184,5 +182,5 @@ void serve_remove_user(struct call *call)
     struct error err;
     int rc = name != NULL ? admin_check_user_name(call->admin, name, &err)
                           : error_set(&err, ERR_INVALID, "name is required");
-    conclude(call, rc != 0 ? rc : account_remove(call->core->accounts, name, &err), &err, "removed");
+    conclude(call, rc != 0 ? rc : account_remove(call->core->accounts, name, &err), &err, "removed the user");
 }
