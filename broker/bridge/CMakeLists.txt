@@ -1,11 +1,10 @@
 tandemq_library(bridge
-  SOURCES batch.c bridge.c drain.c finder.c forwarder.c headroom.c intake.c marker.c outbox.c parcel.c queue_drain.c report.c
-          settings.c
+  SOURCES batch.c bridge.c drain.c finder.c forwarder.c marker.c outbox.c report.c settings.c target.c upstream.c
   LINKS protocol_native common_options)
 
 # These block on real sockets, so only programs link them.
 tandemq_library(bridge_sources
-  SOURCES activemq.c line.c sources.c
+  SOURCES activemq.c blocking_socket.c sources.c
   LINKS bridge protocol_amqp protocol_openwire protocol_stomp common_tls)
 if(LIBRABBITMQ_FOUND)
   target_sources(bridge_sources PRIVATE rabbitmq.c)

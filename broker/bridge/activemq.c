@@ -1,20 +1,21 @@
 /* ActiveMQ as a source, over STOMP 1.2. */
-#include "broker/bridge/line.h"
-#include "broker/bridge/sources.h"
+#include "broker/bridge/blocking_socket.h"
+#include "broker/bridge/source.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/stomp/frames.h"
 #include "broker/protocols/stomp/stomp.h"
+#include "common/clock.h"
 #include "common/memory.h"
 
 #define HEART_BEAT "0,2000"
 
 enum {
     SILENCE_MAX_MS = 15000,
-    LEAVE_MS = 1000,
+    DISCONNECT_MS = 1000,
 };
 
 struct activemq {
-    struct line line;
+    struct blocking_socket socket;
     const struct source_call *call;
     bool is_subscribed;
     struct buffer input;
@@ -29,7 +30,7 @@ static int write_frame(struct activemq *source, struct error *err)
 {
     stomp_end_head(&source->head);
     buffer_append(&source->head, "", 1);
-    return line_write(&source->line, buffer_bytes(&source->head), err);
+    return blocking_socket_write(&source->socket, buffer_bytes(&source->head), err);
 }
 
 static int take_frame(struct activemq *source, enum stomp_version version, struct error *err)
@@ -55,7 +56,7 @@ static int read_more(struct activemq *source, uint64_t wait_ms, struct error *er
         memmove(input->data, input->data + source->used, input->size - source->used);
     input->size -= source->used;
     source->used = 0;
-    int rc = line_read(&source->line, input, wait_ms, err);
+    int rc = blocking_socket_read(&source->socket, input, wait_ms, err);
     source->silence_ms = rc == ERR_BUSY ? source->silence_ms + wait_ms : 0;
     return source->silence_ms >= SILENCE_MAX_MS ? error_set(err, ERR_IO, "it is silent") : rc;
 }
@@ -64,10 +65,10 @@ static int read_more(struct activemq *source, uint64_t wait_ms, struct error *er
 static int read_frame(struct activemq *source, const char *command, enum stomp_version version,
                       uint64_t wait_ms, struct error *err)
 {
-    uint64_t deadline_ms = line_now_ms() + wait_ms;
+    uint64_t deadline_ms = clock_ms() + wait_ms;
     int rc = take_frame(source, version, err);
-    for (bool has_time = true; rc == ERR_BUSY && has_time; has_time = line_now_ms() < deadline_ms) {
-        uint64_t now_ms = line_now_ms();
+    for (bool has_time = true; rc == ERR_BUSY && has_time; has_time = clock_ms() < deadline_ms) {
+        uint64_t now_ms = clock_ms();
         rc = read_more(source, deadline_ms - MINIMUM(now_ms, deadline_ms), err);
         if (rc == 0)
             rc = take_frame(source, version, err);
@@ -115,13 +116,14 @@ static int open_source(void **result, const struct source_call *call, struct err
 {
     struct activemq *source = *result = NEW(struct activemq);
     source->call = call;
-    int rc = line_open(&source->line, call->address, call->settings->tls_ca, SOURCE_PATIENCE_MS, err);
+    int rc =
+        blocking_socket_open(&source->socket, call->address, call->settings->tls_ca, SOURCE_PATIENCE_MS, err);
     return rc != 0 ? rc : log_in(source, call, err);
 }
 
 /* ActiveMQ gives a length only to a BytesMessage, and a body only to that and a TextMessage. It sends the
  * text as it has stored it, in Java's own kind of UTF-8. */
-static int convert(struct stomp_frame *frame, struct parcel *parcel, struct error *err)
+static int convert(struct stomp_frame *frame, struct source_message *message, struct error *err)
 {
     bool is_bytes = stomp_header(frame, "content-length") != NULL;
     struct buffer text = {0};
@@ -133,12 +135,13 @@ static int convert(struct stomp_frame *frame, struct parcel *parcel, struct erro
         text.size = java_text_to_utf8(buffer_reserve(&text, frame->body.size), frame->body);
         frame->body = buffer_bytes(&text);
     }
-    int rc = stomp_convert_message(frame, &parcel->envelope, &parcel->payload, err);
+    int rc = stomp_convert_message(frame, &message->envelope, &message->payload, err);
     buffer_release(&text);
     return rc;
 }
 
-static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err)
+static int fetch(void *arg, struct source_message *message, uint64_t room, uint64_t wait_ms,
+                 struct error *err)
 {
     struct activemq *source = arg;
     struct destination queue;
@@ -152,13 +155,13 @@ static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_
     if (receipt == NULL || destination == NULL || !stomp_parse_destination(destination, &queue))
         return error_set(err, ERR_INVALID, "a MESSAGE lacks its ack or its destination");
     const char *redelivered = stomp_header(&source->frame, "redelivered");
-    parcel->is_redelivered = redelivered != NULL && strcmp(redelivered, "true") == 0;
-    TEXT_COPY(parcel->queue, queue.name);
-    buffer_append(&parcel->receipt, receipt, strlen(receipt) + 1);
+    message->is_redelivered = redelivered != NULL && strcmp(redelivered, "true") == 0;
+    TEXT_COPY(message->queue, queue.name);
+    buffer_append(&message->receipt, receipt, strlen(receipt) + 1);
     if (strlen(queue.name) > DESTINATION_NAME_MAX)
-        parcel->flaw = memory_copy_text("the queue's name is too long");
-    else if (convert(&source->frame, parcel, err) != 0)
-        parcel->flaw = memory_copy_text(err->text);
+        message->defect = memory_copy_text("the queue's name is too long");
+    else if (convert(&source->frame, message, err) != 0)
+        message->defect = memory_copy_text(err->text);
     return 0;
 }
 
@@ -171,22 +174,22 @@ static int acknowledge(void *arg, struct bytes receipt, struct error *err)
 }
 
 /* To close with input unread would reset the connection. */
-static void take_leave(void *arg)
+static void disconnect(void *arg)
 {
     struct activemq *source = arg;
     struct error ignored;
     stomp_begin_head(&source->head, "DISCONNECT");
     int rc = write_frame(source, &ignored);
-    for (uint64_t end_ms = line_now_ms() + LEAVE_MS; rc == 0 && line_now_ms() < end_ms;) {
+    for (uint64_t end_ms = clock_ms() + DISCONNECT_MS; rc == 0 && clock_ms() < end_ms;) {
         source->input.size = source->used = 0;
-        rc = line_read(&source->line, &source->input, LEAVE_MS, &ignored);
+        rc = blocking_socket_read(&source->socket, &source->input, DISCONNECT_MS, &ignored);
     }
 }
 
 static void close_source(void *arg)
 {
     struct activemq *source = arg;
-    line_close(&source->line);
+    blocking_socket_close(&source->socket);
     buffer_release(&source->input);
     buffer_release(&source->head);
     free(source);
@@ -194,10 +197,9 @@ static void close_source(void *arg)
 
 const struct source_ops activemq_source = {
     .name = "ActiveMQ",
-    .now_ms = line_now_ms,
     .open = open_source,
     .fetch = fetch,
     .acknowledge = acknowledge,
-    .take_leave = take_leave,
+    .disconnect = disconnect,
     .close = close_source,
 };

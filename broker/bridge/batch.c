@@ -1,16 +1,25 @@
 #include "broker/bridge/batch.h"
 
-#include "broker/bridge/parcel.h"
+#include "common/clock.h"
 
 enum {
     FETCH_WAIT_MS = 100,
     FETCH_TIME_MS = 50, /* what is taken is at risk until it is committed */
 };
 
+static void clear_message(struct source_message *message)
+{
+    buffer_release(&message->payload);
+    buffer_release(&message->route);
+    buffer_release(&message->receipt);
+    free(message->defect);
+    *message = (struct source_message){0};
+}
+
 static void clear(struct drain_batch *batch)
 {
     while (batch->count > 0)
-        parcel_clear(&batch->parcels[--batch->count]);
+        clear_message(&batch->messages[--batch->count]);
     batch->stored = batch->committed = batch->acknowledged = 0;
 }
 
@@ -41,23 +50,23 @@ static bool is_owed(const struct drain_batch *batch)
     return batch->ops->is_owing != NULL && batch->ops->is_owing(batch->source);
 }
 
-static int fetch_parcels(struct drain_batch *batch)
+static int fetch_messages(struct drain_batch *batch)
 {
-    uint64_t deadline_ms = batch->ops->now_ms() + FETCH_TIME_MS;
+    uint64_t deadline_ms = clock_ms() + FETCH_TIME_MS;
     uint64_t bytes = 0;
     bool is_ordered = is_owed(batch);
     do {
-        struct parcel *parcel = &batch->parcels[batch->count];
-        int rc = batch->ops->fetch(batch->source, parcel, batch->room.messages,
+        struct source_message *message = &batch->messages[batch->count];
+        int rc = batch->ops->fetch(batch->source, message, batch->room.messages,
                                    batch->count == 0 ? FETCH_WAIT_MS : 0, &batch->err);
         if (rc != 0) {
-            batch->has_lost_redelivery = parcel->is_redelivered;
-            parcel_clear(parcel);
+            batch->has_lost_redelivery = message->is_redelivered;
+            clear_message(message);
             return rc;
         }
-        bytes += parcel->payload.size;
+        bytes += message->payload.size;
     } while (++batch->count < MINIMUM(batch->room.messages, BATCH_MAX) && bytes < batch->room.bytes &&
-             batch->ops->now_ms() < deadline_ms && (!is_ordered || is_owed(batch)));
+             clock_ms() < deadline_ms && (!is_ordered || is_owed(batch)));
     return 0;
 }
 
@@ -69,7 +78,7 @@ void batch_fetch(void *arg)
     clear(batch);
     int rc = may_order ? batch->ops->order(batch->source, batch->order, &batch->err) : 0;
     if (rc == 0)
-        rc = fetch_parcels(batch);
+        rc = fetch_messages(batch);
     batch->rc = rc == ERR_BUSY ? 0 : rc;
     batch->has_lost_delivery = batch->rc != 0 && rc != ERR_DENIED;
     batch->is_owed = batch->rc == 0 && is_owed(batch);
@@ -81,9 +90,9 @@ static void acknowledge_committed(struct drain_batch *batch)
 {
     struct error err;
     for (int rc = 0; batch->acknowledged < batch->committed; batch->acknowledged++) {
-        const struct parcel *parcel = &batch->parcels[batch->acknowledged];
-        if (rc == 0 && parcel->flaw == NULL)
-            rc = batch->ops->acknowledge(batch->source, buffer_bytes(&parcel->receipt), &err);
+        const struct source_message *message = &batch->messages[batch->acknowledged];
+        if (rc == 0 && message->defect == NULL)
+            rc = batch->ops->acknowledge(batch->source, buffer_bytes(&message->receipt), &err);
         note_result(batch, rc, &err);
     }
     flush(batch);
@@ -104,7 +113,7 @@ void batch_close(void *arg)
     struct drain_batch *batch = arg;
     acknowledge_committed(batch);
     if (batch->rc == 0 || batch->rc == ERR_LIMIT)
-        batch->ops->take_leave(batch->source);
+        batch->ops->disconnect(batch->source);
     batch->ops->close(batch->source);
     batch->source = NULL;
     clear(batch);

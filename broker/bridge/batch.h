@@ -1,8 +1,7 @@
 /* A drain's calls to its source, each a job for its thread. The loop leaves the batch alone meanwhile. */
 #pragma once
 
-#include "broker/bridge/headroom.h"
-#include "broker/bridge/source.h"
+#include "broker/bridge/target.h"
 
 enum {
     BATCH_MAX = 250,
@@ -16,7 +15,7 @@ struct drain_batch {
     uint16_t order;       /* how many it may ask for at once */
     bool is_owed;         /* some of an order are still on their way */
 
-    struct parcel *parcels; /* BATCH_MAX of them */
+    struct source_message *messages; /* BATCH_MAX of them */
     size_t count;
     size_t stored; /* each of these three is at most the one before it */
     size_t committed;
@@ -30,9 +29,9 @@ struct drain_batch {
 
 /* Each takes the batch. */
 void batch_open(void *arg);
-/* Replaces the parcels, and keeps those that have come whole before an error. */
+/* Replaces the messages, and keeps those that have come whole before an error. */
 void batch_fetch(void *arg);
 /* Acknowledges what is committed, or else shows a sign of life. */
 void batch_acknowledge(void *arg);
-/* Acknowledges what is committed, and drops the parcels. */
+/* Acknowledges what is committed, and drops the messages. */
 void batch_close(void *arg);

@@ -1,4 +1,4 @@
-/* A bridge that empties another broker's queues into ours, at least once: a queue_drain for each. */
+/* A bridge that empties another broker's queues into ours, at least once. */
 #pragma once
 
 #include "broker/bridge/report.h"

@@ -35,13 +35,13 @@ static int on_welcome(struct forwarder *forwarder, const Native__Welcome *welcom
     forwarder->far_size_max = welcome->max_message_size;
     forwarder->client->heartbeat_ms = welcome->heartbeat_ms;
     forwarder->is_welcome = true;
-    intakes_probe(forwarder);
+    upstreams_probe(forwarder);
     return 0;
 }
 
 static int on_demand(struct forwarder *forwarder, const Native__Demand *demand, struct error *err)
 {
-    int rc = intakes_follow(forwarder, demand, err);
+    int rc = upstreams_follow(forwarder, demand, err);
     if (rc != 0)
         return rc;
     bool has_trouble = err->text[0] != '\0';
@@ -61,7 +61,7 @@ static int on_refuse(struct forwarder *forwarder, const Native__Refuse *refuse, 
 {
     if (refuse->code == NATIVE__CODE__INVALID || refuse->code == NATIVE__CODE__DENIED) {
         forwarder->pause_ms = 0; /* many refusals end a connection, but they are progress */
-        return outboxes_land(forwarder, refuse->sequence, refuse->text, err);
+        return outboxes_settle(forwarder, refuse->sequence, refuse->text, err);
     }
     fail(forwarder, BRIDGE_BLOCKED, refuse->text);
     return 0;
@@ -88,7 +88,7 @@ static int on_frame(struct client *client, const struct frame *frame, struct err
     if (frame->type == NATIVE__TYPE__DEMAND)
         return on_demand(forwarder, frame->header, err);
     if (frame->type == NATIVE__TYPE__CONFIRM)
-        return outboxes_land(forwarder, ((const Native__Confirm *)frame->header)->sequence, NULL, err);
+        return outboxes_settle(forwarder, ((const Native__Confirm *)frame->header)->sequence, NULL, err);
     if (frame->type == NATIVE__TYPE__REFUSE)
         return on_refuse(forwarder, frame->header, err);
     return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
@@ -109,7 +109,7 @@ static void hang_up(struct client *client)
 {
     struct forwarder *forwarder = client->server;
     struct error err;
-    intakes_close(forwarder);
+    upstreams_close(forwarder);
     outboxes_recall(forwarder);
     task_cancel(&forwarder->advance);
     forwarder->client = NULL;
@@ -166,7 +166,7 @@ static void on_timer(void *arg)
     struct forwarder *forwarder = arg;
     struct error err;
     if (forwarder->client != NULL)
-        intakes_probe(forwarder);
+        upstreams_probe(forwarder);
     else if (outboxes_open(forwarder, &err) != 0)
         try_later(forwarder, BRIDGE_DOWN, err.text);
     else
@@ -175,9 +175,9 @@ static void on_timer(void *arg)
 
 static void advance(void *forwarder)
 {
-    outboxes_land_unsent(forwarder);
+    outboxes_settle_unsent(forwarder);
     outboxes_resume(forwarder);
-    intakes_advance(forwarder);
+    upstreams_advance(forwarder);
 }
 
 static void on_start(void *arg)

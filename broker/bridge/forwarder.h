@@ -1,6 +1,6 @@
 /* A bridge to another group.
  *
- *     queues --(intake.c moves)--> outbox "NAME queues" --+
+ *     queues --(upstream.c)--------> outbox "NAME queues" --+
  *                                                         +--(outbox.c)--> the far master
  *     topics --(routing copies)--> outbox "NAME topics" --+
  *
@@ -22,8 +22,7 @@
 #include "proto/limits.h"
 
 enum {
-    OUTBOX_WINDOW =
-        2048, /* unconfirmed messages of one outbox, and about all that queues may put in theirs */
+    OUTBOX_WINDOW = 2048, /* unconfirmed messages of one outbox, and about all that queues may put there */
 };
 
 enum outbox_kind {
@@ -37,18 +36,18 @@ struct outbox {
     struct session_consumer base; /* not open if there is no such outbox */
     uint64_t highest_sent[PRIORITIES];
     uint64_t unsendable; /* 0, or the entry that it waits to have set aside */
-    struct error flaw;   /* of that */
+    struct error defect; /* of that */
 };
 
 /* A delivery from an outbox that is not yet settled. */
-struct flight {
+struct unconfirmed {
     uint64_t entry;
     uint8_t outbox;
     bool is_sent;
 };
 
 /* An entry that has been delivered from a queue, and is yet to be moved. */
-struct caught {
+struct taken_entry {
     struct consumer *consumer;
     uint64_t entry;
 };
@@ -58,7 +57,7 @@ typedef char site_text[TRAIL_SITE_SIZE + 1];
 struct forwarder {
     struct service service;
     struct host *host;
-    struct session session; /* of the outboxes and intakes */
+    struct session session; /* of the outboxes and upstreams */
     const struct bridge_settings *settings;
     struct bridge_report *report;
     char label[sizeof "bridge " + LABEL_MAX];
@@ -79,19 +78,19 @@ struct forwarder {
     uint64_t far_size_max;
 
     /* A ring, by the sequences that they are sent under. */
-    struct flight flights[OUTBOXES * OUTBOX_WINDOW];
-    uint64_t last_flight;
-    uint64_t last_landed;
+    struct unconfirmed unconfirmed[OUTBOXES * OUTBOX_WINDOW];
+    uint64_t last_sent;
+    uint64_t last_settled;
 
-    struct intake *intakes; /* the local queues and topics that it is for */
-    struct list paused;     /* intakes */
-    struct intake *probed[PROBED_MAX];
+    struct upstream *upstreams; /* the local queues and topics that it is for */
+    struct list paused;         /* upstreams */
+    struct upstream *probed[PROBED_MAX];
     size_t probed_count;
     bool is_probing;
     bool has_too_many;
-    struct caught *catches;
-    size_t catch_count;
-    size_t catch_capacity;
+    struct taken_entry *taken;
+    size_t taken_count;
+    size_t taken_capacity;
 };
 
 /* Adds a service to the host. */
@@ -104,19 +103,19 @@ int outboxes_open(struct forwarder *forwarder, struct error *err);
 void outboxes_resume(struct forwarder *forwarder);
 /* Pauses them. What is in flight will be sent again. */
 void outboxes_recall(struct forwarder *forwarder);
-/* Settles the flights up to `sequence`, and those right behind that were not sent. With a `refusal` that one
- * is set aside. ERR_INVALID if no such message is in flight. */
-int outboxes_land(struct forwarder *forwarder, uint64_t sequence, const char *refusal, struct error *err);
-void outboxes_land_unsent(struct forwarder *forwarder);
+/* Settles the deliveries up to `sequence`, and those right behind that were not sent. With a `refusal` that
+ * one is set aside. ERR_INVALID if no such message is in flight. */
+int outboxes_settle(struct forwarder *forwarder, uint64_t sequence, const char *refusal, struct error *err);
+void outboxes_settle_unsent(struct forwarder *forwarder);
 
-/* intake.c */
+/* upstream.c */
 /* Asks the far side about the destinations that there are now. */
-void intakes_probe(struct forwarder *forwarder);
+void upstreams_probe(struct forwarder *forwarder);
 /* Starts and stops taking from queues, as the answer says. ERR_INVALID if it is not to the probe. `trouble`
  * is left empty unless something is held back. */
-int intakes_follow(struct forwarder *forwarder, const Native__Demand *demand, struct error *trouble);
-/* Moves what they have caught to the outbox, and lets them take more if that has room. */
-void intakes_advance(struct forwarder *forwarder);
-void intakes_close(struct forwarder *forwarder);
+int upstreams_follow(struct forwarder *forwarder, const Native__Demand *demand, struct error *trouble);
+/* Moves what they have taken to the outbox, and lets them take more if that has room. */
+void upstreams_advance(struct forwarder *forwarder);
+void upstreams_close(struct forwarder *forwarder);
 /* False if it is known that the far side has no subscriber. */
 bool topic_may_be_wanted(struct forwarder *forwarder, const char *name);

@@ -14,18 +14,18 @@
 #define WINDOW_BYTES (16 * MIB)
 
 enum {
-    LANDING_MAX = 256,     /* acknowledgements in one record */
+    SETTLED_MAX = 256,     /* acknowledgements in one record */
     ROUTE_SIZE_MAX = 7000, /* with the rest of a Forward, it must fit the 8 KiB of a header */
 };
 
 typedef char trail_text[TRAIL_SITES_MAX * TRAIL_SITE_SIZE + 1];
 
-static struct flight *flight_at(struct forwarder *forwarder, uint64_t sequence)
+static struct unconfirmed *unconfirmed_at(struct forwarder *forwarder, uint64_t sequence)
 {
-    return &forwarder->flights[sequence % COUNT_OF(forwarder->flights)];
+    return &forwarder->unconfirmed[sequence % COUNT_OF(forwarder->unconfirmed)];
 }
 
-/* Queues need no such check: their intakes leave what must stay. */
+/* Queues need no such check: their upstreams leave what must stay. */
 static bool skips_topic(struct forwarder *forwarder, const struct delivery *delivery)
 {
     const char *sites = delivery->history.trail.sites;
@@ -74,7 +74,7 @@ static void write_forward(struct forwarder *forwarder, const struct delivery *de
     extend_trail(trail, delivery->history.trail.sites, forwarder->own_site);
     put_u64(put_bytes(identity, is_topic ? trail : forwarder->own_site, TRAIL_SITE_SIZE),
             is_topic ? header.first_id : delivery->sequence);
-    header.sequence = forwarder->last_flight;
+    header.sequence = forwarder->last_sent;
     header.identity = (ProtobufCBinaryData){sizeof identity, identity};
     header.trail = trail;
     frame_append(client_output(forwarder->client), NATIVE__TYPE__FORWARD, &header, payload);
@@ -143,11 +143,11 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct outbox *outbox = arg;
     struct forwarder *forwarder = outbox->forwarder;
     bool is_skipped = delivery->destination.kind == KIND_TOPIC && skips_topic(forwarder, delivery);
-    ASSERT(forwarder->last_flight - forwarder->last_landed < COUNT_OF(forwarder->flights));
-    *flight_at(forwarder, ++forwarder->last_flight) =
-        (struct flight){delivery->sequence, (uint8_t)(outbox - forwarder->outboxes), !is_skipped};
-    if (!is_skipped && send_on(outbox, delivery, &outbox->flaw) != 0) {
-        forwarder->last_flight--;
+    ASSERT(forwarder->last_sent - forwarder->last_settled < COUNT_OF(forwarder->unconfirmed));
+    *unconfirmed_at(forwarder, ++forwarder->last_sent) =
+        (struct unconfirmed){delivery->sequence, (uint8_t)(outbox - forwarder->outboxes), !is_skipped};
+    if (!is_skipped && send_on(outbox, delivery, &outbox->defect) != 0) {
+        forwarder->last_sent--;
         outbox->unsendable = delivery->sequence;
     }
     if (is_skipped || outbox->unsendable != 0)
@@ -209,7 +209,7 @@ void outboxes_resume(struct forwarder *forwarder)
 {
     for (struct outbox *outbox = forwarder->outboxes; outbox < forwarder->outboxes + OUTBOXES; outbox++) {
         if (outbox->unsendable != 0)
-            set_aside(outbox, outbox->unsendable, outbox->flaw.text);
+            set_aside(outbox, outbox->unsendable, outbox->defect.text);
         outbox->unsendable = 0;
         if (outbox->base.session != NULL && forwarder->is_flowing && !forwarder->host->is_draining &&
             client_has_room(forwarder->client))
@@ -224,50 +224,50 @@ void outboxes_recall(struct forwarder *forwarder)
             consumer_return_unseen(outbox->base.consumer, 0);
         outbox->unsendable = 0;
     }
-    forwarder->last_flight = forwarder->last_landed = 0;
+    forwarder->last_sent = forwarder->last_settled = 0;
 }
 
-/* Acknowledges the next flights, up to `last`, for as long as they are of one outbox. */
-static void land_run(struct forwarder *forwarder, uint64_t last)
+/* Acknowledges the next deliveries, up to `last`, for as long as they are of one outbox. */
+static void settle_run(struct forwarder *forwarder, uint64_t last)
 {
-    uint64_t entries[LANDING_MAX];
+    uint64_t entries[SETTLED_MAX];
     struct settle settle = {SETTLE_ACKNOWLEDGE, .sequences = entries};
-    uint8_t outbox = flight_at(forwarder, forwarder->last_landed + 1)->outbox;
+    uint8_t outbox = unconfirmed_at(forwarder, forwarder->last_settled + 1)->outbox;
     struct error ignored;
-    for (; forwarder->last_landed < last && settle.count < LANDING_MAX; forwarder->last_landed++) {
-        const struct flight *flight = flight_at(forwarder, forwarder->last_landed + 1);
-        if (flight->outbox != outbox)
+    for (; forwarder->last_settled < last && settle.count < SETTLED_MAX; forwarder->last_settled++) {
+        const struct unconfirmed *delivery = unconfirmed_at(forwarder, forwarder->last_settled + 1);
+        if (delivery->outbox != outbox)
             break;
-        entries[settle.count++] = flight->entry;
-        forwarder->report->moved += flight->is_sent;
+        entries[settle.count++] = delivery->entry;
+        forwarder->report->moved += delivery->is_sent;
     }
     session_settle(&forwarder->outboxes[outbox].base, &settle, &ignored);
 }
 
-static void land_up_to(struct forwarder *forwarder, uint64_t last)
+static void settle_up_to(struct forwarder *forwarder, uint64_t last)
 {
-    while (forwarder->last_landed < last)
-        land_run(forwarder, last);
+    while (forwarder->last_settled < last)
+        settle_run(forwarder, last);
 }
 
-void outboxes_land_unsent(struct forwarder *forwarder)
+void outboxes_settle_unsent(struct forwarder *forwarder)
 {
-    uint64_t last = forwarder->last_landed;
-    while (last < forwarder->last_flight && !flight_at(forwarder, last + 1)->is_sent)
+    uint64_t last = forwarder->last_settled;
+    while (last < forwarder->last_sent && !unconfirmed_at(forwarder, last + 1)->is_sent)
         last++;
-    land_up_to(forwarder, last);
+    settle_up_to(forwarder, last);
 }
 
-int outboxes_land(struct forwarder *forwarder, uint64_t sequence, const char *refusal, struct error *err)
+int outboxes_settle(struct forwarder *forwarder, uint64_t sequence, const char *refusal, struct error *err)
 {
-    if (sequence <= forwarder->last_landed || sequence > forwarder->last_flight)
+    if (sequence <= forwarder->last_settled || sequence > forwarder->last_sent)
         return error_set(err, ERR_INVALID, "it answers message %" PRIu64 ", which is not in flight",
                          sequence);
-    land_up_to(forwarder, sequence - (refusal != NULL));
+    settle_up_to(forwarder, sequence - (refusal != NULL));
     if (refusal != NULL) {
-        const struct flight *flight = flight_at(forwarder, ++forwarder->last_landed);
-        set_aside(&forwarder->outboxes[flight->outbox], flight->entry, refusal);
+        const struct unconfirmed *delivery = unconfirmed_at(forwarder, ++forwarder->last_settled);
+        set_aside(&forwarder->outboxes[delivery->outbox], delivery->entry, refusal);
     }
-    outboxes_land_unsent(forwarder);
+    outboxes_settle_unsent(forwarder);
     return 0;
 }

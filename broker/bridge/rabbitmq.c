@@ -5,10 +5,10 @@
  * dangerous: its end deletes an auto-delete queue with all that is left in it, and a quorum queue takes back,
  * and counts, a delivery that crosses the cancel. So it orders only from a queue that is proved not to be
  * auto-delete, and only what is there, so that the consumer has used up its prefetch when it is cancelled. */
-#include "broker/bridge/line.h"
-#include "broker/bridge/sources.h"
+#include "broker/bridge/source.h"
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/fields.h"
+#include "common/clock.h"
 #include "common/library.h"
 #include "common/memory.h"
 
@@ -17,7 +17,6 @@
 #include <amqp_tcp_socket.h>
 #include <inttypes.h>
 #include <sys/time.h>
-#include <time.h>
 
 enum {
     CHANNEL = 1,
@@ -128,13 +127,11 @@ static int dial(struct rabbitmq *source, struct error *err)
         return error_set(err, ERR_IO, "librabbitmq cannot make a socket");
     library.set_handshake_timeout(source->connection, &patience);
     library.set_rpc_timeout(source->connection, &patience);
-    int rc = authority[0] != '\0'
-                 ? check_status(library.ssl_socket_set_cacert(socket, authority), "tls-ca", err)
-                 : 0;
-    return rc != 0
-               ? rc
-               : check_status(library.socket_open_noblock(socket, address->host, address->port, &patience),
-                              "connect", err);
+    if (authority[0] != '\0' &&
+        check_status(library.ssl_socket_set_cacert(socket, authority), "tls-ca", err) != 0)
+        return ERR_IO;
+    return check_status(library.socket_open_noblock(socket, address->host, address->port, &patience),
+                        "connect", err);
 }
 
 static int log_in(struct rabbitmq *source, struct error *err)
@@ -207,9 +204,9 @@ static int check_queue(struct rabbitmq *source, struct error *err)
 /* A quorum queue counts us as a consumer until it has stored our last acknowledgement. */
 static int await_no_consumer(struct rabbitmq *source, bool *is_unused, struct error *err)
 {
-    uint64_t deadline_ms = line_now_ms() + UNUSED_WAIT_MS;
+    uint64_t deadline_ms = clock_ms() + UNUSED_WAIT_MS;
     int rc;
-    while ((rc = inspect_queue(source, is_unused, err)) == 0 && !*is_unused && line_now_ms() < deadline_ms)
+    while ((rc = inspect_queue(source, is_unused, err)) == 0 && !*is_unused && clock_ms() < deadline_ms)
         nanosleep(&(struct timespec){.tv_nsec = UNUSED_POLL_NS}, NULL);
     return rc;
 }
@@ -265,44 +262,44 @@ static int read_frame(struct rabbitmq *source, amqp_frame_t *frame, uint8_t type
     return rc == ERR_BUSY ? error_set(err, ERR_IO, "it does not answer") : rc;
 }
 
-static int read_content(struct rabbitmq *source, struct parcel *parcel, struct error *err)
+static int read_content(struct rabbitmq *source, struct source_message *message, struct error *err)
 {
     amqp_frame_t frame;
     int rc = read_frame(source, &frame, AMQP_FRAME_HEADER, err);
     if (rc != 0)
         return rc;
     uint64_t size = frame.payload.properties.body_size;
-    buffer_append(&parcel->payload, frame.payload.properties.raw.bytes, frame.payload.properties.raw.len);
-    parcel->envelope.properties_size = (uint32_t)parcel->payload.size;
-    if (size > source->call->max_message_size && parcel->flaw == NULL)
-        parcel->flaw = memory_copy_text("it is over --max-message-size");
+    buffer_append(&message->payload, frame.payload.properties.raw.bytes, frame.payload.properties.raw.len);
+    message->envelope.properties_size = (uint32_t)message->payload.size;
+    if (size > source->call->max_message_size && message->defect == NULL)
+        message->defect = memory_copy_text("it is over --max-message-size");
     for (uint64_t read = 0; read < size; read += frame.payload.body_fragment.len) {
         rc = read_frame(source, &frame, AMQP_FRAME_BODY, err);
         if (rc != 0)
             return rc;
-        if (parcel->flaw == NULL)
-            buffer_append(&parcel->payload, frame.payload.body_fragment.bytes,
+        if (message->defect == NULL)
+            buffer_append(&message->payload, frame.payload.body_fragment.bytes,
                           frame.payload.body_fragment.len);
     }
     return 0;
 }
 
-static void add_to_route(struct parcel *parcel, struct bytes name)
+static void add_to_route(struct source_message *message, struct bytes name)
 {
     bool fits =
         name.size == 0 || (name.size <= DESTINATION_NAME_MAX && memchr(name.data, 0, name.size) == NULL);
-    if (!fits && parcel->flaw == NULL)
-        parcel->flaw = memory_copy_text("one of its routing keys is too long, or has a NUL");
-    buffer_append(&parcel->route, name.data, name.size);
-    buffer_append(&parcel->route, "", 1);
+    if (!fits && message->defect == NULL)
+        message->defect = memory_copy_text("one of its routing keys is too long, or has a NUL");
+    buffer_append(&message->route, name.data, name.size);
+    buffer_append(&message->route, "", 1);
 }
 
 /* RabbitMQ has taken the header BCC out. */
-static int add_copied_keys(struct parcel *parcel, struct error *err)
+static int add_copied_keys(struct source_message *message, struct error *err)
 {
     struct basic_properties properties;
     ASSERT(basic_properties_read(&properties,
-                                 (struct bytes){parcel->payload.data, parcel->envelope.properties_size}));
+                                 (struct bytes){message->payload.data, message->envelope.properties_size}));
     struct field copies = table_find(properties.at[BASIC_HEADERS], "CC");
     if (copies.type != 'A')
         return 0;
@@ -312,32 +309,35 @@ static int add_copied_keys(struct parcel *parcel, struct error *err)
         if (key.type == 'S' && count++ == ROUTE_KEYS_MAX)
             return error_set(err, ERR_INVALID, "it has over %d routing keys", ROUTE_KEYS_MAX);
         if (key.type == 'S')
-            add_to_route(parcel, key.value.bytes);
+            add_to_route(message, key.value.bytes);
     }
     return 0;
 }
 
-static int read_message(struct rabbitmq *source, const amqp_basic_deliver_t *delivery, struct parcel *parcel,
-                        struct error *err)
+static int read_message(struct rabbitmq *source, const amqp_basic_deliver_t *delivery,
+                        struct source_message *message, struct error *err)
 {
-    TEXT_COPY(parcel->queue, source->call->queue);
-    put_u64(buffer_extend(&parcel->receipt, sizeof(uint64_t)), delivery->delivery_tag);
-    parcel->is_redelivered = delivery->redelivered;
+    TEXT_COPY(message->queue, source->call->queue);
+    put_u64(buffer_extend(&message->receipt, sizeof(uint64_t)), delivery->delivery_tag);
+    message->is_redelivered = delivery->redelivered;
     source->held++;
-    add_to_route(parcel, (struct bytes){delivery->exchange.bytes, delivery->exchange.len});
-    add_to_route(parcel, (struct bytes){delivery->routing_key.bytes, delivery->routing_key.len});
-    int rc = read_content(source, parcel, err);
-    if (rc != 0 || parcel->flaw != NULL)
+    add_to_route(message, (struct bytes){delivery->exchange.bytes, delivery->exchange.len});
+    add_to_route(message, (struct bytes){delivery->routing_key.bytes, delivery->routing_key.len});
+    int rc = read_content(source, message, err);
+    if (rc != 0 || message->defect != NULL)
         return rc;
-    rc = amqp_describe(&parcel->envelope, buffer_bytes(&parcel->payload), line_wall_ms(), err);
+    struct timeval now;
+    gettimeofday(&now, NULL);
+    rc = amqp_describe(&message->envelope, buffer_bytes(&message->payload),
+                       (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_usec / 1000, err);
     if (rc == 0)
-        rc = add_copied_keys(parcel, err);
-    if (rc != 0 && parcel->flaw == NULL)
-        parcel->flaw = memory_copy_text(err->text);
+        rc = add_copied_keys(message, err);
+    if (rc != 0 && message->defect == NULL)
+        message->defect = memory_copy_text(err->text);
     return 0;
 }
 
-static int get_one(struct rabbitmq *source, struct parcel *parcel, struct error *err)
+static int get_one(struct rabbitmq *source, struct source_message *message, struct error *err)
 {
     amqp_frame_t frame;
     const amqp_method_t *answer = &frame.payload.method;
@@ -355,7 +355,7 @@ static int get_one(struct rabbitmq *source, struct parcel *parcel, struct error 
                                      .redelivered = got->redelivered,
                                      .exchange = got->exchange,
                                      .routing_key = got->routing_key};
-    return read_message(source, &delivery, parcel, err);
+    return read_message(source, &delivery, message, err);
 }
 
 static amqp_bytes_t format_tag(char text[TAG_SIZE], const struct rabbitmq *source)
@@ -383,7 +383,7 @@ static int start_consumer(struct rabbitmq *source, uint16_t prefetch, uint64_t p
         return report_method(&frame.payload.method, err);
     source->owed = prefetch;
     source->patience_ms = patience_ms;
-    source->heard_ms = line_now_ms();
+    source->heard_ms = clock_ms();
     source->is_cancelling = false;
     return 0;
 }
@@ -402,15 +402,15 @@ static int await_consumer(struct rabbitmq *source, amqp_frame_t *frame, struct e
 {
     if (!source->is_cancelling) {
         int rc = poll_frame(source, frame, AMQP_FRAME_METHOD, READ_STEP_MS, err);
-        if (rc != ERR_BUSY || line_now_ms() - source->heard_ms < source->patience_ms)
+        if (rc != ERR_BUSY || clock_ms() - source->heard_ms < source->patience_ms)
             return rc;
-        source->next_order_ms = line_now_ms() + ORDER_RETRY_MS;
+        source->next_order_ms = clock_ms() + ORDER_RETRY_MS;
         cancel_consumer(source);
     }
     return read_frame(source, frame, AMQP_FRAME_METHOD, err);
 }
 
-static int take_delivery(struct rabbitmq *source, struct parcel *parcel, struct error *err)
+static int take_delivery(struct rabbitmq *source, struct source_message *message, struct error *err)
 {
     amqp_frame_t frame;
     const amqp_method_t *method = &frame.payload.method;
@@ -423,8 +423,8 @@ static int take_delivery(struct rabbitmq *source, struct parcel *parcel, struct 
     }
     if (method->id != AMQP_BASIC_DELIVER_METHOD)
         return report_method(method, err);
-    rc = read_message(source, method->decoded, parcel, err);
-    source->heard_ms = line_now_ms();
+    rc = read_message(source, method->decoded, message, err);
+    source->heard_ms = clock_ms();
     if (rc == 0 && !source->is_cancelling && --source->owed == 0)
         cancel_consumer(source);
     return rc;
@@ -434,7 +434,7 @@ static int take_delivery(struct rabbitmq *source, struct parcel *parcel, struct 
 static int order(void *arg, uint16_t count, struct error *err)
 {
     struct rabbitmq *source = arg;
-    uint64_t now_ms = line_now_ms();
+    uint64_t now_ms = clock_ms();
     bool is_proved = now_ms < source->proved_until_ms;
     if (source->must_consume || source->held > 0 || now_ms < source->next_order_ms ||
         source->backlog < (is_proved ? 2 * SOURCE_ORDER_MIN : BACKLOG_MIN))
@@ -458,14 +458,15 @@ static bool is_owing(const void *arg)
     return ((const struct rabbitmq *)arg)->owed > 0;
 }
 
-static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err)
+static int fetch(void *arg, struct source_message *message, uint64_t room, uint64_t wait_ms,
+                 struct error *err)
 {
     struct rabbitmq *source = arg;
     (void)room;
     if (is_owing(source))
-        return take_delivery(source, parcel, err);
+        return take_delivery(source, message, err);
     if (!source->must_consume) {
-        int rc = get_one(source, parcel, err);
+        int rc = get_one(source, message, err);
         source->must_consume = rc == ERR_DENIED && strstr(err->text, "single active consumer") != NULL;
         if (!source->must_consume)
             return rc;
@@ -474,7 +475,7 @@ static int fetch(void *arg, struct parcel *parcel, uint64_t room, uint64_t wait_
     }
     /* The next consumer becomes active only once the last one's message is acknowledged. */
     int rc = wait_ms > 0 ? start_consumer(source, 1, 0, err) : ERR_BUSY;
-    return rc != 0 ? rc : take_delivery(source, parcel, err);
+    return rc != 0 ? rc : take_delivery(source, message, err);
 }
 
 static int acknowledge(void *arg, struct bytes receipt, struct error *err)
@@ -514,7 +515,7 @@ static int keep_alive(void *arg, struct error *err)
 }
 
 /* While it waits for the answer, librabbitmq would keep all that is still owed in memory. */
-static void take_leave(void *arg)
+static void disconnect(void *arg)
 {
     struct rabbitmq *source = arg;
     if (!is_owing(source))
@@ -531,7 +532,6 @@ static void close_source(void *arg)
 
 const struct source_ops rabbitmq_source = {
     .name = "RabbitMQ",
-    .now_ms = line_now_ms,
     .open = open_source,
     .order = order,
     .is_owing = is_owing,
@@ -539,6 +539,6 @@ const struct source_ops rabbitmq_source = {
     .acknowledge = acknowledge,
     .flush = flush,
     .keep_alive = keep_alive,
-    .take_leave = take_leave,
+    .disconnect = disconnect,
     .close = close_source,
 };

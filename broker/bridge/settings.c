@@ -46,20 +46,16 @@ static int parse_names(const struct option_spec *spec, const char *text, void *f
     return 0;
 }
 
-void name_list_format(const struct name_list *list, char out[OPTION_TEXT_MAX])
+void name_list_format(const void *field, char out[OPTION_TEXT_MAX])
 {
+    const struct name_list *list = field;
     size_t size = 0;
     out[0] = '\0';
     for (size_t i = 0; i < list->count; i++)
         size += (size_t)snprintf(out + size, OPTION_TEXT_MAX - size, "%s%s", i > 0 ? "," : "", list->at[i]);
 }
 
-static void format_names(const void *field, char out[OPTION_TEXT_MAX])
-{
-    name_list_format(field, out);
-}
-
-static const struct option_type option_names = {"A,B,C", parse_names, format_names};
+static const struct option_type option_names = {"A,B,C", parse_names, name_list_format};
 
 #define KEY(name, field, type, least, most)                                                    \
     {                                                                                          \

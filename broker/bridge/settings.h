@@ -24,8 +24,8 @@ struct name_list {
     char space[OPTION_TEXT_MAX];
 };
 
-/* With commas between them. */
-void name_list_format(const struct name_list *list, char out[OPTION_TEXT_MAX]);
+/* A name_list, with commas between the names. */
+void name_list_format(const void *field, char out[OPTION_TEXT_MAX]);
 
 struct bridge_settings {
     char name[LABEL_MAX + 1];
@@ -46,7 +46,7 @@ struct bridge_settings {
 
     enum bridge_kind kind; /* these two: once it is completed */
     char password[SECRET_SIZE_MAX + 1];
-    const struct source_ops *source; /* these two: of a drain; set by the program, see sources.h */
+    const struct source_ops *source; /* these two: of a drain; set by the program, see source.h */
     const char *vhost;
 };
 

@@ -14,14 +14,14 @@ enum {
 };
 
 /* A message of the other broker. */
-struct parcel {
+struct source_message {
     char queue[DESTINATION_NAME_MAX + 1];
     struct envelope envelope;
     struct buffer payload;
     struct buffer route;   /* empty, or its exchange and then its routing keys, each with a NUL */
     struct buffer receipt; /* the source's own, to acknowledge it by */
     bool is_redelivered;
-    char *flaw; /* NULL, or why it must stay there */
+    char *defect; /* NULL, or why it must stay there */
 };
 
 struct source_call {
@@ -37,25 +37,25 @@ struct source_call {
  */
 struct source_ops {
     const char *name;
-    uint64_t (*now_ms)(void); /* the loop's clock is not for this thread */
     /* Takes no message. Sets `*source`, which borrows the call, whatever the outcome. */
     int (*open)(void **source, const struct source_call *call, struct error *err);
     /* Optional, as a pair. Asks for up to `count` messages at once, or for none if that is not safe. While
      * the source is owing, they are on their way: each must be fetched and stored, or it goes back. */
     int (*order)(void *source, uint16_t count, struct error *err);
     bool (*is_owing)(const void *source);
-    /* Fills a zeroed parcel. A source that is sent messages unasked lets no more than `room` be on their way.
-     * ERR_BUSY: none has come within `wait_ms`. ERR_DENIED: the broker has refused, and handed over nothing.
-     * ERR_LIMIT: one is too large to be read. After any error `is_redelivered` tells of one that was cut
-     * short. */
-    int (*fetch)(void *source, struct parcel *parcel, uint64_t room, uint64_t wait_ms, struct error *err);
+    /* Fills a zeroed message. A source that is sent messages unasked lets no more than `room` be on their
+     * way. ERR_BUSY: none has come within `wait_ms`. ERR_DENIED: the broker has refused, and handed over
+     * nothing. ERR_LIMIT: one is too large to be read. After any error `is_redelivered` tells of one that was
+     * cut short. */
+    int (*fetch)(void *source, struct source_message *message, uint64_t room, uint64_t wait_ms,
+                 struct error *err);
     int (*acknowledge)(void *source, struct bytes receipt, struct error *err);
     /* Optional: sends the acknowledgements that it has gathered, unless it is owing. */
     int (*flush)(void *source, struct error *err);
     /* Optional: shows a sign of life while nothing is fetched. */
     int (*keep_alive)(void *source, struct error *err);
     /* Ends a sound connection so that no acknowledgement is lost. */
-    void (*take_leave)(void *source);
+    void (*disconnect)(void *source);
     void (*close)(void *source);
 };
 
@@ -66,3 +66,12 @@ static inline int source_check_site(const struct source_call *call, struct bytes
                ? error_set(err, ERR_INVALID, "it is a broker of this very group")
                : 0;
 }
+
+extern const struct source_ops activemq_source;
+extern const struct source_ops rabbitmq_source;
+
+int rabbitmq_load(struct error *err);
+
+/* Loads the libraries that the sections call for, and gives each drain its source. `virtual_hosts` is the
+ * option that names the broker's. */
+int sources_prepare(struct bridge_sections *sections, const char *virtual_hosts, struct error *err);

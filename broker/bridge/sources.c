@@ -1,17 +1,7 @@
-#include "broker/bridge/sources.h"
+#include "broker/bridge/source.h"
 
 #include "broker/protocols/amqp/declarations.h"
 #include "common/tls.h"
-
-static int check_authority(const char *path, struct error *err)
-{
-    struct ssl_ctx_st *context = NULL;
-    int rc = path[0] != '\0' ? tls_context_for_dialing(&context, &(struct tls_files){"", "", path}, err) : 0;
-    if (rc != 0)
-        return error_wrap(err, rc, "tls-ca");
-    tls_context_free(context);
-    return 0;
-}
 
 static int choose_source(struct bridge_settings *settings, struct error *err)
 {
@@ -28,23 +18,27 @@ static int choose_source(struct bridge_settings *settings, struct error *err)
 #endif
 }
 
-static int choose_space(struct bridge_settings *settings, const char *virtual_hosts, struct error *err)
+static int prepare(struct bridge_settings *settings, const char *virtual_hosts, struct error *err)
 {
-    const char *name = settings->virtual_host[0] != '\0' ? settings->virtual_host : "/";
-    settings->vhost = vhost_from_text(name);
-    return vhost_check(name, virtual_hosts, err) == 0
-               ? 0
-               : error_wrap(err, ERR_INVALID, "the messages go to the virtual host of the same name here");
+    const char *vhost = settings->virtual_host[0] != '\0' ? settings->virtual_host : "/";
+    struct ssl_ctx_st *context = NULL;
+    int rc = settings->tls_ca[0] != '\0'
+                 ? tls_context_for_dialing(&context, &(struct tls_files){"", "", settings->tls_ca}, err)
+                 : 0;
+    if (rc != 0)
+        return error_wrap(err, rc, "tls-ca");
+    tls_context_free(context);
+    rc = choose_source(settings, err);
+    if (rc == 0 && vhost_check(vhost, virtual_hosts, err) != 0)
+        return error_wrap(err, ERR_INVALID, "the messages go to the virtual host of the same name here");
+    settings->vhost = vhost_from_text(vhost);
+    return rc;
 }
 
 int sources_prepare(struct bridge_sections *sections, const char *virtual_hosts, struct error *err)
 {
     for (size_t i = 0; i < sections->count; i++) {
-        int rc = check_authority(sections->at[i]->tls_ca, err);
-        if (rc == 0)
-            rc = choose_source(sections->at[i], err);
-        if (rc == 0)
-            rc = choose_space(sections->at[i], virtual_hosts, err);
+        int rc = prepare(sections->at[i], virtual_hosts, err);
         if (rc != 0)
             return error_wrap(err, rc, "[bridge %s]", sections->at[i]->name);
     }

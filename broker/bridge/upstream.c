@@ -7,7 +7,7 @@
 #include "broker/session/destinations.h"
 
 enum {
-    CATCH_MAX = 256,       /* of one queue at once */
+    PREFETCH = 256,        /* of one queue at once */
     PRIORITY_LAST = -1000, /* a local consumer with room comes first */
 };
 
@@ -17,7 +17,7 @@ enum taking {
     TAKING_ALL,
 };
 
-struct intake {
+struct upstream {
     UT_hash_handle by_key;
     struct forwarder *forwarder;
     struct list paused;
@@ -29,83 +29,84 @@ struct intake {
     char key[]; /* the kind, then the name */
 };
 
-static struct destination destination_of(const struct intake *intake)
+static struct destination destination_of(const struct upstream *upstream)
 {
-    return (struct destination){(enum destination_kind)intake->key[0], "", intake->key + 1};
+    return (struct destination){(enum destination_kind)upstream->key[0], "", upstream->key + 1};
 }
 
-static struct intake *find(struct forwarder *forwarder, struct destination destination)
+static struct upstream *find(struct forwarder *forwarder, struct destination destination)
 {
     char key[1 + DESTINATION_NAME_MAX + 1] = {(char)destination.kind};
-    struct intake *intake;
+    struct upstream *upstream;
     text_copy(key + 1, sizeof key - 1, destination.name);
     size_t size = 1 + strlen(key + 1);
-    TABLE_FIND(by_key, forwarder->intakes, key, size, intake);
-    return intake;
+    TABLE_FIND(by_key, forwarder->upstreams, key, size, upstream);
+    return upstream;
 }
 
 bool topic_may_be_wanted(struct forwarder *forwarder, const char *name)
 {
-    const struct intake *intake = find(forwarder, (struct destination){KIND_TOPIC, "", name});
-    return intake == NULL || intake->level != NATIVE__DEMAND__LEVEL__UNWANTED;
+    const struct upstream *upstream = find(forwarder, (struct destination){KIND_TOPIC, "", name});
+    return upstream == NULL || upstream->level != NATIVE__DEMAND__LEVEL__UNWANTED;
 }
 
-static uint64_t count_taken(const struct forwarder *forwarder)
+static uint64_t count_backlog(const struct forwarder *forwarder)
 {
-    return consumer_backlog(forwarder->outboxes[OUTBOX_QUEUES].base.consumer) + forwarder->catch_count;
+    return consumer_backlog(forwarder->outboxes[OUTBOX_QUEUES].base.consumer) + forwarder->taken_count;
 }
 
 static bool deliver(void *arg, const struct delivery *delivery)
 {
-    struct intake *intake = arg;
-    struct forwarder *forwarder = intake->forwarder;
-    GROW(forwarder->catches, forwarder->catch_capacity, forwarder->catch_count + 1);
-    forwarder->catches[forwarder->catch_count++] = (struct caught){intake->base.consumer, delivery->sequence};
+    struct upstream *upstream = arg;
+    struct forwarder *forwarder = upstream->forwarder;
+    GROW(forwarder->taken, forwarder->taken_capacity, forwarder->taken_count + 1);
+    forwarder->taken[forwarder->taken_count++] =
+        (struct taken_entry){upstream->base.consumer, delivery->sequence};
     loop_defer(forwarder->host->loop, &forwarder->advance);
-    if (count_taken(forwarder) < OUTBOX_WINDOW && !forwarder->host->is_draining)
+    if (count_backlog(forwarder) < OUTBOX_WINDOW && !forwarder->host->is_draining)
         return true;
-    list_append(&forwarder->paused, &intake->paused);
+    list_append(&forwarder->paused, &upstream->paused);
     return false;
 }
 
-static void move_catches(struct forwarder *forwarder)
+static void move_taken(struct forwarder *forwarder)
 {
-    for (const struct caught *each = forwarder->catches; each < forwarder->catches + forwarder->catch_count;
+    for (const struct taken_entry *each = forwarder->taken; each < forwarder->taken + forwarder->taken_count;
          each++)
         if (consumer_holds(each->consumer, each->entry))
             consumer_pass_to(each->consumer, each->entry, forwarder->outboxes[OUTBOX_QUEUES].base.consumer);
-    forwarder->catch_count = 0;
+    forwarder->taken_count = 0;
 }
 
-void intakes_advance(struct forwarder *forwarder)
+void upstreams_advance(struct forwarder *forwarder)
 {
-    if (forwarder->catch_count > 0)
-        move_catches(forwarder);
-    if (list_is_empty(&forwarder->paused) || count_taken(forwarder) > OUTBOX_WINDOW / 2 ||
+    if (forwarder->taken_count > 0)
+        move_taken(forwarder);
+    if (list_is_empty(&forwarder->paused) || count_backlog(forwarder) > OUTBOX_WINDOW / 2 ||
         forwarder->host->is_draining)
         return;
     for (struct list *node; (node = list_pop(&forwarder->paused)) != NULL;)
-        session_consumer_want(&CONTAINER_OF(node, struct intake, paused)->base, true);
+        session_consumer_want(&CONTAINER_OF(node, struct upstream, paused)->base, true);
 }
 
-/* No catch of its may be left. */
-static void stop_taking(struct intake *intake)
+/* All that it has taken must have been moved. */
+static void stop_taking(struct upstream *upstream)
 {
-    session_consumer_close(&intake->base, ENDING_BLAMELESS);
-    list_remove(&intake->paused);
-    intake->taking = TAKING_NOTHING;
-    intake->is_cancelled = false;
+    session_consumer_close(&upstream->base, ENDING_BLAMELESS);
+    list_remove(&upstream->paused);
+    upstream->taking = TAKING_NOTHING;
+    upstream->is_cancelled = false;
 }
 
 static void on_cancel(void *arg)
 {
-    ((struct intake *)arg)->is_cancelled = true;
+    ((struct upstream *)arg)->is_cancelled = true;
 }
 
-static int start_taking(struct intake *intake, enum taking taking, struct error *err)
+static int start_taking(struct upstream *upstream, enum taking taking, struct error *err)
 {
     static const struct consumer_ops ops = {.deliver = deliver};
-    struct forwarder *forwarder = intake->forwarder;
+    struct forwarder *forwarder = upstream->forwarder;
     char longest[TRAIL_SITES_MAX * TRAIL_SITE_SIZE + 1] = "";
     char selector[sizeof longest + 128];
     memset(longest, '_', forwarder->settings->max_hops * TRAIL_SITE_SIZE);
@@ -113,65 +114,63 @@ static int start_taking(struct intake *intake, enum taking taking, struct error 
              TRAIL_PROPERTY " NOT LIKE '%%%s%%' AND " TRAIL_PROPERTY " NOT LIKE '%s%%'", forwarder->far_site,
              longest);
     struct consumer_spec spec = {
-        .destination = (struct destination){KIND_QUEUE, "", destination_of(intake).name},
+        .destination = destination_of(upstream),
         .is_literal = true,
         .selector = taking == TAKING_ONWARD ? selector : NULL,
-        .prefetch = {CATCH_MAX},
+        .prefetch = {PREFETCH},
         .priority = PRIORITY_LAST,
         .label = forwarder->label,
         .is_passing = true,
         .on_cancel = on_cancel,
         .ops = &ops,
-        .arg = intake,
+        .arg = upstream,
     };
-    int rc = session_consume(&intake->base, &forwarder->session, spec, err);
+    int rc = session_consume(&upstream->base, &forwarder->session, spec, err);
     if (rc != 0)
         return rc;
-    intake->taking = taking;
-    list_append(&forwarder->paused, &intake->paused);
+    upstream->taking = taking;
+    list_append(&forwarder->paused, &upstream->paused);
     return 0;
 }
 
 /* A message may go back only from a group without consumers to one with them, where it then stays. */
-static enum taking choose_taking(const struct intake *intake)
+static enum taking choose_taking(const struct upstream *upstream)
 {
-    const struct forwarder *forwarder = intake->forwarder;
-    struct destination destination = destination_of(intake);
+    const struct forwarder *forwarder = upstream->forwarder;
+    struct destination destination = destination_of(upstream);
     struct queue_facts facts;
-    if (destination.kind != KIND_QUEUE || intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN ||
-        !session_inspect_queue(&forwarder->session, (struct destination){KIND_QUEUE, "", destination.name},
-                               &facts) ||
-        facts.owner != NULL)
+    if (destination.kind != KIND_QUEUE || upstream->level == NATIVE__DEMAND__LEVEL__FORBIDDEN ||
+        !session_inspect_queue(&forwarder->session, destination, &facts) || facts.owner != NULL)
         return TAKING_NOTHING;
     if (!forwarder->settings->on_demand)
         return TAKING_ONWARD;
-    return intake->level != NATIVE__DEMAND__LEVEL__WANTED ? TAKING_NOTHING
-           : facts.consumers > 0                          ? TAKING_ONWARD
-                                                          : TAKING_ALL;
+    return upstream->level != NATIVE__DEMAND__LEVEL__WANTED ? TAKING_NOTHING
+           : facts.consumers > 0                            ? TAKING_ONWARD
+                                                            : TAKING_ALL;
 }
 
-int intakes_follow(struct forwarder *forwarder, const Native__Demand *demand, struct error *trouble)
+int upstreams_follow(struct forwarder *forwarder, const Native__Demand *demand, struct error *trouble)
 {
     if (!forwarder->is_probing || demand->n_levels != forwarder->probed_count)
         return error_set(trouble, ERR_INVALID, "its Demand fits no Probe");
     forwarder->is_probing = false;
     trouble->text[0] = '\0';
-    move_catches(forwarder);
+    move_taken(forwarder);
     for (size_t i = 0; i < demand->n_levels; i++) {
-        struct intake *intake = forwarder->probed[i];
-        struct destination destination = destination_of(intake);
+        struct upstream *upstream = forwarder->probed[i];
+        struct destination destination = destination_of(upstream);
         struct error ignored;
-        intake->level = demand->levels[i];
-        enum taking taking = choose_taking(intake);
-        if (taking != intake->taking || intake->is_cancelled)
-            stop_taking(intake);
-        if (taking != intake->taking)
-            start_taking(intake, taking, trouble);
-        if (intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN &&
+        upstream->level = demand->levels[i];
+        enum taking taking = choose_taking(upstream);
+        if (taking != upstream->taking || upstream->is_cancelled)
+            stop_taking(upstream);
+        if (taking != upstream->taking)
+            start_taking(upstream, taking, trouble);
+        if (upstream->level == NATIVE__DEMAND__LEVEL__FORBIDDEN &&
             name_check(destination, false, &ignored) != 0)
             error_format(trouble, "the queue %s stays: only AMQP clients can use such a name",
                          destination.name);
-        else if (intake->level == NATIVE__DEMAND__LEVEL__FORBIDDEN)
+        else if (upstream->level == NATIVE__DEMAND__LEVEL__FORBIDDEN)
             error_format(trouble, "the far side does not let its user write to the %s %s",
                          destination.kind == KIND_QUEUE ? "queue" : "topic", destination.name);
     }
@@ -187,36 +186,36 @@ static void note_destination(void *arg, struct destination destination)
     if ((destination.kind == KIND_TOPIC && !forwarder->settings->on_demand) ||
         !bridge_covers(forwarder->settings, destination))
         return;
-    struct intake *intake = find(forwarder, destination);
-    if (intake == NULL && HASH_CNT(by_key, forwarder->intakes) == PROBED_MAX) {
+    struct upstream *upstream = find(forwarder, destination);
+    if (upstream == NULL && HASH_CNT(by_key, forwarder->upstreams) == PROBED_MAX) {
         forwarder->has_too_many = true;
         return;
     }
-    if (intake == NULL) {
+    if (upstream == NULL) {
         size_t size = 1 + strlen(destination.name);
-        intake = memory_zeroed(sizeof *intake + size + 1);
-        intake->forwarder = forwarder;
-        intake->level = NATIVE__DEMAND__LEVEL__WANTED; /* until the answer, so that a topic loses nothing */
-        intake->key[0] = (char)destination.kind;
-        memcpy(intake->key + 1, destination.name, size);
-        TABLE_ADD(by_key, forwarder->intakes, intake->key, size, intake);
+        upstream = memory_zeroed(sizeof *upstream + size + 1);
+        upstream->forwarder = forwarder;
+        upstream->level = NATIVE__DEMAND__LEVEL__WANTED; /* until the answer, so that a topic loses nothing */
+        upstream->key[0] = (char)destination.kind;
+        memcpy(upstream->key + 1, destination.name, size);
+        TABLE_ADD(by_key, forwarder->upstreams, upstream->key, size, upstream);
     }
-    intake->exists = true;
+    upstream->exists = true;
 }
 
 /* Removes those that have not been seen since the last time. */
 static void sweep(struct forwarder *forwarder)
 {
-    struct intake *each;
-    struct intake *next;
-    HASH_ITER (by_key, forwarder->intakes, each, next) {
+    struct upstream *each;
+    struct upstream *next;
+    HASH_ITER (by_key, forwarder->upstreams, each, next) {
         if (each->exists) {
             each->exists = false;
             continue;
         }
         stop_taking(each);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
-        HASH_DELETE(by_key, forwarder->intakes, each);
+        HASH_DELETE(by_key, forwarder->upstreams, each);
         free(each);
     }
 }
@@ -224,7 +223,7 @@ static void sweep(struct forwarder *forwarder)
 static size_t list_names(struct forwarder *forwarder, enum destination_kind kind, char **names)
 {
     size_t count = 0;
-    for (struct intake *each = forwarder->intakes; each != NULL; each = each->by_key.next) {
+    for (struct upstream *each = forwarder->upstreams; each != NULL; each = each->by_key.next) {
         if (destination_of(each).kind != kind)
             continue;
         names[count++] = each->key + 1;
@@ -233,13 +232,13 @@ static size_t list_names(struct forwarder *forwarder, enum destination_kind kind
     return count;
 }
 
-void intakes_probe(struct forwarder *forwarder)
+void upstreams_probe(struct forwarder *forwarder)
 {
     char *names[PROBED_MAX];
     Native__Probe probe = NATIVE__PROBE__INIT;
     forwarder->has_too_many = false;
     forwarder->probed_count = 0;
-    move_catches(forwarder);
+    move_taken(forwarder);
     host_visit_destinations(forwarder->host, false, note_destination, forwarder);
     sweep(forwarder);
     probe.queues = names;
@@ -250,11 +249,11 @@ void intakes_probe(struct forwarder *forwarder)
     forwarder->is_probing = true;
 }
 
-void intakes_close(struct forwarder *forwarder)
+void upstreams_close(struct forwarder *forwarder)
 {
-    free(forwarder->catches);
-    forwarder->catches = NULL;
-    forwarder->catch_count = forwarder->catch_capacity = 0;
+    free(forwarder->taken);
+    forwarder->taken = NULL;
+    forwarder->taken_count = forwarder->taken_capacity = 0;
     forwarder->is_probing = false;
     sweep(forwarder);
 }

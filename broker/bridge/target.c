@@ -1,7 +1,9 @@
-#include "broker/bridge/headroom.h"
+#include "broker/bridge/target.h"
 
 #include "broker/core/exchange/exchange.h"
 #include "broker/core/queue/queue.h"
+#include "broker/session/destinations.h"
+#include "broker/session/sending.h"
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
@@ -68,4 +70,69 @@ int headroom_measure(struct headroom *room, struct core *core, struct destinatio
         return 0;
     return error_set(err, ERR_BUSY, "the queue %s has %s here, so it gets only what a consumer takes at once",
                      address.name, hazard);
+}
+
+static int need_queue(struct session *session, struct destination place, struct error *err)
+{
+    struct queue_facts facts;
+    struct queue_settings settings = QUEUE_SETTINGS_UNSET;
+    settings.is_durable = true;
+    if (session_inspect_queue(session, place, &facts))
+        return 0;
+    return place.vhost[0] == '\0' ? session_create_destination(session, place, err)
+                                  : session_declare_queue(session, place, &settings, err);
+}
+
+/* NULL if it came straight to its queue. */
+static const struct route *read_route(const struct source_message *message, const char *vhost,
+                                      struct route *route, const char *keys[ROUTE_KEYS_MAX])
+{
+    const char *text = (const char *)message->route.data;
+    if (message->route.size == 0)
+        return NULL;
+    *route = (struct route){{KIND_EXCHANGE, vhost, text}, keys, 0};
+    for (size_t at = strlen(text) + 1; at < message->route.size; at += strlen(text + at) + 1) {
+        ASSERT(route->key_count < ROUTE_KEYS_MAX);
+        keys[route->key_count++] = text + at;
+    }
+    return text[0] == '\0' && route->key_count == 1 && strcmp(keys[0], message->queue) == 0 ? NULL : route;
+}
+
+static int send_to_queue(const struct source_message *message, struct session *session,
+                         struct destination place, const struct headroom *room, struct error *err)
+{
+    const char *keys[ROUTE_KEYS_MAX];
+    struct route came_by;
+    struct send send = {
+        .route = &(struct route){{KIND_EXCHANGE, place.vhost, ""}, &place.name, 1},
+        .came_by = read_route(message, place.vhost, &came_by, keys),
+        .envelope = message->envelope,
+        .payload = buffer_bytes(&message->payload),
+    };
+    /* The source's queue may have had no time to live, or an exchange for what expires. A persistent message
+     * at least becomes a dead letter. */
+    if (room->limits_life || (message->route.size > 0 && send.envelope.expires_ms != 0))
+        send.envelope.non_persistent = false;
+    return session_send(session, &send, err);
+}
+
+int target_store(struct source_message *message, struct host *host, const char *vhost, struct error *err)
+{
+    struct destination place = {KIND_QUEUE, vhost, message->queue};
+    struct message_size size = {message->payload.size,
+                                message->payload.size - message->envelope.properties_size};
+    struct headroom room;
+    if (message->defect != NULL)
+        return 0;
+    int rc = size.payload > host->config.max_message_size
+                 ? error_set(err, ERR_INVALID, "it is over --max-message-size")
+                 : need_queue(&host->session, place, err);
+    if (rc == 0)
+        rc = headroom_measure(&room, host->core, place, size, err);
+    if (rc == 0)
+        rc = send_to_queue(message, &host->session, place, &room, err);
+    if (rc == 0 || rc == ERR_BUSY || rc == ERR_LIMIT || rc == ERR_NO_SPACE)
+        return rc;
+    message->defect = memory_copy_text(err->text);
+    return 0;
 }
