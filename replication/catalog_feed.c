@@ -89,8 +89,8 @@ static void prune(struct catalog_feed *feed)
     }
 }
 
-/* Finds or adds the item, and moves it to the end. */
-static struct item *touch(struct catalog_feed *feed, Cluster__Kind kind, const char *name)
+void catalog_feed_set(struct catalog_feed *feed, Cluster__Kind kind, const char *name, bool exists,
+                      uint32_t partitions)
 {
     char key[1 + DESTINATION_NAME_MAX + 1] = {(char)kind};
     size_t size = 1 + strlen(name);
@@ -113,18 +113,12 @@ static struct item *touch(struct catalog_feed *feed, Cluster__Kind kind, const c
     list_remove(&item->in_gone);
     item->change = ++feed->changes;
     feed->has_news = true;
-    return item;
-}
-
-void catalog_feed_put(struct catalog_feed *feed, Cluster__Kind kind, const char *name, uint32_t partitions)
-{
-    touch(feed, kind, name)->partitions = partitions;
-}
-
-void catalog_feed_remove(struct catalog_feed *feed, Cluster__Kind kind, const char *name)
-{
-    list_append(&feed->gone, &touch(feed, kind, name)->in_gone);
-    prune(feed);
+    if (exists) {
+        item->partitions = partitions;
+    } else {
+        list_append(&feed->gone, &item->in_gone);
+        prune(feed);
+    }
 }
 
 bool catalog_feed_take_news(struct catalog_feed *feed)

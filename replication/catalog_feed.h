@@ -13,8 +13,8 @@ void catalog_feed_free(struct catalog_feed *feed);
 
 /* Empties it. Nothing is read while the epoch is 0; otherwise it must be filled before the next read. */
 void catalog_feed_reset(struct catalog_feed *feed, uint64_t epoch);
-void catalog_feed_put(struct catalog_feed *feed, Cluster__Kind kind, const char *name, uint32_t partitions);
-void catalog_feed_remove(struct catalog_feed *feed, Cluster__Kind kind, const char *name);
+void catalog_feed_set(struct catalog_feed *feed, Cluster__Kind kind, const char *name, bool exists,
+                      uint32_t partitions);
 
 /* Whether it has changed since the last call. */
 bool catalog_feed_take_news(struct catalog_feed *feed);

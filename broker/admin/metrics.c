@@ -171,6 +171,7 @@ static void put_broker(const struct scrape *scrape, size_t omitted)
     const struct admin *admin = scrape->admin;
     const struct core *core = admin->host->core;
     struct broker_facts facts = broker_inspect(admin->broker);
+    const struct scrub_report *scrub = &facts.store->scrub_report;
     size_t reached = 0;
     for (size_t i = 0; i < admin->config->nameservers.count; i++)
         reached += facts.replica.reaches[i];
@@ -189,19 +190,18 @@ static void put_broker(const struct scrape *scrape, size_t omitted)
         {"replication_lag_bytes", facts.replica.lag_bytes, "Sent to the slave, and not yet on its disk."},
         {"nameservers", admin->config->nameservers.count, "Name servers that are configured."},
         {"nameservers_reachable", reached, "Name servers that answer."},
-        {"disk_free_bytes", facts.disk_free_bytes, "Free space where the data folder is."},
-        {"disk_low", facts.is_low_on_space, "1 while sends are refused for lack of space here."},
-        {"checkpoint_bytes", facts.checkpoint_bytes, "The checkpoint's size on disk."},
-        {"compaction_failures_total", facts.failed_compactions, "Compactions that have failed."},
-        {"damaged", facts.scrub->is_damaged, "1 while the checkpoint has damage that is not repaired."},
-        {"scrub_percent", facts.scrub->percent, "Progress of the scrub's pass; 100 between two."},
-        {"scrub_passes_total", facts.scrub->passes, "Passes over the checkpoint and the journal."},
-        {"scrub_pass_timestamp_seconds", facts.scrub->pass_ended_ms / 1000,
+        {"disk_free_bytes", facts.store->free_bytes, "Free space where the data folder is."},
+        {"disk_low", facts.store->is_low_on_space, "1 while sends are refused for lack of space here."},
+        {"checkpoint_bytes", kv_size(facts.store->kv), "The checkpoint's size on disk."},
+        {"compaction_failures_total", facts.store->failed_compactions, "Compactions that have failed."},
+        {"damaged", scrub->is_damaged, "1 while the checkpoint has damage that is not repaired."},
+        {"scrub_percent", scrub->percent, "Progress of the scrub's pass; 100 between two."},
+        {"scrub_passes_total", scrub->passes, "Passes over the checkpoint and the journal."},
+        {"scrub_pass_timestamp_seconds", scrub->pass_ended_ms / 1000,
          "When the last pass ended; 0 before the first has."},
-        {"scrub_bytes_total", facts.scrub->bytes, "What the scrub has read."},
-        {"scrub_findings_total", facts.scrub->findings, "Times that damage was found."},
-        {"scrub_repairs_total", facts.scrub->repairs,
-         "Times that damaged files were given up for sound ones."},
+        {"scrub_bytes_total", scrub->bytes, "What the scrub has read."},
+        {"scrub_findings_total", scrub->findings, "Times that damage was found."},
+        {"scrub_repairs_total", scrub->repairs, "Times that damaged files were given up for sound ones."},
         {"certificate_expiry_timestamp_seconds", loop_certificate_expiry(admin->host->loop),
          "When the TLS certificate ends; 0 without one."},
         {"connections", admin->host->client_count, "Client connections."},

@@ -78,9 +78,9 @@ void serve_status(struct call *call)
         {"commits", facts.commits->count},
         {"commit_us", facts.commits->sum_us},
         {"connections", admin->host->client_count},
-        {"disk_free_bytes", facts.disk_free_bytes},
-        {"checkpoint_bytes", facts.checkpoint_bytes},
-        {"failed_compactions", facts.failed_compactions},
+        {"disk_free_bytes", facts.store->free_bytes},
+        {"checkpoint_bytes", kv_size(facts.store->kv)},
+        {"failed_compactions", facts.store->failed_compactions},
     };
     json_t *status =
         json_pack("{ss so so so ss ss so so sb sb sb so so so}", "version", TANDEMQ_VERSION, "user",
@@ -88,14 +88,14 @@ void serve_status(struct call *call)
                   "group", json_of_text(admin->host->config.group), "role", replica->role, "state",
                   replica->report->state, "detail", json_of_text(replica->report->detail.text), "remedy",
                   json_of_text(replica->report->remedy), "serving", admin->host->core != NULL, "in_sync",
-                  replica->is_in_sync, "disk_low", facts.is_low_on_space, "master",
+                  replica->is_in_sync, "disk_low", facts.store->is_low_on_space, "master",
                   json_of_member(&replica->record->master), "slave", json_of_member(&replica->record->slave),
                   "nameservers", json_of_nameservers(&admin->config->nameservers, replica));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         json_object_set_new(status, numbers[i].name, json_integer((json_int_t)numbers[i].value));
     json_object_set_new(status, "upgrade_wait", json_of_text(replica->upgrade_wait));
     json_object_set_new(status, "bridges", json_of_bridges(facts.bridges));
-    json_object_set_new(status, "scrub", json_of_scrub(facts.scrub, facts.repair));
+    json_object_set_new(status, "scrub", json_of_scrub(&facts.store->scrub_report, facts.repair));
     call_answer(call, HTTP_OK, status);
 }
 

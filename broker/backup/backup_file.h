@@ -1,19 +1,16 @@
-/* Reading a backup from a file or a pipe, row by row, with every check. Blocking. */
+/* Reading a backup from a file or a pipe, row by row, with every check, and perhaps restoring it. Blocking.
+ */
 #pragma once
 
 #include "broker/backup/audit.h"
 #include "broker/backup/format.h"
 
-#include <stdio.h>
-
 struct backup_file {
     const char *name; /* for messages */
     int descriptor;
-    const char *activity; /* for the progress line */
     bool skips_audit;
-    /* Optional. An error ends the reading. */
-    int (*on_row)(void *arg, const struct key *key, struct bytes value, struct error *err);
-    void *arg;
+    /* Optional: a folder that draft_open accepts. What does not begin as a backup leaves it untouched. */
+    const char *restore_to;
 
     /* Filled in by the reading. */
     struct backup_label label;

@@ -2,7 +2,11 @@
 
 #include "common/crc.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
+
+#define READ_SIZE (1 * MIB)
 
 enum {
     CRC_SIZE = 4,
@@ -60,106 +64,103 @@ void backup_encode_end(struct backup_encoder *encoder, uint64_t position, struct
     put_section(encoder, SECTION_END, (struct bytes){contents, sizeof contents}, out);
 }
 
-static int malformed(const struct backup_decoder *decoder, struct error *err)
+/* Puts the next `size` bytes in `part`. ERR_DAMAGED: the file ends before. */
+static int read_part(struct backup_reader *reader, size_t size, struct error *err)
 {
-    return error_set(err, ERR_DAMAGED, "the section at byte %" PRIu64 " is malformed", decoder->offset);
+    struct buffer *part = &reader->part;
+    for (part->size = 0; part->size < size;) {
+        size_t wanted = MINIMUM(size - part->size, READ_SIZE);
+        ssize_t done = read(reader->descriptor, buffer_reserve(part, wanted), wanted);
+        if (done == 0)
+            return error_set(err, ERR_DAMAGED, "it is cut short, after %" PRIu64 " bytes",
+                             reader->offset + part->size);
+        if (done < 0 && errno != EINTR)
+            return error_from_errno(err, "cannot read it");
+        part->size += (size_t)MAXIMUM(done, 0);
+    }
+    reader->offset += size;
+    return 0;
 }
 
-static int take_preamble(struct backup_decoder *decoder, struct cursor cursor, struct error *err)
+static uint64_t part_offset(const struct backup_reader *reader)
 {
-    decoder->crc = crc_update(0, cursor.data, cursor.left);
-    decoder->part = BACKUP_SECTION_HEAD;
-    if (memcmp(cursor_take(&cursor, sizeof magic), magic, sizeof magic) != 0)
-        return error_set(err, ERR_INVALID, "it is not a TandemQ backup");
+    return reader->offset - reader->part.size;
+}
+
+static int malformed(const struct backup_reader *reader, struct error *err)
+{
+    return error_set(err, ERR_DAMAGED, "the section at byte %" PRIu64 " is malformed", part_offset(reader));
+}
+
+static int read_checked(struct backup_reader *reader, size_t size, struct cursor *contents, struct error *err)
+{
+    int rc = read_part(reader, size + CRC_SIZE, err);
+    if (rc != 0)
+        return rc;
+    struct cursor crc = cursor_over(reader->part.data + size, CRC_SIZE);
+    *contents = cursor_over(reader->part.data, size);
+    reader->crc = crc_update(reader->crc, contents->data, size);
+    if (cursor_u32(&crc) != reader->crc)
+        return error_set(err, ERR_DAMAGED, "bytes %" PRIu64 " to %" PRIu64 " fail their checksum",
+                         part_offset(reader), reader->offset - 1);
+    return 0;
+}
+
+static int read_section(struct backup_reader *reader, bool is_first, struct cursor *contents,
+                        struct error *err)
+{
+    struct cursor head;
+    int rc = read_checked(reader, HEAD_SIZE, &head, err);
+    if (rc != 0)
+        return rc;
+    uint8_t type = cursor_u8(&head);
+    size_t size = cursor_u32(&head);
+    reader->has_ended = type == SECTION_END;
+    bool is_expected = is_first ? type == SECTION_LABEL : type == SECTION_ROWS || type == SECTION_END;
+    return is_expected && size <= BACKUP_SECTION_MAX ? read_checked(reader, size, contents, err)
+                                                     : malformed(reader, err);
+}
+
+int backup_read_label(struct backup_reader *reader, struct backup_label *label, struct error *err)
+{
+    int rc = read_part(reader, PREAMBLE_SIZE, err);
+    if (rc != 0)
+        return rc;
+    struct cursor cursor = cursor_over(reader->part.data + sizeof magic, PREAMBLE_SIZE - sizeof magic);
     uint32_t version = cursor_u32(&cursor);
+    if (memcmp(reader->part.data, magic, sizeof magic) != 0)
+        return error_set(err, ERR_INVALID, "it is not a TandemQ backup");
     if (version > DATA_FORMAT_NEWEST)
         return error_set(err, ERR_INVALID,
                          "it has format %u and this release reads up to %d; run a newer release", version,
                          DATA_FORMAT_NEWEST);
-    decoder->label.format = format_or_first(version);
-    return 0;
+    reader->crc = crc_update(0, reader->part.data, PREAMBLE_SIZE);
+    rc = read_section(reader, true, &cursor, err);
+    if (rc != 0)
+        return rc;
+    *label = (struct backup_label){.format = format_or_first(version)};
+    label->time_ms = cursor_u64(&cursor);
+    label->estimated_bytes = cursor_u64(&cursor);
+    struct bytes group = cursor_sized(&cursor, 1);
+    if (cursor.overrun || cursor.left > 0 || group.size > LABEL_MAX)
+        return malformed(reader, err);
+    put_bytes((uint8_t *)label->group, group.data, group.size);
+    return group.size == 0 || text_is_label(label->group) ? 0 : malformed(reader, err);
 }
 
-static int take_head(struct backup_decoder *decoder, struct cursor cursor, struct error *err)
+int backup_read_rows(struct backup_reader *reader, struct bytes *rows, struct error *err)
 {
-    decoder->type = cursor_u8(&cursor);
-    decoder->size = cursor_u32(&cursor);
-    decoder->part = BACKUP_SECTION_BODY;
-    bool is_expected = decoder->has_label ? decoder->type == SECTION_ROWS || decoder->type == SECTION_END
-                                          : decoder->type == SECTION_LABEL;
-    return is_expected && decoder->size <= BACKUP_SECTION_MAX ? 0 : malformed(decoder, err);
-}
-
-static int take_body(struct backup_decoder *decoder, struct cursor cursor, struct error *err)
-{
-    decoder->part = decoder->type == SECTION_END ? BACKUP_BEYOND_END : BACKUP_SECTION_HEAD;
-    if (decoder->type == SECTION_ROWS) {
-        struct bytes rows = {cursor.data, cursor.left};
-        return decoder->on_rows != NULL ? decoder->on_rows(decoder->arg, rows, err) : 0;
-    }
-    if (decoder->type == SECTION_END) {
-        decoder->position = cursor_u64(&cursor);
-    } else {
-        decoder->label.time_ms = cursor_u64(&cursor);
-        decoder->label.estimated_bytes = cursor_u64(&cursor);
-        struct bytes group = cursor_sized(&cursor, 1);
-        if (group.size > LABEL_MAX)
-            return malformed(decoder, err);
-        put_bytes((uint8_t *)decoder->label.group, group.data, group.size);
-        decoder->has_label = group.size == 0 || text_is_label(decoder->label.group);
-    }
-    return cursor.overrun || cursor.left > 0 || !decoder->has_label ? malformed(decoder, err) : 0;
-}
-
-static int take_part(struct backup_decoder *decoder, struct bytes part, struct error *err)
-{
-    if (decoder->part == BACKUP_PREAMBLE)
-        return take_preamble(decoder, cursor_over(part.data, part.size), err);
-    struct cursor contents = cursor_over(part.data, part.size - CRC_SIZE);
-    struct cursor crc = cursor_over(part.data + contents.left, CRC_SIZE);
-    decoder->crc = crc_update(decoder->crc, contents.data, contents.left);
-    if (cursor_u32(&crc) != decoder->crc)
-        return error_set(err, ERR_DAMAGED, "bytes %" PRIu64 " to %" PRIu64 " fail their checksum",
-                         decoder->offset, decoder->offset + part.size - 1);
-    return (decoder->part == BACKUP_SECTION_HEAD ? take_head : take_body)(decoder, contents, err);
-}
-
-static size_t part_size(const struct backup_decoder *decoder)
-{
-    if (decoder->part == BACKUP_PREAMBLE)
-        return PREAMBLE_SIZE;
-    return (decoder->part == BACKUP_SECTION_HEAD ? HEAD_SIZE : decoder->size) + CRC_SIZE;
-}
-
-int backup_decode(struct backup_decoder *decoder, struct bytes piece, struct error *err)
-{
-    struct buffer *gathered = &decoder->gathered;
-    for (struct cursor cursor = cursor_over(piece.data, piece.size); cursor.left > 0;) {
-        if (decoder->part == BACKUP_BEYOND_END)
-            return error_set(err, ERR_DAMAGED, "something follows its end, at byte %" PRIu64,
-                             decoder->offset);
-        size_t size = MINIMUM(cursor.left, part_size(decoder) - gathered->size);
-        buffer_append(gathered, cursor_take(&cursor, size), size);
-        if (gathered->size < part_size(decoder))
-            break;
-        int rc = take_part(decoder, buffer_bytes(gathered), err);
-        if (rc != 0)
-            return rc;
-        decoder->offset += gathered->size;
-        gathered->size = 0;
-    }
-    return 0;
-}
-
-int backup_decode_finish(const struct backup_decoder *decoder, struct error *err)
-{
-    if (decoder->part == BACKUP_BEYOND_END)
-        return 0;
-    return error_set(err, ERR_DAMAGED, "it is cut short, after %" PRIu64 " bytes",
-                     decoder->offset + decoder->gathered.size);
-}
-
-void backup_decoder_release(struct backup_decoder *decoder)
-{
-    buffer_release(&decoder->gathered);
+    struct cursor cursor = {0};
+    int rc = read_section(reader, false, &cursor, err);
+    *rows = (struct bytes){cursor.data, reader->has_ended ? 0 : cursor.left};
+    if (rc != 0 || !reader->has_ended)
+        return rc;
+    reader->position = cursor_u64(&cursor);
+    if (cursor.overrun || cursor.left > 0)
+        return malformed(reader, err);
+    rc = read_part(reader, 1, err);
+    if (rc == 0)
+        return error_set(err, ERR_DAMAGED, "something follows its end, at byte %" PRIu64,
+                         part_offset(reader));
+    return rc == ERR_DAMAGED ? 0 : rc;
 }

@@ -1,4 +1,4 @@
-/* The backup file, without any I/O.
+/* The backup file.
  *
  *   file      "TQBACKUP" | version u32 | label | rows | rows | ... | end
  *   section   type u8 | size u32 | CRC u32 | contents | CRC u32
@@ -31,33 +31,19 @@ void backup_encode_label(struct backup_encoder *encoder, const struct backup_lab
 void backup_encode_rows(struct backup_encoder *encoder, struct bytes rows, struct buffer *out);
 void backup_encode_end(struct backup_encoder *encoder, uint64_t position, struct buffer *out);
 
-enum backup_part {
-    BACKUP_PREAMBLE,
-    BACKUP_SECTION_HEAD,
-    BACKUP_SECTION_BODY,
-    BACKUP_BEYOND_END,
-};
-
-/* Checks a file that comes in pieces of any size. It holds one section. A zeroed one is ready. */
-struct backup_decoder {
-    /* Optional: gets each chunk once it is checked. An error ends the decoding. */
-    int (*on_rows)(void *arg, struct bytes rows, struct error *err);
-    void *arg;
-
-    bool has_label;
-    struct backup_label label;
-    uint64_t position; /* of the checkpoint; known at the end */
-    uint64_t offset;   /* of the part that is being gathered */
-
-    enum backup_part part;
-    struct buffer gathered;
-    uint8_t type;
-    size_t size;
+/* Reads a file or a pipe, and checks it. It holds one section. Set `descriptor`, and zero the rest. */
+struct backup_reader {
+    int descriptor;
+    uint64_t offset;
     uint32_t crc;
+    struct buffer part; /* the caller releases it */
+    uint64_t position;  /* of the checkpoint; known at the end */
+    bool has_ended;
 };
 
-/* ERR_DAMAGED names the place. ERR_INVALID: it is no backup, or of a newer release. Errors are final. */
-int backup_decode(struct backup_decoder *decoder, struct bytes piece, struct error *err);
-/* After the last piece: ERR_DAMAGED if the file is cut short. */
-int backup_decode_finish(const struct backup_decoder *decoder, struct error *err);
-void backup_decoder_release(struct backup_decoder *decoder);
+/* Both block. ERR_DAMAGED names the place. ERR_INVALID: it is no backup, or of a newer release. Errors are
+ * final. */
+int backup_read_label(struct backup_reader *reader, struct backup_label *label, struct error *err);
+/* Gives the next chunk, which is valid until the next call. At the end it is empty, and `has_ended` is set.
+ */
+int backup_read_rows(struct backup_reader *reader, struct bytes *rows, struct error *err);

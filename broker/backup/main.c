@@ -1,5 +1,5 @@
 /* tandemq-data: the work on a broker's data that needs no running broker. */
-#include "broker/backup/restore.h"
+#include "broker/backup/backup_file.h"
 #include "broker/backup/verify.h"
 #include "common/program.h"
 
@@ -33,14 +33,6 @@ static const struct program program = {
     .options = {specs, COUNT_OF(specs), .max_arguments = 2},
 };
 
-static int open_file(struct backup_file *file, const char *path, struct error *err)
-{
-    bool is_input = strcmp(path, "-") == 0;
-    file->name = is_input ? "on standard input" : path;
-    file->descriptor = is_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    return file->descriptor >= 0 ? 0 : error_from_errno(err, "cannot open %s", path);
-}
-
 /* Files of root's in a service's folder would be closed to the service. */
 static int become_owner(const char *folder, struct error *err)
 {
@@ -52,39 +44,23 @@ static int become_owner(const char *folder, struct error *err)
     return 0;
 }
 
-static int restore(const char *path, const struct config *config, struct error *err)
+/* Restores it if there is a --data, and otherwise only checks it. */
+static int read_backup(const char *path, const struct config *config, struct error *err)
 {
-    struct backup_file file = {.skips_audit = config->skip_audit};
-    int rc = open_file(&file, path, err);
-    if (rc == 0)
-        rc = become_owner(config->data, err);
-    if (rc == 0)
-        rc = restore_backup(&file, config->data, err);
-    if (rc != 0)
-        return rc;
-    backup_file_describe(&file, stdout);
-    puts("Restored. A broker can run alone on the folder, or found a group with it.");
-    return 0;
-}
-
-static int verify_file(const char *path, struct error *err)
-{
-    struct backup_file file = {.activity = "checking the backup"};
-    int rc = open_file(&file, path, err);
+    bool is_input = strcmp(path, "-") == 0;
+    struct backup_file file = {
+        .name = is_input ? "on standard input" : path,
+        .descriptor = is_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC),
+        .skips_audit = config->skip_audit,
+        .restore_to = config->data[0] != '\0' ? config->data : NULL,
+    };
+    if (file.descriptor < 0)
+        return error_from_errno(err, "cannot open %s", path);
+    int rc = file.restore_to != NULL ? become_owner(file.restore_to, err) : 0;
     if (rc == 0)
         rc = backup_file_read(&file, err);
     if (rc == 0)
         backup_file_describe(&file, stdout);
-    return rc;
-}
-
-static int verify(const char *path, struct error *err)
-{
-    struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    int rc = is_folder ? verify_folder(path, stdout, err) : verify_file(path, err);
-    if (rc == 0)
-        puts("No damage was found.");
     return rc;
 }
 
@@ -120,7 +96,14 @@ int main(int argc, char **argv)
     }
     if (rc != 0 || check_usage(&words, &config, &err) != 0)
         return program_fail(&program, &err, EXIT_USAGE);
-    rc = strcmp(words.arguments[0], "restore") == 0 ? restore(words.arguments[1], &config, &err)
-                                                    : verify(words.arguments[1], &err);
-    return rc == 0 ? EXIT_SUCCESS : program_fail(&program, &err, EXIT_FAILURE);
+    const char *path = words.arguments[1];
+    bool restores = strcmp(words.arguments[0], "restore") == 0;
+    struct stat status;
+    bool is_folder = !restores && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    rc = is_folder ? verify_folder(path, stdout, &err) : read_backup(path, &config, &err);
+    if (rc != 0)
+        return program_fail(&program, &err, EXIT_FAILURE);
+    puts(restores ? "Restored. A broker can run alone on the folder, or found a group with it."
+                  : "No damage was found.");
+    return EXIT_SUCCESS;
 }

@@ -1,8 +1,9 @@
 #include "broker/backup/progress.h"
 
+#include "common/clock.h"
+
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -18,11 +19,9 @@ struct progress progress_begin(const char *activity)
 
 void progress_show(struct progress *progress, uint64_t done, uint64_t total, const char *unit)
 {
-    struct timespec now;
     if (!progress->is_visible)
         return;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    uint64_t now_ms = clock_ms();
     if (now_ms - progress->shown_ms < PERIOD_MS)
         return;
     progress->shown_ms = now_ms;

@@ -1,5 +1,4 @@
 #include "broker/admin/admin.h"
-#include "broker/server/mode_loader.h"
 #include "client/library/base/vm.h"
 #include "common/conn.h"
 #include "common/log.h"

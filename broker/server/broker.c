@@ -7,12 +7,10 @@
 #include "broker/protocols/rocketmq/rocketmq.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "broker/server/engine.h"
-#include "broker/server/publisher.h"
 #include "broker/server/repair.h"
 #include "broker/session/service.h"
 #include "common/memory.h"
 #include "proto/pack.h"
-#include "replication/replica.h"
 
 #include <inttypes.h>
 
@@ -49,7 +47,8 @@ struct broker {
     struct engine *engine;
     struct applier applier;
     struct replica *replica;
-    struct publisher publisher;
+    struct core *published; /* whose catalog the name servers are told, or NULL */
+    struct catalog_watcher catalog_watcher;
     struct host host;
     struct commit_times commits;
     struct bridge_reports bridges;
@@ -82,6 +81,38 @@ static void explain(void *arg, struct error *why)
         error_format(why, "broker %s does not serve (%s: %s)", name, report->state, report->detail.text);
 }
 
+static void on_catalog_change(void *feed, struct listing listing, bool exists)
+{
+    Cluster__Kind kind =
+        listing.destination.kind == KIND_STREAM ? CLUSTER__KIND__STREAM : CLUSTER__KIND__QUEUE;
+    catalog_feed_set(feed, kind, listing.destination.name, exists, listing.partitions);
+}
+
+static void on_listing(void *feed, struct listing listing)
+{
+    on_catalog_change(feed, listing, true);
+}
+
+/* Keeps the name servers told of what a serving core holds, and of whether it drains. Call it before each
+ * replica_publish, and with NULL before the core is closed. */
+static void publish_catalog(struct broker *broker, struct core *core)
+{
+    struct catalog_feed *feed = replica_catalog_feed(broker->replica);
+    if (core != NULL)
+        replica_set_draining(broker->replica, core_is_draining(core));
+    if (feed == NULL || core == broker->published)
+        return;
+    if (broker->published != NULL)
+        catalog_watch(broker->published, NULL);
+    broker->published = core;
+    catalog_feed_reset(feed, core != NULL ? replica_role(broker->replica)->epoch : 0);
+    if (core == NULL)
+        return;
+    broker->catalog_watcher = (struct catalog_watcher){on_catalog_change, feed};
+    catalog_visit(core, on_listing, feed);
+    catalog_watch(core, &broker->catalog_watcher);
+}
+
 static void stop_serving(struct broker *broker, const char *reason)
 {
     if (broker->host.core == NULL)
@@ -91,7 +122,7 @@ static void stop_serving(struct broker *broker, const char *reason)
     if (broker->host.watcher != NULL)
         broker->host.watcher->on_stop(broker->host.watcher->arg);
     broker->commits.position = 0;
-    publisher_follow(&broker->publisher, broker->replica, NULL);
+    publish_catalog(broker, NULL);
     core_flag_delivered(broker->host.core);
     host_serve(&broker->host, NULL);
 }
@@ -114,14 +145,12 @@ static void load(void *arg)
 
 static bool is_behind(void *arg)
 {
-    const struct broker *broker = arg;
-    return engine_is_congested(broker->engine);
+    return engine_is_congested(((struct broker *)arg)->engine);
 }
 
 static bool is_far_behind(void *arg)
 {
-    const struct broker *broker = arg;
-    return engine_is_full(broker->engine);
+    return engine_is_full(((struct broker *)arg)->engine);
 }
 
 static struct core *state_of(void *broker)
@@ -295,7 +324,14 @@ static void time_commits(struct broker *broker)
     struct commit_times *times = &broker->commits;
     const struct journal *journal = broker->store->journal;
     if (times->position != 0 && times->position <= journal_commit(journal)) {
-        commit_times_add(times, loop_now_us(broker->loop) - times->began_us);
+        uint64_t took_us = loop_now_us(broker->loop) - times->began_us;
+        size_t bucket = 0;
+        while (bucket < COMMIT_BUCKETS && took_us > commit_bucket_us(bucket))
+            bucket++;
+        if (bucket < COMMIT_BUCKETS)
+            times->buckets[bucket]++;
+        times->count++;
+        times->sum_us += took_us;
         times->position = 0;
     }
     if (times->position == 0 && journal_last(journal) > MAXIMUM(times->seen, journal_commit(journal))) {
@@ -315,7 +351,7 @@ static void advance(void *arg)
     update_service(broker);
     if (engine_is_author(broker->engine))
         engine_advance(broker->engine);
-    publisher_follow(&broker->publisher, broker->replica, broker->host.core);
+    publish_catalog(broker, broker->host.core);
     replica_publish(broker->replica, broker->host.core != NULL);
     journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
@@ -451,19 +487,12 @@ struct store *broker_store(struct broker *broker)
 
 struct broker_facts broker_inspect(const struct broker *broker)
 {
-    const struct store *store = broker->store;
-    return (struct broker_facts){
-        .replica = replica_inspect(broker->replica),
-        .totals = core_totals(engine_core(broker->engine)),
-        .commits = &broker->commits,
-        .disk_free_bytes = store->free_bytes,
-        .is_low_on_space = store->is_low_on_space,
-        .bridges = &broker->bridges,
-        .checkpoint_bytes = kv_size(store->kv),
-        .failed_compactions = store->failed_compactions,
-        .scrub = &store->scrub_report,
-        .repair = broker->repair_text,
-    };
+    return (struct broker_facts){replica_inspect(broker->replica),
+                                 core_totals(engine_core(broker->engine)),
+                                 &broker->commits,
+                                 &broker->bridges,
+                                 broker->store,
+                                 broker->repair_text};
 }
 
 static int open_store(struct broker *broker, struct error *err)
@@ -570,7 +599,7 @@ void broker_close(struct broker *broker)
     services_close(&broker->host);
     host_release(&broker->host);
     if (broker->replica != NULL)
-        publisher_follow(&broker->publisher, broker->replica, NULL);
+        publish_catalog(broker, NULL);
     replica_close(broker->replica);
     engine_close(broker->engine);
     store_close(broker->store);

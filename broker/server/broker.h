@@ -3,7 +3,6 @@
 
 #include "broker/bridge/bridge.h"
 #include "broker/core/core.h"
-#include "broker/server/commit_times.h"
 #include "broker/server/config.h"
 #include "replication/replica.h"
 
@@ -27,17 +26,32 @@ void broker_recall_peers(struct broker *broker, const struct peer_formats *seen)
 struct host *broker_host(struct broker *broker);
 struct store *broker_store(struct broker *broker);
 
+enum {
+    COMMIT_BUCKETS = 15
+};
+
+/* How long batches take to commit. One at a time is timed. */
+struct commit_times {
+    uint64_t buckets[COMMIT_BUCKETS]; /* those above the last are only in `count` */
+    uint64_t count;
+    uint64_t sum_us;
+    uint64_t position; /* of the batch that is being timed, or 0 */
+    uint64_t began_us;
+    uint64_t seen; /* batches up to here were written too long ago to be timed */
+};
+
+static inline uint64_t commit_bucket_us(size_t index)
+{
+    return (uint64_t)250 << index;
+}
+
 /* For monitoring. The pointers are valid until the loop goes on. */
 struct broker_facts {
     struct replica_facts replica;
     struct core_totals totals;
     const struct commit_times *commits;
-    uint64_t disk_free_bytes;
-    bool is_low_on_space;
     const struct bridge_reports *bridges;
-    uint64_t checkpoint_bytes;
-    uint64_t failed_compactions;
-    const struct scrub_report *scrub;
+    const struct store *store;
     const char *repair; /* what is done about damage, or what that waits for; else empty */
 };
 

@@ -131,11 +131,6 @@ void broker_fit_connections(struct broker_config *config, uint64_t descriptor_li
     config->max_connections = MINIMUM(config->max_connections, most);
 }
 
-bool broker_is_paired(const struct broker_config *config)
-{
-    return config->nameservers.count > 0 && !mode_uses_storage(&config->mode);
-}
-
 const char *broker_group(const struct broker_config *config)
 {
     return config->nameservers.count > 0 || mode_uses_storage(&config->mode) ? config->group : "";
@@ -187,15 +182,14 @@ static void fill_in(struct broker_config *config)
         snprintf(config->name, sizeof config->name, "%.57s:%u", config->advertise, config->advertise_port);
 }
 
-static bool is_listening_port(const struct broker_config *config, const struct option_spec *spec)
-{
-    return spec->type == &option_port && strncmp(spec->name, "advertise", strlen("advertise")) != 0 &&
-           (spec->offset != FIELD(replication_port) || broker_is_paired(config));
-}
-
+/* 0 unless the broker listens on it. */
 static uint16_t port_of(const struct broker_config *config, const struct option_spec *spec)
 {
-    return is_listening_port(config, spec) ? *(const uint16_t *)((const char *)config + spec->offset) : 0;
+    bool is_paired = config->nameservers.count > 0 && !mode_uses_storage(&config->mode);
+    if (spec->type != &option_port || strncmp(spec->name, "advertise", strlen("advertise")) == 0 ||
+        (spec->offset == FIELD(replication_port) && !is_paired))
+        return 0;
+    return *(const uint16_t *)((const char *)config + spec->offset);
 }
 
 static int check_ports(const struct broker_config *config, struct error *err)
@@ -269,10 +263,10 @@ static int complete(void *arg, struct error *err)
         return error_set(
             err, ERR_INVALID,
             "--arbiter needs --nameservers too, through which brokers and clients find each other");
+    if (config->nameservers.count == 0 && config->min_copies > 1)
+        return error_set(err, ERR_INVALID, "--min-copies 2 needs a slave, and so --nameservers");
     if (config->nameservers.count == 0)
-        return config->min_copies == 1
-                   ? 0
-                   : error_set(err, ERR_INVALID, "--min-copies 2 needs a slave, and so --nameservers");
+        return 0;
     if (config->replication_port == 0)
         return error_set(err, ERR_INVALID,
                          "with --nameservers, --replication-port must be a port of its own");

@@ -59,8 +59,6 @@ void broker_config_release(struct broker_config *config);
 /* Lowers --max-connections, as clients must never take the descriptors that the journal needs. */
 void broker_fit_connections(struct broker_config *config, uint64_t descriptor_limit);
 
-/* Whether it talks to a slave or a master. */
-bool broker_is_paired(const struct broker_config *config);
 /* Empty for a lone broker. */
 const char *broker_group(const struct broker_config *config);
 /* It borrows from `config`. */

@@ -8,8 +8,7 @@
 #include <inttypes.h>
 
 /* The share of the memory limit for checkpointed messages that are kept at hand. The clients' output has as
- * much.
- */
+ * much. */
 #define CACHE_SHARE 4
 
 /* None of the following would gain from a limit above this, and a takeover would take longer. */
@@ -334,7 +333,7 @@ void engine_tick(struct engine *engine, uint64_t elapsed_ms)
     }
     if (engine->allows_maintenance)
         core_tick(engine->core, elapsed_ms);
-    store_tick(engine->store, checkpoint_dirty_bytes(engine->core->checkpoint) + engine->sealed_bytes);
+    store_tick(engine->store, unwritten_bytes(engine));
     bool is_replaying = engine->reader != NULL && engine->position < safe_position(engine);
     engine->replay_ms = is_replaying ? engine->replay_ms + elapsed_ms : 0;
     if (engine->replay_ms >= REPLAY_REPORT_MS) {

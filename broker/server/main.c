@@ -1,6 +1,5 @@
 #include "broker/admin/admin.h"
 #include "broker/bridge/source.h"
-#include "broker/server/mode_loader.h"
 #include "broker/server/multicast.h"
 #include "broker/server/store_lock_wait.h"
 #include "broker/store/kv.h"

@@ -26,6 +26,9 @@ struct mode_config {
 
 int mode_config_complete(struct mode_config *config, struct error *err);
 
+/* Loads the libraries that the options call for, and sets `config->open`. The simulator lacks it. */
+int mode_load(struct mode_config *config, struct error *err);
+
 /* Whether something else than a slave has the second copy. */
 static inline bool mode_uses_storage(const struct mode_config *config)
 {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    LOOK_MS = 50,
+    TICK_MS = 50,
     REPEAT_MS = 500, /* a client forgets a broker after ten of these */
 };
 
@@ -43,12 +43,12 @@ static void announce(struct multicast *multicast, bool is_alive)
     multicast->quiet_ms = 0;
 }
 
-static void look(void *arg)
+static void tick(void *arg)
 {
     struct multicast *multicast = arg;
     bool serves = multicast->host->core != NULL && !multicast->host->is_draining;
-    timer_start(multicast->timer, LOOK_MS);
-    multicast->quiet_ms += LOOK_MS;
+    timer_start(multicast->timer, TICK_MS);
+    multicast->quiet_ms += TICK_MS;
     if (serves != multicast->is_announced || (serves && multicast->quiet_ms >= REPEAT_MS))
         announce(multicast, serves);
 }
@@ -72,8 +72,8 @@ int multicast_open(struct multicast **result, struct broker *broker, const struc
     *multicast = (struct multicast){broker_host(broker), config, descriptor,
                                     .target = {.sin_family = AF_INET, .sin_port = htons(target->port)}};
     inet_pton(AF_INET, target->host, &multicast->target.sin_addr);
-    multicast->timer = timer_new(multicast->host->loop, look, multicast);
-    timer_start(multicast->timer, LOOK_MS);
+    multicast->timer = timer_new(multicast->host->loop, tick, multicast);
+    timer_start(multicast->timer, TICK_MS);
     *result = multicast;
     return 0;
 }

@@ -35,7 +35,7 @@ bool shared_store_is_mounted(const struct broker_config *config)
     return rc == 0;
 }
 
-static void look_for_store(struct store_lock_wait *wait)
+static void check_mount(struct store_lock_wait *wait)
 {
     const char *detail = shared_store_is_mounted(wait->config) ? locked : missing;
     if (detail == wait->detail)
@@ -72,7 +72,7 @@ static void tick(void *arg)
     struct error err;
     timer_start(wait->ticker, TICK_MS);
     nameserver_client_tick(wait->nameservers, TICK_MS);
-    look_for_store(wait);
+    check_mount(wait);
     nameserver_client_flush(wait->nameservers);
     if (wait->detail == missing)
         return;
@@ -93,7 +93,7 @@ int store_lock_wait_open(struct store_lock_wait **result, struct loop *loop,
     /* It has no store id yet, so a random one stands in. */
     wait->nameservers = nameserver_client_new(
         &(struct nameserver_client_setup){loop, &wait->identity, loop_random(loop), describe, NULL, wait});
-    look_for_store(wait);
+    check_mount(wait);
     struct address address = address_of(config->common.host, config->http_port);
     int rc = address.port != 0 ? http_open(&wait->http, loop, 0, serve, wait, err) : 0;
     if (wait->http != NULL)

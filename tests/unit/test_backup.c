@@ -1,6 +1,6 @@
 /* The backup's producer on a real store and engine, and its file through restore and verify. */
+#include "broker/backup/backup_file.h"
 #include "broker/backup/producer.h"
-#include "broker/backup/restore.h"
 #include "broker/backup/verify.h"
 #include "broker/core/checkpoint/keys.h"
 #include "broker/core/routing/routing.h"
@@ -146,10 +146,10 @@ static struct buffer take_backup(void)
 static int read_file(struct bytes bytes, const char *name, struct audit_counts *counts)
 {
     char path[DISK_PATH_MAX];
-    struct backup_file file = {.name = "b", .descriptor = memfd_create("backup", 0), .activity = "reading"};
+    struct backup_file file = {.name = "b", .descriptor = memfd_create("backup", 0)};
     ASSERT(pwrite(file.descriptor, bytes.data, bytes.size, 0) == (ssize_t)bytes.size);
-    int rc = name != NULL ? restore_backup(&file, disk_path(path, test_folder(), "%s", name), &err)
-                          : backup_file_read(&file, &err);
+    file.restore_to = name != NULL ? disk_path(path, test_folder(), "%s", name) : NULL;
+    int rc = backup_file_read(&file, &err);
     close(file.descriptor);
     *counts = file.counts;
     return rc;
