@@ -82,7 +82,7 @@ static struct holding *add_holding(struct groups *groups, struct group *group,
     holding->group = group;
     holding->place = place_get(groups, item);
     list_append(&holding->place->holdings, &holding->in_place);
-    group->inventory.count++;
+    group->catalog.count++;
     groups->holding_count++;
     announce(groups, holding->place);
     return holding;
@@ -92,7 +92,7 @@ static void remove_holding(struct groups *groups, struct holding *holding)
 {
     list_remove(&holding->in_group);
     list_remove(&holding->in_place);
-    holding->group->inventory.count--;
+    holding->group->catalog.count--;
     groups->holding_count--;
     announce(groups, holding->place);
     place_release(groups, holding->place);
@@ -101,7 +101,7 @@ static void remove_holding(struct groups *groups, struct holding *holding)
 
 static void remove_older(struct groups *groups, struct group *group, uint64_t upload)
 {
-    LIST_FOR_EACH (node, &group->inventory.holdings) {
+    LIST_FOR_EACH (node, &group->catalog.holdings) {
         struct holding *holding = CONTAINER_OF(node, struct holding, in_group);
         if (holding->upload >= upload)
             break;
@@ -112,13 +112,13 @@ static void remove_older(struct groups *groups, struct group *group, uint64_t up
 void catalog_drop(struct groups *groups, struct group *group)
 {
     remove_older(groups, group, UINT64_MAX);
-    group->inventory.is_whole = false;
+    group->catalog.is_whole = false;
 }
 
 /* False if there is no room. */
 static bool apply_item(struct groups *groups, struct group *group, const Cluster__Destination *item)
 {
-    struct inventory *inventory = &group->inventory;
+    struct group_catalog *catalog = &group->catalog;
     struct holding *holding = find_holding(place_find(groups, item->kind, item->name), group);
     if (item->gone) {
         if (holding != NULL)
@@ -126,13 +126,13 @@ static bool apply_item(struct groups *groups, struct group *group, const Cluster
         return true;
     }
     if (holding == NULL &&
-        (inventory->count == HOLDINGS_PER_GROUP_MAX || groups->holding_count == HOLDINGS_MAX))
+        (catalog->count == HOLDINGS_PER_GROUP_MAX || groups->holding_count == HOLDINGS_MAX))
         return false;
     if (holding == NULL)
         holding = add_holding(groups, group, item);
     holding->partitions = item->partitions;
-    holding->upload = inventory->upload;
-    list_move_to_end(&inventory->holdings, &holding->in_group);
+    holding->upload = catalog->upload;
+    list_move_to_end(&catalog->holdings, &holding->in_group);
     return true;
 }
 
@@ -140,39 +140,39 @@ static bool apply_item(struct groups *groups, struct group *group, const Cluster
 static void begin_upload(struct groups *groups, struct group *group, const Cluster__Broker *broker,
                          uint64_t epoch, uint64_t *upload)
 {
-    struct inventory *inventory = &group->inventory;
+    struct group_catalog *catalog = &group->catalog;
     uint64_t history_id = broker->record != NULL ? broker->record->history_id : 0;
-    bool is_current = history_id == inventory->history_id
-                          ? epoch >= inventory->epoch
-                          : inventory->upload == 0 || history_id == group->acceptor.record.history_id;
+    bool is_current = history_id == catalog->history_id
+                          ? epoch >= catalog->epoch
+                          : catalog->upload == 0 || history_id == group->acceptor.record.history_id;
     *upload = is_current ? ++groups->uploads : 0;
     if (!is_current)
         return;
-    inventory->history_id = history_id;
-    inventory->epoch = epoch;
-    inventory->upload = *upload;
-    inventory->has_overflowed = false;
+    catalog->history_id = history_id;
+    catalog->epoch = epoch;
+    catalog->upload = *upload;
+    catalog->has_overflowed = false;
 }
 
 int catalog_apply(struct groups *groups, const Cluster__Broker *broker, uint64_t *upload,
                   const Cluster__Catalog *part, struct error *err)
 {
     struct group *group = groups_find(groups, broker->group);
-    struct inventory *inventory = &group->inventory;
+    struct group_catalog *catalog = &group->catalog;
     for (size_t i = 0; i < part->n_items; i++)
         if (catalog_check(part->items[i], err) != 0)
             return ERR_INVALID;
     if (part->begins)
         begin_upload(groups, group, broker, part->epoch, upload);
-    if (*upload == 0 || *upload != inventory->upload)
+    if (*upload == 0 || *upload != catalog->upload)
         return 0;
     bool fits = true;
     for (size_t i = 0; i < part->n_items; i++)
         fits &= apply_item(groups, group, part->items[i]);
     if (part->ends)
-        remove_older(groups, group, inventory->upload);
-    inventory->has_overflowed |= !fits;
-    inventory->is_whole = (inventory->is_whole || part->ends) && !inventory->has_overflowed;
+        remove_older(groups, group, catalog->upload);
+    catalog->has_overflowed |= !fits;
+    catalog->is_whole = (catalog->is_whole || part->ends) && !catalog->has_overflowed;
     groups_review(groups, group);
     return fits
                ? 0
@@ -198,9 +198,27 @@ size_t catalog_holders(const struct groups *groups, Cluster__Kind kind, const ch
         return 0;
     LIST_FOR_EACH (node, &place->holdings) {
         const struct holding *holding = CONTAINER_OF(node, struct holding, in_place);
-        if (holding->group->standing.is_listed)
+        if (holding->group->status.is_listed)
             out[count++] = (struct holder){holding->group, holding->partitions};
     }
     qsort(out, count, sizeof *out, compare_holders);
+    return count;
+}
+
+size_t catalog_select(const struct groups *groups, const char *name, const Cluster__Destination *destination,
+                      struct holder out[GROUPS_MAX])
+{
+    size_t count = 0;
+    if (destination != NULL) {
+        size_t found = catalog_holders(groups, destination->kind, destination->name, out);
+        for (size_t i = 0; i < found; i++)
+            if (name == NULL || strcmp(name, out[i].group->name) == 0)
+                out[count++] = out[i];
+        return count;
+    }
+    const struct group *group = name == NULL ? groups->table : groups_find(groups, name);
+    for (; group != NULL; group = name == NULL ? group->by_name.next : NULL)
+        if (group_is_known(group))
+            out[count++] = (struct holder){group, 0};
     return count;
 }

@@ -18,6 +18,10 @@ struct holder {
 size_t catalog_holders(const struct groups *groups, Cluster__Kind kind, const char *name,
                        struct holder out[GROUPS_MAX]);
 
+/* The known groups that have that name and hold that destination. Either may be NULL. */
+size_t catalog_select(const struct groups *groups, const char *name, const Cluster__Destination *destination,
+                      struct holder out[GROUPS_MAX]);
+
 int catalog_check(const Cluster__Destination *destination, struct error *err);
 
 /* Takes a part of a registered broker's catalog. `upload` belongs to its connection and begins as 0.

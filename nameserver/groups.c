@@ -31,7 +31,7 @@ int groups_get(struct groups *groups, const char *name, struct group **group, st
         return error_set(err, ERR_LIMIT, "group %s would pass the limit of %d groups", name, GROUPS_MAX);
     struct group *added = NEW(struct group);
     TEXT_COPY(added->name, name);
-    list_init(&added->inventory.holdings);
+    list_init(&added->catalog.holdings);
     TABLE_ADD(by_name, groups->table, added->name, strlen(added->name), added);
     *group = added;
     return 0;
@@ -194,40 +194,37 @@ void groups_remove_broker(struct groups *groups, const Cluster__Broker *broker)
 }
 
 /* An emptied name server learns of the record from registrations before it is sent the record itself. */
-static void read_record(const struct group *group, struct standing *standing)
+static void read_record(const struct group *group, struct group_status *status)
 {
     const struct group_record *own = &group->acceptor.record;
     uint64_t version = own->version;
-    standing->founded_ms = own->founded_ms;
-    standing->is_retired = own->is_retired;
+    status->founded_ms = own->founded_ms;
+    status->is_retired = own->is_retired;
     for (size_t i = 0; own->version == 0 && i < group->broker_count; i++) {
         const Cluster__Record *record = group->brokers[i]->record;
         if (record != NULL && record->version > version) {
             version = record->version;
-            standing->founded_ms = record->founded_ms;
-            standing->is_retired = record->retired;
+            status->founded_ms = record->founded_ms;
+            status->is_retired = record->retired;
         }
     }
-    standing->is_listed = version > 0 && (!standing->is_retired || group->broker_count > 0);
+    status->is_listed = version > 0 && (!status->is_retired || group->broker_count > 0);
 }
 
-static void read_master(struct group *group, struct standing *standing)
+static void read_master(struct group *group, struct group_status *status)
 {
     const Cluster__Broker *master = group_master(group);
-    standing->is_serving = master != NULL && master->serving;
-    if (!standing->is_serving)
+    status->is_serving = master != NULL && master->serving;
+    if (!status->is_serving)
         return;
-    standing->is_draining = master->draining;
-    TEXT_COPY(group->last_master.name, master->name);
-    TEXT_COPY(group->last_master.host, master->host);
-    group->last_master.port = master->port;
-    group->last_master.rocketmq_port = master->rocketmq_port;
+    status->is_draining = master->draining;
+    group->rocketmq = address_of(master->host, (uint16_t)master->rocketmq_port);
 }
 
 bool group_is_older(const struct group *a, const struct group *b)
 {
-    if (a->standing.founded_ms != b->standing.founded_ms)
-        return a->standing.founded_ms < b->standing.founded_ms;
+    if (a->status.founded_ms != b->status.founded_ms)
+        return a->status.founded_ms < b->status.founded_ms;
     return strcmp(a->name, b->name) < 0;
 }
 
@@ -238,7 +235,7 @@ static void relist(struct groups *groups, struct group *group)
         if (groups->listed[i] != group)
             groups->listed[kept++] = groups->listed[i];
     groups->listed_count = kept;
-    if (!group->standing.is_listed)
+    if (!group->status.is_listed)
         return;
     size_t at = groups->listed_count++;
     for (; at > 0 && group_is_older(group, groups->listed[at - 1]); at--)
@@ -246,9 +243,9 @@ static void relist(struct groups *groups, struct group *group)
     groups->listed[at] = group;
 }
 
-static void announce(struct groups *groups, struct group *group, const struct standing *old)
+static void announce(struct groups *groups, struct group *group, const struct group_status *old)
 {
-    const struct standing *now = &group->standing;
+    const struct group_status *now = &group->status;
     const struct groups_observer *observer = &groups->observer;
     bool has_moved = now->is_listed != old->is_listed || now->founded_ms != old->founded_ms ||
                      now->is_retired != old->is_retired;
@@ -266,15 +263,15 @@ void groups_review(struct groups *groups, struct group *group)
 {
     if (group == NULL)
         return;
-    struct standing old = group->standing;
-    read_record(group, &group->standing);
-    read_master(group, &group->standing);
+    struct group_status old = group->status;
+    read_record(group, &group->status);
+    read_master(group, &group->status);
     if (!group_is_known(group))
         catalog_drop(groups, group);
-    group->standing.has_catalog = group->inventory.is_whole;
-    groups->latest_founded_ms = MAXIMUM(groups->latest_founded_ms, group->standing.founded_ms);
+    group->status.has_catalog = group->catalog.is_whole;
+    groups->latest_founded_ms = MAXIMUM(groups->latest_founded_ms, group->status.founded_ms);
     announce(groups, group, &old);
-    if (group->broker_count == 0 && group->acceptor.promised.counter == 0 && !group->standing.is_listed) {
+    if (group->broker_count == 0 && group->acceptor.promised.counter == 0 && !group->status.is_listed) {
         HASH_DELETE(by_name, groups->table, group);
         free(group);
     }
@@ -284,7 +281,7 @@ void groups_review(struct groups *groups, struct group *group)
 static const struct group *find_oldest(const struct groups *groups)
 {
     for (size_t i = 0; i < groups->listed_count; i++)
-        if (!groups->listed[i]->standing.is_retired)
+        if (!groups->listed[i]->status.is_retired)
             return groups->listed[i];
     return groups->listed_count > 0 ? groups->listed[0] : NULL;
 }
@@ -294,7 +291,7 @@ const struct group *groups_default(const struct groups *groups)
     if (groups->default_name[0] == '\0')
         return find_oldest(groups);
     const struct group *named = groups_find(groups, groups->default_name);
-    return named != NULL && named->standing.is_listed ? named : NULL;
+    return named != NULL && named->status.is_listed ? named : NULL;
 }
 
 const Cluster__Broker *group_newest(const struct group *group, Cluster__Role role)
@@ -312,5 +309,5 @@ const Cluster__Broker *group_master(const struct group *group)
 
 bool group_is_known(const struct group *group)
 {
-    return group->broker_count > 0 || group->standing.is_listed;
+    return group->broker_count > 0 || group->status.is_listed;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 /* What decides where clients go. It follows from the rest, by groups_review. */
-struct standing {
+struct group_status {
     uint64_t founded_ms;
     bool is_listed; /* founded, and not removed */
     bool is_retired;
@@ -23,16 +23,8 @@ struct standing {
     bool has_catalog; /* a whole one, though perhaps of a master that is gone */
 };
 
-/* The serving master, or the last one. All is empty if there has been none since the name server started. */
-struct last_master {
-    char name[LABEL_MAX + 1];
-    char host[HOST_MAX + 1];
-    uint32_t port;
-    uint32_t rocketmq_port;
-};
-
 /* A group's part of the catalog; catalog.c keeps it. */
-struct inventory {
+struct group_catalog {
     struct list holdings; /* those named longest ago first */
     size_t count;
     uint64_t history_id;
@@ -49,9 +41,9 @@ struct group {
     struct acceptor saved;                           /* as it was last written or read */
     Cluster__Broker *brokers[BROKERS_PER_GROUP_MAX]; /* borrowed from those who registered them */
     size_t broker_count;
-    struct standing standing;
-    struct last_master last_master;
-    struct inventory inventory;
+    struct group_status status;
+    struct address rocketmq; /* of the serving master, or the last one; no port if there has been none */
+    struct group_catalog catalog;
 };
 
 struct place;

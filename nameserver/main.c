@@ -49,13 +49,12 @@ int main(int argc, char **argv)
     static struct config config;
     program_configure(&program, argc, argv, &config);
     service_choose_log(&config.common);
-    struct address address = {.port = config.port};
-    TEXT_COPY(address.host, config.common.host);
+    struct address address = address_of(config.common.host, config.port);
 
     struct loop *loop = loop_new(argv);
     loop_on_stop_signal(loop, stop, loop);
     struct nameserver *server = NULL;
-    struct web *web = NULL;
+    struct http_server *web = NULL;
     struct rocketmq_routes *routes = NULL;
     struct error err;
     int rc = service_secure(loop, &config.common, &err);
@@ -66,12 +65,11 @@ int main(int argc, char **argv)
     if (rc == 0) {
         routes = rocketmq_routes_open(loop, server);
         service_announce(&program, &config);
-        nameserver_set_default_group(server, config.default_group);
-        nameserver_fit_descriptors(server, loop_descriptor_limit());
+        nameserver_configure(server, config.default_group, loop_descriptor_limit());
         loop_run(loop);
     }
     rocketmq_routes_close(routes);
-    web_close(web);
+    http_close(web);
     if (server != NULL)
         nameserver_close(server);
     if (rc == 0)

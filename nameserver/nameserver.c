@@ -2,7 +2,6 @@
 
 #include "common/log.h"
 #include "nameserver/catalog.h"
-#include "nameserver/query.h"
 #include "nameserver/redirect.h"
 #include "nameserver/watch.h"
 #include "proto/channel.h"
@@ -184,6 +183,41 @@ static int refuse_registration(struct connection *connection, struct error *err)
     return ERR_INVALID;
 }
 
+struct group_wire {
+    Cluster__Group group;
+    struct group_record_wire record;
+};
+
+static int on_query(struct connection *connection, const Cluster__Query *query, struct error *err)
+{
+    const struct groups *groups = &connection->server->groups;
+    if (query->destination != NULL && catalog_check(query->destination, err) != 0)
+        return ERR_INVALID;
+    struct holder found[GROUPS_MAX];
+    Cluster__Group *list[GROUPS_MAX];
+    Cluster__Routes answer = CLUSTER__ROUTES__INIT;
+    answer.store_id = groups->store_id;
+    answer.n_groups =
+        catalog_select(groups, query->group[0] != '\0' ? query->group : NULL, query->destination, found);
+    answer.groups = list;
+    struct group_wire *wires = memory_allocate(answer.n_groups * sizeof *wires);
+    for (size_t i = 0; i < answer.n_groups; i++) {
+        const struct group *group = found[i].group;
+        Cluster__Group *wire = list[i] = &wires[i].group;
+        cluster__group__init(wire);
+        wire->name = (char *)group->name;
+        wire->n_brokers = group->broker_count;
+        wire->brokers = (Cluster__Broker **)group->brokers;
+        wire->record = group_record_encode(&group->acceptor.record, &wires[i].record);
+        wire->is_default = group == groups_default(groups);
+        wire->draining = group->status.is_draining;
+        wire->partitions = found[i].partitions;
+    }
+    channel_send(connection->channel, CLUSTER__TYPE__ROUTES, &answer, NULL);
+    free(wires);
+    return 0;
+}
+
 static int on_catalog(struct connection *connection, const Cluster__Catalog *request, struct error *err)
 {
     struct nameserver *server = connection->server;
@@ -273,7 +307,7 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
         withdraw(connection, "it unregistered");
         return 0;
     case CLUSTER__TYPE__QUERY:
-        return query_answer(&connection->server->groups, connection->channel, frame->header, err);
+        return on_query(connection, frame->header, err);
     case CLUSTER__TYPE__CATALOG:
         return on_catalog(connection, frame->header, err);
     case CLUSTER__TYPE__WATCH:
@@ -407,14 +441,10 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
     return 0;
 }
 
-void nameserver_set_default_group(struct nameserver *server, const char *group)
+void nameserver_configure(struct nameserver *server, const char *default_group, uint64_t descriptor_limit)
 {
-    TEXT_COPY(server->groups.default_name, group);
-}
-
-void nameserver_fit_descriptors(struct nameserver *server, uint64_t limit)
-{
-    server->watches.watcher_limit = MINIMUM(limit / 2, (uint64_t)WATCHERS_MAX);
+    TEXT_COPY(server->groups.default_name, default_group);
+    server->watches.watcher_limit = MINIMUM(descriptor_limit / 2, (uint64_t)WATCHERS_MAX);
 }
 
 void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),

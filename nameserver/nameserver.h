@@ -10,10 +10,9 @@ struct nameserver;
 /* Borrows the secrets. With any, only those who prove one may register or ask for votes. */
 int nameserver_open(struct nameserver **server, struct loop *loop, const struct address *address,
                     const char *folder, const struct cluster_secrets *secrets, struct error *err);
-/* Without one it is the oldest group. */
-void nameserver_set_default_group(struct nameserver *server, const char *group);
-/* Keeps standing clients to half of the process's descriptors, so that brokers can always connect. */
-void nameserver_fit_descriptors(struct nameserver *server, uint64_t limit);
+/* An empty name chooses the oldest group. Watchers get only half of the descriptors, so that brokers can
+ * always connect. */
+void nameserver_configure(struct nameserver *server, const char *default_group, uint64_t descriptor_limit);
 /* `adopt` takes over each connection that begins as HTTP does. */
 void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
                              void *arg);

@@ -37,9 +37,7 @@ static bool add_address(struct address_list *list, const Cluster__Broker *broker
     if (broker == NULL || broker->openwire_port == 0 || broker->openwire_port > UINT16_MAX ||
         broker->host[strspn(broker->host, allowed)] != '\0')
         return false;
-    struct address *address = &list->items[list->count++];
-    TEXT_COPY(address->host, broker->host);
-    address->port = (uint16_t)broker->openwire_port;
+    list->items[list->count++] = address_of(broker->host, (uint16_t)broker->openwire_port);
     return true;
 }
 

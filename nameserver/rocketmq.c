@@ -49,18 +49,17 @@ static void client_close(struct client *client)
 static void add_holder(json_t *route, struct holder holder, int more_rights)
 {
     const struct group *group = holder.group;
-    struct address address = {.port = (uint16_t)group->last_master.rocketmq_port};
     char text[ADDRESS_TEXT_MAX];
-    if (address.port == 0)
+    if (group->rocketmq.port == 0)
         return;
-    TEXT_COPY(address.host, group->last_master.host);
     json_array_append_new(json_object_get(route, "brokerDatas"),
                           json_pack("{ss ss s{so}}", "cluster", "TandemQ", "brokerName", group->name,
-                                    "brokerAddrs", "0", json_of_text(address_format(text, &address))));
+                                    "brokerAddrs", "0",
+                                    json_of_text(address_format(text, &group->rocketmq))));
     json_array_append_new(json_object_get(route, "queueDatas"),
                           json_pack("{ss si si si si}", "brokerName", group->name, "readQueueNums",
                                     (int)holder.partitions, "writeQueueNums", (int)holder.partitions, "perm",
-                                    MAY_READ | (group->standing.is_draining ? 0 : MAY_WRITE) | more_rights,
+                                    MAY_READ | (group->status.is_draining ? 0 : MAY_WRITE) | more_rights,
                                     "topicSysFlag", 0));
 }
 
@@ -70,7 +69,7 @@ static json_t *find_route(const struct groups *groups, const char *topic)
     json_t *route = json_pack("{s[] s[] s{}}", "brokerDatas", "queueDatas", "filterServerTable");
     bool is_default = strcmp(topic, ROCKETMQ_DEFAULT_TOPIC) == 0;
     for (size_t i = 0; is_default && i < groups->listed_count; i++)
-        if (!groups->listed[i]->standing.is_draining)
+        if (!groups->listed[i]->status.is_draining)
             add_holder(route, (struct holder){groups->listed[i], ROCKETMQ_DEFAULT_QUEUES}, MAY_INHERIT);
     size_t count = is_default ? 0 : catalog_holders(groups, CLUSTER__KIND__STREAM, topic, holders);
     for (size_t i = 0; i < count; i++)
@@ -82,7 +81,7 @@ static json_t *find_route(const struct groups *groups, const char *topic)
 static bool is_learning(const struct rocketmq_routes *routes)
 {
     for (size_t i = 0; routes->awake_ms < LEARNING_MS && i < routes->groups->listed_count; i++)
-        if (!routes->groups->listed[i]->standing.has_catalog)
+        if (!routes->groups->listed[i]->status.has_catalog)
             return true;
     return false;
 }

@@ -53,13 +53,13 @@ static void send_layout(struct watcher *watcher)
     for (size_t i = 0; i < groups->listed_count; i++) {
         cluster__layout__entry__init(&entries[i]);
         entries[i].name = groups->listed[i]->name;
-        entries[i].serving = groups->listed[i]->standing.is_serving;
-        entries[i].draining = groups->listed[i]->standing.is_draining;
-        entries[i].founded_ms = groups->listed[i]->standing.founded_ms;
+        entries[i].serving = groups->listed[i]->status.is_serving;
+        entries[i].draining = groups->listed[i]->status.is_draining;
+        entries[i].founded_ms = groups->listed[i]->status.founded_ms;
         list[layout.n_groups++] = &entries[i];
     }
     for (struct group *group = groups->table; group != NULL; group = group->by_name.next)
-        if (group->standing.is_retired && !group->standing.is_listed)
+        if (group->status.is_retired && !group->status.is_listed)
             removed[layout.n_removed++] = group->name;
     const struct group *chosen = groups_default(groups);
     layout.default_group = (char *)(chosen != NULL ? chosen->name : groups->default_name);
@@ -84,7 +84,7 @@ static void send_route(struct watcher *watcher, struct place *place)
     for (size_t i = 0; i < route.n_groups; i++)
         names[i] = (char *)holders[i].group->name;
     for (size_t i = 0; i < groups->listed_count; i++)
-        if (!groups->listed[i]->standing.has_catalog)
+        if (!groups->listed[i]->status.has_catalog)
             unsure[route.n_unsure++] = groups->listed[i]->name;
     channel_send(watcher->channel, CLUSTER__TYPE__ROUTE, &route, NULL);
 }

@@ -1,17 +1,11 @@
 #include "nameserver/web.h"
 
-#include "common/http/server.h"
 #include "common/json.h"
 #include "common/memory.h"
-#include "nameserver/query.h"
+#include "nameserver/catalog.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-struct web {
-    struct http_server *http;
-    struct nameserver *server;
-};
 
 static void respond_with_text(struct http_request *request, unsigned status, const char *text)
 {
@@ -41,7 +35,7 @@ static json_t *json_of_group(const struct groups *groups, struct holder holder)
     json_t *object = json_pack(
         "{ss so so sb sb sb}", "name", group->name, "master", json_of_broker(group_master(group)), "slave",
         json_of_broker(group_newest(group, CLUSTER__ROLE__SLAVE)), "default", group == groups_default(groups),
-        "draining", group->standing.is_draining, "retired", group->standing.is_retired);
+        "draining", group->status.is_draining, "retired", group->status.is_retired);
     if (holder.partitions > 0)
         json_object_set_new(object, "partitions", json_integer(holder.partitions));
     return object;
@@ -67,7 +61,7 @@ static void serve_routes(const struct groups *groups, struct http_request *reque
         return;
     }
     struct holder found[GROUPS_MAX];
-    size_t count = query_select(groups, wanted, text != NULL ? &destination : NULL, found);
+    size_t count = catalog_select(groups, wanted, text != NULL ? &destination : NULL, found);
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(list, json_of_group(groups, found[i]));
@@ -79,57 +73,39 @@ static void serve_routes(const struct groups *groups, struct http_request *reque
     json_decref(answer);
 }
 
-static uint64_t count_brokers(const struct group *group)
-{
-    return group->broker_count;
-}
-
-static uint64_t count_serving(const struct group *group)
-{
-    return group->standing.is_serving;
-}
-
-static uint64_t count_destinations(const struct group *group)
-{
-    return group->inventory.count;
-}
-
-static uint64_t epoch_of(const struct group *group)
-{
-    return group->acceptor.record.epoch;
-}
-
 static void describe(FILE *out, const char *name, const char *help)
 {
     fprintf(out, "# HELP tandemq_nameserver_%s %s\n# TYPE tandemq_nameserver_%s gauge\n", name, help, name);
 }
 
 /* A group's name has no character that a label would have to escape. */
-static void serve_metrics(const struct web *web, struct http_request *request)
+static void serve_metrics(const struct nameserver *server, struct http_request *request)
 {
     static const struct {
         const char *name;
-        uint64_t (*measure)(const struct group *group);
         const char *help;
     } columns[] = {
-        {"brokers", count_brokers, "Brokers that are registered."},
-        {"serving", count_serving, "1 while a master that takes clients is registered."},
-        {"destinations", count_destinations, "Queues and streams in the group's catalog."},
-        {"epoch", epoch_of, "The epoch in the group record that this name server holds."},
+        {"brokers", "Brokers that are registered."},
+        {"serving", "1 while a master that takes clients is registered."},
+        {"destinations", "Queues and streams in the group's catalog."},
+        {"epoch", "The epoch in the group record that this name server holds."},
     };
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     ASSERT(out != NULL);
     describe(out, "connections", "Connections of brokers and clients.");
-    fprintf(out, "tandemq_nameserver_connections %zu\n", nameserver_connections(web->server));
+    fprintf(out, "tandemq_nameserver_connections %zu\n", nameserver_connections(server));
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         describe(out, columns[i].name, columns[i].help);
-        for (const struct group *group = nameserver_groups(web->server)->table; group != NULL;
-             group = group->by_name.next)
+        for (const struct group *group = nameserver_groups(server)->table; group != NULL;
+             group = group->by_name.next) {
+            const uint64_t values[] = {group->broker_count, group->status.is_serving, group->catalog.count,
+                                       group->acceptor.record.epoch};
             if (group_is_known(group))
                 fprintf(out, "tandemq_nameserver_%s{group=\"%s\"} %" PRIu64 "\n", columns[i].name,
-                        group->name, columns[i].measure(group));
+                        group->name, values[i]);
+        }
     }
     ASSERT(fclose(out) == 0);
     http_respond(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
@@ -137,9 +113,8 @@ static void serve_metrics(const struct web *web, struct http_request *request)
     free(text);
 }
 
-static void on_request(void *arg, struct http_request *request)
+static void on_request(void *server, struct http_request *request)
 {
-    const struct web *web = arg;
     const char *path = http_path(request);
     bool wants_routes = strcmp(path, "/routes") == 0;
     if (strcmp(http_method(request), "GET") != 0)
@@ -148,38 +123,25 @@ static void on_request(void *arg, struct http_request *request)
         respond_with_text(request, HTTP_BAD_REQUEST,
                           "the only parameters are group and destination, of /routes\n");
     else if (wants_routes)
-        serve_routes(nameserver_groups(web->server), request);
+        serve_routes(nameserver_groups(server), request);
     else if (strcmp(path, "/metrics") == 0)
-        serve_metrics(web, request);
+        serve_metrics(server, request);
     else if (strcmp(path, "/healthz") == 0)
         respond_with_text(request, HTTP_OK, "alive\n");
     else
         respond_with_text(request, HTTP_NOT_FOUND, "a name server has /routes, /metrics and /healthz\n");
 }
 
-static void adopt(void *web, struct conn *conn)
+static void adopt(void *http, struct conn *conn)
 {
-    http_adopt(((struct web *)web)->http, conn);
+    http_adopt(http, conn);
 }
 
-int web_open(struct web **result, struct loop *loop, struct nameserver *server, struct error *err)
+int web_open(struct http_server **http, struct loop *loop, struct nameserver *server, struct error *err)
 {
-    struct web *web = NEW(struct web);
     json_set_alloc_funcs(memory_allocate, free);
-    web->server = server;
-    int rc = http_open(&web->http, loop, 0, on_request, web, err);
-    if (rc != 0) {
-        free(web);
-        return rc;
-    }
-    nameserver_pass_on_http(server, adopt, web);
-    *result = web;
-    return 0;
-}
-
-void web_close(struct web *web)
-{
-    if (web != NULL)
-        http_close(web->http);
-    free(web);
+    int rc = http_open(http, loop, 0, on_request, server, err);
+    if (rc == 0)
+        nameserver_pass_on_http(server, adopt, *http);
+    return rc;
 }
