@@ -6,8 +6,6 @@
 #include "proto/replication.pb-c.h"
 #include "replication/replication_listener.h"
 
-#include <stdatomic.h>
-
 #define UNSENT_MAX (4 * KIB)
 
 enum {
@@ -52,7 +50,7 @@ struct liveness {
     /* The thread only. */
     struct loop *loop;
     struct timer *ticker;
-    struct replication_listener *listener;
+    struct replication_listener listener;
     struct list peers; /* oldest first */
     size_t caller_count;
     struct address called; /* port 0: nobody */
@@ -200,7 +198,7 @@ static void tick(void *arg)
 {
     struct liveness *liveness = arg;
     timer_start(liveness->ticker, HEARTBEAT_MS);
-    replication_listener_tick(liveness->listener, HEARTBEAT_MS);
+    replication_listener_tick(&liveness->listener, HEARTBEAT_MS);
     LIST_FOR_EACH (node, &liveness->peers) {
         struct peer *peer = CONTAINER_OF(node, struct peer, node);
         peer->quiet_ms += HEARTBEAT_MS;
@@ -275,9 +273,9 @@ int liveness_open(struct liveness **result, const struct liveness_setup *setup, 
     liveness->loop = thread_loop(liveness->thread);
     liveness->ticker = timer_new(liveness->loop, tick, liveness);
     list_init(&liveness->peers);
-    struct replication_listener_setup listener = {setup->loop, liveness->thread, on_caller,
-                                                  liveness,    setup->on_link,   setup->arg};
-    int rc = replication_listener_open(&liveness->listener, &listener, setup->listen, err);
+    liveness->listener = (struct replication_listener){setup->loop, liveness->thread, on_caller,
+                                                       liveness,    setup->on_link,   .link_arg = setup->arg};
+    int rc = replication_listener_open(&liveness->listener, setup->listen, err);
     if (rc != 0) {
         liveness_close(liveness);
         return rc;
@@ -290,10 +288,8 @@ int liveness_open(struct liveness **result, const struct liveness_setup *setup, 
 
 void liveness_close(struct liveness *liveness)
 {
-    if (liveness == NULL)
-        return;
     thread_stop(liveness->thread);
-    replication_listener_close(liveness->listener);
+    replication_listener_close(&liveness->listener);
     LIST_FOR_EACH (node, &liveness->peers)
         peer_close(CONTAINER_OF(node, struct peer, node));
     timer_free(liveness->ticker);

@@ -19,7 +19,7 @@ struct liveness_setup {
 };
 
 int liveness_open(struct liveness **liveness, const struct liveness_setup *setup, struct error *err);
-/* It may still call `on_link`. Accepts NULL. */
+/* It may still call `on_link`. */
 void liveness_close(struct liveness *liveness);
 
 /* True while the last tick's progress, and so perhaps its output, still waits behind other work. */

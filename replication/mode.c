@@ -50,14 +50,3 @@ void mode_wake(const struct mode *mode)
 {
     loop_defer(mode->store->loop, mode->store->changed);
 }
-
-void mode_ignore_action(struct mode *mode, enum role_action action)
-{
-    (void)mode;
-    (void)action;
-}
-
-int mode_order_role(struct mode *mode, enum role_order order, struct error *err)
-{
-    return role_order(mode->role, order, err);
-}

@@ -25,6 +25,7 @@ struct mode_status {
     uint64_t lag_bytes; /* on their way to the second copy */
 };
 
+/* The first five are optional. */
 struct mode_ops {
     /* Whenever the store has moved, before the role steps. */
     void (*advance)(struct mode *mode);
@@ -33,7 +34,7 @@ struct mode_ops {
     /* On a master: sends what has been appended on its way to the second copy. */
     void (*replicate)(struct mode *mode);
     void (*tick)(struct mode *mode, uint64_t elapsed_ms);
-    /* As role_order. */
+    /* In place of role_order. */
     int (*order)(struct mode *mode, enum role_order order, struct error *err);
     struct mode_status (*status)(const struct mode *mode);
     /* Corrects the role's own report. */
@@ -64,10 +65,6 @@ void mode_take_lock(struct mode *mode, uint64_t history_id, uint64_t epoch, uint
 void view_store(struct role_view *view, const struct store *store);
 /* Has the replica advance soon. */
 void mode_wake(const struct mode *mode);
-
-/* For the operations to which a mode adds nothing. */
-void mode_ignore_action(struct mode *mode, enum role_action action);
-int mode_order_role(struct mode *mode, enum role_order order, struct error *err);
 
 /* A broker without name servers or a second copy. */
 mode_open_fn standalone_open;

@@ -112,10 +112,9 @@ static void on_registered(struct link *link, const Cluster__Registered *answer)
 
 static struct peer_format peer_format_of(const Cluster__Broker *broker)
 {
-    struct peer_format peer = {.address.port = (uint16_t)broker->port,
+    struct peer_format peer = {.address = address_of(broker->host, (uint16_t)broker->port),
                                .newest = format_or_first(broker->newest_format)};
     TEXT_COPY(peer.name, broker->name);
-    TEXT_COPY(peer.address.host, broker->host);
     return peer;
 }
 

@@ -28,8 +28,9 @@ static void ask_arbiter(struct pair *pair)
     pair->arbiter->ask(pair, &request);
 }
 
-void pair_on_outcome(struct pair *pair, const struct arbiter_outcome *outcome)
+void pair_on_outcome(void *arg, const struct arbiter_outcome *outcome)
 {
+    struct pair *pair = arg;
     view_store(&pair->mode.role->view, pair->mode.store);
     role_on_outcome(pair->mode.role, outcome);
     pair->mode.is_report_old = true;
@@ -114,21 +115,20 @@ static void close_pair(struct mode *mode)
     pair->arbiter->close(pair);
 }
 
-static void on_link(void *arg, struct conn *conn)
+static void on_link(void *pair, struct conn *conn)
 {
-    const struct pair *pair = arg;
-    replication_server_adopt(pair->server, conn);
+    replication_server_adopt(((struct pair *)pair)->server, conn);
 }
 
 int pair_init(struct pair *pair, const struct mode *base, const struct arbiter_ops *arbiter,
               struct error *err)
 {
-    static const struct mode_ops ops = {advance,         carry_out, replicate, tick,
-                                        mode_order_role, status,    describe,  close_pair};
+    static const struct mode_ops ops = {advance, carry_out, replicate, tick,
+                                        NULL,    status,    describe,  close_pair};
     const struct replica_config *config = base->config;
-    struct liveness_setup setup = {base->store->loop, &config->listen, config->secrets, on_link, pair};
     mode_init(&pair->mode, base, &ops, arbiter->kind, SECOND_COPY_SLAVE);
     pair->arbiter = arbiter;
+    struct liveness_setup setup = {base->store->loop, &config->listen, config->secrets, on_link, pair};
     int rc = liveness_open(&pair->liveness, &setup, err);
     if (rc == 0)
         pair->server = replication_server_open(&pair->mode, pair->liveness);
@@ -151,11 +151,6 @@ static void free_pair(struct pair *pair)
     free(pair);
 }
 
-static void on_votes(void *pair, const struct arbiter_outcome *outcome)
-{
-    pair_on_outcome(pair, outcome);
-}
-
 int pair_open(struct mode **mode, const struct mode *base, struct error *err)
 {
     static const struct arbiter_ops arbiter = {CLUSTER__KEEPER__NAMESERVERS, 0, ask_nameservers,
@@ -166,7 +161,7 @@ int pair_open(struct mode **mode, const struct mode *base, struct error *err)
         free(pair);
         return rc;
     }
-    nameserver_client_make_arbiter(base->nameservers, base->store, on_votes, pair);
+    nameserver_client_make_arbiter(base->nameservers, base->store, pair_on_outcome, pair);
     *mode = &pair->mode;
     return 0;
 }

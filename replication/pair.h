@@ -31,4 +31,4 @@ mode_open_fn pair_open;
 /* For another arbiter, around a zeroed `pair`. After a failure there is nothing to close. */
 int pair_init(struct pair *pair, const struct mode *base, const struct arbiter_ops *arbiter,
               struct error *err);
-void pair_on_outcome(struct pair *pair, const struct arbiter_outcome *outcome);
+void pair_on_outcome(void *pair, const struct arbiter_outcome *outcome);

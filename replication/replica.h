@@ -35,13 +35,11 @@ int replica_check_hand_over(const struct replica *replica, struct error *err);
 void replica_recall_peers(struct replica *replica, const struct peer_formats *seen);
 /* For reading, and for hand-overs. */
 struct role *replica_role(struct replica *replica);
-/* The role's report, with the progress of a catch-up. */
-const struct role_report *replica_report(const struct replica *replica);
 
 /* For monitoring. The pointers are valid until the loop goes on. */
 struct replica_facts {
-    const char *role; /* master, slave or waiting */
-    const struct role_report *report;
+    const char *role;                 /* master, slave or waiting */
+    const struct role_report *report; /* with the progress of a catch-up */
     const struct group_record *record;
     uint64_t epoch;
     bool is_in_sync;
@@ -55,8 +53,10 @@ struct replica_facts replica_inspect(const struct replica *replica);
 /* Fills in the fields on the data format, which borrow from the replica. */
 void replica_describe_format(const struct replica *replica, Cluster__Broker *broker);
 
-bool replica_holds_producers(const struct replica *replica);
-/* The slave that commits wait for confirms batches faster than it applies them. */
-bool replica_slave_is_behind(const struct replica *replica);
-/* The slave that commits wait for is short of disk space. */
-bool replica_slave_is_low_on_space(const struct replica *replica);
+struct backpressure {
+    bool holds_producers; /* so that a follower can catch up */
+    bool slave_is_behind; /* the one that commits wait for confirms batches faster than it applies them */
+    bool slave_is_low_on_space;
+};
+
+struct backpressure replica_backpressure(const struct replica *replica);

@@ -1,11 +1,7 @@
 #include "replication/replication_listener.h"
 
-#include "common/buffer.h"
-#include "common/log.h"
 #include "common/memory.h"
 #include "proto/frame.h"
-
-#include <stdatomic.h>
 
 #define READ_SIZE (16 * KIB)
 
@@ -22,16 +18,6 @@ struct caller {
     struct buffer input;
     struct task handover;
     uint64_t age_ms;
-};
-
-struct replication_listener {
-    struct replication_listener_setup setup;
-    struct loop *loop;
-    struct listener *tcp;
-    struct list callers;
-    size_t caller_count;
-    atomic_size_t handovers;
-    struct log_limit complaints;
 };
 
 static void unlist(struct caller *caller)
@@ -70,7 +56,7 @@ static void finish_handover(void *arg)
     struct caller *caller = arg;
     struct replication_listener *listener = caller->listener;
     listener->handovers--;
-    listener->setup.on_link(listener->setup.link_arg, conn_of(caller, listener->setup.owner));
+    listener->on_link(listener->link_arg, conn_of(caller, listener->owner));
 }
 
 static void pass_on(struct caller *caller)
@@ -78,15 +64,15 @@ static void pass_on(struct caller *caller)
     struct replication_listener *listener = caller->listener;
     if (preamble_names(caller->input.data, &liveness_protocol)) {
         unlist(caller);
-        listener->setup.on_liveness(listener->setup.liveness_arg, conn_of(caller, listener->loop));
+        listener->on_liveness(listener->liveness_arg, conn_of(caller, listener->loop));
     } else if (listener->handovers == HANDOVERS_MAX) {
         hang_up(caller, "too many connections are waiting");
     } else {
         unlist(caller);
         listener->handovers++;
-        socket_move(caller->socket, listener->setup.owner);
+        socket_move(caller->socket, listener->owner);
         caller->handover = (struct task){.run = finish_handover, .arg = caller};
-        thread_reply(listener->setup.thread, &caller->handover);
+        thread_reply(listener->thread, &caller->handover);
     }
 }
 
@@ -122,20 +108,12 @@ static void on_connection(void *arg, struct socket *socket)
     socket_want(socket, true, false);
 }
 
-int replication_listener_open(struct replication_listener **result,
-                              const struct replication_listener_setup *setup, const struct address *address,
+int replication_listener_open(struct replication_listener *listener, const struct address *address,
                               struct error *err)
 {
-    struct replication_listener *listener = NEW(struct replication_listener);
-    listener->setup = *setup;
-    listener->loop = thread_loop(setup->thread);
+    listener->loop = thread_loop(listener->thread);
     list_init(&listener->callers);
-    int rc = listener_open(&listener->tcp, listener->loop, address, on_connection, listener, err);
-    if (rc != 0)
-        free(listener);
-    else
-        *result = listener;
-    return rc;
+    return listener_open(&listener->tcp, listener->loop, address, on_connection, listener, err);
 }
 
 void replication_listener_tick(struct replication_listener *listener, uint64_t elapsed_ms)
@@ -150,10 +128,7 @@ void replication_listener_tick(struct replication_listener *listener, uint64_t e
 
 void replication_listener_close(struct replication_listener *listener)
 {
-    if (listener == NULL)
-        return;
     listener_close(listener->tcp);
     LIST_FOR_EACH (node, &listener->callers)
         hang_up(CONTAINER_OF(node, struct caller, node), NULL);
-    free(listener);
 }

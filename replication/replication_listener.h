@@ -3,23 +3,32 @@
 #pragma once
 
 #include "common/conn.h"
+#include "common/log.h"
 #include "common/thread.h"
 
-struct replication_listener;
+#include <stdatomic.h>
 
-/* Each handler owns the connection, whose input is still unused. */
-struct replication_listener_setup {
+/* It lives inside its owner, who sets the first six fields. Each handler owns the connection, whose input is
+ * still unused. */
+struct replication_listener {
     struct loop *owner;
     struct thread *thread;
     void (*on_liveness)(void *arg, struct conn *conn); /* on the thread */
     void *liveness_arg;
     void (*on_link)(void *arg, struct conn *conn); /* on the owner's loop; it gets all other callers */
     void *link_arg;
+
+    struct loop *loop;
+    struct listener *tcp;
+    struct list callers;
+    size_t caller_count;
+    atomic_size_t handovers;
+    struct log_limit complaints;
 };
 
-int replication_listener_open(struct replication_listener **listener,
-                              const struct replication_listener_setup *setup, const struct address *address,
+/* Close it whatever the outcome. */
+int replication_listener_open(struct replication_listener *listener, const struct address *address,
                               struct error *err);
 void replication_listener_tick(struct replication_listener *listener, uint64_t elapsed_ms);
-/* After thread_stop. Accepts NULL. */
+/* After thread_stop.  */
 void replication_listener_close(struct replication_listener *listener);

@@ -59,8 +59,6 @@ struct sender *sender_open(struct store *store, struct channel *channel, const s
 
 void sender_close(struct sender *sender)
 {
-    if (sender == NULL)
-        return;
     snapshot_source_close(sender->snapshot);
     journal_reader_close(sender->reader);
     free(sender);

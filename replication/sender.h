@@ -32,7 +32,6 @@ struct sender {
 /* Sends the Accept. */
 struct sender *sender_open(struct store *store, struct channel *channel, const struct member *follower,
                            uint32_t newest_format, const Stream__Accept *accept);
-/* Accepts NULL. */
 void sender_close(struct sender *sender);
 
 /* Sends what the link has room for. An error is a failed read of the journal. */

@@ -2,17 +2,6 @@
 #include "common/memory.h"
 #include "replication/mode.h"
 
-static void rest(struct mode *mode)
-{
-    (void)mode;
-}
-
-static void tick(struct mode *mode, uint64_t elapsed_ms)
-{
-    (void)mode;
-    (void)elapsed_ms;
-}
-
 static int refuse_order(struct mode *mode, enum role_order order, struct error *err)
 {
     (void)mode;
@@ -38,8 +27,8 @@ static void close_standalone(struct mode *mode)
 
 int standalone_open(struct mode **mode, const struct mode *base, struct error *err)
 {
-    static const struct mode_ops ops = {rest,     mode_ignore_action, rest, tick, refuse_order, status,
-                                        describe, close_standalone};
+    static const struct mode_ops ops = {
+        .order = refuse_order, .status = status, .describe = describe, .close = close_standalone};
     (void)err;
     *mode = NEW(struct mode);
     mode_init(*mode, base, &ops, CLUSTER__KEEPER__NAMESERVERS, SECOND_COPY_NONE);

@@ -73,7 +73,7 @@ struct broker {
 static void explain(void *arg, struct error *why)
 {
     struct broker *broker = arg;
-    const struct role_report *report = replica_report(broker->replica);
+    const struct role_report *report = replica_inspect(broker->replica).report;
     const char *name = broker->config->name;
     if (broker->departure != STAYING)
         error_format(why, "broker %s is %s", name, broker->stopped != NULL ? "stopping" : "handing over");
@@ -217,13 +217,15 @@ static struct blob *describe_to_client(void *arg, bool with_details)
 static bool is_full(void *arg)
 {
     const struct broker *broker = arg;
-    return engine_is_full(broker->engine) || replica_holds_producers(broker->replica);
+    return engine_is_full(broker->engine) || replica_backpressure(broker->replica).holds_producers;
 }
 
 static bool is_congested(void *arg)
 {
     const struct broker *broker = arg;
-    return engine_is_congested(broker->engine) || replica_slave_is_behind(broker->replica) || is_full(arg);
+    struct backpressure pressure = replica_backpressure(broker->replica);
+    return engine_is_congested(broker->engine) || engine_is_full(broker->engine) ||
+           pressure.slave_is_behind || pressure.holds_producers;
 }
 
 static bool is_storing(void *broker, uint64_t position)
@@ -255,13 +257,13 @@ static void update_service(struct broker *broker)
                                                           : "the master cannot commit");
     }
     broker->host.is_retired = role->record.is_retired;
+    struct backpressure pressure = replica_backpressure(broker->replica);
     engine_allow_maintenance(broker->engine, should_serve && broker->departure == STAYING &&
-                                                 !replica_holds_producers(broker->replica) &&
-                                                 !replica_slave_is_behind(broker->replica));
+                                                 !pressure.holds_producers && !pressure.slave_is_behind);
     const char *refusal = NULL;
     if (broker->store->is_low_on_space)
         refusal = broker->own_disk_full.text;
-    else if (replica_slave_is_low_on_space(broker->replica))
+    else if (pressure.slave_is_low_on_space)
         refusal = "the slave's disk is nearly full; consume messages or free some space";
     core_refuse_sends(engine_core(broker->engine), refusal);
 }

@@ -72,8 +72,7 @@ static void close_shared(struct mode *mode)
 
 int shared_open(struct mode **mode, const struct mode *base, struct error *err)
 {
-    static const struct mode_ops ops = {advance, mode_ignore_action, advance,     tick, mode_order_role,
-                                        status,  describe,           close_shared};
+    static const struct mode_ops ops = {advance, NULL, advance, tick, NULL, status, describe, close_shared};
     struct shared *shared = NEW(struct shared);
     const struct store *store = base->store;
     (void)err;
