@@ -21,7 +21,7 @@ struct checkpoint_write {
     struct error err;
 };
 
-struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epochs)
+static struct blob *encode_state(uint64_t position, const struct epochs *epochs)
 {
     Record__CheckpointState state = RECORD__CHECKPOINT_STATE__INIT;
     state.position = position;
@@ -47,6 +47,16 @@ int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs 
     *position = whole ? state->position : 0;
     arena_reset(&arena);
     return whole ? 0 : error_set(err, ERR_DAMAGED, "the checkpoint's position is malformed");
+}
+
+int checkpoint_read_state(struct kv *kv, uint64_t *position, struct epochs *epochs, struct error *err)
+{
+    struct blob *state = NULL;
+    int rc = kv_get(kv, &STORE_STATE_KEY, &state, err);
+    if (rc == 0)
+        rc = checkpoint_decode_state(blob_bytes(state), position, epochs, err);
+    blob_unref(state);
+    return rc == ERR_NOT_FOUND ? 0 : rc;
 }
 
 static void run_write(void *arg)
@@ -90,8 +100,7 @@ void store_write_checkpoint(struct store *store, uint64_t position, struct chang
     write->set = *set;
     *set = (struct changeset){0};
     write->position = position;
-    changeset_add(&write->set, STORE_STATE_KEY,
-                  checkpoint_encode_state(position, journal_epochs(store->journal)));
+    changeset_add(&write->set, STORE_STATE_KEY, encode_state(position, journal_epochs(store->journal)));
     store->is_writing_checkpoint = true;
     worker_submit(store->checkpointer, &write->job);
 }

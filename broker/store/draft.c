@@ -24,10 +24,7 @@ static bool has_file(const char *folder, const char *name)
 {
     char path[DISK_PATH_MAX];
     struct error ignored;
-    struct file *file = NULL;
-    int rc = file_open(&file, disk_path(path, folder, "%s", name), FILE_READ, &ignored);
-    file_close(file);
-    return rc == 0;
+    return touch_file(disk_path(path, folder, "%s", name), FILE_READ, &ignored) == 0;
 }
 
 static int refuse_foreign_file(void *arg, const char *name, struct error *err)
@@ -55,9 +52,7 @@ static int lock_folder(struct draft *draft, struct error *err)
 static int begin(struct draft *draft, struct error *err)
 {
     char path[DISK_PATH_MAX];
-    struct file *mark = NULL;
-    int rc = file_open(&mark, disk_path(path, draft->folder, DRAFT_MARK), FILE_WRITE, err);
-    file_close(mark);
+    int rc = touch_file(disk_path(path, draft->folder, DRAFT_MARK), FILE_WRITE, err);
     draft->is_begun = rc == 0;
     if (rc == 0)
         rc = disk_sync_folder(draft->folder, err);

@@ -54,31 +54,22 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
     return rc;
 }
 
-/* What an Identity's name servers point into. */
-struct book_wire {
+int identity_write(const struct identity *identity, const char *folder, struct error *err)
+{
+    const struct address_book *book = &identity->nameservers;
     Record__Identity__NameServer items[ADDRESS_BOOK_MAX];
     Record__Identity__NameServer *list[ADDRESS_BOOK_MAX];
     char addresses[ADDRESS_BOOK_MAX][ADDRESS_TEXT_MAX];
-};
-
-static Record__Identity__NameServer **encode_book(const struct address_book *book, struct book_wire *wire)
-{
     for (size_t i = 0; i < book->count; i++) {
-        Record__Identity__NameServer *item = wire->list[i] = &wire->items[i];
+        Record__Identity__NameServer *item = list[i] = &items[i];
         record__identity__name_server__init(item);
         item->store_id = book->entries[i].store_id;
-        item->address = (char *)address_format(wire->addresses[i], &book->entries[i].address);
+        item->address = (char *)address_format(addresses[i], &book->entries[i].address);
     }
-    return wire->list;
-}
-
-int identity_write(const struct identity *identity, const char *folder, struct error *err)
-{
-    struct book_wire book;
     struct blob *packed_record = group_record_pack(&identity->record);
     Record__Identity wire = RECORD__IDENTITY__INIT;
-    wire.n_nameservers = identity->nameservers.count;
-    wire.nameservers = encode_book(&identity->nameservers, &book);
+    wire.n_nameservers = book->count;
+    wire.nameservers = list;
     wire.store_id = identity->store_id;
     wire.history_id = identity->history_id;
     wire.group = (char *)identity->group;
@@ -92,14 +83,4 @@ int identity_write(const struct identity *identity, const char *folder, struct e
     blob_unref(contents);
     blob_unref(packed_record);
     return rc;
-}
-
-bool identity_is_gone(const char *folder)
-{
-    char path[DISK_PATH_MAX];
-    struct error ignored;
-    struct file *file = NULL;
-    int rc = file_open(&file, disk_path(path, folder, FOLDER_IDENTITY), FILE_READ, &ignored);
-    file_close(file);
-    return rc == ERR_NOT_FOUND;
 }

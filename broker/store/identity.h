@@ -23,6 +23,3 @@ int identity_read(struct identity *identity, const char *folder, struct error *e
 
 /* Blocking, and durable on return. */
 int identity_write(const struct identity *identity, const char *folder, struct error *err);
-
-/* Whether the file is not there. Blocking. */
-bool identity_is_gone(const char *folder);

@@ -2,22 +2,9 @@
 
 #include "broker/store/store_internal.h"
 
-static int open_checkpoint(struct offline_store *store, struct error *err)
-{
-    char path[DISK_PATH_MAX];
-    struct blob *state = NULL;
-    generation_path(path, store->folder, store->identity.generation, CHECKPOINT_FOLDER);
-    int rc = kv_open_read_only(&store->kv, path, err);
-    if (rc == 0)
-        rc = kv_get(store->kv, &STORE_STATE_KEY, &state, err);
-    if (rc == 0)
-        rc = checkpoint_decode_state(blob_bytes(state), &store->checkpoint, &store->epochs, err);
-    blob_unref(state);
-    return rc == ERR_NOT_FOUND ? 0 : rc;
-}
-
 int offline_open(struct offline_store *store, const char *folder, struct error *err)
 {
+    char path[DISK_PATH_MAX];
     *store = (struct offline_store){.folder = folder};
     /* A copy of a folder may have come without its lock file. */
     int rc = folder_lock(folder, FILE_READ, &store->lock, err);
@@ -29,7 +16,10 @@ int offline_open(struct offline_store *store, const char *folder, struct error *
         return error_set(err, ERR_NOT_FOUND, "its broker stopped before it had stored anything");
     if (rc == 0)
         rc = generation_check_mark(folder, store->identity.generation, err);
-    return rc != 0 ? rc : open_checkpoint(store, err);
+    if (rc == 0)
+        rc = kv_open_read_only(
+            &store->kv, generation_path(path, folder, store->identity.generation, CHECKPOINT_FOLDER), err);
+    return rc != 0 ? rc : checkpoint_read_state(store->kv, &store->checkpoint, &store->epochs, err);
 }
 
 void offline_close(struct offline_store *store)

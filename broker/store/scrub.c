@@ -91,13 +91,11 @@ void scrub_note_damage(struct store *store, const struct error *err)
     struct scrub_report *report = &store->scrub_report;
     char path[DISK_PATH_MAX];
     struct error ignored;
-    struct file *mark = NULL;
     if (!store->scrub->has_found_damage)
         log_error("this copy of the data is damaged: %s", err->text);
     if (!report->is_damaged) {
         report->findings++;
-        file_open(&mark, mark_path(path, store), FILE_WRITE, &ignored);
-        file_close(mark);
+        touch_file(mark_path(path, store), FILE_WRITE, &ignored);
     }
     report->is_damaged = true;
     report->finding = *err;
@@ -252,12 +250,10 @@ void scrub_open(struct store *store)
     struct scrub *scrub = store->scrub = NEW(struct scrub);
     struct scrub_report *report = &store->scrub_report;
     char path[DISK_PATH_MAX];
-    struct file *mark = NULL;
     scrub->job = (struct job){.run = run_step, .done = finish_step, .arg = store};
     scrub->resume_at_ms = loop_now_ms(store->loop) + FIRST_PASS_AFTER_MS;
     bool was_damaged = report->is_damaged;
-    report->is_damaged = file_open(&mark, mark_path(path, store), FILE_READ, &scrub->err) == 0;
-    file_close(mark);
+    report->is_damaged = touch_file(mark_path(path, store), FILE_READ, &scrub->err) == 0;
     report->percent = 0;
     report->repairs += was_damaged && !report->is_damaged;
     scrub->is_urgent = report->is_damaged;

@@ -42,6 +42,21 @@ const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint6
     return generation_path(out, store->config.folder, generation, part);
 }
 
+int touch_file(const char *path, enum file_mode mode, struct error *err)
+{
+    struct file *file = NULL;
+    int rc = file_open(&file, path, mode, err);
+    file_close(file);
+    return rc;
+}
+
+static bool identity_is_gone(const char *folder)
+{
+    char path[DISK_PATH_MAX];
+    struct error ignored;
+    return touch_file(disk_path(path, folder, FOLDER_IDENTITY), FILE_READ, &ignored) == ERR_NOT_FOUND;
+}
+
 static int write_identity(const struct store *store, const struct identity *identity, struct error *err)
 {
     int rc = identity_write(identity, store->config.folder, err);
@@ -81,10 +96,8 @@ static void close_generation(struct store *store)
 int generation_check_mark(const char *folder, uint64_t generation, struct error *err)
 {
     char path[DISK_PATH_MAX];
-    struct file *mark;
-    if (file_open(&mark, generation_path(path, folder, generation, DAMAGE_MARK), FILE_READ, err) != 0)
+    if (touch_file(generation_path(path, folder, generation, DAMAGE_MARK), FILE_READ, err) != 0)
         return 0;
-    file_close(mark);
     return error_set(err, ERR_DAMAGED, "damage was found while the broker ran");
 }
 
@@ -93,27 +106,20 @@ static int open_generation(struct store *store, struct error *err)
     char path[DISK_PATH_MAX];
     uint64_t generation = store->identity.generation;
     struct epochs epochs = {0};
-    struct blob *state = NULL;
     store->checkpoint = 0;
     int rc = generation_check_mark(store->config.folder, generation, err);
     if (rc == 0)
         rc = kv_open(&store->kv, store_path(path, store, generation, CHECKPOINT_FOLDER), false,
                      compaction_step_bytes(store), err);
     if (rc == 0)
-        rc = kv_get(store->kv, &STORE_STATE_KEY, &state, err);
-    if (rc == 0)
-        rc = checkpoint_decode_state(blob_bytes(state), &store->checkpoint, &epochs, err);
-    if (rc == 0 || rc == ERR_NOT_FOUND) {
-        struct journal_setup setup = {store->loop,
-                                      store->writer,
-                                      store->reader,
-                                      store->changed,
-                                      store_path(path, store, generation, JOURNAL_FOLDER),
-                                      store->config.segment_size,
+        rc = checkpoint_read_state(store->kv, &store->checkpoint, &epochs, err);
+    if (rc == 0) {
+        store_path(path, store, generation, JOURNAL_FOLDER);
+        struct journal_setup setup = {store->loop,          store->writer, store->reader,
+                                      store->changed,       path,          store->config.segment_size,
                                       &store->holds_journal};
         rc = journal_open(&store->journal, &setup, store->checkpoint, &epochs, err);
     }
-    blob_unref(state);
     epochs_release(&epochs);
     if (rc != 0) {
         close_generation(store);
@@ -138,11 +144,9 @@ static int tidy_entry(void *arg, const char *name, struct error *err)
     uint64_t generation = strtoull(name + strlen(GENERATION_PREFIX), &end, 10);
     if (generation == store->identity.generation || *end != '\0')
         return 0;
-    struct file *mark;
     store_path(path, store, generation, NULL);
-    if (file_open(&mark, store_path(other, store, generation, DAMAGE_MARK), FILE_READ, err) != 0)
+    if (touch_file(store_path(other, store, generation, DAMAGE_MARK), FILE_READ, err) != 0)
         return disk_remove(path, err);
-    file_close(mark);
     disk_path(other, store->config.folder, "damaged-%" PRIu64, generation);
     log_warning("the damaged files are kept in %s; remove them when they are of no more use", other);
     int rc = disk_rename(path, other, err);
@@ -152,14 +156,11 @@ static int tidy_entry(void *arg, const char *name, struct error *err)
 static int mark_damaged(const struct store *store, struct error *err)
 {
     char path[DISK_PATH_MAX];
-    struct file *mark = NULL;
     if (identity_is_gone(store->config.folder))
         return 0;
     int rc = disk_make_folder(store_path(path, store, store->identity.generation, NULL), err);
     if (rc == 0)
-        rc = file_open(&mark, store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_WRITE,
-                       err);
-    file_close(mark);
+        rc = touch_file(store_path(path, store, store->identity.generation, DAMAGE_MARK), FILE_WRITE, err);
     return rc != 0 ? rc : disk_sync_folder(store_path(path, store, store->identity.generation, NULL), err);
 }
 

@@ -13,12 +13,16 @@ const char *generation_path(char out[DISK_PATH_MAX], const char *folder, uint64_
 const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
                        const char *part);
 
+/* Opens the file and closes it again: FILE_READ tells whether it is there, and FILE_WRITE makes it. */
+int touch_file(const char *path, enum file_mode mode, struct error *err);
+
 /* ERR_DAMAGED if a broker has marked the generation as damaged. */
 int generation_check_mark(const char *folder, uint64_t generation, struct error *err);
 
 /* Reads the store's own row. `epochs` may be NULL. */
 int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs *epochs, struct error *err);
-struct blob *checkpoint_encode_state(uint64_t position, const struct epochs *epochs);
+/* The same from the kv. Without that row, it changes neither. */
+int checkpoint_read_state(struct kv *kv, uint64_t *position, struct epochs *epochs, struct error *err);
 
 void checkpoint_init(struct store *store);
 void checkpoint_tick(struct store *store);
