@@ -112,3 +112,11 @@ const char *units_format_duration(char out[UNITS_TEXT_MAX], uint64_t millisecond
 {
     return format(out, milliseconds, duration_units);
 }
+
+const char *units_format_age(char out[UNITS_TEXT_MAX], uint64_t milliseconds)
+{
+    const struct unit *unit = duration_units;
+    while (unit->factor > 1 && milliseconds < 2 * unit->factor)
+        unit++;
+    return format(out, milliseconds - milliseconds % unit->factor, unit);
+}

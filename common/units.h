@@ -22,3 +22,5 @@ const char *units_format_count(char out[UNITS_TEXT_MAX], uint64_t count);
 /* Exact, in the largest unit that divides the value. Both return `out`. */
 const char *units_format_size(char out[UNITS_TEXT_MAX], uint64_t bytes);
 const char *units_format_duration(char out[UNITS_TEXT_MAX], uint64_t milliseconds);
+/* Rounded down, to the largest unit of which it has two. */
+const char *units_format_age(char out[UNITS_TEXT_MAX], uint64_t milliseconds);

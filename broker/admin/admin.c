@@ -1,7 +1,6 @@
 /* The routes, and which requests may take them. */
 #include "broker/admin/call.h"
 #include "broker/admin/cluster/routes.h"
-#include "broker/admin/cluster/voucher.h"
 #include "common/log.h"
 #include "common/memory.h"
 

@@ -31,6 +31,15 @@ void cli_complain(const char *format, ...)
     va_end(arguments);
 }
 
+void cli_refuse(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_escaped(stderr, "tandemq: ", format, arguments);
+    va_end(arguments);
+    _Exit(EXIT_USAGE);
+}
+
 void cli_say(const char *format, ...)
 {
     va_list arguments;
@@ -96,55 +105,45 @@ static bool has_flag(int word_count, char **words, const char *flag)
 }
 
 /* A flag for one kind of address beats a variable for the other. */
-static int choose_addresses(struct target *target, int word_count, char **words)
+static void choose_addresses(struct target *target, int word_count, char **words)
 {
     if (target->nameservers.count > 0 && target->brokers.count > 0) {
         bool broker_flag = has_flag(word_count, words, "--broker");
         if (broker_flag == has_flag(word_count, words, "--nameservers"))
-            return cli_fail(EXIT_USAGE, "give either name servers or a broker, not both");
+            cli_refuse("give either name servers or a broker, not both");
         (broker_flag ? &target->nameservers : &target->brokers)->count = 0;
     }
     target->is_default = target->nameservers.count + target->brokers.count == 0;
     if (target->is_default)
         target->nameservers = default_options.nameservers;
-    return CLI_GO_ON;
 }
 
-static int read_password(struct target *target, const char *file, struct error *err)
+static void load_credentials(struct target *target, const char *password_file)
 {
     const char *variable = getenv("TANDEMQ_PASSWORD");
-    bool has_file = file[0] != '\0';
-    if (has_file == (target->user[0] == '\0') && (has_file || variable == NULL || variable[0] == '\0'))
-        return error_set(err, ERR_INVALID, "--user goes together with --password-file or TANDEMQ_PASSWORD");
-    if (has_file)
-        return secret_read(target->password, file, err);
-    if (target->user[0] == '\0')
-        return 0;
-    if (strlen(variable) > SECRET_SIZE_MAX)
-        return error_set(err, ERR_INVALID, "a password can have %d bytes", SECRET_SIZE_MAX);
-    TEXT_COPY(target->password, variable);
-    return 0;
-}
-
-static int load_credentials(struct target *target, const char *password_file)
-{
     struct tls_files files = {target->tls_cert, target->tls_key, target->tls_ca};
     struct error err;
+    bool has_user = target->user[0] != '\0';
+    bool has_file = password_file[0] != '\0';
+    bool uses_variable = has_user && !has_file && variable != NULL && variable[0] != '\0';
+    if (has_user != (has_file || uses_variable))
+        cli_refuse("--user goes together with --password-file or TANDEMQ_PASSWORD");
+    if (uses_variable && strlen(variable) > SECRET_SIZE_MAX)
+        cli_refuse("a password can have %d bytes", SECRET_SIZE_MAX);
+    TEXT_COPY(target->password, uses_variable ? variable : "");
     target->tls |= files.certificate[0] != '\0' || files.key[0] != '\0' || files.authority[0] != '\0';
-    if (read_password(target, password_file, &err) != 0 ||
+    if ((has_file && secret_read(target->password, password_file, &err) != 0) ||
         (target->tls && tls_context_for_dialing(&target->trust, &files, &err) != 0))
-        return cli_fail(EXIT_USAGE, "%s", err.text);
-    return CLI_GO_ON;
+        cli_refuse("%s", err.text);
 }
 
-static int check_destination(const struct command *command, const char **argument)
+static void check_destination(const struct command *command, const char **argument)
 {
-    *argument = *argument != NULL || command->destination[0] == '\0' ? *argument : command->destination;
-    if (*argument == NULL)
-        return cli_fail(EXIT_USAGE, "%s needs a destination, such as queue:orders", command->name);
-    return destination_parse(&(struct destination){0}, *argument) == TQ_OK
-               ? CLI_GO_ON
-               : cli_fail(EXIT_USAGE, "%s", tq_last_error());
+    if (*argument == NULL && command->destination[0] == '\0')
+        cli_refuse("%s needs a destination, such as queue:orders", command->name);
+    *argument = *argument != NULL ? *argument : command->destination;
+    if (destination_parse(&(struct destination){0}, *argument) != TQ_OK)
+        cli_refuse("%s", tq_last_error());
 }
 
 static void on_failure(void *arg, unsigned status, const char *text)
@@ -156,12 +155,13 @@ static void on_failure(void *arg, unsigned status, const char *text)
 
 int cli_run(const struct command *command, int word_count, char **words)
 {
-    struct invocation *cli = command->config;
+    static struct invocation bare;
+    struct invocation *cli = command->config != NULL ? command->config : &bare;
     struct target *target = &cli->api.target;
     struct option_result result;
     struct error err;
     if (options_load(&command->options, word_count, words, cli, &result, &err) != 0)
-        return cli_fail(EXIT_USAGE, "%s", err.text);
+        cli_refuse("%s", err.text);
     if (result.help)
         print_help(command);
     if (result.version)
@@ -171,12 +171,11 @@ int cli_run(const struct command *command, int word_count, char **words)
     memcpy(cli->arguments, result.arguments, sizeof cli->arguments);
     target->on_failure = on_failure;
     target->stopping = &stopping;
-    int exit_code = command->destination != NULL ? check_destination(command, cli->arguments) : CLI_GO_ON;
-    if (exit_code == CLI_GO_ON)
-        exit_code = choose_addresses(target, word_count, words);
-    if (exit_code == CLI_GO_ON)
-        exit_code = load_credentials(target, cli->password_file);
-    return exit_code == CLI_GO_ON ? command->run(cli) : exit_code;
+    if (command->destination != NULL)
+        check_destination(command, cli->arguments);
+    choose_addresses(target, word_count, words);
+    load_credentials(target, cli->password_file);
+    return command->run(cli);
 }
 
 /* Someone who named no address has most likely forgotten to, and should not wait a minute to learn that. */
@@ -192,44 +191,26 @@ static bool is_default_there(const struct target *target)
     return rc == 0;
 }
 
-static tq_status configure(tq_options *options, const struct target *target, size_t window,
-                           size_t window_bytes)
+tq_client *cli_connect(const struct target *target, size_t window)
 {
-    char text[OPTION_TEXT_MAX];
-    bool direct = target->brokers.count > 0;
-    option_addresses.format(direct ? &target->brokers : &target->nameservers, text);
-    tq_status status = (direct ? tq_options_set_brokers : tq_options_set_nameservers)(options, text);
-    if (status == TQ_OK && target->group[0] != '\0')
-        status = tq_options_set_group(options, target->group);
-    if (status == TQ_OK)
-        status = tq_options_set_timeout_ms(options, (int64_t)target->timeout_ms);
-    if (status == TQ_OK && target->user[0] != '\0')
-        status = tq_options_set_credentials(options, target->user, target->password);
-    if (status == TQ_OK && target->tls)
-        status = tq_options_set_tls(options, target->tls_ca[0] != '\0' ? target->tls_ca : NULL);
-    if (status == TQ_OK && target->tls_cert[0] != '\0')
-        status = tq_options_set_certificate(options, target->tls_cert, target->tls_key);
-    if (status == TQ_OK && window > 0)
-        status = tq_options_set_window(options, window);
-    if (status == TQ_OK && window > 0)
-        status = tq_options_set_window_bytes(options, window_bytes);
-    return status;
-}
-
-tq_client *cli_connect(const struct target *target, size_t window, size_t window_bytes)
-{
-    tq_options *options = NULL;
+    struct tq_options options = {.nameservers = target->nameservers,
+                                 .brokers = target->brokers,
+                                 .timeout_ms = target->timeout_ms,
+                                 .window = window > 0 ? window : default_options.window,
+                                 .window_bytes = window > 0 ? SIZE_MAX : default_options.window_bytes,
+                                 .uses_tls = target->tls};
     tq_client *client = NULL;
     if (target->is_default && !is_default_there(target))
         return NULL;
-    tq_status status = tq_options_new(&options);
-    if (status == TQ_OK)
-        status = configure(options, target, window, window_bytes);
-    if (status == TQ_OK)
-        status = tq_client_open(options, &client);
-    if (status != TQ_OK)
+    TEXT_COPY(options.group, target->group);
+    TEXT_COPY(options.tls_ca, target->tls_ca);
+    TEXT_COPY(options.tls_cert, target->tls_cert);
+    TEXT_COPY(options.tls_key, target->tls_key);
+    if ((target->user[0] != '\0' &&
+         tq_options_set_credentials(&options, target->user, target->password) != TQ_OK) ||
+        tq_client_open(&options, &client) != TQ_OK)
         cli_fail_with_hint(tq_last_error());
-    tq_options_free(options);
+    explicit_bzero(options.password, sizeof options.password);
     return client;
 }
 

@@ -9,8 +9,7 @@
 enum {
     EXIT_USAGE = 2,
     EXIT_UNKNOWN = API_UNKNOWN, /* something may or may not have taken effect */
-    CLI_GO_ON = -1,
-    CLI_POLL_MS = 100, /* how often a command that waits looks whether it should stop */
+    CLI_POLL_MS = 100,          /* how often a command that waits looks whether it should stop */
 };
 
 /* What every command is given. It is the first member of each command's configuration. */
@@ -63,7 +62,7 @@ struct command {
     const char *description;
     struct option_table options;
     const char *destination;  /* if its first argument is one: the default, or DESTINATION_REQUIRED */
-    void *config;             /* with its defaults, for the options to fill */
+    void *config;             /* with its defaults, for the options to fill; NULL: a bare invocation */
     int (*run)(void *config); /* returns the exit code */
     /* In place of that, for a command that must see its words first. */
     int (*run_words)(const struct command *command, int word_count, char **words);
@@ -77,14 +76,17 @@ extern const struct command destinations_command, create_command, delete_command
 extern const struct command move_command, replay_command, users_command, export_command, import_command;
 extern const struct command connections_command, disconnect_command, consumers_command;
 extern const struct command streams_command, show_command, seek_command, drain_command, retire_command;
-extern const struct command backup_command, restore_command, verify_command, setup_command;
+extern const struct command backup_command;
 
-/* Fills the command's configuration and runs it, or prints the help or an error. Returns the exit code. */
+/* Fills the command's configuration and runs it, or prints the help. Returns the exit code. */
 int cli_run(const struct command *command, int word_count, char **words);
 
 /* Prints one escaped line on standard error. */
 void cli_complain(const char *format, ...) PRINTF_LIKE(1, 2);
 #define cli_fail(exit_code, ...) (cli_complain(__VA_ARGS__), (exit_code))
+
+/* The same for a wrong command line, before anything is done. It exits with EXIT_USAGE. */
+_Noreturn void cli_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Prints escaped text on standard output; only the newline that is added at its end is a real one. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -92,14 +94,19 @@ void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints one line on standard output, and takes the reference. */
 void cli_print_json(json_t *value);
 
+/* In status.c. Prints a warning, indented for a list of brokers, for each name server that misses this one.
+ */
+void status_print_misses(const struct view *view, const Cluster__Broker *broker);
+
 /* As cli_fail with EXIT_FAILURE, adding which option may help. */
 int cli_fail_with_hint(const char *error);
 
 /* Asks on standard output, and reads standard input. If the answer is no, it says that nothing was done. */
 bool cli_is_agreed(void);
 
-/* Opens a client, or says why not and returns NULL. A `window` of 0 leaves the library's default. */
-tq_client *cli_connect(const struct target *target, size_t window, size_t window_bytes);
+/* Opens a client, or says why not and returns NULL. A `window` bounds its sends by their number alone, and 0
+ * leaves the library's defaults. */
+tq_client *cli_connect(const struct target *target, size_t window);
 
 /* Options that the caller frees, with a prefetch from 1 to PREFETCH_MAX. */
 tq_consumer_options *cli_consumer_options(size_t prefetch);

@@ -3,8 +3,34 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <unistd.h>
+
+/* Some commands are programs of their own, beside this one. tandemq-data takes the command's name first. */
+static int run_program(const struct command *command, int word_count, char **words)
+{
+    bool is_setup = strcmp(command->name, "setup") == 0;
+    char path[PATH_MAX + NAME_MAX] = "";
+    char *slash = readlink("/proc/self/exe", path, PATH_MAX - 1) > 0 ? strrchr(path, '/') : NULL;
+    text_copy(slash != NULL ? slash + 1 : path, NAME_MAX, is_setup ? "tandemq-setup" : "tandemq-data");
+    char **arguments = cli_need(calloc((size_t)word_count + 3, sizeof *arguments));
+    arguments[0] = path;
+    arguments[1] = is_setup ? NULL : (char *)command->name;
+    memcpy(arguments + (is_setup ? 1 : 2), words, (size_t)word_count * sizeof *words);
+    execvp(path, arguments);
+    cli_complain("cannot run %s: %s", path, strerror(errno));
+    free(arguments);
+    return EXIT_FAILURE;
+}
+
+static const struct command restore_command = {"restore", .summary = "make a data folder out of a backup",
+                                               .run_words = run_program};
+static const struct command verify_command = {
+    "verify", .summary = "check a backup, or a data folder that is not in use", .run_words = run_program};
+static const struct command setup_command = {
+    "setup", .summary = "write a cluster's configuration, secrets and certificates",
+    .run_words = run_program};
 
 static const struct command *const commands[] = {
     &send_command,         &receive_command,      &browse_command,     &unsubscribe_command, &bench_command,
@@ -49,8 +75,8 @@ static int run(const char *name, int word_count, char **words)
             return (commands[i]->run_words != NULL ? commands[i]->run_words : cli_run)(commands[i],
                                                                                        word_count, words);
     if (name[0] == '-')
-        return cli_fail(EXIT_USAGE, "the command comes before '%s'; 'tandemq --help' lists them", name);
-    return cli_fail(EXIT_USAGE, "unknown command '%s'; 'tandemq --help' lists them", name);
+        cli_refuse("the command comes before '%s'; 'tandemq --help' lists them", name);
+    cli_refuse("unknown command '%s'; 'tandemq --help' lists them", name);
 }
 
 /* Otherwise a socket would take a closed stream's number, and be read or written in its place. The stand-in

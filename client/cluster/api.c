@@ -13,6 +13,7 @@
 
 enum {
     RETRY_MS = 100,
+    AWAIT_POLL_MS = 10,
     PROGRESS_MS = 1000,
     SILENCE_MAX_S = 60, /* beyond the time-out */
 };
@@ -47,9 +48,23 @@ static int read_master(struct api *api, const struct view *view, struct error *e
                : error_set(err, ERR_INVALID, "broker %s has its HTTP port switched off", master->name);
 }
 
-bool api_is_time_up(const struct target *target, uint64_t started_ms)
+static bool is_time_up(const struct target *target, uint64_t started_ms)
 {
     return clock_ms() - started_ms >= target->timeout_ms || *target->stopping;
+}
+
+bool api_await_view(const struct target *target, struct view *view,
+                    bool (*holds)(const struct view *view, const void *arg), const void *arg)
+{
+    struct error ignored;
+    for (uint64_t started_ms = clock_ms();; poll(NULL, 0, AWAIT_POLL_MS)) {
+        view_free(view);
+        view_take(view, target, VIEW_WAIT_MS, &ignored);
+        if (holds(view, arg))
+            return true;
+        if (is_time_up(target, started_ms))
+            return false;
+    }
 }
 
 /* It outwaits name servers that are slow, rather than absent. */
@@ -58,7 +73,7 @@ static int take_view(const struct api *api, struct view *view, uint64_t started_
     for (;; view_free(view)) {
         uint64_t asked_ms = clock_ms();
         int rc = view_take(view, &api->target, VIEW_WAIT_MS, err);
-        if (rc != ERR_IO || clock_ms() - asked_ms < VIEW_WAIT_MS || api_is_time_up(&api->target, started_ms))
+        if (rc != ERR_IO || clock_ms() - asked_ms < VIEW_WAIT_MS || is_time_up(&api->target, started_ms))
             return rc;
     }
 }
@@ -82,7 +97,7 @@ static int find_master(struct api *api, json_t *names, struct error *err)
         if (rc == 0 && !list_groups(&view, names))
             rc = read_master(api, &view, err);
         view_free(&view);
-        if (rc != 0 && (rc != ERR_BUSY || api_is_time_up(&api->target, started_ms)))
+        if (rc != 0 && (rc != ERR_BUSY || is_time_up(&api->target, started_ms)))
             return rc;
         if (rc != 0)
             poll(NULL, 0, RETRY_MS);

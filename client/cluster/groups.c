@@ -1,4 +1,4 @@
-#include "client/cluster/groups.h"
+#include "client/cluster/api.h"
 
 #include "common/units.h"
 

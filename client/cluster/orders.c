@@ -1,6 +1,6 @@
 #include "client/cluster/orders.h"
 
-#include "client/cluster/votes.h"
+#include "client/cluster/view.h"
 #include "proto/master_search.h"
 
 #include <inttypes.h>

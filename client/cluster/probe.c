@@ -1,4 +1,4 @@
-#include "client/cluster/probe.h"
+#include "client/cluster/view.h"
 
 #include "common/clock.h"
 #include "common/units.h"
@@ -15,17 +15,6 @@ void probe_start(struct probe *probe, const struct address *address, struct ssl_
         frame_socket_open(&probe->socket, protocol, address, trust, type, header, &probe->failure) == 0;
 }
 
-static void step(struct probe *probe)
-{
-    struct frame_socket *socket = &probe->socket;
-    int rc = frame_socket_advance(socket, &probe->failure);
-    probe->asked = socket->bytes_written > 0;
-    if (rc == 0)
-        rc = frame_socket_answer(socket, &probe->answer, &probe->failure);
-    probe->waiting = rc == ERR_BUSY;
-    probe->answered = rc == 0;
-}
-
 /* False if none of them is waiting. */
 static bool poll_once(struct probe *probes, size_t count, uint64_t timeout_ms)
 {
@@ -37,9 +26,13 @@ static bool poll_once(struct probe *probes, size_t count, uint64_t timeout_ms)
         return false;
     socket_set_poll(&set, -1, (int)MINIMUM(timeout_ms, (uint64_t)POLL_MAX_MS));
     socket_set_release(&set);
-    for (size_t i = 0; i < count; i++)
-        if (probes[i].waiting)
-            step(&probes[i]);
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        if (!probe->waiting)
+            continue;
+        int rc = frame_socket_answer(&probe->socket, &probe->answer, &probe->failure);
+        probe->waiting = rc == ERR_BUSY;
+        probe->answered = rc == 0;
+    }
     return true;
 }
 

@@ -1,6 +1,5 @@
-#include "client/cluster/report.h"
 
-#include "client/cluster/votes.h"
+#include "client/cluster/view.h"
 #include "proto/data_format.h"
 
 const char *report_group_state(const struct group_view *group)

@@ -1,4 +1,4 @@
-#include "client/cluster/votes.h"
+#include "client/cluster/view.h"
 
 /* False also if something else than the name servers keeps its record. */
 static bool has_voters(const struct group_view *group)
@@ -29,7 +29,7 @@ enum vote view_vote(const struct view *view, size_t source)
     return vote;
 }
 
-static bool has_most_of(const struct view *view, const uint64_t *voters, size_t count)
+static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_t count)
 {
     size_t present = 0;
     for (size_t i = 0; i < count; i++) {
@@ -38,13 +38,8 @@ static bool has_most_of(const struct view *view, const uint64_t *voters, size_t 
             is_present |= is_among(view, source, &voters[i], 1);
         present += is_present;
     }
-    return count == 0 || 2 * present > count;
-}
-
-static bool lacks_most_of(const struct view *view, const uint64_t *voters, size_t count)
-{
     /* With a shorter list than the group's, the others may well be up. */
-    return view->source_count >= count && !has_most_of(view, voters, count);
+    return count > 0 && view->source_count >= count && 2 * present <= count;
 }
 
 static bool lacks_old_voters(const struct view *view, const struct group_view *group)

@@ -285,9 +285,10 @@ int frame_socket_next(struct frame_socket *socket, struct frame *frame, struct e
 
 int frame_socket_answer(struct frame_socket *socket, struct frame *frame, struct error *err)
 {
-    int rc = frame_socket_next(socket, frame, err);
-    while (rc == 0 && socket->protocol == &native_protocol && frame->type == NATIVE__TYPE__PING)
-        rc = frame_socket_next(socket, frame, err);
+    int rc = frame_socket_advance(socket, err);
+    while (rc == 0 && (rc = frame_socket_next(socket, frame, err)) == 0)
+        if (socket->protocol != &native_protocol || frame->type != NATIVE__TYPE__PING)
+            break;
     return rc;
 }
 

@@ -81,7 +81,7 @@ int frame_socket_advance(struct frame_socket *socket, struct error *err);
 /* The next frame, valid until the next call or read. ERR_BUSY: none is complete. */
 int frame_socket_next(struct frame_socket *socket, struct frame *frame, struct error *err);
 
-/* The same, passing over a broker's pings. */
+/* Both of those, passing over a broker's pings. */
 int frame_socket_answer(struct frame_socket *socket, struct frame *frame, struct error *err);
 
 /* Waits until the socket is ready. */

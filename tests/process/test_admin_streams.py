@@ -126,6 +126,7 @@ def test_bad_requests_change_nothing(cluster, lone):
         assert words in api(lone, method, route, status, **{"destination": S} | parameters)["error"]
     assert "no other group" in api(lone, "PUT", "drain", 409)["error"]
     assert "--keep-for" in cluster.run("create", S, "--keep-for", "soon").complaint()
+    assert "out of range" in cluster.run("create", S, "--keep-size", "9000000TiB").complaint()
     assert (shown(cluster), listed(cluster, "destinations")) == (before, [])
 
 

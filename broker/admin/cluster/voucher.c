@@ -1,4 +1,4 @@
-#include "broker/admin/cluster/voucher.h"
+#include "broker/admin/cluster/routes.h"
 
 #include <inttypes.h>
 #include <sodium.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/admin/cluster/routes.h"
-#include "client/cluster/groups.h"
+#include "client/cluster/api.h"
 
 struct workflow {
     struct api api;     /* leads to all groups */

@@ -1,7 +1,6 @@
 /* tandemq bench: its options, and the course of a run. */
 #include "client/cli/bench/bench.h"
 
-#include "client/library/message/destination.h"
 #include "common/clock.h"
 #include "common/spawn.h"
 #include "proto/limits.h"
@@ -29,7 +28,6 @@ static int measure(struct bench *bench)
 {
     const struct bench_config *config = &bench->config;
     bench->started_us = clock_us();
-    bench->pattern = (struct bench_pattern){.run = (uint32_t)bench->started_us, .size = config->size};
     cli_catch_signals();
     for (uint64_t i = 0; i < config->subscribers; i++)
         start_thread(&bench->subscribers[i].thread, bench_subscriber_run, &bench->subscribers[i]);
@@ -66,32 +64,23 @@ static int connect_and_measure(struct bench *bench)
     return exit_code;
 }
 
-/* Settles what depends on several options. Returns CLI_GO_ON, or an exit code. */
-static int complete_config(struct bench *bench)
+/* Settles what depends on several options first. */
+static int run_bench(void *arg)
 {
-    struct bench_config *config = &bench->config;
-    struct destination destination = {0};
-    if (config->subscribers > 1 && bench->destination == default_queue)
-        bench->destination = default_topic;
-    bench->is_topic = destination_parse(&destination, bench->destination) == TQ_OK &&
-                      destination.kind == NATIVE__KIND__TOPIC;
-    bench->is_stream = destination.kind == NATIVE__KIND__STREAM;
-    if (config->subscribers > 1 && !bench->is_topic && !bench->is_stream)
-        return cli_fail(EXIT_USAGE, "several subscribers need a topic, such as %s, or a stream",
-                        default_topic);
+    struct bench bench = {.config = *(struct bench_config *)arg};
+    struct bench_config *config = &bench.config;
+    bench.destination = config->cli.arguments[0];
+    if (config->subscribers > 1 && bench.destination == default_queue)
+        bench.destination = default_topic;
+    bench.is_topic = text_begins_with(bench.destination, "topic:");
+    bench.is_stream = text_begins_with(bench.destination, "stream:");
+    if (config->subscribers > 1 && !bench.is_topic && !bench.is_stream)
+        cli_refuse("several subscribers need a topic, such as %s, or a stream", default_topic);
     if (config->count == UINT64_MAX && config->duration_ms == UINT64_MAX)
         config->duration_ms = DEFAULT_DURATION_MS;
     uint64_t most_in_flight = WINDOW_BYTES_MAX / config->size / config->producers;
     config->in_flight = MAXIMUM(MINIMUM(config->in_flight, most_in_flight), (uint64_t)1);
-    return CLI_GO_ON;
-}
-
-static int run_bench(void *config)
-{
-    struct bench bench = {.config = *(struct bench_config *)config};
-    bench.destination = bench.config.cli.arguments[0];
-    int exit_code = complete_config(&bench);
-    return exit_code == CLI_GO_ON ? connect_and_measure(&bench) : exit_code;
+    return connect_and_measure(&bench);
 }
 
 static const struct option_spec bench_options[] = {

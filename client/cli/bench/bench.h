@@ -2,15 +2,23 @@
  * own. Messages have serials from 0, and of N producers each sends every Nth. */
 #pragma once
 
-#include "client/cli/bench/body.h"
-#include "client/cli/bench/histogram.h"
 #include "client/cli/cli.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 enum {
-    BENCH_CLIENTS_MAX = 256 /* of each kind */
+    BENCH_CLIENTS_MAX = 256, /* of each kind */
+    BENCH_BODY_HEAD_SIZE = 16,
+    BENCH_BODY_SLACK = sizeof(uint64_t), /* bytes past the size that filling may write */
+    HISTOGRAM_STEP_BITS = 7,             /* each power of two is cut into this many bits' worth of buckets */
+    HISTOGRAM_BUCKETS = (64 - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS,
+};
+
+/* Percentiles of any number of values in fixed memory, to within 1%. A zeroed one is empty. */
+struct histogram {
+    uint64_t buckets[HISTOGRAM_BUCKETS];
+    uint64_t count;
 };
 
 struct bench_config {
@@ -58,8 +66,7 @@ struct bench {
     const char *destination;
     bool is_topic;
     bool is_stream;
-    struct bench_pattern pattern;
-    uint64_t started_us;
+    uint64_t started_us; /* its lower half tells this run's messages from others */
     struct bench_producer *producers;
     struct bench_subscriber *subscribers;
     atomic_uint_fast64_t finished_producers;
@@ -109,14 +116,13 @@ bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *be
 void *bench_subscriber_run(void *arg);
 void bench_subscriber_close(struct bench_subscriber *subscriber);
 
-/* The previous line of progress. */
-struct bench_progress {
-    uint64_t at_us;
-    uint64_t received;
-};
+void bench_body_fill(const struct bench *bench, uint8_t *body, uint64_t serial);
+/* Gives its serial. ERR_NOT_FOUND: it is of another run. Of the noise it reads only the end, to stay cheap.
+ */
+int bench_body_check(const struct bench *bench, const tq_message *message, uint64_t *serial,
+                     struct error *err);
 
-/* Prints a line on standard error, if one is due. */
-void bench_print_progress(const struct bench *bench, struct bench_progress *progress, uint64_t now_us);
+void histogram_add(struct histogram *histogram, uint64_t value);
 
 /* Once the threads have ended. */
 void bench_print_result(const struct bench *bench);

@@ -91,7 +91,7 @@ void *bench_producer_run(void *arg)
     tq_message_set_persistent(cli_need(message), !config->non_persistent);
     for (uint64_t number = 0;; number++) {
         uint64_t serial = number * config->producers + producer->index;
-        bench_body_fill(bench->pattern, body, serial);
+        bench_body_fill(bench, body, serial);
         struct bench_timing *timing = take_timing(producer, number);
         uint64_t offered_us = 0;
         if (!await_turn(bench, serial, &offered_us))
@@ -119,7 +119,7 @@ bool bench_producer_open(struct bench_producer *producer, struct bench *bench, u
     /* Up to a window each is unconfirmed, awaits its callback, and is looked back at. */
     producer->timing_count = 3 * bench->config.in_flight + 2;
     producer->timings = cli_need(calloc(producer->timing_count, sizeof *producer->timings));
-    producer->client = cli_connect(&bench->config.cli.api.target, bench->config.in_flight, SIZE_MAX);
+    producer->client = cli_connect(&bench->config.cli.api.target, bench->config.in_flight);
     return producer->client != NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The bench's receiving side, which verifies what arrives. */
 #include "client/cli/bench/bench.h"
 #include "common/clock.h"
+#include "common/units.h"
 
 #include <inttypes.h>
 
@@ -8,10 +9,7 @@
 
 enum {
     MISSING_AFTER_MS = 5000, /* with a master, and no message */
-};
-
-struct durable_name {
-    char text[32];
+    PROGRESS_EVERY_US = 1000000,
 };
 
 /* Order holds within one group and partition. */
@@ -65,20 +63,9 @@ static int check(struct bench_subscriber *subscriber, const tq_message *message,
 {
     const struct bench *bench = subscriber->bench;
     uint64_t serial;
-    switch (
-        bench_body_check(bench->pattern, tq_message_body(message), tq_message_body_size(message), &serial)) {
-    case BENCH_BODY_FOREIGN:
-        return error_set(err, ERR_INVALID, "%s holds other messages; use a %s of its own", bench->destination,
-                         bench->is_topic    ? "topic"
-                         : bench->is_stream ? "stream"
-                                            : "queue");
-    case BENCH_BODY_DAMAGED:
-        return error_set(err, ERR_INVALID, "message %" PRIu64 " arrived damaged", serial);
-    case BENCH_BODY_OF_ANOTHER_RUN:
-        return 0;
-    case BENCH_BODY_SOUND:
-        break;
-    }
+    int rc = bench_body_check(bench, message, &serial, err);
+    if (rc != 0)
+        return rc == ERR_NOT_FOUND ? 0 : rc;
     uint64_t producer = serial % bench->config.producers;
     uint64_t *next = &source_of(subscriber, message)->next_from[producer];
     uint64_t due = *next * bench->config.producers + producer;
@@ -120,6 +107,18 @@ static tq_status consume_some(struct bench_subscriber *subscriber)
     return status;
 }
 
+/* The arguments are those of the previous line, and are updated. */
+static void print_progress(const struct bench *bench, uint64_t *shown_us, uint64_t *shown_count)
+{
+    uint64_t now_us = clock_us();
+    uint64_t received = bench_received(bench);
+    fprintf(stderr, "%5.0f s: %" PRIu64 " confirmed, %" PRIu64 " received, %.0f messages/s\n",
+            (double)(now_us - bench->started_us) / 1e6, bench_confirmed(bench), received,
+            (double)(received - *shown_count) * 1e6 / (double)(now_us - *shown_us));
+    *shown_us = now_us;
+    *shown_count = received;
+}
+
 static bool is_all_confirmed(const struct bench *bench)
 {
     return bench->finished_producers == bench->config.producers;
@@ -129,7 +128,8 @@ void *bench_subscriber_run(void *arg)
 {
     struct bench_subscriber *subscriber = arg;
     struct bench *bench = subscriber->bench;
-    struct bench_progress progress = {.at_us = bench->started_us};
+    uint64_t shown_us = bench->started_us;
+    uint64_t shown_count = 0;
     uint64_t busy_ms = 0;
     subscriber->ended_us = bench->started_us;
     while (!bench->failed && !(is_all_confirmed(bench) && subscriber->received >= bench_confirmed(bench))) {
@@ -140,8 +140,8 @@ void *bench_subscriber_run(void *arg)
         busy_ms = got_some || !is_all_confirmed(bench) ? connected_ms : busy_ms;
         if (connected_ms - busy_ms >= MISSING_AFTER_MS)
             bench_fail(bench, "confirmed messages have not arrived");
-        if (subscriber->index == 0)
-            bench_print_progress(bench, &progress, now_us);
+        if (subscriber->index == 0 && now_us - shown_us >= PROGRESS_EVERY_US)
+            print_progress(bench, &shown_us, &shown_count);
     }
     uint64_t flushing_us = clock_us();
     if (tq_flush(subscriber->client) != TQ_OK)
@@ -153,35 +153,33 @@ void *bench_subscriber_run(void *arg)
 }
 
 /* Every run uses the same names, so the next one clears away what a killed one has left. */
-static struct durable_name durable_name_of(uint64_t index)
+static const char *durable_name(char out[UNITS_TEXT_MAX], uint64_t index)
 {
-    struct durable_name name;
-    snprintf(name.text, sizeof name.text, "%" PRIu64, index + 1);
-    return name;
+    return units_format_count(out, index + 1);
 }
 
 /* Those of a killed run with more subscribers would keep every message of this one. */
 static void delete_later_subscriptions(const struct bench_subscriber *last)
 {
-    for (uint64_t index = last->index + 1; index < BENCH_CLIENTS_MAX; index++) {
-        struct durable_name name = durable_name_of(index);
-        if (tq_unsubscribe(last->client, name.text, DURABLE_CLIENT_ID) != TQ_OK)
+    char name[UNITS_TEXT_MAX];
+    for (uint64_t index = last->index + 1; index < BENCH_CLIENTS_MAX; index++)
+        if (tq_unsubscribe(last->client, durable_name(name, index), DURABLE_CLIENT_ID) != TQ_OK)
             return;
-    }
 }
 
 bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *bench, uint64_t index)
 {
     subscriber->bench = bench;
     subscriber->index = index;
-    subscriber->client = cli_connect(&bench->config.cli.api.target, 0, 0);
+    subscriber->client = cli_connect(&bench->config.cli.api.target, 0);
     if (subscriber->client == NULL)
         return false;
     tq_consumer_options *options = cli_consumer_options(bench->config.prefetch);
-    struct durable_name name = durable_name_of(subscriber->index);
+    char name[UNITS_TEXT_MAX];
     if (bench->is_stream)
         tq_consumer_options_set_start(options, TQ_START_END, 0);
-    if (bench->is_topic && tq_consumer_options_set_durable(options, name.text, DURABLE_CLIENT_ID) != TQ_OK)
+    if (bench->is_topic &&
+        tq_consumer_options_set_durable(options, durable_name(name, index), DURABLE_CLIENT_ID) != TQ_OK)
         cli_complain("%s", tq_last_error());
     else
         subscriber->consumer = cli_subscribe(subscriber->client, bench->destination, options);
@@ -194,11 +192,12 @@ bool bench_subscriber_open(struct bench_subscriber *subscriber, struct bench *be
 void bench_subscriber_close(struct bench_subscriber *subscriber)
 {
     if (subscriber->consumer != NULL && subscriber->bench->is_topic) {
-        struct durable_name name = durable_name_of(subscriber->index);
+        char name[UNITS_TEXT_MAX];
         tq_consumer_close(subscriber->consumer);
-        if (tq_unsubscribe(subscriber->client, name.text, DURABLE_CLIENT_ID) != TQ_OK &&
+        if (tq_unsubscribe(subscriber->client, durable_name(name, subscriber->index), DURABLE_CLIENT_ID) !=
+                TQ_OK &&
             !subscriber->bench->failed)
-            cli_complain("cannot delete the durable subscription %s: %s", name.text, tq_last_error());
+            cli_complain("cannot delete the durable subscription %s: %s", name, tq_last_error());
     }
     tq_client_close(subscriber->client);
     free(subscriber->sources);

@@ -59,7 +59,7 @@ static int run_backup(void *arg)
     const char *path = cli->arguments[0];
     char *draft;
     if (path == NULL || (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO)))
-        return cli_fail(EXIT_USAGE, "backup needs a file, or - and somewhere for standard output to go");
+        cli_refuse("backup needs a file, or - and somewhere for standard output to go");
     if (strcmp(path, "-") == 0)
         return download(&cli->api, stdout);
     if (access(path, F_OK) == 0)
@@ -80,6 +80,5 @@ const struct command backup_command = {
                    "output, while the\n"
                    "master goes on serving.\n",
     .options = {backup_options, COUNT_OF(backup_options), .max_arguments = 1},
-    .config = &(struct invocation){},
     .run = run_backup,
 };

@@ -23,7 +23,7 @@ static int run_disconnect(void *arg)
     struct invocation *cli = arg;
     struct api_request request = {"DELETE", "connections", .parameters = {{"id", cli->arguments[0]}}};
     if (cli->arguments[0] == NULL)
-        return cli_fail(EXIT_USAGE, "disconnect needs an id, as `tandemq connections` shows it");
+        cli_refuse("disconnect needs an id, as `tandemq connections` shows it");
     return api_call(&cli->api, &request, NULL);
 }
 
@@ -53,6 +53,5 @@ const struct command disconnect_command = {
     .summary = "close a client's connection",
     .description = "Closes a client's connection. What it has not acknowledged is delivered again.\n",
     .options = {list_options + 1, COUNT_OF(list_options) - 1, .max_arguments = 1},
-    .config = &(struct invocation){},
     .run = run_disconnect,
 };

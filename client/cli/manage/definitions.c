@@ -21,7 +21,7 @@ static int read_document(const char *path, uint8_t *space, size_t *size)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     *size = file != NULL ? fread(space, 1, DOCUMENT_SIZE_MAX + 1, file) : 0;
-    int exit_code = CLI_GO_ON;
+    int exit_code = EXIT_SUCCESS;
     if (file == NULL || ferror(file))
         exit_code = cli_fail(EXIT_FAILURE, "cannot read %s: %s", path, strerror(errno));
     else if (*size > DOCUMENT_SIZE_MAX)
@@ -57,12 +57,12 @@ static int run_import(void *arg)
     json_t *answer = NULL;
     size_t size = 0;
     if (config->cli.arguments[0] == NULL)
-        return cli_fail(EXIT_USAGE, "import needs a file, or - for standard input");
+        cli_refuse("import needs a file, or - for standard input");
     uint8_t *document = cli_need(malloc(DOCUMENT_SIZE_MAX + 1));
     int exit_code = read_document(config->cli.arguments[0], document, &size);
     struct api_request request = {
         "POST", "definitions", {{"vhost", config->vhost}}, {document, size}, .on_refusal = print_unsupported};
-    if (exit_code == CLI_GO_ON)
+    if (exit_code == EXIT_SUCCESS)
         exit_code = api_call(&config->cli.api, &request, &answer);
     if (exit_code == EXIT_SUCCESS && config->cli.json)
         cli_print_json(json_incref(answer));
@@ -90,7 +90,6 @@ const struct command export_command = {
         "without messages.\n"
         "It holds the hashes of passwords, so keep it private.\n",
     .options = {export_options, COUNT_OF(export_options)},
-    .config = &(struct invocation){},
     .run = run_export,
 };
 

@@ -64,11 +64,6 @@ struct destruction {
     bool is_known;
 };
 
-static bool is_a(const char *destination, const char *prefix)
-{
-    return strncmp(destination, prefix, strlen(prefix)) == 0;
-}
-
 static bool count_kept(struct api *api, const char *stream, uint64_t *count)
 {
     struct api_request request = {"GET", "streams", {{"destination", stream}}, .may_be_absent = true};
@@ -87,9 +82,10 @@ static int count_at_stake(struct api *api, void *arg)
     const char *destination = destruction->request.parameters[0][1];
     uint64_t count = 0;
     int exit_code = api_call(api, &(struct api_request){"GET", .route = "status"}, NULL);
-    if (exit_code == EXIT_SUCCESS && is_a(destination, "stream:") && !count_kept(api, destination, &count))
+    if (exit_code == EXIT_SUCCESS && text_begins_with(destination, "stream:") &&
+        !count_kept(api, destination, &count))
         return EXIT_FAILURE;
-    if (exit_code == EXIT_SUCCESS && is_a(destination, "queue:"))
+    if (exit_code == EXIT_SUCCESS && text_begins_with(destination, "queue:"))
         destruction->is_known &=
             count_waiting(api, destination, destruction->request.parameters[1][1], &count);
     destruction->count += count;
@@ -99,10 +95,10 @@ static int count_at_stake(struct api *api, void *arg)
 static bool is_loss_agreed(const struct destruction *destruction)
 {
     const char *destination = destruction->request.parameters[0][1];
-    if (is_a(destination, "topic:") ||
-        (is_a(destination, "stream:") && strcmp(destruction->request.route, "messages") == 0))
+    if (text_begins_with(destination, "topic:") ||
+        (text_begins_with(destination, "stream:") && strcmp(destruction->request.route, "messages") == 0))
         return true; /* it holds none, or the broker will refuse */
-    if (is_a(destination, "stream:"))
+    if (text_begins_with(destination, "stream:"))
         cli_say("%s keeps %" PRIu64 " messages, which will be LOST with its consumer groups' offsets.",
                 destination, destruction->count);
     else if (destruction->is_known)
@@ -151,7 +147,7 @@ static int run_delete(void *arg)
         {{"destination", config->cli.arguments[0]}, {"name", config->consumer_group}},
         .may_be_absent = true};
     if (config->consumer_group[0] == '\0')
-        return cli_fail(EXIT_USAGE, "--consumer-group needs a name");
+        cli_refuse("--consumer-group needs a name");
     return strcmp(config->consumer_group, NOT_GIVEN) != 0 ? groups_call_all(&config->cli.api, &request)
                                                           : destroy(config);
 }
@@ -163,7 +159,7 @@ static int run_move(void *arg)
     char limit[UNITS_TEXT_MAX];
     json_t *answer = NULL;
     if (strcmp(config->route, "move") == 0 && cli->arguments[1] == NULL)
-        return cli_fail(EXIT_USAGE, "move needs two queues, such as queue:orders queue:parked");
+        cli_refuse("move needs two queues, such as queue:orders queue:parked");
     struct api_request request = {
         "POST",
         config->route,

@@ -1,37 +1,21 @@
 #include "client/cli/manage/listing.h"
-
-#include <inttypes.h>
+#include "common/units.h"
 
 enum {
     CELL_SIZE = 1024,
     PADDED_MAX = 60, /* a wider cell pushes its row along, not the whole column */
 };
 
-static void format_age(char out[CELL_SIZE], uint64_t ms)
-{
-    static const struct {
-        uint64_t ms;
-        const char *name;
-    } units[] = {{86400000, "d"}, {3600000, "h"}, {60000, "min"}, {1000, "s"}, {1, "ms"}};
-    size_t i = 0;
-    while (i + 1 < COUNT_OF(units) && ms < 2 * units[i].ms)
-        i++;
-    snprintf(out, CELL_SIZE, "%" PRIu64 "%s", ms / units[i].ms, units[i].name);
-}
-
 /* A list too long for the cell ends in dots. */
 static void format_numbers(char out[CELL_SIZE], const json_t *list)
 {
-    enum {
-        NUMBER_SIZE = 32
-    };
     int size = 0;
     size_t i = 0;
-    for (; i < json_array_size(list) && size < CELL_SIZE - NUMBER_SIZE; i++) {
+    for (; i < json_array_size(list) && size < CELL_SIZE - UNITS_TEXT_MAX; i++) {
         const json_t *number = json_array_get(list, i);
-        size += json_is_integer(number) ? snprintf(out + size, NUMBER_SIZE, "%s%lld", i > 0 ? " " : "",
+        size += json_is_integer(number) ? snprintf(out + size, UNITS_TEXT_MAX, "%s%lld", i > 0 ? " " : "",
                                                    json_integer_value(number))
-                                        : snprintf(out + size, NUMBER_SIZE, "%s-", i > 0 ? " " : "");
+                                        : snprintf(out + size, UNITS_TEXT_MAX, "%s-", i > 0 ? " " : "");
     }
     text_copy(out + size, (size_t)(CELL_SIZE - size), i < json_array_size(list) ? " ..." : "");
 }
@@ -44,13 +28,12 @@ static const char *format_cell(char out[CELL_SIZE], const json_t *row, const cha
     const char *ending = strrchr(column[1], '_');
     if (json_is_array(value))
         format_numbers(out, value);
-    else if (json_is_integer(value) && json_integer_value(value) == 0 &&
-             strncmp(column[1], "keep_", strlen("keep_")) == 0)
+    else if (json_is_integer(value) && json_integer_value(value) == 0 && text_begins_with(column[1], "keep_"))
         text_copy(out, CELL_SIZE, "unbounded");
     else if (json_is_integer(value) && ending != NULL && strcmp(ending, "_ms") == 0)
-        format_age(out, json_count_at(row, column[1]));
+        units_format_age(out, json_count_at(row, column[1]));
     else if (json_is_integer(value))
-        snprintf(out, CELL_SIZE, "%" PRIu64, json_count_at(row, column[1]));
+        units_format_count(out, json_count_at(row, column[1]));
     else if (json_is_boolean(value))
         text_copy(out, CELL_SIZE, json_is_true(value) ? "yes" : "no");
     else

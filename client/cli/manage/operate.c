@@ -1,16 +1,9 @@
 /* tandemq switchover, admit, adopt, force-master and raise-format. Each is one Command frame, which also
  * reaches a broker whose HTTP port is off, or that is yet to be upgraded. */
 #include "client/cli/cli.h"
-#include "client/cli/manage/status.h"
 #include "client/cluster/orders.h"
-#include "common/clock.h"
 
 #include <inttypes.h>
-#include <poll.h>
-
-enum {
-    SWITCH_POLL_MS = 10
-};
 
 struct operate_config {
     struct invocation cli;
@@ -100,7 +93,7 @@ static int report(const struct probe *probe, bool quiet)
             cli_say("%s", done->text);
         return EXIT_SUCCESS;
     }
-    if (!probe->asked)
+    if (probe->socket.bytes_written == 0) /* so it can have had no effect */
         return cli_fail(EXIT_FAILURE, "broker %s: %s", address, probe->failure.text);
     const char *cause = probe->answered ? "an unexpected frame" : probe->failure.text;
     if (probe->answered && probe->answer.type == NATIVE__TYPE__CLOSE)
@@ -128,36 +121,27 @@ static int ask(const Cluster__Broker *broker, Native__Command__Action action, co
     return exit_code;
 }
 
-static int judge_successor(const Cluster__Broker *master, const Cluster__Broker *old)
+static bool has_successor(const struct view *view, const void *old)
 {
-    if (master == NULL || !master->serving || master->epoch <= old->epoch)
-        return CLI_GO_ON;
-    if (strcmp(master->host, old->host) == 0 && master->port == old->port)
-        return cli_fail(EXIT_FAILURE, "the slave did not take over; %s is the master again", old->name);
-    cli_say("%s on %s is the master, in epoch %" PRIu64, master->name, master->host, master->epoch);
-    return EXIT_SUCCESS;
-}
-
-static int look_for_successor(const struct target *target, const Cluster__Broker *old)
-{
-    struct view view;
-    struct error err;
-    view_take(&view, target, VIEW_WAIT_MS, &err);
-    int exit_code = judge_successor(view.group_count == 1 ? view.groups[0].master : NULL, old);
-    view_free(&view);
-    return exit_code;
+    return view->group_count == 1 && view_is_served(view->groups) &&
+           view->groups->master->epoch > ((const Cluster__Broker *)old)->epoch;
 }
 
 static int wait_for_successor(struct target *target, const Cluster__Broker *old)
 {
+    struct view view = {0};
+    int exit_code = EXIT_SUCCESS;
     TEXT_COPY(target->group, old->group);
-    for (uint64_t started_ms = clock_ms(); clock_ms() - started_ms < target->timeout_ms;
-         poll(NULL, 0, SWITCH_POLL_MS)) {
-        int exit_code = look_for_successor(target, old);
-        if (exit_code != CLI_GO_ON)
-            return exit_code;
-    }
-    return cli_fail(EXIT_UNKNOWN, "the other broker is not serving yet; `tandemq status` says why");
+    const Cluster__Broker *master =
+        api_await_view(target, &view, has_successor, old) ? view.groups->master : NULL;
+    if (master == NULL)
+        exit_code = cli_fail(EXIT_UNKNOWN, "the other broker is not serving yet; `tandemq status` says why");
+    else if (strcmp(master->host, old->host) == 0 && master->port == old->port)
+        exit_code = cli_fail(EXIT_FAILURE, "the slave did not take over; %s is the master again", old->name);
+    else
+        cli_say("%s on %s is the master, in epoch %" PRIu64, master->name, master->host, master->epoch);
+    view_free(&view);
+    return exit_code;
 }
 
 static int carry_out(struct operate_config *config, const struct view *view, const Cluster__Broker *broker)

@@ -1,9 +1,7 @@
 /* tandemq status */
-#include "client/cli/manage/status.h"
 
 #include "client/cli/cli.h"
-#include "client/cluster/report.h"
-#include "client/cluster/votes.h"
+#include "client/cluster/view.h"
 #include "proto/data_format.h"
 
 #include <inttypes.h>
@@ -172,6 +170,5 @@ const struct command status_command = {
     .description = "Shows each group's brokers, and the name servers, from the answers of all name servers.\n"
                    "Where an operator is needed, it names the command. Exits 0 if any server answers.\n",
     .options = {status_options, COUNT_OF(status_options)},
-    .config = &(struct invocation){},
     .run = run_status,
 };

@@ -63,7 +63,7 @@ static int run_seek(void *arg)
 {
     struct seek_config *config = arg;
     if (config->consumer_group[0] == '\0' || config->to[0] == '\0')
-        return cli_fail(EXIT_USAGE, "seek needs --consumer-group NAME and --to first, end or an offset");
+        cli_refuse("seek needs --consumer-group NAME and --to first, end or an offset");
     /* Each group numbers its own partitions and offsets. */
     bool is_for_all = config->partition[0] == '\0' && (config->to[0] < '0' || config->to[0] > '9');
     struct api_request request = {"PUT",
@@ -106,7 +106,6 @@ const struct command show_command = {
     .description = "Shows a stream, its partitions, and each consumer group's lag and offsets.\n",
     .options = {list_options + 1, COUNT_OF(list_options) - 1, .max_arguments = 1},
     .destination = DESTINATION_REQUIRED,
-    .config = &(struct invocation){},
     .run = run_show,
 };
 

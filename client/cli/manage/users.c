@@ -17,91 +17,83 @@ struct users_config {
     bool asks_password;
 };
 
-static int read_unseen(char password[SECRET_SIZE_MAX + 1], const char *prompt, struct error *err)
+static void read_unseen(char password[SECRET_SIZE_MAX + 1], const char *prompt)
 {
     struct termios usual;
+    struct error err;
     if (tcgetattr(STDIN_FILENO, &usual) != 0)
-        return error_set(err, ERR_INVALID,
-                         "without a terminal, give --new-password-file FILE or --no-password");
+        cli_refuse("without a terminal, give --new-password-file FILE or --no-password");
     struct termios quiet = usual;
     quiet.c_lflag = (quiet.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
     cli_catch_signals(); /* so that the echo comes back */
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &quiet);
     fputs(prompt, stderr);
-    int rc = secret_read_from(password, stdin, "the input", err);
+    int rc = secret_read_from(password, stdin, "the input", &err);
     tcsetattr(STDIN_FILENO, TCSANOW, &usual);
-    return rc;
+    if (rc != 0)
+        cli_refuse("%s", err.text);
 }
 
-static int ask_password(char password[SECRET_SIZE_MAX + 1], struct error *err)
-{
-    char again[SECRET_SIZE_MAX + 1];
-    int rc = read_unseen(password, "New password: ", err);
-    if (rc == 0)
-        rc = read_unseen(again, "Once more: ", err);
-    return rc != 0 || strcmp(password, again) == 0 ? rc
-                                                   : error_set(err, ERR_INVALID, "the two passwords differ");
-}
-
-static int add_password(json_t *body, const struct users_config *config, bool adds, struct error *err)
+static json_t *ask_password(void)
 {
     char password[SECRET_SIZE_MAX + 1];
-    bool has_file = config->password_file[0] != '\0';
-    if (has_file + config->has_no_password + config->asks_password > 1)
-        return error_set(err, ERR_INVALID,
-                         "give one of --new-password, --new-password-file and --no-password");
+    char again[SECRET_SIZE_MAX + 1];
+    read_unseen(password, "New password: ");
+    read_unseen(again, "Once more: ");
+    if (strcmp(password, again) != 0)
+        cli_refuse("the two passwords differ");
+    return json_string(password);
+}
+
+/* It is UTF-8, or it would not have been read. */
+static json_t *read_secret(const char *path)
+{
+    char secret[SECRET_SIZE_MAX + 1];
+    struct error err;
+    if (secret_read(secret, path, &err) != 0)
+        cli_refuse("%s", err.text);
+    return json_string(secret);
+}
+
+static void add_secrets(json_t *body, const struct users_config *config, bool adds)
+{
+    bool has_key_file = config->signing_key_file[0] != '\0';
+    bool has_password_file = config->password_file[0] != '\0';
+    if (has_key_file && config->has_no_signing_key)
+        cli_refuse("give one of --signing-key-file and --no-signing-key");
+    if (has_key_file || config->has_no_signing_key)
+        json_object_set_new(body, "signing_key",
+                            has_key_file ? read_secret(config->signing_key_file) : json_string(""));
+    if (has_password_file + config->has_no_password + config->asks_password > 1)
+        cli_refuse("give one of --new-password, --new-password-file and --no-password");
     if (config->has_no_password)
         json_object_set_new(body, "password", json_null());
-    if (config->has_no_password || !(adds || has_file || config->asks_password))
-        return 0;
-    int rc = has_file ? secret_read(password, config->password_file, err) : ask_password(password, err);
-    if (rc == 0)
-        json_object_set_new(body, "password", json_string(password));
-    return rc;
-}
-
-static int add_signing_key(json_t *body, const struct users_config *config, struct error *err)
-{
-    char key[SECRET_SIZE_MAX + 1] = "";
-    bool has_file = config->signing_key_file[0] != '\0';
-    if (has_file && config->has_no_signing_key)
-        return error_set(err, ERR_INVALID, "give one of --signing-key-file and --no-signing-key");
-    int rc = has_file ? secret_read(key, config->signing_key_file, err) : 0;
-    if (rc == 0 && (has_file || config->has_no_signing_key) &&
-        json_object_set_new(body, "signing_key", json_string(key)) != 0)
-        return error_set(err, ERR_INVALID, "a signing key must be UTF-8");
-    return rc;
-}
-
-static int fill_body(json_t *body, const struct users_config *config, bool adds, struct error *err)
-{
-    static const char *const rights[] = {"read", "write", "admin"};
-    bool is_monitor;
-    for (size_t i = 0; i < COUNT_OF(rights); i++)
-        if (strcmp(config->rights[i], UNCHANGED) != 0)
-            json_object_set_new(body, rights[i], json_string(config->rights[i]));
-    if (config->monitor[0] != '\0' && option_switch.parse(NULL, config->monitor, &is_monitor, err) != 0)
-        return error_wrap(err, ERR_INVALID, "--monitor");
-    if (config->monitor[0] != '\0')
-        json_object_set_new(body, "monitor", json_boolean(is_monitor));
-    int rc = add_signing_key(body, config, err);
-    if (rc == 0)
-        rc = add_password(body, config, adds, err);
-    return rc != 0 || json_object_size(body) > 0
-               ? rc
-               : error_set(err, ERR_INVALID, "no option says what to change");
+    else if (has_password_file)
+        json_object_set_new(body, "password", read_secret(config->password_file));
+    else if (adds || config->asks_password)
+        json_object_set_new(body, "password", ask_password());
 }
 
 static int put_user(struct users_config *config, const char *name, bool adds)
 {
-    struct error err;
+    static const char *const rights[] = {"read", "write", "admin"};
     json_t *body = json_object();
-    int rc = fill_body(body, config, adds, &err);
+    struct error err;
+    bool is_monitor;
+    for (size_t i = 0; i < COUNT_OF(rights); i++)
+        if (strcmp(config->rights[i], UNCHANGED) != 0)
+            json_object_set_new(body, rights[i], json_string(config->rights[i]));
+    if (config->monitor[0] != '\0' && option_switch.parse(NULL, config->monitor, &is_monitor, &err) != 0)
+        cli_refuse("--monitor: %s", err.text);
+    if (config->monitor[0] != '\0')
+        json_object_set_new(body, "monitor", json_boolean(is_monitor));
+    add_secrets(body, config, adds);
+    if (json_object_size(body) == 0)
+        cli_refuse("no option says what to change");
     char *text = json_dumps(body, 0);
     struct api_request request = {
         adds ? "POST" : "PATCH", "users", {{"name", name}}, .body = bytes_of_text(text)};
-    int exit_code =
-        rc != 0 ? cli_fail(EXIT_USAGE, "%s", err.text) : groups_call_all(&config->cli.api, &request);
+    int exit_code = groups_call_all(&config->cli.api, &request);
     free(text);
     json_decref(body);
     return exit_code;
@@ -129,7 +121,7 @@ static int run_users(void *arg)
             &(struct api_request){"DELETE", "users", {{"name", name}}, .may_be_absent = true});
     if (name != NULL && (strcmp(verb, "add") == 0 || strcmp(verb, "change") == 0))
         return put_user(config, name, verb[0] == 'a');
-    return cli_fail(EXIT_USAGE, "users takes nothing, or one of add, change and remove with a name");
+    cli_refuse("users takes nothing, or one of add, change and remove with a name");
 }
 
 static const struct option_spec users_options[] = {

@@ -71,7 +71,7 @@ json_t *json_of_message(tq_message *message)
     json_t *object = json_object();
     json_object_set_new(object, "id", json_sprintf("%" PRIu64, tq_message_id(message)));
     json_object_set_new(object, "destination", json_of_text(tq_message_destination(message)));
-    if (strncmp(tq_message_destination(message), "stream:", strlen("stream:")) == 0) {
+    if (text_begins_with(tq_message_destination(message), "stream:")) {
         json_object_set_new(object, "group", json_of_text(tq_message_group(message)));
         json_object_set_new(object, "partition", json_of_count(tq_message_partition(message)));
         json_object_set_new(object, "offset", json_of_count(tq_message_offset(message)));

@@ -69,13 +69,3 @@ void lines_rewind(struct lines *lines)
     lines->start = lines->kept;
     lines->scanned = lines->kept;
 }
-
-size_t lines_kept_size(const struct lines *lines)
-{
-    return lines->start - lines->kept;
-}
-
-void lines_free(struct lines *lines)
-{
-    free(lines->data);
-}

@@ -4,7 +4,8 @@
 #include "common/bytes.h"
 #include "common/error.h"
 
-/* A zeroed one is ready. The buffer holds at most one line, what is kept, and one read. */
+/* A zeroed one is ready, and its owner frees `data`. The buffer holds at most one line, what is kept, and one
+ * read. */
 struct lines {
     uint8_t *data;
     size_t capacity;
@@ -22,6 +23,3 @@ int lines_next(struct lines *lines, size_t max_size, int wait_ms, struct bytes *
 /* Lines are kept, so that lines_rewind can give them out again, until lines_release. */
 void lines_release(struct lines *lines);
 void lines_rewind(struct lines *lines);
-size_t lines_kept_size(const struct lines *lines);
-
-void lines_free(struct lines *lines);

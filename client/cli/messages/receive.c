@@ -1,4 +1,4 @@
-/* tandemq receive, and tandemq browse */
+/* tandemq receive, browse and unsubscribe */
 #include "client/cli/cli.h"
 #include "client/cli/messages/json.h"
 #include "client/library/consumer/consumer.h"
@@ -136,7 +136,7 @@ static int batch_finish(struct batch *batch, const struct receive_config *config
         return cli_fail(EXIT_FAILURE, "cannot write the output: %s", strerror(error_number));
     if (status != TQ_OK && status != TQ_NOT_HELD)
         return cli_fail(EXIT_FAILURE, "%s; the last lines may come again", tq_last_error());
-    return CLI_GO_ON;
+    return EXIT_SUCCESS;
 }
 
 /* TQ_TIMEOUT: the queue has been idle for long enough, or a signal came. */
@@ -155,14 +155,13 @@ static tq_status wait_for_message(tq_client *client, tq_consumer *consumer, uint
 static int print_messages(const struct receive_config *config, tq_client *client, tq_consumer *consumer)
 {
     struct batch batch = {0};
-    int exit_code = CLI_GO_ON;
-    for (uint64_t left = config->count; left > 0 && exit_code == CLI_GO_ON;) {
+    int exit_code = EXIT_SUCCESS;
+    for (uint64_t left = config->count; left > 0 && exit_code == EXIT_SUCCESS;) {
         tq_message *message = NULL;
         tq_status status = wait_for_message(client, consumer, config->idle_ms, &message);
         if (status != TQ_OK) {
-            exit_code = status == TQ_TIMEOUT || status == TQ_END
-                            ? EXIT_SUCCESS
-                            : cli_fail(EXIT_FAILURE, "%s", tq_last_error());
+            if (status != TQ_TIMEOUT && status != TQ_END)
+                exit_code = cli_fail(EXIT_FAILURE, "%s", tq_last_error());
             break;
         }
         do
@@ -172,11 +171,11 @@ static int print_messages(const struct receive_config *config, tq_client *client
         struct outcome last = status_keep(status);
         exit_code = batch_finish(&batch, config, consumer);
         /* Unlike the other failures, this one is told only once. */
-        if (exit_code == CLI_GO_ON && last.status == TQ_INTERRUPTED)
+        if (exit_code == EXIT_SUCCESS && last.status == TQ_INTERRUPTED)
             exit_code = cli_fail(EXIT_FAILURE, "%s", last.cause.text);
     }
     free(batch.text);
-    return exit_code == CLI_GO_ON ? EXIT_SUCCESS : exit_code;
+    return exit_code;
 }
 
 /* Until the consumer is open there is nothing to settle. */
@@ -201,17 +200,16 @@ static bool read_time_ms(const char *text, uint64_t *time_ms)
     return (seconds >= 0 && parts.tm_mday == day) || (text[0] == '@' && read_number(text + 1, time_ms));
 }
 
-static int configure_stream(tq_consumer_options *options, const struct receive_config *config,
-                            const char *destination)
+static void configure_stream(tq_consumer_options *options, const struct receive_config *config)
 {
-    bool is_stream = strncmp(destination, "stream:", strlen("stream:")) == 0;
+    bool is_stream = text_begins_with(config->cli.arguments[0], "stream:");
     bool has_group = config->consumer_group[0] != '\0';
     const char *from = config->from;
     uint64_t at = 0;
     if (!is_stream && (has_group || from[0] != '\0' || config->partition != UINT64_MAX))
-        return cli_fail(EXIT_USAGE, "--consumer-group, --from and --partition are for streams");
+        cli_refuse("--consumer-group, --from and --partition are for streams");
     if (is_stream && (config->durable[0] != '\0' || config->reject[0] != '\0'))
-        return cli_fail(EXIT_USAGE, "--durable and --reject are not for streams; see --consumer-group");
+        cli_refuse("--durable and --reject are not for streams; see --consumer-group");
     if (strcmp(from, "end") == 0)
         tq_consumer_options_set_start(options, TQ_START_END, 0);
     else if (read_number(from, &at))
@@ -219,47 +217,41 @@ static int configure_stream(tq_consumer_options *options, const struct receive_c
     else if (read_time_ms(from, &at))
         tq_consumer_options_set_start(options, TQ_START_TIME, at);
     else if (from[0] != '\0' && strcmp(from, "first") != 0)
-        return cli_fail(EXIT_USAGE,
-                        "--from: '%s' is not first, end, an offset, 2030-01-31T12:00:00Z or @MILLISECONDS",
-                        from);
+        cli_refuse("--from: '%s' is not first, end, an offset, 2030-01-31T12:00:00Z or @MILLISECONDS", from);
     if (config->partition != UINT64_MAX)
         tq_consumer_options_set_partition(options, (int32_t)config->partition);
     if (has_group && tq_consumer_options_set_durable(options, config->consumer_group, NULL) != TQ_OK)
-        return cli_fail(EXIT_USAGE, "--consumer-group: %s", tq_last_error());
-    return CLI_GO_ON;
+        cli_refuse("--consumer-group: %s", tq_last_error());
 }
 
-static int configure(tq_consumer_options *options, const struct receive_config *config)
+static void configure(tq_consumer_options *options, const struct receive_config *config)
 {
     bool is_durable = config->durable[0] != '\0';
     if (!is_durable && config->client_id[0] != '\0')
-        return cli_fail(EXIT_USAGE, "--client-id needs --durable");
+        cli_refuse("--client-id needs --durable");
     if (config->reject[0] != '\0' && !text_is_printable(config->reject, REJECT_CAUSE_MAX))
-        return cli_fail(EXIT_USAGE, "--reject: a cause must be at most %d bytes of printable UTF-8",
-                        REJECT_CAUSE_MAX);
+        cli_refuse("--reject: a cause must be at most %d bytes of printable UTF-8", REJECT_CAUSE_MAX);
     tq_consumer_options_set_exclusive(options, config->exclusive);
     tq_consumer_options_set_browse(options, config->browse);
     if (tq_consumer_options_set_selector(options, config->selector) != TQ_OK ||
         tq_consumer_options_set_durable(options, is_durable ? config->durable : NULL, config->client_id) !=
             TQ_OK)
-        return cli_fail(EXIT_USAGE, "%s", tq_last_error());
-    return CLI_GO_ON;
+        cli_refuse("%s", tq_last_error());
 }
 
 /* A signal kills a browse, so that a short listing never has the exit code of a whole one. */
-static int connect_and_print(const struct receive_config *config, const char *destination,
-                             const tq_consumer_options *options)
+static int connect_and_print(const struct receive_config *config, const tq_consumer_options *options)
 {
     if (!config->browse) {
         signal(SIGINT, quit_at_once);
         signal(SIGTERM, quit_at_once);
     }
-    tq_client *client = cli_connect(&config->cli.api.target, 0, 0);
+    tq_client *client = cli_connect(&config->cli.api.target, 0);
     if (client == NULL)
         return EXIT_FAILURE;
     if (!config->browse)
         cli_catch_signals();
-    tq_consumer *consumer = cli_subscribe(client, destination, options);
+    tq_consumer *consumer = cli_subscribe(client, config->cli.arguments[0], options);
     int exit_code = consumer != NULL ? print_messages(config, client, consumer) : EXIT_FAILURE;
     tq_status status = tq_client_close(client);
     if (exit_code != EXIT_SUCCESS || status == TQ_OK)
@@ -273,14 +265,11 @@ static int connect_and_print(const struct receive_config *config, const char *de
 static int run(void *arg)
 {
     const struct receive_config *config = arg;
-    const char *destination = config->cli.arguments[0];
     tq_consumer_options *options =
         cli_consumer_options((size_t)MAXIMUM(MINIMUM(config->prefetch, config->count), 1));
-    int exit_code = configure(options, config);
-    if (exit_code == CLI_GO_ON)
-        exit_code = configure_stream(options, config, destination);
-    if (exit_code == CLI_GO_ON)
-        exit_code = connect_and_print(config, destination, options);
+    configure(options, config);
+    configure_stream(options, config);
+    int exit_code = connect_and_print(config, options);
     tq_consumer_options_free(options);
     return exit_code;
 }
@@ -355,4 +344,40 @@ const struct command browse_command = {
                                        .prefetch = BROWSE_PREFETCH,
                                        .browse = true},
     .run = run,
+};
+
+static int run_unsubscribe(void *arg)
+{
+    const struct receive_config *config = arg;
+    if (config->durable[0] == '\0')
+        cli_refuse("unsubscribe needs --durable NAME");
+    if (durable_name_set(&(struct durable_name){0}, config->durable, config->client_id) != TQ_OK)
+        cli_refuse("%s", tq_last_error());
+    tq_client *client = cli_connect(&config->cli.api.target, 0);
+    if (client == NULL)
+        return EXIT_FAILURE;
+    tq_status status = tq_unsubscribe(client, config->durable, config->client_id);
+    int exit_code = EXIT_SUCCESS;
+    if (status != TQ_OK)
+        exit_code = cli_fail(status == TQ_UNKNOWN ? EXIT_UNKNOWN : EXIT_FAILURE, "%s", tq_last_error());
+    tq_client_close(client);
+    return exit_code;
+}
+
+static const struct option_spec unsubscribe_options[] = {
+    {COMMAND_FLAG(receive_config, "durable", durable, option_text, "the subscription's name")},
+    {COMMAND_FLAG(receive_config, "client-id", client_id, option_text,
+                  "the JMS client id that the name belongs to")},
+    CLIENT_OPTIONS,
+};
+
+const struct command unsubscribe_command = {
+    .name = "unsubscribe",
+    .arguments = "--durable NAME ",
+    .summary = "delete a durable subscription",
+    .description =
+        "Deletes a durable subscription that has no consumer, with the messages that wait in it.\n",
+    .options = {unsubscribe_options, COUNT_OF(unsubscribe_options)},
+    .config = &(struct receive_config){},
+    .run = run_unsubscribe,
 };

@@ -17,7 +17,7 @@ enum {
 struct send_config {
     struct invocation cli;
     tq_message *message;            /* with the properties */
-    char property[OPTION_TEXT_MAX]; /* only for the help: take_properties has removed the flags */
+    char property[OPTION_TEXT_MAX]; /* only for the help: start_send has removed the flags */
     char key[OPTION_TEXT_MAX];
     bool non_persistent;
     bool bytes;
@@ -55,9 +55,7 @@ struct tally {
 
 struct sender {
     const struct send_config *config;
-    const char *destination;
     tq_client *client;
-    tq_message *message;
     size_t max_line_size;
     struct lines lines;
     struct tally tally;
@@ -161,6 +159,7 @@ enum step {
 /* With a pending line, the send has a callback. */
 static enum step send_line(struct sender *sender, struct pending_line *pending_line, struct error *err)
 {
+    const struct send_config *config = sender->config;
     struct bytes line = {0};
     int rc = ERR_BUSY;
     while (rc == ERR_BUSY) {
@@ -171,10 +170,10 @@ static enum step send_line(struct sender *sender, struct pending_line *pending_l
     }
     if (rc != 0)
         return rc == ERR_NOT_FOUND ? STEP_ENDED : rc == ERR_LIMIT ? STEP_LINE_FAILED : STEP_STOPPED;
-    bool is_text = !sender->config->bytes && bytes_are_utf8(line);
-    if (tq_message_set_body(sender->message, line.data, line.size) != TQ_OK ||
-        tq_message_set_body_type(sender->message, is_text ? TQ_BODY_TEXT : TQ_BODY_BYTES) != TQ_OK ||
-        tq_send_async(sender->client, sender->destination, sender->message,
+    bool is_text = !config->bytes && bytes_are_utf8(line);
+    if (tq_message_set_body(config->message, line.data, line.size) != TQ_OK ||
+        tq_message_set_body_type(config->message, is_text ? TQ_BODY_TEXT : TQ_BODY_BYTES) != TQ_OK ||
+        tq_send_async(sender->client, config->cli.arguments[0], config->message,
                       pending_line != NULL ? on_outcome : NULL, pending_line) != TQ_OK)
         return error_set(err, STEP_LINE_FAILED, "%s", tq_last_error());
     return STEP_SENT;
@@ -209,7 +208,7 @@ static tq_status try_transaction(struct sender *sender, uint64_t *line_count, st
         return error_set(err, TQ_FAILED, "%s", tq_last_error());
     while (step == STEP_SENT && *line_count < sender->config->transaction) {
         step = send_line(sender, NULL, err);
-        if (step == STEP_SENT && lines_kept_size(&sender->lines) > TRANSACTION_KEPT_MAX)
+        if (step == STEP_SENT && sender->lines.start - sender->lines.kept > TRANSACTION_KEPT_MAX)
             step = error_set(err, STEP_LINE_FAILED, "a transaction is over 1 GiB; lower --transaction");
         *line_count += step == STEP_SENT || step == STEP_LINE_FAILED;
     }
@@ -246,97 +245,83 @@ static bool cut_suffix(char *name, const char *suffix)
     return true;
 }
 
-static int set_typed(tq_message *message, char *name, const char *value, struct error *err)
+/* Takes NAME=VALUE, where the name may end in a type. */
+static void set_property(tq_message *message, const char *text)
 {
+    const char *equals = strchr(text, '=');
+    if (equals == NULL)
+        cli_refuse("--property: '%s' is not NAME=VALUE", text);
+    char *name = cli_need(strndup(text, (size_t)(equals - text)));
+    const char *value = equals + 1;
     char *end = NULL;
-    tq_status status = TQ_OK;
+    struct error err;
+    bool flag = false;
+    tq_status status;
     errno = 0;
     if (cut_suffix(name, ":int")) {
         int64_t integer = strtoll(value, &end, 10);
         if (errno != 0 || end == value || *end != '\0')
-            return error_set(err, ERR_INVALID, "'%s' is not a 64-bit integer", value);
+            cli_refuse("--property: '%s' is not a 64-bit integer", value);
         status = tq_message_set_integer(message, name, integer);
     } else if (cut_suffix(name, ":real")) {
         double real = strtod(value, &end);
         if (errno != 0 || end == value || *end != '\0')
-            return error_set(err, ERR_INVALID, "'%s' is not a number", value);
+            cli_refuse("--property: '%s' is not a number", value);
         status = tq_message_set_real(message, name, real);
     } else if (cut_suffix(name, ":bool")) {
-        bool flag = false;
-        if (option_switch.parse(NULL, value, &flag, err) != 0)
-            return ERR_INVALID;
+        if (option_switch.parse(NULL, value, &flag, &err) != 0)
+            cli_refuse("--property: %s", err.text);
         status = tq_message_set_flag(message, name, flag);
     } else {
         status = tq_message_set_text(message, name, value);
     }
-    return status == TQ_OK ? 0 : error_set(err, ERR_INVALID, "%s", tq_last_error());
-}
-
-static int set_property(tq_message *message, const char *text, struct error *err)
-{
-    const char *equals = strchr(text, '=');
-    if (equals == NULL)
-        return error_set(err, ERR_INVALID, "'%s' is not NAME=VALUE", text);
-    char *name = cli_need(strndup(text, (size_t)(equals - text)));
-    int rc = set_typed(message, name, equals + 1, err);
+    if (status != TQ_OK)
+        cli_refuse("--property: %s", tq_last_error());
     free(name);
-    return rc;
 }
 
-/* The option may be repeated, which an option table cannot express, so its words are taken out first. */
-static int take_properties(tq_message *message, int *word_count, char **words, struct error *err)
+/* --property may be repeated, which an option table cannot express, so its words are taken out first. */
+static int start_send(const struct command *command, int word_count, char **words)
 {
-    static const char joined[] = "--property=";
+    struct send_config *config = command->config;
     int kept = 0;
-    for (int i = 0; i < *word_count; i++) {
-        int rc = 0;
-        if (strcmp(words[i], "--property") == 0 && i + 1 < *word_count && strncmp(words[i + 1], "--", 2) != 0)
-            rc = set_property(message, words[++i], err);
-        else if (strncmp(words[i], joined, strlen(joined)) == 0)
-            rc = set_property(message, words[i] + strlen(joined), err);
+    tq_message_new(&config->message);
+    cli_need(config->message);
+    for (int i = 0; i < word_count; i++) {
+        if (strcmp(words[i], "--property") == 0 && i + 1 < word_count &&
+            !text_begins_with(words[i + 1], "--"))
+            set_property(config->message, words[++i]);
+        else if (text_begins_with(words[i], "--property="))
+            set_property(config->message, strchr(words[i], '=') + 1);
         else
             words[kept++] = words[i];
-        if (rc != 0)
-            return rc;
     }
-    *word_count = kept;
-    return 0;
+    int exit_code = cli_run(command, kept, words);
+    tq_message_free(config->message);
+    return exit_code;
 }
 
 static int run_send(void *arg)
 {
     const struct send_config *config = arg;
-    struct sender sender = {
-        .config = config, .message = config->message, .destination = config->cli.arguments[0]};
+    struct sender sender = {.config = config};
     if (config->property[0] != '\0')
-        return cli_fail(EXIT_USAGE, "write a property as --property NAME=VALUE");
-    if (config->key[0] != '\0' && tq_message_set_key(sender.message, config->key) != TQ_OK)
-        return cli_fail(EXIT_USAGE, "--key: %s", tq_last_error());
-    tq_message_set_persistent(sender.message, !config->non_persistent);
-    tq_message_set_priority(sender.message, (int)config->priority);
-    tq_message_set_ttl_ms(sender.message, config->ttl_ms);
-    tq_message_set_delay_ms(sender.message, config->delay_ms);
-    sender.client = cli_connect(&config->cli.api.target, 0, 0);
+        cli_refuse("write a property as --property NAME=VALUE");
+    if (config->key[0] != '\0' && tq_message_set_key(config->message, config->key) != TQ_OK)
+        cli_refuse("--key: %s", tq_last_error());
+    tq_message_set_persistent(config->message, !config->non_persistent);
+    tq_message_set_priority(config->message, (int)config->priority);
+    tq_message_set_ttl_ms(config->message, config->ttl_ms);
+    tq_message_set_delay_ms(config->message, config->delay_ms);
+    sender.client = cli_connect(&config->cli.api.target, 0);
     if (sender.client == NULL)
         return EXIT_FAILURE;
     cli_catch_signals();
     sender.max_line_size = tq_client_max_message_size(sender.client);
     (config->transaction > 0 ? send_in_transactions : send_singly)(&sender);
-    lines_free(&sender.lines);
+    free(sender.lines.data);
     tq_client_close(sender.client);
     return tally_report(&sender.tally);
-}
-
-static int start_send(const struct command *command, int word_count, char **words)
-{
-    struct send_config *config = command->config;
-    struct error err;
-    tq_message_new(&config->message);
-    int exit_code = take_properties(cli_need(config->message), &word_count, words, &err) == 0
-                        ? cli_run(command, word_count, words)
-                        : cli_fail(EXIT_USAGE, "--property: %s", err.text);
-    tq_message_free(config->message);
-    return exit_code;
 }
 
 static const struct option_spec send_options[] = {

@@ -80,9 +80,7 @@ static int hear(struct frame_socket *socket, struct contact *contact, uint64_t n
 {
     if (socket->state == FRAME_SOCKET_CLOSED)
         return ERR_BUSY;
-    int rc = frame_socket_advance(socket, &contact->reason);
-    if (rc == 0)
-        rc = frame_socket_answer(socket, frame, &contact->reason);
+    int rc = frame_socket_answer(socket, frame, &contact->reason);
     uint64_t limit_ms = socket->state == FRAME_SOCKET_CONNECTING ? CONNECT_MAX_MS : SILENCE_MAX_MS;
     if (rc == ERR_BUSY && contact->is_asked && now_ms - contact->asked_ms >= limit_ms)
         return error_set(&contact->reason, ERR_IO, "no answer");
