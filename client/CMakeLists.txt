@@ -5,15 +5,14 @@ tandemq_library(client_cluster
   LINKS client_net common_curl common_json)
 
 add_library(client_objects OBJECT
-  library/client.c library/io_thread.c
+  library/client.c
   library/base/options.c library/base/pool.c library/base/status.c library/base/vm.c
   library/connection/connection.c library/connection/pool.c library/connection/request.c
   library/connection/request_queue.c library/connection/search.c library/connection/transaction.c
   library/consumer/consumer.c library/consumer/options.c library/consumer/receive.c library/consumer/resume.c
   library/consumer/settle.c library/consumer/subscription.c library/consumer/unacked.c
-  library/listener/listener.c library/listener/options.c library/listener/worker.c
-  library/message/attributes.c library/message/body_marks.c library/message/destination.c library/message/message.c
-  library/message/properties.c
+  library/listener/listener.c library/listener/worker.c
+  library/message/body_marks.c library/message/destination.c library/message/message.c library/message/properties.c
   library/routing/balancer.c library/routing/producer.c library/routing/route_cache.c library/routing/route_watch.c)
 target_include_directories(client_objects PUBLIC include)
 target_link_libraries(client_objects PUBLIC client_net)

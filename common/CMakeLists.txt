@@ -2,7 +2,7 @@
 tandemq_library(common_base SOURCES address.c check.c error.c secret.c text.c units.c)
 
 # The client library uses this too.
-tandemq_library(common_tls SOURCES tls.c tls_context.c LINKS common_base PkgConfig::OPENSSL Threads::Threads)
+tandemq_library(common_tls SOURCES tcp.c tls.c tls_context.c LINKS common_base PkgConfig::OPENSSL Threads::Threads)
 
 tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS common_tls PkgConfig::INIH)
 
@@ -19,7 +19,7 @@ tandemq_strict(common_os)
 tandemq_library(common_json SOURCES json.c LINKS common_base PkgConfig::JANSSON PkgConfig::SODIUM)
 
 # Only for real processes: the library has descriptors of its own.
-tandemq_library(common_http SOURCES http/relay.c http/response.c http/server.c LINKS common PkgConfig::MICROHTTPD)
+tandemq_library(common_http SOURCES http/relay.c http/server.c LINKS common PkgConfig::MICROHTTPD)
 tandemq_library(common_service SOURCES os/service.c LINKS common common_options PkgConfig::SYSTEMD)
 
 tandemq_library(common_library SOURCES library.c LINKS common_base ${CMAKE_DL_LIBS})

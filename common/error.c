@@ -8,8 +8,7 @@
 static void format_with_cause(struct error *err, const char *cause, const char *format, va_list arguments)
 {
     vsnprintf(err->text, sizeof err->text, format, arguments);
-    size_t used = strlen(err->text);
-    snprintf(err->text + used, sizeof err->text - used, ": %s", cause);
+    error_append(err, ": %s", cause);
 }
 
 void error_format(struct error *err, const char *format, ...)

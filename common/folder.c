@@ -48,13 +48,6 @@ int folder_lock(const char *path, enum file_mode mode, struct file **lock, struc
     return rc == ERR_BUSY ? error_set(err, rc, "another process is using it") : rc;
 }
 
-static int take_lock(const char *path, struct file **lock, struct error *err)
-{
-    int rc = folder_lock(path, FILE_WRITE, lock, err);
-    /* An earlier process may have died between a rename and its sync. */
-    return rc != 0 ? rc : disk_sync_folder(path, err);
-}
-
 int folder_claim(const char *path, const struct sealed_format *format, struct file **lock,
                  struct buffer *identity, struct error *err)
 {
@@ -66,7 +59,9 @@ int folder_claim(const char *path, const struct sealed_format *format, struct fi
      */
     rc = read_identity(path, format, identity, err);
     if (rc == 0 || rc == ERR_NOT_FOUND)
-        rc = take_lock(path, lock, err);
+        rc = folder_lock(path, FILE_WRITE, lock, err);
+    if (rc == 0) /* an earlier process may have died between a rename and its sync */
+        rc = disk_sync_folder(path, err);
     if (rc == 0)
         rc = read_identity(path, format, identity, err);
     if (rc == 0)

@@ -25,10 +25,15 @@ static void format_switch(const void *field, char *out)
     text_copy(out, OPTION_TEXT_MAX, *(const bool *)field ? "true" : "false");
 }
 
-static int check_range(const struct option_spec *spec, const char *text, const uint64_t *value,
-                       struct error *err)
+static int parse_number(const struct option_spec *spec, const char *text, void *field, struct error *err)
 {
+    int (*parse)(const char *text, uint64_t *value, struct error *err) = units_parse_count;
+    uint64_t *value = field;
     char bound[OPTION_TEXT_MAX];
+    if (spec->type != &option_count)
+        parse = spec->type == &option_size ? units_parse_size : units_parse_duration;
+    if (parse(text, value, err) != 0)
+        return ERR_INVALID;
     bool low = *value < spec->least;
     if (!low && (spec->most == 0 || *value <= spec->most))
         return 0;
@@ -36,32 +41,14 @@ static int check_range(const struct option_spec *spec, const char *text, const u
     return error_set(err, ERR_INVALID, "'%s' is out of range: at %s %s", text, low ? "least" : "most", bound);
 }
 
-static int parse_count(const struct option_spec *spec, const char *text, void *field, struct error *err)
-{
-    int rc = units_parse_count(text, field, err);
-    return rc != 0 ? rc : check_range(spec, text, field, err);
-}
-
 static void format_count(const void *field, char *out)
 {
     units_format_count(out, *(const uint64_t *)field);
 }
 
-static int parse_size(const struct option_spec *spec, const char *text, void *field, struct error *err)
-{
-    int rc = units_parse_size(text, field, err);
-    return rc != 0 ? rc : check_range(spec, text, field, err);
-}
-
 static void format_size(const void *field, char *out)
 {
     units_format_size(out, *(const uint64_t *)field);
-}
-
-static int parse_duration(const struct option_spec *spec, const char *text, void *field, struct error *err)
-{
-    int rc = units_parse_duration(text, field, err);
-    return rc != 0 ? rc : check_range(spec, text, field, err);
 }
 
 static void format_duration(const void *field, char *out)
@@ -143,9 +130,9 @@ static void format_addresses(const void *field, char *out)
 }
 
 const struct option_type option_switch = {NULL, parse_switch, format_switch};
-const struct option_type option_count = {"N", parse_count, format_count};
-const struct option_type option_size = {"SIZE", parse_size, format_size};
-const struct option_type option_duration = {"TIME", parse_duration, format_duration};
+const struct option_type option_count = {"N", parse_number, format_count};
+const struct option_type option_size = {"SIZE", parse_number, format_size};
+const struct option_type option_duration = {"TIME", parse_number, format_duration};
 const struct option_type option_port = {"PORT", parse_port, format_port};
 const struct option_type option_text = {"TEXT", parse_text, format_text};
 const struct option_type option_file = {"FILE", parse_text, format_text};

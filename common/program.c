@@ -56,16 +56,6 @@ static int check_tls(const struct program_options *options, struct error *err)
     return rc;
 }
 
-static int complete_common(struct program_options *options, struct error *err)
-{
-    if (options->data[0] == '\0')
-        return error_set(err, ERR_INVALID, "--data is required: it names the data folder");
-    int rc = options->secret_file[0] != '\0'
-                 ? cluster_secrets_read(&options->secrets, options->secret_file, err)
-                 : 0;
-    return rc != 0 ? error_wrap(err, rc, "--secret-file") : 0;
-}
-
 static void print_config(const struct program *program, const void *config)
 {
     char line[OPTION_LINE_MAX];
@@ -90,8 +80,13 @@ int program_load(const struct program *program, int word_count, char **words, vo
     int rc = options_load(&program->options, word_count, words, config, result, err);
     if (rc != 0 || result->help || result->version)
         return rc;
-    rc = complete_common(config, err);
-    if (rc == 0 && program->complete != NULL)
+    struct program_options *common = config;
+    if (common->data[0] == '\0')
+        return error_set(err, ERR_INVALID, "--data is required: it names the data folder");
+    if (common->secret_file[0] != '\0' &&
+        (rc = cluster_secrets_read(&common->secrets, common->secret_file, err)) != 0)
+        return error_wrap(err, rc, "--secret-file");
+    if (program->complete != NULL)
         rc = program->complete(config, err);
     return rc != 0 ? rc : check_tls(config, err);
 }

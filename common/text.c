@@ -105,6 +105,5 @@ bool text_list_has(const char *list, const char *item)
 
 size_t bytes_order_mark_size(struct bytes text)
 {
-    size_t size = strlen(BYTE_ORDER_MARK);
-    return text.size >= size && memcmp(text.data, BYTE_ORDER_MARK, size) == 0 ? size : 0;
+    return bytes_begin_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
 }

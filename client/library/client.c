@@ -1,17 +1,34 @@
-/* A client joins the parts below it. Its functions take the lock, and pass the call on. */
+/* A client joins the parts below it. Its own thread reads every socket, steps those parts, and runs the
+ * callbacks. Its functions take the lock, and pass the call on. */
 #include "client/library/client.h"
 
-#include "client/library/io_thread.h"
+#include "client/library/consumer/consumer.h"
 #include "client/library/message/message.h"
-#include "client/library/routing/producer.h"
+#include "common/clock.h"
+#include "common/spawn.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum {
+    ALERT_MS = 1,
+    CLOCK_STEP_MAX_MS = 500,
+    IDLE_MS = 250, /* then the client keeps no spare memory */
+};
 
 struct tq_client {
     struct connection_pool pool;
     struct balancer balancer;
     struct consumers consumers;
-    struct io_thread io_thread;
+    bool has_thread;
+    bool is_stopping;
+    bool is_abandoned; /* the thread is to give up at once */
+
+    /* These belong to the thread. */
+    uint64_t real_ms; /* when it last set the pool's clock */
+    uint64_t busy_ms; /* when anything was last written */
+    struct socket_set polled;
 };
 
 static struct connection_pool *lock(tq_client *client)
@@ -27,12 +44,102 @@ static tq_status unlock(tq_client *client, tq_status status)
     return status;
 }
 
+static bool gather_sockets(tq_client *client, const struct connection_pool *pool, uint64_t *timeout_ms)
+{
+    client->polled.count = 0;
+    bool fits = socket_set_add(&client->polled, &client->balancer.watch.socket);
+    for (size_t i = 0; i < pool->count; i++) {
+        struct connection *connection = pool->at[i];
+        fits &= socket_set_add(&client->polled, &connection->socket);
+        fits &= search_add_sockets(&connection->search, &client->polled);
+        if (!connection_is_connected(connection) && !connection_is_removed(connection))
+            *timeout_ms = MINIMUM(*timeout_ms, connection_retry_pause_ms(connection));
+    }
+    return fits;
+}
+
+/* Releases the lock to wait, and to read the masters' sockets. */
+static void wait_and_read(tq_client *client, struct connection_pool *pool)
+{
+    uint64_t timeout_ms = pool->is_alert ? ALERT_MS : CONNECTION_TICK_MS;
+    size_t count = pool->count;
+    if (!gather_sockets(client, pool, &timeout_ms)) {
+        connection_pool_give_up(pool, &(struct outcome){TQ_NO_MEMORY, {"out of memory"}});
+        return;
+    }
+    monitor_unlock(&pool->monitor);
+    if (socket_set_poll(&client->polled, pool->wake, (int)timeout_ms))
+        eventfd_read(pool->wake, &(eventfd_t){0});
+    for (size_t i = 0; i < count; i++)
+        pool->at[i]->read_rc = frame_socket_read(&pool->at[i]->socket, &pool->at[i]->read_error);
+    monitor_lock(&pool->monitor);
+    uint64_t real_ms = clock_ms();
+    pool->now_ms += MINIMUM(real_ms - client->real_ms, (uint64_t)CLOCK_STEP_MAX_MS);
+    client->real_ms = real_ms;
+}
+
+static void step(tq_client *client, struct connection_pool *pool)
+{
+    connection_pool_step(pool);
+    if (pool->is_alert) {
+        client->busy_ms = pool->now_ms;
+    } else if (pool->now_ms - client->busy_ms >= IDLE_MS) {
+        client->busy_ms = pool->now_ms;
+        pool_trim(pool->send_memory);
+        pool_trim(pool->delivery_memory);
+    }
+    balancer_step(&client->balancer);
+    connection_pool_give_up_if_all_are_out(pool);
+    if (client->is_abandoned)
+        connection_pool_give_up(pool, &(struct outcome){TQ_UNAVAILABLE, {"the time to stop has run out"}});
+    if (pool->must_review_consumers)
+        consumers_review(&client->consumers);
+}
+
+static void *run(void *arg)
+{
+    tq_client *client = arg;
+    struct connection_pool *pool = &client->pool;
+    monitor_lock(&pool->monitor);
+    step(client, pool);
+    while (!client->is_stopping && connection_pool_is_running(pool)) {
+        wait_and_read(client, pool);
+        step(client, pool);
+        connection_pool_run_callbacks(pool);
+    }
+    frame_socket_close(&client->balancer.watch.socket);
+    monitor_unlock(&pool->monitor);
+    return NULL;
+}
+
+static void tell_thread(tq_client *client, bool *flag)
+{
+    lock(client);
+    *flag = true;
+    unlock(client, TQ_OK);
+    connection_pool_wake(&client->pool);
+}
+
+/* When no request is pending. */
 static void client_free(tq_client *client)
 {
-    io_thread_stop(&client->io_thread);
-    balancer_release(&client->balancer);
+    if (client->has_thread) {
+        tell_thread(client, &client->is_stopping);
+        pthread_join(client->pool.monitor.io_thread, NULL);
+    }
+    socket_set_release(&client->polled);
+    route_cache_release(&client->balancer.cache);
     connection_pool_close(&client->pool);
     free(client);
+}
+
+static tq_status start_thread(tq_client *client)
+{
+    struct connection_pool *pool = lock(client);
+    client->real_ms = pool->now_ms;
+    errno = spawn_thread(&pool->monitor.io_thread, run, client);
+    client->has_thread = errno == 0;
+    return unlock(client, client->has_thread ? TQ_OK : status_no_thread());
 }
 
 tq_status client_start(const tq_options *options, tq_client **started)
@@ -45,7 +152,7 @@ tq_status client_start(const tq_options *options, tq_client **started)
     balancer_init(&client->balancer, &client->pool);
     consumers_init(&client->consumers, &client->balancer);
     if (status == TQ_OK)
-        status = io_thread_start(&client->io_thread, &client->consumers);
+        status = start_thread(client);
     if (status == TQ_OK)
         *started = client;
     else
@@ -76,7 +183,7 @@ tq_status tq_client_open(const tq_options *options, tq_client **opened)
 
 void client_abandon(tq_client *client)
 {
-    io_thread_abandon(&client->io_thread);
+    tell_thread(client, &client->is_abandoned);
 }
 
 static tq_status flush(tq_client *client, bool only_sends)

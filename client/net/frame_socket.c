@@ -3,8 +3,6 @@
 #include "proto/client.pb-c.h"
 #include "proto/limits.h"
 
-#include <errno.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -53,28 +51,16 @@ static void drop_descriptor(struct frame_socket *socket)
     socket->state = FRAME_SOCKET_CLOSED;
 }
 
-static int open_stream(int family)
-{
-    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
 /* If no target is left, `err` keeps the reason why the previous one failed. */
 static int connect_next(struct frame_socket *socket, struct error *err)
 {
     drop_descriptor(socket);
     while (socket->next_target < socket->lookup.count) {
-        const struct sockaddr *target = &socket->lookup.targets[socket->next_target++].any;
-        socklen_t size =
-            target->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-        socket->descriptor = open_stream(target->sa_family);
-        if (socket->descriptor >= 0 &&
-            (connect(socket->descriptor, target, size) == 0 || errno == EINPROGRESS)) {
+        socket->descriptor = tcp_start_connecting(&socket->lookup.targets[socket->next_target++].any, err);
+        if (socket->descriptor >= 0) {
             socket->state = FRAME_SOCKET_CONNECTING;
             return 0;
         }
-        error_from_errno(err, "connect");
-        if (socket->descriptor >= 0)
-            close(socket->descriptor);
     }
     return ERR_IO;
 }
@@ -138,23 +124,15 @@ int frame_socket_queue(struct frame_socket *socket, unsigned type, const void *h
     return 0;
 }
 
-static size_t send_parts(struct frame_socket *socket, struct iovec *parts, size_t count)
-{
-    struct error ignored;
-    size_t taken = 0;
-    if (socket->tls != NULL)
-        return tls_write(socket->tls, parts, count, &taken, &ignored) == 0 ? taken : 0;
-    ssize_t result =
-        sendmsg(socket->descriptor, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
-    return result < 0 ? 0 : (size_t)result;
-}
-
 size_t frame_socket_write(struct frame_socket *socket, struct iovec *parts, size_t count)
 {
+    struct error ignored;
     size_t offered = 0;
+    size_t taken;
     for (size_t i = 0; i < count; i++)
         offered += parts[i].iov_len;
-    size_t taken = send_parts(socket, parts, count);
+    if (tcp_write(socket->descriptor, socket->tls, parts, count, &taken, &ignored) != 0)
+        taken = 0;
     socket->congested = taken < offered;
     socket->bytes_written += taken;
     return taken;
@@ -185,23 +163,6 @@ static int make_room_to_read(struct frame_socket_buffer *input, size_t least, st
     return buffer_resize(input, MAXIMUM(2 * input->capacity, MAXIMUM(2 * least, BUFFER_SIZE_LEAST)), err);
 }
 
-static int receive(struct frame_socket *socket, uint8_t *place, size_t capacity, size_t *size,
-                   struct error *err)
-{
-    if (socket->tls != NULL) {
-        int rc = tls_read(socket->tls, place, capacity, size, err);
-        socket->mismatch = rc == ERR_DENIED; /* a client's certificate is refused only after the handshake */
-        return rc != 0 ? ERR_IO : 0;
-    }
-    ssize_t result = recv(socket->descriptor, place, capacity, 0);
-    if (result == 0)
-        return error_set(err, ERR_IO, "the peer closed the connection");
-    if (result < 0)
-        return errno == EAGAIN || errno == EINTR ? 0 : error_from_errno(err, "read");
-    *size = (size_t)result;
-    return 0;
-}
-
 int frame_socket_read(struct frame_socket *socket, struct error *err)
 {
     struct frame_socket_buffer *input = &socket->input;
@@ -210,10 +171,12 @@ int frame_socket_read(struct frame_socket *socket, struct error *err)
         return 0;
     int rc = make_room_to_read(input, socket->tls != NULL ? TLS_RECORD_SIZE : 1, err);
     if (rc == 0)
-        rc = receive(socket, input->data + input->end, input->capacity - input->end, &size, err);
+        rc = tcp_read(socket->descriptor, socket->tls, input->data + input->end, input->capacity - input->end,
+                      &size, err);
+    socket->mismatch = rc == ERR_DENIED; /* a client's certificate is refused only after the handshake */
     input->end += size;
     socket->bytes_read += size;
-    return rc;
+    return rc != 0 ? ERR_IO : 0;
 }
 
 static int shake_hands(struct frame_socket *socket, struct error *err)
@@ -227,15 +190,8 @@ static int shake_hands(struct frame_socket *socket, struct error *err)
 
 static int finish_connecting(struct frame_socket *socket, struct error *err)
 {
-    int number = 0;
-    socklen_t size = sizeof number;
-    getsockopt(socket->descriptor, SOL_SOCKET, SO_ERROR, &number, &size);
-    if (number != 0) {
-        errno = number;
-        error_from_errno(err, "connect");
+    if (tcp_finish_connecting(socket->descriptor, err) != 0)
         return connect_next(socket, err);
-    }
-    setsockopt(socket->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int rc = socket->trust != NULL
                  ? tls_open(&socket->tls, socket->trust, socket->descriptor, socket->address.host, err)
                  : 0;

@@ -2,11 +2,22 @@
  * One thread may read and another write once the connection is open. */
 #pragma once
 
-#include "client/net/host_lookup.h"
-#include "common/tls.h"
+#include "common/tcp.h"
 #include "proto/frame.h"
 
-#include <sys/uio.h>
+enum {
+    LOOKUP_TARGETS_MAX = 4
+};
+
+struct host_lookup {
+    int failure; /* getaddrinfo's */
+    size_t count;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } targets[LOOKUP_TARGETS_MAX];
+};
 
 enum frame_socket_state {
     FRAME_SOCKET_CLOSED,
@@ -36,8 +47,8 @@ struct frame_socket {
     struct ssl_ctx_st *trust; /* NULL: plain */
     struct tls *tls;
 
-    struct frame_socket_buffer
-        input; /* at most twice the largest frame; grows with what has come, not by a claim */
+    /* At most twice the largest frame. It grows with what has come, not by a claim. */
+    struct frame_socket_buffer input;
     struct arena arena;
     bool greeted;  /* the peer's preamble has come */
     bool mismatch; /* and is not this protocol's, or the two sides cannot agree on TLS */
@@ -101,3 +112,13 @@ bool socket_set_add(struct socket_set *set, struct frame_socket *socket);
  * which the result tells. */
 bool socket_set_poll(struct socket_set *set, int wake, int timeout_ms);
 void socket_set_release(struct socket_set *set);
+
+/* In host_lookup.c: turning a host into socket addresses without blocking the caller. */
+
+/* False if the host is a name, which needs host_lookup_start. */
+bool host_lookup_numeric(struct host_lookup *lookup, const struct address *address);
+
+/* Asks on another thread. `*descriptor` becomes readable when host_lookup_finish may be called. The caller
+ * closes it, and may do so at any time. */
+int host_lookup_start(const struct address *address, int *descriptor, struct error *err);
+int host_lookup_finish(struct host_lookup *lookup, int descriptor, struct error *err);

@@ -1,11 +1,9 @@
-#include "client/net/host_lookup.h"
+#include "client/net/frame_socket.h"
 
 #include "common/spawn.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,12 +21,9 @@ static atomic_int thread_count;
 
 static void resolve(struct host_lookup *lookup, const struct address *address, int flags)
 {
-    char port[8];
-    snprintf(port, sizeof port, "%u", address->port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
     struct addrinfo *found = NULL;
     memset(lookup, 0, sizeof *lookup);
-    lookup->failure = getaddrinfo(address->host, port, &hints, &found);
+    lookup->failure = tcp_look_up(address, flags, &found);
     if (lookup->failure != 0)
         return;
     for (struct addrinfo *next = found; next != NULL && lookup->count < LOOKUP_TARGETS_MAX;

@@ -1,5 +1,5 @@
 /* A socket's way from TCP to TLS. Its owner's own deadline bounds that. */
-#include "common/os/socket_internal.h"
+#include "common/os/internal.h"
 
 #include <errno.h>
 #include <sys/socket.h>

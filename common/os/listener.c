@@ -1,5 +1,5 @@
 #include "common/memory.h"
-#include "common/os/socket_internal.h"
+#include "common/os/internal.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -62,7 +62,7 @@ static bool accept_one(struct listener *listener)
     getnameinfo((struct sockaddr *)&source, size, peer.host, sizeof peer.host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
     peer.port = (uint16_t)strtoul(port, NULL, 10);
-    descriptor_enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct socket *socket = socket_new(listener->loop, descriptor, &peer);
     handshake_as_callee(socket);
     listener->accept(listener->arg, socket);
@@ -88,7 +88,7 @@ int listener_open(struct listener **listener, struct loop *loop, const struct ad
         return rc;
     int descriptor = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor >= 0)
-        descriptor_enable(descriptor, SOL_SOCKET, SO_REUSEADDR);
+        setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (descriptor < 0 || bind(descriptor, found->ai_addr, found->ai_addrlen) != 0 ||
         listen(descriptor, SOMAXCONN) != 0)
         rc = error_from_errno(err, "cannot listen on %s", address_format(text, address));

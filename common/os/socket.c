@@ -1,12 +1,6 @@
 #include "common/memory.h"
-#include "common/os/socket_internal.h"
-#include "common/text.h"
+#include "common/os/internal.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -29,20 +23,11 @@ struct dial {
 
 int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
 {
-    char port[8];
-    snprintf(port, sizeof port, "%u", address->port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
-    int rc = getaddrinfo(address->host, port, &hints, found);
+    int rc = tcp_look_up(address, flags, found);
     if (rc == 0)
         return 0;
     *found = NULL;
     return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
-}
-
-void descriptor_enable(int descriptor, int level, int option)
-{
-    int on = 1;
-    setsockopt(descriptor, level, option, &on, sizeof on);
 }
 
 void socket_wait_for(struct socket *socket, int events)
@@ -84,24 +69,12 @@ static void dial_free(struct dial *dial)
     free(dial);
 }
 
-static int start_connecting(const struct addrinfo *target, struct error *err)
-{
-    int descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor >= 0 &&
-        (connect(descriptor, target->ai_addr, target->ai_addrlen) == 0 || errno == EINPROGRESS))
-        return descriptor;
-    error_from_errno(err, "connect");
-    if (descriptor >= 0)
-        close(descriptor);
-    return -1;
-}
-
 static void dial_next(struct socket *socket)
 {
     struct dial *dial = socket->dial;
     drop_descriptor(socket);
     for (; dial->next != NULL && socket->descriptor < 0; dial->next = dial->next->ai_next)
-        socket->descriptor = start_connecting(dial->next, &dial->failure);
+        socket->descriptor = tcp_start_connecting(dial->next->ai_addr, &dial->failure);
     if (socket->descriptor < 0)
         socket_fail(socket, &dial->failure);
     else
@@ -110,18 +83,12 @@ static void dial_next(struct socket *socket)
 
 static void finish_dial(struct socket *socket)
 {
-    int number = 0;
-    socklen_t size = sizeof number;
-    getsockopt(socket->descriptor, SOL_SOCKET, SO_ERROR, &number, &size);
-    if (number != 0) {
-        errno = number;
-        error_from_errno(&socket->dial->failure, "connect");
+    struct dial *dial = socket->dial;
+    if (tcp_finish_connecting(socket->descriptor, &dial->failure) != 0) {
         dial_next(socket);
         return;
     }
-    struct dial *dial = socket->dial;
     socket->dial = NULL;
-    descriptor_enable(socket->descriptor, IPPROTO_TCP, TCP_NODELAY);
     handshake_as_caller(socket, dial->address.host);
     dial_free(dial);
 }
@@ -245,43 +212,23 @@ void socket_move(struct socket *socket, struct loop *loop)
     socket->loop = loop;
 }
 
-static int until_open(const struct socket *socket, struct error *err)
+static int until_open(const struct socket *socket, size_t *done, struct error *err)
 {
+    *done = 0;
     return socket->failure != NULL ? error_set(err, ERR_IO, "%s", socket->failure->text) : 0;
-}
-
-static int count_moved(ssize_t result, const char *verb, size_t *done, struct error *err)
-{
-    if (result >= 0)
-        *done = (size_t)result;
-    else if (errno != EAGAIN && errno != EINTR)
-        return error_from_errno(err, "%s", verb);
-    return 0;
 }
 
 int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done, struct error *err)
 {
-    *done = 0;
-    if (!is_open(socket))
-        return until_open(socket, err);
-    if (socket->tls != NULL)
-        return tls_read(socket->tls, data, capacity, done, err);
-    ssize_t result = recv(socket->descriptor, data, capacity, 0);
-    if (result == 0)
-        return error_set(err, ERR_NOT_FOUND, "the peer closed the connection");
-    return count_moved(result, "read", done, err);
+    return is_open(socket) ? tcp_read(socket->descriptor, socket->tls, data, capacity, done, err)
+                           : until_open(socket, done, err);
 }
 
 int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
                  struct error *err)
 {
-    *done = 0;
-    if (!is_open(socket))
-        return until_open(socket, err);
-    if (socket->tls != NULL)
-        return tls_write(socket->tls, vectors, count, done, err);
-    struct msghdr message = {.msg_iov = (struct iovec *)vectors, .msg_iovlen = count};
-    return count_moved(sendmsg(socket->descriptor, &message, MSG_NOSIGNAL), "write", done, err);
+    return is_open(socket) ? tcp_write(socket->descriptor, socket->tls, vectors, count, done, err)
+                           : until_open(socket, done, err);
 }
 
 void socket_end_output(struct socket *socket)

@@ -28,15 +28,26 @@ void tq_options_free(tq_options *options)
     free(options);
 }
 
+tq_status options_check_label(const char *text)
+{
+    if (!text_is_label(text))
+        return status_set(TQ_INVALID, "'%s' is not a name of 1 to %d letters, digits and ._-:", text,
+                          LABEL_MAX);
+    return TQ_OK;
+}
+
 static tq_status set_addresses(struct address_list *list, struct address_list *replaced, const char *text,
                                uint16_t default_port)
 {
     struct address_list parsed = {0};
     struct error err;
-    bool is_inside = default_port == PORT_NATIVE && vm_is_address(text);
-    if ((is_inside ? vm_parse(&parsed.items[parsed.count++], text, &err)
-                   : address_parse_list(&parsed, text, default_port, &err)) != 0)
+    if (default_port == PORT_NATIVE && text_begins_with(text, VM_SCHEME)) {
+        if (options_check_label(text + strlen(VM_SCHEME)) != TQ_OK)
+            return TQ_INVALID;
+        parsed.items[parsed.count++] = address_of(text, 0);
+    } else if (address_parse_list(&parsed, text, default_port, &err) != 0) {
         return status_set(TQ_INVALID, "%s", err.text);
+    }
     if (parsed.count == 0)
         return status_set(TQ_INVALID, "the list of addresses is empty");
     *list = parsed;
@@ -56,9 +67,8 @@ tq_status tq_options_set_brokers(tq_options *options, const char *addresses)
 
 tq_status tq_options_set_group(tq_options *options, const char *group)
 {
-    if (!text_is_label(group))
-        return status_set(TQ_INVALID, "'%s' is not a name of 1 to %d letters, digits and ._-:", group,
-                          LABEL_MAX);
+    if (options_check_label(group) != TQ_OK)
+        return TQ_INVALID;
     TEXT_COPY(options->group, group);
     return TQ_OK;
 }
@@ -75,20 +85,17 @@ tq_status tq_options_set_credentials(tq_options *options, const char *user, cons
     return TQ_OK;
 }
 
-static bool is_file_name(const char *text)
+static tq_status check_file_name(const char *text)
 {
-    return text[0] != '\0' && strlen(text) <= FILE_NAME_MAX;
-}
-
-static tq_status refuse_file_name(void)
-{
-    return status_set(TQ_INVALID, "a file's name must be 1 to %d bytes", FILE_NAME_MAX);
+    if (text[0] == '\0' || strlen(text) > FILE_NAME_MAX)
+        return status_set(TQ_INVALID, "a file's name must be 1 to %d bytes", FILE_NAME_MAX);
+    return TQ_OK;
 }
 
 tq_status tq_options_set_tls(tq_options *options, const char *ca_file)
 {
-    if (ca_file != NULL && !is_file_name(ca_file))
-        return refuse_file_name();
+    if (ca_file != NULL && check_file_name(ca_file) != TQ_OK)
+        return TQ_INVALID;
     options->uses_tls = true;
     TEXT_COPY(options->tls_ca, ca_file != NULL ? ca_file : "");
     return TQ_OK;
@@ -96,19 +103,12 @@ tq_status tq_options_set_tls(tq_options *options, const char *ca_file)
 
 tq_status tq_options_set_certificate(tq_options *options, const char *certificate_file, const char *key_file)
 {
-    if (!is_file_name(certificate_file) || !is_file_name(key_file))
-        return refuse_file_name();
+    if (check_file_name(certificate_file) != TQ_OK || check_file_name(key_file) != TQ_OK)
+        return TQ_INVALID;
     options->uses_tls = true;
     TEXT_COPY(options->tls_cert, certificate_file);
     TEXT_COPY(options->tls_key, key_file);
     return TQ_OK;
-}
-
-int options_load_trust(const struct tq_options *options, struct ssl_ctx_st **trust, struct error *err)
-{
-    struct tls_files files = {options->tls_cert, options->tls_key, options->tls_ca};
-    *trust = NULL;
-    return options->uses_tls ? tls_context_for_dialing(trust, &files, err) : 0;
 }
 
 tq_status tq_options_set_timeout_ms(tq_options *options, int64_t timeout_ms)
@@ -119,20 +119,20 @@ tq_status tq_options_set_timeout_ms(tq_options *options, int64_t timeout_ms)
     return TQ_OK;
 }
 
-static tq_status set_bound(size_t *bound, size_t value, const char *name)
+static tq_status set_window(size_t *bound, size_t value)
 {
     if (value == 0)
-        return status_set(TQ_INVALID, "the %s must be above 0", name);
+        return status_set(TQ_INVALID, "the window must be above 0");
     *bound = value;
     return TQ_OK;
 }
 
 tq_status tq_options_set_window(tq_options *options, size_t messages)
 {
-    return set_bound(&options->window, messages, "window");
+    return set_window(&options->window, messages);
 }
 
 tq_status tq_options_set_window_bytes(tq_options *options, size_t bytes)
 {
-    return set_bound(&options->window_bytes, bytes, "window");
+    return set_window(&options->window_bytes, bytes);
 }

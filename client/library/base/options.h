@@ -29,5 +29,5 @@ struct tq_options {
 
 extern const struct tq_options default_options;
 
-/* Reads the TLS files. `*trust` is NULL without TLS; tls_context_free frees it. */
-int options_load_trust(const struct tq_options *options, struct ssl_ctx_st **trust, struct error *err);
+/* For a group's name, or a broker's. */
+tq_status options_check_label(const char *text);

@@ -29,34 +29,21 @@ tq_status status_report(const struct outcome *outcome)
 
 tq_status status_from_code(Native__Code code)
 {
-    switch (code) {
-    case NATIVE__CODE__OK:
-        return TQ_OK;
-    case NATIVE__CODE__INVALID:
-        return TQ_INVALID;
-    case NATIVE__CODE__TOO_LARGE:
-        return TQ_TOO_LARGE;
-    case NATIVE__CODE__DISK_FULL:
-        return TQ_DISK_FULL;
-    case NATIVE__CODE__LIMIT:
-        return TQ_LIMIT;
-    case NATIVE__CODE__AFTER_REFUSAL:
-        return TQ_AFTER_REFUSAL;
-    case NATIVE__CODE__ROLLED_BACK:
-        return TQ_ROLLED_BACK;
-    case NATIVE__CODE__NOT_HELD:
-        return TQ_NOT_HELD;
-    case NATIVE__CODE__NOT_FOUND:
-        return TQ_NOT_FOUND;
-    case NATIVE__CODE__IN_USE:
-        return TQ_IN_USE;
-    case NATIVE__CODE__DENIED:
-        return TQ_DENIED;
-    case NATIVE__CODE__FORGOTTEN:
-        return TQ_UNKNOWN;
-    default:
-        return TQ_FAILED;
-    }
+    static const tq_status statuses[] = {
+        [NATIVE__CODE__INVALID] = TQ_INVALID,
+        [NATIVE__CODE__TOO_LARGE] = TQ_TOO_LARGE,
+        [NATIVE__CODE__DISK_FULL] = TQ_DISK_FULL,
+        [NATIVE__CODE__LIMIT] = TQ_LIMIT,
+        [NATIVE__CODE__AFTER_REFUSAL] = TQ_AFTER_REFUSAL,
+        [NATIVE__CODE__ROLLED_BACK] = TQ_ROLLED_BACK,
+        [NATIVE__CODE__NOT_HELD] = TQ_NOT_HELD,
+        [NATIVE__CODE__NOT_FOUND] = TQ_NOT_FOUND,
+        [NATIVE__CODE__IN_USE] = TQ_IN_USE,
+        [NATIVE__CODE__DENIED] = TQ_DENIED,
+        [NATIVE__CODE__FORGOTTEN] = TQ_UNKNOWN,
+    };
+    tq_status status = (size_t)code < COUNT_OF(statuses) ? statuses[code] : TQ_FAILED;
+    return status == TQ_OK && code != NATIVE__CODE__OK ? TQ_FAILED : status; /* a gap in the table */
 }
 
 const char *tq_last_error(void)

@@ -18,6 +18,7 @@ void status_format(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Sets the last error and yields `status`. */
 #define status_set(status, ...) (status_format(__VA_ARGS__), (status))
 #define status_no_memory() status_set(TQ_NO_MEMORY, "out of memory")
+#define status_no_thread() status_set(TQ_NO_MEMORY, "cannot start the client's thread: %m") /* with errno */
 
 /* With this thread's last error, if it is a failure. */
 struct outcome status_keep(tq_status status);

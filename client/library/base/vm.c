@@ -1,6 +1,6 @@
 #include "client/library/base/vm.h"
 
-#include "client/library/base/status.h"
+#include "client/library/base/options.h"
 #include "common/list.h"
 #include "common/text.h"
 
@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#define SCHEME "vm://"
 
 struct offer {
     struct list node;
@@ -30,19 +28,10 @@ static struct offer *find(const char *name)
     return NULL;
 }
 
-static int check_name(const char *name, struct error *err)
-{
-    return text_is_label(name)
-               ? 0
-               : error_set(err, ERR_INVALID, "'%s' is not a name of 1 to %d letters, digits and ._-:", name,
-                           LABEL_MAX);
-}
-
 tq_status tq_vm_offer(const char *name, tq_vm_accept *accept, void *arg)
 {
-    struct error err;
-    if (check_name(name, &err) != 0)
-        return status_set(TQ_INVALID, "%s", err.text);
+    if (options_check_label(name) != TQ_OK)
+        return TQ_INVALID;
     struct offer *offer = calloc(1, sizeof *offer);
     if (offer == NULL)
         return status_no_memory();
@@ -55,7 +44,7 @@ tq_status tq_vm_offer(const char *name, tq_vm_accept *accept, void *arg)
     else
         list_append(&offers, &offer->node);
     pthread_mutex_unlock(&lock);
-    return is_taken ? status_set(TQ_IN_USE, SCHEME "%s is running already", name) : TQ_OK;
+    return is_taken ? status_set(TQ_IN_USE, VM_SCHEME "%s is running already", name) : TQ_OK;
 }
 
 void tq_vm_withdraw(const char *name)
@@ -68,24 +57,13 @@ void tq_vm_withdraw(const char *name)
     free(offer);
 }
 
-bool vm_is_address(const char *text)
-{
-    return strncmp(text, SCHEME, strlen(SCHEME)) == 0;
-}
-
-int vm_parse(struct address *address, const char *text, struct error *err)
-{
-    *address = address_of(text, 0);
-    return check_name(text + strlen(SCHEME), err);
-}
-
 int vm_connect(const struct address *address, int *descriptor, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
         return error_from_errno(err, "connect");
     pthread_mutex_lock(&lock);
-    const struct offer *offer = find(address->host + strlen(SCHEME));
+    const struct offer *offer = find(address->host + strlen(VM_SCHEME));
     bool is_accepted = offer != NULL && offer->accept(offer->arg, ends[1]);
     pthread_mutex_unlock(&lock);
     if (is_accepted) {

@@ -5,8 +5,8 @@
 
 #include <tandemq.h>
 
-bool vm_is_address(const char *text);
-int vm_parse(struct address *address, const char *text, struct error *err);
+#define VM_SCHEME "vm://"
+
 /* Gives a connected, non-blocking descriptor. */
 int vm_connect(const struct address *address, int *descriptor, struct error *err);
 

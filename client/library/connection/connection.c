@@ -33,7 +33,8 @@ struct connection *connection_open(struct connection_pool *pool, const char *gro
     connection->index = pool->count;
     connection->max_message_size = MESSAGE_SIZE_CEILING;
     connection->opened_ms = connection->served_ms = now_of(connection);
-    request_queue_init(&connection->requests);
+    list_init(&connection->requests.pending);
+    connection->requests.next = &connection->requests.pending;
     pool->at[pool->count++] = connection;
     return connection;
 }
@@ -322,12 +323,15 @@ void connection_hurry(struct connection *connection)
         ping(&connection->socket);
 }
 
-tq_status connection_await(struct connection *connection, struct waiter *waiter)
+tq_status connection_await(struct connection *connection, struct request *request)
 {
+    struct waiter waiter;
+    waiter.done = false;
+    request->waiter = &waiter;
     connection_push(connection, true);
-    while (!waiter->done)
+    while (!waiter.done)
         monitor_wait(&connection->pool->monitor);
-    return status_report(&waiter->outcome);
+    return status_report(&waiter.outcome);
 }
 
 void connection_await_through(struct connection *connection, uint64_t number)

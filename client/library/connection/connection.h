@@ -93,8 +93,8 @@ void connection_push(struct connection *connection, bool urgent);
 /* An urgent push, before waiting for settlements too, which the broker otherwise takes its time over. */
 void connection_hurry(struct connection *connection);
 
-/* Writes the request queue, and waits for the outcome of the waiter's request. */
-tq_status connection_await(struct connection *connection, struct waiter *waiter);
+/* Writes the request queue, and waits for the outcome of the request that has just been added. */
+tq_status connection_await(struct connection *connection, struct request *request);
 
 /* Waits until all its requests up to this number have their outcomes. */
 void connection_await_through(struct connection *connection, uint64_t number);

@@ -19,15 +19,14 @@ tq_status connection_pool_open(struct connection_pool *pool, const struct tq_opt
     pthread_cond_init(&pool->monitor.changed, NULL);
     list_init(&pool->outcomes.finished);
     pool->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (pool->wake < 0) {
-        error_from_errno(&err, "cannot start the client's thread");
-        return status_set(TQ_NO_MEMORY, "%s", err.text);
-    }
+    if (pool->wake < 0)
+        return status_no_thread();
     pool->send_memory = pool_new();
     pool->delivery_memory = pool_new();
     if (pool->send_memory == NULL || pool->delivery_memory == NULL)
         return status_no_memory();
-    int rc = options_load_trust(options, &pool->trust, &err);
+    struct tls_files files = {options->tls_cert, options->tls_key, options->tls_ca};
+    int rc = options->uses_tls ? tls_context_for_dialing(&pool->trust, &files, &err) : 0;
     if (rc != 0)
         return status_set(rc == ERR_INVALID ? TQ_INVALID : TQ_FAILED, "%s", err.text);
     pool->only = connection_open(pool, options->group);
@@ -135,9 +134,8 @@ void connection_pool_run_callbacks(struct connection_pool *pool)
     while (!list_is_empty(&outcomes->finished)) {
         struct list due;
         uint64_t due_count = outcomes->callbacks_due;
-        list_insert_before(&outcomes->finished, &due);
-        list_remove(&outcomes->finished);
-        list_init(&outcomes->finished);
+        list_init(&due);
+        list_splice(&due, &outcomes->finished);
         pthread_mutex_unlock(&pool->monitor.lock);
         LIST_FOR_EACH (node, &due) {
             struct request *request = request_of(node);

@@ -1,4 +1,4 @@
-#include "client/library/connection/request.h"
+#include "client/library/connection/request_queue.h"
 
 #include "proto/frame.h"
 
@@ -13,7 +13,7 @@ struct request *request_new(struct pool *pool, Native__Type type, size_t space_s
 struct request *request_new_settle(enum verdict verdict, const char *cause, size_t capacity)
 {
     size_t cause_size = strlen(cause) + 1;
-    size_t size = capacity * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + 2 * cause_size + REQUEST_HEAD_SIZE;
+    size_t size = capacity * (sizeof(uint64_t) + VARINT_SIZE_MAX) + 2 * cause_size + REQUEST_HEAD_SIZE;
     struct request *request = request_new(NULL, NATIVE__TYPE__SETTLE, size);
     if (request == NULL)
         return NULL;

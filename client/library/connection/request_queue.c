@@ -6,12 +6,6 @@ enum {
     WRITE_PARTS_MAX = 512
 };
 
-void request_queue_init(struct request_queue *requests)
-{
-    *requests = (struct request_queue){.next = &requests->pending};
-    list_init(&requests->pending);
-}
-
 void request_queue_add(struct connection *connection, struct request *request)
 {
     struct request_queue *requests = &connection->requests;
@@ -255,19 +249,19 @@ int request_queue_on_done(struct connection *connection, const Native__Done *don
     return error_set(err, ERR_INVALID, "a Done for request %" PRIu64 ", which is not waiting", done->request);
 }
 
-int request_queue_on_subscribed(struct connection *connection, const Native__Subscribed *subscribed,
-                                struct subscription **subscription, struct error *err)
+struct subscription *request_queue_on_subscribed(struct connection *connection,
+                                                 const Native__Subscribed *subscribed)
 {
     struct request_queue *requests = &connection->requests;
     for (struct list *node = requests->pending.next; node != requests->next; node = node->next) {
         struct request *request = request_of(node);
         if (request->type == NATIVE__TYPE__SUBSCRIBE && request->consumer_id == subscribed->subscription) {
-            *subscription = request->subscription;
+            struct subscription *subscription = request->subscription;
             finish_served(connection, request, status_from_code(subscribed->code), subscribed->text);
-            return 0;
+            return subscription;
         }
     }
-    return error_set(err, ERR_INVALID, "a Subscribed that nothing asked for");
+    return NULL;
 }
 
 /* The end of a connection rolls back, requeues and unsubscribes, so such requests have had their effect.

@@ -66,7 +66,7 @@ static int greet(struct search *search, struct contact *broker)
     hello.group = search->state.group;
     hello.user = (char *)search->options->user;
     hello.password = (char *)search->options->password;
-    if (!vm_is_address(broker->address.host))
+    if (!text_begins_with(broker->address.host, VM_SCHEME))
         return frame_socket_open(socket, &native_protocol, &broker->address, search->trust,
                                  NATIVE__TYPE__HELLO, &hello, &broker->reason);
     int rc = vm_connect(&broker->address, &descriptor, &broker->reason);

@@ -56,29 +56,25 @@ void transaction_on_lost(struct connection *connection)
 
 tq_status transaction_begin(struct connection_pool *pool)
 {
-    tq_status status = status_report(&pool->failure);
-    if (status == TQ_OK && (pool->transaction.open || pool->transaction.ending))
-        status = status_set(TQ_INVALID, "the client is in a transaction already");
-    if (status == TQ_OK) {
-        struct request *last = request_new(NULL, NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
-        pool->transaction = (struct transaction){
-            .open = last != NULL, .last = last, .begun_after = pool->outcomes.last_number};
-        status = last == NULL ? status_no_memory() : TQ_OK;
-    }
-    return status;
+    if (!connection_pool_is_running(pool))
+        return status_report(&pool->failure);
+    if (pool->transaction.open || pool->transaction.ending)
+        return status_set(TQ_INVALID, "the client is in a transaction already");
+    struct request *last = request_new(NULL, NATIVE__TYPE__COMMIT, REQUEST_HEAD_SIZE);
+    pool->transaction =
+        (struct transaction){.open = last != NULL, .last = last, .begun_after = pool->outcomes.last_number};
+    return last == NULL ? status_no_memory() : TQ_OK;
 }
 
 static tq_status tell_broker(struct connection_pool *pool, struct request *request, Native__Type type)
 {
     struct connection *connection = pool->transaction.connection;
-    struct waiter waiter = {0};
-    request->waiter = &waiter;
     if (type == NATIVE__TYPE__COMMIT)
         request->sequence = ++connection->requests.last_sequence;
     request_queue_add(connection, request);
     request_encode_ending(request, type);
     pool->transaction.ending = true;
-    tq_status status = connection_await(connection, &waiter);
+    tq_status status = connection_await(connection, request);
     pool->transaction.ending = false;
     return status;
 }

@@ -5,13 +5,19 @@
 
 #include <stdlib.h>
 
-static int on_subscribed(struct connection *connection, const Native__Subscribed *answer, struct error *err)
+static int on_subscribed(struct consumers *consumers, struct connection *connection,
+                         const Native__Subscribed *answer, struct error *err)
 {
-    struct subscription *subscription = NULL;
-    int rc = request_queue_on_subscribed(connection, answer, &subscription, err);
-    if (rc == 0)
-        subscription_on_subscribed(subscription, answer);
-    return rc;
+    bool is_resuming = connection->state == CONNECTION_RESUMING;
+    struct subscription *subscription = is_resuming
+                                            ? subscription_find(consumers, connection, answer->subscription)
+                                            : request_queue_on_subscribed(connection, answer);
+    if (subscription == NULL || (is_resuming && !subscription->resuming))
+        return error_set(err, ERR_INVALID, "a Subscribed that nothing asked for");
+    if (is_resuming)
+        subscription_on_resumed(subscription, answer);
+    subscription_on_subscribed(subscription, answer);
+    return 0;
 }
 
 static int on_frame(void *consumers, struct connection *connection, const struct frame *frame,
@@ -23,9 +29,7 @@ static int on_frame(void *consumers, struct connection *connection, const struct
     case NATIVE__TYPE__BROWSED:
         return subscriptions_on_browsed(consumers, connection, frame->header, err);
     case NATIVE__TYPE__SUBSCRIBED:
-        return connection->state == CONNECTION_RESUMING
-                   ? subscriptions_on_resumed(consumers, connection, frame->header, err)
-                   : on_subscribed(connection, frame->header, err);
+        return on_subscribed(consumers, connection, frame->header, err);
     default:
         return error_set(err, ERR_INVALID, "an unexpected frame of type %u", frame->type);
     }
@@ -87,15 +91,13 @@ static tq_status unsubscribe(struct subscription *subscription)
     if (subscription->consumer->options.browse)
         unacked_clear(&subscription->unacked);
     size_t count = subscription->unacked.count;
-    size_t size = count * (sizeof(uint64_t) + ENCODED_ID_SIZE_MAX) + REQUEST_HEAD_SIZE;
+    size_t size = count * (sizeof(uint64_t) + VARINT_SIZE_MAX) + REQUEST_HEAD_SIZE;
     struct request *request = request_new(NULL, NATIVE__TYPE__UNSUBSCRIBE, size);
     if (request == NULL) {
         shutdown(connection->socket.descriptor, SHUT_RDWR); /* a reconnect ends the subscription too */
         return TQ_OK;
     }
-    struct waiter waiter = {0};
     request->subscription = subscription;
-    request->waiter = &waiter;
     request->frame = (uint8_t *)unacked_copy_ids(&subscription->unacked, request->space);
     request_queue_add(connection, request);
     Native__Unsubscribe header = NATIVE__UNSUBSCRIBE__INIT;
@@ -104,16 +106,7 @@ static tq_status unsubscribe(struct subscription *subscription)
     header.n_seen = count;
     header.seen = request->space;
     request_encode(request, &header);
-    return connection_await(connection, &waiter);
-}
-
-static tq_status close_subscription(struct subscription *subscription)
-{
-    connection_hurry(subscription->connection);
-    while (subscription->settling_count > 0 || subscription->is_asking ||
-           subscription->connection->state == CONNECTION_RESUMING)
-        monitor_wait(&subscription->connection->pool->monitor);
-    return unsubscribe(subscription);
+    return connection_await(connection, request);
 }
 
 static void close_subscriptions(tq_consumer *consumer, bool only_served, struct outcome *outcome)
@@ -122,7 +115,11 @@ static void close_subscriptions(tq_consumer *consumer, bool only_served, struct 
         struct subscription *subscription = consumer->subscriptions[i];
         if (subscription == NULL || (only_served && !connection_is_served(subscription->connection)))
             continue;
-        tq_status status = close_subscription(subscription);
+        connection_hurry(subscription->connection);
+        while (subscription->settling_count > 0 || subscription->is_asking ||
+               subscription->connection->state == CONNECTION_RESUMING)
+            monitor_wait(&consumer->pool->monitor);
+        tq_status status = unsubscribe(subscription);
         if (outcome->status == TQ_OK)
             *outcome = status_keep(status);
     }
@@ -183,15 +180,6 @@ static tq_status subscribe(struct connection_pool *pool, tq_consumer *consumer)
     return consumer->failure.status == TQ_INTERRUPTED ? TQ_OK : status_report(&consumer->failure);
 }
 
-static tq_status check_stream_fit(const tq_consumer_options *options)
-{
-    if (options->durable.client_id[0] != '\0')
-        return status_set(TQ_INVALID, "a consumer group has no client id");
-    if (options->durable.name[0] != '\0' && options->partition != 0)
-        return status_set(TQ_INVALID, "the members of a consumer group cannot choose their partitions");
-    return TQ_OK;
-}
-
 static tq_status check_fit(struct destination destination, const tq_consumer_options *options)
 {
     bool is_queue = destination.kind == NATIVE__KIND__QUEUE;
@@ -209,7 +197,11 @@ static tq_status check_fit(struct destination destination, const tq_consumer_opt
         return status_set(TQ_INVALID, "a browser cannot be exclusive");
     if (!is_stream && (options->start != TQ_START_FIRST || options->partition != 0))
         return status_set(TQ_INVALID, "only a stream has partitions and a place to start");
-    return is_stream ? check_stream_fit(options) : TQ_OK;
+    if (is_stream && options->durable.client_id[0] != '\0')
+        return status_set(TQ_INVALID, "a consumer group has no client id");
+    if (options->durable.name[0] != '\0' && options->partition != 0)
+        return status_set(TQ_INVALID, "the members of a consumer group cannot choose their partitions");
+    return TQ_OK;
 }
 
 tq_status consumers_open(struct consumers *consumers, const char *destination_text,
@@ -218,13 +210,10 @@ tq_status consumers_open(struct consumers *consumers, const char *destination_te
     struct destination destination;
     struct connection_pool *pool = consumers->pool;
     *opened = NULL;
-    tq_status status = monitor_may_wait(&pool->monitor);
-    if (status == TQ_OK)
-        status = destination_parse(&destination, destination_text);
-    if (status == TQ_OK)
-        status = check_fit(destination, options);
-    if (status != TQ_OK)
-        return status;
+    if (monitor_may_wait(&pool->monitor) != TQ_OK ||
+        destination_parse(&destination, destination_text) != TQ_OK ||
+        check_fit(destination, options) != TQ_OK)
+        return TQ_INVALID;
     tq_consumer *consumer = consumer_new(consumers, &destination, options);
     if (consumer == NULL)
         return status_no_memory();
@@ -253,15 +242,13 @@ static tq_status forget(struct connection *connection, struct durable_name *dura
     struct request *request = request_new(NULL, NATIVE__TYPE__FORGET, REQUEST_HEAD_SIZE + sizeof *durable);
     if (request == NULL)
         return status_no_memory();
-    struct waiter waiter = {0};
-    request->waiter = &waiter;
     request_queue_add(connection, request);
     Native__Forget header = NATIVE__FORGET__INIT;
     header.request = request->number;
     header.durable = durable->name;
     header.client_id = durable->client_id;
     request_encode(request, &header);
-    return connection_await(connection, &waiter);
+    return connection_await(connection, request);
 }
 
 tq_status consumers_unsubscribe(struct consumers *consumers, const char *name, const char *client_id)

@@ -4,8 +4,24 @@
 #pragma once
 
 #include "client/library/consumer/options.h"
-#include "client/library/consumer/unacked.h"
 #include "client/library/routing/balancer.h"
+
+struct unacked_entry {
+    uint64_t receipt;
+    uint64_t id;
+    bool removed;
+};
+
+/* The messages that the application has received through one subscription and not settled, oldest first.
+ * Each has a receipt, which only ever rises. The caller bounds their number. A zeroed one is empty. Entries
+ * from `first` to `end` are in use, but some of them may be removed. */
+struct unacked {
+    struct unacked_entry *entries;
+    size_t first;
+    size_t end;
+    size_t capacity;
+    size_t count; /* not removed */
+};
 
 /* It stays until its consumer is closed. */
 struct subscription {
@@ -114,6 +130,19 @@ void subscriptions_on_lost(void *arg, struct connection *connection);
  * `resuming_count`. */
 int subscriptions_resume(void *arg, struct connection *connection, struct error *err);
 
-/* Forgets the messages that could not be claimed. */
-int subscriptions_on_resumed(struct consumers *consumers, struct connection *connection,
-                             const Native__Subscribed *subscribed, struct error *err);
+/* The answer to that. Forgets the messages that could not be claimed. */
+void subscription_on_resumed(struct subscription *subscription, const Native__Subscribed *subscribed);
+
+/* In unacked.c. The receipt must be above all earlier ones. False if memory runs out. */
+bool unacked_add(struct unacked *unacked, uint64_t receipt, uint64_t id);
+
+/* The index of the first entry with a higher receipt, or `end`. */
+size_t unacked_after(const struct unacked *unacked, uint64_t receipt);
+
+/* Leaves other entries' indexes as they are. */
+void unacked_remove(struct unacked *unacked, size_t index);
+
+/* Writes the `count` ids, and returns the place after them. */
+uint64_t *unacked_copy_ids(const struct unacked *unacked, uint64_t *out);
+
+void unacked_clear(struct unacked *unacked);

@@ -152,12 +152,9 @@ static void prune_unacked(struct connection *connection, struct unacked *unacked
     }
 }
 
-int subscriptions_on_resumed(struct consumers *consumers, struct connection *connection,
-                             const Native__Subscribed *subscribed, struct error *err)
+void subscription_on_resumed(struct subscription *subscription, const Native__Subscribed *subscribed)
 {
-    struct subscription *subscription = subscription_find(consumers, connection, subscribed->subscription);
-    if (subscription == NULL || !subscription->resuming)
-        return error_set(err, ERR_INVALID, "a Subscribed that nothing asked for");
+    struct connection *connection = subscription->connection;
     subscription->resuming = false;
     connection->resuming_count--;
     sort_ids(subscribed->gone, subscribed->n_gone);
@@ -170,6 +167,4 @@ int subscriptions_on_resumed(struct consumers *consumers, struct connection *con
         subscription->consumer->has_gap = true;
         pthread_cond_broadcast(&subscription->consumer->arrived);
     }
-    subscription_on_subscribed(subscription, subscribed);
-    return 0;
 }

@@ -69,7 +69,7 @@ tq_status subscription_renew_browse(struct subscription *subscription)
                           (struct settlement){VERDICT_BROWSED, "", false});
 }
 
-static tq_status check(const tq_consumer *consumer, const tq_message *message, struct settlement how)
+static tq_status check(const tq_consumer *consumer, struct settlement how)
 {
     if (consumer->options.browse)
         return status_set(TQ_INVALID, "a browser's messages cannot be settled");
@@ -82,15 +82,6 @@ static tq_status check(const tq_consumer *consumer, const tq_message *message, s
     if (consumer->kind == NATIVE__KIND__STREAM && how.verdict == VERDICT_ACKNOWLEDGE &&
         consumer->pool->transaction.open)
         return status_set(TQ_INVALID, "a stream's messages cannot be acknowledged in a transaction");
-    const struct subscription *subscription = consumer_subscription(consumer, message->connection_index);
-    size_t end = subscription != NULL ? unacked_after(&subscription->unacked, message->receipt) : 0;
-    const struct unacked_entry *entry = subscription != NULL && end > subscription->unacked.first
-                                            ? &subscription->unacked.entries[end - 1]
-                                            : NULL;
-    if (entry == NULL || entry->removed || entry->receipt != message->receipt || entry->id != message->id)
-        return status_set(TQ_NOT_HELD,
-                          "message %" PRIu64 " is settled already, or left this consumer in a failover",
-                          message->id);
     return TQ_OK;
 }
 
@@ -109,14 +100,20 @@ static tq_status settle_through(tq_consumer *consumer, uint64_t receipt, struct 
 
 static tq_status settle(tq_consumer *consumer, const tq_message *message, struct settlement how)
 {
-    tq_status status = check(consumer, message, how);
+    tq_status status = check(consumer, how);
     if (status != TQ_OK)
         return status;
-    if (how.is_through)
-        return settle_through(consumer, message->receipt, how);
     struct subscription *subscription = consumer_subscription(consumer, message->connection_index);
-    size_t end = unacked_after(&subscription->unacked, message->receipt);
-    return settle_entries(subscription, end - 1, end, how);
+    size_t end = subscription != NULL ? unacked_after(&subscription->unacked, message->receipt) : 0;
+    const struct unacked_entry *entry = subscription != NULL && end > subscription->unacked.first
+                                            ? &subscription->unacked.entries[end - 1]
+                                            : NULL;
+    if (entry == NULL || entry->removed || entry->receipt != message->receipt || entry->id != message->id)
+        return status_set(TQ_NOT_HELD,
+                          "message %" PRIu64 " is settled already, or left this consumer in a failover",
+                          message->id);
+    return how.is_through ? settle_through(consumer, message->receipt, how)
+                          : settle_entries(subscription, end - 1, end, how);
 }
 
 static tq_status lock_and_settle(tq_consumer *consumer, const tq_message *message, struct settlement how)

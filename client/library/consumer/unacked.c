@@ -1,4 +1,4 @@
-#include "client/library/consumer/unacked.h"
+#include "client/library/consumer/consumer.h"
 
 #include "common/check.h"
 

@@ -20,8 +20,6 @@ struct tq_listener_options {
     tq_trouble_fn *on_trouble;
 };
 
-extern const struct tq_listener_options default_listener_options;
-
 /* Once its thread runs, all of it belongs to that, except that the listener's lock guards changes of
  * `client`. */
 struct listener_worker {

@@ -1,4 +1,4 @@
-#include "client/library/message/body_marks.h"
+#include "client/library/message/message.h"
 
 #include "common/check.h"
 

@@ -13,43 +13,41 @@ static const char *const prefixes[] = {
     [NATIVE__KIND__STREAM] = "stream:",
 };
 
-static bool has_kind(const char *text)
+/* The number of prefixes if it has none of them. */
+static size_t kind_of(const char *text)
 {
-    for (size_t kind = 0; kind < COUNT_OF(prefixes); kind++)
-        if (strncmp(text, prefixes[kind], strlen(prefixes[kind])) == 0)
-            return true;
-    return false;
+    size_t kind = 0;
+    while (kind < COUNT_OF(prefixes) && !text_begins_with(text, prefixes[kind]))
+        kind++;
+    return kind;
 }
 
 /* The broker would take either slip as a part of a queue's name. */
-static tq_status check_parts(const char *text, const char *name)
+static bool is_misspelt(const char *name)
 {
-    bool is_misspelt = strncmp(name, "//", 2) == 0;
     for (const char *part = strchr(name, ','); part != NULL; part = strchr(part, ',')) {
         part += strspn(part, ", ");
-        is_misspelt |= has_kind(part) && strncmp(strchr(part, ':'), "://", 3) != 0;
+        if (kind_of(part) < COUNT_OF(prefixes) && !text_begins_with(strchr(part, ':'), "://"))
+            return true;
     }
-    return is_misspelt
-               ? status_set(
-                     TQ_INVALID,
-                     "'%.100s' is not a destination; write queue:a, or for several queue:a,b,topic://c", text)
-               : TQ_OK;
+    return text_begins_with(name, "//");
 }
 
 tq_status destination_parse(struct destination *destination, const char *text)
 {
-    for (size_t kind = 0; kind < COUNT_OF(prefixes); kind++) {
-        size_t size = strlen(prefixes[kind]);
-        if (strncmp(text, prefixes[kind], size) != 0)
-            continue;
-        *destination = (struct destination){(Native__Kind)kind, text + size};
-        if (!text_is_printable(destination->name, DESTINATION_NAME_MAX))
-            return status_set(TQ_INVALID, "a destination's name must be 1 to %d bytes of printable UTF-8",
-                              DESTINATION_NAME_MAX);
-        return check_parts(text, destination->name);
-    }
-    return status_set(TQ_INVALID,
-                      "'%.100s' is not a destination; write queue:NAME, topic:NAME or stream:NAME", text);
+    size_t kind = kind_of(text);
+    if (kind == COUNT_OF(prefixes))
+        return status_set(TQ_INVALID,
+                          "'%.100s' is not a destination; write queue:NAME, topic:NAME or stream:NAME", text);
+    *destination = (struct destination){(Native__Kind)kind, text + strlen(prefixes[kind])};
+    if (!text_is_printable(destination->name, DESTINATION_NAME_MAX))
+        return status_set(TQ_INVALID, "a destination's name must be 1 to %d bytes of printable UTF-8",
+                          DESTINATION_NAME_MAX);
+    if (is_misspelt(destination->name))
+        return status_set(TQ_INVALID,
+                          "'%.100s' is not a destination; write queue:a, or for several queue:a,b,topic://c",
+                          text);
+    return TQ_OK;
 }
 
 /* A later broker may know more kinds. */
@@ -70,11 +68,10 @@ char *destination_write(char *out, struct destination destination)
 
 static bool is_virtual_topic_queue(const char *name)
 {
-    const char *rest =
-        strncmp(name, "Consumer.", strlen("Consumer.")) == 0 ? name + strlen("Consumer.") : NULL;
+    const char *rest = text_begins_with(name, "Consumer.") ? name + strlen("Consumer.") : NULL;
     if (rest == NULL || ((rest[0] == '*' || rest[0] == '>') && rest[1] == '.'))
         return false;
-    return strncmp(strchrnul(rest, '.'), ".VirtualTopic.", strlen(".VirtualTopic.")) == 0;
+    return text_begins_with(strchrnul(rest, '.'), ".VirtualTopic.");
 }
 
 static bool has_wildcard(const char *name)

@@ -3,36 +3,23 @@
 #include "common/text.h"
 #include "proto/limits.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum {
     PROPERTY_NAME_MAX = 255
 };
 
-static void *allocate(void *exhausted, size_t size)
-{
-    void *memory = malloc(size);
-    if (memory == NULL)
-        *(bool *)exhausted = true;
-    return memory;
-}
-
-static void release(void *exhausted, void *memory)
-{
-    (void)exhausted;
-    free(memory);
-}
-
 static tq_status decode(tq_message *message)
 {
-    bool exhausted = false;
-    ProtobufCAllocator allocator = {allocate, release, &exhausted};
-    if (message->decoded == NULL)
-        message->decoded =
-            native__properties__unpack(&allocator, message->properties.size, message->properties.data);
     if (message->decoded != NULL)
         return TQ_OK;
-    return exhausted ? status_no_memory() : status_set(TQ_INVALID, "the message's properties are malformed");
+    errno = 0; /* which only malloc sets */
+    message->decoded = native__properties__unpack(NULL, message->properties.size, message->properties.data);
+    if (message->decoded != NULL)
+        return TQ_OK;
+    return errno == ENOMEM ? status_no_memory()
+                           : status_set(TQ_INVALID, "the message's properties are malformed");
 }
 
 static size_t index_of(const Native__Properties *properties, const char *name)
@@ -69,90 +56,71 @@ static tq_status encode(tq_message *message, const Native__Properties *propertie
     return TQ_OK;
 }
 
-static tq_status set(tq_message *message, Native__Property *property)
+/* Of `property` only the value is filled. */
+static tq_status set(tq_message *message, const char *name, Native__Property__ValueCase type,
+                     Native__Property property)
 {
-    if (!text_is_printable(property->name, PROPERTY_NAME_MAX))
+    property.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&native__property__descriptor);
+    property.name = (char *)name;
+    property.value_case = type;
+    if (!text_is_printable(name, PROPERTY_NAME_MAX))
         return status_set(TQ_INVALID, "a property's name must be 1 to %d bytes of printable UTF-8",
                           PROPERTY_NAME_MAX);
     tq_status status = decode(message);
     if (status != TQ_OK)
         return status;
     const Native__Properties *old = message->decoded;
-    size_t index = index_of(old, property->name);
+    size_t index = index_of(old, name);
     Native__Properties changed = NATIVE__PROPERTIES__INIT;
     changed.n_items = MAXIMUM(old->n_items, index + 1);
     changed.items = calloc(changed.n_items, sizeof(Native__Property *));
     if (changed.items == NULL)
         return status_no_memory();
     for (size_t i = 0; i < changed.n_items; i++)
-        changed.items[i] = i == index ? property : old->items[i];
+        changed.items[i] = i == index ? &property : old->items[i];
     status = encode(message, &changed);
     free(changed.items);
     return status;
 }
 
-static Native__Property property_of(const char *name, Native__Property__ValueCase type)
-{
-    Native__Property property = NATIVE__PROPERTY__INIT;
-    property.name = (char *)name;
-    property.value_case = type;
-    return property;
-}
-
 tq_status tq_message_set_text(tq_message *message, const char *name, const char *value)
 {
-    Native__Property property = property_of(name, NATIVE__PROPERTY__VALUE_TEXT);
-    property.text = (char *)value;
-    return set(message, &property);
+    return set(message, name, NATIVE__PROPERTY__VALUE_TEXT, (Native__Property){.text = (char *)value});
 }
 
 tq_status tq_message_set_integer(tq_message *message, const char *name, int64_t value)
 {
-    Native__Property property = property_of(name, NATIVE__PROPERTY__VALUE_INTEGER);
-    property.integer = value;
-    return set(message, &property);
+    return set(message, name, NATIVE__PROPERTY__VALUE_INTEGER, (Native__Property){.integer = value});
 }
 
 tq_status tq_message_set_real(tq_message *message, const char *name, double value)
 {
-    Native__Property property = property_of(name, NATIVE__PROPERTY__VALUE_REAL);
-    property.real = value;
-    return set(message, &property);
+    return set(message, name, NATIVE__PROPERTY__VALUE_REAL, (Native__Property){.real = value});
 }
 
 tq_status tq_message_set_flag(tq_message *message, const char *name, bool value)
 {
-    Native__Property property = property_of(name, NATIVE__PROPERTY__VALUE_FLAG);
-    property.flag = value;
-    return set(message, &property);
+    return set(message, name, NATIVE__PROPERTY__VALUE_FLAG, (Native__Property){.flag = value});
 }
 
 tq_status tq_message_set_data(tq_message *message, const char *name, const void *data, size_t size)
 {
-    Native__Property property = property_of(name, NATIVE__PROPERTY__VALUE_DATA);
-    property.data = (ProtobufCBinaryData){size, size > 0 ? (uint8_t *)data : message->payload};
-    return set(message, &property);
+    return set(message, name, NATIVE__PROPERTY__VALUE_DATA,
+               (Native__Property){.data = {size, size > 0 ? (uint8_t *)data : message->payload}});
 }
 
 static tq_type type_of(const Native__Property *property)
 {
-    switch (property->value_case) {
-    case NATIVE__PROPERTY__VALUE_TEXT:
-        return TQ_TYPE_TEXT;
-    case NATIVE__PROPERTY__VALUE_INTEGER:
-        return TQ_TYPE_INTEGER;
-    case NATIVE__PROPERTY__VALUE_REAL:
-        return TQ_TYPE_REAL;
-    case NATIVE__PROPERTY__VALUE_FLAG:
-        return TQ_TYPE_FLAG;
-    case NATIVE__PROPERTY__VALUE_DATA:
-        return TQ_TYPE_DATA;
-    default:
-        return TQ_TYPE_OTHER;
-    }
+    static const tq_type types[] = {
+        [NATIVE__PROPERTY__VALUE_TEXT] = TQ_TYPE_TEXT, [NATIVE__PROPERTY__VALUE_INTEGER] = TQ_TYPE_INTEGER,
+        [NATIVE__PROPERTY__VALUE_REAL] = TQ_TYPE_REAL, [NATIVE__PROPERTY__VALUE_FLAG] = TQ_TYPE_FLAG,
+        [NATIVE__PROPERTY__VALUE_DATA] = TQ_TYPE_DATA,
+    };
+    return (size_t)property->value_case < COUNT_OF(types) ? types[property->value_case] : TQ_TYPE_OTHER;
 }
 
-static tq_status get(tq_message *message, const char *name, tq_type type, const Native__Property **property)
+/* Copies the value, which has that size if it has that type. */
+static tq_status get(tq_message *message, const char *name, tq_type type, void *value, size_t size)
 {
     tq_status status = decode(message);
     if (status != TQ_OK)
@@ -160,54 +128,40 @@ static tq_status get(tq_message *message, const char *name, tq_type type, const 
     size_t index = index_of(message->decoded, name);
     if (index == message->decoded->n_items)
         return status_set(TQ_NOT_FOUND, "the message has no property '%s'", name);
-    *property = message->decoded->items[index];
-    return type_of(*property) == type ? TQ_OK
-                                      : status_set(TQ_INVALID, "property '%s' has another type", name);
+    const Native__Property *property = message->decoded->items[index];
+    if (type_of(property) != type)
+        return status_set(TQ_INVALID, "property '%s' has another type", name);
+    memcpy(value, &property->data, size); /* the union's largest member */
+    return TQ_OK;
 }
 
 tq_status tq_message_get_text(tq_message *message, const char *name, const char **value)
 {
-    const Native__Property *property = NULL;
-    tq_status status = get(message, name, TQ_TYPE_TEXT, &property);
-    if (status == TQ_OK)
-        *value = property->text;
-    return status;
+    return get(message, name, TQ_TYPE_TEXT, value, sizeof *value);
 }
 
 tq_status tq_message_get_integer(tq_message *message, const char *name, int64_t *value)
 {
-    const Native__Property *property = NULL;
-    tq_status status = get(message, name, TQ_TYPE_INTEGER, &property);
-    if (status == TQ_OK)
-        *value = property->integer;
-    return status;
+    return get(message, name, TQ_TYPE_INTEGER, value, sizeof *value);
 }
 
 tq_status tq_message_get_real(tq_message *message, const char *name, double *value)
 {
-    const Native__Property *property = NULL;
-    tq_status status = get(message, name, TQ_TYPE_REAL, &property);
-    if (status == TQ_OK)
-        *value = property->real;
-    return status;
+    return get(message, name, TQ_TYPE_REAL, value, sizeof *value);
 }
 
 tq_status tq_message_get_flag(tq_message *message, const char *name, bool *value)
 {
-    const Native__Property *property = NULL;
-    tq_status status = get(message, name, TQ_TYPE_FLAG, &property);
-    if (status == TQ_OK)
-        *value = property->flag;
-    return status;
+    return get(message, name, TQ_TYPE_FLAG, value, sizeof *value);
 }
 
 tq_status tq_message_get_data(tq_message *message, const char *name, const void **data, size_t *size)
 {
-    const Native__Property *property = NULL;
-    tq_status status = get(message, name, TQ_TYPE_DATA, &property);
+    ProtobufCBinaryData value;
+    tq_status status = get(message, name, TQ_TYPE_DATA, &value, sizeof value);
     if (status == TQ_OK) {
-        *size = property->data.len;
-        *data = *size > 0 ? property->data.data : message->payload;
+        *size = value.len;
+        *data = *size > 0 ? value.data : message->payload;
     }
     return status;
 }

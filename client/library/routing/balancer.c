@@ -14,11 +14,6 @@ void balancer_init(struct balancer *balancer, struct connection_pool *pool)
     route_cache_init(&balancer->cache);
 }
 
-void balancer_release(struct balancer *balancer)
-{
-    route_cache_release(&balancer->cache);
-}
-
 struct connection *balancer_connect(struct balancer *balancer, struct broker_group *group)
 {
     if (group->connection == NULL &&

@@ -4,7 +4,25 @@
 #pragma once
 
 #include "client/library/connection/pool.h"
-#include "client/library/routing/route_watch.h"
+#include "client/library/routing/route_cache.h"
+
+/* A standing connection to one name server, which pushes the broker groups and the routes into a cache. Its
+ * owner sets the first four fields, and closes the socket. */
+struct route_watch {
+    struct route_cache *cache;
+    const struct address_list *nameservers;
+    struct ssl_ctx_st *trust;
+    size_t server; /* the one in use */
+
+    struct frame_socket socket;
+    struct error reason; /* why the last connection ended */
+    size_t failures;     /* in a row */
+    bool awaits_answer;
+    uint64_t now_ms; /* of the last step */
+    uint64_t dialed_ms;
+    uint64_t retry_ms;
+    uint64_t asked_ms;
+};
 
 struct balancer {
     struct connection_pool *pool;
@@ -21,7 +39,6 @@ struct pick {
 };
 
 void balancer_init(struct balancer *balancer, struct connection_pool *pool);
-void balancer_release(struct balancer *balancer);
 
 /* On the I/O thread. */
 void balancer_step(struct balancer *balancer);
@@ -38,3 +55,19 @@ tq_status balancer_pick(struct balancer *balancer, struct destination destinatio
                         struct pick *pick);
 /* The default group. */
 tq_status balancer_pick_default(struct balancer *balancer, struct pick *pick);
+
+/* In producer.c. As tq_send if it is to `wait`, and else as tq_send_async. It takes the client's lock itself.
+ */
+tq_status producer_send(struct balancer *balancer, const char *destination, const tq_message *message,
+                        tq_outcome_fn *on_outcome, void *arg, bool wait);
+
+/* In route_watch.c. True if a new layout has come. */
+bool route_watch_step(struct route_watch *watch, uint64_t now_ms);
+/* Leaves this name server for the next. */
+void route_watch_move_on(struct route_watch *watch);
+
+/* The route is about to be freed. */
+void route_watch_forget(struct route_watch *watch, const struct route *route);
+
+/* Returns TQ_UNAVAILABLE, and says why the groups or a route are not known. */
+tq_status route_watch_explain(const struct route_watch *watch);

@@ -1,6 +1,6 @@
-#include "client/library/routing/producer.h"
-
+/* Sending. */
 #include "client/library/message/message.h"
+#include "client/library/routing/balancer.h"
 
 /* The payload is copied before the lock is taken. The frame's head goes in front of it later, when the
  * sequence is known. */
@@ -115,18 +115,6 @@ static void enqueue(struct connection *connection, struct request *request, Nati
     request_queue_add(connection, request);
 }
 
-static tq_status send_and_wait(struct connection *connection, struct request *request, Native__Send *send)
-{
-    struct waiter waiter;
-    waiter.done = false;
-    request->waiter = &waiter;
-    enqueue(connection, request, send);
-    tq_status status = connection_await(connection, &waiter);
-    if (connection->requests.refused == send->sequence)
-        connection->requests.refusal_told = send->sequence;
-    return status;
-}
-
 /* Needs the lock, and takes the request over. */
 static tq_status submit(struct balancer *balancer, struct request *request, Native__Send *send, bool wait)
 {
@@ -140,12 +128,16 @@ static tq_status submit(struct balancer *balancer, struct request *request, Nati
         pool_give(request);
         return status;
     }
-    if (wait && !transaction->open)
-        return send_and_wait(connection, request, send);
     bool is_alone = list_is_empty(&connection->requests.pending) && !transaction->open;
     enqueue(connection, request, send);
-    connection_push(connection, is_alone);
-    return TQ_OK;
+    if (!wait || transaction->open) {
+        connection_push(connection, is_alone);
+        return TQ_OK;
+    }
+    status = connection_await(connection, request);
+    if (connection->requests.refused == send->sequence)
+        connection->requests.refusal_told = send->sequence;
+    return status;
 }
 
 tq_status producer_send(struct balancer *balancer, const char *destination, const tq_message *message,

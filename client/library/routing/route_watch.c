@@ -1,4 +1,4 @@
-#include "client/library/routing/route_watch.h"
+#include "client/library/routing/balancer.h"
 
 enum {
     KEEP_ALIVE_MS = 2000,
