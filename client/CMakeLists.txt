@@ -37,9 +37,8 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tandemq.pc DESTINATION ${CMAKE_INSTALL
 tandemq_program(tandemq
   SOURCES cli/cli.c cli/main.c
           cli/bench/bench.c cli/bench/body.c cli/bench/producer.c cli/bench/report.c cli/bench/subscriber.c
-          cli/manage/backup.c cli/manage/clients.c cli/manage/definitions.c cli/manage/destinations.c
-          cli/manage/listing.c cli/manage/operate.c cli/manage/status.c cli/manage/streams.c cli/manage/users.c
-          cli/manage/workflows.c
+          cli/manage/backup.c cli/manage/definitions.c cli/manage/destinations.c cli/manage/listing.c
+          cli/manage/lists.c cli/manage/operate.c cli/manage/status.c cli/manage/users.c cli/manage/workflows.c
           cli/messages/json.c cli/messages/lines.c cli/messages/receive.c cli/messages/send.c
   LINKS client_objects client_cluster common_options)
 

@@ -40,9 +40,9 @@ static void update_interest(struct conn *conn)
         socket_want(conn->socket, !conn->paused, conn->write_blocked);
 }
 
-static void report_end(struct conn *conn, int rc, const struct error *err)
+static void report_end(struct conn *conn, const struct error *err)
 {
-    conn->handler->on_end(conn->arg, rc == ERR_NOT_FOUND, err->text);
+    conn->handler->on_end(conn->arg, err->text);
     ASSERT(conn->socket == NULL);
 }
 
@@ -91,7 +91,7 @@ static bool receive(struct conn *conn)
     size_t done = 0;
     int rc = socket_read(conn->socket, place, READ_SIZE, &done, &err);
     if (rc != 0)
-        report_end(conn, rc, &err);
+        report_end(conn, &err);
     if (rc != 0 || done == 0)
         return false;
     conn->bytes_read += done;
@@ -120,7 +120,7 @@ static void flush_now(void *arg)
         while (conn->socket != NULL && !conn->paused && conn->bytes_sent > 0 && receive(conn)) {
         }
         if (conn->socket != NULL)
-            report_end(conn, rc, &err);
+            report_end(conn, &err);
         return;
     }
     update_interest(conn);

@@ -14,7 +14,7 @@ struct conn_handler {
     /* Optional: some output went out. */
     void (*on_sent)(void *arg);
     /* The stream ended or failed. The handler must call conn_close. */
-    void (*on_end)(void *arg, bool orderly, const char *reason);
+    void (*on_end)(void *arg, const char *reason);
 };
 
 /* Owns the socket. */

@@ -12,6 +12,7 @@ enum {
     OPTIONS_MAX = 64,
     OPTION_ARGUMENTS_MAX = 4,
     OPTION_TEXT_MAX = 2048,
+    OPTION_LINE_MAX = OPTION_TEXT_MAX + 80, /* holds what options_format writes */
 };
 
 struct option_spec;

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define OPTION_LINE_MAX (OPTION_TEXT_MAX + 80)
-
 int program_need_credential(const struct program_options *options, bool is_given, const char *option,
                             struct error *err)
 {
@@ -115,15 +113,4 @@ void program_configure(const struct program *program, int argc, char **argv, voi
         puts("the configuration is valid");
     if (common->print_config || common->check_config)
         exit(EXIT_SUCCESS);
-}
-
-void program_describe(const struct program *program, const void *config, char *out, size_t capacity)
-{
-    char line[OPTION_LINE_MAX];
-    snprintf(out, capacity, "%s %s", program->name, TANDEMQ_VERSION);
-    for (size_t i = 0; i < program->options.count; i++) {
-        size_t used = strlen(out);
-        if (options_format(&program->options.specs[i], config, line, sizeof line))
-            snprintf(out + used, capacity - used, "%s %s", i == 0 ? ":" : ";", line);
-    }
 }

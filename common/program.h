@@ -80,8 +80,5 @@ int program_need_credential(const struct program_options *options, bool is_given
 int program_load_tls(const struct program_options *options, struct ssl_ctx_st **accepting,
                      struct ssl_ctx_st **dialing, struct error *err);
 
-/* The effective configuration, as one line for the log. */
-void program_describe(const struct program *program, const void *config, char *out, size_t capacity);
-
 /* Prints "name: text" to standard error, escaped, and returns `status`. */
 int program_fail(const struct program *program, const struct error *err, int status);

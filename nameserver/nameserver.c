@@ -321,11 +321,11 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     }
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
     struct connection *connection = arg;
     struct nameserver *server = connection->server;
-    if (end >= CHANNEL_MALFORMED && log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
+    if (is_malformed && log_limit_allows(&server->complaints, loop_now_ms(server->loop)))
         log_warning("closing the connection from %s: %s", conn_peer(channel_conn(connection->channel)),
                     reason);
     connection_close(connection, reason);
@@ -334,7 +334,7 @@ static void on_end(void *arg, enum channel_end end, const char *reason)
 static void on_lull(void *arg, size_t needed)
 {
     if (needed > REQUEST_SIZE_MAX)
-        on_end(arg, CHANNEL_OVERSIZED, "a frame claims more bytes than any request has");
+        on_end(arg, true, "a frame claims more bytes than any request has");
 }
 
 static void on_sent(void *arg)
@@ -376,9 +376,8 @@ static size_t on_first_bytes(void *arg, struct bytes data)
     return 0;
 }
 
-static void on_early_end(void *arg, bool orderly, const char *reason)
+static void on_early_end(void *arg, const char *reason)
 {
-    (void)orderly;
     connection_close(arg, reason);
 }
 

@@ -78,9 +78,8 @@ static size_t on_data(void *arg, struct bytes data)
     return data.size;
 }
 
-static void on_end(void *arg, bool orderly, const char *reason)
+static void on_end(void *arg, const char *reason)
 {
-    (void)orderly;
     (void)reason;
     redirect_close(arg);
 }

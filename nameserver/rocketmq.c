@@ -151,9 +151,8 @@ static void on_sent(void *client)
     conn_resume(((struct client *)client)->conn);
 }
 
-static void on_end(void *client, bool orderly, const char *reason)
+static void on_end(void *client, const char *reason)
 {
-    (void)orderly;
     (void)reason;
     client_close(client);
 }

@@ -57,7 +57,7 @@ static int handle_frames(struct channel *channel, struct bytes *data, size_t *ne
     struct arena arena;
     struct frame frame;
     int rc = 0;
-    arena.blocks = NULL;
+    arena_init(&arena);
     while (rc == 0 && data->size > 0 && channel->conn != NULL && !conn_is_paused(channel->conn)) {
         rc = frame_read(&frame, channel->protocol, *data, channel->max_body_size, &arena, err);
         if (rc != 0) {
@@ -94,8 +94,7 @@ static size_t on_data(void *arg, struct bytes data)
     if (channel->conn == NULL)
         return data.size;
     if (rc != 0 && rc != ERR_BUSY) {
-        channel->handler->on_end(channel->arg, rc == ERR_LIMIT ? CHANNEL_OVERSIZED : CHANNEL_MALFORMED,
-                                 err.text);
+        channel->handler->on_end(channel->arg, true, err.text);
         ASSERT(channel->conn == NULL);
     } else if (channel->handler->on_lull != NULL) {
         channel->handler->on_lull(channel->arg, needed);
@@ -110,10 +109,10 @@ static void on_sent(void *arg)
         channel->handler->on_sent(channel->arg);
 }
 
-static void on_end(void *arg, bool orderly, const char *reason)
+static void on_end(void *arg, const char *reason)
 {
     struct channel *channel = arg;
-    channel->handler->on_end(channel->arg, orderly ? CHANNEL_CLOSED : CHANNEL_BROKEN, reason);
+    channel->handler->on_end(channel->arg, false, reason);
 }
 
 static void release(void *arg)

@@ -7,17 +7,10 @@
 
 struct channel;
 
-enum channel_end {
-    CHANNEL_CLOSED,    /* by the peer, in good order */
-    CHANNEL_BROKEN,    /* the network failed */
-    CHANNEL_MALFORMED, /* the peer broke the protocol */
-    CHANNEL_OVERSIZED, /* a body over the limit */
-};
-
 /* No handler is called from inside a channel_ function, or after channel_close. */
 struct channel_handler {
     /* The frame lives until this returns. 0: handled. ERR_BUSY: the channel pauses, and offers the frame
-     * again after conn_resume. Any other error ends the channel as CHANNEL_MALFORMED. It may close the
+     * again after conn_resume. Any other error ends the channel as malformed. It may close the
      * channel. */
     int (*on_frame)(void *arg, const struct frame *frame, struct error *err);
     /* Optional: the frames at hand are handled. `needed` is the size of an incomplete one behind them, or 0.
@@ -25,8 +18,9 @@ struct channel_handler {
     void (*on_lull)(void *arg, size_t needed);
     /* Optional: some output went out. */
     void (*on_sent)(void *arg);
-    /* The handler may still send a last frame, and must call channel_close. */
-    void (*on_end)(void *arg, enum channel_end end, const char *reason);
+    /* `is_malformed`: the peer broke the protocol or a limit; otherwise it closed, or the network failed. The
+     * handler may still send a last frame, and must call channel_close. */
+    void (*on_end)(void *arg, bool is_malformed, const char *reason);
 };
 
 /* Owns the socket and sends the preamble. Frames may have no body until channel_allow_body. */

@@ -119,14 +119,14 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
     struct peer *peer = arg;
     struct liveness *liveness = peer->liveness;
     /* What is wrong with a callee, the link reports. */
     if (peer == liveness->callee)
-        liveness->is_turned_away = end >= CHANNEL_MALFORMED;
-    else if (end >= CHANNEL_MALFORMED && log_limit_allows(&liveness->complaints, loop_now_ms(liveness->loop)))
+        liveness->is_turned_away = is_malformed;
+    else if (is_malformed && log_limit_allows(&liveness->complaints, loop_now_ms(liveness->loop)))
         log_warning("closing the liveness connection from %s: %s", conn_peer(channel_conn(peer->channel)),
                     reason);
     peer_close(peer);

@@ -338,9 +338,9 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
-    (void)end;
+    (void)is_malformed;
     link_fail(arg, reason);
 }
 

@@ -186,11 +186,11 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
     struct receiver *receiver = arg;
     /* A peer that talks nonsense is alive, perhaps of another release, and is no reason to take over. */
-    if (end >= CHANNEL_MALFORMED)
+    if (is_malformed)
         end_contact(receiver, CONTACT_DECLINED, reason);
     else
         end_contact(receiver, receiver->epoch != 0 ? CONTACT_BROKEN : CONTACT_GONE, reason);

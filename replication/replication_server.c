@@ -190,10 +190,10 @@ static void on_sent(void *arg)
         loop_defer(server->store->loop, server->store->changed);
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
     struct caller *caller = arg;
-    hang_up(caller, caller == caller->server->follower || end >= CHANNEL_MALFORMED ? reason : NULL);
+    hang_up(caller, caller == caller->server->follower || is_malformed ? reason : NULL);
 }
 
 void replication_server_adopt(struct replication_server *server, struct conn *conn)

@@ -51,9 +51,9 @@ static int on_frame(void *query, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *query, enum channel_end end, const char *reason)
+static void on_end(void *query, bool is_malformed, const char *reason)
 {
-    (void)end;
+    (void)is_malformed;
     error_format(&((struct finder_query *)query)->nameserver->reason, "%s", reason);
     end_query(query, NULL);
 }

@@ -94,9 +94,8 @@ static void on_sent(void *arg)
     output_note_sent(client);
 }
 
-static void on_end(void *client, bool orderly, const char *reason)
+static void on_end(void *client, const char *reason)
 {
-    (void)orderly;
     client_close(client, PARTING_HUNG_UP, reason);
 }
 

@@ -180,27 +180,24 @@ static size_t on_body(const char *data, size_t one, size_t size, void *arg)
     return written;
 }
 
-static void show_progress(struct transfer *transfer)
-{
-    struct error line = {""};
-    if (transfer->request->describe_progress == NULL || clock_ms() - transfer->shown_ms < PROGRESS_MS ||
-        !isatty(STDERR_FILENO))
-        return;
-    transfer->request->describe_progress(transfer->api, transfer->request, transfer->received, &line);
-    fprintf(stderr, "\r%s\033[K", line.text);
-    transfer->shown_ms = clock_ms();
-    transfer->has_shown = true;
-}
-
 static int on_progress(void *arg, curl_off_t expected, curl_off_t received, curl_off_t to_send,
                        curl_off_t sent)
 {
+    struct transfer *transfer = arg;
+    const struct api_request *request = transfer->request;
     (void)expected;
     (void)received;
     (void)to_send;
     (void)sent;
-    show_progress(arg);
-    return *((struct transfer *)arg)->api->target.stopping;
+    if (request->describe_progress != NULL && clock_ms() - transfer->shown_ms >= PROGRESS_MS &&
+        isatty(STDERR_FILENO)) {
+        struct error line = {""};
+        request->describe_progress(transfer->api, request, transfer->received, &line);
+        fprintf(stderr, "\r%s\033[K", line.text);
+        transfer->shown_ms = clock_ms();
+        transfer->has_shown = true;
+    }
+    return *transfer->api->target.stopping;
 }
 
 static void set_if_any(CURL *curl, CURLoption option, const char *text)
@@ -258,12 +255,15 @@ static int perform(struct transfer *transfer, struct error *err)
     char address[ADDRESS_TEXT_MAX];
     long sent = 0;
     transfer->curl = library->easy_init();
-    ASSERT(transfer->curl != NULL);
+    transfer->memory = open_memstream(&transfer->text, &transfer->size);
+    transfer->shown_ms = clock_ms();
+    ASSERT(transfer->curl != NULL && transfer->memory != NULL);
     configure(transfer, reason);
     CURLcode code = library->easy_perform(transfer->curl);
     library->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     library->easy_getinfo(transfer->curl, CURLINFO_REQUEST_SIZE, &sent);
     library->easy_cleanup(transfer->curl);
+    ASSERT(fclose(transfer->memory) == 0);
     if (transfer->has_shown)
         fputs("\r\033[K", stderr);
     if (code == CURLE_OK)
@@ -300,43 +300,22 @@ static int read_answer(const struct transfer *transfer, json_t **answer, struct 
     return error_set(err, is_unknown ? API_UNKNOWN : API_FAILED, "%s", text);
 }
 
-static int call(struct transfer *transfer, json_t **result, struct error *err)
-{
-    json_t *answer = NULL;
-    if (find_master(transfer->api, NULL, err) != 0)
-        return API_FAILED;
-    transfer->shown_ms = clock_ms();
-    transfer->memory = open_memstream(&transfer->text, &transfer->size);
-    ASSERT(transfer->memory != NULL);
-    int rc = perform(transfer, err);
-    ASSERT(fclose(transfer->memory) == 0);
-    if (rc == API_OK)
-        rc = read_answer(transfer, &answer, err);
-    free(transfer->text);
-    if (rc == API_OK && result != NULL)
-        *result = answer;
-    else
-        json_decref(answer);
-    return rc;
-}
-
 int api_call(struct api *api, const struct api_request *request, json_t **answer)
 {
     struct transfer transfer = {api, .request = request};
     struct error err;
-    int rc = call(&transfer, answer, &err);
+    json_t *parsed = NULL;
+    int rc = find_master(api, NULL, &err) == 0 ? perform(&transfer, &err) : API_FAILED;
+    if (rc == API_OK)
+        rc = read_answer(&transfer, &parsed, &err);
+    free(transfer.text);
+    if (rc == API_OK && answer != NULL)
+        *answer = json_incref(parsed);
+    json_decref(parsed);
     if (rc == API_ABSENT)
         api->absence = err;
-    else if (rc != API_OK)
+    else if (rc != API_OK && !request->is_quiet)
         api_fail(api, transfer.status > HTTP_OK ? (unsigned)transfer.status : HTTP_UNAVAILABLE, "%s",
                  err.text);
     return rc;
-}
-
-json_t *api_peek(struct api *api, const struct api_request *request)
-{
-    struct error ignored;
-    json_t *answer = NULL;
-    call(&(struct transfer){api, .request = request}, &answer, &ignored);
-    return answer;
 }

@@ -31,6 +31,7 @@ struct api_request {
     const char *parameters[API_PARAMETERS_MAX][2]; /* one with a NULL or empty value is left out */
     struct bytes body;
     bool may_be_absent;                       /* "not found" is API_ABSENT, and nothing is told */
+    bool is_quiet;                            /* no failure is told */
     FILE *sink;                               /* optional: gets a good answer in place of the caller */
     void (*on_refusal)(const json_t *answer); /* optional: before the error is told */
     /* Optional: called every second while standard error is a terminal. It may call the API. */
@@ -40,8 +41,6 @@ struct api_request {
 
 /* `answer` may be NULL; else the caller frees it. */
 int api_call(struct api *api, const struct api_request *request, json_t **answer);
-/* The same, telling nothing. NULL if it fails. */
-json_t *api_peek(struct api *api, const struct api_request *request);
 
 /* Tells of a failure that the caller has found. Returns API_FAILED. */
 int api_fail(const struct api *api, unsigned status, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -245,8 +245,3 @@ const struct group_view *view_find_home(const struct view *view, const char *exc
             home = group;
     return home;
 }
-
-struct address view_address_of(const Cluster__Broker *broker)
-{
-    return address_of(broker->host, (uint16_t)broker->port);
-}

@@ -106,7 +106,10 @@ static inline bool view_is_served(const struct group_view *group)
 /* What a name server answered, or NULL. */
 const Cluster__Routes *view_routes(const struct view *view, size_t source);
 
-struct address view_address_of(const Cluster__Broker *broker);
+static inline struct address view_address_of(const Cluster__Broker *broker)
+{
+    return address_of(broker->host, (uint16_t)broker->port);
+}
 
 /* In votes.c: what a view tells of a group's voters, and what to do about it. */
 

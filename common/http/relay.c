@@ -62,11 +62,10 @@ static void on_sent(void *arg)
         conn_resume(side->other->conn);
 }
 
-static void on_end(void *arg, bool orderly, const char *reason)
+static void on_end(void *arg, const char *reason)
 {
     struct side *side = arg;
     struct relay *relay = side->relay;
-    (void)orderly;
     (void)reason;
     if (side == &relay->client || conn_unsent(relay->client.conn) == 0) {
         relay_end(relay);

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "common/os/os.h"
 
+#include <string.h>
 #include <systemd/sd-daemon.h>
 
 void service_choose_log(const struct program_options *options)
@@ -50,7 +51,13 @@ int service_secure(struct loop *loop, const struct program_options *options, str
 void service_announce(const struct program *program, const void *config)
 {
     char description[2 * OPTION_TEXT_MAX];
-    program_describe(program, config, description, sizeof description);
+    char line[OPTION_LINE_MAX];
+    snprintf(description, sizeof description, "%s %s", program->name, TANDEMQ_VERSION);
+    for (size_t i = 0; i < program->options.count; i++) {
+        size_t used = strlen(description);
+        if (options_format(&program->options.specs[i], config, line, sizeof line))
+            snprintf(description + used, sizeof description - used, "%s %s", i == 0 ? ":" : ";", line);
+    }
     log_info("%s", description);
     sd_notify(0, "READY=1");
 }

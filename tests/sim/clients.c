@@ -299,9 +299,9 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
-    REQUIRE(end < CHANNEL_MALFORMED, "a broker broke the protocol: %s", reason);
+    REQUIRE(!is_malformed, "a broker broke the protocol: %s", reason);
     disconnect(arg);
 }
 
@@ -476,10 +476,10 @@ static int on_order_done(void *arg, const struct frame *frame, struct error *err
     return 0;
 }
 
-static void on_order_end(void *arg, enum channel_end end, const char *reason)
+static void on_order_end(void *arg, bool is_malformed, const char *reason)
 {
     const struct order *order = arg;
-    (void)end;
+    (void)is_malformed;
     (void)reason;
     channel_close(order->channel);
 }

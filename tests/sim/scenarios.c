@@ -460,10 +460,10 @@ static int on_intruder_frame(void *arg, const struct frame *frame, struct error 
     return 0;
 }
 
-static void on_intruder_end(void *arg, enum channel_end end, const char *reason)
+static void on_intruder_end(void *arg, bool is_malformed, const char *reason)
 {
     (void)arg;
-    (void)end;
+    (void)is_malformed;
     (void)reason;
     channel_close(intruder.channel);
     intruder.channel = NULL;

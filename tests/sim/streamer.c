@@ -131,10 +131,10 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     return 0;
 }
 
-static void on_end(void *arg, enum channel_end end, const char *reason)
+static void on_end(void *arg, bool is_malformed, const char *reason)
 {
     (void)arg;
-    REQUIRE(end < CHANNEL_MALFORMED, "a broker broke the protocol: %s", reason);
+    REQUIRE(!is_malformed, "a broker broke the protocol: %s", reason);
     disconnect();
 }
 

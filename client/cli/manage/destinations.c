@@ -1,5 +1,5 @@
-/* tandemq destinations, delete, purge, move and replay */
-#include "client/cli/manage/listing.h"
+/* tandemq delete, purge, move, replay and seek */
+#include "client/cli/cli.h"
 #include "common/units.h"
 
 #include <inttypes.h>
@@ -12,27 +12,21 @@ struct destinations_config {
     char vhost[OPTION_TEXT_MAX];
     char selector[OPTION_TEXT_MAX];
     char consumer_group[OPTION_TEXT_MAX];
+    char partition[OPTION_TEXT_MAX];
+    char to[OPTION_TEXT_MAX];
     uint64_t count;
     bool yes;
 };
 
-static const struct listing destination_listing = {{"destinations", "destinations", true},
-                                                   {{"DESTINATION", "destination"},
-                                                    {"VHOST", "vhost"},
-                                                    {"SUBSCRIPTION", "subscription"},
-                                                    {"WAITING", "waiting"},
-                                                    {"UNACKNOWLEDGED", "unacknowledged"},
-                                                    {"BYTES", "bytes"},
-                                                    {"CONSUMERS", "consumers"},
-                                                    {"OLDEST", "oldest_age_ms"}}};
-
 /* False if that cannot be learnt. */
 static bool count_waiting(struct api *api, const char *destination, const char *vhost, uint64_t *count)
 {
-    json_t *answer = api_peek(
-        api,
-        &(struct api_request){"GET", "destinations",
-                              .parameters = {{"match", strchr(destination, ':') + 1}, {"limit", "1000"}}});
+    struct api_request request = {"GET",
+                                  "destinations",
+                                  {{"match", strchr(destination, ':') + 1}, {"limit", "1000"}},
+                                  .is_quiet = true};
+    json_t *answer = NULL;
+    api_call(api, &request, &answer);
     const json_t *rows = json_object_get(answer, "destinations");
     bool is_known = answer != NULL && json_count_at(answer, "total") == json_array_size(rows);
     *count = 0;
@@ -182,15 +176,27 @@ static int run_move(void *arg)
     return exit_code;
 }
 
+static int run_seek(void *arg)
+{
+    struct destinations_config *config = arg;
+    if (config->consumer_group[0] == '\0' || config->to[0] == '\0')
+        cli_refuse("seek needs --consumer-group NAME and --to first, end or an offset");
+    /* Each group numbers its own partitions and offsets. */
+    bool is_for_all = config->partition[0] == '\0' && (config->to[0] < '0' || config->to[0] > '9');
+    struct api_request request = {"PUT",
+                                  "offsets",
+                                  {{"destination", config->cli.arguments[0]},
+                                   {"name", config->consumer_group},
+                                   {"partition", config->partition},
+                                   {"to", config->to}},
+                                  .may_be_absent = is_for_all};
+    return is_for_all ? groups_call_all(&config->cli.api, &request)
+                      : api_call(&config->cli.api, &request, NULL);
+}
+
 #define VHOST_FLAG                                                 \
     COMMAND_FLAG(destinations_config, "vhost", vhost, option_text, \
                  "the queue's AMQP virtual host, unless that is /")
-
-static const struct option_spec list_options[] = {
-    {MATCH_FLAG},
-    JSON_OPTION,
-    API_OPTIONS,
-};
 
 static const struct option_spec destroy_options[] = {
     {COMMAND_FLAG(destinations_config, "consumer-group", consumer_group, option_text,
@@ -210,13 +216,12 @@ static const struct option_spec move_options[] = {
     API_OPTIONS,
 };
 
-const struct command destinations_command = {
-    .name = "destinations",
-    .summary = "list queues, topics and subscriptions",
-    .description = "Lists the queues, topics and subscriptions on which the user has a right.\n",
-    .options = {list_options, COUNT_OF(list_options)},
-    .config = &(struct listing_config){.listing = &destination_listing},
-    .run = listing_run,
+static const struct option_spec seek_options[] = {
+    {COMMAND_FLAG(destinations_config, "consumer-group", consumer_group, option_text,
+                  "whose offsets to set")},
+    {COMMAND_FLAG(destinations_config, "to", to, option_text, "first, end, or the next offset to consume")},
+    {COMMAND_FLAG(destinations_config, "partition", partition, option_text, "only in this one")},
+    API_OPTIONS,
 };
 
 const struct command delete_command = {
@@ -264,4 +269,17 @@ const struct command replay_command = {
     .destination = "queue:ActiveMQ.DLQ",
     .config = &(struct destinations_config){.route = "replay"},
     .run = run_move,
+};
+
+const struct command seek_command = {
+    .name = "seek",
+    .arguments = "STREAM --consumer-group NAME --to WHERE ",
+    .summary = "set a consumer group's offsets",
+    .description =
+        "Sets where a consumer group goes on, and creates the group if need be. Stop its consumers\n"
+        "first: native ones make this fail, and RocketMQ's would store their own offsets again.\n",
+    .options = {seek_options, COUNT_OF(seek_options), .max_arguments = 1},
+    .destination = DESTINATION_REQUIRED,
+    .config = &(struct destinations_config){},
+    .run = run_seek,
 };

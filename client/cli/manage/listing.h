@@ -19,9 +19,6 @@ struct listing_config {
     char match[OPTION_TEXT_MAX];
 };
 
-#define MATCH_FLAG \
-    COMMAND_FLAG(listing_config, "match", match, option_text, "only those with this in their name")
-
 /* A command's `run`, for a listing_config: fetches from every group, and prints. */
 int listing_run(void *config);
 void listing_print_table(const struct listing *listing, const json_t *rows);

@@ -66,20 +66,9 @@ static void print_broker(const struct view *view, const Cluster__Broker *broker,
     status_print_misses(view, broker);
 }
 
-static void print_laggards(const Cluster__Broker *master)
-{
-    for (size_t i = 0; master != NULL && i < master->n_laggards; i++) {
-        const Cluster__Laggard *laggard = master->laggards[i];
-        cli_say("  slow subscriber %s on topic %s: %" PRIu64 " messages (%" PRIu64 " KiB) behind, %" PRIu64
-                " dropped",
-                laggard->subscriber, laggard->topic, laggard->messages, laggard->bytes / 1024,
-                laggard->dropped);
-    }
-}
-
 static void print_bridges(const Cluster__Broker *master)
 {
-    for (size_t i = 0; master != NULL && i < master->n_bridges; i++) {
+    for (size_t i = 0; i < master->n_bridges; i++) {
         const Cluster__Bridge *bridge = master->bridges[i];
         cli_say("  bridge %s: %s, %" PRIu64 " moved, %" PRIu64 " refused", bridge->name, bridge->state,
                 bridge->moved, bridge->refused);
@@ -93,13 +82,21 @@ static void print_bridges(const Cluster__Broker *master)
     }
 }
 
-static void print_format(const Cluster__Broker *master)
+static void print_master(const Cluster__Broker *master)
 {
-    if (master != NULL && master->upgrade_wait[0] != '\0')
+    if (master->upgrade_wait[0] != '\0')
         cli_say("  data format %u; the rise to %u waits %s", master->data_format, master->newest_format,
                 master->upgrade_wait);
-    else if (master != NULL)
+    else
         cli_say("  data format %u", format_or_first(master->data_format));
+    for (size_t i = 0; i < master->n_laggards; i++) {
+        const Cluster__Laggard *laggard = master->laggards[i];
+        cli_say("  slow subscriber %s on topic %s: %" PRIu64 " messages (%" PRIu64 " KiB) behind, %" PRIu64
+                " dropped",
+                laggard->subscriber, laggard->topic, laggard->messages, laggard->bytes / 1024,
+                laggard->dropped);
+    }
+    print_bridges(master);
 }
 
 static void print_group(const struct view *view, const struct group_view *group)
@@ -121,9 +118,8 @@ static void print_group(const struct view *view, const struct group_view *group)
                 view->direct ? "" : "         EPOCH    POSITION    MESSAGES");
     for (size_t i = 0; i < group->broker_count; i++)
         print_broker(view, group->brokers[i], widths);
-    print_format(group->master);
-    print_laggards(group->master);
-    print_bridges(group->master);
+    if (group->master != NULL)
+        print_master(group->master);
     if (remedy != NULL)
         cli_say("  remedy: %s", remedy);
 }

@@ -101,18 +101,16 @@ static size_t batch_write(const struct batch *batch, int *error_number)
     return lines;
 }
 
-static tq_status batch_acknowledge(const struct batch *batch, size_t lines, tq_consumer *consumer)
-{
-    tq_status status = TQ_NOT_HELD;
-    while (lines > 0 && status == TQ_NOT_HELD)
-        status = tq_ack_through(consumer, batch->messages[--lines]);
-    return status;
-}
-
-static tq_status batch_reject(const struct batch *batch, size_t lines, tq_consumer *consumer,
+/* Rejects that many messages, or without a cause acknowledges them. */
+static tq_status batch_settle(const struct batch *batch, size_t lines, tq_consumer *consumer,
                               const char *cause)
 {
-    tq_status status = TQ_OK;
+    tq_status status = TQ_NOT_HELD;
+    if (cause[0] == '\0') {
+        while (lines > 0 && status == TQ_NOT_HELD)
+            status = tq_ack_through(consumer, batch->messages[--lines]);
+        return status;
+    }
     for (size_t i = 0; i < lines && (status == TQ_OK || status == TQ_NOT_HELD); i++)
         status = tq_reject(consumer, batch->messages[i], cause);
     return status;
@@ -123,11 +121,7 @@ static int batch_finish(struct batch *batch, const struct receive_config *config
 {
     int error_number = 0;
     size_t lines = batch_write(batch, &error_number);
-    tq_status status = TQ_OK;
-    if (config->reject[0] != '\0')
-        status = batch_reject(batch, lines, consumer, config->reject);
-    else if (!config->browse)
-        status = batch_acknowledge(batch, lines, consumer);
+    tq_status status = config->browse ? TQ_OK : batch_settle(batch, lines, consumer, config->reject);
     for (size_t i = 0; i < batch->count; i++)
         tq_message_free(batch->messages[i]);
     batch->count = 0;

@@ -88,10 +88,9 @@ static size_t on_data(void *arg, struct bytes data)
     return used;
 }
 
-static void on_end(void *arg, bool orderly, const char *reason)
+static void on_end(void *arg, const char *reason)
 {
     struct sim_client *client = arg;
-    (void)orderly;
     world_trace("the connection of client %u ends: %s", client->id, reason);
     sim_client_close(client);
 }
