@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "common/units.h"
 
-#include <string.h>
 #include <strings.h>
 
 static int parse_switch(const struct option_spec *spec, const char *text, void *field, struct error *err)

@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <ini.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define VARIABLE_PREFIX "TANDEMQ_"

@@ -3,7 +3,6 @@
 #include "common/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 int program_need_credential(const struct program_options *options, bool is_given, const char *option,
                             struct error *err)

@@ -1,7 +1,5 @@
 #include "common/table.h"
 
-#include "common/check.h"
-
 #include <pthread.h>
 #include <sodium.h>
 

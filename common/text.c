@@ -1,8 +1,6 @@
 #include "common/text.h"
 
-#include <stdint.h>
 #include <stdio.h>
-#include <string.h>
 
 void text_copy(char *out, size_t capacity, const char *text)
 {

@@ -5,7 +5,6 @@
 #include "common/memory.h"
 #include "common/os/os.h"
 #include "common/spawn.h"
-#include "common/tls.h"
 
 #include <errno.h>
 #include <semaphore.h>

@@ -5,7 +5,6 @@
 
 #include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 
 enum {
     LINE_SIZE = 2048,

@@ -4,7 +4,6 @@
 
 #include "client/cluster/view.h"
 #include "common/http/status.h"
-#include "common/json.h"
 
 enum {
     API_PARAMETERS_MAX = 6,

@@ -1,4 +1,3 @@
-#include "common/log.h"
 #include "common/memory.h"
 #include "common/os/internal.h"
 
@@ -7,7 +6,6 @@
 #include <sodium.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Tasks may defer more tasks; past this many or this long, sockets and timers get a turn first. */

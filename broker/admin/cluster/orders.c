@@ -1,7 +1,6 @@
 /* The cluster's status, and the orders that an operator gives to one broker after reading it. */
 #include "client/cluster/orders.h"
 #include "broker/admin/cluster/workflow.h"
-#include "client/cluster/view.h"
 
 static int report(struct workflow *workflow)
 {

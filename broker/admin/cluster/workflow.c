@@ -1,8 +1,6 @@
 #include "broker/admin/cluster/workflow.h"
 
-#include "broker/admin/cluster/routes.h"
 #include "common/curl.h"
-#include "common/memory.h"
 
 enum {
     WORKFLOWS_MAX = 16,

@@ -5,7 +5,6 @@
 #include "client/cli/cli.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 enum {
     BENCH_CLIENTS_MAX = 256, /* of each kind */

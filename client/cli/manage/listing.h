@@ -2,7 +2,6 @@
 #pragma once
 
 #include "client/cli/cli.h"
-#include "client/cluster/api.h"
 
 enum {
     LISTING_COLUMNS_MAX = 8

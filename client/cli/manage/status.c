@@ -1,7 +1,6 @@
 /* tandemq status */
 
 #include "client/cli/cli.h"
-#include "client/cluster/view.h"
 #include "proto/data_format.h"
 
 #include <inttypes.h>

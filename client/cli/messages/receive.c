@@ -4,7 +4,6 @@
 #include "client/library/consumer/consumer.h"
 #include "common/clock.h"
 #include "common/units.h"
-#include "proto/limits.h"
 
 #include <errno.h>
 #include <limits.h>

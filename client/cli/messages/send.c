@@ -1,11 +1,9 @@
 /* tandemq send */
 #include "client/cli/cli.h"
 #include "client/cli/messages/lines.h"
-#include "common/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #define TRANSACTION_KEPT_MAX (1024 * MIB) /* of lines, kept in case they must be sent again */
 

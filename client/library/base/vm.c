@@ -2,10 +2,8 @@
 
 #include "client/library/base/options.h"
 #include "common/list.h"
-#include "common/text.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -1,11 +1,9 @@
 #include "client/library/consumer/options.h"
 
 #include "common/text.h"
-#include "common/units.h"
 #include "proto/limits.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const tq_consumer_options defaults = {.prefetch = 1024, .prefetch_bytes = 16 * MIB};
 

@@ -1,7 +1,5 @@
 #include "client/library/consumer/consumer.h"
 
-#include "common/check.h"
-
 #include <stdlib.h>
 
 enum {

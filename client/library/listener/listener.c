@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     PREFETCH_LEAST = 32 /* small, so that the first worker does not take a short backlog for itself */

@@ -1,7 +1,5 @@
 #include "client/library/message/message.h"
 
-#include "common/check.h"
-
 enum {
     WIRE_VARINT = 0,
     WIRE_FIXED64 = 1,

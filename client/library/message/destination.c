@@ -3,8 +3,6 @@
 #include "common/text.h"
 #include "proto/limits.h"
 
-#include <string.h>
-
 static const char *const prefixes[] = {
     [NATIVE__KIND__QUEUE] = "queue:",
     [NATIVE__KIND__TOPIC] = "topic:",
