@@ -1,7 +1,6 @@
 /* The real monotonic clock. What runs on a loop takes the loop's, which the simulator replaces. */
 #pragma once
 
-#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -17,17 +16,8 @@ static inline uint64_t clock_ms(void)
     return clock_us() / 1000;
 }
 
-/* Its timed waits take the results of clock_after. */
-static inline void clock_init_condition(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
-/* A time-out that is negative or longer than 34 years is cut to those, which any time_t can hold. */
+/* A deadline by CLOCK_MONOTONIC. A time-out that is negative or longer than 34 years is cut to those, which
+ * any time_t can hold. */
 static inline struct timespec clock_after(int64_t timeout_ms)
 {
     const int64_t longest_ms = (int64_t)1000 << 30;

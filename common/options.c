@@ -281,7 +281,7 @@ static int check_variables(const struct loader *loader)
     for (char **each = environ; each != NULL && *each != NULL; each++) {
         char name[OPTION_NAME_MAX + 1];
         size_t index = 0;
-        if (strncmp(*each, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) != 0)
+        if (!text_begins_with(*each, VARIABLE_PREFIX))
             continue;
         const char *given = *each + strlen(VARIABLE_PREFIX);
         size_t size = strcspn(given, "=");

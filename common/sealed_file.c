@@ -11,21 +11,6 @@ enum {
     FILE_SIZE_MAX = 2 * (SEALED_CONTENTS_MAX + DISK_BLOCK_SIZE),
 };
 
-static int write_whole(const char *path, struct bytes contents, struct error *err)
-{
-    struct file *file;
-    int rc = file_open(&file, path, FILE_WRITE, err);
-    if (rc != 0)
-        return rc;
-    rc = file_resize(file, contents.size, err);
-    if (rc == 0)
-        rc = file_write(file, 0, contents.data, contents.size, err);
-    if (rc == 0)
-        rc = file_sync(file, err);
-    file_close(file);
-    return rc;
-}
-
 static int write_twice(const char *folder, const char *name, struct bytes copy, struct error *err)
 {
     char draft[DISK_PATH_MAX];
@@ -35,7 +20,15 @@ static int write_twice(const char *folder, const char *name, struct bytes copy, 
     uint8_t *start = memset(buffer_extend(&image, 2 * padded_size), 0, 2 * padded_size);
     put_bytes(start, copy.data, copy.size);
     put_bytes(start + padded_size, copy.data, copy.size);
-    int rc = write_whole(disk_path(draft, folder, "%s.new", name), buffer_bytes(&image), err);
+    struct file *file = NULL;
+    int rc = file_open(&file, disk_path(draft, folder, "%s.new", name), FILE_WRITE, err);
+    if (rc == 0)
+        rc = file_resize(file, image.size, err);
+    if (rc == 0)
+        rc = file_write(file, 0, image.data, image.size, err);
+    if (rc == 0)
+        rc = file_sync(file, err);
+    file_close(file);
     buffer_release(&image);
     if (rc == 0)
         rc = disk_rename(draft, disk_path(path, folder, "%s", name), err);

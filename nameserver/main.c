@@ -39,11 +39,6 @@ static const struct program program = {
     .complete = complete,
 };
 
-static void stop(void *loop)
-{
-    loop_break(loop);
-}
-
 int main(int argc, char **argv)
 {
     static struct config config;
@@ -52,7 +47,7 @@ int main(int argc, char **argv)
     struct address address = address_of(config.common.host, config.port);
 
     struct loop *loop = loop_new(argv);
-    loop_on_stop_signal(loop, stop, loop);
+    loop_on_stop_signal(loop, loop_break, loop);
     struct nameserver *server = NULL;
     struct http_server *web = NULL;
     struct rocketmq_routes *routes = NULL;

@@ -3,8 +3,9 @@
 #include "proto/frame.h"
 #include "proto/pack.h"
 
-Cluster__Member *member_encode(const struct member *member, Cluster__Member *wire,
-                               char address[ADDRESS_TEXT_MAX])
+/* NULL for nobody. The result borrows from all arguments. */
+static Cluster__Member *member_encode(const struct member *member, Cluster__Member *wire,
+                                      char address[ADDRESS_TEXT_MAX])
 {
     if (member->store_id == 0)
         return NULL;

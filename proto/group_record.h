@@ -63,9 +63,6 @@ int group_record_decode(struct group_record *record, const Cluster__Record *wire
 struct blob *group_record_pack(const struct group_record *record);
 int group_record_unpack(struct group_record *record, struct bytes packed, struct error *err);
 
-/* NULL for nobody. The result borrows from all arguments. */
-Cluster__Member *member_encode(const struct member *member, Cluster__Member *wire,
-                               char address[ADDRESS_TEXT_MAX]);
 int member_decode(struct member *member, uint64_t store_id, const char *name, const char *address,
                   struct error *err);
 

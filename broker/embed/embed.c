@@ -58,11 +58,6 @@ static bool pass_connection(void *arg, int descriptor)
     return send(self->hatch[0], &descriptor, sizeof descriptor, MSG_NOSIGNAL) == (ssize_t)sizeof descriptor;
 }
 
-static void on_stopped(void *loop)
-{
-    loop_break(loop);
-}
-
 static void on_hatch(void *arg, bool readable, bool writable)
 {
     tq_broker *self = arg;
@@ -73,7 +68,7 @@ static void on_hatch(void *arg, bool readable, bool writable)
     (void)writable;
     if (socket_read(self->inside, descriptors, sizeof descriptors, &size, &err) != 0) {
         socket_want(self->inside, false, false);
-        broker_stop(self->broker, on_stopped, self->loop);
+        broker_stop(self->broker, loop_break, self->loop);
     } else if (size == sizeof(int)) {
         broker_adopt(self->broker, socket_adopt(self->loop, descriptors[0]));
     }

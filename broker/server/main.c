@@ -21,17 +21,12 @@ struct process {
     struct error err;
 };
 
-static void on_stopped(void *loop)
-{
-    loop_break(loop);
-}
-
 static void on_signal(void *arg)
 {
     struct process *process = arg;
     log_info("stopping");
     if (process->broker != NULL)
-        broker_stop(process->broker, on_stopped, process->loop);
+        broker_stop(process->broker, loop_break, process->loop);
     else
         loop_break(process->loop);
 }

@@ -98,7 +98,7 @@ static void print_help(const struct command *command)
 static bool has_flag(int word_count, char **words, const char *flag)
 {
     for (int i = 0; i < word_count; i++)
-        if (strcspn(words[i], "=") == strlen(flag) && strncmp(words[i], flag, strlen(flag)) == 0)
+        if (strcspn(words[i], "=") == strlen(flag) && text_begins_with(words[i], flag))
             return true;
     return false;
 }

@@ -1,5 +1,4 @@
-#include "client/cluster/orders.h"
-
+#include "client/cluster/view.h"
 #include "proto/master_search.h"
 
 #include <inttypes.h>

@@ -1,6 +1,5 @@
 #include "client/cluster/view.h"
 
-#include "proto/client.pb-c.h"
 #include "proto/master_search.h"
 
 #include <stdlib.h>

@@ -8,6 +8,7 @@
 #include "common/options.h"
 #include "common/secret.h"
 #include "common/text.h"
+#include "proto/client.pb-c.h"
 #include "proto/cluster.pb-c.h"
 
 #include <stdatomic.h>
@@ -136,3 +137,10 @@ json_t *report_json(const struct view *view);
 /* One word each. */
 const char *report_group_state(const struct group_view *group);
 const char *report_broker_role(const Cluster__Broker *broker);
+
+/* In orders.c: which broker may carry out an operator's order, as far as only the name servers can tell. What
+ * a broker knows by itself, its role checks. `name` is the operator's choice of a new master, or empty. NULL,
+ * with the reason, if the order is unsafe. */
+const Cluster__Broker *order_choose_broker(const struct view *view, const struct group_view *group,
+                                           Native__Command__Action action, const char *name,
+                                           struct error *err);

@@ -144,18 +144,13 @@ int disk_make_folder(const char *path, struct error *err)
         if (end < size && path[end] != '/')
             continue;
         text_copy(part, MINIMUM(end + 1, sizeof part), path);
-        if (mkdir(part, end == size ? 0700 : 0755) != 0) {
-            if (errno != EEXIST)
-                return error_from_errno(err, "create %s", part);
-            if (end < size)
-                continue;
-            /* It may exist only because an earlier process died before this sync. The parent can be closed to
-             * us. */
-            disk_sync_folder(disk_path(parent, part, ".."), err);
-            return 0;
-        }
-        int rc = disk_sync_folder(disk_path(parent, part, ".."), err);
-        if (rc != 0)
+        bool is_new = mkdir(part, end == size ? 0700 : 0755) == 0;
+        if (!is_new && errno != EEXIST)
+            return error_from_errno(err, "create %s", part);
+        /* The last may exist only because an earlier process died before this sync. Its parent can then be
+         * closed to us. */
+        int rc = is_new || end == size ? disk_sync_folder(disk_path(parent, part, ".."), err) : 0;
+        if (rc != 0 && is_new)
             return rc;
     }
     return 0;

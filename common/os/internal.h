@@ -7,6 +7,7 @@
 #include "common/tcp.h"
 
 #include <ev.h>
+#include <pthread.h>
 
 struct signal_watch {
     ev_signal watcher;

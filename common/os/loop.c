@@ -161,9 +161,9 @@ void loop_run(struct loop *loop)
     ev_run(loop->ev, 0);
 }
 
-void loop_break(struct loop *loop)
+void loop_break(void *loop)
 {
-    ev_break(loop->ev, EVBREAK_ALL);
+    ev_break(((struct loop *)loop)->ev, EVBREAK_ALL);
 }
 
 void loop_free(struct loop *loop)

@@ -25,7 +25,8 @@ uint64_t loop_certificate_expiry(const struct loop *loop);
 
 /* Returns after loop_break. */
 void loop_run(struct loop *loop);
-void loop_break(struct loop *loop);
+/* It takes a struct loop, and serves as a callback too. */
+void loop_break(void *loop);
 /* Runs the tasks that are still waiting. */
 void loop_free(struct loop *loop);
 

@@ -67,11 +67,6 @@ static void mailbox_close(struct mailbox *mailbox)
     pthread_mutex_destroy(&mailbox->mutex);
 }
 
-static void break_loop(void *loop)
-{
-    loop_break(loop);
-}
-
 struct thread *thread_new(struct loop *owner, const char *name)
 {
     struct thread *thread = NEW(struct thread);
@@ -79,7 +74,7 @@ struct thread *thread_new(struct loop *owner, const char *name)
     thread->loop = loop_new_on(EVBACKEND_POLL);
     thread->loop->owner = owner;
     thread->name = name;
-    thread->stop = (struct task){.run = break_loop, .arg = thread->loop};
+    thread->stop = (struct task){.run = loop_break, .arg = thread->loop};
     mailbox_open(&thread->inward, thread->loop);
     mailbox_open(&thread->outward, owner);
     return thread;

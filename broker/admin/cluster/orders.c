@@ -1,5 +1,4 @@
 /* The cluster's status, and the orders that an operator gives to one broker after reading it. */
-#include "client/cluster/orders.h"
 #include "broker/admin/cluster/workflow.h"
 
 static int report(struct workflow *workflow)

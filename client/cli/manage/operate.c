@@ -1,7 +1,6 @@
 /* tandemq switchover, admit, adopt, force-master and raise-format. Each is one Command frame, which also
  * reaches a broker whose HTTP port is off, or that is yet to be upgraded. */
 #include "client/cli/cli.h"
-#include "client/cluster/orders.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,6 @@
 /* Opening and closing consumers, and deleting durable subscriptions. */
 #include "client/library/consumer/consumer.h"
 
-#include "common/clock.h"
-
 #include <stdlib.h>
 
 static int on_subscribed(struct consumers *consumers, struct connection *connection,
@@ -63,7 +61,7 @@ static tq_consumer *consumer_new(struct consumers *consumers, const struct desti
     consumer->pool = consumers->pool;
     consumer->kind = destination->kind;
     TEXT_COPY(consumer->name, destination->name);
-    clock_init_condition(&consumer->arrived);
+    pthread_cond_init(&consumer->arrived, NULL);
     return consumer;
 }
 

@@ -3,8 +3,6 @@
 #include "client/library/message/message.h"
 #include "common/clock.h"
 
-#include <errno.h>
-
 void subscription_drop_buffered(struct subscription *subscription)
 {
     LIST_FOR_EACH (node, &subscription->buffered)
@@ -106,9 +104,8 @@ static tq_status wait_for_message(tq_consumer *consumer, int64_t timeout_ms)
         monitor_unlock(&pool->monitor);         /* tells others of any room that this has made */
         struct timespec deadline = clock_after(timeout_ms);
         monitor_lock(&pool->monitor);
-        while (must_wait(consumer))
-            if (pthread_cond_timedwait(&consumer->arrived, &pool->monitor.lock, &deadline) == ETIMEDOUT)
-                break;
+        for (int rc = 0; rc == 0 && must_wait(consumer);)
+            rc = pthread_cond_clockwait(&consumer->arrived, &pool->monitor.lock, CLOCK_MONOTONIC, &deadline);
     }
     return must_wait(consumer) ? status_set(TQ_TIMEOUT, "no message came in time") : TQ_OK;
 }

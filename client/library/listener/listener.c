@@ -6,7 +6,6 @@
 #include "common/clock.h"
 #include "common/spawn.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 enum {
@@ -81,7 +80,7 @@ static tq_listener *listener_new(const char *destination, const tq_consumer_opti
         return NULL;
     listener->own = *own;
     pthread_mutex_init(&listener->lock, NULL);
-    clock_init_condition(&listener->changed);
+    pthread_cond_init(&listener->changed, NULL);
     listener->destination = strdup(destination);
     bool is_whole = listener->destination != NULL &&
                     consumer_options_copy(&listener->consumer_options, consumer_options) == TQ_OK;
@@ -167,9 +166,8 @@ static void wait_for_workers(tq_listener *listener, int64_t timeout_ms)
     pthread_mutex_lock(&listener->lock);
     listener->stopping = true;
     pthread_cond_broadcast(&listener->changed);
-    while (listener->running_count > 0)
-        if (pthread_cond_timedwait(&listener->changed, &listener->lock, &deadline) == ETIMEDOUT)
-            break;
+    for (int rc = 0; rc == 0 && listener->running_count > 0;)
+        rc = pthread_cond_clockwait(&listener->changed, &listener->lock, CLOCK_MONOTONIC, &deadline);
     listener->abandoned = true;
     for (size_t i = 0; i < listener->own.workers; i++)
         if (listener->workers[i].has_thread && listener->workers[i].client != NULL)

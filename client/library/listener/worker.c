@@ -4,8 +4,6 @@
 #include "client/library/message/message.h"
 #include "common/clock.h"
 
-#include <errno.h>
-
 enum {
     STOP_CHECK_MS = 100,
     PAUSE_LEAST_MS = 10,
@@ -26,9 +24,8 @@ static void pause_after_failure(struct listener_worker *worker)
     worker->pause_ms = MINIMUM(MAXIMUM(4 * worker->pause_ms, (int64_t)PAUSE_LEAST_MS),
                                (int64_t)listener->own.longest_pause_ms);
     pthread_mutex_lock(&listener->lock);
-    while (!listener->stopping)
-        if (pthread_cond_timedwait(&listener->changed, &listener->lock, &deadline) == ETIMEDOUT)
-            break;
+    for (int rc = 0; rc == 0 && !listener->stopping;)
+        rc = pthread_cond_clockwait(&listener->changed, &listener->lock, CLOCK_MONOTONIC, &deadline);
     pthread_mutex_unlock(&listener->lock);
 }
 
