@@ -119,8 +119,7 @@ void redirects_tick(struct redirects *redirects, uint64_t elapsed_ms)
 
 void redirects_close(struct redirects *redirects)
 {
-    LIST_FOR_EACH (node, &redirects->waiting)
-        redirect_close(CONTAINER_OF(node, struct redirect, node));
+    list_splice(&redirects->leaving, &redirects->waiting);
     LIST_FOR_EACH (node, &redirects->leaving)
         redirect_close(CONTAINER_OF(node, struct redirect, node));
 }

@@ -58,12 +58,12 @@ static const struct admin_route routes[] = {
     {"PUT",    "/api/v1/offsets",       FOR_USERS,          ON_MASTER, "destination,name,partition,to", serve_seek},
     {"DELETE", "/api/v1/offsets",       FOR_USERS,          ON_MASTER, "destination,name", serve_delete_consumer_group},
     {"GET",    "/api/v1/drain",         FOR_MONITORS,       ON_MASTER, "", serve_drain},
-    {"PUT",    "/api/v1/drain",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_begin_drain},
-    {"DELETE", "/api/v1/drain",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_end_drain},
+    {"PUT",    "/api/v1/drain",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_change_drain},
+    {"DELETE", "/api/v1/drain",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_change_drain},
     {"POST",   "/api/v1/retire",        FOR_ADMINISTRATORS, ON_MASTER, "force", serve_retire},
     {"GET",    "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "", serve_users},
-    {"POST",   "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_add_user},
-    {"PATCH",  "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_change_user},
+    {"POST",   "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_put_user},
+    {"PATCH",  "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "name", serve_put_user},
     {"DELETE", "/api/v1/users",         FOR_ADMINISTRATORS, ON_MASTER, "name", serve_remove_user},
     {"GET",    "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER, "", serve_export},
     {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "vhost", serve_import},
@@ -143,6 +143,7 @@ static void log_in(struct call *call)
     enum audience audience = call->route->audience;
     struct credentials credentials = {.socket = http_socket(call->request)};
     struct error err;
+    call->step = NULL;
     http_credentials(call->request, &credentials.name, &credentials.password);
     credentials.is_vouched_for = voucher_is_valid(call->admin, &credentials);
     int rc = credentials.socket == NULL
@@ -153,24 +154,17 @@ static void log_in(struct call *call)
         return;
     if (rc != 0)
         refuse_login(call, rc, &err);
-    else if (audience == FOR_ADMINISTRATORS
-                 ? !user_is_administrator(call->session.user)
-                 : audience == FOR_MONITORS && !user_is_monitor(call->session.user))
+    else if ((audience == FOR_ADMINISTRATORS && !user_is_administrator(call->session.user)) ||
+             (audience == FOR_MONITORS && !user_is_monitor(call->session.user)))
         call_fail(call, HTTP_FORBIDDEN, "user %s is not %s", call->session.user->spec.name,
                   audience == FOR_MONITORS ? "a monitor" : "an administrator");
     else
         serve(call);
 }
 
-static void resume_login(struct call *call)
-{
-    call->step = NULL;
-    log_in(call);
-}
-
 static void on_login_wake(void *call)
 {
-    call_go_on(call, resume_login);
+    call_go_on(call, log_in);
 }
 
 static void take_route(struct call *call, const struct admin_route *route)
@@ -188,7 +182,7 @@ static void take_route(struct call *call, const struct admin_route *route)
     else if (route->audience == FOR_ANYBODY)
         serve(call);
     else
-        call_take_turn(call, resume_login);
+        call_take_turn(call, log_in);
 }
 
 static void on_request(void *arg, struct http_request *request)

@@ -74,7 +74,7 @@ bool call_number(struct call *call, const char *name, uint64_t fallback, uint64_
 bool call_destination(struct call *call, const char *name, struct destination *destination);
 /* `destination` with `vhost`: a queue that exists, and on which the user has some right. */
 bool call_queue(struct call *call, struct destination *place, struct queue_facts *facts);
-/* The core's space for `vhost`. */
+/* The parameter `vhost`, as the core names it. */
 const char *call_vhost(const struct call *call);
 
 /* A list that is answered a page at a time, by the parameters `offset` and `limit`. */
@@ -123,12 +123,10 @@ void serve_consumer_groups(struct call *call);
 void serve_seek(struct call *call);
 void serve_delete_consumer_group(struct call *call);
 void serve_drain(struct call *call);
-void serve_begin_drain(struct call *call);
-void serve_end_drain(struct call *call);
+void serve_change_drain(struct call *call);
 void serve_retire(struct call *call);
 void serve_users(struct call *call);
-void serve_add_user(struct call *call);
-void serve_change_user(struct call *call);
+void serve_put_user(struct call *call);
 void serve_remove_user(struct call *call);
 void serve_export(struct call *call);
 void serve_import(struct call *call);

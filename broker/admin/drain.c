@@ -55,8 +55,9 @@ void serve_drain(struct call *call)
                           "transactions", json_of_count(left.transactions)));
 }
 
-static void set_draining(struct call *call, bool is_draining)
+void serve_change_drain(struct call *call)
 {
+    bool is_draining = strcmp(http_method(call->request), "PUT") == 0;
     if (call->admin->config->nameservers.count == 0) {
         call_fail(call, HTTP_CONFLICT,
                   "a lone broker is in no cluster, so its producers have no other group");
@@ -65,16 +66,6 @@ static void set_draining(struct call *call, bool is_draining)
     core_set_draining(call->core, is_draining);
     log_info("%s has %s draining the group", call_actor(call), is_draining ? "begun" : "ended");
     serve_drain(call);
-}
-
-void serve_begin_drain(struct call *call)
-{
-    set_draining(call, true);
-}
-
-void serve_end_drain(struct call *call)
-{
-    set_draining(call, false);
 }
 
 void serve_retire(struct call *call)

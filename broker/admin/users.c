@@ -142,8 +142,9 @@ static int check_password(const struct user_change *change, const json_t *passwo
         SECRET_SIZE_MAX);
 }
 
-static void start(struct call *call, bool adds)
+void serve_put_user(struct call *call)
 {
+    bool adds = strcmp(http_method(call->request), "POST") == 0;
     struct user_change *change = NEW(struct user_change);
     struct user_spec spec;
     json_t *password = NULL;
@@ -164,16 +165,6 @@ static void start(struct call *call, bool adds)
     } else {
         apply(change);
     }
-}
-
-void serve_add_user(struct call *call)
-{
-    start(call, true);
-}
-
-void serve_change_user(struct call *call)
-{
-    start(call, false);
 }
 
 void serve_remove_user(struct call *call)

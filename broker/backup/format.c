@@ -22,46 +22,45 @@ enum section_type {
 
 static const char magic[8] = "TQBACKUP";
 
-static void put_checked(struct backup_encoder *encoder, struct bytes bytes, struct buffer *out)
+static void put_checked(uint32_t *crc, struct bytes bytes, struct buffer *out)
 {
-    encoder->crc = crc_update(encoder->crc, bytes.data, bytes.size);
-    put_u32(put_bytes(buffer_extend(out, bytes.size + CRC_SIZE), bytes.data, bytes.size), encoder->crc);
+    *crc = crc_update(*crc, bytes.data, bytes.size);
+    put_u32(put_bytes(buffer_extend(out, bytes.size + CRC_SIZE), bytes.data, bytes.size), *crc);
 }
 
-static void put_section(struct backup_encoder *encoder, enum section_type type, struct bytes contents,
-                        struct buffer *out)
+static void put_section(uint32_t *crc, enum section_type type, struct bytes contents, struct buffer *out)
 {
     uint8_t head[HEAD_SIZE];
     ASSERT(contents.size <= BACKUP_SECTION_MAX);
     put_u32(put_u8(head, (uint8_t)type), (uint32_t)contents.size);
-    put_checked(encoder, (struct bytes){head, sizeof head}, out);
-    put_checked(encoder, contents, out);
+    put_checked(crc, (struct bytes){head, sizeof head}, out);
+    put_checked(crc, contents, out);
 }
 
-void backup_encode_label(struct backup_encoder *encoder, const struct backup_label *label, struct buffer *out)
+void backup_encode_label(uint32_t *crc, const struct backup_label *label, struct buffer *out)
 {
     uint8_t *preamble = buffer_extend(out, PREAMBLE_SIZE);
     put_u32(put_bytes(preamble, magic, sizeof magic), label->format);
-    encoder->crc = crc_update(0, preamble, PREAMBLE_SIZE);
+    *crc = crc_update(0, preamble, PREAMBLE_SIZE);
 
     uint8_t contents[8 + 8 + 1 + LABEL_MAX];
     size_t group_size = strlen(label->group);
     uint8_t *end = put_u64(put_u64(contents, label->time_ms), label->estimated_bytes);
     end = put_bytes(put_u8(end, (uint8_t)group_size), label->group, group_size);
-    put_section(encoder, SECTION_LABEL, (struct bytes){contents, (size_t)(end - contents)}, out);
+    put_section(crc, SECTION_LABEL, (struct bytes){contents, (size_t)(end - contents)}, out);
 }
 
-void backup_encode_rows(struct backup_encoder *encoder, struct bytes rows, struct buffer *out)
+void backup_encode_rows(uint32_t *crc, struct bytes rows, struct buffer *out)
 {
     if (rows.size > 0)
-        put_section(encoder, SECTION_ROWS, rows, out);
+        put_section(crc, SECTION_ROWS, rows, out);
 }
 
-void backup_encode_end(struct backup_encoder *encoder, uint64_t position, struct buffer *out)
+void backup_encode_end(uint32_t *crc, uint64_t position, struct buffer *out)
 {
     uint8_t contents[8];
     put_u64(contents, position);
-    put_section(encoder, SECTION_END, (struct bytes){contents, sizeof contents}, out);
+    put_section(crc, SECTION_END, (struct bytes){contents, sizeof contents}, out);
 }
 
 /* Puts the next `size` bytes in `part`. ERR_DAMAGED: the file ends before. */

@@ -20,16 +20,11 @@ struct backup_label {
     enum data_format format;   /* the file's version */
 };
 
-/* A zeroed one is ready. Each call appends to `out`. */
-struct backup_encoder {
-    uint32_t crc;
-};
-
-void backup_encode_label(struct backup_encoder *encoder, const struct backup_label *label,
-                         struct buffer *out);
+/* Each appends to `out`. `crc` passes from each call to the next. */
+void backup_encode_label(uint32_t *crc, const struct backup_label *label, struct buffer *out);
 /* `rows` is a chunk of a snapshot. */
-void backup_encode_rows(struct backup_encoder *encoder, struct bytes rows, struct buffer *out);
-void backup_encode_end(struct backup_encoder *encoder, uint64_t position, struct buffer *out);
+void backup_encode_rows(uint32_t *crc, struct bytes rows, struct buffer *out);
+void backup_encode_end(uint32_t *crc, uint64_t position, struct buffer *out);
 
 /* Reads a file or a pipe, and checks it. It holds one section. Set `descriptor`, and zero the rest. */
 struct backup_reader {

@@ -21,9 +21,8 @@ struct backup {
     uint64_t idle_ms;
     bool had_room;
     struct snapshot_source *source; /* NULL while it waits for the checkpoint */
-    struct backup_label label;
-    bool has_label; /* it is encoded */
-    struct backup_encoder encoder;
+    struct backup_label label;      /* without a format until it is encoded */
+    uint32_t crc;
     struct buffer pending;
     size_t taken; /* of `pending` */
     int rc;
@@ -101,14 +100,6 @@ static void begin(struct backup *backup)
     backup->source = snapshot_source_open(store);
 }
 
-/* Only the first chunk fixes which checkpoint is read, and the format may rise until then. */
-static void put_label(struct backup *backup)
-{
-    backup->label.format = backup->store->identity.format;
-    backup_encode_label(&backup->encoder, &backup->label, &backup->pending);
-    backup->has_label = true;
-}
-
 static void take_chunk(struct backup *backup)
 {
     struct blob *chunk;
@@ -119,13 +110,16 @@ static void take_chunk(struct backup *backup)
         fail(backup, err.text);
     if (rc != 0)
         return;
-    if (!backup->has_label)
-        put_label(backup);
-    backup_encode_rows(&backup->encoder, blob_bytes(chunk), &backup->pending);
+    /* Only the first chunk fixes which checkpoint is read, and the format may rise until then. */
+    if (backup->label.format == 0) {
+        backup->label.format = backup->store->identity.format;
+        backup_encode_label(&backup->crc, &backup->label, &backup->pending);
+    }
+    backup_encode_rows(&backup->crc, blob_bytes(chunk), &backup->pending);
     blob_unref(chunk);
     if (last) {
         uint64_t position = snapshot_source_position(backup->source);
-        backup_encode_end(&backup->encoder, position, &backup->pending);
+        backup_encode_end(&backup->crc, position, &backup->pending);
         log_info("has read a backup at position %" PRIu64, position);
         leave_store(backup);
     }

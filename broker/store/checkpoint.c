@@ -11,16 +11,6 @@ enum {
     FIELDS_PER_EPOCH = 3,
 };
 
-struct checkpoint_write {
-    struct job job;
-    struct changeset set;
-    uint64_t position;
-    bool waits_for_space;
-    uint64_t full_since_ms;
-    int rc;
-    struct error err;
-};
-
 static struct blob *encode_state(uint64_t position, const struct epochs *epochs)
 {
     Record__CheckpointState state = RECORD__CHECKPOINT_STATE__INIT;
@@ -62,7 +52,7 @@ int checkpoint_read_state(struct kv *kv, uint64_t *position, struct epochs *epoc
 static void run_write(void *arg)
 {
     struct store *store = arg;
-    struct checkpoint_write *write = store->checkpoint_write;
+    struct checkpoint_write *write = &store->checkpoint_write;
     changeset_sort(&write->set);
     write->rc = kv_write(store->kv, &write->set, &write->err);
     if (write->rc == ERR_NO_SPACE)
@@ -72,7 +62,7 @@ static void run_write(void *arg)
 static void finish_write(void *arg)
 {
     struct store *store = arg;
-    struct checkpoint_write *write = store->checkpoint_write;
+    struct checkpoint_write *write = &store->checkpoint_write;
     if (write->rc == ERR_NO_SPACE) {
         if (write->full_since_ms == 0) {
             log_error("the checkpoint is waiting for disk space: %s", write->err.text);
@@ -94,9 +84,10 @@ static void finish_write(void *arg)
 
 void store_write_checkpoint(struct store *store, uint64_t position, struct changeset *set)
 {
-    struct checkpoint_write *write = store->checkpoint_write;
+    struct checkpoint_write *write = &store->checkpoint_write;
     ASSERT(!store->is_writing_checkpoint && position >= store->checkpoint);
     ASSERT(position <= journal_commit(store->journal) && position <= journal_synced(store->journal));
+    write->job = (struct job){.run = run_write, .done = finish_write, .arg = store};
     write->set = *set;
     *set = (struct changeset){0};
     write->position = position;
@@ -107,7 +98,7 @@ void store_write_checkpoint(struct store *store, uint64_t position, struct chang
 
 void checkpoint_tick(struct store *store)
 {
-    struct checkpoint_write *write = store->checkpoint_write;
+    struct checkpoint_write *write = &store->checkpoint_write;
     if (!write->waits_for_space)
         return;
     write->waits_for_space = false;
@@ -116,7 +107,7 @@ void checkpoint_tick(struct store *store)
 
 void store_settle_checkpoint(struct store *store)
 {
-    struct checkpoint_write *write = store->checkpoint_write;
+    struct checkpoint_write *write = &store->checkpoint_write;
     worker_drain(store->checkpointer);
     changeset_release(&write->set);
     write->waits_for_space = false;
@@ -126,27 +117,7 @@ void store_settle_checkpoint(struct store *store)
 
 uint64_t checkpoint_stalled_ms(const struct store *store)
 {
-    uint64_t full_since_ms = store->checkpoint_write->full_since_ms;
+    uint64_t full_since_ms = store->checkpoint_write.full_since_ms;
     return full_since_ms != 0 ? loop_now_ms(store->loop) - full_since_ms
                               : worker_busy_ms(store->checkpointer);
-}
-
-bool checkpoint_wants_space(const struct store *store)
-{
-    return store->checkpoint_write->full_since_ms != 0;
-}
-
-void checkpoint_init(struct store *store)
-{
-    store->checkpoint_write = NEW(struct checkpoint_write);
-    store->checkpoint_write->job = (struct job){.run = run_write, .done = finish_write, .arg = store};
-}
-
-void checkpoint_release(struct store *store)
-{
-    if (store->checkpoint_write == NULL)
-        return;
-    store_settle_checkpoint(store);
-    free(store->checkpoint_write);
-    store->checkpoint_write = NULL;
 }

@@ -12,15 +12,6 @@ enum {
     CHECKPOINT_PATIENCE = 6 /* a checkpoint may take this many times as long as a journal write */
 };
 
-struct space_watch {
-    struct job job;
-    bool busy;
-    bool is_starved;
-    uint64_t expected_bytes;
-    uint64_t free_bytes;
-    uint64_t lacking_bytes;
-};
-
 struct identity_save {
     struct job job;
     struct store *store;
@@ -83,7 +74,7 @@ static int create_generation(struct store *store, uint64_t generation, struct er
 static void close_generation(struct store *store)
 {
     store_dismiss_backup(store);
-    checkpoint_release(store);
+    store_settle_checkpoint(store);
     compaction_close(store);
     scrub_close(store);
     journal_close(store->journal);
@@ -125,7 +116,6 @@ static int open_generation(struct store *store, struct error *err)
         close_generation(store);
         return rc;
     }
-    checkpoint_init(store);
     compaction_open(store);
     scrub_open(store);
     return 0;
@@ -239,7 +229,7 @@ static int recover(struct store *store, struct error *err)
 static void run_space_watch(void *arg)
 {
     struct store *store = arg;
-    struct space_watch *watch = store->space_watch;
+    struct space_watch *watch = &store->space_watch;
     struct error err;
     /* Open files would go on taking writes that no restart could find. Starting over, it refills from the
      * other, or waits for its shared store. */
@@ -265,11 +255,11 @@ static void log_low_space(const struct store *store)
 static void finish_space_watch(void *arg)
 {
     struct store *store = arg;
-    store->space_watch->busy = false;
-    store->free_bytes = store->space_watch->free_bytes;
-    if (store->is_low_on_space == (store->space_watch->lacking_bytes != 0))
+    store->space_watch.busy = false;
+    store->free_bytes = store->space_watch.free_bytes;
+    if (store->is_low_on_space == (store->space_watch.lacking_bytes != 0))
         return;
-    store->is_low_on_space = store->space_watch->lacking_bytes != 0;
+    store->is_low_on_space = store->space_watch.lacking_bytes != 0;
     if (store->is_low_on_space)
         log_low_space(store);
     else
@@ -289,9 +279,8 @@ int store_open(struct store **result, struct loop *loop, const struct store_conf
         .reader = worker_new(loop, "reader"),
         .checkpointer = worker_new(loop, "checkpoint"),
         .compactor = worker_new_background(loop, "compactor"),
-        .space_watch = NEW(struct space_watch),
+        .space_watch.job = {.run = run_space_watch, .done = finish_space_watch, .arg = store},
     };
-    store->space_watch->job = (struct job){.run = run_space_watch, .done = finish_space_watch, .arg = store};
     int rc = recover(store, err);
     if (rc != 0) {
         store_close(store);
@@ -314,7 +303,6 @@ void store_close(struct store *store)
     worker_free(store->reader);
     worker_free(store->writer);
     file_close(store->lock);
-    free(store->space_watch);
     free(store);
 }
 
@@ -345,7 +333,7 @@ int store_switch_generation(struct store *store, uint64_t generation, struct err
 
 bool store_can_set_aside(const struct store *store)
 {
-    return store->free_bytes >= store->config.disk_reserve / 2 && !store->space_watch->is_starved;
+    return store->free_bytes >= store->config.disk_reserve / 2 && !store->space_watch.is_starved;
 }
 
 void store_set_aside(struct store *store)
@@ -426,7 +414,7 @@ static void save_identity(struct store *store)
 
 void store_tick(struct store *store, uint64_t unwritten_bytes)
 {
-    struct space_watch *watch = store->space_watch;
+    struct space_watch *watch = &store->space_watch;
     store_trim_journal(store);
     journal_tick(store->journal);
     checkpoint_tick(store);
@@ -434,7 +422,8 @@ void store_tick(struct store *store, uint64_t unwritten_bytes)
     scrub_tick(store);
     if (store->must_save_identity)
         save_identity(store);
-    if (checkpoint_wants_space(store))
+    bool checkpoint_wants_space = store->checkpoint_write.full_since_ms != 0;
+    if (checkpoint_wants_space)
         journal_drop_spare(store->journal);
     if (watch->busy)
         return;
@@ -442,7 +431,7 @@ void store_tick(struct store *store, uint64_t unwritten_bytes)
     if (watch->lacking_bytes != 0 && watch->lacking_bytes <= journal_droppable_bytes(store->journal))
         journal_drop_spare(store->journal);
     watch->busy = true;
-    watch->is_starved = journal_wants_space(store->journal) || checkpoint_wants_space(store);
+    watch->is_starved = journal_wants_space(store->journal) || checkpoint_wants_space;
     watch->expected_bytes = unwritten_bytes;
     worker_submit(store->reader, &watch->job);
 }

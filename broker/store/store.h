@@ -30,6 +30,25 @@ struct store_backup {
     void *arg;
 };
 
+struct checkpoint_write {
+    struct job job;
+    struct changeset set;
+    uint64_t position;
+    bool waits_for_space;
+    uint64_t full_since_ms;
+    int rc;
+    struct error err;
+};
+
+struct space_watch {
+    struct job job;
+    bool busy;
+    bool is_starved;
+    uint64_t expected_bytes;
+    uint64_t free_bytes;
+    uint64_t lacking_bytes;
+};
+
 /* Others read these fields; only the store changes them. */
 struct store {
     struct loop *loop;
@@ -56,10 +75,10 @@ struct store {
     struct worker *checkpointer;
     struct worker *compactor;
     struct file *lock;
-    struct checkpoint_write *checkpoint_write;
+    struct checkpoint_write checkpoint_write;
     struct compaction *compaction;
     struct scrub *scrub;
-    struct space_watch *space_watch;
+    struct space_watch space_watch;
     bool must_save_identity; /* again, as the disk was full */
     bool holds_journal;      /* until then; the writer's */
 };

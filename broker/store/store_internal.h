@@ -24,10 +24,7 @@ int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs 
 /* The same from the kv. Without that row, it changes neither. */
 int checkpoint_read_state(struct kv *kv, uint64_t *position, struct epochs *epochs, struct error *err);
 
-void checkpoint_init(struct store *store);
 void checkpoint_tick(struct store *store);
-bool checkpoint_wants_space(const struct store *store);
-void checkpoint_release(struct store *store);
 
 /* Compaction and the scrub take turns on one thread. Each `close` waits for that, and accepts a store for
  * which `open` was not called. */
