@@ -3,8 +3,6 @@
 #include "common/log.h"
 #include "common/memory.h"
 
-#include <inttypes.h>
-
 enum {
     CALLERS_MAX = 16, /* past it the oldest is dropped */
     FOLLOW_DEADLINE_MS = 5000,

@@ -1,7 +1,6 @@
 /* The routes, and which requests may take them. */
 #include "broker/admin/call.h"
 #include "broker/admin/cluster/routes.h"
-#include "common/log.h"
 #include "common/memory.h"
 
 #include <arpa/inet.h>
@@ -9,8 +8,8 @@
 
 #define DEFINITIONS_SIZE_MAX (32 * MIB)
 
-/* Rights on destinations are the core's to check. */
-enum audience {
+    /* Rights on destinations are the core's to check. */
+    enum audience {
     FOR_ANYBODY,
     FOR_USERS,
     FOR_MONITORS,

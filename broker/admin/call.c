@@ -4,7 +4,6 @@
 #include "broker/protocols/neutral.h"
 #include "broker/session/destinations.h"
 #include "common/log.h"
-#include "common/memory.h"
 #include "proto/limits.h"
 
 #include <inttypes.h>

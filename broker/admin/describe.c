@@ -1,7 +1,6 @@
 /* A definition as an item of the document. */
 #include "broker/admin/document.h"
 #include "broker/protocols/amqp/declarations.h"
-#include "broker/session/password.h"
 
 #include <math.h>
 

@@ -6,7 +6,6 @@
 #include "broker/protocols/amqp/declarations.h"
 #include "broker/session/consumer.h"
 #include "common/log.h"
-#include "common/memory.h"
 
 struct queue_list {
     const char *match;

@@ -2,7 +2,6 @@
 #include "broker/admin/streams.h"
 
 #include "broker/core/stream/stream.h"
-#include "common/memory.h"
 
 struct listed {
     const char *name;

@@ -3,7 +3,6 @@
 #include "broker/admin/fields.h"
 #include "broker/core/access/access.h"
 #include "broker/session/password.h"
-#include "common/log.h"
 #include "common/memory.h"
 #include "common/text.h"
 

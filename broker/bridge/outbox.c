@@ -2,9 +2,7 @@
 #include "broker/bridge/forwarder.h"
 #include "broker/core/core.h"
 #include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
 #include "broker/model/conventions.h"
-#include "broker/protocols/native/native.h"
 #include "broker/protocols/neutral.h"
 #include "proto/frame.h"
 

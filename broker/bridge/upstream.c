@@ -2,7 +2,6 @@
  * queues. */
 #include "broker/bridge/forwarder.h"
 #include "broker/core/dispatch/dispatch.h"
-#include "broker/core/transaction/transaction.h"
 #include "broker/model/names.h"
 #include "broker/session/destinations.h"
 

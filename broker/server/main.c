@@ -7,7 +7,6 @@
 #include "common/os/os.h"
 #include "common/os/service.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct process {

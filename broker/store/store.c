@@ -4,7 +4,6 @@
 #include "common/memory.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #define DAMAGE_MARK "damaged"
 
