@@ -3,7 +3,6 @@
 #include "common/os/service.h"
 #include "common/program.h"
 #include "common/text.h"
-#include "nameserver/rocketmq.h"
 #include "nameserver/web.h"
 
 #include <stdlib.h>
@@ -50,7 +49,6 @@ int main(int argc, char **argv)
     loop_on_stop_signal(loop, loop_break, loop);
     struct nameserver *server = NULL;
     struct http_server *web = NULL;
-    struct rocketmq_routes *routes = NULL;
     struct error err;
     int rc = service_secure(loop, &config.common, &err);
     if (rc == 0)
@@ -58,12 +56,10 @@ int main(int argc, char **argv)
     if (rc == 0)
         rc = web_open(&web, loop, server, &err);
     if (rc == 0) {
-        routes = rocketmq_routes_open(loop, server);
         service_announce(&program, &config);
         nameserver_configure(server, config.default_group, loop_descriptor_limit());
         loop_run(loop);
     }
-    rocketmq_routes_close(routes);
     http_close(web);
     if (server != NULL)
         nameserver_close(server);

@@ -3,6 +3,7 @@
 #include "common/log.h"
 #include "nameserver/catalog.h"
 #include "nameserver/redirect.h"
+#include "nameserver/rocketmq.h"
 #include "nameserver/watch.h"
 #include "proto/channel.h"
 #include "proto/openwire.h"
@@ -27,6 +28,7 @@ struct nameserver {
     const struct cluster_secrets *secrets;
     struct groups groups;
     struct redirects redirects;
+    struct rocketmq_routes rocketmq;
     struct watches watches;
     struct listener *listener;
     struct timer *sweep;
@@ -36,8 +38,6 @@ struct nameserver {
     struct log_limit complaints;
     void (*adopt_http)(void *arg, struct conn *conn);
     void *http_arg;
-    void (*adopt_rocketmq)(void *arg, struct conn *conn);
-    void *rocketmq_arg;
 };
 
 /* A connection from a broker or a client. */
@@ -363,10 +363,10 @@ static size_t on_first_bytes(void *arg, struct bytes data)
             return 0;
         redirects_add(&server->redirects, connection->conn);
         connection_free(connection);
-    } else if (may_be_rocketmq(data) && server->adopt_rocketmq != NULL) {
+    } else if (may_be_rocketmq(data)) {
         if (data.size <= ROCKETMQ_ENCODING_AT)
             return 0;
-        server->adopt_rocketmq(server->rocketmq_arg, connection->conn);
+        rocketmq_routes_add(&server->rocketmq, connection->conn);
         connection_free(connection);
     } else {
         connection->channel =
@@ -409,6 +409,7 @@ static void sweep(void *arg)
             connection_close(connection, "its registration expired");
     }
     redirects_tick(&server->redirects, SWEEP_MS);
+    rocketmq_routes_tick(&server->rocketmq, SWEEP_MS);
     timer_start(server->sweep, SWEEP_MS);
 }
 
@@ -420,6 +421,7 @@ int nameserver_open(struct nameserver **result, struct loop *loop, const struct 
     server->secrets = secrets;
     list_init(&server->connections);
     redirects_init(&server->redirects, loop, &server->groups);
+    rocketmq_routes_init(&server->rocketmq, loop, &server->groups);
     int rc = groups_open(&server->groups, loop, folder, err);
     if (rc != 0) {
         free(server);
@@ -453,13 +455,6 @@ void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg,
     server->http_arg = arg;
 }
 
-void nameserver_pass_on_rocketmq(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
-                                 void *arg)
-{
-    server->adopt_rocketmq = adopt;
-    server->rocketmq_arg = arg;
-}
-
 const struct groups *nameserver_groups(const struct nameserver *server)
 {
     return &server->groups;
@@ -472,6 +467,7 @@ size_t nameserver_connections(const struct nameserver *server)
 
 void nameserver_close(struct nameserver *server)
 {
+    rocketmq_routes_close(&server->rocketmq);
     redirects_close(&server->redirects);
     LIST_FOR_EACH (node, &server->connections)
         connection_close(CONTAINER_OF(node, struct connection, node), NULL);

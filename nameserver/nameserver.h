@@ -16,11 +16,9 @@ void nameserver_configure(struct nameserver *server, const char *default_group, 
 /* `adopt` takes over each connection that begins as HTTP does. */
 void nameserver_pass_on_http(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
                              void *arg);
-/* The same for RocketMQ's frames. These connections do not count among nameserver_connections. */
-void nameserver_pass_on_rocketmq(struct nameserver *server, void (*adopt)(void *arg, struct conn *conn),
-                                 void *arg);
 
 const struct groups *nameserver_groups(const struct nameserver *server);
+/* Without those of HTTP and RocketMQ clients. */
 size_t nameserver_connections(const struct nameserver *server);
 
 void nameserver_close(struct nameserver *server);

@@ -1,7 +1,6 @@
 #include "nameserver/rocketmq.h"
 
 #include "common/json.h"
-#include "common/log.h"
 #include "nameserver/catalog.h"
 #include "proto/rocketmq.h"
 
@@ -14,19 +13,8 @@ enum {
     CLIENTS_MAX = 16384, /* past it the one that has been silent longest is closed */
     REQUEST_SIZE_MAX = 8 * 1024,
     UNSENT_MAX = 64 * 1024, /* past this a connection's requests wait */
-    SWEEP_MS = 1000,
     IDLE_MS = 120000,
     LEARNING_MS = 15000, /* after the start, in which a group may yet send its catalog */
-};
-
-struct rocketmq_routes {
-    struct loop *loop;
-    const struct groups *groups;
-    struct list clients; /* the one that has been silent longest first */
-    size_t count;
-    struct timer *sweep;
-    uint64_t awake_ms;
-    struct log_limit complaints;
 };
 
 struct client {
@@ -157,10 +145,9 @@ static void on_end(void *client, const char *reason)
     client_close(client);
 }
 
-static void adopt(void *arg, struct conn *conn)
+void rocketmq_routes_add(struct rocketmq_routes *routes, struct conn *conn)
 {
     static const struct conn_handler handler = {on_data, on_sent, on_end};
-    struct rocketmq_routes *routes = arg;
     struct client *client = NEW(struct client);
     if (routes->count == CLIENTS_MAX)
         client_close(CONTAINER_OF(routes->clients.next, struct client, node));
@@ -170,37 +157,25 @@ static void adopt(void *arg, struct conn *conn)
     conn_hand_over(conn, &handler, client);
 }
 
-static void sweep(void *arg)
+void rocketmq_routes_tick(struct rocketmq_routes *routes, uint64_t elapsed_ms)
 {
-    struct rocketmq_routes *routes = arg;
-    routes->awake_ms += SWEEP_MS;
+    routes->awake_ms += elapsed_ms;
     LIST_FOR_EACH (node, &routes->clients) {
         struct client *client = CONTAINER_OF(node, struct client, node);
         if (routes->awake_ms - client->heard_ms < IDLE_MS)
             break;
         client_close(client);
     }
-    timer_start(routes->sweep, SWEEP_MS);
 }
 
-struct rocketmq_routes *rocketmq_routes_open(struct loop *loop, struct nameserver *server)
+void rocketmq_routes_init(struct rocketmq_routes *routes, struct loop *loop, const struct groups *groups)
 {
-    struct rocketmq_routes *routes = NEW(struct rocketmq_routes);
-    routes->loop = loop;
-    routes->groups = nameserver_groups(server);
+    *routes = (struct rocketmq_routes){.loop = loop, .groups = groups};
     list_init(&routes->clients);
-    routes->sweep = timer_new(loop, sweep, routes);
-    timer_start(routes->sweep, SWEEP_MS);
-    nameserver_pass_on_rocketmq(server, adopt, routes);
-    return routes;
 }
 
 void rocketmq_routes_close(struct rocketmq_routes *routes)
 {
-    if (routes == NULL)
-        return;
     LIST_FOR_EACH (node, &routes->clients)
         client_close(CONTAINER_OF(node, struct client, node));
-    timer_free(routes->sweep);
-    free(routes);
 }

@@ -2,11 +2,22 @@
  */
 #pragma once
 
-#include "nameserver/nameserver.h"
+#include "common/conn.h"
+#include "common/log.h"
+#include "nameserver/groups.h"
 
-struct rocketmq_routes;
+struct rocketmq_routes {
+    struct loop *loop;
+    const struct groups *groups;
+    struct list clients; /* the one that has been silent longest first */
+    size_t count;
+    uint64_t awake_ms;
+    struct log_limit complaints;
+};
 
-/* Has the server pass such connections on. Close it before the server. */
-struct rocketmq_routes *rocketmq_routes_open(struct loop *loop, struct nameserver *server);
-/* Accepts NULL. */
+void rocketmq_routes_init(struct rocketmq_routes *routes, struct loop *loop, const struct groups *groups);
 void rocketmq_routes_close(struct rocketmq_routes *routes);
+
+/* Takes over the connection. */
+void rocketmq_routes_add(struct rocketmq_routes *routes, struct conn *conn);
+void rocketmq_routes_tick(struct rocketmq_routes *routes, uint64_t elapsed_ms);

@@ -1,10 +1,10 @@
 /* Plays a script to real servers in the simulator's world. At its end the servers are restarted, and must
  * recover what the script made them store. */
-#include "broker/session/host.h"
 #include "broker/server/broker.h"
+#include "broker/session/host.h"
 #include "common/log.h"
 #include "common/socket.h"
-#include "nameserver/rocketmq.h"
+#include "nameserver/nameserver.h"
 #include "tests/fuzz/faults.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/world.h"
@@ -37,7 +37,6 @@ struct server {
     struct broker_config config;
     struct broker *broker;
     struct nameserver *nameserver;
-    struct rocketmq_routes *routes;
 };
 
 static struct server servers[CLIENT];
@@ -104,14 +103,11 @@ static void open_server(void *arg)
                                     : broker_open(&server->broker, loop, &server->config, &err);
     if (rc != 0)
         loop_abort(loop, &err, false);
-    if (server->nameserver != NULL)
-        server->routes = rocketmq_routes_open(loop, server->nameserver);
 }
 
 static void close_server(void *arg)
 {
     struct server *server = arg;
-    rocketmq_routes_close(server->routes);
     if (server->nameserver != NULL)
         nameserver_close(server->nameserver);
     if (server->broker != NULL)
@@ -125,7 +121,6 @@ static void on_exit_of(struct machine *machine)
     struct server *server = &servers[machine->index];
     server->broker = NULL;
     server->nameserver = NULL;
-    server->routes = NULL;
 }
 
 static void start(struct server *server)
