@@ -68,3 +68,5 @@ void mode_wake(const struct mode *mode);
 
 /* A broker without name servers or a second copy. */
 mode_open_fn standalone_open;
+/* The store must have been opened as a shared one. Only real processes have it. */
+mode_open_fn shared_open;

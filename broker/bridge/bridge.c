@@ -1,7 +1,7 @@
 #include "broker/bridge/bridge.h"
 
-#include "broker/bridge/drain.h"
 #include "broker/bridge/forwarder.h"
+#include "broker/bridge/source.h"
 #include "broker/core/core.h"
 #include "broker/core/stats.h"
 #include "broker/model/conventions.h"

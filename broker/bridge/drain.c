@@ -3,8 +3,6 @@
  *
  * A delivery that is not acknowledged counts toward the source's delivery limit. So all that is fetched is
  * stored, even if the connection has ended meanwhile, and a marker keeps a failure from being repeated. */
-#include "broker/bridge/drain.h"
-
 #include "broker/bridge/batch.h"
 #include "broker/bridge/marker.h"
 #include "broker/session/service.h"

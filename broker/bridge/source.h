@@ -1,6 +1,7 @@
 /* One queue, or one pattern, of a broker that is drained, on a connection of its own. */
 #pragma once
 
+#include "broker/bridge/report.h"
 #include "broker/bridge/settings.h"
 #include "broker/session/host.h"
 #include "proto/limits.h"
@@ -66,6 +67,9 @@ static inline int source_check_site(const struct source_call *call, struct bytes
                ? error_set(err, ERR_INVALID, "it is a broker of this very group")
                : 0;
 }
+
+/* Adds a service to the host that empties the source's queues into ours, at least once. */
+void drain_open(struct host *host, const struct bridge_settings *settings, struct bridge_report *report);
 
 extern const struct source_ops activemq_source;
 extern const struct source_ops rabbitmq_source;

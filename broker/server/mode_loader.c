@@ -2,7 +2,6 @@
 #include "broker/server/mode_config.h"
 
 #include "common/curl.h"
-#include "replication/outside/shared.h"
 
 int mode_load(struct mode_config *config, struct error *err)
 {

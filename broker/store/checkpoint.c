@@ -1,5 +1,4 @@
 /* Writing checkpoints. */
-#include "broker/store/space.h"
 #include "broker/store/store_internal.h"
 #include "common/log.h"
 #include "common/memory.h"

@@ -1,6 +1,5 @@
 /* Winning back the space of deleted rows, one zone at a time: it is measured, and compacted if that pays. */
 #include "broker/store/dead_space.h"
-#include "broker/store/space.h"
 #include "broker/store/store_internal.h"
 #include "common/log.h"
 #include "common/memory.h"

@@ -56,10 +56,7 @@ static int begin(struct draft *draft, struct error *err)
     draft->is_begun = rc == 0;
     if (rc == 0)
         rc = disk_sync_folder(draft->folder, err);
-    if (rc == 0)
-        rc = disk_remove(generation_path(path, draft->folder, FIRST_GENERATION, NULL), err);
-    generation_path(path, draft->folder, FIRST_GENERATION, CHECKPOINT_FOLDER);
-    return rc != 0 ? rc : kv_open(&draft->kv, path, true, KV_USUAL_STEP, err);
+    return rc != 0 ? rc : generation_begin(&draft->kv, draft->folder, FIRST_GENERATION, KV_USUAL_STEP, err);
 }
 
 int draft_open(struct draft **result, const char *folder, struct error *err)

@@ -147,20 +147,14 @@ void snapshot_source_close(struct snapshot_source *source)
         source_free(source);
 }
 
-static int create_kv(struct snapshot_sink *sink, struct error *err)
-{
-    char path[DISK_PATH_MAX];
-    int rc = disk_remove(store_path(path, sink->store, sink->generation, NULL), err);
-    return rc != 0 ? rc
-                   : kv_open(&sink->kv, store_path(path, sink->store, sink->generation, CHECKPOINT_FOLDER),
-                             true, compaction_step_bytes(sink->store), err);
-}
-
 static void write_rows(void *arg)
 {
     struct snapshot_sink *sink = arg;
     char path[DISK_PATH_MAX];
-    int rc = sink->kv == NULL ? create_kv(sink, &sink->err) : 0;
+    int rc = 0;
+    if (sink->kv == NULL)
+        rc = generation_begin(&sink->kv, sink->store->config.folder, sink->generation,
+                              compaction_step_bytes(sink->store), &sink->err);
     if (rc == 0)
         rc = kv_write(sink->kv, &sink->writing, &sink->err);
     if (rc == 0 && sink->is_final) {

@@ -1,6 +1,8 @@
-#include "broker/store/space.h"
-
-#include "common/disk.h"
+/* Keeping room on the disk, so that consumers can drain a broker whose disk is full.
+ *
+ * Sends are refused while less than the reserve is free. Because something else may fill the disk too, a
+ * ballast file holds another half of the reserve, and is given up when the rest is nearly gone. */
+#include "broker/store/store_internal.h"
 
 #define BALLAST_NAME "ballast"
 

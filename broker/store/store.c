@@ -1,4 +1,3 @@
-#include "broker/store/space.h"
 #include "broker/store/store_internal.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -56,13 +55,20 @@ static int write_identity(const struct store *store, const struct identity *iden
     return identity_write(identity, store->config.folder, err);
 }
 
+int generation_begin(struct kv **kv, const char *folder, uint64_t generation, uint64_t step_bytes,
+                     struct error *err)
+{
+    char path[DISK_PATH_MAX];
+    int rc = disk_remove(generation_path(path, folder, generation, NULL), err);
+    generation_path(path, folder, generation, CHECKPOINT_FOLDER);
+    return rc != 0 ? rc : kv_open(kv, path, true, step_bytes, err);
+}
+
 static int create_generation(struct store *store, uint64_t generation, struct error *err)
 {
     char path[DISK_PATH_MAX];
     struct kv *kv = NULL;
-    int rc = disk_remove(store_path(path, store, generation, NULL), err);
-    if (rc == 0)
-        rc = kv_open(&kv, store_path(path, store, generation, CHECKPOINT_FOLDER), true, KV_USUAL_STEP, err);
+    int rc = generation_begin(&kv, store->config.folder, generation, KV_USUAL_STEP, err);
     kv_close(kv);
     if (rc == 0)
         rc = journal_create(store_path(path, store, generation, JOURNAL_FOLDER), 1, loop_random(store->loop),

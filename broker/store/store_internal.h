@@ -13,6 +13,10 @@ const char *generation_path(char out[DISK_PATH_MAX], const char *folder, uint64_
 const char *store_path(char out[DISK_PATH_MAX], const struct store *store, uint64_t generation,
                        const char *part);
 
+/* Makes a generation anew, as yet without a journal, and opens its empty checkpoint. */
+int generation_begin(struct kv **kv, const char *folder, uint64_t generation, uint64_t step_bytes,
+                     struct error *err);
+
 /* Opens the file and closes it again: FILE_READ tells whether it is there, and FILE_WRITE makes it. */
 int touch_file(const char *path, enum file_mode mode, struct error *err);
 
@@ -23,6 +27,15 @@ int generation_check_mark(const char *folder, uint64_t generation, struct error 
 int checkpoint_decode_state(struct bytes row, uint64_t *position, struct epochs *epochs, struct error *err);
 /* The same from the kv. Without that row, it changes neither. */
 int checkpoint_read_state(struct kv *kv, uint64_t *position, struct epochs *epochs, struct error *err);
+
+#define SPACE_LACK_UNKNOWN UINT64_MAX
+
+/* Both block. This makes or removes the ballast as needed. Returns the bytes that the disk lacks to have room
+ * for `expected_bytes` beside that and the reserve. */
+uint64_t space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes);
+
+/* For a writer that found the disk full. */
+void space_drop_ballast(const char *folder);
 
 void checkpoint_tick(struct store *store);
 

@@ -277,8 +277,7 @@ static int connect_to_any(struct pq *pq, struct error *err)
         if (rc == 0 || count == 1)
             return rc;
         pq_close(pq);
-        struct error before = all;
-        error_format(&all, "%s%s%s: %s", before.text, tried > 0 ? "; " : "",
+        error_append(&all, "%s%s: %s", tried > 0 ? "; " : "",
                      server.host[0] != '\0' ? server.host : server.address, err->text);
     }
     return error_set(err, ERR_IO, "%s", all.text);

@@ -34,21 +34,9 @@ struct pq_parameter {
     struct bytes bytes;
 };
 
-#define PQ_NUMBER(value)    \
-    {                       \
-        PQ_BIGINT, (value), \
-        {                   \
-            0               \
-        }                   \
-    }
-#define PQ_STRING(value)                 \
-    {                                    \
-        PQ_TEXT, 0, bytes_of_text(value) \
-    }
-#define PQ_BYTES(value)      \
-    {                        \
-        PQ_BYTEA, 0, (value) \
-    }
+#define PQ_NUMBER(value) ((struct pq_parameter){PQ_BIGINT, .number = (value)})
+#define PQ_STRING(value) ((struct pq_parameter){PQ_TEXT, .bytes = bytes_of_text(value)})
+#define PQ_BYTES(value) ((struct pq_parameter){PQ_BYTEA, .bytes = (value)})
 
 /* Connects if need be, and runs one statement as a transaction of its own, which is durable when it returns.
  * ERR_NOT_FOUND: a table is missing. After any other error the connection is closed, and the statement may

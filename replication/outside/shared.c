@@ -1,6 +1,8 @@
-#include "replication/outside/shared.h"
-
+/* The mode of a data folder that several brokers share: who holds its lock is the master. A lock can be
+ * lost without notice, so nothing commits until the folder has been seen, after the sync, to be still this
+ * broker's. */
 #include "common/memory.h"
+#include "replication/mode.h"
 
 struct shared {
     struct mode mode;
