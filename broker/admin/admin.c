@@ -8,8 +8,8 @@
 
 #define DEFINITIONS_SIZE_MAX (32 * MIB)
 
-    /* Rights on destinations are the core's to check. */
-    enum audience {
+/* Rights on destinations are the core's to check. */
+enum audience {
     FOR_ANYBODY,
     FOR_USERS,
     FOR_MONITORS,

@@ -1,6 +1,6 @@
 /* A bridge to another group.
  *
- *     queues --(upstream.c)--------> outbox "NAME queues" --+
+ *     queues --(upstream.c)------> outbox "NAME queues" --+
  *                                                         +--(outbox.c)--> the far master
  *     topics --(routing copies)--> outbox "NAME topics" --+
  *

@@ -213,7 +213,8 @@ static void sweep(struct forwarder *forwarder)
             continue;
         }
         stop_taking(each);
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
+        /* It imagines an item before the first of a table.
+         * NOLINTNEXTLINE(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference) */
         HASH_DELETE(by_key, forwarder->upstreams, each);
         free(each);
     }
