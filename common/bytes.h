@@ -132,3 +132,8 @@ static inline int bytes_compare(struct bytes a, struct bytes b)
     int order = shared == 0 ? 0 : memcmp(a.data, b.data, shared);
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
 }
+
+static inline bool text_begins_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}

@@ -177,9 +177,8 @@ struct conn *conn_new(struct loop *loop, struct socket *socket, const struct con
 
 void conn_close(struct conn *conn)
 {
-    struct error ignored;
     ASSERT(conn->socket != NULL);
-    send_output(conn, UINT64_MAX, &ignored);
+    send_output(conn, UINT64_MAX, ERROR_IGNORED);
     chain_drop(&conn->output, conn->output.size);
     socket_close(conn->socket);
     conn->socket = NULL;
@@ -192,8 +191,7 @@ void conn_close(struct conn *conn)
 
 void conn_end_output(struct conn *conn)
 {
-    struct error ignored;
-    send_output(conn, UINT64_MAX, &ignored);
+    send_output(conn, UINT64_MAX, ERROR_IGNORED);
     chain_drop(&conn->output, conn->output.size);
     socket_end_output(conn->socket);
 }

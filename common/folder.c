@@ -35,8 +35,7 @@ static int read_identity(const char *path, const struct sealed_format *format, s
     if (rc == 0)
         return ERR_NOT_FOUND;
     /* The files may be those of a process that has just made the folder its own. */
-    struct error ignored;
-    return sealed_file_read(path, FOLDER_IDENTITY, format, identity, &ignored) == 0 ? 0 : rc;
+    return sealed_file_read(path, FOLDER_IDENTITY, format, identity, ERROR_IGNORED) == 0 ? 0 : rc;
 }
 
 int folder_lock(const char *path, enum file_mode mode, struct file **lock, struct error *err)

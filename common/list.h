@@ -88,3 +88,18 @@ static inline void list_move_to_end(struct list *head, struct list *node)
     list_remove(node);
     list_insert_before(head, node);
 }
+
+static inline void *list_item(const struct list *head, const struct list *node, size_t offset)
+{
+    return node != NULL && node != head ? (char *)node - offset : NULL;
+}
+
+/* For a list of the `member` fields of items. The first two give NULL if it is empty. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a name cannot have them. */
+#define LIST_FIRST(type, head, member) ((type *)list_item(head, (head)->next, offsetof(type, member)))
+#define LIST_POP(type, head, member) ((type *)list_item(head, list_pop(head), offsetof(type, member)))
+#define LIST_FOR_ITEMS(type, item, head, member)                                                            \
+    for (type *item = LIST_FIRST(type, head, member), *item##_after;                                        \
+         item != NULL && (item##_after = list_item(head, item->member.next, offsetof(type, member)), true); \
+         item = item##_after)
+/* NOLINTEND(bugprone-macro-parentheses) */

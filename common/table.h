@@ -33,17 +33,38 @@ static inline void table_keep_sparse(UT_hash_table *table)
         HASH_ADD_KEYPTR_BYHASHVALUE(handle, head, key, size, table_hash, item); \
     } while (0)
 
-#define TABLE_FIND(handle, head, key, size, found)                         \
-    do {                                                                   \
-        unsigned table_hash = table_hash_bytes(key, size);                 \
-        HASH_FIND_BYHASHVALUE(handle, head, key, size, table_hash, found); \
-    } while (0)
-
 /* The same for a uint64_t field or variable. */
 #define TABLE_ADD_ID(handle, head, id, item)                                                         \
     do {                                                                                             \
         HASH_ADD_KEYPTR_BYHASHVALUE(handle, head, &(id), sizeof(uint64_t), table_hash_id(id), item); \
         table_keep_sparse((head)->handle.tbl);                                                       \
     } while (0)
-#define TABLE_FIND_ID(handle, head, id, found) \
-    HASH_FIND_BYHASHVALUE(handle, head, &(id), sizeof(uint64_t), table_hash_id(id), found)
+
+/* Each gives the item, or NULL. */
+#define TABLE_FIND_HASHED(handle, head, key, size, hash)                              \
+    ({                                                                                \
+        __typeof__(&*(head)) table_item;                                              \
+        size_t table_size = (size);                                                   \
+        unsigned table_hash = (hash);                                                 \
+        HASH_FIND_BYHASHVALUE(handle, head, key, table_size, table_hash, table_item); \
+        table_item;                                                                   \
+    })
+#define TABLE_FIND(handle, head, key, size) \
+    TABLE_FIND_HASHED(handle, head, key, size, table_hash_bytes(key, table_size))
+#define TABLE_FIND_TEXT(handle, head, text) TABLE_FIND(handle, head, text, strlen(text))
+#define TABLE_FIND_ID(handle, head, id) \
+    TABLE_FIND_HASHED(handle, head, &(id), sizeof(uint64_t), table_hash_id(id))
+
+/* The body may remove `item`, but no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a name cannot have them. */
+#define TABLE_FOR_EACH(type, item, head, handle)                                                       \
+    for (type *item = (head), *item##_after; item != NULL && (item##_after = item->handle.next, true); \
+         item = item##_after)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The static analyzer cannot know which items a table has, and imagines faults in each removal. */
+#ifdef __clang_analyzer__
+void *table_without(void *head, void *item);
+#undef HASH_DELETE
+#define HASH_DELETE(handle, head, item) ((head) = table_without(head, item))
+#endif

@@ -12,11 +12,6 @@ size_t bytes_order_mark_size(struct bytes text);
 void text_copy(char *out, size_t capacity, const char *text);
 #define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
 
-static inline bool text_begins_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* As text_copy, with control characters and bytes that are not UTF-8 written as \xNN, so that the text
  * cannot forge a log line or steer a terminal. */
 void text_escape(char *out, size_t capacity, const char *text);

@@ -276,13 +276,12 @@ int tls_write(struct tls *tls, const struct iovec *vectors, size_t count, size_t
 
 void tls_end_output(struct tls *tls)
 {
-    struct error ignored;
     pthread_mutex_lock(&tls->lock);
     bool has_failed = tls->end != 0 && tls->end != ERR_NOT_FOUND;
     if (!has_failed && SSL_is_init_finished(tls->ssl) &&
         (SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN) == 0)
         SSL_shutdown(tls->ssl);
     ERR_clear_error();
-    send_unsent(tls, &ignored);
+    send_unsent(tls, ERROR_IGNORED);
     pthread_mutex_unlock(&tls->lock);
 }

@@ -26,12 +26,10 @@ struct place *place_find(const struct groups *groups, Cluster__Kind kind, const 
 {
     char key[1 + DESTINATION_NAME_MAX + 1] = {(char)kind};
     size_t size = strlen(name);
-    struct place *place;
     if (size > DESTINATION_NAME_MAX)
         return NULL;
     memcpy(key + 1, name, size + 1);
-    TABLE_FIND(by_key, groups->places, key, 1 + size, place);
-    return place;
+    return TABLE_FIND(by_key, groups->places, key, 1 + size);
 }
 
 struct place *place_get(struct groups *groups, const Cluster__Destination *destination)
@@ -67,11 +65,9 @@ static struct holding *find_holding(const struct place *place, const struct grou
 {
     if (place == NULL)
         return NULL;
-    LIST_FOR_EACH (node, &place->holdings) {
-        struct holding *holding = CONTAINER_OF(node, struct holding, in_place);
+    LIST_FOR_ITEMS (struct holding, holding, &place->holdings, in_place)
         if (holding->group == group)
             return holding;
-    }
     return NULL;
 }
 
@@ -101,8 +97,7 @@ static void remove_holding(struct groups *groups, struct holding *holding)
 
 static void remove_older(struct groups *groups, struct group *group, uint64_t upload)
 {
-    LIST_FOR_EACH (node, &group->catalog.holdings) {
-        struct holding *holding = CONTAINER_OF(node, struct holding, in_group);
+    LIST_FOR_ITEMS (struct holding, holding, &group->catalog.holdings, in_group) {
         if (holding->upload >= upload)
             break;
         remove_holding(groups, holding);
@@ -196,11 +191,9 @@ size_t catalog_holders(const struct groups *groups, Cluster__Kind kind, const ch
     size_t count = 0;
     if (place == NULL)
         return 0;
-    LIST_FOR_EACH (node, &place->holdings) {
-        const struct holding *holding = CONTAINER_OF(node, struct holding, in_place);
+    LIST_FOR_ITEMS (const struct holding, holding, &place->holdings, in_place)
         if (holding->group->status.is_listed)
             out[count++] = (struct holder){holding->group, holding->partitions};
-    }
     qsort(out, count, sizeof *out, compare_holders);
     return count;
 }

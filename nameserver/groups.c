@@ -15,9 +15,7 @@ static const struct sealed_format record_format = {"TQRECORD", 1};
 
 struct group *groups_find(const struct groups *groups, const char *name)
 {
-    struct group *group;
-    TABLE_FIND(by_name, groups->table, name, strlen(name), group);
-    return group;
+    return TABLE_FIND_TEXT(by_name, groups->table, name);
 }
 
 int groups_get(struct groups *groups, const char *name, struct group **group, struct error *err)
@@ -158,8 +156,7 @@ int groups_learn_adoption(struct groups *groups, const Cluster__Broker *broker, 
 {
     struct group *group = groups_find(groups, broker->group);
     struct group_record record;
-    struct error ignored;
-    if (group == NULL || group_record_decode(&record, broker->record, &ignored) != 0 ||
+    if (group == NULL || group_record_decode(&record, broker->record, ERROR_IGNORED) != 0 ||
         !acceptor_learn(&group->acceptor, &record))
         return 0;
     log_warning("group %s was adopted without this name server, which gives up its old record", group->name);

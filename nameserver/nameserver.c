@@ -87,12 +87,10 @@ static void connection_close(struct connection *connection, const char *reason)
 /* A broker that has reconnected must not be listed twice. */
 static void close_predecessor(struct connection *connection, const Cluster__Broker *broker)
 {
-    LIST_FOR_EACH (node, &connection->server->connections) {
-        struct connection *other = CONTAINER_OF(node, struct connection, node);
+    LIST_FOR_ITEMS (struct connection, other, &connection->server->connections, node)
         if (other->broker != NULL && other->broker->store_id == broker->store_id &&
             strcmp(other->broker->replication_address, broker->replication_address) == 0)
             connection_close(other, NULL);
-    }
 }
 
 /* The group is reviewed only afterwards, so that watchers never see it without this broker. */
@@ -403,11 +401,9 @@ static void sweep(void *arg)
 {
     struct nameserver *server = arg;
     server->awake_ms += SWEEP_MS;
-    LIST_FOR_EACH (node, &server->connections) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, node);
+    LIST_FOR_ITEMS (struct connection, connection, &server->connections, node)
         if (server->awake_ms > connection->expires_ms)
             connection_close(connection, "its registration expired");
-    }
     redirects_tick(&server->redirects, SWEEP_MS);
     rocketmq_routes_tick(&server->rocketmq, SWEEP_MS);
     timer_start(server->sweep, SWEEP_MS);
@@ -469,8 +465,8 @@ void nameserver_close(struct nameserver *server)
 {
     rocketmq_routes_close(&server->rocketmq);
     redirects_close(&server->redirects);
-    LIST_FOR_EACH (node, &server->connections)
-        connection_close(CONTAINER_OF(node, struct connection, node), NULL);
+    LIST_FOR_ITEMS (struct connection, each, &server->connections, node)
+        connection_close(each, NULL);
     watches_close(&server->watches);
     timer_free(server->sweep);
     listener_close(server->listener);

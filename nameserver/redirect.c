@@ -97,8 +97,7 @@ void redirects_add(struct redirects *redirects, struct conn *conn)
 
 static void expire(struct redirects *redirects, struct list *list, uint64_t elapsed_ms)
 {
-    LIST_FOR_EACH (node, list) {
-        struct redirect *redirect = CONTAINER_OF(node, struct redirect, node);
+    LIST_FOR_ITEMS (struct redirect, redirect, list, node) {
         redirect->age_ms += elapsed_ms;
         if (redirect->age_ms < PATIENCE_MS)
             continue;
@@ -120,6 +119,6 @@ void redirects_tick(struct redirects *redirects, uint64_t elapsed_ms)
 void redirects_close(struct redirects *redirects)
 {
     list_splice(&redirects->leaving, &redirects->waiting);
-    LIST_FOR_EACH (node, &redirects->leaving)
-        redirect_close(CONTAINER_OF(node, struct redirect, node));
+    LIST_FOR_ITEMS (struct redirect, each, &redirects->leaving, node)
+        redirect_close(each);
 }

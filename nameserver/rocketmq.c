@@ -160,8 +160,7 @@ void rocketmq_routes_add(struct rocketmq_routes *routes, struct conn *conn)
 void rocketmq_routes_tick(struct rocketmq_routes *routes, uint64_t elapsed_ms)
 {
     routes->awake_ms += elapsed_ms;
-    LIST_FOR_EACH (node, &routes->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, node);
+    LIST_FOR_ITEMS (struct client, client, &routes->clients, node) {
         if (routes->awake_ms - client->heard_ms < IDLE_MS)
             break;
         client_close(client);
@@ -176,6 +175,6 @@ void rocketmq_routes_init(struct rocketmq_routes *routes, struct loop *loop, con
 
 void rocketmq_routes_close(struct rocketmq_routes *routes)
 {
-    LIST_FOR_EACH (node, &routes->clients)
-        client_close(CONTAINER_OF(node, struct client, node));
+    LIST_FOR_ITEMS (struct client, each, &routes->clients, node)
+        client_close(each);
 }

@@ -118,8 +118,7 @@ static void take_turn(void *arg)
 static void on_layout(void *arg)
 {
     struct watches *watches = arg;
-    LIST_FOR_EACH (node, &watches->watchers) {
-        struct watcher *watcher = CONTAINER_OF(node, struct watcher, node);
+    LIST_FOR_ITEMS (struct watcher, watcher, &watches->watchers, node) {
         watcher->lacks_layout = true;
         watcher_resume(watcher);
     }
@@ -135,12 +134,11 @@ static void on_route(void *arg, struct place *place)
 {
     struct watches *watches = arg;
     if (place != NULL) {
-        LIST_FOR_EACH (node, &place->watches)
-            mark_stale(CONTAINER_OF(node, struct watch, in_place));
+        LIST_FOR_ITEMS (struct watch, each, &place->watches, in_place)
+            mark_stale(each);
         return;
     }
-    LIST_FOR_EACH (node, &watches->watchers) {
-        struct watcher *watcher = CONTAINER_OF(node, struct watcher, node);
+    LIST_FOR_ITEMS (struct watcher, watcher, &watches->watchers, node) {
         watcher->lacks_all_routes = watcher->table != NULL;
         watcher_resume(watcher);
     }
@@ -149,9 +147,7 @@ static void on_route(void *arg, struct place *place)
 static struct watch *find_watch(const struct watcher *watcher, const Cluster__Destination *destination)
 {
     const struct place *place = place_find(watcher->watches->groups, destination->kind, destination->name);
-    struct watch *watch;
-    TABLE_FIND(by_place, watcher->table, &place, sizeof(void *), watch);
-    return watch;
+    return TABLE_FIND(by_place, watcher->table, &place, sizeof(void *));
 }
 
 static int add_watch(struct watcher *watcher, const Cluster__Destination *destination, struct error *err)

@@ -43,12 +43,12 @@ static json_t *json_of_group(const struct groups *groups, struct holder holder)
 
 static bool parse_destination(const char *text, Cluster__Destination *destination)
 {
-    bool is_stream = strncmp(text, "stream:", strlen("stream:")) == 0;
-    if (!is_stream && strncmp(text, "queue:", strlen("queue:")) != 0)
+    bool is_stream = text_begins_with(text, "stream:");
+    if (!is_stream && !text_begins_with(text, "queue:"))
         return false;
     destination->kind = is_stream ? CLUSTER__KIND__STREAM : CLUSTER__KIND__QUEUE;
     destination->name = strchr(text, ':') + 1;
-    return catalog_check(destination, &(struct error){0}) == 0;
+    return catalog_check(destination, ERROR_IGNORED) == 0;
 }
 
 static void serve_routes(const struct groups *groups, struct http_request *request)

@@ -59,8 +59,8 @@ static void item_free(struct catalog_feed *feed, struct item *item)
 void catalog_feed_reset(struct catalog_feed *feed, uint64_t epoch)
 {
     HASH_CLEAR(by_key, feed->table);
-    LIST_FOR_EACH (node, &feed->order)
-        free(CONTAINER_OF(node, struct item, in_order));
+    LIST_FOR_ITEMS (struct item, each, &feed->order, in_order)
+        free(each);
     list_init(&feed->order);
     list_init(&feed->gone);
     memset(feed->readers, 0, sizeof feed->readers);
@@ -81,8 +81,7 @@ static void prune(struct catalog_feed *feed)
     FOR_READERS (reader, feed)
         if (reader->next != NULL && reader->next != &feed->order)
             unread = MINIMUM(unread, CONTAINER_OF(reader->next, struct item, in_order)->change);
-    LIST_FOR_EACH (node, &feed->gone) {
-        struct item *item = CONTAINER_OF(node, struct item, in_gone);
+    LIST_FOR_ITEMS (struct item, item, &feed->gone, in_gone) {
         if (item->change >= unread)
             break;
         item_free(feed, item);
@@ -94,10 +93,9 @@ void catalog_feed_set(struct catalog_feed *feed, Cluster__Kind kind, const char 
 {
     char key[1 + DESTINATION_NAME_MAX + 1] = {(char)kind};
     size_t size = 1 + strlen(name);
-    struct item *item;
     ASSERT(size < sizeof key);
     memcpy(key + 1, name, size);
-    TABLE_FIND(by_key, feed->table, key, size, item);
+    struct item *item = TABLE_FIND(by_key, feed->table, key, size);
     if (item == NULL) {
         item = memory_zeroed(sizeof *item + size + 1);
         memcpy(item->key, key, size + 1);

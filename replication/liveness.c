@@ -146,8 +146,7 @@ static struct peer *peer_new(struct liveness *liveness, struct conn *conn)
 static struct peer *least_needed(const struct liveness *liveness)
 {
     struct peer *found = NULL;
-    LIST_FOR_EACH (node, &liveness->peers) {
-        struct peer *peer = CONTAINER_OF(node, struct peer, node);
+    LIST_FOR_ITEMS (struct peer, peer, &liveness->peers, node) {
         if (peer == liveness->callee)
             continue;
         if (peer->id == 0)
@@ -199,8 +198,7 @@ static void tick(void *arg)
     struct liveness *liveness = arg;
     timer_start(liveness->ticker, HEARTBEAT_MS);
     replication_listener_tick(&liveness->listener, HEARTBEAT_MS);
-    LIST_FOR_EACH (node, &liveness->peers) {
-        struct peer *peer = CONTAINER_OF(node, struct peer, node);
+    LIST_FOR_ITEMS (struct peer, peer, &liveness->peers, node) {
         peer->quiet_ms += HEARTBEAT_MS;
         if (peer->quiet_ms >= (peer->id == 0 ? FIRST_HEARTBEAT_DEADLINE_MS : NEXT_HEARTBEAT_DEADLINE_MS))
             peer_close(peer);
@@ -290,8 +288,8 @@ void liveness_close(struct liveness *liveness)
 {
     thread_stop(liveness->thread);
     replication_listener_close(&liveness->listener);
-    LIST_FOR_EACH (node, &liveness->peers)
-        peer_close(CONTAINER_OF(node, struct peer, node));
+    LIST_FOR_ITEMS (struct peer, each, &liveness->peers, node)
+        peer_close(each);
     timer_free(liveness->ticker);
     task_cancel(&liveness->publish);
     thread_free(liveness->thread);

@@ -97,8 +97,7 @@ static void on_registered(struct link *link, const Cluster__Registered *answer)
     for (size_t i = 0; i < answer->n_peers; i++) {
         const Cluster__Member *wire = answer->peers[i];
         struct member peer;
-        struct error ignored;
-        if (member_decode(&peer, wire->store_id, wire->name, wire->replication_address, &ignored) == 0)
+        if (member_decode(&peer, wire->store_id, wire->name, wire->replication_address, ERROR_IGNORED) == 0)
             arbiter_note_peer(hints->peers, &hints->peer_count, &peer);
     }
     merge_hints(link->client);
@@ -280,13 +279,12 @@ static void note_peer(struct nameserver_client *client, const Cluster__Broker *b
 {
     struct member peer;
     struct group_record record;
-    struct error ignored;
     if (broker->store_id == client->setup.store_id ||
-        member_decode(&peer, broker->store_id, broker->name, broker->replication_address, &ignored) != 0)
+        member_decode(&peer, broker->store_id, broker->name, broker->replication_address, ERROR_IGNORED) != 0)
         return;
     proposer_note_peer(&client->proposer, &peer, broker->has_data,
                        broker->role == CLUSTER__ROLE__MASTER ? broker->epoch : 0);
-    if (group_record_decode(&record, broker->record, &ignored) == 0)
+    if (group_record_decode(&record, broker->record, ERROR_IGNORED) == 0)
         proposer_note_record(&client->proposer, &record);
 }
 

@@ -205,10 +205,9 @@ static void advance_upgrade(struct replica *replica)
 static void rise_if_founding(struct replica *replica)
 {
     struct upgrade_view view = upgrade_view_of(replica);
-    struct error ignored;
     view.is_founding = status_of(replica).is_new_group;
     if (view.is_founding)
-        try_rise(replica, &view, &ignored);
+        try_rise(replica, &view, ERROR_IGNORED);
 }
 
 int replica_order_rise(struct replica *replica, struct error *err)

@@ -79,12 +79,11 @@ static void pass_on(struct caller *caller)
 static void on_ready(void *arg, bool readable, bool writable)
 {
     struct caller *caller = arg;
-    struct error ignored;
     size_t done;
     (void)readable;
     (void)writable;
     uint8_t *place = buffer_reserve(&caller->input, READ_SIZE);
-    if (socket_read(caller->socket, place, READ_SIZE, &done, &ignored) != 0) {
+    if (socket_read(caller->socket, place, READ_SIZE, &done, ERROR_IGNORED) != 0) {
         hang_up(caller, NULL);
         return;
     }
@@ -118,8 +117,7 @@ int replication_listener_open(struct replication_listener *listener, const struc
 
 void replication_listener_tick(struct replication_listener *listener, uint64_t elapsed_ms)
 {
-    LIST_FOR_EACH (node, &listener->callers) {
-        struct caller *caller = CONTAINER_OF(node, struct caller, node);
+    LIST_FOR_ITEMS (struct caller, caller, &listener->callers, node) {
         caller->age_ms += elapsed_ms;
         if (caller->age_ms >= PREAMBLE_DEADLINE_MS)
             hang_up(caller, "it did not ask to follow");
@@ -129,6 +127,6 @@ void replication_listener_tick(struct replication_listener *listener, uint64_t e
 void replication_listener_close(struct replication_listener *listener)
 {
     listener_close(listener->tcp);
-    LIST_FOR_EACH (node, &listener->callers)
-        hang_up(CONTAINER_OF(node, struct caller, node), NULL);
+    LIST_FOR_ITEMS (struct caller, each, &listener->callers, node)
+        hang_up(each, NULL);
 }

@@ -220,8 +220,8 @@ void replication_server_close(struct replication_server *server)
 {
     if (server->follower != NULL)
         hang_up(server->follower, NULL);
-    LIST_FOR_EACH (node, &server->callers)
-        hang_up(CONTAINER_OF(node, struct caller, node), NULL);
+    LIST_FOR_ITEMS (struct caller, each, &server->callers, node)
+        hang_up(each, NULL);
     free(server);
 }
 
@@ -249,8 +249,7 @@ void replication_server_pump(struct replication_server *server)
 
 void replication_server_tick(struct replication_server *server, uint64_t elapsed_ms)
 {
-    LIST_FOR_EACH (node, &server->callers) {
-        struct caller *caller = CONTAINER_OF(node, struct caller, node);
+    LIST_FOR_ITEMS (struct caller, caller, &server->callers, node) {
         caller->age_ms += elapsed_ms;
         if (caller->age_ms >= FOLLOW_DEADLINE_MS)
             hang_up(caller, "it did not ask to follow");

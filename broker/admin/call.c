@@ -164,8 +164,7 @@ void calls_poll(void *arg)
 
 void calls_abort(struct admin *admin, bool only_those_of_the_core, const char *reason)
 {
-    LIST_FOR_EACH (node, &admin->calls) {
-        struct call *call = CONTAINER_OF(node, struct call, node);
+    LIST_FOR_ITEMS (struct call, call, &admin->calls, node) {
         if (call->core == NULL && only_those_of_the_core)
             continue;
         release_work(call);
@@ -209,7 +208,7 @@ void call_answer_page(struct call *call, const struct paged_list *list, struct b
 
 static bool parse_destination(struct destination *destination, const char *text)
 {
-    if (strncmp(text, STREAM_PREFIX, strlen(STREAM_PREFIX)) != 0)
+    if (!text_begins_with(text, STREAM_PREFIX))
         return reply_parse(destination, text) &&
                (destination->kind == KIND_QUEUE || destination->kind == KIND_TOPIC);
     *destination = (struct destination){KIND_STREAM, "", text + strlen(STREAM_PREFIX)};

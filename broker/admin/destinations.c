@@ -15,12 +15,11 @@ struct queue_list {
 
 static bool may_see(const struct user *user, const struct queue_stats *queue)
 {
-    struct error ignored;
     if (user_is_monitor(user))
         return true;
     bool is_one_topic = queue->destination.kind == KIND_TOPIC && strchr(queue->destination.name, ',') == NULL;
     return (queue->destination.kind == KIND_QUEUE || is_one_topic) &&
-           user_check(user, RIGHT_ANY, queue->destination, &ignored) == 0;
+           user_check(user, RIGHT_ANY, queue->destination, ERROR_IGNORED) == 0;
 }
 
 static void add_queue(void *arg, const struct queue_stats *queue)

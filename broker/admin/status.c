@@ -140,8 +140,8 @@ void serve_connections(struct call *call)
 {
     static const struct paged_list paged = {"connections", sizeof(void *), .describe = json_of_client};
     struct buffer items = {0};
-    LIST_FOR_EACH (node, &call->admin->host->clients)
-        buffer_append(&items, &(struct client *){CONTAINER_OF(node, struct client, node)}, sizeof(void *));
+    LIST_FOR_ITEMS (struct client, each, &call->admin->host->clients, node)
+        buffer_append(&items, &(struct client *){each}, sizeof(void *));
     call_answer_page(call, &paged, &items);
 }
 
@@ -151,8 +151,7 @@ void serve_disconnect(struct call *call)
     uint64_t id;
     if (!call_number(call, "id", 0, INT64_MAX, &id))
         return;
-    LIST_FOR_EACH (node, &call->admin->host->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, node);
+    LIST_FOR_ITEMS (struct client, client, &call->admin->host->clients, node) {
         if (client->id != id)
             continue;
         client_complain(client, reason);

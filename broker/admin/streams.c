@@ -89,9 +89,8 @@ static void add_stream(void *arg, struct stream *stream)
 {
     struct stream_list *list = arg;
     const char *name = stream_inspect(stream).name;
-    struct error ignored;
     if ((list->match == NULL || strcasestr(name, list->match) != NULL) &&
-        check_right(list->user, RIGHT_ANY, name, &ignored) == 0)
+        check_right(list->user, RIGHT_ANY, name, ERROR_IGNORED) == 0)
         buffer_append(&list->items, &(struct listed){name, stream}, sizeof(struct listed));
 }
 

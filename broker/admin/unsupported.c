@@ -99,8 +99,7 @@ static void check_exchange(struct unsupported *found, const json_t *item)
 {
     const char *type = json_text_at(item, "type", "direct");
     struct exchange_declaration declaration = {0};
-    struct error ignored;
-    if (exchange_declaration_read(&declaration, type, (struct bytes){0}, &ignored) != 0 &&
+    if (exchange_declaration_read(&declaration, type, (struct bytes){0}, ERROR_IGNORED) != 0 &&
         !declaration.settings.is_delayed)
         add_valued(found, "exchange", item, "type", type);
     check_arguments(found, "exchange", item);

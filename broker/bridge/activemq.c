@@ -177,12 +177,11 @@ static int acknowledge(void *arg, struct bytes receipt, struct error *err)
 static void disconnect(void *arg)
 {
     struct activemq *source = arg;
-    struct error ignored;
     stomp_begin_head(&source->head, "DISCONNECT");
-    int rc = write_frame(source, &ignored);
+    int rc = write_frame(source, ERROR_IGNORED);
     for (uint64_t end_ms = clock_ms() + DISCONNECT_MS; rc == 0 && clock_ms() < end_ms;) {
         source->input.size = source->used = 0;
-        rc = blocking_socket_read(&source->socket, &source->input, DISCONNECT_MS, &ignored);
+        rc = blocking_socket_read(&source->socket, &source->input, DISCONNECT_MS, ERROR_IGNORED);
     }
 }
 

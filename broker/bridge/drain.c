@@ -174,12 +174,11 @@ static void fail(struct queue_drain *drain)
 static void mark_outcome(struct queue_drain *drain)
 {
     const struct drain_batch *batch = &drain->batch;
-    struct error ignored;
     bool is_too_large = batch->has_lost_delivery && batch->rc == ERR_LIMIT;
     if (is_too_large)
-        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, &ignored);
+        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, ERROR_IGNORED);
     if (!is_too_large && batch->has_lost_delivery && (drain->suspects > 0 || batch->has_lost_redelivery))
-        marker_set(&drain->markers[MARKER_UNSTORED], &drain->session, &ignored);
+        marker_set(&drain->markers[MARKER_UNSTORED], &drain->session, ERROR_IGNORED);
     else
         marker_clear(&drain->markers[MARKER_UNSTORED], &drain->session);
     if (batch->rc == 0)
@@ -294,9 +293,8 @@ static void store_rest(struct queue_drain *drain)
 static void work(struct queue_drain *drain)
 {
     struct drain_batch *batch = &drain->batch;
-    struct error ignored;
     if (drain->left > 0)
-        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, &ignored);
+        marker_set(&drain->markers[MARKER_UNSTORABLE], &drain->session, ERROR_IGNORED);
     if (!session_is_committed(&drain->session)) {
         wait_for(drain, COMMIT_POLL_MS);
         return;

@@ -34,9 +34,8 @@ int marker_set(struct marker *marker, struct session *session, struct error *err
 
 void marker_clear(struct marker *marker, struct session *session)
 {
-    struct error ignored;
     if (marker->is_own)
-        session_remove_queue(session, (struct destination){KIND_QUEUE, "", marker->name}, &ignored);
+        session_remove_queue(session, (struct destination){KIND_QUEUE, "", marker->name}, ERROR_IGNORED);
     marker->is_own = false;
 }
 

@@ -231,7 +231,6 @@ static void settle_run(struct forwarder *forwarder, uint64_t last)
     uint64_t entries[SETTLED_MAX];
     struct settle settle = {SETTLE_ACKNOWLEDGE, .sequences = entries};
     uint8_t outbox = unconfirmed_at(forwarder, forwarder->last_settled + 1)->outbox;
-    struct error ignored;
     for (; forwarder->last_settled < last && settle.count < SETTLED_MAX; forwarder->last_settled++) {
         const struct unconfirmed *delivery = unconfirmed_at(forwarder, forwarder->last_settled + 1);
         if (delivery->outbox != outbox)
@@ -239,7 +238,7 @@ static void settle_run(struct forwarder *forwarder, uint64_t last)
         entries[settle.count++] = delivery->entry;
         forwarder->report->moved += delivery->is_sent;
     }
-    session_settle(&forwarder->outboxes[outbox].base, &settle, &ignored);
+    session_settle(&forwarder->outboxes[outbox].base, &settle, ERROR_IGNORED);
 }
 
 static void settle_up_to(struct forwarder *forwarder, uint64_t last)

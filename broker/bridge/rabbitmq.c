@@ -392,10 +392,9 @@ static int start_consumer(struct rabbitmq *source, uint16_t prefetch, uint64_t p
 static void cancel_consumer(struct rabbitmq *source)
 {
     char tag[TAG_SIZE];
-    struct error ignored;
     source->is_cancelling = source->owed > 0;
     send_method(source, AMQP_BASIC_CANCEL_METHOD,
-                &(amqp_basic_cancel_t){format_tag(tag, source), !source->is_cancelling}, &ignored);
+                &(amqp_basic_cancel_t){format_tag(tag, source), !source->is_cancelling}, ERROR_IGNORED);
 }
 
 static int await_consumer(struct rabbitmq *source, amqp_frame_t *frame, struct error *err)

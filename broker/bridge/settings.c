@@ -36,7 +36,7 @@ static int parse_names(const struct option_spec *spec, const char *text, void *f
         if (list->count == COUNT_OF(list->at))
             return error_set(err, ERR_LIMIT, "the list can have %zu names", COUNT_OF(list->at));
         const char *name = list->at[list->count++] = trim(strsep(&rest, ","));
-        if (strstr(name, "://") != NULL || strncmp(name, "TandemQ.", strlen("TandemQ.")) == 0)
+        if (strstr(name, "://") != NULL || text_begins_with(name, "TandemQ."))
             return error_set(err, ERR_INVALID, "a bridge cannot be for %s", name);
         int rc = name_check_configured((struct destination){(enum destination_kind)spec->least, "", name},
                                        true, err);
@@ -187,8 +187,7 @@ void bridge_sections_release(struct bridge_sections *sections)
 
 static bool is_brokers_own(const char *name)
 {
-    return strncmp(name, "TandemQ.", strlen("TandemQ.")) == 0 ||
-           strncmp(name, "ActiveMQ.", strlen("ActiveMQ.")) == 0;
+    return text_begins_with(name, "TandemQ.") || text_begins_with(name, "ActiveMQ.");
 }
 
 static bool is_listed(const struct bridge_settings *settings, struct destination destination)

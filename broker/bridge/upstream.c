@@ -36,11 +36,9 @@ static struct destination destination_of(const struct upstream *upstream)
 static struct upstream *find(struct forwarder *forwarder, struct destination destination)
 {
     char key[1 + DESTINATION_NAME_MAX + 1] = {(char)destination.kind};
-    struct upstream *upstream;
     text_copy(key + 1, sizeof key - 1, destination.name);
     size_t size = 1 + strlen(key + 1);
-    TABLE_FIND(by_key, forwarder->upstreams, key, size, upstream);
-    return upstream;
+    return TABLE_FIND(by_key, forwarder->upstreams, key, size);
 }
 
 bool topic_may_be_wanted(struct forwarder *forwarder, const char *name)
@@ -158,7 +156,6 @@ int upstreams_follow(struct forwarder *forwarder, const Native__Demand *demand, 
     for (size_t i = 0; i < demand->n_levels; i++) {
         struct upstream *upstream = forwarder->probed[i];
         struct destination destination = destination_of(upstream);
-        struct error ignored;
         upstream->level = demand->levels[i];
         enum taking taking = choose_taking(upstream);
         if (taking != upstream->taking || upstream->is_cancelled)
@@ -166,7 +163,7 @@ int upstreams_follow(struct forwarder *forwarder, const Native__Demand *demand, 
         if (taking != upstream->taking)
             start_taking(upstream, taking, trouble);
         if (upstream->level == NATIVE__DEMAND__LEVEL__FORBIDDEN &&
-            name_check(destination, false, &ignored) != 0)
+            name_check(destination, false, ERROR_IGNORED) != 0)
             error_format(trouble, "the queue %s stays: only AMQP clients can use such a name",
                          destination.name);
         else if (upstream->level == NATIVE__DEMAND__LEVEL__FORBIDDEN)
@@ -205,16 +202,12 @@ static void note_destination(void *arg, struct destination destination)
 /* Removes those that have not been seen since the last time. */
 static void sweep(struct forwarder *forwarder)
 {
-    struct upstream *each;
-    struct upstream *next;
-    HASH_ITER (by_key, forwarder->upstreams, each, next) {
+    TABLE_FOR_EACH (struct upstream, each, forwarder->upstreams, by_key) {
         if (each->exists) {
             each->exists = false;
             continue;
         }
         stop_taking(each);
-        /* It imagines an item before the first of a table.
-         * NOLINTNEXTLINE(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference) */
         HASH_DELETE(by_key, forwarder->upstreams, each);
         free(each);
     }

@@ -60,9 +60,7 @@ static void skip_ids(struct core *core, uint64_t number, uint64_t nonce)
 void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce)
 {
     skip_ids(core, number, nonce);
-    struct transaction *transaction;
-    struct transaction *next;
-    HASH_ITER (by_id, core->transactions->by_id, transaction, next)
+    TABLE_FOR_EACH (struct transaction, transaction, core->transactions->by_id, by_id)
         if (transaction->xid == NULL)
             transaction_discard(transaction);
     core_flag_delivered(core);
@@ -134,8 +132,8 @@ void core_fence(struct core *core)
 struct bytes core_take_records(struct core *core)
 {
     ASSERT(core_has_records(core));
-    for (struct list *node; (node = list_pop(&core->queues->moved_marks)) != NULL;) {
-        const struct level *level = CONTAINER_OF(node, struct level, mark_moved);
+    for (const struct level *level;
+         (level = LIST_POP(const struct level, &core->queues->moved_marks, mark_moved)) != NULL;) {
         Record__Mark mark = RECORD__MARK__INIT;
         mark.queue = level->queue->id;
         mark.rank = level->rank;

@@ -40,7 +40,7 @@ static bool is_lasting(const struct queue *queue)
 {
     bool is_a_bridges = queue->subscription != NULL
                             ? strcmp(queue->subscription->client_id, BRIDGE_CLIENT_ID) == 0
-                            : strncmp(queue->name, DRAIN_MARKER_PREFIX, strlen(DRAIN_MARKER_PREFIX)) == 0;
+                            : text_begins_with(queue->name, DRAIN_MARKER_PREFIX);
     return !queue->is_deleted && !queue_is_exclusive(queue) && !is_a_bridges;
 }
 

@@ -75,8 +75,8 @@ static struct consumer_stats member_stats(const struct stream_member *member)
         .unacknowledged = member->held_count,
         .oldest_ms = member_oldest_ms(member),
     };
-    LIST_FOR_EACH (node, &member->assignments)
-        stats.waiting += assignment_backlog(CONTAINER_OF(node, struct assignment, node));
+    LIST_FOR_ITEMS (struct assignment, each, &member->assignments, node)
+        stats.waiting += assignment_backlog(each);
     return stats;
 }
 

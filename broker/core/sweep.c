@@ -14,8 +14,8 @@ enum {
 
 static bool has_consumer(const struct queue *queue)
 {
-    LIST_FOR_EACH (node, &queue->attachments)
-        if (!CONTAINER_OF(node, struct attachment, in_queue)->consumer->is_passing)
+    LIST_FOR_ITEMS (struct attachment, each, &queue->attachments, in_queue)
+        if (!each->consumer->is_passing)
             return true;
     return false;
 }
@@ -52,10 +52,8 @@ static uint64_t patience_ms(struct core *core, struct queue *queue)
 static void name_subscriber(char *out, size_t capacity, const struct queue *queue)
 {
     const struct subscription *subscription = queue->subscription;
-    const char *label =
-        list_is_empty(&queue->attachments)
-            ? NULL
-            : CONTAINER_OF(queue->attachments.next, struct attachment, in_queue)->consumer->label;
+    const struct attachment *first = LIST_FIRST(struct attachment, &queue->attachments, in_queue);
+    const char *label = first != NULL ? first->consumer->label : NULL;
     struct error name;
     if (label != NULL && queue->kind == RECORD__KIND__SUBSCRIPTION)
         error_format(&name, "%s", label);
@@ -88,10 +86,8 @@ static bool is_far_behind(const struct queue *queue)
 
 static void sweep(struct core *core)
 {
-    struct queue *queue;
-    struct queue *next;
     core->laggard_count = 0;
-    HASH_ITER (by_id, core->queues->by_id, queue, next) {
+    TABLE_FOR_EACH (struct queue, queue, core->queues->by_id, by_id) {
         if (queue->subscription != NULL && !queue->is_deleted && is_far_behind(queue))
             rank_laggard(core, queue);
         queue_unfold_ranks_if_empty(core->queues, queue);

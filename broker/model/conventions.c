@@ -3,14 +3,9 @@
 #include "broker/model/names.h"
 #include "broker/model/stream.h"
 
-static bool begins_with(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 bool name_is_made_up(const char *name)
 {
-    return begins_with(name, MADE_UP_QUEUE_PREFIX) || begins_with(name, REPLY_QUEUE_PREFIX);
+    return text_begins_with(name, MADE_UP_QUEUE_PREFIX) || text_begins_with(name, REPLY_QUEUE_PREFIX);
 }
 
 /* Every JMS connection subscribes to these two. */
@@ -23,10 +18,10 @@ bool destination_is_public(struct destination destination)
 const char *name_of_feeder(struct destination destination)
 {
     if (destination.kind != KIND_QUEUE || destination.vhost[0] != '\0' ||
-        !begins_with(destination.name, "Consumer."))
+        !text_begins_with(destination.name, "Consumer."))
         return NULL;
     const char *rest = destination.name + strlen("Consumer.");
     struct bytes consumer = name_next_word(&rest);
     bool is_one = !word_is(consumer, '*') && !word_is(consumer, '>');
-    return is_one && rest != NULL && begins_with(rest, "VirtualTopic.") ? rest : NULL;
+    return is_one && rest != NULL && text_begins_with(rest, "VirtualTopic.") ? rest : NULL;
 }

@@ -144,7 +144,7 @@ int name_check_configured(struct destination destination, bool may_be_pattern, s
 {
     static const char *const prefixes[] = {"queue:", "topic:", "stream:", "/queue/", "/topic/"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(destination.name, prefixes[i], strlen(prefixes[i])) == 0)
+        if (text_begins_with(destination.name, prefixes[i]))
             return error_set(err, ERR_INVALID, "write %s without %s", destination.name, prefixes[i]);
     if (may_be_pattern && check_pattern(destination.name, err) != 0)
         return ERR_INVALID;
@@ -181,8 +181,7 @@ static bool part_matches(struct destination pattern, struct destination destinat
 bool destination_matches(struct destination pattern, struct destination destination)
 {
     struct parts parts;
-    struct error ignored;
-    if (name_split(&parts, pattern, &ignored) != 0)
+    if (name_split(&parts, pattern, ERROR_IGNORED) != 0)
         return false;
     for (size_t i = 0; i < parts.count; i++)
         if (part_matches(parts.at[i], destination))

@@ -45,9 +45,7 @@ static struct word *find_word(const struct pattern_tree *tree, const struct word
 {
     uint8_t key[WORD_KEY_MAX];
     size_t size = make_key(key, parent, edge, text);
-    struct word *word;
-    TABLE_FIND(by_key, tree->words, key, size, word);
-    return word;
+    return TABLE_FIND(by_key, tree->words, key, size);
 }
 
 /* Where the parent keeps this wildcard; NULL for any other word. */
@@ -213,8 +211,7 @@ static void descend_by_text(struct match *match, struct word *word, struct posit
         }
         return;
     }
-    LIST_FOR_EACH (node, &word->texts) {
-        struct word *child = CONTAINER_OF(node, struct word, sibling);
+    LIST_FOR_ITEMS (struct word, child, &word->texts, sibling) {
         size_t i =
             index_of(match, (struct bytes){child->key + WORD_TEXT_AT, child->by_key.keylen - WORD_TEXT_AT});
         descend(match, child,

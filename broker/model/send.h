@@ -50,7 +50,7 @@ struct send {
     bool expiry_is_relative;   /* to its timestamp; in a transaction it counts from the commit instead */
     bool is_mandatory;         /* the caller gives it back if it is unrouted, so that is no drop */
     bool hears_of_refusal;     /* likewise if a queue turns it away, for the caller tells the sender */
-    bool is_unconfirmed; /* its sender is told only that it may send more */
+    bool is_unconfirmed;       /* its sender is told only that it may send more */
     bool is_notice;            /* the broker's own: it creates no topic, and no limit refuses it */
     struct consumer *only_for; /* optional: of the topic's subscribers, this one alone gets it */
     const struct route *route; /* optional: in place of the destination */

@@ -89,8 +89,8 @@ struct reader_ops {
 };
 
 struct reader_spec {
-    struct stream_place from;        /* an offset that is no longer kept means the oldest that is */
-    uint64_t from_ms;                /* optional: it skips what was stored before then */
+    struct stream_place from;  /* an offset that is no longer kept means the oldest that is */
+    uint64_t from_ms;          /* optional: it skips what was stored before then */
     struct selector *selector; /* optional; borrowed until the reader is closed */
     const struct reader_ops *ops;
     void *arg;

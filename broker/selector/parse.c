@@ -340,7 +340,7 @@ static enum shape parse_or(struct parser *parser)
 
 int selector_compile(struct selector **result, const char *text, struct error *err)
 {
-    bool converts_text = strncmp(text, SELECTOR_CONVERTS_TEXT, strlen(SELECTOR_CONVERTS_TEXT)) == 0;
+    bool converts_text = text_begins_with(text, SELECTOR_CONVERTS_TEXT);
     text += converts_text ? strlen(SELECTOR_CONVERTS_TEXT) : 0;
     size_t size = strnlen(text, SELECTOR_SIZE_MAX + 1);
     *result = NULL;

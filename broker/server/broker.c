@@ -392,13 +392,12 @@ static void repair(struct broker *broker)
 {
     const struct role *role = replica_role(broker->replica);
     uint64_t now_ms = loop_now_ms(broker->loop);
-    struct error ignored;
     struct repair_step step = repair_decide(&(struct repair_view){
         .is_damaged = broker->store->scrub_report.is_damaged,
         .is_in_the_way = broker->store->failed_reads != broker->failed_reads_at_hand_over,
         .peer = scrub_peer_copy(broker->store),
         .is_following = role->state == ROLE_FOLLOWING,
-        .can_hand_over = replica_check_hand_over(broker->replica, &ignored) == 0 &&
+        .can_hand_over = replica_check_hand_over(broker->replica, ERROR_IGNORED) == 0 &&
                          now_ms >= broker->repair_hand_over_at_ms,
         .needs_two_copies = broker->config->min_copies > 1,
         .has_room = store_can_set_aside(broker->store),

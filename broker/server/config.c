@@ -186,7 +186,7 @@ static void fill_in(struct broker_config *config)
 static uint16_t port_of(const struct broker_config *config, const struct option_spec *spec)
 {
     bool is_paired = config->nameservers.count > 0 && !mode_uses_storage(&config->mode);
-    if (spec->type != &option_port || strncmp(spec->name, "advertise", strlen("advertise")) == 0 ||
+    if (spec->type != &option_port || text_begins_with(spec->name, "advertise") ||
         (spec->offset == FIELD(replication_port) && !is_paired))
         return 0;
     return *(const uint16_t *)((const char *)config + spec->offset);

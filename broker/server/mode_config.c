@@ -16,7 +16,7 @@ static bool is_given(const char *text)
 static int parse_etcd(struct etcd_config *etcd, const char *text, struct error *err)
 {
     char members[OPTION_TEXT_MAX];
-    if (strncmp(text, ETCD_SCHEME, strlen(ETCD_SCHEME)) != 0 || strchr(text, '@') != NULL)
+    if (!text_begins_with(text, ETCD_SCHEME) || strchr(text, '@') != NULL)
         return error_set(err, ERR_INVALID,
                          "it must be nameservers, or like etcd://A,B,C or etcd://A:2379,B:2379/PREFIX");
     text += strlen(ETCD_SCHEME);

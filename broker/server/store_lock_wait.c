@@ -29,8 +29,8 @@ bool shared_store_is_mounted(const struct broker_config *config)
 {
     char path[DISK_PATH_MAX];
     struct file *mark = NULL;
-    struct error ignored;
-    int rc = file_open(&mark, disk_path(path, config->common.data, FOLDER_SHARED_MARK), FILE_READ, &ignored);
+    int rc =
+        file_open(&mark, disk_path(path, config->common.data, FOLDER_SHARED_MARK), FILE_READ, ERROR_IGNORED);
     file_close(mark);
     return rc == 0;
 }

@@ -33,7 +33,6 @@ static void note_automatic(struct session_consumer *consumer, uint64_t sequence)
 static void acknowledge_due(struct session_consumer *consumer, uint64_t sent)
 {
     struct automatic_delivery *all = consumer->automatic;
-    struct error ignored;
     size_t count = 0;
     while (count < consumer->automatic_count && all[count].due <= sent)
         count++;
@@ -41,7 +40,7 @@ static void acknowledge_due(struct session_consumer *consumer, uint64_t sent)
         return;
     consumer_settle(consumer->consumer,
                     &(struct settle){SETTLE_ACKNOWLEDGE, &all[count - 1].sequence, 1, .cumulative = true},
-                    &ignored);
+                    ERROR_IGNORED);
     consumer->automatic_count -= count;
     memmove(all, all + count, consumer->automatic_count * sizeof *all);
     if (consumer->automatic_count == 0)
@@ -51,9 +50,8 @@ static void acknowledge_due(struct session_consumer *consumer, uint64_t sent)
 void consumers_acknowledge(void *arg)
 {
     struct session *session = arg;
-    LIST_FOR_EACH (node, &session->acknowledging)
-        acknowledge_due(CONTAINER_OF(node, struct session_consumer, acknowledging),
-                        conn_bytes_sent(session->client->conn));
+    LIST_FOR_ITEMS (struct session_consumer, each, &session->acknowledging, acknowledging)
+        acknowledge_due(each, conn_bytes_sent(session->client->conn));
 }
 
 void session_consumer_flush(struct session_consumer *consumer)
@@ -182,10 +180,8 @@ void session_consumer_want(struct session_consumer *consumer, bool wants_more)
 
 void consumers_resume(struct session *session)
 {
-    LIST_FOR_EACH (node, &session->consumers) {
-        struct session_consumer *consumer = CONTAINER_OF(node, struct session_consumer, node);
+    LIST_FOR_ITEMS (struct session_consumer, consumer, &session->consumers, node)
         session_consumer_want(consumer, consumer->wants_more);
-    }
 }
 
 void session_consumer_set_prefetch(struct session_consumer *consumer, struct prefetch prefetch)

@@ -20,7 +20,6 @@ struct conversion {
 
 static void drop(struct conversions *conversions, struct conversion *conversion)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_key, conversions->kept, conversion);
     blob_end_loan(conversion->key.source, conversions->output_bytes);
     blob_unref(conversion->key.source);
@@ -30,9 +29,7 @@ static void drop(struct conversions *conversions, struct conversion *conversion)
 
 void conversions_sweep(struct conversions *conversions)
 {
-    struct conversion *conversion;
-    struct conversion *next;
-    HASH_ITER (by_key, conversions->kept, conversion, next)
+    TABLE_FOR_EACH (struct conversion, conversion, conversions->kept, by_key)
         if (conversion->result.blob->references == 1)
             drop(conversions, conversion);
     conversions->bytes_since_sweep = 0;
@@ -54,7 +51,6 @@ static void keep(struct conversions *conversions, struct conversion_key key, str
     conversion->result = result;
     blob_ref(result.blob);
     blob_begin_loan(blob_ref(key.source), conversions->output_bytes);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     TABLE_ADD(by_key, conversions->kept, &conversion->key, sizeof key, conversion);
 }
 
@@ -64,7 +60,7 @@ struct converted conversions_get(struct conversions *conversions, struct blob *s
     struct conversion_key key = {source, form};
     struct conversion *found = NULL;
     if (source->loans > 0)
-        TABLE_FIND(by_key, conversions->kept, &key, sizeof key, found);
+        found = TABLE_FIND(by_key, conversions->kept, &key, sizeof key);
     if (found != NULL)
         return (struct converted){blob_ref(found->result.blob), found->result.properties_size};
     struct converted result = convert(arg);

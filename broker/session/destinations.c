@@ -16,9 +16,7 @@ struct temporary {
 
 static struct temporary *find_temporary(const struct session *session, struct destination destination)
 {
-    struct temporary *temporary;
-    size_t size = strlen(destination.name);
-    TABLE_FIND(by_name, session->temporaries, destination.name, size, temporary);
+    struct temporary *temporary = TABLE_FIND_TEXT(by_name, session->temporaries, destination.name);
     return temporary != NULL && temporary->kind == destination.kind ? temporary : NULL;
 }
 
@@ -44,7 +42,6 @@ static void release(struct session *session, struct temporary *temporary, bool m
         destination_abandon(session_core(session)->queues, destination);
     else
         destination_delete_own(session_core(session)->dispatcher, destination);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_name, session->temporaries, temporary);
     free(temporary);
 }
@@ -60,9 +57,7 @@ int session_delete_destination(struct session *session, struct destination desti
 
 void temporaries_release(struct session *session, bool may_return)
 {
-    struct temporary *each;
-    struct temporary *next;
-    HASH_ITER (by_name, session->temporaries, each, next)
+    TABLE_FOR_EACH (struct temporary, each, session->temporaries, by_name)
         release(session, each, may_return);
 }
 

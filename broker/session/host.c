@@ -64,18 +64,16 @@ static void tell_of_room(struct host *host)
     struct list waiting;
     list_init(&waiting);
     list_splice(&waiting, &host->awaiting_room);
-    for (struct list *node; (node = list_pop(&waiting)) != NULL;) {
-        struct client *client = CONTAINER_OF(node, struct client, awaiting_room);
+    for (struct client *client; (client = LIST_POP(struct client, &waiting, awaiting_room)) != NULL;)
         client->ops->on_queue_room(client);
-    }
 }
 
 void host_advance(struct host *host, uint64_t commit)
 {
     if (commit != host->commit) {
         host->commit = commit;
-        LIST_FOR_EACH (node, &host->holding)
-            output_release(CONTAINER_OF(node, struct client, output.holding));
+        LIST_FOR_ITEMS (struct client, each, &host->holding, output.holding)
+            output_release(each);
     }
     if (host->core != NULL && queues_take_room_event(host->core->queues))
         tell_of_room(host);
@@ -139,8 +137,7 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
     bool is_stalled = host->core != NULL && core_awaits_output_room(host->core);
     host->large_output_stalled_ms = is_stalled ? host->large_output_stalled_ms + elapsed_ms : 0;
     host_offer_output_room(host);
-    LIST_FOR_EACH (node, &host->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, node);
+    LIST_FOR_ITEMS (struct client, client, &host->clients, node) {
         const char *reason = client_tick(client, elapsed_ms);
         if (reason != NULL && loop_now_ms(host->loop) < deadline_ms) {
             client_complain(client, reason);
@@ -155,20 +152,16 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
 void host_dismiss(struct host *host, const char *reason, bool everyone)
 {
     log_drops(host, true);
-    LIST_FOR_EACH (node, &host->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, node);
+    LIST_FOR_ITEMS (struct client, client, &host->clients, node)
         if (client->session.is_admitted || everyone)
             client_close(client, PARTING_BLAMELESS, reason);
-    }
 }
 
 void host_dismiss_outdated(struct host *host)
 {
-    LIST_FOR_EACH (node, &host->clients) {
-        struct client *client = CONTAINER_OF(node, struct client, node);
+    LIST_FOR_ITEMS (struct client, client, &host->clients, node)
         if (client->session.user != NULL && client->session.user->is_outdated)
             client_close(client, PARTING_DISMISSED, "its user has been changed or removed");
-    }
 }
 
 int client_command(struct client *client, enum command command, struct error *err)

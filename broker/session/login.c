@@ -77,7 +77,6 @@ struct logins *logins_new(struct loop *loop, const char *admin_password, uint64_
 static void forget_oldest(struct logins *logins)
 {
     struct tally *oldest = logins->tallies;
-    ASSERT(oldest->by_key.prev == NULL);
     HASH_DELETE(by_key, logins->tallies, oldest);
     free(oldest);
 }
@@ -112,10 +111,9 @@ static uint64_t tally(struct logins *logins, const char *host, const char *name,
     size_t size =
         (size_t)snprintf(key, sizeof key, "%s%s%s", host, name != NULL ? " " : "", name != NULL ? name : "");
     uint64_t now_ms = loop_now_ms(logins->loop);
-    struct tally *found;
     while (logins->tallies != NULL && now_ms - logins->tallies->began_ms >= LOGIN_WINDOW_MS)
         forget_oldest(logins);
-    TABLE_FIND(by_key, logins->tallies, key, size, found);
+    struct tally *found = TABLE_FIND(by_key, logins->tallies, key, size);
     if (found == NULL && more > 0) {
         if (HASH_CNT(by_key, logins->tallies) == LOGIN_TALLIES_MAX)
             forget_oldest(logins);
@@ -160,10 +158,8 @@ static void finish_check(void *arg)
         check->login->has_failed = !check->matches;
     user_unref(check->user);
     *check = (struct check){0};
-    for (struct list *node; (node = list_pop(&logins->waiting)) != NULL;) {
-        const struct login *login = CONTAINER_OF(node, struct login, node);
+    for (const struct login *login; (login = LIST_POP(const struct login, &logins->waiting, node)) != NULL;)
         login->wake(login->arg);
-    }
 }
 
 /* The others wait for the running one, which may prove their password too. */

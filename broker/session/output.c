@@ -23,7 +23,8 @@ static struct chain *output_behind(struct client *client, uint64_t barrier)
     }
     if (client->output.hold_count == 0 && barrier <= client->host->commit)
         return conn_output(client->conn);
-    if (client->output.hold_count == 0 || barrier > client->output.holds[client->output.hold_count - 1].barrier) {
+    if (client->output.hold_count == 0 ||
+        barrier > client->output.holds[client->output.hold_count - 1].barrier) {
         GROW(client->output.holds, client->output.hold_capacity, client->output.hold_count + 1);
         client->output.holds[client->output.hold_count++] =
             (struct hold){barrier, client->output.released_bytes + client->output.held.size};
@@ -75,12 +76,14 @@ void output_release(struct client *client)
         count++;
     if (count == 0)
         return;
-    size_t size = count == client->output.hold_count ? client->output.held.size
-                                              : client->output.holds[count].offset - client->output.released_bytes;
+    size_t size = count == client->output.hold_count
+                      ? client->output.held.size
+                      : client->output.holds[count].offset - client->output.released_bytes;
     chain_move(conn_output(client->conn), &client->output.held, size);
     client->output.released_bytes += size;
     client->output.hold_count -= count;
-    memmove(client->output.holds, client->output.holds + count, client->output.hold_count * sizeof *client->output.holds);
+    memmove(client->output.holds, client->output.holds + count,
+            client->output.hold_count * sizeof *client->output.holds);
     if (client->output.hold_count == 0)
         list_remove(&client->output.holding);
     if (client->output.is_ending)
@@ -148,7 +151,7 @@ void output_note_sent(struct client *client)
     if (client->output.lacks_room && !client->host->is_draining) {
         client->output.lacks_room = false;
         consumers_resume(&client->session);
-if (client->ops->on_room != NULL)
-client->ops->on_room(client);
+        if (client->ops->on_room != NULL)
+            client->ops->on_room(client);
     }
 }

@@ -32,7 +32,7 @@ bool password_matches(const char *hash, struct bytes password)
 static bool take_number(const char **text, const char *before, unsigned long most)
 {
     char *end;
-    if (strncmp(*text, before, strlen(before)) != 0)
+    if (!text_begins_with(*text, before))
         return false;
     unsigned long number = strtoul(*text + strlen(before), &end, 10);
     *text = end;

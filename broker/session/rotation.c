@@ -34,7 +34,7 @@ void client_resume(struct client *client)
 
 static struct client *first_of(const struct list *list)
 {
-    return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct client, input.waiting);
+    return LIST_FIRST(struct client, list, input.waiting);
 }
 
 static bool holds_all(const struct host *host)
@@ -333,13 +333,11 @@ void rotation_advance(struct host *host)
     if ((has_rested || !list_is_empty(&rotation->held)) && !list_is_linked(&rotation->call_next.node))
         call_next(host);
     bool holds_messages = !list_is_empty(&rotation->waiting) && holds_all(host);
-    LIST_FOR_EACH (node, &rotation->waiting) {
-        struct client *client = CONTAINER_OF(node, struct client, input.waiting);
+    LIST_FOR_ITEMS (struct client, client, &rotation->waiting, input.waiting)
         if (client->input.wait == WAIT_ROOM_FOR_INPUT
                 ? has_room_for_input(host, client->input.wanted_bytes)
                 : client->input.wait == WAIT_ANY_PROGRESS || !holds_messages)
             client_resume(client);
-    }
 }
 
 void rotation_tick(struct client *client, uint64_t elapsed_ms)

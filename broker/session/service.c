@@ -48,8 +48,7 @@ int service_open(struct service *service, struct host *host, const struct addres
 
 void services_start(struct host *host)
 {
-    LIST_FOR_EACH (node, &host->services) {
-        struct service *service = CONTAINER_OF(node, struct service, node);
+    LIST_FOR_ITEMS (struct service, service, &host->services, node) {
         if (service->ops->on_start != NULL)
             service->ops->on_start(service->arg);
         if (service->ops->client != NULL && !service->ops->is_always_open)
@@ -59,8 +58,7 @@ void services_start(struct host *host)
 
 void services_stop(struct host *host)
 {
-    LIST_FOR_EACH (node, &host->services) {
-        struct service *service = CONTAINER_OF(node, struct service, node);
+    LIST_FOR_ITEMS (struct service, service, &host->services, node) {
         if (service->ops->on_stop != NULL && host->core != NULL)
             service->ops->on_stop(service->arg);
         if (service->ops->is_always_open)
@@ -74,8 +72,7 @@ void services_stop(struct host *host)
 void services_close(struct host *host)
 {
     services_stop(host);
-    for (struct list *node; (node = list_pop(&host->services)) != NULL;) {
-        struct service *service = CONTAINER_OF(node, struct service, node);
+    for (struct service *service; (service = LIST_POP(struct service, &host->services, node)) != NULL;) {
         listener_close(service->listener);
         timer_free(service->retry);
         service->ops->release(service->arg);

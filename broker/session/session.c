@@ -47,9 +47,8 @@ bool session_is_committed(const struct session *session)
 
 int session_claim_client_id(struct session *session, const char *client_id, struct error *err)
 {
-    struct session *other;
     size_t size = strlen(client_id);
-    TABLE_FIND(by_client_id, session->host->client_ids, client_id, size, other);
+    struct session *other = TABLE_FIND_TEXT(by_client_id, session->host->client_ids, client_id);
     if (other != NULL)
         return error_set(err, ERR_IN_USE, "client %s is already connected", client_id);
     if (name_check_subscriber(client_id, "a client id", err) != 0)
@@ -64,9 +63,8 @@ int client_identify(struct client *client, struct bytes name, bool is_returning,
     struct session *session = &client->session;
     struct bytes protocol = bytes_of_text(client->ops->protocol);
     struct blob *key = blob_new(protocol.size + name.size);
-    struct session *earlier;
     put_bytes(put_bytes(key->data, protocol.data, protocol.size), name.data, name.size);
-    TABLE_FIND(by_name, client->host->named, key->data, key->size, earlier);
+    struct session *earlier = TABLE_FIND(by_name, client->host->named, key->data, key->size);
     if (earlier != NULL && !user_may_act_for(session->user, earlier->user->mark)) {
         blob_unref(key);
         return error_set(err, ERR_DENIED, "the connection id is another user's");
@@ -82,11 +80,11 @@ int client_identify(struct client *client, struct bytes name, bool is_returning,
 
 static void let_go_of_messages(struct session *session, enum ending ending)
 {
-    LIST_FOR_EACH (node, &session->transactions)
-        session_roll_back(CONTAINER_OF(node, struct session_transaction, node));
+    LIST_FOR_ITEMS (struct session_transaction, each, &session->transactions, node)
+        session_roll_back(each);
     unsettled_forget_all(session);
-    LIST_FOR_EACH (node, &session->consumers)
-        session_consumer_close(CONTAINER_OF(node, struct session_consumer, node), ending);
+    LIST_FOR_ITEMS (struct session_consumer, each, &session->consumers, node)
+        session_consumer_close(each, ending);
     task_cancel(&session->acknowledge);
 }
 

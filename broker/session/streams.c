@@ -64,10 +64,9 @@ int place_store_filter(struct stream_place place, const char *name, const char *
 bool place_lease(struct stream_place place, const char *name, uint64_t holder, bool takes)
 {
     struct consumer_group *group = consumer_group_find(place.stream, name);
-    struct error ignored;
     if (!takes && group != NULL)
         consumer_group_end_lease(group, place.partition, holder);
-    return takes && consumer_group_open(&group, place.stream, name, &ignored) == 0 &&
+    return takes && consumer_group_open(&group, place.stream, name, ERROR_IGNORED) == 0 &&
            consumer_group_lease(group, place.partition, holder);
 }
 

@@ -2,7 +2,9 @@
 
 #include "broker/session/internal.h"
 
-enum { RUN_MAX = 512 };
+enum {
+    RUN_MAX = 512
+};
 
 /* Deliveries of one consumer that are settled alike, on their way to the core. Only `count` need be set. */
 struct run {
@@ -12,7 +14,8 @@ struct run {
     uint64_t sequences[RUN_MAX];
 };
 
-void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct bytes tag, uint64_t sequence)
+void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct bytes tag,
+                   uint64_t sequence)
 {
     struct unsettled *delivery = memory_allocate(sizeof *delivery + tag.size);
     *delivery = (struct unsettled){.order = order, .consumer = consumer, .sequence = sequence};
@@ -25,15 +28,12 @@ void unsettled_add(struct session_consumer *consumer, struct delivery_order *ord
 
 struct unsettled *unsettled_find(const struct session *session, struct bytes tag)
 {
-    struct unsettled *delivery;
-    TABLE_FIND(by_tag, session->unsettled, tag.data, tag.size, delivery);
-    return delivery;
+    return TABLE_FIND(by_tag, session->unsettled, tag.data, tag.size);
 }
 
 static void forget(struct unsettled *delivery)
 {
     struct session_consumer *consumer = delivery->consumer;
-    ASSERT(consumer->session->unsettled != NULL);
     HASH_DELETE(by_tag, consumer->session->unsettled, delivery);
     list_remove(&delivery->in_order);
     list_remove(&delivery->in_transaction);
@@ -47,10 +47,12 @@ void unsettled_forget(struct delivery_order *order)
 {
     struct error why;
     order->covered = NULL;
-    LIST_FOR_EACH (node, &order->deliveries) {
-        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_order);
+    LIST_FOR_ITEMS (struct unsettled, delivery, &order->deliveries, in_order) {
         if (delivery->transaction != NULL)
-            session_doom(delivery->transaction, error_set(&why, ERR_NOT_FOUND, "a subscription whose messages it acknowledged has ended"), &why);
+            session_doom(
+                delivery->transaction,
+                error_set(&why, ERR_NOT_FOUND, "a subscription whose messages it acknowledged has ended"),
+                &why);
         forget(delivery);
     }
 }
@@ -63,9 +65,9 @@ void unsettled_forget_all(struct session *session)
 
 static void flush_run(struct run *run)
 {
-    struct error ignored;
     if (run->count > 0)
-        session_settle(run->consumer, &(struct settle){run->how, run->sequences, .count = run->count}, &ignored);
+        session_settle(run->consumer, &(struct settle){run->how, run->sequences, .count = run->count},
+                       ERROR_IGNORED);
     run->count = 0;
 }
 
@@ -78,7 +80,8 @@ static void add_to_run(struct run *run, const struct unsettled *delivery, enum s
     run->sequences[run->count++] = delivery->sequence;
 }
 
-static void settle(struct run *run, struct unsettled *delivery, enum settlement how, struct session_transaction *transaction)
+static void settle(struct run *run, struct unsettled *delivery, enum settlement how,
+                   struct session_transaction *transaction)
 {
     if (transaction == NULL) {
         add_to_run(run, delivery, how);
@@ -92,7 +95,8 @@ static void settle(struct run *run, struct unsettled *delivery, enum settlement 
     list_append(&transaction->settled, &delivery->in_transaction);
 }
 
-void unsettled_settle(struct unsettled *delivery, enum settlement how, struct session_transaction *transaction)
+void unsettled_settle(struct unsettled *delivery, enum settlement how,
+                      struct session_transaction *transaction)
 {
     struct run run;
     run.count = 0;
@@ -100,12 +104,14 @@ void unsettled_settle(struct unsettled *delivery, enum settlement how, struct se
     flush_run(&run);
 }
 
-void unsettled_settle_up_to(struct delivery_order *order, const struct unsettled *last, enum settlement how, struct session_transaction *transaction)
+void unsettled_settle_up_to(struct delivery_order *order, const struct unsettled *last, enum settlement how,
+                            struct session_transaction *transaction)
 {
     const struct list *end = last != NULL ? last->in_order.next : &order->deliveries;
     struct run run;
     run.count = 0;
-    for (struct list *node = (order->covered != NULL ? order->covered : &order->deliveries)->next; node != end;) {
+    for (struct list *node = (order->covered != NULL ? order->covered : &order->deliveries)->next;
+         node != end;) {
         struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_order);
         order->covered = transaction != NULL ? node : order->covered;
         node = node->next;
@@ -119,8 +125,8 @@ void settlements_end(struct session_transaction *transaction, bool is_committed)
 {
     struct run run;
     run.count = 0;
-    for (struct list *node; (node = list_pop(&transaction->settled)) != NULL;) {
-        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, in_transaction);
+    for (struct unsettled *delivery;
+         (delivery = LIST_POP(struct unsettled, &transaction->settled, in_transaction)) != NULL;) {
         delivery->transaction = NULL;
         delivery->order->covered = NULL;
         if (is_committed)

@@ -18,8 +18,9 @@ struct websocket_offer {
 /* Answers the HTTP request that `data` begins with, and gives its size. A browser's page must be from
  * loopback or from one of `origins`, which has commas between them or is "*". ERR_BUSY: it is incomplete.
  * After any other error the answer is a refusal. */
-int websocket_accept(struct websocket **websocket, struct bytes data, size_t *size, const struct websocket_offer *offer, const char *origins,
-                     struct chain *answer, struct error *err);
+int websocket_accept(struct websocket **websocket, struct bytes data, size_t *size,
+                     const struct websocket_offer *offer, const char *origins, struct chain *answer,
+                     struct error *err);
 /* Accepts NULL. */
 void websocket_free(struct websocket *websocket);
 

@@ -23,8 +23,7 @@ struct draft {
 static bool has_file(const char *folder, const char *name)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
-    return touch_file(disk_path(path, folder, "%s", name), FILE_READ, &ignored) == 0;
+    return touch_file(disk_path(path, folder, "%s", name), FILE_READ, ERROR_IGNORED) == 0;
 }
 
 static int refuse_foreign_file(void *arg, const char *name, struct error *err)
@@ -116,12 +115,11 @@ int draft_finish(struct draft *draft, uint64_t position, enum data_format format
 void draft_close(struct draft *draft)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
     if (draft == NULL)
         return;
     kv_close(draft->kv);
-    if (draft->is_begun && disk_remove(disk_path(path, draft->folder, FOLDER_IDENTITY), &ignored) == 0)
-        disk_remove(generation_path(path, draft->folder, FIRST_GENERATION, NULL), &ignored);
+    if (draft->is_begun && disk_remove(disk_path(path, draft->folder, FOLDER_IDENTITY), ERROR_IGNORED) == 0)
+        disk_remove(generation_path(path, draft->folder, FIRST_GENERATION, NULL), ERROR_IGNORED);
     changeset_release(&draft->rows);
     file_close(draft->lock);
     free(draft);

@@ -155,7 +155,7 @@ uint64_t journal_reader_position(const struct journal_reader *reader)
 uint64_t journal_slowest_reader(const struct journal *journal)
 {
     uint64_t position = UINT64_MAX;
-    LIST_FOR_EACH (node, &journal->readers)
-        position = MINIMUM(position, CONTAINER_OF(node, struct journal_reader, node)->position);
+    LIST_FOR_ITEMS (struct journal_reader, each, &journal->readers, node)
+        position = MINIMUM(position, each->position);
     return position;
 }

@@ -24,7 +24,7 @@ int kv_take_error(char *text, const char *action, struct error *err)
     int rc = ERR_IO;
     if (strstr(text, "No space left") != NULL || strstr(text, "Disk quota") != NULL)
         rc = ERR_NO_SPACE;
-    else if (strncmp(text, "Corruption", strlen("Corruption")) == 0 || strstr(text, "No such file") != NULL ||
+    else if (text_begins_with(text, "Corruption") || strstr(text, "No such file") != NULL ||
              strstr(text, "does not exist") != NULL)
         rc = ERR_DAMAGED;
     else if (strstr(text, "While lock file") != NULL && strstr(text, "temporarily unavailable") != NULL)
@@ -86,9 +86,8 @@ const char *kv_incoming_path(char out[DISK_PATH_MAX], const struct kv *kv, size_
 void kv_remove_incoming(const struct kv *kv)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
     for (size_t i = 0; i < KV_FILES_PER_WRITE; i++)
-        disk_remove(kv_incoming_path(path, kv, i), &ignored);
+        disk_remove(kv_incoming_path(path, kv, i), ERROR_IGNORED);
 }
 
 /* Each opening makes a write-ahead log, which RocksDB would delete only after a write to it. */
@@ -146,12 +145,11 @@ static bool note_manifest(struct kv *kv)
 {
     char path[DISK_PATH_MAX];
     char name[KV_MANIFEST_NAME_MAX] = {0};
-    struct error ignored;
     struct file *file = NULL;
     uint64_t size = 0;
-    if (file_open(&file, disk_path(path, kv->folder, "CURRENT"), FILE_READ, &ignored) == 0 &&
-        file_size(file, &size, &ignored) == 0)
-        file_read(file, 0, name, MINIMUM(size, sizeof name - 1), &ignored);
+    if (file_open(&file, disk_path(path, kv->folder, "CURRENT"), FILE_READ, ERROR_IGNORED) == 0 &&
+        file_size(file, &size, ERROR_IGNORED) == 0)
+        file_read(file, 0, name, MINIMUM(size, sizeof name - 1), ERROR_IGNORED);
     file_close(file);
     bool is_new = strcmp(name, kv->manifest) != 0;
     TEXT_COPY(kv->manifest, name);

@@ -144,8 +144,7 @@ uint64_t kv_range_size(struct kv *kv, const struct key_range *range)
     const char *to = (const char *)range->to.data;
     uint64_t bytes = 0;
     char *text = NULL;
-    struct error ignored;
-    if (kv_enter(kv, &ignored) != 0)
+    if (kv_enter(kv, ERROR_IGNORED) != 0)
         return 0;
     rocksdb_approximate_sizes(kv->db, 1, &from, &(size_t){range->from.size}, &to, &(size_t){range->to.size},
                               &bytes, &text);
@@ -183,9 +182,8 @@ static struct file_end *list_ends(rocksdb_t *db, const struct key_range *range, 
 struct key_range kv_range_head(struct kv *kv, const struct key_range *range, uint64_t bytes)
 {
     struct key_range head = *range;
-    struct error ignored;
     size_t count;
-    if (kv_enter(kv, &ignored) != 0)
+    if (kv_enter(kv, ERROR_IGNORED) != 0)
         return head;
     struct file_end *ends = list_ends(kv->db, range, &count);
     kv_leave(kv);

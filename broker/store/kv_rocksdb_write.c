@@ -158,7 +158,7 @@ static int write_and_ingest(struct kv *kv, write_files_fn *write_files, const vo
     if (rc != 0)
         kv_remove_incoming(kv);
     if (rc != 0 && kv->must_reopen && kv->db != NULL)
-        kv_repair_manifest(kv, &(struct error){0}); /* at once, or a crash would find it broken */
+        kv_repair_manifest(kv, ERROR_IGNORED); /* at once, or a crash would find it broken */
     pthread_mutex_unlock(&kv->write_lock);
     return rc;
 }
@@ -252,8 +252,7 @@ int kv_compact(struct kv *kv, const struct key_range *range, struct error *err)
 
 void kv_stop_compacting(struct kv *kv)
 {
-    struct error ignored;
-    if (kv_enter(kv, &ignored) != 0)
+    if (kv_enter(kv, ERROR_IGNORED) != 0)
         return;
     rocksdb_disable_manual_compaction(kv->db);
     kv_leave(kv);

@@ -90,12 +90,11 @@ void scrub_note_damage(struct store *store, const struct error *err)
 {
     struct scrub_report *report = &store->scrub_report;
     char path[DISK_PATH_MAX];
-    struct error ignored;
     if (!store->scrub->has_found_damage)
         log_error("this copy of the data is damaged: %s", err->text);
     if (!report->is_damaged) {
         report->findings++;
-        touch_file(mark_path(path, store), FILE_WRITE, &ignored);
+        touch_file(mark_path(path, store), FILE_WRITE, ERROR_IGNORED);
     }
     report->is_damaged = true;
     report->finding = *err;

@@ -177,8 +177,7 @@ static uint64_t check_batches(struct bytes batches, uint64_t position, uint32_t 
 {
     while (batches.size > 0) {
         struct batch batch;
-        struct error ignored;
-        if (batch_decode(&batch, batches, &ignored) != 0 || batch.position != position++)
+        if (batch_decode(&batch, batches, ERROR_IGNORED) != 0 || batch.position != position++)
             return 0;
         crc = crc_update(crc, batches.data, BATCH_HEADER_SIZE);
         stripe_take_batch(&batches, &batch);

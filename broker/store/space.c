@@ -9,21 +9,20 @@
 void space_drop_ballast(const char *folder)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
-    disk_remove(disk_path(path, folder, BALLAST_NAME), &ignored);
+    disk_remove(disk_path(path, folder, BALLAST_NAME), ERROR_IGNORED);
 }
 
 static bool ballast_has_size(const char *folder, uint64_t wanted, bool make)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
     struct file *file = NULL;
     uint64_t size = 0;
-    int rc = file_open(&file, disk_path(path, folder, BALLAST_NAME), make ? FILE_WRITE : FILE_READ, &ignored);
+    int rc =
+        file_open(&file, disk_path(path, folder, BALLAST_NAME), make ? FILE_WRITE : FILE_READ, ERROR_IGNORED);
     if (rc == 0 && make)
-        rc = file_resize(file, wanted, &ignored);
+        rc = file_resize(file, wanted, ERROR_IGNORED);
     if (rc == 0)
-        rc = file_size(file, &size, &ignored);
+        rc = file_size(file, &size, ERROR_IGNORED);
     file_close(file);
     if (rc != 0 && make)
         space_drop_ballast(folder);
@@ -32,10 +31,9 @@ static bool ballast_has_size(const char *folder, uint64_t wanted, bool make)
 
 uint64_t space_check(const char *folder, uint64_t reserve, uint64_t expected_bytes)
 {
-    struct error ignored;
     uint64_t free_bytes = 0;
     uint64_t ballast = reserve / 2;
-    if (disk_free_bytes(folder, &free_bytes, &ignored) != 0)
+    if (disk_free_bytes(folder, &free_bytes, ERROR_IGNORED) != 0)
         return SPACE_LACK_UNKNOWN;
     if (free_bytes < reserve / 4)
         space_drop_ballast(folder);

@@ -42,8 +42,7 @@ int touch_file(const char *path, enum file_mode mode, struct error *err)
 static bool identity_is_gone(const char *folder)
 {
     char path[DISK_PATH_MAX];
-    struct error ignored;
-    return touch_file(disk_path(path, folder, FOLDER_IDENTITY), FILE_READ, &ignored) == ERR_NOT_FOUND;
+    return touch_file(disk_path(path, folder, FOLDER_IDENTITY), FILE_READ, ERROR_IGNORED) == ERR_NOT_FOUND;
 }
 
 static int write_identity(const struct store *store, const struct identity *identity, struct error *err)
@@ -133,7 +132,7 @@ static int tidy_entry(void *arg, const char *name, struct error *err)
     struct store *store = arg;
     char path[DISK_PATH_MAX];
     char other[DISK_PATH_MAX];
-    if (strncmp(name, GENERATION_PREFIX, strlen(GENERATION_PREFIX)) != 0)
+    if (!text_begins_with(name, GENERATION_PREFIX))
         return 0;
     char *end;
     uint64_t generation = strtoull(name + strlen(GENERATION_PREFIX), &end, 10);
@@ -315,8 +314,8 @@ void store_close(struct store *store)
 static bool identity_names_generation(const struct store *store, uint64_t generation)
 {
     struct identity identity;
-    struct error ignored;
-    return identity_read(&identity, store->config.folder, &ignored) == 0 && identity.generation == generation;
+    return identity_read(&identity, store->config.folder, ERROR_IGNORED) == 0 &&
+           identity.generation == generation;
 }
 
 int store_switch_generation(struct store *store, uint64_t generation, struct error *err)
@@ -499,7 +498,6 @@ void store_fail(struct store *store, int rc, const struct error *err)
     const struct identity *identity = &store->identity;
     bool only_copy = identity->history_id == 0 || (identity->record.master.store_id == identity->store_id &&
                                                    identity->record.slave.store_id == 0);
-    struct error ignored;
     if (rc != ERR_DAMAGED || only_copy)
         loop_abort(store->loop, err, false);
     /* Each copy may have what the other lacks, so the other takes over and both stay. */
@@ -508,5 +506,5 @@ void store_fail(struct store *store, int rc, const struct error *err)
         loop_abort(store->loop, err, true);
     }
     space_drop_ballast(store->config.folder);
-    loop_abort(store->loop, err, mark_damaged(store, &ignored) == 0);
+    loop_abort(store->loop, err, mark_damaged(store, ERROR_IGNORED) == 0);
 }

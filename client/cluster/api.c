@@ -56,10 +56,9 @@ static bool is_time_up(const struct target *target, uint64_t started_ms)
 bool api_await_view(const struct target *target, struct view *view,
                     bool (*holds)(const struct view *view, const void *arg), const void *arg)
 {
-    struct error ignored;
     for (uint64_t started_ms = clock_ms();; poll(NULL, 0, AWAIT_POLL_MS)) {
         view_free(view);
-        view_take(view, target, VIEW_WAIT_MS, &ignored);
+        view_take(view, target, VIEW_WAIT_MS, ERROR_IGNORED);
         if (holds(view, arg))
             return true;
         if (is_time_up(target, started_ms))

@@ -126,12 +126,11 @@ int frame_socket_queue(struct frame_socket *socket, unsigned type, const void *h
 
 size_t frame_socket_write(struct frame_socket *socket, struct iovec *parts, size_t count)
 {
-    struct error ignored;
     size_t offered = 0;
     size_t taken;
     for (size_t i = 0; i < count; i++)
         offered += parts[i].iov_len;
-    if (tcp_write(socket->descriptor, socket->tls, parts, count, &taken, &ignored) != 0)
+    if (tcp_write(socket->descriptor, socket->tls, parts, count, &taken, ERROR_IGNORED) != 0)
         taken = 0;
     socket->congested = taken < offered;
     socket->bytes_written += taken;
@@ -149,8 +148,7 @@ bool frame_socket_flush(struct frame_socket *socket)
 
 void frame_socket_tell(struct frame_socket *socket, unsigned type, const void *header)
 {
-    struct error ignored;
-    frame_socket_queue(socket, type, header, &ignored);
+    frame_socket_queue(socket, type, header, ERROR_IGNORED);
     frame_socket_flush(socket);
 }
 

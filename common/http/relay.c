@@ -93,8 +93,7 @@ uint32_t relay_start(struct relays *relays, struct conn *client, struct socket *
 
 bool relays_make_room(struct relays *relays)
 {
-    LIST_FOR_EACH (node, &relays->all) {
-        struct relay *relay = CONTAINER_OF(node, struct relay, node);
+    LIST_FOR_ITEMS (struct relay, relay, &relays->all, node) {
         if (!relay->is_busy) {
             relay_end(relay);
             return true;
@@ -105,9 +104,9 @@ bool relays_make_room(struct relays *relays)
 
 static struct relay *find(struct relays *relays, uint32_t id)
 {
-    LIST_FOR_EACH (node, &relays->all)
-        if (CONTAINER_OF(node, struct relay, node)->id == id)
-            return CONTAINER_OF(node, struct relay, node);
+    LIST_FOR_ITEMS (struct relay, each, &relays->all, node)
+        if (each->id == id)
+            return each;
     return NULL;
 }
 
@@ -134,6 +133,6 @@ void relays_init(struct relays *relays, struct loop *loop, uint64_t patience_ms)
 
 void relays_close(struct relays *relays)
 {
-    LIST_FOR_EACH (node, &relays->all)
-        relay_end(CONTAINER_OF(node, struct relay, node));
+    LIST_FOR_ITEMS (struct relay, each, &relays->all, node)
+        relay_end(each);
 }

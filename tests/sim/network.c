@@ -112,8 +112,7 @@ static struct packet *send_packet(struct socket *socket, enum packet_kind kind, 
 static void on_accept(void *arg)
 {
     struct socket *socket = arg;
-    LIST_FOR_EACH (node, &listeners) {
-        struct listener *listener = CONTAINER_OF(node, struct listener, node);
+    LIST_FOR_ITEMS (struct listener, listener, &listeners, node) {
         if (listener->loop == socket->loop && listener->port == socket->port) {
             listener->accept(listener->arg, socket);
             return;
@@ -123,8 +122,7 @@ static void on_accept(void *arg)
 
 static void arrive(struct socket *socket, struct packet *packet)
 {
-    LIST_FOR_EACH (node, &listeners) {
-        const struct listener *listener = CONTAINER_OF(node, struct listener, node);
+    LIST_FOR_ITEMS (const struct listener, listener, &listeners, node) {
         if (packet->kind == PACKET_OPEN && listener->loop->machine == socket->machine &&
             listener->port == socket->port) {
             socket->loop = listener->loop;
@@ -329,8 +327,7 @@ void network_drop_process(struct machine *machine, bool silently)
     LIST_FOR_EACH (node, &listeners)
         if (CONTAINER_OF(node, struct listener, node)->loop->machine == machine)
             list_remove(node);
-    LIST_FOR_EACH (node, &sockets) {
-        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+    LIST_FOR_ITEMS (struct socket, socket, &sockets, node) {
         if (socket->machine != machine)
             continue;
         socket_close(socket);
@@ -341,8 +338,7 @@ void network_drop_process(struct machine *machine, bool silently)
 
 void network_reset_between(const struct machine *a, const struct machine *b)
 {
-    LIST_FOR_EACH (node, &sockets) {
-        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+    LIST_FOR_ITEMS (struct socket, socket, &sockets, node) {
         if ((socket->machine == a && socket->peer->machine == b) ||
             (socket->machine == b && socket->peer->machine == a)) {
             socket->is_reset = true;

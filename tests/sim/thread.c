@@ -33,10 +33,8 @@ void thread_start(struct thread *thread)
 
 static void deliver(void *tasks)
 {
-    for (struct list *node; (node = list_pop(tasks)) != NULL;) {
-        struct task *task = CONTAINER_OF(node, struct task, node);
+    for (struct task *task; (task = LIST_POP(struct task, tasks, node)) != NULL;)
         task->run(task->arg);
-    }
 }
 
 void thread_send(struct thread *thread, struct task *task)

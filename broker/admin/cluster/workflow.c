@@ -112,8 +112,8 @@ static json_t *copy_parameters(const struct call *call)
 static int check_start(const struct admin *admin, struct error *err)
 {
     size_t count = 0;
-    LIST_FOR_EACH (node, &admin->calls)
-        count += CONTAINER_OF(node, struct call, node)->release == release;
+    LIST_FOR_ITEMS (struct call, each, &admin->calls, node)
+        count += each->release == release;
     if (admin->config->nameservers.count == 0)
         return error_set(err, ERR_IO, "this broker has no name servers, so it is in no cluster");
     if (count >= WORKFLOWS_MAX)

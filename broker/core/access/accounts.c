@@ -4,10 +4,7 @@
 
 static struct account *find(struct accounts *accounts, const char *name)
 {
-    struct account *account;
-    size_t size = strlen(name);
-    TABLE_FIND(by_name, accounts->by_name, name, size, account);
-    return account;
+    return TABLE_FIND_TEXT(by_name, accounts->by_name, name);
 }
 
 struct user *account_find(struct accounts *accounts, const char *name)
@@ -35,8 +32,7 @@ bool account_add(struct accounts *accounts, const Record__User *record, bool is_
                              record->monitor,
                              record->signing_key};
     struct user *user;
-    struct error ignored;
-    if (find(accounts, record->name) != NULL || user_new(&user, &spec, &ignored) != 0)
+    if (find(accounts, record->name) != NULL || user_new(&user, &spec, ERROR_IGNORED) != 0)
         return false;
     struct account *account = NEW(struct account);
     account->id = record->id;
@@ -60,8 +56,7 @@ void account_free(struct accounts *accounts, struct account *account)
 
 bool account_apply_delete(struct accounts *accounts, uint64_t id)
 {
-    struct account *account;
-    TABLE_FIND_ID(by_id, accounts->by_id, id, account);
+    struct account *account = TABLE_FIND_ID(by_id, accounts->by_id, id);
     if (account != NULL)
         account_free(accounts, account);
     return account != NULL;

@@ -33,7 +33,6 @@ struct blob *payload_find(const struct checkpoint *checkpoint, struct payload_na
 static void forget(struct payloads *payloads, struct known_payload *known)
 {
     payloads->bytes -= known->blob->size;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_name, payloads->known, known);
     blob_unref(known->blob);
     free(known);
@@ -42,9 +41,7 @@ static void forget(struct payloads *payloads, struct known_payload *known)
 void payloads_sweep(struct checkpoint *checkpoint)
 {
     struct payloads *payloads = &checkpoint->payloads;
-    struct known_payload *known;
-    struct known_payload *next;
-    HASH_ITER (by_name, payloads->known, known, next)
+    TABLE_FOR_EACH (struct known_payload, known, payloads->known, by_name)
         if (known->blob->references == 1)
             forget(payloads, known);
     payloads->bytes_after_sweep = payloads->bytes;
@@ -68,7 +65,6 @@ struct blob *payload_share(struct checkpoint *checkpoint, struct payload_name na
     known->name = name;
     known->blob = blob_ref(blob);
     payloads->bytes += blob->size;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): as in `forget`. */
     HASH_ADD_KEYPTR_BYHASHVALUE(by_name, payloads->known, &known->name, sizeof name, hash_of(name), known);
     return blob;
 }

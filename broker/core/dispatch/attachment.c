@@ -132,8 +132,8 @@ static void choose_successor(struct queue *queue)
         attachment_line_up(queue->exclusive);
         return;
     }
-    LIST_FOR_EACH (node, &queue->attachments)
-        attachment_line_up(CONTAINER_OF(node, struct attachment, in_queue));
+    LIST_FOR_ITEMS (struct attachment, each, &queue->attachments, in_queue)
+        attachment_line_up(each);
 }
 
 void attachment_close(struct attachment *attachment)

@@ -54,12 +54,10 @@ static void insert_held(struct dispatcher *dispatcher, struct bookmark *bookmark
 
 void browsers_note_held(const struct entry *entry)
 {
-    LIST_FOR_EACH (node, &entry->level->queue->attachments) {
-        struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+    LIST_FOR_ITEMS (struct attachment, attachment, &entry->level->queue->attachments, in_queue)
         if (entry->sequence < attachment->consumer->browse_end)
             insert_held(attachment->consumer->dispatcher, attachment_need_bookmark(attachment, entry->level),
                         entry->sequence);
-    }
 }
 
 struct entry *bookmark_first_held(struct dispatcher *dispatcher, struct bookmark *bookmark, uint64_t from)

@@ -7,9 +7,7 @@
 
 struct consumer *consumer_find(struct dispatcher *dispatcher, uint64_t id)
 {
-    struct consumer *consumer;
-    TABLE_FIND_ID(by_id, dispatcher->consumers, id, consumer);
-    return consumer;
+    return TABLE_FIND_ID(by_id, dispatcher->consumers, id);
 }
 
 bool consumer_has_room(const struct consumer *consumer)

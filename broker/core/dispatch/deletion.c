@@ -35,10 +35,8 @@ int destination_delete(struct dispatcher *dispatcher, const struct user *user, s
         return rc != 0 ? rc : destination_report_missing(destination, err);
     bool is_in_use = queue_is_exclusive(queue);
     pattern_tree_match(&dispatcher->queues->routes, destination, note_subscriber, &is_in_use);
-    LIST_FOR_EACH (node, &queue->attachments) {
-        const struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+    LIST_FOR_ITEMS (const struct attachment, attachment, &queue->attachments, in_queue)
         is_in_use |= !attachment->is_by_pattern && !attachment->consumer->is_passing;
-    }
     if (is_in_use)
         return error_set(err, ERR_IN_USE, "the %s %s still has a consumer or a durable subscription",
                          kind_text(destination.kind), destination.name);
@@ -62,12 +60,10 @@ int queue_remove(struct dispatcher *dispatcher, const struct user *user, struct 
     int rc = queue_check_right(dispatcher->queues, user, RIGHT_ADMIN, address, err);
     if (rc != 0 || queue == NULL)
         return rc;
-    LIST_FOR_EACH (node, &queue->attachments) {
-        const struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+    LIST_FOR_ITEMS (const struct attachment, attachment, &queue->attachments, in_queue)
         if (attachment->consumer->on_cancel == NULL && !attachment->is_by_pattern &&
             attachment_is_consuming(attachment))
             ids_add(&stranded, attachment->consumer->id);
-    }
     queue_delete(dispatcher, queue);
     for (size_t i = 0; i < stranded.count; i++)
         attachment_open(
@@ -85,9 +81,7 @@ void owner_leave(struct dispatcher *dispatcher, struct owner *owner)
 
 void queues_disown(struct dispatcher *dispatcher)
 {
-    struct queue *queue;
-    struct queue *next;
-    HASH_ITER (by_id, dispatcher->queues->by_id, queue, next)
+    TABLE_FOR_EACH (struct queue, queue, dispatcher->queues->by_id, by_id)
         if (queue_is_exclusive(queue) && !queue->is_deleted)
             queue_delete(dispatcher, queue);
 }

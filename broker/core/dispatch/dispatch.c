@@ -99,8 +99,7 @@ static void serve(struct dispatcher *dispatcher, struct queue *queue)
 
 static bool is_dry(struct consumer *consumer)
 {
-    LIST_FOR_EACH (node, &consumer->attachments) {
-        struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_consumer);
+    LIST_FOR_ITEMS (struct attachment, attachment, &consumer->attachments, in_consumer) {
         struct entry *entry;
         if (!attachment_stands_by(attachment) && attachment_next(attachment, &entry) != SCAN_NOTHING)
             return false;

@@ -24,9 +24,7 @@ struct message_group {
 static struct message_group *find(const struct attachment *attachment, const struct entry *entry)
 {
     struct group_key key = {attachment->queue->id, entry->message.envelope.group};
-    struct message_group *group;
-    TABLE_FIND(by_key, attachment->consumer->dispatcher->groups, &key, sizeof key, group);
-    return group;
+    return TABLE_FIND(by_key, attachment->consumer->dispatcher->groups, &key, sizeof key);
 }
 
 static bool has_group(const struct attachment *attachment, const struct entry *entry)
@@ -115,6 +113,6 @@ bool message_group_note_delivery(struct attachment *attachment, const struct ent
 
 void message_groups_release(struct attachment *attachment)
 {
-    LIST_FOR_EACH (node, &attachment->groups)
-        release(attachment->consumer->dispatcher, CONTAINER_OF(node, struct message_group, in_attachment));
+    LIST_FOR_ITEMS (struct message_group, each, &attachment->groups, in_attachment)
+        release(attachment->consumer->dispatcher, each);
 }

@@ -106,8 +106,8 @@ uint64_t consumer_backlog(const struct consumer *consumer)
 void consumer_become_mover(struct consumer *consumer)
 {
     consumer->move_end = consumer->dispatcher->base->next_id;
-    LIST_FOR_EACH (node, &consumer->attachments)
-        attachment_start_scanning(CONTAINER_OF(node, struct attachment, in_consumer));
+    LIST_FOR_ITEMS (struct attachment, each, &consumer->attachments, in_consumer)
+        attachment_start_scanning(each);
 }
 
 /* A policy that holds or refuses producers is no obstacle, since passing it costs no message. */

@@ -42,8 +42,7 @@ void bookmarks_free(struct attachment *attachment)
 /* Once for all that has come back, because a queue may have thousands of attachments. */
 static void spread_revisits(struct dispatcher *dispatcher, struct level *level)
 {
-    LIST_FOR_EACH (node, &level->queue->attachments) {
-        const struct attachment *attachment = CONTAINER_OF(node, struct attachment, in_queue);
+    LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
         struct bookmark *bookmark =
             attachment->consumer->browse_end == 0 ? attachment_bookmark(attachment, level) : NULL;
         struct span wanted = {0, attachment->consumer->move_end != 0 ? attachment->consumer->move_end

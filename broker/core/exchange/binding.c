@@ -105,9 +105,8 @@ int binding_remove(struct exchanges *exchanges, const struct user *user, const s
                    struct error *err)
 {
     struct binding_wire wire;
-    struct error ignored;
     int rc = check_binder(exchanges, user, spec, err);
-    const struct binding *binding = rc == 0 && binding_encode(exchanges, spec, &wire, &ignored) == 0
+    const struct binding *binding = rc == 0 && binding_encode(exchanges, spec, &wire, ERROR_IGNORED) == 0
                                         ? find_same(exchanges, &wire.binding)
                                         : NULL;
     if (binding != NULL)

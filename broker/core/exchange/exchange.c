@@ -11,9 +11,7 @@
 
 static struct exchange *exchange_find(struct exchanges *exchanges, uint64_t id)
 {
-    struct exchange *exchange;
-    TABLE_FIND_ID(by_id, exchanges->by_id, id, exchange);
-    return exchange;
+    return TABLE_FIND_ID(by_id, exchanges->by_id, id);
 }
 
 /* 0 if the names are too long. */
@@ -33,7 +31,7 @@ struct exchange *exchange_at(struct exchanges *exchanges, struct destination add
     size_t size = exchanges->by_id == NULL ? 0 : make_key(key, address);
     struct exchange *exchange = NULL;
     if (size > 0)
-        TABLE_FIND(by_key, exchanges->by_key, key, size, exchange);
+        exchange = TABLE_FIND(by_key, exchanges->by_key, key, size);
     return exchange;
 }
 
@@ -71,9 +69,7 @@ bool exchange_add(struct exchanges *exchanges, const Record__Exchange *record, b
 
 struct binding *binding_find(struct exchanges *exchanges, const struct blob *row)
 {
-    struct binding *binding;
-    TABLE_FIND(by_row, exchanges->bindings_by_row, row->data, row->size, binding);
-    return binding;
+    return TABLE_FIND(by_row, exchanges->bindings_by_row, row->data, row->size);
 }
 
 bool binding_apply(struct exchanges *exchanges, uint64_t id, const Record__Binding *record, bool is_restored)
@@ -146,8 +142,7 @@ void exchange_free(struct exchanges *exchanges, struct exchange *exchange)
 bool topology_apply_delete(struct exchanges *exchanges, uint64_t id)
 {
     struct exchange *exchange = exchange_find(exchanges, id);
-    struct binding *binding;
-    TABLE_FIND_ID(by_id, exchanges->bindings, id, binding);
+    struct binding *binding = TABLE_FIND_ID(by_id, exchanges->bindings, id);
     if (exchange != NULL)
         exchange_free(exchanges, exchange);
     else if (binding != NULL)

@@ -83,16 +83,14 @@ static uint64_t digest_of(struct value value)
 
 static struct header_name *find_name(const struct header_index *index, struct bytes text)
 {
-    struct header_name *name;
-    TABLE_FIND(by_text, index->names, text.data, text.size, name);
-    return name;
+    return TABLE_FIND(by_text, index->names, text.data, text.size);
 }
 
 static struct header_bucket *find_bucket(const struct header_name *name, uint64_t digest)
 {
     struct header_bucket *bucket = NULL;
     if (name != NULL)
-        TABLE_FIND_ID(by_digest, name->buckets, digest, bucket);
+        bucket = TABLE_FIND_ID(by_digest, name->buckets, digest);
     return bucket;
 }
 

@@ -7,16 +7,12 @@
 
 struct producer *producer_by_id(struct producers *producers, uint64_t id)
 {
-    struct producer *producer;
-    TABLE_FIND_ID(by_id, producers->by_id, id, producer);
-    return producer;
+    return TABLE_FIND_ID(by_id, producers->by_id, id);
 }
 
 struct producer *pool_find(const struct pool *pool, struct bytes name)
 {
-    struct producer *producer;
-    TABLE_FIND(by_name, pool->by_name, name.data, name.size, producer);
-    return producer;
+    return TABLE_FIND(by_name, pool->by_name, name.data, name.size);
 }
 
 struct producer *producer_new(struct producers *producers, uint64_t id, enum pool_kind pool,

@@ -20,12 +20,11 @@ static bool ends_with(const char *text, const char *end)
 static void fill_in(queue_name out, const char *pattern, const char *origin)
 {
     const char *gap = strstr(pattern, "{}");
-    struct error ignored;
     if (gap == NULL)
         text_copy(out, sizeof(queue_name), pattern);
     else
         snprintf(out, sizeof(queue_name), "%.*s%s%s", (int)(gap - pattern), pattern, origin, gap + 2);
-    if (name_check((struct destination){KIND_QUEUE, "", out}, false, &ignored) != 0 ||
+    if (name_check((struct destination){KIND_QUEUE, "", out}, false, ERROR_IGNORED) != 0 ||
         strcmp(out, SCHEDULE_NAME) == 0)
         text_copy(out, sizeof(queue_name), DEAD_LETTER_QUEUE_DEFAULT);
 }

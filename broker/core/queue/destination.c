@@ -122,8 +122,8 @@ void destinations_visit(struct queues *queues, destination_fn *visit, void *arg)
 
 void destinations_visit_temporary(struct queues *queues, destination_fn *visit, void *arg)
 {
-    LIST_FOR_EACH (node, &queues->temporaries)
-        visit_if_shown(CONTAINER_OF(node, struct queue, in_temporaries), visit, arg);
+    LIST_FOR_ITEMS (struct queue, each, &queues->temporaries, in_temporaries)
+        visit_if_shown(each, visit, arg);
 }
 
 static void note_any(void *is_found, const struct pattern *pattern)
@@ -144,12 +144,11 @@ bool topic_has_subscribers(struct queues *queues, const char *name)
 void queue_resolve_settings(const struct queues *queues, struct queue *queue)
 {
     struct parts parts;
-    struct error ignored;
     size_t first = 0;
     parts.count = 1;
     parts.at[0] = queue_destination(queue);
     if (queue->subscription != NULL)
-        name_split(&parts, queue_destination(queue), &ignored);
+        name_split(&parts, queue_destination(queue), ERROR_IGNORED);
     while (first + 1 < parts.count && !kind_is_topic(parts.at[first].kind))
         first++;
     queue->settings = is_destination(queue) || queue->subscription != NULL

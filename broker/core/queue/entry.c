@@ -3,9 +3,7 @@
 
 struct entry *entry_find(struct queues *queues, uint64_t sequence)
 {
-    struct entry *entry;
-    TABLE_FIND_ID(by_sequence, queues->entries, sequence, entry);
-    return entry;
+    return TABLE_FIND_ID(by_sequence, queues->entries, sequence);
 }
 
 size_t entry_cost(const struct entry *entry)

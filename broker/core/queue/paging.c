@@ -184,10 +184,9 @@ static void ask_for_payloads(struct queues *queues, const struct need *need)
 void queues_ask_for_page(struct queues *queues)
 {
     struct paging *paging = &queues->paging;
-    for (struct list *node; queues->checkpoint->take == NULL && (node = list_pop(&paging->needs)) != NULL;) {
-        const struct need *need = CONTAINER_OF(node, struct need, node);
+    for (const struct need *need; queues->checkpoint->take == NULL &&
+                                  (need = LIST_POP(const struct need, &paging->needs, node)) != NULL;)
         (need->is_for_payloads ? ask_for_payloads : ask_for_entries)(queues, need);
-    }
 }
 
 bool entry_may_leave(struct queues *queues, struct entry *entry)

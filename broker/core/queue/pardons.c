@@ -20,7 +20,6 @@ struct lost_client {
 static void forget(struct queues *queues, struct lost_client *client)
 {
     queues->pardonable_count -= client->struck.count;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_name, queues->lost_clients, client);
     free(client->struck.at);
     free(client);
@@ -28,9 +27,7 @@ static void forget(struct queues *queues, struct lost_client *client)
 
 static struct lost_client *find(struct queues *queues, struct bytes name)
 {
-    struct lost_client *client;
-    TABLE_FIND(by_name, queues->lost_clients, name.data, name.size, client);
-    return client;
+    return TABLE_FIND(by_name, queues->lost_clients, name.data, name.size);
 }
 
 void client_loss_begin(struct queues *queues, struct bytes name)
@@ -75,9 +72,7 @@ void client_pardon(struct queues *queues, struct bytes name)
 
 void lost_clients_sweep(struct queues *queues)
 {
-    struct lost_client *client;
-    struct lost_client *next;
-    HASH_ITER (by_name, queues->lost_clients, client, next) {
+    TABLE_FOR_EACH (struct lost_client, client, queues->lost_clients, by_name) {
         if (queues->base->serving_ms - client->since_ms < ORPHAN_PATIENCE_MS)
             return;
         forget(queues, client);
@@ -86,8 +81,6 @@ void lost_clients_sweep(struct queues *queues)
 
 void lost_clients_free(struct queues *queues)
 {
-    struct lost_client *client;
-    struct lost_client *next;
-    HASH_ITER (by_name, queues->lost_clients, client, next)
+    TABLE_FOR_EACH (struct lost_client, client, queues->lost_clients, by_name)
         forget(queues, client);
 }

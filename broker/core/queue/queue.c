@@ -11,9 +11,7 @@
 
 struct queue *queue_find(struct queues *queues, uint64_t id)
 {
-    struct queue *queue;
-    TABLE_FIND_ID(by_id, queues->by_id, id, queue);
-    return queue;
+    return TABLE_FIND_ID(by_id, queues->by_id, id);
 }
 
 /* 0 if the names are too long. */
@@ -29,9 +27,7 @@ static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char
 
 static struct queue *find_by_key(struct queues *queues, const uint8_t *key, size_t size)
 {
-    struct queue *queue;
-    TABLE_FIND(by_key, queues->by_key, key, size, queue);
-    return queue;
+    return TABLE_FIND(by_key, queues->by_key, key, size);
 }
 
 struct queue *queue_find_by_name(struct queues *queues, Record__Kind kind, const char *scope,
@@ -55,12 +51,11 @@ static bool give_name(struct queues *queues, struct queue *queue, const char *sc
 
 static bool define(struct queues *queues, struct queue *queue, const Record__Subscription *subscription)
 {
-    struct error ignored;
     if (queue->kind == RECORD__KIND__SUBSCRIPTION || queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION)
         return subscription != NULL && subscription_add(queues, queue, subscription) &&
                (subscription->name[0] == '\0' ||
                 give_name(queues, queue, subscription->client_id, subscription->name));
-    if (name_check_literal(queue_destination(queue), &ignored) != 0)
+    if (name_check_literal(queue_destination(queue), ERROR_IGNORED) != 0)
         return false;
     struct destination feeder = {KIND_TOPIC, "", name_of_feeder(queue_destination(queue))};
     pattern_tree_bind(&queues->routes, &queue->patterns, &feeder, feeder.name != NULL, queue);

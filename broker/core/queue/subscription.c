@@ -6,12 +6,11 @@
 static bool bind_topics(struct queues *queues, struct queue *queue)
 {
     struct parts parts;
-    struct error ignored;
     size_t topics = 0;
-    if (name_split(&parts, queue_destination(queue), &ignored) != 0)
+    if (name_split(&parts, queue_destination(queue), ERROR_IGNORED) != 0)
         return false;
     for (size_t i = 0; i < parts.count; i++) {
-        if (name_check(parts.at[i], true, &ignored) != 0)
+        if (name_check(parts.at[i], true, ERROR_IGNORED) != 0)
             return false;
         if (kind_is_topic(parts.at[i].kind))
             parts.at[topics++] = parts.at[i];
@@ -23,7 +22,6 @@ static bool bind_topics(struct queues *queues, struct queue *queue)
 bool subscription_add(struct queues *queues, struct queue *queue, const Record__Subscription *record)
 {
     struct subscription *subscription = NEW(struct subscription);
-    struct error ignored;
     queue->subscription = subscription;
     subscription->kind = (enum destination_kind)record->kind;
     subscription->client_id = memory_copy_text(record->client_id);
@@ -31,7 +29,7 @@ bool subscription_add(struct queues *queues, struct queue *queue, const Record__
     subscription->selector_text = memory_copy_text(record->selector);
     subscription->no_local = record->no_local;
     if ((unsigned)record->kind >= KINDS ||
-        selector_compile(&subscription->selector, record->selector, &ignored) != 0)
+        selector_compile(&subscription->selector, record->selector, ERROR_IGNORED) != 0)
         return false;
     selector_count_in(subscription->selector, &queues->base->matcher.selector_bytes);
     return bind_topics(queues, queue);

@@ -399,13 +399,12 @@ bool destination_is_full(struct router *router, struct destination destination)
 {
     bool holds = false;
     struct parts parts;
-    struct error ignored;
-    if (name_split(&parts, destination, &ignored) != 0)
+    if (name_split(&parts, destination, ERROR_IGNORED) != 0)
         return false;
     for (size_t i = 0; i < parts.count; i++) {
         if (!kind_is_topic(parts.at[i].kind))
             note_holding(&holds, destination_find(router->queues, parts.at[i]));
-        else if (name_check(parts.at[i], false, &ignored) == 0)
+        else if (name_check(parts.at[i], false, ERROR_IGNORED) == 0)
             pattern_tree_match(&router->queues->routes, parts.at[i], note_holding_subscriber, &holds);
     }
     return holds;

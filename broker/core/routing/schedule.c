@@ -54,9 +54,8 @@ int schedule_encode(const struct router *router, const struct send *send, const 
 /* Returns whether there is a next time. Times that were missed are not made up for by haste. */
 static bool advance(Record__Schedule *schedule, uint64_t now_ms)
 {
-    struct error ignored;
     if (schedule->repeats_left == 0)
-        return schedule->cron[0] != '\0' && begin_round(schedule, now_ms, &ignored) == 0;
+        return schedule->cron[0] != '\0' && begin_round(schedule, now_ms, ERROR_IGNORED) == 0;
     schedule->repeats_left -= schedule->repeats_left != UINT64_MAX;
     schedule->due_ms += schedule->period_ms;
     if (schedule->due_ms <= now_ms)

@@ -288,7 +288,6 @@ int router_send_again(struct router *router, const struct entry *entry, const Re
     const Record__Schedule *schedule = note->schedule;
     struct route route;
     struct routing routing;
-    struct error ignored;
     struct send send = {
         .destination = {(enum destination_kind)note->kind, "", note->name},
         .route = route_decode(note->route, &route),
@@ -304,7 +303,7 @@ int router_send_again(struct router *router, const struct entry *entry, const Re
     routing.router = router;
     routing.send = &send;
     routing.past = note;
-    int rc = routing_run(&routing, &ignored);
+    int rc = routing_run(&routing, ERROR_IGNORED);
     router->unfinished_rerouting = rc == ERR_UNFINISHED ? entry->sequence : 0;
     if (rc == ERR_UNFINISHED)
         return rc;

@@ -59,9 +59,7 @@ static struct pending *pending_at(struct list *node)
 
 static struct pending *pending_find(const struct stream_member *member, uint64_t id)
 {
-    struct pending *pending;
-    TABLE_FIND_ID(by_id, member->pending, id, pending);
-    return pending;
+    return TABLE_FIND_ID(by_id, member->pending, id);
 }
 
 static struct pending *pending_new(struct assignment *assignment, uint64_t id)
@@ -104,7 +102,6 @@ static void pending_free(struct pending *pending)
     struct stream_member *member = pending->assignment->member;
     let_go(pending, PENDING_DONE);
     list_remove(&pending->in_assignment);
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it imagines that the table lacks the pending. */
     HASH_DELETE(by_id, member->pending, pending);
     member->group->stream->streams->pending_count--;
     free(pending);
@@ -128,11 +125,9 @@ void assignments_resume(struct stream_member *member)
 {
     if (!has_room(member))
         return;
-    LIST_FOR_EACH (node, &member->assignments) {
-        struct assignment *assignment = CONTAINER_OF(node, struct assignment, node);
+    LIST_FOR_ITEMS (struct assignment, assignment, &member->assignments, node)
         if (wants_items(assignment))
             reader_resume(assignment->reader, member->spec.prefetch.messages - member->held_count);
-    }
 }
 
 static void deliver(struct assignment *assignment, struct pending *pending, const struct item *item)
@@ -238,9 +233,8 @@ void assignment_open(struct stream_member *member, uint32_t partition)
                                .selector = member->selector,
                                .ops = &ops,
                                .arg = assignment};
-    struct error ignored;
     *assignment = (struct assignment){.member = member, .partition = partition, .suspect = stored->mark};
-    if (reader_open(&assignment->reader, &spec, &ignored) != 0) {
+    if (reader_open(&assignment->reader, &spec, ERROR_IGNORED) != 0) {
         free(assignment);
         return;
     }
@@ -313,8 +307,8 @@ int member_settle(struct stream_member *member, const struct settle *settle, str
         }
         settle_pending(pending, settle->how);
     }
-    LIST_FOR_EACH (node, &member->assignments)
-        store_progress(CONTAINER_OF(node, struct assignment, node));
+    LIST_FOR_ITEMS (struct assignment, each, &member->assignments, node)
+        store_progress(each);
     member->group->stream->streams->base->work += settle->count + member->assignment_count / 4;
     assignments_resume(member);
     return rc;

@@ -12,17 +12,12 @@ enum {
 
 static struct consumer_group *find_by_id(struct streams *streams, uint64_t id)
 {
-    struct consumer_group *group;
-    TABLE_FIND_ID(by_id, streams->groups, id, group);
-    return group;
+    return TABLE_FIND_ID(by_id, streams->groups, id);
 }
 
 struct consumer_group *consumer_group_find(const struct stream *stream, const char *name)
 {
-    struct consumer_group *group;
-    size_t size = strlen(name);
-    TABLE_FIND(by_name, stream->groups, name, size, group);
-    return group;
+    return TABLE_FIND_TEXT(by_name, stream->groups, name);
 }
 
 static void touch(struct consumer_group *group)
@@ -141,8 +136,8 @@ static Record__ConsumerGroup encode(const struct consumer_group *group)
 void consumer_groups_seal(struct streams *streams, struct changeset *set)
 {
     uint64_t fields[FIELDS_PER_OFFSET * STREAM_PARTITIONS_MAX];
-    for (struct list *node; (node = list_pop(&streams->dirty_groups)) != NULL;) {
-        struct consumer_group *group = CONTAINER_OF(node, struct consumer_group, dirty);
+    for (struct consumer_group *group;
+         (group = LIST_POP(struct consumer_group, &streams->dirty_groups, dirty)) != NULL;) {
         Record__ConsumerGroup definition = encode(group);
         Record__ConsumerGroupState state = RECORD__CONSUMER_GROUP_STATE__INIT;
         state.group = &definition;
@@ -322,9 +317,7 @@ void consumer_group_end_lease(struct consumer_group *group, uint32_t partition, 
 
 void consumer_groups_sweep(struct streams *streams, uint64_t elapsed_ms)
 {
-    struct consumer_group *group;
-    struct consumer_group *next;
-    HASH_ITER (by_id, streams->groups, group, next) {
+    TABLE_FOR_EACH (struct consumer_group, group, streams->groups, by_id) {
         for (uint32_t i = 0; group->lease_count > 0 && i < group->stream->partition_count; i++)
             if (group->offsets[i].holder != 0 && (group->offsets[i].lease_age_ms += elapsed_ms) > LEASE_MS)
                 set_holder(group, i, 0);

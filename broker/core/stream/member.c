@@ -25,8 +25,7 @@ static size_t share_of(const struct consumer_group *group, size_t rank)
 
 static void shed(struct stream_member *member)
 {
-    LIST_FOR_EACH (node, &member->assignments) {
-        struct assignment *assignment = CONTAINER_OF(node, struct assignment, node);
+    LIST_FOR_ITEMS (struct assignment, assignment, &member->assignments, node) {
         if (assignment->is_leaving ? member->assignment_count < member->share
                                    : member->assignment_count > member->share)
             set_leaving(assignment, !assignment->is_leaving);
@@ -221,8 +220,8 @@ void member_close(struct stream_member *member, enum leaving how)
 {
     struct consumer_group *group = member->group;
     struct streams *streams = group->stream->streams;
-    LIST_FOR_EACH (node, &member->assignments)
-        assignment_close(CONTAINER_OF(node, struct assignment, node), how == LEAVING_IN_ORDER);
+    LIST_FOR_ITEMS (struct assignment, each, &member->assignments, node)
+        assignment_close(each, how == LEAVING_IN_ORDER);
     list_remove(&member->node);
     list_remove(&group->unbalanced);
     group->member_count--;

@@ -153,10 +153,8 @@ void partition_seal(struct partition *partition, struct changeset *set)
 
 void partitions_evict(struct streams *streams)
 {
-    LIST_FOR_EACH (node, &streams->resident) {
-        struct partition *partition = CONTAINER_OF(node, struct partition, resident);
+    LIST_FOR_ITEMS (struct partition, partition, &streams->resident, resident)
         cool(partition, partition->sealed_to);
-    }
 }
 
 struct partition_facts partition_inspect(const struct stream *stream, uint32_t index)

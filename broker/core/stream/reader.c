@@ -117,8 +117,7 @@ void readers_wake(struct partition *partition)
 
 void readers_detach(struct partition *partition)
 {
-    for (struct list *node; (node = list_pop(&partition->readers)) != NULL;) {
-        struct reader *reader = CONTAINER_OF(node, struct reader, node);
+    for (struct reader *reader; (reader = LIST_POP(struct reader, &partition->readers, node)) != NULL;) {
         reader->partition = NULL;
         list_remove(&reader->turn);
         make_ready(reader);
@@ -256,8 +255,8 @@ static int take_rows(void *arg, struct error *err)
 void readers_ask_for_page(struct streams *streams)
 {
     struct page *page = &streams->checkpoint->page;
-    for (struct list *node; streams->checkpoint->take == NULL && (node = list_pop(&streams->cold)) != NULL;) {
-        struct reader *reader = CONTAINER_OF(node, struct reader, turn);
+    for (struct reader *reader; streams->checkpoint->take == NULL &&
+                                (reader = LIST_POP(struct reader, &streams->cold, turn)) != NULL;) {
         const struct partition *partition = reader->partition;
         uint64_t from = wanted_offset(reader);
         if (from >= partition->hot_from || row_in_memory(reader, from) != NULL || is_stalled(reader)) {

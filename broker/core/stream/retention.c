@@ -94,12 +94,11 @@ static void begin_search(struct streams *streams, struct partition *partition, s
 {
     static const struct reader_ops ops = {take_survivor, end_search};
     struct trimmer *trimmer = &streams->trimmer;
-    struct error ignored;
     record__trim__init(&trimmer->record);
     trimmer->record.stream = partition->stream->id;
     trimmer->record.partition = partition->index;
     struct reader_spec spec = {.from = {partition->stream, partition->index, 0}, .ops = &ops, .arg = streams};
-    ASSERT(reader_open(&trimmer->reader, &spec, &ignored) == 0);
+    ASSERT(reader_open(&trimmer->reader, &spec, ERROR_IGNORED) == 0);
     reader_seek(trimmer->reader, goal, partition->first + TRIM_STEP);
     reader_resume(trimmer->reader, 1);
 }

@@ -22,24 +22,17 @@ _Static_assert((int)NUMBERS > (int)STREAMS_MAX && 1 << PARTITION_BITS >= STREAM_
 
 struct stream *stream_by_id(struct streams *streams, uint64_t id)
 {
-    struct stream *stream;
-    TABLE_FIND_ID(by_id, streams->by_id, id, stream);
-    return stream;
+    return TABLE_FIND_ID(by_id, streams->by_id, id);
 }
 
 struct stream *stream_find(struct streams *streams, const char *name)
 {
-    struct stream *stream;
-    size_t size = strlen(name);
-    TABLE_FIND(by_name, streams->by_name, name, size, stream);
-    return stream;
+    return TABLE_FIND_TEXT(by_name, streams->by_name, name);
 }
 
 static struct stream *find_by_number(struct streams *streams, uint64_t number)
 {
-    struct stream *stream;
-    TABLE_FIND_ID(by_number, streams->by_number, number, stream);
-    return stream;
+    return TABLE_FIND_ID(by_number, streams->by_number, number);
 }
 
 void stream_touch(struct stream *stream)
@@ -365,7 +358,6 @@ void streams_free(struct streams *streams)
     reader_close(streams->trimmer.reader);
     ASSERT(streams->reader_count == 0);
     while (streams->by_id != NULL)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         stream_free(streams->by_id);
     free(streams);
 }

@@ -6,9 +6,7 @@
 
 struct transaction *branch_find(struct transactions *transactions, struct bytes xid)
 {
-    struct transaction *transaction;
-    TABLE_FIND(by_xid, transactions->branches, xid.data, xid.size, transaction);
-    return transaction;
+    return TABLE_FIND(by_xid, transactions->branches, xid.data, xid.size);
 }
 
 static bool lock(struct transactions *transactions, const struct step *step)
@@ -112,9 +110,7 @@ void branch_cancel_fetch(struct transactions *transactions)
 
 static const struct transaction *fetched_branch(struct transactions *transactions)
 {
-    struct transaction *branch;
-    TABLE_FIND_ID(by_id, transactions->by_id, transactions->fetch.transaction, branch);
-    return branch;
+    return TABLE_FIND_ID(by_id, transactions->by_id, transactions->fetch.transaction);
 }
 
 static void end_fetch(struct transactions *transactions, const struct blob *payload)

@@ -8,8 +8,7 @@
 
 struct transaction *transaction_by_id(struct transactions *transactions, uint64_t id)
 {
-    struct transaction *transaction;
-    TABLE_FIND_ID(by_id, transactions->by_id, id, transaction);
+    struct transaction *transaction = TABLE_FIND_ID(by_id, transactions->by_id, id);
     if (transaction != NULL)
         return transaction;
     transaction = NEW(struct transaction);

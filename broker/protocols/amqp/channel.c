@@ -165,13 +165,12 @@ int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type,
 {
     struct method method = {.id = BASIC_PUBLISH}; /* which content frames belong to */
     struct method_texts texts;
-    struct amqp_channel *channel;
     struct error err;
     uint64_t key = number;
     int rc = 0;
     if (type == AMQP_HEARTBEAT && number == 0)
         return 0;
-    TABLE_FIND_ID(by_number, connection->channels, key, channel);
+    struct amqp_channel *channel = TABLE_FIND_ID(by_number, connection->channels, key);
     if (type == AMQP_METHOD)
         rc = method_read(&method, &texts, payload, &err);
     else if (type != AMQP_HEADER && type != AMQP_BODY)

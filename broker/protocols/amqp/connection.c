@@ -105,8 +105,7 @@ static struct bytes text_field(struct bytes table, const char *name)
 static bool read_login(struct bytes *user, struct bytes *password, const char *mechanism,
                        struct bytes response)
 {
-    struct error ignored;
-    if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, &ignored) == 0) {
+    if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, ERROR_IGNORED) == 0) {
         *user = text_field(response, "LOGIN");
         *password = text_field(response, "PASSWORD");
     } else if (strcmp(mechanism, "PLAIN") == 0 && response.size > 0) {

@@ -60,8 +60,8 @@ static void tell_of_cancel(struct amqp_consumer *consumer)
 void amqp_tidy(void *arg)
 {
     struct amqp_connection *connection = arg;
-    for (struct list *node; (node = list_pop(&connection->untidy)) != NULL;) {
-        struct amqp_consumer *consumer = CONTAINER_OF(node, struct amqp_consumer, untidy);
+    for (struct amqp_consumer *consumer;
+         (consumer = LIST_POP(struct amqp_consumer, &connection->untidy, untidy)) != NULL;) {
         tell_of_cancel(consumer);
         if (consumer->base.unsettled_count == 0)
             free_consumer(consumer, ENDING_LOST);
@@ -73,8 +73,8 @@ void amqp_tidy(void *arg)
 void amqp_stop_consuming(struct amqp_channel *channel, enum ending ending)
 {
     unsettled_forget(&channel->unsettled);
-    LIST_FOR_EACH (node, &channel->consumers)
-        free_consumer(CONTAINER_OF(node, struct amqp_consumer, node), ending);
+    LIST_FOR_ITEMS (struct amqp_consumer, each, &channel->consumers, node)
+        free_consumer(each, ending);
 }
 
 static bool is_limited(const struct amqp_channel *channel)
@@ -198,10 +198,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
 
 static struct amqp_consumer *find_by_tag(struct amqp_channel *channel, const char *tag)
 {
-    struct amqp_consumer *consumer;
-    size_t size = strlen(tag);
-    TABLE_FIND(by_tag, channel->consumers_by_tag, tag, size, consumer);
-    return consumer;
+    return TABLE_FIND_TEXT(by_tag, channel->consumers_by_tag, tag);
 }
 
 /* Replies go through a queue like any other, which goes with its consumer. */

@@ -22,7 +22,7 @@ static int refuse_default(struct error *err)
 
 static bool is_reserved(const char *name)
 {
-    return strncmp(name, "amq.", strlen("amq.")) == 0;
+    return text_begins_with(name, "amq.");
 }
 
 static int declare(struct amqp_channel *channel, const struct method *method,

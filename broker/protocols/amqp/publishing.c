@@ -75,8 +75,9 @@ static int give_back(struct amqp_channel *channel, struct error *err)
     if (channel->is_transacted && connection->return_bytes > connection->client.host->config.max_message_size)
         return error_set(err, REPLY_CONTENT_TOO_LARGE,
                          "the returns that wait for a connection's commits may be as large as one message");
-    struct chain *out = channel->is_transacted ? &channel->returns
-                                               : client_answer(&connection->client, publication->payload.size);
+    struct chain *out = channel->is_transacted
+                            ? &channel->returns
+                            : client_answer(&connection->client, publication->payload.size);
     struct blob *payload = blob_copy(buffer_bytes(&publication->payload));
     method_write(
         out, (uint16_t)channel->number,
@@ -126,7 +127,7 @@ static int answer_outcome(struct amqp_channel *channel, enum outcome outcome, st
     channel->connection->was_told_of_refusal = false;
     if (outcome == OUTCOME_TURNED_AWAY && channel->is_transacted)
         session_doom(amqp_transaction(channel), error_set(err, ERR_LIMIT, "a queue is at its length limit"),
-                         err);
+                     err);
     int rc = outcome == OUTCOME_UNROUTED && channel->publication.is_mandatory ? give_back(channel, err) : 0;
     confirm(channel, outcome != OUTCOME_TURNED_AWAY);
     return rc;
@@ -239,10 +240,10 @@ int amqp_on_tx(struct amqp_channel *channel, const struct method *method, struct
     channel->is_transacted |= method->id == TX_SELECT;
     if (!channel->is_transacted)
         return error_set(err, REPLY_PRECONDITION_FAILED, "channel is not transactional");
-if (method->id == TX_COMMIT)
-rc = commit(channel, err);
-else if (method->id == TX_ROLLBACK)
-roll_back(channel);
+    if (method->id == TX_COMMIT)
+        rc = commit(channel, err);
+    else if (method->id == TX_ROLLBACK)
+        roll_back(channel);
     if (rc == 0)
         amqp_reply(channel, &(struct method){.id = method->id + 1}, false);
     return rc;

@@ -96,11 +96,11 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     struct queue_facts facts = {0};
     short_text made;
     int rc;
-    if (strncmp(name, DIRECT_REPLY_NAME, strlen(DIRECT_REPLY_NAME)) == 0) {
+    if (text_begins_with(name, DIRECT_REPLY_NAME)) {
         rc = inspect_reply_queue(channel, name, &facts, err);
     } else if (method_has(method, DECLARE_PASSIVE)) {
         rc = amqp_find_queue(channel, &name, &facts, err);
-    } else if (strncmp(name, "amq.", strlen("amq.")) == 0) {
+    } else if (text_begins_with(name, "amq.")) {
         rc = error_set(err, REPLY_ACCESS_REFUSED, "queue name '%s' contains reserved prefix 'amq.*'", name);
     } else {
         name = name[0] != '\0' ? name : amqp_make_name(channel->connection, made, MADE_UP_QUEUE_PREFIX);

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
-enum { TAG_SIZE = sizeof(uint16_t) + sizeof(uint64_t) };
+enum {
+    TAG_SIZE = sizeof(uint16_t) + sizeof(uint64_t)
+};
 
 static struct bytes make_tag(uint8_t space[TAG_SIZE], const struct amqp_channel *channel, uint64_t tag)
 {
@@ -14,7 +16,8 @@ static struct bytes make_tag(uint8_t space[TAG_SIZE], const struct amqp_channel 
 void amqp_add_unsettled(struct amqp_consumer *consumer, uint64_t tag, uint64_t sequence)
 {
     uint8_t space[TAG_SIZE];
-    unsettled_add(&consumer->base, &consumer->channel->unsettled, make_tag(space, consumer->channel, tag), sequence);
+    unsettled_add(&consumer->base, &consumer->channel->unsettled, make_tag(space, consumer->channel, tag),
+                  sequence);
 }
 
 int amqp_on_settle(struct amqp_channel *channel, const struct method *method, struct error *err)
@@ -42,7 +45,7 @@ int amqp_on_recover(struct amqp_channel *channel, const struct method *method, s
     if (!method_has(method, 0))
         return error_set(err, REPLY_NOT_IMPLEMENTED, "requeue=false");
     unsettled_settle_up_to(&channel->unsettled, NULL, SETTLE_REQUEUE, NULL);
-amqp_note_settlements(channel);
+    amqp_note_settlements(channel);
     amqp_reply(channel, &(struct method){.id = BASIC_RECOVER_OK}, method->id == BASIC_RECOVER_ASYNC);
     return 0;
 }

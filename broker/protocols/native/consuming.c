@@ -77,14 +77,11 @@ static void end_browsing(void *arg)
 
 static struct subscription *find(struct native_connection *connection, uint64_t id)
 {
-    struct subscription *subscription;
-    TABLE_FIND_ID(by_id, connection->subscriptions, id, subscription);
-    return subscription;
+    return TABLE_FIND_ID(by_id, connection->subscriptions, id);
 }
 
 static void free_subscription(struct native_connection *connection, struct subscription *subscription)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_id, connection->subscriptions, subscription);
     free(subscription->name);
     free(subscription);

@@ -134,9 +134,8 @@ int native_on_forward(struct native_connection *connection, const struct frame *
 
 static Native__Demand__Level level_of(const struct client *client, struct destination destination)
 {
-    struct error ignored;
-    if (name_check(destination, false, &ignored) != 0 ||
-        session_check_right(&client->session, RIGHT_WRITE, destination, &ignored) != 0)
+    if (name_check(destination, false, ERROR_IGNORED) != 0 ||
+        session_check_right(&client->session, RIGHT_WRITE, destination, ERROR_IGNORED) != 0)
         return NATIVE__DEMAND__LEVEL__FORBIDDEN;
     return session_finds_demand(&client->session, destination) ? NATIVE__DEMAND__LEVEL__WANTED
                                                                : NATIVE__DEMAND__LEVEL__UNWANTED;

@@ -107,11 +107,12 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
     consumer->copies_since_ms = verdict->returned.count > 0 ? now_ms : consumer->copies_since_ms;
     settle(consumer, &verdict->seen, (struct settle){.how = SETTLE_SEEN}, err);
     settle(consumer, &verdict->returned, (struct settle){.how = SETTLE_UNSURE}, err);
-    int rc = settle(consumer, &verdict->settled,
-                    (struct settle){.how = settlement_of(consumer, ack),
-                                    .transaction = transaction != NULL ? session_enlist(&transaction->base) : NULL,
-                                    .cause = describe_cause(consumer->connection, &ack->cause, &cause)},
-                    err);
+    int rc =
+        settle(consumer, &verdict->settled,
+               (struct settle){.how = settlement_of(consumer, ack),
+                               .transaction = transaction != NULL ? session_enlist(&transaction->base) : NULL,
+                               .cause = describe_cause(consumer->connection, &ack->cause, &cause)},
+               err);
     if (transaction != NULL)
         note_in_transaction(consumer, transaction, claim.range, finding);
     return rc != 0 ? rc : report(finding, err);

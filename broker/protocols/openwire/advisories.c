@@ -42,8 +42,8 @@ static const char *const destination_topics[] = {
 bool destination_is_advisory(struct destination destination)
 {
     const char *name = destination.name;
-    name += strncmp(name, "topic://", strlen("topic://")) == 0 ? strlen("topic://") : 0;
-    return destination.kind == KIND_TOPIC && strncmp(name, PREFIX, strlen(PREFIX)) == 0;
+    name += text_begins_with(name, "topic://") ? strlen("topic://") : 0;
+    return destination.kind == KIND_TOPIC && text_begins_with(name, PREFIX);
 }
 
 /* A comma would make it composite, and is written as ActiveMQ does. */
@@ -176,9 +176,8 @@ static void tell_audience(struct openwire_server *server, const struct audience 
 static struct audience *audience_of(struct openwire_server *server, const char *topic,
                                     const char *count_property)
 {
-    struct audience *audience;
     size_t size = strlen(topic);
-    TABLE_FIND(by_topic, server->audiences, topic, size, audience);
+    struct audience *audience = TABLE_FIND_TEXT(by_topic, server->audiences, topic);
     if (audience != NULL)
         return audience;
     audience = memory_zeroed(sizeof *audience + size + 1);
@@ -277,8 +276,7 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
         if (strlen(audience->topic) > DESTINATION_NAME_MAX ||
             !destination_matches(pattern, (struct destination){KIND_TOPIC, "", audience->topic}))
             continue;
-        LIST_FOR_EACH (node, &audience->members)
-            tell_audience(server, audience, blob_bytes(CONTAINER_OF(node, struct presence, node)->info),
-                          consumer);
+        LIST_FOR_ITEMS (struct presence, each, &audience->members, node)
+            tell_audience(server, audience, blob_bytes(each->info), consumer);
     }
 }

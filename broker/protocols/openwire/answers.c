@@ -121,6 +121,5 @@ int connection_conclude(struct connection *connection, const struct wire_command
 void connection_say_why(struct connection *connection, struct chain *out, const char *reason)
 {
     if (connection->version != 0)
-        write_exception(connection, out, &(struct wire_command){0},
-                        EXCEPTION_GENERAL, reason);
+        write_exception(connection, out, &(struct wire_command){0}, EXCEPTION_GENERAL, reason);
 }

@@ -18,7 +18,7 @@ struct jms_consumer *connection_find_consumer(struct connection *connection, con
     struct member_key key = member_key_of(id);
     struct jms_consumer *consumer = NULL;
     if (id->type != TYPE_NULL)
-        TABLE_FIND(by_key, connection->consumers, &key, sizeof key, consumer);
+        consumer = TABLE_FIND(by_key, connection->consumers, &key, sizeof key);
     return consumer;
 }
 
@@ -225,8 +225,7 @@ int connection_on_pull(struct connection *connection, const struct wire_command 
 static void return_row(struct jms_consumer *consumer, size_t index, enum settlement how)
 {
     struct dispatch *row = &consumer->dispatched.rows[index];
-    struct error ignored;
-    session_settle(&consumer->base, &(struct settle){how, &row->sequence, .count = 1}, &ignored);
+    session_settle(&consumer->base, &(struct settle){how, &row->sequence, .count = 1}, ERROR_IGNORED);
 }
 
 /* What the application may have seen comes again with a mark, and the rest as new. Only what it has certainly

@@ -62,10 +62,8 @@ static void backlog_free(struct connection *connection, struct backlog *backlog)
 void flow_note_room(struct client *client)
 {
     struct connection *connection = connection_of(client);
-    LIST_FOR_EACH (node, &connection->withheld) {
-        struct backlog *backlog = CONTAINER_OF(node, struct backlog, node);
-        if (client_awaits_room(client,
-                                (struct destination){backlog->kind, "", backlog->name}))
+    LIST_FOR_ITEMS (struct backlog, backlog, &connection->withheld, node) {
+        if (client_awaits_room(client, (struct destination){backlog->kind, "", backlog->name}))
             continue;
         for (size_t i = 0; i < backlog->count; i++)
             flow_answer(connection, &backlog->receipts[i]);
@@ -75,11 +73,9 @@ void flow_note_room(struct client *client)
 
 static struct backlog *backlog_for(struct connection *connection, struct destination destination)
 {
-    LIST_FOR_EACH (node, &connection->withheld) {
-        struct backlog *backlog = CONTAINER_OF(node, struct backlog, node);
+    LIST_FOR_ITEMS (struct backlog, backlog, &connection->withheld, node)
         if (backlog->kind == destination.kind && strcmp(backlog->name, destination.name) == 0)
             return backlog;
-    }
     size_t size = strlen(destination.name) + 1;
     struct backlog *backlog = memory_zeroed(sizeof *backlog + size);
     backlog->kind = destination.kind;
@@ -103,6 +99,6 @@ void flow_withhold(struct connection *connection, const struct receipt *receipt,
 
 void flow_drop_withheld(struct connection *connection)
 {
-    LIST_FOR_EACH (node, &connection->withheld)
-        backlog_free(connection, CONTAINER_OF(node, struct backlog, node));
+    LIST_FOR_ITEMS (struct backlog, each, &connection->withheld, node)
+        backlog_free(connection, each);
 }

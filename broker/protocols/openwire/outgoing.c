@@ -132,12 +132,11 @@ static void take_stored(struct outgoing *outgoing, unsigned version)
 {
     struct wire_message *message = &outgoing->command.message;
     struct wire_command attached;
-    struct error ignored;
     stored_read(&outgoing->command, blob_bytes(outgoing->blob));
     outgoing->body = message->content;
     if (message->attachment.data == NULL || version == STORED_VERSION)
         return;
-    if (codec_decode(&attached, message->attachment, STORED_VERSION, &ignored) == 0)
+    if (codec_decode(&attached, message->attachment, STORED_VERSION, ERROR_IGNORED) == 0)
         codec_encode(&(struct encoder){.out = &outgoing->attachment, .version = version}, &attached);
     message->attachment = buffer_bytes(&outgoing->attachment);
 }

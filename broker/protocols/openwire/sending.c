@@ -41,7 +41,7 @@ static struct jms_producer *find_producer(struct connection *connection, const s
     struct member_key key = member_key_of(id);
     struct jms_producer *producer = NULL;
     if (id->type != TYPE_NULL)
-        TABLE_FIND(by_key, connection->producers, &key, sizeof key, producer);
+        producer = TABLE_FIND(by_key, connection->producers, &key, sizeof key);
     return producer;
 }
 
@@ -90,8 +90,6 @@ static void remove_producer(struct connection *connection, struct jms_producer *
 {
     session_close_producer(session_of(connection), producer->identity, false);
     presence_end(connection->server, &producer->presence, quietly);
-    ASSERT(connection->producers != NULL &&
-           (producer == connection->producers) == (producer->by_key.prev == NULL));
     HASH_DELETE(by_key, connection->producers, producer);
     jms_session_leave(connection, producer->key.session, &producer->in_session);
     free(producer);
@@ -99,10 +97,8 @@ static void remove_producer(struct connection *connection, struct jms_producer *
 
 void connection_remove_producers(struct connection *connection, const struct wire_id *id, bool quietly)
 {
-    struct jms_producer *each;
-    struct jms_producer *next;
     if (id->type == TYPE_PRODUCER_ID) {
-        each = find_producer(connection, id);
+        struct jms_producer *each = find_producer(connection, id);
         if (each != NULL)
             remove_producer(connection, each, quietly);
     } else if (id->type == TYPE_SESSION_ID) {
@@ -110,7 +106,7 @@ void connection_remove_producers(struct connection *connection, const struct wir
              (node = jms_session_next(connection, id->session, SESSION_PRODUCERS, NULL)) != NULL;)
             remove_producer(connection, CONTAINER_OF(node, struct jms_producer, in_session), quietly);
     } else {
-        HASH_ITER (by_key, connection->producers, each, next)
+        TABLE_FOR_EACH (struct jms_producer, each, connection->producers, by_key)
             remove_producer(connection, each, quietly);
     }
 }

@@ -9,9 +9,7 @@ struct jms_session {
 
 static struct jms_session *find(const struct connection *connection, int64_t id)
 {
-    struct jms_session *session;
-    TABLE_FIND(by_id, connection->sessions, &id, sizeof id, session);
-    return session;
+    return TABLE_FIND(by_id, connection->sessions, &id, sizeof id);
 }
 
 void jms_session_join(struct connection *connection, int64_t id, enum session_side side, struct list *node)

@@ -25,10 +25,9 @@ void stored_write(struct buffer *payload, const struct wire_command *message)
 
 void stored_read(struct wire_command *message, struct bytes payload)
 {
-    struct error ignored;
     if (payload.size == 0 || payload.data[0] != LAYOUT ||
-        codec_decode(message, (struct bytes){payload.data + 1, payload.size - 1}, STORED_VERSION, &ignored) !=
-            0 ||
+        codec_decode(message, (struct bytes){payload.data + 1, payload.size - 1}, STORED_VERSION,
+                     ERROR_IGNORED) != 0 ||
         !type_is_message(message->type))
         *message = (struct wire_command){.type = TYPE_BYTES_MESSAGE, .message.content = payload};
 }

@@ -37,7 +37,7 @@ static struct jms_transaction *find_by_key(const struct openwire_server *server,
 {
     struct jms_transaction *found = NULL;
     if (key.size > 0)
-        TABLE_FIND(by_key, server->transactions, key.data, key.size, found);
+        found = TABLE_FIND(by_key, server->transactions, key.data, key.size);
     return found;
 }
 
@@ -63,8 +63,8 @@ static void end_transaction(struct jms_transaction *open)
 
 void connection_roll_back_all(struct connection *connection)
 {
-    LIST_FOR_EACH (node, &connection->transactions)
-        end_transaction(CONTAINER_OF(node, struct jms_transaction, node));
+    LIST_FOR_ITEMS (struct jms_transaction, each, &connection->transactions, node)
+        end_transaction(each);
     blob_unref(connection->failed_xid);
     connection->failed_xid = NULL;
 }
@@ -95,7 +95,8 @@ static int report_rollback(const struct request *request, const struct error *er
 
 static enum branch_state branch_of(const struct request *request)
 {
-    return request->is_xa ? session_find_branch(session_of(request->connection), request->key) : BRANCH_UNKNOWN;
+    return request->is_xa ? session_find_branch(session_of(request->connection), request->key)
+                          : BRANCH_UNKNOWN;
 }
 
 static void open_transaction(const struct request *request)
@@ -170,8 +171,7 @@ static int vote(const struct request *request, int32_t result)
 
 static bool has_committed_before(const struct request *request)
 {
-    return request->connection->is_reconnect &&
-           branch_of(request) == BRANCH_COMMITTED;
+    return request->connection->is_reconnect && branch_of(request) == BRANCH_COMMITTED;
 }
 
 static int on_prepare(const struct request *request)
@@ -180,8 +180,7 @@ static int on_prepare(const struct request *request)
     if (request->open == NULL || is_repeat(request->open)) {
         if (request->open != NULL)
             end_transaction(request->open);
-        bool is_known = branch_of(request) == BRANCH_PREPARED ||
-                        has_committed_before(request);
+        bool is_known = branch_of(request) == BRANCH_PREPARED || has_committed_before(request);
         return is_known ? vote(request, VOTE_PREPARED) : refuse_unknown(request);
     }
     doom_if_acks_may_be_lost(request);
@@ -198,10 +197,12 @@ static int on_prepare(const struct request *request)
 static int commit(const struct request *request, struct jms_transaction *open)
 {
     struct error err;
-    int rc = open != NULL ? session_commit(&open->base, NULL, 0, &err) : session_end_branch(session_of(request->connection), request->key, true, &err);
+    int rc = open != NULL ? session_commit(&open->base, NULL, 0, &err)
+                          : session_end_branch(session_of(request->connection), request->key, true, &err);
     if (open != NULL)
         end_transaction(open);
-    return rc == 0 ? connection_confirm(request->connection, request->command) : report_rollback(request, &err);
+    return rc == 0 ? connection_confirm(request->connection, request->command)
+                   : report_rollback(request, &err);
 }
 
 static int on_commit_prepared(const struct request *request)
@@ -238,7 +239,7 @@ static int on_rollback(const struct request *request)
         return refuse_unknown(request);
     reset_note_rollback(connection);
     if (is_prepared && (request->open == NULL || request->open->was_prepared))
-        session_end_branch(session_of(connection), request->key, false, &(struct error){0});
+        session_end_branch(session_of(connection), request->key, false, ERROR_IGNORED);
     if (request->open != NULL && request->open->is_blameless)
         doom(request->open, "the client has reconnected");
     if (request->open != NULL)
@@ -270,8 +271,7 @@ static int on_recover(const struct request *request)
     struct buffer items = {0};
     struct recovery recovery = {{.out = &items, .version = request->connection->version}, 0};
     buffer_reserve(&items, 1); /* an empty array is not a null */
-    session_visit_branches(session_of(request->connection), list_branch,
-                   &recovery);
+    session_visit_branches(session_of(request->connection), list_branch, &recovery);
     connection_respond(request->connection, request->command,
                        (struct wire_command){.type = TYPE_DATA_ARRAY_RESPONSE,
                                              .response.array = {recovery.count, buffer_bytes(&items)}});

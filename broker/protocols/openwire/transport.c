@@ -76,8 +76,7 @@ static int take_command(struct connection *connection, struct bytes frame, struc
 static void refuse_oversized(struct connection *connection, struct bytes head, size_t size)
 {
     struct wire_command command;
-    struct error ignored;
-    codec_decode(&command, head, connection->version, &ignored);
+    codec_decode(&command, head, connection->version, ERROR_IGNORED);
     connection_on_oversized_message(connection, &command, size);
     connection->discarding = SIZE_PREFIX + size;
 }

@@ -33,9 +33,7 @@ static struct bytes xid_of(uint8_t space[XID_SIZE], uint64_t id)
 
 static struct half *find(const struct halves *halves, uint64_t id)
 {
-    struct half *half;
-    TABLE_FIND_ID(by_id, halves->by_id, id, half);
-    return half;
+    return TABLE_FIND_ID(by_id, halves->by_id, id);
 }
 
 static uint64_t now_of(const struct rocketmq_server *server)
@@ -56,7 +54,6 @@ static void track(struct rocketmq_server *server, uint64_t id)
 
 static void forget(struct halves *halves, struct half *half)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-*): it imagines a table that lacks the item. */
     HASH_DELETE(by_id, halves->by_id, half);
     list_remove(&half->node);
     free(half);
@@ -212,7 +209,7 @@ static void on_payload(void *arg, const struct blob *payload)
 
 static struct half *first_due(const struct list *list, uint64_t now_ms)
 {
-    struct half *half = list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct half, node);
+    struct half *half = LIST_FIRST(struct half, list, node);
     return half != NULL && half->due_ms <= now_ms ? half : NULL;
 }
 
@@ -258,7 +255,6 @@ void halves_stop(struct rocketmq_server *server)
     struct halves *halves = &server->halves;
     session_cancel_fetch(own_session(server));
     while (halves->by_id != NULL)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
         forget(halves, halves->by_id);
     timer_free(halves->timer);
     halves->timer = NULL;

@@ -18,7 +18,8 @@ static enum rocketmq_result answer_number(struct rocketmq_connection *connection
 int offset_store(struct stream_place place, const char *name, int64_t offset, struct error *err)
 {
     place.offset = (uint64_t)offset;
-    return offset >= 0 ? place_store_offset(place, name, err) : error_set(err, ERR_INVALID, "an offset must be a number from 0 on");
+    return offset >= 0 ? place_store_offset(place, name, err)
+                       : error_set(err, ERR_INVALID, "an offset must be a number from 0 on");
 }
 
 /* A 4.9 client takes any error for "no offset" and jumps to the end, so a topic that is not here yet gives 0.
@@ -55,8 +56,8 @@ enum rocketmq_result rocketmq_on_update_offset(struct rocketmq_connection *conne
     return result;
 }
 
-enum rocketmq_result rocketmq_on_bound(struct rocketmq_connection *connection, const struct rocketmq_frame *request,
-                                       struct error *err)
+enum rocketmq_result rocketmq_on_bound(struct rocketmq_connection *connection,
+                                       const struct rocketmq_frame *request, struct error *err)
 {
     struct stream_place place;
     enum rocketmq_result result = request_partition(connection, request, &place, err);
@@ -111,9 +112,8 @@ void unlock_topic(const struct rocketmq_connection *connection, const char *topi
                   const char *client_id)
 {
     struct stream_place place = {0};
-    struct error ignored;
     uint64_t holder = group_of(bytes_of_text(client_id));
-    if (session_find_stream(&place.stream, &connection->client.session, topic, &ignored) != 0)
+    if (session_find_stream(&place.stream, &connection->client.session, topic, ERROR_IGNORED) != 0)
         return;
     for (uint32_t count = place_inspect(place).stream.partitions; place.partition < count; place.partition++)
         place_lease(place, name, holder, false);
@@ -127,14 +127,15 @@ static bool lock_queue(const struct rocketmq_connection *connection, const json_
     uint64_t holder = group_of(bytes_of_text(json_text_at(body, "clientId", "")));
     int64_t partition = 0;
     struct stream *stream;
-    struct error ignored;
-    return session_find_stream(&stream, &connection->client.session, json_text_at(queue, "topic", ""), &ignored) == 0 && holder != 0 &&
-           request_json_number(queue, "queueId", &partition) && partition >= 0 && partition < STREAM_PARTITIONS_MAX &&
-           !(locks && strcmp(name, connection->departed) == 0) && place_lease((struct stream_place){stream, (uint32_t)partition, 0}, name, holder, locks);
+    return session_find_stream(&stream, &connection->client.session, json_text_at(queue, "topic", ""),
+                               ERROR_IGNORED) == 0 &&
+           holder != 0 && request_json_number(queue, "queueId", &partition) && partition >= 0 &&
+           partition < STREAM_PARTITIONS_MAX && !(locks && strcmp(name, connection->departed) == 0) &&
+           place_lease((struct stream_place){stream, (uint32_t)partition, 0}, name, holder, locks);
 }
 
-enum rocketmq_result rocketmq_on_lock(struct rocketmq_connection *connection, const struct rocketmq_frame *request,
-                                      struct error *err)
+enum rocketmq_result rocketmq_on_lock(struct rocketmq_connection *connection,
+                                      const struct rocketmq_frame *request, struct error *err)
 {
     json_t *body;
     if (request_json(request, &body, err) != ROCKETMQ_OK)

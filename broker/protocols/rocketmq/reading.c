@@ -16,7 +16,9 @@ enum rocketmq_result request_partition(const struct rocketmq_connection *connect
     *place = (struct stream_place){0};
     int rc = session_find_stream(&place->stream, &connection->client.session, topic, err);
     if (rc != 0)
-        return rc == ERR_NOT_FOUND ? (enum rocketmq_result)error_set(err, ROCKETMQ_NO_TOPIC, "the topic %s does not exist", topic) : rocketmq_result_of(rc);
+        return rc == ERR_NOT_FOUND ? (enum rocketmq_result)error_set(err, ROCKETMQ_NO_TOPIC,
+                                                                     "the topic %s does not exist", topic)
+                                   : rocketmq_result_of(rc);
     if (queue < 0 || queue >= place_inspect(*place).stream.partitions)
         return error_set(err, ROCKETMQ_ERROR, "the topic %s has no queue %" PRId64, topic, queue);
     place->partition = (uint32_t)queue;
@@ -57,16 +59,13 @@ void reading_end(struct reading *reading, enum rocketmq_result result, struct ro
 
 void readings_resume(struct rocketmq_connection *connection)
 {
-    LIST_FOR_EACH (node, &connection->readings) {
-        struct reading *reading = CONTAINER_OF(node, struct reading, node);
+    LIST_FOR_ITEMS (struct reading, reading, &connection->readings, node)
         session_reader_resume(&reading->reader);
-    }
 }
 
 void readings_abandon(struct rocketmq_connection *connection, struct chain *out, const char *reason)
 {
-    LIST_FOR_EACH (node, &connection->readings) {
-        struct reading *reading = CONTAINER_OF(node, struct reading, node);
+    LIST_FOR_ITEMS (struct reading, reading, &connection->readings, node) {
         struct rocketmq_output output = {rocketmq_response_to(reading->request, ROCKETMQ_UNAVAILABLE),
                                          .remark = reason};
         if (out != NULL && !(reading->request.flags & ROCKETMQ_IS_ONE_WAY))

@@ -33,7 +33,8 @@ int check_retry_right(const struct rocketmq_connection *connection, const char *
     topic_name topic;
     if (!topic_of_group(topic, RETRY_PREFIX, group))
         return error_set(err, ERR_INVALID, "the group's name is too long for it to have a retry topic");
-    return user_check(connection->client.session.user, RIGHT_READ, (struct destination){KIND_STREAM, "", topic}, err);
+    return user_check(connection->client.session.user, RIGHT_READ,
+                      (struct destination){KIND_STREAM, "", topic}, err);
 }
 
 static void add_if_missing(struct buffer *properties, const char *name, const char *value)
@@ -86,6 +87,7 @@ enum rocketmq_result rocketmq_on_send_back(struct rocketmq_connection *connectio
     enum rocketmq_result result = request_text(request, "group", wish.group, sizeof wish.group, err);
     if (result == ROCKETMQ_OK)
         result = rocketmq_result_of(check_retry_right(connection, wish.group, err));
-    return result != ROCKETMQ_OK ? result
-                                 : search_by_handle(memory_copy(&wish, sizeof wish), connection, request, err);
+    return result != ROCKETMQ_OK
+               ? result
+               : search_by_handle(memory_copy(&wish, sizeof wish), connection, request, err);
 }

@@ -38,20 +38,15 @@ static struct membership *member_at(struct list *node)
 static struct roster *find_roster(const struct rocketmq_server *server, enum side side, const char *group)
 {
     char key[1 + sizeof(group_name)];
-    struct roster *roster;
     snprintf(key, sizeof key, "%c%s", side, group);
-    size_t size = strlen(key);
-    TABLE_FIND(by_key, server->rosters, key, size, roster);
-    return roster;
+    return TABLE_FIND_TEXT(by_key, server->rosters, key);
 }
 
 static struct membership *find_own(const struct rocketmq_connection *connection, enum side side,
                                    const char *group)
 {
     uintptr_t key = (uintptr_t)find_roster(connection->server, side, group);
-    struct membership *member;
-    TABLE_FIND(by_roster, connection->memberships, &key, sizeof key, member);
-    return member;
+    return TABLE_FIND(by_roster, connection->memberships, &key, sizeof key);
 }
 
 /* One that does not read its output finds out by its own timer. */
@@ -93,9 +88,7 @@ static void leave(struct membership *member)
 
 void roster_leave_all(struct rocketmq_connection *connection)
 {
-    struct membership *each;
-    struct membership *next;
-    HASH_ITER (by_roster, connection->memberships, each, next)
+    TABLE_FOR_EACH (struct membership, each, connection->memberships, by_roster)
         leave(each);
 }
 
@@ -148,11 +141,10 @@ struct rocketmq_connection *roster_pick_producer(struct rocketmq_server *server,
                                                  struct bytes xid)
 {
     struct roster *roster = find_roster(server, SIDE_PRODUCER, group);
-    struct error ignored;
     for (struct list *node = roster != NULL ? roster->members.next : NULL;
          node != NULL && node != &roster->members; node = node->next) {
         struct rocketmq_connection *connection = member_at(node)->connection;
-        if (session_check_branch(&connection->client.session, xid, &ignored) == 0) {
+        if (session_check_branch(&connection->client.session, xid, ERROR_IGNORED) == 0) {
             list_move_to_end(&roster->members, node);
             return connection;
         }

@@ -224,7 +224,7 @@ static int store(struct sending *sending, struct error *err)
         .properties = rocketmq_field(request, name_of(request, FIELD_PROPERTIES)),
         .body = request->body,
     };
-    bool is_retry = strncmp(sending->topic, RETRY_PREFIX, strlen(RETRY_PREFIX)) == 0;
+    bool is_retry = text_begins_with(sending->topic, RETRY_PREFIX);
     sending->letter.system_flags &= is_retry ? ~(uint32_t)LETTER_TRANSACTION_BITS : UINT32_MAX;
     sending->send.destination = (struct destination){KIND_STREAM, "", sending->topic};
     bool is_batch;

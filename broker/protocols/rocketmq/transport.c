@@ -200,10 +200,9 @@ static void open_connection(struct client *client)
 {
     struct rocketmq_connection *connection = connection_of(client);
     struct address peer = {0};
-    struct error ignored;
     connection->server = client->server;
     list_init(&connection->readings);
-    address_parse(&peer, socket_peer(client_socket(client)), 0, &ignored);
+    address_parse(&peer, socket_peer(client_socket(client)), 0, ERROR_IGNORED);
     connection->address = letter_host_of(&peer);
     client->timeout_ms = connection->server->config.client_timeout_ms;
     if (!client->is_surplus && (client->host->is_draining || !session_admit(&client->session)))

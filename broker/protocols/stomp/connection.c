@@ -57,7 +57,6 @@ void stomp_make_error(struct stomp_connection *connection, const struct stomp_fr
 
 static void free_transaction(struct stomp_connection *connection, struct stomp_transaction *transaction)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it imagines an item before the first of a table. */
     HASH_DELETE(by_name, connection->transactions, transaction);
     free(transaction);
 }
@@ -153,10 +152,7 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
 
 static struct stomp_transaction *find_transaction(struct stomp_connection *connection, const char *name)
 {
-    struct stomp_transaction *transaction;
-    size_t size = strlen(name);
-    TABLE_FIND(by_name, connection->transactions, name, size, transaction);
-    return transaction;
+    return TABLE_FIND_TEXT(by_name, connection->transactions, name);
 }
 
 int stomp_find_transaction(struct stomp_connection *connection, const struct stomp_frame *frame,

@@ -22,9 +22,11 @@ static const char *choose_id(struct stomp_subscription *subscription, const stru
                          : own_id;
     if (subscription->ack == ACK_AUTO || subscription->browsed != NULL)
         return id;
-    bool is_tag = subscription->connection->version < STOMP_1_2 && id[0] != '\0' && strncmp(id, "ID:tandemq:", strlen("ID:tandemq:")) != 0 &&
-        unsettled_find(subscription->consumer.session, bytes_of_text(id)) == NULL;
-    unsettled_add(&subscription->consumer, &subscription->unsettled, bytes_of_text(is_tag ? id : own_id), delivery->sequence);
+    bool is_tag = subscription->connection->version < STOMP_1_2 && id[0] != '\0' &&
+                  !text_begins_with(id, "ID:tandemq:") &&
+                  unsettled_find(subscription->consumer.session, bytes_of_text(id)) == NULL;
+    unsettled_add(&subscription->consumer, &subscription->unsettled, bytes_of_text(is_tag ? id : own_id),
+                  delivery->sequence);
     return subscription->connection->version < STOMP_1_2 && !is_tag ? own_id : id;
 }
 
@@ -76,15 +78,12 @@ void stomp_free_subscriptions(struct stomp_connection *connection)
 
 static struct stomp_subscription *find(struct stomp_connection *connection, const char *id)
 {
-    struct stomp_subscription *subscription;
-    size_t size = strlen(id);
-    TABLE_FIND(by_id, connection->subscriptions, id, size, subscription);
-    return subscription;
+    return TABLE_FIND_TEXT(by_id, connection->subscriptions, id);
 }
 
 /* In version 1.0 a subscription can go by its destination. */
-static int read_id(const struct stomp_connection *connection, const struct stomp_frame *frame, const char **id,
-                   struct error *err)
+static int read_id(const struct stomp_connection *connection, const struct stomp_frame *frame,
+                   const char **id, struct error *err)
 {
     *id = stomp_header(frame, "id");
     bool is_too_long = *id != NULL && strlen(*id) > STOMP_ID_MAX;
@@ -141,8 +140,8 @@ static int read_spec(struct consumer_spec *spec, const struct stomp_connection *
     return rc;
 }
 
-static int open_subscription(struct stomp_connection *connection, const struct stomp_frame *frame, const char *id,
-                             struct consumer_spec *spec, struct error *err)
+static int open_subscription(struct stomp_connection *connection, const struct stomp_frame *frame,
+                             const char *id, struct consumer_spec *spec, struct error *err)
 {
     static const struct consumer_ops ops = {deliver, end_browsing};
     const char *selector = stomp_header(frame, "selector");
@@ -158,7 +157,9 @@ static int open_subscription(struct stomp_connection *connection, const struct s
     spec->ops = &ops;
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);
-    subscription->consumer = (struct session_consumer){subscription->ack == ACK_AUTO ? ACKNOWLEDGED_WHEN_SENT : ACKNOWLEDGED_BY_CLIENT, .frees_window_in_transaction = true};
+    subscription->consumer = (struct session_consumer){subscription->ack == ACK_AUTO ? ACKNOWLEDGED_WHEN_SENT
+                                                                                     : ACKNOWLEDGED_BY_CLIENT,
+                                                       .frees_window_in_transaction = true};
     if (rc == 0)
         rc = session_consume(&subscription->consumer, &connection->client.session, *spec, err);
     buffer_release(&text);
@@ -176,7 +177,8 @@ static int open_subscription(struct stomp_connection *connection, const struct s
     return 0;
 }
 
-int stomp_on_subscribe(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
+int stomp_on_subscribe(struct stomp_connection *connection, const struct stomp_frame *frame,
+                       struct error *err)
 {
     struct stomp_destination source;
     struct consumer_spec spec = {0};
@@ -197,7 +199,8 @@ int stomp_on_subscribe(struct stomp_connection *connection, const struct stomp_f
     return rc != 0 ? rc : open_subscription(connection, frame, id, &spec, err);
 }
 
-int stomp_on_unsubscribe(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
+int stomp_on_unsubscribe(struct stomp_connection *connection, const struct stomp_frame *frame,
+                         struct error *err)
 {
     const char *durable = durable_name(frame);
     const char *id;
@@ -210,8 +213,7 @@ int stomp_on_unsubscribe(struct stomp_connection *connection, const struct stomp
         free_subscription(connection, subscription);
     }
     if (durable != NULL)
-        return session_unsubscribe(&connection->client.session, stomp_client_id(connection),
-                                   durable, err);
+        return session_unsubscribe(&connection->client.session, stomp_client_id(connection), durable, err);
     return rc != 0 || subscription != NULL ? rc : error_set(err, ERR_NOT_FOUND, "No subscription matched.");
 }
 
@@ -242,7 +244,8 @@ int stomp_on_settle(struct stomp_connection *connection, const struct stomp_fram
         return error_set(err, ERR_NOT_FOUND, "Unexpected %s received for message-id [%s]", frame->command,
                          id);
     struct session_transaction *base = transaction != NULL ? &transaction->base : NULL;
-    if (CONTAINER_OF(last->consumer, struct stomp_subscription, consumer)->ack == ACK_CLIENT && how == SETTLE_ACKNOWLEDGE)
+    if (CONTAINER_OF(last->consumer, struct stomp_subscription, consumer)->ack == ACK_CLIENT &&
+        how == SETTLE_ACKNOWLEDGE)
         unsettled_settle_up_to(last->order, last, how, base);
     else
         unsettled_settle(last, how, base);

@@ -28,7 +28,7 @@ static const struct {
 
 static bool begins_with(const char *text, const char *prefix)
 {
-    return prefix != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
+    return prefix != NULL && text_begins_with(text, prefix);
 }
 
 bool stomp_parse_destination(const char *text, struct destination *destination)
@@ -45,10 +45,9 @@ bool stomp_parse_destination(const char *text, struct destination *destination)
 static int need_temporary(struct stomp_connection *connection, const char *alias, struct destination *result,
                           struct error *err)
 {
-    struct stomp_temporary *temporary;
     size_t size = strlen(alias);
     unsigned count = HASH_CNT(by_alias, connection->temporaries);
-    TABLE_FIND(by_alias, connection->temporaries, alias, size, temporary);
+    struct stomp_temporary *temporary = TABLE_FIND_TEXT(by_alias, connection->temporaries, alias);
     if (temporary != NULL) {
         result->name = temporary->name;
         return 0;
@@ -137,9 +136,8 @@ void stomp_add_destination(struct stomp_connection *connection, const char *head
 {
     char text[sizeof "/remote-temp-queue/" + DESTINATION_NAME_MAX];
     struct stomp_temporary *own = NULL;
-    size_t size = strlen(destination.name);
     if (kind_is_temporary(destination.kind))
-        TABLE_FIND(by_name, connection->temporaries_by_name, destination.name, size, own);
+        own = TABLE_FIND_TEXT(by_name, connection->temporaries_by_name, destination.name);
     snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
     stomp_add_header(&connection->server->head, connection->version, header, own != NULL ? own->alias : text);
 }

@@ -43,7 +43,8 @@ static void add_data(struct stomp_connection *connection, const char *name, stru
     free(text);
 }
 
-static void add_property(struct stomp_connection *connection, const Native__Property *property, const char *id)
+static void add_property(struct stomp_connection *connection, const Native__Property *property,
+                         const char *id)
 {
     struct value value = neutral_value(property);
     const char *name = strcmp(property->name, "JMSCorrelationID") == 0 ? "correlation-id"
@@ -106,6 +107,5 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
     for (size_t i = 0; i < properties->n_items; i++)
         add_property(connection, properties->items[i], id);
     stomp_end_head(head);
-    stomp_write(connection, client_output(&connection->client), message->payload,
-                body);
+    stomp_write(connection, client_output(&connection->client), message->payload, body);
 }

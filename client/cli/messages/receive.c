@@ -180,7 +180,7 @@ static void quit_at_once(int number)
 
 static bool read_number(const char *text, uint64_t *number)
 {
-    return units_parse_count(text, number, &(struct error){0}) == 0;
+    return units_parse_count(text, number, ERROR_IGNORED) == 0;
 }
 
 static bool read_time_ms(const char *text, uint64_t *time_ms)

@@ -20,9 +20,9 @@ static struct list offers = {&offers, &offers};
 
 static struct offer *find(const char *name)
 {
-    LIST_FOR_EACH (node, &offers)
-        if (strcmp(CONTAINER_OF(node, struct offer, node)->name, name) == 0)
-            return CONTAINER_OF(node, struct offer, node);
+    LIST_FOR_ITEMS (struct offer, each, &offers, node)
+        if (strcmp(each->name, name) == 0)
+            return each;
     return NULL;
 }
 

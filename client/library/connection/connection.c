@@ -357,13 +357,12 @@ void connection_say_goodbye(struct connection *connection)
 void connection_close(struct connection *connection, uint64_t deadline_ms)
 {
     struct frame_socket *socket = &connection->socket;
-    struct error ignored;
     struct frame frame;
     int rc = socket->state != FRAME_SOCKET_CLOSED ? ERR_BUSY : ERR_IO;
     for (uint64_t now_ms = clock_ms(); rc == ERR_BUSY && now_ms < deadline_ms; now_ms = clock_ms()) {
         frame_socket_poll(socket, (int)(deadline_ms - now_ms));
-        for (rc = frame_socket_advance(socket, &ignored); rc == 0;)
-            rc = frame_socket_next(socket, &frame, &ignored);
+        for (rc = frame_socket_advance(socket, ERROR_IGNORED); rc == 0;)
+            rc = frame_socket_next(socket, &frame, ERROR_IGNORED);
     }
     frame_socket_close(socket);
     search_stop(&connection->search);

@@ -103,8 +103,8 @@ void route_cache_remove(struct route_cache *cache, struct route *route)
 
 void route_cache_release(struct route_cache *cache)
 {
-    LIST_FOR_EACH (node, &cache->by_use)
-        route_cache_remove(cache, CONTAINER_OF(node, struct route, by_use));
+    LIST_FOR_ITEMS (struct route, each, &cache->by_use, by_use)
+        route_cache_remove(cache, each);
     for (size_t i = 0; i < cache->group_count; i++)
         free(cache->groups[i]);
 }
