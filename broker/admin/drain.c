@@ -49,7 +49,7 @@ void serve_drain(struct call *call)
 {
     struct remainder left = count_remainder(call->core);
     call_answer(call, HTTP_OK,
-                json_pack("{sb so so so so so}", "draining", core_is_draining(call->core), "messages",
+                json_pack("{sb so so so so so}", "draining", call->core->is_draining, "messages",
                           json_of_count(left.messages), "unread", json_of_count(left.unread), "unclaimed",
                           json_of_count(left.unclaimed), "subscriptions", json_of_count(left.subscriptions),
                           "transactions", json_of_count(left.transactions)));
@@ -74,7 +74,7 @@ void serve_retire(struct call *call)
     uint64_t is_forced;
     if (!call_number(call, "force", 0, 1, &is_forced))
         return;
-    if (!core_is_draining(call->core))
+    if (!call->core->is_draining)
         call_fail(call, HTTP_CONFLICT, "the group is not draining; `tandemq drain` comes first");
     else if (!is_forced &&
              left.messages + left.unread + left.unclaimed + left.subscriptions + left.transactions > 0)

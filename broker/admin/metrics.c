@@ -219,7 +219,7 @@ static void put_broker(const struct scrape *scrape, size_t omitted)
     put_commits(scrape, facts.commits);
     describe(scrape, "dropped_total", "Messages that this master has dropped on purpose, by the reason.");
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
-        put_sample(scrape, "dropped_total", (struct label[LABELS_MAX]){{"reason", drop_reason_name(reason)}},
+        put_sample(scrape, "dropped_total", (struct label[LABELS_MAX]){{"reason", drop_labels[reason].name}},
                    core != NULL ? base_dropped(core->base, reason) : 0);
     put_bridges(scrape, facts.bridges);
 }
@@ -292,7 +292,7 @@ static void put_streams(struct scrape *scrape, struct core *core)
                                       "Messages that are kept from its stored offsets on."};
     streams_visit(core->streams, add_stream, scrape);
     const struct metric rows[] = {
-        {"draining", core_is_draining(core), "1 while producers are told to send to other groups."},
+        {"draining", core->is_draining, "1 while producers are told to send to other groups."},
         {"streams_omitted", keep_largest(&scrape->streams),
          "Streams that have no series, because larger ones fill the limit."},
         {"consumer_groups_omitted", keep_largest(&scrape->consumer_groups),

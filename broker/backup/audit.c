@@ -2,7 +2,7 @@
 
 #include "broker/core/checkpoint/keys.h"
 #include "broker/core/core.h"
-#include "broker/core/stream/item.h"
+#include "broker/core/stream/stream.h"
 #include "broker/store/store.h"
 #include "common/memory.h"
 #include "proto/frame.h"

@@ -198,7 +198,7 @@ static void set_aside(const struct outbox *outbox, uint64_t entry, const char *c
     char fate[sizeof "goes to " + sizeof queue];
     snprintf(queue, sizeof queue, REFUSED_PREFIX "%s", forwarder->settings->name);
     snprintf(fate, sizeof fate, "goes to %s", queue);
-    if (consumer_holds(outbox->base.consumer, entry))
+    if (consumer_find_custody(outbox->base.consumer, entry) == CUSTODY_CONSUMER)
         consumer_set_aside(outbox->base.consumer, entry, queue, cause);
     report_refusal(forwarder->report, fate, cause);
 }

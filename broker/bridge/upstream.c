@@ -70,7 +70,7 @@ static void move_taken(struct forwarder *forwarder)
 {
     for (const struct taken_entry *each = forwarder->taken; each < forwarder->taken + forwarder->taken_count;
          each++)
-        if (consumer_holds(each->consumer, each->entry))
+        if (consumer_find_custody(each->consumer, each->entry) == CUSTODY_CONSUMER)
             consumer_pass_to(each->consumer, each->entry, forwarder->outboxes[OUTBOX_QUEUES].base.consumer);
     forwarder->taken_count = 0;
 }

@@ -1,6 +1,6 @@
 # A part links only what is below it.
 tandemq_library(core_base LINKS model
-  SOURCES base/base.c base/data_format.c base/drops.c)
+  SOURCES base/base.c base/drops.c)
 tandemq_library(core_checkpoint LINKS core_base
   SOURCES checkpoint/message.c checkpoint/payloads.c checkpoint/references.c checkpoint/rows.c)
 tandemq_library(core_access LINKS core_checkpoint
@@ -24,4 +24,4 @@ tandemq_library(core_transaction LINKS core_dispatch
 tandemq_library(core_routing LINKS core_transaction
   SOURCES routing/cron.c routing/rerouting.c routing/route.c routing/schedule.c routing/send.c)
 tandemq_library(core LINKS core_routing
-  SOURCES apply.c catalog.c core.c definitions.c memory.c restore.c stats.c sweep.c)
+  SOURCES apply.c core.c definitions.c memory.c restore.c stats.c sweep.c)

@@ -1,4 +1,4 @@
-/* The core's life and its batches. */
+/* The core's life, its rounds of work and its batches. */
 #include "broker/core/core.h"
 
 #include "broker/core/access/internal.h"
@@ -93,6 +93,35 @@ void core_refuse_sends(struct core *core, const char *reason)
     core->base->refusal = reason;
 }
 
+/* Each job has a share of its own, so none can starve another. Returns whether the last one was used up. */
+static bool next_share(struct core *core)
+{
+    bool is_used_up = !base_has_share_left(core->base);
+    base_begin_share(core->base);
+    return is_used_up;
+}
+
+bool core_dispatch(struct core *core, bool is_congested)
+{
+    core->base->now_ms = base_wall_ms(core->base);
+    destinations_report(core->queues);
+    base_begin_share(core->base);
+    dispatcher_serve(core->dispatcher);
+    members_rebalance(core->streams);
+    bool has_more = next_share(core);
+    readers_run(core->streams);
+    if (!is_congested) {
+        retention_run(core->streams);
+        has_more |= next_share(core);
+        maintenance_run(core->router);
+        has_more |= next_share(core);
+        expiries_run(core->queues);
+    }
+    has_more |= next_share(core);
+    dispatcher_answer_askers(core->dispatcher);
+    return next_share(core) || has_more;
+}
+
 bool core_has_records(const struct core *core)
 {
     return core->base->records.size > 0 || core->base->owes_records;
@@ -171,4 +200,31 @@ void core_charge(struct core *core, uint64_t work)
 uint64_t core_work_share(const struct core *core)
 {
     return core->base->work_share;
+}
+
+void catalog_visit(struct core *core, void (*visit)(void *arg, struct listing listing), void *arg)
+{
+    for (const struct queue *queue = core->queues->by_id; queue != NULL; queue = queue->by_id.next)
+        if (queue_is_in_catalog(queue) && !queue->is_deleted)
+            visit(arg, (struct listing){queue_destination(queue), 0});
+    for (const struct stream *stream = core->streams->by_name; stream != NULL; stream = stream->by_name.next)
+        visit(arg, stream_listing(stream));
+}
+
+void catalog_watch(struct core *core, const struct catalog_watcher *watcher)
+{
+    core->base->catalog_watcher = watcher;
+}
+
+void core_set_draining(struct core *core, bool is_draining)
+{
+    Record__Drain record = RECORD__DRAIN__INIT;
+    record.draining = is_draining;
+    if (is_draining != core->is_draining)
+        base_record(core->base, RECORD__TYPE__DRAIN, &record, (struct bytes){0});
+}
+
+void core_observe(struct core *core, const struct core_observer *observer)
+{
+    core->base->observer = observer;
 }

@@ -36,27 +36,12 @@ struct core {
     struct transactions *transactions;
     struct router *router;
 
-    bool is_draining;
+    bool is_draining; /* see core_set_draining */
     unsigned page_turn;
     uint64_t since_sweep_ms;
-    struct laggard laggards[LAGGARDS_MAX];
+    struct laggard laggards[LAGGARDS_MAX]; /* those with the most bytes, worst first, as of a second ago */
     size_t laggard_count;
 };
-
-/* The journal position that all changes so far will have reached. Asking tells that somebody waits for it.
- * Changes that nobody waits for, or only patiently, may linger for a moment to share a sync with the next. */
-uint64_t core_barrier(struct core *core);
-uint64_t core_patient_barrier(const struct core *core);
-
-/* Moves the barrier past now, so that only a broker that is still the master can reach it. Call it for each
- * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated
- * state, that a message is gone or a commit did not happen. */
-void core_fence(struct core *core);
-void core_note_output_room(struct core *core);
-bool core_awaits_output_room(const struct core *core);
-
-/* There is one observer, which is borrowed; NULL removes it. */
-void core_observe(struct core *core, const struct core_observer *observer);
 
 /* `cache_bytes` bounds the checkpointed messages that stay in memory. */
 struct core *core_new(size_t cache_bytes);
@@ -94,6 +79,16 @@ void core_refuse_sends(struct core *core, const char *reason);
  * work. Returns whether to call it again once the loop has had a turn. */
 bool core_dispatch(struct core *core, bool is_congested);
 
+/* The journal position that all changes so far will have reached. Asking tells that somebody waits for it.
+ * Changes that nobody waits for, or only patiently, may linger for a moment to share a sync with the next. */
+uint64_t core_barrier(struct core *core);
+uint64_t core_patient_barrier(const struct core *core);
+
+/* Moves the barrier past now, so that only a broker that is still the master can reach it. Call it for each
+ * new connection: a deposed master that does not know it yet would otherwise tell a client, from its outdated
+ * state, that a message is gone or a commit did not happen. */
+void core_fence(struct core *core);
+
 bool core_has_records(const struct core *core);
 bool core_records_are_awaited(const struct core *core);
 size_t core_record_bytes(const struct core *core);
@@ -120,21 +115,22 @@ int core_page_loaded(struct core *core, struct error *err);
 /* In its place, if the rows cannot be read. Whatever needs them goes on waiting, and may ask again. */
 void core_page_failed(struct core *core);
 
-struct core_totals core_totals(const struct core *core);
+/* For deliveries that checkpoint_limit_output holds up: call the first when the output may have shrunk. */
+void core_note_output_room(struct core *core);
+bool core_awaits_output_room(const struct core *core);
 
-/* Those with the most bytes, worst first, as of a second ago. */
-const struct laggard *core_laggards(const struct core *core, size_t *count);
+struct core_totals core_totals(const struct core *core);
 
 /* The visitor must not call the core. */
 void catalog_visit(struct core *core, void (*visit)(void *arg, struct listing listing), void *arg);
 
-/* There is one watcher, which is borrowed; NULL removes it. */
+/* There is one of each, which is borrowed; NULL removes it. */
 void catalog_watch(struct core *core, const struct catalog_watcher *watcher);
+void core_observe(struct core *core, const struct core_observer *observer);
 
 /* A journalled flag, which tells producers that have a choice to send elsewhere. The core itself refuses
- * nothing for it. Any core can be asked. */
+ * nothing for it. */
 void core_set_draining(struct core *core, bool is_draining);
-bool core_is_draining(const struct core *core);
 
 /* All that the core has done or been charged for. */
 uint64_t core_work(const struct core *core);

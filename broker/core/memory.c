@@ -1,5 +1,4 @@
 /* Checkpoints, pages and room in the output: what the parts share of memory and the disk. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/core.h"
 #include "broker/core/transaction/internal.h"
 

@@ -1,6 +1,5 @@
 /* The core's state from checkpoint rows. */
 #include "broker/core/access/internal.h"
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/core.h"
 #include "broker/core/transaction/internal.h"
 

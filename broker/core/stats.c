@@ -2,7 +2,7 @@
 
 #include "broker/core/core.h"
 #include "broker/core/dispatch/internal.h"
-#include "broker/core/stream/assignment.h"
+#include "broker/core/stream/internal.h"
 
 void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct queue_stats *queue),
                         void *arg)

@@ -1,9 +1,7 @@
 /* The master's round over all destinations, once a second: orphans, idle destinations, slow subscribers, and
  * what streams have kept long enough. */
 #include "broker/core/core.h"
-#include "broker/core/queue/queue.h"
 #include "broker/core/routing/internal.h"
-#include "broker/model/limits.h"
 #include "common/text.h"
 
 #define LAGGARD_BYTES_FROM (16 * MIB)
@@ -114,39 +112,4 @@ void core_tick(struct core *core, uint64_t elapsed_ms)
         core->since_sweep_ms = 0;
         sweep(core);
     }
-}
-
-const struct laggard *core_laggards(const struct core *core, size_t *count)
-{
-    *count = core->laggard_count;
-    return core->laggards;
-}
-
-/* Each job has a share of its own, so none can starve another. Returns whether the last one was used up. */
-static bool next_share(struct core *core)
-{
-    bool is_used_up = !base_has_share_left(core->base);
-    base_begin_share(core->base);
-    return is_used_up;
-}
-
-bool core_dispatch(struct core *core, bool is_congested)
-{
-    core->base->now_ms = base_wall_ms(core->base);
-    destinations_report(core->queues);
-    base_begin_share(core->base);
-    dispatcher_serve(core->dispatcher);
-    members_rebalance(core->streams);
-    bool has_more = next_share(core);
-    readers_run(core->streams);
-    if (!is_congested) {
-        retention_run(core->streams);
-        has_more |= next_share(core);
-        maintenance_run(core->router);
-        has_more |= next_share(core);
-        expiries_run(core->queues);
-    }
-    has_more |= next_share(core);
-    dispatcher_answer_askers(core->dispatcher);
-    return next_share(core) || has_more;
 }

@@ -1,7 +1,6 @@
 #include "broker/model/conventions.h"
 
 #include "broker/model/names.h"
-#include "broker/model/stream.h"
 
 bool name_is_made_up(const char *name)
 {

@@ -1,7 +1,7 @@
 /* The JMSMessageID of a message whose sender gave it none: a prefix, and three numbers behind colons. */
 #pragma once
 
-#include "broker/model/stream.h"
+#include "broker/model/message.h"
 
 #define JMS_ID_MARK "ID:" /* a client puts it before an id that lacks it */
 

@@ -1,4 +1,3 @@
-#include "broker/model/message.h"
 
 #include "common/memory.h"
 

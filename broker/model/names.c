@@ -2,7 +2,6 @@
 
 #include "broker/model/conventions.h"
 #include "broker/model/limits.h"
-#include "broker/model/stream.h"
 #include "common/text.h"
 
 static const struct {

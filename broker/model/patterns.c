@@ -2,7 +2,6 @@
 
 #include "broker/model/names.h"
 #include "broker/model/positions.h"
-#include "broker/model/stream.h"
 #include "common/table.h"
 
 #define WORD_TEXT_AT (sizeof(uintptr_t) + 1) /* in its key */

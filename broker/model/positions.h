@@ -1,6 +1,9 @@
 /* A set of positions in a name. Position n is in front of its nth word, counted from 0. */
 #pragma once
 
+#include "common/bytes.h"
+#include "proto/limits.h"
+
 enum {
     POSITION_MAX = DESTINATION_NAME_MAX + 1, /* the end of a name that has only empty words */
     POSITION_LIMBS = POSITION_MAX / 64 + 1,

@@ -4,7 +4,6 @@
 #include "broker/model/jms_id.h"
 #include "broker/model/limits.h"
 #include "broker/model/work.h"
-#include "common/check.h"
 #include "common/memory.h"
 
 #define CAUSE_PROPERTY "dlqDeliveryFailureCause"

@@ -2,7 +2,6 @@
 
 #include "broker/model/conventions.h"
 #include "broker/model/names.h"
-#include "broker/model/stream.h"
 #include "common/memory.h"
 #include "common/text.h"
 

@@ -1,6 +1,5 @@
 /* Recursive descent, one function for each level of precedence. Chains of operators are loops, so only
  * parentheses and unary operators recurse. After the first error every token is TOKEN_END. */
-#include "broker/model/user.h"
 #include "broker/selector/internal.h"
 #include "common/memory.h"
 

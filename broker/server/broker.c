@@ -99,7 +99,7 @@ static void publish_catalog(struct broker *broker, struct core *core)
 {
     struct catalog_feed *feed = replica_catalog_feed(broker->replica);
     if (core != NULL)
-        replica_set_draining(broker->replica, core_is_draining(core));
+        replica_set_draining(broker->replica, core->is_draining);
     if (feed == NULL || core == broker->published)
         return;
     if (broker->published != NULL)
@@ -180,10 +180,9 @@ static Cluster__Scrub *describe_scrub(struct broker *broker)
 static void describe_contents(void *arg, Cluster__Broker *registration)
 {
     struct broker *broker = arg;
-    size_t count = 0;
     /* Name servers tell anybody who asks. */
     bool is_public = broker->host.core != NULL && !host_wants_logins(&broker->host);
-    const struct laggard *laggards = is_public ? core_laggards(broker->host.core, &count) : NULL;
+    size_t count = is_public ? broker->host.core->laggard_count : 0;
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
     registration->scrub = describe_scrub(broker);
@@ -193,13 +192,14 @@ static void describe_contents(void *arg, Cluster__Broker *registration)
     registration->n_laggards = count;
     registration->laggards = broker->laggard_list;
     for (size_t i = 0; i < count; i++) {
+        const struct laggard *laggard = &broker->host.core->laggards[i];
         Cluster__Laggard *wire = broker->laggard_list[i] = &broker->laggards[i];
         cluster__laggard__init(wire);
-        wire->subscriber = (char *)laggards[i].subscriber;
-        wire->topic = (char *)laggards[i].topic;
-        wire->messages = laggards[i].messages;
-        wire->bytes = laggards[i].bytes;
-        wire->dropped = laggards[i].dropped;
+        wire->subscriber = (char *)laggard->subscriber;
+        wire->topic = (char *)laggard->topic;
+        wire->messages = laggard->messages;
+        wire->bytes = laggard->bytes;
+        wire->dropped = laggard->dropped;
     }
 }
 

@@ -227,9 +227,7 @@ int session_settle(struct session_consumer *consumer, const struct settle *settl
 
 enum custody session_custody(const struct session_consumer *consumer, uint64_t sequence)
 {
-    if (consumer_holds(consumer->consumer, sequence))
-        return CUSTODY_CONSUMER;
-    return consumer_finds_locked(consumer->consumer, sequence) ? CUSTODY_TRANSACTION : CUSTODY_NOBODY;
+    return consumer_find_custody(consumer->consumer, sequence);
 }
 
 int session_unsubscribe(struct session *session, const char *client_id, const char *name, struct error *err)

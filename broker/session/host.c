@@ -125,7 +125,7 @@ static void log_drops(struct host *host, bool is_last)
     for (enum drop_reason reason = 0; host->core != NULL && reason < DROP_REASONS; reason++)
         if (base_take_drop_report(host->core->base, reason, is_last, &report))
             log_info("dropped messages (%s): %" PRIu64 ", because %s; the first was of %s",
-                     drop_reason_name(reason), report.count, drop_reason_text(reason), report.first.text);
+                     drop_labels[reason].name, report.count, drop_labels[reason].text, report.first.text);
 }
 
 void host_tick(struct host *host, uint64_t elapsed_ms)

@@ -4,6 +4,7 @@
 #include "broker/core/routing/routing.h"
 #include "broker/core/stream/stream.h"
 #include "broker/core/transaction/transaction.h"
+#include "broker/model/work.h"
 #include "broker/session/internal.h"
 #include "broker/session/sending.h"
 

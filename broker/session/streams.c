@@ -1,6 +1,7 @@
 #include "broker/session/streams.h"
 
 #include "broker/core/stream/stream.h"
+#include "broker/model/properties.h"
 #include "broker/session/internal.h"
 
 static int check_right(const struct session *session, enum right right, const char *name, struct error *err)
@@ -92,7 +93,7 @@ void session_reader_resume(struct session_reader *reader)
 
 void session_reader_report(struct session_reader *reader)
 {
-    reader_report(reader->reader);
+    reader_make_ready(reader->reader);
 }
 
 uint64_t session_reader_offset(const struct session_reader *reader)

@@ -1,4 +1,5 @@
 /* What must be true once the faults have stopped. */
+#include "broker/core/base/internal.h"
 #include "tests/sim/clients.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/referee.h"
@@ -102,9 +103,8 @@ static void await_drain(void)
 
 static bool has_risen(void)
 {
-    return is_steady() &&
-           base_data_format(engine_core(cluster_master()->engine)->base) == DATA_FORMAT_NEWEST &&
-           base_data_format(engine_core(cluster_slave()->engine)->base) == DATA_FORMAT_NEWEST;
+    return is_steady() && engine_core(cluster_master()->engine)->base->data_format == DATA_FORMAT_NEWEST &&
+           engine_core(cluster_slave()->engine)->base->data_format == DATA_FORMAT_NEWEST;
 }
 
 void finish_run(void)

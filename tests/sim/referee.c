@@ -1,5 +1,6 @@
 #include "tests/sim/referee.h"
 
+#include "broker/core/base/internal.h"
 #include "nameserver/groups.h"
 
 #include <inttypes.h>
@@ -80,7 +81,7 @@ static void check_named_brokers(void)
  */
 static void check_format(const struct server *server)
 {
-    REQUIRE(base_data_format(engine_core(server->engine)->base) <= server->store->identity.format,
+    REQUIRE(engine_core(server->engine)->base->data_format <= server->store->identity.format,
             "%s holds data of a newer format than its folder states", server->machine->name);
 }
 

@@ -270,7 +270,6 @@ static void a_slow_subscriber_loses_its_oldest_and_is_named(void)
 {
     struct inbox slow;
     struct inbox fast;
-    size_t count;
     pair_open(MIB);
     pair.policy.queue.subscriber_backlog = 303;
     inbox_open(&slow, (struct consumer_spec){TOPIC("t"), .prefetch = {1, 0}, .label = "slow\n"});
@@ -281,8 +280,9 @@ static void a_slow_subscriber_loses_its_oldest_and_is_named(void)
         inbox_settle(&fast, fast.count - 1, (struct settle){0});
     }
     pair_pass_time(1000);
-    const struct laggard *laggard = core_laggards(CORE, &count);
-    CU_ASSERT(count == 1 && laggard->dropped == 3 && strcmp(laggard->subscriber, "slow\\x0a") == 0);
+    const struct laggard *laggard = CORE->laggards;
+    CU_ASSERT(CORE->laggard_count == 1 && laggard->dropped == 3 &&
+              strcmp(laggard->subscriber, "slow\\x0a") == 0);
     consumer_set_prefetch(slow.consumer, (struct prefetch){9, 0});
     EXPECT_SEEN(slow, "aef");
     EXPECT_SEEN(fast, "abcdef");

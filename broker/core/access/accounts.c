@@ -1,6 +1,4 @@
-#include "broker/core/access/access.h"
 #include "broker/core/access/internal.h"
-#include "broker/core/checkpoint/keys.h"
 
 static struct account *find(struct accounts *accounts, const char *name)
 {

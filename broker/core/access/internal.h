@@ -1,6 +1,7 @@
 /* Accounts, for the rest of the core. */
 #pragma once
 
+#include "broker/core/access/access.h"
 #include "broker/core/checkpoint/internal.h"
 
 struct account {

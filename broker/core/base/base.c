@@ -1,5 +1,4 @@
-/* Journal records, and the count of work. */
-#include "broker/core/base/base.h"
+/* Journal records, and the data format that they keep to. */
 
 #include "broker/core/base/internal.h"
 
@@ -36,6 +35,33 @@ void base_record_deletion(struct base *base, uint64_t id)
     Record__Delete record = RECORD__DELETE__INIT;
     record.id = id;
     base_record(base, RECORD__TYPE__DELETE, &record, (struct bytes){0});
+}
+
+void base_raise_data_format(struct base *base, enum data_format format)
+{
+    Record__Format record = RECORD__FORMAT__INIT;
+    record.version = format;
+    if (format > base->data_format)
+        base_record(base, RECORD__TYPE__FORMAT, &record, (struct bytes){0});
+}
+
+int base_require_data_format(const struct base *base, enum data_format format, const char *feature,
+                             struct error *err)
+{
+    if (base->data_format >= format)
+        return 0;
+    return error_set(err, ERR_LIMIT,
+                     "%s waits for the upgrade: it needs data format %d, and this group stays at format %d "
+                     "until all of its brokers run a release that knows the newer one",
+                     feature, (int)format, (int)base->data_format);
+}
+
+bool data_format_apply(struct base *base, uint32_t version)
+{
+    if (version > DATA_FORMAT_NEWEST)
+        return false;
+    base->data_format = MAXIMUM(base->data_format, (enum data_format)version);
+    return true;
 }
 
 void base_announce(const struct base *base, struct listing listing, bool exists)

@@ -3,7 +3,6 @@
 
 #include "broker/model/events.h"
 #include "broker/model/send.h"
-#include "common/error.h"
 #include "proto/data_format.h"
 
 struct base;
@@ -36,8 +35,6 @@ struct catalog_watcher {
     void *arg;
 };
 
-enum data_format base_data_format(const struct base *base);
-
 /* Journals the rise, unless the core is at that format or past it. */
 void base_raise_data_format(struct base *base, enum data_format format);
 
@@ -45,9 +42,12 @@ void base_raise_data_format(struct base *base, enum data_format format);
 int base_require_data_format(const struct base *base, enum data_format format, const char *feature,
                              struct error *err);
 
-/* One word, for a label. */
-const char *drop_reason_name(enum drop_reason reason);
-const char *drop_reason_text(enum drop_reason reason);
+struct drop_label {
+    const char *name; /* one word */
+    const char *text;
+};
+
+extern const struct drop_label drop_labels[DROP_REASONS];
 
 /* The core counts its own. This is for a send that its caller confirms without having it stored. */
 void send_count_drop(struct base *base, const struct send *send, enum drop_reason reason);

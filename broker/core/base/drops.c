@@ -4,10 +4,7 @@ enum {
     REPORT_INTERVAL_MS = 10000
 };
 
-static const struct {
-    const char *name;
-    const char *text;
-} reasons[DROP_REASONS] = {
+const struct drop_label drop_labels[DROP_REASONS] = {
     [DROP_EXPIRED] = {"expired", "their time to live had ended, and no dead-letter queue takes them"},
     [DROP_REJECTED] = {"rejected", "a consumer rejected them, and no dead-letter queue takes them"},
     [DROP_DELIVERY_LIMIT] = {"delivery_limit",
@@ -19,16 +16,6 @@ static const struct {
     [DROP_DELETED] = {"deleted", "their queue, subscription or stream was deleted"},
     [DROP_RETENTION] = {"retention", "their stream keeps only newer ones"},
 };
-
-const char *drop_reason_name(enum drop_reason reason)
-{
-    return reasons[reason].name;
-}
-
-const char *drop_reason_text(enum drop_reason reason)
-{
-    return reasons[reason].text;
-}
 
 uint64_t base_dropped(const struct base *base, enum drop_reason reason)
 {

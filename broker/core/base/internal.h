@@ -2,14 +2,12 @@
 #pragma once
 
 #include "broker/core/base/base.h"
+#include "broker/model/limits.h"
+#include "broker/model/names.h"
 #include "broker/model/properties.h"
 #include "broker/model/work.h"
-#include "common/buffer.h"
-#include "common/check.h"
 #include "common/list.h"
-#include "common/memory.h"
 #include "common/table.h"
-#include "proto/frame.h"
 #include "proto/journal.pb-c.h"
 #include "proto/pack.h"
 

@@ -3,6 +3,7 @@
 
 #include "broker/core/base/internal.h"
 #include "broker/core/checkpoint/checkpoint.h"
+#include "broker/core/checkpoint/keys.h"
 
 /* Checkpoints are numbered from 1 in each run; what was restored or paged in counts as written by the first.
  */

@@ -1,6 +1,5 @@
 /* References to messages: their records, their memory, and what consumers see of them. */
 #include "broker/core/checkpoint/internal.h"
-#include "broker/core/checkpoint/keys.h"
 
 Record__Envelope message_encode(const struct message *message)
 {

@@ -1,7 +1,6 @@
 /* The checkpoint counts the references to a payload that several queues share. Memory has only the references
  * that have gone since the last checkpoint; the next one reads their counts and subtracts them. */
 #include "broker/core/checkpoint/internal.h"
-#include "broker/core/checkpoint/keys.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,5 @@
 /* What every kind of row needs on its way into a checkpoint. */
 #include "broker/core/checkpoint/internal.h"
-#include "broker/core/checkpoint/keys.h"
 
 #define PAGE_BYTES_MAX (2 * MIB)
 

@@ -1,6 +1,5 @@
 /* Attachments: which consumers take from a queue, and whose turn it is. */
 #include "broker/core/dispatch/internal.h"
-#include "broker/model/limits.h"
 
 static struct attachment *taker_at(struct list *node)
 {

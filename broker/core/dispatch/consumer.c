@@ -1,9 +1,5 @@
 /* A consumer's life, and its window. */
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/limits.h"
-#include "broker/model/names.h"
 
 struct consumer *consumer_find(struct dispatcher *dispatcher, uint64_t id)
 {
@@ -308,13 +304,10 @@ void consumer_return_unseen(struct consumer *consumer, uint64_t last_seen)
     }
 }
 
-bool consumer_holds(const struct consumer *consumer, uint64_t sequence)
-{
-    return consumer_find_held(consumer, sequence) != NULL;
-}
-
-bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence)
+enum custody consumer_find_custody(const struct consumer *consumer, uint64_t sequence)
 {
     const struct entry *entry = entry_find(consumer->dispatcher->queues, sequence);
-    return entry != NULL && entry->state == ENTRY_LOCKED;
+    if (entry != NULL && entry->consumer == consumer)
+        return CUSTODY_CONSUMER;
+    return entry != NULL && entry->state == ENTRY_LOCKED ? CUSTODY_TRANSACTION : CUSTODY_NOBODY;
 }

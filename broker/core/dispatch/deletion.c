@@ -1,8 +1,5 @@
 /* Deleting queues, which their consumers must leave first. */
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/names.h"
 
 void queue_delete(struct dispatcher *dispatcher, struct queue *queue)
 {

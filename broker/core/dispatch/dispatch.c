@@ -1,5 +1,4 @@
 /* Handing entries to consumers. */
-#include "broker/core/dispatch/dispatch.h"
 
 #include "broker/core/dispatch/internal.h"
 

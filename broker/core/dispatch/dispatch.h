@@ -38,9 +38,7 @@ void consumer_close(struct consumer *consumer, bool may_return);
 int subscription_delete(struct dispatcher *dispatcher, const struct user *user, const char *client_id,
                         const char *name, struct error *err);
 
-bool consumer_holds(const struct consumer *consumer, uint64_t sequence);
-/* Whether a transaction that has not ended has acknowledged it. */
-bool consumer_finds_locked(const struct consumer *consumer, uint64_t sequence);
+enum custody consumer_find_custody(const struct consumer *consumer, uint64_t sequence);
 
 /* Pauses it, and returns what it got after the entry `last_seen` as if that had never been delivered: all
  * that is not marked as seen, if it does not hold that entry. */

@@ -1,6 +1,7 @@
 /* Consumers and their attachments, for the parts above them. */
 #pragma once
 
+#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/exchange/internal.h"
 
 /* How far an attachment that passes over entries has come in one level. */

@@ -1,6 +1,5 @@
 /* Message groups: all of a group's entries in a queue go to one consumer. Only the master knows to which. */
 #include "broker/core/dispatch/internal.h"
-#include "broker/model/limits.h"
 
 enum {
     IDLER_SEARCH_MAX = 64 /* attachments that are next in turn */

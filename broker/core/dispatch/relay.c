@@ -1,4 +1,3 @@
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
 #include "common/text.h"
 

@@ -1,10 +1,6 @@
 /* Consumers of topics: finding or making their subscriptions. */
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
-#include "broker/core/queue/queue.h"
 #include "broker/model/conventions.h"
-#include "broker/model/limits.h"
-#include "broker/model/names.h"
 #include "common/text.h"
 
 static const char *or_empty(const char *text)

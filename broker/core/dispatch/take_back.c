@@ -1,6 +1,4 @@
 /* Giving a consumer back what its client held over an earlier connection. */
-#include "broker/core/checkpoint/keys.h"
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/dispatch/internal.h"
 
 struct taking_back {

@@ -1,8 +1,5 @@
 /* Bindings as their users add and remove them. */
-#include "broker/core/exchange/exchange.h"
 #include "broker/core/exchange/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/limits.h"
 
 /* A Binding, and what it points to. */
 struct binding_wire {

@@ -1,10 +1,7 @@
 /* Exchanges and their bindings: their lives and their records. */
-#include "broker/core/exchange/exchange.h"
 
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/exchange/internal.h"
 #include "broker/model/conventions.h"
-#include "broker/model/names.h"
 #include "common/text.h"
 
 #define EXCHANGE_KEY_MAX (2 * (DESTINATION_NAME_MAX + 1))

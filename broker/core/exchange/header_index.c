@@ -1,5 +1,4 @@
 /* A binding that needs all of its headers is filed under one of them, and one that needs any under each. */
-#include "broker/core/exchange/header_index.h"
 
 #include "broker/core/exchange/internal.h"
 

@@ -1,8 +1,22 @@
 /* Exchanges and bindings, for the parts above them. */
 #pragma once
 
-#include "broker/core/exchange/header_index.h"
+#include "broker/core/exchange/exchange.h"
 #include "broker/core/queue/internal.h"
+
+/* The bindings of a headers exchange, filed under the headers that they ask for. A message is then compared
+ * with the few that it may match, however many there are. A zeroed one is empty and ready, and it holds no
+ * memory once all is removed. */
+struct header_index {
+    struct header_name *names;
+    struct header_bucket *unconditional;
+};
+
+/* Where one binding is filed. */
+struct header_places {
+    struct header_place *at;
+    size_t count;
+};
 
 struct exchange {
     UT_hash_handle by_id;
@@ -59,3 +73,14 @@ void topology_delete(struct exchanges *exchanges, uint64_t id);
 void bindings_free_incoming(struct exchanges *exchanges, struct list *incoming);
 void exchange_free(struct exchanges *exchanges, struct exchange *exchange);
 struct binding *binding_find(struct exchanges *exchanges, const struct blob *row);
+
+/* The binding must have its conditions. */
+void header_index_add(struct header_index *index, struct binding *binding);
+void header_index_remove(struct header_index *index, struct binding *binding);
+
+typedef void binding_fn(void *arg, const struct binding *binding);
+
+/* Visits the bindings that the message matches; one that needs any of several headers, perhaps repeatedly.
+ * It stops short once the count of work reaches `work_end`. */
+void header_index_match(const struct header_index *index, struct message_properties *properties,
+                        uint64_t work_end, binding_fn *visit, void *arg);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/core/checkpoint/internal.h"
+#include "broker/core/producer/producer.h"
 
 struct range {
     uint64_t first;

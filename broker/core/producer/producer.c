@@ -1,8 +1,6 @@
 /* Duplicate detection. A producer's stored sequences are kept as runs rather than as a highest mark, because
  * transactions can commit out of order and refused sends leave gaps. */
-#include "broker/core/producer/producer.h"
 
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/producer/internal.h"
 
 struct producer *producer_by_id(struct producers *producers, uint64_t id)

@@ -3,7 +3,6 @@
  */
 #include "broker/core/producer/internal.h"
 #include "broker/model/conventions.h"
-#include "broker/model/names.h"
 
 #include <sodium.h>
 

@@ -1,5 +1,4 @@
 #include "broker/core/producer/internal.h"
-#include "broker/core/producer/producer.h"
 
 /* A client's producers begin with its user's mark, a hash that it cannot choose. */
 static const char prefix[] = "\0\0\0\0\0\0\0\0watermark";

@@ -1,7 +1,6 @@
 /* What becomes of a message that is rejected, expires or passes a limit. */
 #include "broker/core/queue/internal.h"
 #include "broker/model/conventions.h"
-#include "broker/model/names.h"
 #include "common/text.h"
 
 #include <stdio.h>

@@ -1,7 +1,5 @@
 /* Queues with settings. */
 #include "broker/core/queue/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/names.h"
 #include "common/text.h"
 
 #define NO_DELIVERY_LIMIT (INT32_MAX + 1ULL)

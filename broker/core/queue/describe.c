@@ -1,7 +1,6 @@
 /* What consumers see of an entry. */
 #include "broker/core/queue/internal.h"
 #include "broker/model/conventions.h"
-#include "broker/model/names.h"
 
 static void read_deaths(struct history *history, const Record__Note *note, struct arena *arena)
 {

@@ -1,8 +1,5 @@
 /* Queues and topics by name: creating, deleting and listing them, and their policies. */
 #include "broker/core/queue/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/limits.h"
-#include "broker/model/names.h"
 
 static bool is_destination(const struct queue *queue)
 {

@@ -1,5 +1,4 @@
 /* Finding the waiting entries whose time has come, in order, wherever they are. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/queue/internal.h"
 
 enum {

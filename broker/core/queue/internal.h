@@ -2,9 +2,9 @@
 #pragma once
 
 #include "broker/core/checkpoint/internal.h"
+#include "broker/core/queue/queue.h"
 #include "broker/core/queue/span.h"
 #include "broker/model/patterns.h"
-#include "broker/model/topology.h"
 
 enum entry_state {
     ENTRY_WAITING,

@@ -2,7 +2,6 @@
  *
  * One page is out at a time, and nothing is evicted or unburied meanwhile. So whatever version of the
  * checkpoint a page has read, every entry that has changed since is in memory and overrides it. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/queue/internal.h"
 
 #include <inttypes.h>

@@ -1,7 +1,5 @@
 /* Taking back the strikes that a lost connection has caused, once its client is back. */
 #include "broker/core/queue/internal.h"
-#include "broker/core/queue/queue.h"
-#include "broker/model/limits.h"
 
 enum {
     PARDONABLE_MAX = HELD_MAX, /* strikes that are remembered */

@@ -1,11 +1,7 @@
 /* A queue's life: its names, its bindings, and its end. */
-#include "broker/core/queue/queue.h"
 
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/queue/internal.h"
 #include "broker/model/conventions.h"
-#include "broker/model/limits.h"
-#include "broker/model/names.h"
 
 #define QUEUE_KEY_MAX (1 + SUBSCRIPTION_NAME_MAX + 1 + DESTINATION_NAME_MAX)
 

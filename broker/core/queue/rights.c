@@ -1,9 +1,7 @@
 /* Rights that depend on what exists: those on temporary destinations, and on queues whose names the broker
  * has made up. Such a one is its creator's, and takes replies from anybody who may write at all. */
 #include "broker/core/queue/internal.h"
-#include "broker/core/queue/queue.h"
 #include "broker/model/conventions.h"
-#include "broker/model/names.h"
 
 static int check_private(const struct user *user, enum right right, uint64_t owner, const char *name,
                          struct error *err)

@@ -1,5 +1,4 @@
 /* Queues and entries as checkpoint rows. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/queue/internal.h"
 
 static struct blob *encode_entry(const struct entry *entry)

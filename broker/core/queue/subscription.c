@@ -1,6 +1,5 @@
 /* Subscriptions: the queues that topics feed. */
 #include "broker/core/queue/internal.h"
-#include "broker/model/names.h"
 #include "common/text.h"
 
 static bool bind_topics(struct queues *queues, struct queue *queue)

@@ -1,8 +1,6 @@
-#include "broker/core/routing/route.h"
+/* Finding the queues that a message is for. */
+#include "broker/core/routing/internal.h"
 
-#include "broker/core/producer/producer.h"
-#include "broker/core/routing/routing.h"
-#include "broker/core/stream/stream.h"
 #include "broker/model/conventions.h"
 #include "common/text.h"
 
@@ -353,16 +351,19 @@ static int find_targets(struct routing *routing, struct error *err)
     return rc;
 }
 
-int routing_run(struct routing *routing, struct error *err)
+int routing_run(struct routing *routing, struct router *router, const struct send *send,
+                const Record__Note *past, struct error *err)
 {
-    struct router *router = routing->router;
     uint64_t tries = router->queues->routes.tries;
-    uint64_t work_max = routing->send->work_max;
-    struct verdicts *verdicts = routing->send->verdicts;
+    uint64_t work_max = send->work_max;
+    struct verdicts *verdicts = send->verdicts;
     if (verdicts != NULL && verdicts->sorted < verdicts->count) {
         qsort(verdicts->at, verdicts->count, sizeof *verdicts->at, compare_ids);
         verdicts->sorted = verdicts->count;
     }
+    routing->router = router;
+    routing->send = send;
+    routing->past = past;
     routing->has_properties = false;
     routing->is_unfinished = false;
     routing->selector_work = 0;

@@ -1,10 +1,6 @@
 /* Storing a message. All its queues take it, or none does, but for those whose own length limit turns it
  * away. */
-#include "broker/core/producer/producer.h"
-#include "broker/core/queue/queue.h"
-#include "broker/core/routing/route.h"
-#include "broker/core/routing/routing.h"
-#include "broker/core/transaction/transaction.h"
+#include "broker/core/routing/internal.h"
 
 #include <inttypes.h>
 
@@ -215,10 +211,7 @@ static int store(struct router *router, const struct send *send, struct error *e
     struct routing routing;
     if (base_check_refusal(router->base, err) != 0)
         return ERR_NO_SPACE;
-    routing.router = router;
-    routing.send = send;
-    routing.past = &no_past;
-    int rc = routing_run(&routing, err);
+    int rc = routing_run(&routing, router, send, &no_past, err);
     if (rc == 0)
         rc = check_room(&routing, err);
     if (rc != 0)
@@ -300,10 +293,7 @@ int router_send_again(struct router *router, const struct entry *entry, const Re
     if (router->unfinished_rerouting != entry->sequence)
         verdicts_clear(send.verdicts);
     send.envelope.expires_ms = expires_ms;
-    routing.router = router;
-    routing.send = &send;
-    routing.past = note;
-    int rc = routing_run(&routing, ERROR_IGNORED);
+    int rc = routing_run(&routing, router, &send, note, ERROR_IGNORED);
     router->unfinished_rerouting = rc == ERR_UNFINISHED ? entry->sequence : 0;
     if (rc == ERR_UNFINISHED)
         return rc;

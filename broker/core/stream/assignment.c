@@ -1,7 +1,5 @@
-#include "broker/core/stream/assignment.h"
-
-#include "broker/core/stream/stream.h"
-#include "broker/model/limits.h"
+/* Delivering a partition's messages to a member, and settling them. */
+#include "broker/core/stream/internal.h"
 
 #include <inttypes.h>
 

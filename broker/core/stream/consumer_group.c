@@ -1,7 +1,5 @@
 /* What a stream remembers of a consumer group: its offsets, its leases and its filter. */
-#include "broker/core/checkpoint/keys.h"
-#include "broker/core/stream/stream.h"
-#include "broker/model/limits.h"
+#include "broker/core/stream/internal.h"
 #include "common/text.h"
 
 #include <inttypes.h>

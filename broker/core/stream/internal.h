@@ -2,8 +2,7 @@
 #pragma once
 
 #include "broker/core/producer/internal.h"
-
-struct assignment;
+#include "broker/core/stream/stream.h"
 
 /* The search for the oldest message of a partition that stays. */
 struct trimmer {
@@ -35,15 +34,13 @@ struct streams {
     struct list stalled;  /* readers that wait for room in the output */
     struct reader *paged; /* the one that the page is out for */
     struct list unbalanced;
-    struct list due;           /* partitions to trim */
-    uint64_t committed_before; /* rerouted messages below this may be committed messages that lack their
-                                  offsets; or 0 */
+    struct list due; /* partitions to trim */
+    /* Rerouted messages below this may be committed ones that lack their offsets; or 0. */
+    uint64_t committed_before;
     struct trimmer trimmer;
 };
 
-/*     -- trimmed --[first -- only in the checkpoint --[hot_from -- in both --[sealed_to -- only in memory
- * --[next
- */
+/* -- trimmed --[first -- only on disk --[hot_from -- in both --[sealed_to -- only in memory --[next */
 struct partition {
     struct stream *stream;
     uint32_t index;
@@ -114,6 +111,36 @@ struct consumer_group {
     bool is_written;
 };
 
+struct stream_member {
+    struct list node;
+    struct consumer_group *group;
+    struct member_spec spec; /* without its texts */
+    struct selector *selector;
+    char *label;
+    struct list assignments; /* in turn */
+    size_t assignment_count; /* of those that it is to keep */
+    size_t share;            /* how many it should have */
+    struct pending *pending;
+    struct list held; /* in the order of delivery */
+    uint32_t held_count;
+    uint64_t held_bytes;
+    bool is_paused;
+    bool has_new_group;
+};
+
+/* A member's hold on one partition: what it has been delivered from there, and has not settled. */
+struct assignment {
+    struct list node;
+    struct stream_member *member;
+    uint32_t partition;
+    struct reader *reader;
+    struct list pending; /* by offset */
+    uint64_t fresh_from; /* below it, only what is requeued is delivered */
+    uint64_t suspect;    /* below it, an earlier member may have seen messages */
+    uint64_t seen_to;    /* and below this, this one has */
+    bool is_leaving;     /* it delivers nothing new, and ends with its last pending message */
+};
+
 /* What a search looks for: the first item that has reached both. */
 struct goal {
     uint64_t stored_ms;
@@ -139,6 +166,9 @@ void stream_touch(struct stream *stream);
 /* May free it. */
 void stream_drop_if_empty(struct stream *stream);
 void streams_seal(struct streams *streams, struct changeset *set);
+
+/* An item's row, which is also its form in memory, from its time, bytes before, envelope and payload. */
+struct blob *item_encode(const struct item *item);
 
 struct partition *partition_new(struct stream *stream, uint32_t index);
 void partition_free(struct partition *partition);
@@ -184,3 +214,19 @@ void consumer_groups_sweep(struct streams *streams, uint64_t elapsed_ms);
 
 void members_rebalance_later(struct consumer_group *group);
 void members_rebalance(struct streams *streams);
+
+/* Does nothing if there are too many readers. */
+void assignment_open(struct stream_member *member, uint32_t partition);
+/* `is_known`: nothing from `seen_to` on has reached an application. */
+void assignment_close(struct assignment *assignment, bool is_known);
+/* Lets the member's assignments read, if it has room. */
+void assignments_resume(struct stream_member *member);
+/* Whether any of its messages is held or requeued. */
+bool assignment_has_pending(const struct assignment *assignment);
+/* When the first message that the member holds was sent; 0 if it holds none, or has not been read again yet.
+ */
+uint64_t member_oldest_ms(const struct stream_member *member);
+/* Messages that it has yet to look at. */
+uint64_t assignment_backlog(const struct assignment *assignment);
+uint32_t partition_of_id(uint64_t id);
+enum take_back assignment_take_back(struct assignment *assignment, uint64_t id);

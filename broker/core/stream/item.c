@@ -1,4 +1,5 @@
-#include "broker/core/stream/item.h"
+/* A stream's message as a checkpoint row. */
+#include "broker/core/stream/internal.h"
 
 enum {
     ITEM_HEAD_SIZE = 8 + 8 + 8 + 4 + 1 + 1 + 1

@@ -1,7 +1,5 @@
 /* Members joining and leaving a consumer group, and the division of partitions among them. */
-#include "broker/core/stream/stream.h"
-#include "broker/model/limits.h"
-#include "broker/model/names.h"
+#include "broker/core/stream/internal.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,5 @@
 /* A partition's messages: appending, trimming, and their way into the checkpoint. */
-#include "broker/core/checkpoint/keys.h"
-#include "broker/core/stream/item.h"
-#include "broker/core/stream/stream.h"
+#include "broker/core/stream/internal.h"
 
 struct partition *partition_new(struct stream *stream, uint32_t index)
 {

@@ -1,6 +1,4 @@
-#include "broker/core/checkpoint/keys.h"
-#include "broker/core/stream/item.h"
-#include "broker/core/stream/stream.h"
+#include "broker/core/stream/internal.h"
 #include "common/chain.h"
 
 #include <inttypes.h>
@@ -74,7 +72,7 @@ bool reader_is_seeking(const struct reader *reader)
     return reader->offset < reader->seek_end;
 }
 
-static void make_ready(struct reader *reader)
+void reader_make_ready(struct reader *reader)
 {
     struct streams *streams = reader->streams;
     if (reader->is_paused || streams->paged == reader || !base_is_serving(streams->base))
@@ -89,19 +87,14 @@ void reader_resume(struct reader *reader, size_t wanted)
     if (!reader->is_paused)
         return;
     reader->is_paused = false;
-    make_ready(reader);
+    reader_make_ready(reader);
 }
 
 void reader_rewind(struct reader *reader, uint64_t offset)
 {
     reader->offset = MINIMUM(reader->offset, offset);
     reader->seek_end = 0;
-    make_ready(reader);
-}
-
-void reader_report(struct reader *reader)
-{
-    make_ready(reader);
+    reader_make_ready(reader);
 }
 
 uint64_t reader_offset(const struct reader *reader)
@@ -112,7 +105,7 @@ uint64_t reader_offset(const struct reader *reader)
 void readers_wake(struct partition *partition)
 {
     for (struct list *node; (node = list_pop(&partition->waiting)) != NULL;)
-        make_ready(CONTAINER_OF(node, struct reader, turn));
+        reader_make_ready(CONTAINER_OF(node, struct reader, turn));
 }
 
 void readers_detach(struct partition *partition)
@@ -120,7 +113,7 @@ void readers_detach(struct partition *partition)
     for (struct reader *reader; (reader = LIST_POP(struct reader, &partition->readers, node)) != NULL;) {
         reader->partition = NULL;
         list_remove(&reader->turn);
-        make_ready(reader);
+        reader_make_ready(reader);
     }
 }
 
@@ -260,7 +253,7 @@ void readers_ask_for_page(struct streams *streams)
         const struct partition *partition = reader->partition;
         uint64_t from = wanted_offset(reader);
         if (from >= partition->hot_from || row_in_memory(reader, from) != NULL || is_stalled(reader)) {
-            make_ready(reader);
+            reader_make_ready(reader);
             continue;
         }
         size_t rows =

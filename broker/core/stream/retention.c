@@ -1,6 +1,6 @@
 /* Trimming streams to their bounds, and emptying deleted ones. The master searches one partition at a time
  * for the oldest message that stays, and journals that. */
-#include "broker/core/stream/stream.h"
+#include "broker/core/stream/internal.h"
 
 enum {
     TRIM_STEP = 16384,    /* messages in one record */

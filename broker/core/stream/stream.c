@@ -1,8 +1,5 @@
 /* A stream's life: its name, its settings, its row in the checkpoint, and its end. */
-#include "broker/core/stream/stream.h"
-
-#include "broker/core/checkpoint/keys.h"
-#include "broker/model/names.h"
+#include "broker/core/stream/internal.h"
 
 #include <inttypes.h>
 

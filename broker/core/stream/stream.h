@@ -5,7 +5,7 @@
  * settled. */
 #pragma once
 
-#include "broker/core/stream/assignment.h"
+#include "broker/model/stream.h"
 
 struct streams;
 
@@ -30,6 +30,10 @@ struct stream_facts stream_inspect(const struct stream *stream);
 struct partition_facts partition_inspect(const struct stream *stream, uint32_t partition);
 /* Its settings, with the policy's bounds for those that it lacks. Only on a serving core. */
 struct stream_settings stream_settings_in_force(const struct stream *stream);
+
+/* Reads a checkpoint row, and sets all but the partition and the offset. False if the row is malformed. The
+ * item borrows from it, and has no owner. */
+bool item_decode(struct item *item, struct bytes row);
 
 /* A place as one number, which is never 0 and is the same after a failover. */
 uint64_t place_to_handle(struct stream_place place);
@@ -94,6 +98,6 @@ void reader_close(struct reader *reader);
 /* `wanted` is about how many items it will take, so that no more are read from the disk. */
 void reader_resume(struct reader *reader, size_t wanted);
 /* Has on_rest called soon, unless it is paused. */
-void reader_report(struct reader *reader);
+void reader_make_ready(struct reader *reader);
 /* The offset of the next item that it will look at. */
 uint64_t reader_offset(const struct reader *reader);

@@ -1,8 +1,5 @@
 /* Prepared XA branches. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/transaction/internal.h"
-#include "broker/core/transaction/transaction.h"
-#include "broker/model/limits.h"
 
 struct transaction *branch_find(struct transactions *transactions, struct bytes xid)
 {

@@ -3,6 +3,7 @@
 
 #include "broker/core/dispatch/internal.h"
 #include "broker/core/stream/internal.h"
+#include "broker/core/transaction/transaction.h"
 
 struct step {
     uint64_t queue; /* 0: a send that no queue wanted */

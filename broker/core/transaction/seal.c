@@ -1,5 +1,4 @@
 /* Transactions as checkpoint rows. */
-#include "broker/core/checkpoint/keys.h"
 #include "broker/core/transaction/internal.h"
 
 /* It goes on where it has stopped, which it does once the core's work has reached `work_end`. */

@@ -1,7 +1,5 @@
 /* What consumers do with the entries that they hold. */
-#include "broker/core/dispatch/dispatch.h"
 #include "broker/core/transaction/internal.h"
-#include "broker/core/transaction/transaction.h"
 
 #include <inttypes.h>
 

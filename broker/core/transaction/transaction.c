@@ -1,9 +1,6 @@
 /* Transactions. Each step is journalled as it comes, and its payload can be paged out, so a commit is one
  * small record however much it carries. */
-#include "broker/core/transaction/transaction.h"
 
-#include "broker/core/checkpoint/keys.h"
-#include "broker/core/producer/producer.h"
 #include "broker/core/transaction/internal.h"
 
 struct transaction *transaction_by_id(struct transactions *transactions, uint64_t id)
