@@ -21,14 +21,6 @@ static bool apply_delete(struct core *core, const Record__Delete *record)
     return true;
 }
 
-static bool apply_commit(struct core *core, const Record__Commit *record)
-{
-    return record->first_sequence >= core->base->next_id &&
-           transaction_carry_out(transaction_by_id(core->transactions, record->transaction),
-                                 record->first_sequence, record->now_ms) &&
-           producer_count(core->producers, record->producer, record->producer_sequence);
-}
-
 bool core_apply(void *arg, Record__Type type, const void *header, struct bytes body)
 {
     struct core *core = arg;
@@ -61,9 +53,10 @@ bool core_apply(void *arg, Record__Type type, const void *header, struct bytes b
     case RECORD__TYPE__STAGE:
         return transaction_apply_stage(core->transactions, header, body);
     case RECORD__TYPE__PREPARE:
-        return branch_apply(core->transactions, header);
+        return branch_apply(core->transactions, ((const Record__Prepare *)header)->transaction, header,
+                            false);
     case RECORD__TYPE__COMMIT:
-        return apply_commit(core, header);
+        return transaction_apply_commit(core->transactions, header);
     case RECORD__TYPE__ABORT:
         transaction_discard(
             transaction_by_id(core->transactions, ((const Record__Abort *)header)->transaction));

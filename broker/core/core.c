@@ -47,19 +47,17 @@ void core_free(struct core *core)
 /* A broker that is forced to be master does not know which ids the lost master gave out, and clients may
  * still hold them. So each epoch skips more than one can use; the nonce parts two that an adoption has given
  * the same number. */
-static void skip_ids(struct core *core, uint64_t number, uint64_t nonce)
+static void skip_ids(struct base *base, uint64_t number, uint64_t nonce)
 {
-    uint64_t passed = core->base->epoch != 0 && number > core->base->epoch
-                          ? MINIMUM(number - core->base->epoch, EPOCHS_SKIPPED_MAX)
-                          : 0;
-    if (passed > 0 && core->base->next_id < INT64_MAX / 2)
-        core->base->next_id += passed * IDS_PER_EPOCH + nonce % (IDS_PER_EPOCH / 2);
-    core->base->epoch = number;
+    if (base->epoch != 0 && number > base->epoch && base->next_id < INT64_MAX / 2)
+        base->next_id +=
+            MINIMUM(number - base->epoch, EPOCHS_SKIPPED_MAX) * IDS_PER_EPOCH + nonce % (IDS_PER_EPOCH / 2);
+    base->epoch = number;
 }
 
 void core_begin_epoch(struct core *core, uint64_t number, uint64_t nonce)
 {
-    skip_ids(core, number, nonce);
+    skip_ids(core->base, number, nonce);
     TABLE_FOR_EACH (struct transaction, transaction, core->transactions->by_id, by_id)
         if (transaction->xid == NULL)
             transaction_discard(transaction);
@@ -94,10 +92,10 @@ void core_refuse_sends(struct core *core, const char *reason)
 }
 
 /* Each job has a share of its own, so none can starve another. Returns whether the last one was used up. */
-static bool next_share(struct core *core)
+static bool next_share(struct base *base)
 {
-    bool is_used_up = !base_has_share_left(core->base);
-    base_begin_share(core->base);
+    bool is_used_up = !base_has_share_left(base);
+    base_begin_share(base);
     return is_used_up;
 }
 
@@ -108,18 +106,18 @@ bool core_dispatch(struct core *core, bool is_congested)
     base_begin_share(core->base);
     dispatcher_serve(core->dispatcher);
     members_rebalance(core->streams);
-    bool has_more = next_share(core);
+    bool has_more = next_share(core->base);
     readers_run(core->streams);
     if (!is_congested) {
         retention_run(core->streams);
-        has_more |= next_share(core);
+        has_more |= next_share(core->base);
         maintenance_run(core->router);
-        has_more |= next_share(core);
+        has_more |= next_share(core->base);
         expiries_run(core->queues);
     }
-    has_more |= next_share(core);
+    has_more |= next_share(core->base);
     dispatcher_answer_askers(core->dispatcher);
-    return next_share(core) || has_more;
+    return next_share(core->base) || has_more;
 }
 
 bool core_has_records(const struct core *core)
@@ -155,7 +153,7 @@ void core_fence(struct core *core)
 {
     Record__Fence record = RECORD__FENCE__INIT;
     if (!core_has_records(core))
-        base_record(core->base, RECORD__TYPE__FENCE, &record, (struct bytes){0});
+        base_record(core->base, RECORD__TYPE__FENCE, &record);
 }
 
 struct bytes core_take_records(struct core *core)
@@ -167,7 +165,7 @@ struct bytes core_take_records(struct core *core)
         mark.queue = level->queue->id;
         mark.rank = level->rank;
         mark.sequence = level->mark;
-        base_record(core->base, RECORD__TYPE__MARK, &mark, (struct bytes){0});
+        base_record(core->base, RECORD__TYPE__MARK, &mark);
     }
     core->base->position++;
     core->base->owes_records = false;
@@ -221,7 +219,7 @@ void core_set_draining(struct core *core, bool is_draining)
     Record__Drain record = RECORD__DRAIN__INIT;
     record.draining = is_draining;
     if (is_draining != core->is_draining)
-        base_record(core->base, RECORD__TYPE__DRAIN, &record, (struct bytes){0});
+        base_record(core->base, RECORD__TYPE__DRAIN, &record);
 }
 
 void core_observe(struct core *core, const struct core_observer *observer)

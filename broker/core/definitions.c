@@ -41,7 +41,7 @@ static bool is_lasting(const struct queue *queue)
     bool is_a_bridges = queue->subscription != NULL
                             ? strcmp(queue->subscription->client_id, BRIDGE_CLIENT_ID) == 0
                             : text_begins_with(queue->name, DRAIN_MARKER_PREFIX);
-    return !queue->is_deleted && !queue_is_exclusive(queue) && !is_a_bridges;
+    return !queue->is_deleted && !queue->settings.is_exclusive && !is_a_bridges;
 }
 
 static void visit_subscription(const struct queue *queue, struct step_of_walk *step)
@@ -77,30 +77,16 @@ static void visit_exchanges(struct core *core, struct step_of_walk *step)
             step->visit(step->arg, &(struct defined){.address = each->address, .exchange = &each->settings});
 }
 
-static struct condition condition_decode(const Record__Condition *wire)
-{
-    struct value value = {.type = (enum value_type)wire->type};
-    if (value.type == VALUE_FLAG)
-        value.flag = wire->integer != 0;
-    else if (value.type == VALUE_INTEGER)
-        value.integer = wire->integer;
-    else if (value.type == VALUE_REAL)
-        value.real = wire->real;
-    else
-        value.bytes = (struct bytes){wire->data.data, wire->data.len};
-    return (struct condition){wire->name, value, wire->ignored};
-}
-
 static void visit_binding(const struct binding *binding, struct step_of_walk *step)
 {
     struct condition conditions[CONDITIONS_MAX];
-    struct arena arena;
-    arena_init(&arena);
+    struct arena arena = {0};
     const Record__Binding *wire =
         arena_unpack(&arena, &record__binding__descriptor, blob_bytes(binding->definition.row));
     ASSERT(wire != NULL && wire->n_conditions <= CONDITIONS_MAX);
     for (size_t i = 0; i < wire->n_conditions; i++)
-        conditions[i] = condition_decode(wire->conditions[i]);
+        conditions[i] = (struct condition){wire->conditions[i]->name, condition_value(wire->conditions[i]),
+                                           wire->conditions[i]->ignored};
     struct binding_spec spec = {
         .exchange = binding->source->address,
         .target = binding->next != NULL ? binding->next->address.name : binding->queue->name,
@@ -133,11 +119,9 @@ bool definitions_visit(struct core *core, enum definition_kind kind, struct defi
         visit_exchanges(core, &step);
     else if (kind == DEFINED_BINDING)
         visit_bindings(core, &step);
+    else if (kind == DEFINED_SUBSCRIPTION)
+        visit_queues(core, RECORD__KIND__DURABLE_SUBSCRIPTION, &step);
     else
-        visit_queues(core,
-                     kind == DEFINED_SUBSCRIPTION
-                         ? RECORD__KIND__DURABLE_SUBSCRIPTION
-                         : (Record__Kind)(kind == DEFINED_TOPIC ? KIND_TOPIC : KIND_QUEUE),
-                     &step);
+        visit_queues(core, kind == DEFINED_TOPIC ? RECORD__KIND__TOPIC : RECORD__KIND__PLAIN_QUEUE, &step);
     return step.left == 0;
 }

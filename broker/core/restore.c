@@ -48,7 +48,7 @@ static bool restore(struct core *core, enum row_kind kind, uint64_t id, const vo
         return consumer_group_restore(core->streams, row) &&
                ((const Record__ConsumerGroupState *)row)->group->id == id;
     case ROW_BRANCH:
-        return branch_restore(core->transactions, id, row);
+        return branch_apply(core->transactions, id, row, true);
     default:
         return false;
     }

@@ -14,7 +14,6 @@ void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct
         visit(arg, &(struct queue_stats){
                        .id = queue->id,
                        .destination = queue_destination(queue),
-
                        .subscription = subscription != NULL ? subscription->name : NULL,
                        .client_id = subscription != NULL ? subscription->client_id : NULL,
                        .is_durable = queue->kind == RECORD__KIND__DURABLE_SUBSCRIPTION,
@@ -28,24 +27,19 @@ void queues_visit_stats(struct core *core, void (*visit)(void *arg, const struct
     }
 }
 
-static uint64_t earlier(uint64_t a_ms, uint64_t b_ms)
-{
-    return a_ms == 0 || b_ms == 0 ? MAXIMUM(a_ms, b_ms) : MINIMUM(a_ms, b_ms);
-}
-
 static uint64_t first_ms(const struct list *entries)
 {
     return list_is_empty(entries) ? 0 : entry_at(entries->next)->message.envelope.timestamp_ms;
 }
 
-static uint64_t level_oldest_ms(struct core *core, struct level *level)
+static uint64_t level_oldest_ms(struct queues *queues, struct level *level)
 {
     struct entry *ignored;
     bool is_cold =
         !span_is_empty(level->cold) &&
         (list_is_empty(&level->waiting) || entry_at(level->waiting.next)->sequence > level->cold.from);
     if (is_cold && level->cold_since_ms == 0 && !list_is_linked(&level->queue->need.node))
-        level_first(core->queues, level, &level->queue->need, &ignored);
+        level_first(queues, level, &level->queue->need, &ignored);
     return is_cold ? level->cold_since_ms : first_ms(&level->waiting);
 }
 
@@ -57,11 +51,11 @@ uint64_t queue_oldest_ms(struct core *core, uint64_t id)
         return 0;
     for (size_t i = 0; i < queue->level_count && queue->messages > queue->taken; i++)
         if (queue->levels[i] != NULL)
-            oldest_ms = earlier(oldest_ms, level_oldest_ms(core, queue->levels[i]));
-    LIST_FOR_EACH (node, &queue->attachments) {
-        const struct list *held = &CONTAINER_OF(node, struct attachment, in_queue)->consumer->held;
+            oldest_ms = least_given(oldest_ms, level_oldest_ms(core->queues, queue->levels[i]));
+    LIST_FOR_ITEMS (const struct attachment, attachment, &queue->attachments, in_queue) {
+        const struct list *held = &attachment->consumer->held;
         if (!list_is_empty(held) && entry_at(held->next)->level->queue == queue)
-            oldest_ms = earlier(oldest_ms, first_ms(held));
+            oldest_ms = least_given(oldest_ms, first_ms(held));
     }
     base_wake(core->base);
     return oldest_ms;
@@ -83,27 +77,24 @@ static struct consumer_stats member_stats(const struct stream_member *member)
 void consumers_visit_stats(struct core *core, void (*visit)(void *arg, const struct consumer_stats *consumer),
                            void *arg)
 {
-    for (struct consumer *consumer = core->dispatcher->consumers; consumer != NULL;
-         consumer = consumer->by_id.next) {
-        if (list_is_empty(&consumer->attachments) || consumer->is_passing || consumer->browse_end != 0)
+    TABLE_FOR_EACH (struct consumer, consumer, core->dispatcher->consumers, by_id) {
+        const struct attachment *first = LIST_FIRST(struct attachment, &consumer->attachments, in_consumer);
+        if (first == NULL || consumer->is_passing || consumer->browse_end != 0)
             continue;
         struct consumer_stats stats = {
             .label = consumer->label != NULL ? consumer->label : "",
-            .destination = queue_destination(
-                CONTAINER_OF(consumer->attachments.next, struct attachment, in_consumer)->queue),
+            .destination = queue_destination(first->queue),
             .oldest_ms = first_ms(&consumer->held),
         };
         LIST_FOR_EACH (node, &consumer->held)
             stats.unacknowledged++;
-        LIST_FOR_EACH (node, &consumer->attachments) {
-            const struct queue *queue = CONTAINER_OF(node, struct attachment, in_consumer)->queue;
-            stats.waiting += queue->messages - queue->taken;
-        }
+        LIST_FOR_ITEMS (const struct attachment, each, &consumer->attachments, in_consumer)
+            stats.waiting += each->queue->messages - each->queue->taken;
         visit(arg, &stats);
     }
     for (struct consumer_group *group = core->streams->groups; group != NULL; group = group->by_id.next) {
-        LIST_FOR_EACH (node, &group->members) {
-            struct consumer_stats stats = member_stats(CONTAINER_OF(node, struct stream_member, node));
+        LIST_FOR_ITEMS (const struct stream_member, member, &group->members, node) {
+            struct consumer_stats stats = member_stats(member);
             visit(arg, &stats);
         }
     }

@@ -98,7 +98,7 @@ static void sweep(struct core *core)
     for (struct stream *stream = core->streams->by_id; stream != NULL; stream = stream->by_id.next)
         retention_check(stream);
     consumer_groups_sweep(core->streams, SWEEP_MS);
-    lost_clients_sweep(core->queues);
+    lost_clients_forget(core->queues, ORPHAN_PATIENCE_MS);
     payloads_sweep(core->checkpoint);
 }
 

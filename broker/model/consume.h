@@ -9,8 +9,8 @@ struct transaction;
 /* All of it is borrowed. */
 struct delivery {
     uint64_t sequence; /* names the entry; the same after a failover */
-    struct destination
-        destination; /* the queue; for a subscriber, and in the schedule, where it was sent to */
+    /* The queue; for a subscriber, and in the schedule, where it was sent to. */
+    struct destination destination;
     const struct envelope *envelope;
     struct blob *payload;
     struct history history;

@@ -70,8 +70,7 @@ struct envelope {
     uint64_t group;      /* from group_of; 0: none */
     uint32_t size;       /* set by the core */
     uint32_t properties_size;
-    uint16_t
-        exact_priority; /* one more than a priority of 0 to 255, for queues that are declared with those */
+    uint16_t exact_priority; /* one more than a priority of 0 to 255, for queues declared with those */
     uint8_t format;
     uint8_t priority;
     uint8_t rank; /* set by the core */

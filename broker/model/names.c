@@ -21,22 +21,19 @@ const char *kind_text(enum destination_kind kind)
     return kinds[kind].text;
 }
 
-static const char *after(const char *text, const char *prefix)
-{
-    size_t size = strlen(prefix);
-    return strncmp(text, prefix, size) == 0 ? text + size : NULL;
-}
-
-static struct destination read_part(char *text, struct destination whole)
+char *name_trim(char *text)
 {
     text += strspn(text, " ");
     for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
         text[size - 1] = '\0';
-    for (enum destination_kind each = 0; each < KINDS; each++) {
-        const char *name = after(text, kinds[each].prefix);
-        if (name != NULL)
-            return destination_beside(whole, each, name);
-    }
+    return text;
+}
+
+static struct destination read_part(const char *text, struct destination whole)
+{
+    for (enum destination_kind each = 0; each < KINDS; each++)
+        if (text_begins_with(text, kinds[each].prefix))
+            return destination_beside(whole, each, text + strlen(kinds[each].prefix));
     return destination_beside(whole, whole.kind, text);
 }
 
@@ -59,10 +56,10 @@ int name_split(struct parts *parts, struct destination whole, struct error *err)
         return error_set(err, ERR_INVALID, "a composite name must be under %zu bytes", sizeof parts->text);
     TEXT_COPY(parts->text, whole.name);
     for (char *rest = parts->text, *text; (text = strsep(&rest, ",")) != NULL;) {
-        struct destination part = read_part(text, whole);
+        struct destination part = read_part(name_trim(text), whole);
         if (part.name[0] == '\0' || has_part(parts, part))
             continue;
-        if (after(part.name, "stream://") != NULL)
+        if (text_begins_with(part.name, "stream://"))
             return error_set(err, ERR_INVALID, "a stream cannot be part of a composite name");
         if (parts->count == COMPOSITE_PARTS_MAX)
             return error_set(err, ERR_INVALID, "a composite name can have %d parts", COMPOSITE_PARTS_MAX);
@@ -139,6 +136,17 @@ static int check_pattern(const char *pattern, struct error *err)
     return 0;
 }
 
+bool name_has_false_wildcard(const char *name)
+{
+    while (name != NULL) {
+        struct bytes word = name_next_word(&name);
+        if (word_is(word, '#') ||
+            (word.size > 1 && (memchr(word.data, '*', word.size) || memchr(word.data, '>', word.size))))
+            return true;
+    }
+    return false;
+}
+
 int name_check_configured(struct destination destination, bool may_be_pattern, struct error *err)
 {
     static const char *const prefixes[] = {"queue:", "topic:", "stream:", "/queue/", "/topic/"};
@@ -147,34 +155,27 @@ int name_check_configured(struct destination destination, bool may_be_pattern, s
             return error_set(err, ERR_INVALID, "write %s without %s", destination.name, prefixes[i]);
     if (may_be_pattern && check_pattern(destination.name, err) != 0)
         return ERR_INVALID;
-    for (const char *rest = destination.name; rest != NULL;) {
-        struct bytes word = name_next_word(&rest);
-        if (word_is(word, '#') ||
-            (word.size > 1 && (memchr(word.data, '*', word.size) || memchr(word.data, '>', word.size))))
-            return error_set(err, ERR_INVALID,
-                             "in %s, a wildcard must be * or >, and a word of its own between dots",
-                             destination.name);
-    }
+    if (name_has_false_wildcard(destination.name))
+        return error_set(err, ERR_INVALID,
+                         "in %s, a wildcard must be * or >, and a word of its own between dots",
+                         destination.name);
     return name_check(destination, may_be_pattern, err);
 }
 
-static bool part_matches(struct destination pattern, struct destination destination)
+bool name_matches(const char *pattern, const char *name, bool has_wildcards)
 {
-    const char *wanted = pattern.name;
-    const char *given = destination.name;
-    if (pattern.kind != destination.kind)
-        return false;
-    while (wanted != NULL) {
-        struct bytes word = name_next_word(&wanted);
+    while (pattern != NULL) {
+        struct bytes word = name_next_word(&pattern);
         if (word_is(word, '>'))
             return true;
-        if (given == NULL)
+        if (name == NULL)
             return false;
-        struct bytes other = name_next_word(&given);
-        if (!word_is(word, '*') && bytes_compare(word, other) != 0)
+        struct bytes other = name_next_word(&name);
+        if ((has_wildcards && (word_is(other, '>') || word_is(other, '#'))) ||
+            (!word_is(word, '*') && bytes_compare(word, other) != 0))
             return false;
     }
-    return given == NULL;
+    return name == NULL;
 }
 
 bool destination_matches(struct destination pattern, struct destination destination)
@@ -183,7 +184,7 @@ bool destination_matches(struct destination pattern, struct destination destinat
     if (name_split(&parts, pattern, ERROR_IGNORED) != 0)
         return false;
     for (size_t i = 0; i < parts.count; i++)
-        if (part_matches(parts.at[i], destination))
+        if (parts.at[i].kind == destination.kind && name_matches(parts.at[i].name, destination.name, false))
             return true;
     return false;
 }

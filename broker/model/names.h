@@ -30,10 +30,17 @@ int name_check_literal(struct destination destination, struct error *err);
 int name_check_subscriber(const char *text, const char *what, struct error *err);
 /* Whether it stands for other names. A virtual topic's consumer queue never does. */
 bool name_is_pattern(struct destination destination);
+/* Whether it has a word such as # or orders*, which would silently stand for itself. */
+bool name_has_false_wildcard(const char *name);
 
+/* With `has_wildcards`: whether it matches every name that `name` can stand for, where # is a binding's
+ * wildcard. */
+bool name_matches(const char *pattern, const char *name, bool has_wildcards);
 /* Whether a consumer of `pattern` would get what is sent to `destination`. */
 bool destination_matches(struct destination pattern, struct destination destination);
 
+/* Without the blanks around it. */
+char *name_trim(char *text);
 /* The first word of `*name`, which then is the rest, or NULL after the last word. */
 struct bytes name_next_word(const char **name);
 

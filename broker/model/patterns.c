@@ -272,3 +272,9 @@ void pattern_tree_match_key(struct pattern_tree *tree, uint64_t exchange, const 
     else if (exact != NULL)
         visit_word(tree, exact, visit, arg);
 }
+
+void pattern_note_found(void *is_found, const struct pattern *pattern)
+{
+    (void)pattern;
+    *(bool *)is_found = true;
+}

@@ -20,13 +20,13 @@ struct pattern {
     bool is_exact; /* it has no wildcard */
 };
 
-/* One owner's bindings. A zeroed one has none. */
+/* One owner's patterns. A zeroed one has none. */
 struct patterns {
     struct pattern *at;
     size_t count;
 };
 
-/* Binds checked names or patterns. `bindings` must have none yet. */
+/* Binds checked names or patterns. `patterns` must have none yet. */
 void pattern_tree_bind(struct pattern_tree *tree, struct patterns *patterns, const struct destination *names,
                        size_t count, void *owner);
 /* Binds an exchange's key, apart from destinations and from other exchanges' keys. With `has_words`, the word
@@ -36,9 +36,11 @@ void pattern_tree_bind_key(struct pattern_tree *tree, struct patterns *patterns,
 void pattern_tree_unbind(struct pattern_tree *tree, struct patterns *patterns);
 
 typedef void pattern_fn(void *arg, const struct pattern *pattern);
+/* A visitor that sets a bool. */
+pattern_fn pattern_note_found;
 
-/* Each visits the bindings that match a name of at most DESTINATION_NAME_MAX bytes, once. The visitor must
- * not use the set. */
+/* Each visits the patterns that match a name of at most DESTINATION_NAME_MAX bytes, once. The visitor must
+ * not use the tree. */
 void pattern_tree_match(struct pattern_tree *tree, struct destination destination, pattern_fn *visit,
                         void *arg);
 void pattern_tree_match_key(struct pattern_tree *tree, uint64_t exchange, const char *key, bool has_words,

@@ -1,4 +1,3 @@
-/* What selectors and exchanges see of a message. */
 #include "broker/model/properties.h"
 
 #include "broker/model/jms_id.h"

@@ -22,6 +22,8 @@ enum {
     CONSUMER_GROUPS_MAX = 100000,
     GROUP_OFFSETS_MAX = 1000000, /* pairs of a consumer group and a partition */
     GROUP_FILTERS_SIZE_MAX = 16 << 20,
+    READERS_MAX = 200000,
+    LEASE_MS = 60000,
     HANDLE_BITS = 63,
 };
 
@@ -51,14 +53,6 @@ struct consumer_group_facts {
     const char *name;
     uint64_t lag; /* messages that are kept from its offsets on; all of a partition in which it has none */
     uint64_t members;
-};
-
-enum {
-    LEASE_MS = 60000
-};
-
-enum {
-    READERS_MAX = 200000
 };
 
 /* A stored message. All of it is borrowed. */

@@ -25,27 +25,6 @@ struct grant {
     char *pattern; /* NULL for ANY_KIND */
 };
 
-static char *trim(char *text)
-{
-    text += strspn(text, " ");
-    for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
-        text[size - 1] = '\0';
-    return text;
-}
-
-/* A pattern such as orders* would silently stand for that one name. */
-static bool has_whole_wildcards(const char *pattern)
-{
-    for (const char *rest = pattern; rest != NULL;) {
-        struct bytes word = name_next_word(&rest);
-        bool has_symbol =
-            memchr(word.data, '*', word.size) != NULL || memchr(word.data, '>', word.size) != NULL;
-        if ((has_symbol && word.size > 1) || word_is(word, '#') || (word_is(word, '>') && rest != NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool is_mistyped(const char *pattern)
 {
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
@@ -62,8 +41,7 @@ static int add_grant(struct user *user, enum right right, const char *text, stru
     const char *colon = text[0] == '@' ? strchr(text, ':') : NULL;
     const char *rest = colon != NULL ? colon + 1 : text;
     enum destination_kind kind = 0;
-    while (kind < ANY_KIND &&
-           (prefixes[kind] == NULL || !bytes_begin_with(bytes_of_text(rest), prefixes[kind])))
+    while (kind < ANY_KIND && (prefixes[kind] == NULL || !text_begins_with(rest, prefixes[kind])))
         kind++;
     const char *pattern = kind < ANY_KIND ? rest + strlen(prefixes[kind]) : NULL;
     if (!text_is_printable(text, GRANT_SIZE_MAX) || colon == text + 1 ||
@@ -72,7 +50,8 @@ static int add_grant(struct user *user, enum right right, const char *text, stru
             err, ERR_INVALID,
             "'%.100s' is none of queue:PATTERN, topic:PATTERN, stream:PATTERN, exchange:PATTERN and all",
             text);
-    if (pattern != NULL && !has_whole_wildcards(pattern))
+    if (pattern != NULL && (name_has_false_wildcard(pattern) || text_begins_with(pattern, ">.") ||
+                            strstr(pattern, ".>.") != NULL))
         return error_set(err, ERR_INVALID,
                          "in '%.100s' a wildcard must be a whole word: * for one, or > for all the rest",
                          text);
@@ -103,7 +82,7 @@ static int add_grants(struct user *user, enum right right, struct error *err)
     char *list = memory_copy_text(user->spec.rights[right]);
     int rc = 0;
     for (char *rest = list, *text; rc == 0 && (text = strsep(&rest, ",")) != NULL;) {
-        text = trim(text);
+        text = name_trim(text);
         rc = text[0] != '\0' ? add_grant(user, right, text, err) : 0;
     }
     free(list);
@@ -229,23 +208,6 @@ bool user_may_act_for(const struct user *user, uint64_t mark)
     return user_is_administrator(user) || user->mark == mark;
 }
 
-/* Whether the pattern matches every name that `wanted` can stand for. In that, # is a binding's wildcard. */
-static bool covers(const char *pattern, const char *wanted)
-{
-    while (pattern != NULL) {
-        struct bytes word = name_next_word(&pattern);
-        if (word_is(word, '>'))
-            return true;
-        if (wanted == NULL)
-            return false;
-        struct bytes other = name_next_word(&wanted);
-        if (word_is(other, '>') || word_is(other, '#') ||
-            (!word_is(word, '*') && bytes_compare(word, other) != 0))
-            return false;
-    }
-    return wanted == NULL;
-}
-
 static int check(const struct user *user, enum right right, struct destination address, struct error *err)
 {
     if (has_everything(user, right))
@@ -253,7 +215,7 @@ static int check(const struct user *user, enum right right, struct destination a
     for (const struct grant *grant = user->grants; grant < user->grants + user->grant_count; grant++)
         if ((right == RIGHT_ANY || grant->right == right) && strcmp(grant->vhost, address.vhost) == 0 &&
             (grant->kind == ANY_KIND ||
-             (grant->kind == address.kind && covers(grant->pattern, address.name))))
+             (grant->kind == address.kind && name_matches(grant->pattern, address.name, true))))
             return 0;
     bool has_vhost = address.vhost[0] != '\0';
     return error_set(err, ERR_DENIED, "user %s has no %s%sright on %s%s%s%s%s", user->spec.name,

@@ -362,11 +362,11 @@ int selector_compile(struct selector **result, const char *text, struct error *e
         return 0;
     }
     selector_free(selector);
+    error_format(err, "the selector is invalid at byte %td: %s", parser.problem_at - text + 1,
+                 parser.problem);
     if (parser.limit != 0)
-        return error_set(err, ERR_SYNTAX, "the selector is invalid at byte %td: %s; the limit is %d",
-                         parser.problem_at - text + 1, parser.problem, parser.limit);
-    return error_set(err, ERR_SYNTAX, "the selector is invalid at byte %td: %s", parser.problem_at - text + 1,
-                     parser.problem);
+        error_append(err, "; the limit is %d", parser.limit);
+    return ERR_SYNTAX;
 }
 
 void selector_count_in(struct selector *selector, size_t *tally)

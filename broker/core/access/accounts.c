@@ -1,3 +1,4 @@
+/* Stored users, and their records. */
 #include "broker/core/access/internal.h"
 
 static struct account *find(struct accounts *accounts, const char *name)
@@ -42,7 +43,7 @@ bool account_add(struct accounts *accounts, const Record__User *record, bool is_
     return true;
 }
 
-void account_free(struct accounts *accounts, struct account *account)
+static void account_free(struct accounts *accounts, struct account *account)
 {
     HASH_DELETE(by_id, accounts->by_id, account);
     HASH_DELETE(by_name, accounts->by_name, account);
@@ -91,7 +92,7 @@ int account_put(struct accounts *accounts, const struct user_spec *spec, struct 
     record.admin = (char *)checked->spec.rights[RIGHT_ADMIN];
     record.signing_key = (char *)checked->spec.signing_key;
     record.monitor = checked->spec.is_monitor;
-    base_record(accounts->base, RECORD__TYPE__USER, &record, (struct bytes){0});
+    base_record(accounts->base, RECORD__TYPE__USER, &record);
     user_unref(checked);
     return 0;
 }

@@ -25,4 +25,3 @@ void accounts_free(struct accounts *accounts);
 /* Each returns false if the record does not fit the state. */
 bool account_add(struct accounts *accounts, const Record__User *record, bool is_restored);
 bool account_apply_delete(struct accounts *accounts, uint64_t id);
-void account_free(struct accounts *accounts, struct account *account);

@@ -15,9 +15,9 @@ void base_record_within(struct base *base, Record__Type type, const void *header
     base_wake(base);
 }
 
-void base_record(struct base *base, Record__Type type, const void *header, struct bytes body)
+void base_record(struct base *base, Record__Type type, const void *header)
 {
-    base_record_within(base, type, header, frame_head_size(header), body);
+    base_record_within(base, type, header, frame_head_size(header), (struct bytes){0});
 }
 
 int base_check_refusal(const struct base *base, struct error *err)
@@ -34,7 +34,7 @@ void base_record_deletion(struct base *base, uint64_t id)
 {
     Record__Delete record = RECORD__DELETE__INIT;
     record.id = id;
-    base_record(base, RECORD__TYPE__DELETE, &record, (struct bytes){0});
+    base_record(base, RECORD__TYPE__DELETE, &record);
 }
 
 void base_raise_data_format(struct base *base, enum data_format format)
@@ -42,7 +42,7 @@ void base_raise_data_format(struct base *base, enum data_format format)
     Record__Format record = RECORD__FORMAT__INIT;
     record.version = format;
     if (format > base->data_format)
-        base_record(base, RECORD__TYPE__FORMAT, &record, (struct bytes){0});
+        base_record(base, RECORD__TYPE__FORMAT, &record);
 }
 
 int base_require_data_format(const struct base *base, enum data_format format, const char *feature,

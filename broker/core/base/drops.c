@@ -23,14 +23,14 @@ uint64_t base_dropped(const struct base *base, enum drop_reason reason)
 }
 
 void drops_add(struct base *base, enum drop_reason reason, uint64_t count, const char *what,
-               struct destination address)
+               const char *vhost, const char *name)
 {
     struct drop_tally *tally = &base->drops[reason];
     if (!base_is_serving(base))
         return;
     if (tally->unreported.count == 0)
-        error_format(&tally->unreported.first, "%s %s%s%s", what, address.name,
-                     address.vhost[0] != '\0' ? " of the virtual host " : "", address.vhost);
+        error_format(&tally->unreported.first, "%s %s%s%s", what, name,
+                     vhost[0] != '\0' ? " of the virtual host " : "", vhost);
     tally->unreported.count += count;
     tally->total += count;
 }
@@ -39,12 +39,11 @@ void send_count_drop(struct base *base, const struct send *send, enum drop_reaso
 {
     const struct route *route = send->route;
     if (route == NULL)
-        drops_add(base, reason, 1, "a send to", (struct destination){KIND_QUEUE, "", send->destination.name});
+        drops_add(base, reason, 1, "a send to", "", send->destination.name);
     else if (route->exchange.name[0] == '\0')
-        drops_add(base, reason, 1, "a send to",
-                  (struct destination){KIND_QUEUE, route->exchange.vhost, route->keys[0]});
+        drops_add(base, reason, 1, "a send to", route->exchange.vhost, route->keys[0]);
     else
-        drops_add(base, reason, 1, "a send to the exchange", route->exchange);
+        drops_add(base, reason, 1, "a send to the exchange", route->exchange.vhost, route->exchange.name);
 }
 
 bool base_take_drop_report(struct base *base, enum drop_reason reason, bool is_last,

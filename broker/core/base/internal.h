@@ -85,6 +85,12 @@ static inline bool base_has_share_left(const struct base *base)
     return base->work < base->work_end;
 }
 
+/* Whether the core may go on with work of its own in this dispatch. */
+static inline bool base_may_work(const struct base *base)
+{
+    return base_has_share_left(base) && base->records.size < base->cache_bytes / 64;
+}
+
 /* A large payload is not copied, but some protocols read it through. */
 static inline uint64_t work_to_deliver(size_t size)
 {
@@ -121,34 +127,33 @@ static inline struct blob *blob_of(ProtobufCBinaryData binary)
     return binary.len == 0 ? NULL : blob_copy((struct bytes){binary.data, binary.len});
 }
 
+/* The lesser of two, where 0 stands for none. */
+static inline uint64_t least_given(uint64_t a, uint64_t b)
+{
+    return a == 0 || b == 0 ? a + b : MINIMUM(a, b);
+}
+
 /* Makes it expire then at the latest, unless that is 0. */
 static inline void envelope_cap(struct envelope *envelope, uint64_t latest_ms)
 {
-    if (latest_ms != 0 && (envelope->expires_ms == 0 || latest_ms < envelope->expires_ms))
-        envelope->expires_ms = latest_ms;
-}
-
-/* Whether the core may go on with work of its own in this dispatch. */
-static inline bool base_may_work(const struct base *base)
-{
-    return base_has_share_left(base) && base->records.size < base->cache_bytes / 64;
+    envelope->expires_ms = least_given(envelope->expires_ms, latest_ms);
 }
 
 /* Journals a record and applies it. `header` is a protobuf-c message. */
-void base_record(struct base *base, Record__Type type, const void *header, struct bytes body);
-/* The same, given a frame_head_bound. */
+void base_record(struct base *base, Record__Type type, const void *header);
+/* The same with a body, given a frame_head_bound. */
 void base_record_within(struct base *base, Record__Type type, const void *header, size_t head_bound,
                         struct bytes body);
+
+/* Journals the deletion of whatever has the id. */
+void base_record_deletion(struct base *base, uint64_t id);
 
 /* False for a format that this release does not know. */
 bool data_format_apply(struct base *base, uint32_t version);
 
 /* Only a serving core counts. `what` is the kind of thing that has the name. */
 void drops_add(struct base *base, enum drop_reason reason, uint64_t count, const char *what,
-               struct destination address);
-
-/* Journals the deletion of whatever has the id. */
-void base_record_deletion(struct base *base, uint64_t id);
+               const char *vhost, const char *name);
 
 /* Tells the catalog's watcher. */
 void base_announce(const struct base *base, struct listing listing, bool exists);

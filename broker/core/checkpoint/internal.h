@@ -82,6 +82,8 @@ struct checkpoint {
     struct ids sealed_releases; /* ascending; those that are not yet in the set */
 
     struct page page;
+    size_t page_bytes; /* these two: what one may bring */
+    size_t page_rows;
     page_fn *take; /* NULL unless the page is out */
     void *take_arg;
     bool written_during_page;
@@ -106,6 +108,12 @@ bool message_decode(struct message *message, const Record__Envelope *wire);
 bool message_receive(struct checkpoint *checkpoint, struct message *message, const Record__Envelope *wire,
                      struct bytes payload, size_t count);
 struct message message_copy(const struct message *message);
+/* A copy that expires at `latest_ms[index]` at the latest, if the list is that long. */
+struct message message_copy_capped(const struct message *message, const uint64_t *latest_ms, size_t count,
+                                   size_t index);
+/* Adds its payload to the checkpoint being sealed, unless one has that, and lets go of it unless it is to be
+ * kept. */
+void message_seal(struct checkpoint *checkpoint, struct message *message, bool keep);
 /* Frees the memory of a reference that stays in the checkpoint. */
 void message_release(struct message *message);
 /* Ends a reference for good. */
@@ -122,7 +130,6 @@ const struct route *route_decode(const Record__Route *wire, struct route *route)
 void definition_begin(struct checkpoint *checkpoint, struct definition *definition, struct key key,
                       const void *record, bool is_restored);
 void definition_end(struct checkpoint *checkpoint, struct definition *definition);
-size_t paging_rows(const struct checkpoint *checkpoint);
 
 /* Both give a borrowed blob. The second gives its own, unless the payload is in memory already. */
 struct blob *payload_find(const struct checkpoint *checkpoint, struct payload_name name);
@@ -141,20 +148,11 @@ bool output_has_room(struct checkpoint *checkpoint, size_t wanted);
 /* Call it before joining the stalled queues or readers. */
 void output_await(struct checkpoint *checkpoint, size_t wanted);
 
-void references_seal(struct checkpoint *checkpoint, struct changeset *set);
 struct blob *references_encode(size_t count);
 void references_ask_for_page(struct checkpoint *checkpoint);
-
-/* A copy that expires at `latest_ms[index]` at the latest, if the list is that long. */
-struct message message_copy_capped(const struct message *message, const uint64_t *latest_ms, size_t count,
-                                   size_t index);
-
-/* Adds its payload to the set, unless a checkpoint has that, and lets go of it unless it is to be kept. */
-void message_seal(struct checkpoint *checkpoint, struct changeset *set, struct message *message, bool keep);
 
 /* Starts the next checkpoint with the deletions and the definitions. */
 void checkpoint_begin_seal(struct checkpoint *checkpoint, struct changeset *set);
 
-/* Sends out `checkpoint->page`, which the caller has filled in. */
-void checkpoint_ask(struct checkpoint *checkpoint, page_fn *take, void *arg);
-size_t checkpoint_page_bytes(const struct checkpoint *checkpoint);
+/* Sends out `checkpoint->page`, which the caller has given its keys. */
+void checkpoint_ask(struct checkpoint *checkpoint, size_t max_rows, page_fn *take, void *arg);

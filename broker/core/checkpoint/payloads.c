@@ -25,8 +25,8 @@ static unsigned hash_of(struct payload_name name)
 
 struct blob *payload_find(const struct checkpoint *checkpoint, struct payload_name name)
 {
-    struct known_payload *known;
-    HASH_FIND_BYHASHVALUE(by_name, checkpoint->payloads.known, &name, sizeof name, hash_of(name), known);
+    const struct known_payload *known =
+        TABLE_FIND_HASHED(by_name, checkpoint->payloads.known, &name, sizeof name, hash_of(name));
     return known != NULL ? known->blob : NULL;
 }
 
@@ -133,7 +133,5 @@ size_t output_lack(struct checkpoint *checkpoint, const struct envelope *envelop
 
 void output_await(struct checkpoint *checkpoint, size_t wanted)
 {
-    struct payloads *payloads = &checkpoint->payloads;
-    if (payloads->least_wanted == 0 || wanted < payloads->least_wanted)
-        payloads->least_wanted = wanted;
+    checkpoint->payloads.least_wanted = least_given(checkpoint->payloads.least_wanted, wanted);
 }

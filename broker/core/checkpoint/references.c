@@ -11,15 +11,6 @@ struct blob *references_encode(size_t count)
     return row;
 }
 
-void references_seal(struct checkpoint *checkpoint, struct changeset *set)
-{
-    free(checkpoint->sealed_releases.at);
-    checkpoint->sealed_releases = checkpoint->releases;
-    checkpoint->releases = (struct ids){0};
-    checkpoint->sealed_set = set;
-    ids_sort(&checkpoint->sealed_releases);
-}
-
 static int take_counts(void *arg, struct error *err)
 {
     struct checkpoint *checkpoint = arg;
@@ -47,10 +38,9 @@ void references_ask_for_page(struct checkpoint *checkpoint)
 {
     const struct ids *releases = &checkpoint->sealed_releases;
     struct page *page = &checkpoint->page;
-    for (size_t i = releases->count; i > 0 && page->rows.count < paging_rows(checkpoint); i--) {
+    for (size_t i = releases->count; i > 0 && page->rows.count < checkpoint->page_rows; i--) {
         if (i == releases->count || releases->at[i - 1] != releases->at[i])
             changeset_add(&page->rows, key_of(ROW_REFERENCES, releases->at[i - 1]), NULL);
-        page->max_rows = 0;
-        checkpoint_ask(checkpoint, take_counts, checkpoint);
+        checkpoint_ask(checkpoint, 0, take_counts, checkpoint);
     }
 }

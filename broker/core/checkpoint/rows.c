@@ -9,9 +9,9 @@ size_t checkpoint_dirty_bytes(const struct checkpoint *checkpoint)
            checkpoint->releases.count * sizeof(struct change);
 }
 
-/* Only a waiting entry's payload is likely to be wanted soon. */
-void message_seal(struct checkpoint *checkpoint, struct changeset *set, struct message *message, bool keep)
+void message_seal(struct checkpoint *checkpoint, struct message *message, bool keep)
 {
+    struct changeset *set = checkpoint->sealing_set;
     struct share *share = message->share;
     if (message->written_by != 0)
         return;
@@ -50,12 +50,6 @@ void definition_end(struct checkpoint *checkpoint, struct definition *definition
     blob_unref(definition->row);
 }
 
-static void seal_definition(struct changeset *set, struct definition *definition)
-{
-    changeset_add(set, definition->key, blob_ref(definition->row));
-    definition->is_written = true;
-}
-
 void checkpoint_begin_seal(struct checkpoint *checkpoint, struct changeset *set)
 {
     checkpoint->sealed++;
@@ -64,31 +58,31 @@ void checkpoint_begin_seal(struct checkpoint *checkpoint, struct changeset *set)
     checkpoint->dirty_bytes = 0;
     checkpoint->sealing_set = set;
     checkpoint->sealing_side = !checkpoint->sealing_side;
-    references_seal(checkpoint, set);
-    for (struct list *node; (node = list_pop(&checkpoint->dirty_definitions)) != NULL;)
-        seal_definition(set, CONTAINER_OF(node, struct definition, dirty));
+    checkpoint->sealed_set = set;
+    free(checkpoint->sealed_releases.at);
+    checkpoint->sealed_releases = checkpoint->releases;
+    checkpoint->releases = (struct ids){0};
+    ids_sort(&checkpoint->sealed_releases);
+    LIST_FOR_ITEMS (struct definition, definition, &checkpoint->dirty_definitions, dirty) {
+        changeset_add(set, definition->key, blob_ref(definition->row));
+        definition->is_written = true;
+        list_remove(&definition->dirty);
+    }
 }
 
-void checkpoint_ask(struct checkpoint *checkpoint, page_fn *take, void *arg)
+void checkpoint_ask(struct checkpoint *checkpoint, size_t max_rows, page_fn *take, void *arg)
 {
+    checkpoint->page.max_rows = max_rows;
     checkpoint->take = take;
     checkpoint->take_arg = arg;
-}
-
-size_t checkpoint_page_bytes(const struct checkpoint *checkpoint)
-{
-    return MINIMUM(PAGE_BYTES_MAX, checkpoint->base->cache_bytes / 4);
-}
-
-size_t paging_rows(const struct checkpoint *checkpoint)
-{
-    return 1 + checkpoint_page_bytes(checkpoint) / 4 / PAGE_ROW_COST;
 }
 
 struct checkpoint *checkpoint_new(struct base *base)
 {
     struct checkpoint *checkpoint = NEW(struct checkpoint);
     *checkpoint = (struct checkpoint){.base = base, .sealed = RESTORED, .written = RESTORED};
+    checkpoint->page_bytes = MINIMUM(PAGE_BYTES_MAX, base->cache_bytes / 4);
+    checkpoint->page_rows = 1 + checkpoint->page_bytes / 4 / PAGE_ROW_COST;
     list_init(&checkpoint->dirty_definitions);
     return checkpoint;
 }

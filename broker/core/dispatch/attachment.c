@@ -28,7 +28,7 @@ static bool goes_before(const struct attachment *attachment, uint64_t last_turn,
                : last_turn < other->last_turn;
 }
 
-static void line_up(struct attachment *attachment, uint64_t last_turn)
+void attachment_line_up_at(struct attachment *attachment, uint64_t last_turn)
 {
     struct list *takers = &attachment->queue->takers;
     struct list *place = takers;
@@ -40,12 +40,7 @@ static void line_up(struct attachment *attachment, uint64_t last_turn)
 
 void attachment_line_up(struct attachment *attachment)
 {
-    line_up(attachment, UINT64_MAX);
-}
-
-void attachment_line_up_by_wait(struct attachment *attachment)
-{
-    line_up(attachment, attachment->last_turn);
+    attachment_line_up_at(attachment, UINT64_MAX);
 }
 
 bool attachment_is_consuming(const struct attachment *attachment)
@@ -116,8 +111,11 @@ void attachment_open(struct consumer *consumer, struct queue *queue, bool is_by_
     queue->consumer_count += attachment_is_consuming(attachment);
     queue->has_sole_consumer |= consumer->is_sole;
     queue->trims_first = queue_is_overlong(queue);
-    if (attachment_is_consuming(attachment))
-        queue_note_use(dispatcher->queues, queue);
+    if (attachment_is_consuming(attachment) && queue->settings.is_auto_delete && !queue->was_used) {
+        Record__Use record = RECORD__USE__INIT;
+        record.queue = queue->id;
+        base_record(dispatcher->base, RECORD__TYPE__USE, &record);
+    }
     if (would_be_exclusive(attachment))
         add_heir(attachment);
     attachment_line_up(attachment);
@@ -137,14 +135,14 @@ static void choose_successor(struct queue *queue)
 
 void attachment_close(struct attachment *attachment)
 {
-    struct dispatcher *dispatcher = attachment->consumer->dispatcher;
+    struct queues *queues = attachment->consumer->dispatcher->queues;
     struct queue *queue = attachment->queue;
     list_remove(&attachment->in_consumer);
     list_remove(&attachment->in_queue);
     list_remove(&attachment->in_heirs);
     list_remove(&attachment->turn);
     list_remove(&attachment->need.node);
-    dispatcher->queues->attachment_count--;
+    queues->attachment_count--;
     queue->scanner_count -= attachment->is_scanning;
     queue->browser_count -= attachment->consumer->browse_end != 0;
     queue->consumer_count -= attachment_is_consuming(attachment);
@@ -155,7 +153,7 @@ void attachment_close(struct attachment *attachment)
     bookmarks_free(attachment);
     free(attachment);
     /* Others may have been waiting for the page that it asked for. */
-    queue_wake(dispatcher->queues, queue);
+    queue_wake(queues, queue);
 }
 
 static void attach_new_queue(void *queue, const struct pattern *pattern)

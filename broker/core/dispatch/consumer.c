@@ -17,22 +17,16 @@ bool consumer_has_room(const struct consumer *consumer)
 }
 
 /* Attachments are parked only when dispatch meets them, so a consumer of many queues pays for the busy ones
- * alone.
- */
-static void unpark(struct consumer *consumer, void (*line_up)(struct attachment *attachment))
+ * alone. */
+static void unpark(struct consumer *consumer, bool by_wait)
 {
     while (!list_is_empty(&consumer->parked) && consumer_has_room(consumer)) {
         struct attachment *attachment = CONTAINER_OF(consumer->parked.next, struct attachment, turn);
         /* Its queues share its window. */
         consumer->dispatcher->must_sort_ready |= consumer->attachments.next != consumer->attachments.prev;
-        line_up(attachment);
+        attachment_line_up_at(attachment, by_wait ? attachment->last_turn : UINT64_MAX);
         queue_wake(consumer->dispatcher->queues, attachment->queue);
     }
-}
-
-static void update_room(struct consumer *consumer)
-{
-    unpark(consumer, attachment_line_up);
 }
 
 void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
@@ -46,7 +40,7 @@ void consumer_hold(struct consumer *consumer, struct entry *entry, bool is_seen)
     list_insert_before(is_seen ? consumer->held.next : &consumer->held, &entry->node);
     consumer->dispatcher->held_count++;
     if (entry->level->queue->browser_count > 0)
-        browsers_note_held(entry);
+        browsers_note_held(consumer->dispatcher->queues, entry);
     if (!is_seen) {
         consumer->window_count++;
         consumer->window_bytes += entry->message.envelope.size;
@@ -60,7 +54,7 @@ void consumer_mark_seen(struct consumer *consumer, struct entry *entry)
         consumer->window_bytes -= entry->message.envelope.size;
     }
     entry->is_seen = true;
-    update_room(consumer);
+    unpark(consumer, false);
 }
 
 void consumer_release(struct entry *entry)
@@ -77,7 +71,7 @@ void consumer_resume(struct consumer *consumer)
 {
     consumer->dispatcher->must_sort_ready |= consumer->is_paused && !list_is_empty(&consumer->parked);
     consumer->is_paused = false;
-    unpark(consumer, attachment_line_up_by_wait);
+    unpark(consumer, true);
     if (list_is_linked(&consumer->asking))
         base_wake(consumer->dispatcher->base);
 }
@@ -90,7 +84,7 @@ void consumer_pause(struct consumer *consumer)
 void consumer_set_prefetch(struct consumer *consumer, struct prefetch prefetch)
 {
     consumer->prefetch = prefetch;
-    update_room(consumer);
+    unpark(consumer, false);
 }
 
 void consumer_ask_if_dry(struct consumer *consumer)
@@ -135,14 +129,14 @@ static int attach_queue(struct consumer *consumer, struct queue *queue, struct e
 static int attach_part(struct consumer *consumer, const struct consumer_spec *spec, struct destination part,
                        struct error *err)
 {
-    struct dispatcher *dispatcher = consumer->dispatcher;
+    struct queues *queues = consumer->dispatcher->queues;
     struct queue *queue = NULL;
     int rc = 0;
     if (part.kind == KIND_QUEUE && strcmp(part.name, SCHEDULE_NAME) == 0)
-        queue = queue_need(dispatcher->queues, RECORD__KIND__SCHEDULE, "", SCHEDULE_NAME);
+        queue = queue_need(queues, RECORD__KIND__SCHEDULE, "", SCHEDULE_NAME);
     else if (!name_is_pattern(part) && !(spec->wants_notices && part.kind == KIND_TOPIC))
-        rc = destination_open(dispatcher->queues, part, &queue, err);
-    if (queue != NULL && queue_is_exclusive(queue))
+        rc = destination_open(queues, part, &queue, err);
+    if (queue != NULL && queue->settings.is_exclusive)
         return error_set(err, ERR_IN_USE, "the queue %s belongs to another connection", queue->name);
     return queue != NULL && !kind_is_topic(part.kind) ? attach_queue(consumer, queue, err) : rc;
 }
@@ -150,15 +144,15 @@ static int attach_part(struct consumer *consumer, const struct consumer_spec *sp
 static void attach_patterns(struct consumer *consumer, const struct parts *parts)
 {
     struct dispatcher *dispatcher = consumer->dispatcher;
+    struct queues *queues = dispatcher->queues;
     struct destination patterns[COMPOSITE_PARTS_MAX];
     size_t count = 0;
     for (size_t i = 0; i < parts->count; i++)
         if (parts->at[i].kind == KIND_QUEUE && name_is_pattern(parts->at[i]))
             patterns[count++] = parts->at[i];
     pattern_tree_bind(&dispatcher->watchers, &consumer->patterns, patterns, count, consumer);
-    dispatcher->base->work += count * HASH_CNT(by_id, dispatcher->queues->by_id) / 4;
-    for (struct queue *queue = dispatcher->queues->by_id; count > 0 && queue != NULL;
-         queue = queue->by_id.next)
+    dispatcher->base->work += count * HASH_CNT(by_id, queues->by_id) / 4;
+    for (struct queue *queue = queues->by_id; count > 0 && queue != NULL; queue = queue->by_id.next)
         for (size_t i = 0; i < count && queue->kind == RECORD__KIND__PLAIN_QUEUE && !queue->is_deleted; i++)
             if (queue_is_listed(queue) && destination_matches(patterns[i], queue_destination(queue)))
                 attachment_open(consumer, queue, true);

@@ -30,7 +30,7 @@ int destination_delete(struct dispatcher *dispatcher, const struct user *user, s
     int rc = destination_check_part(dispatcher->queues, user, RIGHT_ADMIN, destination, err);
     if (rc != 0 || queue == NULL)
         return rc != 0 ? rc : destination_report_missing(destination, err);
-    bool is_in_use = queue_is_exclusive(queue);
+    bool is_in_use = queue->settings.is_exclusive;
     pattern_tree_match(&dispatcher->queues->routes, destination, note_subscriber, &is_in_use);
     LIST_FOR_ITEMS (const struct attachment, attachment, &queue->attachments, in_queue)
         is_in_use |= !attachment->is_by_pattern && !attachment->consumer->is_passing;
@@ -79,6 +79,6 @@ void owner_leave(struct dispatcher *dispatcher, struct owner *owner)
 void queues_disown(struct dispatcher *dispatcher)
 {
     TABLE_FOR_EACH (struct queue, queue, dispatcher->queues->by_id, by_id)
-        if (queue_is_exclusive(queue) && !queue->is_deleted)
+        if (queue->settings.is_exclusive && !queue->is_deleted)
             queue_delete(dispatcher, queue);
 }

@@ -9,12 +9,13 @@ enum {
 static void deliver(struct attachment *attachment, struct entry *entry)
 {
     struct consumer *consumer = attachment->consumer;
+    struct dispatcher *dispatcher = consumer->dispatcher;
     struct level *level = entry->level;
     bool is_browser = consumer->browse_end != 0;
     struct arena arena;
     arena_init(&arena);
     struct delivery delivery = entry_describe(entry, &arena);
-    attachment->last_turn = level->queue->last_turn = ++consumer->dispatcher->turns;
+    attachment->last_turn = level->queue->last_turn = ++dispatcher->turns;
     if (!is_browser) {
         attachment_pass(attachment, entry);
         level->queue->urgent_streak = level->rank > 0 ? level->queue->urgent_streak + 1 : 0;
@@ -23,13 +24,13 @@ static void deliver(struct attachment *attachment, struct entry *entry)
         list_remove(&consumer->asking);
     }
     if (!is_browser && entry->sequence > level->mark) {
-        queue_touch(consumer->dispatcher->queues, level->queue);
+        queue_touch(dispatcher->queues, level->queue);
         level->mark = entry->sequence;
-        list_append(&consumer->dispatcher->queues->moved_marks, &level->mark_moved);
-        consumer->dispatcher->base->owes_records = true;
+        list_append(&dispatcher->queues->moved_marks, &level->mark_moved);
+        dispatcher->base->owes_records = true;
     }
-    message_share_payload(consumer->dispatcher->checkpoint, delivery.envelope, delivery.payload);
-    consumer->dispatcher->base->work += work_to_deliver(entry->message.envelope.size);
+    message_share_payload(dispatcher->checkpoint, delivery.envelope, delivery.payload);
+    dispatcher->base->work += work_to_deliver(entry->message.envelope.size);
     consumer->is_paused = !consumer->ops->deliver(consumer->arg, &delivery);
     if (is_browser)
         attachment_pass(attachment, entry);
@@ -108,11 +109,10 @@ static bool is_dry(struct consumer *consumer)
 
 void dispatcher_answer_askers(struct dispatcher *dispatcher)
 {
-    LIST_FOR_EACH (node, &dispatcher->asking) {
-        struct consumer *consumer = CONTAINER_OF(node, struct consumer, asking);
+    LIST_FOR_ITEMS (struct consumer, consumer, &dispatcher->asking, asking) {
         if (consumer->is_paused || !is_dry(consumer))
             continue;
-        list_remove(node);
+        list_remove(&consumer->asking);
         consumer_pause(consumer);
         consumer->ops->on_dry(consumer->arg);
     }
@@ -126,19 +126,19 @@ static int compare_waits(const void *left, const void *right)
                                         : (a->last_turn > b->last_turn) - (a->last_turn < b->last_turn);
 }
 
-static void sort_ready_queues(struct dispatcher *dispatcher)
+static void sort_ready_queues(struct list *ready)
 {
     struct queue **sorted = NULL;
     size_t count = 0;
     size_t capacity = 0;
-    for (struct list *node; (node = list_pop(&dispatcher->queues->ready)) != NULL;) {
+    for (struct list *node; (node = list_pop(ready)) != NULL;) {
         sorted = memory_grow(sorted, &capacity, count + 1, sizeof(void *));
         sorted[count++] = CONTAINER_OF(node, struct queue, ready);
     }
-    if (count > 0)
-        qsort(sorted, count, sizeof(void *), compare_waits);
+    ASSERT(count > 1);
+    qsort(sorted, count, sizeof(void *), compare_waits);
     for (size_t i = 0; i < count; i++)
-        list_append(&dispatcher->queues->ready, &sorted[i]->ready);
+        list_append(ready, &sorted[i]->ready);
     free(sorted);
 }
 
@@ -157,12 +157,12 @@ static void note_offers(struct dispatcher *dispatcher, bool is_busy)
 
 void dispatcher_serve(struct dispatcher *dispatcher)
 {
-    if (dispatcher->must_sort_ready && dispatcher->queues->ready.next != dispatcher->queues->ready.prev)
-        sort_ready_queues(dispatcher);
+    struct list *ready = &dispatcher->queues->ready;
+    if (dispatcher->must_sort_ready && ready->next != ready->prev)
+        sort_ready_queues(ready);
     dispatcher->must_sort_ready = false;
-    for (struct list *node;
-         base_has_share_left(dispatcher->base) && (node = list_pop(&dispatcher->queues->ready)) != NULL;)
-        serve(dispatcher, CONTAINER_OF(node, struct queue, ready));
+    while (base_has_share_left(dispatcher->base) && !list_is_empty(ready))
+        serve(dispatcher, LIST_POP(struct queue, ready, ready));
     note_offers(dispatcher, !base_has_share_left(dispatcher->base));
 }
 

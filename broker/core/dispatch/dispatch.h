@@ -11,6 +11,10 @@ int destination_delete(struct dispatcher *dispatcher, const struct user *user, s
                        struct error *err);
 /* For a temporary one's owner: its consumers, which are the owner's too, get nothing more. */
 void destination_delete_own(struct dispatcher *dispatcher, struct destination temporary);
+/* Deletes it with its messages, if it exists. Consumers without on_cancel get a new, empty queue. */
+int queue_remove(struct dispatcher *dispatcher, const struct user *user, struct destination address,
+                 struct error *err);
+void owner_leave(struct dispatcher *dispatcher, struct owner *owner);
 
 /* The consumer begins paused. ERR_INVALID, ERR_SYNTAX, ERR_LIMIT, ERR_NOT_FOUND for a temporary destination
  * that is gone, or ERR_IN_USE for a subscription that has a consumer, or a queue that is another's alone. */
@@ -34,6 +38,10 @@ void consumer_ask_if_dry(struct consumer *consumer);
  * `may_return`, if it has a name, after ORPHAN_PATIENCE_MS without a consumer. A takeover does the latter. */
 void consumer_close(struct consumer *consumer, bool may_return);
 
+/* Makes the durable subscription without consuming, or with `only_checks` nothing. ERR_IN_USE if one of that
+ * name differs; else it fails as consumer_open does. */
+int subscription_declare(struct dispatcher *dispatcher, const struct consumer_spec *spec, bool only_checks,
+                         struct error *err);
 /* Deletes a durable subscription. ERR_NOT_FOUND or ERR_IN_USE. */
 int subscription_delete(struct dispatcher *dispatcher, const struct user *user, const char *client_id,
                         const char *name, struct error *err);
@@ -52,11 +60,6 @@ void consumer_return_all(struct consumer *consumer);
  * caller frees. */
 enum take_back *consumer_take_back(struct consumer *consumer, const uint64_t *sequences, size_t count);
 
-/* Makes the durable subscription without consuming, or with `only_checks` nothing. ERR_IN_USE if one of that
- * name differs; else it fails as consumer_open does. */
-int subscription_declare(struct dispatcher *dispatcher, const struct consumer_spec *spec, bool only_checks,
-                         struct error *err);
-
 /* Call it before the first consumer_resume. The consumer then gets only entries that exist now, so that one
  * that dies again is not replayed for ever, and gets them whoever has their message group. */
 void consumer_become_mover(struct consumer *consumer);
@@ -67,11 +70,6 @@ void consumer_become_mover(struct consumer *consumer);
  * ERR_LIMIT: the queue is at its declared length, or would drop a message for it. ERR_INVALID or ERR_LIMIT:
  * the queue cannot be made. The consumer's user must have the right to write there. */
 int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, struct error *err);
-
-/* Deletes it with its messages, if it exists. Consumers without on_cancel get a new, empty queue. */
-int queue_remove(struct dispatcher *dispatcher, const struct user *user, struct destination address,
-                 struct error *err);
-void owner_leave(struct dispatcher *dispatcher, struct owner *owner);
 
 /* The rest is for a consumer that takes messages to somewhere else. It must hold each entry that is named. */
 

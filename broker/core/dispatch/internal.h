@@ -86,6 +86,9 @@ struct dispatcher {
 
 struct dispatcher *dispatcher_new(struct exchanges *exchanges);
 void dispatcher_free(struct dispatcher *dispatcher);
+/* Each works for as long as the share lasts. */
+void dispatcher_answer_askers(struct dispatcher *dispatcher);
+void dispatcher_serve(struct dispatcher *dispatcher);
 
 static inline struct bookmark *attachment_bookmark(const struct attachment *attachment,
                                                    const struct level *level)
@@ -110,27 +113,31 @@ bool consumer_has_room(const struct consumer *consumer);
 
 /* Does nothing if the consumer has one on that queue. */
 void attachment_open(struct consumer *consumer, struct queue *queue, bool is_by_pattern);
+/* For a new queue. */
+void attachments_open_by_pattern(void *arg, struct queue *queue);
 void attachment_close(struct attachment *attachment);
 /* Puts it behind the takers of its priority. */
 void attachment_line_up(struct attachment *attachment);
-/* The same, but before those that have had a turn since its last. */
-void attachment_line_up_by_wait(struct attachment *attachment);
+/* The same, but before those that have had a turn since `last_turn`. */
+void attachment_line_up_at(struct attachment *attachment, uint64_t last_turn);
 /* Whether it counts as a consumer of its queue. */
 bool attachment_is_consuming(const struct attachment *attachment);
 void attachment_start_scanning(struct attachment *attachment);
 struct attachment *attachment_find(const struct consumer *consumer, const struct queue *queue);
-
 /* Whether another attachment is its queue's exclusive one. */
 bool attachment_stands_by(const struct attachment *attachment);
 
 /* The entries that consumers hold, which a browser is shown among those that wait. */
 void browser_begin(struct attachment *attachment);
-void browsers_note_held(const struct entry *entry);
+void browsers_note_held(struct queues *queues, const struct entry *entry);
 /* The first from `from` on that a consumer still holds, or NULL. */
-struct entry *bookmark_first_held(struct dispatcher *dispatcher, struct bookmark *bookmark, uint64_t from);
+struct entry *bookmark_first_held(struct queues *queues, struct bookmark *bookmark, uint64_t from);
 
 struct bookmark *attachment_need_bookmark(struct attachment *attachment, const struct level *level);
 void bookmarks_free(struct attachment *attachment);
+/* Entries have left memory, or come into it. */
+void bookmarks_cool(struct level *level, struct span spared);
+void bookmarks_warm(struct level *level, struct span loaded);
 /* The next entry to deliver through the attachment, with its payload. */
 enum scan attachment_next(struct attachment *attachment, struct entry **entry);
 void attachment_pass(struct attachment *attachment, struct entry *entry);
@@ -146,14 +153,3 @@ void message_groups_release(struct attachment *attachment);
 
 void take_back_ask_for_page(struct dispatcher *dispatcher);
 void take_back_cancel(struct consumer *consumer);
-
-/* For a new queue. */
-void attachments_open_by_pattern(void *arg, struct queue *queue);
-
-/* Each works for as long as the share lasts. */
-void dispatcher_answer_askers(struct dispatcher *dispatcher);
-void dispatcher_serve(struct dispatcher *dispatcher);
-
-/* Entries have left memory, or come into it. */
-void bookmarks_cool(struct level *level, struct span spared);
-void bookmarks_warm(struct level *level, struct span loaded);

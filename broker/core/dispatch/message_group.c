@@ -95,10 +95,9 @@ bool message_group_note_delivery(struct attachment *attachment, const struct ent
     if (!has_group(attachment, entry))
         return false;
     struct message_group *group = find(attachment, entry);
-    if (group != NULL && group->attachment != attachment)
+    bool is_new = group == NULL || group->attachment != attachment;
+    if (is_new && group != NULL)
         release(dispatcher, group);
-    group = find(attachment, entry);
-    bool is_new = group == NULL;
     if (is_new)
         group = assign(attachment, entry);
     list_move_to_end(&dispatcher->groups_by_use, &group->by_use);

@@ -1,3 +1,4 @@
+/* For consumers that take messages elsewhere: bridges, and an operator's moves. */
 #include "broker/core/dispatch/internal.h"
 #include "common/text.h"
 
@@ -19,12 +20,6 @@ static void note_subscriber(void *arg, const struct pattern *pattern)
     demand->exists |= subscription == NULL || strcmp(subscription->client_id, demand->ignored_client_id) != 0;
 }
 
-static void note_binding(void *arg, const struct pattern *pattern)
-{
-    (void)pattern;
-    ((struct demand *)arg)->exists = true;
-}
-
 bool destination_is_wanted(struct dispatcher *dispatcher, struct destination destination,
                            const char *ignored_client_id)
 {
@@ -33,7 +28,7 @@ bool destination_is_wanted(struct dispatcher *dispatcher, struct destination des
         pattern_tree_match(&dispatcher->queues->routes, destination, note_subscriber, &demand);
         if (dispatcher->exchanges->topic_exchange != NULL)
             pattern_tree_match_key(&dispatcher->queues->routes, dispatcher->exchanges->topic_exchange->id,
-                                   destination.name, true, note_binding, &demand);
+                                   destination.name, true, pattern_note_found, &demand.exists);
         return demand.exists;
     }
     const struct queue *queue = destination_find(dispatcher->queues, destination);
@@ -84,8 +79,7 @@ void consumer_set_aside(struct consumer *consumer, uint64_t sequence, const char
 {
     struct entry *entry = held_entry(consumer, sequence);
     char text[CAUSE_SIZE_MAX];
-    struct arena arena;
-    arena_init(&arena);
+    struct arena arena = {0};
     text_escape(text, sizeof text, cause);
     Record__Note note = note_whereabouts(entry, &arena);
     note.came_by = message_note(&entry->message, &arena)->came_by;
@@ -122,26 +116,26 @@ static bool has_room_for(const struct queue *queue, const struct envelope *envel
 static int move_to(const struct consumer *consumer, struct entry *entry, const char *name, bool may_create,
                    Record__Route *route, struct error *err)
 {
-    struct dispatcher *dispatcher = consumer->dispatcher;
-    const char *vhost = entry->level->queue->vhost;
-    struct queue *queue = queue_find_by_name(dispatcher->queues, RECORD__KIND__PLAIN_QUEUE, vhost, name);
+    struct queues *queues = consumer->dispatcher->queues;
+    struct destination target = {KIND_QUEUE, entry->level->queue->vhost, name};
+    struct queue *queue = destination_find(queues, target);
     struct envelope envelope = entry->message.envelope;
-    int rc = user_check(consumer->user, RIGHT_WRITE, (struct destination){KIND_QUEUE, vhost, name}, err);
-    if (rc == 0 && queue == NULL && vhost[0] == '\0' && may_create)
-        rc = destination_open(dispatcher->queues, (struct destination){KIND_QUEUE, "", name}, &queue, err);
+    int rc = user_check(consumer->user, RIGHT_WRITE, target, err);
+    if (rc == 0 && queue == NULL && target.vhost[0] == '\0' && may_create)
+        rc = destination_open(queues, target, &queue, err);
     if (rc != 0)
         return rc;
     if (queue == NULL)
         return error_set(err, ERR_NOT_FOUND, "the queue %s does not exist", name);
     if (!has_room_for(queue, &envelope))
         return error_set(err, ERR_LIMIT, "the queue %s is full", name);
-    uint64_t now_ms = base_wall_ms(dispatcher->base);
+    uint64_t now_ms = base_wall_ms(queues->base);
     uint64_t ttl_ms = queue->settings.max_ttl_ms;
     envelope_cap(&envelope, ttl_ms != 0 ? now_ms + ttl_ms : 0);
     settings_apply(queue->declared, &envelope, now_ms);
     Record__Note note = RECORD__NOTE__INIT;
     note.route = route;
-    entry_move(dispatcher->queues, entry, queue, envelope.expires_ms, &note);
+    entry_move(queues, entry, queue, envelope.expires_ms, &note);
     return 0;
 }
 
@@ -152,8 +146,7 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
         return error_set(err, ERR_NOT_FOUND, "the message has gone");
     if (to != NULL)
         return move_to(consumer, entry, to, true, NULL, err);
-    struct arena arena;
-    arena_init(&arena);
+    struct arena arena = {0};
     struct history history = entry_describe(entry, &arena).history;
     const Record__Note *past = message_note(&entry->message, &arena);
     /* Only its client can declare a queue again; a plain one in its place would have no reader. */

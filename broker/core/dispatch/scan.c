@@ -40,7 +40,7 @@ void bookmarks_free(struct attachment *attachment)
 }
 
 /* Once for all that has come back, because a queue may have thousands of attachments. */
-static void spread_revisits(struct dispatcher *dispatcher, struct level *level)
+static void spread_revisits(struct queues *queues, struct level *level)
 {
     LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
         struct bookmark *bookmark =
@@ -49,17 +49,9 @@ static void spread_revisits(struct dispatcher *dispatcher, struct level *level)
                                                                      : UINT64_MAX};
         for (size_t i = 0; bookmark != NULL && i < level->revisits.count; i++)
             spans_add(&bookmark->spans, span_overlap(level->revisits.at[i], wanted));
-        dispatcher->base->work++;
+        queues->base->work++;
     }
     level->revisits.count = 0;
-}
-
-/* The first entry from `sequence` on that waits in memory, or NULL. */
-static struct entry *first_from(struct dispatcher *dispatcher, struct level *level, uint64_t hint,
-                                uint64_t sequence)
-{
-    struct list *node = level_seek(dispatcher->queues, level, hint, sequence);
-    return node != &level->waiting ? entry_at(node) : NULL;
 }
 
 /* The first sequence from `from` on that only the checkpoint may know of. */
@@ -74,17 +66,18 @@ static uint64_t first_unknown(const struct level *level, const struct bookmark *
 static enum scan seek(struct attachment *attachment, struct level *level, struct bookmark *bookmark,
                       struct entry **found)
 {
-    struct dispatcher *dispatcher = attachment->consumer->dispatcher;
+    struct queues *queues = attachment->consumer->dispatcher->queues;
     for (; bookmark->spans.count > 0; spans_remove(&bookmark->spans, 0)) {
         struct span *span = &bookmark->spans.at[0];
-        struct entry *entry = first_from(dispatcher, level, bookmark->hint, span->from);
-        struct entry *held = bookmark_first_held(dispatcher, bookmark, span->from);
+        struct list *node = level_seek(queues, level, bookmark->hint, span->from);
+        struct entry *entry = node != &level->waiting ? entry_at(node) : NULL;
+        struct entry *held = bookmark_first_held(queues, bookmark, span->from);
         entry = held != NULL && (entry == NULL || held->sequence < entry->sequence) ? held : entry;
         uint64_t next = entry != NULL ? MINIMUM(entry->sequence, span->to) : span->to;
         uint64_t unknown = first_unknown(level, bookmark, span->from);
         if (unknown < next) {
             span->from = unknown;
-            need_page(dispatcher->queues, &attachment->need, level, *span, false);
+            need_page(queues, &attachment->need, level, *span, false);
             return SCAN_LATER;
         }
         if (entry != NULL && next < span->to) {
@@ -93,7 +86,7 @@ static enum scan seek(struct attachment *attachment, struct level *level, struct
             return SCAN_ENTRY;
         }
         if (span->to == UINT64_MAX) {
-            span->from = dispatcher->base->next_id;
+            span->from = queues->base->next_id;
             break;
         }
     }
@@ -127,32 +120,31 @@ static bool matches(const struct attachment *attachment, const struct entry *ent
 
 static bool is_too_late(const struct attachment *attachment, const struct entry *entry)
 {
-    const struct dispatcher *dispatcher = attachment->consumer->dispatcher;
-    return entry->state == ENTRY_WAITING && entry_is_expired(dispatcher->queues, entry) &&
-           !(entry_awaits_offer(dispatcher->queues, entry) && attachment->since <= entry->sequence);
+    const struct queues *queues = attachment->consumer->dispatcher->queues;
+    return entry->state == ENTRY_WAITING && entry_is_expired(queues, entry) &&
+           !(entry_awaits_offer(queues, entry) && attachment->since <= entry->sequence);
 }
 
 static enum scan scan_level(struct attachment *attachment, struct level *level, struct entry **found)
 {
-    struct dispatcher *dispatcher = attachment->consumer->dispatcher;
+    struct queues *queues = attachment->consumer->dispatcher->queues;
     if (level->revisits.count > 0)
-        spread_revisits(dispatcher, level);
-    for (; base_has_share_left(dispatcher->base); dispatcher->base->work++) {
+        spread_revisits(queues, level);
+    for (; base_has_share_left(queues->base); queues->base->work++) {
         struct bookmark *bookmark =
             attachment->is_scanning ? attachment_need_bookmark(attachment, level) : NULL;
         enum scan scan = bookmark != NULL ? seek(attachment, level, bookmark, found)
-                                          : level_first(dispatcher->queues, level, &attachment->need, found);
+                                          : level_first(queues, level, &attachment->need, found);
         if (scan != SCAN_ENTRY)
             return scan;
         struct entry *entry = *found;
         if (is_too_late(attachment, entry)) {
-            entry_die(dispatcher->queues, entry, DEATH_EXPIRED, NULL);
+            entry_die(queues, entry, DEATH_EXPIRED, NULL);
         } else if (!message_group_admits(attachment, entry)) {
             attachment_start_scanning(attachment);
             attachment_pass(attachment, entry);
-        } else if (!entry_may_leave(dispatcher->queues, entry) ||
-                   !entry_is_at_hand(dispatcher->queues, entry,
-                                     bookmark != NULL ? bookmark->spans.at[0].to : UINT64_MAX,
+        } else if (!entry_may_leave(queues, entry) ||
+                   !entry_is_at_hand(queues, entry, bookmark != NULL ? bookmark->spans.at[0].to : UINT64_MAX,
                                      &attachment->need)) {
             return SCAN_LATER;
         } else if (attachment->selector == NULL || matches(attachment, entry)) {
@@ -193,9 +185,8 @@ enum scan attachment_next(struct attachment *attachment, struct entry **entry)
 
 void bookmarks_cool(struct level *level, struct span spared)
 {
-    LIST_FOR_EACH (node, &level->queue->attachments) {
-        struct bookmark *bookmark =
-            attachment_bookmark(CONTAINER_OF(node, struct attachment, in_queue), level);
+    LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
+        struct bookmark *bookmark = attachment_bookmark(attachment, level);
         if (bookmark != NULL)
             bookmark->warm = span_overlap(bookmark->warm, spared);
     }
@@ -203,9 +194,8 @@ void bookmarks_cool(struct level *level, struct span spared)
 
 void bookmarks_warm(struct level *level, struct span loaded)
 {
-    LIST_FOR_EACH (node, &level->queue->attachments) {
-        struct bookmark *bookmark =
-            attachment_bookmark(CONTAINER_OF(node, struct attachment, in_queue), level);
+    LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
+        struct bookmark *bookmark = attachment_bookmark(attachment, level);
         if (bookmark != NULL && bookmark->spans.count > 0 && span_has(loaded, bookmark->spans.at[0].from))
             bookmark->warm = loaded;
     }

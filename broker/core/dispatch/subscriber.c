@@ -18,7 +18,7 @@ bool subscription_redirect(struct dispatcher *dispatcher, const struct consumer_
     Record__Settings settings;
     Record__Queue record = queue_encode(queue, &subscription, &settings);
     record.name = (char *)spec->destination.name;
-    base_record(dispatcher->base, RECORD__TYPE__QUEUE, &record, (struct bytes){0});
+    base_record(dispatcher->base, RECORD__TYPE__QUEUE, &record);
     return true;
 }
 

@@ -17,8 +17,8 @@ static size_t list_rows(const struct consumer *consumer, uint64_t sequence, stru
     size_t count = 0;
     if (entry_find(consumer->dispatcher->queues, sequence) != NULL)
         return 0;
-    for (struct list *node = consumer->attachments.next; node != &consumer->attachments; node = node->next) {
-        const struct queue *queue = CONTAINER_OF(node, struct attachment, in_consumer)->queue;
+    LIST_FOR_ITEMS (const struct attachment, attachment, &consumer->attachments, in_consumer) {
+        const struct queue *queue = attachment->queue;
         for (size_t i = 0; i < queue->level_count; i++) {
             const struct level *level = queue->levels[i];
             bool may_have = level != NULL && sequence <= level->mark && span_has(level->cold, sequence);
@@ -81,17 +81,15 @@ static int take_rows(void *arg, struct error *err)
 
 void take_back_ask_for_page(struct dispatcher *dispatcher)
 {
-    struct list *node = list_pop(&dispatcher->takers_back);
-    if (node == NULL)
+    struct checkpoint *checkpoint = dispatcher->checkpoint;
+    struct taking_back *taking = LIST_POP(struct taking_back, &dispatcher->takers_back, node);
+    if (taking == NULL)
         return;
-    struct taking_back *taking = CONTAINER_OF(node, struct taking_back, node);
     taking->asked = taking->done;
-    while (taking->asked < taking->count &&
-           dispatcher->checkpoint->page.rows.count < paging_rows(dispatcher->checkpoint))
-        list_rows(taking->consumer, taking->sequences[taking->asked++], &dispatcher->checkpoint->page.rows);
-    dispatcher->checkpoint->page.max_rows = 0;
+    while (taking->asked < taking->count && checkpoint->page.rows.count < checkpoint->page_rows)
+        list_rows(taking->consumer, taking->sequences[taking->asked++], &checkpoint->page.rows);
     dispatcher->paged_consumer = taking->consumer->id;
-    checkpoint_ask(dispatcher->checkpoint, take_rows, dispatcher);
+    checkpoint_ask(checkpoint, 0, take_rows, dispatcher);
 }
 
 void take_back_cancel(struct consumer *consumer)

@@ -61,7 +61,7 @@ static int binding_encode(struct exchanges *exchanges, const struct binding_spec
 static struct binding *find_same(struct exchanges *exchanges, const Record__Binding *record)
 {
     struct blob *row = pack_to_blob(record);
-    struct binding *binding = binding_find(exchanges, row);
+    struct binding *binding = TABLE_FIND(by_row, exchanges->bindings_by_row, row->data, row->size);
     blob_unref(row);
     return binding;
 }
@@ -94,7 +94,7 @@ int binding_add(struct exchanges *exchanges, const struct user *user, const stru
     Record__Bind record = RECORD__BIND__INIT;
     record.id = exchanges->base->next_id;
     record.binding = &wire.binding;
-    base_record(exchanges->base, RECORD__TYPE__BIND, &record, (struct bytes){0});
+    base_record(exchanges->base, RECORD__TYPE__BIND, &record);
     return 0;
 }
 

@@ -2,7 +2,6 @@
 
 #include "broker/core/exchange/internal.h"
 #include "broker/model/conventions.h"
-#include "common/text.h"
 
 #define EXCHANGE_KEY_MAX (2 * (DESTINATION_NAME_MAX + 1))
 
@@ -26,10 +25,7 @@ struct exchange *exchange_at(struct exchanges *exchanges, struct destination add
 {
     uint8_t key[EXCHANGE_KEY_MAX];
     size_t size = exchanges->by_id == NULL ? 0 : make_key(key, address);
-    struct exchange *exchange = NULL;
-    if (size > 0)
-        exchange = TABLE_FIND(by_key, exchanges->by_key, key, size);
-    return exchange;
+    return size > 0 ? TABLE_FIND(by_key, exchanges->by_key, key, size) : NULL;
 }
 
 bool exchange_add(struct exchanges *exchanges, const Record__Exchange *record, bool is_restored)
@@ -62,11 +58,6 @@ bool exchange_add(struct exchanges *exchanges, const Record__Exchange *record, b
     if (address.vhost[0] == '\0' && strcmp(address.name, TOPIC_EXCHANGE_NAME) == 0)
         exchanges->topic_exchange = exchange;
     return true;
-}
-
-struct binding *binding_find(struct exchanges *exchanges, const struct blob *row)
-{
-    return TABLE_FIND(by_row, exchanges->bindings_by_row, row->data, row->size);
 }
 
 bool binding_apply(struct exchanges *exchanges, uint64_t id, const Record__Binding *record, bool is_restored)
@@ -122,7 +113,7 @@ void bindings_free_incoming(struct exchanges *exchanges, struct list *incoming)
         binding_free(exchanges, CONTAINER_OF(node, struct binding, in_target));
 }
 
-void exchange_free(struct exchanges *exchanges, struct exchange *exchange)
+static void exchange_free(struct exchanges *exchanges, struct exchange *exchange)
 {
     for (struct list *node; (node = list_pop(&exchange->bindings)) != NULL;)
         binding_free(exchanges, CONTAINER_OF(node, struct binding, in_source));
@@ -189,7 +180,7 @@ int exchange_declare(struct exchanges *exchanges, const struct user *user, struc
     record.internal = settings->is_internal;
     record.auto_delete = settings->is_auto_delete;
     record.delayed = settings->is_delayed;
-    base_record(exchanges->base, RECORD__TYPE__EXCHANGE, &record, (struct bytes){0});
+    base_record(exchanges->base, RECORD__TYPE__EXCHANGE, &record);
     return 0;
 }
 

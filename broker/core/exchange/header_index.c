@@ -27,7 +27,7 @@ struct header_place {
     struct binding *binding;
 };
 
-static struct value wanted_by(const Record__Condition *condition)
+struct value condition_value(const Record__Condition *condition)
 {
     struct value value = {.type = (enum value_type)MINIMUM(condition->type, (uint32_t)VALUE_TYPES)};
     if (value.type == VALUE_FLAG)
@@ -87,10 +87,7 @@ static struct header_name *find_name(const struct header_index *index, struct by
 
 static struct header_bucket *find_bucket(const struct header_name *name, uint64_t digest)
 {
-    struct header_bucket *bucket = NULL;
-    if (name != NULL)
-        bucket = TABLE_FIND_ID(by_digest, name->buckets, digest);
-    return bucket;
+    return name != NULL ? TABLE_FIND_ID(by_digest, name->buckets, digest) : NULL;
 }
 
 static struct header_bucket *bucket_new(struct header_name *name, uint64_t digest)
@@ -106,7 +103,7 @@ static struct header_bucket *need_bucket(struct header_index *index, const Recor
 {
     struct bytes text = bytes_of_text(condition->name);
     struct header_name *name = find_name(index, text);
-    uint64_t digest = digest_of(wanted_by(condition));
+    uint64_t digest = digest_of(condition_value(condition));
     struct header_bucket *bucket = find_bucket(name, digest);
     if (name == NULL) {
         name = memory_zeroed(sizeof *name + text.size + 1);
@@ -137,8 +134,8 @@ static const Record__Condition *rarest_condition(const struct header_index *inde
     size_t fewest = SIZE_MAX;
     for (size_t i = 0; i < binding->n_conditions; i++) {
         const Record__Condition *condition = binding->conditions[i];
-        const struct header_bucket *bucket =
-            find_bucket(find_name(index, bytes_of_text(condition->name)), digest_of(wanted_by(condition)));
+        const struct header_bucket *bucket = find_bucket(find_name(index, bytes_of_text(condition->name)),
+                                                         digest_of(condition_value(condition)));
         size_t count = bucket != NULL ? bucket->count : 0;
         if (!condition->ignored && count < fewest) {
             rarest = condition;
@@ -204,7 +201,7 @@ static bool meets_conditions(const Record__Binding *binding, struct message_prop
     for (size_t i = 0; i < binding->n_conditions; i++) {
         const Record__Condition *condition = binding->conditions[i];
         if (!condition->ignored &&
-            is_met(wanted_by(condition), properties_look_up(properties, condition->name)) ==
+            is_met(condition_value(condition), properties_look_up(properties, condition->name)) ==
                 (binding->needs_any != 0))
             return binding->needs_any;
     }
@@ -215,12 +212,11 @@ static void try_bucket(const struct search *search, struct header_bucket *bucket
 {
     if (bucket == NULL)
         return;
-    LIST_FOR_EACH (node, &bucket->places) {
+    LIST_FOR_ITEMS (const struct header_place, place, &bucket->places, node) {
         if (*search->properties->matcher->work >= search->work_end)
             return;
-        const struct binding *binding = CONTAINER_OF(node, struct header_place, node)->binding;
-        if (meets_conditions(binding->conditions, search->properties))
-            search->visit(search->arg, binding);
+        if (meets_conditions(place->binding->conditions, search->properties))
+            search->visit(search->arg, place->binding);
     }
 }
 

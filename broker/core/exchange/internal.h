@@ -68,12 +68,12 @@ struct exchange *exchange_at(struct exchanges *exchanges, struct destination add
 bool exchange_add(struct exchanges *exchanges, const Record__Exchange *record, bool is_restored);
 bool binding_apply(struct exchanges *exchanges, uint64_t id, const Record__Binding *record, bool is_restored);
 bool topology_apply_delete(struct exchanges *exchanges, uint64_t id);
-/* Journals the deletion of a queue, exchange, binding or account, and of the exchanges that go with it. */
+/* Journals the deletion of a queue, exchange or binding, and of the exchanges that go with it. */
 void topology_delete(struct exchanges *exchanges, uint64_t id);
 void bindings_free_incoming(struct exchanges *exchanges, struct list *incoming);
-void exchange_free(struct exchanges *exchanges, struct exchange *exchange);
-struct binding *binding_find(struct exchanges *exchanges, const struct blob *row);
 
+/* What a header must be. It borrows from the condition. */
+struct value condition_value(const Record__Condition *condition);
 /* The binding must have its conditions. */
 void header_index_add(struct header_index *index, struct binding *binding);
 void header_index_remove(struct header_index *index, struct binding *binding);

@@ -52,25 +52,24 @@ struct producers {
 struct producers *producers_new(struct checkpoint *checkpoint);
 void producers_free(struct producers *producers);
 
-struct producer *producer_new(struct producers *producers, uint64_t id, enum pool_kind pool,
-                              struct bytes name);
 struct producer *pool_find(const struct pool *pool, struct bytes name);
 /* Both are journalled. */
 struct producer *pool_add(struct producers *producers, enum pool_kind pool, struct bytes name);
 void producer_forget(struct producers *producers, const struct producer *producer);
 struct producer *producer_by_id(struct producers *producers, uint64_t id);
 void producer_note(struct producers *producers, struct producer *producer, uint64_t sequence);
-void producer_touch(struct producers *producers, struct producer *producer);
-void producer_free(struct producers *producers, struct producer *producer);
+
+/* Whether a producer of that name is half of one. */
+bool watermark_owns(struct bytes producer_name);
 
 struct token token_of_xid(struct bytes xid);
 struct token token_of_send(const struct send *send);
 struct producer *token_find(struct producers *producers, struct token token);
 struct producer *token_need(struct producers *producers, struct token token);
-void producers_seal(struct producers *producers, struct changeset *set);
 
+void producers_seal(struct producers *producers, struct changeset *set);
+void producers_finish_restore(struct producers *producers);
 /* These return false if the row or the record does not fit the state. For the last, the id 0 is nobody. */
 bool producer_restore(struct producers *producers, uint64_t id, const Record__ProducerState *state);
-void producers_finish_restore(struct producers *producers);
 bool producer_apply(struct producers *producers, const Record__Producer *record);
 bool producer_count(struct producers *producers, uint64_t id, uint64_t sequence);

@@ -13,10 +13,11 @@ struct producer *pool_find(const struct pool *pool, struct bytes name)
     return TABLE_FIND(by_name, pool->by_name, name.data, name.size);
 }
 
-struct producer *producer_new(struct producers *producers, uint64_t id, enum pool_kind pool,
-                              struct bytes name)
+static struct producer *producer_new(struct producers *producers, uint64_t id, bool is_token,
+                                     struct bytes name)
 {
-    if (pool == POOL_PRODUCERS && watermark_owns(name))
+    enum pool_kind pool = is_token ? POOL_TOKENS : POOL_PRODUCERS;
+    if (!is_token && watermark_owns(name))
         pool = POOL_WATERMARKS;
     if (name.size == 0 || producer_by_id(producers, id) != NULL ||
         pool_find(&producers->pools[pool], name) != NULL)
@@ -31,7 +32,7 @@ struct producer *producer_new(struct producers *producers, uint64_t id, enum poo
     return producer;
 }
 
-void producer_free(struct producers *producers, struct producer *producer)
+static void producer_free(struct producers *producers, struct producer *producer)
 {
     if (producer->is_written)
         changeset_add(&producers->checkpoint->deletions, key_of(ROW_PRODUCER, producer->id), NULL);
@@ -44,7 +45,7 @@ void producer_free(struct producers *producers, struct producer *producer)
     free(producer);
 }
 
-void producer_touch(struct producers *producers, struct producer *producer)
+static void producer_touch(struct producers *producers, struct producer *producer)
 {
     producer->last_used = producers->base->next_id;
     list_move_to_end(&producers->pools[producer->pool].by_use, &producer->by_use);
@@ -103,7 +104,7 @@ void producer_forget(struct producers *producers, const struct producer *produce
 {
     Record__Producer record = RECORD__PRODUCER__INIT;
     record.id = producer->id;
-    base_record(producers->base, RECORD__TYPE__PRODUCER, &record, (struct bytes){0});
+    base_record(producers->base, RECORD__TYPE__PRODUCER, &record);
 }
 
 static void forget_idlest(struct producers *producers, struct pool *pool)
@@ -136,7 +137,7 @@ struct producer *pool_add(struct producers *producers, enum pool_kind kind, stru
     record.id = producers->base->next_id;
     record.name = (ProtobufCBinaryData){name.size, (uint8_t *)name.data};
     record.token = kind == POOL_TOKENS;
-    base_record(producers->base, RECORD__TYPE__PRODUCER, &record, (struct bytes){0});
+    base_record(producers->base, RECORD__TYPE__PRODUCER, &record);
     return producer_by_id(producers, record.id);
 }
 
@@ -166,7 +167,7 @@ static void seal_producer(struct changeset *set, struct producer *producer)
 {
     uint64_t ranges[2 * PRODUCER_RANGES_MAX];
     Record__ProducerState state = RECORD__PRODUCER_STATE__INIT;
-    state.name = (ProtobufCBinaryData){producer->name->size, producer->name->data};
+    state.name = binary_of(producer->name);
     state.token = producer->pool == POOL_TOKENS;
     state.last_used = producer->last_used;
     state.ranges = ranges;
@@ -186,8 +187,8 @@ void producers_seal(struct producers *producers, struct changeset *set)
 
 bool producer_restore(struct producers *producers, uint64_t id, const Record__ProducerState *state)
 {
-    struct producer *producer = producer_new(producers, id, state->token ? POOL_TOKENS : POOL_PRODUCERS,
-                                             (struct bytes){state->name.data, state->name.len});
+    struct producer *producer =
+        producer_new(producers, id, state->token, (struct bytes){state->name.data, state->name.len});
     if (producer == NULL || state->n_ranges % 2 != 0 || state->n_ranges / 2 > PRODUCER_RANGES_MAX)
         return false;
     producer->last_used = state->last_used;
@@ -212,16 +213,13 @@ void producers_finish_restore(struct producers *producers)
 
 bool producer_apply(struct producers *producers, const Record__Producer *record)
 {
-    bool forget = record->name.len == 0;
-    struct producer *producer =
-        forget ? producer_by_id(producers, record->id)
-               : producer_new(producers, record->id, record->token ? POOL_TOKENS : POOL_PRODUCERS,
-                              (struct bytes){record->name.data, record->name.len});
-    if (producer != NULL && forget)
-        producer_free(producers, producer);
-    else if (producer != NULL)
-        producer_touch(producers, producer);
-    return producer != NULL;
+    struct bytes name = {record->name.data, record->name.len};
+    struct producer *producer = name.size == 0 ? producer_by_id(producers, record->id)
+                                               : producer_new(producers, record->id, record->token, name);
+    if (producer == NULL)
+        return false;
+    (name.size == 0 ? producer_free : producer_touch)(producers, producer);
+    return true;
 }
 
 bool producer_count(struct producers *producers, uint64_t id, uint64_t sequence)

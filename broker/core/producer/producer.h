@@ -47,6 +47,3 @@ bool watermark_has_passed(const struct watermark *watermark, uint64_t sequence);
 enum verdict watermark_recall(const struct watermark *watermark, uint64_t sequence);
 /* Journals the verdict, which is not VERDICT_UNKNOWN. */
 void watermark_note(const struct watermark *watermark, uint64_t sequence, enum verdict verdict);
-
-/* Whether a producer of that name is half of one. */
-bool watermark_owns(struct bytes producer_name);

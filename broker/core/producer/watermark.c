@@ -69,7 +69,7 @@ void watermark_note(const struct watermark *watermark, uint64_t sequence, enum v
     Record__Enqueue record = RECORD__ENQUEUE__INIT;
     record.producer = (verdict == VERDICT_STORED ? watermark->stored : watermark->refused)->id;
     record.producer_sequence = sequence;
-    base_record(watermark->producers->base, RECORD__TYPE__ENQUEUE, &record, (struct bytes){0});
+    base_record(watermark->producers->base, RECORD__TYPE__ENQUEUE, &record);
     /* The halves age together. */
     list_move_to_end(&watermark->producers->pools[POOL_WATERMARKS].by_use, &watermark->refused->by_use);
 }

@@ -37,7 +37,7 @@ void removals_flush(struct queues *queues, struct removals *removals)
         record.n_shared = envelope->is_shared ? count : record.n_shared;
     }
     removals->count = 0;
-    base_record(queues->base, RECORD__TYPE__REMOVE, &record, (struct bytes){0});
+    base_record(queues->base, RECORD__TYPE__REMOVE, &record);
 }
 
 void removals_add(struct queues *queues, struct removals *removals, struct entry *entry)
@@ -71,7 +71,7 @@ void entry_move(struct queues *queues, struct entry *entry, struct queue *queue,
     record.new_sequence = queues->base->next_id;
     record.new_expires_ms = expires_ms;
     record.new_note = binary_of(packed);
-    base_record(queues->base, RECORD__TYPE__MOVE, &record, (struct bytes){0});
+    base_record(queues->base, RECORD__TYPE__MOVE, &record);
     blob_unref(packed);
 }
 
@@ -94,7 +94,7 @@ void entry_count_delivery(struct queues *queues, struct entry *entry, bool is_bl
         record.strikes = raised(record.strikes);
         strike_note(queues, entry);
     }
-    base_record(queues->base, RECORD__TYPE__RETURN, &record, (struct bytes){0});
+    base_record(queues->base, RECORD__TYPE__RETURN, &record);
 }
 
 void entry_requeue(struct queues *queues, struct entry *entry, bool is_blamed)

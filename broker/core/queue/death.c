@@ -76,8 +76,7 @@ static void drop(struct queues *queues, struct entry *entry, const Record__Note 
                                                [DEATH_OVERFLOW] = DROP_OVERFLOW};
     const struct queue *queue = entry->level->queue;
     if (queue->kind == RECORD__KIND__REROUTING)
-        drops_add(queues->base, reasons[note->death], 1, "the destination",
-                  (struct destination){KIND_QUEUE, vhost, note->name});
+        drops_add(queues->base, reasons[note->death], 1, "the destination", vhost, note->name);
     else
         queue_count_drop(queues, queue, queue->is_deleted ? DROP_DELETED : reasons[note->death]);
     entry_delete(queues, entry);

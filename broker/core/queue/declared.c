@@ -45,7 +45,6 @@ struct queue_settings *settings_decode(const Record__Settings *wire)
             wire->n_dead_letter_exchange > 0 ? memory_copy_text(wire->dead_letter_exchange[0]) : NULL,
         .dead_letter_key = wire->n_dead_letter_key > 0 ? memory_copy_text(wire->dead_letter_key[0]) : NULL,
         .declarer = wire->declarer,
-
         .is_durable = wire->durable,
         .is_quorum = wire->quorum,
         .is_exclusive = wire->exclusive,
@@ -103,23 +102,14 @@ void queue_unfold_ranks_if_empty(struct queues *queues, struct queue *queue)
     Record__Settings settings;
     Record__Queue record = queue_encode(queue, NULL, &settings);
     settings.full_ranks = true;
-    base_record(queues->base, RECORD__TYPE__QUEUE, &record, (struct bytes){0});
-}
-
-bool settings_apply_change(struct queue *queue, const Record__Settings *record)
-{
-    if (record == NULL || queue->messages > 0)
-        return false;
-    queue->declared->has_full_ranks = queue->settings.has_full_ranks = record->full_ranks;
-    return true;
+    base_record(queues->base, RECORD__TYPE__QUEUE, &record);
 }
 
 void settings_apply(const struct queue_settings *settings, struct envelope *envelope, uint64_t now_ms)
 {
     envelope->rank = rank_in(settings, envelope);
-    if (settings == NULL || settings->message_ttl_ms == UNSET || now_ms == 0)
-        return;
-    envelope_cap(envelope, expiry_after(now_ms, settings->message_ttl_ms));
+    if (settings != NULL && settings->message_ttl_ms != UNSET && now_ms != 0)
+        envelope_cap(envelope, expiry_after(now_ms, settings->message_ttl_ms));
 }
 
 bool queue_would_overflow(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes)
@@ -209,14 +199,6 @@ int queue_purge(struct queues *queues, const struct user *user, struct destinati
     queue->purge_before = queues->base->next_id;
     queue_wake(queues, queue);
     return 0;
-}
-
-void queue_note_use(struct queues *queues, struct queue *queue)
-{
-    Record__Use record = RECORD__USE__INIT;
-    record.queue = queue->id;
-    if (queue->settings.is_auto_delete && !queue->was_used)
-        base_record(queues->base, RECORD__TYPE__USE, &record, (struct bytes){0});
 }
 
 int queue_plan(struct queues *queues, struct destination address, struct queue_settings *settings,

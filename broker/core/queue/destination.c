@@ -6,11 +6,6 @@ static bool is_destination(const struct queue *queue)
     return (unsigned)queue->kind < KINDS;
 }
 
-static bool is_schedule(struct destination destination)
-{
-    return destination.kind == KIND_QUEUE && strcmp(destination.name, SCHEDULE_NAME) == 0;
-}
-
 struct destination queue_destination(const struct queue *queue)
 {
     enum destination_kind kind = queue->subscription != NULL ? queue->subscription->kind
@@ -46,7 +41,7 @@ static int create(struct queues *queues, struct destination destination, struct 
                   struct error *err)
 {
     int rc = name_check(destination, false, err);
-    if (rc == 0 && is_schedule(destination))
+    if (rc == 0 && destination.kind == KIND_QUEUE && strcmp(destination.name, SCHEDULE_NAME) == 0)
         return error_set(err, ERR_INVALID, "%s holds the messages that are sent with a delay, and no others",
                          SCHEDULE_NAME);
     if (rc == 0 && destination.kind != KIND_TOPIC)
@@ -123,17 +118,12 @@ void destinations_visit_temporary(struct queues *queues, destination_fn *visit, 
         visit_if_shown(each, visit, arg);
 }
 
-static void note_any(void *is_found, const struct pattern *pattern)
-{
-    (void)pattern;
-    *(bool *)is_found = true;
-}
-
 bool topic_has_subscribers(struct queues *queues, const char *name)
 {
     bool is_found = false;
     if (strlen(name) <= DESTINATION_NAME_MAX)
-        pattern_tree_match(&queues->routes, (struct destination){KIND_TOPIC, "", name}, note_any, &is_found);
+        pattern_tree_match(&queues->routes, (struct destination){KIND_TOPIC, "", name}, pattern_note_found,
+                           &is_found);
     return is_found;
 }
 
@@ -170,11 +160,12 @@ void destination_announce(struct queues *queues, struct queue *queue)
 
 void destinations_report(struct queues *queues)
 {
+    const struct base *base = queues->base;
     struct buffer events = queues->news;
     queues->news = (struct buffer){0};
-    for (size_t at = 0; at < events.size && queues->base->observer != NULL;) {
+    for (size_t at = 0; at < events.size && base->observer != NULL;) {
         struct destination destination = {events.data[at], "", (const char *)events.data + at + 2};
-        queues->base->observer->on_destination(queues->base->observer->arg, destination, events.data[at + 1]);
+        base->observer->on_destination(base->observer->arg, destination, events.data[at + 1]);
         at += 2 + strlen(destination.name) + 1;
     }
     buffer_release(&events);

@@ -23,9 +23,12 @@ static void insert_in_order(struct queues *queues, struct level *level, struct e
 
 void entry_detach(struct queues *queues, struct entry *entry)
 {
+    struct level *level = entry->level;
     list_remove(&entry->node);
-    if (entry->level->signposts.at != NULL && list_is_empty(&entry->level->waiting))
-        level_drop_signposts(entry->level);
+    if (level->signposts.at != NULL && list_is_empty(&level->waiting)) {
+        free(level->signposts.at);
+        level->signposts = (struct ids){0};
+    }
     if (entry->expiry_place != 0)
         expiries_remove(&queues->expiries, entry);
     if (entry->consumer != NULL)

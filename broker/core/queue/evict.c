@@ -89,9 +89,9 @@ void eviction_begin(struct queues *queues)
     struct eviction *eviction = &queues->eviction;
     size_t sharers = 0;
     list_splice(&eviction->queues, &paging->resident);
-    for (struct list *node = eviction->queues.next; queues->attachment_count > 0 && node != &eviction->queues;
-         node = node->next)
-        sharers += !list_is_empty(&CONTAINER_OF(node, struct queue, resident)->attachments);
+    if (queues->attachment_count > 0)
+        LIST_FOR_ITEMS (const struct queue, queue, &eviction->queues, resident)
+            sharers += !list_is_empty(&queue->attachments);
     eviction->share = queues->base->cache_bytes / 2 / MAXIMUM(sharers, 1);
     eviction->queue = 0;
     paging->loaded_bytes = 0;

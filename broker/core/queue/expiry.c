@@ -132,6 +132,6 @@ void expiries_ask_for_page(struct queues *queues)
         return;
     page->from = key_of_pair(ROW_EXPIRY, expiries->cold_from.ms, expiries->cold_from.sequence);
     page->to = key_of_pair(ROW_EXPIRY, UINT64_MAX, UINT64_MAX);
-    page->max_rows = expiries->is_busy ? paging_rows(queues->checkpoint) : GLANCE_ROWS;
-    checkpoint_ask(queues->checkpoint, take_due_entries, queues);
+    checkpoint_ask(queues->checkpoint, expiries->is_busy ? queues->checkpoint->page_rows : GLANCE_ROWS,
+                   take_due_entries, queues);
 }

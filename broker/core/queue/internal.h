@@ -100,7 +100,7 @@ struct queue {
     bool is_dropped;       /* it only waits for its entries to leave memory */
     struct level **levels; /* by rank; NULL for one that has not been used */
     size_t level_count;
-    struct list resident; /* these five: its places in the core's lists */
+    struct list resident; /* these five: its places in the lists of struct queues */
     struct list stalled;
     struct list dirty;
     struct list ready;
@@ -177,7 +177,6 @@ struct paging {
 
 #define REROUTING_NAME "TandemQ.Errands"
 
-/* What the master does to entries. */
 enum {
     REMOVALS_PER_RECORD = 512
 };
@@ -247,15 +246,10 @@ static inline struct entry *entry_at(struct list *node)
     return CONTAINER_OF(node, struct entry, node);
 }
 
-static inline bool queue_is_exclusive(const struct queue *queue)
-{
-    return queue->settings.is_exclusive;
-}
-
 /* Whether wildcards, the observer and lists of destinations know of it. */
 static inline bool queue_is_listed(const struct queue *queue)
 {
-    return queue->vhost[0] == '\0' && !queue_is_exclusive(queue);
+    return queue->vhost[0] == '\0' && !queue->settings.is_exclusive;
 }
 
 /* Whether the name servers are told of it. */
@@ -287,85 +281,34 @@ static inline bool entry_awaits_offer(const struct queues *queues, const struct 
            entry->sequence >= queues->offered_before && entry->deliveries == 0;
 }
 
-/* It borrows from the entry, its queue and the arena. */
-struct delivery entry_describe(const struct entry *entry, struct arena *arena);
-
-struct entry *entry_find(struct queues *queues, uint64_t sequence);
-/* Takes over the message. The queue's time to live counts from `now_ms`, unless that is 0. */
-void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence, struct message message,
-                   uint64_t now_ms);
-void entry_set_state(struct entry *entry, enum entry_state state);
-/* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
-struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t sequence,
-                           const struct message *message);
-/* Both end the entry; the second gives its message. The caller then calls queue_drop_if_empty. */
-void entry_remove(struct queues *queues, struct entry *entry);
-struct message entry_take_message(struct queues *queues, struct entry *entry);
-void entry_detach(struct queues *queues, struct entry *entry);
-void entry_make_waiting(struct queues *queues, struct entry *entry);
-void entry_free(struct queues *queues, struct entry *entry);
-/* The memory that it takes beside its payload. */
-size_t entry_cost(const struct entry *entry);
-
-void removals_add(struct queues *queues, struct removals *removals, struct entry *entry);
-void removals_flush(struct queues *queues, struct removals *removals);
-void entry_delete(struct queues *queues, struct entry *entry);
-void entry_move(struct queues *queues, struct entry *entry, struct queue *queue, uint64_t expires_ms,
-                const Record__Note *note);
-/* Both make it wait again; the second may dead-letter it instead. */
-void entry_count_delivery(struct queues *queues, struct entry *entry, bool is_blamed);
-void entry_requeue(struct queues *queues, struct entry *entry, bool is_blamed);
-
 /* NULL if the record does not fit the state. */
 struct queue *queue_add(struct queues *queues, const Record__Queue *record);
 /* The record borrows from the arguments. */
 Record__Queue queue_encode(const struct queue *queue, Record__Subscription *subscription,
                            Record__Settings *settings);
+/* It is journalled, and sets the record's id. */
+struct queue *queue_create(struct queues *queues, Record__Queue *record);
 struct queue *queue_find(struct queues *queues, uint64_t id);
 /* `scope` is its vhost or, for a subscription, its client id. */
 struct queue *queue_find_by_name(struct queues *queues, Record__Kind kind, const char *scope,
                                  const char *name);
-/* It is journalled, and sets the record's id. */
-struct queue *queue_create(struct queues *queues, Record__Queue *record);
 void queue_mark_deleted(struct queues *queues, struct queue *queue);
 /* May free it. */
 void queue_drop_if_empty(struct queues *queues, struct queue *queue);
-void queue_free(struct queues *queues, struct queue *queue);
 void queue_free_dropped(struct queue *queue);
 struct level *queue_level(struct queue *queue, uint8_t rank);
 void queue_wake(struct queues *queues, struct queue *queue);
+void queue_count_drop(struct queues *queues, const struct queue *queue, enum drop_reason reason);
 
-/* The record borrows from the settings. */
-Record__Settings settings_encode(const struct queue_settings *settings);
-struct queue_settings *settings_decode(const Record__Settings *wire);
-/* Accepts NULL. */
-void settings_free(struct queue_settings *settings);
-/* Sets the rank and the expiry that a message has in a queue. `settings` may be NULL. */
-void settings_apply(const struct queue_settings *settings, struct envelope *envelope, uint64_t now_ms);
-/* Whether its two levels take turns, so that urgent messages cannot starve the others. Accepts NULL. */
-bool settings_share_turns(const struct queue_settings *settings);
-/* Applies a record of a declared queue that exists. False if it does not fit the state. */
-bool settings_apply_change(struct queue *queue, const Record__Settings *record);
-/* For a queue that was declared in format 1. */
-void queue_unfold_ranks_if_empty(struct queues *queues, struct queue *queue);
-/* Whether the queue would be over its declared length with that much more. */
-bool queue_would_overflow(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
-void queue_note_use(struct queues *queues, struct queue *queue);
-
-/* Call each before a change to what the checkpoint has of it. They note it for the next one. */
-void entry_touch(struct queues *queues, struct entry *entry);
-void queue_touch(struct queues *queues, struct queue *queue);
-/* For one that leaves memory, or does not need to be written after all. */
-void entry_untouch(struct queues *queues, struct entry *entry);
-
-/* For one plain name, or a pattern. */
-int destination_check_part(struct queues *queues, const struct user *user, enum right right,
-                           struct destination part, struct error *err);
-
+struct queue *destination_find(struct queues *queues, struct destination destination);
 /* Finds or creates a queue or topic by one plain name. A topic that is not listed gives NULL. */
 int destination_open(struct queues *queues, struct destination destination, struct queue **queue,
                      struct error *err);
-struct queue *destination_find(struct queues *queues, struct destination destination);
+/* ERR_NOT_FOUND, or ERR_INVALID for a bad name. */
+int destination_report_missing(struct destination destination, struct error *err);
+/* For one plain name, or a pattern. */
+int destination_check_part(struct queues *queues, const struct user *user, enum right right,
+                           struct destination part, struct error *err);
 /* Finds or creates one that no limit may refuse. */
 struct queue *queue_need(struct queues *queues, Record__Kind kind, const char *vhost, const char *name);
 int queues_check_count(const struct queues *queues, struct error *err);
@@ -376,23 +319,65 @@ void queue_resolve_settings(const struct queues *queues, struct queue *queue);
 void destination_announce(struct queues *queues, struct queue *queue);
 void destinations_report(struct queues *queues);
 
+/* The record borrows from the settings. */
+Record__Settings settings_encode(const struct queue_settings *settings);
+struct queue_settings *settings_decode(const Record__Settings *wire);
+/* Accepts NULL. */
+void settings_free(struct queue_settings *settings);
+/* Sets the rank and the expiry that a message has in a queue. `settings` may be NULL. */
+void settings_apply(const struct queue_settings *settings, struct envelope *envelope, uint64_t now_ms);
+/* Whether its two levels take turns, so that urgent messages cannot starve the others. Accepts NULL. */
+bool settings_share_turns(const struct queue_settings *settings);
+/* For a queue that was declared in format 1. */
+void queue_unfold_ranks_if_empty(struct queues *queues, struct queue *queue);
+
 /* False if the record is malformed. */
 bool subscription_add(struct queues *queues, struct queue *queue, const Record__Subscription *record);
 /* Applies a record of a queue that exists: only a durable subscription's topics can change. */
 bool subscription_apply_topics(struct queues *queues, struct queue *queue, const Record__Queue *record);
 void subscription_free(struct subscription *subscription);
 
+struct entry *entry_find(struct queues *queues, uint64_t sequence);
+/* It borrows from the entry, its queue and the arena. */
+struct delivery entry_describe(const struct entry *entry, struct arena *arena);
+/* Takes over the message. The queue's time to live counts from `now_ms`, unless that is 0. */
+void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence, struct message message,
+                   uint64_t now_ms);
+/* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
+struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t sequence,
+                           const struct message *message);
+/* Both end the entry; the second gives its message. The caller then calls queue_drop_if_empty. */
+void entry_remove(struct queues *queues, struct entry *entry);
+struct message entry_take_message(struct queues *queues, struct entry *entry);
+void entry_set_state(struct entry *entry, enum entry_state state);
+void entry_detach(struct queues *queues, struct entry *entry);
+void entry_make_waiting(struct queues *queues, struct entry *entry);
+void entry_free(struct queues *queues, struct entry *entry);
+/* The memory that it takes beside its payload. */
+size_t entry_cost(const struct entry *entry);
+
+/* These make records, and so are for the master. */
+void removals_add(struct queues *queues, struct removals *removals, struct entry *entry);
+void removals_flush(struct queues *queues, struct removals *removals);
+void entry_delete(struct queues *queues, struct entry *entry);
+void entry_move(struct queues *queues, struct entry *entry, struct queue *queue, uint64_t expires_ms,
+                const Record__Note *note);
+/* Both make it wait again; the second may dead-letter it instead. */
+void entry_count_delivery(struct queues *queues, struct entry *entry, bool is_blamed);
+void entry_requeue(struct queues *queues, struct entry *entry, bool is_blamed);
+
 /* It leaves its queue, unless that is past the delivery limit and it is a dead letter already. */
 bool entry_die(struct queues *queues, struct entry *entry, enum death death, const char *cause);
+/* Moves a dead letter to that queue. An empty name drops it. */
+void death_settle(struct queues *queues, struct entry *entry, const Record__Note *note,
+                  struct destination address);
 /* For a dead letter that its exchange has found no queue for: it goes to its policy's dead-letter queue. */
 void death_keep_unrouted(struct queues *queues, struct entry *entry, const Record__Note *note);
 
-void queue_count_drop(struct queues *queues, const struct queue *queue, enum drop_reason reason);
-
 /* Call it for each strike. */
 void strike_note(struct queues *queues, const struct entry *entry);
-void lost_clients_sweep(struct queues *queues);
-void lost_clients_free(struct queues *queues);
+/* Those that were lost at least that long ago. */
+void lost_clients_forget(struct queues *queues, uint64_t age_ms);
 
 void expiries_add(struct expiries *expiries, struct entry *entry);
 void expiries_remove(struct expiries *expiries, struct entry *entry);
@@ -401,6 +386,8 @@ bool expiries_are_due(const struct expiries *expiries, uint64_t now_ms);
 void expiries_run(struct queues *queues);
 void expiries_ask_for_page(struct queues *queues);
 
+/* Whether the queue would be over its declared length with that much more. */
+bool queue_would_overflow(const struct queue *queue, uint64_t more_messages, uint64_t more_bytes);
 /* Whether it must drop messages to get back to its declared length. */
 bool queue_is_overlong(const struct queue *queue);
 /* Whether it has reached a limit that holds or refuses senders. */
@@ -408,38 +395,44 @@ bool queue_is_full(const struct queue *queue);
 /* For one whose room is awaited, when it has lost a message or is deleted. */
 void queue_note_room(struct queues *queues, struct queue *queue);
 bool queue_needs_maintenance(const struct queue *queue);
+/* The oldest entry before `end`, of the lowest rank that has one. */
+enum scan queue_find_oldest(struct queues *queues, struct queue *queue, uint64_t end, struct entry **entry);
+/* Drops what is over its limits, for as long as the share of work lasts. May free it. */
+void queue_trim(struct queues *queues, struct queue *queue);
 
 /* The level's first waiting entry. It asks for a page if it must. */
 enum scan level_first(struct queues *queues, struct level *level, struct need *need, struct entry **entry);
-/* Whether the entry has its payload; if not, asks for those of the waiting entries from it up to `to`. */
-bool entry_is_at_hand(struct queues *queues, struct entry *entry, uint64_t to, struct need *need);
+/* The first node from `sequence` on among those that wait in memory, or the list's head. `hint` names an
+ * entry that may be near it. */
+struct list *level_seek(struct queues *queues, struct level *level, uint64_t hint, uint64_t sequence);
 /* Makes the attachments that have passed these entries look again. */
 void level_revisit(struct level *level, struct span span);
 
+/* Whether the entry has its payload; if not, asks for those of the waiting entries from it up to `to`. */
+bool entry_is_at_hand(struct queues *queues, struct entry *entry, uint64_t to, struct need *need);
+/* If not, its queue is woken when the output has room. */
+bool entry_may_leave(struct queues *queues, struct entry *entry);
 void need_page(struct queues *queues, struct need *need, struct level *level, struct span span,
                bool is_for_payloads);
 /* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for a row of the expiry index.
  */
 int paging_take_entry(struct queues *queues, uint64_t queue, const struct change *row, struct error *err);
 void queues_ask_for_page(struct queues *queues);
-/* If not, its queue is woken when the output has room. */
-bool entry_may_leave(struct queues *queues, struct entry *entry);
 
 void eviction_begin(struct queues *queues);
 bool eviction_is_under_way(const struct queues *queues);
 void eviction_run(struct queues *queues);
 
-/* The first node from `sequence` on among those that wait in memory, or the list's head. `hint` names an
- * entry that may be near it. */
-struct list *level_seek(struct queues *queues, struct level *level, uint64_t hint, uint64_t sequence);
-void level_drop_signposts(struct level *level);
-
-/* Moves a dead letter to that queue. An empty name drops it. */
-void death_settle(struct queues *queues, struct entry *entry, const Record__Note *note,
-                  struct destination address);
-
-/* ERR_NOT_FOUND, or ERR_INVALID for a bad name. */
-int destination_report_missing(struct destination destination, struct error *err);
+/* Call each before a change to what the checkpoint has of it. They note it for the next one. */
+void entry_touch(struct queues *queues, struct entry *entry);
+void queue_touch(struct queues *queues, struct queue *queue);
+/* For one that leaves memory, or does not need to be written after all. */
+void entry_untouch(struct queues *queues, struct entry *entry);
+void queues_begin_seal(struct queues *queues);
+/* Seals one entry or queue. False if none is left. */
+bool queues_seal_next(struct queues *queues);
+/* False if the row does not fit those before it. */
+bool queue_restore(struct queues *queues, uint64_t id, const Record__QueueState *state);
 
 /* Each returns false if the record does not fit the state. */
 bool queues_apply_queue(struct queues *queues, const Record__Queue *record);
@@ -449,14 +442,3 @@ bool queues_apply_remove(struct queues *queues, const Record__Remove *record);
 bool queues_apply_move(struct queues *queues, const Record__Move *record);
 bool queues_apply_return(struct queues *queues, const Record__Return *record);
 bool queues_apply_mark(struct queues *queues, const Record__Mark *record);
-
-void queues_begin_seal(struct queues *queues);
-/* Seals one entry or queue. False if none is left. */
-bool queues_seal_next(struct queues *queues);
-/* False if the row does not fit those before it. */
-bool queue_restore(struct queues *queues, uint64_t id, const Record__QueueState *state);
-
-/* The oldest entry before `end`, of the lowest rank that has one. */
-enum scan queue_find_oldest(struct queues *queues, struct queue *queue, uint64_t end, struct entry **entry);
-/* Drops what is over its limits, for as long as the share of work lasts. May free it. */
-void queue_trim(struct queues *queues, struct queue *queue);

@@ -53,15 +53,6 @@ int paging_take_entry(struct queues *queues, uint64_t queue, const struct change
                : error_set(err, ERR_DAMAGED, "the checkpoint's entry %" PRIu64 " is malformed", sequence);
 }
 
-static void note_warm(struct queues *queues, struct level *level, struct span loaded)
-{
-    if (loaded.from <= level->cold.from) {
-        level->cold.from = loaded.to;
-        level->cold_since_ms = 0;
-    }
-    queues->events.on_warm(level, loaded);
-}
-
 static int take_entries(void *arg, struct error *err)
 {
     struct queues *queues = arg;
@@ -75,7 +66,12 @@ static int take_entries(void *arg, struct error *err)
         rc = paging_take_entry(queues, queue->id, &rows->changes[i], err);
     if (rows->count == queues->checkpoint->page.max_rows)
         paging->span.to = key_sequence(&rows->changes[rows->count - 1].key) + 1;
-    note_warm(queues, queue->levels[paging->rank], paging->span);
+    struct level *level = queue->levels[paging->rank];
+    if (paging->span.from <= level->cold.from) {
+        level->cold.from = paging->span.to;
+        level->cold_since_ms = 0;
+    }
+    queues->events.on_warm(level, paging->span);
     queue_wake(queues, queue);
     return rc;
 }
@@ -128,8 +124,7 @@ static void ask_for_entries(struct queues *queues, const struct need *need)
     note_level(paging, level, span_overlap(need->span, level->cold));
     queues->checkpoint->page.from = key_of_entry(level->queue->id, level->rank, paging->span.from);
     queues->checkpoint->page.to = key_of_entry(level->queue->id, level->rank, paging->span.to);
-    queues->checkpoint->page.max_rows = paging_rows(queues->checkpoint);
-    checkpoint_ask(queues->checkpoint, take_entries, queues);
+    checkpoint_ask(queues->checkpoint, queues->checkpoint->page_rows, take_entries, queues);
 }
 
 static void ask_for_payload(struct queues *queues, const struct entry *entry, uint64_t from)
@@ -138,8 +133,7 @@ static void ask_for_payload(struct queues *queues, const struct entry *entry, ui
     ids_add(&paging->sequences, entry->sequence);
     changeset_add(&queues->checkpoint->page.rows, key_of(ROW_PAYLOAD, entry->message.envelope.id), NULL);
     note_level(paging, entry->level, (struct span){from, entry->sequence + 1});
-    queues->checkpoint->page.max_rows = 0;
-    checkpoint_ask(queues->checkpoint, take_payloads, queues);
+    checkpoint_ask(queues->checkpoint, 0, take_payloads, queues);
 }
 
 /* A payload that the checkpoint in flight has is asked for again when that is written, which wakes the
@@ -157,12 +151,9 @@ static void ask_for_payloads(struct queues *queues, const struct need *need)
         list_append(&paging->resident, &level->queue->resident);
         return;
     }
-    if (first == NULL || first->state != ENTRY_WAITING) {
-        queue_wake(queues, level->queue);
-        return;
-    }
     /* Since it was asked for, another queue's page may have brought it, or filled the output. */
-    if (message_find_payload(queues->checkpoint, &first->message)) {
+    if (first == NULL || first->state != ENTRY_WAITING ||
+        message_find_payload(queues->checkpoint, &first->message)) {
         queue_wake(queues, level->queue);
         return;
     }
@@ -173,8 +164,7 @@ static void ask_for_payloads(struct queues *queues, const struct need *need)
         const struct message *message = &entry->message;
         bytes += sizeof *entry + message->envelope.size;
         if (message->payload != NULL || message->written_by > queues->checkpoint->written ||
-            entry->sequence >= need->span.to ||
-            (entry != first && bytes > checkpoint_page_bytes(queues->checkpoint)))
+            entry->sequence >= need->span.to || (entry != first && bytes > queues->checkpoint->page_bytes))
             break;
         ask_for_payload(queues, entry, first->sequence);
     }
@@ -182,9 +172,9 @@ static void ask_for_payloads(struct queues *queues, const struct need *need)
 
 void queues_ask_for_page(struct queues *queues)
 {
-    struct paging *paging = &queues->paging;
-    for (const struct need *need; queues->checkpoint->take == NULL &&
-                                  (need = LIST_POP(const struct need, &paging->needs, node)) != NULL;)
+    const struct need *need;
+    while (queues->checkpoint->take == NULL &&
+           (need = LIST_POP(struct need, &queues->paging.needs, node)) != NULL)
         (need->is_for_payloads ? ask_for_payloads : ask_for_entries)(queues, need);
 }
 

@@ -23,14 +23,9 @@ static void forget(struct queues *queues, struct lost_client *client)
     free(client);
 }
 
-static struct lost_client *find(struct queues *queues, struct bytes name)
-{
-    return TABLE_FIND(by_name, queues->lost_clients, name.data, name.size);
-}
-
 void client_loss_begin(struct queues *queues, struct bytes name)
 {
-    queues->losing = find(queues, name);
+    queues->losing = TABLE_FIND(by_name, queues->lost_clients, name.data, name.size);
     if (queues->losing != NULL)
         return;
     queues->losing = memory_zeroed(sizeof *queues->losing + name.size);
@@ -57,7 +52,7 @@ void strike_note(struct queues *queues, const struct entry *entry)
 
 void client_pardon(struct queues *queues, struct bytes name)
 {
-    struct lost_client *client = find(queues, name);
+    struct lost_client *client = TABLE_FIND(by_name, queues->lost_clients, name.data, name.size);
     if (client == NULL)
         return;
     for (size_t i = 0; i < client->struck.count; i++) {
@@ -68,17 +63,11 @@ void client_pardon(struct queues *queues, struct bytes name)
     forget(queues, client);
 }
 
-void lost_clients_sweep(struct queues *queues)
+void lost_clients_forget(struct queues *queues, uint64_t age_ms)
 {
     TABLE_FOR_EACH (struct lost_client, client, queues->lost_clients, by_name) {
-        if (queues->base->serving_ms - client->since_ms < ORPHAN_PATIENCE_MS)
+        if (queues->base->serving_ms - client->since_ms < age_ms)
             return;
         forget(queues, client);
     }
-}
-
-void lost_clients_free(struct queues *queues)
-{
-    TABLE_FOR_EACH (struct lost_client, client, queues->lost_clients, by_name)
-        forget(queues, client);
 }

@@ -21,24 +21,19 @@ static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char
     return 1 + first + second;
 }
 
-static struct queue *find_by_key(struct queues *queues, const uint8_t *key, size_t size)
-{
-    return TABLE_FIND(by_key, queues->by_key, key, size);
-}
-
 struct queue *queue_find_by_name(struct queues *queues, Record__Kind kind, const char *scope,
                                  const char *name)
 {
     uint8_t key[QUEUE_KEY_MAX];
     size_t size = make_key(key, kind, scope, name);
-    return size == 0 ? NULL : find_by_key(queues, key, size);
+    return size == 0 ? NULL : TABLE_FIND(by_key, queues->by_key, key, size);
 }
 
 static bool give_name(struct queues *queues, struct queue *queue, const char *scope, const char *name)
 {
     uint8_t key[QUEUE_KEY_MAX];
     size_t size = make_key(key, queue->kind, scope, name);
-    if (size == 0 || find_by_key(queues, key, size) != NULL)
+    if (size == 0 || TABLE_FIND(by_key, queues->by_key, key, size) != NULL)
         return false;
     queue->key = blob_copy((struct bytes){key, size});
     TABLE_ADD(by_key, queues->by_key, queue->key->data, size, queue);
@@ -75,7 +70,7 @@ struct queue *queue_add(struct queues *queues, const Record__Queue *record)
     list_init(&queue->heirs);
     TABLE_ADD_ID(by_id, queues->by_id, queue->id, queue);
     queues->topic_count += queue->kind == RECORD__KIND__TOPIC;
-    if (queue->kind == RECORD__KIND__TEMPORARY_QUEUE || queue->kind == RECORD__KIND__TEMPORARY_TOPIC)
+    if (kind_is_temporary((enum destination_kind)queue->kind))
         list_append(&queues->temporaries, &queue->in_temporaries);
     base_note_id(queues->base, queue->id);
     if (!define(queues, queue, record->subscription))
@@ -111,7 +106,7 @@ Record__Queue queue_encode(const struct queue *queue, Record__Subscription *wire
 struct queue *queue_create(struct queues *queues, Record__Queue *record)
 {
     record->id = queues->base->next_id;
-    base_record(queues->base, RECORD__TYPE__QUEUE, record, (struct bytes){0});
+    base_record(queues->base, RECORD__TYPE__QUEUE, record);
     struct queue *queue = queue_find(queues, record->id);
     destination_announce(queues, queue);
     return queue;
@@ -150,7 +145,7 @@ void queue_free_dropped(struct queue *queue)
     free(queue);
 }
 
-void queue_free(struct queues *queues, struct queue *queue)
+static void queue_free(struct queues *queues, struct queue *queue)
 {
     struct list *places[] = {&queue->resident,  &queue->dirty,          &queue->ready,  &queue->maintenance,
                              &queue->need.node, &queue->in_temporaries, &queue->stalled};
@@ -211,7 +206,7 @@ void queue_count_drop(struct queues *queues, const struct queue *queue, enum dro
 {
     if (!queue->is_urgent)
         drops_add(queues->base, reason, 1, queue->subscription != NULL ? "a subscription to" : "the queue",
-                  queue_destination(queue));
+                  queue->vhost, queue->name);
 }
 
 struct queues *queues_new(struct checkpoint *checkpoint)
@@ -231,7 +226,7 @@ struct queues *queues_new(struct checkpoint *checkpoint)
 
 void queues_free(struct queues *queues)
 {
-    lost_clients_free(queues);
+    lost_clients_forget(queues, 0);
     while (queues->entries != NULL)
         entry_free(queues, queues->entries);
     while (queues->by_id != NULL)

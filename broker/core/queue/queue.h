@@ -24,6 +24,7 @@ int destination_check_right(struct queues *queues, const struct user *user, enum
 
 /* Whether any subscription's pattern matches the topic. */
 bool topic_has_subscribers(struct queues *queues, const char *name);
+
 /* A lost connection looks like its client's death, which a message may have caused. If the client comes back,
  * it was not. The name is the same for each connection of one running client. This notes the strikes from
  * here to client_loss_end. */

@@ -26,8 +26,13 @@ bool queues_apply_queue(struct queues *queues, const Record__Queue *record)
     if (is_new && (queue = queue_add(queues, record)) == NULL)
         return false;
     queue_touch(queues, queue);
-    return is_new || (queue->declared != NULL ? settings_apply_change(queue, record->settings)
-                                              : subscription_apply_topics(queues, queue, record));
+    if (is_new || queue->declared == NULL)
+        return is_new || subscription_apply_topics(queues, queue, record);
+    /* Of a declared queue only the ranks can change. */
+    if (record->settings == NULL || queue->messages > 0)
+        return false;
+    queue->declared->has_full_ranks = queue->settings.has_full_ranks = record->settings->full_ranks;
+    return true;
 }
 
 bool queues_apply_use(struct queues *queues, const Record__Use *record)

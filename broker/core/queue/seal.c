@@ -13,8 +13,9 @@ static struct blob *encode_entry(const struct entry *entry)
     return pack_to_blob(&state);
 }
 
-static void seal_entry(struct queues *queues, struct changeset *set, struct entry *entry)
+static void seal_entry(struct queues *queues, struct entry *entry)
 {
+    struct changeset *set = queues->checkpoint->sealing_set;
     uint64_t expires_ms = entry->message.envelope.expires_ms;
     struct blob *row = entry->state == ENTRY_REMOVED ? NULL : encode_entry(entry);
     list_remove(&entry->dirty);
@@ -26,11 +27,11 @@ static void seal_entry(struct queues *queues, struct changeset *set, struct entr
                       row != NULL ? blob_ref(row) : NULL);
     if (row == NULL)
         list_append(&queues->buried, &entry->node);
-    else
-        message_seal(queues->checkpoint, set, &entry->message, entry->state == ENTRY_WAITING);
+    else /* only a waiting entry's payload is likely to be wanted soon */
+        message_seal(queues->checkpoint, &entry->message, entry->state == ENTRY_WAITING);
 }
 
-static void seal_queue(struct queues *queues, struct changeset *set, struct queue *queue)
+static void seal_queue(struct queues *queues, struct queue *queue)
 {
     uint32_t ranks[RANKS];
     uint64_t marks[RANKS];
@@ -52,7 +53,7 @@ static void seal_queue(struct queues *queues, struct changeset *set, struct queu
             marks[state.n_marks++] = queue->levels[i]->mark;
         }
     }
-    changeset_add(set, key_of(ROW_QUEUE, queue->id), pack_to_blob(&state));
+    changeset_add(queues->checkpoint->sealing_set, key_of(ROW_QUEUE, queue->id), pack_to_blob(&state));
     queue->is_written = true;
     list_remove(&queue->dirty);
     queues->base->work += 2ULL * WORK_PER_ENTRY;
@@ -68,7 +69,7 @@ static size_t dirty_cost(const struct entry *entry)
 void entry_touch(struct queues *queues, struct entry *entry)
 {
     if (checkpoint_awaits_seal(queues->checkpoint, &entry->dirty, entry->dirty_side))
-        seal_entry(queues, queues->checkpoint->sealing_set, entry);
+        seal_entry(queues, entry);
     if (!list_is_linked(&entry->dirty))
         queues->checkpoint->dirty_bytes += dirty_cost(entry);
     entry->dirty_side = queues->checkpoint->sealing_side;
@@ -78,7 +79,7 @@ void entry_touch(struct queues *queues, struct entry *entry)
 void entry_untouch(struct queues *queues, struct entry *entry)
 {
     if (checkpoint_awaits_seal(queues->checkpoint, &entry->dirty, entry->dirty_side))
-        seal_entry(queues, queues->checkpoint->sealing_set, entry);
+        seal_entry(queues, entry);
     if (list_is_linked(&entry->dirty))
         queues->checkpoint->dirty_bytes -= dirty_cost(entry);
     list_remove(&entry->dirty);
@@ -87,7 +88,7 @@ void entry_untouch(struct queues *queues, struct entry *entry)
 void queue_touch(struct queues *queues, struct queue *queue)
 {
     if (checkpoint_awaits_seal(queues->checkpoint, &queue->dirty, queue->dirty_side))
-        seal_queue(queues, queues->checkpoint->sealing_set, queue);
+        seal_queue(queues, queue);
     queue->dirty_side = queues->checkpoint->sealing_side;
     list_append(&queues->dirty_queues, &queue->dirty);
 }
@@ -101,11 +102,9 @@ void queues_begin_seal(struct queues *queues)
 bool queues_seal_next(struct queues *queues)
 {
     if (!list_is_empty(&queues->sealing_entries))
-        seal_entry(queues, queues->checkpoint->sealing_set,
-                   CONTAINER_OF(queues->sealing_entries.next, struct entry, dirty));
+        seal_entry(queues, CONTAINER_OF(queues->sealing_entries.next, struct entry, dirty));
     else if (!list_is_empty(&queues->sealing_queues))
-        seal_queue(queues, queues->checkpoint->sealing_set,
-                   CONTAINER_OF(queues->sealing_queues.next, struct queue, dirty));
+        seal_queue(queues, CONTAINER_OF(queues->sealing_queues.next, struct queue, dirty));
     else
         return false;
     return true;

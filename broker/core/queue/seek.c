@@ -89,12 +89,6 @@ struct list *level_seek(struct queues *queues, struct level *level, uint64_t hin
     return node;
 }
 
-void level_drop_signposts(struct level *level)
-{
-    free(level->signposts.at);
-    level->signposts = (struct ids){0};
-}
-
 void level_revisit(struct level *level, struct span span)
 {
     if (level->queue->scanner_count > 0)

@@ -6,7 +6,6 @@
 
 struct router {
     struct base *base;
-    struct checkpoint *checkpoint;
     struct producers *producers;
     struct queues *queues;
     struct streams *streams;
@@ -55,9 +54,8 @@ int routing_run(struct routing *routing, struct router *router, const struct sen
 int router_send_again(struct router *router, const struct entry *entry, const Record__Note *note,
                       uint64_t expires_ms);
 
-bool schedule_is_later(const struct schedule *schedule);
 /* The record borrows from the send. */
-int schedule_encode(const struct router *router, const struct send *send, const struct schedule *schedule,
+int schedule_encode(const struct send *send, const struct schedule *schedule, uint64_t now_ms,
                     Record__Schedule *record, struct error *err);
 void schedule_run(struct router *router, struct entry *entry, const Record__Note *note);
 

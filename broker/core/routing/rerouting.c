@@ -11,19 +11,13 @@ static void pass_through_exchange(struct router *router, struct entry *entry, co
         death_keep_unrouted(router->queues, entry, note);
 }
 
-static void death_finish(struct router *router, struct entry *entry, const Record__Note *note)
+static void tell_of_death(struct router *router, struct entry *entry, const Record__Note *note,
+                          struct arena *arena)
 {
-    if (note->route != NULL) {
-        pass_through_exchange(router, entry, note);
-        return;
-    }
-    if (router->base->observer != NULL) {
-        struct arena arena;
-        arena_init(&arena);
-        struct delivery dead = entry_describe(entry, &arena);
-        router->base->observer->on_death(router->base->observer->arg, &dead,
-                                         note->dead_letter_queue[0] != '\0');
-        arena_reset(&arena);
+    const struct core_observer *observer = router->base->observer;
+    if (observer != NULL) {
+        struct delivery dead = entry_describe(entry, arena);
+        observer->on_death(observer->arg, &dead, note->dead_letter_queue[0] != '\0');
     }
     death_settle(router->queues, entry, note, (struct destination){KIND_QUEUE, "", note->dead_letter_queue});
 }
@@ -50,8 +44,10 @@ static void run_rerouting(struct router *router, struct queue *queue)
         router->base->work++;
         if (note->schedule != NULL)
             schedule_run(router, entry, note);
+        else if (note->route != NULL)
+            pass_through_exchange(router, entry, note);
         else
-            death_finish(router, entry, note);
+            tell_of_death(router, entry, note, &arena);
         arena_reset(&arena);
     }
     list_append(&router->queues->maintenance, &queue->maintenance);
@@ -59,9 +55,8 @@ static void run_rerouting(struct router *router, struct queue *queue)
 
 void maintenance_run(struct router *router)
 {
-    for (struct list *node;
-         base_may_work(router->base) && (node = list_pop(&router->queues->maintenance)) != NULL;) {
-        struct queue *queue = CONTAINER_OF(node, struct queue, maintenance);
+    while (base_may_work(router->base) && !list_is_empty(&router->queues->maintenance)) {
+        struct queue *queue = LIST_POP(struct queue, &router->queues->maintenance, maintenance);
         if (queue->kind == RECORD__KIND__REROUTING)
             run_rerouting(router, queue);
         else

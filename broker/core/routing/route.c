@@ -326,7 +326,9 @@ static int find_targets(struct routing *routing, struct error *err)
     const struct send *send = routing->send;
     struct schedule schedule = send->schedule;
     int rc = read_exchange_delay(routing, &schedule, err);
-    routing->schedule = schedule_is_later(&schedule) ? &routing->schedule_space : NULL;
+    bool is_later = schedule.delay_ms != 0 || schedule.repeats != 0 ||
+                    (schedule.cron != NULL && schedule.cron[0] != '\0');
+    routing->schedule = is_later ? &routing->schedule_space : NULL;
     routing->router->targets.count = 0;
     routing->stream = NULL;
     routing->full = NULL;
@@ -335,7 +337,7 @@ static int find_targets(struct routing *routing, struct error *err)
     routing->needs_time = false;
     routing->has_ttl_policy = false;
     if (rc == 0 && routing->schedule != NULL)
-        rc = schedule_encode(routing->router, send, &schedule, routing->schedule, err);
+        rc = schedule_encode(send, &schedule, base_wall_ms(routing->router->base), routing->schedule, err);
     if (rc == 0 && send->route != NULL)
         route_by_exchange(routing, send->route);
     if (rc != 0 || send->route != NULL)
@@ -354,7 +356,8 @@ static int find_targets(struct routing *routing, struct error *err)
 int routing_run(struct routing *routing, struct router *router, const struct send *send,
                 const Record__Note *past, struct error *err)
 {
-    uint64_t tries = router->queues->routes.tries;
+    struct pattern_tree *routes = &router->queues->routes;
+    uint64_t tries = routes->tries;
     uint64_t work_max = send->work_max;
     struct verdicts *verdicts = send->verdicts;
     if (verdicts != NULL && verdicts->sorted < verdicts->count) {
@@ -368,14 +371,13 @@ int routing_run(struct routing *routing, struct router *router, const struct sen
     routing->is_unfinished = false;
     routing->selector_work = 0;
     routing->work_end = work_max != 0 ? router->base->work + work_max : UINT64_MAX;
-    router->queues->routes.tries_end = tries + (work_max != 0 ? work_max : PATTERN_TRIES_MAX);
+    routes->tries_end = tries + (work_max != 0 ? work_max : PATTERN_TRIES_MAX);
     int rc = find_targets(routing, err);
     if (routing->has_properties)
         properties_end(&routing->properties);
-    bool is_cut_short =
-        router->queues->routes.tries > router->queues->routes.tries_end || is_over_its_work(routing);
-    router->queues->routes.tries_end = 0;
-    router->base->work += router->queues->routes.tries - tries;
+    bool is_cut_short = routes->tries > routes->tries_end || is_over_its_work(routing);
+    routes->tries_end = 0;
+    router->base->work += routes->tries - tries;
     if (rc == 0 && is_cut_short && work_max == 0)
         return error_set(err, ERR_LIMIT,
                          "matching the message's keys with the wildcard patterns takes over %d steps",

@@ -11,12 +11,6 @@ enum {
     RETRY_MS = 1000
 };
 
-bool schedule_is_later(const struct schedule *schedule)
-{
-    return schedule->delay_ms != 0 || schedule->repeats != 0 ||
-           (schedule->cron != NULL && schedule->cron[0] != '\0');
-}
-
 static int begin_round(Record__Schedule *record, uint64_t now_ms, struct error *err)
 {
     /* The clock's value is rounded down, and nothing may come early. */
@@ -27,11 +21,10 @@ static int begin_round(Record__Schedule *record, uint64_t now_ms, struct error *
     return rc;
 }
 
-int schedule_encode(const struct router *router, const struct send *send, const struct schedule *schedule,
+int schedule_encode(const struct send *send, const struct schedule *schedule, uint64_t now_ms,
                     Record__Schedule *record, struct error *err)
 {
     const struct envelope *envelope = &send->envelope;
-    uint64_t now_ms = base_wall_ms(router->base);
     uint64_t sent_ms = envelope->timestamp_ms != 0 ? envelope->timestamp_ms : now_ms;
     if (schedule->delay_ms > SPAN_MAX_MS || schedule->period_ms > SPAN_MAX_MS)
         return error_set(err, ERR_INVALID, "a delay or a period can be 100 years at most");

@@ -90,26 +90,20 @@ static uint64_t *list_latest(struct router *router, const uint64_t *ids, size_t 
     return latest_ms;
 }
 
-/* The shorter of two that are as in Stage. */
-static uint64_t shorter_ttl(uint64_t a, uint64_t b)
-{
-    return a == 0 || b == 0 ? a + b : MINIMUM(a, b);
-}
-
 /* As in Stage, or NULL if no copy has one. The caller frees it. */
 static uint64_t *list_ttls(const struct routing *routing, size_t index, const Record__Enqueue *record)
 {
     const struct envelope *envelope = &routing->send->envelope;
     uint64_t common_ms = routing->max_ttl_ms[index] + (routing->max_ttl_ms[index] != 0);
     if (routing->send->expiry_is_relative && envelope->expires_ms != 0)
-        common_ms = shorter_ttl(common_ms, 1 + envelope->expires_ms -
+        common_ms = least_given(common_ms, 1 + envelope->expires_ms -
                                                MINIMUM(envelope->expires_ms, envelope->timestamp_ms));
     if (record->n_queues == 0 || (common_ms == 0 && !routing->has_ttl_policy))
         return NULL;
     uint64_t *ttls_ms = memory_allocate(record->n_queues * sizeof *ttls_ms);
     for (size_t i = 0; i < record->n_queues; i++) {
         uint64_t own_ms = queue_find(routing->router->queues, record->queues[i])->settings.max_ttl_ms;
-        ttls_ms[i] = shorter_ttl(common_ms, own_ms + (own_ms != 0));
+        ttls_ms[i] = least_given(common_ms, own_ms + (own_ms != 0));
     }
     return ttls_ms;
 }
@@ -128,7 +122,7 @@ static void stage(const struct routing *routing, size_t index, const Record__Enq
     step.producer_sequence = record->producer_sequence;
     step.ttls_ms = starts_at_commit(routing) ? list_ttls(routing, index, record) : NULL;
     step.n_ttls_ms = step.ttls_ms != NULL ? step.n_queues : 0;
-    base_record(routing->router->base, RECORD__TYPE__STAGE, &step, payload);
+    base_record_within(routing->router->base, RECORD__TYPE__STAGE, &step, frame_head_size(&step), payload);
     free(step.ttls_ms);
 }
 
@@ -313,7 +307,6 @@ struct router *router_new(struct transactions *transactions)
 {
     struct router *router = NEW(struct router);
     *router = (struct router){.base = transactions->base,
-                              .checkpoint = transactions->checkpoint,
                               .producers = transactions->producers,
                               .queues = transactions->queues,
                               .streams = transactions->streams,

@@ -175,8 +175,8 @@ bool assignment_has_pending(const struct assignment *assignment)
 
 uint64_t member_oldest_ms(const struct stream_member *member)
 {
-    return list_is_empty(&member->held) ? 0
-                                        : CONTAINER_OF(member->held.next, struct pending, in_member)->sent_ms;
+    const struct pending *first = LIST_FIRST(struct pending, &member->held, in_member);
+    return first != NULL ? first->sent_ms : 0;
 }
 
 uint64_t assignment_backlog(const struct assignment *assignment)
@@ -298,10 +298,10 @@ int member_settle(struct stream_member *member, const struct settle *settle, str
                            settle->sequences[i]);
             continue;
         }
-        for (struct list *node = member->held.next, *next; settle->cumulative && node != &pending->in_member;
-             node = next) {
-            next = node->next;
-            settle_pending(CONTAINER_OF(node, struct pending, in_member), settle->how);
+        LIST_FOR_ITEMS (struct pending, earlier, &member->held, in_member) {
+            if (!settle->cumulative || earlier == pending)
+                break;
+            settle_pending(earlier, settle->how);
         }
         settle_pending(pending, settle->how);
     }

@@ -1,6 +1,5 @@
 /* What a stream remembers of a consumer group: its offsets, its leases and its filter. */
 #include "broker/core/stream/internal.h"
-#include "common/text.h"
 
 #include <inttypes.h>
 
@@ -165,9 +164,8 @@ bool consumer_group_restore(struct streams *streams, const Record__ConsumerGroup
 int consumer_group_check_new(const struct streams *streams, const char *name, uint32_t partitions,
                              struct error *err)
 {
-    if (!text_is_printable(name, SUBSCRIPTION_NAME_MAX))
-        return error_set(err, ERR_INVALID, "a consumer group's name must be 1 to %d bytes of printable UTF-8",
-                         SUBSCRIPTION_NAME_MAX);
+    if (name_check_subscriber(name, "a consumer group's name", err) != 0)
+        return ERR_INVALID;
     if (HASH_CNT(by_id, streams->groups) >= CONSUMER_GROUPS_MAX ||
         streams->offset_count + partitions > GROUP_OFFSETS_MAX)
         return error_set(err, ERR_LIMIT, "a broker can have %d consumer groups, with %d offsets in all",
@@ -184,7 +182,7 @@ int consumer_group_create(struct consumer_group **group, struct stream *stream, 
         return rc;
     record->id = streams->base->next_id;
     record->stream = stream->id;
-    base_record(streams->base, RECORD__TYPE__CONSUMER_GROUP, record, (struct bytes){0});
+    base_record(streams->base, RECORD__TYPE__CONSUMER_GROUP, record);
     *group = find_by_id(streams, record->id);
     return 0;
 }
@@ -247,7 +245,7 @@ void consumer_group_record(struct consumer_group *group, uint32_t partition, str
     record.mark = stored.mark;
     record.holder = stored.holder;
     if (stored.offset != old->offset || stored.mark != old->mark || stored.holder != old->holder)
-        base_record(group->stream->streams->base, RECORD__TYPE__OFFSET, &record, (struct bytes){0});
+        base_record(group->stream->streams->base, RECORD__TYPE__OFFSET, &record);
 }
 
 int consumer_group_set_offset(struct consumer_group *group, uint32_t partition, uint64_t offset,
@@ -281,7 +279,7 @@ int consumer_group_set_filter(struct consumer_group *group, const char *selector
                          SELECTOR_SIZE_MAX, GROUP_FILTERS_SIZE_MAX >> 20);
     Record__ConsumerGroup record = encode(group);
     record.filter = (char *)selector;
-    base_record(streams->base, RECORD__TYPE__CONSUMER_GROUP, &record, (struct bytes){0});
+    base_record(streams->base, RECORD__TYPE__CONSUMER_GROUP, &record);
     return 0;
 }
 

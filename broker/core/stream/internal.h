@@ -56,7 +56,7 @@ struct partition {
     size_t row_capacity;
     struct list readers;
     struct list waiting;  /* those of them that are at its end */
-    struct list resident; /* these two: its places in the core's lists */
+    struct list resident; /* these two: its places in the lists of struct streams */
     struct list due;
 };
 
@@ -190,6 +190,7 @@ void readers_detach(struct partition *partition);
 void readers_run(struct streams *streams);
 void readers_ask_for_page(struct streams *streams);
 
+struct stream_settings stream_policy(const struct streams *streams, const char *name);
 /* Has the partitions trimmed that are past the stream's bounds. */
 void retention_check(struct stream *stream);
 void retention_run(struct streams *streams);

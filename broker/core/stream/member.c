@@ -3,22 +3,15 @@
 
 #include <inttypes.h>
 
-static struct stream_member *member_at(struct list *node)
+static bool reads(const struct member_spec *spec, uint32_t partition)
 {
-    return CONTAINER_OF(node, struct stream_member, node);
+    return spec->partition == ANY_PARTITION || spec->partition == partition;
 }
 
 static void set_leaving(struct assignment *assignment, bool is_leaving)
 {
     assignment->member->assignment_count += (size_t)assignment->is_leaving - (size_t)is_leaving;
     assignment->is_leaving = is_leaving;
-}
-
-/* Older members get the partitions that do not divide evenly. */
-static size_t share_of(const struct consumer_group *group, size_t rank)
-{
-    size_t count = group->stream->partition_count;
-    return count / group->member_count + (rank < count % group->member_count);
 }
 
 static void shed(struct stream_member *member)
@@ -48,22 +41,22 @@ static void shed_strays(struct consumer_group *group)
 /* Only the oldest members have a share, and none ever loses all of it, so the others need no visit. */
 static void rebalance(struct consumer_group *group)
 {
+    uint32_t count = group->stream->partition_count;
     size_t rank = 0;
     uint32_t next = 0;
-    LIST_FOR_EACH (node, &group->members) {
-        member_at(node)->share = share_of(group, rank++);
-        if (member_at(node)->share == 0)
-            break;
-        shed(member_at(node));
-    }
-    shed_strays(group);
-    LIST_FOR_EACH (node, &group->members) {
-        struct stream_member *member = member_at(node);
+    LIST_FOR_ITEMS (struct stream_member, member, &group->members, node) {
+        /* Older members get the partitions that do not divide evenly. */
+        member->share = count / group->member_count + (rank++ < count % group->member_count);
         if (member->share == 0)
             break;
-        for (; next < group->stream->partition_count && member->assignment_count < member->share; next++)
-            if (group->offsets[next].assignment == NULL &&
-                (member->spec.partition == ANY_PARTITION || member->spec.partition == next))
+        shed(member);
+    }
+    shed_strays(group);
+    LIST_FOR_ITEMS (struct stream_member, member, &group->members, node) {
+        if (member->share == 0)
+            break;
+        for (; next < count && member->assignment_count < member->share; next++)
+            if (group->offsets[next].assignment == NULL && reads(&member->spec, next))
                 assignment_open(member, next);
         assignments_resume(member);
     }
@@ -82,11 +75,6 @@ void members_rebalance(struct streams *streams)
 {
     for (struct list *node; (node = list_pop(&streams->unbalanced)) != NULL;)
         rebalance(CONTAINER_OF(node, struct consumer_group, unbalanced));
-}
-
-static bool reads(const struct member_spec *spec, uint32_t partition)
-{
-    return spec->partition == ANY_PARTITION || spec->partition == partition;
 }
 
 static int check_place(const struct streams *streams, uint32_t partitions, const struct member_spec *spec,

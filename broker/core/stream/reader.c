@@ -1,3 +1,4 @@
+/* Readers: going through a partition, from memory or page by page. */
 #include "broker/core/stream/internal.h"
 #include "common/chain.h"
 
@@ -148,28 +149,28 @@ static struct blob *row_in_memory(const struct reader *reader, uint64_t offset)
 /* Shows it the row that it needs, unless that stalls it. False if the row is malformed. */
 static bool feed(struct reader *reader, uint64_t offset, struct blob *row)
 {
+    struct streams *streams = reader->streams;
+    bool is_seeking = reader_is_seeking(reader);
     struct item item;
     if (row->size > CHAIN_COUNTS_ABOVE)
-        row = payload_share(reader->streams->checkpoint, name_of(reader, offset), row);
+        row = payload_share(streams->checkpoint, name_of(reader, offset), row);
     if (!item_decode(&item, blob_bytes(row)))
         return false;
-    reader->wanted_room = reader_is_seeking(reader)
-                              ? 0
-                              : output_lack(reader->streams->checkpoint, &item.envelope, row, item.payload);
+    reader->wanted_room =
+        is_seeking ? 0 : output_lack(streams->checkpoint, &item.envelope, row, item.payload);
     if (reader->wanted_room != 0)
         return true;
     item.partition = reader->partition->index;
     item.offset = offset;
     item.owner = row;
-    bool is_seeking = reader_is_seeking(reader);
     if (is_seeking && item.stored_ms >= reader->goal.stored_ms &&
         item.bytes_before >= reader->goal.bytes_before)
         reader->seek_end = offset;
     else
         reader->offset = offset + 1;
-    reader->streams->base->work++;
+    streams->base->work++;
     if (!is_seeking && matches(reader, &item)) {
-        reader->streams->base->work += work_to_deliver(item.payload.size);
+        streams->base->work += work_to_deliver(item.payload.size);
         reader->is_paused = !reader->ops->take(reader->arg, &item);
     }
     return true;
@@ -194,8 +195,8 @@ static void rest(struct reader *reader)
         why = REST_AT_END;
         list_append(&partition->waiting, &reader->turn);
     } else if (is_stalled(reader)) {
-        output_await(reader->streams->checkpoint, reader->wanted_room);
-        list_append(&reader->streams->stalled, &reader->turn);
+        output_await(streams->checkpoint, reader->wanted_room);
+        list_append(&streams->stalled, &reader->turn);
     } else {
         list_append(wanted_offset(reader) < partition->hot_from ? &streams->cold : &streams->ready,
                     &reader->turn);
@@ -205,9 +206,9 @@ static void rest(struct reader *reader)
 
 void readers_run(struct streams *streams)
 {
-    for (struct list *node;
-         base_has_share_left(streams->base) && (node = list_pop(&streams->ready)) != NULL;) {
-        struct reader *reader = CONTAINER_OF(node, struct reader, turn);
+    struct reader *reader;
+    while (base_has_share_left(streams->base) &&
+           (reader = LIST_POP(struct reader, &streams->ready, turn)) != NULL) {
         const struct partition *partition = reader->partition;
         for (streams->base->work++;
              partition != NULL && !reader->is_paused && base_has_share_left(streams->base);) {
@@ -260,9 +261,9 @@ void readers_ask_for_page(struct streams *streams)
             reader->selector != NULL ? READ_ROWS_MAX : MINIMUM(reader->wanted, (size_t)READ_ROWS_MAX);
         page->from = key_of_item(partition->stream->id, partition->index, from);
         page->to = key_of_item(partition->stream->id, partition->index, partition->hot_from);
-        page->max_rows = reader_is_seeking(reader) ? 1 : MAXIMUM(rows, 1);
         page->max_bytes = MINIMUM(READ_BYTES_MAX, streams->base->cache_bytes / 4);
         streams->paged = reader;
-        checkpoint_ask(streams->checkpoint, take_rows, streams);
+        checkpoint_ask(streams->checkpoint, reader_is_seeking(reader) ? 1 : MAXIMUM(rows, 1), take_rows,
+                       streams);
     }
 }

@@ -8,13 +8,15 @@ enum {
     SLACK_MAX_MS = 60000, /* so that a trim is worth its search */
 };
 
+struct stream_settings stream_policy(const struct streams *streams, const char *name)
+{
+    return policy_of(&streams->base->env.policies, (struct destination){KIND_STREAM, "", name}).stream;
+}
+
 struct stream_settings stream_settings_in_force(const struct stream *stream)
 {
-    struct stream_settings policy = stream->has_policy
-                                        ? stream->policy
-                                        : policy_of(&stream->streams->base->env.policies,
-                                                    (struct destination){KIND_STREAM, "", stream->name})
-                                              .stream;
+    struct stream_settings policy =
+        stream->has_policy ? stream->policy : stream_policy(stream->streams, stream->name);
     return (struct stream_settings){stream->partition_count,
                                     stream->keep_ms != UNSET ? stream->keep_ms : policy.keep_ms,
                                     stream->keep_bytes != UNSET ? stream->keep_bytes : policy.keep_bytes};
@@ -49,9 +51,7 @@ void retention_check(struct stream *stream)
     struct streams *streams = stream->streams;
     struct goal ignored;
     if (!stream->has_policy)
-        stream->policy =
-            policy_of(&streams->base->env.policies, (struct destination){KIND_STREAM, "", stream->name})
-                .stream;
+        stream->policy = stream_policy(streams, stream->name);
     stream->has_policy = true;
     for (uint32_t i = 0; i < stream->partition_count && stream->messages > 0; i++) {
         if (find_goal(stream->partitions[i], &ignored)) {
@@ -113,9 +113,8 @@ static void trim(struct streams *streams, Record__Trim *record)
     if (is_overtaken)
         return;
     drops_add(streams->base, stream->is_deleted ? DROP_DELETED : DROP_RETENTION,
-              record->first - partition->first, "the stream",
-              (struct destination){KIND_QUEUE, "", stream->name});
-    base_record(streams->base, RECORD__TYPE__TRIM, record, (struct bytes){0});
+              record->first - partition->first, "the stream", "", stream->name);
+    base_record(streams->base, RECORD__TYPE__TRIM, record);
 }
 
 void retention_run(struct streams *streams)

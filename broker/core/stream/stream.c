@@ -131,21 +131,15 @@ bool stream_apply_delete(struct streams *streams, uint64_t id)
     return true;
 }
 
-static Record__Stream encode(const struct stream *stream)
-{
-    Record__Stream record = RECORD__STREAM__INIT;
-    record.id = stream->id;
-    record.name = stream->name;
-    record.number = (uint32_t)stream->number;
-    record.partitions = stream->partition_count;
-    record.keep_ms = stream->keep_ms + 1;
-    record.keep_bytes = stream->keep_bytes + 1;
-    return record;
-}
-
 static void seal(struct stream *stream, struct changeset *set)
 {
-    Record__Stream definition = encode(stream);
+    Record__Stream definition = RECORD__STREAM__INIT;
+    definition.id = stream->id;
+    definition.name = stream->name;
+    definition.number = (uint32_t)stream->number;
+    definition.partitions = stream->partition_count;
+    definition.keep_ms = stream->keep_ms + 1;
+    definition.keep_bytes = stream->keep_bytes + 1;
     Record__StreamState state = RECORD__STREAM_STATE__INIT;
     state.stream = &definition;
     state.deleted = stream->is_deleted;
@@ -233,11 +227,8 @@ static uint32_t find_free_number(struct streams *streams)
 uint32_t stream_plan_partitions(struct streams *streams, const char *name, uint32_t suggested)
 {
     const struct stream *stream = stream_find(streams, name);
-    uint64_t usual =
-        stream != NULL ? stream->partition_count
-                       : policy_of(&streams->base->env.policies, (struct destination){KIND_STREAM, "", name})
-                             .stream.partitions;
-    return usual != 0 ? (uint32_t)usual : MAXIMUM(suggested, 1);
+    uint32_t usual = stream != NULL ? stream->partition_count : stream_policy(streams, name).partitions;
+    return usual != 0 ? usual : MAXIMUM(suggested, 1);
 }
 
 static int record_stream(struct streams *streams, const char *name, struct stream_settings settings,
@@ -259,7 +250,7 @@ static int record_stream(struct streams *streams, const char *name, struct strea
     record.number = old != NULL ? (uint32_t)old->number : find_free_number(streams);
     record.keep_ms = settings.keep_ms + 1;
     record.keep_bytes = settings.keep_bytes + 1;
-    base_record(streams->base, RECORD__TYPE__STREAM_SETTINGS, &record, (struct bytes){0});
+    base_record(streams->base, RECORD__TYPE__STREAM_SETTINGS, &record);
     if (is_news)
         base_announce(streams->base, stream_listing(stream_by_id(streams, record.id)), true);
     return 0;

@@ -6,27 +6,31 @@ struct transaction *branch_find(struct transactions *transactions, struct bytes 
     return TABLE_FIND(by_xid, transactions->branches, xid.data, xid.size);
 }
 
-static bool lock(struct transactions *transactions, const struct step *step)
+static bool lock(struct queues *queues, const struct step *step)
 {
-    bool was_paged_out = entry_find(transactions->queues, step->acknowledged) == NULL;
-    struct entry *entry = queue_recall(transactions->queues, queue_find(transactions->queues, step->queue),
-                                       step->acknowledged, &step->message);
+    bool was_paged_out = entry_find(queues, step->acknowledged) == NULL;
+    struct entry *entry =
+        queue_recall(queues, queue_find(queues, step->queue), step->acknowledged, &step->message);
     if (entry == NULL)
         return false;
     if (was_paged_out) {
         entry->deliveries = step->deliveries;
         entry->strikes = step->strikes;
     }
-    entry_detach(transactions->queues, entry);
+    entry_detach(queues, entry);
     entry_set_state(entry, ENTRY_LOCKED);
     message_unload(&entry->message);
     return true;
 }
 
-bool branch_add(struct transaction *transaction, const Record__Prepare *record)
+bool branch_apply(struct transactions *transactions, uint64_t id, const Record__Prepare *record,
+                  bool is_restored)
 {
     struct bytes xid = {record->xid.data, record->xid.len};
-    struct transactions *transactions = transaction->transactions;
+    struct transaction *transaction = transaction_by_id(transactions, id);
+    if (!is_restored)
+        transaction_touch(transaction);
+    transaction->is_xid_written |= is_restored;
     if (transaction->xid != NULL || xid.size == 0 || xid.size > XID_SIZE_MAX ||
         branch_find(transactions, xid) != NULL)
         return false;
@@ -34,17 +38,9 @@ bool branch_add(struct transaction *transaction, const Record__Prepare *record)
     transaction->owner = record->owner;
     TABLE_ADD(by_xid, transactions->branches, transaction->xid->data, xid.size, transaction);
     for (size_t i = 0; i < transaction->step_count; i++)
-        if (transaction->steps[i].acknowledged != 0 && !lock(transactions, &transaction->steps[i]))
+        if (transaction->steps[i].acknowledged != 0 && !lock(transactions->queues, &transaction->steps[i]))
             return false;
     return true;
-}
-
-/* An xid may be used again, and the branch that has it now has not committed. */
-static void forget_commit(struct transactions *transactions, struct bytes xid)
-{
-    const struct producer *memory = token_find(transactions->producers, token_of_xid(xid));
-    if (memory != NULL)
-        producer_forget(transactions->producers, memory);
 }
 
 int transaction_prepare(struct transaction *transaction, const struct user *user, struct bytes xid,
@@ -57,20 +53,22 @@ int transaction_prepare(struct transaction *transaction, const struct user *user
     if (branch_find(transactions, xid) != NULL)
         return transaction_fail(transaction,
                                 error_set(err, ERR_IN_USE, "a prepared branch has the same xid"));
-    forget_commit(transactions, xid);
+    /* An xid may be used again, and the branch that has it now has not committed. */
+    const struct producer *earlier = token_find(transactions->producers, token_of_xid(xid));
+    if (earlier != NULL)
+        producer_forget(transactions->producers, earlier);
     Record__Prepare record = RECORD__PREPARE__INIT;
     record.transaction = transaction->id;
     record.owner = user != NULL ? user->mark : 0;
     record.xid = (ProtobufCBinaryData){xid.size, (uint8_t *)xid.data};
-    base_record(transactions->base, RECORD__TYPE__PREPARE, &record, (struct bytes){0});
+    base_record(transactions->base, RECORD__TYPE__PREPARE, &record);
     return 0;
 }
 
 void branches_visit(struct transactions *transactions, const struct user *user,
                     void (*visit)(void *arg, struct bytes xid), void *arg)
 {
-    for (const struct transaction *branch = transactions->branches; branch != NULL;
-         branch = branch->by_xid.next)
+    TABLE_FOR_EACH (const struct transaction, branch, transactions->branches, by_xid)
         if (user_may_act_for(user, branch->owner))
             visit(arg, blob_bytes(branch->xid));
 }
@@ -139,8 +137,7 @@ void branch_ask_for_page(struct transactions *transactions)
     } else if (branch->steps[0].message.written_by <= transactions->checkpoint->written) {
         changeset_add(&transactions->checkpoint->page.rows,
                       key_of(ROW_PAYLOAD, branch->steps[0].message.envelope.id), NULL);
-        transactions->checkpoint->page.max_rows = 0;
-        checkpoint_ask(transactions->checkpoint, take_payload, transactions);
+        checkpoint_ask(transactions->checkpoint, 0, take_payload, transactions);
         transactions->fetch.is_out = true;
     }
 }
@@ -148,11 +145,4 @@ void branch_ask_for_page(struct transactions *transactions)
 bool branch_has_committed(struct transactions *transactions, struct bytes xid)
 {
     return token_find(transactions->producers, token_of_xid(xid)) != NULL;
-}
-
-bool branch_apply(struct transactions *transactions, const Record__Prepare *record)
-{
-    struct transaction *transaction = transaction_by_id(transactions, record->transaction);
-    transaction_touch(transaction);
-    return branch_add(transaction, record);
 }

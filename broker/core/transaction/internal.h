@@ -63,9 +63,7 @@ struct transactions *transactions_new(struct dispatcher *dispatcher, struct prod
                                       struct streams *streams);
 void transactions_free(struct transactions *transactions);
 
-void transaction_touch(struct transaction *transaction);
-
-/* Has the rerouting queue that exist now done before any further send to a stream. */
+/* Has what now waits to be rerouted go before any further send to a stream. */
 void rerouting_put_first(struct transactions *transactions);
 
 /* Finds the transaction, or begins it. */
@@ -77,22 +75,21 @@ int transaction_acknowledge(struct transaction *transaction, struct entry *entry
 Record__Stage step_encode(uint64_t transaction, const struct step *step, Record__Envelope *envelope);
 /* The step for one of the record's queues, without its message. */
 struct step step_decode(const Record__Stage *record, size_t index);
-/* Carries out the steps and frees the transaction. False if one of them is impossible. */
-bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms);
 void transaction_discard(struct transaction *transaction);
 /* Rolls it back as a failure does, and returns `rc`. */
 int transaction_fail(struct transaction *transaction, int rc);
 
-/* False if the record does not fit the state. */
-bool branch_add(struct transaction *transaction, const Record__Prepare *record);
 void branch_ask_for_page(struct transactions *transactions);
-bool branch_apply(struct transactions *transactions, const Record__Prepare *record);
 
+/* Call it before a change to what the checkpoint has of it. */
+void transaction_touch(struct transaction *transaction);
 /* Seals one, or a share of it. False if none is left. */
 bool transactions_seal_next(struct transactions *transactions);
 
 /* These return false if the row or the record does not fit the state. */
 bool step_restore(struct transactions *transactions, uint64_t id, const Record__Stage *state);
-bool branch_restore(struct transactions *transactions, uint64_t id, const Record__Prepare *state);
 bool transaction_apply_stage(struct transactions *transactions, const Record__Stage *record,
                              struct bytes body);
+bool transaction_apply_commit(struct transactions *transactions, const Record__Commit *record);
+bool branch_apply(struct transactions *transactions, uint64_t id, const Record__Prepare *record,
+                  bool is_restored);

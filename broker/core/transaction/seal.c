@@ -1,20 +1,22 @@
 /* Transactions as checkpoint rows. */
 #include "broker/core/transaction/internal.h"
 
-/* It goes on where it has stopped, which it does once the core's work has reached `work_end`. */
-static void seal_transaction(struct changeset *set, struct transaction *transaction, uint64_t work_end)
+/* It goes on where it has stopped, which it does once the count of work has reached `work_end`. */
+static void seal_transaction(struct transaction *transaction, uint64_t work_end)
 {
+    struct checkpoint *checkpoint = transaction->transactions->checkpoint;
+    struct changeset *set = checkpoint->sealing_set;
     for (; transaction->written_steps < transaction->step_count; transaction->written_steps++) {
-        if (transaction->transactions->base->work >= work_end)
+        if (checkpoint->base->work >= work_end)
             return;
-        transaction->transactions->base->work += WORK_PER_ENTRY;
+        checkpoint->base->work += WORK_PER_ENTRY;
         struct step *step = &transaction->steps[transaction->written_steps];
         Record__Envelope envelope;
         Record__Stage state = step_encode(transaction->id, step, &envelope);
         changeset_add(set, key_of_pair(ROW_STEP, transaction->id, transaction->written_steps),
                       pack_to_blob(&state));
         if (step->acknowledged == 0 && step->queue != 0)
-            message_seal(transaction->transactions->checkpoint, set, &step->message, false);
+            message_seal(checkpoint, &step->message, false);
     }
     if (transaction->xid != NULL) {
         Record__Prepare state = RECORD__PREPARE__INIT;
@@ -24,14 +26,14 @@ static void seal_transaction(struct changeset *set, struct transaction *transact
         transaction->is_xid_written = true;
     }
     list_remove(&transaction->dirty);
-    transaction->transactions->base->work++;
+    checkpoint->base->work++;
 }
 
 void transaction_touch(struct transaction *transaction)
 {
     struct transactions *transactions = transaction->transactions;
     if (checkpoint_awaits_seal(transactions->checkpoint, &transaction->dirty, transaction->dirty_side))
-        seal_transaction(transactions->checkpoint->sealing_set, transaction, UINT64_MAX);
+        seal_transaction(transaction, UINT64_MAX);
     transaction->dirty_side = transactions->checkpoint->sealing_side;
     list_append(&transactions->dirty, &transaction->dirty);
 }
@@ -40,8 +42,7 @@ bool transactions_seal_next(struct transactions *transactions)
 {
     if (list_is_empty(&transactions->sealing))
         return false;
-    seal_transaction(transactions->checkpoint->sealing_set,
-                     CONTAINER_OF(transactions->sealing.next, struct transaction, dirty),
+    seal_transaction(CONTAINER_OF(transactions->sealing.next, struct transaction, dirty),
                      transactions->base->work_end);
     return true;
 }
@@ -56,11 +57,4 @@ bool step_restore(struct transactions *transactions, uint64_t id, const Record__
     transaction->written_steps++;
     transactions->checkpoint->totals.bytes += step.acknowledged == 0 ? step.message.envelope.size : 0;
     return true;
-}
-
-bool branch_restore(struct transactions *transactions, uint64_t id, const Record__Prepare *state)
-{
-    struct transaction *transaction = transaction_by_id(transactions, id);
-    transaction->is_xid_written = true;
-    return branch_add(transaction, state);
 }

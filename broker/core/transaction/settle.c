@@ -6,32 +6,32 @@
 static int settle_one(struct consumer *consumer, struct entry *entry, const struct settle *settle,
                       struct removals *removals, struct error *err)
 {
-    struct dispatcher *dispatcher = consumer->dispatcher;
+    struct queues *queues = consumer->dispatcher->queues;
     switch (settle->how) {
     case SETTLE_ACKNOWLEDGE:
         if (settle->transaction != NULL)
             return transaction_acknowledge(settle->transaction, entry, err);
-        removals_add(dispatcher->queues, removals, entry);
+        removals_add(queues, removals, entry);
         break;
     case SETTLE_REQUEUE:
     case SETTLE_UNSURE:
-        entry_requeue(dispatcher->queues, entry, settle->how == SETTLE_REQUEUE);
+        entry_requeue(queues, entry, settle->how == SETTLE_REQUEUE);
         break;
     case SETTLE_HAND_BACK:
         if (!entry->is_counted && entry->hand_backs < UINT8_MAX) {
-            entry_touch(dispatcher->queues, entry);
+            entry_touch(queues, entry);
             entry->hand_backs++;
         }
-        entry_requeue(dispatcher->queues, entry, false);
+        entry_requeue(queues, entry, false);
         break;
     case SETTLE_UNSEEN:
-        entry_make_waiting(dispatcher->queues, entry);
+        entry_make_waiting(queues, entry);
         break;
     case SETTLE_REJECT:
-        entry_die(dispatcher->queues, entry, DEATH_REJECTED, settle->cause);
+        entry_die(queues, entry, DEATH_REJECTED, settle->cause);
         break;
     case SETTLE_EXPIRE:
-        entry_die(dispatcher->queues, entry, DEATH_EXPIRED, NULL);
+        entry_die(queues, entry, DEATH_EXPIRED, NULL);
         break;
     case SETTLE_SEEN:
         consumer_mark_seen(consumer, entry);

@@ -111,8 +111,7 @@ static void drop_step(struct transactions *transactions, struct step *step, cons
     if (queue != NULL)
         queue_count_drop(transactions->queues, queue, DROP_DUPLICATE);
     else
-        drops_add(transactions->base, DROP_DELETED, 1, "a transaction",
-                  (struct destination){KIND_QUEUE, "", "that was open meanwhile"});
+        drops_add(transactions->base, DROP_DELETED, 1, "a transaction", "", "that was open meanwhile");
     message_discard(transactions->checkpoint, &step->message);
 }
 
@@ -139,15 +138,18 @@ static bool carry_out_step(struct transactions *transactions, struct step *step,
     return true;
 }
 
-bool transaction_carry_out(struct transaction *transaction, uint64_t first_sequence, uint64_t now_ms)
+bool transaction_apply_commit(struct transactions *transactions, const Record__Commit *record)
 {
-    struct progress progress = {.sequence = first_sequence, .now_ms = now_ms};
+    if (record->first_sequence < transactions->base->next_id)
+        return false;
+    struct transaction *transaction = transaction_by_id(transactions, record->transaction);
+    struct progress progress = {.sequence = record->first_sequence, .now_ms = record->now_ms};
     bool fits = true;
     transaction_touch(transaction);
     for (size_t i = 0; i < transaction->step_count; i++)
-        fits &= carry_out_step(transaction->transactions, &transaction->steps[i], &progress);
+        fits &= carry_out_step(transactions, &transaction->steps[i], &progress);
     transaction_free(transaction);
-    return fits;
+    return fits && producer_count(transactions->producers, record->producer, record->producer_sequence);
 }
 
 struct transaction *transaction_begin(struct transactions *transactions)
@@ -156,7 +158,7 @@ struct transaction *transaction_begin(struct transactions *transactions)
      * reuses. */
     Record__Begin record = RECORD__BEGIN__INIT;
     record.transaction = transactions->base->next_id;
-    base_record(transactions->base, RECORD__TYPE__BEGIN, &record, (struct bytes){0});
+    base_record(transactions->base, RECORD__TYPE__BEGIN, &record);
     struct transaction *transaction = transaction_by_id(transactions, record.transaction);
     if (HASH_CNT(by_id, transactions->by_id) > TRANSACTIONS_MAX) {
         struct error err;
@@ -246,7 +248,7 @@ int transaction_acknowledge(struct transaction *transaction, struct entry *entry
                         .strikes = entry->strikes};
     Record__Envelope envelope;
     Record__Stage record = step_encode(transaction->id, &step, &envelope);
-    base_record(transactions->base, RECORD__TYPE__STAGE, &record, (struct bytes){0});
+    base_record(transactions->base, RECORD__TYPE__STAGE, &record);
     transaction->steps[transaction->step_count - 1].consumer = consumer->id;
     entry_detach(transactions->queues, entry);
     entry_set_state(entry, ENTRY_LOCKED);
@@ -275,7 +277,7 @@ static void roll_back(struct transaction *transaction, enum rollback how, bool i
     }
     Record__Abort record = RECORD__ABORT__INIT;
     record.transaction = transaction->id;
-    base_record(transactions->base, RECORD__TYPE__ABORT, &record, (struct bytes){0});
+    base_record(transactions->base, RECORD__TYPE__ABORT, &record);
 }
 
 void transaction_rollback(struct transaction *transaction, enum rollback how)
@@ -305,7 +307,7 @@ int transaction_commit(struct transaction *transaction, struct producer *produce
     record.producer = producer != NULL ? producer->id : 0;
     record.producer_sequence = sequence;
     record.now_ms = base_wall_ms(transactions->base);
-    base_record(transactions->base, RECORD__TYPE__COMMIT, &record, (struct bytes){0});
+    base_record(transactions->base, RECORD__TYPE__COMMIT, &record);
     rerouting_put_first(transactions);
     return 0;
 }
