@@ -56,8 +56,7 @@ void core_finish_restore(struct core *core);
 
 /* Applies a committed batch's records. After an error the core is unusable. */
 int core_replay(struct core *core, struct bytes records, struct error *err);
-/* The same for the first of them, until core_work has reached `work_end`. It leaves the rest in `*records`.
- */
+/* The same for the first of them, until core_work has reached `work_end`. The rest stay in `*records`. */
 int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end, struct error *err);
 
 /* A new master begins: transactions that are not prepared are aborted, and what may have been delivered is

@@ -20,8 +20,7 @@ int name_split(struct parts *parts, struct destination whole, struct error *err)
 /* ERR_INVALID for what cannot be one destination's name or, with `may_be_pattern`, a pattern. */
 int name_check(struct destination destination, bool may_be_pattern, struct error *err);
 
-/* The same for a config file, where it also refuses the spellings of other places, which would match nothing.
- */
+/* The same for a config file. It also refuses other places' spellings, which would match nothing. */
 int name_check_configured(struct destination destination, bool may_be_pattern, struct error *err);
 
 /* ERR_INVALID for what cannot be the name of an exchange or a declared queue. */

@@ -100,8 +100,7 @@ enum stream_start {
 struct member_spec {
     const char *stream;
     const char *group;
-    /* The group is the member's own, and goes with it: at once, or after ORPHAN_PATIENCE_MS if it may return.
-     */
+    /* The group is its own, and goes with it: at once, or after ORPHAN_PATIENCE_MS if it may return. */
     bool is_temporary;
     uint32_t partition;      /* ANY_PARTITION, unless it is temporary and reads just one */
     enum stream_start start; /* only for a group that is new */

@@ -25,8 +25,7 @@ static inline uint64_t work_to_search(size_t bytes)
 }
 
 /* Some steps cannot be divided, such as one message for many queues. A commit needs several turns of the
- * loop, and must not find such a step in each of them. So a pause follows, of about a quarter of its length.
- */
+ * loop, and must not find such a step in each of them. So a pause of about a quarter its length follows. */
 static inline uint64_t work_rest_ms(uint64_t work)
 {
     static const uint64_t per_ms = 2ULL * WORK_SHARE_MAX;

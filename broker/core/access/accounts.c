@@ -1,14 +1,9 @@
 /* Stored users, and their records. */
 #include "broker/core/access/internal.h"
 
-static struct account *find(struct accounts *accounts, const char *name)
-{
-    return TABLE_FIND_TEXT(by_name, accounts->by_name, name);
-}
-
 struct user *account_find(struct accounts *accounts, const char *name)
 {
-    struct account *account = find(accounts, name);
+    struct account *account = TABLE_FIND_TEXT(by_name, accounts->by_name, name);
     return account != NULL ? account->user : NULL;
 }
 
@@ -31,7 +26,7 @@ bool account_add(struct accounts *accounts, const Record__User *record, bool is_
                              record->monitor,
                              record->signing_key};
     struct user *user;
-    if (find(accounts, record->name) != NULL || user_new(&user, &spec, ERROR_IGNORED) != 0)
+    if (account_find(accounts, record->name) != NULL || user_new(&user, &spec, ERROR_IGNORED) != 0)
         return false;
     struct account *account = NEW(struct account);
     account->id = record->id;
@@ -72,7 +67,7 @@ static bool is_same(const struct user_spec *a, const struct user_spec *b)
 
 int account_put(struct accounts *accounts, const struct user_spec *spec, struct error *err)
 {
-    const struct account *old = find(accounts, spec->name);
+    const struct account *old = TABLE_FIND_TEXT(by_name, accounts->by_name, spec->name);
     struct user *checked;
     if (old != NULL && is_same(&old->user->spec, spec))
         return 0;
@@ -99,7 +94,7 @@ int account_put(struct accounts *accounts, const struct user_spec *spec, struct 
 
 int account_remove(struct accounts *accounts, const char *name, struct error *err)
 {
-    const struct account *account = find(accounts, name);
+    const struct account *account = TABLE_FIND_TEXT(by_name, accounts->by_name, name);
     if (account == NULL)
         return error_set(err, ERR_NOT_FOUND, "the user %.255s does not exist", name);
     base_record_deletion(accounts->base, account->id);

@@ -5,8 +5,7 @@
 #include "broker/core/checkpoint/checkpoint.h"
 #include "broker/core/checkpoint/keys.h"
 
-/* Checkpoints are numbered from 1 in each run; what was restored or paged in counts as written by the first.
- */
+/* Checkpoints are numbered from 1 in each run; the first stands for what was restored or paged in. */
 #define RESTORED 1
 
 enum {
@@ -54,8 +53,7 @@ struct payloads {
     size_t least_wanted; /* of the reserve, by those that wait; 0 if none does */
 };
 
-/* What a change takes until it is written, beside its row's text: its place in the set, and the row's blob.
- */
+/* What a change takes until it is written, beside its row's text: its place in the set, and a blob. */
 #define ROW_COST (sizeof(struct change) + 64)
 
 /* Takes in the rows of the page that it has asked for. */

@@ -45,8 +45,7 @@ static void spread_revisits(struct queues *queues, struct level *level)
     LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
         struct bookmark *bookmark =
             attachment->consumer->browse_end == 0 ? attachment_bookmark(attachment, level) : NULL;
-        struct span wanted = {0, attachment->consumer->move_end != 0 ? attachment->consumer->move_end
-                                                                     : UINT64_MAX};
+        struct span wanted = {0, least_given(attachment->consumer->move_end, UINT64_MAX)};
         for (size_t i = 0; bookmark != NULL && i < level->revisits.count; i++)
             spans_add(&bookmark->spans, span_overlap(level->revisits.at[i], wanted));
         queues->base->work++;

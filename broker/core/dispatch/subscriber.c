@@ -1,7 +1,6 @@
 /* Consumers of topics: finding or making their subscriptions. */
 #include "broker/core/dispatch/internal.h"
 #include "broker/model/conventions.h"
-#include "common/text.h"
 
 static const char *or_empty(const char *text)
 {

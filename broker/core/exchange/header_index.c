@@ -125,8 +125,7 @@ static void file(struct binding *binding, struct header_bucket *bucket)
     bucket->count++;
 }
 
-/* The one that the fewest others are filed under, which is likely to tell it from them. NULL if it has none.
- */
+/* The one that the fewest others are filed under, which is likely to tell it from them; or NULL. */
 static const Record__Condition *rarest_condition(const struct header_index *index,
                                                  const Record__Binding *binding)
 {

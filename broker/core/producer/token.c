@@ -1,6 +1,5 @@
 /* Tokens: things that are to happen once, such as a send with an id or an XA commit. Each is remembered like
- * a producer with one sequence, but in a pool of their own, so that a stream of them pushes no producer out.
- */
+ * a producer with one sequence, but in a pool of their own, so that many of them push no producer out. */
 #include "broker/core/producer/internal.h"
 #include "broker/model/conventions.h"
 

@@ -1,6 +1,5 @@
 /* Queues with settings. */
 #include "broker/core/queue/internal.h"
-#include "common/text.h"
 
 #define NO_DELIVERY_LIMIT (INT32_MAX + 1ULL)
 
@@ -53,15 +52,6 @@ struct queue_settings *settings_decode(const Record__Settings *wire)
         .has_full_ranks = wire->full_ranks,
     };
     return memory_copy(&settings, sizeof settings);
-}
-
-void settings_free(struct queue_settings *settings)
-{
-    if (settings == NULL)
-        return;
-    free((char *)settings->dead_letter_exchange);
-    free((char *)settings->dead_letter_key);
-    free(settings);
 }
 
 static bool has_many_priorities(const struct queue_settings *settings)

@@ -8,11 +8,9 @@ static void read_deaths(struct history *history, const Record__Note *note, struc
     history->deaths = deaths;
     for (size_t i = 0; deaths != NULL && i < MINIMUM(note->n_deaths, (size_t)DEATH_RECORDS_MAX); i++) {
         const Record__DeathRecord *wire = note->deaths[i];
-        deaths[history->death_count++] =
-            (struct death_record){wire->queue,    (enum death)MINIMUM(wire->death, (uint32_t)DEATH_OVERFLOW),
-                                  wire->count,    wire->time_ms,
-                                  wire->exchange, wire->key,
-                                  wire->first};
+        enum death death = (enum death)MINIMUM(wire->death, (uint32_t)DEATH_OVERFLOW);
+        deaths[history->death_count++] = (struct death_record){
+            wire->queue, death, wire->count, wire->time_ms, wire->exchange, wire->key, wire->first};
     }
 }
 

@@ -122,6 +122,17 @@ struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t 
     return entry;
 }
 
+struct entry *entry_recall(struct queues *queues, uint64_t queue, uint64_t sequence,
+                           const Record__Envelope *wire)
+{
+    struct message message;
+    if (!message_decode(&message, wire))
+        return NULL;
+    struct entry *entry = queue_recall(queues, queue_find(queues, queue), sequence, &message);
+    message_release(&message);
+    return entry;
+}
+
 struct message entry_take_message(struct queues *queues, struct entry *entry)
 {
     struct queue *queue = entry->level->queue;

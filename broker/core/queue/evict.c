@@ -1,13 +1,6 @@
 /* Letting checkpointed messages leave memory. */
 #include "broker/core/queue/internal.h"
 
-static struct span spared_in(const struct queues *queues, const struct level *level)
-{
-    const struct paging *paging = &queues->paging;
-    bool is_last_page = level->queue->id == paging->queue && level->rank == paging->rank;
-    return is_last_page ? paging->span : (struct span){0};
-}
-
 /* One that is due to expire next may just have been paged in for that. */
 static bool may_evict(const struct queues *queues, const struct entry *entry)
 {
@@ -29,12 +22,13 @@ static void evict(struct queues *queues, struct entry *entry)
     }
 }
 
-/* Keeps the first entries, up to what is left of the queue's share. Returns whether it has come to the end.
- */
+/* Keeps the first entries, up to what is left of the queue's share. Returns whether it is done. */
 static bool evict_from_level(struct queues *queues, struct level *level)
 {
     struct eviction *eviction = &queues->eviction;
-    struct span spared = spared_in(queues, level);
+    const struct paging *paging = &queues->paging;
+    bool is_last_page = level->queue->id == paging->queue && level->rank == paging->rank;
+    struct span spared = is_last_page ? paging->span : (struct span){0};
     struct list *node = level_seek(queues, level, eviction->sequence, eviction->sequence);
     for (; node != &level->waiting && base_has_share_left(queues->base); queues->base->work++) {
         struct entry *entry = entry_at(node);

@@ -322,8 +322,6 @@ void destinations_report(struct queues *queues);
 /* The record borrows from the settings. */
 Record__Settings settings_encode(const struct queue_settings *settings);
 struct queue_settings *settings_decode(const Record__Settings *wire);
-/* Accepts NULL. */
-void settings_free(struct queue_settings *settings);
 /* Sets the rank and the expiry that a message has in a queue. `settings` may be NULL. */
 void settings_apply(const struct queue_settings *settings, struct envelope *envelope, uint64_t now_ms);
 /* Whether its two levels take turns, so that urgent messages cannot starve the others. Accepts NULL. */
@@ -335,7 +333,6 @@ void queue_unfold_ranks_if_empty(struct queues *queues, struct queue *queue);
 bool subscription_add(struct queues *queues, struct queue *queue, const Record__Subscription *record);
 /* Applies a record of a queue that exists: only a durable subscription's topics can change. */
 bool subscription_apply_topics(struct queues *queues, struct queue *queue, const Record__Queue *record);
-void subscription_free(struct subscription *subscription);
 
 struct entry *entry_find(struct queues *queues, uint64_t sequence);
 /* It borrows from the entry, its queue and the arena. */
@@ -346,6 +343,9 @@ void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence
 /* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
 struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t sequence,
                            const struct message *message);
+/* The same for the entry that a record or a row names, with what that knows of it. */
+struct entry *entry_recall(struct queues *queues, uint64_t queue, uint64_t sequence,
+                           const Record__Envelope *wire);
 /* Both end the entry; the second gives its message. The caller then calls queue_drop_if_empty. */
 void entry_remove(struct queues *queues, struct entry *entry);
 struct message entry_take_message(struct queues *queues, struct entry *entry);
@@ -414,8 +414,7 @@ bool entry_is_at_hand(struct queues *queues, struct entry *entry, uint64_t to, s
 bool entry_may_leave(struct queues *queues, struct entry *entry);
 void need_page(struct queues *queues, struct need *need, struct level *level, struct span span,
                bool is_for_payloads);
-/* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for a row of the expiry index.
- */
+/* Makes the entry of a row wait in memory, unless memory has it. `queue` is 0 for the expiry index. */
 int paging_take_entry(struct queues *queues, uint64_t queue, const struct change *row, struct error *err);
 void queues_ask_for_page(struct queues *queues);
 

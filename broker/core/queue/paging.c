@@ -30,16 +30,12 @@ int paging_take_entry(struct queues *queues, uint64_t queue, const struct change
     if (entry_find(queues, sequence) != NULL)
         return 0;
     struct arena arena;
-    struct message message;
-    struct entry *entry = NULL;
     arena_init(&arena);
     const Record__EntryState *state =
         arena_unpack(&arena, &record__entry_state__descriptor, blob_bytes(row->value));
-    if (state != NULL && message_decode(&message, state->envelope)) {
-        entry =
-            queue_recall(queues, queue_find(queues, queue != 0 ? queue : state->queue), sequence, &message);
-        message_release(&message);
-    }
+    struct entry *entry = NULL;
+    if (state != NULL)
+        entry = entry_recall(queues, queue != 0 ? queue : state->queue, sequence, state->envelope);
     if (entry != NULL) {
         entry->deliveries = state->deliveries;
         entry->strikes = state->strikes;

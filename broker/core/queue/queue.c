@@ -138,8 +138,18 @@ void queue_free_dropped(struct queue *queue)
         free(queue->levels[i]);
     }
     free(queue->levels);
-    subscription_free(queue->subscription);
-    settings_free(queue->declared);
+    if (queue->subscription != NULL) {
+        selector_free(queue->subscription->selector);
+        free(queue->subscription->selector_text);
+        free(queue->subscription->name);
+        free(queue->subscription->client_id);
+    }
+    if (queue->declared != NULL) {
+        free((char *)queue->declared->dead_letter_exchange);
+        free((char *)queue->declared->dead_letter_key);
+    }
+    free(queue->subscription);
+    free(queue->declared);
     free(queue->vhost);
     free(queue->name);
     free(queue);

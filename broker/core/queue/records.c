@@ -1,18 +1,6 @@
 /* What the records of queues and entries do. */
 #include "broker/core/queue/internal.h"
 
-/* Gives the entry that a record names, with what the record knows of it if it was paged out. */
-static struct entry *recall(struct queues *queues, uint64_t queue, uint64_t sequence,
-                            const Record__Envelope *wire)
-{
-    struct message message;
-    if (!message_decode(&message, wire))
-        return NULL;
-    struct entry *entry = queue_recall(queues, queue_find(queues, queue), sequence, &message);
-    message_release(&message);
-    return entry;
-}
-
 static bool may_hold_messages(const struct queue *queue)
 {
     return queue != NULL && !queue->is_deleted && queue->kind != RECORD__KIND__TOPIC &&
@@ -95,7 +83,7 @@ bool queues_apply_remove(struct queues *queues, const Record__Remove *record)
 bool queues_apply_move(struct queues *queues, const Record__Move *record)
 {
     struct queue *target = queue_find(queues, record->new_queue);
-    struct entry *entry = recall(queues, record->queue, record->sequence, record->envelope);
+    struct entry *entry = entry_recall(queues, record->queue, record->sequence, record->envelope);
     if (entry == NULL || !may_hold_messages(target) || record->new_sequence < queues->base->next_id)
         return false;
     struct queue *source = entry->level->queue;
@@ -111,7 +99,7 @@ bool queues_apply_move(struct queues *queues, const Record__Move *record)
 
 bool queues_apply_return(struct queues *queues, const Record__Return *record)
 {
-    struct entry *entry = recall(queues, record->queue, record->sequence, record->envelope);
+    struct entry *entry = entry_recall(queues, record->queue, record->sequence, record->envelope);
     if (entry == NULL)
         return false;
     entry_touch(queues, entry);

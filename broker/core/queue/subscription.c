@@ -1,6 +1,5 @@
 /* Subscriptions: the queues that topics feed. */
 #include "broker/core/queue/internal.h"
-#include "common/text.h"
 
 static bool bind_topics(struct queues *queues, struct queue *queue)
 {
@@ -45,15 +44,4 @@ bool subscription_apply_topics(struct queues *queues, struct queue *queue, const
         return false;
     queue_resolve_settings(queues, queue);
     return true;
-}
-
-void subscription_free(struct subscription *subscription)
-{
-    if (subscription == NULL)
-        return;
-    selector_free(subscription->selector);
-    free(subscription->selector_text);
-    free(subscription->name);
-    free(subscription->client_id);
-    free(subscription);
 }

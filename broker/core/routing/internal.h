@@ -49,8 +49,7 @@ int routing_run(struct routing *routing, struct router *router, const struct sen
 
 /* Sends an entry's message anew, to where the note says, whatever the policies' limits.
  * ERR_LIMIT: its queue cannot be created, or its keys take too many steps. ERR_UNFINISHED: the share is used
- * up, and the entry must stay as it is for another try. After 0, router->targets has the queues that took it.
- */
+ * up, and the entry must stay as it is for another try. After 0, router->targets has its queues. */
 int router_send_again(struct router *router, const struct entry *entry, const Record__Note *note,
                       uint64_t expires_ms);
 

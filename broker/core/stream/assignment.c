@@ -30,11 +30,6 @@ static uint64_t id_of(uint32_t partition, uint64_t offset)
     return ((uint64_t)partition << ID_OFFSET_BITS) + offset + 1;
 }
 
-uint32_t partition_of_id(uint64_t id)
-{
-    return (uint32_t)((id - 1) >> ID_OFFSET_BITS);
-}
-
 static uint64_t offset_of_id(uint64_t id)
 {
     return (id - 1) % (1ULL << ID_OFFSET_BITS);
@@ -186,8 +181,7 @@ uint64_t assignment_backlog(const struct assignment *assignment)
     return partition->next - MAXIMUM(from, partition->first);
 }
 
-/* Stores the offset before which all is settled, and ends an assignment that is leaving and has nothing out.
- */
+/* Stores the offset before which all is settled, and ends a leaving assignment that has nothing out. */
 static void store_progress(struct assignment *assignment)
 {
     struct group_offset stored = *stored_of(assignment);
@@ -256,13 +250,21 @@ void assignment_close(struct assignment *assignment, bool is_known)
     free(assignment);
 }
 
-enum take_back assignment_take_back(struct assignment *assignment, uint64_t id)
+enum take_back member_take_back(struct stream_member *member, uint64_t id)
 {
-    const struct group_offset *stored = stored_of(assignment);
+    uint32_t partition = (uint32_t)((id - 1) >> ID_OFFSET_BITS);
     uint64_t offset = offset_of_id(id);
+    if (partition >= member->group->stream->partition_count || !member_reads(&member->spec, partition))
+        return TAKE_BACK_GONE;
+    const struct group_offset *stored = &member->group->offsets[partition];
+    if (stored->assignment == NULL)
+        assignment_open(member, partition);
+    struct assignment *assignment = stored->assignment;
+    if (assignment == NULL || assignment->member != member)
+        return TAKE_BACK_TAKEN;
     if (offset >= stored->mark || (stored->offset != NO_OFFSET && offset < stored->offset))
         return TAKE_BACK_GONE;
-    if (pending_find(assignment->member, id) == NULL)
+    if (pending_find(member, id) == NULL)
         hold(pending_new(assignment, id), 0);
     assignment->seen_to = MAXIMUM(assignment->seen_to, offset + 1);
     return TAKE_BACK_HELD;

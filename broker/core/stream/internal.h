@@ -150,6 +150,11 @@ struct goal {
 struct streams *streams_new(struct checkpoint *checkpoint);
 void streams_free(struct streams *streams);
 
+static inline bool member_reads(const struct member_spec *spec, uint32_t partition)
+{
+    return spec->partition == ANY_PARTITION || spec->partition == partition;
+}
+
 static inline struct listing stream_listing(const struct stream *stream)
 {
     return (struct listing){{KIND_STREAM, "", stream->name}, stream->partition_count};
@@ -224,10 +229,7 @@ void assignment_close(struct assignment *assignment, bool is_known);
 void assignments_resume(struct stream_member *member);
 /* Whether any of its messages is held or requeued. */
 bool assignment_has_pending(const struct assignment *assignment);
-/* When the first message that the member holds was sent; 0 if it holds none, or has not been read again yet.
- */
+/* When the first message that the member holds was sent; 0 if none, or if it is not yet read again. */
 uint64_t member_oldest_ms(const struct stream_member *member);
 /* Messages that it has yet to look at. */
 uint64_t assignment_backlog(const struct assignment *assignment);
-uint32_t partition_of_id(uint64_t id);
-enum take_back assignment_take_back(struct assignment *assignment, uint64_t id);

@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-static bool reads(const struct member_spec *spec, uint32_t partition)
-{
-    return spec->partition == ANY_PARTITION || spec->partition == partition;
-}
-
 static void set_leaving(struct assignment *assignment, bool is_leaving)
 {
     assignment->member->assignment_count += (size_t)assignment->is_leaving - (size_t)is_leaving;
@@ -56,7 +51,7 @@ static void rebalance(struct consumer_group *group)
         if (member->share == 0)
             break;
         for (; next < count && member->assignment_count < member->share; next++)
-            if (group->offsets[next].assignment == NULL && reads(&member->spec, next))
+            if (group->offsets[next].assignment == NULL && member_reads(&member->spec, next))
                 assignment_open(member, next);
         assignments_resume(member);
     }
@@ -97,7 +92,7 @@ static int check_start(const struct stream *stream, uint32_t partitions, const s
 {
     for (uint32_t i = 0; spec->start == START_OFFSET && i < partitions; i++) {
         uint64_t end = stream != NULL ? stream->partitions[i]->next : 0;
-        if (reads(spec, i) && spec->start_at > end)
+        if (member_reads(spec, i) && spec->start_at > end)
             return error_set(err, ERR_INVALID,
                              "offset %" PRIu64 " is past the end of partition %" PRIu32 ", which is %" PRIu64,
                              spec->start_at, i, end);
@@ -116,7 +111,7 @@ static int found_group(struct consumer_group **group, struct stream *stream, con
     int rc = consumer_group_create(group, stream, &record, err);
     bool has_offsets = spec->start == START_END || spec->start == START_OFFSET;
     for (uint32_t i = 0; rc == 0 && has_offsets && i < stream->partition_count; i++)
-        if (reads(spec, i))
+        if (member_reads(spec, i))
             rc = consumer_group_set_offset(
                 *group, i, spec->start == START_END ? stream->partitions[i]->next : spec->start_at, err);
     return rc;
@@ -187,19 +182,6 @@ void member_resume(struct stream_member *member)
 {
     member->is_paused = false;
     assignments_resume(member);
-}
-
-enum take_back member_take_back(struct stream_member *member, uint64_t id)
-{
-    uint32_t partition = partition_of_id(id);
-    if (partition >= member->group->stream->partition_count || !reads(&member->spec, partition))
-        return TAKE_BACK_GONE;
-    const struct group_offset *stored = &member->group->offsets[partition];
-    if (stored->assignment == NULL)
-        assignment_open(member, partition);
-    return stored->assignment != NULL && stored->assignment->member == member
-               ? assignment_take_back(stored->assignment, id)
-               : TAKE_BACK_TAKEN;
 }
 
 void member_close(struct stream_member *member, enum leaving how)

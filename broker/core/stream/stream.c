@@ -214,8 +214,7 @@ static int check_growth(const struct streams *streams, const struct stream *stre
     return 0;
 }
 
-/* Starting from the id makes it unlikely that a deleted stream's number, and so its handles, come back soon.
- */
+/* Starting from the id, it is unlikely that a deleted stream's number and handles come back soon. */
 static uint32_t find_free_number(struct streams *streams)
 {
     uint64_t number = streams->base->next_id * 40503 % NUMBERS;

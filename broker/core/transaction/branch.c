@@ -88,7 +88,7 @@ int branch_fetch(struct transaction *branch, void (*done)(void *arg, const struc
     const struct step *step = branch->steps;
     if (transactions->fetch.done != NULL || transactions->fetch.is_out)
         return ERR_BUSY;
-    if (branch->step_count == 0 || step->acknowledged != 0 || step->queue == 0)
+    if (branch->step_count == 0 || !step_is_send(step))
         done(arg, NULL);
     else if (step->message.payload != NULL)
         done(arg, step->message.payload);

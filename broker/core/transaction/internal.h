@@ -63,6 +63,11 @@ struct transactions *transactions_new(struct dispatcher *dispatcher, struct prod
                                       struct streams *streams);
 void transactions_free(struct transactions *transactions);
 
+static inline bool step_is_send(const struct step *step)
+{
+    return step->acknowledged == 0 && step->queue != 0;
+}
+
 /* Has what now waits to be rerouted go before any further send to a stream. */
 void rerouting_put_first(struct transactions *transactions);
 

@@ -15,7 +15,7 @@ static void seal_transaction(struct transaction *transaction, uint64_t work_end)
         Record__Stage state = step_encode(transaction->id, step, &envelope);
         changeset_add(set, key_of_pair(ROW_STEP, transaction->id, transaction->written_steps),
                       pack_to_blob(&state));
-        if (step->acknowledged == 0 && step->queue != 0)
+        if (step_is_send(step))
             message_seal(checkpoint, &step->message, false);
     }
     if (transaction->xid != NULL) {

@@ -17,14 +17,10 @@ struct transaction *transaction_by_id(struct transactions *transactions, uint64_
     return transaction;
 }
 
-static bool is_send(const struct step *step)
-{
-    return step->acknowledged == 0 && step->queue != 0;
-}
-
 void transaction_add_step(struct transaction *transaction, struct step step)
 {
-    struct queue *queue = is_send(&step) ? queue_find(transaction->transactions->queues, step.queue) : NULL;
+    struct queue *queue =
+        step_is_send(&step) ? queue_find(transaction->transactions->queues, step.queue) : NULL;
     if (queue != NULL)
         queue->staged++;
     GROW(transaction->steps, transaction->step_capacity, transaction->step_count + 1);
@@ -72,7 +68,7 @@ void transaction_discard(struct transaction *transaction)
         /* A slave locks a prepared branch's entries, and has no consumer that could keep them. */
         if (entry != NULL && entry->state == ENTRY_LOCKED && transaction->xid != NULL)
             entry_make_waiting(transactions->queues, entry);
-        if (is_send(step)) {
+        if (step_is_send(step)) {
             unstage(transactions, step);
             message_discard(transactions->checkpoint, &step->message);
         }
@@ -92,7 +88,7 @@ struct progress {
 /* A send has a step for each of its queues, and the first decides for all. */
 static void note_send(struct transactions *transactions, const struct step *step, struct progress *progress)
 {
-    bool follows = step->producer != 0 && is_send(step) &&
+    bool follows = step->producer != 0 && step_is_send(step) &&
                    (step->producer_sequence == 0 || step->message.envelope.id == progress->message_id);
     struct producer *producer =
         step->producer != 0 ? producer_by_id(transactions->producers, step->producer) : NULL;
@@ -118,7 +114,7 @@ static void drop_step(struct transactions *transactions, struct step *step, cons
 static bool carry_out_step(struct transactions *transactions, struct step *step, struct progress *progress)
 {
     note_send(transactions, step, progress);
-    if (is_send(step)) {
+    if (step_is_send(step)) {
         struct queue *queue = unstage(transactions, step);
         if (step->ttl_ms != 0)
             envelope_cap(&step->message.envelope, expiry_after(progress->now_ms, step->ttl_ms - 1));
