@@ -64,9 +64,8 @@ static bool has_room(const struct browse *browse)
 static bool show(void *arg, const struct delivery *delivery)
 {
     struct browse *browse = arg;
-    const struct host_config *config = &browse->call->admin->host->config;
     const struct envelope *envelope = delivery->envelope;
-    struct neutral neutral = neutral_of(config->conversions, delivery, config->max_message_size);
+    struct neutral neutral = neutral_of(browse->call->admin->host, delivery);
     struct arena arena;
     arena_init(&arena);
     /* The id is text, since it can be too large for JavaScript's numbers. */

@@ -1,12 +1,8 @@
 #include "broker/bridge/blocking_socket.h"
 
-#include "common/tls.h"
+#include "common/tcp.h"
 
-#include <errno.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define READ_SIZE (64 * KIB)
@@ -23,26 +19,16 @@ static int wait_for(const struct blocking_socket *sock, short events, struct err
 
 static int connect_to(struct blocking_socket *sock, const struct addrinfo *target, struct error *err)
 {
-    int on = 1;
-    int number = 0;
     blocking_socket_close(sock);
-    sock->descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (sock->descriptor < 0 ||
-        (connect(sock->descriptor, target->ai_addr, target->ai_addrlen) != 0 && errno != EINPROGRESS))
-        return error_from_errno(err, "connect");
-    int rc = wait_for(sock, POLLOUT, err);
-    setsockopt(sock->descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    getsockopt(sock->descriptor, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof number});
-    errno = number;
-    return number != 0 ? error_from_errno(err, "connect") : rc;
+    sock->descriptor = tcp_start_connecting(target->ai_addr, err);
+    int rc = sock->descriptor >= 0 ? wait_for(sock, POLLOUT, err) : ERR_IO;
+    return rc != 0 ? rc : tcp_finish_connecting(sock->descriptor, err);
 }
 
 static int dial(struct blocking_socket *sock, const struct address *address, struct error *err)
 {
-    char port[sizeof "65535"];
     struct addrinfo *found;
-    snprintf(port, sizeof port, "%u", address->port);
-    int rc = getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int rc = tcp_look_up(address, 0, &found);
     if (rc != 0)
         return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
     rc = ERR_IO;
@@ -82,28 +68,13 @@ void blocking_socket_close(struct blocking_socket *sock)
     sock->descriptor = -1;
 }
 
-static int count_moved(ssize_t result, const char *verb, size_t *done, struct error *err)
-{
-    *done = result > 0 ? (size_t)result : 0;
-    return result < 0 && errno != EAGAIN && errno != EINTR ? error_from_errno(err, "%s", verb) : 0;
-}
-
-static int read_some(struct blocking_socket *sock, uint8_t *space, size_t *done, struct error *err)
-{
-    if (sock->tls != NULL)
-        return tls_read(sock->tls, space, READ_SIZE, done, err);
-    ssize_t result = recv(sock->descriptor, space, READ_SIZE, 0);
-    return result == 0 ? error_set(err, ERR_NOT_FOUND, "the peer closed the connection")
-                       : count_moved(result, "read", done, err);
-}
-
 int blocking_socket_read(struct blocking_socket *sock, struct buffer *input, uint64_t wait_ms,
                          struct error *err)
 {
     size_t done = 0;
     if (!becomes_ready(sock, POLLIN, wait_ms))
         return ERR_BUSY;
-    int rc = read_some(sock, buffer_reserve(input, READ_SIZE), &done, err);
+    int rc = tcp_read(sock->descriptor, sock->tls, buffer_reserve(input, READ_SIZE), READ_SIZE, &done, err);
     input->size += done;
     return rc;
 }
@@ -113,10 +84,8 @@ int blocking_socket_write(struct blocking_socket *sock, struct bytes data, struc
     int rc = 0;
     while (rc == 0 && data.size > 0) {
         size_t done = 0;
-        rc = sock->tls != NULL
-                 ? tls_write(sock->tls, &(struct iovec){(void *)data.data, data.size}, 1, &done, err)
-                 : count_moved(send(sock->descriptor, data.data, data.size, MSG_NOSIGNAL), "write", &done,
-                               err);
+        struct iovec vector = {(void *)data.data, data.size};
+        rc = tcp_write(sock->descriptor, sock->tls, &vector, 1, &done, err);
         data = (struct bytes){data.data + done, data.size - done};
         if (rc == 0 && done == 0)
             rc = wait_for(sock, POLLOUT, err);

@@ -102,12 +102,12 @@ static void add_lane(Native__Forward *header, struct outbox *outbox, const struc
     *highest = MAXIMUM(*highest, delivery->sequence);
 }
 
-static struct blob *choose_payload(const struct host_config *config, const struct delivery *delivery,
+static struct blob *choose_payload(struct host *host, const struct delivery *delivery,
                                    Native__Forward *header)
 {
-    if (config->formats[header->format]->check != NULL)
+    if (host->config.formats[header->format]->check != NULL)
         return blob_ref(delivery->payload);
-    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
+    struct neutral message = neutral_of(host, delivery);
     header->format = FORMAT_NATIVE;
     header->properties_size = message.properties_size;
     return message.payload;
@@ -117,7 +117,7 @@ static int send_on(struct outbox *outbox, const struct delivery *delivery, struc
 {
     struct forwarder *forwarder = outbox->forwarder;
     Native__Forward header = describe(delivery);
-    struct blob *payload = choose_payload(&forwarder->host->config, delivery, &header);
+    struct blob *payload = choose_payload(forwarder->host, delivery, &header);
     struct route route;
     struct arena arena;
     arena_init(&arena);

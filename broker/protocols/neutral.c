@@ -63,22 +63,36 @@ struct value neutral_find(const Native__Properties *properties, const char *name
     return (struct value){0};
 }
 
+static const Native__Properties *unpack(const uint8_t *data, size_t size, struct arena *arena)
+{
+    return arena_unpack(arena, &native__properties__descriptor, (struct bytes){data, size});
+}
+
 static struct value lookup(const struct envelope *envelope, struct bytes payload, const char *name,
                            struct arena *arena, const void **memo)
 {
     if (*memo == NULL)
-        *memo = arena_unpack(arena, &native__properties__descriptor,
-                             (struct bytes){payload.data, envelope->properties_size});
+        *memo = unpack(payload.data, envelope->properties_size, arena);
     return neutral_find(*memo, name);
 }
 
 static void visit(const struct envelope *envelope, struct bytes payload, struct arena *arena,
                   property_fn *take, void *arg)
 {
-    const Native__Properties *properties = arena_unpack(
-        arena, &native__properties__descriptor, (struct bytes){payload.data, envelope->properties_size});
+    const Native__Properties *properties = unpack(payload.data, envelope->properties_size, arena);
     for (size_t i = 0; properties != NULL && i < properties->n_items; i++)
         take(arg, bytes_of_text(properties->items[i]->name), neutral_value(properties->items[i]));
+}
+
+const Native__Properties *neutral_read(const struct envelope *envelope, struct bytes payload,
+                                       struct arena *arena, struct error *err)
+{
+    const Native__Properties *properties = NULL;
+    if (envelope->properties_size <= MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX))
+        properties = unpack(payload.data, envelope->properties_size, arena);
+    if (properties == NULL)
+        error_format(err, "the properties are malformed, or over %d bytes", PROPERTIES_SIZE_MAX);
+    return properties;
 }
 
 static int check(const struct envelope *envelope, struct bytes payload, const struct user *user,
@@ -87,13 +101,9 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
     (void)user;
     struct arena arena;
     arena_init(&arena);
-    bool is_sound = envelope->properties_size <= PROPERTIES_SIZE_MAX &&
-                    arena_unpack(&arena, &native__properties__descriptor,
-                                 (struct bytes){payload.data, envelope->properties_size}) != NULL;
+    bool is_sound = neutral_read(envelope, payload, &arena, err) != NULL;
     arena_reset(&arena);
-    return is_sound ? 0
-                    : error_set(err, ERR_INVALID, "the properties are malformed, or over %d bytes",
-                                PROPERTIES_SIZE_MAX);
+    return is_sound ? 0 : ERR_INVALID;
 }
 
 const struct format native_format = {.lookup = lookup, .check = check, .visit = visit};
@@ -114,15 +124,15 @@ static struct converted to_native(const void *arg)
     return result;
 }
 
-static struct neutral convert(struct conversions *conversions, const struct envelope *envelope,
-                              struct blob *owner, struct bytes payload, size_t max_size)
+static struct neutral convert(struct host *host, const struct envelope *envelope, struct blob *owner,
+                              struct bytes payload, size_t max_size)
 {
-    struct original original = {conversions->formats[envelope->format], envelope, payload, max_size};
+    struct original original = {host->config.formats[envelope->format], envelope, payload, max_size};
     struct converted result;
     if (original.format->to_native == NULL) {
         result = (struct converted){blob_ref(owner), envelope->properties_size};
     } else {
-        result = conversions_get(conversions, owner, max_size, to_native, &original);
+        result = host_convert(host, owner, max_size, to_native, &original);
         payload = blob_bytes(result.blob);
     }
     return (struct neutral){result.blob,
@@ -130,23 +140,22 @@ static struct neutral convert(struct conversions *conversions, const struct enve
                             {payload.data + result.properties_size, payload.size - result.properties_size}};
 }
 
-struct neutral neutral_of(struct conversions *conversions, const struct delivery *delivery, size_t max_size)
+struct neutral neutral_of(struct host *host, const struct delivery *delivery)
 {
-    return convert(conversions, delivery->envelope, delivery->payload, blob_bytes(delivery->payload),
-                   max_size);
+    return convert(host, delivery->envelope, delivery->payload, blob_bytes(delivery->payload),
+                   host->config.max_message_size);
 }
 
-struct neutral neutral_of_item(struct conversions *conversions, const struct item *item, size_t max_size)
+struct neutral neutral_of_item(struct host *host, const struct item *item, size_t max_size)
 {
-    return convert(conversions, &item->envelope, item->owner, item->payload, max_size);
+    return convert(host, &item->envelope, item->owner, item->payload, max_size);
 }
 
 const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena)
 {
     static const Native__Properties none = NATIVE__PROPERTIES__INIT;
     const Native__Properties *properties =
-        arena_unpack(arena, &native__properties__descriptor,
-                     (struct bytes){message->body.data - message->properties_size, message->properties_size});
+        unpack(message->body.data - message->properties_size, message->properties_size, arena);
     return properties != NULL ? properties : &none;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/model/stream.h"
-#include "broker/session/conversions.h"
+#include "broker/session/host.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
 
@@ -34,15 +34,17 @@ struct neutral {
 };
 
 /* Release it with blob_unref on `payload`. */
-struct neutral neutral_of(struct conversions *conversions, const struct delivery *delivery, size_t max_size);
+struct neutral neutral_of(struct host *host, const struct delivery *delivery);
 /* The same for a stream's message. `payload` then holds the properties and the body, and perhaps more. */
-struct neutral neutral_of_item(struct conversions *conversions, const struct item *item, size_t max_size);
+struct neutral neutral_of_item(struct host *host, const struct item *item, size_t max_size);
+/* NULL if they are malformed, too large, or not within the payload. They live in the arena. */
+const Native__Properties *neutral_read(const struct envelope *envelope, struct bytes payload,
+                                       struct arena *arena, struct error *err);
 /* Never NULL. They live in the arena. */
 const Native__Properties *neutral_properties(const struct neutral *message, struct arena *arena);
 
 /* Each adds to the encoded properties in `out`. Text that is not UTF-8, or has a NUL, becomes data; a
- * property without a value, with such a name, or past PROPERTIES_SIZE_MAX is left out, which the result says.
- */
+ * property without a value, with such a name, or past PROPERTIES_SIZE_MAX is left out, as the result says. */
 bool neutral_add(struct buffer *out, struct bytes name, struct value value);
 /* As neutral_add, for properties that have passed another protocol's limits. */
 void neutral_append(struct buffer *out, struct bytes name, struct value value);

@@ -99,11 +99,6 @@ static void on_end(void *client, const char *reason)
     client_close(client, PARTING_HUNG_UP, reason);
 }
 
-static void resume_login(void *client)
-{
-    client_resume(client);
-}
-
 /* Otherwise those without a password could keep out those with one. */
 static void make_room(struct host *host)
 {
@@ -111,7 +106,7 @@ static void make_room(struct host *host)
     if (host->client_count < host->config.max_connections || list_is_empty(&host->strangers) ||
         !host_wants_logins(host))
         return;
-    struct client *oldest = CONTAINER_OF(host->strangers.next, struct client, stranger);
+    struct client *oldest = LIST_FIRST(struct client, &host->strangers, stranger);
     client_complain(oldest, reason);
     client_close(oldest, PARTING_DISMISSED, reason);
 }
@@ -136,7 +131,7 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
                               .server = server,
                               .id = ++host->last_client_id,
                               .conn = conn_new(host->loop, socket, &handler, client),
-                              .login = {.wake = resume_login, .arg = client},
+                              .login = {.wake = client_resume, .arg = client},
                               .output.held.tally = &host->large_output_bytes,
                               .release = {.run = release, .arg = client}};
     session_init(&client->session, host);
@@ -146,7 +141,8 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
     conn_make_patient(client->conn);
     conn_count_output_in(client->conn, &host->large_output_bytes);
     client->is_surplus = ++host->client_count > host->config.max_connections;
-    ops->open(client);
+    if (ops->open != NULL)
+        ops->open(client);
     if (client->is_surplus) {
         error_format(&err, "the broker has %" PRIu64 " connections, which is the limit",
                      host->config.max_connections);
@@ -217,32 +213,19 @@ void client_act_as(struct client *client, struct user *user)
     list_remove(&client->stranger);
 }
 
-int client_log_in_by_signature(struct client *client, struct bytes name, signature_fn *is_signed_with,
-                               const void *request, struct error *err)
-{
-    struct host *host = client->host;
-    struct credentials credentials = {.name = name, .socket = conn_socket(client->conn)};
-    struct user *user;
-    int rc = login_by_signature(host->logins, host->config.state(host->config.arg), &credentials,
-                                is_signed_with, request, &user, err);
-    if (rc == 0)
-        client_act_as(client, user);
-    return rc;
-}
-
-static int try_login(struct client *client, struct bytes name, struct bytes password, struct user **user,
+static int try_login(struct client *client, struct credentials credentials, struct user **user,
                      struct error *err)
 {
     struct host *host = client->host;
-    struct credentials credentials = {name, password, .socket = conn_socket(client->conn)};
+    credentials.socket = conn_socket(client->conn);
     return login_try(host->logins, &client->login, host->config.state(host->config.arg), &credentials, user,
                      err);
 }
 
-int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err)
+int client_log_in(struct client *client, struct credentials credentials, struct error *err)
 {
     struct user *user;
-    int rc = try_login(client, name, password, &user, err);
+    int rc = try_login(client, credentials, &user, err);
     if (rc == 0)
         client_act_as(client, user);
     return rc;
@@ -251,7 +234,8 @@ int client_log_in(struct client *client, struct bytes name, struct bytes passwor
 int client_check_password(struct client *client, struct bytes password, struct error *err)
 {
     struct user *user;
-    int rc = try_login(client, bytes_of_text(client->session.user->spec.name), password, &user, err);
+    struct bytes name = bytes_of_text(client->session.user->spec.name);
+    int rc = try_login(client, (struct credentials){name, .password = password}, &user, err);
     if (rc == 0)
         user_unref(user);
     return rc;

@@ -24,7 +24,7 @@ struct client_ops {
     size_t size; /* of the protocol's own struct, which begins with the client and is zeroed at first */
     const struct websocket_offer *websocket; /* optional; no request may then begin with a G */
 
-    void (*open)(struct client *client);
+    void (*open)(struct client *client); /* optional */
     /* Takes the request that `data` begins with, and gives its size. ERR_UNFINISHED: it is incomplete, and
      * has at least that size. ERR_BUSY, from a client_ function: it is offered again. Any other error is a
      * fault. */
@@ -99,7 +99,7 @@ struct client {
     struct session session;
     struct host *host;
     const struct client_ops *ops;
-    void *server;
+    void *server; /* what all connections of its port share */
     uint64_t id;
     struct websocket *websocket; /* NULL for a plain connection */
     bool is_surplus;             /* the broker has too many, and dismisses it once it is open */
@@ -142,14 +142,11 @@ bool client_is_paused(const struct client *client);
 
 /* Logins. */
 
-/* Sets the session's user, which a protocol must have before it acts for the client. Fails as login_try does.
- */
-int client_log_in(struct client *client, struct bytes name, struct bytes password, struct error *err);
+/* Sets the session's user, which a protocol must have before it acts for the client. It fills in the socket,
+ * and fails as login_try does. */
+int client_log_in(struct client *client, struct credentials credentials, struct error *err);
 /* For one that has logged in: whether its user could do so with this password. Fails in the same way. */
 int client_check_password(struct client *client, struct bytes password, struct error *err);
-/* As client_log_in, for a protocol that signs each request, which fails as login_by_signature does. */
-int client_log_in_by_signature(struct client *client, struct bytes name, signature_fn *is_signed_with,
-                               const void *request, struct error *err);
 /* For a connection that the broker has made itself, and that needs no login. Takes the reference. */
 void client_act_as(struct client *client, struct user *user);
 
@@ -165,8 +162,7 @@ int client_command(struct client *client, enum command command, struct error *er
  * committed. */
 
 struct chain *client_output(struct client *client);
-/* An answer, of which a client may leave only so many unread. Give its size if that is the client's choice.
- */
+/* An answer, of which a client may leave only so many unread. Give its size if the client chooses that. */
 struct chain *client_answer(struct client *client, size_t size);
 /* One that clients seldom wait for, so that the commit may linger unless client_hurry is called. */
 struct chain *client_patient_answer(struct client *client);

@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 enum {
-    LARGE_OUTPUT_PATIENCE_MS =
-        60000, /* for which those that do not read may keep all others from large ones */
+    /* For which those that do not read may keep all others from large messages. */
+    LARGE_OUTPUT_PATIENCE_MS = 60000,
     GREETING_DEADLINE_MS = 10000,
     HEARTBEATS_MISSED = 3,
     DISMISSING_MS = 10,        /* of one tick; the others that are due wait for the next */
@@ -19,9 +19,6 @@ enum {
 void host_init(struct host *host, struct loop *loop, const struct host_config *config)
 {
     *host = (struct host){.loop = loop, .config = *config};
-    host->conversions =
-        (struct conversions){.formats = config->formats, .output_bytes = &host->large_output_bytes};
-    host->config.conversions = &host->conversions;
     list_init(&host->services);
     host->logins = logins_new(loop, config->admin_password, config->max_failed_logins);
     list_init(&host->clients);
@@ -34,7 +31,7 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
 
 void host_serve(struct host *host, struct core *core)
 {
-    host->core = host->conversions.core = core;
+    host->core = core;
     host->rotation.rest_barrier = 0;
     session_admit_unfenced(&host->session);
     if (core != NULL)
@@ -43,7 +40,7 @@ void host_serve(struct host *host, struct core *core)
 
 void host_release(struct host *host)
 {
-    conversions_release(&host->conversions);
+    conversions_sweep(host, true);
     chain_drop(&host->dropped, host->dropped.size);
     logins_free(host->logins);
     rotation_release(host);
@@ -133,7 +130,7 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
     uint64_t deadline_ms = loop_now_ms(host->loop) + DISMISSING_MS;
     log_drops(host, false);
     chain_drop(&host->dropped, host->dropped.size);
-    conversions_sweep(&host->conversions);
+    conversions_sweep(host, false);
     bool is_stalled = host->core != NULL && core_awaits_output_room(host->core);
     host->large_output_stalled_ms = is_stalled ? host->large_output_stalled_ms + elapsed_ms : 0;
     host_offer_output_room(host);

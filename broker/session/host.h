@@ -3,7 +3,6 @@
 #pragma once
 
 #include "broker/model/stream.h"
-#include "broker/session/conversions.h"
 #include "broker/session/session.h"
 #include "common/address.h"
 #include "common/chain.h"
@@ -34,7 +33,6 @@ struct host_config {
     uint64_t max_failed_logins;
     uint64_t output_bytes;               /* shared by all consumers */
     const struct format *const *formats; /* by payload_format */
-    struct conversions *conversions;     /* set by host_init */
     /* True while busy clients' messages must wait, and while all must. */
     bool (*is_congested)(void *arg);
     bool (*is_full)(void *arg);
@@ -109,10 +107,11 @@ struct host {
     size_t client_count;
     size_t consuming_count;
     size_t output_bytes; /* of all clients */
-    size_t
-        large_output_bytes; /* the payloads among that, and those that they are converted from; each once */
+    /* The payloads among that, and those that they are converted from; each once. */
+    size_t large_output_bytes;
     uint64_t large_output_stalled_ms;
-    struct conversions conversions;
+    struct conversion *conversions;
+    size_t converted_bytes; /* since those were last swept */
     size_t large_input_bytes;
     struct client *commander;
     const struct watcher *watcher; /* optional */
@@ -141,3 +140,14 @@ bool host_may_blame(const struct host *host);
 
 /* Returns `out`. */
 const char *host_format_site(char out[SITE_TEXT_SIZE], const struct host *host);
+
+struct converted {
+    struct blob *blob;
+    uint32_t properties_size;
+};
+
+/* A payload in another form. A large one is converted once for all who get it at about the same time, and
+ * both forms count as output until the last of them has it. `form` tells the forms of one source apart. The
+ * caller releases the blob. */
+struct converted host_convert(struct host *host, struct blob *source, uint64_t form,
+                              struct converted (*convert)(const void *arg), const void *arg);

@@ -38,7 +38,7 @@ void rotation_release(struct host *host);
 void rotation_advance(struct host *host);
 void rotation_tick(struct client *client, uint64_t elapsed_ms);
 void rotation_leave(struct client *client);
-void client_resume(struct client *client);
+callback_fn client_resume;
 /* Before each request. After ERR_BUSY the caller pauses the connection, which is resumed in time. */
 int client_check_request(struct client *client);
 /* Ends the client's turn. Only a few large requests are read at once, so it may pause the connection. */
@@ -49,6 +49,11 @@ void client_expect_input(struct client *client, size_t size);
 void consumers_resume(struct session *session);
 /* Acknowledges the automatic deliveries that are due. */
 void consumers_acknowledge(void *session);
+
+/* conversions.c */
+
+/* Frees those that nobody else refers to, or all. */
+void conversions_sweep(struct host *host, bool drops_all);
 
 /* destinations.c */
 

@@ -190,11 +190,6 @@ void login_abandon(struct logins *logins, struct login *login)
         logins->check.login = NULL;
 }
 
-static int deny(struct error *err)
-{
-    return error_set(err, ERR_DENIED, "the user name or the password is wrong");
-}
-
 static int refuse_for_now(struct error *err)
 {
     return error_set(err, ERR_LIMIT, "too many logins have failed; wait for a minute");
@@ -206,7 +201,7 @@ static int try_password(struct logins *logins, struct login *login, struct claim
     bool has_failed = login->has_failed;
     login->has_failed = false;
     if (has_failed || password.size == 0 || password.size > SECRET_SIZE_MAX)
-        return deny(err);
+        return error_set(err, ERR_DENIED, "the user name or the password is wrong");
     if (tally(logins, claim->host, claim->name, 0) >= logins->failures_max)
         return refuse_for_now(err);
     make_digest(claim->digest, logins, password);
@@ -221,6 +216,18 @@ static int try_password(struct logins *logins, struct login *login, struct claim
     return refuse_for_now(err);
 }
 
+static int try_signature(struct logins *logins, const struct claim *claim, const struct user *user,
+                         const struct credentials *credentials, struct error *err)
+{
+    const char *key = user != NULL ? user->spec.signing_key : "";
+    if (tally(logins, claim->host, claim->name, 0) >= logins->failures_max)
+        return refuse_for_now(err);
+    if (credentials->is_signed_with(credentials->request, key) && key[0] != '\0')
+        return 0;
+    note_failure(logins, claim, user);
+    return error_set(err, ERR_DENIED, "the user name or the signature is wrong");
+}
+
 static void read_claim(struct claim *claim, const struct credentials *credentials)
 {
     struct bytes name = credentials->name;
@@ -230,11 +237,6 @@ static void read_claim(struct claim *claim, const struct credentials *credential
     if (port != NULL)
         *port = '\0';
     *put_bytes((uint8_t *)claim->name, name.data, is_usable ? name.size : 0) = '\0';
-}
-
-static struct user *find_user(const struct logins *logins, struct core *core, const char *name)
-{
-    return strcmp(name, ADMIN_NAME) == 0 ? logins->admin : account_find(core->accounts, name);
 }
 
 int login_try(struct logins *logins, struct login *login, struct core *core,
@@ -248,36 +250,19 @@ int login_try(struct logins *logins, struct login *login, struct core *core,
         *result = user_new_almighty(claim.name, "");
         return 0;
     }
-    struct user *user = find_user(logins, core, claim.name);
+    struct user *user =
+        strcmp(claim.name, ADMIN_NAME) == 0 ? logins->admin : account_find(core->accounts, claim.name);
     int rc;
     if (is_certified || credentials->is_vouched_for)
         rc = user != NULL ? 0
                           : error_set(err, ERR_DENIED, "no user has the certificate's name, %s", claim.name);
     else if (credentials->name.size == 0)
         rc = error_set(err, ERR_DENIED, "a user name and a password are needed");
+    else if (credentials->is_signed_with != NULL)
+        rc = try_signature(logins, &claim, user, credentials, err);
     else
         rc = try_password(logins, login, &claim, user, credentials->password, err);
     if (rc == 0)
         *result = user_ref(user);
     return rc;
-}
-
-int login_by_signature(struct logins *logins, struct core *core, const struct credentials *credentials,
-                       signature_fn *is_signed_with, const void *request, struct user **result,
-                       struct error *err)
-{
-    if (credentials->name.size == 0 || !logins_are_required(logins, core))
-        return login_try(logins, &(struct login){0}, core, credentials, result, err);
-    struct claim claim;
-    read_claim(&claim, credentials);
-    struct user *user = find_user(logins, core, claim.name);
-    const char *key = user != NULL ? user->spec.signing_key : "";
-    if (tally(logins, claim.host, claim.name, 0) >= logins->failures_max)
-        return refuse_for_now(err);
-    if (!is_signed_with(request, key) || user == NULL || key[0] == '\0') {
-        note_failure(logins, &claim, user);
-        return error_set(err, ERR_DENIED, "the user name or the signature is wrong");
-    }
-    *result = user_ref(user);
-    return 0;
 }

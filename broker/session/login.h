@@ -17,11 +17,17 @@ enum {
 
 struct logins;
 
+typedef bool signature_fn(const void *request, const char *key);
+
 struct credentials {
     struct bytes name; /* empty: that of its certificate */
     struct bytes password;
     const struct socket *socket;
     bool is_vouched_for; /* another broker has seen a certificate with that name */
+    /* Optional: checks the request against the user's signing key, in place of a password. That never waits.
+     */
+    signature_fn *is_signed_with;
+    const void *request;
 };
 
 /* One client's wait. It lives inside its owner, who sets the last two. */
@@ -44,11 +50,6 @@ bool logins_are_required(const struct logins *logins, const struct core *core);
  * ERR_DENIED, or ERR_LIMIT after too many failures. */
 int login_try(struct logins *logins, struct login *login, struct core *core,
               const struct credentials *credentials, struct user **user, struct error *err);
-typedef bool signature_fn(const void *request, const char *key);
-/* As login_try, with the user's signing key in place of a password. It never waits. */
-int login_by_signature(struct logins *logins, struct core *core, const struct credentials *credentials,
-                       signature_fn *is_signed_with, const void *request, struct user **user,
-                       struct error *err);
 void login_abandon(struct logins *logins, struct login *login);
 
 /* The thread that is for password.h. */

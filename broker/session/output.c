@@ -17,20 +17,20 @@ struct hold {
 
 static struct chain *output_behind(struct client *client, uint64_t barrier)
 {
-    if (client->output.is_ending) {
+    struct client_output *output = &client->output;
+    if (output->is_ending) {
         chain_drop(&client->host->dropped, client->host->dropped.size);
         return &client->host->dropped;
     }
-    if (client->output.hold_count == 0 && barrier <= client->host->commit)
+    if (output->hold_count == 0 && barrier <= client->host->commit)
         return conn_output(client->conn);
-    if (client->output.hold_count == 0 ||
-        barrier > client->output.holds[client->output.hold_count - 1].barrier) {
-        GROW(client->output.holds, client->output.hold_capacity, client->output.hold_count + 1);
-        client->output.holds[client->output.hold_count++] =
-            (struct hold){barrier, client->output.released_bytes + client->output.held.size};
-        list_append(&client->host->holding, &client->output.holding);
+    if (output->hold_count == 0 || barrier > output->holds[output->hold_count - 1].barrier) {
+        GROW(output->holds, output->hold_capacity, output->hold_count + 1);
+        output->holds[output->hold_count++] =
+            (struct hold){barrier, output->released_bytes + output->held.size};
+        list_append(&client->host->holding, &output->holding);
     }
-    return &client->output.held;
+    return &output->held;
 }
 
 struct chain *client_output(struct client *client)
@@ -71,22 +71,21 @@ void client_begin_message(const struct client *client, struct chain *out, size_t
 
 void output_release(struct client *client)
 {
+    struct client_output *output = &client->output;
     size_t count = 0;
-    while (count < client->output.hold_count && client->output.holds[count].barrier <= client->host->commit)
+    while (count < output->hold_count && output->holds[count].barrier <= client->host->commit)
         count++;
     if (count == 0)
         return;
-    size_t size = count == client->output.hold_count
-                      ? client->output.held.size
-                      : client->output.holds[count].offset - client->output.released_bytes;
-    chain_move(conn_output(client->conn), &client->output.held, size);
-    client->output.released_bytes += size;
-    client->output.hold_count -= count;
-    memmove(client->output.holds, client->output.holds + count,
-            client->output.hold_count * sizeof *client->output.holds);
-    if (client->output.hold_count == 0)
-        list_remove(&client->output.holding);
-    if (client->output.is_ending)
+    size_t size = count == output->hold_count ? output->held.size
+                                              : output->holds[count].offset - output->released_bytes;
+    chain_move(conn_output(client->conn), &output->held, size);
+    output->released_bytes += size;
+    output->hold_count -= count;
+    memmove(output->holds, output->holds + count, output->hold_count * sizeof *output->holds);
+    if (output->hold_count == 0)
+        list_remove(&output->holding);
+    if (output->is_ending)
         client_end_output(client);
 }
 
@@ -95,16 +94,17 @@ void output_release(struct client *client)
  * fall behind for good. */
 static bool is_full(struct client *client)
 {
+    struct client_output *output = &client->output;
     struct host *host = client->host;
     size_t budget = host->config.output_bytes;
     size_t unsent = conn_unsent(client->conn);
-    host->output_bytes += client->output.held.size + unsent - client->output.bytes;
-    client->output.bytes = client->output.held.size + unsent;
-    if (client->output.bytes < OUTPUT_LEAST)
+    host->output_bytes += output->held.size + unsent - output->bytes;
+    output->bytes = output->held.size + unsent;
+    if (output->bytes < OUTPUT_LEAST)
         return false;
     size_t assured = MINIMUM(budget / OUTPUT_PARTS / MAXIMUM(host->consuming_count, 1), OUTPUT_ASSURED);
     size_t spare = (budget - MINIMUM(host->output_bytes, budget)) / OUTPUT_PARTS;
-    return client->output.bytes >= MAXIMUM(assured, spare) || unsent >= UNSENT_MOST;
+    return output->bytes >= MAXIMUM(assured, spare) || unsent >= UNSENT_MOST;
 }
 
 bool client_has_room(struct client *client)
@@ -132,7 +132,7 @@ void client_end_output(struct client *client)
 void host_offer_output_room(struct host *host)
 {
     if (host->large_output_bytes >= large_output_limit(host))
-        conversions_sweep(&host->conversions);
+        conversions_sweep(host, false);
     if (host->core != NULL && !host->is_draining)
         core_note_output_room(host->core);
 }

@@ -27,15 +27,11 @@ enum {
     REQUESTS_PER_LOOK_AT_CLOCK = 16,
 };
 
-void client_resume(struct client *client)
+void client_resume(void *arg)
 {
+    struct client *client = arg;
     list_remove(&client->input.waiting);
     conn_resume(client->conn);
-}
-
-static struct client *first_of(const struct list *list)
-{
-    return LIST_FIRST(struct client, list, input.waiting);
 }
 
 static bool holds_all(const struct host *host)
@@ -64,8 +60,8 @@ static void call_next(void *arg)
 {
     struct host *host = arg;
     struct rotation *rotation = &host->rotation;
-    struct client *next = first_of(&rotation->line);
-    struct client *held = first_of(&rotation->held);
+    struct client *next = LIST_FIRST(struct client, &rotation->line, input.waiting);
+    struct client *held = LIST_FIRST(struct client, &rotation->held, input.waiting);
     if (held != NULL && (next == NULL || held->input.ticket < next->input.ticket) && !holds_busy(held))
         next = held;
     if (next == NULL || is_resting(host))
@@ -272,7 +268,9 @@ int client_send(struct client *client, struct send *send, struct error *err)
         error_prefix(err, "the message is refused, since its connection consumes and cannot be paused");
     if (rc == ERR_BUSY && send->transaction != NULL)
         transaction_doom(send->transaction, ERR_LIMIT, err);
-    return rc == ERR_UNFINISHED ? ERR_BUSY : rc == ERR_BUSY ? ERR_LIMIT : rc;
+    if (rc == ERR_BUSY)
+        return ERR_LIMIT;
+    return rc == ERR_UNFINISHED ? ERR_BUSY : rc;
 }
 
 bool client_awaits_room(struct client *client, struct destination destination)

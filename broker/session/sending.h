@@ -15,8 +15,7 @@ void session_count_drop(struct session *session, const struct send *send, enum d
 struct bytes session_own_name(const struct session *session, struct bytes id,
                               uint8_t space[PRODUCER_NAME_MAX]);
 
-/* The identity under which sends and commits count once. NULL if it is not known, and is not to be created.
- */
+/* The identity under which sends and commits count once. NULL if it is unknown and not to be created. */
 struct producer *session_open_producer(struct session *session, struct bytes id, bool may_create);
 /* Accepts NULL. */
 void session_close_producer(struct session *session, struct producer *producer, bool forget);

@@ -28,8 +28,7 @@ struct service {
     struct timer *retry;
 };
 
-/* Checks that the address is free, but does not listen yet. The host owns the service, whatever the outcome.
- */
+/* Checks that the address is free, but does not listen yet. The host owns the service in any case. */
 int service_open(struct service *service, struct host *host, const struct address *address,
                  const struct service_ops *ops, void *arg, struct error *err);
 

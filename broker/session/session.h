@@ -50,12 +50,10 @@ enum ending {
     ENDING_BLAMELESS, /* the broker stops serving */
 };
 
-/* Rolls back its transactions, closes its consumers, and gives up all that it owns. It may then begin anew.
- */
+/* Rolls back its transactions, closes its consumers, and gives up all that it owns. It may begin anew. */
 void session_leave(struct session *session, enum ending ending);
 
-/* For one without a connection that has left, when the broker stops serving: it waits for no commit any more.
- */
+/* For one without a connection that has left, when the broker stops serving: it awaits no more commits. */
 void session_withdraw(struct session *session);
 
 /* The commit gate, for one without a connection: tell nobody of what it has done or read until the second

@@ -1,6 +1,5 @@
 /* For a protocol whose clients read streams by offset, and keep their consumer groups' offsets themselves. A
- * stream that these functions give is one that the session may use; it is valid until the core next changes.
- */
+ * stream that these functions give is one that the session may use; it is valid until the core changes. */
 #pragma once
 
 #include "broker/model/stream.h"

@@ -86,10 +86,10 @@ static void write_consent(struct chain *out, const struct upgrade *request, cons
     SHA1Update(&hash, (const uint8_t *)request->key, KEY_SIZE);
     SHA1Update(&hash, (const uint8_t *)ACCEPT_SALT, strlen(ACCEPT_SALT));
     SHA1Final(digest, &hash);
-    add_text(out, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: "
-                  "Upgrade\r\nSec-WebSocket-Accept: ");
-    add_text(out,
-             sodium_bin2base64(accept, sizeof accept, digest, sizeof digest, sodium_base64_VARIANT_ORIGINAL));
+    sodium_bin2base64(accept, sizeof accept, digest, sizeof digest, sodium_base64_VARIANT_ORIGINAL);
+    add_text(out, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n");
+    add_text(out, "Sec-WebSocket-Accept: ");
+    add_text(out, accept);
     for (size_t i = 0; request->subprotocols != NULL && subprotocols[i] != NULL; i++) {
         if (text_list_has(request->subprotocols, subprotocols[i])) {
             add_text(out, "\r\nSec-WebSocket-Protocol: ");
@@ -102,7 +102,7 @@ static void write_consent(struct chain *out, const struct upgrade *request, cons
 
 static int refuse(struct chain *out, const char *status, const char *why, struct error *err)
 {
-    char text[ERROR_TEXT_MAX];
+    char text[2 * ERROR_TEXT_MAX];
     snprintf(text, sizeof text,
              "HTTP/1.1 %s\r\nSec-WebSocket-Version: 13\r\nContent-Type: text/plain\r\nContent-Length: "
              "%zu\r\nConnection: close\r\n\r\n%s\n",

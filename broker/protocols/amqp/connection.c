@@ -102,32 +102,30 @@ static struct bytes text_field(struct bytes table, const char *name)
 }
 
 /* False if the response does not fit the mechanism. EXTERNAL names nobody, so the certificate does. */
-static bool read_login(struct bytes *user, struct bytes *password, const char *mechanism,
-                       struct bytes response)
+static bool read_login(struct credentials *login, const char *mechanism, struct bytes response)
 {
     if (strcmp(mechanism, "AMQPLAIN") == 0 && table_check(response, ERROR_IGNORED) == 0) {
-        *user = text_field(response, "LOGIN");
-        *password = text_field(response, "PASSWORD");
+        login->name = text_field(response, "LOGIN");
+        login->password = text_field(response, "PASSWORD");
     } else if (strcmp(mechanism, "PLAIN") == 0 && response.size > 0) {
         const uint8_t *end = response.data + response.size;
         const uint8_t *before = memchr(response.data, 0, response.size);
         const uint8_t *after = before != NULL ? memchr(before + 1, 0, (size_t)(end - before - 1)) : NULL;
         if (after == NULL)
             return false;
-        *user = (struct bytes){before + 1, (size_t)(after - before - 1)};
-        *password = (struct bytes){after + 1, (size_t)(end - after - 1)};
+        login->name = (struct bytes){before + 1, (size_t)(after - before - 1)};
+        login->password = (struct bytes){after + 1, (size_t)(end - after - 1)};
     }
-    return user->data != NULL && user->size <= SHORT_TEXT_MAX;
+    return login->name.data != NULL && login->name.size <= SHORT_TEXT_MAX;
 }
 
 static int log_in(struct amqp_connection *connection, const char *mechanism, struct bytes response,
                   struct error *err)
 {
-    struct bytes user = {0};
-    struct bytes password = {0};
+    struct credentials login = {0};
     bool is_external = strcmp(mechanism, "EXTERNAL") == 0 && has_certificate(connection);
-    int rc = is_external || read_login(&user, &password, mechanism, response)
-                 ? client_log_in(&connection->client, user, password, err)
+    int rc = is_external || read_login(&login, mechanism, response)
+                 ? client_log_in(&connection->client, login, err)
                  : error_set(err, ERR_DENIED, "the mechanism is unknown, or the response malformed");
     if (rc == 0 || rc == ERR_BUSY)
         return rc;
@@ -158,7 +156,7 @@ static int on_start_ok(struct amqp_connection *connection, const struct method *
     amqp_answer(
         connection, 0,
         &(struct method){CONNECTION_TUNE, .numbers = {CHANNELS_MAX, FRAME_SIZE_MAX,
-                                                      connection->server->config.heartbeat_ms / 1000}});
+                                                      server_of(connection)->config.heartbeat_ms / 1000}});
     return 0;
 }
 
@@ -182,7 +180,7 @@ static int on_tune_ok(struct amqp_connection *connection, const struct method *m
 static int on_open(struct amqp_connection *connection, const struct method *method, struct error *err)
 {
     const char *name = method->texts[0];
-    if (vhost_check(name, connection->server->config.virtual_hosts, err) != 0 ||
+    if (vhost_check(name, server_of(connection)->config.virtual_hosts, err) != 0 ||
         user_check_vhost(connection->client.session.user, vhost_from_text(name), err) != 0)
         return REPLY_NOT_ALLOWED;
     connection->virtual_host = memory_copy_text(name);

@@ -37,7 +37,6 @@ enum amqp_stage {
 
 struct amqp_connection {
     struct client client;
-    struct amqp_server *server;
     enum amqp_stage stage;
 
     char *virtual_host;
@@ -119,6 +118,11 @@ struct amqp_consumer {
 };
 
 typedef int method_fn(struct amqp_channel *channel, const struct method *method, struct error *err);
+
+static inline struct amqp_server *server_of(const struct amqp_connection *connection)
+{
+    return connection->client.server;
+}
 
 static inline const struct user *amqp_user(const struct amqp_channel *channel)
 {

@@ -133,7 +133,7 @@ static void add_history(struct content *content, const struct delivery *delivery
     content->properties = buffer_bytes(&space);
 }
 
-void content_make(struct content *content, const struct host *host, const struct delivery *delivery,
+void content_make(struct content *content, struct host *host, const struct delivery *delivery,
                   bool counts_deliveries)
 {
     const struct history *history = &delivery->history;

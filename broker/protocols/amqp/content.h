@@ -13,9 +13,9 @@ struct content {
 };
 
 /* With `counts_deliveries`, a repeat gets the header x-delivery-count. */
-void content_make(struct content *content, const struct host *host, const struct delivery *delivery,
+void content_make(struct content *content, struct host *host, const struct delivery *delivery,
                   bool counts_deliveries);
 void content_release(struct content *content);
 
 /* convert.c: the content of a delivery in another protocol's format. */
-void content_convert(struct content *content, const struct host *host, const struct delivery *delivery);
+void content_convert(struct content *content, struct host *host, const struct delivery *delivery);

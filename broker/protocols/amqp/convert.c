@@ -187,9 +187,9 @@ static void take_envelope(struct basic_properties *properties, struct envelope_p
     properties->at[BASIC_EXPIRATION] = bytes_of_text(space->expiration);
 }
 
-void content_convert(struct content *content, const struct host *host, const struct delivery *delivery)
+void content_convert(struct content *content, struct host *host, const struct delivery *delivery)
 {
-    struct neutral message = neutral_of(host->config.conversions, delivery, host->config.max_message_size);
+    struct neutral message = neutral_of(host, delivery);
     struct basic_properties properties = {0};
     struct envelope_properties space;
     struct buffer headers = {0};

@@ -91,7 +91,6 @@ static void on_wait(struct client *client, const char *why)
 static void open_connection(struct client *client)
 {
     struct amqp_connection *connection = connection_of(client);
-    connection->server = client->server;
     connection->tidy = (struct task){.run = amqp_tidy, .arg = connection};
     list_init(&connection->unconfirmed);
     list_init(&connection->untidy);

@@ -129,6 +129,13 @@ static void send_welcome(struct native_connection *connection, Native__Welcome *
     blob_unref(status);
 }
 
+static int log_in(struct native_connection *connection, const char *user, const char *password,
+                  struct error *err)
+{
+    struct credentials credentials = {bytes_of_text(user), .password = bytes_of_text(password)};
+    return client_log_in(&connection->client, credentials, err);
+}
+
 static int on_hello(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Hello *hello = frame->header;
@@ -139,8 +146,7 @@ static int on_hello(struct native_connection *connection, const struct frame *fr
         client_close(&connection->client, PARTING_DISMISSED, err->text);
         return 0;
     }
-    int rc =
-        client_log_in(&connection->client, bytes_of_text(hello->user), bytes_of_text(hello->password), err);
+    int rc = log_in(connection, hello->user, hello->password, err);
     if (rc == ERR_BUSY)
         return rc;
     session_admit(&connection->client.session);
@@ -201,8 +207,7 @@ static int on_command(struct native_connection *connection, const struct frame *
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
-    int rc = client_log_in(&connection->client, bytes_of_text(request->user),
-                           bytes_of_text(request->password), err);
+    int rc = log_in(connection, request->user, request->password, err);
     if (rc == ERR_BUSY)
         return rc;
     connection->takes_no_more = true;

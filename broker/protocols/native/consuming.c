@@ -49,11 +49,10 @@ static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct subscription *subscription = arg;
     struct client *client = &subscription->connection->client;
-    const struct host_config *config = &client->host->config;
 
     Native__Death death;
     Native__Deliver header = describe(subscription, delivery, &death);
-    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
+    struct neutral message = neutral_of(client->host, delivery);
     struct blob *payload = message.payload;
     header.properties_size = message.properties_size;
     size_t head_bound =

@@ -30,16 +30,10 @@ static int read_properties(struct envelope *envelope, struct bytes payload, stru
         return 0;
     struct arena arena;
     arena_init(&arena);
-    const Native__Properties *properties =
-        envelope->properties_size <= MINIMUM(payload.size, (size_t)PROPERTIES_SIZE_MAX)
-            ? arena_unpack(&arena, &native__properties__descriptor,
-                           (struct bytes){payload.data, envelope->properties_size})
-            : NULL;
-    int rc = properties != NULL
-                 ? envelope_set_group(envelope, neutral_find(properties, "JMSXGroupID"),
-                                      neutral_find(properties, "JMSXGroupSeq"), err)
-                 : error_set(err, ERR_INVALID, "the properties are malformed, or over %d bytes",
-                             PROPERTIES_SIZE_MAX);
+    const Native__Properties *properties = neutral_read(envelope, payload, &arena, err);
+    int rc = properties == NULL ? ERR_INVALID
+                                : envelope_set_group(envelope, neutral_find(properties, "JMSXGroupID"),
+                                                     neutral_find(properties, "JMSXGroupSeq"), err);
     arena_reset(&arena);
     return rc;
 }

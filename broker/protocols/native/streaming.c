@@ -5,8 +5,7 @@ static bool deliver(void *arg, uint64_t id, const struct item *item, bool is_red
 {
     const struct subscription *subscription = arg;
     struct client *client = &subscription->connection->client;
-    const struct host_config *config = &client->host->config;
-    struct neutral message = neutral_of_item(config->conversions, item, config->max_message_size);
+    struct neutral message = neutral_of_item(client->host, item, client->host->config.max_message_size);
     struct bytes payload = {message.body.data - message.properties_size,
                             message.body.size + message.properties_size};
     Native__Deliver header = NATIVE__DELIVER__INIT;

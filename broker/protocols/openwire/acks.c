@@ -91,7 +91,7 @@ static void note_in_transaction(struct jms_consumer *consumer, struct jms_transa
 static int acknowledge(struct jms_consumer *consumer, const struct message_ack *ack,
                        struct jms_transaction *transaction, struct error *err)
 {
-    struct ack_verdict *verdict = &consumer->connection->server->verdict;
+    struct ack_verdict *verdict = &server_of(consumer->connection)->verdict;
     struct ack_claim claim = {
         (enum ack_kind)ack->kind,
         transaction == NULL                               ? SCOPE_NONE

@@ -67,10 +67,10 @@ static void publish(struct openwire_server *server, const struct notice *notice)
     struct buffer properties = {0};
     struct buffer payload = {0};
     struct error ignored; /* such as a topic with a wildcard in its name, which nobody can send to */
-    uint64_t now_ms = loop_wall_ms(server->host->loop);
+    uint64_t now_ms = loop_wall_ms(server->service.host->loop);
     primitives_begin(&properties);
     primitives_add_text(&properties, "originBrokerId", server->producer_name);
-    primitives_add_text(&properties, "originBrokerName", server->host->config.broker_name);
+    primitives_add_text(&properties, "originBrokerName", server->service.host->config.broker_name);
     primitives_add_text(&properties, "originBrokerURL", server_url(server, (char[SERVER_URL_SIZE]){0}));
     if (notice->property != NULL)
         primitives_add(&properties, bytes_of_text(notice->property), notice->value);
@@ -88,7 +88,7 @@ static void publish(struct openwire_server *server, const struct notice *notice)
         .is_notice = true,
         .only_for = notice->only_for,
     };
-    session_send(&server->host->session, &send, &ignored);
+    session_send(&server->service.host->session, &send, &ignored);
     buffer_release(&payload);
     buffer_release(&properties);
 }
@@ -120,7 +120,7 @@ static void tell_of_destination(struct openwire_server *server, struct destinati
 static void on_destination(void *arg, struct destination destination, bool exists)
 {
     struct openwire_server *server = arg;
-    if (host_has_subscribers(server->host, destination_topics[destination.kind]))
+    if (host_has_subscribers(server->service.host, destination_topics[destination.kind]))
         tell_of_destination(server, destination, exists, NULL);
 }
 
@@ -129,8 +129,8 @@ static bool wants_death(void *arg, struct destination origin)
     struct openwire_server *server = arg;
     topic_name topic;
     return !destination_is_advisory(origin) &&
-           (host_has_subscribers(server->host, name_topic(topic, "Expired", origin)) ||
-            host_has_subscribers(server->host, name_topic(topic, "MessageDLQd", origin)));
+           (host_has_subscribers(server->service.host, name_topic(topic, "Expired", origin)) ||
+            host_has_subscribers(server->service.host, name_topic(topic, "MessageDLQd", origin)));
 }
 
 /* The attachment is the message without its body. */
@@ -148,9 +148,10 @@ static void on_death(void *arg, const struct delivery *dead, bool is_kept)
     struct notice notice = {topic, buffer_bytes(&message), "orignalMessageId", /* ActiveMQ's spelling */
                             stored_message_id(&outgoing.command.message.id, &outgoing.arena), NULL};
     if (dead->history.death == DEATH_EXPIRED &&
-        host_has_subscribers(server->host, name_topic(topic, "Expired", dead->history.origin)))
+        host_has_subscribers(server->service.host, name_topic(topic, "Expired", dead->history.origin)))
         publish(server, &notice);
-    if (is_kept && host_has_subscribers(server->host, name_topic(topic, "MessageDLQd", dead->history.origin)))
+    if (is_kept &&
+        host_has_subscribers(server->service.host, name_topic(topic, "MessageDLQd", dead->history.origin)))
         publish(server, &notice);
     buffer_release(&message);
     outgoing_close(&outgoing);
@@ -159,13 +160,13 @@ static void on_death(void *arg, const struct delivery *dead, bool is_kept)
 void advisories_start(struct openwire_server *server)
 {
     server->observer = (struct core_observer){on_destination, wants_death, on_death, server};
-    host_observe(server->host, &server->observer, server->producer_name);
+    host_observe(server->service.host, &server->observer, server->producer_name);
 }
 
 static void tell_audience(struct openwire_server *server, const struct audience *audience,
                           struct bytes attachment, struct consumer *only_for)
 {
-    if (host_has_subscribers(server->host, audience->topic))
+    if (host_has_subscribers(server->service.host, audience->topic))
         publish(server, &(struct notice){audience->topic,
                                          attachment,
                                          audience->count_property,
@@ -212,7 +213,7 @@ static void tell_of_departure(struct openwire_server *server, const struct prese
 {
     struct wire_command info;
     struct error err;
-    if (!host_has_subscribers(server->host, presence->audience->topic))
+    if (!host_has_subscribers(server->service.host, presence->audience->topic))
         return;
     ASSERT(codec_decode(&info, blob_bytes(presence->info), STORED_VERSION, &err) == 0);
     struct wire_id id = info.type == TYPE_CONNECTION_INFO ? info.connection.id
@@ -267,7 +268,7 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
     for (size_t kind = 0; kind < COUNT_OF(destination_topics); kind++)
         newcomer.wants[kind] =
             destination_matches(pattern, (struct destination){KIND_TOPIC, "", destination_topics[kind]});
-    host_visit_destinations(server->host, !newcomer.wants[KIND_QUEUE] && !newcomer.wants[KIND_TOPIC],
+    host_visit_destinations(server->service.host, !newcomer.wants[KIND_QUEUE] && !newcomer.wants[KIND_TOPIC],
                             tell_newcomer, &newcomer);
     if (is_only_for_destinations(pattern))
         return;

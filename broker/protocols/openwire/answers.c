@@ -30,7 +30,7 @@ static const struct {
 void connection_write(struct connection *connection, struct chain *out, const struct wire_command *command,
                       const struct outgoing *outgoing)
 {
-    struct buffer *encoded = &connection->server->encoded;
+    struct buffer *encoded = &server_of(connection)->encoded;
     const struct bytes *content = outgoing != NULL ? &outgoing->command.message.content : NULL;
     struct encoder encoder = {.out = encoded, .version = connection->version, .left_out = content};
     encoded->size = 0;

@@ -10,7 +10,7 @@ const char *connection_text(struct connection *connection, struct bytes java_tex
 {
     if (java_text.data == NULL)
         return NULL;
-    char *text = arena_allocate(&connection->server->arena, java_text.size + 1);
+    char *text = arena_allocate(&server_of(connection)->arena, java_text.size + 1);
     ASSERT(text != NULL);
     size_t size = java_text.size;
     if (java_text_is_plain(java_text))
@@ -43,18 +43,18 @@ const char *server_url(const struct openwire_server *server, char out[SERVER_URL
  * replays only its own part of such a branch, so one could commit it without the other's. */
 void connection_send_broker_info(struct connection *connection)
 {
-    struct openwire_server *server = connection->server;
+    struct openwire_server *server = server_of(connection);
     char id[sizeof "ID:tandemq-" + 16];
     char url[SERVER_URL_SIZE];
     snprintf(id, sizeof id, "ID:tandemq-%016" PRIx64,
-             connection->is_fault_tolerant ? loop_random(server->host->loop) : server->instance);
+             connection->is_fault_tolerant ? loop_random(server->service.host->loop) : server->instance);
     server->is_encrypted = socket_is_encrypted(client_socket(&connection->client));
     server_url(server, url);
     struct wire_command info = {
         .type = TYPE_BROKER_INFO,
         .broker = {{.type = TYPE_BROKER_ID, .connection = bytes_of_text(id)},
                    bytes_of_text(url),
-                   bytes_of_text(server->host->config.broker_name)},
+                   bytes_of_text(server->service.host->config.broker_name)},
     };
     connection_write(connection, client_answer(&connection->client, 0), &info, NULL);
 }
@@ -70,7 +70,7 @@ static void identify(struct connection *connection, const struct wire_command *c
     session_of(connection)->may_return = connection->is_fault_tolerant;
     struct wire_command shown = *command;
     shown.connection.password = (struct bytes){0};
-    presence_begin(connection->server, &connection->presence, &shown, NULL);
+    presence_begin(server_of(connection), &connection->presence, &shown, NULL);
     if (connection->is_fault_tolerant)
         connection_send_broker_info(connection);
 }
@@ -79,8 +79,9 @@ static int log_in(struct connection *connection, const struct connection_info *i
 {
     const char *user = connection_text(connection, info->user);
     const char *password = connection_text(connection, info->password);
-    return client_log_in(&connection->client, bytes_of_text(user != NULL ? user : ""),
-                         bytes_of_text(password != NULL ? password : ""), err);
+    struct credentials credentials = {bytes_of_text(user != NULL ? user : ""),
+                                      .password = bytes_of_text(password != NULL ? password : "")};
+    return client_log_in(&connection->client, credentials, err);
 }
 
 static int on_connection_info(struct connection *connection, const struct wire_command *command)
@@ -147,7 +148,7 @@ void connection_leave(struct connection *connection, int64_t last_delivered, boo
     connection_remove_producers(connection, &everything.id, quietly);
     flow_drop_withheld(connection);
     session_leave(session_of(connection), ENDING_IN_ORDER);
-    presence_end(connection->server, &connection->presence, quietly);
+    presence_end(server_of(connection), &connection->presence, quietly);
     replay_release(&connection->seen_ids);
     connection->id.size = 0;
     connection->may_be_replaying = connection->has_consumed = false;

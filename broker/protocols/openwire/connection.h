@@ -23,7 +23,6 @@ enum {
 };
 
 struct openwire_server {
-    struct host *host;
     struct service service;
     uint64_t inactivity_ms;
     bool is_encrypted;                                    /* as its connections show */
@@ -86,7 +85,6 @@ struct reset {
 
 struct connection {
     struct client client;
-    struct openwire_server *server;
     size_t discarding; /* bytes of an oversized message */
     unsigned version;  /* 0 until its WireFormatInfo has come */
     bool is_leaving;
@@ -121,6 +119,11 @@ struct connection {
 static inline struct connection *connection_of(struct client *client)
 {
     return CONTAINER_OF(client, struct connection, client);
+}
+
+static inline struct openwire_server *server_of(const struct connection *connection)
+{
+    return connection->client.server;
 }
 
 static inline struct session *session_of(struct connection *connection)

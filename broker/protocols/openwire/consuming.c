@@ -36,7 +36,8 @@ void jms_consumer_update(struct jms_consumer *consumer)
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
 {
     return (struct outgoing_context){
-        version, server->producer_name, loop_wall_ms(server->host->loop), &server->host->config, 0, false};
+        version, server->producer_name, loop_wall_ms(server->service.host->loop), server->service.host, 0,
+        false};
 }
 
 /* Without a message it ends a pull or a browse. */
@@ -60,9 +61,9 @@ static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct jms_consumer *consumer = arg;
     struct outgoing_context context =
-        server_outgoing_context(consumer->connection->server, consumer->connection->version);
+        server_outgoing_context(server_of(consumer->connection), consumer->connection->version);
     struct outgoing outgoing;
-    context.tag = ++consumer->connection->server->last_tag;
+    context.tag = ++server_of(consumer->connection)->last_tag;
     context.is_audited = consumer->connection->is_fault_tolerant && !consumer->is_browser;
     outgoing_open(&outgoing, delivery, &context);
     dispatch(consumer, &outgoing);
@@ -153,9 +154,9 @@ static int add_consumer(struct connection *connection, const struct wire_command
     jms_session_join(connection, consumer->key.session, SESSION_CONSUMERS, &consumer->in_session);
     connection->has_consumed |= !consumer->base.is_incidental && !consumer->is_browser;
     if (destination_is_advisory(destination))
-        advisories_catch_up(connection->server, consumer->base.consumer, destination);
+        advisories_catch_up(server_of(connection), consumer->base.consumer, destination);
     else
-        presence_begin(connection->server, &consumer->presence, command, &destination);
+        presence_begin(server_of(connection), &consumer->presence, command, &destination);
     set_prefetch(consumer, info->prefetch);
     if (consumer->is_restored && info->prefetch == 0 && consumer->base.is_incidental)
         reset_note_hold(connection);
@@ -257,7 +258,7 @@ static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivere
     session_consumer_close(&consumer->base,
                            last_delivered == LAST_DELIVERED_NONE ? ENDING_ACCOUNTED : ENDING_IN_ORDER);
     dispatched_release(&consumer->dispatched);
-    presence_end(connection->server, &consumer->presence, quietly);
+    presence_end(server_of(connection), &consumer->presence, quietly);
     HASH_DELETE(by_key, connection->consumers, consumer);
     jms_session_leave(connection, consumer->key.session, &consumer->in_session);
     timer_free(consumer->pull_timer);

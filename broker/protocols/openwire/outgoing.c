@@ -89,11 +89,11 @@ static struct converted to_java_text(const void *arg)
     return (struct converted){converted, 0};
 }
 
-static void take_native_text(struct outgoing *outgoing, struct conversions *conversions)
+static void take_native_text(struct outgoing *outgoing, struct host *host)
 {
     if (!java_text_is_plain(outgoing->body)) {
         struct blob *converted =
-            conversions_get(conversions, outgoing->blob, JAVA_TEXT_FORM, to_java_text, &outgoing->body).blob;
+            host_convert(host, outgoing->blob, JAVA_TEXT_FORM, to_java_text, &outgoing->body).blob;
         blob_unref(outgoing->blob);
         outgoing->blob = converted;
         outgoing->body = blob_bytes(converted);
@@ -102,7 +102,7 @@ static void take_native_text(struct outgoing *outgoing, struct conversions *conv
     outgoing->prefix_size = sizeof outgoing->prefix;
 }
 
-static void take_native(struct outgoing *outgoing, uint32_t properties_size, struct conversions *conversions)
+static void take_native(struct outgoing *outgoing, uint32_t properties_size, struct host *host)
 {
     static const uint8_t types[] = {
         [NATIVE__BODY_TYPE__BYTES] = TYPE_BYTES_MESSAGE,   [NATIVE__BODY_TYPE__TEXT] = TYPE_TEXT_MESSAGE,
@@ -122,7 +122,7 @@ static void take_native(struct outgoing *outgoing, uint32_t properties_size, str
     if (properties != NULL && properties->n_items > 0)
         take_native_properties(outgoing, properties);
     if (command->type == TYPE_TEXT_MESSAGE && !command->message.is_compressed)
-        take_native_text(outgoing, conversions);
+        take_native_text(outgoing, host);
     if (outgoing->prefix_size + outgoing->body.size > 0)
         command->message.content =
             (struct bytes){outgoing->body.data, outgoing->prefix_size + outgoing->body.size};
@@ -240,10 +240,9 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
         outgoing->blob = blob_ref(delivery->payload);
         take_stored(outgoing, context->version);
     } else {
-        struct neutral neutral =
-            neutral_of(context->host->conversions, delivery, context->host->max_message_size);
+        struct neutral neutral = neutral_of(context->host, delivery);
         outgoing->blob = neutral.payload;
-        take_native(outgoing, neutral.properties_size, context->host->conversions);
+        take_native(outgoing, neutral.properties_size, context->host);
     }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;

@@ -24,7 +24,7 @@ struct outgoing_context {
     unsigned version;
     const char *producer; /* for the ids of messages that have none of their own */
     uint64_t now_ms;
-    const struct host_config *host;
+    struct host *host;
     uint64_t tag;    /* of the dispatch */
     bool is_audited; /* the client remembers ids, to reject duplicates and to recognise repeats */
 };

@@ -58,7 +58,7 @@ static void add_producer(struct connection *connection, const struct wire_comman
     if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
         if (destination.kind < KIND_TEMPORARY_QUEUE)
             session_create_destination(session_of(connection), destination, &ignored);
-        presence_begin(connection->server, &producer->presence, command, &destination);
+        presence_begin(server_of(connection), &producer->presence, command, &destination);
     }
     /* ProducerAcks that were lost with the old socket would shrink its window for good. */
     if (connection->may_be_replaying)
@@ -89,7 +89,7 @@ int connection_on_producer_info(struct connection *connection, const struct wire
 static void remove_producer(struct connection *connection, struct jms_producer *producer, bool quietly)
 {
     session_close_producer(session_of(connection), producer->identity, false);
-    presence_end(connection->server, &producer->presence, quietly);
+    presence_end(server_of(connection), &producer->presence, quietly);
     HASH_DELETE(by_key, connection->producers, producer);
     jms_session_leave(connection, producer->key.session, &producer->in_session);
     free(producer);
@@ -162,7 +162,7 @@ static int check_message(const struct incoming *incoming, struct error *err)
 
 static struct envelope envelope_of(struct connection *connection, const struct wire_message *message)
 {
-    struct value group = stored_text(message->group, &connection->server->arena);
+    struct value group = stored_text(message->group, &server_of(connection)->arena);
     return (struct envelope){
         .timestamp_ms = (uint64_t)MAXIMUM(message->timestamp_ms, 0),
         .expires_ms = expiry_at((uint64_t)MAXIMUM(message->expires_ms, 0)),
@@ -177,14 +177,14 @@ static struct envelope envelope_of(struct connection *connection, const struct w
 /* An attachment is dropped: it could carry a class name to a client that would load it. */
 static int make_payload(struct incoming *incoming, struct error *err)
 {
-    struct openwire_server *server = incoming->connection->server;
+    struct openwire_server *server = server_of(incoming->connection);
     struct wire_command stored = *incoming->command;
     struct buffer properties = {0};
     size_t size = stored.message.content.size + stored.message.properties.size;
-    if (size > server->host->config.max_message_size)
+    if (size > server->service.host->config.max_message_size)
         return report_too_large(incoming->connection, err);
     stored.message.attachment = (struct bytes){0};
-    stored.message.broker_in_ms = (int64_t)loop_wall_ms(server->host->loop);
+    stored.message.broker_in_ms = (int64_t)loop_wall_ms(server->service.host->loop);
     int rc = scheduling_take(&incoming->send.schedule, &stored.message, &properties, &server->arena, err);
     if (rc != 0)
         return rc;
@@ -286,8 +286,8 @@ int connection_on_message(struct connection *connection, const struct wire_comma
     begin_incoming(&incoming, connection, command,
                    command->message.content.size + command->message.properties.size);
     rc = take_in(&incoming, &err);
-    if (connection->server->payload.capacity > SCRATCH_KEPT_MAX)
-        buffer_release(&connection->server->payload);
+    if (server_of(connection)->payload.capacity > SCRATCH_KEPT_MAX)
+        buffer_release(&server_of(connection)->payload);
     if (rc != 0 && rc != ERR_BUSY)
         refuse(&incoming, rc, &err);
     return rc == ERR_BUSY ? rc : 0;

@@ -11,7 +11,7 @@ enum {
 static void start(void *arg)
 {
     struct openwire_server *server = arg;
-    uint64_t first_tag = (loop_wall_ms(server->host->loop) << TAGS_PER_MS_BITS) & (INT64_MAX >> 1);
+    uint64_t first_tag = (loop_wall_ms(server->service.host->loop) << TAGS_PER_MS_BITS) & (INT64_MAX >> 1);
     server->last_tag = MAXIMUM(server->last_tag, first_tag);
     advisories_start(server);
 }
@@ -19,7 +19,7 @@ static void start(void *arg)
 static void stop(void *arg)
 {
     const struct openwire_server *server = arg;
-    host_observe(server->host, NULL, NULL);
+    host_observe(server->service.host, NULL, NULL);
 }
 
 static void release(void *arg)
@@ -36,7 +36,7 @@ int openwire_open(struct host *host, const struct address *address, uint64_t ina
     static const struct service_ops ops = {
         "--openwire-port", &openwire_client_ops, false, start, stop, release};
     struct openwire_server *server = NEW(struct openwire_server);
-    *server = (struct openwire_server){.host = host, .inactivity_ms = inactivity_ms};
+    server->inactivity_ms = inactivity_ms;
     server->instance = loop_random(host->loop);
     snprintf(server->producer_name, sizeof server->producer_name, "ID:tandemq-%s",
              host->config.group[0] != '\0' ? host->config.group : host->config.broker_name);

@@ -45,7 +45,7 @@ struct jms_transaction *connection_find_transaction(struct connection *connectio
                                                     const struct wire_transaction_id *id)
 {
     uint8_t space[TRANSACTION_KEY_MAX];
-    return find_by_key(connection->server, make_key(space, connection, id));
+    return find_by_key(server_of(connection), make_key(space, connection, id));
 }
 
 /* Rolls it back, unless it has ended. The client delivers the messages again by itself. */
@@ -55,7 +55,7 @@ static void end_transaction(struct jms_transaction *open)
     struct connection *owner = open->owner;
     owner->transaction_count--;
     owner->replayed_count -= open->may_be_replayed;
-    HASH_DELETE(by_key, owner->server->transactions, open);
+    HASH_DELETE(by_key, server_of(owner)->transactions, open);
     list_remove(&open->node);
     blob_unref(open->key);
     free(open);
@@ -113,7 +113,7 @@ static void open_transaction(const struct request *request)
         .was_committed = connection->may_be_replaying && branch_of(request) == BRANCH_COMMITTED,
     };
     session_begin(&open->base, session_of(connection), ROLLBACK_KEEP);
-    TABLE_ADD(by_key, connection->server->transactions, open->key->data, open->key->size, open);
+    TABLE_ADD(by_key, server_of(connection)->transactions, open->key->data, open->key->size, open);
     list_append(&connection->transactions, &open->node);
     connection->transaction_count++;
     connection->replayed_count += open->may_be_replayed;
@@ -334,7 +334,7 @@ int connection_on_transaction_info(struct connection *connection, const struct w
         return connection_refuse(connection, command, EXCEPTION_XA_INVALID,
                                  "the transaction has no id, or a part of its xid is over %d bytes",
                                  XID_PART_MAX);
-    request.open = find_by_key(connection->server, request.key);
+    request.open = find_by_key(server_of(connection), request.key);
     struct error err;
     if (step != STEP_RECOVER && check_owner(&request, &err) != 0)
         return connection_conclude(connection, command, ERR_DENIED, &err);

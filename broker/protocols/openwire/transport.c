@@ -30,7 +30,7 @@ static void agree_on_inactivity(struct connection *connection, struct bytes opti
     bool has_period = primitives_find(options, bytes_of_text("MaxInactivityDuration"), &option) &&
                       option.value.type == VALUE_INTEGER && option.value.integer > 0;
     client->patience_ms = has_period ? MINIMUM((uint64_t)option.value.integer, YEAR_MS) : YEAR_MS;
-    uint64_t period_ms = MINIMUM(client->patience_ms, connection->server->inactivity_ms);
+    uint64_t period_ms = MINIMUM(client->patience_ms, server_of(connection)->inactivity_ms);
     client->heartbeat_ms = MAXIMUM(period_ms / KEEP_ALIVES_PER_PERIOD, KEEP_ALIVE_LEAST_MS);
 }
 
@@ -109,7 +109,7 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
     *size = MINIMUM(connection->is_leaving ? SIZE_MAX : connection->discarding, data.size);
     connection->discarding -= MINIMUM(connection->discarding, *size);
     int rc = *size == 0 ? take_frame(connection, data, size, err) : 0;
-    arena_reset(&connection->server->arena);
+    arena_reset(&server_of(connection)->arena);
     return rc;
 }
 
@@ -132,11 +132,10 @@ static void say_farewell(struct client *client, struct chain *out)
 static void greet(struct client *client)
 {
     struct connection *connection = connection_of(client);
-    connection->server = client->server;
     list_init(&connection->transactions);
     list_init(&connection->withheld);
     if (!client->is_surplus)
-        openwire_write_greeting(client_output(client), connection->server->inactivity_ms,
+        openwire_write_greeting(client_output(client), server_of(connection)->inactivity_ms,
                                 max_frame_size(connection));
 }
 

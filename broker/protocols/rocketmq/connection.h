@@ -46,7 +46,6 @@ struct rocketmq_server {
 
 struct rocketmq_connection {
     struct client client;
-    struct rocketmq_server *server;
     struct letter_host address;
     struct rocketmq_head latest; /* request: the broker's own use its version and encoding */
     struct membership *memberships;
@@ -54,6 +53,11 @@ struct rocketmq_connection {
     struct list readings;
     size_t reading_count;
 };
+
+static inline struct rocketmq_server *server_of(const struct rocketmq_connection *connection)
+{
+    return connection->client.server;
+}
 
 /* For what the broker does by itself, and for stores whose rights have been checked. */
 static inline struct session *own_session(const struct rocketmq_server *server)

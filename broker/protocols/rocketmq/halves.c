@@ -77,7 +77,7 @@ static bool read_immunity(const struct letter *letter, int64_t *seconds)
 int half_store(struct rocketmq_connection *connection, const struct letter *given, struct send send,
                uint64_t *id, struct error *err)
 {
-    struct rocketmq_server *server = connection->server;
+    struct rocketmq_server *server = server_of(connection);
     struct letter letter = *given;
     struct buffer properties = {0};
     uint8_t xid[XID_SIZE];
@@ -114,7 +114,7 @@ int half_store(struct rocketmq_connection *connection, const struct letter *give
 enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_connection *connection,
                                                  const struct rocketmq_frame *request, struct error *err)
 {
-    struct rocketmq_server *server = connection->server;
+    struct rocketmq_server *server = server_of(connection);
     int64_t verdict = request_number_or(request, "commitOrRollback", 0);
     uint64_t id = (uint64_t)request_number_or(request, "commitLogOffset", 0);
     struct session *session = &connection->client.session;

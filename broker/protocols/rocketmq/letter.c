@@ -197,7 +197,7 @@ static void convert_property(struct buffer *out, const Native__Property *propert
         letter_add_property(out, property->name, bytes_of_text(text));
 }
 
-void letter_view_open(struct letter_view *view, struct conversions *conversions, const struct item *item)
+void letter_view_open(struct letter_view *view, struct host *host, const struct item *item)
 {
     *view = (struct letter_view){0};
     if (item->envelope.format == FORMAT_ROCKETMQ) {
@@ -205,7 +205,7 @@ void letter_view_open(struct letter_view *view, struct conversions *conversions,
         view->owner = blob_ref(item->owner);
         return;
     }
-    struct neutral message = neutral_of_item(conversions, item, MESSAGE_SIZE_CEILING);
+    struct neutral message = neutral_of_item(host, item, MESSAGE_SIZE_CEILING);
     struct arena arena;
     arena_init(&arena);
     const Native__Properties *properties = neutral_properties(&message, &arena);

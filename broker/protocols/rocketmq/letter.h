@@ -58,7 +58,7 @@ struct letter_view {
     struct buffer properties;
 };
 
-void letter_view_open(struct letter_view *view, struct conversions *conversions, const struct item *item);
+void letter_view_open(struct letter_view *view, struct host *host, const struct item *item);
 void letter_view_close(struct letter_view *view);
 
 /* Where a record says that its message is. */

@@ -64,8 +64,8 @@ static bool add_record(struct chain *records, const struct rocketmq_connection *
     struct letter_view view;
     struct place_facts facts = place_inspect((struct stream_place){stream, item->partition, item->offset});
     struct letter_place place = {facts.stream.name, item->partition, item->offset,
-                                 facts.handle,      item->stored_ms, &connection->server->address};
-    letter_view_open(&view, connection->client.host->config.conversions, item);
+                                 facts.handle,      item->stored_ms, &server_of(connection)->address};
+    letter_view_open(&view, connection->client.host, item);
     bool fits =
         records->size + view.letter.body.size + view.letter.properties.size + LETTER_RECORD_OVERHEAD <=
         RECORDS_SIZE_MAX;

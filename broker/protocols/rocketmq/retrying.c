@@ -45,7 +45,7 @@ static void add_if_missing(struct buffer *properties, const char *name, const ch
 
 static int store_copy(const struct send_back *request, struct letter letter, struct error *err)
 {
-    struct rocketmq_server *server = request->search.reading.connection->server;
+    struct rocketmq_server *server = server_of(request->search.reading.connection);
     struct buffer *properties = &server->properties;
     char id[LETTER_ID_SIZE];
     topic_name topic;
@@ -70,7 +70,7 @@ static void finish(struct search *search)
     int rc = error_set(&err, ERR_NOT_FOUND, "the message is no longer kept");
     if (search->item.owner != NULL) {
         struct letter_view view;
-        letter_view_open(&view, search->reading.connection->client.host->config.conversions, &search->item);
+        letter_view_open(&view, search->reading.connection->client.host, &search->item);
         rc = store_copy(CONTAINER_OF(search, struct send_back, search), view.letter, &err);
         letter_view_close(&view);
     }

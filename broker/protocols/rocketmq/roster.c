@@ -45,7 +45,7 @@ static struct roster *find_roster(const struct rocketmq_server *server, enum sid
 static struct membership *find_own(const struct rocketmq_connection *connection, enum side side,
                                    const char *group)
 {
-    uintptr_t key = (uintptr_t)find_roster(connection->server, side, group);
+    uintptr_t key = (uintptr_t)find_roster(server_of(connection), side, group);
     return TABLE_FIND(by_roster, connection->memberships, &key, sizeof key);
 }
 
@@ -72,7 +72,7 @@ static void free_subscriptions(struct topic_subscription *subscriptions, size_t 
 
 static void leave(struct membership *member)
 {
-    struct rocketmq_server *server = member->connection->server;
+    struct rocketmq_server *server = server_of(member->connection);
     struct roster *roster = member->roster;
     server->roster_bytes -= member->bytes;
     list_remove(&member->in_roster);
@@ -104,7 +104,7 @@ static int take_bytes(struct rocketmq_server *server, size_t old_bytes, size_t b
 static int join(struct membership **result, struct rocketmq_connection *connection, enum side side,
                 const char *group, const char *client_id, struct error *err)
 {
-    struct rocketmq_server *server = connection->server;
+    struct rocketmq_server *server = server_of(connection);
     size_t bytes = sizeof(struct membership) + sizeof(struct roster);
     if (!text_is_printable(group, SUBSCRIPTION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a group's name is 1 to %d bytes of text", SUBSCRIPTION_NAME_MAX);
@@ -211,7 +211,7 @@ static int add_consumer(struct rocketmq_connection *connection, const char *clie
         bytes += rc == 0 ? sizeof *added + strlen(added->topic) + strlen(added->filter) : 0;
     }
     rc = rc != 0 ? rc : join(&member, connection, SIDE_CONSUMER, group, client_id, err);
-    rc = rc != 0 ? rc : take_bytes(connection->server, member->bytes, bytes, err);
+    rc = rc != 0 ? rc : take_bytes(server_of(connection), member->bytes, bytes, err);
     if (rc != 0) {
         free_subscriptions(all, count);
         return rc;

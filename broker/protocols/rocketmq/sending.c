@@ -139,7 +139,7 @@ static int choose_partition(struct sending *sending, struct error *err)
 static void add_id(struct sending *sending, uint64_t handle)
 {
     char id[LETTER_ID_SIZE];
-    letter_format_id(id, &sending->connection->server->address, handle);
+    letter_format_id(id, &server_of(sending->connection)->address, handle);
     if (sending->ids.size > 0)
         sending->ids.data[sending->ids.size - 1] = ',';
     buffer_append(&sending->ids, id, strlen(id) + 1);
@@ -149,7 +149,7 @@ static void add_id(struct sending *sending, uint64_t handle)
 static int store_one(struct sending *sending, struct letter letter, struct error *err)
 {
     static const char *const steering[] = {"WAIT", "DELAY", NULL};
-    struct rocketmq_server *server = sending->connection->server;
+    struct rocketmq_server *server = server_of(sending->connection);
     struct stream_place place = {0};
     uint64_t half = 0;
     server->properties.size = 0;
@@ -187,13 +187,13 @@ static int store_batch(struct sending *sending, struct error *err)
         return error_set(err, ERR_INVALID, "a batch cannot be delayed, compressed or transactional");
     for (size_t count = 1; rc == 0 && (cursor.left > 0 || count == 1); count++) {
         struct letter letter = next_of_batch(&cursor, sending->letter);
-        struct buffer *properties = &sending->connection->server->properties;
+        struct buffer *properties = &server_of(sending->connection)->properties;
         properties->size = 0;
         letter_copy_properties(properties, letter.properties, (const char *[]){NULL});
         letter.properties = buffer_bytes(properties);
         rc = cursor.overrun || count > BATCH_MAX
                  ? error_set(err, ERR_INVALID, "the batch is malformed, or has over %d messages", BATCH_MAX)
-                 : check_size(sending->connection->server, &letter, err);
+                 : check_size(server_of(sending->connection), &letter, err);
     }
     for (cursor = cursor_over(all.data, all.size); rc == 0 && cursor.left > 0;)
         rc = store_one(sending, next_of_batch(&cursor, sending->letter), err);

@@ -58,5 +58,6 @@ int signature_log_in(struct rocketmq_connection *connection, const struct rocket
     if (known != NULL && known->signing_key[0] != '\0' &&
         bytes_compare(name, bytes_of_text(known->name)) == 0 && is_signed_with(request, known->signing_key))
         return 0;
-    return client_log_in_by_signature(client, name, is_signed_with, request, err);
+    struct credentials credentials = {name, .is_signed_with = is_signed_with, .request = request};
+    return client_log_in(client, credentials, err);
 }

@@ -185,8 +185,8 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
     *size = frame.size;
     rc = rc == 0 ? take_request(connection, &frame) : rc == ERR_BUSY ? ERR_UNFINISHED : rc;
     rocketmq_release(&frame);
-    if (connection->server->payload.capacity > KEPT_CAPACITY)
-        buffer_release(&connection->server->payload);
+    if (server_of(connection)->payload.capacity > KEPT_CAPACITY)
+        buffer_release(&server_of(connection)->payload);
     return rc;
 }
 
@@ -200,11 +200,10 @@ static void open_connection(struct client *client)
 {
     struct rocketmq_connection *connection = connection_of(client);
     struct address peer = {0};
-    connection->server = client->server;
     list_init(&connection->readings);
     address_parse(&peer, socket_peer(client_socket(client)), 0, ERROR_IGNORED);
     connection->address = letter_host_of(&peer);
-    client->timeout_ms = connection->server->config.client_timeout_ms;
+    client->timeout_ms = server_of(connection)->config.client_timeout_ms;
     if (!client->is_surplus && (client->host->is_draining || !session_admit(&client->session)))
         client_close(client, PARTING_DISMISSED, "");
 }

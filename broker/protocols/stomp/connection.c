@@ -40,7 +40,7 @@ int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct e
 
 void stomp_make_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why)
 {
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     const char *receipt = frame != NULL ? stomp_header(frame, "receipt") : NULL;
     char text[ERROR_TEXT_MAX];
     text_escape(text, sizeof text, why);
@@ -99,7 +99,7 @@ static int agree_on_heartbeats(uint64_t periods[2], const char *offered, struct 
 static void write_connected(struct stomp_connection *connection, const struct stomp_frame *frame,
                             const uint64_t periods[2])
 {
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     const char *request = stomp_header(frame, "request-id");
     char text[64];
     snprintf(text, sizeof text, "%" PRIu64 ",%" PRIu64, periods[0], periods[1]);
@@ -128,8 +128,9 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
         rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
     if (rc != 0)
         return rc;
-    rc =
-        client_log_in(client, stomp_header_bytes(frame, "login"), stomp_header_bytes(frame, "passcode"), err);
+    struct credentials credentials = {stomp_header_bytes(frame, "login"),
+                                      .password = stomp_header_bytes(frame, "passcode")};
+    rc = client_log_in(client, credentials, err);
     if (rc == ERR_BUSY)
         return rc;
     if (!session_admit(&client->session))
@@ -248,7 +249,7 @@ static void doom_transaction(struct stomp_connection *connection, const struct s
 
 int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame *frame)
 {
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     const char *receipt = stomp_header(frame, "receipt");
     bool was_connected = stomp_client_id(connection) != NULL;
     struct error err;

@@ -28,7 +28,6 @@ struct stomp_server {
 
 struct stomp_connection {
     struct client client;
-    struct stomp_server *server;
     struct stomp_progress progress;
     enum stomp_version version;
     char name[sizeof "ID:tandemq-0123456789abcdef"];
@@ -63,6 +62,11 @@ struct stomp_transaction {
 
 typedef int stomp_handler(struct stomp_connection *connection, const struct stomp_frame *frame,
                           struct error *err);
+
+static inline struct stomp_server *server_of(const struct stomp_connection *connection)
+{
+    return connection->client.server;
+}
 
 /* NULL until it has connected. */
 static inline const char *stomp_client_id(const struct stomp_connection *connection)

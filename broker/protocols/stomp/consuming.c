@@ -34,8 +34,7 @@ static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct stomp_subscription *subscription = arg;
     struct stomp_connection *connection = subscription->connection;
-    const struct host_config *config = &connection->client.host->config;
-    struct neutral message = neutral_of(config->conversions, delivery, config->max_message_size);
+    struct neutral message = neutral_of(connection->client.host, delivery);
     char own_id[sizeof "ID:tandemq:18446744073709551615"];
     struct arena arena;
     arena_init(&arena);
@@ -53,7 +52,7 @@ static void end_browsing(void *arg)
 {
     const struct stomp_subscription *subscription = arg;
     struct stomp_connection *connection = subscription->connection;
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     stomp_begin_head(head, "MESSAGE");
     stomp_add_header(head, connection->version, "subscription", subscription->id);
     stomp_add_header(head, STOMP_1_0, "message-id", "");

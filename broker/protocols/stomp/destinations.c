@@ -139,7 +139,8 @@ void stomp_add_destination(struct stomp_connection *connection, const char *head
     if (kind_is_temporary(destination.kind))
         own = TABLE_FIND_TEXT(by_name, connection->temporaries_by_name, destination.name);
     snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
-    stomp_add_header(&connection->server->head, connection->version, header, own != NULL ? own->alias : text);
+    stomp_add_header(&server_of(connection)->head, connection->version, header,
+                     own != NULL ? own->alias : text);
 }
 
 void stomp_free_temporaries(struct stomp_connection *connection)

@@ -39,7 +39,7 @@ static void add_data(struct stomp_connection *connection, const char *name, stru
     char *text = memory_allocate(size);
     sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
                       sodium_base64_VARIANT_ORIGINAL);
-    stomp_add_header(&connection->server->head, connection->version, name, text);
+    stomp_add_header(&server_of(connection)->head, connection->version, name, text);
     free(text);
 }
 
@@ -64,12 +64,12 @@ static void add_property(struct stomp_connection *connection, const Native__Prop
         add_data(connection, name, value.bytes);
         return;
     }
-    stomp_add_header(&connection->server->head, connection->version, name, neutral_text(property, number));
+    stomp_add_header(&server_of(connection)->head, connection->version, name, neutral_text(property, number));
 }
 
 static void add_envelope(struct stomp_connection *connection, const struct delivery *delivery)
 {
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     const struct envelope *envelope = delivery->envelope;
     stomp_add_destination(connection, "destination", delivery->destination);
     stomp_add_number(head, "expires", envelope_deadline_ms(envelope));
@@ -90,7 +90,7 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
                          const char *ack)
 {
     struct stomp_connection *connection = subscription->connection;
-    struct buffer *head = &connection->server->head;
+    struct buffer *head = &server_of(connection)->head;
     struct bytes body = message->body;
     stomp_begin_head(head, "MESSAGE");
     stomp_add_header(head, connection->version, "message-id", id);

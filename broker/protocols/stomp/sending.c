@@ -71,7 +71,7 @@ static int add_own_reply_to(struct stomp_connection *connection, const char *hea
         return 0;
     int rc = stomp_read_destination(connection, header, &reply_to, err);
     return rc != 0 ? error_wrap(err, rc, "reply-to")
-                   : add_reply_to(&connection->server->payload, reply_to.destination, err);
+                   : add_reply_to(&server_of(connection)->payload, reply_to.destination, err);
 }
 
 /* Leaves `*number` as it is if the header is absent. */
@@ -203,7 +203,7 @@ int stomp_convert_message(const struct stomp_frame *frame, struct envelope *enve
 static int store(struct stomp_connection *connection, struct send *send, struct error *err)
 {
     struct client *client = &connection->client;
-    send->payload = buffer_bytes(&connection->server->payload);
+    send->payload = buffer_bytes(&server_of(connection)->payload);
     if (send->payload.size > client->host->config.max_message_size)
         return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes",
                          (size_t)client->host->config.max_message_size);
@@ -224,7 +224,7 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
             deduplication_token(stomp_header_bytes(frame, DEDUPLICATION_HEADER),
                                 stomp_header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
     };
-    connection->server->payload.size = 0;
+    server_of(connection)->payload.size = 0;
     int rc = client_check_send(&connection->client, false);
     if (rc == 0)
         rc = stomp_find_transaction(connection, frame, &transaction, err);
@@ -235,11 +235,11 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
     if (rc == 0)
         rc = read_timing(&send, frame, err);
     if (rc == 0)
-        rc = add_properties(&connection->server->payload, frame, &send.envelope, err);
+        rc = add_properties(&server_of(connection)->payload, frame, &send.envelope, err);
     if (rc == 0)
         rc = add_own_reply_to(connection, stomp_header(frame, "reply-to"), err);
     if (rc == 0)
-        rc = add_body(&connection->server->payload, frame, &send.envelope, err);
+        rc = add_body(&server_of(connection)->payload, frame, &send.envelope, err);
     if (rc != 0)
         return rc;
     send.destination = target.destination;

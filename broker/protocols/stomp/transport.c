@@ -13,7 +13,7 @@ static struct stomp_connection *connection_of(struct client *client)
 void stomp_write(struct stomp_connection *connection, struct chain *out, struct blob *owner,
                  struct bytes body)
 {
-    struct bytes head = buffer_bytes(&connection->server->head);
+    struct bytes head = buffer_bytes(&server_of(connection)->head);
     if (connection->client.websocket != NULL)
         client_begin_message(&connection->client, out, head.size + body.size + 1,
                              bytes_are_utf8(head) && bytes_are_utf8(body));
@@ -25,7 +25,7 @@ void stomp_write(struct stomp_connection *connection, struct chain *out, struct 
 
 void stomp_answer(struct stomp_connection *connection)
 {
-    stomp_write(connection, client_answer(&connection->client, connection->server->head.size), NULL,
+    stomp_write(connection, client_answer(&connection->client, server_of(connection)->head.size), NULL,
                 (struct bytes){0});
 }
 
@@ -40,7 +40,7 @@ static size_t count_line_ends(struct bytes data, size_t from)
 static int take(struct client *client, struct bytes data, size_t *size, struct error *err)
 {
     struct stomp_connection *connection = connection_of(client);
-    struct stomp_frame *frame = &connection->server->frame;
+    struct stomp_frame *frame = &server_of(connection)->frame;
     size_t limit =
         client->session.client_id != NULL ? client->host->config.max_message_size : STOMP_HEAD_SIZE_MAX;
     *size = count_line_ends(data, 0);
@@ -61,7 +61,7 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
 static size_t on_lull(struct client *client, size_t incomplete_size)
 {
     const struct stomp_progress *progress = &connection_of(client)->progress;
-    struct buffer *payload = &connection_of(client)->server->payload;
+    struct buffer *payload = &server_of(connection_of(client))->payload;
     size_t size = 1;
     if (payload->capacity > KEPT_CAPACITY)
         buffer_release(payload);
@@ -74,11 +74,6 @@ static void write_heartbeat(struct client *client, struct chain *out)
 {
     client_begin_message(client, out, 1, true);
     put_u8(chain_extend(out, 1), '\n');
-}
-
-static void open_connection(struct client *client)
-{
-    connection_of(client)->server = client->server;
 }
 
 static void release_connection(struct client *client)
@@ -102,7 +97,6 @@ int stomp_open(struct host *host, const struct address *address, struct error *e
         .protocol = "stomp",
         .size = sizeof(struct stomp_connection),
         .websocket = &offer,
-        .open = open_connection,
         .take = take,
         .on_lull = on_lull,
         .release = release_connection,
