@@ -1,11 +1,12 @@
 /* Which frame goes to which handler, and a channel's life. */
 #include "broker/protocols/amqp/connection.h"
 
-void amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait)
+int amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait)
 {
     amqp_flush_confirms(channel);
     if (!no_wait)
         amqp_answer(channel->connection, channel->number, method);
+    return 0;
 }
 
 static void stop(struct amqp_channel *channel, enum ending ending)
@@ -34,15 +35,13 @@ static int open_channel(struct amqp_connection *connection, uint16_t number, str
     list_init(&channel->unsettled.deliveries);
     list_init(&channel->consumers);
     TABLE_ADD_ID(by_number, connection->channels, channel->number, channel);
-    amqp_reply(channel, &(struct method){.id = CHANNEL_OPEN_OK}, false);
-    return 0;
+    return amqp_reply(channel, &(struct method){.id = CHANNEL_OPEN_OK}, false);
 }
 
 static int on_close(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
     (void)method;
     (void)err;
-    amqp_flush_confirms(channel);
     stop(channel, ENDING_IN_ORDER);
     amqp_reply(channel, &(struct method){.id = CHANNEL_CLOSE_OK}, false);
     /* If two closes have crossed, the client's answer to ours is still to come. */
@@ -55,8 +54,7 @@ static int on_flow(struct amqp_channel *channel, const struct method *method, st
 {
     if (!method_has(method, 0))
         return error_set(err, REPLY_NOT_IMPLEMENTED, "active=false");
-    amqp_reply(channel, &(struct method){CHANNEL_FLOW_OK, .bits = 1}, false);
-    return 0;
+    return amqp_reply(channel, &(struct method){CHANNEL_FLOW_OK, .bits = 1}, false);
 }
 
 /* A relic that old clients still send. */
@@ -64,8 +62,7 @@ static int on_access_request(struct amqp_channel *channel, const struct method *
 {
     (void)method;
     (void)err;
-    amqp_reply(channel, &(struct method){ACCESS_REQUEST_OK, .numbers = {1}}, false);
-    return 0;
+    return amqp_reply(channel, &(struct method){ACCESS_REQUEST_OK, .numbers = {1}}, false);
 }
 
 /* Consumers have nothing to say to the broker's cancel, though some answer it. */
@@ -128,7 +125,6 @@ static void fail_channel(struct amqp_channel *channel, int code, const char *why
 {
     short_text text;
     struct method close = amqp_close_method(CHANNEL_CLOSE, code, text, why, cause);
-    amqp_flush_confirms(channel);
     stop(channel, ENDING_LOST);
     amqp_reply(channel, &close, false);
     channel->is_closing = true;

@@ -37,10 +37,8 @@ const char *amqp_make_name(const struct amqp_connection *connection, short_text 
 
 void amqp_leave(struct amqp_connection *connection, enum ending ending)
 {
-    while (connection->channels != NULL) {
-        amqp_flush_confirms(connection->channels);
+    while (connection->channels != NULL)
         amqp_channel_free(connection->channels, ending);
-    }
     task_cancel(&connection->tidy);
     session_leave(&connection->client.session, ending);
     connection->client.patience_ms = connection->client.heartbeat_ms = 0;
@@ -83,14 +81,11 @@ void amqp_greet(struct amqp_connection *connection)
     for (size_t i = 0; i < COUNT_OF(capabilities); i++)
         field_add(&table, capabilities[i], (struct value){VALUE_FLAG, .flag = true});
     field_close(&table, opened);
-    amqp_answer(
-        connection, 0,
-        &(struct method){CONNECTION_START,
-                         {0, 9},
-                         .data = {buffer_bytes(&table),
-                                  bytes_of_text(has_certificate(connection) ? "PLAIN AMQPLAIN EXTERNAL"
-                                                                            : "PLAIN AMQPLAIN"),
-                                  bytes_of_text("en_US")}});
+    const char *mechanisms = has_certificate(connection) ? "PLAIN AMQPLAIN EXTERNAL" : "PLAIN AMQPLAIN";
+    struct method start = {CONNECTION_START,
+                           {0, 9},
+                           .data = {buffer_bytes(&table), bytes_of_text(mechanisms), bytes_of_text("en_US")}};
+    amqp_answer(connection, 0, &start);
     buffer_release(&table);
     connection->stage = AWAITING_START_OK;
 }
@@ -150,13 +145,11 @@ static int on_start_ok(struct amqp_connection *connection, const struct method *
     connection->hears_of_cancels = is_capable(client, "consumer_cancel_notify");
     connection->hears_of_blocks = is_capable(client, "connection.blocked");
     /* Celery's library gives the global flag RabbitMQ's meaning only if the broker calls itself that. */
-    struct value product = table_find(client, "product").value;
     connection->qos_is_per_channel =
-        product.type == VALUE_TEXT && bytes_compare(product.bytes, bytes_of_text("py-amqp")) == 0;
-    amqp_answer(
-        connection, 0,
-        &(struct method){CONNECTION_TUNE, .numbers = {CHANNELS_MAX, FRAME_SIZE_MAX,
-                                                      server_of(connection)->config.heartbeat_ms / 1000}});
+        bytes_compare(text_field(client, "product"), bytes_of_text("py-amqp")) == 0;
+    uint64_t heartbeat_s = server_of(connection)->config.heartbeat_ms / 1000;
+    amqp_answer(connection, 0,
+                &(struct method){CONNECTION_TUNE, .numbers = {CHANNELS_MAX, FRAME_SIZE_MAX, heartbeat_s}});
     return 0;
 }
 
@@ -183,8 +176,7 @@ static int on_open(struct amqp_connection *connection, const struct method *meth
     if (vhost_check(name, server_of(connection)->config.virtual_hosts, err) != 0 ||
         user_check_vhost(connection->client.session.user, vhost_from_text(name), err) != 0)
         return REPLY_NOT_ALLOWED;
-    connection->virtual_host = memory_copy_text(name);
-    connection->vhost = vhost_from_text(connection->virtual_host);
+    connection->vhost = memory_copy_text(vhost_from_text(name));
     if (standard_exchanges_declare(connection->client.host, connection->vhost, err) != 0)
         return REPLY_NOT_ALLOWED;
     amqp_answer(connection, 0, &(struct method){.id = CONNECTION_OPEN_OK});

@@ -39,8 +39,7 @@ struct amqp_connection {
     struct client client;
     enum amqp_stage stage;
 
-    char *virtual_host;
-    const char *vhost;
+    char *vhost;
     size_t frame_max;
     uint64_t channel_max;
     bool hears_of_cancels;
@@ -148,6 +147,12 @@ static inline struct session_transaction *amqp_transaction(struct amqp_channel *
                : NULL;
 }
 
+/* For messages. */
+static inline const char *vhost_on(const struct amqp_channel *channel)
+{
+    return vhost_to_text(channel->connection->vhost);
+}
+
 static inline struct destination exchange_on(const struct amqp_channel *channel, const char *name)
 {
     return (struct destination){KIND_EXCHANGE, channel->connection->vhost, name};
@@ -176,8 +181,8 @@ const char *amqp_make_name(const struct amqp_connection *connection, short_text 
 /* 0 or ERR_BUSY; it deals with errors itself. */
 int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type, uint16_t number,
                   struct bytes payload);
-/* Sends nothing if the request has its no-wait bit. */
-void amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
+/* Sends nothing if the request has its no-wait bit. Returns 0. */
+int amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
 void amqp_channel_free(struct amqp_channel *channel, enum ending ending);
 
 /* queues.c */
@@ -200,6 +205,7 @@ int amqp_on_body(struct amqp_channel *channel, struct bytes payload, struct erro
 /* NULL unblocks. */
 void amqp_set_blocked(struct amqp_connection *connection, const char *reason);
 void amqp_flush_confirms(struct amqp_channel *channel);
+/* Writes the confirms that are due, and drops what is unfinished. */
 void amqp_stop_publishing(struct amqp_channel *channel);
 
 /* publication.c */

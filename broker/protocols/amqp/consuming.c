@@ -90,7 +90,7 @@ static bool wants_more(const struct amqp_consumer *consumer)
 
 static void resume_consumers(struct amqp_channel *channel)
 {
-    for (struct amqp_consumer *each = channel->consumers_by_tag; each != NULL; each = each->by_tag.next)
+    TABLE_FOR_EACH (struct amqp_consumer, each, channel->consumers_by_tag, by_tag)
         session_consumer_want(&each->base, wants_more(each));
 }
 
@@ -170,7 +170,6 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     if (rc != 0)
         return rc;
     struct amqp_consumer *consumer = NEW(struct amqp_consumer);
-    struct destination place = queue_on(channel, name);
     consumer->channel = channel;
     consumer->counts_deliveries = facts.declared != NULL && facts.declared->is_quorum;
     consumer->waiting = facts.waiting;
@@ -178,7 +177,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     consumer->is_no_ack = is_no_ack;
     consumer->base = (struct session_consumer){is_no_ack ? ACKNOWLEDGED_ON_DELIVERY : ACKNOWLEDGED_BY_CLIENT,
                                                .ignores_room = consumer->is_get, .on_all_settled = review};
-    spec.destination = place;
+    spec.destination = queue_on(channel, name);
     spec.is_literal = true;
     spec.ops = &ops;
     spec.on_cancel = on_queue_deleted;
@@ -188,7 +187,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
         free(consumer);
         return rc == ERR_IN_USE
                    ? error_set(err, REPLY_ACCESS_REFUSED, "queue '%s' in vhost '%s' in exclusive use", name,
-                               channel->connection->virtual_host)
+                               vhost_on(channel))
                    : amqp_reply_code(rc);
     }
     list_append(&channel->consumers, &consumer->node);
@@ -196,16 +195,10 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     return 0;
 }
 
-static struct amqp_consumer *find_by_tag(struct amqp_channel *channel, const char *tag)
-{
-    return TABLE_FIND_TEXT(by_tag, channel->consumers_by_tag, tag);
-}
-
 /* Replies go through a queue like any other, which goes with its consumer. */
 static int make_reply_queue(struct amqp_channel *channel, const struct method *method, short_text name,
                             struct error *err)
 {
-    struct amqp_connection *connection = channel->connection;
     struct queue_settings settings = QUEUE_SETTINGS_UNSET;
     settings.is_exclusive = true;
     settings.is_auto_delete = true;
@@ -213,7 +206,7 @@ static int make_reply_queue(struct amqp_channel *channel, const struct method *m
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          channel->reply_queue != NULL ? "reply consumer already set"
                                                       : "reply consumer cannot acknowledge");
-    amqp_make_name(connection, name, REPLY_QUEUE_PREFIX);
+    amqp_make_name(channel->connection, name, REPLY_QUEUE_PREFIX);
     return amqp_reply_code(
         session_declare_queue(amqp_session(channel), queue_on(channel, name), &settings, err));
 }
@@ -248,7 +241,7 @@ int amqp_on_consume(struct amqp_channel *channel, const struct method *method, s
     bool is_for_replies = strcmp(method->texts[0], DIRECT_REPLY_NAME) == 0;
     struct amqp_consumer *consumer;
     struct consumer_spec spec;
-    if (find_by_tag(channel, tag) != NULL)
+    if (TABLE_FIND_TEXT(by_tag, channel->consumers_by_tag, tag) != NULL)
         return error_set(err, REPLY_NOT_ALLOWED, "attempt to reuse consumer tag '%s'", tag);
     int rc = read_spec(&spec, channel, method, err);
     if (rc == 0 && is_for_replies)
@@ -271,16 +264,15 @@ int amqp_on_consume(struct amqp_channel *channel, const struct method *method, s
 
 int amqp_on_cancel(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
-    struct amqp_consumer *consumer = find_by_tag(channel, method->texts[0]);
+    struct amqp_consumer *consumer = TABLE_FIND_TEXT(by_tag, channel->consumers_by_tag, method->texts[0]);
     (void)err;
     if (consumer != NULL) {
         end(consumer);
         session_consumer_stop(&consumer->base);
         review(consumer);
     }
-    amqp_reply(channel, &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
-               method_has(method, 0));
-    return 0;
+    return amqp_reply(channel, &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
+                      method_has(method, 0));
 }
 
 /* The answer comes from the dispatch, since the message may have to be paged in. */

@@ -67,8 +67,7 @@ static void add_first_and_last(struct buffer *out, const struct history *history
     field_add_text(out, "x-last-death-exchange", history->deaths->exchange);
 }
 
-/* Whether the broker has something to say in its place. What a sender says of earlier deaths is not believed.
- */
+/* Whether the broker has something to say in its place. A sender is not believed about earlier deaths. */
 static bool is_replaced(const struct field *field, const struct history *history, uint64_t deliveries)
 {
     if (field_is(field, "x-death") || bytes_begin_with(field->name, "x-first-death-") ||

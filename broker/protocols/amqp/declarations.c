@@ -89,11 +89,10 @@ static int read_numbers(struct queue_settings *settings, struct bytes table, str
         struct value value = table_find(table, numbers[i].name).value;
         if (value.type == VALUE_NULL)
             continue;
-        if (value.type != VALUE_INTEGER || value.integer < numbers[i].least ||
-            value.integer > numbers[i].most)
-            return report_invalid(
-                numbers[i].name, value.type != VALUE_INTEGER ? "it must be an integer" : "it is out of range",
-                err);
+        if (value.type != VALUE_INTEGER)
+            return report_invalid(numbers[i].name, "it must be an integer", err);
+        if (value.integer < numbers[i].least || value.integer > numbers[i].most)
+            return report_invalid(numbers[i].name, "it is out of range", err);
         *number_in(settings, i) = (uint64_t)value.integer;
         if (is_delivery_limit(i)) /* which counts returns here, and deliveries there */
             settings->delivery_limit =
@@ -107,19 +106,16 @@ static int read_texts(struct queue_declaration *declaration, struct bytes table,
     struct queue_settings *settings = &declaration->settings;
     size_t overflow = 0;
     size_t type = 0;
-    int rc = read_choice(table, "x-overflow", overflows, &overflow, err);
-    if (rc == 0)
-        rc = read_choice(table, "x-queue-type", queue_types, &type, err);
-    if (rc == 0)
-        rc = read_text(table, "x-dead-letter-exchange", declaration->dead_letter_exchange,
-                       &settings->dead_letter_exchange, err);
-    if (rc == 0)
-        rc = read_text(table, "x-dead-letter-routing-key", declaration->dead_letter_key,
-                       &settings->dead_letter_key, err);
+    if (read_choice(table, "x-overflow", overflows, &overflow, err) != 0 ||
+        read_choice(table, "x-queue-type", queue_types, &type, err) != 0 ||
+        read_text(table, "x-dead-letter-exchange", declaration->dead_letter_exchange,
+                  &settings->dead_letter_exchange, err) != 0)
+        return REPLY_PRECONDITION_FAILED;
     settings->waiting.overflow = (enum overflow)overflow;
     settings->is_quorum = type == 1;
     declaration->has_type = table_find(table, "x-queue-type").value.type != VALUE_NULL;
-    return rc;
+    return read_text(table, "x-dead-letter-routing-key", declaration->dead_letter_key,
+                     &settings->dead_letter_key, err);
 }
 
 int queue_declaration_read(struct queue_declaration *declaration, struct bytes table, struct error *err)
@@ -200,9 +196,8 @@ void queue_declaration_write(struct buffer *table, const struct queue_settings *
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (*number_in(settings, i) != UNSET)
             field_add_long(table, numbers[i].name, 'l', *number_in(settings, i) - is_delivery_limit(i));
-    add_text_if_any(table, "x-overflow",
-                    settings->waiting.overflow != OVERFLOW_DROP_OLDEST ? overflows[settings->waiting.overflow]
-                                                                       : NULL);
+    if (settings->waiting.overflow != OVERFLOW_DROP_OLDEST)
+        field_add_text(table, "x-overflow", overflows[settings->waiting.overflow]);
     add_text_if_any(table, "x-queue-type", settings->is_quorum ? queue_types[1] : NULL);
     add_text_if_any(table, "x-dead-letter-exchange", settings->dead_letter_exchange);
     add_text_if_any(table, "x-dead-letter-routing-key", settings->dead_letter_key);
@@ -230,8 +225,7 @@ int exchange_declaration_read(struct exchange_declaration *declaration, const ch
     settings->type = type_named(type);
     if (rc == 0 && settings->type == EXCHANGE_TYPES)
         return settings->is_delayed
-                   ? error_set(err, REPLY_PRECONDITION_FAILED,
-                               "invalid arg 'x-delayed-type': it must name an exchange type")
+                   ? report_invalid("x-delayed-type", "it must name an exchange type", err)
                    : error_set(err, REPLY_PRECONDITION_FAILED, "unknown exchange type '%s'", given_type);
     if (rc == 0)
         rc = read_text(table, "alternate-exchange", declaration->alternate, &settings->alternate, err);

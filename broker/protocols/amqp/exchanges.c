@@ -20,20 +20,14 @@ static int refuse_default(struct error *err)
     return error_set(err, REPLY_ACCESS_REFUSED, "operation not permitted on the default exchange");
 }
 
-static bool is_reserved(const char *name)
-{
-    return text_begins_with(name, "amq.");
-}
-
 static int declare(struct amqp_channel *channel, const struct method *method,
                    const struct exchange_settings *current, struct error *err)
 {
     const char *name = method->texts[0];
-    struct exchange_declaration declaration = {.settings = {
-                                                   .is_durable = method_has(method, DECLARE_DURABLE),
-                                                   .is_auto_delete = method_has(method, DECLARE_AUTO_DELETE),
-                                                   .is_internal = method_has(method, DECLARE_INTERNAL),
-                                               }};
+    struct exchange_declaration declaration = {0};
+    declaration.settings.is_durable = method_has(method, DECLARE_DURABLE);
+    declaration.settings.is_auto_delete = method_has(method, DECLARE_AUTO_DELETE);
+    declaration.settings.is_internal = method_has(method, DECLARE_INTERNAL);
     int rc = exchange_declaration_read(&declaration, method->texts[1], method->data[0], err);
     if (rc != 0)
         return rc;
@@ -41,7 +35,7 @@ static int declare(struct amqp_channel *channel, const struct method *method,
         current != NULL ? exchange_settings_differ(&declaration.settings, current) : NULL;
     if (difference != NULL)
         return amqp_report_inequivalent(channel, "exchange", name, difference, err);
-    if (current == NULL && is_reserved(name))
+    if (current == NULL && text_begins_with(name, "amq."))
         return error_set(err, REPLY_ACCESS_REFUSED, "exchange name '%s' contains reserved prefix 'amq.*'",
                          name);
     return amqp_reply_code(session_declare_exchange(amqp_session(channel), exchange_on(channel, name),
@@ -63,9 +57,10 @@ int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *
         rc = declare(channel, method, current, err);
     else if (current == NULL)
         rc = amqp_report_missing(channel, "exchange", name, err);
-    if (rc == 0)
-        amqp_reply(channel, &(struct method){.id = EXCHANGE_DECLARE_OK}, method_has(method, DECLARE_NO_WAIT));
-    return rc;
+    if (rc != 0)
+        return rc;
+    return amqp_reply(channel, &(struct method){.id = EXCHANGE_DECLARE_OK},
+                      method_has(method, DECLARE_NO_WAIT));
 }
 
 int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *method, struct error *err)
@@ -73,7 +68,7 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
     const char *name = method->texts[0];
     if (name[0] == '\0')
         return refuse_default(err);
-    if (is_reserved(name))
+    if (text_begins_with(name, "amq."))
         return error_set(err, REPLY_ACCESS_REFUSED, "deletion of system exchange '%s' not allowed", name);
     int rc = session_remove_exchange(amqp_session(channel), exchange_on(channel, name),
                                      method_has(method, DELETE_IF_UNUSED), err);
@@ -81,9 +76,9 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
         return REPLY_ACCESS_REFUSED;
     if (rc != 0)
         return error_set(err, REPLY_PRECONDITION_FAILED, "exchange '%s' in vhost '%s' in use", name,
-                         channel->connection->virtual_host);
-    amqp_reply(channel, &(struct method){.id = EXCHANGE_DELETE_OK}, method_has(method, DELETE_NO_WAIT));
-    return 0;
+                         vhost_on(channel));
+    return amqp_reply(channel, &(struct method){.id = EXCHANGE_DELETE_OK},
+                      method_has(method, DELETE_NO_WAIT));
 }
 
 /* Refuses another's queue, and with `must_exist` an end that is missing. */
@@ -125,6 +120,5 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
     if (rc != 0)
         return amqp_reply_code(rc);
     enum method_id answer = method->id == EXCHANGE_UNBIND ? EXCHANGE_UNBIND_OK : method->id + 1;
-    amqp_reply(channel, &(struct method){.id = answer}, method_has(method, 0));
-    return 0;
+    return amqp_reply(channel, &(struct method){.id = answer}, method_has(method, 0));
 }

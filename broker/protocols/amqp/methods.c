@@ -32,29 +32,24 @@ static const struct {
 
 const char *reply_name(enum reply_code code)
 {
-    static const struct {
-        enum reply_code code;
-        const char *name;
-    } names[] = {
-        {REPLY_CONTENT_TOO_LARGE, "CONTENT_TOO_LARGE"},
-        {REPLY_NO_ROUTE, "NO_ROUTE"},
-        {REPLY_CONNECTION_FORCED, "CONNECTION_FORCED"},
-        {REPLY_ACCESS_REFUSED, "ACCESS_REFUSED"},
-        {REPLY_NOT_FOUND, "NOT_FOUND"},
-        {REPLY_RESOURCE_LOCKED, "RESOURCE_LOCKED"},
-        {REPLY_PRECONDITION_FAILED, "PRECONDITION_FAILED"},
-        {REPLY_FRAME_ERROR, "FRAME_ERROR"},
-        {REPLY_SYNTAX_ERROR, "SYNTAX_ERROR"},
-        {REPLY_COMMAND_INVALID, "COMMAND_INVALID"},
-        {REPLY_CHANNEL_ERROR, "CHANNEL_ERROR"},
-        {REPLY_UNEXPECTED_FRAME, "UNEXPECTED_FRAME"},
-        {REPLY_NOT_ALLOWED, "NOT_ALLOWED"},
-        {REPLY_NOT_IMPLEMENTED, "NOT_IMPLEMENTED"},
+    static const char *const names[] = {
+        [REPLY_CONTENT_TOO_LARGE] = "CONTENT_TOO_LARGE",
+        [REPLY_NO_ROUTE] = "NO_ROUTE",
+        [REPLY_CONNECTION_FORCED] = "CONNECTION_FORCED",
+        [REPLY_ACCESS_REFUSED] = "ACCESS_REFUSED",
+        [REPLY_NOT_FOUND] = "NOT_FOUND",
+        [REPLY_RESOURCE_LOCKED] = "RESOURCE_LOCKED",
+        [REPLY_PRECONDITION_FAILED] = "PRECONDITION_FAILED",
+        [REPLY_FRAME_ERROR] = "FRAME_ERROR",
+        [REPLY_SYNTAX_ERROR] = "SYNTAX_ERROR",
+        [REPLY_COMMAND_INVALID] = "COMMAND_INVALID",
+        [REPLY_CHANNEL_ERROR] = "CHANNEL_ERROR",
+        [REPLY_UNEXPECTED_FRAME] = "UNEXPECTED_FRAME",
+        [REPLY_NOT_ALLOWED] = "NOT_ALLOWED",
+        [REPLY_NOT_IMPLEMENTED] = "NOT_IMPLEMENTED",
     };
-    size_t i = 0;
-    for (; names[i].code != code; i++)
-        ASSERT(i + 1 < COUNT_OF(names));
-    return names[i].name;
+    ASSERT(code < COUNT_OF(names) && names[code] != NULL);
+    return names[code];
 }
 
 static const char *layout_of(enum method_id id)

@@ -117,15 +117,15 @@ int amqp_describe(struct envelope *envelope, struct bytes payload, uint64_t now_
     return fill_envelope(envelope, properties.at, now_ms, err) != 0 ? ERR_INVALID : 0;
 }
 
-static int read_envelope(struct draft *draft, const struct amqp_connection *connection, struct error *err)
+static int read_envelope(struct draft *draft, const struct client *client, struct error *err)
 {
-    const struct bytes *at = draft->properties.at;
-    if (at[BASIC_USER_ID].data != NULL &&
-        bytes_compare(at[BASIC_USER_ID], bytes_of_text(connection->client.session.user->spec.name)) != 0)
-        return error_set(
-            err, REPLY_PRECONDITION_FAILED, "user_id property set to '%.*s' but authenticated user was '%s'",
-            (int)at[BASIC_USER_ID].size, at[BASIC_USER_ID].data, connection->client.session.user->spec.name);
-    return fill_envelope(&draft->send.envelope, at, loop_wall_ms(connection->client.host->loop), err);
+    struct bytes claimed = draft->properties.at[BASIC_USER_ID];
+    const char *user = client->session.user->spec.name;
+    if (claimed.data != NULL && bytes_compare(claimed, bytes_of_text(user)) != 0)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "user_id property set to '%.*s' but authenticated user was '%s'", (int)claimed.size,
+                         claimed.data, user);
+    return fill_envelope(&draft->send.envelope, draft->properties.at, loop_wall_ms(client->host->loop), err);
 }
 
 static int check_exchange(const struct amqp_channel *channel, struct error *err)
@@ -137,10 +137,10 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
         session_inspect_exchange(amqp_session(channel), exchange_on(channel, name));
     if (settings == NULL)
         return amqp_report_missing(channel, "exchange", name, err);
-    return settings->is_internal ? error_set(err, REPLY_ACCESS_REFUSED,
-                                             "cannot publish to internal exchange '%s' in vhost '%s'", name,
-                                             channel->connection->virtual_host)
-                                 : 0;
+    if (settings->is_internal)
+        return error_set(err, REPLY_ACCESS_REFUSED, "cannot publish to internal exchange '%s' in vhost '%s'",
+                         name, vhost_on(channel));
+    return 0;
 }
 
 /* Gives the send a payload without BCC, and with the reply queue's real name. */
@@ -190,11 +190,12 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
         draft->send.route = &draft->route;
     int rc = client_send(&channel->connection->client, &draft->send, err);
     buffer_release(&rewritten);
-    if (rc == ERR_NOT_FOUND)
-        *draft->send.outcome = OUTCOME_UNROUTED;
-    if (rc == ERR_NOT_FOUND && !draft->send.is_mandatory)
+    if (rc != ERR_NOT_FOUND)
+        return rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
+    *draft->send.outcome = OUTCOME_UNROUTED;
+    if (!draft->send.is_mandatory)
         session_count_drop(amqp_session(channel), &draft->send, DROP_UNROUTABLE);
-    return rc == ERR_NOT_FOUND ? 0 : rc == ERR_INVALID || rc == ERR_DENIED ? amqp_reply_code(rc) : rc;
+    return 0;
 }
 
 int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error *err)
@@ -220,7 +221,7 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
         return REPLY_SYNTAX_ERROR;
     int rc = check_exchange(channel, err);
     if (rc == 0)
-        rc = read_envelope(&draft, channel->connection, err);
+        rc = read_envelope(&draft, &channel->connection->client, err);
     if (rc == 0)
         rc = read_headers(&draft, err);
     return rc != 0 ? rc : send_draft(channel, &draft, err);

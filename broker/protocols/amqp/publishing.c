@@ -34,10 +34,10 @@ static void roll_back(struct amqp_channel *channel)
 
 void amqp_stop_publishing(struct amqp_channel *channel)
 {
+    amqp_flush_confirms(channel);
     end_publication(channel);
     buffer_release(&channel->publication.payload);
     roll_back(channel);
-    list_remove(&channel->unconfirmed);
 }
 
 void amqp_flush_confirms(struct amqp_channel *channel)
@@ -45,9 +45,9 @@ void amqp_flush_confirms(struct amqp_channel *channel)
     if (!list_is_linked(&channel->unconfirmed))
         return;
     list_remove(&channel->unconfirmed);
+    bool is_multiple = channel->published > channel->answered + 1;
     amqp_answer(channel->connection, channel->number,
-                &(struct method){
-                    BASIC_ACK, {channel->published}, .bits = channel->published > channel->answered + 1});
+                &(struct method){BASIC_ACK, {channel->published}, .bits = is_multiple});
     channel->answered = channel->published;
 }
 
@@ -79,11 +79,10 @@ static int give_back(struct amqp_channel *channel, struct error *err)
                             ? &channel->returns
                             : client_answer(&connection->client, publication->payload.size);
     struct blob *payload = blob_copy(buffer_bytes(&publication->payload));
-    method_write(
-        out, (uint16_t)channel->number,
-        &(struct method){BASIC_RETURN,
-                         {REPLY_NO_ROUTE},
-                         .texts = {reply_name(REPLY_NO_ROUTE), publication->exchange, publication->key}});
+    struct method method = {BASIC_RETURN,
+                            {REPLY_NO_ROUTE},
+                            .texts = {reply_name(REPLY_NO_ROUTE), publication->exchange, publication->key}};
+    method_write(out, (uint16_t)channel->number, &method);
     content_write(out, (uint16_t)channel->number, (struct bytes){payload->data, size}, payload,
                   (struct bytes){payload->data + size, payload->size - size}, connection->frame_max);
     connection->return_bytes += channel->returns.size - kept;
@@ -98,10 +97,9 @@ void amqp_set_blocked(struct amqp_connection *connection, const char *reason)
         return;
     connection->is_blocked = reason != NULL;
     text_escape(text, sizeof text, reason != NULL ? reason : "");
+    enum method_id id = reason != NULL ? CONNECTION_BLOCKED : CONNECTION_UNBLOCKED;
     if (connection->hears_of_blocks)
-        amqp_answer(
-            connection, 0,
-            &(struct method){reason != NULL ? CONNECTION_BLOCKED : CONNECTION_UNBLOCKED, .texts = {text}});
+        amqp_answer(connection, 0, &(struct method){id, .texts = {text}});
 }
 
 static int refuse(struct amqp_channel *channel, int rc, struct error *err)
@@ -138,9 +136,8 @@ static int finish(struct amqp_channel *channel, struct error *err)
     struct amqp_connection *connection = channel->connection;
     enum outcome outcome;
     int rc = client_check_send(&connection->client, false);
-    if (rc != 0)
-        return rc;
-    rc = amqp_store(channel, &outcome, err);
+    if (rc == 0)
+        rc = amqp_store(channel, &outcome, err);
     if (rc == ERR_BUSY)
         return rc;
     if (rc == 0)
@@ -215,8 +212,7 @@ int amqp_on_confirm_select(struct amqp_channel *channel, const struct method *me
     if (channel->is_transacted)
         return error_set(err, REPLY_PRECONDITION_FAILED, "cannot switch from tx to confirm mode");
     channel->is_confirming = true;
-    amqp_reply(channel, &(struct method){.id = CONFIRM_SELECT_OK}, method_has(method, 0));
-    return 0;
+    return amqp_reply(channel, &(struct method){.id = CONFIRM_SELECT_OK}, method_has(method, 0));
 }
 
 static int commit(struct amqp_channel *channel, struct error *err)
@@ -244,7 +240,5 @@ int amqp_on_tx(struct amqp_channel *channel, const struct method *method, struct
         rc = commit(channel, err);
     else if (method->id == TX_ROLLBACK)
         roll_back(channel);
-    if (rc == 0)
-        amqp_reply(channel, &(struct method){.id = method->id + 1}, false);
-    return rc;
+    return rc != 0 ? rc : amqp_reply(channel, &(struct method){.id = method->id + 1}, false);
 }

@@ -20,22 +20,21 @@ enum {
 int amqp_report_missing(const struct amqp_channel *channel, const char *what, const char *name,
                         struct error *err)
 {
-    return error_set(err, REPLY_NOT_FOUND, "no %s '%s' in vhost '%s'", what, name,
-                     channel->connection->virtual_host);
+    return error_set(err, REPLY_NOT_FOUND, "no %s '%s' in vhost '%s'", what, name, vhost_on(channel));
 }
 
 int amqp_report_inequivalent(const struct amqp_channel *channel, const char *what, const char *name,
                              const char *argument, struct error *err)
 {
     return error_set(err, REPLY_PRECONDITION_FAILED, "inequivalent arg '%s' for %s '%s' in vhost '%s'",
-                     argument, what, name, channel->connection->virtual_host);
+                     argument, what, name, vhost_on(channel));
 }
 
 static int report_locked(const struct amqp_channel *channel, const char *name, struct error *err)
 {
     return error_set(err, REPLY_RESOURCE_LOCKED,
                      "cannot obtain exclusive access to locked queue '%s' in vhost '%s'", name,
-                     channel->connection->virtual_host);
+                     vhost_on(channel));
 }
 
 int amqp_find_queue(struct amqp_channel *channel, const char **name, struct queue_facts *facts,
@@ -112,9 +111,9 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     char *last = memory_copy_text(name);
     free(channel->last_queue);
     channel->last_queue = last;
-    amqp_reply(channel, &(struct method){QUEUE_DECLARE_OK, {facts.waiting, facts.consumers}, .texts = {last}},
-               method_has(method, DECLARE_NO_WAIT));
-    return 0;
+    return amqp_reply(channel,
+                      &(struct method){QUEUE_DECLARE_OK, {facts.waiting, facts.consumers}, .texts = {last}},
+                      method_has(method, DECLARE_NO_WAIT));
 }
 
 int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *method, struct error *err)
@@ -127,7 +126,7 @@ int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *meth
     bool is_in_use = method_has(method, DELETE_IF_UNUSED) && facts.consumers > 0;
     if (is_in_use || (method_has(method, DELETE_IF_EMPTY) && facts.waiting > 0))
         return error_set(err, REPLY_PRECONDITION_FAILED, "queue '%s' in vhost '%s' %s", name,
-                         channel->connection->virtual_host, is_in_use ? "in use" : "not empty");
+                         vhost_on(channel), is_in_use ? "in use" : "not empty");
     if (session_remove_queue(amqp_session(channel), queue_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
     amqp_reply(channel, &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
@@ -153,7 +152,6 @@ int amqp_on_queue_purge(struct amqp_channel *channel, const struct method *metho
     channel->is_purging = facts.is_purging;
     if (channel->is_purging)
         return client_wait(&channel->connection->client);
-    amqp_reply(channel, &(struct method){QUEUE_PURGE_OK, .numbers = {channel->purged}},
-               method_has(method, 0));
-    return 0;
+    return amqp_reply(channel, &(struct method){QUEUE_PURGE_OK, .numbers = {channel->purged}},
+                      method_has(method, 0));
 }

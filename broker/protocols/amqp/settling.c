@@ -46,6 +46,5 @@ int amqp_on_recover(struct amqp_channel *channel, const struct method *method, s
         return error_set(err, REPLY_NOT_IMPLEMENTED, "requeue=false");
     unsettled_settle_up_to(&channel->unsettled, NULL, SETTLE_REQUEUE, NULL);
     amqp_note_settlements(channel);
-    amqp_reply(channel, &(struct method){.id = BASIC_RECOVER_OK}, method->id == BASIC_RECOVER_ASYNC);
-    return 0;
+    return amqp_reply(channel, &(struct method){.id = BASIC_RECOVER_OK}, method->id == BASIC_RECOVER_ASYNC);
 }

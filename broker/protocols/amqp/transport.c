@@ -63,7 +63,7 @@ static size_t on_lull(struct client *client, size_t incomplete_size)
     struct amqp_connection *connection = connection_of(client);
     (void)incomplete_size;
     while (!list_is_empty(&connection->unconfirmed))
-        amqp_flush_confirms(CONTAINER_OF(connection->unconfirmed.next, struct amqp_channel, unconfirmed));
+        amqp_flush_confirms(LIST_FIRST(struct amqp_channel, &connection->unconfirmed, unconfirmed));
     return connection->partial_bytes;
 }
 
@@ -99,7 +99,7 @@ static void open_connection(struct client *client)
 static void release(struct client *client)
 {
     amqp_leave(connection_of(client), ENDING_LOST);
-    free(connection_of(client)->virtual_host);
+    free(connection_of(client)->vhost);
 }
 
 int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,

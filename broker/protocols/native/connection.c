@@ -64,22 +64,24 @@ static Native__Done make_done(uint64_t request, Native__Code code, const struct 
     return done;
 }
 
-void native_done(struct native_connection *connection, uint64_t request, Native__Code code,
-                 const struct error *err)
+int native_done(struct native_connection *connection, uint64_t request, Native__Code code,
+                const struct error *err)
 {
     Native__Done done = make_done(request, code, err);
     if (request != 0)
         native_answer(connection, NATIVE__TYPE__DONE, &done);
+    return 0;
 }
 
-void native_done_patiently(struct native_connection *connection, uint64_t request, Native__Code code,
-                           const struct error *err)
+int native_done_patiently(struct native_connection *connection, uint64_t request, Native__Code code,
+                          const struct error *err)
 {
     Native__Done done = make_done(request, code, err);
     if (request == 0)
-        return;
+        return 0;
     flush_confirm(connection);
     frame_append(client_patient_answer(&connection->client), NATIVE__TYPE__DONE, &done, NULL);
+    return 0;
 }
 
 static void write_close(struct chain *out, Native__Code code, const char *text)
@@ -139,21 +141,22 @@ static int log_in(struct native_connection *connection, const char *user, const 
 static int on_hello(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Hello *hello = frame->header;
-    const struct host *host = connection->client.host;
+    struct client *client = &connection->client;
+    const struct host *host = client->host;
     if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
         return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
     if (check_available(host, hello, err) != 0) {
-        client_close(&connection->client, PARTING_DISMISSED, err->text);
+        client_close(client, PARTING_DISMISSED, err->text);
         return 0;
     }
     int rc = log_in(connection, hello->user, hello->password, err);
     if (rc == ERR_BUSY)
         return rc;
-    session_admit(&connection->client.session);
+    session_admit(&client->session);
     Native__Code code = rc != 0 ? code_of(rc) : identify(connection, hello, err);
     if (code != NATIVE__CODE__OK) {
-        write_close(client_answer(&connection->client, 0), code, err->text);
-        client_finish(&connection->client);
+        write_close(client_answer(client, 0), code, err->text);
+        client_finish(client);
         return 0;
     }
     uint32_t heartbeat_ms = hello->heartbeat_ms == 0 ? HEARTBEAT_DEFAULT_MS : hello->heartbeat_ms;
@@ -164,10 +167,9 @@ static int on_hello(struct native_connection *connection, const struct frame *fr
     welcome.site = host->site;
     welcome.max_message_size = host->config.max_message_size;
     /* A crowd gets slower ones, or its pings alone would keep the broker busy. */
-    uint32_t least_ms = (uint32_t)MINIMUM(HEARTBEAT_LEAST_MS + connection->client.host->client_count / 2,
-                                          HEARTBEAT_CROWDED_MS);
+    uint32_t least_ms = (uint32_t)MINIMUM(HEARTBEAT_LEAST_MS + host->client_count / 2, HEARTBEAT_CROWDED_MS);
     welcome.heartbeat_ms = MINIMUM(MAXIMUM(heartbeat_ms, least_ms), HEARTBEAT_MOST_MS);
-    connection->client.heartbeat_ms = welcome.heartbeat_ms;
+    client->heartbeat_ms = welcome.heartbeat_ms;
     connection->framing.max_body_size = host->config.max_message_size;
     send_welcome(connection, &welcome, hello->wants_status);
     return 0;
@@ -224,7 +226,7 @@ static int on_command(struct native_connection *connection, const struct frame *
 static int on_frame(struct client *client, const struct frame *frame, struct error *err)
 {
     static const struct {
-        int (*handle)(struct native_connection *connection, const struct frame *frame, struct error *err);
+        native_handler *handle;
         bool comes_first;
     } requests[] = {
         [NATIVE__TYPE__HELLO] = {on_hello, true},
@@ -247,8 +249,7 @@ static int on_frame(struct client *client, const struct frame *frame, struct err
         return 0;
     }
     if (frame->type >= COUNT_OF(requests) || requests[frame->type].handle == NULL ||
-        connection->takes_no_more ||
-        requests[frame->type].comes_first == connection->client.session.is_admitted)
+        connection->takes_no_more || requests[frame->type].comes_first == client->session.is_admitted)
         return error_set(err, ERR_INVALID, "a frame of type %u is out of place", frame->type);
     return requests[frame->type].handle(connection, frame, err);
 }

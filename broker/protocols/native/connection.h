@@ -45,14 +45,18 @@ struct native_connection {
     Native__Code close_code; /* if it is not the usual one */
 };
 
+/* Returns 0, ERR_BUSY to be offered the frame again, or an error that ends the connection. */
+typedef int native_handler(struct native_connection *connection, const struct frame *frame,
+                           struct error *err);
+
 /* Behind the Confirm that is yet to be written. */
 void native_answer(struct native_connection *connection, Native__Type type, const void *header);
-/* Sends nothing for request 0. `err` is read unless the code is OK. */
-void native_done(struct native_connection *connection, uint64_t request, Native__Code code,
-                 const struct error *err);
-/* For what clients seldom wait for. One that does wait sends a Ping. */
-void native_done_patiently(struct native_connection *connection, uint64_t request, Native__Code code,
-                           const struct error *err);
+/* Sends nothing for request 0. `err` is read unless the code is OK. Returns 0. */
+int native_done(struct native_connection *connection, uint64_t request, Native__Code code,
+                const struct error *err);
+/* The same for what clients seldom wait for. One that does wait sends a Ping. */
+int native_done_patiently(struct native_connection *connection, uint64_t request, Native__Code code,
+                          const struct error *err);
 
 Native__Code code_of(int rc);
 
@@ -63,21 +67,14 @@ struct session_transaction *native_transaction(struct native_connection *connect
 int native_take_sequence(struct native_connection *connection, uint64_t sequence, struct error *err);
 /* For a request that has taken its sequence, and will be offered again. Returns ERR_BUSY. */
 int native_put_back_sequence(struct native_connection *connection);
-void native_refuse(struct native_connection *connection, uint64_t sequence, Native__Code code,
-                   const struct error *err);
+/* Confirms a send, or refuses it. Returns 0. */
+int native_conclude(struct native_connection *connection, uint64_t sequence, Native__Code code,
+                    const struct error *err);
 
-int native_on_send(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_commit(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_rollback(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_resolve(struct native_connection *connection, const struct frame *frame, struct error *err);
+native_handler native_on_send, native_on_commit, native_on_rollback, native_on_resolve;
+native_handler native_on_forward, native_on_probe;
+native_handler native_on_forget, native_on_subscribe, native_on_unsubscribe, native_on_settle;
 
-int native_on_forward(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_probe(struct native_connection *connection, const struct frame *frame, struct error *err);
-
-int native_on_forget(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_subscribe(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_unsubscribe(struct native_connection *connection, const struct frame *frame, struct error *err);
-int native_on_settle(struct native_connection *connection, const struct frame *frame, struct error *err);
 /* `own_name` is the same after a reconnect. */
 int subscription_join_stream(struct subscription *subscription, const Native__Subscribe *request,
                              const char *own_name, struct error *err);

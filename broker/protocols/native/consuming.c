@@ -4,6 +4,7 @@
 #include "broker/session/streams.h"
 
 #include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 
 enum {
@@ -17,7 +18,6 @@ static Native__Deliver describe(const struct subscription *subscription, const s
     Native__Deliver header = NATIVE__DELIVER__INIT;
     header.subscription = (uint32_t)subscription->id;
     header.id = delivery->sequence;
-
     header.non_persistent = delivery->envelope->non_persistent;
     header.timestamp_ms = delivery->envelope->timestamp_ms;
     header.priority = delivery->envelope->priority - PRIORITY_NORMAL;
@@ -49,7 +49,6 @@ static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct subscription *subscription = arg;
     struct client *client = &subscription->connection->client;
-
     Native__Death death;
     Native__Deliver header = describe(subscription, delivery, &death);
     struct neutral message = neutral_of(client->host, delivery);
@@ -117,14 +116,12 @@ static Native__Code check_request(const struct native_connection *connection,
 }
 
 /* The same after a reconnect, so that a topic's messages wait for the client meanwhile. */
-static char *name_subscription(char out[SUBSCRIPTION_NAME_SIZE], const struct native_connection *connection,
-                               uint32_t id)
+static void name_subscription(char out[SUBSCRIPTION_NAME_SIZE], const struct native_connection *connection,
+                              uint32_t id)
 {
-    size_t size = 0;
-    for (size_t i = 0; i < connection->id_size; i++)
-        size += (size_t)snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "%02x", connection->id[i]);
+    size_t size = 2 * connection->id_size;
+    sodium_bin2hex(out, SUBSCRIPTION_NAME_SIZE, connection->id, connection->id_size);
     snprintf(out + size, SUBSCRIPTION_NAME_SIZE - size, "/%" PRIu32, id);
-    return out;
 }
 
 static int open_consumer(struct subscription *subscription, const Native__Subscribe *request,
@@ -244,24 +241,21 @@ int native_on_unsubscribe(struct native_connection *connection, const struct fra
     struct subscription *subscription = find(connection, request->subscription);
     if (subscription == NULL) {
         error_format(err, "there is no subscription %u", request->subscription);
-        native_done(connection, request->request, NATIVE__CODE__INVALID, err);
-        return 0;
+        return native_done(connection, request->request, NATIVE__CODE__INVALID, err);
     }
     struct settle seen = {subscription->kind == KIND_STREAM ? SETTLE_SEEN : SETTLE_UNSURE,
                           .sequences = request->seen, .count = request->n_seen};
     session_settle(&subscription->consumer, &seen, err);
     session_consumer_close(&subscription->consumer, ENDING_ACCOUNTED);
     free_subscription(connection, subscription);
-    native_done(connection, request->request, NATIVE__CODE__OK, err);
-    return 0;
+    return native_done(connection, request->request, NATIVE__CODE__OK, err);
 }
 
 int native_on_forget(struct native_connection *connection, const struct frame *frame, struct error *err)
 {
     const Native__Forget *request = frame->header;
     int rc = session_unsubscribe(&connection->client.session, request->client_id, request->durable, err);
-    native_done(connection, request->request, code_of(rc), err);
-    return 0;
+    return native_done(connection, request->request, code_of(rc), err);
 }
 
 static int open_window(struct subscription *browser, size_t count)
@@ -299,7 +293,6 @@ int native_on_settle(struct native_connection *connection, const struct frame *f
     if (rc != 0 && settle.transaction != NULL)
         session_doom(&connection->transaction, rc, err);
     connection->settled_amiss |= rc == ERR_NOT_FOUND && settle.transaction != NULL;
-    native_done_patiently(connection, request->request,
-                          rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
-    return 0;
+    return native_done_patiently(connection, request->request,
+                                 rc == ERR_NOT_FOUND ? NATIVE__CODE__NOT_HELD : code_of(rc), err);
 }

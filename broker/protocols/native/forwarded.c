@@ -51,11 +51,10 @@ struct forwarded {
 
 static int store(void *arg, struct error *err)
 {
-    struct native_connection *connection = ((struct forwarded *)arg)->connection;
-    const Native__Forward *request = ((struct forwarded *)arg)->request;
-    struct bytes payload = ((struct forwarded *)arg)->payload;
-    const struct host *host = connection->client.host;
-    int rc = check_request(host, request, payload.size, err);
+    const struct forwarded *message = arg;
+    const Native__Forward *request = message->request;
+    struct client *client = &message->connection->client;
+    int rc = check_request(client->host, request, message->payload.size, err);
     if (rc != 0)
         return rc;
     struct route came_by = {{KIND_EXCHANGE, "", request->exchange},
@@ -72,15 +71,17 @@ static int store(void *arg, struct error *err)
                      .priority = (uint8_t)request->priority,
                      .non_persistent = request->non_persistent,
                      .ends_group = request->ends_group},
-        .payload = payload,
+        .payload = message->payload,
         .trail = {request->trail, request->first_id},
         .came_by = came_by.key_count > 0 ? &came_by : NULL,
         .token = {request->identity.data, request->identity.len},
     };
-    rc = host->config.formats[request->format]->check(&send.envelope, payload,
-                                                      connection->client.session.user, err);
+    rc = client->host->config.formats[request->format]->check(&send.envelope, send.payload,
+                                                              client->session.user, err);
     /* A limit that the message itself is over will not pass, as a full queue does. */
-    return rc == ERR_LIMIT ? ERR_INVALID : rc != 0 ? rc : client_send(&connection->client, &send, err);
+    if (rc != 0)
+        return rc == ERR_LIMIT ? ERR_INVALID : rc;
+    return client_send(client, &send, err);
 }
 
 /* The identity still counts: a topic's message may come by another way, and a broker of an earlier release
@@ -93,13 +94,11 @@ static int store_in_lane(struct forwarded *message, struct error *err)
     if (request->lane > UINT8_MAX || request->entry == 0)
         return error_set(err, ERR_INVALID, "the forwarded message's lane or entry is out of range");
     put_u8(put_bytes(name, connection->id, connection->id_size), (uint8_t)request->lane);
-    struct numbered_send send = {{name, connection->id_size + 1},
-                                 request->entry,
-                                 request->may_repeat,
-                                 {(enum destination_kind)request->kind, "", request->name},
-                                 &connection->refused_forwards,
-                                 store,
-                                 message};
+    struct destination destination = {(enum destination_kind)request->kind, "", request->name};
+    struct bytes sender = {name, connection->id_size + 1};
+    struct numbered_send send = {
+        sender, request->entry, request->may_repeat, destination, &connection->refused_forwards,
+        store,  message};
     return session_store_once(&connection->client.session, &send, err);
 }
 
@@ -123,13 +122,8 @@ int native_on_forward(struct native_connection *connection, const struct frame *
     if (rc == ERR_BUSY)
         return native_put_back_sequence(connection);
     Native__Code code = code_of(rc);
-    if (code != NATIVE__CODE__OK) {
-        native_refuse(connection, request->sequence, code, err);
-        connection->drops_forwards = code == NATIVE__CODE__LIMIT || code == NATIVE__CODE__DISK_FULL;
-        return 0;
-    }
-    connection->confirm = request->sequence;
-    return 0;
+    connection->drops_forwards = code == NATIVE__CODE__LIMIT || code == NATIVE__CODE__DISK_FULL;
+    return native_conclude(connection, request->sequence, code, err);
 }
 
 static Native__Demand__Level level_of(const struct client *client, struct destination destination)

@@ -15,7 +15,6 @@ typedef int native_frame_fn(struct client *client, const struct frame *frame, st
 void native_write_preamble(struct client *client);
 void native_write_ping(struct client *client, struct chain *out);
 
-/* As a client's `take`. ERR_LIMIT: a body is too large. The handler's errors but ERR_BUSY become ERR_INVALID.
- */
+/* As a client's `take`. ERR_LIMIT: a body is too large. Any error of `handle` but ERR_BUSY is ERR_INVALID. */
 int native_take_frame(struct client *client, struct native_framing *framing, struct bytes data, size_t *size,
                       native_frame_fn *handle, struct error *err);

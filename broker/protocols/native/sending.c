@@ -26,8 +26,6 @@ int native_put_back_sequence(struct native_connection *connection)
 /* A consumer must never be handed properties that it cannot read. */
 static int read_properties(struct envelope *envelope, struct bytes payload, struct error *err)
 {
-    if (envelope->properties_size == 0)
-        return 0;
     struct arena arena;
     arena_init(&arena);
     const Native__Properties *properties = neutral_read(envelope, payload, &arena, err);
@@ -38,11 +36,11 @@ static int read_properties(struct envelope *envelope, struct bytes payload, stru
     return rc;
 }
 
-static Native__Code read_envelope(struct envelope *envelope, const Native__Send *request,
-                                  struct bytes payload, uint64_t now_ms, struct error *err)
+static int read_envelope(struct envelope *envelope, const Native__Send *request, struct bytes payload,
+                         uint64_t now_ms, struct error *err)
 {
     if (request->priority < -PRIORITY_NORMAL || request->priority >= PRIORITIES - PRIORITY_NORMAL)
-        return error_set(err, NATIVE__CODE__INVALID, "a priority must be 0 to %d", PRIORITIES - 1);
+        return error_set(err, ERR_INVALID, "a priority must be 0 to %d", PRIORITIES - 1);
     *envelope = (struct envelope){
         .timestamp_ms = now_ms,
         .expires_ms = request->ttl_ms != 0 ? now_ms + MINIMUM(request->ttl_ms, INT64_MAX - now_ms) : 0,
@@ -51,14 +49,13 @@ static Native__Code read_envelope(struct envelope *envelope, const Native__Send 
         .priority = (uint8_t)(PRIORITY_NORMAL + request->priority),
         .non_persistent = request->non_persistent,
     };
-    return code_of(read_properties(envelope, payload, err));
+    return envelope->properties_size > 0 ? read_properties(envelope, payload, err) : 0;
 }
 
-/* False if it must be offered again. */
+/* Gives the answer's code. False if it must be offered again. */
 static bool store(struct native_connection *connection, const Native__Send *request, struct bytes payload,
                   Native__Code *code, struct error *err)
 {
-    struct host *host = connection->client.host;
     if ((unsigned)request->kind > KIND_STREAM) {
         *code =
             error_set(err, NATIVE__CODE__UNSUPPORTED, "this broker does not know that kind of destination");
@@ -73,15 +70,21 @@ static bool store(struct native_connection *connection, const Native__Send *requ
         .sequence = request->sequence,
         .transaction = request->transacted ? session_enlist(native_transaction(connection)) : NULL,
     };
-    *code = read_envelope(&send.envelope, request, payload, loop_wall_ms(host->loop), err);
-    int rc = *code == NATIVE__CODE__OK ? client_send(&connection->client, &send, err) : 0;
-    *code = rc != 0 ? code_of(rc) : *code;
+    int rc =
+        read_envelope(&send.envelope, request, payload, loop_wall_ms(connection->client.host->loop), err);
+    if (rc == 0)
+        rc = client_send(&connection->client, &send, err);
+    *code = code_of(rc);
     return rc != ERR_BUSY;
 }
 
-void native_refuse(struct native_connection *connection, uint64_t sequence, Native__Code code,
-                   const struct error *err)
+int native_conclude(struct native_connection *connection, uint64_t sequence, Native__Code code,
+                    const struct error *err)
 {
+    if (code == NATIVE__CODE__OK) {
+        connection->confirm = sequence;
+        return 0;
+    }
     Native__Refuse answer = NATIVE__REFUSE__INIT;
     answer.sequence = sequence;
     answer.code = code;
@@ -89,6 +92,7 @@ void native_refuse(struct native_connection *connection, uint64_t sequence, Nati
     native_answer(connection, NATIVE__TYPE__REFUSE, &answer);
     if (connection->first_refused == 0)
         connection->first_refused = sequence;
+    return 0;
 }
 
 static int close_as_forgotten(struct native_connection *connection)
@@ -124,19 +128,13 @@ int native_on_send(struct native_connection *connection, const struct frame *fra
     enum recollection known = session_recall(connection->producer, request->sequence);
     if (known == SEQUENCE_FORGOTTEN)
         return close_as_forgotten(connection);
-    /* One that was skipped is a resend whose Refuse was lost. Storing it now would put it behind later ones.
-     */
+    /* One that was skipped is a resend whose Refuse was lost. Stored now, it would be behind later ones. */
     bool is_due = known == SEQUENCE_NEW && connection->first_refused == 0;
     if (is_due && !store(connection, request, frame->body, &code, err))
         return native_put_back_sequence(connection);
     if (!is_due && known != SEQUENCE_STORED)
         code = error_set(err, NATIVE__CODE__AFTER_REFUSAL, "an earlier send was refused");
-    if (code != NATIVE__CODE__OK) {
-        native_refuse(connection, request->sequence, code, err);
-        return 0;
-    }
-    connection->confirm = request->sequence;
-    return 0;
+    return native_conclude(connection, request->sequence, code, err);
 }
 
 int native_on_commit(struct native_connection *connection, const struct frame *frame, struct error *err)
@@ -157,8 +155,7 @@ int native_on_rollback(struct native_connection *connection, const struct frame 
     const Native__Rollback *request = frame->header;
     session_roll_back(&connection->transaction);
     connection->settled_amiss = false;
-    native_done(connection, request->request, NATIVE__CODE__OK, err);
-    return 0;
+    return native_done(connection, request->request, NATIVE__CODE__OK, err);
 }
 
 /* The connection that sent the Commit is closed, or its master deposed, so what is not stored now never will
@@ -170,7 +167,6 @@ int native_on_resolve(struct native_connection *connection, const struct frame *
     if (known == SEQUENCE_FORGOTTEN)
         return close_as_forgotten(connection);
     error_format(err, "the connection was lost before the commit");
-    native_done(connection, request->request,
-                known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
-    return 0;
+    return native_done(connection, request->request,
+                       known == SEQUENCE_STORED ? NATIVE__CODE__OK : NATIVE__CODE__ROLLED_BACK, err);
 }

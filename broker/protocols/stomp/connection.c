@@ -11,6 +11,12 @@ enum {
     HEARTBEAT_LEAST_MS = 200
 };
 
+struct stomp_transaction {
+    UT_hash_handle by_name;
+    struct session_transaction base;
+    char name[];
+};
+
 static const char *const version_names[] = {[STOMP_1_0] = "1.0", [STOMP_1_1] = "1.1", [STOMP_1_2] = "1.2"};
 
 int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_t most, uint64_t *number,
@@ -38,21 +44,20 @@ int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct e
     return error_set(err, ERR_INVALID, "the header %s must be true or false", name);
 }
 
-void stomp_make_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why)
+void stomp_send_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why)
 {
     struct buffer *head = &server_of(connection)->head;
-    const char *receipt = frame != NULL ? stomp_header(frame, "receipt") : NULL;
+    const char *receipt = stomp_header(frame, "receipt");
     char text[ERROR_TEXT_MAX];
     text_escape(text, sizeof text, why);
     stomp_begin_head(head, "ERROR");
-    stomp_add_header(head, connection->version, "message", text);
+    stomp_add(connection, "message", text);
     if (receipt != NULL)
-        stomp_add_header(head, connection->version, "receipt-id", receipt);
+        stomp_add(connection, "receipt-id", receipt);
     if (stomp_client_id(connection) == NULL)
         stomp_add_header(head, STOMP_1_0, "version", "1.0,1.1,1.2");
     stomp_add_header(head, STOMP_1_0, "content-type", "text/plain");
-    stomp_end_head(head);
-    buffer_append(head, text, strlen(text));
+    stomp_answer(connection, text);
 }
 
 static void free_transaction(struct stomp_connection *connection, struct stomp_transaction *transaction)
@@ -61,8 +66,9 @@ static void free_transaction(struct stomp_connection *connection, struct stomp_t
     free(transaction);
 }
 
-void stomp_release(struct stomp_connection *connection)
+void stomp_release(struct client *client)
 {
+    struct stomp_connection *connection = CONTAINER_OF(client, struct stomp_connection, client);
     while (connection->transactions != NULL)
         free_transaction(connection, connection->transactions);
     stomp_free_subscriptions(connection);
@@ -111,8 +117,7 @@ static void write_connected(struct stomp_connection *connection, const struct st
     stomp_add_header(head, STOMP_1_0, SITE_PROPERTY, host_format_site(text, connection->client.host));
     if (request != NULL)
         stomp_add_header(head, STOMP_1_0, "response-id", request);
-    stomp_end_head(head);
-    stomp_answer(connection);
+    stomp_answer(connection, "");
 }
 
 static int on_connect(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
@@ -123,14 +128,12 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
     uint64_t periods[2];
     if (client->session.client_id != NULL)
         return error_set(err, ERR_INVALID, "it is connected already");
-    int rc = agree_on_version(&version, stomp_header(frame, "accept-version"), err);
-    if (rc == 0)
-        rc = agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err);
-    if (rc != 0)
-        return rc;
+    if (agree_on_version(&version, stomp_header(frame, "accept-version"), err) != 0 ||
+        agree_on_heartbeats(periods, stomp_header(frame, "heart-beat"), err) != 0)
+        return ERR_INVALID;
     struct credentials credentials = {stomp_header_bytes(frame, "login"),
                                       .password = stomp_header_bytes(frame, "passcode")};
-    rc = client_log_in(client, credentials, err);
+    int rc = client_log_in(client, credentials, err);
     if (rc == ERR_BUSY)
         return rc;
     if (!session_admit(&client->session))
@@ -151,19 +154,15 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
     return 0;
 }
 
-static struct stomp_transaction *find_transaction(struct stomp_connection *connection, const char *name)
-{
-    return TABLE_FIND_TEXT(by_name, connection->transactions, name);
-}
-
 int stomp_find_transaction(struct stomp_connection *connection, const struct stomp_frame *frame,
-                           struct stomp_transaction **transaction, struct error *err)
+                           struct session_transaction **transaction, struct error *err)
 {
     const char *name = stomp_header(frame, "transaction");
-    *transaction = name != NULL ? find_transaction(connection, name) : NULL;
-    return name == NULL || *transaction != NULL
-               ? 0
-               : error_set(err, ERR_NOT_FOUND, "Invalid transaction id: %s", name);
+    struct stomp_transaction *found =
+        name != NULL ? TABLE_FIND_TEXT(by_name, connection->transactions, name) : NULL;
+    *transaction = found != NULL ? &found->base : NULL;
+    return name == NULL || found != NULL ? 0
+                                         : error_set(err, ERR_NOT_FOUND, "Invalid transaction id: %s", name);
 }
 
 static int on_begin(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
@@ -172,7 +171,7 @@ static int on_begin(struct stomp_connection *connection, const struct stomp_fram
     if (name == NULL || strlen(name) > STOMP_ID_MAX)
         return error_set(err, ERR_INVALID, "BEGIN needs a header transaction, of at most %d bytes",
                          STOMP_ID_MAX);
-    if (find_transaction(connection, name) != NULL)
+    if (TABLE_FIND_TEXT(by_name, connection->transactions, name) != NULL)
         return error_set(err, ERR_IN_USE, "The transaction was already started: %s", name);
     if (HASH_CNT(by_name, connection->transactions) >= STOMP_TRANSACTIONS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can have %d transactions", STOMP_TRANSACTIONS_MAX);
@@ -187,15 +186,15 @@ static int on_begin(struct stomp_connection *connection, const struct stomp_fram
 static int on_commit_or_abort(struct stomp_connection *connection, const struct stomp_frame *frame,
                               struct error *err)
 {
-    struct stomp_transaction *transaction;
+    struct session_transaction *transaction;
     int rc = stomp_find_transaction(connection, frame, &transaction, err);
     if (transaction == NULL)
         return rc != 0 ? rc : error_set(err, ERR_INVALID, "%s needs a header transaction", frame->command);
     if (strcmp(frame->command, "ABORT") == 0)
-        session_roll_back(&transaction->base);
+        session_roll_back(transaction);
     else
-        rc = session_commit(&transaction->base, NULL, 0, err);
-    free_transaction(connection, transaction);
+        rc = session_commit(transaction, NULL, 0, err);
+    free_transaction(connection, CONTAINER_OF(transaction, struct stomp_transaction, base));
     return rc == 0 ? 0 : error_wrap(err, ERR_INVALID, "the transaction is rolled back");
 }
 
@@ -204,7 +203,7 @@ static int on_disconnect(struct stomp_connection *connection, const struct stomp
                          struct error *err)
 {
     (void)err;
-    for (struct stomp_subscription *each = connection->subscriptions; each != NULL; each = each->by_id.next)
+    TABLE_FOR_EACH (struct stomp_subscription, each, connection->subscriptions, by_id)
         if (stomp_header(frame, "receipt") != NULL)
             session_consumer_flush(&each->consumer);
     session_leave(&connection->client.session, ENDING_IN_ORDER);
@@ -237,19 +236,8 @@ static int handle(struct stomp_connection *connection, const struct stomp_frame 
     return error_set(err, ERR_INVALID, "Unknown STOMP action: %.40s", frame->command);
 }
 
-/* A transaction must not commit without a part that was refused. */
-static void doom_transaction(struct stomp_connection *connection, const struct stomp_frame *frame, int rc,
-                             const struct error *err)
-{
-    const char *name = stomp_header(frame, "transaction");
-    struct stomp_transaction *transaction = name != NULL ? find_transaction(connection, name) : NULL;
-    if (transaction != NULL)
-        session_doom(&transaction->base, rc, err);
-}
-
 int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame *frame)
 {
-    struct buffer *head = &server_of(connection)->head;
     const char *receipt = stomp_header(frame, "receipt");
     bool was_connected = stomp_client_id(connection) != NULL;
     struct error err;
@@ -257,14 +245,16 @@ int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame
     if (rc == ERR_BUSY)
         return rc;
     if (rc != 0) {
-        doom_transaction(connection, frame, rc, &err);
-        stomp_make_error(connection, frame, err.text);
-        stomp_answer(connection);
+        /* A transaction must not commit without a part that was refused. */
+        struct session_transaction *transaction;
+        if (stomp_find_transaction(connection, frame, &transaction, ERROR_IGNORED) == 0 &&
+            transaction != NULL)
+            session_doom(transaction, rc, &err);
+        stomp_send_error(connection, frame, err.text);
     } else if (receipt != NULL && was_connected) {
-        stomp_begin_head(head, "RECEIPT");
-        stomp_add_header(head, connection->version, "receipt-id", receipt);
-        stomp_end_head(head);
-        stomp_answer(connection);
+        stomp_begin_head(&server_of(connection)->head, "RECEIPT");
+        stomp_add(connection, "receipt-id", receipt);
+        stomp_answer(connection, "");
     }
     if (rc != 0 && !was_connected)
         client_complain(&connection->client, err.text);

@@ -54,12 +54,6 @@ struct stomp_subscription {
     char id[];
 };
 
-struct stomp_transaction {
-    UT_hash_handle by_name;
-    struct session_transaction base;
-    char name[];
-};
-
 typedef int stomp_handler(struct stomp_connection *connection, const struct stomp_frame *frame,
                           struct error *err);
 
@@ -75,22 +69,23 @@ static inline const char *stomp_client_id(const struct stomp_connection *connect
 }
 
 /* transport.c */
-/* Sends the server's `head` and a part of `owner`, which may be NULL. */
+/* Adds to the server's `head`, with the escapes of the connection's version. */
+void stomp_add(struct stomp_connection *connection, const char *name, const char *value);
+/* Sends that head, once it is ended, and a part of `owner`, which may be NULL. */
 void stomp_write(struct stomp_connection *connection, struct chain *out, struct blob *owner,
                  struct bytes body);
-/* The same for an answer without a body. */
-void stomp_answer(struct stomp_connection *connection);
+/* Ends the head, and sends it as an answer. */
+void stomp_answer(struct stomp_connection *connection, const char *body);
 
 /* connection.c */
 /* 0 or ERR_BUSY; it deals with errors itself. */
 int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame *frame);
-/* Leaves an ERROR frame's head in the server. `frame` may be NULL. */
-void stomp_make_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why);
+void stomp_send_error(struct stomp_connection *connection, const struct stomp_frame *frame, const char *why);
 /* Frees what it has, once its session has left. */
-void stomp_release(struct stomp_connection *connection);
+void stomp_release(struct client *client);
 /* The transaction that a frame names, or NULL if it names none. */
 int stomp_find_transaction(struct stomp_connection *connection, const struct stomp_frame *frame,
-                           struct stomp_transaction **transaction, struct error *err);
+                           struct session_transaction **transaction, struct error *err);
 /* Leaves `*number` as it is if the header is absent. */
 int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_t most, uint64_t *number,
                       struct error *err);
@@ -114,6 +109,8 @@ void stomp_free_temporaries(struct stomp_connection *connection);
 
 /* sending.c */
 stomp_handler stomp_on_send;
+/* The header that a property becomes. NULL if it could pass for one of the frame's own. */
+const char *stomp_header_for(const char *property);
 
 /* outgoing.c */
 /* `ack` may be NULL. */

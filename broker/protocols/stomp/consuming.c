@@ -10,8 +10,7 @@ enum {
     TOPIC_PREFETCH = 32767,
 };
 
-/* A JMS message keeps its id, by which its sender may know the reply, unless an ACK could then mean another.
- */
+/* A JMS message keeps its id, by which its sender may know a reply, unless an ACK could then mean another. */
 static const char *choose_id(struct stomp_subscription *subscription, const struct delivery *delivery,
                              const Native__Properties *properties, const char *own_id)
 {
@@ -54,12 +53,11 @@ static void end_browsing(void *arg)
     struct stomp_connection *connection = subscription->connection;
     struct buffer *head = &server_of(connection)->head;
     stomp_begin_head(head, "MESSAGE");
-    stomp_add_header(head, connection->version, "subscription", subscription->id);
+    stomp_add(connection, "subscription", subscription->id);
     stomp_add_header(head, STOMP_1_0, "message-id", "");
-    stomp_add_header(head, connection->version, "destination", subscription->browsed);
+    stomp_add(connection, "destination", subscription->browsed);
     stomp_add_header(head, STOMP_1_0, "browser", "end");
-    stomp_end_head(head);
-    stomp_answer(connection);
+    stomp_answer(connection, "");
 }
 
 static void free_subscription(struct stomp_connection *connection, struct stomp_subscription *subscription)
@@ -120,15 +118,16 @@ static int read_spec(struct consumer_spec *spec, const struct stomp_connection *
                         : kind_is_topic(spec->destination.kind) ? TOPIC_PREFETCH
                                                                 : QUEUE_PREFETCH;
     uint64_t priority = 0;
-    int rc = stomp_read_number(frame, "activemq.prefetchSize", INT32_MAX, &prefetch, err);
-    if (rc == 0)
-        rc = stomp_read_number(frame, "activemq.priority", INT32_MAX, &priority, err);
-    for (size_t i = 0; rc == 0 && i < COUNT_OF(flags); i++)
-        rc = stomp_check_flag(frame, flags[i], err);
-    if (rc == 0 && durable != NULL && strcmp(stomp_client_id(connection), connection->name) == 0)
-        rc = error_set(err, ERR_INVALID, "a durable subscription needs a header client-id in CONNECT");
-    if (rc == 0 && stomp_header(frame, "transformation") != NULL)
-        rc = error_set(err, ERR_INVALID, "the header transformation is not supported");
+    if (stomp_read_number(frame, "activemq.prefetchSize", INT32_MAX, &prefetch, err) != 0 ||
+        stomp_read_number(frame, "activemq.priority", INT32_MAX, &priority, err) != 0)
+        return ERR_INVALID;
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (stomp_check_flag(frame, flags[i], err) != 0)
+            return ERR_INVALID;
+    if (durable != NULL && strcmp(stomp_client_id(connection), connection->name) == 0)
+        return error_set(err, ERR_INVALID, "a durable subscription needs a header client-id in CONNECT");
+    if (stomp_header(frame, "transformation") != NULL)
+        return error_set(err, ERR_INVALID, "the header transformation is not supported");
     spec->subscriber =
         (struct subscriber){stomp_client_id(connection), durable, durable != NULL,
                             stomp_header_is_true(frame, "activemq.noLocal"), connection->client.id};
@@ -136,7 +135,7 @@ static int read_spec(struct consumer_spec *spec, const struct stomp_connection *
     spec->priority = (int)priority;
     spec->is_exclusive = stomp_header_is_true(frame, "activemq.exclusive");
     spec->is_browser = stomp_header_is_true(frame, "browser");
-    return rc;
+    return 0;
 }
 
 static int open_subscription(struct stomp_connection *connection, const struct stomp_frame *frame,
@@ -156,9 +155,9 @@ static int open_subscription(struct stomp_connection *connection, const struct s
     spec->ops = &ops;
     spec->arg = subscription;
     int rc = read_ack(frame, &subscription->ack, err);
-    subscription->consumer = (struct session_consumer){subscription->ack == ACK_AUTO ? ACKNOWLEDGED_WHEN_SENT
-                                                                                     : ACKNOWLEDGED_BY_CLIENT,
-                                                       .frees_window_in_transaction = true};
+    subscription->consumer.acknowledger =
+        subscription->ack == ACK_AUTO ? ACKNOWLEDGED_WHEN_SENT : ACKNOWLEDGED_BY_CLIENT;
+    subscription->consumer.frees_window_in_transaction = true;
     if (rc == 0)
         rc = session_consume(&subscription->consumer, &connection->client.session, *spec, err);
     buffer_release(&text);
@@ -219,8 +218,7 @@ int stomp_on_unsubscribe(struct stomp_connection *connection, const struct stomp
 /* A browser's messages need no ACK, but may get one. */
 static bool has_browser(const struct stomp_connection *connection)
 {
-    for (const struct stomp_subscription *each = connection->subscriptions; each != NULL;
-         each = each->by_id.next)
+    TABLE_FOR_EACH (const struct stomp_subscription, each, connection->subscriptions, by_id)
         if (each->browsed != NULL)
             return true;
     return false;
@@ -231,7 +229,7 @@ int stomp_on_settle(struct stomp_connection *connection, const struct stomp_fram
     const char *header = connection->version == STOMP_1_2 ? "id" : "message-id";
     const char *id = stomp_header(frame, header);
     enum settlement how = strcmp(frame->command, "ACK") == 0 ? SETTLE_ACKNOWLEDGE : SETTLE_REJECT;
-    struct stomp_transaction *transaction;
+    struct session_transaction *transaction;
     int rc = id != NULL ? stomp_find_transaction(connection, frame, &transaction, err)
                         : error_set(err, ERR_INVALID, "%s needs a header %s", frame->command, header);
     if (rc != 0)
@@ -242,11 +240,10 @@ int stomp_on_settle(struct stomp_connection *connection, const struct stomp_fram
     if (last == NULL || last->transaction != NULL)
         return error_set(err, ERR_NOT_FOUND, "Unexpected %s received for message-id [%s]", frame->command,
                          id);
-    struct session_transaction *base = transaction != NULL ? &transaction->base : NULL;
     if (CONTAINER_OF(last->consumer, struct stomp_subscription, consumer)->ack == ACK_CLIENT &&
         how == SETTLE_ACKNOWLEDGE)
-        unsettled_settle_up_to(last->order, last, how, base);
+        unsettled_settle_up_to(last->order, last, how, transaction);
     else
-        unsettled_settle(last, how, base);
+        unsettled_settle(last, how, transaction);
     return 0;
 }

@@ -139,18 +139,14 @@ void stomp_add_destination(struct stomp_connection *connection, const char *head
     if (kind_is_temporary(destination.kind))
         own = TABLE_FIND_TEXT(by_name, connection->temporaries_by_name, destination.name);
     snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
-    stomp_add_header(&server_of(connection)->head, connection->version, header,
-                     own != NULL ? own->alias : text);
+    stomp_add(connection, header, own != NULL ? own->alias : text);
 }
 
 void stomp_free_temporaries(struct stomp_connection *connection)
 {
-    struct stomp_temporary *next = connection->temporaries;
     HASH_CLEAR(by_name, connection->temporaries_by_name);
-    HASH_CLEAR(by_alias, connection->temporaries);
-    while (next != NULL) {
-        struct stomp_temporary *temporary = next;
-        next = temporary->by_alias.next;
+    TABLE_FOR_EACH (struct stomp_temporary, temporary, connection->temporaries, by_alias) {
+        HASH_DELETE(by_alias, connection->temporaries, temporary);
         free(temporary);
     }
 }

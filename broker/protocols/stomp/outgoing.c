@@ -5,41 +5,13 @@
 #include <sodium.h>
 #include <stdio.h>
 
-/* A property by such a name could pass for the frame's own header. */
-static bool is_reserved(const char *name)
-{
-    static const char *const names[] = {
-        "destination",
-        "message-id",
-        "subscription",
-        "ack",
-        "content-length",
-        "expires",
-        "timestamp",
-        "priority",
-        "persistent",
-        "redelivered",
-        "correlation-id",
-        "type",
-        "reply-to",
-        "original-destination",
-        "browser",
-        "receipt",
-        DEDUPLICATION_SOURCE_HEADER,
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(names[i], name) == 0)
-            return true;
-    return false;
-}
-
 static void add_data(struct stomp_connection *connection, const char *name, struct bytes data)
 {
     size_t size = sodium_base64_encoded_len(data.size, sodium_base64_VARIANT_ORIGINAL);
     char *text = memory_allocate(size);
     sodium_bin2base64(text, size, data.size > 0 ? data.data : (const uint8_t *)"", data.size,
                       sodium_base64_VARIANT_ORIGINAL);
-    stomp_add_header(&server_of(connection)->head, connection->version, name, text);
+    stomp_add(connection, name, text);
     free(text);
 }
 
@@ -47,24 +19,19 @@ static void add_property(struct stomp_connection *connection, const Native__Prop
                          const char *id)
 {
     struct value value = neutral_value(property);
-    const char *name = strcmp(property->name, "JMSCorrelationID") == 0 ? "correlation-id"
-                       : strcmp(property->name, "JMSType") == 0        ? "type"
-                                                                       : property->name;
+    const char *name = stomp_header_for(property->name);
+    bool is_text = value.type == VALUE_TEXT;
     struct destination reply_to;
     char number[SCALAR_TEXT_SIZE];
-    if (value.type == VALUE_NULL || is_reserved(property->name) ||
-        (value.type == VALUE_TEXT && strcmp(name, "JMSMessageID") == 0 && strcmp(property->text, id) == 0))
+    if (value.type == VALUE_NULL || name == NULL ||
+        (is_text && strcmp(name, "JMSMessageID") == 0 && strcmp(property->text, id) == 0))
         return;
-    if (value.type == VALUE_TEXT && strcmp(name, "JMSReplyTo") == 0 &&
-        reply_parse(&reply_to, property->text)) {
+    if (is_text && strcmp(name, "JMSReplyTo") == 0 && reply_parse(&reply_to, property->text))
         stomp_add_destination(connection, "reply-to", reply_to);
-        return;
-    }
-    if (value.type == VALUE_DATA) {
+    else if (value.type == VALUE_DATA)
         add_data(connection, name, value.bytes);
-        return;
-    }
-    stomp_add_header(&server_of(connection)->head, connection->version, name, neutral_text(property, number));
+    else
+        stomp_add(connection, name, neutral_text(property, number));
 }
 
 static void add_envelope(struct stomp_connection *connection, const struct delivery *delivery)
@@ -81,7 +48,7 @@ static void add_envelope(struct stomp_connection *connection, const struct deliv
         stomp_add_header(head, STOMP_1_0, "redelivered", "true");
     if (delivery->history.death != DEATH_NONE) {
         stomp_add_destination(connection, "original-destination", delivery->history.origin);
-        stomp_add_header(head, connection->version, "dlqDeliveryFailureCause", delivery->history.cause);
+        stomp_add(connection, "dlqDeliveryFailureCause", delivery->history.cause);
     }
 }
 
@@ -93,11 +60,11 @@ void stomp_write_message(struct stomp_subscription *subscription, const struct d
     struct buffer *head = &server_of(connection)->head;
     struct bytes body = message->body;
     stomp_begin_head(head, "MESSAGE");
-    stomp_add_header(head, connection->version, "message-id", id);
+    stomp_add(connection, "message-id", id);
     if (subscription->has_id)
-        stomp_add_header(head, connection->version, "subscription", subscription->id);
+        stomp_add(connection, "subscription", subscription->id);
     if (ack != NULL)
-        stomp_add_header(head, connection->version, "ack", ack);
+        stomp_add(connection, "ack", ack);
     add_envelope(connection, delivery);
     if (neutral_find(properties, DEDUPLICATION_HEADER).type != VALUE_NULL)
         stomp_add_number(head, DEDUPLICATION_SOURCE_HEADER, delivery->sequence);

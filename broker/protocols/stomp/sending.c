@@ -9,29 +9,44 @@
 static const struct {
     const char *header;
     const char *property;
+    bool is_reserved; /* a MESSAGE has it for itself; these come first */
 } special[] = {
-    {"destination", NULL},
-    {"content-length", NULL},
-    {"transaction", NULL},
-    {"receipt", NULL},
-    {"persistent", NULL},
-    {"priority", NULL},
-    {"expires", NULL},
-    {"reply-to", NULL},
-    {"message-id", NULL},
-    {"subscription", NULL},
-    {"ack", NULL},
-    {"timestamp", NULL},
-    {"redelivered", NULL},
-    {"JMSXGroupSeq", NULL},
-    {"JMSXUserID", NULL},
-    {"AMQ_SCHEDULED_DELAY", NULL},
-    {"AMQ_SCHEDULED_PERIOD", NULL},
-    {"AMQ_SCHEDULED_REPEAT", NULL},
-    {"AMQ_SCHEDULED_CRON", NULL},
-    {"correlation-id", "JMSCorrelationID"},
-    {"type", "JMSType"},
+    {"destination", NULL, true},
+    {"content-length", NULL, true},
+    {"receipt", NULL, true},
+    {"persistent", NULL, true},
+    {"priority", NULL, true},
+    {"expires", NULL, true},
+    {"reply-to", NULL, true},
+    {"message-id", NULL, true},
+    {"subscription", NULL, true},
+    {"ack", NULL, true},
+    {"timestamp", NULL, true},
+    {"redelivered", NULL, true},
+    {"correlation-id", "JMSCorrelationID", true},
+    {"type", "JMSType", true},
+    {"original-destination", "original-destination", true},
+    {"browser", "browser", true},
+    {DEDUPLICATION_SOURCE_HEADER, DEDUPLICATION_SOURCE_HEADER, true},
+    {"transaction", NULL, false},
+    {"JMSXGroupSeq", NULL, false},
+    {"JMSXUserID", NULL, false},
+    {"AMQ_SCHEDULED_DELAY", NULL, false},
+    {"AMQ_SCHEDULED_PERIOD", NULL, false},
+    {"AMQ_SCHEDULED_REPEAT", NULL, false},
+    {"AMQ_SCHEDULED_CRON", NULL, false},
 };
+
+const char *stomp_header_for(const char *property)
+{
+    for (size_t i = 0; special[i].is_reserved; i++) {
+        if (strcmp(special[i].header, property) == 0)
+            return NULL;
+        if (special[i].property != NULL && strcmp(special[i].property, property) == 0)
+            return special[i].header;
+    }
+    return property;
+}
 
 static const char *property_for(const char *header)
 {
@@ -150,23 +165,18 @@ static int add_body(struct buffer *out, const struct stomp_frame *frame, struct 
 static int read_timing(struct send *send, const struct stomp_frame *frame, struct error *err)
 {
     struct value priority = {VALUE_INTEGER, .integer = PRIORITY_NORMAL};
-    struct value repeats = {0};
-    int rc = read_signed(frame, "priority", &priority, err);
-    if (rc == 0)
-        rc = stomp_read_number(frame, "expires", INT64_MAX, &send->envelope.expires_ms, err);
-    if (rc == 0)
-        rc = stomp_read_number(frame, "AMQ_SCHEDULED_DELAY", INT64_MAX, &send->schedule.delay_ms, err);
-    if (rc == 0)
-        rc = stomp_read_number(frame, "AMQ_SCHEDULED_PERIOD", INT64_MAX, &send->schedule.period_ms, err);
-    if (rc == 0)
-        rc = read_signed(frame, "AMQ_SCHEDULED_REPEAT", &repeats, err);
+    struct value repeats = value_of_integer(0);
+    if (read_signed(frame, "priority", &priority, err) != 0 ||
+        stomp_read_number(frame, "expires", INT64_MAX, &send->envelope.expires_ms, err) != 0 ||
+        stomp_read_number(frame, "AMQ_SCHEDULED_DELAY", INT64_MAX, &send->schedule.delay_ms, err) != 0 ||
+        stomp_read_number(frame, "AMQ_SCHEDULED_PERIOD", INT64_MAX, &send->schedule.period_ms, err) != 0 ||
+        read_signed(frame, "AMQ_SCHEDULED_REPEAT", &repeats, err) != 0)
+        return ERR_INVALID;
     send->envelope.expires_ms = expiry_at(send->envelope.expires_ms);
     send->envelope.priority = (uint8_t)MAXIMUM(MINIMUM(priority.integer, PRIORITIES - 1), 0);
-    send->schedule.repeats = repeats.type == VALUE_NULL ? 0
-                             : repeats.integer < 0      ? UINT64_MAX
-                                                        : (uint64_t)repeats.integer;
+    send->schedule.repeats = repeats.integer < 0 ? UINT64_MAX : (uint64_t)repeats.integer;
     send->schedule.cron = stomp_header(frame, "AMQ_SCHEDULED_CRON");
-    return rc;
+    return 0;
 }
 
 /* What a broker has added, and a sender may not. */
@@ -189,31 +199,37 @@ int stomp_convert_message(const struct stomp_frame *frame, struct envelope *enve
 {
     struct send send = {
         .envelope = {.format = FORMAT_NATIVE, .non_persistent = !stomp_header_is_true(frame, "persistent")}};
-    int rc = read_timing(&send, frame, err);
+    if (read_timing(&send, frame, err) != 0 ||
+        stomp_read_number(frame, "timestamp", INT64_MAX, &send.envelope.timestamp_ms, err) != 0 ||
+        add_properties(payload, frame, &send.envelope, err) != 0 ||
+        add_given_by_broker(payload, frame, err) != 0)
+        return ERR_INVALID;
     *envelope = send.envelope;
-    if (rc == 0)
-        rc = stomp_read_number(frame, "timestamp", INT64_MAX, &envelope->timestamp_ms, err);
-    if (rc == 0)
-        rc = add_properties(payload, frame, envelope, err);
-    if (rc == 0)
-        rc = add_given_by_broker(payload, frame, err);
-    return rc != 0 ? rc : add_body(payload, frame, envelope, err);
+    return add_body(payload, frame, envelope, err);
 }
 
-static int store(struct stomp_connection *connection, struct send *send, struct error *err)
+/* Fills in the envelope and the schedule, and makes the payload. */
+static int read_message(struct stomp_connection *connection, const struct stomp_frame *frame,
+                        struct send *send, struct error *err)
 {
-    struct client *client = &connection->client;
-    send->payload = buffer_bytes(&server_of(connection)->payload);
-    if (send->payload.size > client->host->config.max_message_size)
-        return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes",
-                         (size_t)client->host->config.max_message_size);
-    return client_send(client, send, err);
+    struct buffer *payload = &server_of(connection)->payload;
+    size_t limit = connection->client.host->config.max_message_size;
+    payload->size = 0;
+    if (stomp_check_flag(frame, "persistent", err) != 0 || read_timing(send, frame, err) != 0 ||
+        add_properties(payload, frame, &send->envelope, err) != 0)
+        return ERR_INVALID;
+    int rc = add_own_reply_to(connection, stomp_header(frame, "reply-to"), err);
+    rc = rc != 0 ? rc : add_body(payload, frame, &send->envelope, err);
+    send->payload = buffer_bytes(payload);
+    if (rc == 0 && payload->size > limit)
+        return error_set(err, ERR_LIMIT, "a message with its headers can have %zu bytes", limit);
+    return rc;
 }
 
 int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame *frame, struct error *err)
 {
     uint8_t token[DEDUPLICATION_TOKEN_SIZE];
-    struct stomp_transaction *transaction = NULL;
+    struct session_transaction *transaction = NULL;
     struct stomp_destination target;
     struct send send = {
         .envelope = {.timestamp_ms = loop_wall_ms(connection->client.host->loop),
@@ -224,25 +240,13 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
             deduplication_token(stomp_header_bytes(frame, DEDUPLICATION_HEADER),
                                 stomp_header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),
     };
-    server_of(connection)->payload.size = 0;
     int rc = client_check_send(&connection->client, false);
-    if (rc == 0)
-        rc = stomp_find_transaction(connection, frame, &transaction, err);
-    if (rc == 0)
-        rc = stomp_read_destination(connection, stomp_header(frame, "destination"), &target, err);
-    if (rc == 0)
-        rc = stomp_check_flag(frame, "persistent", err);
-    if (rc == 0)
-        rc = read_timing(&send, frame, err);
-    if (rc == 0)
-        rc = add_properties(&server_of(connection)->payload, frame, &send.envelope, err);
-    if (rc == 0)
-        rc = add_own_reply_to(connection, stomp_header(frame, "reply-to"), err);
-    if (rc == 0)
-        rc = add_body(&server_of(connection)->payload, frame, &send.envelope, err);
+    rc = rc != 0 ? rc : stomp_find_transaction(connection, frame, &transaction, err);
+    rc = rc != 0 ? rc : stomp_read_destination(connection, stomp_header(frame, "destination"), &target, err);
+    rc = rc != 0 ? rc : read_message(connection, frame, &send, err);
     if (rc != 0)
         return rc;
     send.destination = target.destination;
-    send.transaction = transaction != NULL ? session_enlist(&transaction->base) : NULL;
-    return store(connection, &send, err);
+    send.transaction = session_enlist(transaction);
+    return client_send(&connection->client, &send, err);
 }

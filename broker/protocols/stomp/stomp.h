@@ -3,16 +3,14 @@
 
 #include "broker/session/host.h"
 
-/* Adds a service to the host.
- */
+/* Adds a service to the host. */
 int stomp_open(struct host *host, const struct address *address, struct error *err);
 
 /* For what another broker has delivered. Any thread may call these. */
 
 struct stomp_frame;
 
-/* A MESSAGE as a native message, added to an empty `payload`. A schedule in its headers is over. ERR_INVALID.
- */
+/* A MESSAGE as a native message, added to an empty `payload`. Any schedule in it is over. ERR_INVALID. */
 int stomp_convert_message(const struct stomp_frame *frame, struct envelope *envelope, struct buffer *payload,
                           struct error *err);
 /* One name behind its prefix, which it borrows and does not check. */

@@ -10,6 +10,11 @@ static struct stomp_connection *connection_of(struct client *client)
     return CONTAINER_OF(client, struct stomp_connection, client);
 }
 
+void stomp_add(struct stomp_connection *connection, const char *name, const char *value)
+{
+    stomp_add_header(&server_of(connection)->head, connection->version, name, value);
+}
+
 void stomp_write(struct stomp_connection *connection, struct chain *out, struct blob *owner,
                  struct bytes body)
 {
@@ -23,10 +28,12 @@ void stomp_write(struct stomp_connection *connection, struct chain *out, struct 
     put_u8(chain_extend(out, 1), '\0');
 }
 
-void stomp_answer(struct stomp_connection *connection)
+void stomp_answer(struct stomp_connection *connection, const char *body)
 {
-    stomp_write(connection, client_answer(&connection->client, server_of(connection)->head.size), NULL,
-                (struct bytes){0});
+    struct buffer *head = &server_of(connection)->head;
+    stomp_end_head(head);
+    buffer_append(head, body, strlen(body));
+    stomp_write(connection, client_answer(&connection->client, head->size), NULL, (struct bytes){0});
 }
 
 static size_t count_line_ends(struct bytes data, size_t from)
@@ -51,8 +58,7 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
     if (rc == 0 || rc == ERR_BUSY)
         return rc == 0 ? stomp_on_frame(connection, frame) : ERR_UNFINISHED;
     client_complain(client, err->text);
-    stomp_make_error(connection, frame, err->text);
-    stomp_answer(connection);
+    stomp_send_error(connection, frame, err->text);
     client_finish(client);
     return 0;
 }
@@ -76,11 +82,6 @@ static void write_heartbeat(struct client *client, struct chain *out)
     put_u8(chain_extend(out, 1), '\n');
 }
 
-static void release_connection(struct client *client)
-{
-    stomp_release(connection_of(client));
-}
-
 static void release(void *arg)
 {
     struct stomp_server *server = arg;
@@ -99,7 +100,7 @@ int stomp_open(struct host *host, const struct address *address, struct error *e
         .websocket = &offer,
         .take = take,
         .on_lull = on_lull,
-        .release = release_connection,
+        .release = stomp_release,
         .heartbeat = write_heartbeat,
         .waits_for_full_queue = true,
     };
