@@ -122,7 +122,7 @@ static int acknowledge(struct jms_consumer *consumer, const struct message_ack *
 int connection_on_ack(struct connection *connection, const struct wire_command *command)
 {
     const struct message_ack *ack = &command->ack;
-    struct jms_consumer *consumer = connection_find_consumer(connection, &ack->consumer);
+    struct jms_consumer *consumer = member_find(connection, MEMBER_CONSUMER, &ack->consumer);
     struct jms_transaction *transaction =
         consumes(ack) ? connection_find_transaction(connection, &ack->transaction) : NULL;
     struct error err;

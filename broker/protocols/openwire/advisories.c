@@ -49,9 +49,8 @@ bool destination_is_advisory(struct destination destination)
 /* A comma would make it composite, and is written as ActiveMQ does. */
 static const char *name_topic(topic_name out, const char *subject, struct destination destination)
 {
-    bool is_topic = destination.kind == KIND_TOPIC || destination.kind == KIND_TEMPORARY_TOPIC;
-    size_t size =
-        (size_t)snprintf(out, sizeof(topic_name), PREFIX "%s.%s.", subject, is_topic ? "Topic" : "Queue");
+    const char *kind = kind_is_topic(destination.kind) ? "Topic" : "Queue";
+    size_t size = (size_t)snprintf(out, sizeof(topic_name), PREFIX "%s.%s.", subject, kind);
     for (const char *rest = destination.name; *rest != '\0' && size < sizeof(topic_name);) {
         int part = (int)strcspn(rest, ",");
         bool has_comma = rest[part] == ',';
@@ -212,10 +211,9 @@ void presence_begin(struct openwire_server *server, struct presence *presence,
 static void tell_of_departure(struct openwire_server *server, const struct presence *presence)
 {
     struct wire_command info;
-    struct error err;
     if (!host_has_subscribers(server->service.host, presence->audience->topic))
         return;
-    ASSERT(codec_decode(&info, blob_bytes(presence->info), STORED_VERSION, &err) == 0);
+    ASSERT(codec_decode(&info, blob_bytes(presence->info), STORED_VERSION, ERROR_IGNORED) == 0);
     struct wire_id id = info.type == TYPE_CONNECTION_INFO ? info.connection.id
                         : info.type == TYPE_CONSUMER_INFO ? info.consumer.id
                                                           : info.producer.id;
@@ -272,8 +270,7 @@ void advisories_catch_up(struct openwire_server *server, struct consumer *consum
                             tell_newcomer, &newcomer);
     if (is_only_for_destinations(pattern))
         return;
-    for (struct audience *audience = server->audiences; audience != NULL;
-         audience = audience->by_topic.next) {
+    TABLE_FOR_EACH (struct audience, audience, server->audiences, by_topic) {
         if (strlen(audience->topic) > DESTINATION_NAME_MAX ||
             !destination_matches(pattern, (struct destination){KIND_TOPIC, "", audience->topic}))
             continue;

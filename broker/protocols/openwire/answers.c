@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #define XA_EXCEPTION "javax.transaction.xa.XAException"
-#define SCRATCH_KEPT_MAX MIB
 
 /* Clients of version 6 turn javax.jms into jakarta.jms, and all read an XA error's code from its text. */
 static const struct {
@@ -118,8 +117,10 @@ int connection_conclude(struct connection *connection, const struct wire_command
                    : connection_refuse(connection, request, exception_of(rc), "%s", err->text);
 }
 
-void connection_say_why(struct connection *connection, struct chain *out, const char *reason)
+/* A ConnectionError would reach the application's exception listener, where a failover must go unnoticed. */
+void connection_say_farewell(struct client *client, struct chain *out)
 {
-    if (connection->version != 0)
-        write_exception(connection, out, &(struct wire_command){0}, EXCEPTION_GENERAL, reason);
+    struct connection *connection = connection_of(client);
+    if (client->parting == PARTING_FAULT && connection->version != 0)
+        write_exception(connection, out, &(struct wire_command){0}, EXCEPTION_GENERAL, client->reason);
 }

@@ -1,4 +1,4 @@
-/* One OpenWire connection, shared by the protocol's files. JMS sessions need no state of their own. */
+/* One OpenWire connection, shared by the protocol's files. */
 #pragma once
 
 #include "broker/model/events.h"
@@ -13,6 +13,8 @@
 #include "broker/session/transaction.h"
 #include "common/table.h"
 #include "common/text.h"
+
+#define SCRATCH_KEPT_MAX MIB /* of the capacity of the server's buffers */
 
 enum {
     CONNECTION_ID_MAX = 200,
@@ -53,13 +55,24 @@ struct member_key {
     int64_t value;
 };
 
-struct jms_consumer {
+enum member_kind {
+    MEMBER_CONSUMER,
+    MEMBER_PRODUCER,
+    MEMBER_KINDS,
+};
+
+/* What a consumer and a producer both begin with. */
+struct jms_member {
     UT_hash_handle by_key;
     struct member_key key;
     struct list in_session;
+    struct presence presence;
+};
+
+struct jms_consumer {
+    struct jms_member member;
     struct connection *connection;
     struct session_consumer base;
-    struct presence presence;
     uint32_t prefetch; /* 0: it pulls */
     uint32_t credit;   /* of a browser: how many more it may be shown */
     struct dispatched dispatched;
@@ -99,12 +112,11 @@ struct connection {
     uint64_t id_hash;
     struct presence presence;
     struct jms_session *sessions;
-    struct jms_producer *producers;
+    struct jms_member *members[MEMBER_KINDS];
     struct list transactions;
     size_t transaction_count;
     struct blob *failed_xid; /* the latest branch that it could not prepare */
-    struct jms_consumer *consumers;
-    bool has_consumed; /* it has had a consumer of the application */
+    bool has_consumed;       /* it has had a consumer of the application */
     struct reset reset;
 
     bool may_be_replaying;  /* it has sent nothing yet that a failover client never repeats */
@@ -139,10 +151,6 @@ static inline struct member_key member_key_of(const struct wire_id *id)
 /* Each answers its command, and returns 0 or, to be offered the command again, ERR_BUSY. */
 typedef int command_fn(struct connection *connection, const struct wire_command *command);
 
-/* transport.c */
-
-extern const struct client_ops openwire_client_ops;
-
 /* answers.c */
 
 /* The only class names that a client is ever sent. */
@@ -174,8 +182,7 @@ int connection_refuse(struct connection *connection, const struct wire_command *
 /* Confirms, or refuses with the exception that fits an error of the core. */
 int connection_conclude(struct connection *connection, const struct wire_command *request, int rc,
                         const struct error *err);
-/* A ConnectionError, before a close. */
-void connection_say_why(struct connection *connection, struct chain *out, const char *reason);
+void connection_say_farewell(struct client *client, struct chain *out);
 
 /* commands.c */
 
@@ -191,24 +198,24 @@ const char *connection_text(struct connection *connection, struct bytes java_tex
 /* A null has an empty name, which the core refuses. */
 struct destination connection_destination(struct connection *connection, const struct wire_destination *wire);
 
-/* sessions.c. A session exists while it has members. */
+/* sessions.c. A session exists while it has members. Each is given as its consumer or producer, or NULL. */
 
-enum session_side {
-    SESSION_CONSUMERS,
-    SESSION_PRODUCERS,
-    SESSION_SIDES,
-};
-
-void jms_session_join(struct connection *connection, int64_t id, enum session_side side, struct list *node);
-void jms_session_leave(struct connection *connection, int64_t id, struct list *node);
-/* The member behind `node`, or for NULL the first. NULL at the end. */
-struct list *jms_session_next(const struct connection *connection, int64_t id, enum session_side side,
-                              const struct list *node);
+void *member_find(const struct connection *connection, enum member_kind kind, const struct wire_id *id);
+/* Of those that the id of a member, a session or the connection covers: the next, or for NULL the first. */
+void *member_next(const struct connection *connection, enum member_kind kind, const struct wire_id *id,
+                  const struct jms_member *member);
+/* Whether a ConsumerInfo or ProducerInfo is to add one. If not, it has been answered. */
+bool member_is_new(struct connection *connection, enum member_kind kind, const struct wire_command *command,
+                   const struct wire_id *id);
+void member_add(struct connection *connection, enum member_kind kind, struct jms_member *member,
+                const struct wire_id *id);
+/* Frees it. */
+void member_remove(struct connection *connection, enum member_kind kind, struct jms_member *member,
+                   bool quietly);
 
 /* sending.c, and flow.c */
 
-command_fn connection_on_producer_info;
-command_fn connection_on_message;
+command_fn connection_on_producer_info, connection_on_message;
 /* For a message of which only the fields before the content are known. */
 void connection_on_oversized_message(struct connection *connection, const struct wire_command *command,
                                      size_t size);
@@ -236,16 +243,20 @@ void flow_drop_withheld(struct connection *connection);
 
 /* consuming.c, and acks.c */
 
-command_fn connection_on_consumer_info;
-command_fn connection_on_consumer_control;
-command_fn connection_on_pull;
-command_fn connection_on_ack;
-struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id);
+command_fn connection_on_consumer_info, connection_on_consumer_control, connection_on_pull, connection_on_ack;
 /* Lets it run if the client wants a message, and else pauses it. */
 void jms_consumer_update(struct jms_consumer *consumer);
 void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
                                  bool quietly);
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version);
+
+/* scheduling.c */
+
+/* Fills in the schedule, whose cron entry lives in the arena. If the message has one, its properties are
+ * rewritten into `properties`: without those, so that passing it on does not schedule it again, and with a
+ * job id. ERR_INVALID: a value is not a number, or is out of range. */
+int scheduling_take(struct schedule *schedule, struct wire_message *message, struct buffer *properties,
+                    struct arena *arena, struct error *err);
 
 /* transactions.c */
 

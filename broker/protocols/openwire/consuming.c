@@ -1,4 +1,5 @@
 /* Consumers, browsers, pulls and deliveries. */
+#include "broker/model/names.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/session/destinations.h"
 
@@ -12,15 +13,6 @@ enum {
     OWN_ADVISORIES_PREFETCH = 4096,
     CONSUMER_NAME_SIZE = CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808",
 };
-
-struct jms_consumer *connection_find_consumer(struct connection *connection, const struct wire_id *id)
-{
-    struct member_key key = member_key_of(id);
-    struct jms_consumer *consumer = NULL;
-    if (id->type != TYPE_NULL)
-        consumer = TABLE_FIND(by_key, connection->consumers, &key, sizeof key);
-    return consumer;
-}
 
 static bool takes_more(const struct jms_consumer *consumer)
 {
@@ -44,9 +36,10 @@ struct outgoing_context server_outgoing_context(const struct openwire_server *se
 static void dispatch(struct jms_consumer *consumer, const struct outgoing *outgoing)
 {
     struct connection *connection = consumer->connection;
+    struct member_key key = consumer->member.key;
     struct wire_command command = {
         .type = TYPE_MESSAGE_DISPATCH,
-        .dispatch.consumer = {TYPE_CONSUMER_ID, connection->id, consumer->key.session, consumer->key.value},
+        .dispatch.consumer = {TYPE_CONSUMER_ID, connection->id, key.session, key.value},
     };
     if (outgoing != NULL) {
         command.dispatch.destination = outgoing->command.message.destination;
@@ -60,11 +53,11 @@ static void dispatch(struct jms_consumer *consumer, const struct outgoing *outgo
 static bool deliver(void *arg, const struct delivery *delivery)
 {
     struct jms_consumer *consumer = arg;
-    struct outgoing_context context =
-        server_outgoing_context(server_of(consumer->connection), consumer->connection->version);
+    struct connection *connection = consumer->connection;
+    struct outgoing_context context = server_outgoing_context(server_of(connection), connection->version);
     struct outgoing outgoing;
-    context.tag = ++server_of(consumer->connection)->last_tag;
-    context.is_audited = consumer->connection->is_fault_tolerant && !consumer->is_browser;
+    context.tag = ++server_of(connection)->last_tag;
+    context.is_audited = connection->is_fault_tolerant && !consumer->is_browser;
     outgoing_open(&outgoing, delivery, &context);
     dispatch(consumer, &outgoing);
     outgoing_close(&outgoing);
@@ -129,10 +122,9 @@ static int add_consumer(struct connection *connection, const struct wire_command
 {
     const struct consumer_info *info = &command->consumer;
     struct destination destination = connection_destination(connection, &info->destination);
-    bool is_of_topic = destination.kind == KIND_TOPIC || destination.kind == KIND_TEMPORARY_TOPIC;
+    bool is_of_topic = kind_is_topic(destination.kind);
     struct jms_consumer *consumer = NEW(struct jms_consumer);
     *consumer = (struct jms_consumer){
-        .key = member_key_of(&info->id),
         .connection = connection,
         .is_browser = info->is_browser,
         .is_restored = connection->may_be_replaying,
@@ -150,13 +142,12 @@ static int add_consumer(struct connection *connection, const struct wire_command
         free(consumer);
         return rc;
     }
-    TABLE_ADD(by_key, connection->consumers, &consumer->key, sizeof consumer->key, consumer);
-    jms_session_join(connection, consumer->key.session, SESSION_CONSUMERS, &consumer->in_session);
+    member_add(connection, MEMBER_CONSUMER, &consumer->member, &info->id);
     connection->has_consumed |= !consumer->base.is_incidental && !consumer->is_browser;
     if (destination_is_advisory(destination))
         advisories_catch_up(server_of(connection), consumer->base.consumer, destination);
     else
-        presence_begin(server_of(connection), &consumer->presence, command, &destination);
+        presence_begin(server_of(connection), &consumer->member.presence, command, &destination);
     set_prefetch(consumer, info->prefetch);
     if (consumer->is_restored && info->prefetch == 0 && consumer->base.is_incidental)
         reset_note_hold(connection);
@@ -166,16 +157,9 @@ static int add_consumer(struct connection *connection, const struct wire_command
 
 int connection_on_consumer_info(struct connection *connection, const struct wire_command *command)
 {
-    const struct wire_id *id = &command->consumer.id;
     struct error err;
-    if (bytes_compare(id->connection, connection->id) != 0)
-        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
-                                 "the consumer is of another connection");
-    if (connection_find_consumer(connection, id) != NULL)
-        return connection_confirm(connection, command);
-    if (HASH_CNT(by_key, connection->consumers) >= CONNECTION_OBJECTS_MAX)
-        return connection_refuse(connection, command, EXCEPTION_RESOURCE,
-                                 "a connection can have %d consumers", CONNECTION_OBJECTS_MAX);
+    if (!member_is_new(connection, MEMBER_CONSUMER, command, &command->consumer.id))
+        return 0;
     return connection_conclude(connection, command, add_consumer(connection, command, &err), &err);
 }
 
@@ -183,7 +167,7 @@ int connection_on_consumer_info(struct connection *connection, const struct wire
 
 int connection_on_consumer_control(struct connection *connection, const struct wire_command *command)
 {
-    struct jms_consumer *consumer = connection_find_consumer(connection, &command->control.consumer);
+    struct jms_consumer *consumer = member_find(connection, MEMBER_CONSUMER, &command->control.consumer);
     if (consumer != NULL)
         set_prefetch(consumer, command->control.prefetch);
     return connection_confirm(connection, command);
@@ -211,7 +195,7 @@ static void begin_pull(struct jms_consumer *consumer, int64_t timeout_ms)
 
 int connection_on_pull(struct connection *connection, const struct wire_command *command)
 {
-    struct jms_consumer *consumer = connection_find_consumer(connection, &command->pull.consumer);
+    struct jms_consumer *consumer = member_find(connection, MEMBER_CONSUMER, &command->pull.consumer);
     if (consumer == NULL || consumer->prefetch > 0)
         return connection_confirm(connection, command);
     consumer->may_be_held = false;
@@ -252,43 +236,22 @@ static void return_held(struct jms_consumer *consumer, uint64_t last, bool is_sh
 static void remove_consumer(struct jms_consumer *consumer, int64_t last_delivered, bool is_shared,
                             bool quietly)
 {
-    struct connection *connection = consumer->connection;
     if (last_delivered > 0)
         return_held(consumer, (uint64_t)last_delivered, is_shared);
     session_consumer_close(&consumer->base,
                            last_delivered == LAST_DELIVERED_NONE ? ENDING_ACCOUNTED : ENDING_IN_ORDER);
     dispatched_release(&consumer->dispatched);
-    presence_end(server_of(connection), &consumer->presence, quietly);
-    HASH_DELETE(by_key, connection->consumers, consumer);
-    jms_session_leave(connection, consumer->key.session, &consumer->in_session);
     timer_free(consumer->pull_timer);
-    free(consumer);
-}
-
-/* The next of the session's or the connection's consumers, or for NULL the first. */
-static struct jms_consumer *next_covered(const struct connection *connection, const struct wire_id *id,
-                                         const struct jms_consumer *consumer)
-{
-    if (id->type == TYPE_CONNECTION_ID)
-        return consumer != NULL ? consumer->by_key.next : connection->consumers;
-    struct list *node = jms_session_next(connection, id->session, SESSION_CONSUMERS,
-                                         consumer != NULL ? &consumer->in_session : NULL);
-    return node != NULL ? CONTAINER_OF(node, struct jms_consumer, in_session) : NULL;
+    member_remove(consumer->connection, MEMBER_CONSUMER, &consumer->member, quietly);
 }
 
 void connection_remove_consumers(struct connection *connection, const struct remove_info *remove,
                                  bool quietly)
 {
-    struct jms_consumer *each;
-    if (remove->id.type == TYPE_CONSUMER_ID) {
-        each = connection_find_consumer(connection, &remove->id);
-        if (each != NULL)
-            remove_consumer(each, remove->last_delivered, false, quietly);
-        return;
-    }
     size_t count = 0;
-    for (each = NULL; (each = next_covered(connection, &remove->id, each)) != NULL;)
+    struct jms_consumer *each = member_next(connection, MEMBER_CONSUMER, &remove->id, NULL);
+    for (; each != NULL; each = member_next(connection, MEMBER_CONSUMER, &remove->id, &each->member))
         count += !each->base.is_incidental;
-    while ((each = next_covered(connection, &remove->id, NULL)) != NULL)
+    while ((each = member_next(connection, MEMBER_CONSUMER, &remove->id, NULL)) != NULL)
         remove_consumer(each, remove->last_delivered, count > 1, quietly);
 }

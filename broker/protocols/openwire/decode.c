@@ -39,11 +39,7 @@ static bool read_flag(struct decoder *decoder)
 
 static struct bytes read_bytes(struct decoder *decoder, size_t size_size)
 {
-    if (!read_flag(decoder))
-        return (struct bytes){0};
-    size_t size = cursor_integer(&decoder->cursor, size_size);
-    const uint8_t *data = cursor_take(&decoder->cursor, size);
-    return (struct bytes){data, data != NULL ? size : 0};
+    return read_flag(decoder) ? cursor_sized(&decoder->cursor, size_size) : (struct bytes){0};
 }
 
 static struct bytes read_string(struct decoder *decoder)

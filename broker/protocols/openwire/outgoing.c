@@ -38,6 +38,7 @@ static bool take_header(struct outgoing *outgoing, const char *name, struct valu
 {
     struct wire_message *message = &outgoing->command.message;
     struct bytes *field = NULL;
+    struct destination reply_to;
     int64_t number = 0;
     if (strcmp(name, "JMSXGroupSeq") == 0 && value_to_integer(value, &number)) {
         message->group_sequence = (int32_t)MAXIMUM(MINIMUM(number, INT32_MAX), INT32_MIN);
@@ -55,9 +56,11 @@ static bool take_header(struct outgoing *outgoing, const char *name, struct valu
         field = &message->jms_type;
     } else if (strcmp(name, "JMSXGroupID") == 0) {
         field = &message->group;
-    } else if (strcmp(name, "JMSReplyTo") == 0) {
-        message->reply_to.type = stored_take_destination_prefix(&value.bytes);
-        field = message->reply_to.type != TYPE_NULL ? &message->reply_to.name : NULL;
+    } else if (strcmp(name, "JMSReplyTo") == 0 && reply_parse(&reply_to, (const char *)value.bytes.data) &&
+               reply_to.name[0] != '\0') {
+        message->reply_to.type = (uint8_t)(TYPE_QUEUE + reply_to.kind);
+        value.bytes = bytes_of_text(reply_to.name);
+        field = &message->reply_to.name;
     }
     if (field != NULL)
         *field = java_string(value.bytes, &outgoing->arena);
@@ -102,24 +105,16 @@ static void take_native_text(struct outgoing *outgoing, struct host *host)
     outgoing->prefix_size = sizeof outgoing->prefix;
 }
 
-static void take_native(struct outgoing *outgoing, uint32_t properties_size, struct host *host)
+static void take_native(struct outgoing *outgoing, struct neutral message, struct host *host)
 {
-    static const uint8_t types[] = {
-        [NATIVE__BODY_TYPE__BYTES] = TYPE_BYTES_MESSAGE,   [NATIVE__BODY_TYPE__TEXT] = TYPE_TEXT_MESSAGE,
-        [NATIVE__BODY_TYPE__EMPTY] = TYPE_MESSAGE,         [NATIVE__BODY_TYPE__MAP] = TYPE_MAP_MESSAGE,
-        [NATIVE__BODY_TYPE__VALUES] = TYPE_STREAM_MESSAGE, [NATIVE__BODY_TYPE__OBJECT] = TYPE_OBJECT_MESSAGE,
-    };
     struct wire_command *command = &outgoing->command;
-    const struct blob *payload = outgoing->blob;
-    const Native__Properties *properties = arena_unpack(&outgoing->arena, &native__properties__descriptor,
-                                                        (struct bytes){payload->data, properties_size});
-    *command = (struct wire_command){.type = TYPE_BYTES_MESSAGE};
-    outgoing->body = (struct bytes){payload->data + properties_size, payload->size - properties_size};
-    if (properties != NULL && (size_t)properties->body_type < COUNT_OF(types)) {
-        command->type = types[properties->body_type];
-        command->message.is_compressed = properties->compressed != 0;
-    }
-    if (properties != NULL && properties->n_items > 0)
+    const Native__Properties *properties = neutral_properties(&message, &outgoing->arena);
+    *command = (struct wire_command){.type = stored_type_of(properties->body_type)};
+    command->message.is_compressed =
+        properties->compressed != 0 && (size_t)properties->body_type <= NATIVE__BODY_TYPE__OBJECT;
+    outgoing->blob = message.payload;
+    outgoing->body = message.body;
+    if (properties->n_items > 0)
         take_native_properties(outgoing, properties);
     if (command->type == TYPE_TEXT_MESSAGE && !command->message.is_compressed)
         take_native_text(outgoing, host);
@@ -233,16 +228,13 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
 {
     struct wire_message *message = &outgoing->command.message;
     outgoing->prefix_size = 0;
-
     outgoing->properties = outgoing->attachment = (struct buffer){0};
     arena_init(&outgoing->arena);
     if (delivery->envelope->format == FORMAT_OPENWIRE) {
         outgoing->blob = blob_ref(delivery->payload);
         take_stored(outgoing, context->version);
     } else {
-        struct neutral neutral = neutral_of(context->host, delivery);
-        outgoing->blob = neutral.payload;
-        take_native(outgoing, neutral.properties_size, context->host);
+        take_native(outgoing, neutral_of(context->host, delivery), context->host);
     }
     apply_envelope(message, delivery);
     message->broker_out_ms = (int64_t)context->now_ms;

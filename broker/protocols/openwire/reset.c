@@ -29,8 +29,8 @@ static void end_output(struct connection *connection)
     if (!connection->client.output.is_ending)
         client_complain(&connection->client, connection->reset.reason);
     client_end_output(&connection->client);
-    for (struct jms_consumer *each = connection->consumers; each != NULL; each = each->by_key.next)
-        jms_consumer_update(each);
+    TABLE_FOR_EACH (struct jms_member, each, connection->members[MEMBER_CONSUMER], by_key)
+        jms_consumer_update(CONTAINER_OF(each, struct jms_consumer, member));
 }
 
 static void hang_up_if_calm(void *arg)
@@ -59,10 +59,10 @@ void reset_begin(struct connection *connection, const char *reason)
 /* The client can end a hold for its own consumer and forget the application's. */
 static bool is_held(const struct connection *connection)
 {
-    const struct jms_consumer *each = connection->consumers;
-    while (each != NULL && !each->may_be_held)
-        each = each->by_key.next;
-    return each != NULL;
+    TABLE_FOR_EACH (struct jms_member, each, connection->members[MEMBER_CONSUMER], by_key)
+        if (CONTAINER_OF(each, struct jms_consumer, member)->may_be_held)
+            return true;
+    return false;
 }
 
 static void check_hold(void *arg)

@@ -1,5 +1,5 @@
-#include "broker/protocols/openwire/scheduling.h"
-
+/* The AMQ_SCHEDULED_* properties, by which a sender delays or repeats a message. */
+#include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
 #include "proto/frame.h"

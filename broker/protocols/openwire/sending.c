@@ -2,7 +2,6 @@
 #include "broker/session/sending.h"
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
-#include "broker/protocols/openwire/scheduling.h"
 #include "broker/protocols/openwire/stored.h"
 #include "broker/session/destinations.h"
 
@@ -10,19 +9,15 @@
 #include <stdio.h>
 
 #define SCHEDULER_TOPIC "ActiveMQ.Scheduler.Management"
-#define SCRATCH_KEPT_MAX MIB
 
 enum {
     WINDOW_OVERHEAD = 1024, /* what a client charges its window for a message, beside its bytes */
 };
 
 struct jms_producer {
-    UT_hash_handle by_key;
-    struct member_key key;
-    struct list in_session;
+    struct jms_member member;
     struct producer *identity; /* NULL until a send needs it */
     bool has_window;
-    struct presence presence;
 };
 
 /* One message on its way into the core. */
@@ -36,78 +31,42 @@ struct incoming {
     enum exception exception; /* for ERR_INVALID */
 };
 
-static struct jms_producer *find_producer(struct connection *connection, const struct wire_id *id)
-{
-    struct member_key key = member_key_of(id);
-    struct jms_producer *producer = NULL;
-    if (id->type != TYPE_NULL)
-        producer = TABLE_FIND(by_key, connection->producers, &key, sizeof key);
-    return producer;
-}
-
-static void add_producer(struct connection *connection, const struct wire_command *command)
+static void add_producer(struct connection *connection, const struct wire_command *command,
+                         struct destination destination)
 {
     const struct producer_info *info = &command->producer;
-    struct destination destination = connection_destination(connection, &info->destination);
     struct jms_producer *producer = NEW(struct jms_producer);
-    struct error ignored; /* each send is told what is wrong with its destination */
-    producer->key = member_key_of(&info->id);
     producer->has_window = info->window > 0;
-    TABLE_ADD(by_key, connection->producers, &producer->key, sizeof producer->key, producer);
-    jms_session_join(connection, producer->key.session, SESSION_PRODUCERS, &producer->in_session);
+    member_add(connection, MEMBER_PRODUCER, &producer->member, &info->id);
     if (destination.name[0] != '\0' && !destination_is_advisory(destination)) {
-        if (destination.kind < KIND_TEMPORARY_QUEUE)
-            session_create_destination(session_of(connection), destination, &ignored);
-        presence_begin(server_of(connection), &producer->presence, command, &destination);
+        if (destination.kind < KIND_TEMPORARY_QUEUE) /* each send is told what is wrong with it */
+            session_create_destination(session_of(connection), destination, ERROR_IGNORED);
+        presence_begin(server_of(connection), &producer->member.presence, command, &destination);
     }
     /* ProducerAcks that were lost with the old socket would shrink its window for good. */
     if (connection->may_be_replaying)
-        flow_answer(connection, &(struct receipt){.producer = producer->key, .size = info->window});
+        flow_answer(connection, &(struct receipt){.producer = producer->member.key, .size = info->window});
 }
 
 int connection_on_producer_info(struct connection *connection, const struct wire_command *command)
 {
-    const struct wire_id *id = &command->producer.id;
-    if (bytes_compare(id->connection, connection->id) != 0)
-        return connection_refuse(connection, command, EXCEPTION_ILLEGAL_STATE,
-                                 "the producer is of another connection");
-    if (find_producer(connection, id) != NULL)
-        return connection_confirm(connection, command);
-    if (HASH_CNT(by_key, connection->producers) >= CONNECTION_OBJECTS_MAX)
-        return connection_refuse(connection, command, EXCEPTION_RESOURCE,
-                                 "a connection can have %d producers", CONNECTION_OBJECTS_MAX);
+    if (!member_is_new(connection, MEMBER_PRODUCER, command, &command->producer.id))
+        return 0;
     struct destination destination = connection_destination(connection, &command->producer.destination);
     struct error err;
     if (destination.name[0] != '\0' &&
         session_check_right(session_of(connection), RIGHT_WRITE, destination, &err) == ERR_DENIED)
         return connection_conclude(connection, command, ERR_DENIED, &err);
-    add_producer(connection, command);
+    add_producer(connection, command, destination);
     return connection_confirm(connection, command);
 }
 
-/* The core goes on remembering it: a send with a callback, or a transaction, may be replayed after this. */
-static void remove_producer(struct connection *connection, struct jms_producer *producer, bool quietly)
-{
-    session_close_producer(session_of(connection), producer->identity, false);
-    presence_end(server_of(connection), &producer->presence, quietly);
-    HASH_DELETE(by_key, connection->producers, producer);
-    jms_session_leave(connection, producer->key.session, &producer->in_session);
-    free(producer);
-}
-
+/* The core goes on remembering them: a send with a callback, or a transaction, may be replayed after this. */
 void connection_remove_producers(struct connection *connection, const struct wire_id *id, bool quietly)
 {
-    if (id->type == TYPE_PRODUCER_ID) {
-        struct jms_producer *each = find_producer(connection, id);
-        if (each != NULL)
-            remove_producer(connection, each, quietly);
-    } else if (id->type == TYPE_SESSION_ID) {
-        for (struct list *node;
-             (node = jms_session_next(connection, id->session, SESSION_PRODUCERS, NULL)) != NULL;)
-            remove_producer(connection, CONTAINER_OF(node, struct jms_producer, in_session), quietly);
-    } else {
-        TABLE_FOR_EACH (struct jms_producer, each, connection->producers, by_key)
-            remove_producer(connection, each, quietly);
+    for (struct jms_producer *each; (each = member_next(connection, MEMBER_PRODUCER, id, NULL)) != NULL;) {
+        session_close_producer(session_of(connection), each->identity, false);
+        member_remove(connection, MEMBER_PRODUCER, &each->member, quietly);
     }
 }
 
@@ -135,8 +94,8 @@ static bool set_identity(struct incoming *incoming)
     struct jms_producer *producer = incoming->producer;
     if (!needs_identity(incoming))
         return false;
-    bool is_own = producer != NULL && producer->key.session == id->producer.session &&
-                  producer->key.value == id->producer.value &&
+    bool is_own = producer != NULL && producer->member.key.session == id->producer.session &&
+                  producer->member.key.value == id->producer.value &&
                   bytes_compare(id->producer.connection, incoming->connection->id) == 0;
     if (is_own && producer->identity == NULL)
         producer->identity = open_identity(incoming->connection, &id->producer);
@@ -150,14 +109,6 @@ static int report_too_large(const struct connection *connection, struct error *e
 {
     return error_set(err, ERR_LIMIT, "the message is larger than the broker's limit of %" PRIu64 " bytes",
                      connection->client.host->config.max_message_size);
-}
-
-static int check_message(const struct incoming *incoming, struct error *err)
-{
-    const struct destination *destination = &incoming->send.destination;
-    if (destination->kind == KIND_TOPIC && strcmp(destination->name, SCHEDULER_TOPIC) == 0)
-        return error_set(err, ERR_INVALID, SCHEDULER_TOPIC " is not supported");
-    return stored_check_message(incoming->command, err);
 }
 
 static struct envelope envelope_of(struct connection *connection, const struct wire_message *message)
@@ -248,7 +199,7 @@ static void begin_incoming(struct incoming *incoming, struct connection *connect
     *incoming = (struct incoming){
         .connection = connection,
         .command = command,
-        .producer = find_producer(connection, &message->producer),
+        .producer = member_find(connection, MEMBER_PRODUCER, &message->producer),
         .transaction = connection_find_transaction(connection, &message->transaction),
         .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0},
         .send = {.destination = connection_destination(connection, &message->destination),
@@ -265,7 +216,10 @@ static int take_in(struct incoming *incoming, struct error *err)
 {
     if (incoming->command->message.transaction.type != TYPE_NULL && incoming->transaction == NULL)
         return error_set(err, ERR_INVALID, "the message's transaction has not been started, or has ended");
-    int rc = check_message(incoming, err);
+    const struct destination *destination = &incoming->send.destination;
+    if (destination->kind == KIND_TOPIC && strcmp(destination->name, SCHEDULER_TOPIC) == 0)
+        return error_set(err, ERR_INVALID, SCHEDULER_TOPIC " is not supported");
+    int rc = stored_check_message(incoming->command, err);
     if (rc == 0)
         rc = make_payload(incoming, err);
     if (rc != 0)

@@ -1,6 +1,7 @@
 #include "broker/protocols/openwire/stored.h"
 
 #include "broker/model/jms_id.h"
+#include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/primitives.h"
@@ -11,8 +12,6 @@
 enum {
     LAYOUT = 1,
 };
-
-static const char *const kind_names[] = {"queue", "topic", "temp-queue", "temp-topic"};
 
 void stored_write(struct buffer *payload, const struct wire_command *message)
 {
@@ -68,21 +67,8 @@ struct value stored_destination(const struct wire_destination *destination, cons
     char prefix[sizeof "temp-queue://"];
     if (destination->type == TYPE_NULL)
         return (struct value){0};
-    snprintf(prefix, sizeof prefix, "%s%s", kind_names[destination->type - TYPE_QUEUE], separator);
+    snprintf(prefix, sizeof prefix, "%s%s", reply_prefix(destination->type - TYPE_QUEUE), separator);
     return join(prefix, destination->name, "", arena);
-}
-
-uint8_t stored_take_destination_prefix(struct bytes *text)
-{
-    for (size_t i = 0; i < COUNT_OF(kind_names); i++) {
-        size_t size = strlen(kind_names[i]);
-        if (text->size > size + 1 && memcmp(text->data, kind_names[i], size) == 0 &&
-            text->data[size] == ':') {
-            *text = (struct bytes){text->data + size + 1, text->size - size - 1};
-            return (uint8_t)(TYPE_QUEUE + i);
-        }
-    }
-    return TYPE_NULL;
 }
 
 static struct value value_of(const struct property *property, struct arena *arena)
@@ -122,9 +108,9 @@ static struct value find_header(const struct wire_message *message, const char *
     if (strcmp(name, "JMSXUserID") == 0)
         return stored_text(message->user, arena);
     if (strcmp(name, "JMSReplyTo") == 0)
-        return stored_destination(&message->reply_to, "://", arena);
+        return stored_destination(&message->reply_to, "//", arena);
     if (strcmp(name, "JMSDestination") == 0)
-        return stored_destination(&message->destination, "://", arena);
+        return stored_destination(&message->destination, "//", arena);
     if (strcmp(name, "JMSActiveMQBrokerInTime") == 0)
         return value_of_integer(message->broker_in_ms);
     return (struct value){0};

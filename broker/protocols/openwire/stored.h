@@ -4,6 +4,7 @@
 #pragma once
 
 #include "broker/protocols/openwire/codec.h"
+#include "proto/client.pb-c.h"
 
 enum {
     STORED_VERSION = 12,
@@ -23,7 +24,7 @@ int stored_check_message(const struct wire_command *command, struct error *err);
 struct value stored_text(struct bytes java_text, struct arena *arena);
 /* As the application sees it. */
 struct value stored_message_id(const struct wire_message_id *id, struct arena *arena);
-/* "queue", the separator and the name. */
+/* "queue:", the separator and the name. */
 struct value stored_destination(const struct wire_destination *destination, const char *separator,
                                 struct arena *arena);
 
@@ -31,5 +32,5 @@ struct value stored_destination(const struct wire_destination *destination, cons
 struct blob *stored_to_native(const struct envelope *envelope, struct bytes payload, size_t max_size,
                               uint32_t *properties_size);
 
-/* The type that has this prefix, such as "temp-queue:", which is taken off the text; else TYPE_NULL. */
-uint8_t stored_take_destination_prefix(struct bytes *text);
+/* The type of message that has such a body. */
+uint8_t stored_type_of(Native__BodyType body_type);

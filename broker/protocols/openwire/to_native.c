@@ -13,7 +13,7 @@ static void add_properties(struct buffer *out, const struct wire_message *messag
     neutral_append(out, bytes_of_text("JMSMessageID"), stored_message_id(&message->id, arena));
     neutral_append(out, bytes_of_text("JMSCorrelationID"), stored_text(message->correlation_id, arena));
     neutral_append(out, bytes_of_text("JMSType"), stored_text(message->jms_type, arena));
-    neutral_append(out, bytes_of_text("JMSReplyTo"), stored_destination(&message->reply_to, ":", arena));
+    neutral_append(out, bytes_of_text("JMSReplyTo"), stored_destination(&message->reply_to, "", arena));
     neutral_append(out, bytes_of_text("JMSXGroupID"), stored_text(message->group, arena));
     if (message->group_sequence != 0)
         neutral_append(out, bytes_of_text("JMSXGroupSeq"), value_of_integer(message->group_sequence));
@@ -45,22 +45,21 @@ static bool inflate_body(struct buffer *out, const struct wire_command *command,
     return has_all;
 }
 
+static const uint8_t message_types[] = {
+    [NATIVE__BODY_TYPE__BYTES] = TYPE_BYTES_MESSAGE,   [NATIVE__BODY_TYPE__TEXT] = TYPE_TEXT_MESSAGE,
+    [NATIVE__BODY_TYPE__EMPTY] = TYPE_MESSAGE,         [NATIVE__BODY_TYPE__MAP] = TYPE_MAP_MESSAGE,
+    [NATIVE__BODY_TYPE__VALUES] = TYPE_STREAM_MESSAGE, [NATIVE__BODY_TYPE__OBJECT] = TYPE_OBJECT_MESSAGE,
+};
+
+uint8_t stored_type_of(Native__BodyType body_type)
+{
+    return (size_t)body_type < COUNT_OF(message_types) ? message_types[body_type] : TYPE_BYTES_MESSAGE;
+}
+
 static Native__BodyType body_type_of(const struct wire_command *command)
 {
-    switch (command->type) {
-    case TYPE_BYTES_MESSAGE:
-        return NATIVE__BODY_TYPE__BYTES;
-    case TYPE_TEXT_MESSAGE:
-        return NATIVE__BODY_TYPE__TEXT;
-    case TYPE_MAP_MESSAGE:
-        return NATIVE__BODY_TYPE__MAP;
-    case TYPE_STREAM_MESSAGE:
-        return NATIVE__BODY_TYPE__VALUES;
-    case TYPE_OBJECT_MESSAGE:
-        return NATIVE__BODY_TYPE__OBJECT;
-    default:
-        return NATIVE__BODY_TYPE__EMPTY;
-    }
+    const uint8_t *found = memchr(message_types, command->type, sizeof message_types);
+    return found != NULL ? (Native__BodyType)(found - message_types) : NATIVE__BODY_TYPE__EMPTY;
 }
 
 static struct blob *assemble(struct bytes head, struct bytes body, bool is_java_text)

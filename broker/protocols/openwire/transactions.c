@@ -35,10 +35,7 @@ static struct bytes make_key(uint8_t out[TRANSACTION_KEY_MAX], const struct conn
 
 static struct jms_transaction *find_by_key(const struct openwire_server *server, struct bytes key)
 {
-    struct jms_transaction *found = NULL;
-    if (key.size > 0)
-        found = TABLE_FIND(by_key, server->transactions, key.data, key.size);
-    return found;
+    return key.size > 0 ? TABLE_FIND(by_key, server->transactions, key.data, key.size) : NULL;
 }
 
 struct jms_transaction *connection_find_transaction(struct connection *connection,

@@ -1,20 +1,23 @@
-/* A connection's bytes: negotiation, frames and their limits, and keep-alives. */
+/* The port, and a connection's bytes: negotiation, frames and their limits, and keep-alives. */
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
+#include "broker/session/destinations.h"
+
+#include <stdio.h>
 
 #define MAGIC 0x4163746976654d51 /* "ActiveMQ" */
 
 enum {
     SIZE_PREFIX = 4,
     GREETING_SIZE_MAX = 16 * 1024, /* of each command up to the ConnectionInfo */
-    /* A client applies one limit to what it sends and what it gets, and a delivery is larger than its send.
-     */
+    /* A client has one limit for what it sends and what it gets, and a delivery is larger than its send. */
     FRAME_ALLOWANCE = 4 * HEADERS_SIZE_MAX,
     /* A message up to this size is read, dropped and refused. A failover client would send it again for ever
      * if the connection were closed. */
     DISCARDED_SIZE_MAX = 1 << 30,
     KEEP_ALIVES_PER_PERIOD = 4,
     KEEP_ALIVE_LEAST_MS = 100,
+    TAGS_PER_MS_BITS = 20,
 };
 
 static size_t max_frame_size(const struct connection *connection)
@@ -34,8 +37,7 @@ static void agree_on_inactivity(struct connection *connection, struct bytes opti
     client->heartbeat_ms = MAXIMUM(period_ms / KEEP_ALIVES_PER_PERIOD, KEEP_ALIVE_LEAST_MS);
 }
 
-/* It has named itself since 5.14. If it sorts by priority, it acknowledges a transaction's messages singly.
- */
+/* It has named itself since 5.14. If it sorts by priority, it acknowledges singly in a transaction. */
 static bool is_current_java_client(struct bytes options)
 {
     struct property option;
@@ -52,8 +54,7 @@ static int negotiate(struct connection *connection, const struct wire_command *c
     if (info->version < OPENWIRE_OLDEST_VERSION)
         return error_set(err, ERR_INVALID, "it speaks OpenWire version %d, and the broker %d to %d",
                          info->version, OPENWIRE_OLDEST_VERSION, OPENWIRE_NEWEST_VERSION);
-    /* A client says who it is only when the application first uses the connection, which may be much later.
-     */
+    /* A client says who it is only when the application first uses the connection, perhaps much later. */
     if (!session_admit(session_of(connection)))
         return error_set(err, ERR_INVALID, "the broker is no longer the master");
     connection->version = (unsigned)MINIMUM(info->version, OPENWIRE_NEWEST_VERSION);
@@ -121,14 +122,6 @@ static void write_keep_alive(struct client *client, struct chain *out)
                          NULL);
 }
 
-/* A ConnectionError would reach the application's exception listener, where a failover should go unnoticed.
- */
-static void say_farewell(struct client *client, struct chain *out)
-{
-    if (client->parting == PARTING_FAULT)
-        connection_say_why(connection_of(client), out, client->reason);
-}
-
 static void greet(struct client *client)
 {
     struct connection *connection = connection_of(client);
@@ -139,7 +132,7 @@ static void greet(struct client *client)
                                 max_frame_size(connection));
 }
 
-static void release(struct client *client)
+static void release_connection(struct client *client)
 {
     struct connection *connection = connection_of(client);
     connection_leave(connection, LAST_DELIVERED_UNKNOWN, client->parting == PARTING_BLAMELESS);
@@ -147,15 +140,49 @@ static void release(struct client *client)
     timer_free(connection->reset.hold_timer);
 }
 
-const struct client_ops openwire_client_ops = {
-    .protocol = "openwire",
-    .size = sizeof(struct connection),
-    .open = greet,
-    .take = take,
-    .release = release,
-    .heartbeat = write_keep_alive,
-    .farewell = say_farewell,
-    .waits_for_full_queue = true,
-    .on_wait = flow_note_full,
-    .on_queue_room = flow_note_room,
-};
+/* Tags begin at the time, so that they rise from one master to the next, and a new cluster repeats none. */
+static void start(void *arg)
+{
+    struct openwire_server *server = arg;
+    uint64_t first_tag = (loop_wall_ms(server->service.host->loop) << TAGS_PER_MS_BITS) & (INT64_MAX >> 1);
+    server->last_tag = MAXIMUM(server->last_tag, first_tag);
+    advisories_start(server);
+}
+
+static void stop(void *arg)
+{
+    const struct openwire_server *server = arg;
+    host_observe(server->service.host, NULL, NULL);
+}
+
+static void release(void *arg)
+{
+    struct openwire_server *server = arg;
+    buffer_release(&server->encoded);
+    buffer_release(&server->payload);
+    ack_verdict_release(&server->verdict);
+    free(server);
+}
+
+int openwire_open(struct host *host, const struct address *address, uint64_t inactivity_ms, struct error *err)
+{
+    static const struct client_ops client_ops = {
+        .protocol = "openwire",
+        .size = sizeof(struct connection),
+        .open = greet,
+        .take = take,
+        .release = release_connection,
+        .heartbeat = write_keep_alive,
+        .farewell = connection_say_farewell,
+        .waits_for_full_queue = true,
+        .on_wait = flow_note_full,
+        .on_queue_room = flow_note_room,
+    };
+    static const struct service_ops ops = {"--openwire-port", &client_ops, false, start, stop, release};
+    struct openwire_server *server = NEW(struct openwire_server);
+    server->inactivity_ms = inactivity_ms;
+    server->instance = loop_random(host->loop);
+    snprintf(server->producer_name, sizeof server->producer_name, "ID:tandemq-%s",
+             host->config.group[0] != '\0' ? host->config.group : host->config.broker_name);
+    return service_open(&server->service, host, address, &ops, server, err);
+}

@@ -1,8 +1,8 @@
-#include "broker/protocols/rocketmq/filter.h"
-
-#include "common/buffer.h"
-#include "common/memory.h"
+/* RocketMQ's subscriptions, by tag or in SQL92, as the core's selectors. */
+#include "broker/protocols/rocketmq/connection.h"
 #include "common/text.h"
+
+#define FILTER_ALL "TRUE"
 
 static void add(struct buffer *out, const char *text)
 {

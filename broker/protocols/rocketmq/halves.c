@@ -61,24 +61,24 @@ static void forget(struct halves *halves, struct half *half)
 
 static bool copy_property(char *out, size_t capacity, struct bytes properties, const char *name)
 {
-    struct bytes value = letter_property(properties, name);
+    struct bytes value = rocketmq_property(properties, name);
     *put_bytes((uint8_t *)out, value.data, value.size < capacity ? value.size : 0) = '\0';
     return out[0] != '\0';
 }
 
 /* False if it is malformed. */
-static bool read_immunity(const struct letter *letter, int64_t *seconds)
+static bool read_immunity(const struct rocketmq_message *message, int64_t *seconds)
 {
-    struct bytes text = letter_property(letter->properties, "CHECK_IMMUNITY_TIME_IN_SECONDS");
+    struct bytes text = rocketmq_property(message->properties, "CHECK_IMMUNITY_TIME_IN_SECONDS");
     *seconds = 0;
     return text.size == 0 || rocketmq_parse_number(text, seconds);
 }
 
-int half_store(struct rocketmq_connection *connection, const struct letter *given, struct send send,
+int half_store(struct rocketmq_connection *connection, const struct rocketmq_message *given, struct send send,
                uint64_t *id, struct error *err)
 {
     struct rocketmq_server *server = server_of(connection);
-    struct letter letter = *given;
+    struct rocketmq_message message = *given;
     struct buffer properties = {0};
     uint8_t xid[XID_SIZE];
     char queue[sizeof "4294967295"];
@@ -86,27 +86,27 @@ int half_store(struct rocketmq_connection *connection, const struct letter *give
     int64_t immunity_s;
     if (!read_immunity(given, &immunity_s))
         return error_set(err, ERR_INVALID, "the property CHECK_IMMUNITY_TIME_IN_SECONDS must be a number");
-    if (!copy_property(group, sizeof group, letter.properties, "PGROUP") || send.schedule.delay_ms != 0)
+    if (!copy_property(group, sizeof group, message.properties, "PGROUP") || send.schedule.delay_ms != 0)
         return error_set(err, ERR_INVALID,
                          "a transactional message needs a producer group, and has no delay");
     snprintf(queue, sizeof queue, "%u", send.partition - 1);
-    letter_copy_properties(&properties, letter.properties, (const char *[]){"REAL_TOPIC", "REAL_QID", NULL});
-    letter_add_property(&properties, "REAL_TOPIC", bytes_of_text(send.destination.name));
-    letter_add_property(&properties, "REAL_QID", bytes_of_text(queue));
-    letter.properties = buffer_bytes(&properties);
+    rocketmq_copy_properties(&properties, message.properties,
+                             (const char *[]){"REAL_TOPIC", "REAL_QID", NULL});
+    rocketmq_add_property(&properties, "REAL_TOPIC", bytes_of_text(send.destination.name));
+    rocketmq_add_property(&properties, "REAL_QID", bytes_of_text(queue));
+    message.properties = buffer_bytes(&properties);
     *id = MAXIMUM(loop_random(connection->client.host->loop) >> (64 - HANDLE_BITS), 1);
     struct session_transaction transaction = {0};
     send.transaction =
         session_enlist(session_begin(&transaction, &connection->client.session, ROLLBACK_KEEP));
-    int rc = rocketmq_store(server, &letter, send, err);
+    int rc = rocketmq_store(server, &message, send, err);
     buffer_release(&properties);
     if (rc != 0)
         session_doom(&transaction, rc, err);
     rc = session_prepare(&transaction, &connection->client.session, xid_of(xid, *id), err);
     if (rc == 0) {
-        struct error ignored; /* the group's other producers can be asked about it */
         track(server, *id);
-        roster_add_producer(connection, group, &ignored);
+        groups_add_producer(connection, group, ERROR_IGNORED); /* the group's other producers can be asked */
     }
     return rc;
 }
@@ -119,28 +119,28 @@ enum rocketmq_result rocketmq_on_end_transaction(struct rocketmq_connection *con
     uint64_t id = (uint64_t)request_number_or(request, "commitLogOffset", 0);
     struct session *session = &connection->client.session;
     struct half *half = find(&server->halves, id);
-    uint8_t xid[XID_SIZE];
-    if (half == NULL || session_find_branch(session, xid_of(xid, id)) != BRANCH_PREPARED)
+    uint8_t space[XID_SIZE];
+    struct bytes xid = xid_of(space, id);
+    if (half == NULL || session_find_branch(session, xid) != BRANCH_PREPARED)
         return error_set(err, ROCKETMQ_ERROR,
                          "there is no such half message; it may have been ended already");
-    int rc = session_check_branch(session, xid_of(xid, id), err);
+    int rc = session_check_branch(session, xid, err);
     if (rc != 0)
         return rocketmq_result_of(rc);
-    if (verdict == LETTER_COMMIT || verdict == LETTER_ROLLBACK)
-        rc = session_end_branch(session, xid_of(xid, id), verdict == LETTER_COMMIT, err);
     half->checks += half->is_asked;
     half->is_asked = false;
-    if (verdict == LETTER_COMMIT || verdict == LETTER_ROLLBACK)
+    if (verdict == MESSAGE_COMMIT || verdict == MESSAGE_ROLLBACK) {
+        rc = session_end_branch(session, xid, verdict == MESSAGE_COMMIT, err);
         forget(&server->halves, half);
-    if (rc == 0)
-        rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
+    }
     return rocketmq_result_of(rc);
 }
 
-static void set_aside(struct rocketmq_server *server, struct half *half, const struct letter *letter)
+static void set_aside(struct rocketmq_server *server, struct half *half,
+                      const struct rocketmq_message *message)
 {
     struct error err;
-    if (rocketmq_store(server, letter, (struct send){.destination = {KIND_STREAM, "", SET_ASIDE_TOPIC}},
+    if (rocketmq_store(server, message, (struct send){.destination = {KIND_STREAM, "", SET_ASIDE_TOPIC}},
                        &err) != 0)
         return;
     if (log_limit_allows(&server->service.host->complaints, now_of(server)))
@@ -153,22 +153,22 @@ static void set_aside(struct rocketmq_server *server, struct half *half, const s
 
 /* Only a question that is answered counts, and those that have piled up count as one. So a half outlasts any
  * outage or stall, of its producers or of the commits that the questions wait for. */
-static void ask(struct rocketmq_server *server, struct half *half, const struct letter *letter)
+static void ask(struct rocketmq_server *server, struct half *half, const struct rocketmq_message *message)
 {
     uint8_t xid[XID_SIZE];
     group_name group;
     group_name key;
     topic_name topic;
-    char id[LETTER_ID_SIZE];
+    char id[MESSAGE_ID_SIZE];
     int64_t queue = 0;
-    copy_property(group, sizeof group, letter->properties, "PGROUP");
-    struct rocketmq_connection *producer = roster_pick_producer(server, group, xid_of(xid, half->id));
+    copy_property(group, sizeof group, message->properties, "PGROUP");
+    struct rocketmq_connection *producer = groups_pick_producer(server, group, xid_of(xid, half->id));
     if (producer == NULL || !client_has_room(&producer->client))
         return;
-    copy_property(topic, sizeof topic, letter->properties, "REAL_TOPIC");
-    copy_property(key, sizeof key, letter->properties, "UNIQ_KEY");
-    rocketmq_parse_number(letter_property(letter->properties, "REAL_QID"), &queue);
-    letter_format_id(id, &server->address, half->id);
+    copy_property(topic, sizeof topic, message->properties, "REAL_TOPIC");
+    copy_property(key, sizeof key, message->properties, "UNIQ_KEY");
+    rocketmq_parse_number(rocketmq_property(message->properties, "REAL_QID"), &queue);
+    rocketmq_format_id(id, &server->address, half->id);
     struct rocketmq_item items[] = {{"commitLogOffset", NULL, half->id},
                                     {"tranStateTableOffset", NULL, 0},
                                     {"msgId", key, 0},
@@ -176,20 +176,20 @@ static void ask(struct rocketmq_server *server, struct half *half, const struct 
                                     {"offsetMsgId", id, 0},
                                     {"topic", topic, 0}};
     struct chain body = {0};
-    letter_write_record(
-        &body, letter, NULL,
-        &(struct letter_place){topic, (uint32_t)queue, 0, half->id, letter->born_ms, &server->address});
+    rocketmq_write_record(
+        &body, message, NULL,
+        &(struct record_place){topic, (uint32_t)queue, 0, half->id, message->born_ms, &server->address});
     rocketmq_tell(producer, REQUEST_CHECK_TRANSACTION,
                   (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items), .body = &body});
     half->is_asked = true;
 }
 
-static bool is_immune(const struct rocketmq_server *server, const struct letter *letter)
+static bool is_immune(const struct rocketmq_server *server, const struct rocketmq_message *message)
 {
     int64_t seconds;
     uint64_t now_ms = loop_wall_ms(server->service.host->loop);
-    return read_immunity(letter, &seconds) && seconds > 0 &&
-           (now_ms - MINIMUM(now_ms, letter->born_ms)) / 1000 < (uint64_t)seconds;
+    return read_immunity(message, &seconds) && seconds > 0 &&
+           (now_ms - MINIMUM(now_ms, message->born_ms)) / 1000 < (uint64_t)seconds;
 }
 
 static void on_payload(void *arg, const struct blob *payload)
@@ -200,11 +200,11 @@ static void on_payload(void *arg, const struct blob *payload)
     timer_start(server->halves.timer, 0);
     if (half == NULL || payload == NULL || server->service.host->is_draining)
         return;
-    struct letter letter = letter_decode(blob_bytes(payload));
+    struct rocketmq_message message = rocketmq_decode(blob_bytes(payload));
     if (half->checks >= CHECKS_MAX)
-        set_aside(server, half, &letter);
-    else if (!is_immune(server, &letter))
-        ask(server, half, &letter);
+        set_aside(server, half, &message);
+    else if (!is_immune(server, &message))
+        ask(server, half, &message);
 }
 
 static struct half *first_due(const struct list *list, uint64_t now_ms)
@@ -241,8 +241,9 @@ static void track_branch(void *server, struct bytes xid)
         track(server, cursor_u64(&cursor));
 }
 
-void halves_start(struct rocketmq_server *server)
+void halves_start(void *arg)
 {
+    struct rocketmq_server *server = arg;
     struct halves *halves = &server->halves;
     *halves = (struct halves){.timer = timer_new(server->service.host->loop, tick, server)};
     list_init(&halves->fresh);
@@ -250,8 +251,9 @@ void halves_start(struct rocketmq_server *server)
     session_visit_branches(own_session(server), track_branch, server);
 }
 
-void halves_stop(struct rocketmq_server *server)
+void halves_stop(void *arg)
 {
+    struct rocketmq_server *server = arg;
     struct halves *halves = &server->halves;
     session_cancel_fetch(own_session(server));
     while (halves->by_id != NULL)

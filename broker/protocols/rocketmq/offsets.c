@@ -10,9 +10,8 @@ static enum rocketmq_result answer_number(struct rocketmq_connection *connection
                                           uint64_t number)
 {
     struct rocketmq_item item = {name, NULL, number};
-    rocketmq_answer(connection, request->head, ROCKETMQ_OK,
-                    (struct rocketmq_output){.items = &item, .item_count = 1});
-    return ROCKETMQ_OK;
+    return rocketmq_answer(connection, request->head, ROCKETMQ_OK,
+                           (struct rocketmq_output){.items = &item, .item_count = 1});
 }
 
 int offset_store(struct stream_place place, const char *name, int64_t offset, struct error *err)
@@ -48,12 +47,9 @@ enum rocketmq_result rocketmq_on_update_offset(struct rocketmq_connection *conne
     group_name name;
     enum rocketmq_result result = request_text(request, "consumerGroup", name, sizeof name, err);
     result = result != ROCKETMQ_OK ? result : request_partition(connection, request, &place, err);
-    if (result == ROCKETMQ_OK)
-        result = rocketmq_result_of(
-            offset_store(place, name, request_number_or(request, "commitOffset", -1), err));
-    if (result == ROCKETMQ_OK)
-        rocketmq_answer(connection, request->head, result, (struct rocketmq_output){0});
-    return result;
+    if (result != ROCKETMQ_OK)
+        return result;
+    return rocketmq_result_of(offset_store(place, name, request_number_or(request, "commitOffset", -1), err));
 }
 
 enum rocketmq_result rocketmq_on_bound(struct rocketmq_connection *connection,
@@ -70,7 +66,7 @@ enum rocketmq_result rocketmq_on_bound(struct rocketmq_connection *connection,
                          request->head.code == REQUEST_MAX_OFFSET ? facts.next : facts.first);
 }
 
-static void answer_search(struct search *search, uint64_t back)
+static void answer_search(struct search *search)
 {
     if (search->place.stream == NULL) {
         reading_end(&search->reading, ROCKETMQ_NO_TOPIC,
@@ -80,18 +76,8 @@ static void answer_search(struct search *search, uint64_t back)
     uint64_t offset =
         search->item.owner != NULL ? search->item.offset : session_reader_offset(&search->reading.reader);
     uint64_t first = place_inspect(search->place).partition.first;
-    struct rocketmq_item item = {"offset", NULL, offset > first ? offset - back : offset};
+    struct rocketmq_item item = {"offset", NULL, offset > first ? offset - search->wants_earlier : offset};
     reading_end(&search->reading, ROCKETMQ_OK, (struct rocketmq_output){.items = &item, .item_count = 1});
-}
-
-static void answer_first_from(struct search *search)
-{
-    answer_search(search, 0);
-}
-
-static void answer_last_until(struct search *search)
-{
-    answer_search(search, 1);
 }
 
 enum rocketmq_result rocketmq_on_search_offset(struct rocketmq_connection *connection,
@@ -104,7 +90,7 @@ enum rocketmq_result rocketmq_on_search_offset(struct rocketmq_connection *conne
     bool is_upper = rocketmq_text(request, "boundaryType", boundary, sizeof boundary) &&
                     strcasecmp(boundary, "UPPER") == 0;
     struct search *search = NEW(struct search);
-    search->finish = is_upper ? answer_last_until : answer_first_from;
+    *search = (struct search){.wants_earlier = is_upper, .finish = answer_search};
     return search_by_time(search, connection, request, (uint64_t)MAXIMUM(time_ms, 0) + is_upper, err);
 }
 
@@ -148,6 +134,5 @@ enum rocketmq_result rocketmq_on_lock(struct rocketmq_connection *connection,
     json_decref(body);
     struct chain answer = {0};
     rocketmq_add_json(&answer, json_pack("{so}", "lockOKMQSet", locked));
-    rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &answer});
-    return ROCKETMQ_OK;
+    return rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &answer});
 }

@@ -1,6 +1,5 @@
 /* Pulls, which are held while there is nothing for them, and the view of one message by its id. */
 #include "broker/protocols/rocketmq/connection.h"
-#include "broker/protocols/rocketmq/filter.h"
 
 #include <inttypes.h>
 
@@ -61,17 +60,17 @@ static void answer(struct pull *pull, enum rocketmq_result if_empty)
 static bool add_record(struct chain *records, const struct rocketmq_connection *connection,
                        struct stream *stream, const struct item *item)
 {
-    struct letter_view view;
+    struct message_view view;
     struct place_facts facts = place_inspect((struct stream_place){stream, item->partition, item->offset});
-    struct letter_place place = {facts.stream.name, item->partition, item->offset,
+    struct record_place place = {facts.stream.name, item->partition, item->offset,
                                  facts.handle,      item->stored_ms, &server_of(connection)->address};
-    letter_view_open(&view, connection->client.host, item);
+    message_view_open(&view, connection->client.host, item);
     bool fits =
-        records->size + view.letter.body.size + view.letter.properties.size + LETTER_RECORD_OVERHEAD <=
+        records->size + view.message.body.size + view.message.properties.size + MESSAGE_RECORD_OVERHEAD <=
         RECORDS_SIZE_MAX;
     if (fits)
-        letter_write_record(records, &view.letter, view.owner, &place);
-    letter_view_close(&view);
+        rocketmq_write_record(records, &view.message, view.owner, &place);
+    message_view_close(&view);
     return fits;
 }
 
@@ -136,7 +135,7 @@ static enum rocketmq_result compile_registered(struct selector **selector,
                                                const char *name, struct error *err)
 {
     const struct topic_subscription *known =
-        roster_subscription(connection, name, place_inspect(from).stream.name);
+        groups_subscription(connection, name, place_inspect(from).stream.name);
     const char *filter = known != NULL ? known->filter : place_find_progress(from, name).filter;
     if (filter[0] == '\0')
         return error_set(err, ROCKETMQ_NO_SUBSCRIPTION, "no heartbeat has told of this subscription yet");
@@ -179,14 +178,6 @@ static enum rocketmq_result begin(struct rocketmq_connection *connection,
                          &(struct reader_spec){from, 0, pull->selector, &ops, pull}, err);
 }
 
-/* A consumer that follows a queue is past its end only if the topic was created anew or restored, so all that
- * is there may be new to it. */
-static uint64_t offset_to_start_over(struct stream_place place, const char *name)
-{
-    uint64_t stored = place_find_progress(place, name).offset;
-    return stored != NO_OFFSET ? stored : 0;
-}
-
 enum rocketmq_result rocketmq_on_pull(struct rocketmq_connection *connection,
                                       const struct rocketmq_frame *request, struct error *err)
 {
@@ -194,23 +185,26 @@ enum rocketmq_result rocketmq_on_pull(struct rocketmq_connection *connection,
     group_name group;
     int64_t offset = 0;
     enum rocketmq_result result = request_partition(connection, request, &from, err);
-    result =
-        result != ROCKETMQ_OK ? result : request_text(request, "consumerGroup", group, sizeof group, err);
-    result = result != ROCKETMQ_OK ? result : request_number(request, "queueOffset", &offset, err);
     if (result != ROCKETMQ_OK)
         return result;
+    if (request_text(request, "consumerGroup", group, sizeof group, err) != ROCKETMQ_OK ||
+        request_number(request, "queueOffset", &offset, err) != ROCKETMQ_OK)
+        return ROCKETMQ_ERROR;
     struct partition_facts facts = place_inspect(from).partition;
     from.offset = (uint64_t)MAXIMUM(offset, 0);
-    if (from.offset > facts.next && request_number_or(request, "sysFlag", 0) & MAY_BE_HELD)
-        from.offset = offset_to_start_over(from, group);
+    /* A consumer that follows a queue is past its end only if the topic was created anew or restored, so all
+     * that is there may be new to it. */
+    if (from.offset > facts.next && request_number_or(request, "sysFlag", 0) & MAY_BE_HELD) {
+        uint64_t stored = place_find_progress(from, group).offset;
+        from.offset = stored != NO_OFFSET ? stored : 0;
+    }
     from.offset = MINIMUM(MAXIMUM(from.offset, facts.first), facts.next);
     if ((int64_t)from.offset == offset)
         return begin(connection, request, from, group, err);
     struct rocketmq_item items[4];
     describe_range(items, from, from.offset);
-    rocketmq_answer(connection, request->head, ROCKETMQ_OFFSET_MOVED,
-                    (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items)});
-    return ROCKETMQ_OK;
+    return rocketmq_answer(connection, request->head, ROCKETMQ_OFFSET_MOVED,
+                           (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items)});
 }
 
 static void finish_view(struct search *search)

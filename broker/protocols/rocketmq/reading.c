@@ -9,16 +9,15 @@ enum rocketmq_result request_partition(const struct rocketmq_connection *connect
 {
     topic_name topic;
     int64_t queue = 0;
-    enum rocketmq_result result = request_text(request, "topic", topic, sizeof topic, err);
-    result = result != ROCKETMQ_OK ? result : request_number(request, "queueId", &queue, err);
-    if (result != ROCKETMQ_OK)
-        return result;
+    if (request_text(request, "topic", topic, sizeof topic, err) != ROCKETMQ_OK ||
+        request_number(request, "queueId", &queue, err) != ROCKETMQ_OK)
+        return ROCKETMQ_ERROR;
     *place = (struct stream_place){0};
     int rc = session_find_stream(&place->stream, &connection->client.session, topic, err);
+    if (rc == ERR_NOT_FOUND)
+        return error_set(err, ROCKETMQ_NO_TOPIC, "the topic %s does not exist", topic);
     if (rc != 0)
-        return rc == ERR_NOT_FOUND ? (enum rocketmq_result)error_set(err, ROCKETMQ_NO_TOPIC,
-                                                                     "the topic %s does not exist", topic)
-                                   : rocketmq_result_of(rc);
+        return rocketmq_result_of(rc);
     if (queue < 0 || queue >= place_inspect(*place).stream.partitions)
         return error_set(err, ROCKETMQ_ERROR, "the topic %s has no queue %" PRId64, topic, queue);
     place->partition = (uint32_t)queue;
@@ -40,7 +39,7 @@ enum rocketmq_result reading_begin(struct reading *reading, struct rocketmq_conn
     reading->request = request->head;
     connection->reading_count++;
     list_append(&connection->readings, &reading->node);
-    return ROCKETMQ_OK;
+    return ROCKETMQ_ANSWERED;
 }
 
 static void drop(struct reading *reading)
@@ -57,17 +56,17 @@ void reading_end(struct reading *reading, enum rocketmq_result result, struct ro
     drop(reading);
 }
 
-void readings_resume(struct rocketmq_connection *connection)
+void readings_resume(struct client *client)
 {
-    LIST_FOR_ITEMS (struct reading, reading, &connection->readings, node)
+    LIST_FOR_ITEMS (struct reading, reading, &connection_of(client)->readings, node)
         session_reader_resume(&reading->reader);
 }
 
-void readings_abandon(struct rocketmq_connection *connection, struct chain *out, const char *reason)
+void readings_abandon(struct client *client, struct chain *out)
 {
-    LIST_FOR_ITEMS (struct reading, reading, &connection->readings, node) {
+    LIST_FOR_ITEMS (struct reading, reading, &connection_of(client)->readings, node) {
         struct rocketmq_output output = {rocketmq_response_to(reading->request, ROCKETMQ_UNAVAILABLE),
-                                         .remark = reason};
+                                         .remark = client->reason};
         if (out != NULL && !(reading->request.flags & ROCKETMQ_IS_ONE_WAY))
             rocketmq_write(out, &output);
         drop(reading);

@@ -1,6 +1,4 @@
-/* Messages that a consumer hands back: a copy goes to its group's retry topic, or at last to its dead
- * letters.
- */
+/* A copy of what a consumer hands back goes to its group's retry topic, or at last to its dead letters. */
 #include "broker/protocols/rocketmq/connection.h"
 
 enum {
@@ -39,29 +37,29 @@ int check_retry_right(const struct rocketmq_connection *connection, const char *
 
 static void add_if_missing(struct buffer *properties, const char *name, const char *value)
 {
-    if (letter_property(buffer_bytes(properties), name).data == NULL)
-        letter_add_property(properties, name, bytes_of_text(value));
+    if (rocketmq_property(buffer_bytes(properties), name).data == NULL)
+        rocketmq_add_property(properties, name, bytes_of_text(value));
 }
 
-static int store_copy(const struct send_back *request, struct letter letter, struct error *err)
+static int store_copy(const struct send_back *request, struct rocketmq_message message, struct error *err)
 {
     struct rocketmq_server *server = server_of(request->search.reading.connection);
     struct buffer *properties = &server->properties;
-    char id[LETTER_ID_SIZE];
+    char id[MESSAGE_ID_SIZE];
     topic_name topic;
-    letter_format_id(id, &server->address, place_inspect(request->search.place).handle);
+    rocketmq_format_id(id, &server->address, place_inspect(request->search.place).handle);
     properties->size = 0;
-    letter_copy_properties(properties, letter.properties, (const char *[]){NULL});
+    rocketmq_copy_properties(properties, message.properties, (const char *[]){NULL});
     add_if_missing(properties, "RETRY_TOPIC", place_inspect(request->search.place).stream.name);
     add_if_missing(properties, "ORIGIN_MESSAGE_ID", id);
-    bool is_dead = request->level < 0 || letter.retries >= request->retries_max;
-    int64_t level = request->level != 0 ? request->level : FIRST_RETRY_LEVEL + (int64_t)letter.retries;
+    bool is_dead = request->level < 0 || message.retries >= request->retries_max;
+    int64_t level = request->level != 0 ? request->level : FIRST_RETRY_LEVEL + (int64_t)message.retries;
     topic_of_group(topic, is_dead ? DEAD_LETTER_PREFIX : RETRY_PREFIX, request->group);
-    letter.properties = buffer_bytes(properties);
-    letter.retries += letter.retries < INT32_MAX;
+    message.properties = buffer_bytes(properties);
+    message.retries += message.retries < INT32_MAX;
     struct send send = {.destination = {KIND_STREAM, "", topic},
                         .schedule.delay_ms = is_dead ? 0 : delay_of_level(level)};
-    return rocketmq_store(server, &letter, send, err);
+    return rocketmq_store(server, &message, send, err);
 }
 
 static void finish(struct search *search)
@@ -69,10 +67,10 @@ static void finish(struct search *search)
     struct error err;
     int rc = error_set(&err, ERR_NOT_FOUND, "the message is no longer kept");
     if (search->item.owner != NULL) {
-        struct letter_view view;
-        letter_view_open(&view, search->reading.connection->client.host, &search->item);
-        rc = store_copy(CONTAINER_OF(search, struct send_back, search), view.letter, &err);
-        letter_view_close(&view);
+        struct message_view view;
+        message_view_open(&view, search->reading.connection->client.host, &search->item);
+        rc = store_copy(CONTAINER_OF(search, struct send_back, search), view.message, &err);
+        message_view_close(&view);
     }
     reading_end(&search->reading, rocketmq_result_of(rc),
                 (struct rocketmq_output){.remark = rc != 0 ? err.text : NULL});
@@ -84,10 +82,9 @@ enum rocketmq_result rocketmq_on_send_back(struct rocketmq_connection *connectio
     struct send_back wish = {.search.finish = finish,
                              .level = request_number_or(request, "delayLevel", 0),
                              .retries_max = request_number_or(request, "maxReconsumeTimes", RETRIES_DEFAULT)};
-    enum rocketmq_result result = request_text(request, "group", wish.group, sizeof wish.group, err);
-    if (result == ROCKETMQ_OK)
-        result = rocketmq_result_of(check_retry_right(connection, wish.group, err));
-    return result != ROCKETMQ_OK
-               ? result
-               : search_by_handle(memory_copy(&wish, sizeof wish), connection, request, err);
+    if (request_text(request, "group", wish.group, sizeof wish.group, err) != ROCKETMQ_OK)
+        return ROCKETMQ_ERROR;
+    int rc = check_retry_right(connection, wish.group, err);
+    return rc != 0 ? rocketmq_result_of(rc)
+                   : search_by_handle(memory_copy(&wish, sizeof wish), connection, request, err);
 }

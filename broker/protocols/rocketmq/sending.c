@@ -51,31 +51,33 @@ struct sending {
     struct rocketmq_connection *connection;
     const struct rocketmq_frame *request;
     topic_name topic;
-    struct letter letter;
+    struct rocketmq_message message;
     struct send send;
     struct stream_place first;
     struct buffer ids;
 };
 
-static int check_size(const struct rocketmq_server *server, const struct letter *letter, struct error *err)
+static int check_size(const struct rocketmq_server *server, const struct rocketmq_message *message,
+                      struct error *err)
 {
     uint64_t limit = MINIMUM(server->service.host->config.max_message_size,
                              (uint64_t)ROCKETMQ_FRAME_MAX - ROCKETMQ_HEADER_MAX);
-    if (letter->properties.size > LETTER_PROPERTIES_MAX)
-        return error_set(err, ERR_INVALID, "a message's properties can have %d bytes", LETTER_PROPERTIES_MAX);
-    if (letter->properties.size + letter->body.size + LETTER_RECORD_OVERHEAD > limit)
+    if (message->properties.size > MESSAGE_PROPERTIES_MAX)
+        return error_set(err, ERR_INVALID, "a message's properties can have %d bytes",
+                         MESSAGE_PROPERTIES_MAX);
+    if (message->properties.size + message->body.size + MESSAGE_RECORD_OVERHEAD > limit)
         return error_set(err, ERR_INVALID, "the message is over the broker's limit of %" PRIu64 " bytes",
                          limit);
     return 0;
 }
 
-int rocketmq_store(struct rocketmq_server *server, const struct letter *letter, struct send send,
+int rocketmq_store(struct rocketmq_server *server, const struct rocketmq_message *message, struct send send,
                    struct error *err)
 {
-    int rc = check_size(server, letter, err);
+    int rc = check_size(server, message, err);
     if (rc != 0)
         return rc;
-    send.envelope = letter_encode(&server->payload, letter);
+    send.envelope = rocketmq_encode(&server->payload, message);
     send.payload = buffer_bytes(&server->payload);
     return session_send(own_session(server), &send, err);
 }
@@ -85,7 +87,7 @@ static int read_delay(struct bytes properties, uint64_t now_ms, uint64_t *delay_
     static const char *const names[] = {"DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS"};
     *delay_ms = 0;
     for (size_t i = 0; i < COUNT_OF(names) && *delay_ms == 0; i++) {
-        struct bytes text = letter_property(properties, names[i]);
+        struct bytes text = rocketmq_property(properties, names[i]);
         int64_t number = 0;
         if (text.data != NULL && !rocketmq_parse_number(text, &number))
             return error_set(err, ERR_INVALID, "the property %s must be a number", names[i]);
@@ -104,7 +106,7 @@ static int divert_retry(struct sending *sending, struct error *err)
     group_name group;
     TEXT_COPY(group, sending->topic + strlen(RETRY_PREFIX));
     int64_t limit = number_of(request, FIELD_RETRIES_MAX, RETRIES_DEFAULT);
-    int64_t retries = (int64_t)sending->letter.retries + (request->head.version < FIRST_OF_VERSION_5);
+    int64_t retries = (int64_t)sending->message.retries + (request->head.version < FIRST_OF_VERSION_5);
     if (retries > limit) {
         topic_of_group(sending->topic, DEAD_LETTER_PREFIX, group);
         sending->send.schedule.delay_ms = 0;
@@ -138,27 +140,27 @@ static int choose_partition(struct sending *sending, struct error *err)
 
 static void add_id(struct sending *sending, uint64_t handle)
 {
-    char id[LETTER_ID_SIZE];
-    letter_format_id(id, &server_of(sending->connection)->address, handle);
+    char id[MESSAGE_ID_SIZE];
+    rocketmq_format_id(id, &server_of(sending->connection)->address, handle);
     if (sending->ids.size > 0)
         sending->ids.data[sending->ids.size - 1] = ',';
     buffer_append(&sending->ids, id, strlen(id) + 1);
 }
 
 /* What only steers the broker would steer it again if a consumer passed the message on. */
-static int store_one(struct sending *sending, struct letter letter, struct error *err)
+static int store_one(struct sending *sending, struct rocketmq_message message, struct error *err)
 {
     static const char *const steering[] = {"WAIT", "DELAY", NULL};
     struct rocketmq_server *server = server_of(sending->connection);
     struct stream_place place = {0};
     uint64_t half = 0;
     server->properties.size = 0;
-    letter_copy_properties(&server->properties, letter.properties, steering);
-    letter.properties = buffer_bytes(&server->properties);
+    rocketmq_copy_properties(&server->properties, message.properties, steering);
+    message.properties = buffer_bytes(&server->properties);
     sending->send.place = &place;
-    int rc = (letter.system_flags & LETTER_TRANSACTION_BITS) == LETTER_PREPARED
-                 ? half_store(sending->connection, &letter, sending->send, &half, err)
-                 : rocketmq_store(server, &letter, sending->send, err);
+    int rc = (message.system_flags & MESSAGE_TRANSACTION_BITS) == MESSAGE_PREPARED
+                 ? half_store(sending->connection, &message, sending->send, &half, err)
+                 : rocketmq_store(server, &message, sending->send, err);
     sending->send.place = NULL;
     if (rc != 0)
         return rc;
@@ -167,36 +169,36 @@ static int store_one(struct sending *sending, struct letter letter, struct error
     return 0;
 }
 
-static struct letter next_of_batch(struct cursor *cursor, struct letter letter)
+static struct rocketmq_message next_of_batch(struct cursor *cursor, struct rocketmq_message message)
 {
     cursor_take(cursor, 4 + 4 + 4);
-    letter.flag = cursor_u32(cursor);
-    letter.body = cursor_sized(cursor, 4);
-    letter.properties = cursor_sized(cursor, 2);
-    return letter;
+    message.flag = cursor_u32(cursor);
+    message.body = cursor_sized(cursor, 4);
+    message.properties = cursor_sized(cursor, 2);
+    return message;
 }
 
 /* All are checked before any is stored, and they then share a journal batch. */
 static int store_batch(struct sending *sending, struct error *err)
 {
-    struct bytes all = sending->letter.body;
+    struct bytes all = sending->message.body;
     struct cursor cursor = cursor_over(all.data, all.size);
     int rc = 0;
     if (sending->send.schedule.delay_ms != 0 ||
-        (sending->letter.system_flags & (LETTER_TRANSACTION_BITS | LETTER_IS_COMPRESSED)))
+        (sending->message.system_flags & (MESSAGE_TRANSACTION_BITS | MESSAGE_IS_COMPRESSED)))
         return error_set(err, ERR_INVALID, "a batch cannot be delayed, compressed or transactional");
     for (size_t count = 1; rc == 0 && (cursor.left > 0 || count == 1); count++) {
-        struct letter letter = next_of_batch(&cursor, sending->letter);
+        struct rocketmq_message message = next_of_batch(&cursor, sending->message);
         struct buffer *properties = &server_of(sending->connection)->properties;
         properties->size = 0;
-        letter_copy_properties(properties, letter.properties, (const char *[]){NULL});
-        letter.properties = buffer_bytes(properties);
+        rocketmq_copy_properties(properties, message.properties, (const char *[]){NULL});
+        message.properties = buffer_bytes(properties);
         rc = cursor.overrun || count > BATCH_MAX
                  ? error_set(err, ERR_INVALID, "the batch is malformed, or has over %d messages", BATCH_MAX)
-                 : check_size(server_of(sending->connection), &letter, err);
+                 : check_size(server_of(sending->connection), &message, err);
     }
     for (cursor = cursor_over(all.data, all.size); rc == 0 && cursor.left > 0;)
-        rc = store_one(sending, next_of_batch(&cursor, sending->letter), err);
+        rc = store_one(sending, next_of_batch(&cursor, sending->message), err);
     return rc;
 }
 
@@ -215,7 +217,7 @@ static int store(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
     uint64_t now_ms = loop_wall_ms(sending->connection->client.host->loop);
-    sending->letter = (struct letter){
+    sending->message = (struct rocketmq_message){
         .system_flags = (uint32_t)number_of(request, FIELD_SYSTEM_FLAGS, 0),
         .flag = (uint32_t)number_of(request, FIELD_FLAG, 0),
         .retries = (uint32_t)MINIMUM(MAXIMUM(number_of(request, FIELD_RETRIES, 0), 0), INT32_MAX),
@@ -225,17 +227,17 @@ static int store(struct sending *sending, struct error *err)
         .body = request->body,
     };
     bool is_retry = text_begins_with(sending->topic, RETRY_PREFIX);
-    sending->letter.system_flags &= is_retry ? ~(uint32_t)LETTER_TRANSACTION_BITS : UINT32_MAX;
+    sending->message.system_flags &= is_retry ? ~(uint32_t)MESSAGE_TRANSACTION_BITS : UINT32_MAX;
     sending->send.destination = (struct destination){KIND_STREAM, "", sending->topic};
     bool is_batch;
     int rc = read_is_batch(request, &is_batch, err);
     if (rc == 0)
-        rc = read_delay(sending->letter.properties, now_ms, &sending->send.schedule.delay_ms, err);
+        rc = read_delay(sending->message.properties, now_ms, &sending->send.schedule.delay_ms, err);
     if (rc == 0)
         rc = (is_retry ? divert_retry : choose_partition)(sending, err);
     if (rc != 0)
         return rc;
-    return is_batch ? store_batch(sending, err) : store_one(sending, sending->letter, err);
+    return is_batch ? store_batch(sending, err) : store_one(sending, sending->message, err);
 }
 
 enum rocketmq_result rocketmq_on_send(struct rocketmq_connection *connection,
@@ -253,5 +255,7 @@ enum rocketmq_result rocketmq_on_send(struct rocketmq_connection *connection,
         rocketmq_answer(connection, request->head, ROCKETMQ_OK,
                         (struct rocketmq_output){.items = items, .item_count = COUNT_OF(items)});
     buffer_release(&sending.ids);
+    if (rc == 0)
+        return ROCKETMQ_ANSWERED;
     return rc == ERR_INVALID ? ROCKETMQ_ILLEGAL_MESSAGE : rocketmq_result_of(rc);
 }

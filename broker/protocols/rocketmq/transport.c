@@ -30,11 +30,6 @@ static const struct handler {
     {rocketmq_on_check_filter, REQUEST_CHECK_FILTER, false},
 };
 
-static struct rocketmq_connection *connection_of(struct client *client)
-{
-    return CONTAINER_OF(client, struct rocketmq_connection, client);
-}
-
 /* None of these is a result that a client takes for a stored message. */
 enum rocketmq_result rocketmq_result_of(int rc)
 {
@@ -59,14 +54,15 @@ static void write_out(struct rocketmq_connection *connection, const struct rocke
     rocketmq_write(client_answer(&connection->client, size), output);
 }
 
-void rocketmq_answer(struct rocketmq_connection *connection, struct rocketmq_head request,
-                     enum rocketmq_result result, struct rocketmq_output output)
+enum rocketmq_result rocketmq_answer(struct rocketmq_connection *connection, struct rocketmq_head request,
+                                     enum rocketmq_result result, struct rocketmq_output output)
 {
     output.head = rocketmq_response_to(request, result);
     if (!(request.flags & ROCKETMQ_IS_ONE_WAY))
         write_out(connection, &output);
     else if (output.body != NULL)
         chain_drop(output.body, output.body->size);
+    return ROCKETMQ_ANSWERED;
 }
 
 void rocketmq_tell(struct rocketmq_connection *connection, int32_t code, struct rocketmq_output output)
@@ -149,6 +145,16 @@ static const struct handler *find_handler(int32_t code)
     return NULL;
 }
 
+static enum rocketmq_result handle(struct rocketmq_connection *connection, const struct handler *handler,
+                                   const struct rocketmq_frame *request, struct error *err)
+{
+    if (handler == NULL)
+        return error_set(err, ROCKETMQ_UNKNOWN_REQUEST, "request type %d is not supported",
+                         request->head.code);
+    return check_numbers(request, err) != ROCKETMQ_OK ? ROCKETMQ_ERROR
+                                                      : handler->handle(connection, request, err);
+}
+
 /* ERR_BUSY: it must be offered again. */
 static int take_request(struct rocketmq_connection *connection, const struct rocketmq_frame *request)
 {
@@ -164,16 +170,10 @@ static int take_request(struct rocketmq_connection *connection, const struct roc
     /* A 4.9 client takes any error here for "no offset", and would skip messages once it is let in. */
     if (rc == ERR_LIMIT && request->head.code == REQUEST_QUERY_OFFSET)
         return 0;
-    enum rocketmq_result result = rc != 0 ? ROCKETMQ_DENIED : ROCKETMQ_OK;
-    if (result == ROCKETMQ_OK && handler == NULL)
-        result =
-            error_set(&err, ROCKETMQ_UNKNOWN_REQUEST, "request type %d is not supported", request->head.code);
-    if (result == ROCKETMQ_OK)
-        result = check_numbers(request, &err);
-    if (result == ROCKETMQ_OK)
-        result = handler->handle(connection, request, &err);
-    if (result != ROCKETMQ_OK)
-        rocketmq_answer(connection, request->head, result, (struct rocketmq_output){.remark = err.text});
+    enum rocketmq_result result = rc != 0 ? ROCKETMQ_DENIED : handle(connection, handler, request, &err);
+    if (result != ROCKETMQ_ANSWERED)
+        rocketmq_answer(connection, request->head, result,
+                        (struct rocketmq_output){.remark = result != ROCKETMQ_OK ? err.text : NULL});
     return 0;
 }
 
@@ -190,11 +190,6 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
     return rc;
 }
 
-static void on_room(struct client *client)
-{
-    readings_resume(connection_of(client));
-}
-
 /* The protocol has no greeting, so a connection is admitted from the start. */
 static void open_connection(struct client *client)
 {
@@ -202,31 +197,16 @@ static void open_connection(struct client *client)
     struct address peer = {0};
     list_init(&connection->readings);
     address_parse(&peer, socket_peer(client_socket(client)), 0, ERROR_IGNORED);
-    connection->address = letter_host_of(&peer);
+    connection->address = rocketmq_host_of(&peer);
     client->timeout_ms = server_of(connection)->config.client_timeout_ms;
     if (!client->is_surplus && (client->host->is_draining || !session_admit(&client->session)))
         client_close(client, PARTING_DISMISSED, "");
 }
 
-static void say_farewell(struct client *client, struct chain *out)
-{
-    readings_abandon(connection_of(client), out, client->reason);
-}
-
 static void release_connection(struct client *client)
 {
-    readings_abandon(connection_of(client), NULL, client->reason);
-    roster_leave_all(connection_of(client));
-}
-
-static void start(void *server)
-{
-    halves_start(server);
-}
-
-static void stop(void *server)
-{
-    halves_stop(server);
+    readings_abandon(client, NULL);
+    groups_leave_all(connection_of(client));
 }
 
 static void release(void *arg)
@@ -246,13 +226,14 @@ int rocketmq_open(struct host *host, const struct address *address, const struct
         .open = open_connection,
         .take = take,
         .release = release_connection,
-        .farewell = say_farewell,
-        .on_room = on_room,
+        .farewell = readings_abandon,
+        .on_room = readings_resume,
     };
-    static const struct service_ops ops = {"--rocketmq-port", &client_ops, false, start, stop, release};
+    static const struct service_ops ops = {"--rocketmq-port", &client_ops, false,
+                                           halves_start,      halves_stop, release};
     struct rocketmq_server *server = NEW(struct rocketmq_server);
     json_set_alloc_funcs(memory_allocate, free);
     server->config = *config;
-    server->address = letter_host_of(&config->advertised);
+    server->address = rocketmq_host_of(&config->advertised);
     return service_open(&server->service, host, address, &ops, server, err);
 }

@@ -1,7 +1,6 @@
 /* Who is in which producer or consumer group, as heartbeats say. Consumers divide the queues themselves, from
  * the list of their group's members. */
 #include "broker/protocols/rocketmq/connection.h"
-#include "broker/protocols/rocketmq/filter.h"
 #include "broker/session/transaction.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -13,16 +12,16 @@ enum side {
     SIDE_CONSUMER = 'C',
 };
 
-struct roster {
+struct client_group {
     UT_hash_handle by_key;
     struct list members;
     char key[1 + sizeof(group_name)]; /* the side, then the name */
 };
 
 struct membership {
-    struct list in_roster;
-    UT_hash_handle by_roster; /* in its connection */
-    struct roster *roster;
+    struct list in_group;
+    UT_hash_handle by_group; /* in its connection */
+    struct client_group *group;
     struct rocketmq_connection *connection;
     group_name client_id;
     struct topic_subscription *subscriptions; /* by topic */
@@ -30,34 +29,29 @@ struct membership {
     size_t bytes;
 };
 
-static struct membership *member_at(struct list *node)
-{
-    return CONTAINER_OF(node, struct membership, in_roster);
-}
-
-static struct roster *find_roster(const struct rocketmq_server *server, enum side side, const char *group)
+static struct client_group *find_group(const struct rocketmq_server *server, enum side side, const char *name)
 {
     char key[1 + sizeof(group_name)];
-    snprintf(key, sizeof key, "%c%s", side, group);
-    return TABLE_FIND_TEXT(by_key, server->rosters, key);
+    snprintf(key, sizeof key, "%c%s", side, name);
+    return TABLE_FIND_TEXT(by_key, server->groups, key);
 }
 
 static struct membership *find_own(const struct rocketmq_connection *connection, enum side side,
-                                   const char *group)
+                                   const char *name)
 {
-    uintptr_t key = (uintptr_t)find_roster(server_of(connection), side, group);
-    return TABLE_FIND(by_roster, connection->memberships, &key, sizeof key);
+    uintptr_t key = (uintptr_t)find_group(server_of(connection), side, name);
+    return TABLE_FIND(by_group, connection->memberships, &key, sizeof key);
 }
 
 /* One that does not read its output finds out by its own timer. */
-static void announce_change(struct roster *roster)
+static void announce_change(struct client_group *group)
 {
-    struct rocketmq_item item = {"consumerGroup", roster->key + 1, 0};
-    if (roster->key[0] != SIDE_CONSUMER)
+    struct rocketmq_item item = {"consumerGroup", group->key + 1, 0};
+    if (group->key[0] != SIDE_CONSUMER)
         return;
-    LIST_FOR_EACH (node, &roster->members)
-        if (client_has_room(&member_at(node)->connection->client))
-            rocketmq_tell(member_at(node)->connection, REQUEST_CONSUMERS_CHANGED,
+    LIST_FOR_ITEMS (struct membership, member, &group->members, in_group)
+        if (client_has_room(&member->connection->client))
+            rocketmq_tell(member->connection, REQUEST_CONSUMERS_CHANGED,
                           (struct rocketmq_output){.items = &item, .item_count = 1});
 }
 
@@ -73,80 +67,80 @@ static void free_subscriptions(struct topic_subscription *subscriptions, size_t 
 static void leave(struct membership *member)
 {
     struct rocketmq_server *server = server_of(member->connection);
-    struct roster *roster = member->roster;
-    server->roster_bytes -= member->bytes;
-    list_remove(&member->in_roster);
-    HASH_DELETE(by_roster, member->connection->memberships, member);
+    struct client_group *group = member->group;
+    server->membership_bytes -= member->bytes;
+    list_remove(&member->in_group);
+    HASH_DELETE(by_group, member->connection->memberships, member);
     free_subscriptions(member->subscriptions, member->subscription_count);
     free(member);
-    announce_change(roster);
-    if (list_is_empty(&roster->members)) {
-        HASH_DELETE(by_key, server->rosters, roster);
-        free(roster);
+    announce_change(group);
+    if (list_is_empty(&group->members)) {
+        HASH_DELETE(by_key, server->groups, group);
+        free(group);
     }
 }
 
-void roster_leave_all(struct rocketmq_connection *connection)
+void groups_leave_all(struct rocketmq_connection *connection)
 {
-    TABLE_FOR_EACH (struct membership, each, connection->memberships, by_roster)
+    TABLE_FOR_EACH (struct membership, each, connection->memberships, by_group)
         leave(each);
 }
 
 static int take_bytes(struct rocketmq_server *server, size_t old_bytes, size_t bytes, struct error *err)
 {
-    if (server->roster_bytes - old_bytes + bytes > ROSTER_BYTES_MAX)
+    if (server->membership_bytes - old_bytes + bytes > MEMBERSHIP_BYTES_MAX)
         return error_set(err, ERR_LIMIT, "the subscriptions of all RocketMQ clients can take %d MiB",
-                         ROSTER_BYTES_MAX >> 20);
-    server->roster_bytes += bytes - old_bytes;
+                         MEMBERSHIP_BYTES_MAX >> 20);
+    server->membership_bytes += bytes - old_bytes;
     return 0;
 }
 
 static int join(struct membership **result, struct rocketmq_connection *connection, enum side side,
-                const char *group, const char *client_id, struct error *err)
+                const char *name, const char *client_id, struct error *err)
 {
     struct rocketmq_server *server = server_of(connection);
-    size_t bytes = sizeof(struct membership) + sizeof(struct roster);
-    if (!text_is_printable(group, SUBSCRIPTION_NAME_MAX))
+    size_t bytes = sizeof(struct membership) + sizeof(struct client_group);
+    if (!text_is_printable(name, SUBSCRIPTION_NAME_MAX))
         return error_set(err, ERR_INVALID, "a group's name is 1 to %d bytes of text", SUBSCRIPTION_NAME_MAX);
-    *result = find_own(connection, side, group);
+    *result = find_own(connection, side, name);
     if (*result != NULL)
         return 0;
-    if (HASH_CNT(by_roster, connection->memberships) == MEMBERSHIPS_MAX)
+    if (HASH_CNT(by_group, connection->memberships) == MEMBERSHIPS_MAX)
         return error_set(err, ERR_LIMIT, "a connection can be in %d groups", MEMBERSHIPS_MAX);
     if (take_bytes(server, 0, bytes, err) != 0)
         return ERR_LIMIT;
-    struct roster *roster = find_roster(server, side, group);
-    if (roster == NULL) {
-        roster = NEW(struct roster);
-        snprintf(roster->key, sizeof roster->key, "%c%s", side, group);
-        list_init(&roster->members);
-        TABLE_ADD(by_key, server->rosters, roster->key, strlen(roster->key), roster);
+    struct client_group *group = find_group(server, side, name);
+    if (group == NULL) {
+        group = NEW(struct client_group);
+        snprintf(group->key, sizeof group->key, "%c%s", side, name);
+        list_init(&group->members);
+        TABLE_ADD(by_key, server->groups, group->key, strlen(group->key), group);
     }
     struct membership *member = *result = NEW(struct membership);
-    *member = (struct membership){.roster = roster, .connection = connection, .bytes = bytes};
+    *member = (struct membership){.group = group, .connection = connection, .bytes = bytes};
     TEXT_COPY(member->client_id, client_id);
-    list_append(&roster->members, &member->in_roster);
-    TABLE_ADD(by_roster, connection->memberships, &member->roster, sizeof(uintptr_t), member);
-    announce_change(roster);
+    list_append(&group->members, &member->in_group);
+    TABLE_ADD(by_group, connection->memberships, &member->group, sizeof(uintptr_t), member);
+    announce_change(group);
     return 0;
 }
 
-int roster_add_producer(struct rocketmq_connection *connection, const char *group, struct error *err)
+int groups_add_producer(struct rocketmq_connection *connection, const char *group, struct error *err)
 {
     struct membership *member;
     return join(&member, connection, SIDE_PRODUCER, group, "", err);
 }
 
-struct rocketmq_connection *roster_pick_producer(struct rocketmq_server *server, const char *group,
+struct rocketmq_connection *groups_pick_producer(struct rocketmq_server *server, const char *name,
                                                  struct bytes xid)
 {
-    struct roster *roster = find_roster(server, SIDE_PRODUCER, group);
-    for (struct list *node = roster != NULL ? roster->members.next : NULL;
-         node != NULL && node != &roster->members; node = node->next) {
-        struct rocketmq_connection *connection = member_at(node)->connection;
-        if (session_check_branch(&connection->client.session, xid, ERROR_IGNORED) == 0) {
-            list_move_to_end(&roster->members, node);
-            return connection;
+    struct client_group *group = find_group(server, SIDE_PRODUCER, name);
+    if (group == NULL)
+        return NULL;
+    LIST_FOR_ITEMS (struct membership, member, &group->members, in_group) {
+        if (session_check_branch(&member->connection->client.session, xid, ERROR_IGNORED) == 0) {
+            list_move_to_end(&group->members, &member->in_group);
+            return member->connection;
         }
     }
     return NULL;
@@ -158,7 +152,7 @@ static int compare_topics(const void *a, const void *b)
                   ((const struct topic_subscription *)b)->topic);
 }
 
-const struct topic_subscription *roster_subscription(const struct rocketmq_connection *connection,
+const struct topic_subscription *groups_subscription(const struct rocketmq_connection *connection,
                                                      const char *group, const char *topic)
 {
     const struct membership *member = find_own(connection, SIDE_CONSUMER, group);
@@ -195,7 +189,7 @@ static int add_consumer(struct rocketmq_connection *connection, const char *clie
     const json_t *given = json_object_get(consumer, "subscriptionDataSet");
     struct topic_subscription *all = memory_allocate(json_array_size(given) * sizeof *all);
     struct membership *member = NULL;
-    size_t bytes = sizeof *member + sizeof(struct roster);
+    size_t bytes = sizeof *member + sizeof(struct client_group);
     size_t count = 0;
     int rc = 0;
     while (rc == 0 && count < json_array_size(given)) {
@@ -226,14 +220,6 @@ static int add_consumer(struct rocketmq_connection *connection, const char *clie
     return 0;
 }
 
-static enum rocketmq_result finish(struct rocketmq_connection *connection,
-                                   const struct rocketmq_frame *request, int rc)
-{
-    if (rc == 0)
-        rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){0});
-    return rocketmq_result_of(rc);
-}
-
 /* One group's fault keeps the client from none of the others. */
 enum rocketmq_result rocketmq_on_heartbeat(struct rocketmq_connection *connection,
                                            const struct rocketmq_frame *request, struct error *err)
@@ -255,38 +241,36 @@ enum rocketmq_result rocketmq_on_heartbeat(struct rocketmq_connection *connectio
     }
     for (size_t i = 0; has_id && i < MINIMUM(json_array_size(producers), (size_t)MEMBERSHIPS_MAX + 1); i++) {
         int one =
-            roster_add_producer(connection, json_text_at(json_array_get(producers, i), "groupName", ""), err);
+            groups_add_producer(connection, json_text_at(json_array_get(producers, i), "groupName", ""), err);
         rc = one != 0 ? one : rc;
     }
     json_decref(body);
-    return finish(connection, request, rc);
+    return rocketmq_result_of(rc);
 }
 
-/* A 5.x client unlocks its queues first, but one of its timers goes on renewing the locks until it has shut
- * down. */
-static void give_up_locks(const struct membership *member, const char *group)
+/* A 5.x client unlocks its queues first, but one of its timers renews the locks until it has shut down. */
+static void unregister(struct rocketmq_connection *connection, enum side side, const char *group)
 {
-    TEXT_COPY(member->connection->departed, group);
+    struct membership *member = find_own(connection, side, group);
+    if (member == NULL)
+        return;
+    if (side == SIDE_CONSUMER)
+        TEXT_COPY(connection->departed, group);
     for (size_t i = 0; i < member->subscription_count; i++)
-        unlock_topic(member->connection, member->subscriptions[i].topic, group, member->client_id);
+        unlock_topic(connection, member->subscriptions[i].topic, group, member->client_id);
+    leave(member);
 }
 
 enum rocketmq_result rocketmq_on_unregister(struct rocketmq_connection *connection,
                                             const struct rocketmq_frame *request, struct error *err)
 {
     (void)err;
-    for (int i = 0; i < 2; i++) {
-        group_name group;
-        struct membership *member =
-            rocketmq_text(request, i == 0 ? "producerGroup" : "consumerGroup", group, sizeof group)
-                ? find_own(connection, i == 0 ? SIDE_PRODUCER : SIDE_CONSUMER, group)
-                : NULL;
-        if (member != NULL && i == 1)
-            give_up_locks(member, group);
-        if (member != NULL)
-            leave(member);
-    }
-    return finish(connection, request, 0);
+    group_name group;
+    if (rocketmq_text(request, "producerGroup", group, sizeof group))
+        unregister(connection, SIDE_PRODUCER, group);
+    if (rocketmq_text(request, "consumerGroup", group, sizeof group))
+        unregister(connection, SIDE_CONSUMER, group);
+    return ROCKETMQ_OK;
 }
 
 /* A client that is missing from the list drops its queues, and after an error it keeps them. So one that has
@@ -303,8 +287,8 @@ enum rocketmq_result rocketmq_on_list_consumers(struct rocketmq_connection *conn
                          group);
     json_t *seen = json_object(); /* a client that has reconnected may have two connections */
     json_t *ids = json_array();
-    LIST_FOR_EACH (node, &own->roster->members) {
-        const char *id = member_at(node)->client_id;
+    LIST_FOR_ITEMS (struct membership, member, &own->group->members, in_group) {
+        const char *id = member->client_id;
         if (json_object_get(seen, id) == NULL)
             json_array_append_new(ids, json_string(id));
         json_object_set_new(seen, id, json_true());
@@ -312,13 +296,13 @@ enum rocketmq_result rocketmq_on_list_consumers(struct rocketmq_connection *conn
     json_decref(seen);
     struct chain body = {0};
     rocketmq_add_json(&body, json_pack("{so}", "consumerIdList", ids));
-    rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &body});
-    return ROCKETMQ_OK;
+    return rocketmq_answer(connection, request->head, ROCKETMQ_OK, (struct rocketmq_output){.body = &body});
 }
 
 enum rocketmq_result rocketmq_on_check_filter(struct rocketmq_connection *connection,
                                               const struct rocketmq_frame *request, struct error *err)
 {
+    (void)connection;
     json_t *body;
     char *filter = NULL;
     struct selector *selector = NULL;
@@ -329,5 +313,5 @@ enum rocketmq_result rocketmq_on_check_filter(struct rocketmq_connection *connec
     selector_free(selector);
     free(filter);
     json_decref(body);
-    return finish(connection, request, rc);
+    return rocketmq_result_of(rc);
 }
