@@ -184,7 +184,8 @@ int client_check_request(struct client *client)
         verdicts_clear(&client->input.verdicts); /* the request before this one is done with */
     if (client->session.is_admitted && host->is_draining)
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
-    if (client->output.answer_count >= ANSWERS_MAX)
+    /* Once the output ends, answers are dropped, and no reading of them would ever resume it. */
+    if (client->output.answer_count >= ANSWERS_MAX && !client->output.is_ending)
         return ERR_BUSY;
     if (!client->session.is_admitted)
         return 0;

@@ -4,7 +4,9 @@ Which messages a range means is tested in tests/unit/test_ack_rules.c."""
 
 import openwire as wire
 import pytest
+from harness import wait_until
 from openwire import Client, string, take_again, xid
+from web import metric
 
 BODIES = [b"a", b"b", b"c"]
 
@@ -34,6 +36,17 @@ def test_a_stale_range_is_hung_up_on_and_commits_nothing(cluster, lone, flaw, st
     lone.process.wait_for_log("stale copies")
     cluster.expect_exactly([], queue="out")
     cluster.expect_exactly(BODIES)
+
+
+def test_a_client_that_was_hung_up_on_is_let_go_however_much_it_still_asks(lone):
+    client, copies, _ = take_again(lone, BODIES)
+    work(client, "t", copies[0], copies[1], 2)
+    client.write(7, wire.NULL, xid("t"), bytes([wire.PREPARE]))
+    client.read_all()
+    keep_alive_that_wants_an_answer = wire.frame(bytes([10]) + wire.integer(0) + b"\1")
+    client.socket.sendall(keep_alive_that_wants_an_answer * 5000)
+    client.close()
+    wait_until(lambda: metric(lone, "connections") == 0, "the broker to close the connection")
 
 
 def test_a_client_that_would_not_reconnect_is_refused_instead(cluster, lone):
