@@ -1,12 +1,10 @@
 #include "broker/protocols/neutral.h"
 
 #include "common/text.h"
-#include "proto/limits.h"
 
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
 enum {

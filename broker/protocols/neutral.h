@@ -2,7 +2,6 @@
  * body. docs/interoperability.md gives the mapping. */
 #pragma once
 
-#include "broker/model/stream.h"
 #include "broker/session/host.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"

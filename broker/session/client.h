@@ -6,7 +6,6 @@
 #include "broker/session/host.h"
 #include "broker/session/login.h"
 #include "broker/session/websocket.h"
-#include "common/chain.h"
 #include "common/silence.h"
 
 /* For the patience with a client that sends no heartbeats. */

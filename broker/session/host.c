@@ -2,7 +2,6 @@
 
 #include "broker/core/queue/queue.h"
 #include "broker/session/internal.h"
-#include "common/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

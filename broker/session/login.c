@@ -4,7 +4,6 @@
 #include "broker/core/core.h"
 #include "broker/session/password.h"
 #include "common/log.h"
-#include "common/memory.h"
 #include "common/secret.h"
 #include "common/table.h"
 #include "common/text.h"

@@ -1,7 +1,5 @@
 #include "broker/session/password.h"
 
-#include "broker/model/stream.h"
-
 #include <sodium.h>
 
 #define MEMORY_SIZE (19 * MIB)

@@ -1,6 +1,5 @@
 #include "broker/session/websocket.h"
 
-#include "broker/model/stream.h"
 #include "common/address.h"
 #include "common/memory.h"
 #include "common/text.h"

@@ -5,13 +5,10 @@
 
 #include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/declarations.h"
-#include "broker/protocols/amqp/fields.h"
-#include "broker/protocols/amqp/methods.h"
 #include "broker/session/client.h"
 #include "broker/session/service.h"
 #include "broker/session/transaction.h"
 #include "broker/session/unsettled.h"
-#include "common/table.h"
 
 #define DIRECT_REPLY_NAME "amq.rabbitmq.reply-to"
 

@@ -1,5 +1,4 @@
 /* From a message that has been read to the core's send. */
-#include "broker/protocols/amqp/amqp.h"
 #include "broker/protocols/amqp/connection.h"
 #include "broker/protocols/neutral.h"
 #include "broker/session/destinations.h"

@@ -6,10 +6,6 @@
 #include "broker/protocols/neutral.h"
 #include "broker/session/consumer.h"
 #include "broker/session/transaction.h"
-#include "common/table.h"
-#include "proto/channel.h"
-#include "proto/client.pb-c.h"
-#include "proto/limits.h"
 
 struct subscription {
     UT_hash_handle by_id;

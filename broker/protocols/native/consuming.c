@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <sodium.h>
-#include <stdio.h>
 
 enum {
     SUBSCRIPTION_NAME_SIZE = 2 * (sizeof(uint64_t) + CLIENT_ID_MAX) + sizeof "/4294967295"

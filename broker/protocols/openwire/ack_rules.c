@@ -1,6 +1,5 @@
 #include "broker/protocols/openwire/ack_rules.h"
 
-#include "common/check.h"
 #include "common/memory.h"
 
 /* Where a held row stands to a range. A client that sorts by priority has, when it hands over the range's

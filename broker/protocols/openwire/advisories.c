@@ -6,7 +6,6 @@
 #include "broker/protocols/openwire/stored.h"
 #include "broker/session/destinations.h"
 #include "broker/session/sending.h"
-#include "proto/limits.h"
 
 #include <stdio.h>
 

@@ -4,8 +4,6 @@
 
 #include "broker/protocols/openwire/commands.h"
 #include "broker/session/host.h"
-#include "common/buffer.h"
-#include "common/error.h"
 #include "proto/openwire.h"
 
 enum {

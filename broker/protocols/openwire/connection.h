@@ -11,7 +11,6 @@
 #include "broker/session/consumer.h"
 #include "broker/session/service.h"
 #include "broker/session/transaction.h"
-#include "common/table.h"
 #include "common/text.h"
 
 #define SCRATCH_KEPT_MAX MIB /* of the capacity of the server's buffers */

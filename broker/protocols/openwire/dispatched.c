@@ -1,6 +1,5 @@
 #include "broker/protocols/openwire/dispatched.h"
 
-#include "common/check.h"
 #include "common/memory.h"
 
 bool dispatched_holds(struct dispatched *list, size_t index)

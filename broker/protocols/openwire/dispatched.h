@@ -7,10 +7,6 @@
 
 #include "broker/model/consume.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 enum dispatch_state {
     DISPATCH_OPEN,
     DISPATCH_IN_TRANSACTION, /* a local one has acknowledged it */

@@ -4,7 +4,6 @@
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
-#include "proto/client.pb-c.h"
 
 #define CAUSE_PROPERTY "dlqDeliveryFailureCause"
 #define EXPIRY_PROPERTY "originalExpiration"

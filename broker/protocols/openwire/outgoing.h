@@ -3,8 +3,6 @@
 
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/commands.h"
-#include "broker/session/host.h"
-#include "proto/frame.h"
 
 struct outgoing {
     struct wire_command command;

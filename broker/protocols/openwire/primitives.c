@@ -1,6 +1,5 @@
 #include "broker/protocols/openwire/primitives.h"
 
-#include "broker/protocols/openwire/commands.h"
 #include "broker/protocols/openwire/java_text.h"
 
 enum primitive {

@@ -2,7 +2,6 @@
  * hand them over again and again if it were only refused. One that has lost count of its interruptions holds
  * its consumers at a prefetch of 0 for good. */
 #include "broker/protocols/openwire/connection.h"
-#include "proto/openwire.h"
 
 enum {
     /* A session that waits out its redelivery delay, by default a second, keeps its copies through a

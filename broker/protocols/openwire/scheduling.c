@@ -2,7 +2,6 @@
 #include "broker/protocols/openwire/connection.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
-#include "proto/frame.h"
 
 #define PREFIX "AMQ_SCHEDULED_"
 #define JOB_ID "scheduledJobId"

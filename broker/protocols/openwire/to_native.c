@@ -4,8 +4,6 @@
 #include "broker/protocols/openwire/java_text.h"
 #include "broker/protocols/openwire/primitives.h"
 #include "broker/protocols/openwire/stored.h"
-#include "common/memory.h"
-#include "proto/client.pb-c.h"
 #include "proto/frame.h"
 
 static void add_properties(struct buffer *out, const struct wire_message *message, struct arena *arena)

@@ -4,11 +4,9 @@
 #include "broker/model/limits.h"
 #include "broker/protocols/rocketmq/message.h"
 #include "broker/protocols/rocketmq/rocketmq.h"
-#include "broker/selector/selector.h"
 #include "broker/session/client.h"
 #include "broker/session/service.h"
 #include "broker/session/streams.h"
-#include "common/table.h"
 #include "proto/rocketmq.h"
 
 #define RETRY_PREFIX "%RETRY%"

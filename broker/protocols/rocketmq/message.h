@@ -2,8 +2,6 @@
 #pragma once
 
 #include "broker/protocols/neutral.h"
-#include "common/address.h"
-#include "common/chain.h"
 
 enum {
     MESSAGE_PROPERTIES_MAX = 32767,

@@ -1,6 +1,5 @@
 /* Sends: single, in batches, delayed, and a consumer's own to its retry topic. */
 #include "broker/session/sending.h"
-#include "broker/protocols/neutral.h"
 #include "broker/protocols/rocketmq/connection.h"
 #include "common/text.h"
 

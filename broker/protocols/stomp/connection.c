@@ -1,7 +1,6 @@
 /* A connection's life and its transactions, and which frame goes to which handler. */
 #include "broker/protocols/stomp/connection.h"
 
-#include "broker/protocols/neutral.h"
 #include "common/text.h"
 
 #include <inttypes.h>

@@ -11,7 +11,6 @@
 #include "broker/session/service.h"
 #include "broker/session/transaction.h"
 #include "broker/session/unsettled.h"
-#include "common/table.h"
 
 enum {
     STOMP_ID_MAX = 255, /* of a subscription or a transaction */

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "broker/session/host.h"
-#include "common/buffer.h"
-#include "common/error.h"
 
 enum {
     STOMP_HEAD_SIZE_MAX = 64 * 1024, /* the command and all headers */
