@@ -216,10 +216,11 @@ bool producer_apply(struct producers *producers, const Record__Producer *record)
     struct bytes name = {record->name.data, record->name.len};
     struct producer *producer = name.size == 0 ? producer_by_id(producers, record->id)
                                                : producer_new(producers, record->id, record->token, name);
-    if (producer == NULL)
-        return false;
-    (name.size == 0 ? producer_free : producer_touch)(producers, producer);
-    return true;
+    if (producer != NULL && name.size == 0)
+        producer_free(producers, producer);
+    else if (producer != NULL)
+        producer_touch(producers, producer);
+    return producer != NULL;
 }
 
 bool producer_count(struct producers *producers, uint64_t id, uint64_t sequence)

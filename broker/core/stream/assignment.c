@@ -65,7 +65,7 @@ static struct pending *pending_new(struct assignment *assignment, uint64_t id)
         place = place->prev;
     list_insert_before(place, &pending->in_assignment);
     TABLE_ADD_ID(by_id, assignment->member->pending, pending->id, pending);
-    assignment->member->group->stream->streams->pending_count++;
+    assignment->member->streams->pending_count++;
     return pending;
 }
 
@@ -96,14 +96,14 @@ static void pending_free(struct pending *pending)
     let_go(pending, PENDING_DONE);
     list_remove(&pending->in_assignment);
     HASH_DELETE(by_id, member->pending, pending);
-    member->group->stream->streams->pending_count--;
+    member->streams->pending_count--;
     free(pending);
 }
 
 static bool has_room(const struct stream_member *member)
 {
     const struct prefetch *prefetch = &member->spec.prefetch;
-    bool is_crowded = member->group->stream->streams->pending_count >= HELD_MAX;
+    bool is_crowded = member->streams->pending_count >= HELD_MAX;
     return !member->is_paused && member->held_count < (is_crowded ? 1 : prefetch->messages) &&
            (prefetch->bytes == 0 || member->held_bytes < prefetch->bytes);
 }
@@ -300,16 +300,16 @@ int member_settle(struct stream_member *member, const struct settle *settle, str
                            settle->sequences[i]);
             continue;
         }
-        LIST_FOR_ITEMS (struct pending, earlier, &member->held, in_member) {
-            if (!settle->cumulative || earlier == pending)
-                break;
-            settle_pending(earlier, settle->how);
+        for (struct list *node = member->held.next, *next; settle->cumulative && node != &pending->in_member;
+             node = next) {
+            next = node->next;
+            settle_pending(CONTAINER_OF(node, struct pending, in_member), settle->how);
         }
         settle_pending(pending, settle->how);
     }
     LIST_FOR_ITEMS (struct assignment, each, &member->assignments, node)
         store_progress(each);
-    member->group->stream->streams->base->work += settle->count + member->assignment_count / 4;
+    member->streams->base->work += settle->count + member->assignment_count / 4;
     assignments_resume(member);
     return rc;
 }

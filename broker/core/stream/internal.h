@@ -113,6 +113,7 @@ struct consumer_group {
 
 struct stream_member {
     struct list node;
+    struct streams *streams;
     struct consumer_group *group;
     struct member_spec spec; /* without its texts */
     struct selector *selector;

@@ -160,7 +160,8 @@ int member_open(struct stream_member **result, struct streams *streams, const st
         return rc;
     }
     struct stream_member *member = *result = NEW(struct stream_member);
-    *member = (struct stream_member){.group = group, .spec = *spec, .selector = selector, .is_paused = true};
+    *member = (struct stream_member){
+        .streams = streams, .group = group, .spec = *spec, .selector = selector, .is_paused = true};
     member->has_new_group = group->id >= first_new_id;
     member->spec.stream = member->spec.group = member->spec.selector = member->spec.label = NULL;
     member->label = memory_copy_text(spec->label != NULL ? spec->label : "");
@@ -187,7 +188,7 @@ void member_resume(struct stream_member *member)
 void member_close(struct stream_member *member, enum leaving how)
 {
     struct consumer_group *group = member->group;
-    struct streams *streams = group->stream->streams;
+    struct streams *streams = member->streams;
     LIST_FOR_ITEMS (struct assignment, each, &member->assignments, node)
         assignment_close(each, how == LEAVING_IN_ORDER);
     list_remove(&member->node);
