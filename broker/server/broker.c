@@ -180,19 +180,20 @@ static Cluster__Scrub *describe_scrub(struct broker *broker)
 static void describe_contents(void *arg, Cluster__Broker *registration)
 {
     struct broker *broker = arg;
+    const struct core *core = broker->host.core;
     /* Name servers tell anybody who asks. */
-    bool is_public = broker->host.core != NULL && !host_wants_logins(&broker->host);
-    size_t count = is_public ? broker->host.core->laggard_count : 0;
+    bool is_public = core != NULL && !host_wants_logins(&broker->host);
+    size_t count = is_public ? core->laggard_count : 0;
     registration->release = TANDEMQ_VERSION;
     registration->messages = count_messages(broker);
     registration->scrub = describe_scrub(broker);
     registration->disk_low = broker->store->is_low_on_space;
-    if (broker->host.core != NULL)
+    if (core != NULL)
         bridges_describe(&broker->bridges, is_public ? DETAILS_IN_REGISTRATION : 0, registration);
     registration->n_laggards = count;
     registration->laggards = broker->laggard_list;
     for (size_t i = 0; i < count; i++) {
-        const struct laggard *laggard = &broker->host.core->laggards[i];
+        const struct laggard *laggard = &core->laggards[i];
         Cluster__Laggard *wire = broker->laggard_list[i] = &broker->laggards[i];
         cluster__laggard__init(wire);
         wire->subscriber = (char *)laggard->subscriber;

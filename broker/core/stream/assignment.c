@@ -300,10 +300,11 @@ int member_settle(struct stream_member *member, const struct settle *settle, str
                            settle->sequences[i]);
             continue;
         }
-        for (struct list *node = member->held.next, *next; settle->cumulative && node != &pending->in_member;
-             node = next) {
-            next = node->next;
-            settle_pending(CONTAINER_OF(node, struct pending, in_member), settle->how);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that a freed one has left the list. */
+        LIST_FOR_ITEMS (struct pending, earlier, &member->held, in_member) {
+            if (!settle->cumulative || earlier == pending)
+                break;
+            settle_pending(earlier, settle->how);
         }
         settle_pending(pending, settle->how);
     }

@@ -344,7 +344,7 @@ void streams_free(struct streams *streams)
 {
     reader_close(streams->trimmer.reader);
     ASSERT(streams->reader_count == 0);
-    while (streams->by_id != NULL)
-        stream_free(streams->by_id);
+    TABLE_FOR_EACH (struct stream, stream, streams->by_id, by_id)
+        stream_free(stream);
     free(streams);
 }

@@ -355,7 +355,7 @@ struct transactions *transactions_new(struct dispatcher *dispatcher, struct prod
 
 void transactions_free(struct transactions *transactions)
 {
-    while (transactions->by_id != NULL)
-        transaction_discard(transactions->by_id);
+    TABLE_FOR_EACH (struct transaction, transaction, transactions->by_id, by_id)
+        transaction_discard(transaction);
     free(transactions);
 }
