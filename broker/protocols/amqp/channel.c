@@ -65,15 +65,6 @@ static int on_access_request(struct amqp_channel *channel, const struct method *
     return amqp_reply(channel, &(struct method){ACCESS_REQUEST_OK, .numbers = {1}}, false);
 }
 
-/* Consumers have nothing to say to the broker's cancel, though some answer it. */
-static int ignore(struct amqp_channel *channel, const struct method *method, struct error *err)
-{
-    (void)channel;
-    (void)method;
-    (void)err;
-    return 0;
-}
-
 static int on_method(struct amqp_channel *channel, const struct method *method, struct error *err)
 {
     static const struct {
@@ -88,7 +79,6 @@ static int on_method(struct amqp_channel *channel, const struct method *method, 
         {BASIC_QOS, amqp_on_qos},
         {BASIC_CONSUME, amqp_on_consume},
         {BASIC_CANCEL, amqp_on_cancel},
-        {BASIC_CANCEL_OK, ignore},
         {BASIC_RECOVER, amqp_on_recover},
         {BASIC_RECOVER_ASYNC, amqp_on_recover},
         {TX_COMMIT, amqp_on_tx},
@@ -116,6 +106,8 @@ static int on_method(struct amqp_channel *channel, const struct method *method, 
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
         if (handlers[i].id == method->id)
             return handlers[i].handle(channel, method, err);
+    if (method->id == BASIC_CANCEL_OK) /* consumers need not answer the broker's cancel, but some do */
+        return 0;
     return method->id == CHANNEL_OPEN
                ? error_set(err, REPLY_CHANNEL_ERROR, "second 'channel.open' seen")
                : error_set(err, REPLY_COMMAND_INVALID, "a client does not send that method on a channel");

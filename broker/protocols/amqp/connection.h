@@ -115,14 +115,14 @@ struct amqp_consumer {
 
 typedef int method_fn(struct amqp_channel *channel, const struct method *method, struct error *err);
 
+static inline struct amqp_connection *connection_of(struct client *client)
+{
+    return CONTAINER_OF(client, struct amqp_connection, client);
+}
+
 static inline struct amqp_server *server_of(const struct amqp_connection *connection)
 {
     return connection->client.server;
-}
-
-static inline const struct user *amqp_user(const struct amqp_channel *channel)
-{
-    return channel->connection->client.session.user;
 }
 
 /* For what the core says to a declaration. */
@@ -200,7 +200,7 @@ method_fn amqp_on_publish, amqp_on_confirm_select, amqp_on_tx;
 int amqp_on_header(struct amqp_channel *channel, struct bytes payload, struct error *err);
 int amqp_on_body(struct amqp_channel *channel, struct bytes payload, struct error *err);
 /* NULL unblocks. */
-void amqp_set_blocked(struct amqp_connection *connection, const char *reason);
+void amqp_set_blocked(struct client *client, const char *reason);
 void amqp_flush_confirms(struct amqp_channel *channel);
 /* Writes the confirms that are due, and drops what is unfinished. */
 void amqp_stop_publishing(struct amqp_channel *channel);
@@ -215,6 +215,23 @@ method_fn amqp_on_qos, amqp_on_consume, amqp_on_cancel, amqp_on_get;
 void amqp_note_settlements(struct amqp_channel *channel);
 void amqp_tidy(void *connection);
 void amqp_stop_consuming(struct amqp_channel *channel, enum ending ending);
+
+/* content.c: a delivery of any format as content. A stored AMQP payload is the properties as they were sent,
+ * from their flags on, and then the body. */
+struct content {
+    struct bytes properties;
+    struct blob *owner; /* of the body */
+    struct bytes body;
+    struct buffer space; /* of properties that are not the stored ones */
+};
+
+/* With `counts_deliveries`, a repeat gets the header x-delivery-count. */
+void content_make(struct content *content, struct host *host, const struct delivery *delivery,
+                  bool counts_deliveries);
+void content_release(struct content *content);
+
+/* convert.c: the content of a delivery in another protocol's format. */
+void content_convert(struct content *content, struct host *host, const struct delivery *delivery);
 
 /* settling.c */
 method_fn amqp_on_settle, amqp_on_recover;

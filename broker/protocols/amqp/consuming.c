@@ -1,7 +1,6 @@
 /* Consumers, gets and their deliveries. */
 #include "broker/model/conventions.h"
 #include "broker/protocols/amqp/connection.h"
-#include "broker/protocols/amqp/content.h"
 #include "broker/session/destinations.h"
 
 enum {

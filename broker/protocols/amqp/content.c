@@ -1,5 +1,5 @@
 /* What the broker adds to a message on its way out: its deaths, its deliveries, its delay and its id. */
-#include "broker/protocols/amqp/content.h"
+#include "broker/protocols/amqp/connection.h"
 
 #include "broker/protocols/neutral.h"
 
@@ -39,6 +39,13 @@ static void add_death(struct buffer *out, const struct death_record *passing, st
     field_close(out, table);
 }
 
+static void add_summary(struct buffer *out, const struct death_record *death, bool is_first)
+{
+    field_add_text(out, is_first ? "x-first-death-reason" : "x-last-death-reason", reasons[death->death]);
+    field_add_text(out, is_first ? "x-first-death-queue" : "x-last-death-queue", death->queue);
+    field_add_text(out, is_first ? "x-first-death-exchange" : "x-last-death-exchange", death->exchange);
+}
+
 static void add_deaths(struct buffer *out, const struct history *history,
                        const struct basic_properties *properties)
 {
@@ -50,21 +57,10 @@ static void add_deaths(struct buffer *out, const struct history *history,
                   properties->at[BASIC_EXPIRATION]);
     }
     field_close(out, array);
-}
-
-static void add_first_and_last(struct buffer *out, const struct history *history)
-{
-    for (const struct death_record *each = history->deaths; each < history->deaths + history->death_count;
-         each++) {
-        if (each->is_first) {
-            field_add_text(out, "x-first-death-reason", reasons[each->death]);
-            field_add_text(out, "x-first-death-queue", each->queue);
-            field_add_text(out, "x-first-death-exchange", each->exchange);
-        }
-    }
-    field_add_text(out, "x-last-death-reason", reasons[history->deaths->death]);
-    field_add_text(out, "x-last-death-queue", history->deaths->queue);
-    field_add_text(out, "x-last-death-exchange", history->deaths->exchange);
+    for (size_t i = 0; i < history->death_count; i++)
+        if (history->deaths[i].is_first)
+            add_summary(out, &history->deaths[i], true);
+    add_summary(out, history->deaths, false);
 }
 
 /* Whether the broker has something to say in its place. A sender is not believed about earlier deaths. */
@@ -121,7 +117,6 @@ static void add_history(struct content *content, const struct delivery *delivery
         field_add_long(&headers, "x-delivery-count", 'l', deliveries);
     if (history.death_count > 0) {
         add_deaths(&headers, &history, &properties);
-        add_first_and_last(&headers, &history);
         properties.at[BASIC_EXPIRATION] = (struct bytes){0};
     }
     properties.at[BASIC_HEADERS] = buffer_bytes(&headers);

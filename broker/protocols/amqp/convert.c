@@ -1,17 +1,11 @@
 /* AMQP messages for selectors and for other protocols, and theirs for AMQP consumers. */
-#include "broker/protocols/amqp/amqp.h"
-#include "broker/protocols/amqp/content.h"
-#include "broker/protocols/amqp/methods.h"
+#include "broker/protocols/amqp/connection.h"
 #include "broker/protocols/neutral.h"
 #include "common/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
-
-enum {
-    PROPERTIES_FRAME_MAX = 128 * 1024, /* they travel in one frame */
-};
 
 /* Those that are text, and their names in the native form. */
 static const char *const native_names[BASIC_PROPERTIES] = {
@@ -134,7 +128,8 @@ static int check(const struct envelope *envelope, struct bytes payload, const st
                  struct error *err)
 {
     struct basic_properties properties;
-    if (envelope->properties_size > PROPERTIES_FRAME_MAX ||
+    if (envelope->properties_size > FRAME_SIZE_MAX || /* they travel in one frame */
+
         !basic_properties_read(&properties, (struct bytes){payload.data, envelope->properties_size}))
         return error_set(err, ERR_INVALID, "the AMQP properties are malformed or too large");
     struct bytes claimed = properties.at[BASIC_USER_ID];

@@ -257,18 +257,14 @@ const char *exchange_declaration_write(struct buffer *table, const struct exchan
 
 static int read_match(struct binding_spec *spec, bool *counts_x, struct bytes table, struct error *err)
 {
-    static const char *const modes[] = {"all", "any", "all-with-x", "any-with-x"};
-    short_text space;
-    const char *text;
-    int rc = read_text(table, "x-match", space, &text, err);
-    for (size_t i = 0; rc == 0 && i < COUNT_OF(modes); i++) {
-        spec->needs_any = i % 2 == 1;
-        *counts_x = i >= 2;
-        if (text == NULL || strcmp(text, modes[i]) == 0)
-            return 0;
-    }
-    return error_set(err, REPLY_PRECONDITION_FAILED,
-                     "Invalid x-match field value; expected all, any, all-with-x, or any-with-x");
+    static const char *const modes[] = {"all", "any", "all-with-x", "any-with-x", NULL};
+    size_t mode;
+    if (read_choice(table, "x-match", modes, &mode, err) != 0)
+        return error_set(err, REPLY_PRECONDITION_FAILED,
+                         "Invalid x-match field value; expected all, any, all-with-x, or any-with-x");
+    spec->needs_any = mode % 2 == 1;
+    *counts_x = mode >= 2;
+    return 0;
 }
 
 int binding_conditions_read(struct binding_spec *spec, struct binding_conditions *conditions,

@@ -51,7 +51,7 @@ int amqp_on_exchange_declare(struct amqp_channel *channel, const struct method *
     if (name[0] == '\0')
         rc = refuse_default(err);
     else if (standard_exchange(name) == NULL &&
-             user_check(amqp_user(channel), RIGHT_ANY, exchange_on(channel, name), err) != 0)
+             user_check(amqp_session(channel)->user, RIGHT_ANY, exchange_on(channel, name), err) != 0)
         rc = REPLY_ACCESS_REFUSED;
     else if (!method_has(method, DECLARE_PASSIVE))
         rc = declare(channel, method, current, err);

@@ -1,5 +1,7 @@
 #include "broker/protocols/amqp/fields.h"
 
+#include "broker/protocols/reals.h"
+
 static struct value signed_value(struct cursor *cursor, size_t size)
 {
     uint64_t sign = 1ULL << (8 * size - 1);
@@ -11,24 +13,12 @@ static struct value unsigned_value(struct cursor *cursor, size_t size)
     return value_of_integer((int64_t)cursor_integer(cursor, size));
 }
 
-static struct value real_value(struct cursor *cursor, uint8_t type)
+static struct value decimal_value(struct cursor *cursor)
 {
-    struct value value = {VALUE_REAL, .real = 0};
-    if (type == 'd') {
-        uint64_t bits = cursor_u64(cursor);
-        memcpy(&value.real, &bits, sizeof bits);
-    } else if (type == 'f') {
-        uint32_t bits = cursor_u32(cursor);
-        float real;
-        memcpy(&real, &bits, sizeof bits);
-        value.real = real;
-    } else {
-        double divisor = 1;
-        for (uint8_t scale = cursor_u8(cursor); scale > 0; scale--)
-            divisor *= 10;
-        value.real = (double)signed_value(cursor, 4).integer / divisor;
-    }
-    return value;
+    double divisor = 1;
+    for (uint8_t scale = cursor_u8(cursor); scale > 0; scale--)
+        divisor *= 10;
+    return (struct value){VALUE_REAL, .real = (double)signed_value(cursor, 4).integer / divisor};
 }
 
 /* An unknown type counts as an overrun. */
@@ -50,9 +40,11 @@ static struct value read_value(struct cursor *cursor, uint8_t type)
     case 'T':
         return signed_value(cursor, 8);
     case 'f':
+        return value_of_float_bits(cursor_u32(cursor));
     case 'd':
+        return value_of_double_bits(cursor_u64(cursor));
     case 'D':
-        return real_value(cursor, type);
+        return decimal_value(cursor);
     case 'S':
     case 'x':
     case 'A':
@@ -143,15 +135,13 @@ static void add_number(struct buffer *out, const char *name, uint8_t type, uint6
 
 void field_add(struct buffer *out, const char *name, struct value value)
 {
-    uint64_t bits;
     if (value.type == VALUE_FLAG) {
         add_number(out, name, 't', value.flag, 1);
     } else if (value.type == VALUE_INTEGER) {
         bool is_small = value.integer >= INT32_MIN && value.integer <= INT32_MAX;
         add_number(out, name, is_small ? 'I' : 'l', (uint64_t)value.integer, is_small ? 4 : 8);
     } else if (value.type == VALUE_REAL) {
-        memcpy(&bits, &value.real, sizeof bits);
-        add_number(out, name, 'd', bits, sizeof bits);
+        add_number(out, name, 'd', (uint64_t)value.integer, 8); /* which shares its bits */
     } else if (value.type == VALUE_NULL) {
         add_head(out, name, 'V');
     } else {

@@ -90,8 +90,9 @@ static int give_back(struct amqp_channel *channel, struct error *err)
     return 0;
 }
 
-void amqp_set_blocked(struct amqp_connection *connection, const char *reason)
+void amqp_set_blocked(struct client *client, const char *reason)
 {
+    struct amqp_connection *connection = connection_of(client);
     short_text text;
     if (connection->is_blocked == (reason != NULL))
         return;
@@ -113,8 +114,8 @@ static int refuse(struct amqp_channel *channel, int rc, struct error *err)
         return REPLY_CONTENT_TOO_LARGE;
     /* A nack has no place for a reason. */
     if (!connection->was_told_of_refusal)
-        amqp_set_blocked(connection, err->text);
-    amqp_set_blocked(connection, NULL);
+        amqp_set_blocked(&connection->client, err->text);
+    amqp_set_blocked(&connection->client, NULL);
     connection->was_told_of_refusal = true;
     confirm(channel, false);
     return 0;
@@ -144,7 +145,7 @@ static int finish(struct amqp_channel *channel, struct error *err)
         rc = answer_outcome(channel, outcome, err);
     else if (rc < REPLY_CONTENT_TOO_LARGE)
         rc = refuse(channel, rc, err);
-    amqp_set_blocked(connection, NULL);
+    amqp_set_blocked(&connection->client, NULL);
     end_publication(channel);
     return rc;
 }

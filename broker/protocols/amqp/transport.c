@@ -5,11 +5,6 @@ enum {
     HANDSHAKE_FRAME_MAX = 16 * 1024
 };
 
-static struct amqp_connection *connection_of(struct client *client)
-{
-    return CONTAINER_OF(client, struct amqp_connection, client);
-}
-
 /* The session is admitted before the handshake, because a client takes one that breaks off for a refused
  * login. */
 static int take_greeting(struct client *client, struct bytes data, size_t *size)
@@ -83,11 +78,6 @@ static void say_farewell(struct client *client, struct chain *out)
         method_write(out, 0, &close);
 }
 
-static void on_wait(struct client *client, const char *why)
-{
-    amqp_set_blocked(connection_of(client), why);
-}
-
 static void open_connection(struct client *client)
 {
     struct amqp_connection *connection = connection_of(client);
@@ -116,7 +106,7 @@ int amqp_open(struct host *host, const struct address *address, const struct amq
         .farewell = say_farewell,
         .waits_for_full_queue = true,
         .waits_for_full_disk = true,
-        .on_wait = on_wait,
+        .on_wait = amqp_set_blocked,
     };
     static const struct service_ops ops = {"--amqp-port", &client_ops, .release = free};
     struct amqp_server *server = NEW(struct amqp_server);

@@ -42,8 +42,7 @@ static void see(const struct trial *trial, size_t index)
     row->is_seen = true;
 }
 
-/* Only its last end matters: the first may be from an earlier socket, and the window must open all the same.
- */
+/* Only its last end matters: the first may be from an earlier socket, and the window must still open. */
 static void see_up_to_last(const struct trial *trial)
 {
     struct dispatched *list = trial->list;

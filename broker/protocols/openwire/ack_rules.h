@@ -4,13 +4,11 @@
  * itself, and after a reconnect it may still have such copies. Three rules leave nothing to guess:
  *
  * 1. Every repeat has a message id that the client has not seen (outgoing.c). So the client never takes a
- * copy that it has kept for the repeat, and never rejects the repeat as a duplicate.
+ *    copy that it has kept for the repeat, and never rejects the repeat as a duplicate.
  * 2. A transaction's range counts only if both its ends are dispatches that are open on this socket, and the
- * count bears it out. Otherwise the client has stale copies, which only a reconnect makes it drop.
+ *    count bears it out. Otherwise the client has stale copies, which only a reconnect makes it drop.
  * 3. The client can miss the rollback of an XA branch, and then lists that branch's messages in the next one,
- *    whose application never got them. So they count only once it has shown that it has handed them over
- * again.
- */
+ *    whose application never got them. So they count only once it shows that it has handed them over anew. */
 #pragma once
 
 #include "broker/protocols/openwire/commands.h"

@@ -128,7 +128,7 @@ static void read_field(struct decoder *decoder, const struct field *field, void 
 static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_type, uint8_t last_type)
 {
     uint8_t type = cursor_u8(&decoder->cursor);
-    const struct field *field = layout_of(type);
+    const struct field *field = wire_layouts[type];
     if (field == NULL || type < first_type || type > last_type) {
         fail(decoder,
              field == NULL ? "an object's type is unknown" : "an object's type does not fit its place");

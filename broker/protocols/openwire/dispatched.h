@@ -1,5 +1,4 @@
-/* What one consumer has been sent over this socket and has not finished with, in the order of sending. No
- * I/O.
+/* What one consumer has been sent over this socket and has not finished with, in order. No I/O.
  *
  * Each dispatch has a tag of its own, which the client echoes as the message id's broker sequence. So a copy
  * that the client has kept from an earlier dispatch is never taken for a later one. */
@@ -24,8 +23,7 @@ struct dispatch {
     bool is_seen; /* the application may have had it */
 };
 
-/* As the client names it: two tags, and how many messages its application has had from the one to the other.
- */
+/* As the client names it: two tags, and how many messages its application has had from one to the other. */
 struct ack_range {
     uint64_t first; /* 0: the client names none */
     uint64_t last;

@@ -107,7 +107,7 @@ static void write_unused(struct encoder *encoder, enum field_kind kind)
 
 static void write_object(struct encoder *encoder, const uint8_t *object)
 {
-    const struct field *field = layout_of(*object);
+    const struct field *field = wire_layouts[*object];
     ASSERT(field != NULL);
     put_u8(extend(encoder, 1), *object);
     for (; field->kind != FIELD_END; field++) {

@@ -31,5 +31,5 @@ struct field {
     uint8_t since_version;
 };
 
-/* Ends with FIELD_END. NULL for an unknown type. */
-const struct field *layout_of(uint8_t type);
+/* By type. Each ends with FIELD_END, and an unknown type has NULL. */
+extern const struct field *const wire_layouts[UINT8_MAX + 1];

@@ -1,6 +1,7 @@
 #include "broker/protocols/openwire/primitives.h"
 
 #include "broker/protocols/openwire/java_text.h"
+#include "broker/protocols/reals.h"
 
 enum primitive {
     PRIMITIVE_NULL,
@@ -20,19 +21,6 @@ enum primitive {
 };
 
 static struct value read_value(struct cursor *cursor, struct property *property, unsigned depth);
-
-static struct value read_real(struct cursor *cursor, bool is_double)
-{
-    union {
-        uint64_t bits;
-        double real;
-    } wide = {is_double ? cursor_u64(cursor) : 0};
-    union {
-        uint32_t bits;
-        float real;
-    } narrow = {is_double ? 0 : cursor_u32(cursor)};
-    return (struct value){VALUE_REAL, .real = is_double ? wide.real : narrow.real};
-}
 
 static struct value read_character(struct cursor *cursor, struct property *property)
 {
@@ -73,8 +61,9 @@ static struct value read_value(struct cursor *cursor, struct property *property,
     case PRIMITIVE_LONG:
         return value_of_integer((int64_t)cursor_u64(cursor));
     case PRIMITIVE_DOUBLE:
+        return value_of_double_bits(cursor_u64(cursor));
     case PRIMITIVE_FLOAT:
-        return read_real(cursor, type == PRIMITIVE_DOUBLE);
+        return value_of_float_bits(cursor_u32(cursor));
     case PRIMITIVE_STRING:
     case PRIMITIVE_BIG_STRING:
         return value_of_text(cursor_sized(cursor, type == PRIMITIVE_STRING ? 2 : 4));

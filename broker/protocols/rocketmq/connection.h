@@ -102,8 +102,7 @@ typedef enum rocketmq_result request_fn(struct rocketmq_connection *connection,
 
 /* transport.c */
 
-/* The output's head is the request's, with the result as its code. A one-way request gets no answer. Returns
- * ROCKETMQ_ANSWERED. */
+/* Sets the output's head, and returns ROCKETMQ_ANSWERED. A one-way request gets no answer. */
 enum rocketmq_result rocketmq_answer(struct rocketmq_connection *connection, struct rocketmq_head request,
                                      enum rocketmq_result result, struct rocketmq_output output);
 /* A one-way request of the broker's own. */

@@ -10,39 +10,16 @@ enum {
     FIRST_OF_VERSION_5 = 413,
 };
 
-enum field {
-    FIELD_TOPIC,
-    FIELD_DEFAULT_QUEUES,
-    FIELD_QUEUE,
-    FIELD_SYSTEM_FLAGS,
-    FIELD_BORN,
-    FIELD_FLAG,
-    FIELD_PROPERTIES,
-    FIELD_RETRIES,
-    FIELD_RETRIES_MAX,
-    FIELD_IS_BATCH,
-};
-
-static const char *name_of(const struct rocketmq_frame *request, enum field field)
+/* All but the oldest kind of send name their fields by letters. */
+static const char *name_of(const struct rocketmq_frame *request, const char *letter, const char *word)
 {
-    static const char *const names[][2] = {
-        [FIELD_TOPIC] = {"b", "topic"},
-        [FIELD_DEFAULT_QUEUES] = {"d", "defaultTopicQueueNums"},
-        [FIELD_QUEUE] = {"e", "queueId"},
-        [FIELD_SYSTEM_FLAGS] = {"f", "sysFlag"},
-        [FIELD_BORN] = {"g", "bornTimestamp"},
-        [FIELD_FLAG] = {"h", "flag"},
-        [FIELD_PROPERTIES] = {"i", "properties"},
-        [FIELD_RETRIES] = {"j", "reconsumeTimes"},
-        [FIELD_RETRIES_MAX] = {"l", "maxReconsumeTimes"},
-        [FIELD_IS_BATCH] = {"m", "batch"},
-    };
-    return names[field][request->head.code == REQUEST_SEND];
+    return request->head.code == REQUEST_SEND ? word : letter;
 }
 
-static int64_t number_of(const struct rocketmq_frame *request, enum field field, int64_t fallback)
+static int64_t number_of(const struct rocketmq_frame *request, const char *letter, const char *word,
+                         int64_t fallback)
 {
-    return request_number_or(request, name_of(request, field), fallback);
+    return request_number_or(request, name_of(request, letter, word), fallback);
 }
 
 /* One request on its way. */
@@ -104,7 +81,7 @@ static int divert_retry(struct sending *sending, struct error *err)
     const struct rocketmq_frame *request = sending->request;
     group_name group;
     TEXT_COPY(group, sending->topic + strlen(RETRY_PREFIX));
-    int64_t limit = number_of(request, FIELD_RETRIES_MAX, RETRIES_DEFAULT);
+    int64_t limit = number_of(request, "l", "maxReconsumeTimes", RETRIES_DEFAULT);
     int64_t retries = (int64_t)sending->message.retries + (request->head.version < FIRST_OF_VERSION_5);
     if (retries > limit) {
         topic_of_group(sending->topic, DEAD_LETTER_PREFIX, group);
@@ -119,9 +96,9 @@ static int choose_partition(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
     struct client *client = &sending->connection->client;
-    int64_t queue = number_of(request, FIELD_QUEUE, -1);
+    int64_t queue = number_of(request, "e", "queueId", -1);
     int64_t suggested =
-        MINIMUM(MAXIMUM(number_of(request, FIELD_DEFAULT_QUEUES, 1), 1), ROCKETMQ_DEFAULT_QUEUES);
+        MINIMUM(MAXIMUM(number_of(request, "d", "defaultTopicQueueNums", 1), 1), ROCKETMQ_DEFAULT_QUEUES);
     struct stream *stream;
     if (strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
         return error_set(err, ERR_INVALID, "%s only lends its route to new topics", ROCKETMQ_DEFAULT_TOPIC);
@@ -203,7 +180,7 @@ static int store_batch(struct sending *sending, struct error *err)
 
 static int read_is_batch(const struct rocketmq_frame *request, bool *is_batch, struct error *err)
 {
-    const char *name = name_of(request, FIELD_IS_BATCH);
+    const char *name = name_of(request, "m", "batch");
     char text[sizeof "false"] = "0";
     bool is_read = rocketmq_field(request, name).size == 0 || rocketmq_text(request, name, text, sizeof text);
     if (!is_read || !flag_parse(text, is_batch))
@@ -217,12 +194,12 @@ static int store(struct sending *sending, struct error *err)
     const struct rocketmq_frame *request = sending->request;
     uint64_t now_ms = loop_wall_ms(sending->connection->client.host->loop);
     sending->message = (struct rocketmq_message){
-        .system_flags = (uint32_t)number_of(request, FIELD_SYSTEM_FLAGS, 0),
-        .flag = (uint32_t)number_of(request, FIELD_FLAG, 0),
-        .retries = (uint32_t)MINIMUM(MAXIMUM(number_of(request, FIELD_RETRIES, 0), 0), INT32_MAX),
-        .born_ms = (uint64_t)MAXIMUM(number_of(request, FIELD_BORN, (int64_t)now_ms), 0),
+        .system_flags = (uint32_t)number_of(request, "f", "sysFlag", 0),
+        .flag = (uint32_t)number_of(request, "h", "flag", 0),
+        .retries = (uint32_t)MINIMUM(MAXIMUM(number_of(request, "j", "reconsumeTimes", 0), 0), INT32_MAX),
+        .born_ms = (uint64_t)MAXIMUM(number_of(request, "g", "bornTimestamp", (int64_t)now_ms), 0),
         .born_host = sending->connection->address,
-        .properties = rocketmq_field(request, name_of(request, FIELD_PROPERTIES)),
+        .properties = rocketmq_field(request, name_of(request, "i", "properties")),
         .body = request->body,
     };
     bool is_retry = text_begins_with(sending->topic, RETRY_PREFIX);
@@ -243,7 +220,7 @@ enum rocketmq_result rocketmq_on_send(struct rocketmq_connection *connection,
                                       const struct rocketmq_frame *request, struct error *err)
 {
     struct sending sending = {.connection = connection, .request = request};
-    if (request_text(request, name_of(request, FIELD_TOPIC), sending.topic, sizeof sending.topic, err) != 0)
+    if (request_text(request, name_of(request, "b", "topic"), sending.topic, sizeof sending.topic, err) != 0)
         return error_set(err, ROCKETMQ_ILLEGAL_MESSAGE, "a topic is 1 to %d bytes of text",
                          ROCKETMQ_TOPIC_MAX);
     int rc = store(&sending, err);

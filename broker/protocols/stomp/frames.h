@@ -29,8 +29,7 @@ struct stomp_frame {
     char space[STOMP_HEAD_SIZE_MAX + 1];
 };
 
-/* What is known of a frame that is incomplete, so that its bytes are searched once. A zeroed one knows
- * nothing. */
+/* What is known of an incomplete frame, so that its bytes are searched once. It begins zeroed. */
 struct stomp_progress {
     size_t head_size;
     size_t searched;
