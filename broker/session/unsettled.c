@@ -45,15 +45,12 @@ static void forget(struct unsettled *delivery)
 
 void unsettled_forget(struct delivery_order *order)
 {
-    struct error why;
+    static const struct error why = {"a subscription whose messages it acknowledged has ended"};
     order->covered = NULL;
-    LIST_FOR_ITEMS (struct unsettled, delivery, &order->deliveries, in_order) {
-        if (delivery->transaction != NULL)
-            session_doom(
-                delivery->transaction,
-                error_set(&why, ERR_NOT_FOUND, "a subscription whose messages it acknowledged has ended"),
-                &why);
-        forget(delivery);
+    for (struct unsettled *each; (each = LIST_POP(struct unsettled, &order->deliveries, in_order)) != NULL;) {
+        if (each->transaction != NULL)
+            session_doom(each->transaction, ERR_NOT_FOUND, &why);
+        forget(each);
     }
 }
 
