@@ -82,7 +82,7 @@ foreach(file IN LISTS files)
     get_filename_component(used "${header}" DIRECTORY)
     if(NOT used IN_LIST allowed OR header IN_LIST may_not_use_${folder})
       message(SEND_ERROR "${file} may not include ${header}; see cmake/layers.cmake")
-    elseif((header MATCHES "^broker/core/.*internal.h" AND NOT file MATCHES "^broker/core/") OR
+    elseif((header MATCHES "^broker/core/.*(internal|apply).h" AND NOT file MATCHES "^broker/core/.*(c|internal.h|apply.h)$") OR
            (header STREQUAL broker/session/internal.h AND NOT folder STREQUAL broker/session))
       message(SEND_ERROR "${file} may not include ${header}, which is internal")
     elseif(file MATCHES "^broker/session/.*h$" AND NOT file MATCHES internal.h AND used MATCHES "^broker/core")

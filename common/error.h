@@ -32,10 +32,10 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Sets the text and yields `code`. */
 #define error_set(err, code, ...) (error_format(err, __VA_ARGS__), (code))
 /* Puts "context: " before the text and yields `code`. */
+#define error_wrap(err, code, ...) (error_prefix(err, __VA_ARGS__), (code))
+
 /* For a call whose failure nobody is told of. */
 #define ERROR_IGNORED (&(struct error){{0}})
-
-#define error_wrap(err, code, ...) (error_prefix(err, __VA_ARGS__), (code))
 
 /* Sets the text to "context: strerror(errno)" and returns the code that fits errno, never 0. */
 int error_from_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -61,9 +61,10 @@ struct arena {
 };
 
 /* Frees what the arena holds; it can be used again. */
-/* With a NUL behind it. */
-char *arena_copy_text(struct arena *arena, struct bytes text);
 void arena_reset(struct arena *arena);
+
+/* With a NUL behind it; NULL as for arena_allocate. */
+char *arena_copy_text(struct arena *arena, struct bytes text);
 
 /* Readies an arena without clearing its inline space. */
 static inline void arena_init(struct arena *arena)

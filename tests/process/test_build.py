@@ -47,6 +47,7 @@ def test_find_package_gives_both_libraries_from_a_tree_that_has_moved(cluster):
         ("broker/protocols/stomp/a.c", "broker/session/internal.h", "is internal"),
         ("broker/session/a.h", "broker/core/core.h", "because protocols include it"),
         ("broker/admin/a.c", "broker/core/queue/internal.h", "is internal"),
+        ("broker/core/queue/queue.h", "broker/core/queue/internal.h", "is internal"),
         ("broker/core/dispatch/a.c", "broker/core/queue/internal.h", None),
         ("broker/core/queue/a.c", "broker/core/dispatch/internal.h", "may not include"),
         ("broker/core/routing/a.c", "broker/core/core.h", "may not include"),
