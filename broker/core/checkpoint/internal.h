@@ -105,10 +105,7 @@ bool message_decode(struct message *message, const Record__Envelope *wire);
 /* Gives the first of `count` references to a new message; message_copy makes the others. */
 bool message_receive(struct checkpoint *checkpoint, struct message *message, const Record__Envelope *wire,
                      struct bytes payload, size_t count);
-struct message message_copy(const struct message *message);
-/* A copy that expires at `latest_ms[index]` at the latest, if the list is that long. */
-struct message message_copy_capped(const struct message *message, const uint64_t *latest_ms, size_t count,
-                                   size_t index);
+void message_copy(struct message *copy, const struct message *message);
 /* Adds its payload to the checkpoint being sealed, unless one has that, and lets go of it unless it is to be
  * kept. */
 void message_seal(struct checkpoint *checkpoint, struct message *message, bool keep);

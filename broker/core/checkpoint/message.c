@@ -64,15 +64,15 @@ bool message_receive(struct checkpoint *checkpoint, struct message *message, con
     return true;
 }
 
-struct message message_copy(const struct message *message)
+void message_copy(struct message *copy, const struct message *message)
 {
+    *copy = *message;
     if (message->payload != NULL)
         blob_ref(message->payload);
     if (message->note != NULL)
         blob_ref(message->note);
     if (message->share != NULL)
         message->share->holders++;
-    return *message;
 }
 
 void message_release(struct message *message)
@@ -136,12 +136,4 @@ const struct route *route_decode(const Record__Route *wire, struct route *route)
     *route = (struct route){
         {KIND_EXCHANGE, wire->vhost, wire->exchange}, (const char *const *)wire->keys, wire->n_keys};
     return route;
-}
-
-struct message message_copy_capped(const struct message *message, const uint64_t *latest_ms, size_t count,
-                                   size_t index)
-{
-    struct message copy = message_copy(message);
-    envelope_cap(&copy.envelope, index < count ? latest_ms[index] : 0);
-    return copy;
 }

@@ -14,7 +14,8 @@ static void deliver(struct attachment *attachment, struct entry *entry)
     bool is_browser = consumer->browse_end != 0;
     struct arena arena;
     arena_init(&arena);
-    struct delivery delivery = entry_describe(entry, &arena);
+    struct delivery delivery;
+    entry_describe(&delivery, entry, &arena);
     attachment->last_turn = level->queue->last_turn = ++dispatcher->turns;
     if (!is_browser) {
         attachment_pass(attachment, entry);

@@ -48,7 +48,8 @@ static struct entry *held_entry(struct consumer *consumer, uint64_t sequence)
 /* It borrows from the arena and the queue. */
 static Record__Note note_whereabouts(const struct entry *entry, struct arena *arena)
 {
-    struct delivery delivery = entry_describe(entry, arena);
+    struct delivery delivery;
+    entry_describe(&delivery, entry, arena);
     Record__Note note = RECORD__NOTE__INIT;
     note.kind = (Record__Kind)delivery.destination.kind;
     note.name = (char *)delivery.destination.name;
@@ -147,13 +148,14 @@ int consumer_move(struct consumer *consumer, uint64_t sequence, const char *to, 
     if (to != NULL)
         return move_to(consumer, entry, to, true, NULL, err);
     struct arena arena = {0};
-    struct history history = entry_describe(entry, &arena).history;
+    struct delivery dead;
+    entry_describe(&dead, entry, &arena);
     const Record__Note *past = message_note(&entry->message, &arena);
     /* Only its client can declare a queue again; a plain one in its place would have no reader. */
     bool was_declared = past->n_deaths > 0;
-    int rc = history.death == DEATH_NONE || history.origin.kind != KIND_QUEUE
+    int rc = dead.history.death == DEATH_NONE || dead.history.origin.kind != KIND_QUEUE
                  ? error_set(err, ERR_NOT_FOUND, "the message did not die in a queue")
-                 : move_to(consumer, entry, history.origin.name, !was_declared, past->came_by, err);
+                 : move_to(consumer, entry, dead.history.origin.name, !was_declared, past->came_by, err);
     arena_reset(&arena);
     return rc;
 }

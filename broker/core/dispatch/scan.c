@@ -110,7 +110,8 @@ static bool matches(const struct attachment *attachment, const struct entry *ent
 {
     struct arena arena;
     arena_init(&arena);
-    struct delivery subject = entry_describe(entry, &arena);
+    struct delivery subject;
+    entry_describe(&subject, entry, &arena);
     bool is_match = message_matches(&attachment->consumer->dispatcher->base->matcher, attachment->selector,
                                     &subject, blob_bytes(subject.payload));
     arena_reset(&arena);

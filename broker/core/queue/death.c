@@ -209,7 +209,8 @@ bool entry_die(struct queues *queues, struct entry *entry, enum death death, con
     arena_init(&arena);
     const struct queue *queue = entry->level->queue;
     const Record__Note *past = message_note(&entry->message, &arena);
-    struct delivery dying = entry_describe(entry, &arena);
+    struct delivery dying;
+    entry_describe(&dying, entry, &arena);
     bool leaves = death != DEATH_DELIVERY_LIMIT || !is_dead_letter(queue, &dying);
     if (queue->kind == RECORD__KIND__SCHEDULE && death == DEATH_EXPIRED)
         reroute_later(queues, entry, past);

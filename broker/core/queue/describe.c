@@ -14,51 +14,50 @@ static void read_deaths(struct history *history, const Record__Note *note, struc
     }
 }
 
-static struct history read_history(const struct queue *queue, const Record__Note *note, struct arena *arena)
+static void read_history(struct history *history, const struct queue *queue, const Record__Note *note,
+                         struct arena *arena)
 {
-    struct history history = {
-        .trail = {note->trail, note->first_id},
-        .death = (enum death)note->death,
-        .origin = {(enum destination_kind)note->kind, queue->vhost, note->name},
-        .cause = note->cause,
-        .original_expires_ms = note->original_expires_ms,
-        .occurrence = note->occurrence,
-        .exchange = "",
-        .key = queue->name,
-    };
+    history->trail = (struct trail){note->trail, note->first_id};
+    history->death = (enum death)note->death;
+    history->origin = (struct destination){(enum destination_kind)note->kind, queue->vhost, note->name};
+    history->cause = note->cause;
+    history->original_expires_ms = note->original_expires_ms;
+    history->occurrence = note->occurrence;
+    history->exchange = "";
+    history->key = queue->name;
+    history->deaths = NULL;
+    history->death_count = 0;
     const Record__Route *route = note->route != NULL ? note->route : note->came_by;
     if (route != NULL && route->n_keys > 0) {
-        history.exchange = route->exchange;
-        history.key = route->keys[0];
-    } else if (history.death == DEATH_NONE && kind_is_topic(history.origin.kind)) {
-        history.exchange = TOPIC_EXCHANGE_NAME;
-        history.key = note->name;
+        history->exchange = route->exchange;
+        history->key = route->keys[0];
+    } else if (history->death == DEATH_NONE && kind_is_topic(history->origin.kind)) {
+        history->exchange = TOPIC_EXCHANGE_NAME;
+        history->key = note->name;
     }
     if (note->n_deaths > 0)
-        read_deaths(&history, note, arena);
-    return history;
+        read_deaths(history, note, arena);
 }
 
-struct delivery entry_describe(const struct entry *entry, struct arena *arena)
+/* Field by field, in place: building it elsewhere and copying it would take a tenth of a delivery's time. */
+void entry_describe(struct delivery *delivery, const struct entry *entry, struct arena *arena)
 {
     const struct queue *queue = entry->level->queue;
     const Record__Note *note = message_note(&entry->message, arena);
-    struct delivery delivery = {
-        .sequence = entry->sequence,
-        .destination = queue_destination(queue),
-        .envelope = &entry->message.envelope,
-        .payload = entry->message.payload,
-        .history = read_history(queue, note, arena),
-        .deliveries = entry->deliveries,
-        .strikes = entry_strikes(entry),
-        .hand_backs = entry->hand_backs,
-        .redelivered = entry->deliveries > 0 || entry->sequence <= entry->level->suspect,
-    };
+    delivery->sequence = entry->sequence;
+    delivery->destination = queue_destination(queue);
+    delivery->envelope = &entry->message.envelope;
+    delivery->payload = entry->message.payload;
+    delivery->deliveries = entry->deliveries;
+    delivery->strikes = entry_strikes(entry);
+    delivery->hand_backs = entry->hand_backs;
+    delivery->redelivered = entry->deliveries > 0 || entry->sequence <= entry->level->suspect;
+    delivery->opens_group = false;
+    read_history(&delivery->history, queue, note, arena);
     if (queue->subscription != NULL && note->route != NULL)
-        delivery.destination = (struct destination){KIND_TOPIC, "", delivery.history.key};
+        delivery->destination = (struct destination){KIND_TOPIC, "", delivery->history.key};
     else if (queue->subscription != NULL || queue->kind == RECORD__KIND__REROUTING ||
              (queue->kind == RECORD__KIND__SCHEDULE && note->route == NULL &&
               note->kind != RECORD__KIND__STREAM))
-        delivery.destination = delivery.history.origin;
-    return delivery;
+        delivery->destination = delivery->history.origin;
 }

@@ -66,13 +66,18 @@ void entry_make_waiting(struct queues *queues, struct entry *entry)
     queue_wake(queues, level->queue);
 }
 
-static struct entry *entry_new(struct queues *queues, struct level *level, uint64_t sequence,
-                               struct message message)
+/* Its level is to be set. */
+static struct entry *entry_new(struct queues *queues, struct queue *queue, uint64_t sequence,
+                               const struct message *message)
 {
     struct entry *entry = memory_allocate(sizeof *entry);
-    *entry = (struct entry){.level = level, .sequence = sequence, .message = message};
+    /* In two pieces, each of which is a few stores. All at once is a slow string instruction. */
+    memset(&entry->node, 0, offsetof(struct entry, message) - offsetof(struct entry, node));
+    memset(&entry->sequence, 0, sizeof *entry - offsetof(struct entry, sequence));
+    entry->sequence = sequence;
+    message_copy(&entry->message, message);
     TABLE_ADD_ID(by_sequence, queues->entries, entry->sequence, entry);
-    level->queue->entry_count++;
+    queue->entry_count++;
     queues->base->work += WORK_PER_ENTRY;
     return entry;
 }
@@ -89,16 +94,18 @@ void entry_free(struct queues *queues, struct entry *entry)
         queue_free_dropped(queue);
 }
 
-void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence, struct message message,
-                   uint64_t now_ms)
+void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence,
+                   const struct message *message, uint64_t latest_ms, uint64_t now_ms)
 {
-    settings_apply(queue->declared, &message.envelope, now_ms);
-    struct entry *entry = entry_new(queues, queue_level(queue, message.envelope.rank), sequence, message);
+    struct entry *entry = entry_new(queues, queue, sequence, message);
+    envelope_cap(&entry->message.envelope, latest_ms);
+    settings_apply(queue->declared, &entry->message.envelope, now_ms);
+    entry->level = queue_level(queue, entry->message.envelope.rank);
     base_note_id(queues->base, sequence);
     queue_touch(queues, queue);
     queue->messages++;
-    queue->bytes += message.envelope.size;
-    queue->body_bytes += queue_body_bytes(queue, &message.envelope);
+    queue->bytes += message->envelope.size;
+    queue->body_bytes += queue_body_bytes(queue, &message->envelope);
     queue->arrived++;
     queues->checkpoint->totals.messages++;
     queues->checkpoint->totals.arrived++;
@@ -117,7 +124,8 @@ struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t 
         return entry->level == level && entry->state != ENTRY_REMOVED ? entry : NULL;
     if (!span_has(level->cold, sequence))
         return NULL;
-    entry = entry_new(queues, level, sequence, message_copy(message));
+    entry = entry_new(queues, queue, sequence, message);
+    entry->level = level;
     entry->written_by = RESTORED;
     return entry;
 }

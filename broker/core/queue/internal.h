@@ -336,10 +336,11 @@ bool subscription_apply_topics(struct queues *queues, struct queue *queue, const
 
 struct entry *entry_find(struct queues *queues, uint64_t sequence);
 /* It borrows from the entry, its queue and the arena. */
-struct delivery entry_describe(const struct entry *entry, struct arena *arena);
-/* Takes over the message. The queue's time to live counts from `now_ms`, unless that is 0. */
-void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence, struct message message,
-                   uint64_t now_ms);
+void entry_describe(struct delivery *delivery, const struct entry *entry, struct arena *arena);
+/* Takes a reference to the message, which expires at `latest_ms` at the latest. The queue's time to live
+ * counts from `now_ms`. Either may be 0. */
+void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence,
+                   const struct message *message, uint64_t latest_ms, uint64_t now_ms);
 /* Finds the entry, or brings back a paged-out one, as neither waiting nor held. NULL if it cannot exist. */
 struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t sequence,
                            const struct message *message);

@@ -42,9 +42,8 @@ bool queues_apply_enqueue(struct queues *queues, const Record__Enqueue *record, 
         struct queue *queue = queue_find(queues, record->queues[i]);
         fits = may_hold_messages(queue);
         if (fits)
-            queue_enqueue(queues, queue, message.envelope.id + i,
-                          message_copy_capped(&message, record->latest_ms, record->n_latest_ms, i),
-                          record->now_ms);
+            queue_enqueue(queues, queue, message.envelope.id + i, &message,
+                          i < record->n_latest_ms ? record->latest_ms[i] : 0, record->now_ms);
     }
     message_release(&message);
     return fits;
@@ -92,7 +91,8 @@ bool queues_apply_move(struct queues *queues, const Record__Move *record)
     blob_unref(message.note);
     message.note = blob_of(record->new_note);
     message.envelope.expires_ms = record->new_expires_ms;
-    queue_enqueue(queues, target, record->new_sequence, message, 0);
+    queue_enqueue(queues, target, record->new_sequence, &message, 0, 0);
+    message_release(&message);
     queue_drop_if_empty(queues, source);
     return true;
 }

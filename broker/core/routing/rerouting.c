@@ -16,7 +16,8 @@ static void tell_of_death(struct router *router, struct entry *entry, const Reco
 {
     const struct core_observer *observer = router->base->observer;
     if (observer != NULL) {
-        struct delivery dead = entry_describe(entry, arena);
+        struct delivery dead;
+        entry_describe(&dead, entry, arena);
         observer->on_death(observer->arg, &dead, note->dead_letter_queue[0] != '\0');
     }
     death_settle(router->queues, entry, note, (struct destination){KIND_QUEUE, "", note->dead_letter_queue});

@@ -116,12 +116,13 @@ static bool carry_out_step(struct transactions *transactions, struct step *step,
     note_send(transactions, step, progress);
     if (step_is_send(step)) {
         struct queue *queue = unstage(transactions, step);
-        if (step->ttl_ms != 0)
-            envelope_cap(&step->message.envelope, expiry_after(progress->now_ms, step->ttl_ms - 1));
+        uint64_t latest_ms = step->ttl_ms != 0 ? expiry_after(progress->now_ms, step->ttl_ms - 1) : 0;
         if (queue != NULL && !progress->is_repeat)
-            queue_enqueue(transactions->queues, queue, progress->sequence++, step->message, progress->now_ms);
+            queue_enqueue(transactions->queues, queue, progress->sequence++, &step->message, latest_ms,
+                          progress->now_ms);
         else
             drop_step(transactions, step, queue);
+        message_release(&step->message);
     } else if (step->acknowledged != 0) {
         struct queue *queue = queue_find(transactions->queues, step->queue);
         struct entry *entry = queue_recall(transactions->queues, queue, step->acknowledged, &step->message);
@@ -321,7 +322,8 @@ bool transaction_apply_stage(struct transactions *transactions, const Record__St
     transaction_touch(transaction);
     for (size_t i = 0; i < MAXIMUM(record->n_queues, 1); i++) {
         struct step step = step_decode(record, i);
-        step.message = message_copy_capped(&message, record->latest_ms, record->n_latest_ms, i);
+        message_copy(&step.message, &message);
+        envelope_cap(&step.message.envelope, i < record->n_latest_ms ? record->latest_ms[i] : 0);
         transaction_add_step(transaction, step);
     }
     message_release(&message);
