@@ -55,7 +55,11 @@ static rocksdb_options_t *make_options(uint64_t step_bytes)
     rocksdb_options_set_max_file_opening_threads(options, 2);
     rocksdb_options_set_max_manifest_file_size(options, MANIFEST_SIZE_MAX);
     rocksdb_options_set_manifest_preallocation_size(options, 64 * KIB);
-    rocksdb_options_set_write_buffer_size(options, 1 * MIB);
+    /* After a full disk RocksDB resumes by itself, on a thread of its own, once a write buffer's worth is
+     * free. That aborts if it meets kv_repair_manifest or an ingestion, and the C API has no switch for it.
+     * So the buffer, which stays empty, is larger than any disk. The log would be preallocated to match. */
+    rocksdb_options_set_write_buffer_size(options, SIZE_MAX / 4);
+    rocksdb_options_set_max_total_wal_size(options, 1 * MIB);
     /* Once a write to its own log has failed, 7.8 asserts at the next. */
     rocksdb_options_set_info_log_level(options, INFO_LOG_NOTHING);
     rocksdb_options_set_keep_log_file_num(options, 2);
@@ -140,22 +144,6 @@ static int check_files(struct kv *kv, struct error *err)
     return rc;
 }
 
-/* Returns whether RocksDB has begun another manifest since the last call. */
-static bool note_manifest(struct kv *kv)
-{
-    char path[DISK_PATH_MAX];
-    char name[KV_MANIFEST_NAME_MAX] = {0};
-    struct file *file = NULL;
-    uint64_t size = 0;
-    if (file_open(&file, disk_path(path, kv->folder, "CURRENT"), FILE_READ, ERROR_IGNORED) == 0 &&
-        file_size(file, &size, ERROR_IGNORED) == 0)
-        file_read(file, 0, name, MINIMUM(size, sizeof name - 1), ERROR_IGNORED);
-    file_close(file);
-    bool is_new = strcmp(name, kv->manifest) != 0;
-    TEXT_COPY(kv->manifest, name);
-    return is_new;
-}
-
 /* Each try to open RocksDB leaves files behind, so none is made in vain. This sees a quota too. */
 static int check_room(const struct kv *kv, struct error *err)
 {
@@ -177,7 +165,6 @@ static int open_for_writing(struct kv *kv, struct error *err)
     kv->db = rocksdb_open(kv->options, kv->folder, &text);
     kv->must_reopen = kv->db == NULL;
     kv->background_errors = 0;
-    note_manifest(kv);
     return kv_take_error(text, "open", err);
 }
 
@@ -290,10 +277,7 @@ void kv_observe(struct kv *kv)
     bool has_failed = errors > kv->background_errors;
     kv->failed_compactions += errors - kv->background_errors;
     kv->background_errors = errors;
-    /* RocksDB may have recovered by itself, with a new manifest. But 7.8 then gives the next ingested file
-     * the number 0, and asserts. */
     kv->must_reopen |= has_failed && is_stopped(kv);
-    kv->must_reopen |= note_manifest(kv) && has_failed;
 }
 
 /* After a failed sync the manifest may name the files of that ingestion, which RocksDB has removed. Setting

@@ -10,7 +10,6 @@
 
 enum {
     KV_FILES_PER_WRITE = 32,
-    KV_MANIFEST_NAME_MAX = 32,
 };
 
 struct kv {
@@ -31,8 +30,7 @@ struct kv {
 
     pthread_mutex_t write_lock; /* for the `incoming` files, and the rest */
     bool must_reopen;
-    uint64_t background_errors;          /* of this `db`, as last seen */
-    char manifest[KV_MANIFEST_NAME_MAX]; /* likewise */
+    uint64_t background_errors; /* of this `db`, as last seen */
 };
 
 /* The C API reports errors only as text. Frees it. */

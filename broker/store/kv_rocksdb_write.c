@@ -123,7 +123,7 @@ static struct file_plan plan_files(const struct kv *kv, const struct changeset *
     return plan;
 }
 
-/* RocksDB cannot be relied on after a failed ingestion: a quota stops it for good, and see kv_observe. */
+/* A failed ingestion may have stopped RocksDB, so it is opened anew. */
 static int ingest(struct kv *kv, size_t count, struct error *err)
 {
     char paths[KV_FILES_PER_WRITE][DISK_PATH_MAX];
