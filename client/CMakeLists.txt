@@ -2,6 +2,7 @@ tandemq_library(client_net SOURCES net/frame_socket.c net/host_lookup.c LINKS pr
 
 tandemq_library(client_cluster
   SOURCES cluster/api.c cluster/groups.c cluster/orders.c cluster/probe.c cluster/report.c cluster/view.c cluster/votes.c
+          cluster/workflows.c
   LINKS client_net common_curl common_json)
 
 add_library(client_objects OBJECT

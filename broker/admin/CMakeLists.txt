@@ -1,7 +1,7 @@
 tandemq_library(admin
   SOURCES admin.c backup.c browse.c call.c consumer_groups.c definitions.c describe.c destinations.c drain.c
           fields.c files.c metrics.c move.c status.c streams.c take.c unsupported.c users.c
-          cluster/orders.c cluster/spanning.c cluster/voucher.c cluster/workflow.c
+          cluster/routes.c cluster/voucher.c cluster/workflow.c
   LINKS backup broker client_cluster common_http common_json)
 
 file(GLOB embedded console/* openapi.json)

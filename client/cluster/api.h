@@ -6,7 +6,7 @@
 #include "common/http/status.h"
 
 enum {
-    API_PARAMETERS_MAX = 6,
+    API_PARAMETERS_MAX = 5,
 };
 
 /* Of several results the greatest counts. From API_OK on they are the command's exit codes. */

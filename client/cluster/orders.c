@@ -67,7 +67,7 @@ const Cluster__Broker *order_choose_broker(const struct view *view, const struct
         return error_set(err, NULL, "there is no master; `tandemq status` says why");
     if (name[0] != '\0' && strcmp(name, master->name) != 0)
         return error_set(err, NULL,
-                         "%s is running as master, and adopting there loses nothing; leave out --name",
+                         "%s is running as master, and adopting there loses nothing; choose that broker",
                          master->name);
     if (action == NATIVE__COMMAND__ACTION__RAISE_FORMAT && master->newest_format == 0)
         return error_set(err, NULL, "master %s must be upgraded first", master->name);

@@ -352,3 +352,17 @@ def test_a_group_is_adopted_in_the_middle_of_an_upgrade(cluster, old, upgraded):
     cluster.run("adopt", "--yes").succeed()
     assert cluster.fail_over() == (slave, master)
     cluster.expect_exactly(numbered(10))
+
+
+def test_the_command_manages_groups_that_are_not_upgraded_yet(cluster, old):
+    install(cluster.add_nameserver(), old).start()
+    for name in "gh":
+        install(cluster.add_broker(name, "--slave-timeout", "200ms", group=name), old).start()
+        cluster.wait_for_master(name=name)
+    cluster.run("create", "queue:q").succeed()
+    cluster.run("create", "stream:s", "--groups", "h").succeed()
+    cluster.run("drain", "--group", "h").succeed()
+    assert [row["destination"] for row in api(cluster.brokers["g"], "GET", "streams")["streams"]] == [
+        "stream:s"
+    ]
+    cluster.run("retire", "--group", "h").succeed()

@@ -107,6 +107,19 @@ def test_a_nack_dead_letters_that_message(stomper, name):
     assert (dead.body, dead.headers["original-destination"]) == (b"a", f"/queue/{name}")
 
 
+@pytest.mark.only_tandemq
+def test_a_cumulative_ack_reaches_past_what_a_transaction_holds(stomper, name):
+    client = stomper()
+    client.send(f"/queue/{name}", "abc")
+    client.subscribe(f"/queue/{name}", "client")
+    frames = client.take(3)
+    client.call("BEGIN", {"transaction": "t"})
+    client.settle(frames[1], "NACK", transaction="t")
+    client.settle(frames[2])
+    client.close()
+    assert rest_of(stomper, f"/queue/{name}").upper() == "B"
+
+
 def test_prefetch_bounds_what_is_unacknowledged(stomper, name):
     slow = stomper()
     slow.send(f"/queue/{name}", "ab")

@@ -37,7 +37,7 @@ def test_a_slave_shows_the_cluster_as_the_command_does(pair):
 
 
 def test_a_lone_broker_is_in_no_cluster(lone):
-    assert "no name servers" in api(lone, "PUT", "cluster/drain", 409)["error"]
+    assert "no name servers" in api(lone, "PUT", "cluster/drain", 409, group="g")["error"]
 
 
 def test_a_destination_is_created_where_it_is_due(two):
@@ -54,6 +54,7 @@ def test_a_destination_is_created_where_it_is_due(two):
     create(404, destination="queue:no", groups="g,")
     create(400, destination="topic:no", groups="all")
     create(400, groups="all")
+    create(400, destination="queue:no", groups="")
     assert "group g: " in create(400, destination="stream:no", partitions="many")["error"]
     assert [*destinations(g)] == ["queue:both", "queue:home"]
     assert [*destinations(h)] == ["queue:away", "queue:both"]
@@ -71,15 +72,17 @@ def test_a_group_is_drained_retired_and_brought_back_from_another(two):
     api(h, "PUT", "offsets", destination="stream:s", name="c")
     two.send(numbered(3), "--group", "h")
     api(g, "PUT", "cluster/drain", 404, group="nope")
+    for method, route in (("PUT", "drain"), ("DELETE", "drain"), ("POST", "retire")):
+        assert "group must name" in api(g, method, f"cluster/{route}", 400)["error"]
     assert "not draining" in api(g, "POST", "cluster/retire", 409, group="h")["error"]
 
     drain = api(g, "PUT", "cluster/drain", group="h")
     assert (drain["draining"], drain["messages"]) == (True, 3)
     assert drain["created"] == [{"destination": "stream:s", "group": "g"}]
     assert (streams(g)["stream:s"]["partitions"], readers(g, "stream:s")) == (2, ["c"])
-    assert api(h, "PUT", "cluster/drain")["created"] == []
+    assert api(h, "PUT", "cluster/drain", group="h")["created"] == []
     wait_until(lambda: groups_at(g)["h"]["draining"], "the name server to know")
-    assert "no other group" in api(g, "PUT", "cluster/drain", 409)["error"]
+    assert "no other group" in api(g, "PUT", "cluster/drain", 409, group="g")["error"]
 
     assert "still has 3" in api(g, "POST", "cluster/retire", 409, group="h")["error"]
     api(g, "POST", "cluster/retire", group="h", force=1)
@@ -92,7 +95,7 @@ def test_a_retirement_is_uncertain_while_a_name_server_is_away(pair):
     master, slave = pair.wait_for_pair()
     api(master, "PUT", "drain")
     pair.nameservers[0].kill()
-    answer = api(slave, "POST", "cluster/retire", 503, timeout_ms=200)
+    answer = api(slave, "POST", "cluster/retire", 503, group="g", timeout_ms=200)
     assert ("not every name server" in answer["error"], answer["uncertain"]) == (True, True)
 
 

@@ -53,7 +53,7 @@ def test_a_broker_vouches_for_a_callers_certificate(site, authority):
 
     refusal = web.api(g, "PUT", "cluster/destinations", 403, tls=site.context, **QUEUE)
     assert "group h: " in refusal["error"]
-    site.run_as(None, "create", "queue:q", "--groups", "all", *operator.flags).succeed()
+    web.api(g, "PUT", "cluster/destinations", tls=authority.context(operator), **QUEUE)
     site.run_as(None, "drain", "--group", "h", *operator.flags).succeed()
 
     assert site.api(h, "GET", "status", login=("operator", voucher("operator")))["user"] == "operator"

@@ -25,9 +25,7 @@ static void sign(char voucher[VOUCHER_SIZE + 1], const char *secret, uint64_t ti
 
 void voucher_write(char password[SECRET_SIZE_MAX + 1], const struct admin *admin, const char *user)
 {
-    const struct cluster_secrets *secrets = &admin->config->common.secrets;
-    if (secrets->count > 0)
-        sign(password, secrets->at[0], loop_wall_ms(admin->host->loop), bytes_of_text(user));
+    sign(password, admin->config->common.secrets.at[0], loop_wall_ms(admin->host->loop), bytes_of_text(user));
 }
 
 bool voucher_is_valid(const struct admin *admin, const struct credentials *credentials)

@@ -31,22 +31,22 @@ static void on_failure(void *arg, unsigned status, const char *text)
 static void work(void *arg)
 {
     struct running *running = arg;
-    struct workflow *workflow = &running->workflow;
-    running->result = api_take_view(&workflow->api, &workflow->view);
-    if (running->result == API_OK)
-        running->result = groups_conclude(&workflow->api, running->run(workflow));
+    running->result = workflow_run(&running->workflow, running->run);
     running->is_done = true;
 }
 
+/* Only a broker that stops releases unfinished work. Each takes a second to notice, so all are told at once.
+ */
 static void release(struct call *call)
 {
     struct running *running = call->work;
+    LIST_FOR_ITEMS (struct call, each, &call->admin->calls, node)
+        if (!running->is_done && each->release == release)
+            ((struct running *)each->work)->is_stopping = true;
     running->is_stopping = true;
     worker_free(running->worker);
-    view_free(&running->workflow.view);
     tls_context_free(running->workflow.api.target.trust);
-    json_decref(running->workflow.parameters);
-    json_decref(running->workflow.answer);
+    workflow_free(&running->workflow);
     explicit_bzero(running, sizeof *running);
     free(running);
 }
@@ -86,6 +86,10 @@ static int take_login(struct target *target, struct call *call, struct error *er
         snprintf(target->password, sizeof target->password, "%.*s", (int)password.size,
                  password.size > 0 ? (const char *)password.data : "");
     } else if (socket != NULL && socket_peer_name(socket, target->user)) {
+        if (own->secrets.count == 0)
+            return error_set(
+                err, ERR_INVALID,
+                "without --secret-file this broker cannot vouch for a certificate; give a password");
         voucher_write(target->password, call->admin, target->user);
     }
     target->tls = own->tls_ca[0] != '\0' || (socket != NULL && socket_is_encrypted(socket));
@@ -136,8 +140,7 @@ void workflow_start(struct call *call, workflow_fn *run, void (*then)(struct cal
     struct running *running = NEW(struct running);
     target.arg = running;
     target.stopping = &running->is_stopping;
-    running->workflow =
-        (struct workflow){.api.target = target, .parameters = copy_parameters(call), .answer = json_object()};
+    running->workflow = workflow_of(&target, copy_parameters(call));
     running->run = run;
     running->then = then;
     running->job = (struct job){.run = work, .arg = running};

@@ -1,29 +1,9 @@
-/* tandemq create, drain and retire, which span groups. A broker carries them out. */
+/* tandemq create, drain and retire, which span groups. */
+#include "client/cluster/workflows.h"
 #include "client/cli/cli.h"
 #include "common/units.h"
 
 #include <inttypes.h>
-
-/* As api_call, for a route under cluster/ whose last parameter is free for the time-out. It asks the master
- * of `group`, where the user has an account for sure, or if that has none, another group's. */
-static int workflow_call(const struct api *api, const char *group, struct api_request *request,
-                         json_t **answer)
-{
-    char timeout[UNITS_TEXT_MAX];
-    struct view view;
-    int exit_code = api_take_view(api, &view);
-    const struct group_view *asked = view_find_group(&view, group);
-    asked = asked != NULL ? asked : view_find_home(&view, NULL);
-    for (size_t i = 0; i < view.group_count && !view_is_served(asked); i++)
-        if (asked == NULL || view_is_served(&view.groups[i]))
-            asked = &view.groups[i];
-    struct api one = api_of_group(api, asked != NULL ? asked->name : group);
-    one.is_among_groups = false;
-    view_free(&view);
-    request->parameters[API_PARAMETERS_MAX - 1][0] = "timeout_ms";
-    request->parameters[API_PARAMETERS_MAX - 1][1] = units_format_count(timeout, api->target.timeout_ms);
-    return exit_code == EXIT_SUCCESS ? api_call(&one, request, answer) : exit_code;
-}
 
 struct create_config {
     struct invocation cli;
@@ -46,19 +26,23 @@ static const char *read_bound(char out[UNITS_TEXT_MAX], const char *text, const 
     return units_format_count(out, bound);
 }
 
-static int create(struct create_config *config, struct api_request *request)
+static int create(struct create_config *config, const struct api_request *request)
 {
     struct api *api = &config->cli.api;
     json_t *names = json_array();
     int exit_code = config->groups[0] == '\0' ? api_find_groups(api, names) : EXIT_SUCCESS;
     bool spans_groups = config->groups[0] != '\0' || json_array_size(names) > 0;
-    char first[LABEL_MAX + 1];
     json_decref(names);
     if (exit_code != EXIT_SUCCESS || !spans_groups)
         return exit_code != EXIT_SUCCESS ? exit_code : api_call(api, request, NULL);
-    text_copy(first, MINIMUM(strcspn(config->groups, ",") + 1, sizeof first), config->groups);
-    request->route = "cluster/destinations";
-    return workflow_call(api, first, request, NULL);
+    struct workflow workflow = workflow_of(&api->target, json_object());
+    for (size_t i = 0; i < API_PARAMETERS_MAX; i++)
+        if (request->parameters[i][1] != NULL)
+            json_object_set_new(workflow.parameters, request->parameters[i][0],
+                                json_string_nocheck(request->parameters[i][1]));
+    exit_code = workflow_run(&workflow, workflow_create);
+    workflow_free(&workflow);
+    return exit_code;
 }
 
 static int run_create(void *arg)
@@ -115,12 +99,13 @@ struct drain_config {
     bool force;
 };
 
-static const char *named_group(const struct drain_config *config, const char *command)
+static struct workflow leaver_workflow(const struct drain_config *config, const char *command)
 {
     const struct target *target = &config->cli.api.target;
     if (target->group[0] == '\0' || target->brokers.count > 0)
         cli_refuse("%s needs name servers, and --group NAME", command);
-    return target->group;
+    return workflow_of(target,
+                       json_pack("{ss ss}", "group", target->group, "force", config->force ? "1" : ""));
 }
 
 static void print_created(const json_t *answer)
@@ -141,7 +126,6 @@ static void print_remainder(const char *group, const json_t *answer)
         {"transactions", "prepared transactions"},
     };
     uint64_t total = 0;
-    print_created(answer);
     cli_say("group %s is draining", group);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         uint64_t count = json_count_at(answer, kinds[i][0]);
@@ -156,36 +140,30 @@ static void print_remainder(const char *group, const json_t *answer)
 static int run_drain(void *arg)
 {
     const struct drain_config *config = arg;
-    const char *group = named_group(config, "drain");
-    json_t *answer = NULL;
-    struct api_request request = {config->undo ? "DELETE" : "PUT",
-                                  "cluster/drain",
-                                  {{"group", group}},
-                                  .on_refusal = config->cli.json ? NULL : print_created};
-    int exit_code = workflow_call(&config->cli.api, group, &request, &answer);
-    if (exit_code != EXIT_SUCCESS)
-        return exit_code;
-    if (config->cli.json) {
-        json_object_del(answer, "created");
-        cli_print_json(json_incref(answer));
-    } else if (config->undo) {
+    const char *group = config->cli.api.target.group;
+    struct workflow workflow = leaver_workflow(config, "drain");
+    int exit_code = workflow_run(&workflow, config->undo ? workflow_end_drain : workflow_begin_drain);
+    if (!config->cli.json)
+        print_created(workflow.answer);
+    json_object_del(workflow.answer, "created");
+    if (exit_code == EXIT_SUCCESS && config->cli.json)
+        cli_print_json(json_incref(workflow.answer));
+    else if (exit_code == EXIT_SUCCESS && config->undo)
         cli_say("group %s takes new messages again", group);
-    } else {
-        print_remainder(group, answer);
-    }
-    json_decref(answer);
-    return EXIT_SUCCESS;
+    else if (exit_code == EXIT_SUCCESS)
+        print_remainder(group, workflow.answer);
+    workflow_free(&workflow);
+    return exit_code;
 }
 
 static int run_retire(void *arg)
 {
     const struct drain_config *config = arg;
-    const char *group = named_group(config, "retire");
-    struct api_request request = {"POST", "cluster/retire",
-                                  .parameters = {{"group", group}, {"force", config->force ? "1" : NULL}}};
-    int exit_code = workflow_call(&config->cli.api, group, &request, NULL);
+    struct workflow workflow = leaver_workflow(config, "retire");
+    int exit_code = workflow_run(&workflow, workflow_retire);
     if (exit_code == EXIT_SUCCESS)
-        cli_say("group %s is retired; stop its brokers, the slave first", group);
+        cli_say("group %s is retired; stop its brokers, the slave first", config->cli.api.target.group);
+    workflow_free(&workflow);
     return exit_code;
 }
 

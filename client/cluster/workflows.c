@@ -1,6 +1,7 @@
 /* Creating destinations on several groups, and taking a group out of its cluster. A stream's new part on
  * another group gets the settings of the others, and their consumer groups, which then miss nothing there. */
-#include "broker/admin/cluster/workflow.h"
+#include "client/cluster/workflows.h"
+
 #include "common/units.h"
 
 static const struct api_list stream_list = {"streams", "streams", true};
@@ -113,7 +114,7 @@ static struct api_request creation(const struct workflow *workflow, bool only_ch
 }
 
 /* Without a list of groups it changes those that have the destination, and creates it only if none has. */
-static int create(struct workflow *workflow)
+int workflow_create(struct workflow *workflow)
 {
     const char *destination = workflow_parameter(workflow, "destination");
     const char *list = workflow_parameter(workflow, "groups");
@@ -133,17 +134,6 @@ static int create(struct workflow *workflow)
         result = share_consumer_groups(&workflow->api, destination, names);
     json_decref(names);
     return result;
-}
-
-void serve_cluster_create(struct call *call)
-{
-    struct destination destination;
-    if (!call_destination(call, "destination", &destination))
-        return;
-    if (destination.kind == KIND_TOPIC && http_parameter(call->request, "groups") != NULL)
-        call_fail(call, HTTP_BAD_REQUEST, "only a queue or a stream can span groups");
-    else
-        workflow_start(call, create, NULL);
 }
 
 /* A RocketMQ producer would find nowhere to send: it creates only topics that have no route at all. */
@@ -197,7 +187,7 @@ static int provide_heir(struct workflow *workflow, struct api *leaver)
     return result;
 }
 
-/* Sends the request to the group that the call names, after `prepare` unless that is NULL. */
+/* Sends the request to the group that the parameters name, after `prepare` unless that is NULL. */
 static int ask_group(struct workflow *workflow, int (*prepare)(struct workflow *workflow, struct api *leaver),
                      const struct api_request *request)
 {
@@ -214,7 +204,7 @@ static int ask_group(struct workflow *workflow, int (*prepare)(struct workflow *
     return result;
 }
 
-/* Waits until it holds for the group that the call names. */
+/* Waits until it holds for the group that the parameters name. */
 static bool comes_true(struct workflow *workflow, bool (*holds)(const struct view *view, const void *arg))
 {
     struct api leaver = api_of_group(&workflow->api, workflow_parameter(workflow, "group"));
@@ -243,12 +233,12 @@ static bool is_retired_everywhere(const struct view *view, const void *arg)
     return true;
 }
 
-static int begin_drain(struct workflow *workflow)
+int workflow_begin_drain(struct workflow *workflow)
 {
     return ask_group(workflow, provide_heir, &(struct api_request){"PUT", .route = "drain"});
 }
 
-static int end_drain(struct workflow *workflow)
+int workflow_end_drain(struct workflow *workflow)
 {
     int result = ask_group(workflow, NULL, &(struct api_request){"DELETE", .route = "drain"});
     if (result != API_OK || comes_true(workflow, is_in_service))
@@ -260,7 +250,7 @@ static int end_drain(struct workflow *workflow)
     return API_UNKNOWN;
 }
 
-static int retire(struct workflow *workflow)
+int workflow_retire(struct workflow *workflow)
 {
     struct api_request request = {"POST", "retire",
                                   .parameters = {{"force", workflow_parameter(workflow, "force")}}};
@@ -274,17 +264,22 @@ static int retire(struct workflow *workflow)
     return API_UNKNOWN;
 }
 
-void serve_cluster_begin_drain(struct call *call)
+struct workflow workflow_of(const struct target *target, json_t *parameters)
 {
-    workflow_start(call, begin_drain, NULL);
+    struct workflow workflow = {.api.target = *target, .parameters = parameters, .answer = json_object()};
+    workflow.api.target.group[0] = '\0';
+    return workflow;
 }
 
-void serve_cluster_end_drain(struct call *call)
+int workflow_run(struct workflow *workflow, workflow_fn *run)
 {
-    workflow_start(call, end_drain, NULL);
+    int result = api_take_view(&workflow->api, &workflow->view);
+    return result == API_OK ? groups_conclude(&workflow->api, run(workflow)) : result;
 }
 
-void serve_cluster_retire(struct call *call)
+void workflow_free(struct workflow *workflow)
 {
-    workflow_start(call, retire, NULL);
+    view_free(&workflow->view);
+    json_decref(workflow->parameters);
+    json_decref(workflow->answer);
 }

@@ -1,4 +1,3 @@
-/* The cluster's status, and the orders that an operator gives to one broker after reading it. */
 #include "broker/admin/cluster/workflow.h"
 
 static int report(struct workflow *workflow)
@@ -10,6 +9,44 @@ static int report(struct workflow *workflow)
 void serve_cluster(struct call *call)
 {
     workflow_start(call, report, NULL);
+}
+
+void serve_cluster_create(struct call *call)
+{
+    const char *groups = http_parameter(call->request, "groups");
+    struct destination destination;
+    if (!call_destination(call, "destination", &destination))
+        return;
+    if (groups != NULL && groups[0] == '\0')
+        call_fail(call, HTTP_BAD_REQUEST, "groups is empty; give names as a,b or all, or leave it out");
+    else if (groups != NULL && destination.kind == KIND_TOPIC)
+        call_fail(call, HTTP_BAD_REQUEST, "only a queue or a stream can span groups");
+    else
+        workflow_start(call, workflow_create, NULL);
+}
+
+static void start_for_named_group(struct call *call, workflow_fn *run)
+{
+    const char *group = http_parameter(call->request, "group");
+    if (group == NULL || group[0] == '\0')
+        call_fail(call, HTTP_BAD_REQUEST, "group must name the broker group that is meant");
+    else
+        workflow_start(call, run, NULL);
+}
+
+void serve_cluster_begin_drain(struct call *call)
+{
+    start_for_named_group(call, workflow_begin_drain);
+}
+
+void serve_cluster_end_drain(struct call *call)
+{
+    start_for_named_group(call, workflow_end_drain);
+}
+
+void serve_cluster_retire(struct call *call)
+{
+    start_for_named_group(call, workflow_retire);
 }
 
 static int check_order(struct workflow *workflow, Native__Command__Action action)
