@@ -12,6 +12,7 @@ SMALL = ("--memory-limit", "1MiB", "--segment-size", "512KiB", "--disk-reserve",
 FLAGS = (*SMALL, "--register-interval", "500ms")
 LINES = bulky(4000)
 EARLY, LATE = LINES[1200], LINES[2600]
+LINES_IN_TWO_BLOCKS = 40  # of a checkpoint's file
 only_in_full_runs = pytest.mark.skipif(
     os.environ.get("TANDEMQ_FULL") != "1", reason="it waits out the scrub's rest; set TANDEMQ_FULL=1"
 )
@@ -36,6 +37,21 @@ def fill(cluster):
     cluster.send(LINES)
     for broker in cluster.brokers.values():
         wait_until(lambda broker=broker: places_of(broker, CHECKPOINT, LATE), "a checkpoint")
+
+
+def harm_payload(broker, near):
+    """Damages the last line up to `near` that lies in a block that no start reads. Returns its index.
+
+    A start may read the block with a file's first payloads, and timing decides where files begin.
+    """
+
+    def files_of(index):
+        return {path for path, _ in places_of(broker, CHECKPOINT, LINES[index])}
+
+    candidates = range(LINES.index(near), LINES_IN_TWO_BLOCKS, -1)
+    index = next(n for n in candidates if files_of(n) <= files_of(n - LINES_IN_TWO_BLOCKS))
+    harm_line(broker, CHECKPOINT, LINES[index])
+    return index
 
 
 def stopped_pair(cluster, *flags):
@@ -63,7 +79,7 @@ def expect_repair(cluster, damaged, healthy):
 def test_a_damaged_copy_is_refilled_before_anybody_needs_it(cluster, role):
     first, second = stopped_pair(cluster)
     damaged, healthy = (first, second) if role == "master" else (second, first)
-    harm_line(damaged, CHECKPOINT, EARLY)
+    harm_payload(damaged, EARLY)
     # With equal journals the recorded slave becomes the master.
     first.start()
     second.start()
@@ -85,7 +101,7 @@ def test_a_later_pass_finds_damage_in_an_index_that_the_broker_has_in_memory(clu
 def test_two_damaged_copies_are_both_kept_and_together_give_every_message(cluster):
     pair = stopped_pair(cluster)
     for broker, line in zip(pair, (EARLY, LATE), strict=True):
-        harm_line(broker, CHECKPOINT, line)
+        harm_payload(broker, line)
     for broker in pair:
         broker.start()
     for broker in pair:
@@ -97,7 +113,7 @@ def test_two_damaged_copies_are_both_kept_and_together_give_every_message(cluste
 
 def test_a_refill_that_would_stop_the_group_is_left_to_an_operator(cluster):
     damaged, healthy = stopped_pair(cluster, "--min-copies", 2)
-    harm_line(damaged, CHECKPOINT, EARLY)
+    harm_payload(damaged, EARLY)
     damaged.start()
     healthy.start()
     wait_for_scrub(cluster, damaged, lambda scrub: "--min-copies 2" in scrub["repair"])
@@ -110,7 +126,7 @@ def test_a_lone_broker_says_that_it_is_damaged_and_serves_the_rest(cluster):
     cluster.send(LINES[:100], queue="other")
     fill(cluster)
     broker.kill()
-    harm_line(broker, CHECKPOINT, LATE)
+    harmed = harm_payload(broker, LATE)
     broker.start()
     wait_for_scrub(cluster, broker, lambda scrub: scrub["damaged"] and scrub["passes"] > 0)
     assert "DAMAGED: no other broker" in cluster.run("status").output.decode()
@@ -119,7 +135,7 @@ def test_a_lone_broker_says_that_it_is_damaged_and_serves_the_rest(cluster):
 
     got = cluster.run("receive", "queue:q", "--idle", "500ms").succeed().lines
     assert got == LINES[: len(got)]
-    assert LINES.index(EARLY) < len(got) <= LINES.index(LATE)
+    assert LINES.index(EARLY) < len(got) <= harmed
     cluster.expect_exactly(LINES[:100], queue="other")
     broker.kill()
     broker.start()
@@ -132,7 +148,7 @@ def test_the_only_copy_goes_on_serving_when_a_new_slave_cannot_be_filled(cluster
     master = cluster.add_broker("a", *FLAGS, "--journal-retain", 0).start()
     fill(cluster)
     master.kill()
-    harm_line(master, CHECKPOINT, LATE)
+    harm_payload(master, LATE)
     master.start()
     cluster.wait_for_master()
     cluster.add_broker("b", *FLAGS).start().process.wait_for_log("its checkpoint is damaged")
