@@ -5,7 +5,7 @@ import os
 import pytest
 from harness import wait_until
 from scenario import bulky
-from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line
+from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line, line_unread_at_start
 
 pytestmark = pytest.mark.parametrize("role", ["master", "slave"])
 
@@ -18,7 +18,7 @@ def shorten(path, offset):
 
 
 def damage_one(cluster, role, pattern, harm, *flags):
-    """Harms the files where they hold TARGET. Returns the damaged broker and the other, started again."""
+    """Harms the files at or near TARGET. Returns the damaged broker and the other, started again."""
     master, slave = cluster.start_pair(*flags).wait_for_pair()
     cluster.send(LINES[:2000])
     cluster.send(LINES[2000:])
@@ -26,7 +26,8 @@ def damage_one(cluster, role, pattern, harm, *flags):
     for action in ("freeze", "kill"):  # frozen first, so that the record goes on naming both
         for broker in (master, slave):
             getattr(broker, action)()
-    harm_line(damaged, pattern, TARGET, harm)
+    line = line_unread_at_start(damaged, LINES, TARGET) if pattern == CHECKPOINT else TARGET
+    harm_line(damaged, pattern, line, harm)
     return damaged.start(), healthy
 
 

@@ -6,13 +6,12 @@ import pytest
 import web
 from harness import wait_until
 from scenario import bulky
-from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line, places_of
+from volume import CHECKPOINT, JOURNAL, flip_a_bit, harm_line, line_unread_at_start, places_of
 
 SMALL = ("--memory-limit", "1MiB", "--segment-size", "512KiB", "--disk-reserve", "8MiB")
 FLAGS = (*SMALL, "--register-interval", "500ms")
 LINES = bulky(4000)
 EARLY, LATE = LINES[1200], LINES[2600]
-LINES_IN_TWO_BLOCKS = 40  # of a checkpoint's file
 only_in_full_runs = pytest.mark.skipif(
     os.environ.get("TANDEMQ_FULL") != "1", reason="it waits out the scrub's rest; set TANDEMQ_FULL=1"
 )
@@ -40,18 +39,9 @@ def fill(cluster):
 
 
 def harm_payload(broker, near):
-    """Damages the last line up to `near` that lies in a block that no start reads. Returns its index.
-
-    A start may read the block with a file's first payloads, and timing decides where files begin.
-    """
-
-    def files_of(index):
-        return {path for path, _ in places_of(broker, CHECKPOINT, LINES[index])}
-
-    candidates = range(LINES.index(near), LINES_IN_TWO_BLOCKS, -1)
-    index = next(n for n in candidates if files_of(n) <= files_of(n - LINES_IN_TWO_BLOCKS))
-    harm_line(broker, CHECKPOINT, LINES[index])
-    return index
+    line = line_unread_at_start(broker, LINES, near)
+    harm_line(broker, CHECKPOINT, line)
+    return line
 
 
 def stopped_pair(cluster, *flags):
@@ -135,7 +125,7 @@ def test_a_lone_broker_says_that_it_is_damaged_and_serves_the_rest(cluster):
 
     got = cluster.run("receive", "queue:q", "--idle", "500ms").succeed().lines
     assert got == LINES[: len(got)]
-    assert LINES.index(EARLY) < len(got) <= harmed
+    assert LINES.index(EARLY) < len(got) <= LINES.index(harmed)
     cluster.expect_exactly(LINES[:100], queue="other")
     broker.kill()
     broker.start()

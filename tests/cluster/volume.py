@@ -18,6 +18,7 @@ EXT4_IOC_SHUTDOWN = 0x8004587D
 EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 JOURNAL = "data-*/journal/*.segment"
 CHECKPOINT = "data-*/checkpoint/*.sst"
+CHECKPOINT_BLOCK = 16 * 1024
 
 
 def flip_a_bit(path: Path, offset: int) -> None:
@@ -32,6 +33,20 @@ def places_of(broker: Server, pattern: str, line: bytes) -> list[tuple[Path, int
         with contextlib.suppress(FileNotFoundError):  # a running broker removes files
             places.append((path, path.read_bytes().find(line)))
     return [(path, offset + len(line) // 2) for path, offset in places if offset >= 0]
+
+
+def line_unread_at_start(broker: Server, lines: list[bytes], near: bytes) -> bytes:
+    """The last of the lines up to `near` that lies in a block of the checkpoint that no start reads.
+
+    A start may read the block with a file's first payloads, and timing decides where files begin.
+    """
+
+    def files_of(index):
+        return {path for path, _ in places_of(broker, CHECKPOINT, lines[index])}
+
+    margin = 3 * CHECKPOINT_BLOCK // len(near)
+    candidates = range(lines.index(near), margin, -1)
+    return next(lines[n] for n in candidates if files_of(n) <= files_of(n - margin))
 
 
 def harm_line(
