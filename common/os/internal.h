@@ -63,7 +63,12 @@ struct socket *socket_new(struct loop *loop, int descriptor, const struct addres
 void socket_wait_for(struct socket *socket, int events);
 /* It never opened. The owner's next read or write says why. */
 void socket_fail(struct socket *socket, const struct error *err);
+void socket_drop_descriptor(struct socket *socket);
 
+/* The descriptor of a socket that has a dial is ready. */
+void dial_advance(struct socket *socket);
+/* Its socket is being closed. */
+void dial_abandon(struct dial *dial);
 int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err);
 
 /* For a socket that is connected. Each opens it at once, unless the loop uses TLS for its kind. */

@@ -5,30 +5,8 @@
 #include <unistd.h>
 
 enum {
-    LOOKUPS_MAX = 32,
     UNREAD_DISCARD_MAX = 1 << 20,
 };
-
-/* An outgoing connection on its way. */
-struct dial {
-    struct job lookup;
-    struct loop *loop;
-    struct socket *socket; /* NULL if that was closed during the look-up */
-    struct address address;
-    struct addrinfo *found;
-    const struct addrinfo *next;
-    bool looking;
-    struct error failure; /* of the newest attempt */
-};
-
-int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
-{
-    int rc = tcp_look_up(address, flags, found);
-    if (rc == 0)
-        return 0;
-    *found = NULL;
-    return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
-}
 
 void socket_wait_for(struct socket *socket, int events)
 {
@@ -41,7 +19,7 @@ void socket_wait_for(struct socket *socket, int events)
     ev_io_start(socket->loop->ev, &socket->watcher);
 }
 
-static void drop_descriptor(struct socket *socket)
+void socket_drop_descriptor(struct socket *socket)
 {
     socket_wait_for(socket, 0);
     if (socket->descriptor >= 0)
@@ -62,37 +40,6 @@ static bool is_open(const struct socket *socket)
     return socket->dial == NULL && !socket->is_shaking_hands && socket->failure == NULL;
 }
 
-static void dial_free(struct dial *dial)
-{
-    if (dial->found != NULL)
-        freeaddrinfo(dial->found);
-    free(dial);
-}
-
-static void dial_next(struct socket *socket)
-{
-    struct dial *dial = socket->dial;
-    drop_descriptor(socket);
-    for (; dial->next != NULL && socket->descriptor < 0; dial->next = dial->next->ai_next)
-        socket->descriptor = tcp_start_connecting(dial->next->ai_addr, &dial->failure);
-    if (socket->descriptor < 0)
-        socket_fail(socket, &dial->failure);
-    else
-        socket_wait_for(socket, EV_WRITE);
-}
-
-static void finish_dial(struct socket *socket)
-{
-    struct dial *dial = socket->dial;
-    if (tcp_finish_connecting(socket->descriptor, &dial->failure) != 0) {
-        dial_next(socket);
-        return;
-    }
-    socket->dial = NULL;
-    handshake_as_caller(socket, dial->address.host);
-    dial_free(dial);
-}
-
 static void serve(struct socket *socket, int events)
 {
     if (socket->is_shaking_hands)
@@ -106,7 +53,7 @@ static void on_io(struct ev_loop *ev, ev_io *watcher, int events)
     struct socket *socket = CONTAINER_OF(watcher, struct socket, watcher);
     (void)ev;
     if (socket->dial != NULL)
-        finish_dial(socket);
+        dial_advance(socket);
     else if (socket->is_patient && (list_is_linked(&socket->overdue.node) || loop_turn_is_over(socket->loop)))
         list_append(&socket->loop->overdue, &socket->overdue.node);
     else
@@ -141,50 +88,6 @@ struct socket *socket_new(struct loop *loop, int descriptor, const struct addres
 struct socket *socket_adopt(struct loop *loop, int descriptor)
 {
     return socket_new(loop, descriptor, &(struct address){"local", 0});
-}
-
-static void run_lookup(void *arg)
-{
-    struct dial *dial = arg;
-    address_look_up(&dial->address, 0, &dial->found, &dial->failure);
-}
-
-static void finish_lookup(void *arg)
-{
-    struct dial *dial = arg;
-    if (dial->looking)
-        dial->loop->lookups--;
-    dial->looking = false;
-    dial->next = dial->found;
-    if (dial->socket != NULL)
-        dial_next(dial->socket);
-    else
-        dial_free(dial);
-}
-
-struct socket *socket_connect(struct loop *loop, const struct address *address)
-{
-    struct socket *socket = socket_new(loop, -1, address);
-    struct dial *dial = NEW(struct dial);
-    socket->dial = dial;
-    dial->socket = socket;
-    dial->address = *address;
-    if (address_look_up(address, AI_NUMERICHOST, &dial->found, &dial->failure) == 0) {
-        finish_lookup(dial);
-    } else if (loop->lookups == LOOKUPS_MAX) {
-        error_format(&dial->failure, "cannot find host %s: name look-ups are not being answered",
-                     address->host);
-        finish_lookup(dial);
-    } else {
-        if (loop->resolver == NULL)
-            loop->resolver = worker_new(loop, "resolver");
-        dial->looking = true;
-        dial->loop = loop;
-        loop->lookups++;
-        dial->lookup = (struct job){.run = run_lookup, .done = finish_lookup, .arg = dial};
-        worker_submit(loop->resolver, &dial->lookup);
-    }
-    return socket;
 }
 
 void socket_watch(struct socket *socket, socket_ready_fn *ready, void *arg)
@@ -262,11 +165,9 @@ void socket_close(struct socket *socket)
     /* Closing over unread input resets the stream, which can discard our last words on their way. */
     if (socket->dial == NULL)
         recv(socket->descriptor, NULL, UNREAD_DISCARD_MAX, MSG_TRUNC);
-    else if (socket->dial->looking)
-        socket->dial->socket = NULL;
     else
-        dial_free(socket->dial);
-    drop_descriptor(socket);
+        dial_abandon(socket->dial);
+    socket_drop_descriptor(socket);
     task_cancel(&socket->report_failure);
     task_cancel(&socket->overdue);
     free(socket->failure);
