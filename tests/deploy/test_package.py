@@ -77,8 +77,8 @@ def test_installing_it_makes_the_user_of_the_units(tmp_path):
         stand_in.chmod(0o755)
     words = tool("env", f"PATH={tmp_path}", ROOT / "DEBIAN" / "postinst", "configure").split()
     assert (words[0], words[-1]) == ("--system", "tandemq")
-    for unit in (ROOT / "lib" / "systemd" / "system").iterdir():
-        assert "User=tandemq\n" in unit.read_text()
+    for server in SERVERS:
+        assert "User=tandemq\n" in (ROOT / "lib/systemd/system" / f"tandemq-{server}.service").read_text()
 
 
 @pytest.mark.parametrize(("line", "words"), [("st", "status streams"), ("receive --dur", "--durable")])
