@@ -5,11 +5,50 @@
 #include "common/tls.h"
 
 #include <netdb.h>
+#include <poll.h>
+
+enum {
+    TCP_TARGETS_MAX = 16,
+    TCP_HEAD_START_MS = 100, /* the least that RFC 8305 recommends, because callers give up after a second */
+};
 
 /* As getaddrinfo, whose result it returns. It blocks unless the flags have AI_NUMERICHOST. */
 int tcp_look_up(const struct address *address, int flags, struct addrinfo **found);
 
-/* Returns a descriptor, or -1. Once that is writable, the second says whether it has connected. */
+/* A host's addresses in the order to try them: the system's, but with IPv4 and IPv6 taking turns. */
+struct tcp_targets {
+    size_t count;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } items[TCP_TARGETS_MAX];
+};
+
+/* As tcp_look_up. After a failure there are no targets. */
+int tcp_find_targets(const struct address *address, int flags, struct tcp_targets *targets);
+
+/* Connects to whichever target answers first, as in RFC 8305: the next attempt starts when one fails or the
+ * newest has had its head start, and the earlier ones go on. It never blocks and has no time limit.
+ * A zeroed race has ended. It may be moved by assignment. */
+struct tcp_race {
+    struct pollfd awaited; /* call tcp_race_advance when this is ready; the race owns the descriptor */
+    struct tcp_targets targets;
+    size_t started;
+    int attempts[TCP_TARGETS_MAX]; /* -1 for those that have failed */
+    int timer; /* with several targets; `awaited` then is an epoll of it and the attempts */
+};
+
+/* There must be a target. On failure the race has ended. */
+int tcp_race_start(struct tcp_race *race, const struct tcp_targets *targets, struct error *err);
+/* ERR_BUSY: it goes on. Otherwise it has ended: with 0 and a connected descriptor, which is the caller's, or
+ * with the reason why the last attempt failed. */
+int tcp_race_advance(struct tcp_race *race, int *descriptor, struct error *err);
+/* Closes what it has open. Accepts one that has ended. */
+void tcp_race_end(struct tcp_race *race);
+
+/* One attempt. Returns a descriptor, or -1. Once that is writable, the second says whether it has
+ * connected. */
 int tcp_start_connecting(const struct sockaddr *target, struct error *err);
 int tcp_finish_connecting(int descriptor, struct error *err);
 

@@ -46,29 +46,27 @@ static uint8_t *buffer_append(struct frame_socket_buffer *buffer, size_t size, s
 
 static void drop_descriptor(struct frame_socket *socket)
 {
-    if (socket->state != FRAME_SOCKET_CLOSED)
+    if (socket->state != FRAME_SOCKET_CLOSED && socket->descriptor >= 0)
         close(socket->descriptor);
+    tcp_race_end(&socket->race);
+    socket->descriptor = -1;
     socket->state = FRAME_SOCKET_CLOSED;
 }
 
-/* If no target is left, `err` keeps the reason why the previous one failed. */
-static int connect_next(struct frame_socket *socket, struct error *err)
+static int start_connecting(struct frame_socket *socket, const struct tcp_targets *targets, struct error *err)
 {
     drop_descriptor(socket);
-    while (socket->next_target < socket->lookup.count) {
-        socket->descriptor = tcp_start_connecting(&socket->lookup.targets[socket->next_target++].any, err);
-        if (socket->descriptor >= 0) {
-            socket->state = FRAME_SOCKET_CONNECTING;
-            return 0;
-        }
-    }
-    return ERR_IO;
+    int rc = tcp_race_start(&socket->race, targets, err);
+    if (rc == 0)
+        socket->state = FRAME_SOCKET_CONNECTING;
+    return rc;
 }
 
 static int dial(struct frame_socket *socket, struct error *err)
 {
-    if (host_lookup_numeric(&socket->lookup, &socket->address))
-        return connect_next(socket, err);
+    struct tcp_targets targets;
+    if (tcp_find_targets(&socket->address, AI_NUMERICHOST, &targets) == 0)
+        return start_connecting(socket, &targets, err);
     int rc = host_lookup_start(&socket->address, &socket->descriptor, err);
     if (rc == 0)
         socket->state = FRAME_SOCKET_RESOLVING;
@@ -100,8 +98,9 @@ int frame_socket_adopt(struct frame_socket *socket, const struct protocol *proto
                        const struct address *address, int descriptor, unsigned type, const void *header,
                        struct error *err)
 {
-    *socket =
-        (struct frame_socket){FRAME_SOCKET_CONNECTING, descriptor, .protocol = protocol, .address = *address};
+    /* Without TLS, the handshake ends as soon as the descriptor is writable. */
+    *socket = (struct frame_socket){FRAME_SOCKET_SHAKING_HANDS, descriptor, .protocol = protocol,
+                                    .address = *address, .congested = true};
     return start(socket, type, header, err);
 }
 
@@ -188,11 +187,17 @@ static int shake_hands(struct frame_socket *socket, struct error *err)
 
 static int finish_connecting(struct frame_socket *socket, struct error *err)
 {
-    if (tcp_finish_connecting(socket->descriptor, err) != 0)
-        return connect_next(socket, err);
-    int rc = socket->trust != NULL
-                 ? tls_open(&socket->tls, socket->trust, socket->descriptor, socket->address.host, err)
-                 : 0;
+    int rc = tcp_race_advance(&socket->race, &socket->descriptor, err);
+    if (rc == ERR_BUSY)
+        return 0;
+    if (rc != 0) {
+        drop_descriptor(socket);
+        return rc;
+    }
+    socket->state = FRAME_SOCKET_SHAKING_HANDS;
+    rc = socket->trust != NULL
+             ? tls_open(&socket->tls, socket->trust, socket->descriptor, socket->address.host, err)
+             : 0;
     return rc != 0 ? rc : shake_hands(socket, err);
 }
 
@@ -202,8 +207,9 @@ int frame_socket_advance(struct frame_socket *socket, struct error *err)
     if (socket->ready == 0)
         return 0;
     if (socket->state == FRAME_SOCKET_RESOLVING) {
-        rc = host_lookup_finish(&socket->lookup, socket->descriptor, err);
-        rc = rc != 0 ? rc : connect_next(socket, err);
+        struct tcp_targets targets;
+        rc = host_lookup_finish(&targets, socket->descriptor, err);
+        rc = rc != 0 ? rc : start_connecting(socket, &targets, err);
     } else if (socket->state == FRAME_SOCKET_CONNECTING) {
         rc = finish_connecting(socket, err);
     } else if (socket->state == FRAME_SOCKET_SHAKING_HANDS) {
@@ -249,7 +255,7 @@ int frame_socket_answer(struct frame_socket *socket, struct frame *frame, struct
 static struct pollfd entry_of(const struct frame_socket *socket)
 {
     if (socket->state == FRAME_SOCKET_CONNECTING)
-        return (struct pollfd){socket->descriptor, POLLOUT, 0};
+        return socket->race.awaited;
     return (struct pollfd){socket->descriptor, socket->congested ? POLLIN | POLLOUT : POLLIN, 0};
 }
 

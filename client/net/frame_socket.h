@@ -5,20 +5,6 @@
 #include "common/tcp.h"
 #include "proto/frame.h"
 
-enum {
-    LOOKUP_TARGETS_MAX = 4
-};
-
-struct host_lookup {
-    int failure; /* getaddrinfo's */
-    size_t count;
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } targets[LOOKUP_TARGETS_MAX];
-};
-
 enum frame_socket_state {
     FRAME_SOCKET_CLOSED,
     FRAME_SOCKET_RESOLVING,
@@ -38,12 +24,11 @@ struct frame_socket_buffer {
 /* A zeroed socket is closed. It may be moved by assignment. */
 struct frame_socket {
     enum frame_socket_state state;
-    int descriptor;
-    short ready; /* what polling found */
+    int descriptor; /* -1 while it is connecting */
+    short ready;    /* what polling found */
     const struct protocol *protocol;
     struct address address;
-    struct host_lookup lookup;
-    size_t next_target;
+    struct tcp_race race;
     struct ssl_ctx_st *trust; /* NULL: plain */
     struct tls *tls;
 
@@ -113,12 +98,9 @@ bool socket_set_add(struct socket_set *set, struct frame_socket *socket);
 bool socket_set_poll(struct socket_set *set, int wake, int timeout_ms);
 void socket_set_release(struct socket_set *set);
 
-/* In host_lookup.c: turning a host into socket addresses without blocking the caller. */
-
-/* False if the host is a name, which needs host_lookup_start. */
-bool host_lookup_numeric(struct host_lookup *lookup, const struct address *address);
+/* In host_lookup.c: turning a name into socket addresses without blocking the caller. */
 
 /* Asks on another thread. `*descriptor` becomes readable when host_lookup_finish may be called. The caller
  * closes it, and may do so at any time. */
 int host_lookup_start(const struct address *address, int *descriptor, struct error *err);
-int host_lookup_finish(struct host_lookup *lookup, int descriptor, struct error *err);
+int host_lookup_finish(struct tcp_targets *targets, int descriptor, struct error *err);

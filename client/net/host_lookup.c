@@ -16,35 +16,21 @@ struct job {
     int descriptor;
 };
 
+struct answer {
+    int failure; /* getaddrinfo's */
+    struct tcp_targets targets;
+};
+
 static atomic_int thread_count;
-
-static void resolve(struct host_lookup *lookup, const struct address *address, int flags)
-{
-    struct addrinfo *found = NULL;
-    memset(lookup, 0, sizeof *lookup);
-    lookup->failure = tcp_look_up(address, flags, &found);
-    if (lookup->failure != 0)
-        return;
-    for (struct addrinfo *next = found; next != NULL && lookup->count < LOOKUP_TARGETS_MAX;
-         next = next->ai_next)
-        if (next->ai_addrlen <= sizeof lookup->targets[0])
-            memcpy(&lookup->targets[lookup->count++], next->ai_addr, next->ai_addrlen);
-    freeaddrinfo(found);
-}
-
-bool host_lookup_numeric(struct host_lookup *lookup, const struct address *address)
-{
-    resolve(lookup, address, AI_NUMERICHOST);
-    return lookup->count > 0;
-}
 
 /* The answer travels through a socket, so the thread shares nothing with a caller that may be gone. */
 static void *run_job(void *arg)
 {
     struct job *job = arg;
-    struct host_lookup lookup;
-    resolve(&lookup, &job->address, 0);
-    send(job->descriptor, &lookup, sizeof lookup, MSG_NOSIGNAL);
+    struct answer answer;
+    memset(&answer, 0, sizeof answer); /* its padding is sent too */
+    answer.failure = tcp_find_targets(&job->address, 0, &answer.targets);
+    send(job->descriptor, &answer, sizeof answer, MSG_NOSIGNAL);
     close(job->descriptor);
     free(job);
     atomic_fetch_sub(&thread_count, 1);
@@ -78,11 +64,13 @@ fail:
     return error_from_errno(err, "cannot look the host up");
 }
 
-int host_lookup_finish(struct host_lookup *lookup, int descriptor, struct error *err)
+int host_lookup_finish(struct tcp_targets *targets, int descriptor, struct error *err)
 {
-    if (recv(descriptor, lookup, sizeof *lookup, 0) != (ssize_t)sizeof *lookup)
+    struct answer answer;
+    if (recv(descriptor, &answer, sizeof answer, 0) != (ssize_t)sizeof answer)
         return error_from_errno(err, "cannot look the host up");
-    if (lookup->count == 0)
-        return error_set(err, ERR_IO, "cannot find the host: %s", gai_strerror(lookup->failure));
+    if (answer.failure != 0)
+        return error_set(err, ERR_IO, "cannot find the host: %s", gai_strerror(answer.failure));
+    *targets = answer.targets;
     return 0;
 }

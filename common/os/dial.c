@@ -12,56 +12,67 @@ struct dial {
     struct loop *loop;
     struct socket *socket; /* NULL if that was closed during the look-up */
     struct address address;
-    struct addrinfo *found;
-    const struct addrinfo *next;
+    struct tcp_targets targets;
+    struct tcp_race race; /* the socket borrows its descriptor */
     bool looking;
     struct error failure; /* of the newest attempt */
 };
 
+static int describe_lookup(const struct address *address, int result, struct error *err)
+{
+    return result == 0
+               ? 0
+               : error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(result));
+}
+
 int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err)
 {
-    int rc = tcp_look_up(address, flags, found);
-    if (rc == 0)
-        return 0;
     *found = NULL;
-    return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
+    return describe_lookup(address, tcp_look_up(address, flags, found), err);
 }
 
-static void dial_free(struct dial *dial)
+static void watch_race(struct socket *socket)
 {
-    if (dial->found != NULL)
-        freeaddrinfo(dial->found);
-    free(dial);
+    const struct pollfd *awaited = &socket->dial->race.awaited;
+    socket->descriptor = awaited->fd;
+    socket_wait_for(socket, awaited->events == POLLIN ? EV_READ : EV_WRITE);
 }
 
-static void dial_next(struct socket *socket)
+/* The loop must forget a descriptor before the race closes it. */
+static void unwatch_race(struct socket *socket)
 {
-    struct dial *dial = socket->dial;
-    socket_drop_descriptor(socket);
-    for (; dial->next != NULL && socket->descriptor < 0; dial->next = dial->next->ai_next)
-        socket->descriptor = tcp_start_connecting(dial->next->ai_addr, &dial->failure);
-    if (socket->descriptor < 0)
-        socket_fail(socket, &dial->failure);
+    socket_wait_for(socket, 0);
+    socket->descriptor = -1;
+}
+
+static void start_race(struct dial *dial)
+{
+    if (dial->targets.count > 0 && tcp_race_start(&dial->race, &dial->targets, &dial->failure) == 0)
+        watch_race(dial->socket);
     else
-        socket_wait_for(socket, EV_WRITE);
+        socket_fail(dial->socket, &dial->failure);
 }
 
 void dial_advance(struct socket *socket)
 {
     struct dial *dial = socket->dial;
-    if (tcp_finish_connecting(socket->descriptor, &dial->failure) != 0) {
-        dial_next(socket);
-        return;
+    unwatch_race(socket);
+    int rc = tcp_race_advance(&dial->race, &socket->descriptor, &dial->failure);
+    if (rc == ERR_BUSY) {
+        watch_race(socket);
+    } else if (rc != 0) {
+        socket_fail(socket, &dial->failure);
+    } else {
+        socket->dial = NULL;
+        handshake_as_caller(socket, dial->address.host);
+        free(dial);
     }
-    socket->dial = NULL;
-    handshake_as_caller(socket, dial->address.host);
-    dial_free(dial);
 }
 
 static void run_lookup(void *arg)
 {
     struct dial *dial = arg;
-    address_look_up(&dial->address, 0, &dial->found, &dial->failure);
+    describe_lookup(&dial->address, tcp_find_targets(&dial->address, 0, &dial->targets), &dial->failure);
 }
 
 static void finish_lookup(void *arg)
@@ -70,11 +81,10 @@ static void finish_lookup(void *arg)
     if (dial->looking)
         dial->loop->lookups--;
     dial->looking = false;
-    dial->next = dial->found;
     if (dial->socket != NULL)
-        dial_next(dial->socket);
+        start_race(dial);
     else
-        dial_free(dial);
+        free(dial);
 }
 
 struct socket *socket_connect(struct loop *loop, const struct address *address)
@@ -84,7 +94,7 @@ struct socket *socket_connect(struct loop *loop, const struct address *address)
     socket->dial = dial;
     dial->socket = socket;
     dial->address = *address;
-    if (address_look_up(address, AI_NUMERICHOST, &dial->found, &dial->failure) == 0) {
+    if (tcp_find_targets(address, AI_NUMERICHOST, &dial->targets) == 0) {
         finish_lookup(dial);
     } else if (loop->lookups == LOOKUPS_MAX) {
         error_format(&dial->failure, "cannot find host %s: name look-ups are not being answered",
@@ -104,8 +114,11 @@ struct socket *socket_connect(struct loop *loop, const struct address *address)
 
 void dial_abandon(struct dial *dial)
 {
-    if (dial->looking)
+    if (dial->looking) {
         dial->socket = NULL;
-    else
-        dial_free(dial);
+        return;
+    }
+    unwatch_race(dial->socket);
+    tcp_race_end(&dial->race);
+    free(dial);
 }
