@@ -15,7 +15,11 @@ tandemq_manual(tandemq-data 8 "restore backups, and verify them and data folders
 tandemq_manual(tandemq-setup 8 "write the configuration, secrets and certificates of a cluster")
 tandemq_manual(tandemq-nameserver 8 "tell clients where the masters are")
 
-set(broker_paths "# For keepalived-file\nReadWritePaths=-/run/tandemq\n")
+set(broker_paths [[
+# For keepalived-file, and for a shared store. Below these, the user still writes only where its rights allow.
+# The store's own path is not named, so that it can be mounted later, or again.
+ReadWritePaths=-/run/tandemq -/mnt -/srv
+]])
 foreach(server broker nameserver)
   set(paths "${${server}_paths}")
   configure_file(tandemq.service.in tandemq-${server}.service @ONLY)
