@@ -60,6 +60,11 @@ def test_systemd_accepts_a_unit_and_finds_it_confined(server, tmp_path):
     tool("systemd-analyze", "security", "--offline=true", "--threshold=20", tmp_path / name)
 
 
+def test_systemd_accepts_the_unit_for_keepalived():
+    tool("systemd-analyze", "verify", ROOT / "lib" / "systemd" / "system" / "tandemq-keepalived.service")
+    assert "Suggests: keepalived" in (ROOT / "DEBIAN" / "control").read_text()
+
+
 def test_manual_pages_list_the_commands_and_options():
     pages = BUILD / "share" / "man"
     assert "switchover" in (pages / "man1" / "tandemq.1").read_text()

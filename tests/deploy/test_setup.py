@@ -137,6 +137,29 @@ def test_later_commands_change_no_secret(tmp_path):
     assert changed(before, contents(folder)) == [*(f"hosts/{host}/broker.conf" for host in "abd"), "plan"]
 
 
+def test_an_address_is_added_to_the_brokers_alone(tmp_path):
+    folder = tmp_path / "c"
+    succeed("create", "c", "10.0.0.1", "b", "c", "--listen", "b=10.0.0.2")
+    before = contents(folder)
+    assert "belongs to b" in complaint("add", "c", "--address", "10.0.0.2")
+    assert "cluster that has an --address" in complaint(
+        "install", "c/hosts/b", "--to", tmp_path / "etc", "--readers", OWN_GROUP, "--interface", "lo"
+    )
+    assert contents(folder) == before
+
+    succeed("add", "c", "--address", "10.0.0.9")
+    names = [f"hosts/{host}/{name}" for host in ("10.0.0.1", "b") for name in ("broker.conf", "host.crt")]
+    assert changed(before, contents(folder)) == [*names, "plan"]
+    assert not (folder / "hosts" / "c" / "keepalived.conf").exists()
+    assert "--listen d=ADDRESS" in complaint("add", "c", "--brokers", "d")
+
+    succeed("add", "c", "--brokers", "10.0.0.4")
+    spare = folder / "hosts" / "10.0.0.4"
+    verify_certificate(spare, "host", "-verify_ip", "10.0.0.9")
+    assert "group-address = 10.0.0.9\n" in (spare / "broker.conf").read_text()
+    assert "unicast_peer { 10.0.0.1 10.0.0.2 }" in " ".join((spare / "keepalived.conf").read_text().split())
+
+
 def test_a_client_certificate_names_its_user_and_serves_nothing(tmp_path):
     succeed("create", "c", "admin")
     succeed("client", "c", "Shop.eu")
@@ -233,6 +256,18 @@ def test_a_bad_host_is_refused_before_anything_is_written(tmp_path, host):
         ("create c a --port a=http:65536", "from 1 to 65535"),
         ("create c a --listen a=b", "needs an address"),
         ("create c a --group a/b", "name of a group"),
+        ("create c 10.0.0.1 --address 10.0.0.9", "two brokers"),
+        ("create c a b c --address 10.0.0.9", "--listen a=ADDRESS"),
+        ("create c a b c --address mq", "needs an IP address"),
+        ("create c a b c --address 10.0.0.9/24", "without a prefix length"),
+        *(
+            (f"create c a b c --address {a}", "can move")
+            for a in ("127.0.0.9", "224.0.0.18", "::", "fe80::9")
+        ),
+        ("create c 10.0.0.1 10.0.0.2 10.0.0.3 --address 10.0.0.3", "belongs to 10.0.0.3"),
+        ("create c fd00::1 fd00::2 c --address FD00:0::02", "belongs to fd00::2"),
+        ("create c 10.0.0.1 10.0.0.2 c --address fd00::9", "both be IPv4"),
+        ("create c 10.0.0.1 fd00::2 c --address 10.0.0.9", "both be IPv4"),
         ("create c a --days 0", "--days must be"),
         ("create c a --days", "needs a value"),
         ("create c a --to /x", "no option"),
