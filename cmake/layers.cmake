@@ -45,14 +45,15 @@ foreach(protocol broker/protocols ${protocols})
   set(may_use_${protocol} ${adapter})
   set(may_not_use_${protocol} common/conn.h)
 endforeach()
+set(may_use_broker/gateway ${model} broker/session)
 set(may_use_broker/bridge ${core} ${adapter} ${protocols})
 set(may_use_broker/backup ${core} broker/store)
-set(may_use_broker/admin ${core} ${adapter} broker/admin/cluster broker/server broker/backup
+set(may_use_broker/admin ${core} ${adapter} broker/admin/cluster broker/server broker/backup broker/gateway
                          broker/protocols/amqp common/os)
 set(may_use_broker/admin/cluster ${may_use_broker/admin} broker/admin client/cluster)
 set(may_use_replication proto broker/store)
 set(may_use_replication/outside proto replication)
-set(may_use_broker/server ${core} ${adapter} ${protocols} broker/admin broker/bridge broker/store
+set(may_use_broker/server ${core} ${adapter} ${protocols} broker/admin broker/bridge broker/gateway broker/store
                           replication replication/outside common/os)
 set(may_use_broker/embed broker/server broker/admin client/library/base common/os)
 set(may_use_broker/embed/include "")

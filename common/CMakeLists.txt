@@ -11,8 +11,8 @@ tandemq_library(common
   SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c sealed_file.c table.c
   LINKS common_base PkgConfig::ISAL PkgConfig::SODIUM)
 
-add_library(common_os OBJECT os/dial.c os/disk.c os/handshake.c os/listener.c os/loop.c os/socket.c os/thread.c
-                             os/worker.c)
+add_library(common_os OBJECT os/dial.c os/disk.c os/handshake.c os/listener.c os/loop.c os/proxy_header.c
+                             os/socket.c os/tcp_ends.c os/thread.c os/worker.c)
 target_link_libraries(common_os PUBLIC common common_tls ${EV_LIBRARY} Threads::Threads)
 tandemq_strict(common_os)
 

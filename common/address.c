@@ -7,6 +7,14 @@
 #include <stdio.h>
 #include <strings.h>
 
+enum {
+    IP_BITS = 128,
+    MAPPED_BITS = 96,
+};
+
+static const char separators[] = ", \t";
+static const uint8_t mapped_prefix[MAPPED_BITS / 8] = {[10] = 0xff, 0xff};
+
 static bool is_host(const char *host)
 {
     struct in6_addr numeric;
@@ -47,7 +55,6 @@ int address_parse(struct address *address, const char *text, uint16_t default_po
 
 int address_parse_list(struct address_list *list, const char *text, uint16_t default_port, struct error *err)
 {
-    static const char separators[] = ", \t";
     list->count = 0;
     for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
         char item[ADDRESS_TEXT_MAX + 1];
@@ -105,4 +112,78 @@ struct address address_of(const char *host, uint16_t port)
     struct address address = {.port = port};
     TEXT_COPY(address.host, host);
     return address;
+}
+
+bool ip_parse(struct ip *ip, const char *host)
+{
+    memcpy(ip->bytes, mapped_prefix, sizeof mapped_prefix);
+    return inet_pton(AF_INET, host, ip->bytes + sizeof mapped_prefix) == 1 ||
+           inet_pton(AF_INET6, host, ip->bytes) == 1;
+}
+
+static bool is_mapped(struct ip ip)
+{
+    return memcmp(ip.bytes, mapped_prefix, sizeof mapped_prefix) == 0;
+}
+
+struct address ip_with_port(struct ip ip, uint16_t port)
+{
+    struct address address = {.port = port};
+    inet_ntop(is_mapped(ip) ? AF_INET : AF_INET6, ip.bytes + (is_mapped(ip) ? sizeof mapped_prefix : 0),
+              address.host, sizeof address.host);
+    return address;
+}
+
+bool ip_equal(struct ip a, struct ip b)
+{
+    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+}
+
+static bool network_parse(struct network *network, char *text)
+{
+    const char *host = strsep(&text, "/");
+    uint64_t skipped = strchr(host, ':') == NULL ? MAPPED_BITS : 0;
+    uint64_t bits = IP_BITS - skipped;
+    if (!ip_parse(&network->ip, host) || (text != NULL && units_parse_count(text, &bits, ERROR_IGNORED) != 0))
+        return false;
+    network->bits = (unsigned)(skipped + bits);
+    return bits <= IP_BITS - skipped;
+}
+
+int network_list_parse(struct network_list *list, const char *text, struct error *err)
+{
+    list->count = 0;
+    for (text += strspn(text, separators); *text != '\0'; text += strspn(text, separators)) {
+        char item[ADDRESS_TEXT_MAX];
+        size_t size = strcspn(text, separators);
+        text_copy(item, MINIMUM(size + 1, sizeof item), text);
+        if (list->count == NETWORK_LIST_MAX)
+            return error_set(err, ERR_LIMIT, "more than %d networks", NETWORK_LIST_MAX);
+        if (!network_parse(&list->items[list->count++], item))
+            return error_set(err, ERR_INVALID,
+                             "'%.*s' is neither an IP address nor a network such as 10.0.0.0/8", (int)size,
+                             text);
+        text += size;
+    }
+    return 0;
+}
+
+const char *network_format(char out[ADDRESS_TEXT_MAX], const struct network *network)
+{
+    bool is_short = is_mapped(network->ip) && network->bits >= MAPPED_BITS;
+    snprintf(out, ADDRESS_TEXT_MAX, "%s%.45s/%u", is_mapped(network->ip) && !is_short ? "::ffff:" : "",
+             ip_with_port(network->ip, 0).host, network->bits - (is_short ? MAPPED_BITS : 0));
+    return out;
+}
+
+bool network_list_has(const struct network_list *list, struct ip ip)
+{
+    for (const struct network *each = list->items; each < list->items + list->count; each++) {
+        size_t whole = each->bits / 8;
+        unsigned rest = each->bits % 8;
+        if (memcmp(each->ip.bytes, ip.bytes, whole) == 0 &&
+            (rest == 0 || (each->ip.bytes[whole] ^ ip.bytes[whole]) >> (8 - rest) == 0))
+            return true;
+    }
+    return false;
 }

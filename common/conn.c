@@ -4,6 +4,7 @@
 
 #define READ_SIZE (256 * KIB)
 #define VECTORS_MAX 256
+#define REST_READS_MAX 64
 #define BULK_FROM (16 * KIB) /* of a patient connection's output */
 #define BULK_STEP (1 * MIB)  /* after which the others have their turn */
 
@@ -24,6 +25,10 @@ struct conn {
     bool paused;
     bool write_blocked;
     bool is_patient;
+    bool reads_to_end;
+    bool output_has_failed;
+    bool input_has_ended;
+    callback_fn *on_input_end;
 };
 
 static _Thread_local uint8_t *read_space;
@@ -37,7 +42,8 @@ void conn_leave_thread(void)
 static void update_interest(struct conn *conn)
 {
     if (conn->socket != NULL)
-        socket_want(conn->socket, !conn->paused, conn->write_blocked);
+        socket_want(conn->socket, !conn->paused && !conn->input_has_ended,
+                    conn->write_blocked && !conn->output_has_failed);
 }
 
 static void report_end(struct conn *conn, const struct error *err)
@@ -90,8 +96,13 @@ static bool receive(struct conn *conn)
     struct error err;
     size_t done = 0;
     int rc = socket_read(conn->socket, place, READ_SIZE, &done, &err);
-    if (rc != 0)
+    if (rc == ERR_NOT_FOUND && conn->on_input_end != NULL && !conn->input_has_ended) {
+        conn->input_has_ended = true;
+        update_interest(conn);
+        conn->on_input_end(conn->arg);
+    } else if (rc != 0) {
         report_end(conn, &err);
+    }
     if (rc != 0 || done == 0)
         return false;
     conn->bytes_read += done;
@@ -115,7 +126,9 @@ static void flush_now(void *arg)
     uint64_t before = conn->bytes_sent;
     conn->read_at_flush = conn->bytes_read;
     int rc = send_output(conn, conn->is_patient ? BULK_STEP : UINT64_MAX, &err);
-    if (rc != 0) {
+    if (rc != 0 && conn->reads_to_end) {
+        conn->output_has_failed = conn->write_blocked = true;
+    } else if (rc != 0) {
         /* The peer may have said why before it went. */
         while (conn->socket != NULL && !conn->paused && conn->bytes_sent > 0 && receive(conn)) {
         }
@@ -144,7 +157,7 @@ static void on_ready(void *arg, bool readable, bool writable)
     struct conn *conn = arg;
     /* What is buffered goes first, or a connection that is paused after each request would hoard its input.
      */
-    if (readable && !conn->paused && !list_is_linked(&conn->replay.node))
+    if (readable && !conn->paused && !conn->input_has_ended && !list_is_linked(&conn->replay.node))
         receive(conn);
     if (writable && conn->socket != NULL)
         flush(conn);
@@ -194,6 +207,32 @@ void conn_end_output(struct conn *conn)
     send_output(conn, UINT64_MAX, ERROR_IGNORED);
     chain_drop(&conn->output, conn->output.size);
     socket_end_output(conn->socket);
+}
+
+void conn_reset_on_close(struct conn *conn)
+{
+    socket_reset_on_close(conn->socket);
+}
+
+void conn_read_to_end(struct conn *conn)
+{
+    conn->reads_to_end = true;
+}
+
+void conn_allow_half_close(struct conn *conn, callback_fn *on_input_end)
+{
+    conn->on_input_end = on_input_end;
+}
+
+bool conn_read_rest(struct conn *conn)
+{
+    for (int i = 0; i < REST_READS_MAX; i++) {
+        if (conn->socket == NULL || conn->paused || list_is_linked(&conn->replay.node))
+            return false;
+        if (!receive(conn))
+            return conn->socket != NULL;
+    }
+    return false;
 }
 
 void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void *arg)
@@ -278,4 +317,9 @@ const char *conn_peer(const struct conn *conn)
 const struct socket *conn_socket(const struct conn *conn)
 {
     return conn->socket;
+}
+
+void conn_speak_for(struct conn *conn, const struct origin *origin)
+{
+    socket_speak_for(conn->socket, origin);
 }

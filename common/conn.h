@@ -27,6 +27,17 @@ void conn_close(struct conn *conn);
 /* The same for the output alone. Add none afterwards. */
 void conn_end_output(struct conn *conn);
 
+/* As socket_reset_on_close. */
+void conn_reset_on_close(struct conn *conn);
+
+/* From now on a failed write does not end it. The output stays unsent, and the input is read to its end. */
+void conn_read_to_end(struct conn *conn);
+/* From now on `on_input_end` gets an orderly end of the input, in place of on_end, and output goes on. */
+void conn_allow_half_close(struct conn *conn, callback_fn *on_input_end);
+/* Hands what the socket has now to the handler; so this one does call handlers, which may close it. True if
+ * it is still open, and has nothing left. */
+bool conn_read_rest(struct conn *conn);
+
 /* Gives the connection another owner, who is offered the input that is still unused. */
 void conn_hand_over(struct conn *conn, const struct conn_handler *handler, void *arg);
 
@@ -54,6 +65,8 @@ uint64_t conn_bytes_sent(const struct conn *conn);
 
 const char *conn_peer(const struct conn *conn);
 const struct socket *conn_socket(const struct conn *conn);
+/* As socket_speak_for. */
+void conn_speak_for(struct conn *conn, const struct origin *origin);
 
 /* Frees what this thread's connections have shared. For a thread that ends before its process. */
 void conn_leave_thread(void);

@@ -100,9 +100,8 @@ static int parse_label(const struct option_spec *spec, const char *text, void *f
 
 static int parse_host(const struct option_spec *spec, const char *text, void *field, struct error *err)
 {
-    struct address address;
-    (void)spec;
-    int rc = address_parse(&address, text, 0, err);
+    struct address address = {0};
+    int rc = text[0] == '\0' && spec->preset == NULL ? 0 : address_parse(&address, text, 0, err);
     if (rc != 0)
         return rc;
     if (address.port != 0)
@@ -128,6 +127,24 @@ static void format_addresses(const void *field, char *out)
     }
 }
 
+static int parse_networks(const struct option_spec *spec, const char *text, void *field, struct error *err)
+{
+    (void)spec;
+    return network_list_parse(field, text, err);
+}
+
+static void format_networks(const void *field, char out[OPTION_TEXT_MAX])
+{
+    const struct network_list *list = field;
+    out[0] = '\0';
+    for (size_t i = 0; i < list->count; i++) {
+        char text[ADDRESS_TEXT_MAX];
+        size_t used = strlen(out);
+        snprintf(out + used, OPTION_TEXT_MAX - used, "%s%s", i > 0 ? "," : "",
+                 network_format(text, &list->items[i]));
+    }
+}
+
 const struct option_type option_switch = {NULL, parse_switch, format_switch};
 const struct option_type option_count = {"N", parse_number, format_count};
 const struct option_type option_size = {"SIZE", parse_number, format_size};
@@ -139,3 +156,4 @@ const struct option_type option_folder = {"DIR", parse_text, format_text};
 const struct option_type option_label = {"NAME", parse_label, format_text};
 const struct option_type option_host = {"HOST", parse_host, format_text};
 const struct option_type option_addresses = {"A,B,C", parse_addresses, format_addresses};
+const struct option_type option_networks = {"A,B/24", parse_networks, format_networks};

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 enum {
-    OPTIONS_MAX = 64,
+    OPTIONS_MAX = 128, /* and 64 in a section */
     OPTION_ARGUMENTS_MAX = 4,
     OPTION_TEXT_MAX = 2048,
     OPTION_LINE_MAX = OPTION_TEXT_MAX + 80, /* holds what options_format writes */
@@ -35,6 +35,7 @@ extern const struct option_type option_folder;    /* the same */
 extern const struct option_type option_label;     /* char[LABEL_MAX + 1] */
 extern const struct option_type option_host;      /* char[HOST_MAX + 1] */
 extern const struct option_type option_addresses; /* struct address_list; `least` is the default port */
+extern const struct option_type option_networks;  /* struct network_list */
 
 struct option_spec {
     const char *name;

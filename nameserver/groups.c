@@ -208,6 +208,11 @@ static void read_record(const struct group *group, struct group_status *status)
     status->is_listed = version > 0 && (!status->is_retired || group->broker_count > 0);
 }
 
+const char *broker_host_for_clients(const Cluster__Broker *broker)
+{
+    return broker->group_host[0] != '\0' ? broker->group_host : broker->host;
+}
+
 static void read_master(struct group *group, struct group_status *status)
 {
     const Cluster__Broker *master = group_master(group);
@@ -215,7 +220,7 @@ static void read_master(struct group *group, struct group_status *status)
     if (!status->is_serving)
         return;
     status->is_draining = master->draining;
-    group->rocketmq = address_of(master->host, (uint16_t)master->rocketmq_port);
+    group->rocketmq = address_of(broker_host_for_clients(master), (uint16_t)master->rocketmq_port);
 }
 
 bool group_is_older(const struct group *a, const struct group *b)

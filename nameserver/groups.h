@@ -108,3 +108,5 @@ const Cluster__Broker *group_master(const struct group *group);
 /* Whether it has a broker, or is listed. */
 bool group_is_known(const struct group *group);
 bool group_is_older(const struct group *a, const struct group *b);
+/* The one address of its group, or else its own. */
+const char *broker_host_for_clients(const Cluster__Broker *broker);

@@ -34,14 +34,17 @@ static bool add_address(struct address_list *list, const Cluster__Broker *broker
 {
     /* A client would take any other character for a part of the URL's syntax. */
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:";
-    if (broker == NULL || broker->openwire_port == 0 || broker->openwire_port > UINT16_MAX ||
-        broker->host[strspn(broker->host, allowed)] != '\0')
+    if (broker == NULL || broker->openwire_port == 0 || broker->openwire_port > UINT16_MAX)
         return false;
-    list->items[list->count++] = address_of(broker->host, (uint16_t)broker->openwire_port);
+    struct address address = address_of(broker_host_for_clients(broker), (uint16_t)broker->openwire_port);
+    if (address.host[strspn(address.host, allowed)] != '\0')
+        return false;
+    if (list->count == 0 || !address_equal(&list->items[0], &address))
+        list->items[list->count++] = address;
     return true;
 }
 
-/* The slave refuses connections until it has taken over, and then saves the client a visit here. */
+/* The slave's address saves the client a visit here after a failover. */
 static bool find_brokers(struct redirects *redirects, struct address_list *brokers)
 {
     const struct group *group = groups_default(redirects->groups);
@@ -97,9 +100,11 @@ void redirects_add(struct redirects *redirects, struct conn *conn)
 
 static void expire(struct redirects *redirects, struct list *list, uint64_t elapsed_ms)
 {
+    /* That is no failover any more, and a client that counts its attempts should come to their end soon. */
+    bool is_hopeless = list == &redirects->waiting && redirects->masterless_ms >= PATIENCE_MS;
     LIST_FOR_ITEMS (struct redirect, redirect, list, node) {
         redirect->age_ms += elapsed_ms;
-        if (redirect->age_ms < PATIENCE_MS)
+        if (redirect->age_ms < PATIENCE_MS && !is_hopeless)
             continue;
         if (list == &redirects->waiting &&
             log_limit_allows(&redirects->complaints, loop_now_ms(redirects->loop)))
@@ -112,6 +117,8 @@ static void expire(struct redirects *redirects, struct list *list, uint64_t elap
 
 void redirects_tick(struct redirects *redirects, uint64_t elapsed_ms)
 {
+    struct address_list brokers;
+    redirects->masterless_ms = find_brokers(redirects, &brokers) ? 0 : redirects->masterless_ms + elapsed_ms;
     expire(redirects, &redirects->waiting, elapsed_ms);
     expire(redirects, &redirects->leaving, elapsed_ms);
 }

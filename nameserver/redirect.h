@@ -13,6 +13,7 @@ struct redirects {
     struct list waiting; /* for a master to be known */
     struct list leaving;
     size_t count;
+    uint64_t masterless_ms;
     struct log_limit complaints;
 };
 

@@ -1,10 +1,13 @@
 #include "proto/channel.h"
 
 #include "common/memory.h"
+#include "proto/gateway.pb-c.h"
 #include "proto/proof.h"
 #include "proto/replication.pb-c.h"
 
-_Static_assert((int)CLUSTER__TYPE__PROOF == (int)STREAM__TYPE__PROOF, "one type serves both");
+_Static_assert((int)CLUSTER__TYPE__PROOF == (int)STREAM__TYPE__PROOF &&
+                   (int)CLUSTER__TYPE__PROOF == (int)GATEWAY__TYPE__PROOF,
+               "one type serves all");
 
 struct channel {
     struct loop *loop;
@@ -92,7 +95,7 @@ static size_t on_data(void *arg, struct bytes data)
     if (rc == 0)
         rc = handle_frames(channel, &rest, &needed, &err);
     if (channel->conn == NULL)
-        return data.size;
+        return data.size - rest.size;
     if (rc != 0 && rc != ERR_BUSY) {
         channel->handler->on_end(channel->arg, true, err.text);
         ASSERT(channel->conn == NULL);
@@ -147,13 +150,18 @@ struct channel *channel_new(struct loop *loop, struct socket *socket, const stru
     return channel_adopt(loop, conn_new(loop, socket, NULL, NULL), protocol, handler, arg);
 }
 
-void channel_close(struct channel *channel)
+struct conn *channel_detach(struct channel *channel)
 {
-    if (channel == NULL)
-        return;
-    conn_close(channel->conn);
+    struct conn *conn = channel->conn;
     channel->conn = NULL;
     loop_defer(channel->loop, &channel->release);
+    return conn;
+}
+
+void channel_close(struct channel *channel)
+{
+    if (channel != NULL)
+        conn_close(channel_detach(channel));
 }
 
 static void begin_proof(struct channel *channel, const struct cluster_secrets *secrets, bool is_caller)

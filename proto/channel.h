@@ -31,6 +31,9 @@ struct channel *channel_adopt(struct loop *loop, struct conn *conn, const struct
                               const struct channel_handler *handler, void *arg);
 /* Accepts NULL. */
 void channel_close(struct channel *channel);
+/* Ends the channel but not its connection, which the caller must hand over at once. From inside on_frame,
+ * that frame counts as used. */
+struct conn *channel_detach(struct channel *channel);
 
 /* The cluster secret, for a new channel between servers. The secrets are borrowed, and there may be none. */
 

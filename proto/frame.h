@@ -41,6 +41,7 @@ extern const struct protocol native_protocol;
 extern const struct protocol cluster_protocol;
 extern const struct protocol replication_protocol;
 extern const struct protocol liveness_protocol;
+extern const struct protocol gateway_protocol;
 extern const struct protocol journal_protocol;
 
 void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol);

@@ -9,6 +9,7 @@ enum {
     OPTION_FLAG = 1,
     OPTION_LONG = 6,
     GREETING_SIZE_MAX = 512,
+    FIRST_CHECK_MS = 1000, /* of a client for a silent broker; the greeting counts as a sign of life */
     URL_SIZE_MAX = ADDRESS_TEXT_MAX + sizeof ",tcp://",
 };
 
@@ -48,7 +49,7 @@ void openwire_write_greeting(struct chain *out, uint64_t inactivity_ms, uint64_t
         {"StackTraceEnabled", OPTION_FLAG, false},
         {"SizePrefixDisabled", OPTION_FLAG, false},
         {"MaxInactivityDuration", OPTION_LONG, inactivity_ms},
-        {"MaxInactivityDurationInitalDelay", OPTION_LONG, inactivity_ms}, /* the protocol's spelling */
+        {"MaxInactivityDurationInitalDelay", OPTION_LONG, FIRST_CHECK_MS}, /* the protocol's spelling */
         {"MaxFrameSize", OPTION_LONG, max_frame_size},
     };
     uint8_t frame[GREETING_SIZE_MAX];

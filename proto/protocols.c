@@ -2,6 +2,7 @@
 #include "proto/client.pb-c.h"
 #include "proto/cluster.pb-c.h"
 #include "proto/frame.h"
+#include "proto/gateway.pb-c.h"
 #include "proto/journal.pb-c.h"
 #include "proto/replication.pb-c.h"
 
@@ -69,6 +70,17 @@ static const struct frame_kind liveness_kinds[] = {
     [STREAM__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
 };
 
+static const struct frame_kind gateway_kinds[] = {
+    [GATEWAY__TYPE__WATCH] = {&gateway__watch__descriptor, SMALL, false},
+    [GATEWAY__TYPE__STATE] = {&gateway__state__descriptor, SMALL, false},
+    [GATEWAY__TYPE__OPEN] = {&gateway__open__descriptor, SMALL, false},
+    [GATEWAY__TYPE__OPENED] = {&gateway__opened__descriptor, SMALL, false},
+    [GATEWAY__TYPE__SALVAGE] = {&gateway__salvage__descriptor, SMALL, true},
+    [GATEWAY__TYPE__SALVAGED] = {&gateway__salvaged__descriptor, SMALL, false},
+    [GATEWAY__TYPE__CLIENTS] = {&gateway__clients__descriptor, ID_LIST, false},
+    [GATEWAY__TYPE__PROOF] = {&cluster__proof__descriptor, SMALL, false},
+};
+
 static const struct frame_kind journal_kinds[] = {
     [RECORD__TYPE__QUEUE] = {&record__queue__descriptor, MEDIUM, false},
     [RECORD__TYPE__ENQUEUE] = {&record__enqueue__descriptor, ID_LIST, true},
@@ -102,4 +114,5 @@ const struct protocol cluster_protocol = {"name server", 'N', 1, 1, cluster_kind
 const struct protocol replication_protocol = {
     "replication", 'R', 1, 1, replication_kinds, COUNT_OF(replication_kinds)};
 const struct protocol liveness_protocol = {"liveness", 'L', 1, 1, liveness_kinds, COUNT_OF(liveness_kinds)};
+const struct protocol gateway_protocol = {"gateway", 'G', 1, 1, gateway_kinds, COUNT_OF(gateway_kinds)};
 const struct protocol journal_protocol = {"journal", 'J', 1, 1, journal_kinds, COUNT_OF(journal_kinds)};

@@ -3,6 +3,8 @@
 
 #include "broker/store/snapshot.h"
 
+struct conn;
+
 struct applier {
     /* Forget all state, and stop using the journal and the checkpoint. */
     void (*unload)(void *arg);
@@ -13,6 +15,8 @@ struct applier {
     bool (*is_full)(void *arg);
     /* Adds what the state holds to a registration, which may borrow from it until the loop's next turn. */
     void (*describe)(void *arg, Cluster__Broker *registration);
+    /* Takes over a connection to the replication port that speaks the gateway's protocol. */
+    void (*adopt_gateway)(void *arg, struct conn *conn);
     void *arg;
 };
 

@@ -14,7 +14,7 @@ struct liveness_setup {
     const struct address *listen;          /* the replication port, which the thread keeps */
     const struct cluster_secrets *secrets; /* borrowed */
     /* Owns a connection to the port that is not for heartbeats. Its input is still unused. */
-    void (*on_link)(void *arg, struct conn *conn);
+    void (*on_link)(void *arg, struct conn *conn, bool is_gateway);
     void *arg;
 };
 

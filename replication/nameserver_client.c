@@ -4,6 +4,7 @@
 #include "common/memory.h"
 #include "common/silence.h"
 #include "proto/channel.h"
+#include "proto/master_search.h"
 #include "replication/proposer.h"
 
 enum {
@@ -41,6 +42,9 @@ struct nameserver_client {
     uint64_t registered_at_ms;
     struct peer_format self;
     bool awaits_upgrade;
+    bool seeks_master;
+    struct address master;
+    uint64_t master_epoch;
     uint64_t since_query_ms;
 
     /* If they are the arbiter. */
@@ -128,6 +132,17 @@ static void merge_peer_formats(struct nameserver_client *client)
     peer_formats_update(&client->peer_formats, &all);
 }
 
+static void note_master(struct nameserver_client *client, const Cluster__Group *group)
+{
+    const Cluster__Broker *master =
+        listed_master((const Cluster__Broker *const *)group->brokers, group->n_brokers, client->master_epoch);
+    struct address address;
+    if (master == NULL || address_parse(&address, master->replication_address, 0, ERROR_IGNORED) != 0)
+        return;
+    client->master = address;
+    client->master_epoch = master->epoch;
+}
+
 /* A name server of any release passes on the fields of a registration that it does not know. */
 static void on_routes(struct link *link, const Cluster__Routes *routes)
 {
@@ -138,6 +153,8 @@ static void on_routes(struct link *link, const Cluster__Routes *routes)
             peer_formats_add(&link->peer_formats, &peer);
     }
     merge_peer_formats(link->client);
+    if (routes->n_groups == 1)
+        note_master(link->client, routes->groups[0]);
 }
 
 static void link_fail(struct link *link, const char *reason)
@@ -177,6 +194,7 @@ static void link_register(struct link *link)
     broker.openwire_port = config->openwire_port;
     broker.rocketmq_port = config->rocketmq_port;
     broker.http_port = config->http_port;
+    broker.group_host = (char *)config->group_host;
     broker.replication_address = (char *)address_format(address, &config->advertised);
     broker.min_copies = (uint32_t)config->min_copies;
     broker.newest_format = DATA_FORMAT_NEWEST;
@@ -187,6 +205,7 @@ static void link_register(struct link *link)
     request.wants_peers = link->client->on_outcome == NULL; /* else the votes name them */
     link->client->self = peer_format_of(request.broker);
     link->client->awaits_upgrade = request.broker->data_format < DATA_FORMAT_NEWEST;
+    link->client->seeks_master = request.wants_peers && broker.role != CLUSTER__ROLE__MASTER;
     link_request(link, CLUSTER__TYPE__REGISTER, &request);
 }
 
@@ -194,7 +213,7 @@ static void link_query_peers(struct link *link)
 {
     Cluster__Query query = CLUSTER__QUERY__INIT;
     query.group = (char *)link->client->setup.config->group;
-    if (link->client->awaits_upgrade)
+    if (link->client->awaits_upgrade || link->client->seeks_master)
         link_request(link, CLUSTER__TYPE__QUERY, &query);
 }
 
@@ -470,6 +489,11 @@ const struct group_hints *nameserver_client_hints(const struct nameserver_client
 uint64_t nameserver_client_founding_ms(const struct nameserver_client *client)
 {
     return MAXIMUM(loop_wall_ms(client->setup.loop), client->hints.latest_founded_ms + 1);
+}
+
+struct master_hint nameserver_client_master(const struct nameserver_client *client)
+{
+    return (struct master_hint){&client->master, client->master_epoch};
 }
 
 struct peer_formats *nameserver_client_peer_formats(struct nameserver_client *client)

@@ -58,6 +58,16 @@ const struct group_hints *nameserver_client_hints(const struct nameserver_client
 /* When a group that is founded now was founded. A slow clock must not make it the oldest, which is the
  * default one. */
 uint64_t nameserver_client_founding_ms(const struct nameserver_client *client);
+
+struct master_hint {
+    const struct address *address; /* for replication; no port if none is known */
+    uint64_t least_epoch;
+};
+
+/* The master that was last listed. Kept up to date unless they are the arbiter, or this broker is the master.
+ */
+struct master_hint nameserver_client_master(const struct nameserver_client *client);
+
 /* Kept up to date until the broker registers with the newest format. */
 struct peer_formats *nameserver_client_peer_formats(struct nameserver_client *client);
 /* NULL without name servers. */

@@ -115,9 +115,13 @@ static void close_pair(struct mode *mode)
     pair->arbiter->close(pair);
 }
 
-static void on_link(void *pair, struct conn *conn)
+static void on_link(void *arg, struct conn *conn, bool is_gateway)
 {
-    replication_server_adopt(((struct pair *)pair)->server, conn);
+    struct pair *pair = arg;
+    if (is_gateway)
+        pair->mode.applier->adopt_gateway(pair->mode.applier->arg, conn);
+    else
+        replication_server_adopt(pair->server, conn);
 }
 
 int pair_init(struct pair *pair, const struct mode *base, const struct arbiter_ops *arbiter,

@@ -351,6 +351,14 @@ int replica_check_hand_over(const struct replica *replica, struct error *err)
     return role_check_hand_over(&replica->role, status_of(replica).reaches_arbiter, err);
 }
 
+struct master_hint replica_other_master(const struct replica *replica)
+{
+    const struct role *role = &replica->role;
+    return role->config.second_copy == SECOND_COPY_SLAVE
+               ? (struct master_hint){&role->peer.address, role->record.epoch}
+               : nameserver_client_master(replica->nameservers);
+}
+
 struct role *replica_role(struct replica *replica)
 {
     return &replica->role;

@@ -33,6 +33,8 @@ int replica_order_rise(struct replica *replica, struct error *err);
 int replica_check_hand_over(const struct replica *replica, struct error *err);
 /* Takes over what was learnt of the group's brokers while this one waited for a shared store. */
 void replica_recall_peers(struct replica *replica, const struct peer_formats *seen);
+/* The broker that serves if this one does not. It is valid until the loop goes on. */
+struct master_hint replica_other_master(const struct replica *replica);
 /* For reading, and for hand-overs. */
 struct role *replica_role(struct replica *replica);
 

@@ -18,6 +18,7 @@ struct replica_config {
     uint16_t openwire_port;                 /* likewise */
     uint16_t rocketmq_port;                 /* likewise */
     uint16_t http_port;                     /* likewise */
+    const char *group_host;                 /* that leads to any broker of the group, or empty */
     const struct address_list *nameservers; /* may be empty */
     mode_open_fn *open_mode;
     const void *mode_config; /* as that mode's header says */

@@ -56,7 +56,8 @@ static void finish_handover(void *arg)
     struct caller *caller = arg;
     struct replication_listener *listener = caller->listener;
     listener->handovers--;
-    listener->on_link(listener->link_arg, conn_of(caller, listener->owner));
+    bool is_gateway = preamble_names(caller->input.data, &gateway_protocol);
+    listener->on_link(listener->link_arg, conn_of(caller, listener->owner), is_gateway);
 }
 
 static void pass_on(struct caller *caller)

@@ -8,6 +8,8 @@
 
 #include <stdatomic.h>
 
+typedef void link_fn(void *arg, struct conn *conn, bool is_gateway);
+
 /* It lives inside its owner, who sets the first six fields. Each handler owns the connection, whose input is
  * still unused. */
 struct replication_listener {
@@ -15,7 +17,7 @@ struct replication_listener {
     struct thread *thread;
     void (*on_liveness)(void *arg, struct conn *conn); /* on the thread */
     void *liveness_arg;
-    void (*on_link)(void *arg, struct conn *conn); /* on the owner's loop; it gets all other callers */
+    link_fn *on_link; /* on the owner's loop; it gets all other callers */
     void *link_arg;
 
     struct loop *loop;

@@ -6,7 +6,9 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
-#define DEFINITIONS_SIZE_MAX (32 * MIB)
+enum {
+    SWITCHOVER_ANSWER_MS = 2000, /* which a master gives when it is one no longer */
+};
 
 /* Rights on destinations are the core's to check. */
 enum audience {
@@ -21,6 +23,7 @@ enum {
     ON_MASTER = 1, /* it uses the core */
     ANY_NAME = 2,  /* it tells nothing of messages, and monitors know the broker by names of their own */
     WITH_BODY = 4,
+    FOR_MASTER = 8, /* a broker that does not serve passes it on, as it does those that use the core */
 };
 
 struct admin_route {
@@ -37,9 +40,10 @@ struct admin_route {
 static const struct admin_route routes[] = {
     {"GET",    "/healthz",              FOR_ANYBODY,        ANY_NAME,  "", serve_health},
     {"GET",    "/healthz/master",       FOR_ANYBODY,        ANY_NAME,  "", serve_master_check},
+    {"GET",    "/healthz/ready",        FOR_ANYBODY,        ANY_NAME,  "", serve_readiness},
     {"GET",    "/metrics",              FOR_MONITORS,       ANY_NAME,  "", serve_metrics},
     {"GET",    "/api/v1/status",        FOR_USERS,          ANY_ROLE,  "", serve_status},
-    {"POST",   "/api/v1/switchover",    FOR_ADMINISTRATORS, ANY_ROLE,  "", serve_switchover},
+    {"POST",   "/api/v1/switchover",    FOR_ADMINISTRATORS, FOR_MASTER, "", serve_switchover},
     {"GET",    "/api/v1/connections",   FOR_MONITORS,       ANY_ROLE,  "offset,limit", serve_connections},
     {"DELETE", "/api/v1/connections",   FOR_ADMINISTRATORS, ANY_ROLE,  "id", serve_disconnect},
     {"GET",    "/api/v1/consumers",     FOR_MONITORS,       ON_MASTER, "offset,limit", serve_consumers},
@@ -71,7 +75,7 @@ static const struct admin_route routes[] = {
     {"POST",   "/api/v1/admit",                FOR_ADMINISTRATORS, ANY_ROLE, "", serve_admit},
     {"POST",   "/api/v1/adopt",                FOR_ADMINISTRATORS, ANY_ROLE, "force", serve_adopt},
     {"POST",   "/api/v1/force-master",         FOR_ADMINISTRATORS, ANY_ROLE, "", serve_force_master},
-    {"POST",   "/api/v1/raise-format",         FOR_ADMINISTRATORS, ANY_ROLE, "", serve_raise_format},
+    {"POST",   "/api/v1/raise-format",         FOR_ADMINISTRATORS, FOR_MASTER, "", serve_raise_format},
     {"GET",    "/api/v1/cluster",              FOR_MONITORS,       ANY_ROLE, "timeout_ms", serve_cluster},
     {"PUT",    "/api/v1/cluster/destinations", FOR_USERS,          ANY_ROLE, "destination,groups,partitions,keep_ms,keep_bytes,timeout_ms", serve_cluster_create},
     {"PUT",    "/api/v1/cluster/drain",        FOR_ADMINISTRATORS, ANY_ROLE, "group,timeout_ms", serve_cluster_begin_drain},
@@ -91,7 +95,37 @@ static bool is_own_name(const struct broker_config *config, const char *authorit
               authority + is_bracketed);
     return inet_pton(is_bracketed ? AF_INET6 : AF_INET, host, &ignored) == 1 ||
            strcasecmp(host, "localhost") == 0 || strcasecmp(host, config->common.host) == 0 ||
-           strcasecmp(host, config->advertise) == 0 || text_list_has(config->http_names, host);
+           strcasecmp(host, config->advertise) == 0 ||
+           (host[0] != '\0' && strcasecmp(host, config->group_address) == 0) ||
+           text_list_has(config->http_names, host);
+}
+
+/* With logins a foreign page gains nothing: the browser has no credentials for its name. */
+bool admin_answers_to(const struct broker_config *config, const char *authority)
+{
+    return authority == NULL || config->admin_password[0] != '\0' || is_own_name(config, authority);
+}
+
+static const struct admin_route *find_route(const struct http_request *request)
+{
+    for (const struct admin_route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (strcmp(route->path, http_path(request)) == 0 && strcmp(route->method, http_method(request)) == 0)
+            return route;
+    return NULL;
+}
+
+static bool is_path(const char *path)
+{
+    for (const struct admin_route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (strcmp(route->path, path) == 0)
+            return true;
+    return false;
+}
+
+bool admin_route_is_masters(const struct http_request *request)
+{
+    const struct admin_route *route = find_route(request);
+    return route != NULL && (route->settings & (ON_MASTER | FOR_MASTER));
 }
 
 /* A browser names the page behind any request to another site that could change something or be read. */
@@ -116,8 +150,8 @@ static void serve(struct call *call)
         call_fail(call, HTTP_BAD_REQUEST, "parameters go in the URL; this route takes no body");
     } else if (!is_whole) {
         call_fail(call, HTTP_TOO_LARGE, "a body can have %d MiB, and all that are under way %d MiB",
-                  (int)(DEFINITIONS_SIZE_MAX / MIB), HTTP_BODIES_SIZE_MAX >> 20);
-    } else if ((route->settings & ON_MASTER) && (host->core == NULL || host->is_draining)) {
+                  (int)(ADMIN_BODY_MAX / MIB), HTTP_BODIES_SIZE_MAX >> 20);
+    } else if ((route->settings & ON_MASTER) && !host_takes_clients(host)) {
         host->config.explain(host->config.arg, &why);
         call_fail(call, HTTP_UNAVAILABLE, "%s", why.text);
     } else {
@@ -166,20 +200,40 @@ static void on_login_wake(void *call)
     call_go_on(call, log_in);
 }
 
+static void pass_on(void *admin, struct conn *conn)
+{
+    gateway_pass_on(broker_gateway(((struct admin *)admin)->broker), HTTP_PORT_NAME, conn);
+}
+
+static bool is_passed_on(const struct call *call)
+{
+    const struct socket *socket = http_socket(call->request);
+    return socket != NULL && socket_is_passed_on(socket);
+}
+
+static bool should_pass_on(struct call *call)
+{
+    const struct admin *admin = call->admin;
+    return !host_takes_clients(admin->host) && admin_route_is_masters(call->request) && !is_passed_on(call) &&
+           gateway_can_pass_on(broker_gateway(admin->broker), true) && http_body(call->request, &call->body);
+}
+
 static void take_route(struct call *call, const struct admin_route *route)
 {
     const struct admin *admin = call->admin;
     const char *authority = http_header(call->request, "Host");
-    /* With logins a foreign page gains nothing: the browser has no credentials for its name. */
-    bool is_any_name = (route->settings & ANY_NAME) || admin->config->admin_password[0] != '\0';
+    /* A broker that passes a call on has checked the name. */
+    bool is_any_name = (route->settings & ANY_NAME) || is_passed_on(call);
     call->route = route;
     call->login = (struct login){.wake = on_login_wake, .arg = call};
-    if (!is_any_name && authority != NULL && !is_own_name(admin->config, authority))
+    if (!is_any_name && !admin_answers_to(admin->config, authority))
         call_fail(call, HTTP_FORBIDDEN, "%.100s is not among the broker's --http-names", authority);
     else if (is_from_elsewhere(http_header(call->request, "Origin"), authority))
         call_fail(call, HTTP_FORBIDDEN, "pages of other sites may not use this port");
     else if (route->audience == FOR_ANYBODY)
         serve(call);
+    else if (should_pass_on(call))
+        call_pass_on(call, pass_on);
     else
         call_take_turn(call, log_in);
 }
@@ -189,20 +243,13 @@ static void on_request(void *arg, struct http_request *request)
     struct admin *admin = arg;
     struct call *call = NEW(struct call);
     const char *method = http_method(request);
-    bool has_path = false;
+    const struct admin_route *route = find_route(request);
     *call = (struct call){.admin = admin, .request = request};
     session_init(&call->session, admin->host);
     list_append(&admin->calls, &call->node);
-    for (const struct admin_route *route = routes; route < routes + COUNT_OF(routes); route++) {
-        if (strcmp(route->path, http_path(request)) != 0)
-            continue;
-        if (strcmp(route->method, method) == 0) {
-            take_route(call, route);
-            return;
-        }
-        has_path = true;
-    }
-    if (has_path)
+    if (route != NULL)
+        take_route(call, route);
+    else if (is_path(http_path(request)))
         call_fail(call, HTTP_WRONG_METHOD, "%.20s is not a method of this path; see /openapi.json", method);
     else if (strcmp(method, "GET") != 0 || !serve_file(call))
         call_fail(call, HTTP_NOT_FOUND, "there is no such path; see /openapi.json");
@@ -213,23 +260,40 @@ static void on_stop(void *admin)
     calls_abort(admin, true, "the broker has stopped serving");
 }
 
+static void adopt(void *http, struct conn *conn, struct arrival arrival)
+{
+    (void)arrival;
+    http_adopt(http, conn);
+}
+
+int admin_open_port(struct gateway *gateway, const struct broker_config *config, struct http_server *http,
+                    struct error *err)
+{
+    static const char refusal[] = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"
+                                  "Connection: close\r\n\r\n"
+                                  "{\"error\":\"this broker does not serve, and cannot reach a master\"}\n";
+    struct port_spec spec = {
+        HTTP_PORT_NAME, "--http-port", config->http_port,  PORT_ALWAYS_OPEN,
+        adopt,          http,          .refusal = refusal, .answer_ms = SWITCHOVER_ANSWER_MS};
+    return gateway_open_port(gateway, &spec, err);
+}
+
 int admin_open(struct admin **result, struct broker *broker, const struct broker_config *config,
                struct error *err)
 {
     struct admin *admin = NEW(struct admin);
-    struct address address = address_of(config->common.host, config->http_port);
     json_set_alloc_funcs(memory_allocate, free);
     *admin = (struct admin){.broker = broker, .config = config, .host = broker_host(broker)};
     list_init(&admin->calls);
     admin->poll = timer_new(admin->host->loop, calls_poll, admin);
     admin->watcher = (struct watcher){on_stop, finish_command, admin};
     admin->host->watcher = &admin->watcher;
-    int rc = http_open(&admin->http, admin->host->loop, DEFINITIONS_SIZE_MAX, on_request, admin, err);
+    int rc = http_open(&admin->http, admin->host->loop, ADMIN_BODY_MAX, on_request, admin, err);
     if (rc == 0)
-        rc = http_listen(admin->http, &address, err);
+        rc = admin_open_port(broker_gateway(broker), config, admin->http, err);
     if (rc != 0) {
         admin_close(admin);
-        return error_wrap(err, rc, "--http-port");
+        return rc;
     }
     *result = admin;
     return 0;
@@ -241,6 +305,7 @@ void admin_close(struct admin *admin)
         return;
     calls_abort(admin, false, "the broker is stopping");
     admin->host->watcher = NULL;
+    gateway_close_port(broker_gateway(admin->broker), HTTP_PORT_NAME);
     http_close(admin->http);
     worker_free(admin->parser);
     timer_free(admin->poll);

@@ -53,6 +53,12 @@ void call_answer_gradually(struct call *call, const char *type, const struct htt
     call_free(call);
 }
 
+void call_pass_on(struct call *call, void (*take)(void *admin, struct conn *conn))
+{
+    http_pass_on(call->request, take, call->admin);
+    call_free(call);
+}
+
 bool call_must_wait(const struct call *call)
 {
     const struct host *host = call->admin->host;

@@ -56,6 +56,8 @@ void call_conclude(struct call *call, int rc, const struct error *err, const cha
 void call_command(struct call *call, enum command command);
 void call_answer_with(struct call *call, unsigned status, const char *type, struct bytes body);
 void call_answer_gradually(struct call *call, const char *type, const struct http_stream *stream);
+/* As http_pass_on; `take` gets the admin. */
+void call_pass_on(struct call *call, void (*take)(void *admin, struct conn *conn));
 
 /* Whether work that makes records should leave its next step for later. */
 bool call_must_wait(const struct call *call);
@@ -103,6 +105,7 @@ int admin_check_user_name(const struct admin *admin, const char *name, struct er
 
 void serve_health(struct call *call);
 void serve_master_check(struct call *call);
+void serve_readiness(struct call *call);
 void serve_status(struct call *call);
 void serve_switchover(struct call *call);
 void finish_command(void *admin, int rc, const char *text);

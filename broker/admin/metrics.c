@@ -172,6 +172,7 @@ static void put_broker(const struct scrape *scrape, size_t omitted)
     const struct core *core = admin->host->core;
     struct broker_facts facts = broker_inspect(admin->broker);
     const struct scrub_report *scrub = &facts.store->scrub_report;
+    const struct salvage *salvage = &admin->host->salvage;
     size_t reached = 0;
     for (size_t i = 0; i < admin->config->nameservers.count; i++)
         reached += facts.replica.reaches[i];
@@ -205,6 +206,11 @@ static void put_broker(const struct scrape *scrape, size_t omitted)
         {"certificate_expiry_timestamp_seconds", loop_certificate_expiry(admin->host->loop),
          "When the TLS certificate ends; 0 without one."},
         {"connections", admin->host->client_count, "Client connections."},
+        {"connections_passed_on", gateway_connections(broker_gateway(admin->broker)),
+         "Connections that this broker passes on to the master, or holds for one."},
+        {"salvage_waiting", salvage->waiting_count, "Fire-and-forget sends that wait here for a master."},
+        {"salvage_stored_total", salvage->totals.stored, "Those that a master has stored since."},
+        {"salvage_refused_total", salvage->totals.refused, "Those that it has refused, and that are lost."},
         {"broker_queue_messages", facts.totals.messages, "Waiting or unacknowledged, in all queues."},
         {"broker_queue_bytes", facts.totals.bytes, "Their size."},
         {"broker_queue_arrived_total", facts.totals.arrived, "Messages that have entered a queue."},

@@ -11,10 +11,19 @@ void serve_health(struct call *call)
 
 void serve_master_check(struct call *call)
 {
-    const struct host *host = call->admin->host;
-    bool serves = host->core != NULL && !host->is_draining;
+    bool serves = host_takes_clients(call->admin->host);
     call_answer_with(call, serves ? HTTP_OK : HTTP_UNAVAILABLE, "text/plain",
                      bytes_of_text(serves ? "master\n" : "not serving\n"));
+}
+
+void serve_readiness(struct call *call)
+{
+    const struct host *host = call->admin->host;
+    struct replica_facts facts = broker_inspect(call->admin->broker).replica;
+    bool is_ready =
+        !host->is_draining && (host->core != NULL || (facts.is_in_sync && strcmp(facts.role, "slave") == 0));
+    call_answer_with(call, is_ready ? HTTP_OK : HTTP_UNAVAILABLE, "text/plain",
+                     bytes_of_text(is_ready ? "ready\n" : "neither serving nor in sync\n"));
 }
 
 static json_t *json_of_member(const struct member *member)
@@ -78,6 +87,7 @@ void serve_status(struct call *call)
         {"commits", facts.commits->count},
         {"commit_us", facts.commits->sum_us},
         {"connections", admin->host->client_count},
+        {"connections_passed_on", gateway_connections(broker_gateway(admin->broker))},
         {"disk_free_bytes", facts.store->free_bytes},
         {"checkpoint_bytes", kv_size(facts.store->kv)},
         {"failed_compactions", facts.store->failed_compactions},
@@ -128,12 +138,13 @@ static json_t *json_of_client(const struct call *call, const void *item)
     const struct client *client = *(const struct client *const *)item;
     (void)call;
     return json_pack(
-        "{sI ss so so sb sI sI sI sI sb}", "id", (json_int_t)client->id, "protocol", client->ops->protocol,
-        "peer", json_of_text(conn_peer(client->conn)), "user",
+        "{sI ss so so sb sI sI sI sI sb sb sb}", "id", (json_int_t)client->id, "protocol",
+        client->ops->protocol, "peer", json_of_text(conn_peer(client->conn)), "user",
         client->session.user != NULL ? json_of_text(client->session.user->spec.name) : json_null(), "tls",
         socket_is_encrypted(conn_socket(client->conn)), "age_ms", (json_int_t)client->age_ms, "bytes_in",
         (json_int_t)conn_bytes_read(client->conn), "bytes_out", (json_int_t)conn_bytes_sent(client->conn),
-        "unsent_bytes", (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn));
+        "unsent_bytes", (json_int_t)conn_unsent(client->conn), "held_back", conn_is_paused(client->conn),
+        "passed_on", client->gateway != 0, "lingering", client_lingers(client));
 }
 
 void serve_connections(struct call *call)

@@ -393,5 +393,5 @@ void drain_open(struct host *host, const struct bridge_settings *settings, struc
         drain->timer = timer_new(host->loop, advance, drain);
         drain->job = (struct job){.done = on_job_done, .arg = &drain->batch};
     }
-    service_add(&bridge->service, host, &ops, bridge);
+    service_add(&bridge->service, host, NULL, &ops, bridge);
 }

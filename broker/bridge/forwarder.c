@@ -130,6 +130,7 @@ static void say_hello(struct client *client)
     hello.client_id = (ProtobufCBinaryData){sizeof id, id};
     hello.heartbeat_ms = HEARTBEAT_MS;
     hello.group = (char *)settings->group;
+    hello.may_be_passed_on = settings->nameservers.count == 0 && settings->brokers.count == 1;
     hello.user = (char *)settings->user;
     hello.password = (char *)settings->password;
     forwarder->client = client;
@@ -219,5 +220,5 @@ void forwarder_open(struct host *host, const struct bridge_settings *settings, s
     forwarder->advance = (struct task){.run = advance, .arg = forwarder};
     session_init(&forwarder->session, host);
     list_init(&forwarder->paused);
-    service_add(&forwarder->service, host, &ops, forwarder);
+    service_add(&forwarder->service, host, NULL, &ops, forwarder);
 }

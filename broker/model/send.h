@@ -45,12 +45,14 @@ struct send {
     uint64_t connection;       /* optional, as in struct subscriber */
     struct producer *producer; /* optional; in a transaction the sequence counts from the commit on */
     uint64_t sequence;
+    struct bytes producer_name;      /* in place of the producer, from a client that lingers */
     struct transaction *transaction; /* optional */
     bool may_overfill;               /* the caller holds the producer back while destination_is_full */
     bool expiry_is_relative;   /* to its timestamp; in a transaction it counts from the commit instead */
     bool is_mandatory;         /* the caller gives it back if it is unrouted, so that is no drop */
     bool hears_of_refusal;     /* likewise if a queue turns it away, for the caller tells the sender */
     bool is_unconfirmed;       /* its sender is told only that it may send more */
+    bool is_fire_and_forget;   /* its sender will never repeat it */
     bool is_notice;            /* the broker's own: it creates no topic, and no limit refuses it */
     struct consumer *only_for; /* optional: of the topic's subscribers, this one alone gets it */
     const struct route *route; /* optional: in place of the destination */
@@ -61,6 +63,7 @@ struct send {
     struct bytes token;
     const struct user *user;
     uint32_t partition; /* of a stream, plus one; 0: the envelope's group chooses, or else each in turn */
+    uint32_t partitions_wanted; /* from a client that lingers, in case the stream is new */
     struct stream_place *place; /* optional: gets where a stream has put it, unless it is delayed or staged */
     enum outcome *outcome;      /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
     struct verdicts *verdicts;  /* optional: lets selectors that take long give way */

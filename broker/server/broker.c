@@ -7,7 +7,9 @@
 #include "broker/protocols/rocketmq/rocketmq.h"
 #include "broker/protocols/stomp/stomp.h"
 #include "broker/server/engine.h"
+#include "broker/server/keepalived.h"
 #include "broker/server/repair.h"
+#include "broker/session/client.h"
 #include "broker/session/service.h"
 #include "common/memory.h"
 #include "proto/pack.h"
@@ -18,6 +20,11 @@ enum {
     TICK_MS = 50,
     TICKS_PER_HOST_TICK = 2,
     DEPARTURE_DEADLINE_MS = 5000,
+    /* For clients that have just made fire-and-forget sends to hang up, so that all of them keep their order.
+     */
+    LAST_SENDS_MS = 150,
+    HANGING_UP_MS = 500,               /* after which a broker that stops resets its lingering connections */
+    SALVAGE_SHARE = 8,                 /* of the memory limit */
     REPAIR_HAND_OVER_EVERY_MS = 60000, /* a failed one costs the clients their connections */
     OUTPUT_SHARE = 4,                  /* of the memory limit */
 };
@@ -28,6 +35,7 @@ enum departure {
     DRAINING, /* clients get the answers to what was taken */
     CLOSING,  /* clients are gone; what their going caused is being committed */
     YIELDING, /* the slave takes over */
+    EXITING,  /* what lingering clients have sent goes to the master */
 };
 
 static const struct format *const formats[FORMATS] = {
@@ -50,6 +58,8 @@ struct broker {
     struct core *published; /* whose catalog the name servers are told, or NULL */
     struct catalog_watcher catalog_watcher;
     struct host host;
+    struct gateway *gateway;
+    struct keepalived keepalived;
     struct commit_times commits;
     struct bridge_reports bridges;
 
@@ -63,7 +73,8 @@ struct broker {
     uint64_t failed_reads_at_hand_over;
 
     enum departure departure;
-    uint64_t departure_ms;
+    uint64_t departure_ms; /* since it began, and anew since the broker is exiting */
+    uint64_t closed_ms;    /* since the clients were sent away */
     bool is_switching_over;
     bool has_order;
     callback_fn *stopped;
@@ -131,6 +142,7 @@ static void unload(void *arg)
 {
     struct broker *broker = arg;
     stop_serving(broker, "the broker is no longer the master");
+    salvage_step_down(&broker->host.salvage);
     engine_close(broker->engine);
     broker->engine = NULL;
 }
@@ -234,6 +246,34 @@ static bool is_storing(void *broker, uint64_t position)
     return engine_is_storing(((struct broker *)broker)->engine, position);
 }
 
+static bool has_batch(void *arg, struct batch_id batch)
+{
+    const struct journal *journal = ((struct broker *)arg)->store->journal;
+    struct epoch epoch = epochs_at(journal_epochs(journal), batch.position);
+    return batch.position <= journal_last(journal) && epoch.number == batch.epoch &&
+           epoch.nonce == batch.nonce;
+}
+
+static bool can_pass_on(void *broker, bool may_wait)
+{
+    return gateway_can_pass_on(((struct broker *)broker)->gateway, may_wait);
+}
+
+static void pass_on(void *broker, const char *protocol, struct conn *conn)
+{
+    gateway_pass_on(((struct broker *)broker)->gateway, protocol, conn);
+}
+
+static void adopt_gateway(void *broker, struct conn *conn)
+{
+    gateway_adopt_caller(((struct broker *)broker)->gateway, conn);
+}
+
+static bool can_commit(const struct broker *broker)
+{
+    return engine_is_author(broker->engine) && role_may_serve(replica_role(broker->replica));
+}
+
 static void update_service(struct broker *broker)
 {
     const struct role *role = replica_role(broker->replica);
@@ -247,6 +287,8 @@ static void update_service(struct broker *broker)
         host_serve(&broker->host, engine_core(broker->engine));
         broker->host.epoch = role->epoch;
         broker->host.site = identity->history_id != 0 ? identity->history_id : identity->store_id;
+        broker->host.salvage.epoch = role->epoch;
+        broker->host.salvage.nonce = epochs_newest(journal_epochs(broker->store->journal)).nonce;
         services_start(&broker->host);
         bridges_warn_of_leftovers(broker->host.core);
         if (broker->announced_epoch != role->epoch)
@@ -272,7 +314,7 @@ static void update_service(struct broker *broker)
 static void begin_departure(struct broker *broker)
 {
     broker->departure = DRAINING;
-    broker->departure_ms = 0;
+    broker->departure_ms = broker->closed_ms = 0;
     broker->host.is_draining = true;
     loop_defer(broker->loop, &broker->advance);
 }
@@ -294,21 +336,38 @@ static void end_departure(struct broker *broker)
         host_finish_command(&broker->host, handed_over ? 0 : ERR_IO, result.text);
     }
     broker->is_switching_over = false;
-    if (broker->stopped != NULL) {
-        broker->stopped(broker->stopped_arg);
-        return;
-    }
-    broker->departure = STAYING;
-    broker->host.is_draining = false;
+    broker->departure = broker->stopped != NULL ? EXITING : STAYING;
+    broker->departure_ms = 0;
+    broker->host.is_draining = broker->stopped != NULL;
     loop_defer(broker->loop, &broker->advance);
+}
+
+static void advance_exit(struct broker *broker)
+{
+    struct host *host = &broker->host;
+    if (broker->departure_ms >= HANGING_UP_MS)
+        host_reset_lingering(host);
+    bool is_stored = !can_commit(broker) || host->salvage.waiting_count == 0;
+    if (broker->departure_ms >= DEPARTURE_DEADLINE_MS ||
+        (list_is_empty(&host->lingering) && is_stored && gateway_is_done(broker->gateway)))
+        broker->stopped(broker->stopped_arg);
+}
+
+static bool awaits_last_sends(const struct broker *broker)
+{
+    return broker->departure == CLOSING && broker->closed_ms < LAST_SENDS_MS &&
+           (host_expects_sends(&broker->host) || broker->host.salvage.waiting_count > 0);
 }
 
 static void advance_departure(struct broker *broker)
 {
     struct role *role = replica_role(broker->replica);
-    bool is_settled =
-        (engine_is_settled(broker->engine) && bridges_are_settled(&broker->bridges)) || !role_may_serve(role);
-    if (broker->departure_ms >= DEPARTURE_DEADLINE_MS) {
+    bool is_settled = (engine_is_settled(broker->engine) && bridges_are_settled(&broker->bridges) &&
+                       !awaits_last_sends(broker)) ||
+                      !role_may_serve(role);
+    if (broker->departure == EXITING) {
+        advance_exit(broker);
+    } else if (broker->departure_ms >= DEPARTURE_DEADLINE_MS) {
         end_departure(broker);
     } else if (broker->departure == YIELDING) {
         /* Stay within reach until the slave has won: it may need to ask us again. */
@@ -352,12 +411,16 @@ static void advance(void *arg)
     if (!engine_is_author(broker->engine))
         engine_advance(broker->engine);
     update_service(broker);
+    keepalived_update(&broker->keepalived, broker->host.core != NULL, role->required.store_id != 0);
     if (engine_is_author(broker->engine))
         engine_advance(broker->engine);
     publish_catalog(broker, broker->host.core);
     replica_publish(broker->replica, broker->host.core != NULL);
     journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
+    salvage_store_own(&broker->host, can_commit(broker) ? engine_core(broker->engine) : NULL);
+    struct master_hint master = replica_other_master(broker->replica);
+    gateway_advance(broker->gateway, master.address, master.least_epoch);
     if (broker->host.core != NULL)
         time_commits(broker);
     if (broker->has_order && role->order_is_done) {
@@ -373,7 +436,8 @@ static void advance(void *arg)
 static int open_replica(struct broker *broker, struct error *err)
 {
     struct replica_config replica_config = broker_replica_config(broker->config);
-    broker->applier = (struct applier){unload, load, is_behind, is_far_behind, describe_contents, broker};
+    broker->applier =
+        (struct applier){unload, load, is_behind, is_far_behind, describe_contents, adopt_gateway, broker};
     return replica_open(&broker->replica, broker->store, &replica_config, &broker->applier, err);
 }
 
@@ -423,7 +487,10 @@ static void tick(void *arg)
     struct broker *broker = arg;
     timer_start(broker->ticker, TICK_MS);
     broker->departure_ms += TICK_MS;
+    broker->closed_ms += broker->departure == CLOSING ? TICK_MS : 0;
     repair(broker);
+    gateway_tick(broker->gateway, TICK_MS);
+    keepalived_tick(&broker->keepalived, TICK_MS);
     replica_tick(broker->replica, TICK_MS);
     engine_tick(broker->engine, TICK_MS);
     if (++broker->ticks % TICKS_PER_HOST_TICK == 0)
@@ -463,6 +530,7 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
 {
     broker->stopped = stopped;
     broker->stopped_arg = arg;
+    gateway_stop(broker->gateway);
     if (broker->departure == STAYING)
         begin_departure(broker);
 }
@@ -480,6 +548,11 @@ void broker_recall_peers(struct broker *broker, const struct peer_formats *seen)
 struct host *broker_host(struct broker *broker)
 {
     return &broker->host;
+}
+
+struct gateway *broker_gateway(struct broker *broker)
+{
+    return broker->gateway;
 }
 
 struct store *broker_store(struct broker *broker)
@@ -528,10 +601,16 @@ static void init_host(struct broker *broker)
         .login_timeout_ms = config->login_timeout_ms,
         .max_failed_logins = config->max_failed_logins,
         .output_bytes = config->memory_limit / OUTPUT_SHARE,
+        .salvage_bytes = config->memory_limit / SALVAGE_SHARE,
+        .may_be_deposed = broker_group(config)[0] != '\0' && !config->mode.shared_store,
         .formats = formats,
+        .changed = &broker->advance,
         .is_congested = is_congested,
         .is_full = is_full,
         .is_storing = is_storing,
+        .has_batch = has_batch,
+        .can_pass_on = can_pass_on,
+        .pass_on = pass_on,
         .start_command = start_command,
         .state = state_of,
         .describe = describe_to_client,
@@ -539,9 +618,11 @@ static void init_host(struct broker *broker)
         .arg = broker,
     };
     host_init(&broker->host, broker->loop, &host_config);
+    struct gateway_config gateway_config = broker_gateway_config(config, &broker->host);
+    broker->gateway = gateway_new(broker->loop, &gateway_config);
 }
 
-static int open_ports(struct broker *broker, struct error *err)
+static void open_protocols(struct broker *broker)
 {
     const struct broker_config *config = broker->config;
     struct host *host = &broker->host;
@@ -550,20 +631,43 @@ static int open_ports(struct broker *broker, struct error *err)
     struct address amqp = address_of(config->common.host, config->amqp_port);
     struct address stomp = address_of(config->common.host, config->stomp_port);
     struct address rocketmq = address_of(config->common.host, config->rocketmq_port);
-    struct rocketmq_config rocketmq_config = {address_of(config->advertise, config->advertise_rocketmq_port),
+    const char *advertised = config->group_address[0] != '\0' ? config->group_address : config->advertise;
+    struct rocketmq_config rocketmq_config = {address_of(advertised, config->advertise_rocketmq_port),
                                               config->rocketmq_client_timeout_ms,
                                               config->rocketmq_check_interval_ms};
-    int rc = native_open(host, &native, err);
-    if (rc == 0 && openwire.port != 0)
-        rc = openwire_open(host, &openwire, config->openwire_inactivity_ms, err);
-    if (rc == 0 && amqp.port != 0)
-        rc = amqp_open(host, &amqp,
-                       &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms}, err);
-    if (rc == 0 && stomp.port != 0)
-        rc = stomp_open(host, &stomp, err);
-    if (rc == 0 && rocketmq.port != 0)
-        rc = rocketmq_open(host, &rocketmq, &rocketmq_config, err);
-    return rc;
+    native_open(host, &native);
+    if (openwire.port != 0)
+        openwire_open(host, &openwire, config->openwire_inactivity_ms);
+    if (amqp.port != 0)
+        amqp_open(host, &amqp,
+                  &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms,
+                                        config->amqp_short_heartbeat_ms});
+    if (stomp.port != 0)
+        stomp_open(host, &stomp);
+    if (rocketmq.port != 0)
+        rocketmq_open(host, &rocketmq, &rocketmq_config);
+}
+
+static int open_ports(struct broker *broker, struct error *err)
+{
+    const struct broker_config *config = broker->config;
+    open_protocols(broker);
+    LIST_FOR_ITEMS (struct service, service, &broker->host.services, node) {
+        const struct service_ops *ops = service->ops;
+        struct port_spec spec = {ops->client->protocol,
+                                 ops->option,
+                                 service->address.port,
+                                 ops->is_always_open ? PORT_ALWAYS_OPEN : PORT_FOR_CLIENTS,
+                                 service_adopt,
+                                 service,
+                                 .sends_ungreeted = ops->sends_ungreeted};
+        int rc = gateway_open_port(broker->gateway, &spec, err);
+        if (rc != 0)
+            return rc;
+    }
+    return mode_uses_storage(&config->mode) && config->nameservers.count > 0
+               ? gateway_open_broker_port(broker->gateway, config->replication_port, err)
+               : 0;
 }
 
 int broker_open(struct broker **result, struct loop *loop, const struct broker_config *config,
@@ -573,6 +677,7 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
     broker->loop = loop;
     broker->config = config;
     broker->repair_text = "";
+    broker->keepalived.path = config->keepalived_file;
     broker->advance = (struct task){.run = advance, .arg = broker};
     error_format(&broker->own_disk_full,
                  "the disk of broker %s (%.300s) is nearly full; consume messages or free some space",
@@ -581,6 +686,8 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
     int rc = open_store(broker, err);
     if (rc == 0)
         rc = open_ports(broker, err);
+    if (rc == 0)
+        rc = keepalived_open(&broker->keepalived, err);
     if (rc == 0)
         rc = bridges_open(&broker->host, &config->bridges, &broker->bridges, err);
     if (rc == 0)
@@ -598,11 +705,13 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
 void broker_close(struct broker *broker)
 {
     host_dismiss(&broker->host, "the broker is stopping", true);
-    services_close(&broker->host);
-    host_release(&broker->host);
+    services_stop(&broker->host);
     if (broker->replica != NULL)
         publish_catalog(broker, NULL);
     replica_close(broker->replica);
+    gateway_free(broker->gateway);
+    services_close(&broker->host);
+    host_release(&broker->host);
     engine_close(broker->engine);
     store_close(broker->store);
     timer_free(broker->ticker);

@@ -24,6 +24,7 @@ void broker_adopt(struct broker *broker, struct socket *socket);
 void broker_recall_peers(struct broker *broker, const struct peer_formats *seen);
 
 struct host *broker_host(struct broker *broker);
+struct gateway *broker_gateway(struct broker *broker);
 struct store *broker_store(struct broker *broker);
 
 enum {

@@ -47,23 +47,26 @@ static const struct option_spec specs[] = {
     {"replication-port", FIELD(replication_port), &option_port, "7651",
      "port for the other broker; unused when alone", 0, 0, false},
     {"openwire-port", FIELD(openwire_port), &option_port, "61616",
-     "port for ActiveMQ clients, or off; only a master listens on it", 0, 0, false},
+     "port for ActiveMQ clients, or off", 0, 0, false},
     {"multicast", FIELD(multicast), &option_label, NULL,
      "announce that port to ActiveMQ's multicast discovery, in the group of this name, such as default", 0, 0, false},
     {"multicast-address", FIELD(multicast_address), &option_addresses, "239.255.2.3:6155",
      "where those announcements go", 6155, 0, false},
     {"amqp-port", FIELD(amqp_port), &option_port, "5672",
-     "port for RabbitMQ clients, or off; only a master listens on it", 0, 0, false},
+     "port for RabbitMQ clients, or off", 0, 0, false},
     {"amqp-virtual-hosts", FIELD(amqp_virtual_hosts), &option_text, "/",
      "virtual hosts beside /, with commas between them; * allows any", 0, 0, false},
     {"amqp-heartbeat", FIELD(amqp_heartbeat_ms), &option_duration, "60s",
      "offered to RabbitMQ clients, which leave a silent broker after two such periods", 1000, 60 * MINUTE_MS, false},
+    {"amqp-short-heartbeat", FIELD(amqp_short_heartbeat_ms), &option_duration, "1s",
+     "offered in its place to the Java client, pika and amqplib, whose silence is borne as long as others'",
+     1000, 60 * MINUTE_MS, false},
     {"stomp-port", FIELD(stomp_port), &option_port, "61613",
-     "port for STOMP clients, also over WebSocket, or off; only a master listens on it", 0, 0, false},
+     "port for STOMP clients, also over WebSocket, or off", 0, 0, false},
     {"websocket-origins", FIELD(websocket_origins), &option_text, NULL,
      "web pages that may connect beside those on loopback, as https://A,https://B; * allows any", 0, 0, false},
     {"rocketmq-port", FIELD(rocketmq_port), &option_port, "10911",
-     "port for RocketMQ clients, or off; only a master listens on it", 0, 0, false},
+     "port for RocketMQ clients, or off", 0, 0, false},
     {"rocketmq-client-timeout", FIELD(rocketmq_client_timeout_ms), &option_duration, "2min",
      "silence after which a RocketMQ client leaves its groups", 1000, 60 * MINUTE_MS, false},
     {"rocketmq-check-interval", FIELD(rocketmq_check_interval_ms), &option_duration, "30s",
@@ -84,6 +87,14 @@ static const struct option_spec specs[] = {
      "port that RocketMQ clients reach (default: --rocketmq-port)", 0, 0, false},
     {"advertise-http-port", FIELD(advertise_http_port), &option_port, NULL,
      "port that the tandemq command reaches the API at (default: --http-port)", 0, 0, false},
+    {"group-address", FIELD(group_address), &option_host, NULL,
+     "one address that leads to the group's brokers; name servers give it to clients", 0, 0, false},
+    {"keepalived-file", FIELD(keepalived_file), &option_file, NULL,
+     "write this broker's rank there, by which keepalived moves --group-address to the master", 0, 0, false},
+    {"proxy-protocol-from", FIELD(proxies), &option_networks, NULL,
+     "load balancers whose connections begin with a PROXY header that names the client", 0, 0, false},
+    {"pass-clients-on", FIELD(passes_clients_on), &option_switch, "true",
+     "while this broker does not serve, pass its clients on to the master; else refuse them", 0, 0, false},
     {"min-copies", FIELD(min_copies), &option_count, "1",
      "disks that a write must reach: 1 goes on without a slave, 2 does not", 1, 2, false},
     {"max-message-size", FIELD(max_message_size), &option_size, "64MiB",
@@ -150,6 +161,7 @@ struct replica_config broker_replica_config(const struct broker_config *config)
         .openwire_port = config->openwire_port != 0 ? config->advertise_openwire_port : 0,
         .rocketmq_port = config->rocketmq_port != 0 ? config->advertise_rocketmq_port : 0,
         .http_port = config->http_port != 0 ? config->advertise_http_port : 0,
+        .group_host = config->group_address,
         .nameservers = &config->nameservers,
         .secrets = &config->common.secrets,
         .min_copies = config->min_copies,
@@ -157,6 +169,21 @@ struct replica_config broker_replica_config(const struct broker_config *config)
         .slave_timeout_ms = config->slave_timeout_ms,
         .master_timeout_ms = config->master_timeout_ms,
         .disk_timeout_ms = config->disk_timeout_ms,
+    };
+}
+
+struct gateway_config broker_gateway_config(const struct broker_config *config, struct host *host)
+{
+    return (struct gateway_config){
+        .host = host,
+        .group = config->group,
+        .secrets = &config->common.secrets,
+        .listen = config->common.host,
+        .floating = config->keepalived_file[0] != '\0' ? config->group_address : "",
+        .proxies = &config->proxies,
+        .master_timeout_ms = config->master_timeout_ms,
+        .max_connections = config->max_connections,
+        .passes_clients_on = config->passes_clients_on && config->nameservers.count > 0,
     };
 }
 
@@ -217,6 +244,41 @@ static int check_multicast(const struct broker_config *config, struct error *err
     return 0;
 }
 
+/* Java takes a name with an underscore for no host at all. */
+static int check_name_for_clients(const char *option, const char *host, struct error *err)
+{
+    return strchr(host, '_') == NULL
+               ? 0
+               : error_set(
+                     err, ERR_INVALID,
+                     "%s %s has an underscore, which no host name may have and Java clients cannot read; "
+                     "give a name without one, or an address",
+                     option, host);
+}
+
+static int check_group_address(const struct broker_config *config, struct error *err)
+{
+    struct ip floating;
+    struct ip own;
+    if (address_is_wildcard(config->group_address))
+        return error_set(err, ERR_INVALID, "nobody can connect to --group-address %s", config->group_address);
+    if (config->keepalived_file[0] == '\0')
+        return check_name_for_clients("--group-address", config->group_address, err);
+    if (!ip_parse(&floating, config->group_address))
+        return error_set(err, ERR_INVALID, "--keepalived-file needs an IP address as --group-address");
+    if (config->nameservers.count == 0 || mode_uses_storage(&config->mode))
+        return error_set(err, ERR_INVALID, "--keepalived-file is for a pair");
+    if ((ip_parse(&own, config->common.host) && ip_equal(own, floating)) ||
+        (ip_parse(&own, config->advertise) && ip_equal(own, floating)))
+        return error_set(err, ERR_INVALID,
+                         "--group-address moves between the machines, so --host and "
+                         "--advertise must be this machine's own");
+    if (strcmp(config->common.host, "0.0.0.0") == 0 && strchr(config->group_address, ':') != NULL)
+        return error_set(err, ERR_INVALID,
+                         "--host 0.0.0.0 does not listen on an IPv6 --group-address; give ::");
+    return 0;
+}
+
 static int complete_security(struct broker_config *config, struct error *err)
 {
     const struct program_options *common = &config->common;
@@ -224,6 +286,9 @@ static int complete_security(struct broker_config *config, struct error *err)
     int rc = has_password ? secret_read(config->admin_password, config->admin_password_file, err) : 0;
     if (rc != 0)
         return error_wrap(err, rc, "--admin-password-file");
+    if (config->keepalived_file[0] != '\0' && address_is_loopback(common->host) &&
+        !address_is_loopback(config->group_address))
+        return error_set(err, ERR_INVALID, "with that --group-address, --host cannot be a loopback address");
     rc = program_need_credential(common, has_password, "--admin-password-file", err);
     if (rc != 0 || config->nameservers.count == 0)
         return rc;
@@ -250,6 +315,10 @@ static int complete(void *arg, struct error *err)
         rc = check_ports(config, err);
     if (rc == 0)
         rc = check_multicast(config, err);
+    if (rc == 0)
+        rc = check_group_address(config, err);
+    if (rc == 0 && (config->nameservers.count > 0 || config->multicast[0] != '\0'))
+        rc = check_name_for_clients("--advertise", config->advertise, err);
     if (rc == 0)
         rc = complete_security(config, err);
     if (rc == 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/bridge/settings.h"
+#include "broker/gateway/gateway.h"
 #include "broker/server/mode_config.h"
 #include "broker/server/policies.h"
 #include "common/program.h"
@@ -22,6 +23,7 @@ struct broker_config {
     uint16_t amqp_port;
     char amqp_virtual_hosts[OPTION_TEXT_MAX];
     uint64_t amqp_heartbeat_ms;
+    uint64_t amqp_short_heartbeat_ms;
     uint16_t stomp_port;
     char websocket_origins[OPTION_TEXT_MAX];
     uint16_t rocketmq_port;
@@ -35,6 +37,10 @@ struct broker_config {
     uint16_t advertise_openwire_port;
     uint16_t advertise_rocketmq_port;
     uint16_t advertise_http_port;
+    char group_address[HOST_MAX + 1];
+    char keepalived_file[OPTION_TEXT_MAX];
+    struct network_list proxies;
+    bool passes_clients_on;
     uint64_t min_copies;
     uint64_t max_message_size;
     uint64_t max_connections;
@@ -63,5 +69,8 @@ void broker_fit_connections(struct broker_config *config, uint64_t descriptor_li
 const char *broker_group(const struct broker_config *config);
 /* It borrows from `config`. */
 struct replica_config broker_replica_config(const struct broker_config *config);
+
+/* Likewise. `host` may be NULL. */
+struct gateway_config broker_gateway_config(const struct broker_config *config, struct host *host);
 
 extern const struct program broker_program;

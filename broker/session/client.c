@@ -29,7 +29,7 @@ static size_t take_requests(struct client *client, struct bytes data)
         client_close(client, PARTING_FAULT, err.text);
     }
     if (client->conn == NULL)
-        return data.size;
+        return used;
     if (rc == ERR_BUSY)
         conn_pause(client->conn);
     client_expect_input(client, client->ops->on_lull != NULL ? client->ops->on_lull(client, input->needed)
@@ -103,6 +103,8 @@ static void on_end(void *client, const char *reason)
 static void make_room(struct host *host)
 {
     static const char reason[] = "it has not logged in, and another connection needs its place";
+    if (host->client_count >= host->config.max_connections && !list_is_empty(&host->lingering))
+        client_reset(LIST_FIRST(struct client, &host->lingering, linger.node));
     if (host->client_count < host->config.max_connections || list_is_empty(&host->strangers) ||
         !host_wants_logins(host))
         return;
@@ -122,6 +124,11 @@ static void release(void *arg)
 struct client *client_open(struct host *host, struct socket *socket, const struct client_ops *ops,
                            void *server)
 {
+    return client_adopt(host, conn_new(host->loop, socket, NULL, NULL), ops, server);
+}
+
+struct client *client_adopt(struct host *host, struct conn *conn, const struct client_ops *ops, void *server)
+{
     static const struct conn_handler handler = {on_data, on_sent, on_end};
     struct client *client = memory_zeroed(ops->size);
     struct error err;
@@ -130,7 +137,7 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
                               .ops = ops,
                               .server = server,
                               .id = ++host->last_client_id,
-                              .conn = conn_new(host->loop, socket, &handler, client),
+                              .conn = conn,
                               .login = {.wake = client_resume, .arg = client},
                               .output.held.tally = &host->large_output_bytes,
                               .release = {.run = release, .arg = client}};
@@ -138,6 +145,7 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
     client->session.client = client;
     list_append(&host->clients, &client->node);
     list_append(&host->strangers, &client->stranger);
+    conn_hand_over(conn, &handler, client);
     conn_make_patient(client->conn);
     conn_count_output_in(client->conn, &host->large_output_bytes);
     client->is_surplus = ++host->client_count > host->config.max_connections;
@@ -152,11 +160,13 @@ struct client *client_open(struct host *host, struct socket *socket, const struc
     return client;
 }
 
-void client_close(struct client *client, enum parting parting, const char *reason)
+/* Returns the connection, which is still open. */
+static struct conn *detach(struct client *client, enum parting parting, const char *reason)
 {
+    struct conn *conn = client->conn;
     struct host *host = client->host;
     struct list *places[] = {&client->node, &client->stranger, &client->awaiting_room,
-                             &client->output.holding};
+                             &client->output.holding, &client->linger.node};
     client->parting = parting;
     client->reason = reason;
     if (client->ops->farewell != NULL && !client->output.is_ending)
@@ -175,9 +185,24 @@ void client_close(struct client *client, enum parting parting, const char *reaso
         list_remove(places[i]);
     chain_drop(&client->output.held, client->output.held.size);
     free(client->output.holds);
-    conn_close(client->conn);
     client->conn = NULL;
     loop_defer(host->loop, &client->release);
+    return conn;
+}
+
+void client_close(struct client *client, enum parting parting, const char *reason)
+{
+    conn_close(detach(client, parting, reason));
+}
+
+bool client_pass_on(struct client *client, bool may_wait)
+{
+    const struct host_config *config = &client->host->config;
+    if (socket_is_passed_on(client_socket(client)) || !config->can_pass_on(config->arg, may_wait))
+        return false;
+    client->output.is_ending = true;
+    config->pass_on(config->arg, client->ops->protocol, detach(client, PARTING_HUNG_UP, ""));
+    return true;
 }
 
 void client_finish(struct client *client)
@@ -210,6 +235,7 @@ void client_act_as(struct client *client, struct user *user)
 {
     user_unref(client->session.user);
     client->session.user = user;
+    client->credentials = user_credentials_mark(user);
     list_remove(&client->stranger);
 }
 

@@ -32,6 +32,9 @@ struct client_ops {
     size_t (*on_lull)(struct client *client, size_t incomplete_size);
     /* Frees what the protocol has. The session has left. */
     void (*release)(struct client *client);
+    /* For a protocol with fire-and-forget sends: lets go of all that needs the core. The session has left,
+     * and is withdrawn next. From then on `take` must see to logins and to those sends, and skip all else. */
+    void (*linger)(struct client *client);
 
     /* Both are optional. They overtake the output that is held, and so must say nothing of any message. */
     void (*heartbeat)(struct client *client, struct chain *out);
@@ -94,6 +97,12 @@ struct client_output {
     struct silence silence;
 };
 
+struct client_linger {
+    struct list node;
+    uint64_t age_ms;
+    uint64_t sending_ms;
+};
+
 struct client {
     struct session session;
     struct host *host;
@@ -102,6 +111,7 @@ struct client {
     uint64_t id;
     struct websocket *websocket; /* NULL for a plain connection */
     bool is_surplus;             /* the broker has too many, and dismisses it once it is open */
+    uint64_t gateway;            /* the watch of the broker that passes it on, or 0 */
     enum parting parting;        /* these two: while it is being closed */
     const char *reason;
 
@@ -116,7 +126,11 @@ struct client {
     struct list stranger;
     struct list awaiting_room;
     struct login login;
+    uint64_t credentials; /* see logins_recall */
     uint64_t age_ms;
+    bool has_fired; /* a fire-and-forget send, and the last at this age */
+    uint64_t fired_at_ms;
+    struct client_linger linger;
     struct client_input input;
     struct client_output output;
     struct task release;
@@ -125,8 +139,22 @@ struct client {
 /* Owns the socket. The client may be closed already, if the broker has too many. */
 struct client *client_open(struct host *host, struct socket *socket, const struct client_ops *ops,
                            void *server);
+/* The same for a connection, whose unused input comes first. */
+struct client *client_adopt(struct host *host, struct conn *conn, const struct client_ops *ops, void *server);
 /* Drops the output that is held. The struct lasts until the loop's turn ends. */
 void client_close(struct client *client, enum parting parting, const char *reason);
+/* As client_close for the session. But if the protocol has fire-and-forget sends, the connection lingers, and
+ * those are salvaged. Unless the broker stops serving, it first gets the output that is held. */
+void client_send_away(struct client *client, enum parting parting, const char *reason);
+
+static inline bool client_lingers(const struct client *client)
+{
+    return list_is_linked(&client->linger.node);
+}
+
+/* For one that is not admitted, on a broker that does not serve: gives the connection to the master, from the
+ * request at hand on, which `take` must then leave unused. The client is closed. False as can_pass_on is. */
+bool client_pass_on(struct client *client, bool may_wait);
 /* Logs the reason, at a limited rate. */
 void client_complain(struct client *client, const char *reason);
 

@@ -22,6 +22,8 @@ void host_init(struct host *host, struct loop *loop, const struct host_config *c
     host->logins = logins_new(loop, config->admin_password, config->max_failed_logins);
     list_init(&host->clients);
     list_init(&host->strangers);
+    list_init(&host->lingering);
+    salvage_init(&host->salvage, loop_random(loop), config->may_be_deposed);
     list_init(&host->holding);
     list_init(&host->awaiting_room);
     session_init(&host->session, host);
@@ -39,6 +41,7 @@ void host_serve(struct host *host, struct core *core)
 
 void host_release(struct host *host)
 {
+    salvage_release(&host->salvage);
     conversions_sweep(host, true);
     chain_drop(&host->dropped, host->dropped.size);
     logins_free(host->logins);
@@ -68,6 +71,7 @@ void host_advance(struct host *host, uint64_t commit)
 {
     if (commit != host->commit) {
         host->commit = commit;
+        salvage_note_commit(&host->salvage, commit);
         LIST_FOR_ITEMS (struct client, each, &host->holding, output.holding)
             output_release(each);
     }
@@ -86,7 +90,6 @@ static const char *client_tick(struct client *client, uint64_t elapsed_ms)
                 HEARTBEATS_MISSED * client->heartbeat_ms);
     timeout_ms = MAXIMUM(timeout_ms, client->patience_ms);
     uint64_t unsent_ms = silence_tick(&client->output.silence, conn_bytes_sent(conn), elapsed_ms);
-    client->age_ms += elapsed_ms;
     rotation_tick(client, elapsed_ms);
     if (client->session.user == NULL && client->age_ms >= host->config.login_timeout_ms &&
         host_wants_logins(host))
@@ -128,12 +131,18 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
 {
     uint64_t deadline_ms = loop_now_ms(host->loop) + DISMISSING_MS;
     log_drops(host, false);
+    salvage_report(&host->salvage);
     chain_drop(&host->dropped, host->dropped.size);
     conversions_sweep(host, false);
     bool is_stalled = host->core != NULL && core_awaits_output_room(host->core);
     host->large_output_stalled_ms = is_stalled ? host->large_output_stalled_ms + elapsed_ms : 0;
     host_offer_output_room(host);
     LIST_FOR_ITEMS (struct client, client, &host->clients, node) {
+        client->age_ms += elapsed_ms;
+        if (client_lingers(client)) {
+            linger_tick(client, elapsed_ms);
+            continue;
+        }
         const char *reason = client_tick(client, elapsed_ms);
         if (reason != NULL && loop_now_ms(host->loop) < deadline_ms) {
             client_complain(client, reason);
@@ -148,9 +157,20 @@ void host_tick(struct host *host, uint64_t elapsed_ms)
 void host_dismiss(struct host *host, const char *reason, bool everyone)
 {
     log_drops(host, true);
-    LIST_FOR_ITEMS (struct client, client, &host->clients, node)
-        if (client->session.is_admitted || everyone)
+    LIST_FOR_ITEMS (struct client, client, &host->clients, node) {
+        if (everyone)
             client_close(client, PARTING_BLAMELESS, reason);
+        else if (client->session.is_admitted || client->ops->linger != NULL)
+            client_send_away(client, PARTING_BLAMELESS, reason);
+    }
+}
+
+void host_dismiss_passed_on(struct host *host, uint64_t watch)
+{
+    LIST_FOR_ITEMS (struct client, client, &host->clients, node)
+        if (client->gateway == watch)
+            client_send_away(client, PARTING_DISMISSED,
+                             "the broker that passes this connection on is leaving");
 }
 
 void host_dismiss_outdated(struct host *host)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/model/stream.h"
+#include "broker/session/salvage.h"
 #include "broker/session/session.h"
 #include "common/address.h"
 #include "common/chain.h"
@@ -10,6 +11,7 @@
 
 struct core;
 struct client;
+struct conn;
 
 enum command {
     COMMAND_SWITCHOVER,
@@ -32,11 +34,18 @@ struct host_config {
     uint64_t login_timeout_ms;
     uint64_t max_failed_logins;
     uint64_t output_bytes;               /* shared by all consumers */
+    uint64_t salvage_bytes;              /* past which lingering clients are not read */
+    bool may_be_deposed;                 /* while the process lives */
     const struct format *const *formats; /* by payload_format */
+    struct task *changed;                /* has the broker advance */
     /* True while busy clients' messages must wait, and while all must. */
     bool (*is_congested)(void *arg);
     bool (*is_full)(void *arg);
     bool (*is_storing)(void *arg, uint64_t position); /* as engine_is_storing */
+    bool (*has_batch)(void *arg, struct batch_id batch);
+    /* Whether there is another master or, with `may_wait`, hope of one; and how it gets a connection. */
+    bool (*can_pass_on)(void *arg, bool may_wait);
+    void (*pass_on)(void *arg, const char *protocol, struct conn *conn);
     /* Starts an operator's command, or says why not. host_finish_command ends it. */
     int (*start_command)(void *arg, enum command command, struct error *err);
     /* The state that the broker has, in any role. */
@@ -98,12 +107,14 @@ struct host {
     struct logins *logins;
     struct list clients;
     struct list strangers;     /* clients that have yet to log in, oldest first */
+    struct list lingering;     /* clients that were sent away, oldest first */
     struct list holding;       /* clients with output that waits for the commit point */
     struct list awaiting_room; /* in a queue */
     struct session *named;     /* these two: sessions by what their clients call them */
     struct session *client_ids;
     struct chain dropped; /* takes the output that comes too late */
     struct rotation rotation;
+    struct salvage salvage;
     size_t client_count;
     size_t consuming_count;
     size_t output_bytes; /* of all clients */
@@ -127,11 +138,22 @@ void host_release(struct host *host);
 /* Sends the output that the commit point has passed, and lets paused clients try again. */
 void host_advance(struct host *host, uint64_t commit);
 void host_tick(struct host *host, uint64_t elapsed_ms);
-/* Dismisses the clients of the core, or with `everyone` also those that are only connected. */
+/* Sends the clients of the core away, or with `everyone` closes all connections. */
 void host_dismiss(struct host *host, const char *reason, bool everyone);
+/* Sends away those that another broker has passed on under that watch. */
+void host_dismiss_passed_on(struct host *host, uint64_t watch);
+/* Whether a client lingers that has just made fire-and-forget sends. */
+bool host_expects_sends(const struct host *host);
+/* Resets the lingering connections that have no input left. */
+void host_reset_lingering(struct host *host);
 /* Call it after changing accounts: a connection must not outlive its password or its rights. */
 void host_dismiss_outdated(struct host *host);
 void host_finish_command(struct host *host, int rc, const char *text);
+
+static inline bool host_takes_clients(const struct host *host)
+{
+    return host->core != NULL && !host->is_draining;
+}
 
 /* Otherwise any credentials get every right. */
 bool host_wants_logins(const struct host *host);

@@ -44,6 +44,12 @@ int client_check_request(struct client *client);
 /* Ends the client's turn. Only a few large requests are read at once, so it may pause the connection. */
 void client_expect_input(struct client *client, size_t size);
 
+/* linger.c */
+
+void linger_tick(struct client *client, uint64_t elapsed_ms);
+/* Closes it so that the client's next write fails. */
+void client_reset(struct client *client);
+
 /* consumer.c */
 
 void consumers_resume(struct session *session);

@@ -238,6 +238,30 @@ static void read_claim(struct claim *claim, const struct credentials *credential
     *put_bytes((uint8_t *)claim->name, name.data, is_usable ? name.size : 0) = '\0';
 }
 
+static struct user *find_user(const struct logins *logins, struct core *core, const char *name)
+{
+    return strcmp(name, ADMIN_NAME) == 0 ? logins->admin : account_find(core->accounts, name);
+}
+
+/* Each broker has its own password for the administrator. */
+uint64_t user_credentials_mark(const struct user *user)
+{
+    const struct user_spec *spec = &user->spec;
+    if (strcmp(spec->name, ADMIN_NAME) == 0)
+        return 0;
+    return group_of(bytes_of_text(spec->password_hash != NULL ? spec->password_hash : "")) ^
+           group_of(bytes_of_text(spec->signing_key != NULL ? spec->signing_key : ""));
+}
+
+struct user *logins_recall(const struct logins *logins, struct core *core, const char *name,
+                           uint64_t credentials)
+{
+    if (!logins_are_required(logins, core))
+        return user_new_almighty(name, "");
+    struct user *user = find_user(logins, core, name);
+    return user != NULL && user_credentials_mark(user) == credentials ? user_ref(user) : NULL;
+}
+
 int login_try(struct logins *logins, struct login *login, struct core *core,
               const struct credentials *credentials, struct user **result, struct error *err)
 {
@@ -249,8 +273,7 @@ int login_try(struct logins *logins, struct login *login, struct core *core,
         *result = user_new_almighty(claim.name, "");
         return 0;
     }
-    struct user *user =
-        strcmp(claim.name, ADMIN_NAME) == 0 ? logins->admin : account_find(core->accounts, claim.name);
+    struct user *user = find_user(logins, core, claim.name);
     int rc;
     if (is_certified || credentials->is_vouched_for)
         rc = user != NULL ? 0

@@ -52,5 +52,12 @@ int login_try(struct logins *logins, struct login *login, struct core *core,
               const struct credentials *credentials, struct user **user, struct error *err);
 void login_abandon(struct logins *logins, struct login *login);
 
+/* Stands for what the user logs in with. */
+uint64_t user_credentials_mark(const struct user *user);
+/* For one who has logged in to another broker: a reference to that user, unless it is gone or has other
+ * credentials by now. */
+struct user *logins_recall(const struct logins *logins, struct core *core, const char *name,
+                           uint64_t credentials);
+
 /* The thread that is for password.h. */
 struct worker *logins_worker(struct logins *logins);

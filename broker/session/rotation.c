@@ -213,6 +213,8 @@ int client_check_send(struct client *client, bool is_to_stream)
 {
     struct host *host = client->host;
     struct rotation *rotation = &host->rotation;
+    if (client_lingers(client))
+        return host->salvage.waiting_bytes < host->config.salvage_bytes ? 0 : client_wait(client);
     bool asks_much = is_busy(client) || work_to_copy(client->input.large_bytes) > rotation->share;
     if (is_to_stream && streams_are_behind(host->core->streams))
         return client_wait(client);
@@ -250,6 +252,8 @@ int client_send(struct client *client, struct send *send, struct error *err)
     const struct client_ops *ops = client->ops;
     bool may_overfill = send->may_overfill;
     send->may_overfill = false;
+    if (client_lingers(client))
+        return session_send(&client->session, send, err);
     int rc = route_in_turn(client, send, err);
     bool would_wait = rc == ERR_BUSY
                           ? ops->waits_for_full_queue

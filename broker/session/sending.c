@@ -4,11 +4,39 @@
 #include "broker/core/routing/routing.h"
 #include "broker/session/internal.h"
 
+static void keep_for_salvage(struct client *client, struct send *send, uint64_t position)
+{
+    struct sending_user sender = {client->session.user->spec.name, client->credentials};
+    if (!client->has_fired)
+        conn_read_to_end(client->conn);
+    client->has_fired = true;
+    client->fired_at_ms = client->age_ms;
+    if (send->producer != NULL)
+        send->producer_name = producer_name(send->producer);
+    salvage_keep(&client->host->salvage, send, sender, position);
+}
+
+static int fire_and_forget(struct client *client, struct send *send, struct error *err)
+{
+    struct host *host = client->host;
+    if (client_lingers(client)) {
+        keep_for_salvage(client, send, 0);
+        loop_defer(host->loop, host->config.changed);
+        return 0;
+    }
+    size_t before = core_record_bytes(host->core);
+    int rc = router_send(session_core(&client->session)->router, send, err);
+    if (rc == 0 && core_record_bytes(host->core) != before)
+        keep_for_salvage(client, send, core_patient_barrier(host->core));
+    return rc;
+}
+
 int session_send(struct session *session, struct send *send, struct error *err)
 {
     send->user = session->user;
     send->client_id = session->client_id;
-    return router_send(session_core(session)->router, send, err);
+    return send->is_fire_and_forget ? fire_and_forget(session->client, send, err)
+                                    : router_send(session_core(session)->router, send, err);
 }
 
 void session_count_drop(struct session *session, const struct send *send, enum drop_reason reason)

@@ -6,7 +6,7 @@
 #include "broker/model/send.h"
 #include "broker/session/session.h"
 
-/* As router_send, with the session's user and client id. */
+/* As router_send, with the session's user and client id. For a client that lingers it only salvages. */
 int session_send(struct session *session, struct send *send, struct error *err);
 /* For a send that is confirmed without having been stored. */
 void session_count_drop(struct session *session, const struct send *send, enum drop_reason reason);

@@ -128,7 +128,7 @@ static void describe(Cluster__Broker *broker, struct probe *source, struct arena
     broker->serving = true;
     /* Whether it has a slave, a greeting does not tell. */
     broker->state = welcome->group[0] == '\0' ? "alone" : "master";
-    broker->detail = "";
+    broker->detail = welcome->passed_on ? "another broker has this address, and passes clients on" : "";
     const Cluster__Broker *status = arena_unpack(arena, &cluster__broker__descriptor,
                                                  (struct bytes){welcome->status.data, welcome->status.len});
     if (status != NULL) {
@@ -152,6 +152,7 @@ static void greet_brokers(struct view *view, const struct target *target, uint64
     hello.group = (char *)target->group;
     hello.user = (char *)target->user;
     hello.wants_status = true;
+    hello.may_be_passed_on = view->source_count == 1;
     hello.password = (char *)target->password;
     for (size_t i = 0; i < view->source_count; i++) {
         ASSERT(getrandom(id, sizeof id, 0) == (ssize_t)sizeof id);

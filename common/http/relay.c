@@ -18,12 +18,17 @@ struct relay {
     struct side client;
     struct side local;
     struct timer *patience;
+    relay_take_fn *take; /* these three: once it is diverted */
+    void *take_arg;
+    struct buffer input;
 };
 
 static void relay_end(void *arg)
 {
     struct relay *relay = arg;
-    conn_close(relay->client.conn);
+    if (relay->client.conn != NULL)
+        conn_close(relay->client.conn);
+    buffer_release(&relay->input);
     if (relay->local.conn != NULL)
         conn_close(relay->local.conn);
     relay->relays->count--;
@@ -67,6 +72,13 @@ static void on_end(void *arg, const char *reason)
     struct side *side = arg;
     struct relay *relay = side->relay;
     (void)reason;
+    if (side == &relay->local && relay->take != NULL) {
+        conn_add_input(relay->client.conn, buffer_bytes(&relay->input));
+        relay->take(relay->take_arg, relay->client.conn);
+        relay->client.conn = NULL;
+        relay_end(relay);
+        return;
+    }
     if (side == &relay->client || conn_unsent(relay->client.conn) == 0) {
         relay_end(relay);
         return;
@@ -117,6 +129,18 @@ void relay_set_busy(struct relays *relays, uint32_t id, bool is_busy)
         return;
     relay->is_busy = is_busy;
     list_move_to_end(&relays->all, &relay->node);
+}
+
+void relay_divert(struct relays *relays, uint32_t id, struct buffer *input, relay_take_fn *take, void *arg)
+{
+    struct relay *relay = find(relays, id);
+    if (relay == NULL) {
+        buffer_release(input);
+        return;
+    }
+    relay->take = take;
+    relay->take_arg = arg;
+    relay->input = *input;
 }
 
 const struct socket *relay_client(struct relays *relays, uint32_t id)

@@ -3,6 +3,8 @@
 
 #include "common/conn.h"
 
+typedef void relay_take_fn(void *arg, struct conn *client);
+
 struct relays {
     struct loop *loop;
     struct list all; /* the one that was busy longest ago first */
@@ -23,4 +25,7 @@ bool relays_make_room(struct relays *relays);
 
 /* These accept the id of one that has ended. */
 void relay_set_busy(struct relays *relays, uint32_t id, bool is_busy);
+/* When the local side ends, `take` gets the client's connection with this unused input, which it takes over.
+ */
+void relay_divert(struct relays *relays, uint32_t id, struct buffer *input, relay_take_fn *take, void *arg);
 const struct socket *relay_client(struct relays *relays, uint32_t id);

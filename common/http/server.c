@@ -4,10 +4,12 @@
 #include "common/memory.h"
 #include "common/os/os.h"
 #include "common/text.h"
+#include "common/units.h"
 
 #include <fcntl.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -19,7 +21,6 @@ struct http_server {
     struct loop *loop;
     struct MHD_Daemon *daemon;
     struct socket *events; /* the library's epoll descriptor */
-    struct listener *listener;
     struct timer *timer;
     struct task run;
     struct relays relays;
@@ -38,6 +39,10 @@ struct http_request {
     uint32_t relay;
     const char *method;
     const char *path;
+    const char *version;
+    char *target; /* as it was sent */
+    bool has_begun;
+    bool is_passed_on;
     struct buffer body;
     struct list upload;
     bool is_too_large;
@@ -143,6 +148,38 @@ void http_add_header(struct http_request *request, const char *name, const char 
 {
     request->header[0] = name;
     request->header[1] = value;
+}
+
+static void add_texts(struct buffer *out, const char *const *texts)
+{
+    for (; *texts != NULL; texts++)
+        buffer_append(out, *texts, strlen(*texts));
+}
+
+/* All but those about this connection, and how the body came over it. */
+static enum MHD_Result add_header(void *out, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    static const char *const skipped[] = {"Connection", "Content-Length", "Expect", "Transfer-Encoding"};
+    (void)kind;
+    for (size_t i = 0; i < COUNT_OF(skipped); i++)
+        if (strcasecmp(name, skipped[i]) == 0)
+            return MHD_YES;
+    add_texts(out, (const char *[]){name, ": ", value != NULL ? value : "", "\r\n", NULL});
+    return MHD_YES;
+}
+
+void http_pass_on(struct http_request *request, void (*take)(void *arg, struct conn *conn), void *arg)
+{
+    struct buffer out = {0};
+    char size[UNITS_TEXT_MAX];
+    add_texts(&out,
+              (const char *[]){request->method, " ", request->target, " ", request->version, "\r\n", NULL});
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, add_header, &out);
+    add_texts(&out, (const char *[]){"Connection: close\r\nContent-Length: ",
+                                     units_format_count(size, request->body.size), "\r\n\r\n", NULL});
+    buffer_append(&out, request->body.data, request->body.size);
+    relay_divert(&request->server->relays, request->relay, &out, take, arg);
+    request->is_passed_on = true;
 }
 
 static void respond(struct http_request *request, unsigned status, const char *type,
@@ -272,6 +309,14 @@ static uint32_t relay_of(struct MHD_Connection *connection)
     return address.sin_addr.s_addr;
 }
 
+static void *begin_request(void *server, const char *target, struct MHD_Connection *connection)
+{
+    struct http_request *request = NEW(struct http_request);
+    *request = (struct http_request){server, connection, relay_of(connection),
+                                     .target = memory_copy_text(target != NULL ? target : "")};
+    return request;
+}
+
 /* Called for the headers, for each part of a body, at the end, and again after a resumption. */
 static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *body,
@@ -279,10 +324,11 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
 {
     struct http_server *server = arg;
     struct http_request *request = *slot;
-    (void)version;
-    if (request == NULL) {
-        *slot = request = NEW(struct http_request);
-        *request = (struct http_request){server, connection, relay_of(connection), method, .path = path};
+    if (!request->has_begun) {
+        request->has_begun = true;
+        request->method = method;
+        request->path = path;
+        request->version = version;
         return MHD_YES;
     }
     if (*body_size > 0) {
@@ -295,6 +341,8 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
         relay_set_busy(&server->relays, request->relay, true);
         server->handler(server->arg, request);
     }
+    if (request->is_passed_on)
+        return MHD_NO;
     if (request->response != NULL)
         return MHD_queue_response(connection, request->status, request->response);
     request->is_suspended = true;
@@ -317,6 +365,7 @@ static void on_completed(void *arg, struct MHD_Connection *connection, void **sl
     drop_body(request);
     MHD_free(request->user);
     MHD_free(request->password);
+    free(request->target);
     free(request);
     *slot = NULL;
 }
@@ -335,17 +384,6 @@ void http_adopt(struct http_server *server, struct conn *conn)
     loop_defer(server->loop, &server->run);
 }
 
-static void on_accept(void *arg, struct socket *socket)
-{
-    struct http_server *server = arg;
-    http_adopt(server, conn_new(server->loop, socket, NULL, NULL));
-}
-
-int http_listen(struct http_server *server, const struct address *address, struct error *err)
-{
-    return listener_open(&server->listener, server->loop, address, on_accept, server, err);
-}
-
 int http_open(struct http_server **result, struct loop *loop, size_t body_size_max, http_handler_fn *handler,
               void *arg, struct error *err)
 {
@@ -360,9 +398,10 @@ int http_open(struct http_server **result, struct loop *loop, size_t body_size_m
     relays_init(&server->relays, loop, HTTP_IDLE_MS);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request,
-        server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_CONNECTION_LIMIT,
-        3U * HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_REQUEST_SIZE_MAX,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_MS / 1000, MHD_OPTION_END);
+        server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_URI_LOG_CALLBACK, begin_request,
+        server, MHD_OPTION_CONNECTION_LIMIT, 3U * HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        (size_t)HTTP_REQUEST_SIZE_MAX, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_MS / 1000,
+        MHD_OPTION_END);
     int events = server->daemon == NULL
                      ? -1
                      : fcntl(MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
@@ -382,7 +421,6 @@ void http_close(struct http_server *server)
 {
     if (server == NULL)
         return;
-    listener_close(server->listener);
     retry_streams(server);
     if (server->daemon != NULL)
         MHD_stop_daemon(server->daemon);

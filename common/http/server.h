@@ -22,7 +22,6 @@ typedef void http_handler_fn(void *arg, struct http_request *request);
 /* A body over `body_size_max` is dropped as it comes. */
 int http_open(struct http_server **server, struct loop *loop, size_t body_size_max, http_handler_fn *handler,
               void *arg, struct error *err);
-int http_listen(struct http_server *server, const struct address *address, struct error *err);
 /* Takes over a connection whose first bytes have been looked at, but not used. */
 void http_adopt(struct http_server *server, struct conn *conn);
 /* Every request must have been answered. Accepts NULL. */
@@ -49,6 +48,10 @@ void http_add_header(struct http_request *request, const char *name, const char 
 
 /* Copies the body. Browsers are told to cache nothing, and to load nothing from elsewhere. */
 void http_respond(struct http_request *request, unsigned status, const char *type, struct bytes body);
+
+/* In place of a response, and only from inside the handler: `take` later gets the client's connection, whose
+ * unused input is this request, as the last of that connection. */
+void http_pass_on(struct http_request *request, void (*take)(void *arg, struct conn *conn), void *arg);
 
 /* A body that is made while the client reads it. */
 struct http_stream {

@@ -56,6 +56,9 @@ struct socket {
     socket_ready_fn *ready;
     void *arg;
     char *peer;
+    char *origin_name; /* NULL unless it speaks for a client */
+    bool origin_is_encrypted;
+    struct proxy_header *proxy_header; /* while it is being read */
 };
 
 struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer);
@@ -71,8 +74,12 @@ void dial_advance(struct socket *socket);
 void dial_abandon(struct dial *dial);
 int address_look_up(const struct address *address, int flags, struct addrinfo **found, struct error *err);
 
+/* False for another family than IPv4 and IPv6. */
+bool sockaddr_read(const struct sockaddr_storage *from, struct ip *ip, uint16_t *port);
+void socket_set_peer(struct socket *socket, const struct address *peer);
+
 /* For a socket that is connected. Each opens it at once, unless the loop uses TLS for its kind. */
 void handshake_as_caller(struct socket *socket, const char *host);
-void handshake_as_callee(struct socket *socket);
+void handshake_as_callee(struct socket *socket, bool is_from_proxy);
 /* Its descriptor is ready. */
 void handshake_advance(struct socket *socket);

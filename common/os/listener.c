@@ -17,6 +17,7 @@ struct listener {
     ev_io watcher;
     struct loop *loop;
     struct timer *pause;
+    const struct network_list *proxies;
     listener_accept_fn *accept;
     void *arg;
 };
@@ -37,7 +38,7 @@ static bool is_spared(int descriptor)
 
 static bool accept_one(struct listener *listener)
 {
-    struct sockaddr_storage source;
+    struct sockaddr_storage source = {0};
     socklen_t size = sizeof source;
     int descriptor =
         accept4(listener->watcher.fd, (struct sockaddr *)&source, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -57,14 +58,13 @@ static bool accept_one(struct listener *listener)
         close(descriptor);
         return true;
     }
-    struct address peer = {.host = "unknown"};
-    char port[8] = "0";
-    getnameinfo((struct sockaddr *)&source, size, peer.host, sizeof peer.host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    peer.port = (uint16_t)strtoul(port, NULL, 10);
+    struct ip ip;
+    uint16_t port;
+    sockaddr_read(&source, &ip, &port);
+    struct address peer = ip_with_port(ip, port);
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct socket *socket = socket_new(listener->loop, descriptor, &peer);
-    handshake_as_callee(socket);
+    handshake_as_callee(socket, listener->proxies != NULL && network_list_has(listener->proxies, ip));
     listener->accept(listener->arg, socket);
     return true;
 }
@@ -78,28 +78,69 @@ static void on_acceptable(struct ev_loop *ev, ev_io *watcher, int events)
     }
 }
 
+static void set_flag(int descriptor, int level, int name, int value)
+{
+    setsockopt(descriptor, level, name, &value, sizeof value);
+}
+
+/* Gives a descriptor, or -1 with errno. */
+static int listen_at(const struct addrinfo *place, bool is_floating)
+{
+    int descriptor = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return -1;
+    set_flag(descriptor, SOL_SOCKET, SO_REUSEADDR, true);
+    set_flag(descriptor, IPPROTO_IP, IP_FREEBIND, is_floating);
+    if (place->ai_family == AF_INET6)
+        set_flag(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, false);
+    if (bind(descriptor, place->ai_addr, place->ai_addrlen) != 0 || listen(descriptor, SOMAXCONN) != 0) {
+        int number = errno;
+        close(descriptor);
+        errno = number;
+        return -1;
+    }
+    /* For socket_tickle. It comes after the bind, so a second server on this port is still refused. */
+    if (is_floating)
+        set_flag(descriptor, SOL_SOCKET, SO_REUSEPORT, true);
+    return descriptor;
+}
+
 int listener_open(struct listener **listener, struct loop *loop, const struct address *address,
                   listener_accept_fn *accept, void *arg, struct error *err)
 {
+    return listener_open_with(listener, loop, address, (struct listener_options){0}, accept, arg, err);
+}
+
+/* "::" stands for every address, also on a machine without IPv6. */
+static struct address usable(const struct address *address)
+{
+    if (!address_is_wildcard(address->host))
+        return *address;
+    int trial = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (trial < 0)
+        return errno == EAFNOSUPPORT ? address_of("0.0.0.0", address->port) : *address;
+    close(trial);
+    return *address;
+}
+
+int listener_open_with(struct listener **listener, struct loop *loop, const struct address *address,
+                       struct listener_options options, listener_accept_fn *accept, void *arg,
+                       struct error *err)
+{
     char text[ADDRESS_TEXT_MAX];
+    struct address place = usable(address);
     struct addrinfo *found;
-    int rc = address_look_up(address, AI_PASSIVE, &found, err);
+    int rc = address_look_up(&place, AI_PASSIVE, &found, err);
     if (rc != 0)
         return rc;
-    int descriptor = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor >= 0)
-        setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (descriptor < 0 || bind(descriptor, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(descriptor, SOMAXCONN) != 0)
+    int descriptor = listen_at(found, options.is_floating);
+    if (descriptor < 0)
         rc = error_from_errno(err, "cannot listen on %s", address_format(text, address));
     freeaddrinfo(found);
-    if (rc != 0) {
-        if (descriptor >= 0)
-            close(descriptor);
+    if (rc != 0)
         return rc;
-    }
     *listener = NEW(struct listener);
-    **listener = (struct listener){.loop = loop, .accept = accept, .arg = arg};
+    **listener = (struct listener){.loop = loop, .proxies = options.proxies, .accept = accept, .arg = arg};
     (*listener)->pause = timer_new(loop, resume_accepting, *listener);
     ev_io_init(&(*listener)->watcher, on_acceptable, descriptor, EV_READ);
     resume_accepting(*listener);

@@ -1,5 +1,6 @@
 #include "common/memory.h"
 #include "common/os/internal.h"
+#include "common/text.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -72,13 +73,19 @@ static void report_failure(void *arg)
     socket->ready(socket->arg, true, true);
 }
 
-struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer)
+void socket_set_peer(struct socket *socket, const struct address *peer)
 {
     char text[ADDRESS_TEXT_MAX];
+    free(socket->peer);
+    socket->peer = memory_copy_text(address_format(text, peer));
+}
+
+struct socket *socket_new(struct loop *loop, int descriptor, const struct address *peer)
+{
     struct socket *socket = NEW(struct socket);
     socket->loop = loop;
     socket->descriptor = descriptor;
-    socket->peer = memory_copy_text(address_format(text, peer));
+    socket_set_peer(socket, peer);
     socket->report_failure = (struct task){.run = report_failure, .arg = socket};
     socket->overdue = (struct task){.run = serve_overdue, .arg = socket};
     ev_init(&socket->watcher, on_io);
@@ -143,18 +150,43 @@ void socket_end_output(struct socket *socket)
 
 bool socket_is_encrypted(const struct socket *socket)
 {
-    return socket->tls != NULL;
+    return socket_is_passed_on(socket) ? socket->origin_is_encrypted : socket->tls != NULL;
 }
 
 bool socket_peer_name(const struct socket *socket, char name[PEER_NAME_MAX + 1])
 {
     _Static_assert((int)PEER_NAME_MAX == (int)TLS_NAME_MAX, "any name fits");
+    if (socket_is_passed_on(socket)) {
+        text_copy(name, PEER_NAME_MAX + 1, socket->origin_name);
+        return name[0] != '\0';
+    }
     return socket->tls != NULL && is_open(socket) && tls_peer_name(socket->tls, name);
 }
 
 const char *socket_peer(const struct socket *socket)
 {
     return socket->peer;
+}
+
+void socket_speak_for(struct socket *socket, const struct origin *origin)
+{
+    char *peer = memory_copy_text(origin->peer);
+    free(socket->peer);
+    free(socket->origin_name);
+    socket->peer = peer;
+    socket->origin_name = memory_copy_text(origin->name);
+    socket->origin_is_encrypted = origin->is_encrypted;
+}
+
+bool socket_is_passed_on(const struct socket *socket)
+{
+    return socket->origin_name != NULL;
+}
+
+void socket_reset_on_close(struct socket *socket)
+{
+    setsockopt(socket->descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
 }
 
 void socket_close(struct socket *socket)
@@ -172,5 +204,7 @@ void socket_close(struct socket *socket)
     task_cancel(&socket->overdue);
     free(socket->failure);
     free(socket->peer);
+    free(socket->origin_name);
+    free(socket->proxy_header);
     free(socket);
 }

@@ -41,6 +41,8 @@ struct socket {
     bool is_notifying;
     bool is_reset;
     bool is_link; /* between a master and its follower */
+    bool is_passed_on;
+    bool resets_on_close;
     bool wants_read;
     bool wants_write;
     socket_ready_fn *ready;
@@ -294,6 +296,36 @@ const char *socket_peer(const struct socket *socket)
     return socket->peer->machine->name;
 }
 
+void socket_speak_for(struct socket *socket, const struct origin *origin)
+{
+    (void)origin;
+    socket->is_passed_on = true;
+}
+
+bool socket_is_passed_on(const struct socket *socket)
+{
+    return socket->is_passed_on;
+}
+
+/* No address floats here. */
+bool socket_ends(const struct socket *socket, struct tcp_ends *ends)
+{
+    (void)socket;
+    (void)ends;
+    return false;
+}
+
+bool socket_tickle(const struct tcp_ends *ends)
+{
+    (void)ends;
+    return false;
+}
+
+void socket_reset_on_close(struct socket *socket)
+{
+    socket->resets_on_close = true;
+}
+
 void socket_end_output(struct socket *socket)
 {
     send_packet(socket, PACKET_END, 0);
@@ -303,7 +335,8 @@ void socket_close(struct socket *socket)
 {
     socket->loop = NULL;
     list_remove(&socket->node);
-    send_packet(socket, list_is_empty(&socket->incoming) ? PACKET_END : PACKET_RESET, 0);
+    send_packet(socket,
+                list_is_empty(&socket->incoming) && !socket->resets_on_close ? PACKET_END : PACKET_RESET, 0);
 }
 
 int listener_open(struct listener **result, struct loop *loop, const struct address *address,
@@ -314,6 +347,14 @@ int listener_open(struct listener **result, struct loop *loop, const struct addr
     **result = (struct listener){.loop = loop, .port = address->port, .accept = accept, .arg = arg};
     list_append(&listeners, &(*result)->node);
     return 0;
+}
+
+int listener_open_with(struct listener **result, struct loop *loop, const struct address *address,
+                       struct listener_options options, listener_accept_fn *accept, void *arg,
+                       struct error *err)
+{
+    (void)options;
+    return listener_open(result, loop, address, accept, arg, err);
 }
 
 void listener_close(struct listener *listener)

@@ -61,6 +61,11 @@ static size_t runs_up_to(const struct producer *producer, uint64_t sequence)
     return count;
 }
 
+struct bytes producer_name(const struct producer *producer)
+{
+    return blob_bytes(producer->name);
+}
+
 enum recollection producer_recall(const struct producer *producer, uint64_t sequence)
 {
     size_t count = runs_up_to(producer, sequence);

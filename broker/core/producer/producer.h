@@ -13,6 +13,7 @@ struct producer *producer_add(struct producers *producers, struct bytes name);
 /* Pairs with either of them. */
 void producer_close(struct producers *producers, struct producer *producer, bool forget);
 
+struct bytes producer_name(const struct producer *producer);
 enum recollection producer_recall(const struct producer *producer, uint64_t sequence);
 
 /* A watermark is how far a sender of rising sequences has come, so that its repeats are known however much

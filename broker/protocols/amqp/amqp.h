@@ -10,10 +10,10 @@ extern const struct format amqp_format;
 int amqp_describe(struct envelope *envelope, struct bytes payload, uint64_t now_ms, struct error *err);
 
 struct amqp_config {
-    const char *virtual_hosts; /* borrowed: names between commas, or "*" */
-    uint64_t heartbeat_ms;     /* that clients are offered */
+    const char *virtual_hosts;   /* borrowed: names between commas, or "*" */
+    uint64_t heartbeat_ms;       /* that clients are offered */
+    uint64_t short_heartbeat_ms; /* in its place, for those that are known to bear it */
 };
 
 /* Adds a service to the host. */
-int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,
-              struct error *err);
+void amqp_open(struct host *host, const struct address *address, const struct amqp_config *config);

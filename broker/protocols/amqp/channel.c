@@ -15,6 +15,14 @@ static void stop(struct amqp_channel *channel, enum ending ending)
     amqp_stop_consuming(channel, ending);
 }
 
+void amqp_channel_linger(struct amqp_channel *channel)
+{
+    amqp_flush_confirms(channel);
+    amqp_roll_back(channel);
+    amqp_stop_consuming(channel, ENDING_LOST);
+    channel->is_getting = false;
+}
+
 void amqp_channel_free(struct amqp_channel *channel, enum ending ending)
 {
     stop(channel, ending);
@@ -100,6 +108,9 @@ static int on_method(struct amqp_channel *channel, const struct method *method, 
     };
     if (channel->publication.stage != AWAITING_METHOD)
         return error_set(err, REPLY_UNEXPECTED_FRAME, "a method came where a message's content was due");
+    if (amqp_lingers(channel) && method->id != BASIC_PUBLISH && method->id != CONFIRM_SELECT &&
+        method->id != TX_SELECT)
+        return 0;
     /* A get is answered later, and what follows it must neither overtake the answer nor change it. */
     if (channel->is_getting)
         return client_wait(&channel->connection->client);
@@ -137,6 +148,8 @@ static int on_channel_frame(struct amqp_channel *channel, enum amqp_frame_type t
 static int on_frame_without_channel(struct amqp_connection *connection, enum amqp_frame_type type,
                                     uint16_t number, const struct method *method, struct error *err)
 {
+    if (client_lingers(&connection->client))
+        return 0;
     if (number == 0 && type == AMQP_METHOD)
         return amqp_on_connection_method(connection, method, err);
     if (number == 0 || connection->stage != STAGE_OPEN)

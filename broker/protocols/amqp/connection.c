@@ -10,7 +10,9 @@
 #define RABBITMQ_VERSION "4.2.0"
 
 enum {
-    SILENT_HEARTBEATS_MAX = 3
+    SILENT_HEARTBEATS_MAX = 3,
+    CROWD_MS_PER_CLIENT =
+        2, /* by which a short heartbeat grows, or a crowd's alone would keep the broker busy */
 };
 
 void amqp_answer(struct amqp_connection *connection, uint64_t channel, const struct method *method)
@@ -136,6 +138,24 @@ static bool is_capable(struct bytes client, const char *name)
     return value.type == VALUE_FLAG && value.flag;
 }
 
+static bool says(struct bytes client, const char *name, const char *value)
+{
+    return bytes_compare(text_field(client, name), bytes_of_text(value)) == 0;
+}
+
+/* These count missed heartbeats. Others, such as Celery's library, compare times, and would take a long pause
+ * of their own for the broker's silence. */
+static uint64_t choose_heartbeat_s(const struct amqp_connection *connection, struct bytes client)
+{
+    const struct amqp_config *config = &server_of(connection)->config;
+    bool bears_short = (says(client, "product", "RabbitMQ") && says(client, "platform", "Java")) ||
+                       says(client, "product", "amqplib") ||
+                       says(client, "product", "Pika Python Client Library");
+    uint64_t short_ms =
+        config->short_heartbeat_ms + CROWD_MS_PER_CLIENT * connection->client.host->client_count;
+    return (bears_short ? MINIMUM(short_ms, config->heartbeat_ms) : config->heartbeat_ms) / 1000;
+}
+
 static int on_start_ok(struct amqp_connection *connection, const struct method *method, struct error *err)
 {
     struct bytes client = method->data[0];
@@ -145,9 +165,8 @@ static int on_start_ok(struct amqp_connection *connection, const struct method *
     connection->hears_of_cancels = is_capable(client, "consumer_cancel_notify");
     connection->hears_of_blocks = is_capable(client, "connection.blocked");
     /* Celery's library gives the global flag RabbitMQ's meaning only if the broker calls itself that. */
-    connection->qos_is_per_channel =
-        bytes_compare(text_field(client, "product"), bytes_of_text("py-amqp")) == 0;
-    uint64_t heartbeat_s = server_of(connection)->config.heartbeat_ms / 1000;
+    connection->qos_is_per_channel = says(client, "product", "py-amqp");
+    uint64_t heartbeat_s = connection->offered_heartbeat_s = choose_heartbeat_s(connection, client);
     amqp_answer(connection, 0,
                 &(struct method){CONNECTION_TUNE, .numbers = {CHANNELS_MAX, FRAME_SIZE_MAX, heartbeat_s}});
     return 0;
@@ -166,6 +185,9 @@ static int on_tune_ok(struct amqp_connection *connection, const struct method *m
     connection->client.heartbeat_ms = heartbeat_ms / 2;
     connection->client.timeout_ms =
         MINIMUM(SILENT_HEARTBEATS_MAX * heartbeat_ms, connection->client.host->config.client_timeout_ms);
+    /* A short offer is for noticing a silent broker. The client is still allowed its long handlers. */
+    if (method->numbers[2] == connection->offered_heartbeat_s)
+        heartbeat_ms = server_of(connection)->config.heartbeat_ms;
     connection->client.patience_ms = heartbeat_ms != 0 ? 2 * heartbeat_ms : YEAR_MS;
     return 0;
 }

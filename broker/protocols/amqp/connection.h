@@ -39,6 +39,7 @@ struct amqp_connection {
     char *vhost;
     size_t frame_max;
     uint64_t channel_max;
+    uint64_t offered_heartbeat_s;
     bool hears_of_cancels;
     bool hears_of_blocks;
     bool qos_is_per_channel; /* whatever the global flag says */
@@ -136,6 +137,16 @@ static inline struct session *amqp_session(const struct amqp_channel *channel)
     return &channel->connection->client.session;
 }
 
+static inline bool amqp_lingers(const struct amqp_channel *channel)
+{
+    return client_lingers(&channel->connection->client);
+}
+
+static inline bool amqp_fires_and_forgets(const struct amqp_channel *channel)
+{
+    return !channel->is_confirming && !channel->is_transacted;
+}
+
 /* NULL unless the channel is transacted. */
 static inline struct session_transaction *amqp_transaction(struct amqp_channel *channel)
 {
@@ -180,6 +191,8 @@ int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type,
                   struct bytes payload);
 /* Sends nothing if the request has its no-wait bit. Returns 0. */
 int amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
+/* Keeps only its modes, and the message that it is reading. */
+void amqp_channel_linger(struct amqp_channel *channel);
 void amqp_channel_free(struct amqp_channel *channel, enum ending ending);
 
 /* queues.c */
@@ -202,6 +215,7 @@ int amqp_on_body(struct amqp_channel *channel, struct bytes payload, struct erro
 /* NULL unblocks. */
 void amqp_set_blocked(struct client *client, const char *reason);
 void amqp_flush_confirms(struct amqp_channel *channel);
+void amqp_roll_back(struct amqp_channel *channel);
 /* Writes the confirms that are due, and drops what is unfinished. */
 void amqp_stop_publishing(struct amqp_channel *channel);
 

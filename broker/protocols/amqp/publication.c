@@ -130,7 +130,7 @@ static int read_envelope(struct draft *draft, const struct client *client, struc
 static int check_exchange(const struct amqp_channel *channel, struct error *err)
 {
     const char *name = channel->publication.exchange;
-    if (name[0] == '\0')
+    if (name[0] == '\0' || amqp_lingers(channel))
         return 0;
     const struct exchange_settings *settings =
         session_inspect_exchange(amqp_session(channel), exchange_on(channel, name));
@@ -173,7 +173,8 @@ static bool is_for_other_kind(const struct amqp_channel *channel, struct destina
     struct queue_facts facts;
     return publication->exchange[0] == '\0' && channel->connection->vhost[0] == '\0' &&
            publication->key[0] == 't' && reply_parse(destination, publication->key) &&
-           !session_inspect_queue(amqp_session(channel), queue_on(channel, publication->key), &facts);
+           (amqp_lingers(channel) ||
+            !session_inspect_queue(amqp_session(channel), queue_on(channel, publication->key), &facts));
 }
 
 static int send_draft(struct amqp_channel *channel, struct draft *draft, struct error *err)
@@ -181,7 +182,7 @@ static int send_draft(struct amqp_channel *channel, struct draft *draft, struct 
     bool wants_direct_reply =
         bytes_compare(draft->properties.at[BASIC_REPLY_TO], bytes_of_text(DIRECT_REPLY_NAME)) == 0;
     struct buffer rewritten = {0};
-    if (wants_direct_reply && channel->reply_queue == NULL)
+    if (wants_direct_reply && channel->reply_queue == NULL && !amqp_lingers(channel))
         return error_set(err, REPLY_PRECONDITION_FAILED, "fast reply consumer does not exist");
     if (wants_direct_reply || draft->has_blind_copies)
         rewrite(draft, &rewritten, wants_direct_reply ? channel->reply_queue : NULL);
@@ -207,7 +208,8 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
         .transaction = session_enlist(amqp_transaction(channel)),
         .expiry_is_relative = true,
         .is_mandatory = publication->is_mandatory,
-        .hears_of_refusal = channel->is_confirming || channel->is_transacted,
+        .hears_of_refusal = !amqp_fires_and_forgets(channel),
+        .is_fire_and_forget = amqp_fires_and_forgets(channel),
         .outcome = outcome,
     };
     draft.keys[0] = publication->key;

@@ -25,7 +25,7 @@ static void end_publication(struct amqp_channel *channel)
         buffer_release(&publication->payload);
 }
 
-static void roll_back(struct amqp_channel *channel)
+void amqp_roll_back(struct amqp_channel *channel)
 {
     session_roll_back(&channel->transaction);
     channel->connection->return_bytes -= channel->returns.size;
@@ -37,7 +37,7 @@ void amqp_stop_publishing(struct amqp_channel *channel)
     amqp_flush_confirms(channel);
     end_publication(channel);
     buffer_release(&channel->publication.payload);
-    roll_back(channel);
+    amqp_roll_back(channel);
 }
 
 void amqp_flush_confirms(struct amqp_channel *channel)
@@ -135,7 +135,11 @@ static int answer_outcome(struct amqp_channel *channel, enum outcome outcome, st
 static int finish(struct amqp_channel *channel, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
-    enum outcome outcome;
+    enum outcome outcome = OUTCOME_STORED;
+    if (amqp_lingers(channel) && !amqp_fires_and_forgets(channel)) {
+        end_publication(channel);
+        return 0;
+    }
     int rc = client_check_send(&connection->client, false);
     if (rc == 0)
         rc = amqp_store(channel, &outcome, err);
@@ -240,6 +244,6 @@ int amqp_on_tx(struct amqp_channel *channel, const struct method *method, struct
     if (method->id == TX_COMMIT)
         rc = commit(channel, err);
     else if (method->id == TX_ROLLBACK)
-        roll_back(channel);
+        amqp_roll_back(channel);
     return rc != 0 ? rc : amqp_reply(channel, &(struct method){.id = method->id + 1}, false);
 }

@@ -18,7 +18,7 @@ static int take_greeting(struct client *client, struct bytes data, size_t *size)
         client_finish(client);
     } else if (data.size < *size) {
         return ERR_UNFINISHED;
-    } else if (session_admit(&client->session)) {
+    } else if (!client_lingers(client) && session_admit(&client->session)) {
         amqp_greet(connection_of(client));
     } else {
         client_finish(client);
@@ -86,14 +86,21 @@ static void open_connection(struct client *client)
     list_init(&connection->untidy);
 }
 
+static void linger(struct client *client)
+{
+    struct amqp_connection *connection = connection_of(client);
+    TABLE_FOR_EACH (struct amqp_channel, each, connection->channels, by_number)
+        amqp_channel_linger(each);
+    task_cancel(&connection->tidy);
+}
+
 static void release(struct client *client)
 {
     amqp_leave(connection_of(client), ENDING_LOST);
     free(connection_of(client)->vhost);
 }
 
-int amqp_open(struct host *host, const struct address *address, const struct amqp_config *config,
-              struct error *err)
+void amqp_open(struct host *host, const struct address *address, const struct amqp_config *config)
 {
     static const struct client_ops client_ops = {
         .protocol = "amqp",
@@ -102,6 +109,7 @@ int amqp_open(struct host *host, const struct address *address, const struct amq
         .take = take,
         .on_lull = on_lull,
         .release = release,
+        .linger = linger,
         .heartbeat = write_heartbeat,
         .farewell = say_farewell,
         .waits_for_full_queue = true,
@@ -111,5 +119,5 @@ int amqp_open(struct host *host, const struct address *address, const struct amq
     static const struct service_ops ops = {"--amqp-port", &client_ops, .release = free};
     struct amqp_server *server = NEW(struct amqp_server);
     server->config = *config;
-    return service_open(&server->service, host, address, &ops, server, err);
+    service_add(&server->service, host, address, &ops, server);
 }

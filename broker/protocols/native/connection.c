@@ -96,7 +96,7 @@ static int check_available(const struct host *host, const Native__Hello *hello, 
 {
     if (hello->group[0] != '\0' && strcmp(hello->group, host->config.group) != 0)
         return error_set(err, ERR_NOT_FOUND, "broker %s is not of that group", host->config.broker_name);
-    if (host->core != NULL && !host->is_draining)
+    if (host_takes_clients(host))
         return 0;
     host->config.explain(host->config.arg, err);
     return ERR_NOT_FOUND;
@@ -145,6 +145,8 @@ static int on_hello(struct native_connection *connection, const struct frame *fr
     const struct host *host = client->host;
     if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
         return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
+    if (hello->may_be_passed_on && !host_takes_clients(host) && client_pass_on(client, !hello->wants_status))
+        return ERR_BUSY;
     if (check_available(host, hello, err) != 0) {
         client_close(client, PARTING_DISMISSED, err->text);
         return 0;
@@ -165,6 +167,7 @@ static int on_hello(struct native_connection *connection, const struct frame *fr
     welcome.group = (char *)host->config.group;
     welcome.epoch = host->epoch;
     welcome.site = host->site;
+    welcome.passed_on = client->gateway != 0;
     welcome.max_message_size = host->config.max_message_size;
     /* A crowd gets slower ones, or its pings alone would keep the broker busy. */
     uint32_t least_ms = (uint32_t)MINIMUM(HEARTBEAT_LEAST_MS + host->client_count / 2, HEARTBEAT_CROWDED_MS);
@@ -280,6 +283,15 @@ static void say_farewell(struct client *client, struct chain *out)
         write_close(out, code != NATIVE__CODE__OK ? code : usual, client->reason);
 }
 
+/* A connection that has had output is passed on, and its preambles were exchanged before that. */
+static void open_connection(struct client *client)
+{
+    if (client_output_end(client) > 0)
+        connection_of(client)->framing.version = native_protocol.newest_version;
+    else
+        native_write_preamble(client);
+}
+
 static void release(struct client *client)
 {
     native_free_subscriptions(connection_of(client));
@@ -289,7 +301,7 @@ static void release(struct client *client)
 static const struct client_ops ops = {
     .protocol = "native",
     .size = sizeof(struct native_connection),
-    .open = native_write_preamble,
+    .open = open_connection,
     .take = take,
     .on_lull = on_lull,
     .release = release,
@@ -298,11 +310,11 @@ static const struct client_ops ops = {
     .on_command_done = on_command_done,
 };
 
-int native_open(struct host *host, const struct address *address, struct error *err)
+void native_open(struct host *host, const struct address *address)
 {
     static const struct service_ops service_ops = {"--port", &ops, .is_always_open = true, .release = free};
-    struct service *service = address->port != 0 ? NEW(struct service) : NULL;
-    return service != NULL ? service_open(service, host, address, &service_ops, service, err) : 0;
+    struct service *service = NEW(struct service);
+    service_add(service, host, address, &service_ops, service);
 }
 
 void native_adopt(struct host *host, struct socket *socket)

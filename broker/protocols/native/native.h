@@ -3,8 +3,8 @@
 
 #include "broker/session/host.h"
 
-/* Adds a service to the host, which listens in any role, unless the port is 0. */
-int native_open(struct host *host, const struct address *address, struct error *err);
+/* Adds a service to the host, which takes connections in any role. */
+void native_open(struct host *host, const struct address *address);
 
 /* Takes over a client's connection that came another way. */
 void native_adopt(struct host *host, struct socket *socket);

@@ -204,6 +204,16 @@ static bool ends_replay(const struct wire_command *command)
             command->transaction.id.type == TYPE_LOCAL_TRANSACTION_ID);
 }
 
+static int handle_lingering(struct connection *connection, const struct wire_command *command)
+{
+    bool is_logged_in = session_of(connection)->user != NULL;
+    if (command->type == TYPE_CONNECTION_INFO && !is_logged_in)
+        return log_in(connection, &command->connection, ERROR_IGNORED) == ERR_BUSY ? ERR_BUSY : 0;
+    return is_logged_in && type_is_message(command->type) && command_fires_and_forgets(command)
+               ? connection_on_message(connection, command)
+               : 0;
+}
+
 int connection_handle(struct connection *connection, const struct wire_command *command)
 {
     static const struct {
@@ -228,6 +238,8 @@ int connection_handle(struct connection *connection, const struct wire_command *
         [TYPE_MESSAGE_ACK] = {connection_on_ack, false},
         [TYPE_MESSAGE] = {connection_on_message, false},
     };
+    if (client_lingers(&connection->client))
+        return handle_lingering(connection, command);
     unsigned type = type_is_message(command->type) ? TYPE_MESSAGE : command->type;
     if (commands[type].handle == NULL)
         return connection_refuse(connection, command, EXCEPTION_GENERAL,

@@ -137,6 +137,12 @@ static inline struct openwire_server *server_of(const struct connection *connect
     return connection->client.server;
 }
 
+/* Of a message. */
+static inline bool command_fires_and_forgets(const struct wire_command *command)
+{
+    return !command->wants_response && command->message.transaction.type == TYPE_NULL;
+}
+
 static inline struct session *session_of(struct connection *connection)
 {
     return &connection->client.session;

@@ -7,5 +7,4 @@ extern const struct format openwire_format;
 
 /* Adds a service to the host. `inactivity_ms` is offered to clients as the silence after which to leave this
  * broker. */
-int openwire_open(struct host *host, const struct address *address, uint64_t inactivity_ms,
-                  struct error *err);
+void openwire_open(struct host *host, const struct address *address, uint64_t inactivity_ms);

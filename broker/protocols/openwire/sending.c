@@ -12,6 +12,7 @@
 
 enum {
     WINDOW_OVERHEAD = 1024, /* what a client charges its window for a message, beside its bytes */
+    IDENTITY_SIZE = CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808",
 };
 
 struct jms_producer {
@@ -79,21 +80,33 @@ static bool needs_identity(const struct incoming *incoming)
            message->id.producer.connection.size <= CONNECTION_ID_MAX;
 }
 
+static struct bytes name_identity(char text[IDENTITY_SIZE], const struct wire_id *id)
+{
+    snprintf(text, IDENTITY_SIZE, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
+             (const char *)id->connection.data, id->session, id->value);
+    return bytes_of_text(text);
+}
+
 static struct producer *open_identity(struct connection *connection, const struct wire_id *id)
 {
-    char text[CONNECTION_ID_MAX + 2 * sizeof ":-9223372036854775808"];
-    snprintf(text, sizeof text, "%.*s:%" PRId64 ":%" PRId64, (int)id->connection.size,
-             (const char *)id->connection.data, id->session, id->value);
-    return session_open_producer(session_of(connection), bytes_of_text(text), true);
+    char text[IDENTITY_SIZE];
+    return session_open_producer(session_of(connection), name_identity(text, id), true);
 }
 
 /* Returns whether the caller must close it. */
-static bool set_identity(struct incoming *incoming)
+static bool set_identity(struct incoming *incoming, uint8_t name_space[PRODUCER_NAME_MAX])
 {
     const struct wire_message_id *id = &incoming->command->message.id;
     struct jms_producer *producer = incoming->producer;
     if (!needs_identity(incoming))
         return false;
+    incoming->send.sequence = (uint64_t)id->sequence;
+    if (client_lingers(&incoming->connection->client)) {
+        char text[IDENTITY_SIZE];
+        incoming->send.producer_name = session_own_name(session_of(incoming->connection),
+                                                        name_identity(text, &id->producer), name_space);
+        return false;
+    }
     bool is_own = producer != NULL && producer->member.key.session == id->producer.session &&
                   producer->member.key.value == id->producer.value &&
                   bytes_compare(id->producer.connection, incoming->connection->id) == 0;
@@ -101,7 +114,6 @@ static bool set_identity(struct incoming *incoming)
         producer->identity = open_identity(incoming->connection, &id->producer);
     incoming->send.producer =
         is_own ? producer->identity : open_identity(incoming->connection, &id->producer);
-    incoming->send.sequence = (uint64_t)id->sequence;
     return !is_own;
 }
 
@@ -162,7 +174,8 @@ static int store(struct incoming *incoming, struct error *err)
 {
     struct connection *connection = incoming->connection;
     struct send *send = &incoming->send;
-    bool must_close = set_identity(incoming);
+    uint8_t name_space[PRODUCER_NAME_MAX];
+    bool must_close = set_identity(incoming, name_space);
     bool is_repeat = is_stored_already(incoming);
     send->may_overfill = !is_repeat && flow_may_withhold(connection, &incoming->receipt);
     int rc = is_repeat ? 0 : client_send(&connection->client, send, err);
@@ -204,7 +217,8 @@ static void begin_incoming(struct incoming *incoming, struct connection *connect
         .receipt = {command->wants_response, command->id, member_key_of(&message->producer), 0},
         .send = {.destination = connection_destination(connection, &message->destination),
                  .connection = connection->id_hash,
-                 .is_unconfirmed = !command->wants_response},
+                 .is_unconfirmed = !command->wants_response,
+                 .is_fire_and_forget = command_fires_and_forgets(command)},
     };
     if (incoming->producer != NULL && incoming->producer->has_window)
         incoming->receipt.size = (int32_t)(WINDOW_OVERHEAD + size);

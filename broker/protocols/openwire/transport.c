@@ -55,7 +55,7 @@ static int negotiate(struct connection *connection, const struct wire_command *c
         return error_set(err, ERR_INVALID, "it speaks OpenWire version %d, and the broker %d to %d",
                          info->version, OPENWIRE_OLDEST_VERSION, OPENWIRE_NEWEST_VERSION);
     /* A client says who it is only when the application first uses the connection, perhaps much later. */
-    if (!session_admit(session_of(connection)))
+    if (!client_lingers(&connection->client) && !session_admit(session_of(connection)))
         return error_set(err, ERR_INVALID, "the broker is no longer the master");
     connection->version = (unsigned)MINIMUM(info->version, OPENWIRE_NEWEST_VERSION);
     agree_on_inactivity(connection, info->options);
@@ -86,9 +86,11 @@ static int take_frame(struct connection *connection, struct bytes data, size_t *
 {
     struct cursor cursor = cursor_over(data.data, data.size);
     size_t claimed = cursor_u32(&cursor);
-    size_t limit = connection->id.size > 0 ? max_frame_size(connection) : GREETING_SIZE_MAX;
+    bool is_known =
+        client_lingers(&connection->client) ? session_of(connection)->user != NULL : connection->id.size > 0;
+    size_t limit = is_known ? max_frame_size(connection) : GREETING_SIZE_MAX;
     struct cursor type = cursor;
-    bool may_be_message = connection->id.size > 0 && (type_is_message(cursor_u8(&type)) || type.overrun);
+    bool may_be_message = is_known && (type_is_message(cursor_u8(&type)) || type.overrun);
     if (connection->version == 0 && !openwire_may_be_greeting(data))
         return error_set(err, ERR_INVALID, "it does not speak OpenWire; is the port right?");
     if (claimed > limit && (claimed > DISCARDED_SIZE_MAX || !may_be_message))
@@ -138,6 +140,7 @@ static void release_connection(struct client *client)
     connection_leave(connection, LAST_DELIVERED_UNKNOWN, client->parting == PARTING_BLAMELESS);
     timer_free(connection->reset.timer);
     timer_free(connection->reset.hold_timer);
+    connection->reset.timer = connection->reset.hold_timer = NULL;
 }
 
 /* Tags begin at the time, so that they rise from one master to the next, and a new cluster repeats none. */
@@ -164,7 +167,7 @@ static void release(void *arg)
     free(server);
 }
 
-int openwire_open(struct host *host, const struct address *address, uint64_t inactivity_ms, struct error *err)
+void openwire_open(struct host *host, const struct address *address, uint64_t inactivity_ms)
 {
     static const struct client_ops client_ops = {
         .protocol = "openwire",
@@ -172,17 +175,18 @@ int openwire_open(struct host *host, const struct address *address, uint64_t ina
         .open = greet,
         .take = take,
         .release = release_connection,
+        .linger = release_connection,
         .heartbeat = write_keep_alive,
         .farewell = connection_say_farewell,
         .waits_for_full_queue = true,
         .on_wait = flow_note_full,
         .on_queue_room = flow_note_room,
     };
-    static const struct service_ops ops = {"--openwire-port", &client_ops, false, start, stop, release};
+    static const struct service_ops ops = {"--openwire-port", &client_ops, start, stop, .release = release};
     struct openwire_server *server = NEW(struct openwire_server);
     server->inactivity_ms = inactivity_ms;
     server->instance = loop_random(host->loop);
     snprintf(server->producer_name, sizeof server->producer_name, "ID:tandemq-%s",
              host->config.group[0] != '\0' ? host->config.group : host->config.broker_name);
-    return service_open(&server->service, host, address, &ops, server, err);
+    service_add(&server->service, host, address, &ops, server);
 }

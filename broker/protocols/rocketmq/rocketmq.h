@@ -12,5 +12,4 @@ struct rocketmq_config {
 extern const struct format rocketmq_format;
 
 /* Opens a service, which the host owns. */
-int rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config,
-                  struct error *err);
+void rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config);

@@ -47,15 +47,21 @@ static int check_size(const struct rocketmq_server *server, const struct rocketm
     return 0;
 }
 
-int rocketmq_store(struct rocketmq_server *server, const struct rocketmq_message *message, struct send send,
-                   struct error *err)
+static int store_as(struct session *session, struct rocketmq_server *server,
+                    const struct rocketmq_message *message, struct send send, struct error *err)
 {
     int rc = check_size(server, message, err);
     if (rc != 0)
         return rc;
     send.envelope = rocketmq_encode(&server->payload, message);
     send.payload = buffer_bytes(&server->payload);
-    return session_send(own_session(server), &send, err);
+    return session_send(session, &send, err);
+}
+
+int rocketmq_store(struct rocketmq_server *server, const struct rocketmq_message *message, struct send send,
+                   struct error *err)
+{
+    return store_as(own_session(server), server, message, send, err);
 }
 
 static int read_delay(struct bytes properties, uint64_t now_ms, uint64_t *delay_ms, struct error *err)
@@ -102,6 +108,11 @@ static int choose_partition(struct sending *sending, struct error *err)
     struct stream *stream;
     if (strcmp(sending->topic, ROCKETMQ_DEFAULT_TOPIC) == 0)
         return error_set(err, ERR_INVALID, "%s only lends its route to new topics", ROCKETMQ_DEFAULT_TOPIC);
+    sending->send.partitions_wanted = (uint32_t)suggested;
+    if (client_lingers(client)) {
+        sending->send.partition = (uint32_t)MINIMUM(MAXIMUM(queue, -1), PARTITIONS_MAX) + 1;
+        return 0;
+    }
     int rc =
         session_open_stream(&stream, &client->session, RIGHT_WRITE, sending->topic, (uint32_t)suggested, err);
     if (rc != 0)
@@ -123,6 +134,11 @@ static void add_id(struct sending *sending, uint64_t handle)
     buffer_append(&sending->ids, id, strlen(id) + 1);
 }
 
+static bool is_half(const struct rocketmq_message *message)
+{
+    return (message->system_flags & MESSAGE_TRANSACTION_BITS) == MESSAGE_PREPARED;
+}
+
 /* What only steers the broker would steer it again if a consumer passed the message on. */
 static int store_one(struct sending *sending, struct rocketmq_message message, struct error *err)
 {
@@ -134,9 +150,10 @@ static int store_one(struct sending *sending, struct rocketmq_message message, s
     rocketmq_copy_properties(&server->properties, message.properties, steering);
     message.properties = buffer_bytes(&server->properties);
     sending->send.place = &place;
-    int rc = (message.system_flags & MESSAGE_TRANSACTION_BITS) == MESSAGE_PREPARED
-                 ? half_store(sending->connection, &message, sending->send, &half, err)
-                 : rocketmq_store(server, &message, sending->send, err);
+    struct session *session =
+        sending->send.is_fire_and_forget ? &sending->connection->client.session : own_session(server);
+    int rc = is_half(&message) ? half_store(sending->connection, &message, sending->send, &half, err)
+                               : store_as(session, server, &message, sending->send, err);
     sending->send.place = NULL;
     if (rc != 0)
         return rc;
@@ -205,6 +222,10 @@ static int store(struct sending *sending, struct error *err)
     bool is_retry = text_begins_with(sending->topic, RETRY_PREFIX);
     sending->message.system_flags &= is_retry ? ~(uint32_t)MESSAGE_TRANSACTION_BITS : UINT32_MAX;
     sending->send.destination = (struct destination){KIND_STREAM, "", sending->topic};
+    sending->send.is_fire_and_forget =
+        (request->head.flags & ROCKETMQ_IS_ONE_WAY) && !is_retry && !is_half(&sending->message);
+    if (client_lingers(&sending->connection->client) && !sending->send.is_fire_and_forget)
+        return 0;
     bool is_batch;
     int rc = read_is_batch(request, &is_batch, err);
     if (rc == 0)

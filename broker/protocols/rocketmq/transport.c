@@ -155,6 +155,14 @@ static enum rocketmq_result handle(struct rocketmq_connection *connection, const
                                                       : handler->handle(connection, request, err);
 }
 
+/* A PROXY header may come first, so it is known only with the first request. */
+static void note_address(struct rocketmq_connection *connection)
+{
+    struct address peer = {0};
+    address_parse(&peer, socket_peer(client_socket(&connection->client)), 0, ERROR_IGNORED);
+    connection->address = rocketmq_host_of(&peer);
+}
+
 /* ERR_BUSY: it must be offered again. */
 static int take_request(struct rocketmq_connection *connection, const struct rocketmq_frame *request)
 {
@@ -163,6 +171,11 @@ static int take_request(struct rocketmq_connection *connection, const struct roc
     struct error err;
     if (request->head.flags & ROCKETMQ_IS_RESPONSE)
         return 0;
+    if (client_lingers(client) && (handler == NULL || handler->handle != rocketmq_on_send ||
+                                   !(request->head.flags & ROCKETMQ_IS_ONE_WAY)))
+        return 0;
+    if (connection->address.size == 0)
+        note_address(connection);
     if (handler != NULL && handler->stores && client_check_send(client, true) != 0)
         return ERR_BUSY;
     connection->latest = request->head;
@@ -194,13 +207,10 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
 static void open_connection(struct client *client)
 {
     struct rocketmq_connection *connection = connection_of(client);
-    struct address peer = {0};
     list_init(&connection->readings);
-    address_parse(&peer, socket_peer(client_socket(client)), 0, ERROR_IGNORED);
-    connection->address = rocketmq_host_of(&peer);
     client->timeout_ms = server_of(connection)->config.client_timeout_ms;
-    if (!client->is_surplus && (client->host->is_draining || !session_admit(&client->session)))
-        client_close(client, PARTING_DISMISSED, "");
+    if (!client->is_surplus)
+        ASSERT(session_admit(&client->session));
 }
 
 static void release_connection(struct client *client)
@@ -217,8 +227,7 @@ static void release(void *arg)
     free(server);
 }
 
-int rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config,
-                  struct error *err)
+void rocketmq_open(struct host *host, const struct address *address, const struct rocketmq_config *config)
 {
     static const struct client_ops client_ops = {
         .protocol = "rocketmq",
@@ -226,14 +235,15 @@ int rocketmq_open(struct host *host, const struct address *address, const struct
         .open = open_connection,
         .take = take,
         .release = release_connection,
+        .linger = release_connection,
         .farewell = readings_abandon,
         .on_room = readings_resume,
     };
-    static const struct service_ops ops = {"--rocketmq-port", &client_ops, false,
-                                           halves_start,      halves_stop, release};
+    static const struct service_ops ops = {"--rocketmq-port", &client_ops, halves_start,
+                                           halves_stop,       release,     .sends_ungreeted = true};
     struct rocketmq_server *server = NEW(struct rocketmq_server);
     json_set_alloc_funcs(memory_allocate, free);
     server->config = *config;
     server->address = rocketmq_host_of(&config->advertised);
-    return service_open(&server->service, host, address, &ops, server, err);
+    service_add(&server->service, host, address, &ops, server);
 }

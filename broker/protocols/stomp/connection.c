@@ -34,6 +34,11 @@ bool stomp_header_is_true(const struct stomp_frame *frame, const char *name)
     return text != NULL && flag_parse(text, &flag) && flag;
 }
 
+bool stomp_fires_and_forgets(const struct stomp_frame *frame)
+{
+    return stomp_header(frame, "receipt") == NULL && stomp_header(frame, "transaction") == NULL;
+}
+
 int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct error *err)
 {
     const char *text = stomp_header(frame, name);
@@ -135,6 +140,9 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
     int rc = client_log_in(client, credentials, err);
     if (rc == ERR_BUSY)
         return rc;
+    connection->version = rc == 0 ? version : connection->version;
+    if (client_lingers(client))
+        return rc;
     if (!session_admit(&client->session))
         return error_set(err, ERR_INVALID, "the broker is no longer the master");
     if (rc != 0)
@@ -145,7 +153,6 @@ static int on_connect(struct stomp_connection *connection, const struct stomp_fr
     rc = session_claim_client_id(&client->session, client_id, err);
     if (rc != 0)
         return rc;
-    connection->version = version;
     client->heartbeat_ms = periods[0] / 2;
     client->patience_ms = periods[1] != 0 ? 2 * periods[1] : YEAR_MS;
     write_connected(connection, frame, periods);
@@ -235,8 +242,25 @@ static int handle(struct stomp_connection *connection, const struct stomp_frame 
     return error_set(err, ERR_INVALID, "Unknown STOMP action: %.40s", frame->command);
 }
 
+static int handle_lingering(struct stomp_connection *connection, const struct stomp_frame *frame)
+{
+    struct client *client = &connection->client;
+    const char *command = frame->command;
+    struct error err;
+    int rc = 0;
+    if (client->session.user == NULL && (strcmp(command, "CONNECT") == 0 || strcmp(command, "STOMP") == 0))
+        rc = on_connect(connection, frame, &err);
+    else if (client->session.user != NULL && strcmp(command, "SEND") == 0 && stomp_fires_and_forgets(frame))
+        rc = stomp_on_send(connection, frame, &err);
+    if (rc != ERR_BUSY && client->session.user == NULL)
+        client_finish(client);
+    return rc == ERR_BUSY ? rc : 0;
+}
+
 int stomp_on_frame(struct stomp_connection *connection, const struct stomp_frame *frame)
 {
+    if (client_lingers(&connection->client))
+        return handle_lingering(connection, frame);
     const char *receipt = stomp_header(frame, "receipt");
     bool was_connected = stomp_client_id(connection) != NULL;
     struct error err;

@@ -88,6 +88,7 @@ int stomp_find_transaction(struct stomp_connection *connection, const struct sto
 /* Leaves `*number` as it is if the header is absent. */
 int stomp_read_number(const struct stomp_frame *frame, const char *name, uint64_t most, uint64_t *number,
                       struct error *err);
+bool stomp_fires_and_forgets(const struct stomp_frame *frame);
 bool stomp_header_is_true(const struct stomp_frame *frame, const char *name);
 /* Refuses a value that is neither true nor false. */
 int stomp_check_flag(const struct stomp_frame *frame, const char *name, struct error *err);

@@ -61,7 +61,8 @@ static int need_temporary(struct stomp_connection *connection, const char *alias
     memcpy(temporary->alias, alias, size + 1);
     snprintf(temporary->name, sizeof temporary->name, "%s:%u", connection->name, count + 1);
     result->name = temporary->name;
-    int rc = session_create_destination(&connection->client.session, *result, err);
+    struct client *client = &connection->client;
+    int rc = client_lingers(client) ? 0 : session_create_destination(&client->session, *result, err);
     if (rc != 0) {
         free(temporary);
         return rc;

@@ -236,6 +236,7 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
                      .format = FORMAT_NATIVE,
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
         .connection = connection->client.id,
+        .is_fire_and_forget = stomp_fires_and_forgets(frame),
         .token =
             deduplication_token(stomp_header_bytes(frame, DEDUPLICATION_HEADER),
                                 stomp_header_bytes(frame, DEDUPLICATION_SOURCE_HEADER), frame->body, token),

@@ -4,7 +4,7 @@
 #include "broker/session/host.h"
 
 /* Adds a service to the host. */
-int stomp_open(struct host *host, const struct address *address, struct error *err);
+void stomp_open(struct host *host, const struct address *address);
 
 /* For what another broker has delivered. Any thread may call these. */
 

@@ -48,8 +48,7 @@ static int take(struct client *client, struct bytes data, size_t *size, struct e
 {
     struct stomp_connection *connection = connection_of(client);
     struct stomp_frame *frame = &server_of(connection)->frame;
-    size_t limit =
-        client->session.client_id != NULL ? client->host->config.max_message_size : STOMP_HEAD_SIZE_MAX;
+    size_t limit = client->session.user != NULL ? client->host->config.max_message_size : STOMP_HEAD_SIZE_MAX;
     *size = count_line_ends(data, 0);
     if (*size > 0)
         return 0;
@@ -91,7 +90,7 @@ static void release(void *arg)
 }
 
 /* There is no farewell: clients reconnect after a lost connection, and often give up after an ERROR. */
-int stomp_open(struct host *host, const struct address *address, struct error *err)
+void stomp_open(struct host *host, const struct address *address)
 {
     static const struct websocket_offer offer = {"STOMP", {"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}};
     static const struct client_ops client_ops = {
@@ -101,10 +100,12 @@ int stomp_open(struct host *host, const struct address *address, struct error *e
         .take = take,
         .on_lull = on_lull,
         .release = stomp_release,
+        .linger = stomp_release,
         .heartbeat = write_heartbeat,
         .waits_for_full_queue = true,
     };
-    static const struct service_ops ops = {"--stomp-port", &client_ops, .release = release};
+    static const struct service_ops ops = {"--stomp-port", &client_ops, .release = release,
+                                           .sends_ungreeted = true};
     struct stomp_server *server = NEW(struct stomp_server);
-    return service_open(&server->service, host, address, &ops, server, err);
+    service_add(&server->service, host, address, &ops, server);
 }

@@ -64,6 +64,7 @@ static int greet(struct search *search, struct contact *broker)
     hello.resume = search->resume;
     hello.heartbeat_ms = HEARTBEAT_WANTED_MS;
     hello.group = search->state.group;
+    hello.may_be_passed_on = search->state.count == 1;
     hello.user = (char *)search->options->user;
     hello.password = (char *)search->options->password;
     if (!text_begins_with(broker->address.host, VM_SCHEME))

@@ -1,0 +1,148 @@
+#include "broker/session/salvage.h"
+
+#include "common/log.h"
+#include "common/memory.h"
+
+#include <inttypes.h>
+
+#define LOT_SIZE (256 * KIB) /* past which the next send begins another */
+
+struct kept_lot {
+    struct list node;
+    struct lot lot;
+    struct buffer sends;
+    uint64_t count;
+};
+
+void salvage_init(struct salvage *salvage, uint64_t random, bool may_be_deposed)
+{
+    *salvage = (struct salvage){.sender = random, .keeps_uncommitted = may_be_deposed};
+    list_init(&salvage->uncommitted);
+    list_init(&salvage->waiting);
+}
+
+static void lot_free(struct kept_lot *kept)
+{
+    if (kept != NULL)
+        buffer_release(&kept->sends);
+    free(kept);
+}
+
+static void put_away(struct salvage *salvage, struct kept_lot *kept)
+{
+    list_remove(&kept->node);
+    if (salvage->spare == NULL && kept->sends.capacity <= 2 * LOT_SIZE)
+        salvage->spare = kept;
+    else
+        lot_free(kept);
+}
+
+static void log_outcome(struct salvage *salvage)
+{
+    const struct salvage_counts *counts = &salvage->unlogged;
+    if (counts->stored + counts->known + counts->refused > 0)
+        log_write(counts->refused > 0 ? LOG_WARNING : LOG_INFO,
+                  "salvaged fire-and-forget sends: the master has stored %" PRIu64 ", had %" PRIu64
+                  " already, and has refused %" PRIu64,
+                  counts->stored, counts->known, counts->refused);
+    salvage->unlogged = (struct salvage_counts){0};
+}
+
+void salvage_release(struct salvage *salvage)
+{
+    log_outcome(salvage);
+    salvage_step_down(salvage);
+    if (salvage->waiting_count > 0)
+        log_error("%" PRIu64 " fire-and-forget sends may be lost, because no master has taken them",
+                  salvage->waiting_count);
+    for (struct kept_lot *kept; (kept = LIST_POP(struct kept_lot, &salvage->waiting, node)) != NULL;)
+        lot_free(kept);
+    lot_free(salvage->spare);
+}
+
+static struct kept_lot *open_lot(struct salvage *salvage, struct list *list, uint64_t position)
+{
+    struct kept_lot *kept = list_item(list, list->prev, offsetof(struct kept_lot, node));
+    if (kept != NULL && kept->lot.batch.position == position && kept->lot.first == 0 &&
+        kept->sends.size < LOT_SIZE)
+        return kept;
+    kept = salvage->spare != NULL ? salvage->spare : NEW(struct kept_lot);
+    salvage->spare = NULL;
+    kept->lot = (struct lot){salvage->sender, .batch = {position, salvage->epoch, salvage->nonce}};
+    kept->sends.size = kept->count = 0;
+    list_append(list, &kept->node);
+    return kept;
+}
+
+void salvage_keep(struct salvage *salvage, const struct send *send, struct sending_user sender,
+                  uint64_t position)
+{
+    if (position != 0 && !salvage->keeps_uncommitted)
+        return;
+    struct kept_lot *kept =
+        open_lot(salvage, position != 0 ? &salvage->uncommitted : &salvage->waiting, position);
+    size_t before = kept->sends.size;
+    salvage_encode(&kept->sends, send, sender);
+    kept->count++;
+    if (position == 0) {
+        salvage->waiting_bytes += kept->sends.size - before;
+        salvage->waiting_count++;
+    }
+}
+
+void salvage_note_commit(struct salvage *salvage, uint64_t commit)
+{
+    for (struct kept_lot *kept; (kept = LIST_FIRST(struct kept_lot, &salvage->uncommitted, node)) != NULL &&
+                                kept->lot.batch.position <= commit;)
+        put_away(salvage, kept);
+}
+
+/* They are older than what lingering clients have sent, but a lot that has its numbers must stay first. */
+void salvage_step_down(struct salvage *salvage)
+{
+    const struct kept_lot *oldest = LIST_FIRST(struct kept_lot, &salvage->waiting, node);
+    struct list *place = oldest != NULL && oldest->lot.first != 0 ? oldest->node.next : salvage->waiting.next;
+    for (struct kept_lot *kept; (kept = LIST_POP(struct kept_lot, &salvage->uncommitted, node)) != NULL;) {
+        salvage->waiting_bytes += kept->sends.size;
+        salvage->waiting_count += kept->count;
+        list_insert_before(place, &kept->node);
+    }
+    salvage->own_first = 0;
+}
+
+const struct lot *salvage_offer(struct salvage *salvage)
+{
+    struct kept_lot *kept = LIST_FIRST(struct kept_lot, &salvage->waiting, node);
+    if (kept != NULL && kept->lot.first == 0) {
+        kept->lot.first = salvage->last_number + 1;
+        kept->lot.sends = buffer_bytes(&kept->sends);
+        salvage->last_number += kept->count;
+    }
+    return kept != NULL ? &kept->lot : NULL;
+}
+
+static void add_counts(struct salvage_counts *sum, struct salvage_counts counts)
+{
+    sum->stored += counts.stored;
+    sum->refused += counts.refused;
+    sum->known += counts.known;
+}
+
+void salvage_finish(struct salvage *salvage, uint64_t first, struct salvage_counts counts)
+{
+    struct kept_lot *kept = LIST_FIRST(struct kept_lot, &salvage->waiting, node);
+    if (kept == NULL || kept->lot.first != first)
+        return;
+    counts.known = kept->count - MINIMUM(counts.stored + counts.refused, kept->count);
+    add_counts(&salvage->totals, counts);
+    add_counts(&salvage->unlogged, counts);
+    salvage->waiting_bytes -= kept->sends.size;
+    salvage->waiting_count -= kept->count;
+    put_away(salvage, kept);
+}
+
+void salvage_report(struct salvage *salvage)
+{
+    if (salvage->waiting_count == 0)
+        log_outcome(salvage);
+}
