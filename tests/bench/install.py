@@ -13,6 +13,7 @@ HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("TANDEMQ_BENCH_CACHE", SOURCE / "build-bench")).resolve()
 RABBITMQ_VERSION = "4.2.5"
 ARTEMIS_VERSION = "2.40.0"
+ZOOKEEPER_NEEDS = ("io.dropwizard.metrics:metrics-core:4.1.12.1", "org.xerial.snappy:snappy-java:1.1.10.5")
 
 
 class InstallError(Exception):
@@ -24,12 +25,12 @@ def _run(*command, folder=SOURCE):
         raise InstallError(f"this failed: {' '.join(map(str, command))}")
 
 
-def _need_packages(*names):
+def need_packages(*names):
     _run("bash", "-c", 'source deploy/common.sh && need_packages "$@"', "tests/bench", *names)
 
 
 def _maven(*arguments):
-    _need_packages("default-jdk-headless", "maven")
+    need_packages("default-jdk-headless", "maven")
     _run("mvn", "--batch-mode", "--quiet", "-Dstyle.color=never", "--file", HERE / "pom.xml", *arguments)
 
 
@@ -64,7 +65,7 @@ def jar_version(artifact):
 @functools.cache
 def class_path():
     """Of the driver and of ActiveMQ's broker."""
-    sources = sorted(HERE.rglob("*.java"))
+    sources = sorted([*HERE.glob("driver/*.java"), *HERE.glob("systems/*.java")])
     libraries = ":".join(map(str, jars()))
 
     def fill(folder):
@@ -99,8 +100,18 @@ def artemis():
         _maven("dependency:copy", f"-Dartifact={archive}", f"-DoutputDirectory={folder}")
         _run("tar", "--extract", "--file", next(folder.glob("*.tar.gz")), "--directory", folder)
 
-    _need_packages("default-jdk-headless", "libaio-dev")  # the library's own package changes its name
+    need_packages("default-jdk-headless", "libaio-dev")  # the library's own package changes its name
     return _cached(f"artemis-{ARTEMIS_VERSION}", fill) / f"apache-artemis-{ARTEMIS_VERSION}"
+
+
+def zookeeper_class_path():
+    """Artemis has ZooKeeper's own jar, but not two that only the server needs."""
+
+    def fill(folder):
+        for artifact in ZOOKEEPER_NEEDS:
+            _maven("dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={folder}")
+
+    return f"{artemis()}/lib/*:{_cached('zookeeper', fill)}/*"
 
 
 def nats():

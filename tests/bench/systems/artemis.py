@@ -52,6 +52,19 @@ BACKUP_IS_IN_SYNC = "AMQ221024"
 REPLICATION_ENDED = re.compile("AMQ222092|AMQ222207")
 
 
+def create_instance(home, folder, broker_xml):
+    """Returns the command that runs it."""
+    (folder / "etc").mkdir(parents=True)
+    (folder / "etc" / "bootstrap.xml").write_text(BOOTSTRAP.format(folder=folder))
+    (folder / "etc" / "broker.xml").write_text(broker_xml)
+    (folder / "etc" / "management.xml").write_text(MANAGEMENT)
+    (folder / "etc" / "log4j2.properties").write_text(LOGGING)
+    places = [f"-Dartemis.home={home}", f"-Dartemis.instance={folder}"]
+    places += [f"-Djava.library.path={home}/bin/lib/linux-{platform.machine()}"]
+    boot = ["-cp", home / "lib" / "artemis-boot.jar", "org.apache.activemq.artemis.boot.Artemis"]
+    return ["java", *JVM_FLAGS, *places, *boot, "run"]
+
+
 class Artemis(System):
     title = "Artemis"
     clients = ("jms",)
@@ -77,15 +90,8 @@ class Artemis(System):
 
     def _launch(self, role, **settings):
         folder = self.cluster.folder / role
-        (folder / "etc").mkdir(parents=True)
-        (folder / "etc" / "bootstrap.xml").write_text(BOOTSTRAP.format(folder=folder))
-        (folder / "etc" / "broker.xml").write_text(BROKER.format(role=role, **settings))
-        (folder / "etc" / "management.xml").write_text(MANAGEMENT)
-        (folder / "etc" / "log4j2.properties").write_text(LOGGING)
-        places = [f"-Dartemis.home={self._home}", f"-Dartemis.instance={folder}"]
-        places += [f"-Djava.library.path={self._home}/bin/lib/linux-{platform.machine()}"]
-        boot = ["-cp", self._home / "lib" / "artemis-boot.jar", "org.apache.activemq.artemis.boot.Artemis"]
-        return self.cluster.launch(["java", *JVM_FLAGS, *places, *boot, "run"], f"artemis-{role}")
+        command = create_instance(self._home, folder, BROKER.format(role=role, **settings))
+        return self.cluster.launch(command, f"artemis-{role}")
 
     def is_whole(self):
         primary, backup = map(everything_from, self.processes)

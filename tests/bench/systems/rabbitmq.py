@@ -27,6 +27,33 @@ SYSLOG_ON_LOOPBACK = "-syslog protocol {rfc3164,udp,[{ip,{127,0,0,1}}]}"
 NO_SPINNING = "+sbwt none +sbwtdcpu none +sbwtdio none"
 
 
+def cluster_environment(prefix, folder):
+    """For the nodes and the commands. It writes their cookie, which the nodes would race to make."""
+    cookie = folder / ".erlang.cookie"
+    cookie.touch(0o600)
+    cookie.write_text(secrets.token_hex(16))
+    return {
+        "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
+        "HOME": str(folder),
+        "LANG": "C.UTF-8",
+        "RABBITMQ_CONF_ENV_FILE": os.devnull,
+    }
+
+
+def node_environment(name, folder):
+    return {
+        "RUNNING_UNDER_SYSTEMD": "true",  # the script then becomes the node, in place of forking it
+        "RABBITMQ_NODENAME": name,
+        "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": str(folder / "advanced.config"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+        "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+        "RABBITMQ_LOG_BASE": str(folder),
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"{NO_SPINNING} {SYSLOG_ON_LOOPBACK}",
+        "ERL_CRASH_DUMP": str(folder / "crash.dump"),
+    }
+
+
 class RabbitMq(System):
     title = "RabbitMQ"
     clients = ("amqp",)
@@ -40,18 +67,11 @@ class RabbitMq(System):
 
     def start(self, cluster):
         self.cluster = cluster
-        cookie = cluster.folder / ".erlang.cookie"  # the nodes would race to make it
-        cookie.touch(0o600)
-        cookie.write_text(secrets.token_hex(16))
         epmd_port, *ports = _free_ports(4)
-        self._env = {
-            "PATH": f"{self._prefix / 'bin'}:{os.environ['PATH']}",
-            "HOME": str(cluster.folder),  # for the cookie
-            "LANG": "C.UTF-8",
+        self._env = cluster_environment(self._prefix, cluster.folder) | {
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": str(epmd_port),
             "ERL_FLAGS": "-kernel inet_dist_use_interface {127,0,0,1}",
-            "RABBITMQ_CONF_ENV_FILE": os.devnull,
         }
         # Erlang would otherwise start an epmd that outlives the nodes.
         epmd = cluster.launch([self._prefix / "bin" / "epmd", "-d"], "epmd", env=self._env)
@@ -70,18 +90,7 @@ class RabbitMq(System):
         folder.mkdir()
         members = (f"cluster_formation.classic_config.nodes.{i} = {n}" for i, n in enumerate(names, 1))
         (folder / "rabbitmq.conf").write_text(CONFIG.format(host=host, port=port, members="\n".join(members)))
-        env = self._env | {
-            "RUNNING_UNDER_SYSTEMD": "true",  # the script then becomes the node, in place of forking it
-            "RABBITMQ_NODENAME": name,
-            "RABBITMQ_DIST_PORT": str(port),
-            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
-            "RABBITMQ_ADVANCED_CONFIG_FILE": str(folder / "advanced.config"),
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
-            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
-            "RABBITMQ_LOG_BASE": str(folder),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"{NO_SPINNING} {SYSLOG_ON_LOOPBACK}",
-            "ERL_CRASH_DUMP": str(folder / "crash.dump"),
-        }
+        env = self._env | node_environment(name, folder) | {"RABBITMQ_DIST_PORT": str(port)}
         return self.cluster.launch([self._scripts / "rabbitmq-server"], "rabbitmq", env=env)
 
     def _running_nodes(self, name):
