@@ -8,10 +8,11 @@ tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS 
 
 # Written against loop.h, socket.h and disk.h. A program links common_os for those, or the simulator.
 tandemq_library(common
-  SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c sealed_file.c table.c
+  SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c os/proxy_header.c
+          sealed_file.c table.c
   LINKS common_base PkgConfig::ISAL PkgConfig::SODIUM)
 
-add_library(common_os OBJECT os/dial.c os/disk.c os/handshake.c os/listener.c os/loop.c os/proxy_header.c
+add_library(common_os OBJECT os/dial.c os/disk.c os/handshake.c os/listener.c os/loop.c
                              os/socket.c os/tcp_ends.c os/thread.c os/worker.c)
 target_link_libraries(common_os PUBLIC common common_tls ${EV_LIBRARY} Threads::Threads)
 tandemq_strict(common_os)

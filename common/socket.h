@@ -46,6 +46,9 @@ void socket_close(struct socket *socket);
  * succeed, and be lost. */
 void socket_reset_on_close(struct socket *socket);
 
+/* Whether the peer's machine has acknowledged all that was written, and the end of it. */
+bool socket_is_acknowledged(const struct socket *socket);
+
 /* A client, as the broker saw it that passes its connection on. */
 struct origin {
     const char *peer;

@@ -353,7 +353,11 @@ int replica_check_hand_over(const struct replica *replica, struct error *err)
 
 struct master_hint replica_other_master(const struct replica *replica)
 {
+    static const struct address nobody;
     const struct role *role = &replica->role;
+    /* Until the format has risen the other broker may be of release 0.1.0, which has no gateway. */
+    if (role->view.last_position > 0 && replica->store->identity.format < DATA_FORMAT_2)
+        return (struct master_hint){&nobody, 0};
     return role->config.second_copy == SECOND_COPY_SLAVE
                ? (struct master_hint){&role->peer.address, role->record.epoch}
                : nameserver_client_master(replica->nameservers);

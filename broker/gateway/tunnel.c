@@ -28,6 +28,7 @@ struct tunnel {
     bool is_put_off; /* until the next tick */
     bool is_cut;     /* the client is to go elsewhere */
     bool client_is_told;
+    bool client_was_cut_off;
     bool master_is_told;
     bool master_has_ended;
 };
@@ -325,19 +326,28 @@ void tunnels_cut(struct gateway *gateway)
     }
 }
 
+/* What a client writes while it is cut off comes with TCP's next try, so that one is left to hang up by
+ * itself. */
+static void reset_client(struct tunnel *tunnel)
+{
+    struct conn *client = tunnel->client;
+    tunnel->client_was_cut_off |= !socket_is_acknowledged(conn_socket(client));
+    if (!tunnel->client_was_cut_off && conn_read_rest(client)) {
+        conn_reset_on_close(client);
+        on_client_end(tunnel, "");
+    }
+}
+
 static void tick_cut(struct tunnel *tunnel)
 {
     uint64_t told_at_ms = LAST_ANSWERS_MS + tunnel->port->spec.answer_ms;
-    struct conn *client = tunnel->client;
     if (tunnel->age_ms >= LAST_INPUT_MAX_MS) {
         tunnel_free(tunnel);
-    } else if (client != NULL && tunnel->age_ms >= told_at_ms + HANGING_UP_MS && conn_read_rest(client)) {
-        conn_reset_on_close(client);
-        on_client_end(tunnel, "");
-    } else if (client != NULL && tunnel->age_ms >= told_at_ms &&
-               tunnel->age_ms < told_at_ms + HANGING_UP_MS) {
+    } else if (tunnel->age_ms >= told_at_ms && !tunnel->client_is_told) {
         tell_client(tunnel);
         balance(tunnel);
+    } else if (tunnel->age_ms >= told_at_ms + HANGING_UP_MS && tunnel->client != NULL) {
+        reset_client(tunnel);
     }
 }
 

@@ -2,6 +2,8 @@
 #include "common/os/internal.h"
 #include "common/text.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -187,6 +189,12 @@ void socket_reset_on_close(struct socket *socket)
 {
     setsockopt(socket->descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                sizeof(struct linger));
+}
+
+bool socket_is_acknowledged(const struct socket *socket)
+{
+    int bytes = 0;
+    return ioctl(socket->descriptor, SIOCOUTQ, &bytes) != 0 || bytes == 0;
 }
 
 void socket_close(struct socket *socket)

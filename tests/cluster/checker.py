@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from history import FAILED, NO_ID, OK, UNKNOWN, Transaction
+from history import FAILED, FIRED, NO_ID, OK, UNKNOWN, Transaction
 
 SERVING = re.compile(r"serving as master of epoch (\d+)")
 
@@ -147,7 +147,7 @@ def reordered(history):
     confirmed before it was sent."""
     queues = defaultdict(list)
     for message in _sent(history):
-        if message.receipts and message.operation.outcome != UNKNOWN:
+        if message.receipts and message.operation.outcome not in (UNKNOWN, FIRED):
             queues[message.queue].append(message)
     for queue in sorted(queues.keys() - _queues_with_competition(history)):
         messages = sorted(queues[queue], key=lambda m: min(receipt.time for receipt in m.receipts))

@@ -1,11 +1,14 @@
 """A seeded schedule of faults against a cluster under load, and the verdict on what its clients saw."""
 
 import bisect
+import contextlib
 import random
+import re
 import time
 from collections import Counter
 
 import checker
+import web
 from footprint import Footprint
 from harness import wait_until
 from history import Transaction
@@ -19,9 +22,11 @@ BROKER_FLAGS = (
     *("--memory-limit", "1MiB", "--segment-size", "256KiB", "--journal-retain", "1MiB"),
     *("--disk-reserve", "16MiB"),
 )
+SALVAGED = re.compile(r"salvaged fire-and-forget sends: the master has stored (\d+)")
 NAMESERVER_VOLUME = 16 * MIB
 ASK_STATUS_AFTER = 2e9  # nanoseconds without service
 REFUSALS_MAX = 3
+REFUSING_KINDS = ("fill-disk",)  # the sender is told, though it may not listen
 VIOLATIONS_SHOWN = 10  # of each kind
 
 
@@ -51,6 +56,7 @@ class FaultRun:
             fill_duplicate_window(testbed)
         self.workload = Workload(testbed, seed)
         self.footprint = Footprint(testbed)
+        self._judged_until = time.monotonic_ns()
 
     def inflict(self, kinds):
         """Raises if service does not return after one of the faults."""
@@ -59,8 +65,11 @@ class FaultRun:
             self._started.append(time.monotonic_ns())
             self.faults.append(f"fault {len(self._started)}: {kind}")
             try:
+                deaths = self._count_deaths()
                 self.mode.kinds[kind](self, *pair)
                 pair = self._wait_for_recovery()
+                self._judge_fired(may_lose=self._count_deaths() > deaths or kind in REFUSING_KINDS)
+                self._count_passed_on(pair[1])
                 self.footprint.sample()
             finally:
                 seconds = (time.monotonic_ns() - self._started[-1]) / 1e9
@@ -72,6 +81,25 @@ class FaultRun:
     def _wait_for_recovery(self):
         self.wait_for_service()
         return self.testbed.wait_for_pair()
+
+    def _count_deaths(self):
+        return sum(process.killed for process in self.testbed.processes if "--group" in process.command)
+
+    def _judge_fired(self, may_lose):
+        """Unless a broker has died, all fire-and-forget sends since the last fault must come."""
+        since, self._judged_until = self._judged_until, time.monotonic_ns()
+        if may_lose:
+            return
+
+        def missing():
+            return self.workload.missing_fired(since, self._judged_until)
+
+        wait_until(lambda: not missing(), lambda: f"the fire-and-forget sends {missing()}")
+        self.remarks["faults that lost no fire-and-forget send"] += 1
+
+    def _count_passed_on(self, slave):
+        with self.testbed.clients.entered(), contextlib.suppress(OSError, ValueError):
+            self.remarks["connections through the slave"] += int(web.metric(slave, "connections_passed_on"))
 
     # What faults are made of.
 
@@ -172,6 +200,7 @@ class FaultRun:
         totals["epochs"] = sum(len(checker.served_epochs(log)) for log in logs)
         totals["snapshots"] = sum(log.count("installed a snapshot") for log in logs)
         totals["cut journal tails"] = sum(log.count("unconfirmed batches") for log in logs)
+        totals["salvaged sends"] = sum(int(count) for log in logs for count in SALVAGED.findall(log))
         for operation in history.operations:
             if isinstance(operation, Transaction):
                 totals[f"transactions {operation.outcome}"] += 1

@@ -10,8 +10,9 @@ A client, in any language, prints one event a line: the time in nanoseconds of C
     receive QUEUE MESSAGE CHECKSUM ID MARK    after the call
 
 OPERATION is unique within the client, and groups the sends and acknowledgements that share an outcome: `ok`,
-`failed` (certainly without effect) or `unknown`, which is also that of an operation without an end. MESSAGE
-is unique in the run, and is the first word of the body. CHECKSUM is the body's Adler-32 in decimal. ID is the
+`failed` (certainly without effect) or `unknown`, which is also that of an operation without an end. A
+fire-and-forget send that raised no error is `fired`, and its operation has its message's name. MESSAGE is
+unique in the run, and is the first word of the body. CHECKSUM is the body's Adler-32 in decimal. ID is the
 broker's id of the message, or `-` if the protocol does not tell it. MARK is `new` or `redelivered`.
 `copies` says that the client's library may by itself repeat a message, as JMS's does in transactions.
 """
@@ -20,8 +21,8 @@ import math
 import sys
 from dataclasses import dataclass, field
 
-OK, FAILED, UNKNOWN = "ok", "failed", "unknown"
-OUTCOMES = {outcome: outcome for outcome in (OK, FAILED, UNKNOWN)}
+OK, FAILED, UNKNOWN, FIRED = "ok", "failed", "unknown", "fired"
+OUTCOMES = {outcome: outcome for outcome in (OK, FAILED, UNKNOWN, FIRED)}
 NO_ID = "-"
 IS_MARKED = {"new": False, "redelivered": True}
 
@@ -76,6 +77,7 @@ class History:
         self.messages = {}
         self.operations = []
         self.served = {}  # for each client, when its latest successful operation began
+        self.fired = []  # messages, until the run has judged them
         self._open = {}
         self._subscribed = {}
 
@@ -121,6 +123,8 @@ class History:
         operation.ended, operation.outcome = time, OUTCOMES[outcome]
         if broker is not None:
             operation.broker, operation.epoch = broker, int(epoch)
+        if outcome == FIRED:
+            self.fired.append(self.messages[name])
         if outcome == OK:
             self.served[client] = operation.began
 

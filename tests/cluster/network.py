@@ -78,6 +78,12 @@ class Network:
         )
         self._filter(MAPPING.replace("RULES", rules))
 
+    def move_address(self, address, end):
+        """As keepalived would, but the host that had it is not told."""
+        [host] = [each for each in self._hosts if each.host == end.host]
+        _configure(host, f"address replace {address}/32 dev eth0")
+        _configure(self._router, f"route replace {address}/32 via {host.host}")
+
     def cut_one_way(self, sources, targets):
         """Silently drops what any of `sources` sends to any of `targets`."""
         self._drop(itertools.product(sources, targets))

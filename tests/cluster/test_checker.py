@@ -36,6 +36,7 @@ LEGAL = {
     "a message sent, received and acknowledged": SENT + TAKEN + "c: ack 1 m; end 1 ok",
     "an unknown send that is absent": "p: send 1 q m 0; end 1 unknown",
     "a send without an end that is present": "p: send 1 q m 0\n" + TAKEN + "c: ack 1 m; end 1 ok",
+    "a fired send that is overtaken": "p: send m q m 0; end m fired; send n q n 0; end n fired\n" + SWAPPED,
     "a failed send that is absent": "p: send 1 q m 0; end 1 failed",
     "an unknown acknowledgement that took effect": SENT + TAKEN + "c: ack 1 m; end 1 unknown",
     "an unknown acknowledgement that did not": SENT + TAKEN + "c: ack 1 m; end 1 unknown\n" + AGAIN,

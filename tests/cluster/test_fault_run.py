@@ -18,6 +18,8 @@ def test_each_kind_of_fault_breaks_no_promise(cluster):
     print(dict(totals))
     for what in ("sends ok", "transactions ok", "transactions failed", "repeated deliveries", "snapshots"):
         assert totals[what] > 0, f"the run had no {what}"
+    for what in ("sends fired", "faults that lost no fire-and-forget send", "connections through the slave"):
+        assert totals[what] > 0, f"the run had no {what}"
     for client in ("jms-producer", "streamer", *JMS_COMPETITORS, *LISTING_CLIENTS):
         assert totals[f"operations of {client} ok"] > 0
 

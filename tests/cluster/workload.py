@@ -15,7 +15,7 @@ from harness import PATIENCE, SOURCE, binary
 from history import History
 
 QUEUES = ("plain", "work", "left", "right", "kept", "jms-plain", "jms-work", "jms-left", "jms-right")
-QUEUES += ("amqp-work", "amqp-done", "stomp-work", "stomp-done", "pinned")
+QUEUES += ("amqp-work", "amqp-done", "stomp-work", "stomp-done", "pinned", "one-address", "careless")
 DUPLICATE_WINDOW = 100_000
 
 # The protocols are crossed: JMS, AMQP and STOMP clients each consume what all the others have sent.
@@ -83,6 +83,7 @@ class Workload:
             self._start(name, command, steady=False, env=SCRIPT_PATH)
         self._start_native("pinned-reader", "consume", "pinned", steady=False)
         self._start_listing()
+        self._start_with_one_address()
         self.testbed.run("create", "stream:events", "--keep-size", "256KiB").succeed()
         command = [
             sys.executable,
@@ -104,6 +105,19 @@ class Workload:
             )
         for queue in ("amqp-done", "stomp-done"):
             self._start_native(f"{queue}-reader", "consume", queue)
+
+    def _start_with_one_address(self):
+        """At any time those of one broker enter through the slave."""
+        here = Path(__file__).parent
+        for broker, protocol in zip(self.testbed.brokers.values(), ("amqp", "stomp"), strict=True):
+            name = f"only-{broker.name}"
+            command = [sys.executable, here / "listing_client.py", name, broker.host, protocol, "produce"]
+            self._start(name, [*command, "one-address"], steady=False, env=SCRIPT_PATH)
+            name = f"careless-{broker.name}"
+            command = [sys.executable, here / "careless_client.py", name, broker.host, "careless"]
+            self._start(name, command, steady=False, env=SCRIPT_PATH)
+        for queue in ("one-address", "careless"):
+            self._start_native(f"{queue}-reader", "consume", queue, steady=False)
 
     def _start_jms(self):
         jvm, events = jms_clients.start(self.testbed, self._seed, JMS_CLIENTS, jms_clients.IMPATIENT)
@@ -148,6 +162,13 @@ class Workload:
         for name, process in self._processes.items():
             assert process.running or process.code == 0, f"{name} exited {process.code}: {process.log}"
         return [name for name in self._steady if self.history.served.get(name, 0) <= time]
+
+    def missing_fired(self, since, until):
+        """The fire-and-forget sends of that time which nobody has received yet."""
+        self.read()
+        fired = self.history.fired
+        fired[:] = [message for message in fired if message.sent >= since and not message.receipts]
+        return [message.name for message in fired if message.sent < until]
 
     def stop(self):
         for process in self._processes.values():

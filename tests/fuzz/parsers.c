@@ -8,7 +8,9 @@
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/openwire/stored.h"
 #include "broker/protocols/stomp/frames.h"
+#include "broker/session/salvage_format.h"
 #include "common/memory.h"
+#include "common/os/proxy_header.h"
 #include "proto/frame.h"
 #include "proto/rocketmq.h"
 #include "tests/fuzz/targets.h"
@@ -70,7 +72,15 @@ static void read_nameserver(struct bytes data)
 
 static void read_replication(struct bytes data)
 {
+    struct cursor cursor = cursor_over(data.data, data.size);
+    struct salvaged_send salvaged;
+    struct address client;
+    size_t size;
     read_frame(&replication_protocol, data);
+    read_frame(&gateway_protocol, data);
+    salvage_decode(&salvaged, &cursor, &err);
+    if (data.size > 0 && proxy_header_read(data, &size, &client, &err) == 0)
+        ASSERT(size <= data.size);
 }
 
 static void read_openwire(struct bytes data)

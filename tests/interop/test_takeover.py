@@ -1,16 +1,7 @@
 """What AMQP and STOMP clients find after the master is killed."""
 
-import socket
-
-import pytest
 from rabbit import Properties, Rabbit
 from stomper import Stomper
-
-
-@pytest.mark.parametrize("port", [5672, 61613])
-def test_a_slave_refuses_tcp(pair, port):
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection((pair.wait_for_pair()[1].host, port))
 
 
 def test_the_topology_and_confirmed_messages_survive_and_exclusive_queues_do_not(pair):

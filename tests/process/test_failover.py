@@ -221,7 +221,8 @@ def test_switchover_needs_a_slave_in_sync(pair):
     assert pair.wait_for_master() is master
 
 
-def test_a_slave_turns_clients_away_with_a_reason(pair):
+def test_a_slave_that_passes_nobody_on_turns_clients_away_with_a_reason(cluster):
+    pair = cluster.start_pair("--pass-clients-on=false")
     _, slave = pair.wait_for_pair()
     peer = connect(slave.host)
     peer.write(native.Hello(client_id=b"id"))

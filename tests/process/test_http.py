@@ -21,12 +21,10 @@ def reject_all(broker, queue, count):
     client.close()
 
 
-def test_only_the_master_passes_its_check_and_serves_the_core(pair):
+def test_only_the_master_passes_its_check(pair):
     master, slave = pair.wait_for_pair()
     assert [fetch(broker, "GET", "/healthz").status for broker in (master, slave)] == [200, 200]
     assert [fetch(broker, "HEAD", "/healthz/master").status for broker in (master, slave)] == [200, 503]
-    assert "does not serve" in api(slave, "PUT", "destinations", 503, destination="queue:q")["error"]
-    assert "not the master" in api(slave, "POST", "switchover", 409)["error"]
     for broker, role in ((master, "master"), (slave, "slave")):
         status = api(broker, "GET", "status")
         assert (status["role"], status["in_sync"], status["serving"]) == (role, True, role == "master")

@@ -182,7 +182,8 @@ def refuses(host):
     return False
 
 
-def test_only_the_master_listens(pair):
+def test_only_the_master_listens_if_nobody_is_passed_on(cluster):
+    pair = cluster.start_pair("--pass-clients-on=false")
     master, slave = pair.wait_for_pair()
     assert refuses(slave.host) and not refuses(master.host)
     pair.run("switchover").succeed()

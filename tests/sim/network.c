@@ -321,6 +321,11 @@ bool socket_tickle(const struct tcp_ends *ends)
     return false;
 }
 
+bool socket_is_acknowledged(const struct socket *socket)
+{
+    return list_is_empty(&socket->outgoing);
+}
+
 void socket_reset_on_close(struct socket *socket)
 {
     socket->resets_on_close = true;

@@ -1,0 +1,211 @@
+"""Fire-and-forget sends outlive a hand-over and a deposed master, and are stored once."""
+
+import itertools
+import signal
+import threading
+import time
+
+import amqp_wire
+import pytest
+import web
+from careless import SENDERS, Amqp, Stomp, has_ended, take_exactly
+from harness import numbered, wait_until
+from rabbit import Rabbit
+
+ENTRIES = pytest.mark.parametrize("entry", [0, 1], ids=["direct", "through the slave"])
+
+
+def connect_all(broker):
+    return {protocol: kind(broker.host, protocol) for protocol, kind in SENDERS.items()}
+
+
+def fire_all(senders, bodies):
+    for sender, body in itertools.product(senders.values(), bodies):
+        sender.fire(body)
+
+
+def expect_all(cluster, bodies):
+    for protocol in SENDERS:
+        assert take_exactly(cluster, protocol, len(bodies), protocol) == bodies, protocol
+
+
+def wait_for_salvage(broker, count):
+    wait_until(lambda: web.metric(broker, "salvage_stored_total") >= count, "the salvage")
+
+
+@ENTRIES
+@pytest.mark.parametrize("hangs_up", [False, True], ids=["stays", "hangs up"])
+def test_a_master_that_wakes_up_deposed_hands_over_what_its_sockets_have(pair, entry, hangs_up):
+    brokers, epoch = pair.wait_for_pair(), pair.epoch()
+    senders = connect_all(brokers[entry])
+    brokers[0].freeze()
+    fire_all(senders, numbered(100))
+    pair.wait_for_master(epoch)
+    for sender in senders.values() if hangs_up else ():
+        sender.close()
+    brokers[0].thaw()
+    wait_for_salvage(brokers[0], 100 * len(SENDERS))
+    expect_all(pair, numbered(100))
+    brokers[0].process.wait_for_log(r"salvaged fire-and-forget sends: the master has stored \d+")
+    assert web.metric(brokers[0], "salvage_waiting") == web.metric(brokers[0], "salvage_refused_total") == 0
+
+
+def test_what_the_slave_has_of_the_uncommitted_is_not_stored_again(cluster):
+    """The slave gets the batches while it is frozen, and the master is frozen before it hears that."""
+    cluster.start_pair("--slave-timeout", "2s", "--master-timeout", "2500ms")
+    (master, slave), epoch = cluster.wait_for_pair(), cluster.epoch()
+    senders = connect_all(master)
+    slave.freeze()
+    fire_all(senders, numbered(20))
+    wait_until(lambda: web.api(master, "GET", "status")["messages"] == 60, "the master to take them")
+    wait_until(master.process.is_asleep, "the master to write them")
+    master.freeze()
+    slave.thaw()
+    cluster.wait_for_master(epoch)
+    fire_all(senders, numbered(20, 20))
+    master.thaw()
+    expect_all(cluster, numbered(40))
+    master.process.wait_for_log(r"had [1-9]\d* already")
+
+
+class Stream(threading.Thread):
+    """Fires without a pause, and connects again to any broker when it is told that the connection is over."""
+
+    def __init__(self, protocol, brokers):
+        super().__init__(daemon=True)
+        self.protocol, self.hosts = protocol, itertools.cycle(broker.host for broker in brokers)
+        self.fired, self.connections, self.goes_on = 0, 0, True
+        self.start()
+
+    def run(self):
+        while self.goes_on:
+            try:
+                sender = SENDERS[self.protocol](next(self.hosts), self.protocol)
+            except (OSError, AssertionError, AttributeError):
+                continue
+            self.connections += 1
+            try:
+                while self.goes_on and not has_ended(sender):
+                    sender.fire(b"line %d" % self.fired)
+                    self.fired += 1
+                    time.sleep(0.001)
+            except OSError:
+                pass
+            sender.close()
+
+    def wait_for_more(self):
+        enough = self.fired + 100
+        wait_until(lambda: self.fired >= enough, f"{self.protocol} to go on")
+
+
+def test_a_switchover_and_a_rolling_restart_lose_none(pair):
+    master, slave = pair.wait_for_pair()
+    streams = [Stream(protocol, [master, slave]) for protocol in SENDERS]
+
+    def restart(broker):
+        broker.stop()
+        pair.wait_for_master()
+        broker.start()
+        wait_until(lambda: "in-sync" in broker.process.log, "the broker to be in sync")
+
+    for step in (
+        lambda: pair.run("switchover").succeed(),
+        *(lambda b=b: restart(b) for b in (master, slave) * 2),
+    ):
+        for stream in streams:
+            stream.wait_for_more()
+        pair.wait_for_pair()
+        step()
+    for stream in streams:
+        stream.wait_for_more()
+        stream.goes_on = False
+        stream.join()
+        assert stream.connections >= 3
+        got = take_exactly(pair, stream.protocol, stream.fired, stream.protocol)
+        assert sorted(got) == sorted(numbered(stream.fired))
+
+
+@ENTRIES
+def test_a_client_that_never_reads_loses_nothing_and_is_reset(pair, entry):
+    brokers = pair.wait_for_pair()
+    sender = Stomp(brokers[entry].host, "q")
+    pair.run("switchover").succeed()
+    fired = []
+
+    def is_reset():
+        try:
+            sender.fire(body := b"line %d" % len(fired))
+        except ConnectionError:
+            return True
+        return fired.append(body)
+
+    wait_until(is_reset, "the reset")
+    assert take_exactly(pair, "stomp", len(fired), "q") == fired
+
+
+def test_a_lone_broker_that_stops_stores_what_its_sockets_have(lone):
+    senders = connect_all(lone)
+    lone.freeze()
+    fire_all(senders, numbered(300))
+    lone.process.signal(signal.SIGTERM)
+    lone.thaw()
+    lone.process.succeed()
+    for sender in senders.values():
+        with pytest.raises(ConnectionError):
+            sender.fire(b"too late")
+    lone.start()
+    expect_all(lone.cluster, numbered(300))
+
+
+def test_only_sends_that_nobody_repeats_are_salvaged(pair):
+    (master, _), epoch = pair.wait_for_pair(), pair.epoch()
+    confirmed, transacted, plain = (Amqp(master.host, "q") for _ in range(3))
+    stomp = Stomp(master.host, "q")
+    master.freeze()
+    for sender, mode in ((confirmed, (85, 10, b"\1")), (transacted, (90, 10))):
+        sender.socket.sendall(amqp_wire.method(1, *mode))
+        sender.fire(b"repeated by its sender")
+    stomp.socket.sendall(b"SEND\ndestination:/queue/q\npersistent:true\nreceipt:1\n\nrepeated too\0")
+    pair.wait_for_master(epoch)
+    master.thaw()
+    for sender in (confirmed, transacted, plain, stomp):
+        wait_until(lambda sender=sender: has_ended(sender), "the end of the connection")
+    confirmed.fire(b"late, and repeated")
+    transacted.fire(b"late, and rolled back")
+    plain.fire(b"late")
+    assert take_exactly(pair, "amqp", 1, "q") == [b"late"]
+
+
+def test_a_salvaged_send_keeps_its_route_and_properties_and_a_refused_one_is_counted(pair):
+    (master, slave), epoch = pair.wait_for_pair(), pair.epoch()
+    client = Rabbit(master.host, confirms=False, heartbeat=0)
+    for name in ("orders", "doomed"):
+        client.channel.exchange_declare(name, "topic", durable=True)
+        client.channel.queue_bind(client.queue("q", durable=True), name, "new.*")
+    master.freeze()
+    client.publish("new.book", "a", exchange="orders", priority=3, headers={"n": 1}, delivery_mode=2)
+    client.publish("new.book", "b", exchange="doomed")
+    pair.wait_for_master(epoch)
+    with Rabbit(slave.host) as reader:
+        reader.channel.exchange_delete("doomed")
+        master.thaw()
+        method, properties, body = reader.get("q")
+    assert (method.exchange, method.routing_key, body) == ("orders", "new.book", b"a")
+    assert (properties.priority, properties.headers) == (3, {"n": 1})
+    wait_until(lambda: web.metric(master, "salvage_refused_total") == 1, "the refusal")
+    assert "the exchange doomed does not exist" in slave.process.log
+
+
+def test_a_backlog_beyond_the_salvages_memory_waits_in_the_socket(cluster):
+    cluster.start_pair("--memory-limit", "1MiB")
+    (master, _), epoch = cluster.wait_for_pair(), cluster.epoch()
+    bodies = [line.ljust(10_000) for line in numbered(1000)]
+    sender = Stomp(master.host, "q")
+    master.freeze()
+    writer = threading.Thread(target=fire_all, args=({"": sender}, bodies))
+    writer.start()
+    cluster.wait_for_master(epoch)
+    master.thaw()
+    writer.join()
+    sender.close()
+    assert take_exactly(cluster, "stomp", len(bodies), "q") == bodies
