@@ -45,6 +45,20 @@
     </dependency>
   </dependencies>
 
+  <profiles>
+    <!-- For the test that reads the client's warnings. -->
+    <profile>
+      <id>logging</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-jdk14</artifactId>
+          <version>2.0.17</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+
   <build>
     <plugins>
       <plugin>
