@@ -1,4 +1,6 @@
 # Three name servers on three nodes. docs/deployment.md makes the namespace and the secret.
+
+# The pods' own names, which stay stale for 30 s after a pod has moved.
 apiVersion: v1
 kind: Service
 metadata: {name: nameserver, namespace: tandemq}
@@ -6,6 +8,34 @@ spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector: {app: nameserver}
+  ports:
+    - {name: nameserver, port: 9876}
+---
+# An address for each name server that outlives its pod.
+apiVersion: v1
+kind: Service
+metadata: {name: nameserver-0, namespace: tandemq}
+spec:
+  publishNotReadyAddresses: true
+  selector: {statefulset.kubernetes.io/pod-name: nameserver-0}
+  ports:
+    - {name: nameserver, port: 9876}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: nameserver-1, namespace: tandemq}
+spec:
+  publishNotReadyAddresses: true
+  selector: {statefulset.kubernetes.io/pod-name: nameserver-1}
+  ports:
+    - {name: nameserver, port: 9876}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: nameserver-2, namespace: tandemq}
+spec:
+  publishNotReadyAddresses: true
+  selector: {statefulset.kubernetes.io/pod-name: nameserver-2}
   ports:
     - {name: nameserver, port: 9876}
 ---

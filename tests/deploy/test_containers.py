@@ -1,16 +1,20 @@
 """The Dockerfile, the Compose file and the Kubernetes manifests, as far as they go without an engine."""
 
+import contextlib
 import http.client
 import os
 import re
 import shutil
+import socket
 import ssl
 from pathlib import Path
 
 import pytest
 import yaml
-from harness import SOURCE, Cluster, binary, loopback_hosts, wait_until
+from harness import SOURCE, Cluster, binary, numbered, wait_until
+from machines import Segment
 from pages import effective_config, run, run_setup_of, verify_certificate
+from system import obstacle
 
 CONTAINER = SOURCE / "deploy" / "container"
 KUBERNETES = SOURCE / "deploy" / "kubernetes"
@@ -96,12 +100,42 @@ def test_the_manifests_fit_the_schemas():
     assert output.count("passed") == len(OBJECTS), output
 
 
+def pods_of(name):
+    return [f"{name}-{index}" for index in range(OBJECTS["StatefulSet", name]["spec"]["replicas"])]
+
+
+PODS = {
+    pod: OBJECTS["StatefulSet", name]["spec"]["template"]
+    for name in ("nameserver", "broker")
+    for pod in pods_of(name)
+}
+
+
+def selected_by(item):
+    selector = item["spec"]["selector"]
+    return [
+        pod
+        for pod, template in PODS.items()
+        if selector.get("matchLabels", selector).items()
+        <= (template["metadata"]["labels"] | {"statefulset.kubernetes.io/pod-name": pod}).items()
+    ]
+
+
 def test_each_selector_finds_its_pods():
-    for (kind, name), item in OBJECTS.items():
-        if kind != "ConfigMap":
-            owner = OBJECTS.get(("StatefulSet", name)) or OBJECTS["Deployment", name]
-            selector = item["spec"]["selector"]
-            assert selector.get("matchLabels", selector) == owner["spec"]["template"]["metadata"]["labels"]
+    for (_, name), item in OBJECTS.items():
+        assert selected_by(item) == ([name] if name in PODS else pods_of(name.replace("master", "broker")))
+
+
+def test_each_pod_has_an_address_of_its_own_before_it_is_ready_and_clients_get_only_ready_ones():
+    for pod in PODS:
+        spec = OBJECTS["Service", pod]["spec"]
+        assert (spec["publishNotReadyAddresses"], "clusterIP" in spec) == (True, False)
+        assert spec["ports"] == OBJECTS["Service", pod.rpartition("-")[0]]["spec"]["ports"]
+    spec = OBJECTS["Service", "master"]["spec"]
+    assert "publishNotReadyAddresses" not in spec
+    assert spec["ports"] == [
+        p for p in OBJECTS["Service", "broker"]["spec"]["ports"] if p["name"] != "replication"
+    ]
 
 
 def environment_of(container, pod):
@@ -112,67 +146,170 @@ def environment_of(container, pod):
     return env
 
 
+def container_of(pod, home):
+    """Its command, its variables, and where its secret's files are once the page's commands have run."""
+    spec = PODS[pod]["spec"]
+    assert spec["enableServiceLinks"] is False
+    (container,) = spec["containers"]
+    mount = next(mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "secrets")
+    share = home / "tandemq-kubernetes" / "hosts" / spec["volumes"][0]["secret"]["secretName"]
+    files = {f"{mount}/{path.name}": path for path in share.iterdir()}
+    return container["command"], environment_of(container, pod), files
+
+
+def check_pods(home):
+    configs = {f"{pod}.tandemq.svc": check_container(*container_of(pod, home)) for pod in PODS}
+    shares = home / "tandemq-kubernetes" / "hosts"
+    check_dialled_names(configs, shares / "broker" / "ca.crt")
+    for pod in PODS:
+        name = pod.rpartition("-")[0]
+        verify_certificate(shares / name, "host", "-verify_hostname", f"{pod}.{name}.tandemq.svc")
+    verify_certificate(shares / "broker", "host", "-verify_hostname", "master.tandemq.svc")
+    assert configs["broker-0.tandemq.svc"]["group-address"] == "master.tandemq.svc"
+
+
 def test_each_pod_has_a_valid_configuration(tmp_path):
     commands = run_setup_of("in the source tree, for Kubernetes", tmp_path)
     secrets = dict(re.findall(r"create secret generic (\S+) --from-file (\S+)", commands))
-    configs = {}
-    for name in ("nameserver", "broker"):
-        spec = OBJECTS["StatefulSet", name]["spec"]
-        pod_spec = spec["template"]["spec"]
-        assert pod_spec["enableServiceLinks"] is False
-        (container,) = pod_spec["containers"]
-        mount = next(mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "secrets")
-        share = Path(secrets[pod_spec["volumes"][0]["secret"]["secretName"]])
-        files = {f"{mount}/{path.name}": path for path in share.iterdir()}
-        for pod in (f"{name}-{index}" for index in range(spec["replicas"])):
-            config = check_container(container["command"], environment_of(container, pod), files)
-            configs[f"{pod}.{spec['serviceName']}.tandemq.svc"] = config
-    check_dialled_names(configs, share / "ca.crt")
-    verify_certificate(share, "host", "-verify_hostname", "master.tandemq.svc")
+    assert secrets == {
+        name: f"{tmp_path}/tandemq-kubernetes/hosts/{name}" for name in ("nameserver", "broker")
+    }
+    check_pods(tmp_path)
 
 
-def master_behind(proxy, authority):
-    """The certificate's name of the broker that the proxy leads to, if that is a serving master."""
-    connection = http.client.HTTPSConnection(
-        proxy, 8161, timeout=5, context=ssl.create_default_context(cafile=authority)
-    )
-    try:
-        connection.request("GET", "/healthz/master")
-        names = {name for _, name in connection.sock.getpeercert()["subjectAltName"]}
-        return connection.getresponse().status == 200 and (names - {proxy}).pop()
-    except (OSError, http.client.HTTPException):
-        return None
-    finally:
-        connection.close()
-
-
-def test_the_masters_service_follows_a_failover(tmp_path):
-    addresses = loopback_hosts()
-    first, second, proxy = (next(addresses) for _ in range(3))
-    names = ["--name", f"{first}={proxy}", "--name", f"{second}={proxy}"]
+def create_as_in_the_first_release(home):
+    servers = ["--nameservers", "nameserver", "--brokers", "broker"]
+    names = ["nameserver=*.nameserver.tandemq.svc", "broker=*.broker.tandemq.svc,master.tandemq.svc"]
     run(
         binary("tandemq-setup"),
         "create",
-        tmp_path / "c",
-        "--brokers",
-        f"{first},{second}",
-        "--nameservers",
-        first,
-        *names,
+        home / "tandemq-kubernetes",
+        *servers,
+        *(f"--name={n}" for n in names),
     )
-    authority = tmp_path / "c" / "ca" / "ca.crt"
-    text = OBJECTS["ConfigMap", "master"]["data"]["haproxy.cfg"]
-    (tmp_path / "haproxy.cfg").write_text(text.replace("/run/secrets/tandemq", str(authority.parent)))
-    with Cluster(tmp_path) as cluster:
-        servers = {}
-        for config in tmp_path.glob("c/hosts/*/*.conf"):
-            config.write_text(config.read_text().replace("/etc/tandemq", str(config.parent)))
-            words = [binary(f"tandemq-{config.stem}"), "--config", config, "--data", f"{config}.data"]
-            servers[config.parent.name, config.stem] = cluster.launch(words, config.stem)
-        env = {"PROXY_HOST": proxy, "BROKER_A": first, "BROKER_B": second}
-        cluster.launch([tool("haproxy"), "-db", "-f", tmp_path / "haproxy.cfg"], "haproxy", env=env)
-        master = wait_until(lambda: master_behind(proxy, authority), "a master behind the proxy")
-        (slave,) = {first, second} - {master}
-        servers[slave, "broker"].wait_for_log("in-sync")
-        servers[master, "broker"].kill()
-        wait_until(lambda: master_behind(proxy, authority) == slave, "the other broker behind the proxy")
+
+
+def test_the_pages_upgrade_gives_the_certificates_all_names(tmp_path):
+    create_as_in_the_first_release(tmp_path)
+    run_setup_of("in the source tree, to upgrade Kubernetes", tmp_path)
+    check_pods(tmp_path)
+
+
+class Pods:
+    """Each pod as a process in a namespace. A hosts file stands for the Services."""
+
+    def __init__(self, cluster, segment):
+        self.cluster = cluster
+        self.hosts = {name: segment.add_host() for name in [*PODS, "client"]}
+        self.processes = {}
+        self.authority = cluster.folder / "tandemq-kubernetes" / "ca" / "ca.crt"
+        self.lead_clients_to("broker-0")
+        cluster.client_prefix = self.prefix("client")
+
+    def lead_clients_to(self, broker):
+        names = [(pod, f"{pod}.tandemq.svc {pod}.{pod.rpartition('-')[0]}.tandemq.svc") for pod in PODS]
+        lines = [f"{self.hosts[pod].host} {name}\n" for pod, name in [*names, (broker, "master.tandemq.svc")]]
+        with (self.cluster.folder / "hosts").open("r+" if self.processes else "w") as file:
+            file.write("".join(lines))  # of the same length, so that readers never find it empty
+
+    def prefix(self, name):
+        script = 'mount --bind "$0" /etc/hosts; exec "$@"'
+        return [
+            *self.hosts[name].prefix,
+            "unshare",
+            "--mount",
+            "sh",
+            "-ec",
+            script,
+            self.cluster.folder / "hosts",
+        ]
+
+    def start(self, pod, **changes):
+        (program,), env, files = container_of(pod, self.cluster.folder)
+        env = {
+            name: str(files.get(value, value)) for name, value in (IMAGE_ENV | env | changes).items() if value
+        }
+        env["TANDEMQ_DATA"] = str(self.cluster.folder / pod)
+        self.processes[pod] = self.cluster.launch([*self.prefix(pod), binary(program)], pod, env=env)
+
+    def stop(self, pod):
+        self.processes[pod].popen.terminate()
+        self.processes[pod].succeed()
+
+    def ask(self, pod, path, name="master.tandemq.svc"):
+        """The status of the answer, or None."""
+        context = ssl.create_default_context(cafile=self.authority)
+        connection = http.client.HTTPConnection(name, 8161)
+        with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
+            with self.hosts["client"].entered():
+                plain = socket.create_connection((self.hosts[pod].host, 8161), 5)
+            connection.sock = context.wrap_socket(plain, server_hostname=name)
+            connection.request("GET", path)
+            return connection.getresponse().status
+        return None
+
+    def probe(self, pod):
+        return self.ask(pod, PODS[pod]["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"])
+
+    def wait_until_ready(self, *pods):
+        wait_until(lambda: all(self.probe(pod) == 200 for pod in pods), f"{pods} to be ready")
+
+    def target(self, *addresses):
+        password = self.authority.parents[1] / "admin-password"
+        return [*addresses, "--tls-ca", self.authority, "--user", "admin", "--password-file", password]
+
+
+@pytest.fixture
+def pods(tmp_path):
+    if obstacle():
+        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(obstacle())
+    with contextlib.closing(Segment()) as segment, Cluster(tmp_path) as cluster:
+        yield Pods(cluster, segment)
+
+
+def test_either_ready_broker_is_a_way_in_and_one_that_lacks_messages_is_not_ready(pods, tmp_path):
+    run_setup_of("in the source tree, for Kubernetes", tmp_path)
+    brokers = pods_of("broker")
+    for pod in PODS:
+        pods.start(pod)
+    pods.wait_until_ready(*brokers)
+    target = pods.target("--broker", "master.tandemq.svc")
+    for number, broker in enumerate(brokers):
+        pods.lead_clients_to(broker)
+        pods.cluster.send(numbered(1, number), target=target)
+        assert pods.ask(broker, "/", f"{broker}.broker.tandemq.svc") == 200
+
+    pods.stop("broker-0")
+    pods.cluster.send(numbered(1, 2), target=target)
+    pods.stop("broker-1")
+    pods.start("broker-0")
+    pods.processes["broker-0"].wait_for_log("waiting")
+    assert wait_until(lambda: pods.probe("broker-0"), "an answer") == 503
+    pods.start("broker-1")
+    pods.wait_until_ready(*brokers)
+    pods.cluster.expect_exactly(numbered(3), target=target)
+
+
+def test_a_cluster_moves_from_the_pods_names_to_the_services_one_restart_at_a_time(pods, tmp_path):
+    create_as_in_the_first_release(tmp_path)
+    old_names = ",".join(f"{pod}.nameserver.tandemq.svc" for pod in pods_of("nameserver"))
+    target = pods.target("--nameservers", old_names)
+    for pod in pods_of("nameserver"):
+        pods.start(pod)
+    for pod in pods_of("broker"):
+        advertised = f"{pod}.broker.tandemq.svc"
+        pods.start(
+            pod,
+            TANDEMQ_NAMESERVERS=old_names,
+            TANDEMQ_ADVERTISE=advertised,
+            TANDEMQ_GROUP_ADDRESS="",
+            TANDEMQ_HTTP_NAMES="master.tandemq.svc",
+        )
+    pods.wait_until_ready(*pods_of("broker"))
+    run_setup_of("in the source tree, to upgrade Kubernetes", tmp_path)
+    for number, pod in enumerate([*reversed(pods_of("nameserver")), *reversed(pods_of("broker"))]):
+        pods.stop(pod)
+        pods.start(pod)
+        pods.wait_until_ready(*pods_of("broker"))
+        pods.cluster.send(numbered(1, number), target=target)
+    pods.cluster.expect_exactly(numbered(len(PODS)), target=target)
