@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import system
-from bench.gaps import table
+from bench.gaps import probe, table
 from bench.gaps.ledger import History
 
 FAILOVER = Path(__file__).with_name("failover")
@@ -54,6 +54,22 @@ def test_a_repeat_is_counted_and_does_not_end_a_gap():
     made.add("received", 6, 50)
     made.add("error", 5.5, "reset")
     assert table.cell([made.figures(5, None, 29)]) == "3.00 (1 error, 1 duplicate)"
+
+
+@pytest.mark.parametrize(
+    ("deliveries", "copies"),
+    [
+        ([("a", "false"), ("b", "true")], 1),
+        ([("b", "true"), ("a", "false")], 1),
+        ([("a", "false"), ("b", "false")], 2),
+        ([("b", "true"), ("b", "false")], 2),
+    ],
+)
+def test_the_probe_tells_a_second_copy_from_a_repeat_to_itself(deliveries, copies, capsys):
+    arrivals = probe.Arrivals(marks_repeats=True)
+    for host, mark in deliveries:
+        arrivals.note(host, {"subscription": "q", "message-id": "1", "redelivered": mark}, b"7")
+    assert capsys.readouterr().out.count("received") == copies
 
 
 def test_a_file_without_results_is_one_line(tmp_path):

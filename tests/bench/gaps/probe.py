@@ -5,6 +5,7 @@ does. Streams, which STOMP cannot reach, go through the tandemq command. Its arg
 """
 
 import asyncio
+import collections
 import contextlib
 import itertools
 import json
@@ -17,6 +18,8 @@ CONNECT_SECONDS = 5
 RETRY_SECONDS = 0.02
 UNCONFIRMED_MAX = 200
 LOGIN = {"accept-version": "1.2", "host": "/", "login": "guest", "passcode": "guest"}
+
+Delivery = collections.namedtuple("Delivery", "host copy is_marked")
 
 
 def report(queue, kind, number):
@@ -36,16 +39,23 @@ class Arrivals:
 
     def __init__(self, marks_repeats):
         self._marks_repeats = marks_repeats
-        self._ids = {}
+        self._deliveries = {}
 
-    def note(self, headers, body):
+    def note(self, host, headers, body):
         queue, number = headers["subscription"], int(re.search(rb"\d+", body)[0])
-        ids = self._ids.setdefault((queue, number), set())
         copy = headers["message-id"].rpartition(",")[2]  # Artemis puts the consumer's id before it
-        is_repeat = headers.get("redelivered") == "true" if self._marks_repeats else copy in ids
-        if not (ids and is_repeat):
+        delivery = Delivery(host, copy, headers.get("redelivered") == "true")
+        earlier = self._deliveries.setdefault((queue, number), [])
+        if not earlier or self._is_another_copy(delivery, earlier):
             report(queue, "received", number)
-        ids.add(copy)
+        earlier.append(delivery)
+
+    def _is_another_copy(self, delivery, earlier):
+        if not self._marks_repeats:
+            return all(other.copy != delivery.copy for other in earlier)
+        # A master that wakes can still write out a first delivery, which its successor has repeated by then.
+        is_overtaken = all(other.is_marked and other.host != delivery.host for other in earlier)
+        return not delivery.is_marked and not is_overtaken
 
 
 class Link:
@@ -85,7 +95,7 @@ class Link:
                 queue, number = headers["receipt-id"].split("/")
                 report(queue, "sent", number)
             elif command == "MESSAGE":
-                self._arrivals.note(headers, body)
+                self._arrivals.note(self._host, headers, body)
                 self._write("ACK", {"id": headers["ack"]})
             else:
                 print(self._host, command, headers, body, file=sys.stderr)
