@@ -42,8 +42,8 @@ const char *socket_peer(const struct socket *socket);
 bool socket_is_encrypted(const struct socket *socket);
 bool socket_peer_name(const struct socket *socket, char name[PEER_NAME_MAX + 1]);
 void socket_close(struct socket *socket);
-/* Has the close reset the stream, so that the peer's next write fails. After an orderly end that write would
- * succeed, and be lost. */
+/* Has the close, or the process's death, reset the stream, so that the peer's next write fails. After an
+ * orderly end that write would succeed, and be lost. */
 void socket_reset_on_close(struct socket *socket);
 
 /* Whether the peer's machine has acknowledged all that was written, and the end of it. */

@@ -43,7 +43,8 @@ int tcp_find_targets(const struct address *address, int flags, struct tcp_target
     return targets->count > 0 ? 0 : EAI_FAMILY;
 }
 
-int tcp_start_connecting(const struct sockaddr *target, struct error *err)
+/* Returns a descriptor, or -1. */
+static int start_connecting(const struct sockaddr *target, struct error *err)
 {
     socklen_t size = target->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
     int descriptor = socket(target->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -55,7 +56,7 @@ int tcp_start_connecting(const struct sockaddr *target, struct error *err)
     return -1;
 }
 
-int tcp_finish_connecting(int descriptor, struct error *err)
+static int finish_connecting(int descriptor, struct error *err)
 {
     int number = 0;
     getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof number});
@@ -92,7 +93,7 @@ static void race_start_next(struct tcp_race *race, struct error *err)
 {
     for (bool is_under_way = false; !is_under_way && race->started < race->targets.count;) {
         size_t index = race->started++;
-        int attempt = race->attempts[index] = tcp_start_connecting(&race->targets.items[index].any, err);
+        int attempt = race->attempts[index] = start_connecting(&race->targets.items[index].any, err);
         if (!has_rivals(race))
             race->awaited = (struct pollfd){attempt, POLLOUT, 0};
         else if (attempt >= 0 && race_watch(race, attempt, EPOLLOUT, err) != 0)
@@ -141,7 +142,7 @@ int tcp_race_advance(struct tcp_race *race, int *descriptor, struct error *err)
     for (size_t i = 0; i < race->started; i++) {
         if (!is_ready(race->attempts[i], POLLOUT))
             continue;
-        if (tcp_finish_connecting(race->attempts[i], err) == 0) {
+        if (finish_connecting(race->attempts[i], err) == 0) {
             *descriptor = race->attempts[i];
             race->attempts[i] = -1;
             tcp_race_end(race);

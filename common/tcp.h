@@ -47,11 +47,6 @@ int tcp_race_advance(struct tcp_race *race, int *descriptor, struct error *err);
 /* Closes what it has open. Accepts one that has ended. */
 void tcp_race_end(struct tcp_race *race);
 
-/* One attempt. Returns a descriptor, or -1. Once that is writable, the second says whether it has
- * connected. */
-int tcp_start_connecting(const struct sockaddr *target, struct error *err);
-int tcp_finish_connecting(int descriptor, struct error *err);
-
 /* As tls_read and tls_write, and plain if `tls` is NULL. */
 int tcp_read(int descriptor, struct tls *tls, void *data, size_t capacity, size_t *done, struct error *err);
 int tcp_write(int descriptor, struct tls *tls, const struct iovec *vectors, size_t count, size_t *done,

@@ -17,24 +17,19 @@ static int wait_for(const struct blocking_socket *sock, short events, struct err
     return becomes_ready(sock, events, sock->patience_ms) ? 0 : error_set(err, ERR_IO, "it does not answer");
 }
 
-static int connect_to(struct blocking_socket *sock, const struct addrinfo *target, struct error *err)
-{
-    blocking_socket_close(sock);
-    sock->descriptor = tcp_start_connecting(target->ai_addr, err);
-    int rc = sock->descriptor >= 0 ? wait_for(sock, POLLOUT, err) : ERR_IO;
-    return rc != 0 ? rc : tcp_finish_connecting(sock->descriptor, err);
-}
-
 static int dial(struct blocking_socket *sock, const struct address *address, struct error *err)
 {
-    struct addrinfo *found;
-    int rc = tcp_look_up(address, 0, &found);
+    struct tcp_targets targets;
+    struct tcp_race race = {0};
+    int rc = tcp_find_targets(address, 0, &targets);
     if (rc != 0)
         return error_set(err, ERR_IO, "cannot find host %s: %s", address->host, gai_strerror(rc));
-    rc = ERR_IO;
-    for (const struct addrinfo *each = found; rc != 0 && each != NULL; each = each->ai_next)
-        rc = connect_to(sock, each, err);
-    freeaddrinfo(found);
+    rc = tcp_race_start(&race, &targets, err) == 0 ? ERR_BUSY : ERR_IO;
+    while (rc == ERR_BUSY)
+        rc = poll(&race.awaited, 1, (int)sock->patience_ms) > 0
+                 ? tcp_race_advance(&race, &sock->descriptor, err)
+                 : error_set(err, ERR_IO, "it does not answer");
+    tcp_race_end(&race);
     return rc;
 }
 

@@ -40,9 +40,10 @@ struct port_spec {
     enum port_kind kind;
     void (*adopt)(void *arg, struct conn *conn, struct arrival arrival); /* owns the connection */
     void *arg;
-    bool sends_ungreeted; /* as in struct service_ops */
-    const char *refusal;  /* optional: what a client is sent if no master comes */
-    uint64_t answer_ms;   /* for which a former master's answer is still awaited */
+    bool needs_reset; /* these two: as in struct service_ops */
+    bool sends_ungreeted;
+    const char *refusal; /* optional: what a client is sent if no master comes */
+    uint64_t answer_ms;  /* for which a former master's answer is still awaited */
 };
 
 struct gateway *gateway_new(struct loop *loop, const struct gateway_config *config);

@@ -93,6 +93,8 @@ static void open_tunnel(struct caller *caller, const struct port *port, const Ga
     if (may_speak_for_clients(caller->gateway))
         origin = (struct origin){request->peer, request->encrypted, request->certificate_name};
     conn_speak_for(conn, &origin);
+    if (port->spec.needs_reset)
+        conn_reset_on_close(conn);
     forget(caller);
     port->spec.adopt(port->spec.arg, conn, (struct arrival){request->watch, request->abandoned});
 }

@@ -20,6 +20,8 @@ static void on_accept(void *arg, struct socket *socket)
     struct buffer ends = {0};
     bool is_floating = floating_has(gateway, socket, &ends);
     struct conn *conn = conn_new(gateway->loop, socket, NULL, NULL);
+    if (port->spec.needs_reset)
+        socket_reset_on_close(socket);
     if (is_floating && gateway_serves(gateway))
         watchers_send_clients(gateway, buffer_bytes(&ends), false);
     buffer_release(&ends);

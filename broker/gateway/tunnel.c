@@ -8,8 +8,9 @@
 enum {
     OPENING_MAX = 8, /* a crowd must not push the slave's own connections out of the master's port */
     GREETING_DEADLINE_MS = 10000,
-    LAST_ANSWERS_MS = 100,      /* of a master that hands over, which may still be on their way */
-    HANGING_UP_MS = 200,        /* after which a client that has not noticed the end is reset */
+    LAST_ANSWERS_MS = 100, /* of a master that hands over, which may still be on their way */
+    HANGING_UP_MS = 200,   /* after which a client that has not noticed the end is reset */
+    QUIET_MS = 500,
     LAST_WORDS_MAX_MS = 30000,  /* without progress, once the master has said all */
     LAST_INPUT_MAX_MS = 600000, /* for a former master to come back and read it */
 };
@@ -141,6 +142,7 @@ static void on_master_input_end(void *arg)
 {
     struct tunnel *tunnel = arg;
     tunnel->master_has_ended = true;
+    tunnel->progress.quiet_ms = 0;
     balance(tunnel);
 }
 
@@ -338,11 +340,20 @@ static void reset_client(struct tunnel *tunnel)
     }
 }
 
+/* The master has not answered what such a client waits for. One that is sending could lose a send by it. */
+static bool is_reset_at_once(const struct tunnel *tunnel)
+{
+    return tunnel->port->spec.needs_reset && tunnel->client != NULL && !tunnel->client_was_cut_off &&
+           tunnel->progress.quiet_ms >= QUIET_MS;
+}
+
 static void tick_cut(struct tunnel *tunnel)
 {
     uint64_t told_at_ms = LAST_ANSWERS_MS + tunnel->port->spec.answer_ms;
     if (tunnel->age_ms >= LAST_INPUT_MAX_MS) {
         tunnel_free(tunnel);
+    } else if (tunnel->age_ms >= told_at_ms && !tunnel->client_is_told && is_reset_at_once(tunnel)) {
+        reset_client(tunnel);
     } else if (tunnel->age_ms >= told_at_ms && !tunnel->client_is_told) {
         tell_client(tunnel);
         balance(tunnel);
@@ -353,13 +364,13 @@ static void tick_cut(struct tunnel *tunnel)
 
 static void tick_open(struct tunnel *tunnel, uint64_t elapsed_ms)
 {
-    if (tunnel->is_cut) {
+    const struct conn *client = tunnel->client;
+    if (client != NULL)
+        silence_tick(&tunnel->progress, conn_bytes_sent(client) + conn_bytes_read(client), elapsed_ms);
+    if (tunnel->is_cut)
         tick_cut(tunnel);
-    } else if (tunnel->client != NULL && tunnel->master_has_ended) {
-        uint64_t moved = conn_bytes_sent(tunnel->client) + conn_bytes_read(tunnel->client);
-        if (silence_tick(&tunnel->progress, moved, elapsed_ms) >= LAST_WORDS_MAX_MS)
-            tunnel_free(tunnel);
-    }
+    else if (client != NULL && tunnel->master_has_ended && tunnel->progress.quiet_ms >= LAST_WORDS_MAX_MS)
+        tunnel_free(tunnel);
 }
 
 static void tick_unopened(struct tunnel *tunnel)

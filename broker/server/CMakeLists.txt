@@ -1,5 +1,6 @@
 tandemq_library(broker
-  SOURCES broker.c config.c engine.c keepalived.c mode_config.c page.c policies.c repair.c
+  SOURCES broker.c config.c departure.c engine.c keepalived.c mode_config.c page.c policies.c protocols.c
+          repair.c
   LINKS core store replication protocol_amqp protocol_native protocol_openwire protocol_rocketmq protocol_stomp
         bridge gateway common_options)
 tandemq_library(broker_mode_loader SOURCES mode_loader.c LINKS broker replication_outside)

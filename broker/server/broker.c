@@ -5,11 +5,8 @@
 #include "broker/protocols/neutral.h"
 #include "broker/protocols/openwire/openwire.h"
 #include "broker/protocols/rocketmq/rocketmq.h"
-#include "broker/protocols/stomp/stomp.h"
-#include "broker/server/engine.h"
-#include "broker/server/keepalived.h"
+#include "broker/server/broker_internal.h"
 #include "broker/server/repair.h"
-#include "broker/session/client.h"
 #include "broker/session/service.h"
 #include "common/memory.h"
 #include "proto/pack.h"
@@ -19,23 +16,9 @@
 enum {
     TICK_MS = 50,
     TICKS_PER_HOST_TICK = 2,
-    DEPARTURE_DEADLINE_MS = 5000,
-    /* For clients that have just made fire-and-forget sends to hang up, so that all of them keep their order.
-     */
-    LAST_SENDS_MS = 150,
-    HANGING_UP_MS = 500,               /* after which a broker that stops resets its lingering connections */
     SALVAGE_SHARE = 8,                 /* of the memory limit */
     REPAIR_HAND_OVER_EVERY_MS = 60000, /* a failed one costs the clients their connections */
     OUTPUT_SHARE = 4,                  /* of the memory limit */
-};
-
-/* Leaving the master's role on purpose, for a switchover or a stop. */
-enum departure {
-    STAYING,
-    DRAINING, /* clients get the answers to what was taken */
-    CLOSING,  /* clients are gone; what their going caused is being committed */
-    YIELDING, /* the slave takes over */
-    EXITING,  /* what lingering clients have sent goes to the master */
 };
 
 static const struct format *const formats[FORMATS] = {
@@ -43,42 +26,6 @@ static const struct format *const formats[FORMATS] = {
     [FORMAT_OPENWIRE] = &openwire_format,
     [FORMAT_AMQP] = &amqp_format,
     [FORMAT_ROCKETMQ] = &rocketmq_format,
-};
-
-struct broker {
-    struct loop *loop;
-    const struct broker_config *config;
-    struct task advance;
-    struct timer *ticker;
-    uint64_t ticks;
-    struct store *store;
-    struct engine *engine;
-    struct applier applier;
-    struct replica *replica;
-    struct core *published; /* whose catalog the name servers are told, or NULL */
-    struct catalog_watcher catalog_watcher;
-    struct host host;
-    struct gateway *gateway;
-    struct keepalived keepalived;
-    struct commit_times commits;
-    struct bridge_reports bridges;
-
-    uint64_t announced_epoch;
-    struct error own_disk_full;
-    Cluster__Laggard laggards[LAGGARDS_MAX];
-    Cluster__Laggard *laggard_list[LAGGARDS_MAX];
-    Cluster__Scrub scrub;
-    const char *repair_text;
-    uint64_t repair_hand_over_at_ms;
-    uint64_t failed_reads_at_hand_over;
-
-    enum departure departure;
-    uint64_t departure_ms; /* since it began, and anew since the broker is exiting */
-    uint64_t closed_ms;    /* since the clients were sent away */
-    bool is_switching_over;
-    bool has_order;
-    callback_fn *stopped;
-    void *stopped_arg;
 };
 
 static void explain(void *arg, struct error *why)
@@ -269,11 +216,6 @@ static void adopt_gateway(void *broker, struct conn *conn)
     gateway_adopt_caller(((struct broker *)broker)->gateway, conn);
 }
 
-static bool can_commit(const struct broker *broker)
-{
-    return engine_is_author(broker->engine) && role_may_serve(replica_role(broker->replica));
-}
-
 static void update_service(struct broker *broker)
 {
     const struct role *role = replica_role(broker->replica);
@@ -309,76 +251,6 @@ static void update_service(struct broker *broker)
     else if (pressure.slave_is_low_on_space)
         refusal = "the slave's disk is nearly full; consume messages or free some space";
     core_refuse_sends(engine_core(broker->engine), refusal);
-}
-
-static void begin_departure(struct broker *broker)
-{
-    broker->departure = DRAINING;
-    broker->departure_ms = broker->closed_ms = 0;
-    broker->host.is_draining = true;
-    loop_defer(broker->loop, &broker->advance);
-}
-
-static void end_departure(struct broker *broker)
-{
-    const struct role *role = replica_role(broker->replica);
-    /* The name servers may tell us of the new master before we follow it. */
-    bool handed_over = role->state != ROLE_MASTER && role->record.master.store_id == role->peer.store_id &&
-                       role->record.epoch > broker->announced_epoch;
-    handed_over |= role->state == ROLE_FOLLOWING;
-    if (broker->is_switching_over) {
-        struct error result;
-        if (handed_over)
-            error_format(&result, "broker %s is the master, in epoch %" PRIu64, role->peer.name,
-                         MAXIMUM(role->epoch, role->record.epoch));
-        else
-            error_format(&result, "the slave has not taken over; the status shows why");
-        host_finish_command(&broker->host, handed_over ? 0 : ERR_IO, result.text);
-    }
-    broker->is_switching_over = false;
-    broker->departure = broker->stopped != NULL ? EXITING : STAYING;
-    broker->departure_ms = 0;
-    broker->host.is_draining = broker->stopped != NULL;
-    loop_defer(broker->loop, &broker->advance);
-}
-
-static void advance_exit(struct broker *broker)
-{
-    struct host *host = &broker->host;
-    if (broker->departure_ms >= HANGING_UP_MS)
-        host_reset_lingering(host);
-    bool is_stored = !can_commit(broker) || host->salvage.waiting_count == 0;
-    if (broker->departure_ms >= DEPARTURE_DEADLINE_MS ||
-        (list_is_empty(&host->lingering) && is_stored && gateway_is_done(broker->gateway)))
-        broker->stopped(broker->stopped_arg);
-}
-
-static bool awaits_last_sends(const struct broker *broker)
-{
-    return broker->departure == CLOSING && broker->closed_ms < LAST_SENDS_MS &&
-           (host_expects_sends(&broker->host) || broker->host.salvage.waiting_count > 0);
-}
-
-static void advance_departure(struct broker *broker)
-{
-    struct role *role = replica_role(broker->replica);
-    bool is_settled = (engine_is_settled(broker->engine) && bridges_are_settled(&broker->bridges) &&
-                       !awaits_last_sends(broker)) ||
-                      !role_may_serve(role);
-    if (broker->departure == EXITING) {
-        advance_exit(broker);
-    } else if (broker->departure_ms >= DEPARTURE_DEADLINE_MS) {
-        end_departure(broker);
-    } else if (broker->departure == YIELDING) {
-        /* Stay within reach until the slave has won: it may need to ask us again. */
-        if (role->state == ROLE_MASTER ? !role->is_handing_over
-                                       : !role_yields(role) || role->state == ROLE_FOLLOWING)
-            end_departure(broker);
-    } else if (is_settled) {
-        if (++broker->departure == YIELDING)
-            role_hand_over(role);
-        loop_defer(broker->loop, &broker->advance);
-    }
 }
 
 static void time_commits(struct broker *broker)
@@ -418,7 +290,7 @@ static void advance(void *arg)
     replica_publish(broker->replica, broker->host.core != NULL);
     journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
-    salvage_store_own(&broker->host, can_commit(broker) ? engine_core(broker->engine) : NULL);
+    salvage_store_own(&broker->host, broker_can_commit(broker) ? engine_core(broker->engine) : NULL);
     struct master_hint master = replica_other_master(broker->replica);
     gateway_advance(broker->gateway, master.address, master.least_epoch);
     if (broker->host.core != NULL)
@@ -430,7 +302,7 @@ static void advance(void *arg)
         host_finish_command(&broker->host, role->order_rc, role->order_result.text);
     }
     if (broker->departure != STAYING)
-        advance_departure(broker);
+        departure_advance(broker);
 }
 
 static int open_replica(struct broker *broker, struct error *err)
@@ -476,7 +348,7 @@ static void repair(struct broker *broker)
     broker->repair_text = step.text;
     if (step.action == REPAIR_HAND_OVER) {
         broker->repair_hand_over_at_ms = now_ms + REPAIR_HAND_OVER_EVERY_MS;
-        begin_departure(broker);
+        departure_begin(broker);
     } else if (step.action == REPAIR_REFILL) {
         refill(broker);
     }
@@ -487,7 +359,6 @@ static void tick(void *arg)
     struct broker *broker = arg;
     timer_start(broker->ticker, TICK_MS);
     broker->departure_ms += TICK_MS;
-    broker->closed_ms += broker->departure == CLOSING ? TICK_MS : 0;
     repair(broker);
     gateway_tick(broker->gateway, TICK_MS);
     keepalived_tick(&broker->keepalived, TICK_MS);
@@ -522,7 +393,7 @@ static int start_command(void *arg, enum command command, struct error *err)
         return rc;
     log_info("handing over to %s, as an operator asks", role->required.name);
     broker->is_switching_over = true;
-    begin_departure(broker);
+    departure_begin(broker);
     return 0;
 }
 
@@ -532,7 +403,7 @@ void broker_stop(struct broker *broker, callback_fn *stopped, void *arg)
     broker->stopped_arg = arg;
     gateway_stop(broker->gateway);
     if (broker->departure == STAYING)
-        begin_departure(broker);
+        departure_begin(broker);
 }
 
 void broker_adopt(struct broker *broker, struct socket *socket)
@@ -622,54 +493,6 @@ static void init_host(struct broker *broker)
     broker->gateway = gateway_new(broker->loop, &gateway_config);
 }
 
-static void open_protocols(struct broker *broker)
-{
-    const struct broker_config *config = broker->config;
-    struct host *host = &broker->host;
-    struct address native = address_of(config->common.host, config->port);
-    struct address openwire = address_of(config->common.host, config->openwire_port);
-    struct address amqp = address_of(config->common.host, config->amqp_port);
-    struct address stomp = address_of(config->common.host, config->stomp_port);
-    struct address rocketmq = address_of(config->common.host, config->rocketmq_port);
-    const char *advertised = config->group_address[0] != '\0' ? config->group_address : config->advertise;
-    struct rocketmq_config rocketmq_config = {address_of(advertised, config->advertise_rocketmq_port),
-                                              config->rocketmq_client_timeout_ms,
-                                              config->rocketmq_check_interval_ms};
-    native_open(host, &native);
-    if (openwire.port != 0)
-        openwire_open(host, &openwire, config->openwire_inactivity_ms);
-    if (amqp.port != 0)
-        amqp_open(host, &amqp,
-                  &(struct amqp_config){config->amqp_virtual_hosts, config->amqp_heartbeat_ms,
-                                        config->amqp_short_heartbeat_ms});
-    if (stomp.port != 0)
-        stomp_open(host, &stomp);
-    if (rocketmq.port != 0)
-        rocketmq_open(host, &rocketmq, &rocketmq_config);
-}
-
-static int open_ports(struct broker *broker, struct error *err)
-{
-    const struct broker_config *config = broker->config;
-    open_protocols(broker);
-    LIST_FOR_ITEMS (struct service, service, &broker->host.services, node) {
-        const struct service_ops *ops = service->ops;
-        struct port_spec spec = {ops->client->protocol,
-                                 ops->option,
-                                 service->address.port,
-                                 ops->is_always_open ? PORT_ALWAYS_OPEN : PORT_FOR_CLIENTS,
-                                 service_adopt,
-                                 service,
-                                 .sends_ungreeted = ops->sends_ungreeted};
-        int rc = gateway_open_port(broker->gateway, &spec, err);
-        if (rc != 0)
-            return rc;
-    }
-    return mode_uses_storage(&config->mode) && config->nameservers.count > 0
-               ? gateway_open_broker_port(broker->gateway, config->replication_port, err)
-               : 0;
-}
-
 int broker_open(struct broker **result, struct loop *loop, const struct broker_config *config,
                 struct error *err)
 {
@@ -682,10 +505,11 @@ int broker_open(struct broker **result, struct loop *loop, const struct broker_c
     error_format(&broker->own_disk_full,
                  "the disk of broker %s (%.300s) is nearly full; consume messages or free some space",
                  config->name, config->common.data);
+    broker->lull = timer_new(loop, advance, broker);
     init_host(broker);
     int rc = open_store(broker, err);
     if (rc == 0)
-        rc = open_ports(broker, err);
+        rc = protocols_open(broker, err);
     if (rc == 0)
         rc = keepalived_open(&broker->keepalived, err);
     if (rc == 0)
@@ -715,6 +539,7 @@ void broker_close(struct broker *broker)
     engine_close(broker->engine);
     store_close(broker->store);
     timer_free(broker->ticker);
+    timer_free(broker->lull);
     task_cancel(&broker->advance);
     free(broker);
 }

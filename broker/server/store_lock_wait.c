@@ -92,7 +92,8 @@ static int open_ports(struct store_lock_wait *wait, struct error *err)
         {"openwire", "--openwire-port", .number = config->openwire_port},
         {"amqp", "--amqp-port", .number = config->amqp_port},
         {"stomp", "--stomp-port", .number = config->stomp_port, .sends_ungreeted = true},
-        {"rocketmq", "--rocketmq-port", .number = config->rocketmq_port, .sends_ungreeted = true},
+        {"rocketmq", "--rocketmq-port", .number = config->rocketmq_port, .needs_reset = true,
+         .sends_ungreeted = true},
     };
     struct gateway_config gateway_config = broker_gateway_config(config, NULL);
     int rc = 0;

@@ -87,6 +87,7 @@ void salvage_keep(struct salvage *salvage, const struct send *send, struct sendi
     if (position == 0) {
         salvage->waiting_bytes += kept->sends.size - before;
         salvage->waiting_count++;
+        salvage->late_count++;
     }
 }
 

@@ -49,6 +49,7 @@ struct salvage {
     struct kept_lot *spare;
     size_t waiting_bytes;
     uint64_t waiting_count;
+    uint64_t late_count; /* all that lingering clients have sent */
     struct salvage_counts totals;
     struct salvage_counts unlogged;
     uint64_t own_first; /* of the lot that the broker stores itself */

@@ -14,7 +14,8 @@ struct service_ops {
     callback_fn *on_stop;            /* optional: the clients are dismissed, and the core is about to go */
     callback_fn *release;            /* frees the protocol's server, and the service with it */
     bool is_always_open;             /* it takes connections in any role */
-    bool sends_ungreeted;            /* its clients may send messages before they have heard anything */
+    bool needs_reset;     /* its clients fail their waiting requests only at a reset, not at an end */
+    bool sends_ungreeted; /* its clients may send messages before they have heard anything */
 };
 
 /* It lives inside the protocol's server. */

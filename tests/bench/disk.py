@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import mmap
 import os
 import random
@@ -15,6 +16,9 @@ HUGE_PAGE = 2 << 20
 FILE_SIZE = 64 << 20
 SMALL_WRITES = 300
 STREAM_SECONDS = 1
+STALL_SECONDS = 0.03
+CALM_SECONDS = 3
+SETTLE_SECONDS_MAX = 120
 
 
 def _open(path):
@@ -60,6 +64,30 @@ def sample(folder, seconds=STREAM_SECONDS):
         os.close(descriptor)
         path.unlink()
     return {"sync_ms": statistics.median(syncs) * 1e3, "bytes_per_second": written / elapsed}
+
+
+def settle(folder):
+    """Writes until the disk has not stalled for a while, or for too long. Returns the longest stall in ms.
+
+    After gigabytes are deleted, a disk that discards their blocks stalls every writer now and then, for
+    seconds on end. That would pass for the gap of a failover."""
+    path = folder / "disk-probe"
+    stripe = _contiguous(random.randbytes(STRIPE))
+    os.sync()
+    descriptor = _open(path)
+    began = calm_since = time.monotonic()
+    longest = 0
+    try:
+        for offset in itertools.cycle(range(0, FILE_SIZE, STRIPE)):
+            took, now = _timed_write(descriptor, stripe, offset), time.monotonic()
+            longest = max(longest, took)
+            calm_since = now if took >= STALL_SECONDS else calm_since
+            if now - calm_since >= CALM_SECONDS or now - began >= SETTLE_SECONDS_MAX:
+                break
+    finally:
+        os.close(descriptor)
+        path.unlink()
+    return longest * 1e3
 
 
 def two_copy_limit(sample, size):

@@ -15,7 +15,7 @@ SECTION = re.compile(f"{re.escape(BEGIN)}.*{re.escape(END)}", re.DOTALL)
 CLIENT_TITLES = {"native": "native", "amqp": "AMQP", "jms": "JMS", "rocketmq": "RocketMQ"}
 PERCENTILES = ("p50", "p99", "p99.9")
 KEPT_UP = 0.95  # of the fixed rate
-KILL_GAP_GOAL_MS = 100
+KILL_GAP_GOAL_MS = 50
 
 
 def rate(run):
@@ -194,7 +194,7 @@ def _method(results):
             The load average beforehand was {results["load_average"]:.1f}. A figure is the least, the
             **median** and the most of {results["runs"]} runs of {results["seconds"]:g} s, after a
             warm-up. CPU is their median, and memory their most. The disk is probed between the
-            clients, and the kills are runs of their own."""),
+            clients, and the kills are runs of their own, once the disk has settled."""),
         _table(["broker", "copies", "tuning"], systems),
         _paragraph(f"""
             Messages are persistent, incompressible, and of 1 KiB unless stated. A rate counts those

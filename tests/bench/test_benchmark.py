@@ -123,9 +123,9 @@ def test_goals_divide_medians_and_leave_out_what_was_not_measured():
         return {"system": system, "client": "amqp", "workload": "pipelined", "runs": runs}
 
     cells = [cell("tandemq", [10, 300, 9000], 1), cell("rabbitmq", [90, 100, 500], 15)]
-    found = report.goals({"cells": cells, "kill_gaps_ms": [20, 100, 110]})
+    found = report.goals({"cells": cells, "kill_gaps_ms": [20, 50, 110]})
     assert [goal[1:] for goal in found] == [
         ("at least 4", 3, False),
         ("at least 12", pytest.approx(15), True),
-        ("under 100", 100, False),
+        ("under 50", 50, False),
     ]

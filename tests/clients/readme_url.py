@@ -1,15 +1,15 @@
-"""The options of the URL that the README gives to ActiveMQ applications."""
+"""The URL that the README gives to ActiveMQ applications."""
 
-OPTIONS = {
-    "randomize": "false",
-    "maxReconnectDelay": 500,
-    "nested.wireFormat.maxInactivityDuration": 500,
-    # The client dials a frozen master again first, and waits this long for its greeting.
-    "nested.wireFormat.maxInactivityDurationInitalDelay": 1000,
-    "nested.connectionTimeout": 1000,
-}
+OPTIONS = {"randomize": "false", "maxReconnectDelay": 500}
+# Behind `nested.` they would keep the client from recognising the address that has just failed.
+ADDRESS_OPTIONS = {"wireFormat.maxInactivityDuration": 1000, "connectionTimeout": 1000}
+
+
+def _add(address, options):
+    query = "&".join(f"{name}={value}" for name, value in options.items())
+    return f"{address}{'&' if '?' in address.rpartition(')')[2] else '?'}{query}"
 
 
 def url(addresses, options=None):
-    query = "&".join(f"{name}={value}" for name, value in (OPTIONS | (options or {})).items())
-    return f"failover:({','.join(addresses)})?{query}"
+    listed = ",".join(_add(address, ADDRESS_OPTIONS) for address in addresses)
+    return _add(f"failover:({listed})", OPTIONS | (options or {}))

@@ -11,7 +11,7 @@ import time
 
 import pytest
 import readme_url
-from harness import NAMESERVER_PORT, Cluster, wait_until
+from harness import NAMESERVER_PORT, SOURCE, Cluster, wait_until
 from jms.jvm import OPENWIRE_PORT
 from jms_remote import Connection, JmsError, Jvm
 from stages import Stage, Story
@@ -81,6 +81,10 @@ def failed_attempts(connection, count):
 def pauses_ms(connection, count):
     times = list(failed_attempts(connection, count + 1).values())
     return [later - earlier + CLOCK_GRAIN_MS for earlier, later in itertools.pairwise(times)]
+
+
+def test_the_readme_has_this_url():
+    assert readme_url.url(["tcp://a:61616", "tcp://b:61616"]) in (SOURCE / "README.md").read_text()
 
 
 def ride(connection):

@@ -225,3 +225,16 @@ def test_name_servers_give_out_the_groups_address(cluster):
 def test_bad_addresses_are_refused(cluster, flags, complaint):
     cluster.add_nameserver()
     assert complaint in cluster.add_broker("a", *flags, host="127.0.0.1").start().process.complaint()
+
+
+@pytest.mark.parametrize(("entry", "fault"), [(0, "kill"), (1, "kill"), (1, "freeze")])
+def test_a_rocketmq_pull_that_no_master_will_answer_ends_with_a_reset(pair, entry, fault):
+    """Client 4.9 would wait for 30 s after an orderly end."""
+    brokers = pair.wait_for_pair()
+    connection = remoting.Connection(wait_for_way_in(brokers[entry]).host)
+    connection.send(b"first")
+    connection.post_pull(1, hold_ms=60_000)
+    connection.call(remoting.MAX_OFFSET, topic="t", queueId=0)
+    getattr(brokers[0], fault)()
+    with pytest.raises(ConnectionResetError):
+        connection.socket.recv(1)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/session/host.h"
+#include "common/socket.h"
 
 /* Adds a service to the host, which takes connections in any role. */
 void native_open(struct host *host, const struct address *address);

@@ -239,8 +239,9 @@ void rocketmq_open(struct host *host, const struct address *address, const struc
         .farewell = readings_abandon,
         .on_room = readings_resume,
     };
-    static const struct service_ops ops = {"--rocketmq-port", &client_ops, halves_start,
-                                           halves_stop,       release,     .sends_ungreeted = true};
+    static const struct service_ops ops = {
+        "--rocketmq-port", &client_ops,         halves_start,           halves_stop,
+        release,           .needs_reset = true, .sends_ungreeted = true};
     struct rocketmq_server *server = NEW(struct rocketmq_server);
     json_set_alloc_funcs(memory_allocate, free);
     server->config = *config;
