@@ -76,6 +76,10 @@ groups:
         expr: increase(tandemq_dropped_total{reason=~"rejected|delivery_limit|overflow"}[10m]) > 0
         labels: {severity: warning}
         annotations: {summary: "Group {{ $labels.group }} drops messages ({{ $labels.reason }}); its master's log says where"}
+      - alert: TandemQSalvage
+        expr: min_over_time(tandemq_salvage_waiting[2m]) > 0 or increase(tandemq_salvage_refused_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Fire-and-forget sends on {{ $labels.instance }} wait for a master, or it has refused them"}
       - alert: TandemQConsumerGroupBehind
         expr: tandemq_consumer_group_lag > 1000 and delta(tandemq_consumer_group_lag[15m]) >= 0
         for: 15m

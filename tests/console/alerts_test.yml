@@ -42,6 +42,16 @@ tests:
         eval_time: 8m
         exp_samples: [{labels: '{alertname="TandemQMessagesDropped",reason="overflow"}', value: 1}]
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+  # A former master has sends for a moment, and later the master refuses one.
+  - interval: 1m
+    input_series:
+      - {series: 'tandemq_salvage_waiting{instance="a"}', values: 0x5 9 0x30}
+      - {series: 'tandemq_salvage_refused_total{instance="a"}', values: 0x10 1x25}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 6m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="TandemQSalvage"}', value: 1}]
   # Broker a repairs its damage at once, and b cannot. Compaction fails once on a, and again and again on b.
   - interval: 1m
     input_series:

@@ -1,15 +1,19 @@
 """Fire-and-forget sends outlive a hand-over and a deposed master, and are stored once."""
 
+import contextlib
 import itertools
 import signal
+import socket
+import struct
 import threading
 import time
 
 import amqp_wire
 import pytest
+import raw
 import web
 from careless import SENDERS, Amqp, Stomp, has_ended, take_exactly
-from harness import numbered, wait_until
+from harness import PATIENCE, numbered, wait_until
 from rabbit import Rabbit
 
 ENTRIES = pytest.mark.parametrize("entry", [0, 1], ids=["direct", "through the slave"])
@@ -209,3 +213,27 @@ def test_a_backlog_beyond_the_salvages_memory_waits_in_the_socket(cluster):
     writer.join()
     sender.close()
     assert take_exactly(cluster, "stomp", len(bodies), "q") == bodies
+
+
+def offer(master, first, bodies):
+    """Plays a former master, and returns how many the master says that it has stored."""
+    envelope = struct.pack(">QQQIHBB", 0, 0, 0, 0, 0, 0, 4)
+    head = b"\0" + b"\0" + bytes(8) + b"\0" + bytes(8) + b"\0q\0" + bytes(8) + envelope
+    lot = b"".join(head + struct.pack(">I", len(body)) + body for body in bodies)
+    with contextlib.closing(
+        raw.Peer(socket.create_connection((master.host, 7651), PATIENCE), raw.gateway)
+    ) as peer:
+        peer.socket.sendall(raw.preamble(b"G"))
+        peer.write(raw.gateway.Watch(group="g", id=1))
+        peer.write(raw.gateway.Salvage(sender=7, first=first), lot)
+        return next(each for each in iter(peer.read, None) if isinstance(each, raw.gateway.Salvaged)).stored
+
+
+def test_a_lot_whose_answer_was_lost_is_stored_once_also_by_the_next_master(pair):
+    master, _ = pair.wait_for_pair()
+    assert offer(master, 1, numbered(3)) == 3
+    assert offer(master, 1, numbered(3)) == 0
+    master, _ = pair.fail_over()
+    assert offer(master, 1, numbered(3)) == 0
+    assert offer(master, 4, numbered(2, 3)) == 2
+    pair.expect_exactly(numbered(5))

@@ -22,8 +22,8 @@ def generate(*names):
     return modules
 
 
-native, routing = generate("client", "cluster")
-LETTERS = {native: b"C", routing: b"N"}
+native, routing, gateway = generate("client", "cluster", "gateway")
+LETTERS = {native: b"C", routing: b"N", gateway: b"G"}
 
 
 def preamble(letter=b"C", oldest=1, newest=1):

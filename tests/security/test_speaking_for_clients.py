@@ -117,13 +117,12 @@ def test_only_a_listed_balancer_may_and_must_send_the_header(site):
 
 
 def test_a_caller_without_the_secret_cannot_speak_for_a_client(site):
-    [gateway] = raw.generate("gateway")
     master, _ = site.start_pair()
-    request = gateway.Open(
+    request = raw.gateway.Open(
         watch=1, port="stomp", peer="192.0.2.1:1", certificate_name="admin"
     ).SerializeToString()
     with socket.create_connection((master.host, 7651), PATIENCE) as caller:
-        caller.sendall(raw.preamble(b"G") + raw.prefix(gateway.OPEN, len(request), 0) + request)
+        caller.sendall(raw.preamble(b"G") + raw.prefix(raw.gateway.OPEN, len(request), 0) + request)
         assert b"has not proved the cluster secret" in caller.makefile("rb").read()
 
 
