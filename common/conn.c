@@ -202,11 +202,11 @@ void conn_close(struct conn *conn)
     loop_defer(conn->loop, &conn->release);
 }
 
-void conn_end_output(struct conn *conn)
+void conn_end_output(struct conn *conn, bool is_abrupt)
 {
     send_output(conn, UINT64_MAX, ERROR_IGNORED);
     chain_drop(&conn->output, conn->output.size);
-    socket_end_output(conn->socket);
+    socket_end_output(conn->socket, is_abrupt);
 }
 
 void conn_reset_on_close(struct conn *conn)

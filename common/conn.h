@@ -24,8 +24,8 @@ struct conn *conn_new(struct loop *loop, struct socket *socket, const struct con
 /* Sends what the socket takes at once, and drops the rest. */
 void conn_close(struct conn *conn);
 
-/* The same for the output alone. Add none afterwards. */
-void conn_end_output(struct conn *conn);
+/* The same for the output alone. Add none afterwards. `is_abrupt` is as in socket_end_output. */
+void conn_end_output(struct conn *conn, bool is_abrupt);
 
 /* As socket_reset_on_close. */
 void conn_reset_on_close(struct conn *conn);

@@ -119,6 +119,10 @@ static int read_words(struct loader *loader, int count, char **words, struct opt
             i += took_next;
         } else if (result->argument_count < loader->table->max_arguments) {
             result->arguments[result->argument_count++] = words[i];
+        } else if (i > 0 && strncmp(words[i - 1], "--", 2) == 0 && strchr(words[i - 1], '=') == NULL) {
+            return error_set(loader->err, ERR_INVALID,
+                             "unexpected argument '%s'; a switch takes a value only as %s=%s", words[i],
+                             words[i - 1], words[i]);
         } else {
             return error_set(loader->err, ERR_INVALID, "unexpected argument '%s'", words[i]);
         }

@@ -34,8 +34,10 @@ int socket_read(struct socket *socket, void *data, size_t capacity, size_t *done
 int socket_write(struct socket *socket, const struct iovec *vectors, size_t count, size_t *done,
                  struct error *err);
 
-/* The peer reads the end of the stream, and may go on writing. Only for one that is connected. */
-void socket_end_output(struct socket *socket);
+/* The peer reads the end of the stream, and may go on writing. Only for one that is connected.
+ * `is_abrupt` leaves out TLS's closing alert. A peer that closes without reading that alert resets the
+ * stream, and so discards what it has yet to transmit. */
+void socket_end_output(struct socket *socket, bool is_abrupt);
 
 const char *socket_peer(const struct socket *socket);
 /* These two are known once it has given bytes. The name is that of the peer's certificate, if it has one. */

@@ -274,11 +274,11 @@ int tls_write(struct tls *tls, const struct iovec *vectors, size_t count, size_t
     return rc;
 }
 
-void tls_end_output(struct tls *tls)
+void tls_end_output(struct tls *tls, bool with_alert)
 {
     pthread_mutex_lock(&tls->lock);
     bool has_failed = tls->end != 0 && tls->end != ERR_NOT_FOUND;
-    if (!has_failed && SSL_is_init_finished(tls->ssl) &&
+    if (with_alert && !has_failed && SSL_is_init_finished(tls->ssl) &&
         (SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN) == 0)
         SSL_shutdown(tls->ssl);
     ERR_clear_error();

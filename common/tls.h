@@ -60,5 +60,5 @@ int tls_read(struct tls *tls, void *data, size_t capacity, size_t *done, struct 
 /* What it does not take must be offered first the next time. */
 int tls_write(struct tls *tls, const struct iovec *vectors, size_t count, size_t *done, struct error *err);
 
-/* Tells the peer, if the descriptor takes it at once, that no more is coming. */
-void tls_end_output(struct tls *tls);
+/* Writes what is left, and the alert that no more is coming, if the descriptor takes them at once. */
+void tls_end_output(struct tls *tls, bool with_alert);

@@ -69,7 +69,7 @@ void redirects_retry(struct redirects *redirects)
                                socket_is_encrypted(conn_socket(redirect->conn)));
         openwire_write_nudge(conn_output(redirect->conn));
         /* After a full close its next write would fail, perhaps before it has read the addresses. */
-        conn_end_output(redirect->conn);
+        conn_end_output(redirect->conn, false);
         redirect->age_ms = 0;
         list_move_to_end(&redirects->leaving, node);
     }

@@ -66,7 +66,7 @@ static void tunnel_free(struct tunnel *tunnel)
 static void tell_client(struct tunnel *tunnel)
 {
     if (tunnel->client != NULL && !tunnel->client_is_told)
-        conn_end_output(tunnel->client);
+        conn_end_output(tunnel->client, tunnel->port->spec.kind == PORT_FOR_CLIENTS);
     tunnel->client_is_told = true;
 }
 
@@ -101,7 +101,7 @@ static void balance(void *arg)
     } else if (upward == 0 && tunnel->master_has_ended) {
         tunnel_free(tunnel);
     } else if (upward == 0 && !tunnel->master_is_told) {
-        conn_end_output(tunnel->master);
+        conn_end_output(tunnel->master, false);
         tunnel->master_is_told = true;
     }
 }

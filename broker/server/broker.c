@@ -290,7 +290,8 @@ static void advance(void *arg)
     replica_publish(broker->replica, broker->host.core != NULL);
     journal_start_write_last(broker->store->journal); /* the slave's copy has the longer way */
     host_advance(&broker->host, journal_commit(broker->store->journal));
-    salvage_store_own(&broker->host, broker_can_commit(broker) ? engine_core(broker->engine) : NULL);
+    if (broker_can_commit(broker))
+        salvage_store_own(&broker->host, engine_core(broker->engine), departure_takes_sends(broker));
     struct master_hint master = replica_other_master(broker->replica);
     gateway_advance(broker->gateway, master.address, master.least_epoch);
     if (broker->host.core != NULL)

@@ -61,6 +61,9 @@ static inline bool broker_can_commit(const struct broker *broker)
 /* departure.c */
 
 void departure_begin(struct broker *broker);
+/* Whether the broker stores salvaged sends itself. A client that goes on sending must not hold up a
+ * hand-over. */
+bool departure_takes_sends(const struct broker *broker);
 /* Call it after each advance, unless the broker is staying. */
 void departure_advance(struct broker *broker);
 

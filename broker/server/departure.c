@@ -5,6 +5,7 @@
 
 enum {
     DEPARTURE_DEADLINE_MS = 5000, /* for the hand-over, and again for the exit */
+    READERS_DEADLINE_MS = 20000,  /* for the exit; Kubernetes gives a pod 30 s in all */
     /* A hand-over waits while the last fire-and-forget sends come in, so that they keep their order. */
     LAST_SENDS_MAX_MS = 150,
     LAST_SENDS_LULL_MS = 10,
@@ -45,19 +46,24 @@ static void end_departure(struct broker *broker)
 static void advance_exit(struct broker *broker)
 {
     struct host *host = &broker->host;
-    if (broker->departure_ms >= HANGING_UP_MS)
-        host_reset_lingering(host);
+    bool has_readers = broker->departure_ms >= HANGING_UP_MS && host_end_lingering(host);
     bool is_stored = !broker_can_commit(broker) || host->salvage.waiting_count == 0;
-    if (broker->departure_ms >= DEPARTURE_DEADLINE_MS ||
+    if (broker->departure_ms >= (has_readers ? READERS_DEADLINE_MS : DEPARTURE_DEADLINE_MS) ||
         (list_is_empty(&host->lingering) && is_stored && gateway_is_done(broker->gateway)))
         broker->stopped(broker->stopped_arg);
+}
+
+bool departure_takes_sends(const struct broker *broker)
+{
+    return broker->departure == CLOSING ? loop_now_ms(broker->loop) - broker->closed_at_ms < LAST_SENDS_MAX_MS
+                                        : broker->departure == STAYING || broker->departure == EXITING;
 }
 
 static bool awaits_last_sends(struct broker *broker)
 {
     const struct salvage *salvage = &broker->host.salvage;
     uint64_t now_ms = loop_now_ms(broker->loop);
-    if (broker->departure != CLOSING || now_ms - broker->closed_at_ms >= LAST_SENDS_MAX_MS)
+    if (broker->departure != CLOSING || !departure_takes_sends(broker))
         return false;
     if (salvage->late_count != broker->last_sends)
         broker->last_send_at_ms = now_ms;

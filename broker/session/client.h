@@ -130,6 +130,7 @@ struct client {
     uint64_t age_ms;
     bool has_fired; /* a fire-and-forget send, and the last at this age */
     uint64_t fired_at_ms;
+    bool takes_automatic; /* deliveries, which are lost if it does not get to read them */
     struct client_linger linger;
     struct client_input input;
     struct client_output output;

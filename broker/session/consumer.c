@@ -22,6 +22,8 @@ static void note_automatic(struct session_consumer *consumer, uint64_t sequence)
 {
     struct session *session = consumer->session;
     bool waits = consumer->acknowledger == ACKNOWLEDGED_WHEN_SENT;
+    if (session->client != NULL)
+        session->client->takes_automatic = true;
     GROW(consumer->automatic, consumer->automatic_capacity, consumer->automatic_count + 1);
     consumer->automatic[consumer->automatic_count++] =
         (struct automatic_delivery){sequence, waits ? client_output_end(session->client) : 0};

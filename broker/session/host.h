@@ -144,8 +144,9 @@ void host_dismiss(struct host *host, const char *reason, bool everyone);
 void host_dismiss_passed_on(struct host *host, uint64_t watch);
 /* Whether a client lingers that has just made fire-and-forget sends. */
 bool host_expects_sends(const struct host *host);
-/* Resets the lingering connections that have no input left. */
-void host_reset_lingering(struct host *host);
+/* Ends the lingering connections that have no input left. Returns whether it has spared a client that may
+ * still be reading automatic deliveries. */
+bool host_end_lingering(struct host *host);
 /* Call it after changing accounts: a connection must not outlive its password or its rights. */
 void host_dismiss_outdated(struct host *host);
 void host_finish_command(struct host *host, int rc, const char *text);

@@ -53,6 +53,9 @@ void client_reset(struct client *client);
 /* consumer.c */
 
 void consumers_resume(struct session *session);
+/* What the socket does not take at once is dropped. */
+void client_end_output_now(struct client *client);
+
 /* Acknowledges the automatic deliveries that are due. */
 void consumers_acknowledge(void *session);
 

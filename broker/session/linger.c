@@ -7,6 +7,7 @@ enum {
     LINGER_MAX_MS = 600000,
     SENDING_MAX_MS = 2000, /* one that goes on for so long does not read, and learns only by a reset */
     RECENT_MS = 1000,
+    READER_QUIET_MS = 2000, /* longer than a short heartbeat's period */
 };
 
 static void end_output_at_once(struct client *client)
@@ -15,9 +16,7 @@ static void end_output_at_once(struct client *client)
     chain_drop(&output->held, output->held.size);
     output->hold_count = 0;
     list_remove(&output->holding);
-    if (!output->has_ended)
-        conn_end_output(client->conn);
-    output->has_ended = true;
+    client_end_output_now(client);
 }
 
 static void begin_lingering(struct client *client, enum parting parting, const char *reason)
@@ -60,6 +59,12 @@ void client_reset(struct client *client)
     client_close(client, PARTING_DISMISSED, "");
 }
 
+/* It may be working through deliveries that count as acknowledged, and a reset would take those from it. */
+static bool is_reader(const struct client *client)
+{
+    return client->takes_automatic && !client->has_fired;
+}
+
 static void reset_if_read(struct client *client)
 {
     if (conn_read_rest(client->conn))
@@ -74,7 +79,7 @@ void linger_tick(struct client *client, uint64_t elapsed_ms)
         linger->sending_ms += elapsed_ms;
     if (linger->age_ms >= LINGER_MAX_MS)
         client_reset(client);
-    else if (linger->sending_ms >= SENDING_MAX_MS)
+    else if (linger->sending_ms >= SENDING_MAX_MS && !is_reader(client))
         reset_if_read(client);
 }
 
@@ -86,8 +91,16 @@ bool host_expects_sends(const struct host *host)
     return false;
 }
 
-void host_reset_lingering(struct host *host)
+bool host_end_lingering(struct host *host)
 {
-    LIST_FOR_ITEMS (struct client, each, &host->lingering, linger.node)
-        reset_if_read(each);
+    bool has_readers = false;
+    LIST_FOR_ITEMS (struct client, each, &host->lingering, linger.node) {
+        if (!is_reader(each))
+            reset_if_read(each);
+        else if (each->input.silence.quiet_ms >= READER_QUIET_MS)
+            client_close(each, PARTING_DISMISSED, "");
+        else
+            has_readers = true; /* the kernel would answer its next heartbeat with a reset */
+    }
+    return has_readers;
 }

@@ -120,13 +120,19 @@ uint64_t client_output_end(const struct client *client)
     return conn_bytes_sent(client->conn) + conn_unsent(client->conn) + client->output.held.size;
 }
 
+void client_end_output_now(struct client *client)
+{
+    /* The broker that passes a client on must tell an end from a failure. */
+    if (!client->output.has_ended)
+        conn_end_output(client->conn, client_lingers(client) && !socket_is_passed_on(client_socket(client)));
+    client->output.has_ended = true;
+}
+
 void client_end_output(struct client *client)
 {
     client->output.is_ending = true;
-    if (client->output.has_ended || client->output.hold_count > 0 || conn_unsent(client->conn) > 0)
-        return;
-    client->output.has_ended = true;
-    conn_end_output(client->conn);
+    if (client->output.hold_count == 0 && conn_unsent(client->conn) == 0)
+        client_end_output_now(client);
 }
 
 void host_offer_output_room(struct host *host)

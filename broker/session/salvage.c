@@ -12,6 +12,7 @@ struct kept_lot {
     struct lot lot;
     struct buffer sends;
     uint64_t count;
+    uint64_t follows; /* the position of the newest uncommitted send that came before one of its own */
 };
 
 void salvage_init(struct salvage *salvage, uint64_t random, bool may_be_deposed)
@@ -60,16 +61,21 @@ void salvage_release(struct salvage *salvage)
     lot_free(salvage->spare);
 }
 
+static struct kept_lot *newest(struct list *lots)
+{
+    return list_item(lots, lots->prev, offsetof(struct kept_lot, node));
+}
+
 static struct kept_lot *open_lot(struct salvage *salvage, struct list *list, uint64_t position)
 {
-    struct kept_lot *kept = list_item(list, list->prev, offsetof(struct kept_lot, node));
+    struct kept_lot *kept = newest(list);
     if (kept != NULL && kept->lot.batch.position == position && kept->lot.first == 0 &&
         kept->sends.size < LOT_SIZE)
         return kept;
     kept = salvage->spare != NULL ? salvage->spare : NEW(struct kept_lot);
     salvage->spare = NULL;
     kept->lot = (struct lot){salvage->sender, .batch = {position, salvage->epoch, salvage->nonce}};
-    kept->sends.size = kept->count = 0;
+    kept->sends.size = kept->count = kept->follows = 0;
     list_append(list, &kept->node);
     return kept;
 }
@@ -85,6 +91,8 @@ void salvage_keep(struct salvage *salvage, const struct send *send, struct sendi
     salvage_encode(&kept->sends, send, sender);
     kept->count++;
     if (position == 0) {
+        const struct kept_lot *earlier = newest(&salvage->uncommitted);
+        kept->follows = earlier != NULL ? earlier->lot.batch.position : 0;
         salvage->waiting_bytes += kept->sends.size - before;
         salvage->waiting_count++;
         salvage->late_count++;
@@ -114,7 +122,11 @@ void salvage_step_down(struct salvage *salvage)
 const struct lot *salvage_offer(struct salvage *salvage)
 {
     struct kept_lot *kept = LIST_FIRST(struct kept_lot, &salvage->waiting, node);
+    const struct kept_lot *open = LIST_FIRST(struct kept_lot, &salvage->uncommitted, node);
     if (kept != NULL && kept->lot.first == 0) {
+        /* Its numbers would keep it ahead of those, should they have to be salvaged too. */
+        if (open != NULL && open->lot.batch.position <= kept->follows)
+            return NULL;
         kept->lot.first = salvage->last_number + 1;
         kept->lot.sends = buffer_bytes(&kept->sends);
         salvage->last_number += kept->count;

@@ -68,7 +68,8 @@ void salvage_note_commit(struct salvage *salvage, uint64_t commit);
 /* The broker is no longer the master, so what is not committed now waits for the next. */
 void salvage_step_down(struct salvage *salvage);
 
-/* The oldest lot that waits, or NULL. It is valid until the next call, and comes again until it is done. */
+/* The oldest lot that waits, or NULL, which it also is while earlier sends are uncommitted. The lot is valid
+ * until the next call, and comes again until it is done. */
 const struct lot *salvage_offer(struct salvage *salvage);
 /* A master has committed it. Nothing happens unless that is still the oldest. */
 void salvage_finish(struct salvage *salvage, uint64_t first, struct salvage_counts counts);
@@ -82,5 +83,6 @@ void salvage_report(struct salvage *salvage);
  * ERR_BUSY: call it again later. ERR_INVALID: it is malformed. */
 int lot_store(struct host *host, struct core *core, const struct lot *lot, bool may_speak_for_users,
               struct lot_progress *progress, struct error *err);
-/* Call it whenever the broker has moved, with the core if it can commit, and else with NULL. */
-void salvage_store_own(struct host *host, struct core *core);
+/* Call it whenever a broker that can commit has moved. Without `may_begin` it only finishes the lot at hand.
+ */
+void salvage_store_own(struct host *host, struct core *core, bool may_begin);

@@ -152,12 +152,14 @@ int lot_store(struct host *host, struct core *core, const struct lot *lot, bool 
     return 0;
 }
 
-void salvage_store_own(struct host *host, struct core *core)
+void salvage_store_own(struct host *host, struct core *core, bool may_begin)
 {
     struct salvage *salvage = &host->salvage;
     struct lot_progress *progress = &salvage->own_progress;
     struct error err;
-    for (const struct lot *lot; core != NULL && (lot = salvage_offer(salvage)) != NULL;) {
+    for (const struct lot *lot; (lot = salvage_offer(salvage)) != NULL;) {
+        if (salvage->own_first != lot->first && !may_begin)
+            return;
         if (salvage->own_first != lot->first)
             *progress = (struct lot_progress){0};
         salvage->own_first = lot->first;

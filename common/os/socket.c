@@ -143,10 +143,10 @@ int socket_write(struct socket *socket, const struct iovec *vectors, size_t coun
                            : until_open(socket, done, err);
 }
 
-void socket_end_output(struct socket *socket)
+void socket_end_output(struct socket *socket, bool is_abrupt)
 {
     if (socket->tls != NULL && is_open(socket))
-        tls_end_output(socket->tls);
+        tls_end_output(socket->tls, !is_abrupt);
     shutdown(socket->descriptor, SHUT_WR);
 }
 
@@ -200,7 +200,7 @@ bool socket_is_acknowledged(const struct socket *socket)
 void socket_close(struct socket *socket)
 {
     if (socket->tls != NULL && is_open(socket))
-        tls_end_output(socket->tls);
+        tls_end_output(socket->tls, true);
     tls_free(socket->tls);
     /* Closing over unread input resets the stream, which can discard our last words on their way. */
     if (socket->dial == NULL)

@@ -142,6 +142,13 @@ def _overtaken(messages):
         newest = max(newest, message, key=lambda m: m.sent)
 
 
+def _may_have_been_held(message, history):
+    """A consumer that leaves a slave which is cut off, and comes to the master, competes there with its own
+    old connection. What that one holds comes later, marked."""
+    first = min(message.receipts, key=lambda receipt: receipt.time)
+    return first.marked and any(start <= first.subscribed <= end for start, end in history.splits)
+
+
 def reordered(history):
     """A lone consumer first gets a message after its sender's earlier ones, and after all that were
     confirmed before it was sent."""
@@ -152,7 +159,8 @@ def reordered(history):
     for queue in sorted(queues.keys() - _queues_with_competition(history)):
         messages = sorted(queues[queue], key=lambda m: min(receipt.time for receipt in m.receipts))
         for message, ahead in _overtaken(messages):
-            yield Violation("reordered", message.sent, f"{ahead.name} overtook {message.name} in {queue}")
+            if not _may_have_been_held(message, history):
+                yield Violation("reordered", message.sent, f"{ahead.name} overtook {message.name} in {queue}")
 
 
 def shared_ids(history):

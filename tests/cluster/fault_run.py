@@ -27,6 +27,7 @@ NAMESERVER_VOLUME = 16 * MIB
 ASK_STATUS_AFTER = 2e9  # nanoseconds without service
 REFUSALS_MAX = 3
 REFUSING_KINDS = ("fill-disk",)  # the sender is told, though it may not listen
+SPLITTING_KINDS = ("freeze", "isolate", "cut-pair", "cut-one-way")
 VIOLATIONS_SHOWN = 10  # of each kind
 
 
@@ -67,6 +68,8 @@ class FaultRun:
             try:
                 deaths = self._count_deaths()
                 self.mode.kinds[kind](self, *pair)
+                if kind in SPLITTING_KINDS:
+                    self.workload.history.splits.append((self._started[-1], time.monotonic_ns()))
                 pair = self._wait_for_recovery()
                 self._judge_fired(may_lose=self._count_deaths() > deaths or kind in REFUSING_KINDS)
                 self._count_passed_on(pair[1])

@@ -78,6 +78,7 @@ class History:
         self.operations = []
         self.served = {}  # for each client, when its latest successful operation began
         self.fired = []  # messages, until the run has judged them
+        self.splits = []  # (from, until): when the brokers may not have heard each other
         self._open = {}
         self._subscribed = {}
 

@@ -5,9 +5,10 @@ from checker import check, dead_letters
 from history import History
 
 
-def kinds(script, logs=None, drained=True):
+def kinds(script, logs=None, drained=True, splits=()):
     """Each line is a client and its events, separated by semicolons. Time is the order of the events."""
     history, time = History(), 0
+    history.splits += splits
     for line in filter(str.strip, script.splitlines()):
         client, events = line.split(":", 1)
         for event in events.split(";"):
@@ -163,6 +164,13 @@ def test_a_legal_history_passes(name):
 def test_a_broken_history_is_reported(name):
     script, expected = BROKEN[name]
     assert kinds(script) == expected
+
+
+def test_only_a_marked_message_may_come_late_and_only_to_a_consumer_that_came_during_a_split():
+    late = SWAPPED.replace("m 0 1 new", "m 0 1 redelivered")
+    assert kinds(TWO_SENT + late, splits=[(4, 6)]) == set()
+    assert kinds(TWO_SENT + late, splits=[(1, 4), (6, 9)]) == {"reordered"}
+    assert kinds(TWO_SENT + SWAPPED, splits=[(4, 6)]) == {"reordered"}
 
 
 def test_nothing_counts_as_lost_in_queues_that_were_not_drained():

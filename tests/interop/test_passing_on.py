@@ -85,6 +85,15 @@ def test_api_calls_for_the_master_are_passed_on_and_others_are_not(pair):
     assert slave.name in web.api(slave, "POST", "switchover")["result"]
 
 
+def test_an_operators_commands_work_through_the_slave(pair):
+    master, slave = pair.wait_for_pair()
+    target = ["--broker", wait_for_way_in(slave).host]
+    with Rabbit(master.host):
+        assert b"amqp" in pair.run("connections", target=target).succeed().output.lower()
+    pair.run("switchover", target=target).succeed()
+    assert pair.wait_for_pair() == (slave, master)
+
+
 def test_a_broker_is_ready_while_it_serves_or_is_in_sync(pair):
     master, slave = pair.wait_for_pair()
     spare = wait_for_way_in(pair.add_broker("spare").start())

@@ -7,14 +7,20 @@ import socket
 import struct
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import amqp_wire
+import pika
 import pytest
 import raw
 import web
 from careless import SENDERS, Amqp, Stomp, has_ended, take_exactly
-from harness import PATIENCE, numbered, wait_until
+from harness import PATIENCE, REPLICATION_PORT, numbered, wait_until
 from rabbit import Rabbit
+from relay import Relay
+
+DETOUR_PORT = REPLICATION_PORT + 1
+CONFIRM = 6  # the type of the slave's frame
 
 ENTRIES = pytest.mark.parametrize("entry", [0, 1], ids=["direct", "through the slave"])
 
@@ -55,20 +61,28 @@ def test_a_master_that_wakes_up_deposed_hands_over_what_its_sockets_have(pair, e
 
 
 def test_what_the_slave_has_of_the_uncommitted_is_not_stored_again(cluster):
-    """The slave gets the batches while it is frozen, and the master is frozen before it hears that."""
-    cluster.start_pair("--slave-timeout", "2s", "--master-timeout", "2500ms")
-    (master, slave), epoch = cluster.wait_for_pair(), cluster.epoch()
-    senders = connect_all(master)
-    slave.freeze()
-    fire_all(senders, numbered(20))
-    wait_until(lambda: web.api(master, "GET", "status")["messages"] == 60, "the master to take them")
-    wait_until(master.process.is_asleep, "the master to write them")
-    master.freeze()
-    slave.thaw()
-    cluster.wait_for_master(epoch)
-    fire_all(senders, numbered(20, 20))
-    master.thaw()
-    expect_all(cluster, numbered(40))
+    """The slave gets the batches, and the master never hears that."""
+    timeouts, is_deaf = ("--slave-timeout", "2s", "--master-timeout", "2500ms"), threading.Event()
+    cluster.start_nameservers()
+    master = cluster.add_broker("a", *timeouts, "--advertise-replication-port", DETOUR_PORT).start()
+    cluster.wait_for_master()
+    with Relay(
+        (master.host, DETOUR_PORT),
+        (master.host, REPLICATION_PORT),
+        lambda kind, _: kind != CONFIRM or not is_deaf.is_set(),
+    ):
+        slave = cluster.add_broker("b", *timeouts).start()
+        assert cluster.wait_for_pair() == (master, slave)
+        epoch, senders = cluster.epoch(), connect_all(master)
+        is_deaf.set()
+        fire_all(senders, numbered(20))
+        wait_until(lambda: web.api(master, "GET", "status")["messages"] == 60, "the master to take them")
+        wait_until(master.process.is_asleep, "the master to write them")
+        master.freeze()
+        cluster.wait_for_master(epoch)
+        fire_all(senders, numbered(20, 20))
+        master.thaw()
+        expect_all(cluster, numbered(40))
     master.process.wait_for_log(r"had [1-9]\d* already")
 
 
@@ -145,6 +159,45 @@ def test_a_client_that_never_reads_loses_nothing_and_is_reset(pair, entry):
 
     wait_until(is_reset, "the reset")
     assert take_exactly(pair, "stomp", len(fired), "q") == fired
+
+
+def test_a_flood_that_never_reads_does_not_hold_up_a_hand_over(pair):
+    master, _ = pair.wait_for_pair()
+    sender = Stomp(master.host, "q")
+    flood = b"SEND\ndestination:/queue/q\npersistent:true\n\nx\0" * 20
+    is_over = threading.Event()
+
+    def send():
+        while not is_over.wait(0.0002):
+            sender.socket.sendall(flood)
+
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(send)
+        try:
+            wait_until(lambda: web.api(master, "GET", "status")["messages"] > 0, "the flood")
+            pair.run("switchover").succeed()
+            wait_for_salvage(master, 1)
+            assert not sending.done(), "the hand-over has waited until the client was reset"
+        finally:
+            is_over.set()
+
+
+def test_a_master_that_stops_lets_a_slow_consumer_read_its_automatic_deliveries(pair):
+    master, _ = pair.wait_for_pair()
+    lines, got = numbered(200), []
+    pair.send([line.ljust(4000) for line in lines])
+
+    def handle(_channel, _method, _properties, body):
+        if not got:
+            master.process.signal(signal.SIGTERM)
+        got.append(body.rstrip())
+        time.sleep(0.02)
+
+    with Rabbit(master.host) as rabbit, pytest.raises(pika.exceptions.ConnectionClosedByBroker):
+        rabbit.channel.basic_consume("q", handle, auto_ack=True)
+        rabbit.channel.start_consuming()
+    assert len(got) >= 140  # pika drops the last two reads, of 100 KB each, when it finds the farewell
+    master.process.succeed()
 
 
 def test_a_lone_broker_that_stops_stores_what_its_sockets_have(lone):

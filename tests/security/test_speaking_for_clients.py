@@ -150,3 +150,32 @@ def test_salvaged_sends_have_the_rights_that_their_users_have_now(site):
     wait_until(lambda: slave.process.log.count("refusing a salvaged send") == 3, "three refusals")
     assert site.cluster.receive(1) == [b"kept"]
     site.cluster.expect_exactly([])
+
+
+@pytest.mark.parametrize("entry", [0, 1], ids=["direct", "through the slave"])
+def test_sends_over_tls_are_salvaged_before_and_after_the_masters_farewell(site, authority, entry):
+    brokers, epoch = site.use_tls(authority).start_pair(), site.cluster.epoch()
+    client, _ = connect(brokers[entry], ADMIN, tls=site.context)
+    brokers[0].freeze()
+    send(client, "q", "while it is frozen")
+    site.cluster.wait_for_master(epoch)
+    brokers[0].thaw()
+    assert site.cluster.receive(1) == [b"while it is frozen"]
+    client, _ = connect(brokers[1], ADMIN, tls=site.context)
+    site.cluster.wait_for_pair()
+    site.cluster.run("switchover").succeed()
+    send(client, "q", "after the hand-over")
+    assert site.cluster.receive(1) == [b"after the hand-over"]
+
+
+@pytest.mark.parametrize("entry", [0, 1], ids=["direct", "through the slave"])
+def test_no_closing_alert_follows_the_farewell(site, authority, entry):
+    """pika closes without reading it, and its kernel then discards the sends that it has yet to transmit."""
+    brokers = site.use_tls(authority).start_pair()
+    site.context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    client, _ = connect(brokers[entry], ADMIN, tls=site.context)
+    site.cluster.run("switchover").succeed()
+    client.suppress_ragged_eofs = False
+    with pytest.raises(ssl.SSLError, match="EOF"):
+        while client.recv(4096):
+            pass

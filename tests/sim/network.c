@@ -331,8 +331,9 @@ void socket_reset_on_close(struct socket *socket)
     socket->resets_on_close = true;
 }
 
-void socket_end_output(struct socket *socket)
+void socket_end_output(struct socket *socket, bool is_abrupt)
 {
+    (void)is_abrupt;
     send_packet(socket, PACKET_END, 0);
 }
 

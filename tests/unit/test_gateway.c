@@ -144,6 +144,25 @@ static void uncommitted_sends_go_first_unless_a_lot_is_under_way(void)
     salvage_release(&salvage);
 }
 
+static void a_lot_is_not_offered_while_earlier_sends_are_uncommitted(void)
+{
+    struct salvage salvage;
+    salvage_init(&salvage, 1, true);
+    keep(&salvage, 5);
+    keep(&salvage, 0);
+    keep(&salvage, 6);
+    CU_ASSERT_PTR_NULL(salvage_offer(&salvage));
+    salvage_note_commit(&salvage, 5);
+    expect_lot(&salvage, 1, 0);
+    keep(&salvage, 0);
+    CU_ASSERT_PTR_NULL(salvage_offer(&salvage));
+    salvage_step_down(&salvage);
+    expect_lot(&salvage, 2, 6);
+    expect_lot(&salvage, 3, 0);
+    salvage_release(&salvage);
+}
+
 TESTS(TEST(networks_have_the_addresses_under_their_prefix),
       TEST(a_proxy_header_names_its_client_and_ends_where_it_says), TEST(a_malformed_proxy_header_is_refused),
-      TEST(a_salvaged_send_reads_back_the_same), TEST(uncommitted_sends_go_first_unless_a_lot_is_under_way));
+      TEST(a_salvaged_send_reads_back_the_same), TEST(uncommitted_sends_go_first_unless_a_lot_is_under_way),
+      TEST(a_lot_is_not_offered_while_earlier_sends_are_uncommitted));

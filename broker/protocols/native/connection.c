@@ -212,6 +212,9 @@ static int on_command(struct native_connection *connection, const struct frame *
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
+    if (request->may_be_passed_on && !host_takes_clients(connection->client.host) &&
+        client_pass_on(&connection->client, false))
+        return ERR_BUSY;
     int rc = log_in(connection, request->user, request->password, err);
     if (rc == ERR_BUSY)
         return rc;

@@ -101,6 +101,16 @@ static int report(const struct probe *probe, bool quiet)
                     address, cause);
 }
 
+static bool is_for_master(Native__Command__Action action)
+{
+    return action == NATIVE__COMMAND__ACTION__SWITCHOVER || action == NATIVE__COMMAND__ACTION__ADMIT ||
+           action == NATIVE__COMMAND__ACTION__RAISE_FORMAT;
+}
+
+enum {
+    UNANSWERED = -1
+};
+
 static int ask(const Cluster__Broker *broker, Native__Command__Action action, const struct target *target,
                bool quiet)
 {
@@ -113,9 +123,14 @@ static int ask(const Cluster__Broker *broker, Native__Command__Action action, co
     command.action = action;
     command.user = (char *)target->user;
     command.password = (char *)target->password;
+    command.may_be_passed_on = target->brokers.count == 1 && is_for_master(action);
     probe_start(&probe, &address, target->trust, &native_protocol, NATIVE__TYPE__COMMAND, &command);
     probe_wait(&probe, 1, target->timeout_ms);
-    int exit_code = report(&probe, quiet);
+    /* A slave that takes over ends the connections that it has passed on, and the answer may come too late.
+     */
+    bool is_cut =
+        command.may_be_passed_on && action == NATIVE__COMMAND__ACTION__SWITCHOVER && !probe.answered;
+    int exit_code = is_cut ? UNANSWERED : report(&probe, quiet);
     frame_socket_close(&probe.socket);
     return exit_code;
 }
@@ -135,7 +150,8 @@ static int wait_for_successor(struct target *target, const Cluster__Broker *old)
         api_await_view(target, &view, has_successor, old) ? view.groups->master : NULL;
     if (master == NULL)
         exit_code = cli_fail(EXIT_UNKNOWN, "the other broker is not serving yet; `tandemq status` says why");
-    else if (strcmp(master->host, old->host) == 0 && master->port == old->port)
+    else if (strcmp(master->host, old->host) == 0 && master->port == old->port &&
+             strcmp(master->name, old->name) == 0)
         exit_code = cli_fail(EXIT_FAILURE, "the slave did not take over; %s is the master again", old->name);
     else
         cli_say("%s on %s is the master, in epoch %" PRIu64, master->name, master->host, master->epoch);
@@ -150,7 +166,9 @@ static int carry_out(struct operate_config *config, const struct view *view, con
         /* Given only the old master's address, we must take its word. */
         bool sees_successor = target->brokers.count != 1;
         int exit_code = ask(broker, config->action, target, sees_successor);
-        return sees_successor && exit_code == EXIT_SUCCESS ? wait_for_successor(target, broker) : exit_code;
+        return exit_code == UNANSWERED || (sees_successor && exit_code == EXIT_SUCCESS)
+                   ? wait_for_successor(target, broker)
+                   : exit_code;
     }
     print_stakes(config, view, broker);
     if (!config->yes && !cli_is_agreed())
