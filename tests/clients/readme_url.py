@@ -2,7 +2,11 @@
 
 OPTIONS = {"randomize": "false", "maxReconnectDelay": 500}
 # Behind `nested.` they would keep the client from recognising the address that has just failed.
-ADDRESS_OPTIONS = {"wireFormat.maxInactivityDuration": 1000, "connectionTimeout": 1000}
+ADDRESS_OPTIONS = {
+    "wireFormat.maxInactivityDuration": 1000,
+    "wireFormat.maxInactivityDurationInitalDelay": 1000,
+    "connectionTimeout": 500,
+}
 
 
 def _add(address, options):
