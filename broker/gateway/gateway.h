@@ -42,8 +42,8 @@ struct port_spec {
     void *arg;
     bool needs_reset; /* these two: as in struct service_ops */
     bool sends_ungreeted;
+    uint32_t answer_ms;  /* for which a former master's answer is still awaited */
     const char *refusal; /* optional: what a client is sent if no master comes */
-    uint64_t answer_ms;  /* for which a former master's answer is still awaited */
 };
 
 struct gateway *gateway_new(struct loop *loop, const struct gateway_config *config);

@@ -350,14 +350,13 @@ static bool is_reset_at_once(const struct tunnel *tunnel)
 static void tick_cut(struct tunnel *tunnel)
 {
     uint64_t told_at_ms = LAST_ANSWERS_MS + tunnel->port->spec.answer_ms;
+    bool is_to_be_told = tunnel->age_ms >= told_at_ms && !tunnel->client_is_told;
     if (tunnel->age_ms >= LAST_INPUT_MAX_MS) {
         tunnel_free(tunnel);
-    } else if (tunnel->age_ms >= told_at_ms && !tunnel->client_is_told && is_reset_at_once(tunnel)) {
-        reset_client(tunnel);
-    } else if (tunnel->age_ms >= told_at_ms && !tunnel->client_is_told) {
+    } else if (is_to_be_told && !is_reset_at_once(tunnel)) {
         tell_client(tunnel);
         balance(tunnel);
-    } else if (tunnel->age_ms >= told_at_ms + HANGING_UP_MS && tunnel->client != NULL) {
+    } else if (is_to_be_told || (tunnel->age_ms >= told_at_ms + HANGING_UP_MS && tunnel->client != NULL)) {
         reset_client(tunnel);
     }
 }

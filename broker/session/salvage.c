@@ -101,16 +101,23 @@ void salvage_keep(struct salvage *salvage, const struct send *send, struct sendi
 
 void salvage_note_commit(struct salvage *salvage, uint64_t commit)
 {
-    for (struct kept_lot *kept; (kept = LIST_FIRST(struct kept_lot, &salvage->uncommitted, node)) != NULL &&
-                                kept->lot.batch.position <= commit;)
+    LIST_FOR_ITEMS (struct kept_lot, kept, &salvage->uncommitted, node) {
+        if (kept->lot.batch.position > commit)
+            break;
         put_away(salvage, kept);
+    }
 }
 
 /* They are older than what lingering clients have sent, but a lot that has its numbers must stay first. */
 void salvage_step_down(struct salvage *salvage)
 {
-    const struct kept_lot *oldest = LIST_FIRST(struct kept_lot, &salvage->waiting, node);
-    struct list *place = oldest != NULL && oldest->lot.first != 0 ? oldest->node.next : salvage->waiting.next;
+    struct list *place = &salvage->waiting;
+    LIST_FOR_ITEMS (struct kept_lot, kept, &salvage->waiting, node) {
+        if (kept->lot.first == 0) {
+            place = &kept->node;
+            break;
+        }
+    }
     for (struct kept_lot *kept; (kept = LIST_POP(struct kept_lot, &salvage->uncommitted, node)) != NULL;) {
         salvage->waiting_bytes += kept->sends.size;
         salvage->waiting_count += kept->count;

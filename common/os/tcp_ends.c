@@ -6,14 +6,16 @@
 
 bool sockaddr_read(const struct sockaddr_storage *from, struct ip *ip, uint16_t *port)
 {
-    const struct sockaddr_in *v4 = (const struct sockaddr_in *)from;
-    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)from;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    memcpy(&v4, from, sizeof v4);
+    memcpy(&v6, from, sizeof v6);
     *ip = (struct ip){{[10] = 0xff, 0xff}};
-    *port = ntohs(from->ss_family == AF_INET ? v4->sin_port : v6->sin6_port);
+    *port = ntohs(from->ss_family == AF_INET ? v4.sin_port : v6.sin6_port);
     if (from->ss_family == AF_INET)
-        memcpy(ip->bytes + sizeof ip->bytes - sizeof v4->sin_addr, &v4->sin_addr, sizeof v4->sin_addr);
+        memcpy(ip->bytes + sizeof ip->bytes - sizeof v4.sin_addr, &v4.sin_addr, sizeof v4.sin_addr);
     else if (from->ss_family == AF_INET6)
-        memcpy(ip->bytes, &v6->sin6_addr, sizeof ip->bytes);
+        memcpy(ip->bytes, &v6.sin6_addr, sizeof ip->bytes);
     return from->ss_family == AF_INET || from->ss_family == AF_INET6;
 }
 
