@@ -41,10 +41,11 @@ def test_with_only_the_link_of_the_pair_cut_exactly_one_broker_confirms(cluster,
     loser = slave if winner is master else master
     cluster.wait_for_broker(loser, state="stale")
 
-    refused = cluster.run(
-        "send", "queue:q", "--timeout", "300ms", data=b"x\n", target=["--broker", loser.host]
-    )
-    assert "does not serve" in refused.complaint()
+    def complaint():
+        flags = {"data": b"x\n", "target": ["--broker", loser.host]}
+        return cluster.run("send", "queue:q", "--timeout", "300ms", **flags).complaint()
+
+    wait_until(lambda: "does not serve" in complaint(), "the loser to stop holding clients for a master")
     cluster.send([b"still"], target=["--broker", winner.host])
     cluster.network.heal()
     assert cluster.wait_for_pair() == (winner, loser)

@@ -26,6 +26,15 @@ def shake_hands(context, host, port):
     return context.wrap_socket(socket.create_connection((host, port), PATIENCE), server_hostname=host)
 
 
+def read_to_end(peer, port):
+    """Beneath any TLS. RocketMQ's connections end with a reset."""
+    data = b""
+    with contextlib.suppress(*[ConnectionResetError] * (port == 10911)):
+        while part := socket.socket.recv(peer, 4096):
+            data += part
+    return data
+
+
 def java_trust(authority):
     store = authority.folder / "trust.p12"
     words = ["-importcert", "-noprompt", "-file", authority.path, "-keystore", store, "-storepass", "unused"]
@@ -62,7 +71,7 @@ def test_every_client_works_over_tls_and_no_port_without(site, authority):
     for host, port in [(nameserver.host, 9876), *((master.host, port) for port in PORTS)]:
         with socket.create_connection((host, port), PATIENCE) as peer:
             peer.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
-            assert peer.makefile("rb").read().hex() == "1503030002020a15030300020100"
+            assert read_to_end(peer, port).hex() == "1503030002020a15030300020100"
     master.process.wait_for_log("it does not speak TLS")
 
 
@@ -264,8 +273,7 @@ def test_broken_handshakes_and_records_harm_nobody(site, authority):
                 peer.sendall(data)
         with shake_hands(site.context, lone.host, port) as peer:
             socket.socket.sendall(peer, b"\x17\x03\x03\x00\x40" + chooser.randbytes(64))
-            while socket.socket.recv(peer, 4096):
-                pass
+            read_to_end(peer, port)
     site.cluster.send([b"kept"])
     lone.stop()
 
