@@ -117,7 +117,7 @@ class Workload:
             command = [sys.executable, here / "careless_client.py", name, broker.host, "careless"]
             self._start(name, command, steady=False, env=SCRIPT_PATH)
         for queue in ("one-address", "careless"):
-            self._start_native(f"{queue}-reader", "consume", queue, steady=False)
+            self._start_native(f"{queue}-reader", "keep-up", queue, steady=False)
 
     def _start_jms(self):
         jvm, events = jms_clients.start(self.testbed, self._seed, JMS_CLIENTS, jms_clients.IMPATIENT)

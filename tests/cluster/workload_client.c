@@ -242,6 +242,14 @@ static void catch_up(struct actor *actor)
         record_end(operation, tq_flush(actor->client) == TQ_OK && taken ? TQ_OK : TQ_UNKNOWN);
 }
 
+/* For senders that wait for no commit, and so do not slow down on a busy machine. */
+static bool keep_up(struct actor *actor)
+{
+    bool goes_on = consume(actor);
+    catch_up(actor);
+    return goes_on;
+}
+
 /* Only a message that waits at the broker through a fault can show that the fault lost it. */
 static bool lag(struct actor *actor)
 {
@@ -309,8 +317,8 @@ static const struct role {
     int queue_count;
     bool (*round)(struct actor *actor);
 } roles[] = {
-    {"produce", 1, produce},   {"pipeline", 1, pipeline}, {"consume", 1, consume}, {"lag", 1, lag},
-    {"transact", 3, transact}, {"drain", 1, drain},       {"stock", 1, stock},
+    {"produce", 1, produce}, {"pipeline", 1, pipeline}, {"consume", 1, consume}, {"lag", 1, lag},
+    {"keep-up", 1, keep_up}, {"transact", 3, transact}, {"drain", 1, drain},     {"stock", 1, stock},
 };
 
 static void play(const struct role *role, struct actor *actor, const char *nameservers)
@@ -339,7 +347,8 @@ int main(int argc, char **argv)
         play(role, &actor, argv[3]);
         return EXIT_SUCCESS;
     }
-    fputs("usage: workload-client NAME SEED NAMESERVERS produce|pipeline|stock|consume|lag|drain QUEUE\n"
+    fputs("usage: workload-client NAME SEED NAMESERVERS produce|pipeline|stock|consume|keep-up|lag|drain "
+          "QUEUE\n"
           "       workload-client NAME SEED NAMESERVERS transact FROM TO TO\n",
           stderr);
     return 2;
