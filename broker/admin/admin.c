@@ -122,10 +122,14 @@ static bool is_path(const char *path)
     return false;
 }
 
+static bool is_masters(const struct admin_route *route)
+{
+    return route != NULL && (route->settings & (ON_MASTER | FOR_MASTER));
+}
+
 bool admin_route_is_masters(const struct http_request *request)
 {
-    const struct admin_route *route = find_route(request);
-    return route != NULL && (route->settings & (ON_MASTER | FOR_MASTER));
+    return is_masters(find_route(request));
 }
 
 /* A browser names the page behind any request to another site that could change something or be read. */
@@ -214,7 +218,7 @@ static bool is_passed_on(const struct call *call)
 static bool should_pass_on(struct call *call)
 {
     const struct admin *admin = call->admin;
-    return !host_takes_clients(admin->host) && admin_route_is_masters(call->request) && !is_passed_on(call) &&
+    return !host_takes_clients(admin->host) && is_masters(call->route) && !is_passed_on(call) &&
            gateway_can_pass_on(broker_gateway(admin->broker), true) && http_body(call->request, &call->body);
 }
 

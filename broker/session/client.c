@@ -198,7 +198,8 @@ void client_close(struct client *client, enum parting parting, const char *reaso
 bool client_pass_on(struct client *client, bool may_wait)
 {
     const struct host_config *config = &client->host->config;
-    if (socket_is_passed_on(client_socket(client)) || !config->can_pass_on(config->arg, may_wait))
+    if (host_takes_clients(client->host) || socket_is_passed_on(client_socket(client)) ||
+        !config->can_pass_on(config->arg, may_wait))
         return false;
     client->output.is_ending = true;
     config->pass_on(config->arg, client->ops->protocol, detach(client, PARTING_HUNG_UP, ""));

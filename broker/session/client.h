@@ -153,8 +153,8 @@ static inline bool client_lingers(const struct client *client)
     return list_is_linked(&client->linger.node);
 }
 
-/* For one that is not admitted, on a broker that does not serve: gives the connection to the master, from the
- * request at hand on, which `take` must then leave unused. The client is closed. False as can_pass_on is. */
+/* For one that is not admitted: gives the connection to the master, from the request at hand on, which `take`
+ * must then leave unused. The client is closed. False on a broker that serves, and as can_pass_on is. */
 bool client_pass_on(struct client *client, bool may_wait);
 /* Logs the reason, at a limited rate. */
 void client_complain(struct client *client, const char *reason);

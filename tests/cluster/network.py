@@ -27,24 +27,17 @@ table ip mapping {
 """
 
 
-def _configure(namespace, *commands):
-    with namespace.entered():
-        system.run("ip", "-batch", "-", script="\n".join(commands) + "\n")
-
-
 class Host(system.NetworkNamespace):
     def __init__(self, router, number):
         super().__init__()
         self.host = f"{SUBNETS}.{number}.2"
         gateway, link = f"{SUBNETS}.{number}.1", f"host{number}"
-        _configure(
-            router,
+        router.configure(
             f"link add {link} type veth peer name eth0 netns {self.path}",
             f"address add {gateway}/24 dev {link}",
             f"link set {link} up",
         )
-        _configure(
-            self,
+        self.configure(
             "link set lo up",
             f"address add {self.host}/24 dev eth0",
             "link set eth0 up",
@@ -81,8 +74,8 @@ class Network:
     def move_address(self, address, end):
         """As keepalived would, but the host that had it is not told."""
         [host] = [each for each in self._hosts if each.host == end.host]
-        _configure(host, f"address replace {address}/32 dev eth0")
-        _configure(self._router, f"route replace {address}/32 via {host.host}")
+        host.configure(f"address replace {address}/32 dev eth0")
+        self._router.configure(f"route replace {address}/32 via {host.host}")
 
     def cut_one_way(self, sources, targets):
         """Silently drops what any of `sources` sends to any of `targets`."""

@@ -65,6 +65,11 @@ class NetworkNamespace:
     def close(self):
         os.close(self._descriptor)
 
+    def configure(self, *commands):
+        """Each is a command line of `ip`."""
+        with self.entered():
+            run("ip", "-batch", "-", script="\n".join(commands) + "\n")
+
     @contextlib.contextmanager
     def entered(self):
         """Sockets and processes that this thread makes meanwhile belong to the namespace for good."""

@@ -145,7 +145,7 @@ static int on_hello(struct native_connection *connection, const struct frame *fr
     const struct host *host = client->host;
     if (hello->client_id.len == 0 || hello->client_id.len > CLIENT_ID_MAX)
         return error_set(err, ERR_INVALID, "a client id must be 1 to %d bytes", CLIENT_ID_MAX);
-    if (hello->may_be_passed_on && !host_takes_clients(host) && client_pass_on(client, !hello->wants_status))
+    if (hello->may_be_passed_on && client_pass_on(client, !hello->wants_status))
         return ERR_BUSY;
     if (check_available(host, hello, err) != 0) {
         client_close(client, PARTING_DISMISSED, err->text);
@@ -212,8 +212,7 @@ static int on_command(struct native_connection *connection, const struct frame *
     };
     const Native__Command *request = frame->header;
     size_t action = (size_t)request->action;
-    if (request->may_be_passed_on && !host_takes_clients(connection->client.host) &&
-        client_pass_on(&connection->client, false))
+    if (request->may_be_passed_on && client_pass_on(&connection->client, false))
         return ERR_BUSY;
     int rc = log_in(connection, request->user, request->password, err);
     if (rc == ERR_BUSY)

@@ -10,28 +10,23 @@ INTERFACE = "eth0"
 FLOATING_ADDRESS = f"{SUBNET}.100"
 
 
-def _configure(namespace, *commands):
-    with namespace.entered():
-        system.run("ip", "-batch", "-", script="\n".join(commands) + "\n")
-
-
 class Machine(system.NetworkNamespace):
     def __init__(self, switch, number):
         super().__init__()
         self.host = f"{SUBNET}.{number}"
         self._switch, self._port = switch, f"port{number}"
-        _configure(switch, f"link add {self._port} up type veth peer name {INTERFACE} netns {self.path}")
+        switch.configure(f"link add {self._port} up type veth peer name {INTERFACE} netns {self.path}")
         self.reconnect()
-        _configure(
-            self, "link set lo up", f"address add {self.host}/24 dev {INTERFACE}", f"link set {INTERFACE} up"
+        self.configure(
+            "link set lo up", f"address add {self.host}/24 dev {INTERFACE}", f"link set {INTERFACE} up"
         )
 
     def cut_off(self):
         """Silently: its interface stays up."""
-        _configure(self._switch, f"link set {self._port} nomaster")
+        self._switch.configure(f"link set {self._port} nomaster")
 
     def reconnect(self):
-        _configure(self._switch, f"link set {self._port} master bridge0")
+        self._switch.configure(f"link set {self._port} master bridge0")
 
 
 class Segment(harness.Cluster):
@@ -40,7 +35,7 @@ class Segment(harness.Cluster):
     def __init__(self, folder):
         self._switch = system.NetworkNamespace()
         self._machines = []
-        _configure(self._switch, "link add bridge0 up type bridge")
+        self._switch.configure("link add bridge0 up type bridge")
         self.observer = self.add_machine()
         super().__init__(folder, client_prefix=self.observer.prefix)
 
