@@ -40,6 +40,7 @@ struct replica {
     uint64_t ordered_rise_position; /* of the batch that an operator waits for; 0 if none does */
 
     bool is_serving;
+    uint64_t served_epoch; /* the last in which it has served */
     bool is_draining;
     struct role_report report;
     struct announcement announced;
@@ -84,6 +85,10 @@ static void describe_role(struct replica *replica)
     role_describe(&replica->role, &replica->report);
     if (!replica->role.view.disk_stalled)
         replica->mode->ops->describe(replica->mode, &replica->report);
+    /* The role is ready before the messages are, and people and scripts act on the state. */
+    if (role_may_serve(&replica->role) && replica->served_epoch != replica->role.epoch &&
+        !replica->role.view.disk_stalled)
+        REPORT_SAY(&replica->report, "starting", "replaying the journal");
 }
 
 static void refresh_report(struct replica *replica)
@@ -112,6 +117,8 @@ void replica_publish(struct replica *replica, bool is_serving)
     struct announcement *announced = &replica->announced;
     if (replica->role.state == ROLE_MASTER && replica->mode->ops->replicate != NULL)
         replica->mode->ops->replicate(replica->mode);
+    if (is_serving)
+        replica->served_epoch = replica->role.epoch;
     struct mode_status status = status_of(replica);
     if (announced->status.state != status.state || announced->status.epoch != status.epoch ||
         announced->status.is_in_sync != status.is_in_sync || replica->is_serving != is_serving ||

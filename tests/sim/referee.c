@@ -103,14 +103,27 @@ void referee_on_data_lost(struct server *server, bool silently)
     server->may_lack_confirmed = silently;
 }
 
+static bool was_served(uint64_t epoch)
+{
+    for (size_t i = 0; i < referee.served_count; i++)
+        if (referee.served[i] == epoch)
+            return true;
+    return false;
+}
+
+static bool begins_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 void referee_on_log(struct server *server, const char *text)
 {
-    (void)server;
-    if (strncmp(text, SERVING_LINE, strlen(SERVING_LINE)) != 0)
+    if (begins_with(text, "serving: ") || begins_with(text, "degraded: "))
+        REQUIRE(was_served(broker_inspect(server->broker).replica.epoch), "it says so too early: %s", text);
+    if (!begins_with(text, SERVING_LINE))
         return;
     uint64_t epoch = strtoull(text + strlen(SERVING_LINE), NULL, 10);
-    for (size_t i = 0; i < referee.served_count; i++)
-        REQUIRE(referee.served[i] != epoch, "epoch %" PRIu64 " is served twice", epoch);
+    REQUIRE(!was_served(epoch), "epoch %" PRIu64 " is served twice", epoch);
     GROW(referee.served, referee.served_capacity, referee.served_count + 1);
     referee.served[referee.served_count++] = epoch;
 }
