@@ -72,7 +72,7 @@ static const struct admin_route routes[] = {
     {"POST",   "/api/v1/definitions",   FOR_ADMINISTRATORS, ON_MASTER | WITH_BODY, "vhost", serve_import},
     {"GET",    "/api/v1/backup",        FOR_ADMINISTRATORS, ON_MASTER, "", serve_backup},
 
-    {"POST",   "/api/v1/admit",                FOR_ADMINISTRATORS, ANY_ROLE, "", serve_admit},
+    {"POST",   "/api/v1/admit",                FOR_ADMINISTRATORS, FOR_MASTER, "", serve_admit},
     {"POST",   "/api/v1/adopt",                FOR_ADMINISTRATORS, ANY_ROLE, "force", serve_adopt},
     {"POST",   "/api/v1/force-master",         FOR_ADMINISTRATORS, ANY_ROLE, "", serve_force_master},
     {"POST",   "/api/v1/raise-format",         FOR_ADMINISTRATORS, FOR_MASTER, "", serve_raise_format},

@@ -173,6 +173,7 @@ def test_it_can_be_switched_off(cluster):
     _, slave = cluster.start_pair("--pass-clients-on=false").wait_for_pair()
     assert "does not serve" in web.api(slave, "GET", "destinations", 503)["error"]
     assert "not the master" in web.api(slave, "POST", "switchover", 409)["error"]
+    assert "only the master" in web.api(slave, "POST", "admit", 409)["error"]
     assert refuses(slave.host) and refuses(slave.host, 61613)
 
 

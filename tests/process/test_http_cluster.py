@@ -125,12 +125,14 @@ def test_requests_that_wait_are_bounded_and_end_with_their_caller_or_the_broker(
         caller.close()
 
 
-def test_the_master_admits_an_emptied_name_server(pair):
+def test_the_master_admits_an_emptied_name_server_when_the_slave_is_asked(pair):
     master, slave = pair.wait_for_pair()
     replace(pair.nameservers[:1])
     wait_until(lambda: "tandemq admit" in groups_at(master)["g"]["remedy"], "the remedy")
-    assert "only the master" in api(slave, "POST", "admit", 409)["error"]
-    api(master, "POST", "admit")
+    wait_until(
+        lambda: fetch(slave, "GET", "/api/v1/destinations").status == 200, "the slave to pass calls on"
+    )
+    api(slave, "POST", "admit")
     assert votes(api(master, "GET", "cluster")) == [True] * 3
 
 
