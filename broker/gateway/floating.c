@@ -24,6 +24,8 @@ bool floating_has(const struct gateway *gateway, const struct socket *socket, st
     if (!gateway->floating.exists || !socket_ends(socket, &found) ||
         !ip_equal(found.local, gateway->floating.ip))
         return false;
+    if (ends == NULL)
+        return true;
     uint8_t *out = put_bytes(buffer_extend(ends, ENDS_SIZE), found.remote.bytes, sizeof found.remote.bytes);
     put_u16(put_u16(out, found.remote_port), found.local_port);
     return true;
@@ -95,6 +97,18 @@ void floating_take_over(struct gateway *gateway)
     floating->offset = floating->round = floating->waited_ms = 0;
     if (floating->ends.size > 0)
         timer_start(floating->timer, 0);
+}
+
+bool floating_let_go(struct gateway *gateway)
+{
+    struct host *host = gateway->config.host;
+    bool is_done = true;
+    if (host == NULL)
+        return true;
+    LIST_FOR_ITEMS (struct client, each, &host->lingering, linger.node)
+        if (floating_has(gateway, client_socket(each), NULL))
+            is_done &= client_reset_unless_reading(each);
+    return is_done;
 }
 
 void floating_init(struct gateway *gateway)

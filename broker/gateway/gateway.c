@@ -38,8 +38,10 @@ static void settle(void *arg)
     if (gateway->serves && !served)
         floating_take_over(gateway);
     tunnels_release(gateway);
-    if (watch_finds_master(gateway))
+    if (watch_finds_master(gateway)) {
+        gateway->watch->has_let_go = gateway->watch->has_let_go || floating_let_go(gateway);
         watch_offer_salvage(gateway->watch);
+    }
     watchers_advance(gateway);
 }
 

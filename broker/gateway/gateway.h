@@ -74,6 +74,8 @@ void gateway_pass_on(struct gateway *gateway, const char *port, struct conn *con
 void gateway_stop(struct gateway *gateway);
 /* False while it has something for a master that may yet take it. */
 bool gateway_is_done(const struct gateway *gateway);
+/* Whether it passes on a client that may still be reading automatic deliveries. */
+bool gateway_has_readers(const struct gateway *gateway);
 
 /* The connections that it passes on or holds. */
 size_t gateway_connections(const struct gateway *gateway);

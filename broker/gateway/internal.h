@@ -94,6 +94,7 @@ struct watch {
     struct silence silence;
     uint64_t since_heartbeat_ms;
     uint64_t offered; /* the first number of the lot that awaits its answer, or 0 */
+    bool has_let_go;  /* of the floating address's clients */
 };
 
 struct channel *gateway_call(struct gateway *gateway, const struct address *address,
@@ -130,10 +131,14 @@ void callers_close(struct gateway *gateway);
 
 void floating_init(struct gateway *gateway);
 void floating_release(struct gateway *gateway);
-/* Whether the connection has come to the floating address. If so, it is added to `ends`. */
+/* Whether the connection has come to the floating address. If so, it is added to `ends`, unless that is NULL.
+ */
 bool floating_has(const struct gateway *gateway, const struct socket *socket, struct buffer *ends);
 /* On a master: tells the watchers of all such connections. */
 void floating_announce(struct gateway *gateway);
 void floating_note_clients(struct gateway *gateway, const Gateway__Clients *clients);
 /* This broker has begun to serve, so it tells the former master's clients once the address has come. */
 void floating_take_over(struct gateway *gateway);
+/* Another broker serves, so the address is about to leave, and what a client then wrote would reach nobody.
+ * This resets the connections that linger there. False if it needs another call. */
+bool floating_let_go(struct gateway *gateway);

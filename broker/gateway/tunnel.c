@@ -23,8 +23,9 @@ struct tunnel {
     struct channel *opening; /* until the master has agreed */
     struct conn *master;     /* from then on */
     size_t buffered_bytes;
-    uint64_t age_ms; /* since it was accepted, and anew since it was cut */
-    struct silence progress;
+    uint64_t age_ms;         /* since it was accepted, and anew since it was cut */
+    struct silence progress; /* of the client */
+    struct silence answers;  /* of the master, once the client has been given all earlier ones */
     bool has_spoken;
     bool is_put_off; /* until the next tick */
     bool is_cut;     /* the client is to go elsewhere */
@@ -347,12 +348,34 @@ static bool is_reset_at_once(const struct tunnel *tunnel)
            tunnel->progress.quiet_ms >= QUIET_MS;
 }
 
+/* A tunnel does not know whether deliveries count as acknowledged. But a client that gets more than it writes
+ * may have such, and it reads, so it notices the end without a reset. */
+static bool has_reader(const struct tunnel *tunnel)
+{
+    const struct conn *client = tunnel->client;
+    const struct port_spec *spec = &tunnel->port->spec;
+    return client != NULL && spec->kind == PORT_FOR_CLIENTS && !spec->needs_reset &&
+           conn_bytes_sent(client) + conn_unsent(client) > conn_bytes_read(client);
+}
+
+static void let_reader_finish(struct tunnel *tunnel)
+{
+    if (tunnel->answers.quiet_ms < LAST_ANSWERS_MS)
+        return;
+    if (!tunnel->gateway->is_stopping || tunnel->progress.quiet_ms < READER_QUIET_MS)
+        tell_client(tunnel);
+    else if (conn_read_rest(tunnel->client))
+        on_client_end(tunnel, "");
+}
+
 static void tick_cut(struct tunnel *tunnel)
 {
     uint64_t told_at_ms = LAST_ANSWERS_MS + tunnel->port->spec.answer_ms;
     bool is_to_be_told = tunnel->age_ms >= told_at_ms && !tunnel->client_is_told;
     if (tunnel->age_ms >= LAST_INPUT_MAX_MS) {
         tunnel_free(tunnel);
+    } else if (tunnel->age_ms >= told_at_ms && has_reader(tunnel)) {
+        let_reader_finish(tunnel);
     } else if (is_to_be_told && !is_reset_at_once(tunnel)) {
         tell_client(tunnel);
         balance(tunnel);
@@ -364,8 +387,11 @@ static void tick_cut(struct tunnel *tunnel)
 static void tick_open(struct tunnel *tunnel, uint64_t elapsed_ms)
 {
     const struct conn *client = tunnel->client;
+    silence_tick(&tunnel->answers, conn_bytes_read(tunnel->master), elapsed_ms);
     if (client != NULL)
         silence_tick(&tunnel->progress, conn_bytes_sent(client) + conn_bytes_read(client), elapsed_ms);
+    if (client != NULL && conn_unsent(client) > 0)
+        tunnel->answers.quiet_ms = 0;
     if (tunnel->is_cut)
         tick_cut(tunnel);
     else if (client != NULL && tunnel->master_has_ended && tunnel->progress.quiet_ms >= LAST_WORDS_MAX_MS)
@@ -404,6 +430,14 @@ bool tunnels_have_input(const struct gateway *gateway)
             return true;
     LIST_FOR_ITEMS (struct tunnel, each, &gateway->held, node)
         if (each->has_spoken)
+            return true;
+    return false;
+}
+
+bool gateway_has_readers(const struct gateway *gateway)
+{
+    LIST_FOR_ITEMS (struct tunnel, each, &gateway->tunnels, node)
+        if (has_reader(each))
             return true;
     return false;
 }

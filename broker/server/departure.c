@@ -47,9 +47,10 @@ static void advance_exit(struct broker *broker)
 {
     struct host *host = &broker->host;
     bool has_readers = broker->departure_ms >= HANGING_UP_MS && host_end_lingering(host);
+    has_readers |= gateway_has_readers(broker->gateway);
     bool is_stored = !broker_can_commit(broker) || host->salvage.waiting_count == 0;
     if (broker->departure_ms >= (has_readers ? READERS_DEADLINE_MS : DEPARTURE_DEADLINE_MS) ||
-        (list_is_empty(&host->lingering) && is_stored && gateway_is_done(broker->gateway)))
+        (!has_readers && list_is_empty(&host->lingering) && is_stored && gateway_is_done(broker->gateway)))
         broker->stopped(broker->stopped_arg);
 }
 

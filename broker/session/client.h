@@ -147,6 +147,9 @@ void client_close(struct client *client, enum parting parting, const char *reaso
 /* As client_close for the session. But if the protocol has fire-and-forget sends, the connection lingers, and
  * those are salvaged. Unless the broker stops serving, it first gets the output that is held. */
 void client_send_away(struct client *client, enum parting parting, const char *reason);
+/* For a lingering one: makes its next write fail, unless it may be reading automatic deliveries. False if it
+ * still has input, and so needs another call. */
+bool client_reset_unless_reading(struct client *client);
 
 static inline bool client_lingers(const struct client *client)
 {

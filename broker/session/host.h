@@ -13,6 +13,11 @@ struct core;
 struct client;
 struct conn;
 
+enum {
+    /* After so long a broker that stops no longer waits for a reader. A short heartbeat's period is less. */
+    READER_QUIET_MS = 2000,
+};
+
 enum command {
     COMMAND_SWITCHOVER,
     COMMAND_ADMIT,

@@ -7,7 +7,6 @@ enum {
     LINGER_MAX_MS = 600000,
     SENDING_MAX_MS = 2000, /* one that goes on for so long does not read, and learns only by a reset */
     RECENT_MS = 1000,
-    READER_QUIET_MS = 2000, /* longer than a short heartbeat's period */
 };
 
 static void end_output_at_once(struct client *client)
@@ -65,10 +64,17 @@ static bool is_reader(const struct client *client)
     return client->takes_automatic && !client->has_fired;
 }
 
-static void reset_if_read(struct client *client)
+static bool reset_if_read(struct client *client)
 {
-    if (conn_read_rest(client->conn))
+    bool is_read = conn_read_rest(client->conn);
+    if (is_read)
         client_reset(client);
+    return is_read;
+}
+
+bool client_reset_unless_reading(struct client *client)
+{
+    return is_reader(client) || reset_if_read(client);
 }
 
 void linger_tick(struct client *client, uint64_t elapsed_ms)
@@ -79,8 +85,8 @@ void linger_tick(struct client *client, uint64_t elapsed_ms)
         linger->sending_ms += elapsed_ms;
     if (linger->age_ms >= LINGER_MAX_MS)
         client_reset(client);
-    else if (linger->sending_ms >= SENDING_MAX_MS && !is_reader(client))
-        reset_if_read(client);
+    else if (linger->sending_ms >= SENDING_MAX_MS)
+        client_reset_unless_reading(client);
 }
 
 bool host_expects_sends(const struct host *host)

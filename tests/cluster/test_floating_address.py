@@ -1,5 +1,6 @@
 """An address that follows the master. The test moves it; tests/deploy has keepalived do that."""
 
+import select
 import socket
 
 import pytest
@@ -75,3 +76,16 @@ def test_a_master_that_has_left_keeps_the_address_until_it_is_taken_and_refuses_
     assert rank(cluster, master) == NEVER
     with pytest.raises(ConnectionRefusedError):
         connect(cluster)
+
+
+def test_a_sender_that_never_reads_is_reset_before_the_address_moves(cluster):
+    master, _ = start_pair(cluster)
+    sender, errors = connect(cluster), select.poll()
+    sender.sendall(b"SEND\ndestination:/queue/q\npersistent:true\n\nstored\0")
+    cluster.run("switchover").succeed()
+    errors.register(sender, select.POLLERR)
+    assert errors.poll(PATIENCE * 1000)
+    with pytest.raises(ConnectionError):
+        sender.sendall(b"SEND\ndestination:/queue/q\npersistent:true\n\nrefused\0")
+    assert cluster.wait_for_master() is not master
+    cluster.expect_exactly([b"stored"])

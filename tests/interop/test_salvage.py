@@ -182,22 +182,52 @@ def test_a_flood_that_never_reads_does_not_hold_up_a_hand_over(pair):
             is_over.set()
 
 
-def test_a_master_that_stops_lets_a_slow_consumer_read_its_automatic_deliveries(pair):
-    master, _ = pair.wait_for_pair()
+STOPS = pytest.mark.parametrize(
+    ("entry", "stopping"),
+    [(0, 0), (1, 0), (1, 1)],
+    ids=["direct", "through the slave", "through the slave that stops"],
+)
+
+
+@STOPS
+def test_a_broker_that_stops_lets_a_slow_consumer_read_its_automatic_deliveries(pair, entry, stopping):
+    brokers = pair.wait_for_pair()
     lines, got = numbered(200), []
     pair.send([line.ljust(4000) for line in lines])
 
     def handle(_channel, _method, _properties, body):
         if not got:
-            master.process.signal(signal.SIGTERM)
+            brokers[stopping].process.signal(signal.SIGTERM)
         got.append(body.rstrip())
         time.sleep(0.02)
 
-    with Rabbit(master.host) as rabbit, pytest.raises(pika.exceptions.ConnectionClosedByBroker):
+    with Rabbit(brokers[entry].host) as rabbit, pytest.raises(pika.exceptions.ConnectionClosedByBroker):
         rabbit.channel.basic_consume("q", handle, auto_ack=True)
         rabbit.channel.start_consuming()
     assert len(got) >= 140  # pika drops the last two reads, of 100 KB each, when it finds the farewell
-    master.process.succeed()
+    brokers[stopping].process.succeed()
+
+
+@STOPS
+def test_a_stop_loses_no_automatic_delivery_that_waits_behind_full_sockets(pair, entry, stopping):
+    brokers = pair.wait_for_pair()
+    lines, got = [line.ljust(4000) for line in numbered(8000)], bytearray()
+    pair.send(lines)
+    reader = Stomp(brokers[entry].host, "q")
+    reader.socket.sendall(b"SUBSCRIBE\nid:1\ndestination:/queue/q\n\n\0")
+    while data := reader.socket.recv(30_000):
+        if len(got) < 1_000_000 <= len(got) + len(data):
+            brokers[stopping].process.signal(signal.SIGTERM)
+        got += data
+        time.sleep(0.01)
+        with contextlib.suppress(ConnectionError):
+            reader.socket.sendall(b"\n")  # a heartbeat
+    reader.close()
+    brokers[stopping].process.succeed()
+    frames = [frame.lstrip().split(b"\n\n", 1) for frame in got.split(b"\0")[:-1]]
+    read = [body for head, body in frames if head.startswith(b"MESSAGE")]
+    assert read == lines[: len(read)]
+    assert lines.index(pair.receive(1)[0]) <= len(read)  # the last ones may come again
 
 
 def test_a_lone_broker_that_stops_stores_what_its_sockets_have(lone):
