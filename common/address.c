@@ -121,6 +121,14 @@ bool ip_parse(struct ip *ip, const char *host)
            inet_pton(AF_INET6, host, ip->bytes) == 1;
 }
 
+struct ip ip_of(const void *bytes, size_t size)
+{
+    struct ip ip;
+    memcpy(ip.bytes, mapped_prefix, sizeof mapped_prefix);
+    memcpy(ip.bytes + sizeof ip.bytes - size, bytes, size);
+    return ip;
+}
+
 static bool is_mapped(struct ip ip)
 {
     return memcmp(ip.bytes, mapped_prefix, sizeof mapped_prefix) == 0;

@@ -46,6 +46,8 @@ struct ip {
 
 /* False for a name. */
 bool ip_parse(struct ip *ip, const char *host);
+/* From the 4 or 16 bytes that an address has on the wire. */
+struct ip ip_of(const void *bytes, size_t size);
 /* A mapped one is written as IPv4. */
 struct address ip_with_port(struct ip ip, uint16_t port);
 bool ip_equal(struct ip a, struct ip b);

@@ -83,11 +83,11 @@ static void fill_registration(void *arg, Cluster__Broker *broker)
 static void describe_role(struct replica *replica)
 {
     role_describe(&replica->role, &replica->report);
-    if (!replica->role.view.disk_stalled)
-        replica->mode->ops->describe(replica->mode, &replica->report);
+    if (replica->role.view.disk_stalled)
+        return;
+    replica->mode->ops->describe(replica->mode, &replica->report);
     /* The role is ready before the messages are, and people and scripts act on the state. */
-    if (role_may_serve(&replica->role) && replica->served_epoch != replica->role.epoch &&
-        !replica->role.view.disk_stalled)
+    if (role_may_serve(&replica->role) && replica->served_epoch != replica->role.epoch)
         REPORT_SAY(&replica->report, "starting", "replaying the journal");
 }
 

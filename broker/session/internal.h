@@ -28,6 +28,8 @@ static inline size_t large_output_limit(const struct host *host)
 void output_release(struct client *client);
 /* Some of it has gone out. */
 void output_note_sent(struct client *client);
+/* What the socket does not take at once is dropped. */
+void client_end_output_now(struct client *client);
 void host_offer_output_room(struct host *host);
 
 /* rotation.c */
@@ -53,9 +55,6 @@ void client_reset(struct client *client);
 /* consumer.c */
 
 void consumers_resume(struct session *session);
-/* What the socket does not take at once is dropped. */
-void client_end_output_now(struct client *client);
-
 /* Acknowledges the automatic deliveries that are due. */
 void consumers_acknowledge(void *session);
 

@@ -1,12 +1,15 @@
 /* A send as bytes, with who made it. Brokers keep them so in memory, and give them to each other; they are
  * never on disk. Integers are big-endian, and a text ends with a NUL.
  *
- *   flags u8 | user | credentials u64 | client id | connection u64
- *   a route:        virtual host | exchange | count u8 | keys
- *   or else:        kind u8 | name | partition u32 | partitions wanted u32
- *   timestamp u64 | expiry u64 | group u64 | properties' size u32 | exact priority u16 | format u8 | priority
- * u8 if scheduled:   delay u64 | period u64 | repeats u64 | cron if it has one:  token's size u32 | token if
- * it has one:  producer's name's size u8 | name | sequence u64 payload's size u32 | payload
+ * - flags u8 | user | credentials u64 | client id | connection u64
+ * - a route: virtual host | exchange | count u8 | keys
+ * - or else: kind u8 | name | partition u32 | partitions wanted u32
+ * - timestamp u64 | expiry u64 | group u64 | properties' size u32
+ * - exact priority u16 | format u8 | priority u8
+ * - if it is scheduled: delay u64 | period u64 | repeats u64 | cron
+ * - if it has a token: its size u32 | token
+ * - if it has a producer: its name's size u8 | name | sequence u64
+ * - payload's size u32 | payload
  */
 #pragma once
 

@@ -59,15 +59,13 @@ static int read_binary(struct bytes data, size_t *size, struct address *client, 
         return report_malformed(err);
     if (command == COMMAND_LOCAL || (family != TCP_OVER_IPV4 && family != TCP_OVER_IPV6))
         return 0;
-    struct ip ip = {{[10] = 0xff, 0xff}};
-    size_t width = family == TCP_OVER_IPV4 ? 4 : sizeof ip.bytes;
+    size_t width = family == TCP_OVER_IPV4 ? 4 : sizeof(struct ip);
     cursor = cursor_over(body.data, body.size);
     const uint8_t *addresses = cursor_take(&cursor, 2 * width);
     uint16_t port = cursor_u16(&cursor);
     if (cursor.overrun)
         return report_malformed(err);
-    memcpy(ip.bytes + sizeof ip.bytes - width, addresses, width);
-    *client = ip_with_port(ip, (uint16_t)MAXIMUM(port, 1));
+    *client = ip_with_port(ip_of(addresses, width), (uint16_t)MAXIMUM(port, 1));
     return 0;
 }
 

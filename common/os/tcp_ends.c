@@ -10,13 +10,10 @@ bool sockaddr_read(const struct sockaddr_storage *from, struct ip *ip, uint16_t 
     struct sockaddr_in6 v6;
     memcpy(&v4, from, sizeof v4);
     memcpy(&v6, from, sizeof v6);
-    *ip = (struct ip){{[10] = 0xff, 0xff}};
-    *port = ntohs(from->ss_family == AF_INET ? v4.sin_port : v6.sin6_port);
-    if (from->ss_family == AF_INET)
-        memcpy(ip->bytes + sizeof ip->bytes - sizeof v4.sin_addr, &v4.sin_addr, sizeof v4.sin_addr);
-    else if (from->ss_family == AF_INET6)
-        memcpy(ip->bytes, &v6.sin6_addr, sizeof ip->bytes);
-    return from->ss_family == AF_INET || from->ss_family == AF_INET6;
+    bool is_v4 = from->ss_family == AF_INET;
+    *ip = is_v4 ? ip_of(&v4.sin_addr, sizeof v4.sin_addr) : ip_of(&v6.sin6_addr, sizeof v6.sin6_addr);
+    *port = ntohs(is_v4 ? v4.sin_port : v6.sin6_port);
+    return is_v4 || from->ss_family == AF_INET6;
 }
 
 bool socket_ends(const struct socket *socket, struct tcp_ends *ends)

@@ -111,16 +111,11 @@ static bool was_served(uint64_t epoch)
     return false;
 }
 
-static bool begins_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 void referee_on_log(struct server *server, const char *text)
 {
-    if (begins_with(text, "serving: ") || begins_with(text, "degraded: "))
+    if (text_begins_with(text, "serving: ") || text_begins_with(text, "degraded: "))
         REQUIRE(was_served(broker_inspect(server->broker).replica.epoch), "it says so too early: %s", text);
-    if (!begins_with(text, SERVING_LINE))
+    if (!text_begins_with(text, SERVING_LINE))
         return;
     uint64_t epoch = strtoull(text + strlen(SERVING_LINE), NULL, 10);
     REQUIRE(!was_served(epoch), "epoch %" PRIu64 " is served twice", epoch);
