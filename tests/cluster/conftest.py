@@ -1,6 +1,5 @@
 """Run with `tests/run cluster`. The cluster of a test marked `root` is a Testbed; others are on loopback."""
 
-import os
 import shutil
 
 import pytest
@@ -10,15 +9,13 @@ from process.conftest import pytest_runtest_makereport  # noqa: F401
 
 # isort: split
 import harness
-import system
+from rooted import skip_if_obstructed
 from testbed import Testbed
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("root") and system.obstacle():
-        if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1":
-            pytest.fail(f"TANDEMQ_REQUIRE_ROOT is set, and this test cannot run: {system.obstacle()}", False)
-        pytest.skip(system.obstacle())
+    if item.get_closest_marker("root"):
+        skip_if_obstructed()
 
 
 @pytest.fixture

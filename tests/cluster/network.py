@@ -97,3 +97,35 @@ class Network:
     def _filter(self, script):
         with self._router.entered():
             system.run("nft", "--file", "-", script=script + "\n")
+
+
+class Switch:
+    """Hosts on one Ethernet segment, so that an address can move. They have the addresses that a Network
+    would give them. Nothing leads outside."""
+
+    INTERFACE = "eth0"
+
+    def __init__(self):
+        self._bridge = system.NetworkNamespace()
+        self._ports = {}
+        self._bridge.configure("link add switch up type bridge")
+
+    def close(self):
+        for namespace in (*self._ports, self._bridge):
+            namespace.close()
+
+    def add_host(self):
+        host, number, name = system.NetworkNamespace(), len(self._ports) + 1, self.INTERFACE
+        host.host = f"10.77.{number}.2"
+        self._ports[host] = port = f"port{number}"
+        self._bridge.configure(f"link add {port} up type veth peer name {name} netns {host.path}")
+        host.configure("link set lo up", f"address add {host.host}/16 dev {name}", f"link set {name} up")
+        self.connect(host)
+        return host
+
+    def connect(self, host):
+        self._bridge.configure(f"link set {self._ports[host]} master switch")
+
+    def cut_off(self, host):
+        """Silently: its link stays up."""
+        self._bridge.configure(f"link set {self._ports[host]} nomaster")

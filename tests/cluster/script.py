@@ -6,9 +6,11 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
+STARTED = time.monotonic()
 sys.path += [str(SOURCE / "tests" / "process"), str(SOURCE / "tests")]
 os.environ.setdefault("TANDEMQ_BUILD", str(SOURCE / "build"))
 sys.stdout.reconfigure(line_buffering=True)
@@ -49,3 +51,8 @@ def scratch_folder():
         print(f"Logs and data are kept in {folder}", file=sys.stderr)
         raise
     shutil.rmtree(folder)
+
+
+def say(text):
+    minutes, seconds = divmod(int(time.monotonic() - STARTED), 60)
+    print(f"{minutes:2}:{seconds:02} {text}", file=sys.stderr)

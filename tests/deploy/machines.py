@@ -6,7 +6,6 @@ import shutil
 import subprocess
 
 import pages
-import system
 from harness import BUILD, wait_until
 
 PACKAGE_FOLDER = BUILD.parents[1]
@@ -29,40 +28,6 @@ mount -t tmpfs tmpfs /run
 echo ready
 exec sleep infinity
 """
-
-
-class Segment:
-    """Hosts on one switch, with the addresses that a Network would give them. Nothing leads outside."""
-
-    def __init__(self):
-        self.switch = system.NetworkNamespace()
-        self.ports = {}
-        self._configure(self.switch, "link add switch up type bridge")
-
-    def close(self):
-        for namespace in (*self.ports, self.switch):
-            namespace.close()
-
-    def add_host(self):
-        host, number = system.NetworkNamespace(), len(self.ports) + 1
-        host.host = f"10.77.{number}.2"
-        self.ports[host] = port = f"port{number}"
-        self._configure(self.switch, f"link add {port} up type veth peer name eth0 netns {host.path}")
-        self._configure(host, "link set lo up", f"address add {host.host}/16 dev eth0", "link set eth0 up")
-        self.connect(host)
-        return host
-
-    def connect(self, host):
-        self._configure(self.switch, f"link set {self.ports[host]} master switch")
-
-    def cut_off(self, host):
-        """Its link stays up."""
-        self._configure(self.switch, f"link set {self.ports[host]} nomaster")
-
-    @staticmethod
-    def _configure(namespace, *commands):
-        with namespace.entered():
-            system.run("ip", "-batch", "-", script="\n".join(commands) + "\n")
 
 
 class Machine:

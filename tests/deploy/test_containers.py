@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import SOURCE, Cluster, binary, numbered, wait_until
-from machines import Segment
+from network import Switch
 from pages import effective_config, run, run_setup_of, verify_certificate
-from system import obstacle
+from rooted import skip_if_obstructed
 
 CONTAINER = SOURCE / "deploy" / "container"
 KUBERNETES = SOURCE / "deploy" / "kubernetes"
@@ -261,9 +261,8 @@ class Pods:
 
 @pytest.fixture
 def pods(tmp_path):
-    if obstacle():
-        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(obstacle())
-    with contextlib.closing(Segment()) as segment, Cluster(tmp_path) as cluster:
+    skip_if_obstructed()
+    with contextlib.closing(Switch()) as segment, Cluster(tmp_path) as cluster:
         yield Pods(cluster, segment)
 
 

@@ -8,8 +8,8 @@ import signal
 import pages
 import pytest
 from harness import Cluster, binary, wait_until
-from machines import Segment
-from system import obstacle
+from network import Switch
+from rooted import skip_if_obstructed
 
 FAULT = -254
 
@@ -49,10 +49,9 @@ class Keeper:
 
 @pytest.fixture
 def keepers(tmp_path, request):
-    if obstacle():
-        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(obstacle())
+    skip_if_obstructed()
     address = getattr(request, "param", "10.77.9.2")
-    with contextlib.closing(Segment()) as segment, Cluster(tmp_path) as cluster:
+    with contextlib.closing(Switch()) as segment, Cluster(tmp_path) as cluster:
         hosts = [segment.add_host() for _ in range(3)]
         for number, host in enumerate(hosts * (":" in address), 1):
             host.host = f"fd00::{number}"

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import ssl
 from pathlib import Path
@@ -14,9 +13,9 @@ import pytest
 import stomp
 from harness import wait_until
 from jms import jvm
-from machines import Machine, Segment
-from network import Network
-from system import obstacle
+from machines import Machine
+from network import Network, Switch
+from rooted import skip_if_obstructed
 
 OUTER = "10.77.200.1"
 FLOATING = "10.77.9.2"
@@ -122,8 +121,7 @@ class Site:
 
 @contextlib.contextmanager
 def site_on(kind_of_network, folder):
-    if obstacle():
-        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(obstacle())
+    skip_if_obstructed()
     with contextlib.closing(kind_of_network()) as network, harness.Cluster(folder) as cluster:
         yield Site(cluster, network)
 
@@ -136,7 +134,7 @@ def site(tmp_path):
 
 @pytest.fixture
 def switched_site(tmp_path):
-    with site_on(Segment, tmp_path) as site:
+    with site_on(Switch, tmp_path) as site:
         yield site
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import system
 from harness import CLIENT_PORT, numbered, wait_until
+from rooted import skip_if_obstructed
 
 pytestmark = pytest.mark.root
 
@@ -55,11 +56,9 @@ class Site:
 
 @pytest.fixture
 def site(cluster):
-    if system.obstacle():
-        (pytest.fail if os.environ.get("TANDEMQ_REQUIRE_ROOT") == "1" else pytest.skip)(system.obstacle())
+    skip_if_obstructed()
     namespace = system.NetworkNamespace()
-    with namespace.entered():
-        system.run("ip", "-batch", "-", script=NETWORK)
+    namespace.configure(NETWORK)
     yield Site(cluster, namespace)
     namespace.close()
 

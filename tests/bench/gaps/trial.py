@@ -59,10 +59,11 @@ class Trial:
         if fault == "restart":
             self._system.restart_in_turn()
             return None
+        switch = self._segment.switch
         begin, heal = {
             "kill": (process.kill, None),
             "freeze": (process.freeze, process.thaw),
-            "cut": (machine.cut_off, machine.reconnect),
+            "cut": (lambda: switch.cut_off(machine), lambda: switch.connect(machine)),
         }[fault]
         begin()
         time.sleep(SHORTEST_FAULT_SECONDS if heal else 1)

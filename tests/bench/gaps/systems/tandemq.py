@@ -5,7 +5,7 @@ import subprocess
 
 import harness
 from bench import install
-from bench.gaps.segment import FLOATING_ADDRESS, INTERFACE
+from bench.gaps.segment import FLOATING_ADDRESS
 from bench.gaps.systems import haproxy
 from bench.gaps.systems.base import PORTS, System
 
@@ -87,7 +87,7 @@ class WithFloatingAddress(TandemQ):
 
     def _start_keepalived(self, machine, template):
         """The machines share their files, so each gets other paths."""
-        text = re.sub(r"%\w*INTERFACE%", INTERFACE, template.read_text())
+        text = re.sub(r"%\w*INTERFACE%", self.segment.switch.INTERFACE, template.read_text())
         text = re.sub(r"(?m)^(\s*file) .*", rf"\1 {self._file(machine, 'rank')}", text)
         self._file(machine, "conf").write_text(text)
         command = ["keepalived", "--dont-fork", "--vrrp", "--log-console", "--no-syslog"]
