@@ -42,6 +42,7 @@ tandemq_program(tandemq
           cli/manage/lists.c cli/manage/operate.c cli/manage/status.c cli/manage/users.c cli/manage/workflows.c
           cli/messages/json.c cli/messages/lines.c cli/messages/receive.c cli/messages/send.c
   LINKS client_objects client_cluster common_options)
+tandemq_hot(tandemq)
 
 # The tests with real processes run this against the shared library.
 if(TANDEMQ_TESTS)

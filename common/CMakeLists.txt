@@ -8,8 +8,8 @@ tandemq_library(common_options SOURCES options.c option_types.c program.c LINKS 
 
 # Written against loop.h, socket.h and disk.h. A program links common_os for those, or the simulator.
 tandemq_library(common
-  SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c log.c memory.c os/proxy_header.c
-          sealed_file.c table.c
+  SOURCES buffer.c chain.c changeset.c conn.c crc.c folder.c id_table.c log.c memory.c os/proxy_header.c
+          recycler.c sealed_file.c spool.c table.c
   LINKS common_base PkgConfig::ISAL PkgConfig::SODIUM)
 
 add_library(common_os OBJECT os/dial.c os/disk.c os/handshake.c os/listener.c os/loop.c

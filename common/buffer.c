@@ -1,10 +1,11 @@
 #include "common/buffer.h"
 
-#include "common/memory.h"
+#include "common/recycler.h"
 
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
 {
-    GROW(buffer->data, buffer->capacity, buffer->size + size);
+    if (buffer->data == NULL || size > buffer->capacity - buffer->size)
+        GROW(buffer->data, buffer->capacity, buffer->size + size);
     return buffer->data + buffer->size;
 }
 
@@ -28,10 +29,8 @@ void buffer_release(struct buffer *buffer)
 
 struct blob *blob_new(size_t size)
 {
-    struct blob *blob = memory_allocate(sizeof *blob + size);
-    blob->references = 1;
-    blob->loans = 0;
-    blob->size = size;
+    struct blob *blob = recycler_take(sizeof *blob + size);
+    *blob = (struct blob){.references = 1, .size = size, .data = (uint8_t *)(blob + 1)};
     return blob;
 }
 
@@ -42,16 +41,12 @@ struct blob *blob_copy(struct bytes bytes)
     return blob;
 }
 
-struct blob *blob_ref(struct blob *blob)
+void blob_free(struct blob *blob)
 {
-    blob->references++;
-    return blob;
-}
-
-void blob_unref(struct blob *blob)
-{
-    if (blob != NULL && --blob->references == 0)
-        free(blob);
+    if (blob->destroy != NULL)
+        blob->destroy(blob);
+    else
+        recycler_give(blob, sizeof *blob + blob->size);
 }
 
 void blob_begin_loan(struct blob *blob, size_t *tally)

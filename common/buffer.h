@@ -27,15 +27,29 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer)
 struct blob {
     uint32_t references;
     uint32_t loans; /* those of them by which it counts in a tally */
-    size_t size;
-    uint8_t data[];
+    size_t size;    /* its owner may lessen it */
+    uint8_t *data;
+    void (*destroy)(struct blob *blob); /* frees it; NULL if the bytes follow this struct */
 };
 
 struct blob *blob_new(size_t size);
 struct blob *blob_copy(struct bytes bytes);
-struct blob *blob_ref(struct blob *blob);
+
+static inline struct blob *blob_ref(struct blob *blob)
+{
+    blob->references++;
+    return blob;
+}
+
+/* For the one below. */
+void blob_free(struct blob *blob);
+
 /* Accepts NULL. */
-void blob_unref(struct blob *blob);
+static inline void blob_unref(struct blob *blob)
+{
+    if (blob != NULL && --blob->references == 0)
+        blob_free(blob);
+}
 
 /* However many loans a blob has, its size is in the tally once. All of them must name the same tally. */
 void blob_begin_loan(struct blob *blob, size_t *tally);

@@ -1,6 +1,8 @@
 /* Big-endian integers in byte arrays, and a reader that checks bounds. */
 #pragma once
 
+#include "common/check.h"
+
 #include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -51,8 +53,10 @@ static inline uint8_t *put_u64(uint8_t *out, uint64_t value)
 }
 
 /* The lowest `size` bytes of the value. */
-static inline uint8_t *put_integer(uint8_t *out, uint64_t value, size_t size)
+INLINED uint8_t *put_integer(uint8_t *out, uint64_t value, size_t size)
 {
+    if (__builtin_constant_p(size) && size > 0)
+        return put_bytes(out, &(uint64_t){htobe64(value << (64 - 8 * size))}, size);
     for (size_t i = size; i > 0; i--, value >>= 8)
         out[i - 1] = (uint8_t)value;
     return out + size;
@@ -71,7 +75,7 @@ static inline struct cursor cursor_over(const void *data, size_t size)
 }
 
 /* NULL on overrun. */
-static inline const uint8_t *cursor_take(struct cursor *cursor, size_t size)
+INLINED const uint8_t *cursor_take(struct cursor *cursor, size_t size)
 {
     if (cursor->overrun || size > cursor->left) {
         cursor->overrun = true;
@@ -83,37 +87,43 @@ static inline const uint8_t *cursor_take(struct cursor *cursor, size_t size)
     return taken;
 }
 
-static inline uint64_t cursor_integer(struct cursor *cursor, size_t size)
+INLINED uint64_t cursor_integer(struct cursor *cursor, size_t size)
 {
     const uint8_t *data = cursor_take(cursor, size);
     uint64_t value = 0;
-    for (size_t i = 0; data != NULL && i < size; i++)
+    if (data == NULL)
+        return 0;
+    if (__builtin_constant_p(size) && size > 0) { /* one load, and not one for each byte */
+        memcpy(&value, data, size);
+        return be64toh(value) >> (64 - 8 * size);
+    }
+    for (size_t i = 0; i < size; i++)
         value = value << 8 | data[i];
     return value;
 }
 
-static inline uint8_t cursor_u8(struct cursor *cursor)
+INLINED uint8_t cursor_u8(struct cursor *cursor)
 {
     return (uint8_t)cursor_integer(cursor, 1);
 }
 
-static inline uint16_t cursor_u16(struct cursor *cursor)
+INLINED uint16_t cursor_u16(struct cursor *cursor)
 {
     return (uint16_t)cursor_integer(cursor, 2);
 }
 
-static inline uint32_t cursor_u32(struct cursor *cursor)
+INLINED uint32_t cursor_u32(struct cursor *cursor)
 {
     return (uint32_t)cursor_integer(cursor, 4);
 }
 
-static inline uint64_t cursor_u64(struct cursor *cursor)
+INLINED uint64_t cursor_u64(struct cursor *cursor)
 {
     return cursor_integer(cursor, 8);
 }
 
 /* Bytes behind their count, which takes `width` bytes. None on overrun. */
-static inline struct bytes cursor_sized(struct cursor *cursor, size_t width)
+INLINED struct bytes cursor_sized(struct cursor *cursor, size_t width)
 {
     size_t size = cursor_integer(cursor, width);
     const uint8_t *data = cursor_take(cursor, size);

@@ -14,7 +14,7 @@ struct slice {
     bool may_grow; /* the blob's bytes past `end` are this slice's to fill */
     /* Of one that is in pieces, `start` and `end` count from the first of those, and with the separators. */
     uint32_t piece_size;
-    const uint8_t *pieces;
+    size_t pieces_at; /* in the blob, whose bytes may move */
     uint8_t separator[CHAIN_SEPARATOR_SIZE];
 };
 
@@ -82,7 +82,7 @@ void chain_add_pieces(struct chain *chain, struct blob *blob, struct bytes part,
     struct slice slice = {.blob = blob_ref(blob),
                           .end = part.size + part.size / piece_size * CHAIN_SEPARATOR_SIZE,
                           .piece_size = (uint32_t)piece_size,
-                          .pieces = part.data};
+                          .pieces_at = (size_t)(part.data - blob->data)};
     memcpy(slice.separator, separator, CHAIN_SEPARATOR_SIZE);
     add_slice(chain, slice);
 }
@@ -105,13 +105,14 @@ void chain_move(struct chain *to, struct chain *from, size_t size)
 /* The slice's bytes from `at` on, as far as they lie together. */
 static struct iovec run_at(const struct slice *slice, size_t at)
 {
-    if (slice->pieces == NULL)
+    if (slice->piece_size == 0)
         return (struct iovec){slice->blob->data + at, slice->end - at};
     size_t period = (size_t)slice->piece_size + CHAIN_SEPARATOR_SIZE;
     size_t within = at % period;
     bool is_in_piece = within < slice->piece_size;
-    const uint8_t *data = is_in_piece ? slice->pieces + at / period * slice->piece_size + within
-                                      : slice->separator + (within - slice->piece_size);
+    const uint8_t *data =
+        is_in_piece ? slice->blob->data + slice->pieces_at + at / period * slice->piece_size + within
+                    : slice->separator + (within - slice->piece_size);
     return (struct iovec){(void *)data,
                           MINIMUM((is_in_piece ? slice->piece_size : period) - within, slice->end - at)};
 }

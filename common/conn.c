@@ -3,6 +3,7 @@
 #include "common/memory.h"
 
 #define READ_SIZE (256 * KIB)
+#define READ_SIZE_LEAST (16 * KIB) /* a record of TLS */
 #define VECTORS_MAX 256
 #define REST_READS_MAX 64
 #define BULK_FROM (16 * KIB) /* of a patient connection's output */
@@ -14,6 +15,11 @@ struct conn {
     const struct conn_handler *handler;
     void *arg;
     struct buffer input; /* only what the handler left, so an idle connection holds nothing */
+    size_t input_used;   /* of that */
+    uint8_t *diversion;  /* where the next read goes instead, or NULL */
+    size_t diversion_size;
+    size_t *diverted;
+    bool reads_little; /* once, because the next bytes may be diverted too */
     struct chain output;
     struct task flush;
     struct task late_flush;
@@ -68,34 +74,40 @@ static int send_output(struct conn *conn, uint64_t enough, struct error *err)
     return 0;
 }
 
+static struct bytes buffered_input(const struct conn *conn)
+{
+    return (struct bytes){conn->input.data + conn->input_used, conn->input.size - conn->input_used};
+}
+
+static void drop_input(struct conn *conn)
+{
+    buffer_release(&conn->input);
+    conn->input_used = 0;
+}
+
 static void offer_buffered(void *arg)
 {
     struct conn *conn = arg;
-    struct buffer *input = &conn->input;
-    if (conn->paused || input->size == 0)
+    if (conn->paused || conn->input.size == 0)
         return;
-    size_t used = conn->handler->on_data(conn->arg, buffer_bytes(input));
-    if (used == 0)
+    conn->input_used += conn->handler->on_data(conn->arg, buffered_input(conn));
+    struct bytes left = buffered_input(conn);
+    /* A paused one takes the rest bit by bit, and must not copy it each time. */
+    if (conn->input_used == 0 || (conn->paused && left.size > conn->input.size / 8))
         return;
     struct buffer rest = {0};
-    if (used < input->size)
-        buffer_append(&rest, input->data + used, input->size - used);
-    buffer_release(input);
-    *input = rest;
+    if (left.size > 0)
+        buffer_append(&rest, left.data, left.size);
+    drop_input(conn);
+    conn->input = rest;
 }
 
-/* Returns whether any bytes came. */
-static bool receive(struct conn *conn)
+/* Returns how many bytes came. */
+static size_t read_into(struct conn *conn, uint8_t *place, size_t size)
 {
-    if (read_space == NULL)
-        read_space = memory_allocate(2 * READ_SIZE);
-    struct buffer *input = &conn->input;
-    bool large = input->size > READ_SIZE;
-    uint8_t *place =
-        large ? buffer_reserve(input, READ_SIZE) : put_bytes(read_space, input->data, input->size);
     struct error err;
     size_t done = 0;
-    int rc = socket_read(conn->socket, place, READ_SIZE, &done, &err);
+    int rc = socket_read(conn->socket, place, size, &done, &err);
     if (rc == ERR_NOT_FOUND && conn->on_input_end != NULL && !conn->input_has_ended) {
         conn->input_has_ended = true;
         update_interest(conn);
@@ -103,20 +115,55 @@ static bool receive(struct conn *conn)
     } else if (rc != 0) {
         report_end(conn, &err);
     }
-    if (rc != 0 || done == 0)
-        return false;
+    done = rc == 0 ? done : 0;
     conn->bytes_read += done;
+    return done;
+}
+
+static bool receive_diverted(struct conn *conn)
+{
+    size_t done = read_into(conn, conn->diversion, conn->diversion_size);
+    if (done == 0)
+        return false;
+    *conn->diverted += done;
+    conn_divert(conn, conn->diversion + done, conn->diversion_size - done, conn->diverted);
+    conn->reads_little = true;
+    return true;
+}
+
+/* Returns whether any bytes came. */
+static bool receive(struct conn *conn)
+{
+    if (conn->diversion != NULL && (!receive_diverted(conn) || conn->diversion != NULL))
+        return false;
+    if (read_space == NULL)
+        read_space = memory_allocate(2 * READ_SIZE);
+    struct buffer *input = &conn->input;
+    struct bytes kept = buffered_input(conn);
+    bool large = kept.size > READ_SIZE;
+    uint8_t *place = large ? buffer_reserve(input, READ_SIZE) : put_bytes(read_space, kept.data, kept.size);
+    size_t done = read_into(conn, place, conn->reads_little ? 2 * READ_SIZE_LEAST : READ_SIZE);
+    if (done == 0)
+        return false;
+    conn->reads_little = false;
     if (large) {
         input->size += done;
         offer_buffered(conn);
         return true;
     }
-    struct bytes data = {read_space, input->size + done};
-    buffer_release(input);
+    struct bytes data = {read_space, kept.size + done};
+    drop_input(conn);
     size_t used = conn->handler->on_data(conn->arg, data);
     if (used < data.size)
         buffer_append(input, data.data + used, data.size - used);
     return true;
+}
+
+void conn_divert(struct conn *conn, uint8_t *place, size_t size, size_t *count)
+{
+    conn->diversion = size >= READ_SIZE_LEAST ? place : NULL;
+    conn->diversion_size = size;
+    conn->diverted = count;
 }
 
 static void flush_now(void *arg)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #define HUGE_PAGE_SIZE (2 * MIB)
+#define HUGE_PAGES_FROM (8 * MIB) /* allocators keep those apart from all smaller ones */
 
 static void *checked(void *memory, size_t size)
 {
@@ -17,9 +18,20 @@ static void *checked(void *memory, size_t size)
     return memory;
 }
 
+/* Filling fresh memory takes longer for its page faults than for its bytes. */
+static void *in_huge_pages_if_large(void *memory, size_t size)
+{
+    if (size >= HUGE_PAGES_FROM) {
+        size_t skipped = -(uintptr_t)memory % HUGE_PAGE_SIZE;
+        madvise((uint8_t *)memory + skipped, (size - skipped) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE,
+                MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
 void *memory_allocate(size_t size)
 {
-    return checked(malloc(MAXIMUM(size, 1)), size);
+    return in_huge_pages_if_large(checked(malloc(MAXIMUM(size, 1)), size), size);
 }
 
 void *memory_zeroed(size_t size)
@@ -41,7 +53,7 @@ void *memory_contiguous(size_t size)
 
 void *memory_resize(void *memory, size_t size)
 {
-    return checked(realloc(memory, MAXIMUM(size, 1)), size);
+    return in_huge_pages_if_large(checked(realloc(memory, MAXIMUM(size, 1)), size), size);
 }
 
 void *memory_copy(const void *data, size_t size)

@@ -7,8 +7,12 @@ foreach(name client cluster gateway journal replication)
     DEPENDS ${name}.proto)
   list(APPEND generated_sources ${generated}/proto/${name}.pb-c.c)
 endforeach()
-add_library(proto_messages STATIC ${generated_sources})
-target_link_libraries(proto_messages PUBLIC PkgConfig::PROTOBUF_C)
+# codec.c includes these.
+set_source_files_properties(${generated}/proto/client.pb-c.c ${generated}/proto/journal.pb-c.c
+  ${generated}/proto/replication.pb-c.c PROPERTIES HEADER_FILE_ONLY ON)
+add_library(proto_generated OBJECT ${generated_sources})
+tandemq_library(proto_messages SOURCES arena.c codec.c $<TARGET_OBJECTS:proto_generated> LINKS PkgConfig::PROTOBUF_C common_base)
+add_dependencies(proto_messages proto_generated)
 
 tandemq_library(proto SOURCES frame.c master_search.c protocols.c LINKS proto_messages common_base)
 

@@ -1,6 +1,7 @@
 #include "proto/channel.h"
 
 #include "common/memory.h"
+#include "common/spool.h"
 #include "proto/gateway.pb-c.h"
 #include "proto/proof.h"
 #include "proto/replication.pb-c.h"
@@ -8,6 +9,8 @@
 _Static_assert((int)CLUSTER__TYPE__PROOF == (int)STREAM__TYPE__PROOF &&
                    (int)CLUSTER__TYPE__PROOF == (int)GATEWAY__TYPE__PROOF,
                "one type serves all");
+
+#define SPOOLS_FROM (32 * KIB)
 
 struct channel {
     struct loop *loop;
@@ -20,6 +23,13 @@ struct channel {
     uint16_t version;    /* 0 until the peer's preamble has come */
     struct proof *proof; /* NULL between a client and a broker */
     struct chain held;   /* a caller's frames, until the proof is done */
+
+    /* A large body, which is read to where it will stay. */
+    struct spool *spool; /* NULL unless asked for */
+    struct arena *arena; /* has its header; NULL while there is none */
+    struct frame large;
+    uint8_t *large_place;
+    size_t large_filled;
 };
 
 static bool lacks_proof(const struct channel *channel)
@@ -53,29 +63,94 @@ static int handle_frame(struct channel *channel, const struct frame *frame, stru
     return channel->handler->on_frame(channel->arg, frame, err);
 }
 
+static int offer_frame(struct channel *channel, const struct frame *frame, struct error *err)
+{
+    int rc = handle_frame(channel, frame, err);
+    if (rc == ERR_BUSY && channel->conn != NULL)
+        conn_pause(channel->conn);
+    return rc == 0 || (rc == ERR_BUSY && channel->conn != NULL) ? rc : ERR_INVALID;
+}
+
+static void skip(struct bytes *data, size_t size)
+{
+    *data = (struct bytes){data->data + size, data->size - size};
+}
+
+static void end_large(struct channel *channel)
+{
+    if (channel->arena != NULL)
+        arena_reset(channel->arena);
+    free(channel->arena);
+    channel->arena = NULL;
+    blob_unref(channel->large.owner);
+    channel->large.owner = NULL;
+}
+
+static int begin_large(struct channel *channel, const struct frame *frame, struct bytes *data,
+                       struct error *err)
+{
+    channel->arena = NEW(struct arena);
+    channel->large = *frame;
+    channel->large_place = spool_reserve(channel->spool, frame->body.size);
+    channel->large_filled = 0;
+    int rc = frame_read_header(&channel->large, channel->protocol, *data, channel->arena, err);
+    skip(data, FRAME_PREFIX_SIZE + frame->header_size);
+    return rc;
+}
+
+/* The last byte stays in the input until the frame is handled, so that one that must wait is offered again.
+ */
+static int fill_large(struct channel *channel, struct bytes *data, struct error *err)
+{
+    struct frame *frame = &channel->large;
+    size_t last = frame->body.size - 1;
+    size_t part = MINIMUM(data->size, last - channel->large_filled);
+    put_bytes(channel->large_place + channel->large_filled, data->data, part);
+    channel->large_filled += part;
+    skip(data, part);
+    if (data->size == 0) {
+        conn_divert(channel->conn, channel->large_place + channel->large_filled, last - channel->large_filled,
+                    &channel->large_filled);
+        return 0;
+    }
+    if (frame->owner == NULL) {
+        channel->large_place[last] = data->data[0];
+        spool_advance(channel->spool, frame->body.size);
+        frame->owner = spool_cut(channel->spool);
+        frame->body = blob_bytes(frame->owner);
+    }
+    int rc = offer_frame(channel, frame, err);
+    if (rc == 0) {
+        skip(data, 1);
+        end_large(channel);
+    }
+    return rc;
+}
+
+static int take_frame(struct channel *channel, struct bytes *data, size_t *needed, struct error *err)
+{
+    struct arena arena;
+    struct frame frame;
+    arena_init(&arena);
+    int rc = frame_read(&frame, channel->protocol, *data, channel->max_body_size, &arena, err);
+    if (rc == ERR_BUSY && channel->spool != NULL && frame.body.size >= SPOOLS_FROM &&
+        data->size >= FRAME_PREFIX_SIZE + frame.header_size)
+        rc = begin_large(channel, &frame, data, err);
+    else if (rc != 0)
+        *needed = frame.size;
+    else if ((rc = offer_frame(channel, &frame, err)) == 0)
+        skip(data, frame.size);
+    arena_reset(&arena);
+    return rc;
+}
+
 /* Handles frames from `*data`, advancing it. ERR_BUSY: it stopped at a frame that is incomplete or must wait.
  */
 static int handle_frames(struct channel *channel, struct bytes *data, size_t *needed, struct error *err)
 {
-    struct arena arena;
-    struct frame frame;
     int rc = 0;
-    arena_init(&arena);
-    while (rc == 0 && data->size > 0 && channel->conn != NULL && !conn_is_paused(channel->conn)) {
-        rc = frame_read(&frame, channel->protocol, *data, channel->max_body_size, &arena, err);
-        if (rc != 0) {
-            *needed = frame.size;
-            break;
-        }
-        rc = handle_frame(channel, &frame, err);
-        if (rc == 0)
-            *data = (struct bytes){data->data + frame.size, data->size - frame.size};
-        else if (rc == ERR_BUSY && channel->conn != NULL)
-            conn_pause(channel->conn);
-        else
-            rc = ERR_INVALID;
-    }
-    arena_reset(&arena);
+    while (rc == 0 && data->size > 0 && channel->conn != NULL && !conn_is_paused(channel->conn))
+        rc = channel->arena != NULL ? fill_large(channel, data, err) : take_frame(channel, data, needed, err);
     return rc;
 }
 
@@ -122,6 +197,8 @@ static void release(void *arg)
 {
     struct channel *channel = arg;
     chain_drop(&channel->held, channel->held.size);
+    end_large(channel);
+    spool_free(channel->spool);
     free(channel->proof);
     free(channel);
 }
@@ -200,6 +277,17 @@ int channel_check_proof(struct channel *channel, struct error *err)
 void channel_allow_body(struct channel *channel, size_t max_body_size)
 {
     channel->max_body_size = max_body_size;
+}
+
+void channel_spool_bodies(struct channel *channel, size_t buffer_size)
+{
+    channel->spool = spool_new(buffer_size);
+}
+
+void channel_tidy(struct channel *channel)
+{
+    if (channel->spool != NULL)
+        spool_tidy(channel->spool);
 }
 
 struct conn *channel_conn(const struct channel *channel)

@@ -45,6 +45,9 @@ void channel_expect_proof(struct channel *channel, const struct cluster_secrets 
 int channel_check_proof(struct channel *channel, struct error *err);
 
 void channel_allow_body(struct channel *channel, size_t max_body_size);
+/* From here on large bodies are read into a spool, and have an owner. Call the second as spool_tidy. */
+void channel_spool_bodies(struct channel *channel, size_t buffer_size);
+void channel_tidy(struct channel *channel);
 struct conn *channel_conn(const struct channel *channel);
 
 /* `header` is a protobuf-c message; `body` may be NULL. */

@@ -1,19 +1,8 @@
 #include "proto/frame.h"
 
-#include <stdlib.h>
-
-#define ARENA_LIMIT (16 * MIB)
-#define ARENA_BLOCK_SIZE (16 * KIB)
 #define HEADER_SIZE_MASK 0xffffffU
 
 static const uint8_t preamble_magic[] = {0x89, 'T', 'Q'};
-
-struct arena_block {
-    struct arena_block *next;
-    size_t used;
-    size_t capacity;
-    _Alignas(16) uint8_t space[];
-};
 
 void preamble_write(uint8_t out[PREAMBLE_SIZE], const struct protocol *protocol)
 {
@@ -50,57 +39,6 @@ int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *prot
     return 0;
 }
 
-void *arena_allocate(struct arena *arena, size_t size)
-{
-    if (size > ARENA_LIMIT)
-        return NULL;
-    size = (size + 15) & ~(size_t)15;
-    if (size <= ARENA_INLINE_SIZE - arena->inline_used) {
-        arena->inline_used += size;
-        return arena->inline_space + arena->inline_used - size;
-    }
-    struct arena_block *block = arena->blocks;
-    if (block == NULL || size > block->capacity - block->used) {
-        size_t capacity = MAXIMUM(size, ARENA_BLOCK_SIZE);
-        block = arena->total + capacity > ARENA_LIMIT ? NULL : malloc(sizeof *block + capacity);
-        if (block == NULL)
-            return NULL;
-        *block = (struct arena_block){.next = arena->blocks, .capacity = capacity};
-        arena->blocks = block;
-        arena->total += capacity;
-    }
-    block->used += size;
-    return block->space + block->used - size;
-}
-
-static void *allocate_for_protobuf(void *arena, size_t size)
-{
-    return arena_allocate(arena, size);
-}
-
-static void arena_ignore_free(void *arg, void *pointer)
-{
-    (void)arg;
-    (void)pointer;
-}
-
-void arena_reset(struct arena *arena)
-{
-    while (arena->blocks != NULL) {
-        struct arena_block *block = arena->blocks;
-        arena->blocks = block->next;
-        free(block);
-    }
-    arena->inline_used = 0;
-    arena->total = 0;
-}
-
-void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, struct bytes data)
-{
-    ProtobufCAllocator allocator = {allocate_for_protobuf, arena_ignore_free, arena};
-    return protobuf_c_message_unpack(descriptor, &allocator, data.size, data.data);
-}
-
 static int check_sizes(const struct frame *frame, const struct frame_kind *kind, size_t max_body_size,
                        struct error *err)
 {
@@ -135,34 +73,33 @@ int frame_read(struct frame *frame, const struct protocol *protocol, struct byte
     if (rc != 0)
         return rc;
     frame->size += frame->header_size + frame->body.size;
-    struct bytes header = {cursor_take(&cursor, frame->header_size), frame->header_size};
-    frame->body.data = cursor_take(&cursor, frame->body.size);
-    if (cursor.overrun)
+    if (data.size < frame->size)
         return ERR_BUSY;
+    frame->body.data = cursor.data + frame->header_size;
+    return frame_read_header(frame, protocol, data, arena, err);
+}
+
+int frame_read_header(struct frame *frame, const struct protocol *protocol, struct bytes data,
+                      struct arena *arena, struct error *err)
+{
+    const ProtobufCMessageDescriptor *descriptor = protocol->kinds[frame->type].header;
     arena_reset(arena);
-    frame->header = arena_unpack(arena, kind->header, header);
+    frame->header =
+        arena_unpack(arena, descriptor, (struct bytes){data.data + FRAME_PREFIX_SIZE, frame->header_size});
     if (frame->header == NULL)
-        return error_set(err, ERR_INVALID, "a %s frame has a malformed header", kind->header->short_name);
+        return error_set(err, ERR_INVALID, "a %s frame has a malformed header", descriptor->short_name);
     return 0;
 }
 
 size_t frame_head_size(const void *header)
 {
-    return FRAME_PREFIX_SIZE + protobuf_c_message_get_packed_size(header);
+    return FRAME_PREFIX_SIZE + codec_size(header);
 }
 
 uint8_t *frame_write_head(uint8_t *out, unsigned type, const void *header, size_t body_size)
 {
-    size_t header_size = protobuf_c_message_pack(header, out + FRAME_PREFIX_SIZE);
+    size_t header_size = codec_pack(header, out + FRAME_PREFIX_SIZE);
     ASSERT(type <= UINT8_MAX && header_size <= HEADER_SIZE_MASK && body_size <= UINT32_MAX);
     out = put_u32(out, type << 24 | (uint32_t)header_size);
     return put_u32(out, (uint32_t)body_size) + header_size;
-}
-
-char *arena_copy_text(struct arena *arena, struct bytes text)
-{
-    char *copy = arena_allocate(arena, text.size + 1);
-    if (copy != NULL)
-        *put_bytes((uint8_t *)copy, text.data, text.size) = '\0';
-    return copy;
 }

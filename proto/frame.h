@@ -8,14 +8,11 @@
 
 #include "common/bytes.h"
 #include "common/error.h"
-
-#include <protobuf-c/protobuf-c.h>
+#include "proto/codec.h"
 
 enum {
     PREAMBLE_SIZE = 8,
-    VARINT_SIZE_MAX = 10,
     FRAME_PREFIX_SIZE = 8,
-    ARENA_INLINE_SIZE = 1024,
 
     PORT_NAMESERVER = 9876,
     PORT_NATIVE = 7650,
@@ -53,40 +50,13 @@ bool preamble_names(const uint8_t data[PREAMBLE_SIZE], const struct protocol *pr
 int preamble_read(const uint8_t data[PREAMBLE_SIZE], const struct protocol *protocol, uint16_t *version,
                   struct error *err);
 
-/* Memory for decoded headers, which all dies at the next reset. A zeroed arena is ready for use. */
-struct arena {
-    struct arena_block *blocks;
-    size_t inline_used;
-    size_t total;
-    _Alignas(16) uint8_t inline_space[ARENA_INLINE_SIZE];
-};
-
-/* Frees what the arena holds; it can be used again. */
-void arena_reset(struct arena *arena);
-
-/* With a NUL behind it; NULL as for arena_allocate. */
-char *arena_copy_text(struct arena *arena, struct bytes text);
-
-/* Readies an arena without clearing its inline space. */
-static inline void arena_init(struct arena *arena)
-{
-    arena->blocks = NULL;
-    arena->inline_used = 0;
-    arena->total = 0;
-}
-
-/* NULL if it would take the arena past 16 MiB. */
-void *arena_allocate(struct arena *arena, size_t size);
-
-/* Decodes a bare protobuf message. NULL if it is malformed, or would take the arena past 16 MiB. */
-void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, struct bytes data);
-
 struct frame {
     unsigned type;
     size_t size; /* of the whole frame */
     size_t header_size;
     const void *header; /* in the arena */
     struct bytes body;  /* points into the input */
+    struct blob *owner; /* unless a channel gives this, which is the body */
 };
 
 /* Reads the frame that `data` begins with, after resetting the arena. Sizes are checked against the limits
@@ -95,6 +65,10 @@ struct frame {
  * ERR_LIMIT: the body is over `max_body_size`. ERR_INVALID: anything else. */
 int frame_read(struct frame *frame, const struct protocol *protocol, struct bytes data, size_t max_body_size,
                struct arena *arena, struct error *err);
+
+/* For a frame of which only the body is incomplete. ERR_INVALID. */
+int frame_read_header(struct frame *frame, const struct protocol *protocol, struct bytes data,
+                      struct arena *arena, struct error *err);
 
 /* The size of a frame's prefix and header. `header` is a protobuf-c message. */
 size_t frame_head_size(const void *header);

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/spool.h"
 #include "proto/channel.h"
 #include "proto/replication.pb-c.h"
 
@@ -9,6 +10,7 @@
 #include <stdio.h>
 
 #define UNSENT_MAX (64 * KIB)
+#define SPOOL_SHARE 2 /* of a segment, which scales with the machine */
 
 struct receiver {
     struct receiver **slot;
@@ -83,6 +85,7 @@ static void on_accept(struct receiver *receiver, const Stream__Accept *accept)
     if (accept->has_liveness)
         liveness_call(receiver->liveness, &role->peer.address, true);
     channel_allow_body(receiver->channel, BATCH_SIZE_MAX);
+    channel_spool_bodies(receiver->channel, store->config.segment_size / SPOOL_SHARE / SPOOL_BUFFERS_MAX);
     store_join_history(store, accept->history_id);
     if (accept->snapshot) {
         receiver->snapshot = snapshot_sink_open(store);
@@ -110,9 +113,10 @@ static void on_decline(struct receiver *receiver, const Stream__Decline *decline
     end_contact(receiver, end, decline->text);
 }
 
-static int on_batch(struct receiver *receiver, const Stream__Batch *header, struct bytes body,
-                    struct error *err)
+static int on_batch(struct receiver *receiver, const struct frame *frame, struct error *err)
 {
+    const Stream__Batch *header = frame->header;
+    struct bytes body = frame->body;
     struct journal *journal = receiver->store->journal;
     struct batch batch;
     if (receiver->snapshot != NULL || applier_is_full(receiver->applier, receiver->store))
@@ -125,7 +129,7 @@ static int on_batch(struct receiver *receiver, const Stream__Batch *header, stru
     rc = follower_take_format(receiver->store, header->format, err);
     if (rc != 0)
         return rc;
-    struct blob *blob = blob_copy(body);
+    struct blob *blob = frame->owner != NULL ? blob_ref(frame->owner) : blob_copy(body);
     rc = journal_append(journal, blob, err);
     blob_unref(blob);
     if (rc != 0)
@@ -172,7 +176,7 @@ static int on_frame(void *arg, const struct frame *frame, struct error *err)
     view_store(&receiver->role->view, receiver->store);
     loop_defer(receiver->store->loop, receiver->store->changed);
     if (frame->type == STREAM__TYPE__BATCH && is_accepted)
-        return on_batch(receiver, frame->header, frame->body, err);
+        return on_batch(receiver, frame, err);
     if (frame->type == STREAM__TYPE__SNAPSHOT && is_accepted)
         return on_snapshot(receiver, frame->header, frame->body, err);
     if (frame->type == STREAM__TYPE__HEARTBEAT && is_accepted)
@@ -265,6 +269,7 @@ void receiver_advance(struct receiver *receiver)
 void receiver_tick(struct receiver *receiver, uint64_t elapsed_ms)
 {
     const struct conn *conn = channel_conn(receiver->channel);
+    channel_tidy(receiver->channel);
     if (receiver->epoch != 0)
         send_confirm(receiver, true);
     if (conn_is_paused(conn)) {

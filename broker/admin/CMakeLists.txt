@@ -7,3 +7,5 @@ tandemq_library(admin
 file(GLOB embedded console/* openapi.json)
 set_source_files_properties(files.c PROPERTIES
   OBJECT_DEPENDS "${embedded}" COMPILE_DEFINITIONS ADMIN_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+# Optimisation across files cannot see the symbols that its assembly defines.
+set_source_files_properties(files.c PROPERTIES COMPILE_OPTIONS -fno-lto)

@@ -91,11 +91,13 @@ bool core_apply(void *arg, Record__Type type, const void *header, struct bytes b
     }
 }
 
-int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end, struct error *err)
+int core_replay_some(struct core *core, struct blob *batch, struct bytes *records, uint64_t work_end,
+                     struct error *err)
 {
     struct arena arena;
     arena_init(&arena);
     int rc = 0;
+    core->base->batch = batch;
     while (rc == 0 && records->size > 0 && core->base->work < work_end) {
         struct frame frame;
         rc = frame_read(&frame, &journal_protocol, *records, records->size, &arena, err);
@@ -113,5 +115,5 @@ int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end
 
 int core_replay(struct core *core, struct bytes records, struct error *err)
 {
-    return core_replay_some(core, &records, UINT64_MAX, err);
+    return core_replay_some(core, NULL, &records, UINT64_MAX, err);
 }

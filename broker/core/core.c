@@ -5,7 +5,6 @@
 #include "broker/core/apply.h"
 #include "broker/core/routing/internal.h"
 
-#define RECORDS_KEPT_CAPACITY (8 * MIB)
 #define IDS_PER_EPOCH (1ULL << 36)
 #define EPOCHS_SKIPPED_MAX (1ULL << 20)
 
@@ -122,12 +121,12 @@ bool core_dispatch(struct core *core, bool is_congested)
 
 bool core_has_records(const struct core *core)
 {
-    return core->base->records.size > 0 || core->base->owes_records;
+    return spool_size(core->base->records) > 0 || core->base->owes_records;
 }
 
 size_t core_record_bytes(const struct core *core)
 {
-    return core->base->records.size;
+    return spool_size(core->base->records);
 }
 
 uint64_t core_patient_barrier(const struct core *core)
@@ -156,7 +155,7 @@ void core_fence(struct core *core)
         base_record(core->base, RECORD__TYPE__FENCE, &record);
 }
 
-struct bytes core_take_records(struct core *core)
+struct blob *core_take_records(struct core *core)
 {
     ASSERT(core_has_records(core));
     for (const struct level *level;
@@ -170,14 +169,7 @@ struct bytes core_take_records(struct core *core)
     core->base->position++;
     core->base->owes_records = false;
     core->base->records_are_awaited = false;
-    return buffer_bytes(&core->base->records);
-}
-
-void core_drop_records(struct core *core)
-{
-    core->base->records.size = 0;
-    if (core->base->records.capacity > RECORDS_KEPT_CAPACITY)
-        buffer_release(&core->base->records);
+    return spool_cut(core->base->records);
 }
 
 struct core_totals core_totals(const struct core *core)

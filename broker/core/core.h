@@ -56,8 +56,10 @@ void core_finish_restore(struct core *core);
 
 /* Applies a committed batch's records. After an error the core is unusable. */
 int core_replay(struct core *core, struct bytes records, struct error *err);
-/* The same for the first of them, until core_work has reached `work_end`. The rest stay in `*records`. */
-int core_replay_some(struct core *core, struct bytes *records, uint64_t work_end, struct error *err);
+/* The same for the first of them, until core_work has reached `work_end`. The rest stay in `*records`.
+ * Messages may keep parts of `batch`, which they lie in; it may be NULL. */
+int core_replay_some(struct core *core, struct blob *batch, struct bytes *records, uint64_t work_end,
+                     struct error *err);
 
 /* A new master begins: transactions that are not prepared are aborted, and what may have been delivered is
  * flagged. */
@@ -91,9 +93,8 @@ void core_fence(struct core *core);
 bool core_has_records(const struct core *core);
 bool core_records_are_awaited(const struct core *core);
 size_t core_record_bytes(const struct core *core);
-/* Ends the next batch and gives its records, which are valid until core_drop_records. */
-struct bytes core_take_records(struct core *core);
-void core_drop_records(struct core *core);
+/* Ends the next batch. Its records lie behind RECORDS_HEADROOM bytes, which are the caller's to fill. */
+struct blob *core_take_records(struct core *core);
 
 /* Gives all changes since the last seal. Only between batches, and only when core_may_seal. The core adds to
  * the set, in core_tend_memory and with the help of pages, until core_checkpoint_is_complete. */

@@ -104,6 +104,7 @@ static void sweep(struct core *core)
 
 void core_tick(struct core *core, uint64_t elapsed_ms)
 {
+    spool_tidy(core->base->records);
     if (expiries_are_due(&core->queues->expiries, base_wall_ms(core->base)))
         base_wake(core->base);
     core->base->serving_ms += elapsed_ms;

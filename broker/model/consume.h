@@ -14,6 +14,7 @@ struct delivery {
     const struct envelope *envelope;
     struct blob *payload;
     struct history history;
+    uint64_t now_ms;     /* by the wall clock, when this round of deliveries began; 0 outside of one */
     uint32_t deliveries; /* earlier ones that ended without an acknowledgement */
     uint32_t strikes;    /* those of them that it may be to blame for; the delivery limit counts these */
     uint8_t hand_backs;  /* those of them that ended in SETTLE_HAND_BACK, up to 255 */

@@ -24,6 +24,10 @@ enum outcome {
     OUTCOME_TURNED_AWAY, /* by the declared length of a queue; others may have it */
 };
 
+enum {
+    LAG_MAX = 4
+};
+
 /* What subscribers' selectors have said of one message so far. A zeroed one is empty. */
 struct verdicts {
     uint64_t *at; /* twice a queue's id, plus one if it wants the message */
@@ -66,6 +70,7 @@ struct send {
     uint32_t partitions_wanted; /* from a client that lingers, in case the stream is new */
     struct stream_place *place; /* optional: gets where a stream has put it, unless it is delayed or staged */
     enum outcome *outcome;      /* optional; without it, to be turned away by all its queues is ERR_LIMIT */
+    unsigned *lag;              /* optional: gets how far the consumers are behind, from 0 to LAG_MAX */
     struct verdicts *verdicts;  /* optional: lets selectors that take long give way */
     uint64_t work_max;          /* optional: routing that takes more is given up */
 };

@@ -160,7 +160,7 @@ const Native__Properties *neutral_properties(const struct neutral *message, stru
 /* Encoded messages that follow each other are read as one. */
 static void append(struct buffer *out, const Native__Properties *properties)
 {
-    native__properties__pack(properties, buffer_extend(out, native__properties__get_packed_size(properties)));
+    codec_pack(properties, buffer_extend(out, codec_size(properties)));
 }
 
 static void set_value(Native__Property *property, struct value value, struct arena *arena)

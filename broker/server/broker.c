@@ -8,7 +8,7 @@
 #include "broker/server/broker_internal.h"
 #include "broker/server/repair.h"
 #include "broker/session/service.h"
-#include "common/memory.h"
+#include "common/recycler.h"
 #include "proto/pack.h"
 
 #include <inttypes.h>
@@ -16,7 +16,9 @@
 enum {
     TICK_MS = 50,
     TICKS_PER_HOST_TICK = 2,
-    SALVAGE_SHARE = 8,                 /* of the memory limit */
+    TICKS_PER_RECYCLER_RESET = 40, /* or a few kept blocks would pin the pages of a backlog that has gone */
+    RECYCLER_SHARE = 32,           /* of the memory limit */
+    SALVAGE_SHARE = 8,             /* of the memory limit */
     REPAIR_HAND_OVER_EVERY_MS = 60000, /* a failed one costs the clients their connections */
     OUTPUT_SHARE = 4,                  /* of the memory limit */
 };
@@ -365,6 +367,8 @@ static void tick(void *arg)
     keepalived_tick(&broker->keepalived, TICK_MS);
     replica_tick(broker->replica, TICK_MS);
     engine_tick(broker->engine, TICK_MS);
+    if (broker->ticks % TICKS_PER_RECYCLER_RESET == 0)
+        recycler_reset(MINIMUM(broker->config->memory_limit / RECYCLER_SHARE, RECYCLED_BYTES_MAX));
     if (++broker->ticks % TICKS_PER_HOST_TICK == 0)
         host_tick(&broker->host, (uint64_t)TICK_MS * TICKS_PER_HOST_TICK);
 }
@@ -542,5 +546,6 @@ void broker_close(struct broker *broker)
     timer_free(broker->ticker);
     timer_free(broker->lull);
     task_cancel(&broker->advance);
+    recycler_reset(0);
     free(broker);
 }

@@ -15,6 +15,7 @@
 #define WORKING_MEMORY_MAX (256 * MIB)
 #define UNWRITTEN_SHARE 2    /* changes that wait for a checkpoint, or are being written */
 #define CHECKPOINT_SHARE 8   /* that many start a checkpoint */
+#define LULL_SHARE 512       /* and fewer than that are a lull */
 #define UNCOMMITTED_SHARE 32 /* batches on their way to the disks; less than a consumer may have */
 #define BATCH_SHARE 256      /* records that make a batch although a write is in flight */
 #define RESERVE_SHARE 4      /* on top of the first and of the third, for clients that ask for little */
@@ -22,6 +23,11 @@
 enum {
     CHECKPOINT_SEGMENTS = 4, /* journal that starts a checkpoint, and so bounds a restart's replay */
     CHECKPOINT_AGE_MS = 5000,
+    /* Messages that are only passing through would be written for nothing. So a checkpoint comes early if
+     * there is a lull, and shortly before it is due the master makes one, by holding its busy producers. */
+    LULL_SEGMENTS = 2,
+    PAUSE_SEGMENTS = 3,
+    PAUSE_MS = 25,
     REPLAY_REPORT_MS = 1000,
     LAG_SHARES = 32, /* for which a replay may go on without catching up; a takeover waits for it */
     LINGER_MS = 2,   /* of records that nobody waits for */
@@ -52,6 +58,12 @@ struct engine {
     bool is_writing;
     uint64_t since_checkpoint_ms;
     uint64_t journal_at_checkpoint;
+    struct timer *pause;
+    enum {
+        PAUSE_AHEAD,
+        PAUSE_ON,
+        PAUSE_OVER
+    } pause_state; /* before the next checkpoint */
 
     struct job page_job;
     struct page *page;
@@ -77,6 +89,13 @@ static void end_lingering(void *arg)
 {
     struct engine *engine = arg;
     core_barrier(engine->core);
+}
+
+static void end_pause(void *arg)
+{
+    struct engine *engine = arg;
+    engine->pause_state = PAUSE_OVER;
+    wake(engine);
 }
 
 static void read_page(void *arg)
@@ -126,6 +145,7 @@ struct engine *engine_open(struct store *store, const struct engine_config *conf
     engine->position = store->checkpoint;
     engine->reader = journal_reader_open(store->journal, store->checkpoint + 1);
     engine->next_step = timer_new(store->loop, end_rest, engine);
+    engine->pause = timer_new(store->loop, end_pause, engine);
     engine->linger = timer_new(store->loop, end_lingering, engine);
     engine->journal_at_checkpoint = journal_written_bytes(store->journal);
     engine->page_job = (struct job){.run = read_page, .done = finish_page, .arg = engine};
@@ -148,6 +168,7 @@ void engine_close(struct engine *engine)
     changeset_release(&engine->sealed);
     timer_free(engine->next_step);
     timer_free(engine->linger);
+    timer_free(engine->pause);
     core_free(engine->core);
     free(engine);
 }
@@ -172,14 +193,23 @@ static uint64_t safe_position(const struct engine *engine)
     return MINIMUM(journal_commit(engine->store->journal), journal_synced(engine->store->journal));
 }
 
+static uint64_t segments_since_checkpoint(const struct engine *engine)
+{
+    const struct store *store = engine->store;
+    return (journal_written_bytes(store->journal) - engine->journal_at_checkpoint) /
+           store->config.segment_size;
+}
+
 static bool wants_checkpoint(const struct engine *engine)
 {
     const struct store *store = engine->store;
-    uint64_t segments = store->is_low_on_space ? 1 : CHECKPOINT_SEGMENTS;
+    size_t dirty_bytes = checkpoint_dirty_bytes(engine->core->checkpoint);
+    uint64_t segments = store->is_low_on_space                              ? 1
+                        : dirty_bytes < engine->working_memory / LULL_SHARE ? LULL_SEGMENTS
+                                                                            : CHECKPOINT_SEGMENTS;
     return engine->position > store->checkpoint &&
-           (checkpoint_dirty_bytes(engine->core->checkpoint) >= engine->working_memory / CHECKPOINT_SHARE ||
-            journal_written_bytes(store->journal) - engine->journal_at_checkpoint >=
-                segments * store->config.segment_size ||
+           (dirty_bytes >= engine->working_memory / CHECKPOINT_SHARE ||
+            segments_since_checkpoint(engine) >= segments ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS ||
             (store_backup_awaits_checkpoint(store) && engine->position >= store->backup->position));
 }
@@ -203,6 +233,8 @@ static void start_checkpoint(struct engine *engine)
         engine->sealed_position = engine->position;
         wake(engine);
         engine->since_checkpoint_ms = 0;
+        engine->pause_state = PAUSE_AHEAD;
+        timer_stop(engine->pause);
         engine->journal_at_checkpoint = journal_written_bytes(engine->store->journal);
     }
     if (engine->is_sealed && safe_position(engine) >= engine->sealed_position &&
@@ -239,7 +271,7 @@ static bool replay(struct engine *engine)
         if (engine->batch == NULL &&
             (is_out_of_memory(engine) || core_is_sealing(core) || !begin_batch(engine)))
             return false;
-        int rc = core_replay_some(core, &engine->records, work_end, &err);
+        int rc = core_replay_some(core, engine->batch, &engine->records, work_end, &err);
         if (rc != 0)
             store_fail(engine->store,
                        error_wrap(&err, rc, "cannot apply batch %" PRIu64, engine->position + 1), &err);
@@ -257,12 +289,12 @@ static void append_batch(struct engine *engine)
 {
     struct journal *journal = engine->store->journal;
     struct epoch epoch = epochs_newest(journal_epochs(journal));
-    struct batch batch = {++engine->position, epoch.number, epoch.nonce, core_take_records(engine->core)};
-    struct blob *blob = batch_encode(&batch);
+    _Static_assert((int)RECORDS_HEADROOM == (int)BATCH_HEADER_SIZE, "the header goes there");
+    struct blob *blob = core_take_records(engine->core);
+    batch_seal(blob, &(struct batch){++engine->position, epoch.number, epoch.nonce, {0}});
     struct error err;
     ASSERT(journal_append(journal, blob, &err) == 0);
     blob_unref(blob);
-    core_drop_records(engine->core);
     timer_stop(engine->linger);
     engine->is_lingering = false;
 }
@@ -320,6 +352,11 @@ void engine_advance(struct engine *engine)
     if (engine->reader == NULL)
         journal_records(engine);
     start_checkpoint(engine);
+    if (engine->reader == NULL && engine->pause_state == PAUSE_AHEAD &&
+        segments_since_checkpoint(engine) >= PAUSE_SEGMENTS) {
+        engine->pause_state = PAUSE_ON;
+        timer_start(engine->pause, PAUSE_MS);
+    }
     start_page(engine);
 }
 
@@ -386,7 +423,7 @@ bool engine_is_congested(const struct engine *engine)
 {
     if (engine->reader != NULL)
         return is_out_of_memory(engine) || engine->lag_work >= LAG_SHARES * core_work_share(engine->core);
-    return is_out_of_memory(engine) || core_is_sealing(engine->core) ||
+    return is_out_of_memory(engine) || core_is_sealing(engine->core) || engine->pause_state == PAUSE_ON ||
            uncommitted_bytes(engine) >= engine->working_memory / UNCOMMITTED_SHARE;
 }
 

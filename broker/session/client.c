@@ -16,6 +16,7 @@ static size_t take_requests(struct client *client, struct bytes data)
     struct error err;
     size_t used = 0;
     int rc = 0;
+    client->host->input_wall_ms = loop_wall_ms(client->host->loop);
     while (rc == 0 && used < data.size && client->conn != NULL && !input->is_dropped) {
         struct bytes rest = {data.data + used, data.size - used};
         size_t size = 0;
@@ -225,6 +226,11 @@ void client_complain(struct client *client, const char *reason)
 const struct socket *client_socket(const struct client *client)
 {
     return conn_socket(client->conn);
+}
+
+uint64_t client_wall_ms(const struct client *client)
+{
+    return client->host->input_wall_ms;
 }
 
 bool client_is_paused(const struct client *client)

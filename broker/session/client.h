@@ -68,10 +68,13 @@ struct client_input {
 
     struct list waiting;
     enum wait_reason wait;
-    uint64_t ticket;          /* its place in the rotation */
-    bool is_called;           /* from there */
-    uint64_t load;            /* the work that it has lately caused */
-    uint64_t longest_turn;    /* since it became busy */
+    uint64_t ticket;       /* its place in the rotation */
+    bool is_called;        /* from there */
+    uint64_t load;         /* the work that it has lately caused */
+    uint64_t longest_turn; /* since it became busy */
+    uint64_t lagging_work; /* of its sends to consumers that are behind, since it last waited for them */
+    unsigned lag;
+    uint64_t paced_until_ms;
     struct verdicts verdicts; /* for the request at hand */
     size_t large_bytes;
     size_t wanted_bytes;
@@ -169,6 +172,8 @@ void client_end_output(struct client *client);
 void client_finish(struct client *client);
 
 const struct socket *client_socket(const struct client *client);
+/* While a request is taken: a time after it came, and at most a turn ago. */
+uint64_t client_wall_ms(const struct client *client);
 bool client_is_paused(const struct client *client);
 
 /* Logins. */

@@ -81,15 +81,18 @@ struct rotation {
     struct list waiting;    /* for what their `wait` says */
     struct list line;       /* for their turn */
     struct list held;       /* for that, and for the end of a congestion */
+    struct list paced;      /* for their consumers */
     uint64_t light_work;    /* of other clients, since a busy one has last sent */
     uint64_t burst_work;    /* of light clients, in this turn of the loop */
     uint64_t huge_position; /* in the journal, by which the last huge message is stored */
     uint64_t last_ticket;
     struct task call_next;
     struct timer *rest;
+    struct timer *pace;    /* runs while a client waits for consumers */
     bool is_resting;       /* until the timer */
     uint64_t rest_barrier; /* and then until the commit point is here; or 0 */
     uint64_t share;
+    uint64_t room_until_work; /* in this turn, a busy client is not asked about congestion again before it */
 
     struct client *current; /* whose turn it is, or NULL */
     uint64_t began_work;
@@ -119,6 +122,7 @@ struct host {
     struct session *client_ids;
     struct chain dropped; /* takes the output that comes too late */
     struct rotation rotation;
+    uint64_t input_wall_ms;
     struct salvage salvage;
     size_t client_count;
     size_t consuming_count;

@@ -24,7 +24,8 @@ enum {
     HUGE_INPUT_PARTS = 2,
     /* For work that nobody has counted. */
     TURN_MS_MAX = 4,
-    REQUESTS_PER_LOOK_AT_CLOCK = 16,
+    REQUESTS_PER_LOOK_AT_CLOCK = 64,
+    LOOKS_AT_ROOM = 32, /* in a share */
 };
 
 void client_resume(void *arg)
@@ -79,6 +80,17 @@ static void end_rest(void *arg)
     loop_defer(host->loop, &host->rotation.call_next);
 }
 
+static void end_pauses(void *arg)
+{
+    struct host *host = arg;
+    uint64_t now_ms = loop_now_ms(host->loop);
+    LIST_FOR_ITEMS (struct client, client, &host->rotation.paced, input.waiting)
+        if (now_ms >= client->input.paced_until_ms)
+            client_resume(client);
+    if (!list_is_empty(&host->rotation.paced))
+        timer_start(host->rotation.pace, 1);
+}
+
 void rotation_init(struct host *host)
 {
     struct rotation *rotation = &host->rotation;
@@ -86,12 +98,15 @@ void rotation_init(struct host *host)
     list_init(&rotation->line);
     list_init(&rotation->held);
     rotation->call_next = (struct task){.run = call_next, .arg = host};
+    list_init(&rotation->paced);
+    rotation->pace = timer_new(host->loop, end_pauses, host);
     rotation->rest = timer_new(host->loop, end_rest, host);
 }
 
 void rotation_release(struct host *host)
 {
     task_cancel(&host->rotation.call_next);
+    timer_free(host->rotation.pace);
     timer_free(host->rotation.rest);
 }
 
@@ -135,6 +150,7 @@ static void begin_turn(struct client *client)
     rotation->began_work = core_work(host->core);
     rotation->began_ms = loop_now_ms(host->loop);
     rotation->requests = 0;
+    rotation->room_until_work = 0;
 }
 
 static void end_turn(struct client *client)
@@ -209,6 +225,32 @@ static void release_large_input(struct client *client)
     client->input.large_ms = 0;
 }
 
+/* A message that goes through the checkpoint costs twice as much as one that is consumed at once. So a
+ * producer that is a little faster than its consumers gains by waiting for them: a millisecond for each step
+ * of their lag, after each share. Slow ones cannot hold it, since their backlog soon passes the last step. */
+static int wait_for_consumers(struct client *client)
+{
+    struct rotation *rotation = &client->host->rotation;
+    client->input.lagging_work = 0;
+    client->input.paced_until_ms = loop_now_ms(client->host->loop) + client->input.lag;
+    if (list_is_empty(&rotation->paced))
+        timer_start(rotation->pace, 1);
+    list_move_to_end(&rotation->paced, &client->input.waiting);
+    return ERR_BUSY;
+}
+
+static bool must_be_held(struct client *client)
+{
+    struct host *host = client->host;
+    struct rotation *rotation = &host->rotation;
+    if (core_work(host->core) < rotation->room_until_work && client->input.large_bytes == 0)
+        return false;
+    if (holds_busy(client) || (!client->input.is_called && !list_is_empty(&rotation->held)))
+        return true;
+    rotation->room_until_work = core_work(host->core) + rotation->share / LOOKS_AT_ROOM;
+    return false;
+}
+
 int client_check_send(struct client *client, bool is_to_stream)
 {
     struct host *host = client->host;
@@ -218,7 +260,9 @@ int client_check_send(struct client *client, bool is_to_stream)
     bool asks_much = is_busy(client) || work_to_copy(client->input.large_bytes) > rotation->share;
     if (is_to_stream && streams_are_behind(host->core->streams))
         return client_wait(client);
-    if (asks_much && (holds_busy(client) || (!client->input.is_called && !list_is_empty(&rotation->held))))
+    if (client->input.lagging_work >= rotation->share && client->session.consumer_count == 0)
+        return wait_for_consumers(client);
+    if (asks_much && must_be_held(client))
         return line_up(client, &rotation->held);
     if (!asks_much && holds_all(host))
         return wait_for(client, WAIT_ROOM_FOR_MESSAGES);
@@ -237,7 +281,11 @@ static int route_in_turn(struct client *client, struct send *send, struct error 
     uint64_t part = rotation->burst_work < rotation->share ? rotation->share / LIGHT_ROUTING_PARTS : 0;
     send->work_max = is_busy(client) || client->input.is_called ? 0 : LIGHT_ROUTING_LEAST + part;
     send->verdicts = &client->input.verdicts;
+    send->lag = &client->input.lag;
+    uint64_t before = core_work(client->host->core);
     int rc = session_send(&client->session, send, err);
+    client->input.lagging_work =
+        client->input.lag > 0 ? client->input.lagging_work + core_work(client->host->core) - before : 0;
     if (rc == ERR_UNFINISHED) {
         make_busy(client);
         line_up(client, &rotation->line);

@@ -5,6 +5,7 @@
 
 #include "broker/model/topology.h"
 #include "broker/model/user.h"
+#include "common/id_table.h"
 #include "common/loop.h"
 #include "common/table.h"
 
@@ -29,7 +30,7 @@ struct session {
     struct list transactions;
     struct list consumers;
     size_t consumer_count; /* of those whose acknowledgements may make room in a queue */
-    struct unsettled *unsettled;
+    struct id_table unsettled;
     struct list acknowledging; /* consumers with deliveries that the session is to acknowledge */
     struct task acknowledge;
 };

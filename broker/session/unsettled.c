@@ -1,6 +1,7 @@
 #include "broker/session/unsettled.h"
 
 #include "broker/session/internal.h"
+#include "common/recycler.h"
 
 enum {
     RUN_MAX = 512
@@ -14,31 +15,44 @@ struct run {
     uint64_t sequences[RUN_MAX];
 };
 
-void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct bytes tag,
+struct tag tag_of_text(const char *text)
+{
+    struct bytes bytes = bytes_of_text(text);
+    return (struct tag){table_hash_bytes(bytes.data, bytes.size), bytes};
+}
+
+void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct tag tag,
                    uint64_t sequence)
 {
-    struct unsettled *delivery = memory_allocate(sizeof *delivery + tag.size);
-    *delivery = (struct unsettled){.order = order, .consumer = consumer, .sequence = sequence};
-    put_bytes(delivery->tag, tag.data, tag.size);
-    TABLE_ADD(by_tag, consumer->session->unsettled, delivery->tag, tag.size, delivery);
+    struct unsettled *delivery = recycler_take(sizeof *delivery + tag.text.size);
+    *delivery = (struct unsettled){
+        .order = order, .consumer = consumer, .sequence = sequence, .text_size = (uint32_t)tag.text.size};
+    put_bytes(delivery->text, tag.text.data, tag.text.size);
+    id_table_add(&consumer->session->unsettled, &delivery->by_tag, tag.number);
     list_append(&order->deliveries, &delivery->in_order);
     order->count += !consumer->is_passing;
     consumer->unsettled_count++;
 }
 
-struct unsettled *unsettled_find(const struct session *session, struct bytes tag)
+struct unsettled *unsettled_find(const struct session *session, struct tag tag)
 {
-    return TABLE_FIND(by_tag, session->unsettled, tag.data, tag.size);
+    for (struct id_node *node = id_table_find(&session->unsettled, tag.number); node != NULL;
+         node = id_node_seek(node->next, tag.number)) {
+        struct unsettled *delivery = CONTAINER_OF(node, struct unsettled, by_tag);
+        if (bytes_compare((struct bytes){delivery->text, delivery->text_size}, tag.text) == 0)
+            return delivery;
+    }
+    return NULL;
 }
 
 static void forget(struct unsettled *delivery)
 {
     struct session_consumer *consumer = delivery->consumer;
-    HASH_DELETE(by_tag, consumer->session->unsettled, delivery);
+    id_table_remove(&consumer->session->unsettled, &delivery->by_tag);
     list_remove(&delivery->in_order);
     list_remove(&delivery->in_transaction);
     delivery->order->count -= !consumer->is_passing;
-    free(delivery);
+    recycler_give(delivery, sizeof *delivery + delivery->text_size);
     if (--consumer->unsettled_count == 0 && consumer->on_all_settled != NULL)
         consumer->on_all_settled(consumer->arg);
 }
@@ -56,8 +70,10 @@ void unsettled_forget(struct delivery_order *order)
 
 void unsettled_forget_all(struct session *session)
 {
-    while (session->unsettled != NULL)
-        unsettled_forget(session->unsettled->order);
+    size_t from = 0;
+    for (struct id_node *node; (node = id_table_any(&session->unsettled, &from)) != NULL;)
+        unsettled_forget(CONTAINER_OF(node, struct unsettled, by_tag)->order);
+    id_table_release(&session->unsettled);
 }
 
 static void flush_run(struct run *run)

@@ -13,7 +13,7 @@ struct delivery_order {
 };
 
 struct unsettled {
-    UT_hash_handle by_tag;
+    struct id_node by_tag;
     struct list in_order;
     struct list in_transaction;
     struct delivery_order *order;
@@ -21,13 +21,22 @@ struct unsettled {
     struct session_transaction *transaction; /* that has settled it, or NULL */
     uint64_t sequence;
     enum settlement how;
-    uint8_t tag[];
+    uint32_t text_size;
+    uint8_t text[];
 };
 
+/* A number that the broker has counted up, or else a text. */
+struct tag {
+    uint64_t number;
+    struct bytes text;
+};
+
+struct tag tag_of_text(const char *text);
+
 /* The session must have no other with that tag. */
-void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct bytes tag,
+void unsettled_add(struct session_consumer *consumer, struct delivery_order *order, struct tag tag,
                    uint64_t sequence);
-struct unsettled *unsettled_find(const struct session *session, struct bytes tag);
+struct unsettled *unsettled_find(const struct session *session, struct tag tag);
 
 /* Now, or at the commit of a transaction, which must have begun; `transaction` may be NULL. The second goes
  * from the oldest up to `last`, or with NULL through all, and passes over those that a transaction has

@@ -4,14 +4,19 @@
 
 #define CRC_SIZE 4
 
+void batch_seal(struct blob *blob, const struct batch *batch)
+{
+    ASSERT(blob->size >= BATCH_HEADER_SIZE && blob->size <= BATCH_SIZE_MAX);
+    uint8_t *out = put_u32(blob->data + CRC_SIZE, (uint32_t)(blob->size - BATCH_HEADER_SIZE));
+    put_u64(put_u64(put_u64(out, batch->position), batch->epoch), batch->nonce);
+    put_u32(blob->data, crc_update(0, blob->data + CRC_SIZE, blob->size - CRC_SIZE));
+}
+
 struct blob *batch_encode(const struct batch *batch)
 {
-    ASSERT(batch->records.size <= BATCH_SIZE_MAX - BATCH_HEADER_SIZE);
     struct blob *blob = blob_new(BATCH_HEADER_SIZE + batch->records.size);
-    uint8_t *out = put_u32(blob->data + CRC_SIZE, (uint32_t)batch->records.size);
-    out = put_u64(put_u64(put_u64(out, batch->position), batch->epoch), batch->nonce);
-    put_bytes(out, batch->records.data, batch->records.size);
-    put_u32(blob->data, crc_update(0, blob->data + CRC_SIZE, blob->size - CRC_SIZE));
+    put_bytes(blob->data + BATCH_HEADER_SIZE, batch->records.data, batch->records.size);
+    batch_seal(blob, batch);
     return blob;
 }
 

@@ -22,6 +22,8 @@ struct batch {
 };
 
 struct blob *batch_encode(const struct batch *batch);
+/* The same in a blob that has the records already, behind room for the header. */
+void batch_seal(struct blob *blob, const struct batch *batch);
 
 /* Reads and checks the batch that `data` begins with. ERR_DAMAGED if it is not whole. */
 int batch_decode(struct batch *batch, struct bytes data, struct error *err);

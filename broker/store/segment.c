@@ -2,6 +2,7 @@
 
 #include "common/crc.h"
 #include "common/memory.h"
+#include "common/spool.h"
 
 #include <inttypes.h>
 
@@ -75,9 +76,24 @@ static void put_stripe_header(uint8_t *header, const struct segment *segment, co
     put_u32(out, crc);
 }
 
+static int write_last(struct file *file, uint64_t offset, uint8_t *data, size_t used, size_t blank,
+                      struct error *err)
+{
+    size_t size = disk_whole_blocks(used) + blank;
+    memset(data + used, 0, size - used);
+    int rc = file_write(file, offset, data, size, err);
+    return rc != 0 ? rc : file_sync(file, err);
+}
+
 int stripe_write(struct file *file, const struct segment *segment, uint64_t offset,
                  const struct stripe *stripe, size_t blank, uint8_t *scratch, struct error *err)
 {
+    _Static_assert((int)STRIPE_HEADER_SIZE == (int)SPOOL_HEADROOM, "a spooled batch needs no copy");
+    uint8_t *in_place = stripe->count == 1 && blank == 0 ? blob_first_block(stripe->batches[0]) : NULL;
+    if (in_place != NULL) {
+        put_stripe_header(in_place, segment, stripe);
+        return write_last(file, offset, in_place, STRIPE_HEADER_SIZE + stripe->batches[0]->size, 0, err);
+    }
     put_stripe_header(scratch, segment, stripe);
     size_t used = STRIPE_HEADER_SIZE;
     for (size_t i = 0; i < stripe->count; i++) {
@@ -96,11 +112,8 @@ int stripe_write(struct file *file, const struct segment *segment, uint64_t offs
             done += part;
         }
     }
-    size_t size = disk_whole_blocks(used) + blank;
-    ASSERT(size <= STRIPE_SCRATCH_SIZE);
-    memset(scratch + used, 0, size - used);
-    int rc = file_write(file, offset, scratch, size, err);
-    return rc != 0 ? rc : file_sync(file, err);
+    ASSERT(disk_whole_blocks(used) + blank <= STRIPE_SCRATCH_SIZE);
+    return write_last(file, offset, scratch, used, blank, err);
 }
 
 /* `offset` and `size` are whole blocks inside the segment. */

@@ -96,6 +96,15 @@ static void add_batch(struct blob *batch)
     replay(pair.slave.core, pair.batches.count - 1);
 }
 
+struct blob *pair_take_records(void)
+{
+    struct blob *batch = core_take_records(pair.master.core);
+    struct blob *records =
+        blob_copy((struct bytes){batch->data + RECORDS_HEADROOM, batch->size - RECORDS_HEADROOM});
+    blob_unref(batch);
+    return records;
+}
+
 void pair_dispatch(void)
 {
     struct core *core = pair.master.core;
@@ -106,8 +115,7 @@ void pair_dispatch(void)
     pair.longest_dispatch = MAXIMUM(pair.longest_dispatch, core_work(core) - before);
     if (!core_has_records(core))
         return;
-    add_batch(blob_copy(core_take_records(core)));
-    core_drop_records(core);
+    add_batch(pair_take_records());
     pair.is_awake = true; /* as a commit would make it */
     struct core_totals copy = core_totals(pair.slave.core);
     ASSERT(core_totals(core).messages == copy.messages && core_totals(core).bytes == copy.bytes);

@@ -36,6 +36,8 @@ void pair_close(void);
 
 /* One dispatch, and its batch. */
 void pair_dispatch(void);
+/* Ends the master's batch, and keeps it from the slave. */
+struct blob *pair_take_records(void);
 /* Each takes a checkpoint, or a page, one step further, and returns whether there was one. */
 bool node_step_checkpoint(struct node *node, bool may_begin);
 bool node_step_page(struct node *node);

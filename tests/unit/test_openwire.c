@@ -217,7 +217,7 @@ static void only_blame_brings_a_message_near_the_clients_limit(void)
         struct outgoing outgoing;
         delivery.deliveries = cases[i][0];
         delivery.strikes = cases[i][1];
-        outgoing_open(&outgoing, &delivery, &(struct outgoing_context){12, "broker", 0});
+        outgoing_open(&outgoing, &delivery, &(struct outgoing_context){12, "broker", NULL});
         CU_ASSERT_EQUAL((uint32_t)outgoing.command.message.redeliveries, cases[i][2]);
         CU_ASSERT_PTR_EQUAL(outgoing.blob, delivery.payload);
         outgoing_close(&outgoing);

@@ -104,12 +104,14 @@ static void replay_stops_between_records(void)
 {
     pair_open(MIB);
     send_many("q", 100);
-    struct bytes records = core_take_records(CORE);
+    struct blob *batch = pair_take_records();
+    struct bytes records = blob_bytes(batch);
     struct core *slave = pair.slave.core;
-    CU_ASSERT_EQUAL(core_replay_some(slave, &records, core_work(slave) + 50, &err), 0);
+    CU_ASSERT_EQUAL(core_replay_some(slave, batch, &records, core_work(slave) + 50, &err), 0);
     CU_ASSERT(core_totals(slave).messages > 0 && core_totals(slave).messages < 20);
     CU_ASSERT_EQUAL(core_replay(slave, records, &err), 0);
     CU_ASSERT_EQUAL(core_totals(slave).messages, 100);
+    blob_unref(batch);
     pair_close();
 }
 

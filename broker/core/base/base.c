@@ -3,15 +3,18 @@
 #include "broker/core/base/internal.h"
 
 #define WORK_SHARE_LEAST 8
+#define SPOOL_SHARE 2 /* of the cache */
 
 void base_record_within(struct base *base, Record__Type type, const void *header, size_t head_bound,
                         struct bytes body)
 {
-    uint8_t *start = buffer_reserve(&base->records, head_bound + body.size);
+    size_t headroom = spool_size(base->records) == 0 ? RECORDS_HEADROOM : 0;
+    uint8_t *start = spool_reserve(base->records, headroom + head_bound + body.size) + headroom;
     uint8_t *out = frame_write_head(start, type, header, body.size);
     ASSERT(out <= start + head_bound);
-    base->records.size += (size_t)(put_bytes(out, body.data, body.size) - start);
-    ASSERT(base->apply(base->apply_arg, type, header, body));
+    spool_advance(base->records, headroom + (size_t)(put_bytes(out, body.data, body.size) - start));
+    base->batch = spool_space(base->records);
+    ASSERT(base->apply(base->apply_arg, type, header, (struct bytes){out, body.size}));
     base_wake(base);
 }
 
@@ -77,6 +80,7 @@ struct base *base_new(size_t cache_bytes, apply_fn *apply, void *arg)
                           .data_format = DATA_FORMAT_1,
                           .cache_bytes = cache_bytes,
                           .matcher.work = &base->work,
+                          .records = spool_new(cache_bytes / SPOOL_SHARE / SPOOL_BUFFERS_MAX),
                           .apply = apply,
                           .apply_arg = arg};
     base->work_share = MINIMUM(WORK_SHARE_LEAST + cache_bytes / KIB, (size_t)WORK_SHARE_MAX);
@@ -85,7 +89,7 @@ struct base *base_new(size_t cache_bytes, apply_fn *apply, void *arg)
 
 void base_free(struct base *base)
 {
-    buffer_release(&base->records);
+    spool_free(base->records);
     free(base);
 }
 

@@ -5,6 +5,10 @@
 #include "broker/model/send.h"
 #include "proto/data_format.h"
 
+enum {
+    RECORDS_HEADROOM = 32, /* before the records of a batch */
+};
+
 struct base;
 struct matcher;
 

@@ -7,6 +7,7 @@
 #include "broker/model/properties.h"
 #include "broker/model/work.h"
 #include "common/list.h"
+#include "common/spool.h"
 #include "common/table.h"
 #include "proto/journal.pb-c.h"
 #include "proto/pack.h"
@@ -37,12 +38,13 @@ struct base {
     struct matcher matcher;
     apply_fn *apply;
     void *apply_arg;
+    struct blob *batch; /* that the record lies in, while one is applied */
 
     /* Serving. */
     struct core_env env;
     const char *refusal;
     uint64_t position; /* of the last batch taken */
-    struct buffer records;
+    struct spool *records;
     bool records_are_awaited;
     bool owes_records; /* that are made only when the batch ends */
     uint64_t now_ms;   /* of this dispatch */
@@ -88,7 +90,7 @@ static inline bool base_has_share_left(const struct base *base)
 /* Whether the core may go on with work of its own in this dispatch. */
 static inline bool base_may_work(const struct base *base)
 {
-    return base_has_share_left(base) && base->records.size < base->cache_bytes / 64;
+    return base_has_share_left(base) && spool_size(base->records) < base->cache_bytes / 64;
 }
 
 /* A large payload is not copied, but some protocols read it through. */

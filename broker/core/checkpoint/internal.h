@@ -87,7 +87,7 @@ struct checkpoint {
     bool written_during_page;
 };
 
-#define PAGE_ROW_COST 216 /* the memory that a row takes once it is paged in */
+#define PAGE_ROW_COST 176 /* the memory that a row takes once it is paged in */
 
 struct checkpoint *checkpoint_new(struct base *base);
 void checkpoint_free(struct checkpoint *checkpoint);

@@ -27,22 +27,25 @@ bool message_decode(struct message *message, const Record__Envelope *wire)
     if (wire == NULL || wire->id == 0 || wire->priority >= PRIORITIES || wire->rank >= RANKS ||
         wire->format >= FORMATS || wire->properties_size > wire->size)
         return false;
-    *message = (struct message){.note = blob_of(wire->note), .written_by = RESTORED};
-    message->envelope = (struct envelope){
-        .id = wire->id,
-        .size = wire->size,
-        .properties_size = wire->properties_size,
-        .format = (uint8_t)wire->format,
-        .priority = (uint8_t)wire->priority,
-        .non_persistent = wire->non_persistent,
-        .timestamp_ms = wire->timestamp_ms,
-        .expires_ms = wire->expires_ms,
-        .group = wire->group,
-        .ends_group = wire->ends_group,
-        .is_shared = wire->shared,
-        .exact_priority = (uint16_t)wire->exact_priority,
-        .rank = (uint8_t)wire->rank,
-    };
+    /* Field by field, since a literal would be cleared first. */
+    struct envelope *envelope = &message->envelope;
+    envelope->id = wire->id;
+    envelope->timestamp_ms = wire->timestamp_ms;
+    envelope->expires_ms = wire->expires_ms;
+    envelope->group = wire->group;
+    envelope->size = wire->size;
+    envelope->properties_size = wire->properties_size;
+    envelope->exact_priority = (uint16_t)wire->exact_priority;
+    envelope->format = (uint8_t)wire->format;
+    envelope->priority = (uint8_t)wire->priority;
+    envelope->rank = (uint8_t)wire->rank;
+    envelope->non_persistent = wire->non_persistent;
+    envelope->ends_group = wire->ends_group;
+    envelope->is_shared = wire->shared;
+    message->payload = NULL;
+    message->note = blob_of(wire->note);
+    message->share = NULL;
+    message->written_by = RESTORED;
     return true;
 }
 
@@ -53,7 +56,7 @@ bool message_receive(struct checkpoint *checkpoint, struct message *message, con
         (wire->shared != 0) != (count > 1) || !message_decode(message, wire))
         return false;
     base_note_id(checkpoint->base, wire->id);
-    message->payload = blob_copy(payload);
+    message->payload = blob_part(checkpoint->base->batch, payload);
     message->written_by = 0;
     if (count > 1) {
         message->share = NEW(struct share);

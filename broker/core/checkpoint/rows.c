@@ -16,7 +16,7 @@ void message_seal(struct checkpoint *checkpoint, struct message *message, bool k
     if (message->written_by != 0)
         return;
     if (share == NULL || !share->is_written)
-        changeset_add(set, key_of(ROW_PAYLOAD, message->envelope.id), blob_ref(message->payload));
+        changeset_add(set, key_of(ROW_PAYLOAD, message->envelope.id), blob_ref(blob_pin(message->payload)));
     if (share != NULL && !share->is_written) {
         changeset_add(set, key_of(ROW_REFERENCES, message->envelope.id), references_encode(share->holders));
         share->is_written = true;

@@ -16,6 +16,7 @@ static void deliver(struct attachment *attachment, struct entry *entry)
     arena_init(&arena);
     struct delivery delivery;
     entry_describe(&delivery, entry, &arena);
+    delivery.now_ms = dispatcher->base->now_ms;
     attachment->last_turn = level->queue->last_turn = ++dispatcher->turns;
     if (!is_browser) {
         attachment_pass(attachment, entry);

@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+#define REMOVAL_SIZE_MAX \
+    ((size_t)4 * VARINT_SIZE_MAX + 1) /* three large numbers, two of half the size, and a flag */
+
 void removals_flush(struct queues *queues, struct removals *removals)
 {
     uint64_t sequences[REMOVALS_PER_RECORD];
@@ -37,7 +40,8 @@ void removals_flush(struct queues *queues, struct removals *removals)
         record.n_shared = envelope->is_shared ? count : record.n_shared;
     }
     removals->count = 0;
-    base_record(queues->base, RECORD__TYPE__REMOVE, &record);
+    base_record_within(queues->base, RECORD__TYPE__REMOVE, &record,
+                       frame_head_bound(count * REMOVAL_SIZE_MAX), (struct bytes){0});
 }
 
 void removals_add(struct queues *queues, struct removals *removals, struct entry *entry)

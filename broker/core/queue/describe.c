@@ -53,6 +53,7 @@ void entry_describe(struct delivery *delivery, const struct entry *entry, struct
     delivery->hand_backs = entry->hand_backs;
     delivery->redelivered = entry->deliveries > 0 || entry->sequence <= entry->level->suspect;
     delivery->opens_group = false;
+    delivery->now_ms = 0;
     read_history(&delivery->history, queue, note, arena);
     if (queue->subscription != NULL && note->route != NULL)
         delivery->destination = (struct destination){KIND_TOPIC, "", delivery->history.key};

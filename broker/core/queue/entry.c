@@ -1,9 +1,11 @@
 /* Entries in memory, and their places in levels. */
 #include "broker/core/queue/internal.h"
+#include "common/recycler.h"
 
 struct entry *entry_find(struct queues *queues, uint64_t sequence)
 {
-    return TABLE_FIND_ID(by_sequence, queues->entries, sequence);
+    _Static_assert(offsetof(struct entry, by_sequence) == 0, "NULL stays NULL");
+    return (struct entry *)id_table_find(&queues->entries, sequence);
 }
 
 size_t entry_cost(const struct entry *entry)
@@ -70,28 +72,33 @@ void entry_make_waiting(struct queues *queues, struct entry *entry)
 static struct entry *entry_new(struct queues *queues, struct queue *queue, uint64_t sequence,
                                const struct message *message)
 {
-    struct entry *entry = memory_allocate(sizeof *entry);
-    /* In two pieces, each of which is a few stores. All at once is a slow string instruction. */
+    struct entry *entry = recycler_take(sizeof *entry);
+    /* In two pieces, each of which is a few stores. All at once is a call. */
     memset(&entry->node, 0, offsetof(struct entry, message) - offsetof(struct entry, node));
     memset(&entry->sequence, 0, sizeof *entry - offsetof(struct entry, sequence));
     entry->sequence = sequence;
     message_copy(&entry->message, message);
-    TABLE_ADD_ID(by_sequence, queues->entries, entry->sequence, entry);
+    id_table_add(&queues->entries, &entry->by_sequence, sequence);
     queue->entry_count++;
     queues->base->work += WORK_PER_ENTRY;
     return entry;
 }
 
-void entry_free(struct queues *queues, struct entry *entry)
+static void forget(struct queues *queues, struct entry *entry)
 {
     struct queue *queue = entry->level->queue;
-    entry_detach(queues, entry);
-    entry_untouch(queues, entry);
-    HASH_DELETE(by_sequence, queues->entries, entry);
-    message_release(&entry->message);
-    free(entry);
+    id_table_remove(&queues->entries, &entry->by_sequence);
+    recycler_give(entry, sizeof *entry);
     if (--queue->entry_count == 0 && queue->is_dropped)
         queue_free_dropped(queue);
+}
+
+void entry_free(struct queues *queues, struct entry *entry)
+{
+    entry_detach(queues, entry);
+    entry_untouch(queues, entry);
+    message_release(&entry->message);
+    forget(queues, entry);
 }
 
 void queue_enqueue(struct queues *queues, struct queue *queue, uint64_t sequence,
@@ -121,7 +128,7 @@ struct entry *queue_recall(struct queues *queues, struct queue *queue, uint64_t 
     struct level *level = queue_level(queue, message->envelope.rank);
     struct entry *entry = entry_find(queues, sequence);
     if (entry != NULL)
-        return entry->level == level && entry->state != ENTRY_REMOVED ? entry : NULL;
+        return entry_is_in(entry, queue, level->rank) ? entry : NULL;
     if (!span_has(level->cold, sequence))
         return NULL;
     entry = entry_new(queues, queue, sequence, message);
@@ -141,33 +148,48 @@ struct entry *entry_recall(struct queues *queues, uint64_t queue, uint64_t seque
     return entry;
 }
 
-struct message entry_take_message(struct queues *queues, struct entry *entry)
+/* The entry keeps its message. */
+static void leave_queue(struct queues *queues, struct entry *entry)
 {
     struct queue *queue = entry->level->queue;
+    const struct envelope *envelope = &entry->message.envelope;
     queue_touch(queues, queue);
     entry_untouch(queues, entry);
-    struct message message = entry->message;
     queues->base->work += WORK_PER_ENTRY;
     queue->messages--;
-    queue->bytes -= message.envelope.size;
-    queue->body_bytes -= queue_body_bytes(queue, &message.envelope);
+    queue->bytes -= envelope->size;
+    queue->body_bytes -= queue_body_bytes(queue, envelope);
     queue->departed++;
     if (queue->is_room_awaited)
         queue_note_room(queues, queue);
     queues->checkpoint->totals.messages--;
     queues->checkpoint->totals.departed++;
     entry_detach(queues, entry);
-    entry->message = (struct message){.envelope = message.envelope};
     entry_set_state(entry, ENTRY_REMOVED);
+}
+
+/* For one that has left its queue, and refers to nothing any more. */
+static void bury(struct queues *queues, struct entry *entry)
+{
+    entry->message.written_by = 0;
     if (entry->written_by == 0)
-        entry_free(queues, entry);
+        forget(queues, entry);
     else
         entry_touch(queues, entry);
+}
+
+struct message entry_take_message(struct queues *queues, struct entry *entry)
+{
+    leave_queue(queues, entry);
+    struct message message = entry->message;
+    entry->message = (struct message){.envelope = message.envelope};
+    bury(queues, entry);
     return message;
 }
 
 void entry_remove(struct queues *queues, struct entry *entry)
 {
-    struct message message = entry_take_message(queues, entry);
-    message_discard(queues->checkpoint, &message);
+    leave_queue(queues, entry);
+    message_discard(queues->checkpoint, &entry->message);
+    bury(queues, entry);
 }

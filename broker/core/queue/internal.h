@@ -5,6 +5,7 @@
 #include "broker/core/queue/queue.h"
 #include "broker/core/queue/span.h"
 #include "broker/model/patterns.h"
+#include "common/id_table.h"
 
 enum entry_state {
     ENTRY_WAITING,
@@ -15,7 +16,7 @@ enum entry_state {
 
 /* A message's place in a queue. */
 struct entry {
-    UT_hash_handle by_sequence;
+    struct id_node by_sequence;
     struct list node; /* by state: in its level, its consumer, or among the buried */
     struct list dirty;
     struct level *level;
@@ -209,10 +210,11 @@ struct queues {
     struct queue_events events;
     struct queue *by_id;
     struct queue *by_key;
+    struct queue *last_found; /* by either, or NULL; the next message is likely to be for the same */
     size_t topic_count;
     struct list temporaries;    /* the queues and topics of those kinds */
     struct pattern_tree routes; /* to the queues that topics feed, and from exchanges' keys to bindings */
-    struct entry *entries;
+    struct id_table entries;
     struct expiries expiries;
     struct paging paging;
     struct eviction eviction;
@@ -261,6 +263,11 @@ static inline bool queue_is_in_catalog(const struct queue *queue)
 static inline uint64_t queue_body_bytes(const struct queue *queue, const struct envelope *envelope)
 {
     return queue->settings.waiting.bytes != UNSET ? envelope->size - envelope->properties_size : 0;
+}
+
+static inline bool entry_is_in(const struct entry *entry, const struct queue *queue, uint32_t rank)
+{
+    return entry->level->queue == queue && entry->level->rank == rank && entry->state != ENTRY_REMOVED;
 }
 
 static inline uint32_t entry_strikes(const struct entry *entry)
@@ -395,6 +402,9 @@ bool queue_is_overlong(const struct queue *queue);
 bool queue_is_full(const struct queue *queue);
 /* For one whose room is awaited, when it has lost a message or is deleted. */
 void queue_note_room(struct queues *queues, struct queue *queue);
+/* How far its consumers are behind, up to LAG_MAX. It is 0 again once the backlog is bound for the
+ * checkpoint. */
+unsigned queue_lag(const struct queues *queues, const struct queue *queue);
 bool queue_needs_maintenance(const struct queue *queue);
 /* The oldest entry before `end`, of the lowest rank that has one. */
 enum scan queue_find_oldest(struct queues *queues, struct queue *queue, uint64_t end, struct entry **entry);

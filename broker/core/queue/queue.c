@@ -7,7 +7,9 @@
 
 struct queue *queue_find(struct queues *queues, uint64_t id)
 {
-    return TABLE_FIND_ID(by_id, queues->by_id, id);
+    if (queues->last_found == NULL || queues->last_found->id != id)
+        queues->last_found = TABLE_FIND_ID(by_id, queues->by_id, id);
+    return queues->last_found;
 }
 
 /* 0 if the names are too long. */
@@ -24,9 +26,14 @@ static size_t make_key(uint8_t key[QUEUE_KEY_MAX], Record__Kind kind, const char
 struct queue *queue_find_by_name(struct queues *queues, Record__Kind kind, const char *scope,
                                  const char *name)
 {
+    const struct queue *last = queues->last_found;
+    if (last != NULL && last->kind == kind && last->key != NULL && last->subscription == NULL &&
+        strcmp(last->name, name) == 0 && strcmp(last->vhost, scope) == 0)
+        return queues->last_found;
     uint8_t key[QUEUE_KEY_MAX];
     size_t size = make_key(key, kind, scope, name);
-    return size == 0 ? NULL : TABLE_FIND(by_key, queues->by_key, key, size);
+    queues->last_found = size == 0 ? NULL : TABLE_FIND(by_key, queues->by_key, key, size);
+    return queues->last_found;
 }
 
 static bool give_name(struct queues *queues, struct queue *queue, const char *scope, const char *name)
@@ -166,6 +173,7 @@ static void queue_free(struct queues *queues, struct queue *queue)
             list_remove(&queue->levels[i]->mark_moved);
     take_name(queues, queue);
     HASH_DELETE(by_id, queues->by_id, queue);
+    queues->last_found = NULL;
     queues->topic_count -= queue->kind == RECORD__KIND__TOPIC;
     queue->is_dropped = true;
     if (queue->entry_count == 0)
@@ -237,8 +245,10 @@ struct queues *queues_new(struct checkpoint *checkpoint)
 void queues_free(struct queues *queues)
 {
     lost_clients_forget(queues, 0);
-    while (queues->entries != NULL)
-        entry_free(queues, queues->entries);
+    size_t from = 0;
+    for (struct id_node *node; (node = id_table_any(&queues->entries, &from)) != NULL;)
+        entry_free(queues, CONTAINER_OF(node, struct entry, by_sequence));
+    id_table_release(&queues->entries);
     while (queues->by_id != NULL)
         queue_free(queues, queues->by_id);
     buffer_release(&queues->news);

@@ -49,8 +49,8 @@ bool queues_apply_enqueue(struct queues *queues, const Record__Enqueue *record, 
     return fits;
 }
 
-static bool remove_listed(struct queues *queues, struct queue *queue, const Record__Remove *record,
-                          size_t index)
+static struct entry *recall_listed(struct queues *queues, struct queue *queue, const Record__Remove *record,
+                                   size_t index)
 {
     struct message message = {.written_by = RESTORED};
     message.envelope = (struct envelope){
@@ -61,7 +61,15 @@ static bool remove_listed(struct queues *queues, struct queue *queue, const Reco
         .expires_ms = index < record->n_expiries ? record->expiries[index] : 0,
         .is_shared = index < record->n_shared && record->shared[index],
     };
-    struct entry *entry = queue_recall(queues, queue, record->sequences[index], &message);
+    return queue_recall(queues, queue, record->sequences[index], &message);
+}
+
+static bool remove_listed(struct queues *queues, struct queue *queue, const Record__Remove *record,
+                          size_t index)
+{
+    struct entry *entry = entry_find(queues, record->sequences[index]);
+    if (entry == NULL || !entry_is_in(entry, queue, record->rank))
+        entry = recall_listed(queues, queue, record, index);
     if (entry != NULL)
         entry_remove(queues, entry);
     return entry != NULL;

@@ -120,3 +120,13 @@ bool queues_take_room_event(struct queues *queues)
     queues->has_new_room = false;
     return has_new_room;
 }
+
+unsigned queue_lag(const struct queues *queues, const struct queue *queue)
+{
+    uint64_t waiting = queue->messages - queue->taken;
+    uint64_t step = queues->base->cache_bytes / 2 / (LAG_MAX + 2) + 1;
+    if (queue->consumer_count == 0 || queue->bytes + waiting * (PAGE_ROW_COST + ROW_COST) < step)
+        return 0;
+    uint64_t lag = waiting * (queue->bytes / queue->messages + PAGE_ROW_COST + ROW_COST) / step;
+    return lag <= LAG_MAX ? (unsigned)lag : 0;
+}

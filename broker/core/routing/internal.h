@@ -29,6 +29,7 @@ struct routing {
     struct stream *stream; /* that takes it now, in place of any queue */
     struct queue *full;    /* one that has reached its policy's limit */
     struct queue *refuser; /* one that has turned it away, and does not dead-letter it */
+    unsigned lag;
     bool is_turned_away;
     bool needs_time;     /* a queue is declared with a time to live */
     bool has_ttl_policy; /* a queue's policy caps it */

@@ -122,6 +122,7 @@ static void add_target(struct routing *routing, struct queue *queue)
     ids_add(&router->targets, queue->id);
     routing->needs_time |= queue->settings.message_ttl_ms != UNSET;
     note_if_full(routing, queue);
+    routing->lag = MAXIMUM(routing->lag, queue_lag(router->queues, queue));
     routing->has_ttl_policy |= queue->settings.max_ttl_ms != 0;
 }
 
@@ -332,6 +333,7 @@ static int find_targets(struct routing *routing, struct error *err)
     routing->router->targets.count = 0;
     routing->stream = NULL;
     routing->full = NULL;
+    routing->lag = 0;
     routing->refuser = NULL;
     routing->is_turned_away = false;
     routing->needs_time = false;

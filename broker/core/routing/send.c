@@ -32,12 +32,10 @@ static bool needs_note(const struct routing *routing, struct destination part)
                           : kind_is_topic(part.kind));
 }
 
-static struct blob *make_note(const struct routing *routing, struct destination part)
+static OUT_OF_LINE struct blob *make_note(const struct routing *routing, struct destination part)
 {
     Record__Note note = *routing->past;
     Record__Route route;
-    if (!needs_note(routing, part))
-        return NULL;
     if (note.death == DEATH_NONE && routing->send->route == NULL) {
         note.kind = (Record__Kind)part.kind;
         note.name = (char *)part.name;
@@ -62,7 +60,9 @@ static bool starts_at_commit(const struct routing *routing)
 
 static struct message make_message(const struct routing *routing, size_t index, size_t copies)
 {
-    struct message message = {routing->send->envelope, .note = make_note(routing, routing->parts.at[index])};
+    struct message message = {routing->send->envelope, .note = NULL};
+    if (needs_note(routing, routing->parts.at[index]))
+        message.note = make_note(routing, routing->parts.at[index]);
     struct envelope *envelope = &message.envelope;
     envelope->id = routing->router->base->next_id;
     envelope->size = (uint32_t)routing->send->payload.size;
@@ -214,6 +214,8 @@ static int store(struct router *router, const struct send *send, struct error *e
         *send->outcome = routing.is_turned_away                                ? OUTCOME_TURNED_AWAY
                          : router->targets.count > 0 || routing.stream != NULL ? OUTCOME_STORED
                                                                                : OUTCOME_UNROUTED;
+    if (send->lag != NULL)
+        *send->lag = routing.lag;
     count_drops(&routing);
     /* What a sender is told to try again must not count as sent. */
     bool counts = send->outcome == NULL || *send->outcome == OUTCOME_STORED;

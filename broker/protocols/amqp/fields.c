@@ -186,6 +186,7 @@ bool basic_properties_read(struct basic_properties *properties, struct bytes dat
 {
     struct cursor cursor = cursor_over(data.data, data.size);
     uint16_t flags = cursor_u16(&cursor);
+    UNROLLED
     for (enum basic_property each = 0; each < BASIC_PROPERTIES; each++) {
         size_t size = fixed_size(each);
         if ((flags & flag_of(each)) == 0)

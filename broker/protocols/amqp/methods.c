@@ -2,6 +2,10 @@
 
 #include "broker/protocols/amqp/fields.h"
 
+/* These two come with every message, and the compiler spells out the loops over them. */
+#define PUBLISH_LAYOUT "_ssb"
+#define DELIVER_LAYOUT "s8bss"
+
 /* A digit is a number of that many bytes, and _ a reserved one of two. b: bits. s, S: a short and a long
  * string. F: a table. The most frequent come first. */
 static const struct {
@@ -9,7 +13,8 @@ static const struct {
     const char *arguments;
 } layouts[] = {
     /* clang-format off */
-    {BASIC_PUBLISH, "_ssb"}, {BASIC_DELIVER, "s8bss"}, {BASIC_ACK, "8b"}, {BASIC_NACK, "8b"}, {BASIC_REJECT, "8b"},
+    {BASIC_PUBLISH, PUBLISH_LAYOUT}, {BASIC_DELIVER, DELIVER_LAYOUT},
+    {BASIC_ACK, "8b"}, {BASIC_NACK, "8b"}, {BASIC_REJECT, "8b"},
     {BASIC_GET, "_sb"}, {BASIC_GET_OK, "8bss4"}, {BASIC_GET_EMPTY, "s"}, {BASIC_RETURN, "2sss"},
     {TX_COMMIT, ""}, {TX_COMMIT_OK, ""}, {TX_ROLLBACK, ""}, {TX_ROLLBACK_OK, ""}, {TX_SELECT, ""}, {TX_SELECT_OK, ""},
     {BASIC_QOS, "42b"}, {BASIC_QOS_OK, ""}, {BASIC_CONSUME, "_ssbF"}, {BASIC_CONSUME_OK, "s"},
@@ -60,6 +65,10 @@ static const char *layout_of(enum method_id id)
     return NULL;
 }
 
+enum {
+    ARGUMENTS_MAX = 6
+};
+
 /* How many arguments of each sort have been dealt with. */
 struct progress {
     size_t numbers;
@@ -67,44 +76,60 @@ struct progress {
     size_t data;
 };
 
-static int read_text(struct cursor *cursor, char *out, struct error *err)
+INLINED int read_text(struct cursor *cursor, char *out, struct error *err)
 {
     struct bytes text = cursor_sized(cursor, 1);
     *put_bytes((uint8_t *)out, text.data, text.size) = '\0';
-    return strlen(out) == text.size
+    return text.size == 0 || memchr(text.data, 0, text.size) == NULL
                ? 0
                : error_set(err, REPLY_PRECONDITION_FAILED, "a name or key has a NUL byte");
+}
+
+INLINED int read_argument(struct method *method, struct method_texts *texts, char sort, struct cursor *cursor,
+                          struct progress *done, struct error *err)
+{
+    if (sort == '_') {
+        cursor_u16(cursor);
+    } else if (sort == 'b') {
+        method->bits = cursor_u8(cursor);
+    } else if (sort == 's') {
+        method->texts[done->texts] = texts->at[done->texts];
+        return read_text(cursor, texts->at[done->texts++], err);
+    } else if (sort == 'S' || sort == 'F') {
+        struct bytes data = method->data[done->data++] = cursor_sized(cursor, 4);
+        return sort == 'F' && table_check(data, err) != 0 ? REPLY_SYNTAX_ERROR : 0;
+    } else {
+        method->numbers[done->numbers++] = cursor_integer(cursor, (size_t)(sort - '0'));
+    }
+    return 0;
+}
+
+INLINED int read_arguments(struct method *method, struct method_texts *texts, const char *layout,
+                           struct cursor cursor, struct error *err)
+{
+    struct progress done = {0};
+    size_t count = strlen(layout);
+    int rc = 0;
+    UNROLLED
+    for (size_t i = 0; i < MINIMUM(count, (size_t)ARGUMENTS_MAX); i++)
+        if (rc == 0)
+            rc = read_argument(method, texts, layout[i], &cursor, &done, err);
+    if (rc == 0 && (cursor.overrun || cursor.left > 0))
+        return error_set(err, REPLY_FRAME_ERROR, "a method's arguments do not fit its frame");
+    return rc;
 }
 
 int method_read(struct method *method, struct method_texts *texts, struct bytes payload, struct error *err)
 {
     struct cursor cursor = cursor_over(payload.data, payload.size);
-    struct progress done = {0};
-    int rc = 0;
     *method = (struct method){.id = (enum method_id)cursor_u32(&cursor)};
-    const char *sort = layout_of(method->id);
-    if (sort == NULL && !cursor.overrun)
+    if (method->id == BASIC_PUBLISH)
+        return read_arguments(method, texts, PUBLISH_LAYOUT, cursor, err);
+    const char *layout = cursor.overrun ? "" : layout_of(method->id);
+    if (layout == NULL)
         return error_set(err, REPLY_NOT_IMPLEMENTED, "method %u of class %u is not known",
                          method->id & 0xffff, method->id >> 16);
-    for (; rc == 0 && !cursor.overrun && *sort != '\0'; sort++) {
-        if (*sort == '_') {
-            cursor_u16(&cursor);
-        } else if (*sort == 'b') {
-            method->bits = cursor_u8(&cursor);
-        } else if (*sort == 's') {
-            method->texts[done.texts] = texts->at[done.texts];
-            rc = read_text(&cursor, texts->at[done.texts++], err);
-        } else if (*sort == 'S' || *sort == 'F') {
-            method->data[done.data] = cursor_sized(&cursor, 4);
-            rc = *sort == 'F' && table_check(method->data[done.data], err) != 0 ? REPLY_SYNTAX_ERROR : 0;
-            done.data++;
-        } else {
-            method->numbers[done.numbers++] = cursor_integer(&cursor, (size_t)(*sort - '0'));
-        }
-    }
-    if (rc == 0 && (cursor.overrun || cursor.left > 0))
-        return error_set(err, REPLY_FRAME_ERROR, "a method's arguments do not fit its frame");
-    return rc;
+    return read_arguments(method, texts, layout, cursor, err);
 }
 
 static uint8_t *put_prefix(uint8_t *out, enum amqp_frame_type type, uint16_t channel, size_t size)
@@ -112,41 +137,59 @@ static uint8_t *put_prefix(uint8_t *out, enum amqp_frame_type type, uint16_t cha
     return put_u32(put_u16(put_u8(out, (uint8_t)type), channel), (uint32_t)size);
 }
 
-/* With NULL it only counts. */
-static size_t put_arguments(uint8_t *out, const char *sort, const struct method *method)
+/* A number of some width, and what follows it if that is a size. */
+struct argument {
+    uint64_t number;
+    size_t width;
+    struct bytes tail;
+};
+
+INLINED struct argument next_argument(const struct method *method, char sort, struct progress *done)
 {
-    struct progress done = {0};
-    size_t size = 0;
-    for (; *sort != '\0'; sort++) {
-        struct bytes tail = {0};
-        uint64_t number = *sort == 'b' ? method->bits : 0;
-        size_t width = *sort == '_' ? 2 : 1;
-        if (*sort == 's' || *sort == 'S' || *sort == 'F') {
-            const char *text = *sort == 's' ? method->texts[done.texts++] : NULL;
-            tail = *sort != 's' ? method->data[done.data++]
-                                : (struct bytes){(const uint8_t *)text,
-                                                 text != NULL ? strnlen(text, SHORT_TEXT_MAX) : 0};
-            number = tail.size;
-            width = *sort == 's' ? 1 : 4;
-        } else if (*sort != 'b' && *sort != '_') {
-            width = (size_t)(*sort - '0');
-            number = MINIMUM(method->numbers[done.numbers], UINT64_MAX >> (64 - 8 * width));
-            done.numbers++;
-        }
-        if (out != NULL)
-            put_bytes(put_integer(out + size, number, width), tail.data, tail.size);
-        size += width + tail.size;
+    if (sort == 'b' || sort == '_')
+        return (struct argument){sort == 'b' ? method->bits : 0, sort == 'b' ? 1 : 2, {0}};
+    if (sort == 's') {
+        const char *text = method->texts[done->texts++];
+        size_t size = text != NULL && text[0] != '\0' ? strnlen(text, SHORT_TEXT_MAX) : 0;
+        return (struct argument){size, 1, {(const uint8_t *)text, size}};
     }
-    return size;
+    if (sort == 'S' || sort == 'F') {
+        struct bytes data = method->data[done->data++];
+        return (struct argument){data.size, 4, data};
+    }
+    size_t width = (size_t)(sort - '0');
+    uint64_t number = method->numbers[done->numbers++];
+    return (struct argument){MINIMUM(number, UINT64_MAX >> (64 - 8 * width)), width, {0}};
+}
+
+INLINED void write_by_layout(struct chain *chain, uint16_t channel, const struct method *method,
+                             const char *layout)
+{
+    struct argument arguments[ARGUMENTS_MAX] = {0};
+    struct progress done = {0};
+    size_t count = strlen(layout);
+    size_t size = sizeof(uint32_t);
+    ASSERT(count <= ARGUMENTS_MAX);
+    UNROLLED
+    for (size_t i = 0; i < count; i++) {
+        arguments[i] = next_argument(method, layout[i], &done);
+        size += arguments[i].width + arguments[i].tail.size;
+    }
+    uint8_t *out = chain_extend(chain, size + AMQP_FRAME_OVERHEAD);
+    out = put_u32(put_prefix(out, AMQP_METHOD, channel, size), method->id);
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        out = put_bytes(put_integer(out, arguments[i].number, arguments[i].width), arguments[i].tail.data,
+                        arguments[i].tail.size);
+    put_u8(out, AMQP_FRAME_END);
 }
 
 void method_write(struct chain *chain, uint16_t channel, const struct method *method)
 {
-    const char *layout = layout_of(method->id);
-    size_t size = sizeof(uint32_t) + put_arguments(NULL, layout, method);
-    uint8_t *out = chain_extend(chain, size + AMQP_FRAME_OVERHEAD);
-    out = put_u32(put_prefix(out, AMQP_METHOD, channel, size), method->id);
-    put_u8(out + put_arguments(out, layout, method), AMQP_FRAME_END);
+    if (method->id == BASIC_DELIVER)
+        write_by_layout(chain, channel, method, DELIVER_LAYOUT);
+    else
+        write_by_layout(chain, channel, method, layout_of(method->id));
 }
 
 void content_write(struct chain *chain, uint16_t channel, struct bytes properties, struct blob *owner,
@@ -156,6 +199,11 @@ void content_write(struct chain *chain, uint16_t channel, struct bytes propertie
     uint8_t *out = put_prefix(chain_extend(chain, size + AMQP_FRAME_OVERHEAD), AMQP_HEADER, channel, size);
     out = put_u64(put_u16(put_u16(out, CLASS_BASIC), 0), body.size);
     put_u8(put_bytes(out, properties.data, properties.size), AMQP_FRAME_END);
+    if (body.size > 0 && body.size < CHAIN_SHARES_FROM && body.size <= frame_max - AMQP_FRAME_OVERHEAD) {
+        out = put_prefix(chain_extend(chain, body.size + AMQP_FRAME_OVERHEAD), AMQP_BODY, channel, body.size);
+        put_u8(put_bytes(out, body.data, body.size), AMQP_FRAME_END);
+        return;
+    }
     for (size_t done = 0; done < body.size; done += size) {
         size = MINIMUM(body.size - done, frame_max - AMQP_FRAME_OVERHEAD);
         put_prefix(chain_extend(chain, AMQP_FRAME_PREFIX), AMQP_BODY, channel, size);

@@ -124,7 +124,7 @@ static int read_envelope(struct draft *draft, const struct client *client, struc
         return error_set(err, REPLY_PRECONDITION_FAILED,
                          "user_id property set to '%.*s' but authenticated user was '%s'", (int)claimed.size,
                          claimed.data, user);
-    return fill_envelope(&draft->send.envelope, draft->properties.at, loop_wall_ms(client->host->loop), err);
+    return fill_envelope(&draft->send.envelope, draft->properties.at, client_wall_ms(client), err);
 }
 
 static int check_exchange(const struct amqp_channel *channel, struct error *err)

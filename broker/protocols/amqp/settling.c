@@ -4,20 +4,19 @@
 #include <inttypes.h>
 
 enum {
-    TAG_SIZE = sizeof(uint16_t) + sizeof(uint64_t)
+    TAG_BITS = 48, /* nine years of a million deliveries a second on one channel */
 };
 
-static struct bytes make_tag(uint8_t space[TAG_SIZE], const struct amqp_channel *channel, uint64_t tag)
+/* One that the channel cannot have given comes out as 0, which it never gives either. */
+static struct tag make_tag(const struct amqp_channel *channel, uint64_t tag)
 {
-    put_u64(put_u16(space, (uint16_t)channel->number), tag);
-    return (struct bytes){space, TAG_SIZE};
+    return (struct tag){tag >> TAG_BITS == 0 ? channel->number << TAG_BITS | tag : 0, {0}};
 }
 
 void amqp_add_unsettled(struct amqp_consumer *consumer, uint64_t tag, uint64_t sequence)
 {
-    uint8_t space[TAG_SIZE];
-    unsettled_add(&consumer->base, &consumer->channel->unsettled, make_tag(space, consumer->channel, tag),
-                  sequence);
+    ASSERT(tag >> TAG_BITS == 0);
+    unsettled_add(&consumer->base, &consumer->channel->unsettled, make_tag(consumer->channel, tag), sequence);
 }
 
 int amqp_on_settle(struct amqp_channel *channel, const struct method *method, struct error *err)
@@ -28,8 +27,7 @@ int amqp_on_settle(struct amqp_channel *channel, const struct method *method, st
     enum settlement how = method->id == BASIC_ACK ? SETTLE_ACKNOWLEDGE
                           : requeues              ? SETTLE_REQUEUE
                                                   : SETTLE_REJECT;
-    uint8_t space[TAG_SIZE];
-    struct unsettled *named = unsettled_find(amqp_session(channel), make_tag(space, channel, tag));
+    struct unsettled *named = unsettled_find(amqp_session(channel), make_tag(channel, tag));
     if ((named == NULL || named->transaction != NULL) && !(is_multiple && tag == 0))
         return error_set(err, REPLY_PRECONDITION_FAILED, "unknown delivery tag %" PRIu64, tag);
     if (is_multiple)

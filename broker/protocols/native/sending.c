@@ -70,8 +70,7 @@ static bool store(struct native_connection *connection, const Native__Send *requ
         .sequence = request->sequence,
         .transaction = request->transacted ? session_enlist(native_transaction(connection)) : NULL,
     };
-    int rc =
-        read_envelope(&send.envelope, request, payload, loop_wall_ms(connection->client.host->loop), err);
+    int rc = read_envelope(&send.envelope, request, payload, client_wall_ms(&connection->client), err);
     if (rc == 0)
         rc = client_send(&connection->client, &send, err);
     *code = code_of(rc);

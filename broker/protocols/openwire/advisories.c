@@ -140,6 +140,7 @@ static void on_death(void *arg, const struct delivery *dead, bool is_kept)
     struct outgoing outgoing;
     topic_name topic;
     at_origin.destination = dead->history.origin;
+    at_origin.now_ms = loop_wall_ms(server->service.host->loop);
     outgoing_open(&outgoing, &at_origin, &context);
     outgoing.command.message.content = outgoing.command.message.attachment = (struct bytes){0};
     struct buffer message = encode(&outgoing.command);

@@ -27,9 +27,7 @@ void jms_consumer_update(struct jms_consumer *consumer)
 
 struct outgoing_context server_outgoing_context(const struct openwire_server *server, unsigned version)
 {
-    return (struct outgoing_context){
-        version, server->producer_name, loop_wall_ms(server->service.host->loop), server->service.host, 0,
-        false};
+    return (struct outgoing_context){version, server->producer_name, server->service.host, 0, false};
 }
 
 /* Without a message it ends a pull or a browse. */

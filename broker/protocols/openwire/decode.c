@@ -1,6 +1,6 @@
 #include "broker/protocols/openwire/codec.h"
+#include "broker/protocols/openwire/hot_layouts.h"
 #include "broker/protocols/openwire/java_text.h"
-#include "broker/protocols/openwire/layouts.h"
 
 struct decoder {
     struct cursor cursor;
@@ -32,20 +32,20 @@ static void fail(struct decoder *decoder, const char *problem)
     decoder->cursor.overrun = true;
 }
 
-static bool read_flag(struct decoder *decoder)
+INLINED bool read_flag(struct decoder *decoder)
 {
     return cursor_u8(&decoder->cursor) != 0;
 }
 
-static struct bytes read_bytes(struct decoder *decoder, size_t size_size)
+INLINED struct bytes read_bytes(struct decoder *decoder, size_t size_size)
 {
     return read_flag(decoder) ? cursor_sized(&decoder->cursor, size_size) : (struct bytes){0};
 }
 
-static struct bytes read_string(struct decoder *decoder)
+INLINED struct bytes read_string(struct decoder *decoder)
 {
     struct bytes text = read_bytes(decoder, 2);
-    if (java_text_is_valid(text))
+    if (text.size == 0 || java_text_is_valid(text))
         return text;
     fail(decoder, "a string is not modified UTF-8");
     return (struct bytes){0};
@@ -68,8 +68,6 @@ static struct bytes read_since(const struct decoder *decoder, const uint8_t *sta
 static struct bytes skip_object(struct decoder *decoder, const struct field *field)
 {
     union any_object dropped;
-    if (!read_flag(decoder))
-        return (struct bytes){0};
     const uint8_t *start = decoder->cursor.data;
     read_object(decoder, (uint8_t *)&dropped, field->first_type, field->last_type);
     return read_since(decoder, start);
@@ -77,17 +75,20 @@ static struct bytes skip_object(struct decoder *decoder, const struct field *fie
 
 static struct wire_array read_array(struct decoder *decoder, const struct field *field)
 {
-    if (!read_flag(decoder))
-        return (struct wire_array){0};
     uint16_t count = cursor_u16(&decoder->cursor);
     const uint8_t *start = decoder->cursor.data;
     for (size_t i = 0; i < count && !decoder->cursor.overrun; i++)
-        skip_object(decoder, field);
+        if (read_flag(decoder))
+            skip_object(decoder, field);
     return (struct wire_array){count, read_since(decoder, start)};
 }
 
-static void read_field(struct decoder *decoder, const struct field *field, void *place)
+INLINED void read_field(struct decoder *decoder, const struct field *field, uint8_t *object)
 {
+    union any_object dropped;
+    if (decoder->version < field->since_version)
+        return;
+    void *place = field->offset == FIELD_UNUSED ? (void *)&dropped : object + field->offset;
     switch (field->kind) {
     case FIELD_FLAG:
         *(bool *)place = read_flag(decoder);
@@ -115,14 +116,37 @@ static void read_field(struct decoder *decoder, const struct field *field, void 
             read_object(decoder, place, field->first_type, field->last_type);
         break;
     case FIELD_ARRAY:
-        *(struct wire_array *)place = read_array(decoder, field);
+        *(struct wire_array *)place =
+            read_flag(decoder) ? read_array(decoder, field) : (struct wire_array){0};
         break;
     case FIELD_ENCODED:
-        *(struct bytes *)place = skip_object(decoder, field);
+        *(struct bytes *)place = read_flag(decoder) ? skip_object(decoder, field) : (struct bytes){0};
         break;
     default:
-        skip_object(decoder, field);
+        if (read_flag(decoder))
+            skip_object(decoder, field);
     }
+}
+
+#define DEFINE_READER(layout, first_type, last_type)                                \
+    static OUT_OF_LINE void read_##layout(struct decoder *decoder, uint8_t *object) \
+    {                                                                               \
+        UNROLLED                                                                    \
+        for (size_t i = 0; i < COUNT_OF(layout) - 1; i++)                           \
+            read_field(decoder, &(layout)[i], object);                              \
+    }
+HOT_LAYOUTS(DEFINE_READER)
+
+static void read_fields(struct decoder *decoder, uint8_t *object)
+{
+#define TRY_READER(layout, first_type, last_type)            \
+    if (*object >= (first_type) && *object <= (last_type)) { \
+        read_##layout(decoder, object);                      \
+        return;                                              \
+    }
+    HOT_LAYOUTS(TRY_READER)
+    for (const struct field *field = wire_layouts[*object]; field->kind != FIELD_END; field++)
+        read_field(decoder, field, object);
 }
 
 static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_type, uint8_t last_type)
@@ -141,10 +165,7 @@ static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_
     }
     *object = type;
     decoder->depth++;
-    for (union any_object dropped; field->kind != FIELD_END; field++)
-        if (decoder->version >= field->since_version)
-            read_field(decoder, field,
-                       field->offset == FIELD_UNUSED ? (void *)&dropped : object + field->offset);
+    read_fields(decoder, object);
     decoder->depth--;
 }
 

@@ -1,131 +1,144 @@
 #include "broker/protocols/openwire/codec.h"
-#include "broker/protocols/openwire/layouts.h"
+#include "broker/protocols/openwire/hot_layouts.h"
 
-static void write_object(struct encoder *encoder, const uint8_t *object);
+/* An object begins by making room for all its fields of fixed size, and makes it again after any other. */
+enum {
+    FIXED_SIZE_MAX = 512
+};
 
-static inline uint8_t *extend(struct encoder *encoder, size_t size)
+/* Each takes the place to write at, and returns the next, because the compiler must assume that any byte
+ * which is written may change the buffer's own fields. */
+static uint8_t *write_object(struct encoder *encoder, uint8_t *at, const uint8_t *object);
+
+static OUT_OF_LINE uint8_t *grow(struct buffer *out, const uint8_t *at, size_t size)
+{
+    out->size = (size_t)(at - out->data);
+    return buffer_reserve(out, size);
+}
+
+INLINED uint8_t *make_room(struct encoder *encoder, uint8_t *at, size_t size)
 {
     struct buffer *out = encoder->out;
-    if (out->capacity - out->size < size)
-        buffer_reserve(out, size);
-    out->size += size;
-    return out->data + out->size - size;
+    return (size_t)(out->data + out->capacity - at) >= size + FIXED_SIZE_MAX
+               ? at
+               : grow(out, at, size + FIXED_SIZE_MAX);
 }
 
-static bool write_flag(struct encoder *encoder, bool flag)
+INLINED uint8_t *write_run(struct encoder *encoder, uint8_t *at, struct bytes bytes)
 {
-    put_u8(extend(encoder, 1), flag);
-    return flag;
+    return put_bytes(make_room(encoder, at, bytes.size), bytes.data, bytes.size);
 }
 
-static void write_string(struct encoder *encoder, struct bytes text)
+INLINED uint8_t *write_string(struct encoder *encoder, uint8_t *at, struct bytes text)
 {
+    if (text.data == NULL)
+        return put_u8(at, false);
     ASSERT(text.size <= CODEC_STRING_MAX);
-    if (write_flag(encoder, text.data != NULL))
-        put_bytes(put_u16(extend(encoder, 2 + text.size), (uint16_t)text.size), text.data, text.size);
+    return write_run(encoder, put_u16(put_u8(at, true), (uint16_t)text.size), text);
 }
 
-static void write_bytes(struct encoder *encoder, const struct bytes *bytes)
+INLINED uint8_t *write_bytes(struct encoder *encoder, uint8_t *at, const struct bytes *bytes)
 {
-    if (!write_flag(encoder, bytes->data != NULL))
-        return;
-    put_u32(extend(encoder, 4), (uint32_t)bytes->size);
-    if (bytes == encoder->left_out)
-        encoder->gap = encoder->out->size;
-    else
-        buffer_append(encoder->out, bytes->data, bytes->size);
+    if (bytes->data == NULL)
+        return put_u8(at, false);
+    at = put_u32(put_u8(at, true), (uint32_t)bytes->size);
+    if (bytes != encoder->left_out)
+        return write_run(encoder, at, *bytes);
+    encoder->gap = (size_t)(at - encoder->out->data);
+    return at;
 }
 
-static void write_exception(struct encoder *encoder, const struct wire_exception *exception)
+static uint8_t *write_exception(struct encoder *encoder, uint8_t *at, const struct wire_exception *exception)
 {
-    if (!write_flag(encoder, exception->class_name != NULL))
-        return;
-    write_string(encoder, bytes_of_text(exception->class_name));
-    write_string(encoder, exception->text);
+    if (exception->class_name == NULL)
+        return put_u8(at, false);
+    at = write_string(encoder, put_u8(at, true), bytes_of_text(exception->class_name));
+    return write_string(encoder, at, exception->text);
 }
 
-static void write_nested(struct encoder *encoder, const uint8_t *object)
+INLINED uint8_t *write_nested(struct encoder *encoder, uint8_t *at, const uint8_t *object)
 {
-    if (write_flag(encoder, object != NULL && *object != TYPE_NULL))
-        write_object(encoder, object);
+    if (object == NULL || *object == TYPE_NULL)
+        return put_u8(at, false);
+    return make_room(encoder, write_object(encoder, put_u8(at, true), object), 0);
 }
 
-static void write_array(struct encoder *encoder, const struct wire_array *array)
+INLINED uint8_t *write_array(struct encoder *encoder, uint8_t *at, const struct wire_array *array)
 {
-    if (write_flag(encoder, array->items.data != NULL))
-        put_bytes(put_u16(extend(encoder, 2 + array->items.size), array->count), array->items.data,
-                  array->items.size);
+    if (array->items.data == NULL)
+        return put_u8(at, false);
+    return write_run(encoder, put_u16(put_u8(at, true), array->count), array->items);
 }
 
-static void write_encoded(struct encoder *encoder, const struct bytes *encoded)
+INLINED uint8_t *write_encoded(struct encoder *encoder, uint8_t *at, const struct bytes *encoded)
 {
-    if (write_flag(encoder, encoded->data != NULL))
-        buffer_append(encoder->out, encoded->data, encoded->size);
+    return encoded->data != NULL ? write_run(encoder, put_u8(at, true), *encoded) : put_u8(at, false);
 }
 
-static void write_field(struct encoder *encoder, enum field_kind kind, const void *place)
+INLINED uint8_t *write_field(struct encoder *encoder, uint8_t *at, const struct field *field,
+                             const uint8_t *object)
 {
-    switch (kind) {
+    if (encoder->version < field->since_version)
+        return at;
+    if (field->offset == FIELD_UNUSED)
+        return put_integer(at, 0, field->kind == FIELD_LONG ? 8 : field->kind == FIELD_INT ? 4 : 1);
+    const void *place = object + field->offset;
+    switch (field->kind) {
     case FIELD_FLAG:
     case FIELD_BYTE:
-        put_u8(extend(encoder, 1), *(const uint8_t *)place);
-        break;
+        return put_u8(at, *(const uint8_t *)place);
     case FIELD_INT:
-        put_u32(extend(encoder, 4), *(const uint32_t *)place);
-        break;
+        return put_u32(at, *(const uint32_t *)place);
     case FIELD_LONG:
-        put_u64(extend(encoder, 8), *(const uint64_t *)place);
-        break;
+        return put_u64(at, *(const uint64_t *)place);
     case FIELD_STRING:
-        write_string(encoder, *(const struct bytes *)place);
-        break;
+        return write_string(encoder, at, *(const struct bytes *)place);
     case FIELD_BYTES:
-        write_bytes(encoder, place);
-        break;
+        return write_bytes(encoder, at, place);
     case FIELD_EXCEPTION:
-        write_exception(encoder, place);
-        break;
+        return write_exception(encoder, at, place);
     case FIELD_OBJECT:
-        write_nested(encoder, place);
-        break;
+        return write_nested(encoder, at, place);
     case FIELD_ARRAY:
-        write_array(encoder, place);
-        break;
+        return write_array(encoder, at, place);
     case FIELD_ENCODED:
-        write_encoded(encoder, place);
-        break;
+        return write_encoded(encoder, at, place);
     default:
-        write_nested(encoder, (const uint8_t *)*(const struct wire_command *const *)place);
+        return write_nested(encoder, at, (const uint8_t *)*(const struct wire_command *const *)place);
     }
 }
 
-static void write_unused(struct encoder *encoder, enum field_kind kind)
-{
-    size_t size = kind == FIELD_LONG ? 8 : kind == FIELD_INT ? 4 : 1;
-    memset(extend(encoder, size), 0, size);
-}
-
-static void write_object(struct encoder *encoder, const uint8_t *object)
-{
-    const struct field *field = wire_layouts[*object];
-    ASSERT(field != NULL);
-    put_u8(extend(encoder, 1), *object);
-    for (; field->kind != FIELD_END; field++) {
-        if (encoder->version < field->since_version)
-            continue;
-        if (field->offset == FIELD_UNUSED)
-            write_unused(encoder, field->kind);
-        else
-            write_field(encoder, field->kind, object + field->offset);
+#define DEFINE_WRITER(layout, first_type, last_type)                                                        \
+    static OUT_OF_LINE uint8_t *write_##layout(struct encoder *encoder, uint8_t *at, const uint8_t *object) \
+    {                                                                                                       \
+        UNROLLED                                                                                            \
+        for (size_t i = 0; i < COUNT_OF(layout) - 1; i++)                                                   \
+            at = write_field(encoder, at, &(layout)[i], object);                                            \
+        return at;                                                                                          \
     }
+HOT_LAYOUTS(DEFINE_WRITER)
+
+static uint8_t *write_object(struct encoder *encoder, uint8_t *at, const uint8_t *object)
+{
+    at = put_u8(make_room(encoder, at, 0), *object);
+#define TRY_WRITER(layout, first_type, last_type)          \
+    if (*object >= (first_type) && *object <= (last_type)) \
+        return write_##layout(encoder, at, object);
+    HOT_LAYOUTS(TRY_WRITER)
+    ASSERT(wire_layouts[*object] != NULL);
+    for (const struct field *field = wire_layouts[*object]; field->kind != FIELD_END; field++)
+        at = write_field(encoder, at, field, object);
+    return at;
 }
 
 void codec_encode(struct encoder *encoder, const struct wire_command *command)
 {
-    write_object(encoder, (const uint8_t *)command);
+    const uint8_t *end = write_object(encoder, buffer_reserve(encoder->out, 1), (const uint8_t *)command);
+    encoder->out->size = (size_t)(end - encoder->out->data);
 }
 
 void codec_encode_xid(struct encoder *encoder, const struct wire_transaction_id *id)
 {
-    write_nested(encoder, (const uint8_t *)id);
+    const uint8_t *end = write_nested(encoder, buffer_reserve(encoder->out, 1), (const uint8_t *)id);
+    encoder->out->size = (size_t)(end - encoder->out->data);
 }

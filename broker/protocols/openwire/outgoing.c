@@ -236,7 +236,7 @@ void outgoing_open(struct outgoing *outgoing, const struct delivery *delivery,
         take_native(outgoing, neutral_of(context->host, delivery), context->host);
     }
     apply_envelope(message, delivery);
-    message->broker_out_ms = (int64_t)context->now_ms;
+    message->broker_out_ms = (int64_t)delivery->now_ms;
     set_id(outgoing, delivery, context);
     set_destination(outgoing, delivery);
     if (delivery->history.death != DEATH_NONE)

@@ -21,7 +21,6 @@ struct outgoing {
 struct outgoing_context {
     unsigned version;
     const char *producer; /* for the ids of messages that have none of their own */
-    uint64_t now_ms;
     struct host *host;
     uint64_t tag;    /* of the dispatch */
     bool is_audited; /* the client remembers ids, to reject duplicates and to recognise repeats */

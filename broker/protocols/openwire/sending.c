@@ -147,7 +147,7 @@ static int make_payload(struct incoming *incoming, struct error *err)
     if (size > server->service.host->config.max_message_size)
         return report_too_large(incoming->connection, err);
     stored.message.attachment = (struct bytes){0};
-    stored.message.broker_in_ms = (int64_t)loop_wall_ms(server->service.host->loop);
+    stored.message.broker_in_ms = (int64_t)client_wall_ms(&incoming->connection->client);
     int rc = scheduling_take(&incoming->send.schedule, &stored.message, &properties, &server->arena, err);
     if (rc != 0)
         return rc;

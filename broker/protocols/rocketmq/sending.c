@@ -209,7 +209,7 @@ static int read_is_batch(const struct rocketmq_frame *request, bool *is_batch, s
 static int store(struct sending *sending, struct error *err)
 {
     const struct rocketmq_frame *request = sending->request;
-    uint64_t now_ms = loop_wall_ms(sending->connection->client.host->loop);
+    uint64_t now_ms = client_wall_ms(&sending->connection->client);
     sending->message = (struct rocketmq_message){
         .system_flags = (uint32_t)number_of(request, "f", "sysFlag", 0),
         .flag = (uint32_t)number_of(request, "h", "flag", 0),

@@ -23,8 +23,8 @@ static const char *choose_id(struct stomp_subscription *subscription, const stru
         return id;
     bool is_tag = subscription->connection->version < STOMP_1_2 && id[0] != '\0' &&
                   !text_begins_with(id, "ID:tandemq:") &&
-                  unsettled_find(subscription->consumer.session, bytes_of_text(id)) == NULL;
-    unsettled_add(&subscription->consumer, &subscription->unsettled, bytes_of_text(is_tag ? id : own_id),
+                  unsettled_find(subscription->consumer.session, tag_of_text(id)) == NULL;
+    unsettled_add(&subscription->consumer, &subscription->unsettled, tag_of_text(is_tag ? id : own_id),
                   delivery->sequence);
     return subscription->connection->version < STOMP_1_2 && !is_tag ? own_id : id;
 }
@@ -234,7 +234,7 @@ int stomp_on_settle(struct stomp_connection *connection, const struct stomp_fram
                         : error_set(err, ERR_INVALID, "%s needs a header %s", frame->command, header);
     if (rc != 0)
         return rc;
-    struct unsettled *last = unsettled_find(&connection->client.session, bytes_of_text(id));
+    struct unsettled *last = unsettled_find(&connection->client.session, tag_of_text(id));
     if (last == NULL && transaction == NULL && has_browser(connection))
         return 0;
     if (last == NULL || last->transaction != NULL)

@@ -232,7 +232,7 @@ int stomp_on_send(struct stomp_connection *connection, const struct stomp_frame 
     struct session_transaction *transaction = NULL;
     struct stomp_destination target;
     struct send send = {
-        .envelope = {.timestamp_ms = loop_wall_ms(connection->client.host->loop),
+        .envelope = {.timestamp_ms = client_wall_ms(&connection->client),
                      .format = FORMAT_NATIVE,
                      .non_persistent = !stomp_header_is_true(frame, "persistent")},
         .connection = connection->client.id,
