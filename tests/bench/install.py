@@ -1,10 +1,12 @@
-"""Fetches the peers and the clients' jars, and compiles the Java. TANDEMQ_BENCH_CACHE names the folder."""
+"""Fetches the peers and the clients' jars, and compiles the drivers. TANDEMQ_BENCH_CACHE names the folder."""
 
 import functools
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 from harness import SOURCE
@@ -12,7 +14,9 @@ from harness import SOURCE
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("TANDEMQ_BENCH_CACHE", SOURCE / "build-bench")).resolve()
 RABBITMQ_VERSION = "4.2.5"
-ARTEMIS_VERSION = "2.40.0"
+ARTEMIS_VERSION = "2.40.0"  # of the whole distribution; ARTEMIS_POM names a later broker
+ARTEMIS_POM = HERE / "systems" / "artemis-pom.xml"
+POM = HERE / "pom.xml"
 ZOOKEEPER_NEEDS = ("io.dropwizard.metrics:metrics-core:4.1.12.1", "org.xerial.snappy:snappy-java:1.1.10.5")
 
 
@@ -29,9 +33,9 @@ def need_packages(*names):
     _run("bash", "-c", 'source deploy/common.sh && need_packages "$@"', "tests/bench", *names)
 
 
-def _maven(*arguments):
+def _maven(*arguments, pom=POM):
     need_packages("default-jdk-headless", "maven")
-    _run("mvn", "--batch-mode", "--quiet", "-Dstyle.color=never", "--file", HERE / "pom.xml", *arguments)
+    _run("mvn", "--batch-mode", "--quiet", "-Dstyle.color=never", "--file", pom, *arguments)
 
 
 def _cached(name, fill):
@@ -51,29 +55,48 @@ def _digest(paths):
 
 
 @functools.cache
-def jars():
+def jars(pom=POM):
     def fill(folder):
-        _maven("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+        _maven("dependency:copy-dependencies", f"-DoutputDirectory={folder}", pom=pom)
 
-    return sorted(_cached(f"jars-{_digest([HERE / 'pom.xml'])}", fill).glob("*.jar"))
-
-
-def jar_version(artifact):
-    return next(jar.stem.removeprefix(f"{artifact}-") for jar in jars() if jar.stem.startswith(artifact))
+    return sorted(_cached(f"jars-{_digest([pom])}", fill).glob("*.jar"))
 
 
-@functools.cache
-def class_path():
-    """Of the driver and of ActiveMQ's broker."""
-    sources = sorted([*HERE.glob("driver/*.java"), *HERE.glob("systems/*.java")])
-    libraries = ":".join(map(str, jars()))
+def _jar(artifact, pom):
+    return next(jar for jar in jars(pom) if jar.stem.startswith(artifact))
+
+
+def jar_version(artifact, pom=POM):
+    return _jar(artifact, pom).stem.removeprefix(f"{artifact}-")
+
+
+def _compile_java(pom, sources):
+    """Returns the class path."""
+    libraries = ":".join(map(str, jars(pom)))
 
     def fill(folder):
         flags = ["-encoding", "UTF-8", "-Xlint:all", "-Werror", "-proc:none"]
         _run("javac", *flags, "-cp", libraries, "-d", folder, *sources)
 
-    classes = _cached(f"classes-{_digest([HERE / 'pom.xml', *sources])}", fill)
-    return f"{classes}:{libraries}"
+    return f"{_cached(f'classes-{_digest([pom, *sources])}', fill)}:{libraries}"
+
+
+@functools.cache
+def class_path():
+    """Of the driver and of ActiveMQ's broker."""
+    return _compile_java(POM, [*sorted(HERE.glob("driver/*.java")), HERE / "systems" / "ActiveMqBroker.java"])
+
+
+@functools.cache
+def floor():
+    """The program of floor.c."""
+    source = HERE / "floor.c"
+
+    def fill(folder):
+        need_packages("gcc", "libc6-dev")
+        _run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-I", SOURCE, source, "-o", folder / "floor")
+
+    return _cached(f"floor-{_digest([source])}", fill) / "floor"
 
 
 def rabbitmq():
@@ -92,8 +115,23 @@ def rabbitmq():
     return _cached(f"rabbitmq-{RABBITMQ_VERSION}", fill) / "env"
 
 
+def artemis_broker():
+    """The class path of ArtemisBroker, and the folder of its journal's native library."""
+
+    def fill(folder):
+        with zipfile.ZipFile(native) as jar:
+            for name in jar.namelist():
+                if name.endswith(".so"):
+                    jar.extract(name, folder)
+
+    need_packages("libaio-dev")  # the library's own package changes its name
+    native = _jar("activemq-artemis-native", ARTEMIS_POM)
+    libraries = _cached(native.stem, fill) / "lib" / f"linux-{platform.machine()}"
+    return _compile_java(ARTEMIS_POM, [HERE / "systems" / "ArtemisBroker.java"]), libraries
+
+
 def artemis():
-    """The home folder of its distribution."""
+    """The home folder of its distribution, which has the lock in ZooKeeper that a failover needs."""
 
     def fill(folder):
         archive = f"org.apache.activemq:apache-artemis:{ARTEMIS_VERSION}:tar.gz:bin"

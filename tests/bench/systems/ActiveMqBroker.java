@@ -4,7 +4,10 @@ import org.apache.activemq.broker.region.policy.PolicyEntry;
 import org.apache.activemq.broker.region.policy.PolicyMap;
 import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
 
-/** ActiveMQ Classic on a KahaDB that syncs every write. The arguments are its address and its folder. */
+/**
+ * ActiveMQ Classic on a KahaDB that syncs every write. The arguments are its address, its folder, and whether
+ * a queue dispatches a message while it stores it.
+ */
 public final class ActiveMqBroker {
     private static final long MEMORY_BYTES = 1L << 30;
 
@@ -12,6 +15,7 @@ public final class ActiveMqBroker {
         KahaDBPersistenceAdapter store = new KahaDBPersistenceAdapter();
         store.setDirectory(new File(arguments[1], "kahadb"));
         store.setJournalDiskSyncStrategy("always");
+        store.setConcurrentStoreAndDispatchQueues(Boolean.parseBoolean(arguments[2]));
         store.setPreallocationStrategy("zeros"); // a sync then has no metadata to write
         store.setPreallocationScope("entire_journal_async");
 

@@ -1,15 +1,17 @@
 """ActiveMQ Classic on one node. ActiveMqBroker.java has its settings."""
 
 from bench import install
-from bench.systems.base import JVM_FLAGS, JVM_WARM_UP, System, wait_for_log
+from bench.systems.base import JVM_FLAGS, System, wait_for_log
 
 
 class ActiveMq(System):
-    title = "ActiveMQ Classic"
+    title = "ActiveMQ"
     clients = ("jms",)
-    durability = "one node; its one copy in KahaDB is synced before a confirm"
+    durability = (
+        "one node; its copy in KahaDB is synced before a confirm, unless a consumer has acknowledged it"
+    )
     tuning = "journal files filled ahead, 1 GiB for messages, no JMX or advisories, parallel GC"
-    warm_up = JVM_WARM_UP
+    dispatches_while_storing = True
 
     def install(self):
         self._class_path = install.class_path()
@@ -19,5 +21,13 @@ class ActiveMq(System):
         self.cluster = cluster
         self.host = next(cluster.hosts)
         command = ["java", *JVM_FLAGS, "-cp", self._class_path, "ActiveMqBroker"]
-        self.processes = [cluster.launch([*command, self.host, cluster.folder / "activemq"], "activemq")]
+        arguments = [self.host, cluster.folder / "activemq", self.dispatches_while_storing]
+        self.processes = [cluster.launch([*command, *arguments], "activemq")]
         wait_for_log(self.processes[0], "The broker is ready")
+
+
+class ActiveMqStoreFirst(ActiveMq):
+    title = "ActiveMQ, store first"
+    durability = "one node; its copy in KahaDB is synced before a confirm or a delivery"
+    tuning = "the same, and `concurrentStoreAndDispatchQueues=false`"
+    dispatches_while_storing = False

@@ -4,7 +4,7 @@ import platform
 import re
 
 from bench import disk, install
-from bench.systems.base import JVM_FLAGS, JVM_WARM_UP, System, everything_from, wait_for_log
+from bench.systems.base import JVM_FLAGS, System, everything_from, wait_for_log
 
 BOOTSTRAP = """<broker xmlns="http://activemq.apache.org/schema">
   <jaas-security domain="activemq"/>
@@ -21,14 +21,17 @@ BROKER = """<configuration xmlns="urn:activemq"><core xmlns="urn:activemq:core">
   <journal-sync-non-transactional>true</journal-sync-non-transactional>
   <journal-buffer-timeout>{sync_ns}</journal-buffer-timeout>
   <journal-file-size>64M</journal-file-size>
-  <journal-pool-files>10</journal-pool-files>
+  <journal-min-files>10</journal-min-files>
+  <journal-pool-files>20</journal-pool-files>
+  <journal-max-io>4096</journal-max-io>
+  <critical-analyzer>false</critical-analyzer>
   <max-disk-usage>100</max-disk-usage>
   <connectors>
     <connector name="self">tcp://{host}:61616</connector>
     <connector name="other">tcp://{other}:61616</connector>
   </connectors>
   <acceptors>
-    <acceptor name="all">tcp://{host}:61616?protocols=CORE,OPENWIRE;supportAdvisory=false</acceptor>
+    <acceptor name="all">tcp://{host}:61616?{acceptor}</acceptor>
   </acceptors>
   <cluster-connections><cluster-connection name="pair">
     <connector-ref>self</connector-ref>
@@ -37,6 +40,18 @@ BROKER = """<configuration xmlns="urn:activemq"><core xmlns="urn:activemq:core">
   <ha-policy><replication><{role}/></replication></ha-policy>
 </core></configuration>
 """
+ACCEPTOR = {
+    "protocols": "CORE,OPENWIRE",
+    "supportAdvisory": "false",
+    "openwireUseDuplicateDetectionOnFailover": "false",
+    "tcpSendBufferSize": 1 << 20,
+    "tcpReceiveBufferSize": 1 << 20,
+    "directDeliver": "false",
+}
+PROPERTIES = [
+    "-Dio.netty.leakDetection.level=disabled",
+    "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off",
+]
 MANAGEMENT = '<management-context xmlns="http://activemq.apache.org/schema"/>'
 LOGGING = """rootLogger = INFO, console
 logger.audit.name = org.apache.activemq.audit
@@ -53,7 +68,7 @@ REPLICATION_ENDED = re.compile("AMQ222092|AMQ222207")
 
 
 def create_instance(home, folder, broker_xml):
-    """Returns the command that runs it."""
+    """An instance of the distribution in `home`. Returns the command that runs it."""
     (folder / "etc").mkdir(parents=True)
     (folder / "etc" / "bootstrap.xml").write_text(BOOTSTRAP.format(folder=folder))
     (folder / "etc" / "broker.xml").write_text(broker_xml)
@@ -68,13 +83,15 @@ def create_instance(home, folder, broker_xml):
 class Artemis(System):
     title = "Artemis"
     clients = ("jms",)
-    durability = "a replicated pair; the primary has synced, and the backup has answered, before a confirm"
-    tuning = "libaio journal with its buffer timed to the disk, no JMX, security or advisories, parallel GC"
-    warm_up = JVM_WARM_UP
+    durability = "a replicated pair; the primary has synced, and the backup has received, before a confirm"
+    tuning = (
+        "libaio journal filled ahead, its buffer timed to the disk, 1 MiB socket buffers, no direct "
+        "delivery, no JMX, security, advisories or duplicate detection, parallel GC"
+    )
 
     def install(self):
-        self._home = install.artemis()
-        self.version = install.ARTEMIS_VERSION
+        self._class_path, self._libraries = install.artemis_broker()
+        self.version = install.jar_version("artemis-server", install.ARTEMIS_POM)
 
     def start(self, cluster):
         self.cluster = cluster
@@ -90,7 +107,12 @@ class Artemis(System):
 
     def _launch(self, role, **settings):
         folder = self.cluster.folder / role
-        command = create_instance(self._home, folder, BROKER.format(role=role, **settings))
+        folder.mkdir()
+        acceptor = ";".join(f"{name}={value}" for name, value in ACCEPTOR.items())
+        config = folder / "broker.xml"
+        config.write_text(BROKER.format(role=role, acceptor=acceptor, **settings))
+        places = [f"-Dartemis.instance={folder}", f"-Djava.library.path={self._libraries}"]
+        command = ["java", *JVM_FLAGS, *PROPERTIES, *places, "-cp", self._class_path, "ArtemisBroker", config]
         return self.cluster.launch(command, f"artemis-{role}")
 
     def is_whole(self):

@@ -5,7 +5,6 @@ import re
 import harness
 
 START_SECONDS = 300
-JVM_WARM_UP = 6  # a broker in Java has its own code to compile
 JVM_FLAGS = ["-XX:+UseParallelGC", "-Xms512m", "-Xmx2g", "-Djava.net.preferIPv4Stack=true"]
 
 
@@ -21,7 +20,8 @@ class System:
     durability: str
     tuning: str
 
-    warm_up = 2  # before a Java client's first workload, in lengths of a run
+    syncs = True  # whether some copy is synced before a confirm
+    queue_type = "quorum"  # what the AMQP client declares
 
     version = None
     cluster = None

@@ -22,6 +22,7 @@ class Nats(System):
     title = "NATS JetStream"
     clients = ("nats",)
     durability = "three replicas in files; a majority has written, and none has synced, before a confirm"
+    syncs = False
     tuning = "interest retention, push consumers, clients on the stream's leader"
 
     def install(self):

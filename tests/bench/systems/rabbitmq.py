@@ -1,4 +1,4 @@
-"""Three RabbitMQ nodes, for quorum queues."""
+"""RabbitMQ: three nodes with quorum queues, or one with classic queues."""
 
 import contextlib
 import json
@@ -55,10 +55,11 @@ def node_environment(name, folder):
 
 
 class RabbitMq(System):
-    title = "RabbitMQ"
+    title = "RabbitMQ, quorum"
     clients = ("amqp",)
     durability = "quorum queues on three nodes; a majority has synced before a confirm"
     tuning = "no plug-ins, no busy waiting, clients on the queue's leader"
+    nodes = 3
 
     def install(self):
         self._prefix = install.rabbitmq()
@@ -67,7 +68,7 @@ class RabbitMq(System):
 
     def start(self, cluster):
         self.cluster = cluster
-        epmd_port, *ports = _free_ports(4)
+        epmd_port, *ports = _free_ports(1 + self.nodes)
         self._env = cluster_environment(self._prefix, cluster.folder) | {
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": str(epmd_port),
@@ -76,7 +77,7 @@ class RabbitMq(System):
         # Erlang would otherwise start an epmd that outlives the nodes.
         epmd = cluster.launch([self._prefix / "bin" / "epmd", "-d"], "epmd", env=self._env)
         wait_for_log(epmd, "epmd running")
-        names = [f"rabbit{number}@localhost" for number in (1, 2, 3)]
+        names = [f"rabbit{number}@localhost" for number in range(1, self.nodes + 1)]
         hosts = [next(cluster.hosts) for _ in names]
         self.host = hosts[0]
         self.processes = [self._launch(*node, names) for node in zip(names, hosts, ports, strict=True)]
@@ -101,6 +102,15 @@ class RabbitMq(System):
     def is_whole(self):
         troubled = re.compile(r"node \S+ down|resource limit alarm set")
         return super().is_whole() and not any(troubled.search(everything_from(p)) for p in self.processes)
+
+
+class RabbitMqClassic(RabbitMq):
+    title = "RabbitMQ, classic"
+    durability = "durable classic queues on one node; its copy is not synced before a confirm"
+    syncs = False
+    tuning = "no plug-ins, no busy waiting"
+    queue_type = "classic"
+    nodes = 1
 
 
 def _free_ports(count):

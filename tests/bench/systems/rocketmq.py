@@ -2,7 +2,7 @@
 
 import harness
 from bench import install
-from bench.systems.base import JVM_FLAGS, JVM_WARM_UP, START_SECONDS, System
+from bench.systems.base import JVM_FLAGS, START_SECONDS, System
 from clients import rocketmq_servers
 
 PATIENT_MS = 60_000
@@ -29,7 +29,6 @@ class RocketMq(System):
         "the master has synced, and the slave has written, before a confirm"
     )
     tuning = "pulls of 256 messages, no timer wheel, no refusal of sends that wait, parallel GC"
-    warm_up = JVM_WARM_UP
 
     def install(self):
         install.jars()  # and with them Java and Maven
