@@ -7,15 +7,34 @@ import com.rabbitmq.client.DefaultConsumer;
 import com.rabbitmq.client.Envelope;
 import com.rabbitmq.client.MessageProperties;
 import java.util.ArrayList;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.ConcurrentNavigableMap;
-import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
 
-/** RabbitMQ's client: a quorum queue for each subscriber, and for several a fanout exchange. */
+/** RabbitMQ's client: a durable queue for each subscriber, and for several a fanout exchange. */
 final class AmqpRoute implements Route {
-    private static final Map<String, Object> QUORUM =
-        Map.of("x-queue-type", "quorum", "x-quorum-initial-group-size", 3);
+    private static final Map<String, Map<String, Object>> QUEUE_ARGUMENTS =
+        Map.of("quorum", Map.of("x-queue-type", "quorum", "x-quorum-initial-group-size", 3), "classic",
+               Map.of("x-queue-type", "classic"));
+
+    private record Unconfirmed(long tag, long serial) {}
+
+    /** Consumers run on their connection's thread, which saves waking another for each delivery. */
+    private static final class SameThread extends ThreadPoolExecutor {
+        SameThread() {
+            super(0, 1, 0, TimeUnit.SECONDS, new SynchronousQueue<>());
+        }
+
+        @Override
+        public void execute(Runnable work) {
+            work.run();
+        }
+    }
 
     private final Plan plan;
     private final ConnectionFactory factory = new ConnectionFactory();
@@ -26,6 +45,7 @@ final class AmqpRoute implements Route {
         this.plan = plan;
         factory.setHost(plan.host());
         factory.setAutomaticRecoveryEnabled(false);
+        factory.setSharedExecutor(new SameThread());
         admin = factory.newConnection().createChannel();
         if (plan.fansOut())
             admin.exchangeDeclare(plan.destination(), BuiltinExchangeType.FANOUT, true);
@@ -44,19 +64,23 @@ final class AmqpRoute implements Route {
     @Override
     public Sender sender(Outcomes outcomes) throws Exception {
         Channel channel = connect();
-        ConcurrentNavigableMap<Long, Long> serials = new ConcurrentSkipListMap<>();
+        Queue<Unconfirmed> unconfirmed = new ConcurrentLinkedQueue<>();
         channel.addShutdownListener(outcomes::failed);
         channel.confirmSelect();
         channel.addConfirmListener((tag, multiple) -> {
-            if (!multiple)
-                outcomes.confirmed(serials.remove(tag));
-            for (var first = serials.firstEntry(); multiple && first != null && first.getKey() <= tag;
-                 first = serials.firstEntry())
-                outcomes.confirmed(serials.pollFirstEntry().getValue());
+            for (Iterator<Unconfirmed> sends = unconfirmed.iterator(); sends.hasNext();) {
+                Unconfirmed send = sends.next();
+                if (send.tag() > tag)
+                    break;
+                if (multiple || send.tag() == tag) {
+                    sends.remove();
+                    outcomes.confirmed(send.serial());
+                }
+            }
         }, (tag, multiple) -> outcomes.failed(new IllegalStateException("the broker refused a message")));
         String exchange = plan.fansOut() ? plan.destination() : "";
         return (body, serial) -> {
-            serials.put(channel.getNextPublishSeqNo(), serial);
+            unconfirmed.add(new Unconfirmed(channel.getNextPublishSeqNo(), serial));
             channel.basicPublish(exchange, plan.destination(), MessageProperties.MINIMAL_PERSISTENT_BASIC,
                                  body);
         };
@@ -66,7 +90,7 @@ final class AmqpRoute implements Route {
     public void subscribe(int index, Inbox inbox) throws Exception {
         Channel channel = connect();
         channel.addShutdownListener(inbox::failed);
-        channel.queueDeclare(queueOf(index), true, false, false, QUORUM);
+        channel.queueDeclare(queueOf(index), true, false, false, QUEUE_ARGUMENTS.get(plan.queueType()));
         if (plan.fansOut())
             channel.queueBind(queueOf(index), plan.destination(), "");
         channel.basicQos(plan.prefetch());

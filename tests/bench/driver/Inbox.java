@@ -9,11 +9,19 @@ final class Inbox {
 
     private final Load load;
     private final Plan plan;
+    private final int ackEvery;
     private final BitSet seen = new BitSet();
 
     Inbox(Load load, Plan plan) {
         this.load = load;
         this.plan = plan;
+        ackEvery = plan.ackEvery();
+    }
+
+    /** Call it before each run. */
+    void begin() {
+        latencies.clear();
+        ended = false;
     }
 
     /** `acknowledge` covers this message and all before it. */
@@ -22,7 +30,7 @@ final class Inbox {
             long serial = Bodies.serialOf(body, length, plan.size());
             if (serial != Bodies.END)
                 count(serial);
-            if (serial == Bodies.END || received % plan.ackEvery() == 0)
+            if (serial == Bodies.END || received % ackEvery == 0)
                 acknowledge.run();
             if (serial == Bodies.END)
                 ended = true;

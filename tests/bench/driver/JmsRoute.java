@@ -1,4 +1,3 @@
-import jakarta.jms.BytesMessage;
 import jakarta.jms.Connection;
 import jakarta.jms.DeliveryMode;
 import jakarta.jms.ExceptionListener;
@@ -10,9 +9,11 @@ import java.util.List;
 import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.ActiveMQMessageProducer;
 import org.apache.activemq.AsyncCallback;
+import org.apache.activemq.command.ActiveMQBytesMessage;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
+import org.apache.activemq.util.ByteSequence;
 
 /** ActiveMQ's OpenWire client: a queue, or for several subscribers a topic with durable subscriptions. */
 final class JmsRoute implements Route {
@@ -28,7 +29,7 @@ final class JmsRoute implements Route {
         this.plan = plan;
         destination =
             plan.fansOut() ? new ActiveMQTopic(plan.destination()) : new ActiveMQQueue(plan.destination());
-        factory = new ActiveMQConnectionFactory("tcp://" + plan.host() + ":61616");
+        factory = new ActiveMQConnectionFactory("tcp://" + plan.host() + ":61616?ioBufferSize=65536");
         factory.getPrefetchPolicy().setAll(plan.prefetch());
         factory.setWatchTopicAdvisories(false);
         factory.setCopyMessageOnSend(false);
@@ -49,6 +50,7 @@ final class JmsRoute implements Route {
         Session session = connect(outcomes::failed).createSession(transacted, Session.AUTO_ACKNOWLEDGE);
         ActiveMQMessageProducer producer = (ActiveMQMessageProducer)session.createProducer(destination);
         producer.setDeliveryMode(DeliveryMode.PERSISTENT);
+        producer.setDisableMessageTimestamp(true);
         if (transacted)
             return transactedSender(session, producer, outcomes);
         return (body, serial) -> producer.send(messageOf(session, body), new AsyncCallback() {
@@ -84,9 +86,10 @@ final class JmsRoute implements Route {
         };
     }
 
-    private static BytesMessage messageOf(Session session, byte[] body) throws JMSException {
-        BytesMessage message = session.createBytesMessage();
-        message.writeBytes(body);
+    /** The message borrows the body, where writeBytes would copy it. */
+    private static ActiveMQBytesMessage messageOf(Session session, byte[] body) throws JMSException {
+        ActiveMQBytesMessage message = (ActiveMQBytesMessage)session.createBytesMessage();
+        message.setContent(new ByteSequence(body));
         return message;
     }
 
@@ -98,13 +101,12 @@ final class JmsRoute implements Route {
         MessageConsumer consumer = destination instanceof ActiveMQTopic topic
                                        ? session.createDurableSubscriber(topic, SUBSCRIPTION)
                                        : session.createConsumer(destination);
-        byte[] body = new byte[plan.size()];
         consumer.setMessageListener(message -> {
             try {
-                BytesMessage bytes = (BytesMessage)message;
-                bytes.readBytes(body);
-                inbox.accept(body, bytes.getBodyLength(), message::acknowledge);
-            } catch (JMSException | ClassCastException e) {
+                ByteSequence body = ((ActiveMQBytesMessage)message).getContent();
+                body.compact();
+                inbox.accept(body.data, body.length, message::acknowledge);
+            } catch (RuntimeException e) {
                 inbox.failed(e);
             }
         });

@@ -13,6 +13,10 @@ final class Latencies {
         nanos[count++] = latencyNanos;
     }
 
+    void clear() {
+        count = 0;
+    }
+
     /** Over all the parts, in milliseconds; null if they are empty. */
     static Map<String, Double> percentiles(List<Latencies> parts) {
         long[] all = parts.stream().flatMapToLong(p -> Arrays.stream(p.nanos, 0, p.count)).sorted().toArray();

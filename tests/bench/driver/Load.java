@@ -5,11 +5,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.BooleanSupplier;
 
-/** The course of one run, which is the same for every client and broker. */
+/** The course of a plan's runs, which is the same for every client and broker. */
 final class Load {
     /** Producers pause this far ahead of a subscriber, so that a run measures a flow and not a backlog. */
     private static final long LEAD_MAX = 10_000;
@@ -20,7 +23,12 @@ final class Load {
     private final List<Producer> producers = new ArrayList<>();
     private final List<Inbox> inboxes = new ArrayList<>();
     private final CompletableFuture<Void> failure = new CompletableFuture<>();
+    /** One for each producer. They outlive a run, so that their CPU time can be read after it. */
+    private final List<ExecutorService> threads = new ArrayList<>();
+    private final BitSet confirmedSerials = new BitSet();
+    private volatile long firstSerial;
     private volatile long startedNanos;
+    private volatile long durationNanos;
 
     Load(Plan plan, Route route) throws Exception {
         this.plan = plan;
@@ -28,23 +36,37 @@ final class Load {
             inboxes.add(new Inbox(this, plan));
             route.subscribe(i, inboxes.get(i));
         }
-        for (int i = 0; i < plan.producers(); i++)
-            producers.add(new Producer(this, plan, i, route));
+        for (int i = 0; i < plan.producers(); i++) {
+            producers.add(new Producer(this, plan, route));
+            threads.add(Executors.newSingleThreadExecutor());
+        }
     }
 
     /** Gives the keys of `tandemq bench --json`. Throws unless each subscriber got each message once. */
-    Map<String, Object> run() throws Exception {
+    Map<String, Object> run(double seconds) throws Exception {
+        int earlier = confirmedSerials.cardinality();
+        inboxes.forEach(Inbox::begin);
+        firstSerial = confirmedSerials.length();
+        durationNanos = (long)(seconds * 1e9);
         startedNanos = System.nanoTime();
-        List<Thread> sending = producers.stream().map(producer -> start(producer::run)).toList();
-        await(() -> sending.stream().noneMatch(Thread::isAlive));
-        Thread ending = start(producers.get(0)::sendEnd);
-        await(() -> !ending.isAlive() && inboxes.stream().allMatch(inbox -> inbox.ended));
-        BitSet confirmed = new BitSet();
-        producers.forEach(producer -> confirmed.or(producer.confirmedSerials));
-        if (confirmed.isEmpty())
+        List<Future<?>> sending = new ArrayList<>();
+        for (int i = 0; i < producers.size(); i++) {
+            int index = i;
+            sending.add(start(index, () -> producers.get(index).run(firstSerial + index)));
+        }
+        await(() -> sending.stream().allMatch(Future::isDone));
+        Future<?> ending = start(0, producers.get(0)::sendEnd);
+        await(() -> ending.isDone() && inboxes.stream().allMatch(inbox -> inbox.ended));
+        producers.forEach(producer -> confirmedSerials.or(producer.confirmedSerials));
+        int messages = confirmedSerials.cardinality() - earlier;
+        if (messages == 0)
             throw new IllegalStateException("nothing was sent in the time given");
-        inboxes.forEach(inbox -> inbox.verify(confirmed));
-        return result(confirmed.cardinality());
+        inboxes.forEach(inbox -> inbox.verify(confirmedSerials));
+        return result(messages);
+    }
+
+    void close() {
+        threads.forEach(ExecutorService::shutdown);
     }
 
     private Map<String, Object> result(long messages) {
@@ -62,16 +84,14 @@ final class Load {
         return result;
     }
 
-    private Thread start(Action work) {
-        Thread thread = new Thread(() -> {
+    private Future<?> start(int producer, Action work) {
+        return threads.get(producer).submit(() -> {
             try {
                 work.run();
             } catch (Throwable e) {
                 fail(e);
             }
         });
-        thread.start();
-        return thread;
     }
 
     /** Throws at the first failure of any thread, or once nothing has moved for too long. */
@@ -98,11 +118,11 @@ final class Load {
     }
 
     long dueNanos(long serial) {
-        return startedNanos + serial * 1_000_000_000L / plan.rate();
+        return startedNanos + (serial - firstSerial) * 1_000_000_000L / plan.rate();
     }
 
     boolean isOpenAt(long nanos) {
-        return nanos - startedNanos < plan.seconds() * 1e9 && !failure.isDone();
+        return nanos - startedNanos < durationNanos && !failure.isDone();
     }
 
     boolean isFarAhead() {

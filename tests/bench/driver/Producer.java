@@ -1,5 +1,4 @@
 import java.util.BitSet;
-import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.LockSupport;
 
 /** Sends every Nth serial of a run with N producers, within its window. */
@@ -16,41 +15,45 @@ final class Producer implements Route.Outcomes {
 
     private final Load load;
     private final Plan plan;
-    private final int index;
     private final Bodies bodies;
-    private final Semaphore window;
+    private final Window window;
     private final Route.Sender sender;
 
-    Producer(Load load, Plan plan, int index, Route route) throws Exception {
+    Producer(Load load, Plan plan, Route route) throws Exception {
         this.load = load;
         this.plan = plan;
-        this.index = index;
         bodies = new Bodies(plan);
-        window = new Semaphore(plan.inFlight());
+        window = new Window(plan.inFlight());
         sender = route.sender(this);
     }
 
     /** Returns once the time is up and all its sends are confirmed. */
-    void run() throws Exception {
+    void run(long firstSerial) throws Exception {
+        latencies.clear();
         for (long number = 0;; number++) {
-            long serial = number * plan.producers() + index;
+            long serial = firstSerial + number * plan.producers();
             if (number % LEAD_CHECK_EVERY == 0)
                 while (load.isFarAhead() && load.isOpenAt(System.nanoTime()))
                     LockSupport.parkNanos(LEAD_PAUSE_NANOS);
-            window.acquire();
+            window.awaitRoom();
             if (!awaitTurn(serial))
                 break;
-            sender.send(bodies.stamp(serial), serial);
+            send(serial);
         }
         sender.flush();
-        window.acquire(plan.inFlight() - 1);
+        window.awaitEmpty();
     }
 
     /** Sends the message that tells each subscriber that it has had all, and waits for the confirm. */
     void sendEnd() throws Exception {
-        sender.send(bodies.stamp(Bodies.END), Bodies.END);
+        send(Bodies.END);
         sender.flush();
-        window.acquire();
+        window.awaitEmpty();
+    }
+
+    private void send(long serial) throws Exception {
+        window.take();
+        sender.send(bodies.stamp(serial), serial);
     }
 
     private boolean awaitTurn(long serial) {
@@ -73,7 +76,7 @@ final class Producer implements Route.Outcomes {
             confirmedSerials.set(Math.toIntExact(serial));
             confirmed++;
         }
-        window.release();
+        window.giveBack();
     }
 
     @Override

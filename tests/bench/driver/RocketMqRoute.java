@@ -140,8 +140,10 @@ final class RocketMqRoute implements Route {
                 else
                     inbox.accept(body, body.length, () -> {});
             }
-            if (last != null && inbox.received >= confirms.get())
+            if (last != null && inbox.received >= confirms.get()) {
                 inbox.accept(last, last.length, () -> {});
+                last = null;
+            }
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         }
     }
