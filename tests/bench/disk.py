@@ -88,8 +88,3 @@ def settle(folder):
         os.close(descriptor)
         path.unlink()
     return longest * 1e3
-
-
-def two_copy_limit(sample, size):
-    """Messages a second, if the disk wrote nothing but two copies of each body."""
-    return sample["bytes_per_second"] / (2 * size)

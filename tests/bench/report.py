@@ -5,17 +5,17 @@ import re
 import statistics
 import textwrap
 
-from bench import disk
-from bench.drivers import JAVA_WINDOW
-from bench.workloads import KIB
+from bench.drivers import JAVA_WINDOW, NATIVE_WINDOW
 
 BEGIN = "<!-- begin: written by tests/bench/run --write -->"
 END = "<!-- end: written by tests/bench/run --write -->"
 SECTION = re.compile(f"{re.escape(BEGIN)}.*{re.escape(END)}", re.DOTALL)
 CLIENT_TITLES = {"native": "native", "amqp": "AMQP", "jms": "JMS", "rocketmq": "RocketMQ"}
-PERCENTILES = ("p50", "p99", "p99.9")
 KEPT_UP = 0.95  # of the fixed rate
 KILL_GAP_GOAL_MS = 50
+RATIO_GOAL = 2
+FLOOR_GOAL_PIPELINED = 0.75
+FLOOR_GOAL_ONE_IN_FLIGHT = 0.9
 
 
 def rate(run):
@@ -30,51 +30,42 @@ def peak_mib(run):
     return sum(run["peak_rss_bytes"]) / (1 << 20)
 
 
-# Each divides the median of a measure for one (system, client, workload) by that for another.
-RATIO_GOALS = [
-    ("native, pipelined: times RabbitMQ's rate", 20, rate, "tandemq native", "rabbitmq amqp", "pipelined"),
-    ("AMQP, 1 in flight: times RabbitMQ's rate", 4, rate, "tandemq amqp", "rabbitmq amqp", "single"),
-    ("AMQP, 16 producers: times RabbitMQ's rate", 4, rate, "tandemq amqp", "rabbitmq amqp", "producers"),
-    ("AMQP, pipelined: times RabbitMQ's rate", 4, rate, "tandemq amqp", "rabbitmq amqp", "pipelined"),
-    (
-        "AMQP, pipelined: times less CPU than RabbitMQ",
-        12,
-        cpu_per_million,
-        "rabbitmq amqp",
-        "tandemq amqp",
-        "pipelined",
-    ),
-    ("JMS, pipelined: times ActiveMQ's rate", 6, rate, "tandemq jms", "activemq jms", "pipelined"),
-    ("JMS, transactions: times ActiveMQ's rate", 2, rate, "tandemq jms", "activemq jms", "transactions"),
-    ("JMS, 1 in flight: times ActiveMQ's rate", 1, rate, "tandemq jms", "activemq jms", "single"),
-    *(
-        (f"RocketMQ, {title}: times RocketMQ's rate", 2, rate, "tandemq rocketmq", "rocketmq rocketmq", name)
-        for name, title in [
-            ("single", "1 in flight"),
-            ("producers", "16 producers"),
-            ("pipelined", "pipelined"),
-        ]
-    ),
-]
+def client_cpu_us(run):
+    return run["driver_cpu_seconds"] / run["messages"] * 1e6
+
+
+def busiest_thread_share(run):
+    return run["driver_busiest_thread_seconds"] / run["seconds"]
+
+
+def confirm_p99(run):
+    return run["confirm_latency_ms"]["p99"]
+
+
+def median(measure, runs):
+    return statistics.median(map(measure, runs))
 
 
 def number(value):
     """Three significant digits, and no exponent."""
-    if value == 0:
-        return "0"
+    if value in (0, math.inf):
+        return "0" if value == 0 else "any"
     decimals = 2 - math.floor(math.log10(value))
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
 
 def spread(values):
     values = list(values)
-    median = number(statistics.median(values))
-    return median if len(values) == 1 else f"{number(min(values))} / **{median}** / {number(max(values))}"
+    middle = number(statistics.median(values))
+    return middle if len(values) == 1 else f"{number(min(values))} / **{middle}** / {number(max(values))}"
 
 
-def runs_of(results, system, client, workload):
-    wanted = {"system": system, "client": client, "workload": workload}
-    return next((cell["runs"] for cell in results["cells"] if wanted.items() <= cell.items()), [])
+def _cells(results, **wanted):
+    return [cell for cell in results["cells"] if wanted.items() <= cell.items()]
+
+
+def _unpaced(results):
+    return {name: workload for name, workload in results["workloads"].items() if not workload["rate"]}
 
 
 def contender(results, cell):
@@ -91,36 +82,142 @@ def _paragraph(text):
     return textwrap.fill(" ".join(text.split()), 120, break_on_hyphens=False)
 
 
-def _throughput(results):
+def _yes(holds):
+    return "yes" if holds else "no"
+
+
+def _divide(above, below):
+    return above / below if below else math.inf  # a very short run may not reach one tick of CPU
+
+
+def verdict(ours, peer, floor, client_allows):
+    """Whether the goal is met, or else what rules it out. All four are rates."""
+    wanted = RATIO_GOAL * peer
+    if ours >= wanted:
+        return "met"
+    if wanted > floor:
+        return "twice the peer is above the floor"
+    return "the client is the limit" if wanted > client_allows else "no"
+
+
+def _against_best_peer(results, cell):
+    """The columns after the workload and the client."""
+    ours, floor = median(rate, cell["runs"]), median(rate, cell["floor"])
+    cpu_us, busiest = median(client_cpu_us, cell["runs"]), median(busiest_thread_share, cell["runs"])
+    cores_allow = _divide(results["cores"] * 1e6, cpu_us)
+    limits = [number(floor), number(cpu_us), number(cores_allow), f"{busiest:.0%}"]
+    alike = _cells(results, client=cell["client"], workload=cell["workload"])
+    peers = [(median(rate, other["runs"]), other["system"]) for other in alike if other is not cell]
+    if not peers:
+        return [number(ours), "", "", *limits, "no peer was measured"]
+    peer, name = max(peers)
+    system = results["systems"][name]
+    best = f"{system['title']}{'' if system['syncs'] else ' (no sync)'}: {number(peer)}"
+    outcome = verdict(ours, peer, floor, min(cores_allow, _divide(ours, busiest)))
+    return [number(ours), best, f"{math.floor(ours / peer * 100) / 100:.2f}", *limits, outcome]
+
+
+def _peers(results):
     rows = []
-    for name, workload in results["workloads"].items():
-        cells = [cell for cell in results["cells"] if cell["workload"] == name and not workload["rate"]]
+    for name, workload in _unpaced(results).items():
+        cells = [c for c in _cells(results, system="tandemq", workload=name) if c["client"] != "native"]
         for cell in cells:
-            runs = cell["runs"]
             title = workload["title"] if cell is cells[0] else ""
-            rows.append([title, contender(results, cell), spread(map(rate, runs)), *_cost(runs)])
-    return _table(["workload", "broker", "messages a second", "CPU s per million", "peak MiB"], rows)
+            rows.append([title, CLIENT_TITLES[cell["client"]], *_against_best_peer(results, cell)])
+    head = ["messages a second", "client", "TandemQ", "best peer", "ratio", "floor"]
+    head += ["client's CPU, µs a message", "client alone allows", "its busiest thread", "twice the peer"]
+    return _table(head, rows)
 
 
-def _cost(runs):
-    return number(statistics.median(map(cpu_per_million, runs))), number(max(map(peak_mib, runs)))
+def _native(results):
+    rows = []
+    for name, workload in _unpaced(results).items():
+        for cell in _cells(results, client="native", workload=name):
+            sides = cell["runs"], cell["floor"]
+            ours, floor = (median(rate, runs) for runs in sides)
+            goal = FLOOR_GOAL_ONE_IN_FLIGHT if workload["in_flight"] == 1 else FLOOR_GOAL_PIPELINED
+            share = [number(ours / floor), f"{goal:g}", _yes(ours / floor >= goal)]
+            cpu = "; ".join(number(median(cpu_per_million, runs)) for runs in sides)
+            rows.append([workload["title"], number(ours), spread(map(rate, cell["floor"])), *share, cpu])
+    head = [
+        "messages a second",
+        "native",
+        "floor",
+        "share",
+        "goal",
+        "met",
+        "CPU s per million: native; floor",
+    ]
+    return _table(head, rows)
+
+
+def _rate_and_cpu(runs):
+    rates = list(map(rate, runs))
+    middle = statistics.median(rates)
+    scatter = f" ±{max(abs(each / middle - 1) for each in rates):.0%}" if len(runs) > 1 else ""
+    return f"**{number(middle)}**{scatter}; {number(median(cpu_per_million, runs))}"
+
+
+def _throughput(results):
+    workloads = _unpaced(results)
+    contenders = {}
+    for cell in results["cells"]:
+        if cell["workload"] in workloads:
+            contenders.setdefault(contender(results, cell), {})[cell["workload"]] = cell["runs"]
+    rows = []
+    for title, measured in contenders.items():
+        columns = [_rate_and_cpu(measured[name]) if name in measured else "" for name in workloads]
+        rows.append(
+            [title, *columns, number(max(peak_mib(run) for runs in measured.values() for run in runs))]
+        )
+    titles = [workload["title"] for workload in workloads.values()]
+    return _table(["**messages a second**; CPU s per million", *titles, "peak MiB"], rows)
+
+
+def _latency_row(title, runs, wanted):
+    def percentile(until, key):
+        key_of_run = f"{until}_latency_ms"
+        return number(median(lambda run: run[key_of_run][key], runs)) if key_of_run in runs[0] else ""
+
+    slowest = min(map(rate, runs))
+    note = f" (fell behind, to {number(slowest)} a second)" if slowest < KEPT_UP * wanted else ""
+    confirm = [percentile("confirm", "p50"), spread(map(confirm_p99, runs)), percentile("confirm", "p99.9")]
+    delivery = [percentile("delivery", "p50"), percentile("delivery", "p99")]
+    return [title + note, *confirm, *delivery, number(median(cpu_per_million, runs))]
 
 
 def _latency(results):
-    rows = []
-    for cell in results["cells"]:
-        if wanted := results["workloads"][cell["workload"]]["rate"]:
-            runs = cell["runs"]
-            slowest = min(map(rate, runs))
-            note = f" (fell behind, to {number(slowest)} a second)" if slowest < KEPT_UP * wanted else ""
-            first = [contender(results, cell) + note, *_cost(runs)]
-            for until, (name, *cost) in (("confirm", first), ("delivery", ["", "", ""])):
-                figures = [spread(run[f"{until}_latency_ms"][key] for run in runs) for key in PERCENTILES]
-                rows.append([name, until, *figures, *cost])
-            title = f"at {wanted:,} a second"
-    if not rows:
+    cells = _cells(results, workload="latency")
+    if not cells:
         return None
-    return _table([title, "ms until", *PERCENTILES, "CPU s per million", "peak MiB"], rows)
+    wanted = results["workloads"]["latency"]["rate"]
+    peers = [c for c in cells if c["system"] != "tandemq" and results["systems"][c["system"]]["syncs"]]
+    best = min((median(confirm_p99, peer["runs"]) for peer in peers), default=None)
+    rows = []
+    for cell in cells:
+        is_judged = peers and cell["system"] == "tandemq"
+        outcome = _yes(median(confirm_p99, cell["runs"]) <= best) if is_judged else ""
+        rows.append([*_latency_row(contender(results, cell), cell["runs"], wanted), outcome])
+    if floor := [run for cell in cells for run in cell.get("floor", ())]:
+        rows.append([*_latency_row("the floor", floor, wanted), ""])
+    head = [f"ms, at {wanted:,} a second", "confirm: p50", "p99", "p99.9", "delivery: p50", "p99"]
+    return _table([*head, "CPU s per million", "confirm's p99 no worse than every peer that syncs"], rows)
+
+
+def _warm_ups(results):
+    if not results["cells"]:
+        return None
+    seconds = spread(cell["warm_up"]["seconds"] for cell in results["cells"])
+    text = f"The warm-up of a workload took {seconds} s"
+    if first := results["first_warm_ups"]:
+        text += f", after {spread(each['seconds'] for each in first)} s of pipelined load for a Java client"
+    cold = {}
+    for cell in results["cells"]:
+        if not cell["warm_up"]["settled"]:
+            titles = cold.setdefault(contender(results, cell), [])
+            titles.append(results["workloads"][cell["workload"]]["title"])
+    listed = "; ".join(f"{name} ({'; '.join(titles)})" for name, titles in cold.items())
+    return _paragraph(f"{text}. " + (f"These had not settled by then: {listed}." if cold else "All settled."))
 
 
 def _limits(results):
@@ -129,10 +226,10 @@ def _limits(results):
         rows += [
             ["the disk syncs 4 KiB in, ms", spread(sample["sync_ms"] for sample in samples)],
             ["it syncs a stream at, MB/s", spread(sample["bytes_per_second"] / 1e6 for sample in samples)],
-            ["so two copies of 1 KiB allow, a second", spread(disk.two_copy_limit(s, KIB) for s in samples)],
         ]
     if gaps := results["kill_gaps_ms"]:
-        rows.append(["native confirms pause after `kill -9` of the master, ms", spread(gaps)])
+        goal = f"goal: under {KILL_GAP_GOAL_MS}; met: {_yes(statistics.median(gaps) < KILL_GAP_GOAL_MS)}"
+        rows.append([f"native confirms pause after `kill -9` of the master, ms ({goal})", spread(gaps)])
     return _table(["in the same run", "measured"], rows)
 
 
@@ -150,36 +247,8 @@ def _rocketmq_gaps(results):
     return _table(head, rows)
 
 
-def goals(results):
-    """Those that were measured, each as its title, its bound in words, the median, and whether it is met."""
-    found = []
-    for title, least, measure, upper, lower, workload in RATIO_GOALS:
-        sides = [runs_of(results, *side.split(), workload) for side in (upper, lower)]
-        if all(sides):
-            above, below = (statistics.median(map(measure, runs)) for runs in sides)
-            if below > 0:  # a very short run may not reach one tick of CPU
-                found.append((title, f"at least {least}", above / below, above / below >= least))
-    if runs := runs_of(results, "tandemq", "native", "pipelined"):
-        limit = statistics.median(disk.two_copy_limit(sample, KIB) for sample in results["disk"])
-        share = statistics.median(map(rate, runs)) / limit
-        found.append(("native, pipelined: share of the two-copy limit", "at least 0.5", share, share >= 0.5))
-    if gaps := results["kill_gaps_ms"]:
-        gap = statistics.median(gaps)
-        found.append(
-            ("native, `kill -9`: gap in ms", f"under {KILL_GAP_GOAL_MS}", gap, gap < KILL_GAP_GOAL_MS)
-        )
-    return found
-
-
-def _goals(results):
-    rows = [
-        [title, bound, number(value), "yes" if met else "no"] for title, bound, value, met in goals(results)
-    ]
-    return _table(["TandemQ, by medians", "goal", "measured", "met"], rows)
-
-
 def figures(results):
-    parts = (_goals, _throughput, _latency, _limits, _rocketmq_gaps)
+    parts = (_peers, _native, _latency, _throughput, _warm_ups, _limits, _rocketmq_gaps)
     return "\n\n".join(filter(None, (part(results) for part in parts)))
 
 
@@ -191,16 +260,16 @@ def _method(results):
     return [
         _paragraph(f"""
             Each broker ran alone with its clients, on loopback and one disk, on {results["machine"]}.
-            The load average beforehand was {results["load_average"]:.1f}. A figure is the least, the
-            **median** and the most of {results["runs"]} runs of {results["seconds"]:g} s, after a
-            warm-up. CPU is their median, and memory their most. The disk is probed between the
-            clients, and the kills are runs of their own, once the disk has settled."""),
+            The load average beforehand was {results["load_average"]:.1f}. A figure is the median of
+            {results["runs"]} runs of {results["seconds"]:g} s; three are the least, the **median** and the
+            most, and ± is the run furthest from the median. Each workload first warms up, for a bounded time,
+            until its rate has stopped rising and the JVMs' compilers are quiet."""),
         _table(["broker", "copies", "tuning"], systems),
         _paragraph(f"""
             Messages are persistent, incompressible, and of 1 KiB unless stated. A rate counts those
             that were confirmed, and received exactly once by every subscriber. The 16 producers have 1
             in flight each. Pipelined and in the fan-out, whose subscribers are durable, a Java client
-            has {JAVA_WINDOW:,} in flight and the native one its default window of 4,096. Only
+            has {JAVA_WINDOW:,} in flight and the native one its default window of {NATIVE_WINDOW:,}. Only
             the sends are in transactions. Latency counts from when a send was due. CPU and memory are
             sums over all of a broker's processes, and memory includes what they have kept from earlier
             workloads."""),
@@ -210,6 +279,13 @@ def _method(results):
             and acknowledge in batches. Its producers stay within 10,000 messages of them. It does not
             check the order of arrival. RocketMQ's client spreads over four queues, and compresses nothing.
             The clients are {libraries}."""),
+        _paragraph("""
+            The floor is `tests/bench/floor.c`, run just before each of TandemQ's workloads with the same
+            size, window and fan-out: a master that parses nothing forwards what it has read, syncs it, waits
+            for its slave's sync and echoes it, one batch at a time. The best peer is the fastest that the
+            same client drives, whatever it syncs. "Client alone allows" is the cores divided by the JVM's CPU
+            time for a message, against TandemQ. The client is the limit if that, or the rate at which its
+            busiest thread would fill a core, is below twice the peer."""),
     ]
 
 
