@@ -11,9 +11,9 @@ def finish(process):
     return process.succeed()
 
 
-def bench(pair, count, *words):
+def bench(pair, count, *words, with_checkpoint=False):
     """Measures `tandemq bench`, which fails unless each message arrives once and in order."""
-    with pair.measured(count):
+    with pair.measured(count, with_checkpoint):
         process = finish(pair.cluster.spawn("bench", *words, "--count", count, "--json"))
     assert json.loads(process.output)["messages"] == count
     pair.expect_stored(0)

@@ -10,6 +10,7 @@ MARK = b"<~mark~>"  # ends every body
 BLOCK = 500  # messages that are prepared ahead, and written at once
 WINDOW = 4000  # messages between the producer and the consumer
 PREFETCH = 8000
+TRANSACTION = 100  # sends in one
 READ_SIZE = 1 << 20
 KEPT_SIZE = 4096  # of earlier input, in which the header of a message that ends in this read can be found
 
@@ -46,9 +47,7 @@ class Consumer:
         while self.received < total:
             self.input[:KEPT_SIZE] = self.input[self.end - KEPT_SIZE : self.end]
             size = self._reader.readinto1(memoryview(self.input)[KEPT_SIZE:])
-            assert size, (
-                f"the broker hung up after {self.received} messages: {self.input[KEPT_SIZE - 200 :][:200]}"
-            )
+            assert size, f"the broker has hung up: {self.input[KEPT_SIZE - 200 : KEPT_SIZE]}"
             self.end = KEPT_SIZE + size
             if count := self.input.count(MARK, KEPT_SIZE - len(MARK) + 1, self.end):
                 self.note_arrivals()
@@ -77,8 +76,8 @@ class Consumer:
         """All that is received."""
 
 
-def blocks(count):
-    return (min(BLOCK, count - at) for at in range(0, count, BLOCK))
+def blocks(count, size=BLOCK):
+    return (min(size, count - at) for at in range(0, count, size))
 
 
 def fill(producer, count):
@@ -96,17 +95,15 @@ def drain(consumer, count):
     assert consumer.received == count, f"{consumer.received} messages arrived, not {count}"
 
 
-def stream(pair, count, producer, *consumers, copies=1):
-    """Measures `count` messages on their way. Each consumer gets `copies` of each, and must leave none behind."""
-    with pair.measured(count):
+def stream(pair, count, producer, consumer, copies=1, with_checkpoint=False):
+    """Measures `count` messages on their way. The consumer must get `copies` of each, and leave none."""
+    with pair.measured(count, with_checkpoint):
         sent = 0
         for size in blocks(count):
             producer.pace(sent + size - WINDOW)
-            for consumer in consumers:
-                consumer.receive((sent + size - WINDOW) * copies)
+            consumer.receive((sent + size - WINDOW) * copies)
             producer.send(size)
             sent += size
         producer.finish()
-        for consumer in consumers:
-            drain(consumer, count * copies)
+        drain(consumer, count * copies)
     pair.expect_stored(0)

@@ -36,7 +36,7 @@ class Case:
 
 
 def case(name, size, what, /, is_secured=False, **arguments):
-    """The function gets a Pair, a size and `arguments`. It enters `pair.measured` once, and checks its outcome."""
+    """The function gets a Pair, a size and `arguments`. It enters `pair.measured` once."""
 
     def register(function):
         CASES[name] = Case(name, size, what, functools.partial(function, **arguments), is_secured)
@@ -60,7 +60,7 @@ def client_cpu_seconds():
 
 
 def bytes_read(pid):
-    """From files, whether or not the page cache had them. The kernel does not count `recv` here."""
+    """From files, whether or not the page cache had them. With TLS it includes the network's bytes."""
     return int(Path(f"/proc/{pid}/io").read_text().split()[1])
 
 
@@ -70,7 +70,7 @@ class Pair:
     def __init__(self, cluster, is_secured, waits_for_checkpoints, watcher):
         self.cluster = cluster
         self.login = self.tls = self.figures = None
-        self._waits_for_checkpoints = waits_for_checkpoints
+        self.waits_for_checkpoints = waits_for_checkpoints
         self._watcher = watcher
         if is_secured:
             site = Site(cluster).use_tls(Authority(cluster.folder / "authority"))
@@ -80,6 +80,9 @@ class Pair:
             self.master, slave = cluster.start_pair().wait_for_pair()
         self._pids = [broker.process.popen.pid for broker in (self.master, slave)]
         self._epoch = self.status()["epoch"]
+        if waits_for_checkpoints:  # the first scrub would otherwise read what the case writes
+            for broker in (self.master, slave):
+                self._wait_for_scrub(broker)
 
     def api(self, method, route, **parameters):
         return web.api(self.master, method, route, login=self.login, tls=self.tls, **parameters)
@@ -97,7 +100,7 @@ class Pair:
     def wait_for_checkpoint(self):
         """Until both brokers have written one and are idle. Returns the CPU seconds that this took of each,
         without what they would have used in that time anyway."""
-        if not self._waits_for_checkpoints:
+        if not self.waits_for_checkpoints:
             return [0, 0]
         began, before = time.monotonic(), self._cpu_seconds()
         time.sleep(CHECKPOINT_PERIOD_SECONDS)
@@ -109,10 +112,11 @@ class Pair:
         ]
 
     @contextlib.contextmanager
-    def measured(self, count, with_checkpoint=False):
-        """Sets `figures` for `count` messages. The checkpoint that follows adds to the costs, not the time."""
+    def measured(self, count, with_checkpoint=False, not_before=0):
+        """Sets `figures` for `count` messages. The next checkpoint adds to the costs, not to the time."""
         print(f"master {self._pids[0]}, slave {self._pids[1]}", file=sys.stderr, flush=True)
         with self._watched():
+            time.sleep(max(not_before - time.monotonic(), 0))
             read, cpu, client = self._bytes_read(), self._cpu_seconds(), client_cpu_seconds()
             began = time.monotonic()
             yield
@@ -133,6 +137,12 @@ class Pair:
             "client_us": client / count * 1e6,
             "read_bytes": read / count,
         }
+
+    def _wait_for_scrub(self, broker):
+        def has_passed():
+            return web.api(broker, "GET", "status", login=self.login, tls=self.tls)["scrub"]["passes"]
+
+        harness.wait_until(has_passed, "the first scrub", longest_period=QUIET_SECONDS)
 
     def _cpu_seconds(self):
         return [cpu_seconds(pid) for pid in self._pids]

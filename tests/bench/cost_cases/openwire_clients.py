@@ -77,17 +77,17 @@ class Producer:
 class Consumer(flow.Consumer):
     """Of the queue q, whose bodies have `size` bytes."""
 
-    def __init__(self, pair, size):
+    def __init__(self, pair, size, prefetch=flow.PREFETCH):
         self.client = connect(pair)
-        self.client.subscribe(prefetch=flow.PREFETCH)
+        self.client.subscribe(prefetch=prefetch)
         self._tag_to_mark = TAG_TO_BODY + size - len(flow.MARK)
         self.first = self.last = None
         super().__init__(self.client._file)
 
     def note_arrivals(self):
         if self.received == self.acknowledged:
-            self.first = self._tag_before(self.first_mark())
-        self.last = self._tag_before(self.last_mark())
+            self.first = self.tag_before(self.first_mark())
+        self.last = self.tag_before(self.last_mark())
 
     def acknowledge(self):
         count = self.received - self.acknowledged
@@ -95,5 +95,5 @@ class Consumer(flow.Consumer):
             acknowledgement(self.client, openwire.STANDARD, self.first, self.last, count)
         )
 
-    def _tag_before(self, mark):
+    def tag_before(self, mark):
         return bytes(self.input[mark - self._tag_to_mark : mark - self._tag_to_mark + 8])

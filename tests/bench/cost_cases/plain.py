@@ -37,3 +37,17 @@ def openwire_asynchronous(pair, count, size):
 @case("stomp-16", 600_000, "STOMP with batched receipts and acknowledgements, 16 B", size=16)
 def stomp_batched(pair, count, size):
     flow.stream(pair, count, stomp.Producer(pair, stomp.messages(size)), stomp.Consumer(pair))
+
+
+@case("non-persistent", 1_500_000, "native, non-persistent, 16 B")
+def non_persistent(pair, count):
+    commands.bench(pair, count, "--size", 16, "--non-persistent")
+
+
+@case("huge", 5, "native, 60 MiB")
+def huge(pair, count):
+    commands.bench(pair, count, "--size", "60MiB", "--in-flight", 2)
+
+
+case("tls-native-1k", 400_000, "native-1k with TLS and users", is_secured=True, size=1024)(native)
+case("tls-amqp-1k", 300_000, "amqp-1k with TLS and users", is_secured=True, size=1024)(amqp_confirmed)
