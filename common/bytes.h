@@ -147,3 +147,29 @@ static inline bool text_begins_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
+
+static inline bool bytes_equal(struct bytes a, struct bytes b)
+{
+    return a.size == b.size &&
+           (a.size == 0 || (a.data[0] == b.data[0] && memcmp(a.data, b.data, a.size) == 0));
+}
+
+/* For a search among names, most of which differ at once. */
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a[0] == b[0] && strcmp(a, b) == 0;
+}
+
+#define DECIMAL_SIZE (sizeof "18446744073709551615")
+
+/* What printf would take five times as long for. The text ends where `space` does. */
+static inline struct bytes decimal_of(uint64_t number, char space[DECIMAL_SIZE])
+{
+    char *end = space + DECIMAL_SIZE - 1;
+    char *at = end;
+    *end = '\0';
+    do
+        *--at = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    return (struct bytes){(const uint8_t *)at, (size_t)(end - at)};
+}

@@ -11,6 +11,7 @@
 enum {
     RECYCLED_SIZE_MAX = 256,
     RECYCLED_SIZE_STEP = 16,
+    CACHE_LINE_SIZE = 64,
 };
 
 struct recycled {
@@ -43,6 +44,9 @@ static inline void *recycler_take(size_t size)
         return memory_allocate(steps * RECYCLED_SIZE_STEP);
     recycler.by_size[steps] = block->next;
     recycler.room += steps;
+    for (size_t at = 0; block->next != NULL && at < size;
+         at += CACHE_LINE_SIZE) /* it was freed thousands of messages ago */
+        __builtin_prefetch((char *)block->next + at, 1);
     return block;
 }
 

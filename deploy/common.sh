@@ -5,7 +5,7 @@
 # shellcheck disable=SC2034  # read by the scripts that source this file
 readonly BUILD_PACKAGES=(
     gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler libprotobuf-c-dev libev-dev librocksdb-dev
-    libisal-dev libinih-dev libsodium-dev libjansson-dev uthash-dev libwslay-dev libmd-dev
+    libisal-dev libinih-dev libsodium-dev libjansson-dev libyajl-dev uthash-dev libwslay-dev libmd-dev
     libjemalloc-dev libmicrohttpd-dev libsystemd-dev libssl-dev libcurl4-openssl-dev liblz4-dev libzstd-dev
     libpq-dev librabbitmq-dev
 )

@@ -19,4 +19,4 @@ tandemq_library(proto SOURCES frame.c master_search.c protocols.c LINKS proto_me
 # Frames on a connection, for the servers.
 tandemq_library(proto_channel SOURCES acceptor.c channel.c group_record.c openwire.c proof.c LINKS proto common)
 
-tandemq_library(proto_rocketmq SOURCES rocketmq.c LINKS common common_json)
+tandemq_library(proto_rocketmq SOURCES rocketmq.c rocketmq_json.c LINKS common common_json proto_messages PkgConfig::YAJL)

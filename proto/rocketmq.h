@@ -6,6 +6,7 @@
 
 #include "common/chain.h"
 #include "common/error.h"
+#include "proto/arena.h"
 
 #include <jansson.h>
 
@@ -59,7 +60,7 @@ struct rocketmq_frame {
     struct rocketmq_field fields[ROCKETMQ_FIELDS_MAX];
     size_t field_count;
     struct bytes body;
-    json_t *json;
+    struct arena arena; /* has the texts that were escaped */
 };
 
 /* Reads the frame that `data` begins with; release it after any result. ERR_BUSY: incomplete, and `size`

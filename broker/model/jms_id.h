@@ -30,18 +30,11 @@ static inline struct jms_id jms_id_of(const struct envelope *envelope)
     return jms_id_numbered((int64_t)(envelope->timestamp_ms >> JMS_ID_PERIOD_BITS), envelope->id);
 }
 
-/* Each dispatch to a failover client needs three of these, so it does without printf. */
 static inline uint8_t *put_jms_id_part(uint8_t *out, int64_t number)
 {
-    char digits[sizeof "18446744073709551615"];
-    size_t count = 0;
-    out = put_u8(out, ':');
-    if (number < 0)
-        out = put_u8(out, '-');
-    for (uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number; count == 0 || rest > 0;
-         rest /= 10)
-        digits[sizeof digits - ++count] = (char)('0' + rest % 10);
-    return put_bytes(out, digits + sizeof digits - count, count);
+    char space[DECIMAL_SIZE];
+    struct bytes digits = decimal_of(number < 0 ? -(uint64_t)number : (uint64_t)number, space);
+    return put_bytes(put_bytes(out, ":-", number < 0 ? 2 : 1), digits.data, digits.size);
 }
 
 /* Writes fewer than JMS_ID_NUMBERS_SIZE bytes, and no NUL. */

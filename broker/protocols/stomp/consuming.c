@@ -1,8 +1,7 @@
 /* Subscriptions and their deliveries. */
 #include "broker/protocols/stomp/connection.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#define OWN_ID_PREFIX "ID:tandemq:"
 
 enum {
     QUEUE_PREFETCH = 1000,
@@ -22,7 +21,7 @@ static const char *choose_id(struct stomp_subscription *subscription, const stru
     if (subscription->ack == ACK_AUTO || subscription->browsed != NULL)
         return id;
     bool is_tag = subscription->connection->version < STOMP_1_2 && id[0] != '\0' &&
-                  !text_begins_with(id, "ID:tandemq:") &&
+                  !text_begins_with(id, OWN_ID_PREFIX) &&
                   unsettled_find(subscription->consumer.session, tag_of_text(id)) == NULL;
     unsettled_add(&subscription->consumer, &subscription->unsettled, tag_of_text(is_tag ? id : own_id),
                   delivery->sequence);
@@ -34,11 +33,12 @@ static bool deliver(void *arg, const struct delivery *delivery)
     struct stomp_subscription *subscription = arg;
     struct stomp_connection *connection = subscription->connection;
     struct neutral message = neutral_of(connection->client.host, delivery);
-    char own_id[sizeof "ID:tandemq:18446744073709551615"];
+    char digits[DECIMAL_SIZE];
+    char own_id[sizeof OWN_ID_PREFIX + DECIMAL_SIZE];
     struct arena arena;
     arena_init(&arena);
     const Native__Properties *properties = neutral_properties(&message, &arena);
-    snprintf(own_id, sizeof own_id, "ID:tandemq:%" PRIu64, delivery->sequence);
+    stpcpy(stpcpy(own_id, OWN_ID_PREFIX), (const char *)decimal_of(delivery->sequence, digits).data);
     stomp_write_message(subscription, delivery, &message, properties,
                         choose_id(subscription, delivery, properties, own_id),
                         connection->version == STOMP_1_2 && subscription->ack != ACK_AUTO ? own_id : NULL);

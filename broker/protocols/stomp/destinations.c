@@ -139,7 +139,8 @@ void stomp_add_destination(struct stomp_connection *connection, const char *head
     struct stomp_temporary *own = NULL;
     if (kind_is_temporary(destination.kind))
         own = TABLE_FIND_TEXT(by_name, connection->temporaries_by_name, destination.name);
-    snprintf(text, sizeof text, "%s%s", kinds[destination.kind].prefix, destination.name);
+    size_t used = (size_t)(stpcpy(text, kinds[destination.kind].prefix) - text);
+    text_copy(text + used, sizeof text - used, destination.name);
     stomp_add(connection, header, own != NULL ? own->alias : text);
 }
 

@@ -1,12 +1,9 @@
 #include "broker/protocols/stomp/frames.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 const char *stomp_header(const struct stomp_frame *frame, const char *name)
 {
     for (size_t i = 0; i < frame->header_count; i++)
-        if (strcmp(frame->headers[i].name, name) == 0)
+        if (text_equal(frame->headers[i].name, name))
             return frame->headers[i].value;
     return NULL;
 }
@@ -43,16 +40,17 @@ static int find_head(struct stomp_progress *progress, struct bytes data, struct 
 
 static char *take_line(char **rest)
 {
-    char *line = strsep(rest, "\n");
-    size_t size = strlen(line);
-    if (size > 0 && line[size - 1] == '\r')
-        line[size - 1] = '\0';
+    char *line = *rest;
+    char *end = strchr(line, '\n');
+    *rest = end + 1;
+    end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
     return line;
 }
 
 char *stomp_trim(char *text)
 {
-    text += strspn(text, " ");
+    while (*text == ' ')
+        text++;
     for (size_t size = strlen(text); size > 0 && text[size - 1] == ' '; size--)
         text[size - 1] = '\0';
     return text;
@@ -78,16 +76,19 @@ static int read_head(struct stomp_frame *frame, struct bytes head, enum stomp_ve
                      struct error *err)
 {
     char *rest = frame->space;
+    bool has_escapes = version > STOMP_1_0 && memchr(head.data, '\\', head.size) != NULL;
     *put_bytes((uint8_t *)frame->space, head.data, head.size) = '\0';
     frame->command = stomp_trim(take_line(&rest));
     frame->header_count = 0;
     for (char *value; *(value = take_line(&rest)) != '\0';) {
-        char *name = strsep(&value, ":");
-        if (value == NULL || name[0] == '\0')
+        char *name = value;
+        value = strchr(name, ':');
+        if (value == NULL || value == name)
             return error_set(err, ERR_INVALID, "a header line lacks its name or its colon");
+        *value++ = '\0';
         if (frame->header_count == STOMP_HEADERS_MAX)
             return error_set(err, ERR_LIMIT, "a frame can have %d headers", STOMP_HEADERS_MAX);
-        if (version > STOMP_1_0 && (!unescape(name) || !unescape(value)))
+        if (has_escapes && (!unescape(name) || !unescape(value)))
             return error_set(err, ERR_INVALID, "a header has an undefined escape sequence");
         frame->headers[frame->header_count++] =
             (struct stomp_header){stomp_trim(name), version == STOMP_1_0 ? stomp_trim(value) : value};
@@ -141,32 +142,33 @@ void stomp_begin_head(struct buffer *out, const char *command)
     buffer_append(out, "\n", 1);
 }
 
-static void add_escaped(struct buffer *out, const char *text, const char *special)
+/* `level` is how many of the special characters need their escape. */
+static uint8_t *put_escaped(uint8_t *out, const char *text, unsigned level)
 {
-    for (;; text++) {
-        size_t plain = strcspn(text, special);
-        buffer_append(out, text, plain);
-        text += plain;
-        if (*text == '\0')
-            return;
-        buffer_append(out, *text == '\n' ? "\\n" : *text == '\r' ? "\\r" : *text == ':' ? "\\c" : "\\\\", 2);
-    }
+    static const struct {
+        uint8_t level;
+        char code;
+    } specials[UINT8_MAX + 1] = {['\n'] = {1, 'n'}, [':'] = {2, 'c'}, ['\\'] = {3, '\\'}, ['\r'] = {4, 'r'}};
+    for (uint8_t byte; (byte = (uint8_t)*text) != 0; text++)
+        out = specials[byte].level - 1U < level ? put_u8(put_u8(out, '\\'), (uint8_t)specials[byte].code)
+                                                : put_u8(out, byte);
+    return out;
 }
 
 void stomp_add_header(struct buffer *out, enum stomp_version version, const char *name, const char *value)
 {
-    static const char *const special[] = {[STOMP_1_0] = "\n", [STOMP_1_1] = "\n:\\", [STOMP_1_2] = "\n\r:\\"};
-    add_escaped(out, name, version == STOMP_1_0 ? "\n:" : special[version]);
-    buffer_append(out, ":", 1);
-    add_escaped(out, value, special[version]);
-    buffer_append(out, "\n", 1);
+    static const unsigned levels[] = {[STOMP_1_0] = 1, [STOMP_1_1] = 3, [STOMP_1_2] = 4};
+    uint8_t *at = buffer_reserve(out, 2 * (strlen(name) + strlen(value) + 1));
+    at = put_u8(put_escaped(at, name, MAXIMUM(levels[version], 2)), ':');
+    out->size = (size_t)(put_u8(put_escaped(at, value, levels[version]), '\n') - out->data);
 }
 
 void stomp_add_number(struct buffer *out, const char *name, uint64_t number)
 {
-    char text[sizeof "18446744073709551615"];
-    snprintf(text, sizeof text, "%" PRIu64, number);
-    stomp_add_header(out, STOMP_1_0, name, text);
+    char space[DECIMAL_SIZE];
+    struct bytes digits = decimal_of(number, space);
+    uint8_t *at = put_bytes(buffer_extend(out, strlen(name) + digits.size + 2), name, strlen(name));
+    put_u8(put_bytes(put_u8(at, ':'), digits.data, digits.size), '\n');
 }
 
 void stomp_end_head(struct buffer *out)

@@ -40,9 +40,9 @@ static const struct {
 const char *stomp_header_for(const char *property)
 {
     for (size_t i = 0; special[i].is_reserved; i++) {
-        if (strcmp(special[i].header, property) == 0)
+        if (text_equal(special[i].header, property))
             return NULL;
-        if (special[i].property != NULL && strcmp(special[i].property, property) == 0)
+        if (special[i].property != NULL && text_equal(special[i].property, property))
             return special[i].header;
     }
     return property;
@@ -51,7 +51,7 @@ const char *stomp_header_for(const char *property)
 static const char *property_for(const char *header)
 {
     for (size_t i = 0; i < COUNT_OF(special); i++)
-        if (strcmp(special[i].header, header) == 0)
+        if (text_equal(special[i].header, header))
             return special[i].property;
     return header;
 }
@@ -103,6 +103,10 @@ static int read_signed(const struct stomp_frame *frame, const char *name, struct
     return 0;
 }
 
+enum {
+    FEW_HEADERS = 16 /* are compared faster than they are sorted */
+};
+
 struct occurrence {
     const char *name;
     size_t index;
@@ -119,6 +123,11 @@ static int compare_occurrences(const void *a, const void *b)
 /* Of headers with the same name only the first counts. */
 static void find_repeats(const struct stomp_frame *frame, bool is_repeat[STOMP_HEADERS_MAX])
 {
+    if (frame->header_count <= FEW_HEADERS) {
+        for (size_t i = 0; i < frame->header_count; i++)
+            is_repeat[i] = stomp_header(frame, frame->headers[i].name) != frame->headers[i].value;
+        return;
+    }
     struct occurrence sorted[STOMP_HEADERS_MAX];
     for (size_t i = 0; i < frame->header_count; i++)
         sorted[i] = (struct occurrence){frame->headers[i].name, i};
