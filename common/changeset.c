@@ -5,9 +5,15 @@
 void changeset_add(struct changeset *set, struct key key, struct blob *value)
 {
     GROW(set->changes, set->capacity, set->count + 1);
-    set->changes[set->count] = (struct change){.key = key, .value = value, .order = set->count};
+    set->changes[set->count] = (struct change){.key = key, .value = value, .order = (uint32_t)set->count};
     set->count++;
     set->bytes += sizeof(struct change) + (value != NULL ? sizeof *value + value->size : 0);
+}
+
+void changeset_insert(struct changeset *set, struct key key, struct blob *value)
+{
+    changeset_add(set, key, value);
+    set->changes[set->count - 1].is_new = true;
 }
 
 static int compare_changes(const void *left, const void *right)

@@ -15,7 +15,8 @@ struct key {
 struct change {
     struct key key;
     struct blob *value; /* NULL deletes the key */
-    size_t order;
+    uint32_t order;
+    bool is_new; /* the store has never had the key, so this ends no row */
 };
 
 /* A zeroed one is empty and ready. */
@@ -40,6 +41,9 @@ static inline bool key_is_beside(const struct key *a, const struct key *b)
 
 /* Adds a change, taking over the caller's reference to `value`. */
 void changeset_add(struct changeset *set, struct key key, struct blob *value);
+
+/* The same for a key that is new. */
+void changeset_insert(struct changeset *set, struct key key, struct blob *value);
 
 /* Sorts by key, and for one key by age. It touches no reference, so a worker may do it. */
 void changeset_sort(struct changeset *set);

@@ -16,7 +16,8 @@ struct conn {
     void *arg;
     struct buffer input; /* only what the handler left, so an idle connection holds nothing */
     size_t input_used;   /* of that */
-    uint8_t *diversion;  /* where the next read goes instead, or NULL */
+    size_t expected_size;
+    uint8_t *diversion; /* where the next read goes instead, or NULL */
     size_t diversion_size;
     size_t *diverted;
     bool reads_little; /* once, because the next bytes may be diverted too */
@@ -141,6 +142,8 @@ static bool receive(struct conn *conn)
     struct buffer *input = &conn->input;
     struct bytes kept = buffered_input(conn);
     bool large = kept.size > READ_SIZE;
+    if (large && input->capacity < conn->input_used + conn->expected_size)
+        buffer_reserve(input, conn->expected_size - MINIMUM(kept.size, conn->expected_size) + READ_SIZE);
     uint8_t *place = large ? buffer_reserve(input, READ_SIZE) : put_bytes(read_space, kept.data, kept.size);
     size_t done = read_into(conn, place, conn->reads_little ? 2 * READ_SIZE_LEAST : READ_SIZE);
     if (done == 0)
@@ -157,6 +160,11 @@ static bool receive(struct conn *conn)
     if (used < data.size)
         buffer_append(input, data.data + used, data.size - used);
     return true;
+}
+
+void conn_expect_input(struct conn *conn, size_t size)
+{
+    conn->expected_size = size;
 }
 
 void conn_divert(struct conn *conn, uint8_t *place, size_t size, size_t *count)

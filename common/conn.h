@@ -52,6 +52,9 @@ void conn_count_output_in(struct conn *conn, size_t *tally);
 bool conn_has_large_output(const struct conn *conn);
 
 /* A paused connection reads nothing. Resuming offers the unused input again. */
+/* The handler needs that many bytes at once, so room for them is made in one step. */
+void conn_expect_input(struct conn *conn, size_t size);
+
 /* From a handler that has used all its input: up to `size` further bytes go straight to `place`, without a
  * call, and are added to `*count`. The last of them may still come to the handler. */
 void conn_divert(struct conn *conn, uint8_t *place, size_t size, size_t *count);

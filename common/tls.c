@@ -12,8 +12,8 @@
 #include <sys/socket.h>
 
 enum {
-    BURST_SIZE = 4 * TLS_RECORD_SIZE, /* that is encrypted for one send */
-    UNSENT_MAX = 1 << 20,             /* far more than a burst or a handshake */
+    BURST_SIZE = 12 * TLS_RECORD_SIZE, /* that is encrypted for one send */
+    UNSENT_MAX = 1 << 20,              /* far more than a burst or a handshake */
 };
 
 struct tls {
@@ -38,11 +38,13 @@ static int collect_output(BIO *bio, const char *data, int size)
     struct tls *tls = BIO_get_data(bio);
     size_t needed = tls->unsent_end + (size_t)size;
     if (needed > tls->unsent_capacity) {
-        uint8_t *space = needed <= UNSENT_MAX ? realloc(tls->unsent, 2 * needed) : NULL;
+        /* A whole record is likely to begin a burst. */
+        size_t capacity = size >= TLS_RECORD_SIZE ? needed + BURST_SIZE : 2 * needed;
+        uint8_t *space = needed <= UNSENT_MAX ? realloc(tls->unsent, capacity) : NULL;
         if (space == NULL)
             return -1;
         tls->unsent = space;
-        tls->unsent_capacity = 2 * needed;
+        tls->unsent_capacity = capacity;
     }
     put_bytes(tls->unsent + tls->unsent_end, data, (size_t)size);
     tls->unsent_end = needed;

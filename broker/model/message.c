@@ -5,9 +5,7 @@
 
 uint64_t group_of(struct bytes name)
 {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < name.size; i++)
-        hash = (hash ^ name.data[i]) * 0x100000001b3;
+    uint64_t hash = bytes_hash(name);
     return name.size == 0 ? 0 : MAXIMUM(hash, 1);
 }
 

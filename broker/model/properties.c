@@ -167,6 +167,18 @@ void properties_end(struct message_properties *properties)
     arena_reset(&properties->arena);
 }
 
+bool properties_rule_out(struct message_properties *properties, struct selector_key key)
+{
+    if (key.name == NULL)
+        return false;
+    if (!prints_share_name(properties->print, key.print)) {
+        struct value value = properties_look_up(properties, key.name);
+        *properties->matcher->work += value.type == VALUE_TEXT ? work_to_search(value.bytes.size) : 0;
+        properties->print = selector_print(key, value);
+    }
+    return selector_key_rules_out(key, properties->print);
+}
+
 bool properties_matches(struct message_properties *properties, const struct selector *selector)
 {
     properties->wants_jms_id = properties->matcher->jms_id_prefix != NULL && selector_has_jms_id(selector);

@@ -29,6 +29,7 @@ struct message_properties {
     struct named_value *listed;
     size_t listed_count;
     size_t listed_capacity;
+    uint64_t print;      /* for the key of the latest selector that had one */
     bool wants_jms_id;   /* as JMS shows it */
     struct value jms_id; /* once it is made */
     struct arena arena;
@@ -41,6 +42,8 @@ struct value properties_look_up(void *properties, const char *name);
 /* Visits each name for which a look-up may find something. The visitor may look up. */
 void properties_list_names(struct message_properties *properties, void (*visit)(void *arg, struct bytes name),
                            void *arg);
+/* Whether the selector's key shows that it does not match. It costs next to nothing after the first time. */
+bool properties_rule_out(struct message_properties *properties, struct selector_key key);
 bool properties_matches(struct message_properties *properties, const struct selector *selector);
 void properties_end(struct message_properties *properties);
 bool message_matches(struct matcher *matcher, const struct selector *selector, const struct delivery *subject,

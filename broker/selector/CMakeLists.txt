@@ -1,3 +1,3 @@
 tandemq_library(selector
-  SOURCES like.c match.c parse.c scan.c
+  SOURCES key.c like.c match.c parse.c scan.c
   LINKS common m)

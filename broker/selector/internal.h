@@ -55,9 +55,15 @@ struct selector {
     uint8_t *texts; /* all names and strings */
     size_t bytes;   /* of memory */
     size_t *tally;  /* that counts those, or NULL */
+    struct selector_key key;
     bool converts_text;
     bool has_jms_id;
 };
+
+/* For a program that is complete. */
+struct selector_key selector_find_key(const struct selector *selector);
+/* Text that is neither a number nor a boolean stays text. */
+struct value selector_convert(struct value value);
 
 /* For qsort and bsearch over choices. */
 int selector_order_choices(const void *a, const void *b);

@@ -161,8 +161,7 @@ static size_t operand_count(enum opcode opcode)
     return opcode >= OP_BETWEEN ? 3 : opcode >= OP_OR ? 2 : opcode > OP_LOOKUP;
 }
 
-/* Text that is neither a number nor a boolean stays text. */
-static struct value convert(struct value value)
+struct value selector_convert(struct value value)
 {
     char text[64];
     char *end;
@@ -189,7 +188,7 @@ static void convert_operands(enum opcode opcode, struct value *operands)
     if (opcode == OP_LIKE || opcode == OP_IN || (is_comparison && are_all_text))
         return;
     for (size_t i = 0; i < count; i++)
-        operands[i] = convert(operands[i]);
+        operands[i] = selector_convert(operands[i]);
 }
 
 /* The properties that one run has asked for, by their names' numbers. */
@@ -242,5 +241,5 @@ bool selector_matches(const struct selector *selector, selector_lookup_fn *looku
             next = instruction->target;
     }
     ASSERT(height == 1);
-    return is_true(selector->converts_text ? convert(stack[0]) : stack[0]);
+    return is_true(selector->converts_text ? selector_convert(stack[0]) : stack[0]);
 }

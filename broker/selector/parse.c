@@ -358,6 +358,7 @@ int selector_compile(struct selector **result, const char *text, struct error *e
     if (parser.problem == NULL) {
         selector->bytes = sizeof *selector + 2 * size + parser.program_capacity * sizeof *selector->program +
                           parser.choice_capacity * sizeof *selector->choices;
+        selector->key = selector_find_key(selector);
         *result = selector;
         return 0;
     }

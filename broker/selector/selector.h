@@ -29,5 +29,32 @@ typedef struct value selector_lookup_fn(void *arg, const char *name);
 /* False also if the outcome is unknown. It looks no name up twice, and adds its own work to `*work`. */
 bool selector_matches(const struct selector *selector, selector_lookup_fn *lookup, void *arg, uint64_t *work);
 
+/* Many selectors begin with `name = constant`, and match nothing without that. A print stands for a name and
+ * its value, so that a message's is made once, and is then compared with all of theirs. */
+struct selector_key {
+    const char *name; /* NULL if it has none */
+    uint64_t print;   /* never 0 */
+};
+
+enum {
+    PRINT_VALUE_BITS = 16, /* the rest are the name's */
+};
+
+/* Accepts NULL. */
+struct selector_key selector_key(const struct selector *selector);
+/* For a message in which the key's name has that value. */
+uint64_t selector_print(struct selector_key key, struct value value);
+
+static inline bool prints_share_name(uint64_t a, uint64_t b)
+{
+    return (a ^ b) >> PRINT_VALUE_BITS == 0;
+}
+
+/* Whether a message with that print, or 0 for none yet, cannot match. */
+static inline bool selector_key_rules_out(struct selector_key key, uint64_t print)
+{
+    return print != key.print && prints_share_name(print, key.print);
+}
+
 /* Whether one of its strings begins with ID:, as every id does that a JMS client shows. */
 bool selector_has_jms_id(const struct selector *selector);

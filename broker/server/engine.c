@@ -200,6 +200,15 @@ static uint64_t segments_since_checkpoint(const struct engine *engine)
            store->config.segment_size;
 }
 
+/* A message that is large enough to start a checkpoint by itself must have the same chance to be consumed
+ * first, while the next one comes in. */
+static size_t most_dirty_bytes(const struct engine *engine)
+{
+    return MINIMUM(engine->working_memory / CHECKPOINT_SHARE +
+                       2 * checkpoint_largest_payload(engine->core->checkpoint),
+                   engine->working_memory / UNWRITTEN_SHARE);
+}
+
 static bool wants_checkpoint(const struct engine *engine)
 {
     const struct store *store = engine->store;
@@ -208,8 +217,7 @@ static bool wants_checkpoint(const struct engine *engine)
                         : dirty_bytes < engine->working_memory / LULL_SHARE ? LULL_SEGMENTS
                                                                             : CHECKPOINT_SEGMENTS;
     return engine->position > store->checkpoint &&
-           (dirty_bytes >= engine->working_memory / CHECKPOINT_SHARE ||
-            segments_since_checkpoint(engine) >= segments ||
+           (dirty_bytes >= most_dirty_bytes(engine) || segments_since_checkpoint(engine) >= segments ||
             engine->since_checkpoint_ms >= CHECKPOINT_AGE_MS ||
             (store_backup_awaits_checkpoint(store) && engine->position >= store->backup->position));
 }

@@ -1,9 +1,10 @@
 #include "broker/server/page.h"
 
-/* A step of a scan costs a fraction of a look-up, so keys that lie this close are read by one. */
+#include "common/memory.h"
+
+/* A step of a scan costs a fraction of a skip, so keys that lie this close are reached by steps. */
 enum {
     DENSE_GAP = 4,
-    DENSE_RUN = 8,
 };
 
 static int read_range(struct kv *kv, struct page *page, struct error *err)
@@ -35,24 +36,32 @@ static uint64_t last_number(const struct key *key)
 
 static bool follows_closely(const struct key *first, const struct key *second)
 {
-    return key_is_beside(first, second) && last_number(second) > last_number(first) &&
-           last_number(second) - last_number(first) <= DENSE_GAP && second->size < KEY_SIZE_MAX;
+    return key_is_beside(first, second) && last_number(second) - last_number(first) <= DENSE_GAP;
 }
 
-static int scan_for(struct kv *kv, struct change *wanted, const struct change *end, struct error *err)
+static int compare_wanted(const void *left, const void *right)
 {
-    struct key to = end[-1].key;
-    to.data[to.size++] = 0;
-    struct kv_scan *scan = kv_scan_open(kv, &wanted->key, &to);
+    return bytes_compare(key_bytes(&(*(struct change *const *)left)->key),
+                         key_bytes(&(*(struct change *const *)right)->key));
+}
+
+/* They are in order. One may come twice. */
+static int scan_for(struct kv *kv, struct change **wanted, size_t count, struct error *err)
+{
+    struct key to = key_after(key_bytes(&wanted[count - 1]->key));
+    struct kv_scan *scan = kv_scan_open(kv, &wanted[0]->key, &to);
     int rc = 0;
-    while (rc == 0 && wanted < end) {
+    for (size_t next = 0; rc == 0 && next < count;) {
         struct bytes key;
         struct bytes value;
+        size_t before = next;
         rc = kv_scan_next(scan, &key, &value, err);
-        while (rc == 0 && wanted < end && bytes_compare(key_bytes(&wanted->key), key) < 0)
-            wanted++;
-        if (rc == 0 && wanted < end && bytes_compare(key_bytes(&wanted->key), key) == 0)
-            wanted++->value = blob_copy(value);
+        for (int order;
+             rc == 0 && next < count && (order = bytes_compare(key_bytes(&wanted[next]->key), key)) <= 0;
+             next++)
+            wanted[next]->value = order == 0 ? blob_copy(value) : NULL;
+        if (next > before && next < count && !follows_closely(&wanted[next - 1]->key, &wanted[next]->key))
+            kv_scan_skip_to(scan, &wanted[next]->key);
     }
     kv_scan_close(scan);
     return rc;
@@ -60,16 +69,15 @@ static int scan_for(struct kv *kv, struct change *wanted, const struct change *e
 
 static int read_listed(struct kv *kv, struct changeset *rows, struct error *err)
 {
-    int rc = 0;
-    for (size_t start = 0, end = 0; start < rows->count && (rc == 0 || rc == ERR_NOT_FOUND); start = end) {
-        struct change *at = rows->changes;
-        while (++end < rows->count && follows_closely(&at[end - 1].key, &at[end].key)) {
-        }
-        if (end - start < DENSE_RUN)
-            end = start + 1;
-        rc = end == start + 1 ? kv_get(kv, &at[start].key, &at[start].value, err)
-                              : scan_for(kv, at + start, at + end, err);
-    }
+    /* A scan also reads what follows in other files, which beside a large message is another. */
+    if (rows->count == 1)
+        return kv_get(kv, &rows->changes[0].key, &rows->changes[0].value, err);
+    struct change **wanted = (struct change **)memory_allocate(rows->count * sizeof(void *));
+    for (size_t i = 0; i < rows->count; i++)
+        wanted[i] = &rows->changes[i];
+    qsort((void *)wanted, rows->count, sizeof(void *), compare_wanted);
+    int rc = rows->count > 0 ? scan_for(kv, wanted, rows->count, err) : 0;
+    free((void *)wanted);
     return rc;
 }
 

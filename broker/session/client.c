@@ -9,6 +9,11 @@ enum {
     UNSENT_PONGS_MAX = 8 << 20, /* far more than deliveries ever leave unsent, but for one message */
 };
 
+static size_t open_batch_bytes(const struct client *client)
+{
+    return client->host->core != NULL ? core_record_bytes(client->host->core) : 0;
+}
+
 /* Gives the bytes that it has used. */
 static size_t take_requests(struct client *client, struct bytes data)
 {
@@ -17,14 +22,18 @@ static size_t take_requests(struct client *client, struct bytes data)
     size_t used = 0;
     int rc = 0;
     client->host->input_wall_ms = loop_wall_ms(client->host->loop);
+    input->records_accounted = open_batch_bytes(client);
     while (rc == 0 && used < data.size && client->conn != NULL && !input->is_dropped) {
         struct bytes rest = {data.data + used, data.size - used};
         size_t size = 0;
+        input->records_before = open_batch_bytes(client);
         rc = rest.size < input->needed ? 0 : client_check_request(client);
         rc = rc != 0 ? rc : client->ops->take(client, rest, &size, &err);
         input->needed = rc == ERR_UNFINISHED ? size : 0;
         used += rc == 0 ? size : 0;
     }
+    if (open_batch_bytes(client) != input->records_accounted && client->host->core != NULL)
+        input->own_barrier = core_patient_barrier(client->host->core);
     if (client->conn != NULL && rc != 0 && rc != ERR_BUSY && rc != ERR_UNFINISHED) {
         client_complain(client, err.text);
         client_close(client, PARTING_FAULT, err.text);
@@ -33,6 +42,7 @@ static size_t take_requests(struct client *client, struct bytes data)
         return used;
     if (rc == ERR_BUSY)
         conn_pause(client->conn);
+    conn_expect_input(client->conn, client->websocket == NULL ? input->needed : 0);
     client_expect_input(client, client->ops->on_lull != NULL ? client->ops->on_lull(client, input->needed)
                                                              : input->needed);
     return used;

@@ -76,6 +76,9 @@ struct client_input {
     unsigned lag;
     uint64_t paced_until_ms;
     struct verdicts verdicts; /* for the request at hand */
+    size_t records_before;    /* these two: bytes of the open batch, before the request at hand */
+    size_t records_accounted; /* and up to which `own_barrier` has its changes */
+    uint64_t own_barrier; /* what its requests have changed is committed with this, but for what is private */
     size_t large_bytes;
     size_t wanted_bytes;
     uint64_t large_ms;
@@ -203,6 +206,9 @@ struct chain *client_answer(struct client *client, size_t size);
 /* One that clients seldom wait for, so that the commit may linger unless client_hurry is called. */
 struct chain *client_patient_answer(struct client *client);
 void client_hurry(struct client *client);
+/* One about something that ends with the connection, such as its exclusive queue. A failover would undo that
+ * anyway, so it waits only if an earlier request of the client's has changed something else. */
+struct chain *client_private_answer(struct client *client);
 /* One that tells only that sends are stored. It need not wait if none of them was persistent. */
 struct chain *client_confirm(struct client *client);
 

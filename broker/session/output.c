@@ -57,6 +57,16 @@ void client_hurry(struct client *client)
         core_barrier(session_core(&client->session));
 }
 
+struct chain *client_private_answer(struct client *client)
+{
+    struct client_input *input = &client->input;
+    if (input->own_barrier > client->host->commit || input->records_before != input->records_accounted)
+        return client_answer(client, 0);
+    input->records_accounted = core_record_bytes(session_core(&client->session));
+    client->output.answer_count++;
+    return output_behind(client, 0);
+}
+
 struct chain *client_confirm(struct client *client)
 {
     client->output.answer_count++;

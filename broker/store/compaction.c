@@ -14,6 +14,7 @@
 
 enum {
     STEPS_IN_RESERVE = 8, /* a step takes whole files, and so may need the room of three */
+    PATIENCE_MS = 10000,  /* for a drain to finish with the zones that it has begun */
     RETRY_LEAST_MS = 500,
     RETRY_MOST_MS = 15000,
     ROW_HEADER_SIZE = 11, /* in a table file, where a key shares its beginning with the one before */
@@ -25,6 +26,7 @@ struct compaction {
     bool is_closing;
     struct dead_space space;
     uint64_t resume_at_ms;
+    uint64_t excessive_since_ms; /* 0 while nothing waits for a compaction */
     uint64_t fruitless_bytes;
     uint64_t retry_at_ms; /* 0: nothing has failed */
     uint64_t retry_delay_ms;
@@ -32,7 +34,8 @@ struct compaction {
     /* The worker has the rest while `busy`. */
     struct key_range zone;
     uint64_t zone_bytes;
-    bool is_low_on_space;
+    enum urgency urgency;
+    uint64_t most_live_bytes; /* in the zone, if it is surely worth compacting; else UINT64_MAX */
     struct measurement measurement;
     bool has_compacted;
     int rc;
@@ -62,17 +65,19 @@ static int measure(struct kv *kv, const struct key_range *range, struct usage *u
     int rc;
     *usage = (struct usage){.bytes = kv_range_size(kv, range), .top = range->from};
     while ((rc = kv_scan_next(scan, &key, &value, err)) == 0) {
-        live_bytes += ROW_HEADER_SIZE + key.size - shared_size(key, &usage->top) + value.size + 1;
+        uint64_t size = ROW_HEADER_SIZE + key.size - shared_size(key, &usage->top) + value.size + 1;
+        usage->smallest_row = live_bytes == 0 ? size : MINIMUM(usage->smallest_row, size);
+        live_bytes += size;
         usage->largest_row = MAXIMUM(usage->largest_row, ROW_HEADER_SIZE + key.size + value.size + 1);
         usage->top = key_after(key);
     }
     kv_scan_close(scan);
     if (rc != ERR_NOT_FOUND) {
-        *usage = (struct usage){usage->bytes, usage->bytes, usage->bytes, range->to};
+        *usage = (struct usage){usage->bytes, usage->bytes, usage->bytes, range->to, 0, 0};
         return rc;
     }
     usage->bytes = MAXIMUM(usage->bytes, live_bytes);
-    usage->dead_bytes = usage->bytes - live_bytes;
+    usage->sure_bytes = usage->dead_bytes = usage->bytes - live_bytes;
     return 0;
 }
 
@@ -90,16 +95,30 @@ static int make_room(const struct store *store, uint64_t live_bytes, struct erro
     return rc;
 }
 
-static int compact(const struct store *store, struct measurement *measurement, struct error *err)
+static int compact(const struct store *store, uint64_t live_bytes, struct error *err)
 {
-    struct usage *usage = &measurement->usage;
-    uint64_t live_bytes = usage->bytes - usage->dead_bytes;
     int rc = make_room(store, live_bytes, err);
-    if (rc == 0)
-        rc = kv_compact(store->kv, &measurement->range, err);
-    if (rc == 0) {
-        usage->bytes = live_bytes;
-        usage->dead_bytes = 0;
+    return rc != 0 ? rc : kv_compact(store->kv, &store->compaction->measurement.range, err);
+}
+
+/* Stepping over dead rows takes as long as dropping them, so what needs no proof is measured afterwards. */
+static int measure_and_compact(const struct store *store, struct compaction *work)
+{
+    struct measurement *measurement = &work->measurement;
+    struct usage *usage = &measurement->usage;
+    work->has_compacted = work->most_live_bytes != UINT64_MAX;
+    int rc = work->has_compacted ? compact(store, work->most_live_bytes, &work->err) : 0;
+    int measured = measure(store->kv, &measurement->range, usage, rc == 0 ? &work->err : ERROR_IGNORED);
+    if (rc != 0 || measured != 0)
+        return rc != 0 ? rc : measured;
+    if (!work->has_compacted &&
+        dead_space_is_worth_compacting(usage, compaction_step_bytes(store), work->urgency)) {
+        work->has_compacted = true;
+        rc = compact(store, usage->bytes - usage->dead_bytes, &work->err);
+    }
+    if (rc == 0 && work->has_compacted) {
+        usage->bytes -= usage->dead_bytes;
+        usage->dead_bytes = usage->sure_bytes = 0;
     }
     return rc;
 }
@@ -112,12 +131,7 @@ static void run_step(void *arg)
     measurement->range = kv_range_head(store->kv, &work->zone, work->zone_bytes);
     measurement->rest_bytes =
         kv_range_size(store->kv, &(struct key_range){measurement->range.to, work->zone.to});
-    work->rc = measure(store->kv, &measurement->range, &measurement->usage, &work->err);
-    work->has_compacted =
-        work->rc == 0 && dead_space_is_worth_compacting(&measurement->usage, compaction_step_bytes(store),
-                                                        work->is_low_on_space);
-    if (work->has_compacted)
-        work->rc = compact(store, measurement, &work->err);
+    work->rc = measure_and_compact(store, work);
     measurement->has_failed = work->rc != 0;
 }
 
@@ -167,6 +181,28 @@ static void finish_step(void *arg)
     compaction_tick(store);
 }
 
+static enum urgency urgency_at(struct store *store, uint64_t now_ms)
+{
+    struct compaction *work = store->compaction;
+    if (work->excessive_since_ms == 0 && dead_space_is_excessive(&work->space))
+        work->excessive_since_ms = now_ms;
+    if (store->is_low_on_space)
+        return URGENCY_LOW_ON_SPACE;
+    return work->excessive_since_ms == 0 || now_ms - work->excessive_since_ms >= PATIENCE_MS ? URGENCY_DUE
+                                                                                             : URGENCY_NONE;
+}
+
+static uint64_t most_live_bytes(const struct store *store)
+{
+    const struct compaction *work = store->compaction;
+    struct usage sure = dead_space_chosen_usage(&work->space);
+    sure.dead_bytes = sure.sure_bytes;
+    /* On a nearly full disk the room that it needs must be known exactly. */
+    bool is_sure = !store->is_low_on_space &&
+                   dead_space_is_worth_compacting(&sure, compaction_step_bytes(store), URGENCY_NONE);
+    return is_sure ? sure.bytes - sure.sure_bytes : UINT64_MAX;
+}
+
 void compaction_tick(struct store *store)
 {
     struct compaction *work = store->compaction;
@@ -179,7 +215,11 @@ void compaction_tick(struct store *store)
         work->retry_at_ms = 0;
         dead_space_retry(&work->space);
     }
-    if (!dead_space_choose(&work->space, store->is_low_on_space, &work->zone)) {
+    work->urgency = urgency_at(store, now_ms);
+    if (!dead_space_choose(&work->space, work->urgency, &work->zone)) {
+        if (work->urgency == URGENCY_NONE)
+            return;
+        work->excessive_since_ms = 0;
         work->fruitless_bytes = 0;
         if (work->retry_at_ms == 0 && work->retry_delay_ms != 0) {
             log_info("compaction has caught up");
@@ -188,7 +228,7 @@ void compaction_tick(struct store *store)
         return;
     }
     work->zone_bytes = dead_space_zone_bytes(&work->space);
-    work->is_low_on_space = store->is_low_on_space;
+    work->most_live_bytes = most_live_bytes(store);
     work->busy = true;
     worker_submit(store->compactor, &work->job);
 }

@@ -7,8 +7,6 @@ enum {
     /* Compaction starts when the dead rows take half as much as the live ones, so that the store stays under
      * twice their size. Some zone is then a third dead. */
     TOLERATED_PARTS = 3,
-    WORTHWHILE_PARTS = 4,
-    WORTHWHILE_PARTS_WHEN_LOW = 16,
     /* In parts of a step. */
     IGNORED_IN_STORE = 4,
     IGNORED_IN_ZONE = 64,
@@ -27,7 +25,7 @@ void dead_space_init(struct dead_space *space, const struct key_range *keys, uin
                      uint64_t step_bytes)
 {
     *space = (struct dead_space){.step_bytes = step_bytes, .end = keys->to};
-    struct usage unknown = {bytes, bytes, bytes, bytes > 0 ? keys->to : keys->from};
+    struct usage unknown = {bytes, bytes, bytes, bytes > 0 ? keys->to : keys->from, 0, 0};
     insert_zone(space, 0, &(struct zone){.from = keys->from, .usage = unknown});
 }
 
@@ -46,6 +44,9 @@ static void add_usage(struct usage *sum, const struct usage *more)
     sum->bytes += more->bytes;
     sum->dead_bytes = MINIMUM(sum->dead_bytes + more->dead_bytes, sum->bytes);
     sum->largest_row = MAXIMUM(sum->largest_row, more->largest_row);
+    sum->sure_bytes = MINIMUM(sum->sure_bytes + more->sure_bytes, sum->dead_bytes);
+    if (sum->smallest_row == 0 || (more->smallest_row != 0 && more->smallest_row < sum->smallest_row))
+        sum->smallest_row = more->smallest_row;
     if (key_is_below(&sum->top, &more->top))
         sum->top = more->top;
 }
@@ -89,8 +90,8 @@ static size_t find_change(const struct changeset *set, size_t start, const struc
     return start;
 }
 
-/* Adds changes to a zone: those before `first_new`, each of which may have ended its largest row, and then
- * new rows until it has `most_bytes`. Returns the index of the first that it has left. */
+/* Adds changes to a zone: those before `first_new`, each of which may have ended its largest row unless it is
+ * new, and then new rows until it has `most_bytes`. Returns the index of the first that it has left. */
 static size_t add_changes(struct dead_space *space, struct zone *zone, const struct changeset *set,
                           size_t start, size_t end, uint64_t most_bytes)
 {
@@ -103,8 +104,12 @@ static size_t add_changes(struct dead_space *space, struct zone *zone, const str
         added.bytes += size;
         added.largest_row = MAXIMUM(added.largest_row, size);
         added.dead_bytes += change->value == NULL || zone->may_count_twice ? size : 0;
+        added.dead_bytes += next < first_new && !change->is_new ? zone->usage.largest_row : 0;
+        if (change->value == NULL && !zone->may_count_twice)
+            added.sure_bytes += size + zone->usage.smallest_row;
+        else if (change->value != NULL && (added.smallest_row == 0 || size < added.smallest_row))
+            added.smallest_row = size;
     }
-    added.dead_bytes += (first_new - start) * zone->usage.largest_row;
     if (next > start)
         added.top = key_after(key_bytes(&set->changes[next - 1].key));
     add_usage(&zone->usage, &added);
@@ -136,10 +141,17 @@ void dead_space_note_write(struct dead_space *space, const struct changeset *set
     }
 }
 
-bool dead_space_is_worth_compacting(const struct usage *usage, uint64_t step_bytes, bool is_low_on_space)
+bool dead_space_is_worth_compacting(const struct usage *usage, uint64_t step_bytes, enum urgency urgency)
 {
-    uint64_t parts = is_low_on_space ? WORTHWHILE_PARTS_WHEN_LOW : WORTHWHILE_PARTS;
-    return usage->dead_bytes >= MAXIMUM(usage->bytes / parts, step_bytes / IGNORED_IN_ZONE);
+    static const uint64_t sixteenths[] = {[URGENCY_NONE] = 14, [URGENCY_DUE] = 4, [URGENCY_LOW_ON_SPACE] = 1};
+    return usage->dead_bytes >=
+           MAXIMUM(usage->bytes * sixteenths[urgency] / 16, step_bytes / IGNORED_IN_ZONE);
+}
+
+bool dead_space_is_excessive(const struct dead_space *space)
+{
+    struct usage total = total_usage(space);
+    return total.dead_bytes > MAXIMUM(total.bytes / TOLERATED_PARTS, space->step_bytes / IGNORED_IN_STORE);
 }
 
 static double dead_share(const struct zone *zone)
@@ -147,17 +159,14 @@ static double dead_share(const struct zone *zone)
     return (double)zone->usage.dead_bytes / (double)zone->usage.bytes;
 }
 
-bool dead_space_choose(struct dead_space *space, bool is_low_on_space, struct key_range *zone)
+bool dead_space_choose(struct dead_space *space, enum urgency urgency, struct key_range *zone)
 {
-    struct usage total = total_usage(space);
     const struct zone *best = NULL;
     ASSERT(!space->is_measuring);
-    if (!is_low_on_space &&
-        total.dead_bytes <= MAXIMUM(total.bytes / TOLERATED_PARTS, space->step_bytes / IGNORED_IN_STORE))
+    if (urgency != URGENCY_LOW_ON_SPACE && !dead_space_is_excessive(space))
         return false;
     for (const struct zone *each = space->zones; each < space->zones + space->count; each++)
-        if (!each->has_failed &&
-            dead_space_is_worth_compacting(&each->usage, space->step_bytes, is_low_on_space) &&
+        if (!each->has_failed && dead_space_is_worth_compacting(&each->usage, space->step_bytes, urgency) &&
             (best == NULL || dead_share(each) > dead_share(best)))
             best = each;
     if (best == NULL)
@@ -167,6 +176,19 @@ bool dead_space_choose(struct dead_space *space, bool is_low_on_space, struct ke
     space->measured_from = best->from;
     space->written_meanwhile = (struct usage){0};
     return true;
+}
+
+static size_t chosen_index(const struct dead_space *space)
+{
+    size_t index = 0;
+    while (!is_being_measured(space, &space->zones[index]))
+        index++;
+    return index;
+}
+
+struct usage dead_space_chosen_usage(const struct dead_space *space)
+{
+    return space->zones[chosen_index(space)].usage;
 }
 
 /* Joins neighbours that have shrunk. */
@@ -202,11 +224,10 @@ static void set_usage(struct dead_space *space, size_t index, struct usage usage
 void dead_space_note_measurement(struct dead_space *space, const struct measurement *measurement,
                                  bool is_writing)
 {
-    size_t index = 0;
-    while (!is_being_measured(space, &space->zones[index]))
-        index++;
+    size_t index = chosen_index(space);
     struct usage usage = measurement->usage;
     struct usage rest = space->zones[index].usage;
+    rest.sure_bytes -= MINIMUM(rest.sure_bytes, rest.bytes - MINIMUM(measurement->rest_bytes, rest.bytes));
     rest.bytes = measurement->rest_bytes;
     rest.dead_bytes = MINIMUM(rest.dead_bytes, rest.bytes);
     if (key_is_below(&measurement->range.to, zone_end(space, index))) {

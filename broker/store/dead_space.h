@@ -14,7 +14,16 @@ struct usage {
     uint64_t bytes; /* on disk */
     uint64_t dead_bytes;
     uint64_t largest_row;
-    struct key top; /* no live row has this key or a higher one */
+    struct key top;        /* no live row has this key or a higher one */
+    uint64_t smallest_row; /* of the live ones; 0 if there are none, or nothing is known */
+    uint64_t sure_bytes;   /* those of the dead bytes that are no guess */
+};
+
+/* How little a compaction must win. */
+enum urgency {
+    URGENCY_NONE, /* rows may still be going, so a zone is left until nearly all of it is dead */
+    URGENCY_DUE,
+    URGENCY_LOW_ON_SPACE,
 };
 
 struct zone {
@@ -57,11 +66,16 @@ uint64_t dead_space_bytes(const struct dead_space *space);
 void dead_space_note_write(struct dead_space *space, const struct changeset *set);
 
 /* Whether compacting those rows would win enough for what it rewrites. */
-bool dead_space_is_worth_compacting(const struct usage *usage, uint64_t step_bytes, bool is_low_on_space);
+bool dead_space_is_worth_compacting(const struct usage *usage, uint64_t step_bytes, enum urgency urgency);
+
+/* Whether the store has more dead space than it may keep. */
+bool dead_space_is_excessive(const struct dead_space *space);
 
 /* Gives the zone to measure next, unless the store has little dead space.
  * dead_space_note_measurement must follow before the next choice. */
-bool dead_space_choose(struct dead_space *space, bool is_low_on_space, struct key_range *zone);
+bool dead_space_choose(struct dead_space *space, enum urgency urgency, struct key_range *zone);
+/* Of that zone, as it was chosen. */
+struct usage dead_space_chosen_usage(const struct dead_space *space);
 /* A zone whose compaction failed is passed over until dead_space_retry.
  * `is_writing`: a write has begun of which dead_space_note_write has yet to hear. */
 void dead_space_note_measurement(struct dead_space *space, const struct measurement *measurement,

@@ -6,7 +6,8 @@
 
 #include <inttypes.h>
 
-#define CACHE_BYTES_MAX (40 * MIB) /* beyond what is not synced */
+#define CACHE_BYTES_MAX \
+    (40 * MIB) /* beyond what is not committed, and the oldest batch, which may be larger */
 #define CACHE_BATCHES_MAX 65536
 #define STRIPE_TARGET (4 * MIB)
 #define SMALL_STRIPE (128 * KIB)
@@ -34,7 +35,9 @@ void journal_shrink_cache(struct journal *journal)
 {
     uint64_t wanted_from = journal_slowest_reader(journal);
     while (journal->cache_first <= MINIMUM(journal->synced, journal->commit)) {
-        if (journal->cache_first >= wanted_from && bytes_after(journal, 0) <= CACHE_BYTES_MAX &&
+        if (journal->cache_first >= wanted_from &&
+            bytes_after(journal, journal->cache_first) - bytes_after(journal, journal->commit) <=
+                CACHE_BYTES_MAX &&
             journal->last - journal->cache_first < CACHE_BATCHES_MAX)
             break;
         blob_unref(cache_slot(journal, journal->cache_first++)->blob);

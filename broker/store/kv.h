@@ -42,6 +42,8 @@ int kv_get(struct kv *kv, const struct key *key, struct blob **value, struct err
 struct kv_scan *kv_scan_open(struct kv *kv, const struct key *from, const struct key *to);
 /* The row is valid until the next call. ERR_NOT_FOUND after the last one. */
 int kv_scan_next(struct kv_scan *scan, struct bytes *key, struct bytes *value, struct error *err);
+/* The next row is the first from that key on, which lies beyond the last. It costs less than a kv_get. */
+void kv_scan_skip_to(struct kv_scan *scan, const struct key *key);
 /* Accepts NULL. */
 void kv_scan_close(struct kv_scan *scan);
 

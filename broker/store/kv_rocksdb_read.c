@@ -85,6 +85,12 @@ int kv_scan_next(struct kv_scan *scan, struct bytes *key, struct bytes *value, s
     return 0;
 }
 
+void kv_scan_skip_to(struct kv_scan *scan, const struct key *key)
+{
+    scan->range.from = *key;
+    scan->started = false;
+}
+
 void kv_scan_close(struct kv_scan *scan)
 {
     if (scan == NULL)

@@ -161,6 +161,11 @@ int kv_scan_next(struct kv_scan *scan, struct bytes *key, struct bytes *value, s
     return ERR_NOT_FOUND;
 }
 
+void kv_scan_skip_to(struct kv_scan *scan, const struct key *key)
+{
+    scan->from = *key;
+}
+
 void kv_scan_close(struct kv_scan *scan)
 {
     if (scan != NULL)

@@ -61,7 +61,7 @@ static bool is_in(const struct key_range *range, size_t id)
 }
 
 /* Measures a step of the zone and compacts it, as compaction.c does. */
-static struct measurement take_step(const struct key_range *zone, bool is_low_on_space)
+static struct measurement take_step(const struct key_range *zone, enum urgency urgency)
 {
     struct measurement found = {.range = *zone, .usage.top = zone->from};
     struct usage *usage = &found.usage;
@@ -77,7 +77,7 @@ static struct measurement take_step(const struct key_range *zone, bool is_low_on
         usage->top = live[id] > 0 ? key_after(key_bytes(&key)) : usage->top;
         found.range.to = usage->bytes >= STEP ? key_after(key_bytes(&key)) : found.range.to;
     }
-    if (dead_space_is_worth_compacting(usage, STEP, is_low_on_space)) {
+    if (dead_space_is_worth_compacting(usage, STEP, urgency)) {
         usage->bytes -= usage->dead_bytes;
         usage->dead_bytes = 0;
         rewritten += usage->bytes;
@@ -88,11 +88,11 @@ static struct measurement take_step(const struct key_range *zone, bool is_low_on
 }
 
 /* Returns the number of steps. */
-static size_t settle(bool is_low_on_space)
+static size_t settle(enum urgency urgency)
 {
     size_t steps = 0;
-    for (struct key_range zone; dead_space_choose(&space, is_low_on_space, &zone); ASSERT(++steps < ROWS)) {
-        struct measurement found = take_step(&zone, is_low_on_space);
+    for (struct key_range zone; dead_space_choose(&space, urgency, &zone); ASSERT(++steps < ROWS)) {
+        struct measurement found = take_step(&zone, urgency);
         dead_space_note_measurement(&space, &found, false);
     }
     return steps;
@@ -112,13 +112,13 @@ static void the_bound_holds_and_the_store_stays_under_twice_its_live_rows(void)
     for (size_t round = 0; round < ROUNDS; round++) {
         struct key_range zone;
         change_at_random();
-        if (dead_space_choose(&space, false, &zone)) {
-            struct measurement found = take_step(&zone, false);
+        if (dead_space_choose(&space, URGENCY_DUE, &zone)) {
+            struct measurement found = take_step(&zone, URGENCY_DUE);
             change_at_random(); /* while the zone is measured */
             dead_space_note_measurement(&space, &found, false);
         }
         CU_ASSERT_FATAL(dead_space_bytes(&space) >= sum(dead));
-        settle(false);
+        settle(URGENCY_DUE);
         CU_ASSERT_FATAL(sum(dead) <= sum(live) + STEP);
     }
     dead_space_release(&space);
@@ -129,12 +129,12 @@ static void a_backlog_is_neither_read_as_it_grows_nor_rewritten_as_it_drains(voi
     begin();
     for (size_t id = 0; id < ROWS; id += 100) {
         change_rows(id, id + 100, 1, 1000);
-        CU_ASSERT_EQUAL(settle(false), 0);
+        CU_ASSERT_EQUAL(settle(URGENCY_DUE), 0);
     }
     uint64_t full = sum(live);
     for (size_t id = 0; id < ROWS; id += 10) {
         change_rows(id, id + 10, 1, 0);
-        settle(false);
+        settle(URGENCY_DUE);
     }
     CU_ASSERT(rewritten < full / 20 && sum(dead) <= STEP);
     dead_space_release(&space);
@@ -146,8 +146,8 @@ static void a_full_disk_makes_smaller_gains_worthwhile(void)
     change_rows(0, ROWS, 1, 1000);
     change_rows(0, ROWS, 8, 0);
     uint64_t before = sum(dead);
-    CU_ASSERT_EQUAL(settle(false), 0);
-    settle(true);
+    CU_ASSERT_EQUAL(settle(URGENCY_DUE), 0);
+    settle(URGENCY_LOW_ON_SPACE);
     CU_ASSERT(sum(dead) < before / 10);
     dead_space_release(&space);
 }
@@ -158,12 +158,12 @@ static void a_zone_that_has_failed_waits_for_the_retry(void)
     begin();
     change_rows(0, 50, 1, 1000);
     change_rows(0, 50, 1, 0);
-    CU_ASSERT_FATAL(dead_space_choose(&space, false, &zone));
+    CU_ASSERT_FATAL(dead_space_choose(&space, URGENCY_DUE, &zone));
     struct measurement failure = {zone, {sum(dead), sum(dead), 0, zone.from}, 0, true};
     dead_space_note_measurement(&space, &failure, false);
-    CU_ASSERT_EQUAL(settle(false), 0);
+    CU_ASSERT_EQUAL(settle(URGENCY_DUE), 0);
     dead_space_retry(&space);
-    CU_ASSERT(settle(false) > 0 && sum(dead) == 0);
+    CU_ASSERT(settle(URGENCY_DUE) > 0 && sum(dead) == 0);
     dead_space_release(&space);
 }
 

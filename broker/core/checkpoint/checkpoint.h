@@ -12,6 +12,8 @@ void checkpoint_limit_output(struct checkpoint *checkpoint, const size_t *bytes,
 
 /* The memory that only a checkpoint can free. */
 size_t checkpoint_dirty_bytes(const struct checkpoint *checkpoint);
+/* Of the messages that have come since the last checkpoint. */
+size_t checkpoint_largest_payload(const struct checkpoint *checkpoint);
 
 /* A read of the checkpoint. Whoever serves it fills `rows`, and touches nothing else. */
 struct page {

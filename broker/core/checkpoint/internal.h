@@ -71,6 +71,7 @@ struct checkpoint {
     struct changeset deletions;
     struct ids releases; /* one message id for each reference to a shared payload that has gone */
     size_t dirty_bytes;
+    size_t largest_payload; /* that has come */
 
     uint64_t sealed;               /* the newest checkpoint's number */
     uint64_t written;              /* the newest that paging may rely on */
@@ -87,7 +88,7 @@ struct checkpoint {
     bool written_during_page;
 };
 
-#define PAGE_ROW_COST 176 /* the memory that a row takes once it is paged in */
+#define PAGE_ROW_COST 192 /* the memory that a row takes once it is paged in */
 
 struct checkpoint *checkpoint_new(struct base *base);
 void checkpoint_free(struct checkpoint *checkpoint);

@@ -63,6 +63,7 @@ bool message_receive(struct checkpoint *checkpoint, struct message *message, con
         message->share->holders = 1;
     }
     checkpoint->dirty_bytes += payload.size;
+    checkpoint->largest_payload = MAXIMUM(checkpoint->largest_payload, payload.size);
     checkpoint->totals.bytes += count * payload.size;
     return true;
 }

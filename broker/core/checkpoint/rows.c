@@ -9,6 +9,11 @@ size_t checkpoint_dirty_bytes(const struct checkpoint *checkpoint)
            checkpoint->releases.count * sizeof(struct change);
 }
 
+size_t checkpoint_largest_payload(const struct checkpoint *checkpoint)
+{
+    return checkpoint->largest_payload;
+}
+
 void message_seal(struct checkpoint *checkpoint, struct message *message, bool keep)
 {
     struct changeset *set = checkpoint->sealing_set;
@@ -16,9 +21,11 @@ void message_seal(struct checkpoint *checkpoint, struct message *message, bool k
     if (message->written_by != 0)
         return;
     if (share == NULL || !share->is_written)
-        changeset_add(set, key_of(ROW_PAYLOAD, message->envelope.id), blob_ref(blob_pin(message->payload)));
+        changeset_insert(set, key_of(ROW_PAYLOAD, message->envelope.id),
+                         blob_ref(blob_pin(message->payload)));
     if (share != NULL && !share->is_written) {
-        changeset_add(set, key_of(ROW_REFERENCES, message->envelope.id), references_encode(share->holders));
+        changeset_insert(set, key_of(ROW_REFERENCES, message->envelope.id),
+                         references_encode(share->holders));
         share->is_written = true;
     }
     if (share != NULL && --share->holders == 0)
@@ -56,6 +63,7 @@ void checkpoint_begin_seal(struct checkpoint *checkpoint, struct changeset *set)
     *set = checkpoint->deletions;
     checkpoint->deletions = (struct changeset){0};
     checkpoint->dirty_bytes = 0;
+    checkpoint->largest_payload = 0;
     checkpoint->sealing_set = set;
     checkpoint->sealing_side = !checkpoint->sealing_side;
     checkpoint->sealed_set = set;

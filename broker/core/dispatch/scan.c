@@ -5,6 +5,8 @@
 
 enum {
     URGENT_STREAK_MAX = 2, /* where two levels share turns */
+    MISFITS_PER_WORK = 16,
+    MISFITS_MAX = 1024, /* between two looks at the share */
 };
 
 static bool has_entries(const struct level *level)
@@ -106,16 +108,45 @@ void attachment_pass(struct attachment *attachment, struct entry *entry)
         message_unload(&entry->message);
 }
 
-static bool matches(const struct attachment *attachment, const struct entry *entry)
+static bool matches(const struct attachment *attachment, struct entry *entry)
 {
+    struct selector_key key = selector_key(attachment->selector);
+    struct message_properties properties;
+    struct delivery subject;
     struct arena arena;
     arena_init(&arena);
-    struct delivery subject;
     entry_describe(&subject, entry, &arena);
-    bool is_match = message_matches(&attachment->consumer->dispatcher->base->matcher, attachment->selector,
-                                    &subject, blob_bytes(subject.payload));
+    properties_begin(&properties, &attachment->consumer->dispatcher->base->matcher, &subject,
+                     blob_bytes(subject.payload));
+    properties.print = entry->print;
+    bool is_match =
+        !properties_rule_out(&properties, key) && properties_matches(&properties, attachment->selector);
+    entry->print = properties.print;
+    properties_end(&properties);
     arena_reset(&arena);
     return is_match;
+}
+
+/* Passes this entry and those behind it, for as long as their prints rule them out. False if it stays here.
+ */
+static bool pass_misfits(struct attachment *attachment, const struct bookmark *bookmark, struct entry *entry)
+{
+    struct selector_key key = selector_key(attachment->selector);
+    struct level *level = entry->level;
+    if (key.name == NULL || attachment->consumer->browse_end != 0 ||
+        !selector_key_rules_out(key, entry->print))
+        return false;
+    uint64_t end = MINIMUM(bookmark->spans.at[0].to, first_unknown(level, bookmark, entry->sequence));
+    size_t count = 0;
+    for (struct list *node = entry->node.next; node != &level->waiting && count < MISFITS_MAX;
+         node = node->next, count++) {
+        if (entry_at(node)->sequence >= end || !selector_key_rules_out(key, entry_at(node)->print))
+            break;
+        entry = entry_at(node);
+    }
+    attachment->consumer->dispatcher->base->work += count / MISFITS_PER_WORK;
+    attachment_pass(attachment, entry);
+    return true;
 }
 
 static bool is_too_late(const struct attachment *attachment, const struct entry *entry)
@@ -138,6 +169,8 @@ static enum scan scan_level(struct attachment *attachment, struct level *level, 
         if (scan != SCAN_ENTRY)
             return scan;
         struct entry *entry = *found;
+        if (bookmark != NULL && pass_misfits(attachment, bookmark, entry))
+            continue;
         if (is_too_late(attachment, entry)) {
             entry_die(queues, entry, DEATH_EXPIRED, NULL);
         } else if (!message_group_admits(attachment, entry)) {

@@ -24,6 +24,7 @@ struct entry {
     struct message message;
     uint64_t sequence;
     uint64_t written_by; /* the newest checkpoint that has its row, or 0 */
+    uint64_t print;      /* for the key of the selector that has last looked at it, or 0 */
     uint32_t deliveries;
     uint32_t strikes;
     uint32_t expiry_place; /* in the heap, from 1; 0 if it is not there */

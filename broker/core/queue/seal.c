@@ -18,13 +18,14 @@ static void seal_entry(struct queues *queues, struct entry *entry)
     struct changeset *set = queues->checkpoint->sealing_set;
     uint64_t expires_ms = entry->message.envelope.expires_ms;
     struct blob *row = entry->state == ENTRY_REMOVED ? NULL : encode_entry(entry);
+    void (*add)(struct changeset *, struct key, struct blob *) =
+        entry->written_by == 0 ? changeset_insert : changeset_add;
     list_remove(&entry->dirty);
     queues->base->work += WORK_PER_ENTRY;
     entry->written_by = queues->checkpoint->sealed;
-    changeset_add(set, key_of_entry(entry->level->queue->id, entry->level->rank, entry->sequence), row);
+    add(set, key_of_entry(entry->level->queue->id, entry->level->rank, entry->sequence), row);
     if (expires_ms != 0)
-        changeset_add(set, key_of_pair(ROW_EXPIRY, expires_ms, entry->sequence),
-                      row != NULL ? blob_ref(row) : NULL);
+        add(set, key_of_pair(ROW_EXPIRY, expires_ms, entry->sequence), row != NULL ? blob_ref(row) : NULL);
     if (row == NULL)
         list_append(&queues->buried, &entry->node);
     else /* only a waiting entry's payload is likely to be wanted soon */

@@ -52,6 +52,12 @@ static bool selects(struct routing *routing, const struct queue *queue)
 {
     struct router *router = routing->router;
     struct verdicts *verdicts = routing->send->verdicts;
+    struct selector_key key = selector_key(queue->subscription->selector);
+    /* Only for the first name, since selectors of many names must each be counted, and give way. */
+    if (key.name != NULL &&
+        (properties_of(routing)->print == 0 || prints_share_name(routing->properties.print, key.print)) &&
+        properties_rule_out(&routing->properties, key))
+        return false;
     const uint64_t *earlier =
         verdicts != NULL && verdicts->sorted > 0
             ? bsearch(&queue->id, verdicts->at, verdicts->sorted, sizeof *earlier, compare_with_verdict)

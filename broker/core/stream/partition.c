@@ -145,8 +145,8 @@ void partition_append(struct stream *stream, const struct send *send, const stru
 void partition_seal(struct partition *partition, struct changeset *set)
 {
     for (; partition->sealed_to < partition->next; partition->sealed_to++)
-        changeset_add(set, key_of_item(partition->stream->id, partition->index, partition->sealed_to),
-                      blob_ref(partition->rows[partition->sealed_to - partition->hot_from]));
+        changeset_insert(set, key_of_item(partition->stream->id, partition->index, partition->sealed_to),
+                         blob_ref(partition->rows[partition->sealed_to - partition->hot_from]));
 }
 
 void partitions_evict(struct streams *streams)

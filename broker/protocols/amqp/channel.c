@@ -9,6 +9,15 @@ int amqp_reply(struct amqp_channel *channel, const struct method *method, bool n
     return 0;
 }
 
+int amqp_reply_about(struct amqp_channel *channel, bool is_private, const struct method *method, bool no_wait)
+{
+    if (!is_private || no_wait)
+        return amqp_reply(channel, method, no_wait);
+    amqp_flush_confirms(channel);
+    method_write(client_private_answer(&channel->connection->client), (uint16_t)channel->number, method);
+    return 0;
+}
+
 static void stop(struct amqp_channel *channel, enum ending ending)
 {
     amqp_stop_publishing(channel);

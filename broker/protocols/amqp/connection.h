@@ -109,6 +109,7 @@ struct amqp_consumer {
     bool is_get;
     bool is_no_ack;
     bool is_for_replies;
+    bool is_private; /* its queue is exclusive */
     bool counts_deliveries;
     bool has_ended;
     uint64_t waiting; /* in its queue, when a get began */
@@ -191,6 +192,9 @@ int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type,
                   struct bytes payload);
 /* Sends nothing if the request has its no-wait bit. Returns 0. */
 int amqp_reply(struct amqp_channel *channel, const struct method *method, bool no_wait);
+/* The same for a request about a queue. `is_private`: that is exclusive, see client_private_answer. */
+int amqp_reply_about(struct amqp_channel *channel, bool is_private, const struct method *method,
+                     bool no_wait);
 /* Keeps only its modes, and the message that it is reading. */
 void amqp_channel_linger(struct amqp_channel *channel);
 void amqp_channel_free(struct amqp_channel *channel, enum ending ending);

@@ -172,6 +172,7 @@ static int open_consumer(struct amqp_consumer **result, struct amqp_channel *cha
     consumer->channel = channel;
     consumer->counts_deliveries = facts.declared != NULL && facts.declared->is_quorum;
     consumer->waiting = facts.waiting;
+    consumer->is_private = facts.owner != NULL;
     consumer->is_get = spec.is_passing;
     consumer->is_no_ack = is_no_ack;
     consumer->base = (struct session_consumer){is_no_ack ? ACKNOWLEDGED_ON_DELIVERY : ACKNOWLEDGED_BY_CLIENT,
@@ -255,8 +256,8 @@ int amqp_on_consume(struct amqp_channel *channel, const struct method *method, s
     if (is_for_replies)
         channel->reply_queue = memory_copy_text(reply_queue);
     TABLE_ADD(by_tag, channel->consumers_by_tag, consumer->tag, strlen(tag), consumer);
-    amqp_reply(channel, &(struct method){BASIC_CONSUME_OK, .texts = {tag}},
-               method_has(method, CONSUME_NO_WAIT));
+    amqp_reply_about(channel, consumer->is_private, &(struct method){BASIC_CONSUME_OK, .texts = {tag}},
+                     method_has(method, CONSUME_NO_WAIT));
     session_consumer_want(&consumer->base, wants_more(consumer));
     return 0;
 }
@@ -270,8 +271,9 @@ int amqp_on_cancel(struct amqp_channel *channel, const struct method *method, st
         session_consumer_stop(&consumer->base);
         review(consumer);
     }
-    return amqp_reply(channel, &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
-                      method_has(method, 0));
+    return amqp_reply_about(channel, consumer != NULL && consumer->is_private,
+                            &(struct method){BASIC_CANCEL_OK, .texts = {method->texts[0]}},
+                            method_has(method, 0));
 }
 
 /* The answer comes from the dispatch, since the message may have to be paged in. */

@@ -83,15 +83,14 @@ int amqp_on_exchange_delete(struct amqp_channel *channel, const struct method *m
 
 /* Refuses another's queue, and with `must_exist` an end that is missing. */
 static int check_ends(struct amqp_channel *channel, struct binding_spec *spec, bool must_exist,
-                      struct error *err)
+                      struct queue_facts *facts, struct error *err)
 {
-    struct queue_facts facts;
     bool names_nothing = spec->target[0] == '\0' && spec->key[0] == '\0';
     int rc = 0;
     if (spec->exchange.name[0] == '\0' || (spec->leads_to_exchange && spec->target[0] == '\0'))
         return refuse_default(err);
     if (!spec->leads_to_exchange)
-        rc = amqp_find_queue(channel, &spec->target, &facts, err);
+        rc = amqp_find_queue(channel, &spec->target, facts, err);
     else if (session_inspect_exchange(amqp_session(channel), exchange_on(channel, spec->target)) == NULL)
         rc = amqp_report_missing(channel, "exchange", spec->target, err);
     if (rc == 0 && session_inspect_exchange(amqp_session(channel), spec->exchange) == NULL)
@@ -110,7 +109,8 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
         .leads_to_exchange = method->id == EXCHANGE_BIND || method->id == EXCHANGE_UNBIND,
         .key = method->texts[2],
     };
-    int rc = check_ends(channel, &spec, binds, err);
+    struct queue_facts facts = {0};
+    int rc = check_ends(channel, &spec, binds, &facts, err);
     if (rc == 0)
         rc = binding_conditions_read(&spec, &conditions, method->data[0],
                                      session_inspect_exchange(amqp_session(channel), spec.exchange), err);
@@ -120,5 +120,7 @@ int amqp_on_binding(struct amqp_channel *channel, const struct method *method, s
     if (rc != 0)
         return amqp_reply_code(rc);
     enum method_id answer = method->id == EXCHANGE_UNBIND ? EXCHANGE_UNBIND_OK : method->id + 1;
-    return amqp_reply(channel, &(struct method){.id = answer}, method_has(method, 0));
+    /* An exchange may go with its last binding. */
+    return amqp_reply_about(channel, binds && facts.owner != NULL, &(struct method){.id = answer},
+                            method_has(method, 0));
 }

@@ -94,6 +94,7 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     const char *name = method->texts[0];
     struct queue_facts facts = {0};
     short_text made;
+    bool is_private = false;
     int rc;
     if (text_begins_with(name, DIRECT_REPLY_NAME)) {
         rc = inspect_reply_queue(channel, name, &facts, err);
@@ -104,6 +105,7 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     } else {
         name = name[0] != '\0' ? name : amqp_make_name(channel->connection, made, MADE_UP_QUEUE_PREFIX);
         rc = declare(channel, name, method, &facts, err);
+        is_private = method_has(method, DECLARE_EXCLUSIVE);
     }
     if (rc != 0)
         return rc;
@@ -111,9 +113,10 @@ int amqp_on_queue_declare(struct amqp_channel *channel, const struct method *met
     char *last = memory_copy_text(name);
     free(channel->last_queue);
     channel->last_queue = last;
-    return amqp_reply(channel,
-                      &(struct method){QUEUE_DECLARE_OK, {facts.waiting, facts.consumers}, .texts = {last}},
-                      method_has(method, DECLARE_NO_WAIT));
+    return amqp_reply_about(
+        channel, is_private,
+        &(struct method){QUEUE_DECLARE_OK, {facts.waiting, facts.consumers}, .texts = {last}},
+        method_has(method, DECLARE_NO_WAIT));
 }
 
 int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *method, struct error *err)
@@ -129,8 +132,9 @@ int amqp_on_queue_delete(struct amqp_channel *channel, const struct method *meth
                          vhost_on(channel), is_in_use ? "in use" : "not empty");
     if (session_remove_queue(amqp_session(channel), queue_on(channel, name), err) != 0)
         return REPLY_ACCESS_REFUSED;
-    amqp_reply(channel, &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
-               method_has(method, DELETE_NO_WAIT));
+    amqp_reply_about(channel, facts.owner != NULL,
+                     &(struct method){QUEUE_DELETE_OK, .numbers = {facts.waiting}},
+                     method_has(method, DELETE_NO_WAIT));
     amqp_tidy(channel->connection);
     return 0;
 }

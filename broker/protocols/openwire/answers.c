@@ -117,6 +117,16 @@ int connection_conclude(struct connection *connection, const struct wire_command
                    : connection_refuse(connection, request, exception_of(rc), "%s", err->text);
 }
 
+int connection_conclude_privately(struct connection *connection, const struct wire_command *request, int rc,
+                                  const struct error *err)
+{
+    if (rc != 0 || !request->wants_response)
+        return connection_conclude(connection, request, rc, err);
+    struct wire_command response = {.type = TYPE_RESPONSE, .response.request = request->id};
+    connection_write(connection, client_private_answer(&connection->client), &response, NULL);
+    return 0;
+}
+
 /* A ConnectionError would reach the application's exception listener, where a failover must go unnoticed. */
 void connection_say_farewell(struct client *client, struct chain *out)
 {

@@ -184,6 +184,9 @@ int connection_confirm(struct connection *connection, const struct wire_command 
 /* A request that wants no response is reported by a ConnectionError. */
 int connection_refuse(struct connection *connection, const struct wire_command *request,
                       enum exception exception, const char *format, ...) PRINTF_LIKE(4, 5);
+/* As the next, for a request about a temporary destination or its consumer; see client_private_answer. */
+int connection_conclude_privately(struct connection *connection, const struct wire_command *request, int rc,
+                                  const struct error *err);
 /* Confirms, or refuses with the exception that fits an error of the core. */
 int connection_conclude(struct connection *connection, const struct wire_command *request, int rc,
                         const struct error *err);

@@ -158,7 +158,11 @@ int connection_on_consumer_info(struct connection *connection, const struct wire
     struct error err;
     if (!member_is_new(connection, MEMBER_CONSUMER, command, &command->consumer.id))
         return 0;
-    return connection_conclude(connection, command, add_consumer(connection, command, &err), &err);
+    bool is_private = command->consumer.destination.type == TYPE_TEMPORARY_QUEUE &&
+                      session_owns(session_of(connection),
+                                   connection_destination(connection, &command->consumer.destination));
+    return (is_private ? connection_conclude_privately : connection_conclude)(
+        connection, command, add_consumer(connection, command, &err), &err);
 }
 
 /* The client may have closed a consumer since it sent one of these, so an unknown one is no error. */
