@@ -23,7 +23,8 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
 
 void buffer_release(struct buffer *buffer)
 {
-    free(buffer->data);
+    if (buffer->data != NULL) /* free(NULL) takes the allocator's slow path */
+        free(buffer->data);
     *buffer = (struct buffer){0};
 }
 

@@ -77,7 +77,7 @@ static inline struct cursor cursor_over(const void *data, size_t size)
 /* NULL on overrun. */
 INLINED const uint8_t *cursor_take(struct cursor *cursor, size_t size)
 {
-    if (cursor->overrun || size > cursor->left) {
+    if (__builtin_expect(cursor->overrun || size > cursor->left, false)) {
         cursor->overrun = true;
         return NULL;
     }

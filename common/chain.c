@@ -38,15 +38,19 @@ static void add_slice(struct chain *chain, struct slice model)
     }
 }
 
+/* Chunks double while small writes keep coming, and start small again after a shared blob. */
+static OUT_OF_LINE void add_chunk(struct chain *chain, size_t size)
+{
+    const struct slice *last = chain->last;
+    size_t chunk = last != NULL && last->may_grow ? MINIMUM(2 * last->blob->size, CHUNK_MOST) : CHUNK_LEAST;
+    add_slice(chain, (struct slice){.blob = blob_new(MAXIMUM(size, chunk)), .may_grow = true});
+}
+
 uint8_t *chain_extend(struct chain *chain, size_t size)
 {
     const struct slice *last = chain->last;
-    if (last == NULL || !last->may_grow || last->blob->size - last->end < size) {
-        /* Chunks double while small writes keep coming, and start small again after a shared blob. */
-        size_t chunk =
-            last != NULL && last->may_grow ? MINIMUM(2 * last->blob->size, CHUNK_MOST) : CHUNK_LEAST;
-        add_slice(chain, (struct slice){.blob = blob_new(MAXIMUM(size, chunk)), .may_grow = true});
-    }
+    if (last == NULL || !last->may_grow || last->blob->size - last->end < size)
+        add_chunk(chain, size);
     chain->last->end += size;
     chain->size += size;
     return chain->last->blob->data + chain->last->end - size;

@@ -25,7 +25,7 @@ struct error {
     char text[ERROR_TEXT_MAX];
 };
 
-void error_format(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_format(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3) __attribute__((cold));
 void error_append(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 

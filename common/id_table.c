@@ -13,7 +13,7 @@ static void link_node(struct id_table *table, struct id_node *node)
     *bucket = node;
 }
 
-static void resize(struct id_table *table, size_t bucket_count)
+static OUT_OF_LINE void resize(struct id_table *table, size_t bucket_count)
 {
     struct id_table old = *table;
     table->buckets = (struct id_node **)memory_zeroed(bucket_count * sizeof(void *));

@@ -2,6 +2,7 @@
  * in time and in memory, and has no order. A zeroed one is empty and ready. */
 #pragma once
 
+#include "common/check.h"
 #include "common/table.h"
 
 /* Inside the item. */

@@ -2,29 +2,16 @@
 
 #include "common/bytes.h"
 #include "common/check.h"
+#include "common/huge_pages.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
-
-#define HUGE_PAGE_SIZE (2 * MIB)
-#define HUGE_PAGES_FROM (8 * MIB) /* allocators keep those apart from all smaller ones */
 
 static void *checked(void *memory, size_t size)
 {
     if (memory == NULL) {
         fprintf(stderr, "out of memory allocating %zu bytes\n", size);
         abort();
-    }
-    return memory;
-}
-
-/* Filling fresh memory takes longer for its page faults than for its bytes. */
-static void *in_huge_pages_if_large(void *memory, size_t size)
-{
-    if (size >= HUGE_PAGES_FROM) {
-        size_t skipped = -(uintptr_t)memory % HUGE_PAGE_SIZE;
-        madvise((uint8_t *)memory + skipped, (size - skipped) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE,
-                MADV_HUGEPAGE);
     }
     return memory;
 }

@@ -137,7 +137,7 @@ static struct spool_buffer *find_buffer(struct spool *spool)
 }
 
 /* NULL if all are in use. */
-static struct blob *open_buffer(struct spool *spool)
+static OUT_OF_LINE struct blob *open_buffer(struct spool *spool)
 {
     struct spool_buffer *buffer = find_buffer(spool);
     if (buffer == NULL)
@@ -166,7 +166,7 @@ void spool_free(struct spool *spool)
     free(spool);
 }
 
-static void outgrow(struct spool *spool, size_t size)
+static OUT_OF_LINE void outgrow(struct spool *spool, size_t size)
 {
     struct blob *larger = blob_new(2 * spool->size + size + spool->buffer_size / 2);
     if (spool->space != NULL)

@@ -21,20 +21,15 @@ static bool apply_delete(struct core *core, const Record__Delete *record)
     return true;
 }
 
-bool core_apply(void *arg, Record__Type type, const void *header, struct bytes body)
+static OUT_OF_LINE bool apply_other(struct core *core, Record__Type type, const void *header,
+                                    struct bytes body)
 {
-    struct core *core = arg;
-    const Record__Enqueue *enqueue = header;
     const Record__Append *append = header;
     const Record__Bind *bind = header;
     const Record__Begin *begin = header;
-    core->base->work += WORK_PER_RECORD + work_to_copy(body.size);
     switch (type) {
     case RECORD__TYPE__QUEUE:
         return queues_apply_queue(core->queues, header);
-    case RECORD__TYPE__ENQUEUE:
-        return queues_apply_enqueue(core->queues, enqueue, body) &&
-               producer_count(core->producers, enqueue->producer, enqueue->producer_sequence);
     case RECORD__TYPE__REMOVE:
         return queues_apply_remove(core->queues, header);
     case RECORD__TYPE__RETURN:
@@ -89,6 +84,17 @@ bool core_apply(void *arg, Record__Type type, const void *header, struct bytes b
     default:
         return type == RECORD__TYPE__FENCE;
     }
+}
+
+bool core_apply(void *arg, Record__Type type, const void *header, struct bytes body)
+{
+    struct core *core = arg;
+    const Record__Enqueue *enqueue = header;
+    core->base->work += WORK_PER_RECORD + work_to_copy(body.size);
+    if (type != RECORD__TYPE__ENQUEUE)
+        return apply_other(core, type, header, body);
+    return queues_apply_enqueue(core->queues, enqueue, body) &&
+           producer_count(core->producers, enqueue->producer, enqueue->producer_sequence);
 }
 
 int core_replay_some(struct core *core, struct blob *batch, struct bytes *records, uint64_t work_end,

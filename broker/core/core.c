@@ -129,6 +129,15 @@ size_t core_record_bytes(const struct core *core)
     return spool_size(core->base->records);
 }
 
+struct blob *core_share_payload(const struct core *core, size_t record_bytes)
+{
+    const struct base *base = core->base;
+    if (base->last_body_size == 0 || base->last_body_at < record_bytes)
+        return NULL;
+    struct blob *batch = spool_space(base->records);
+    return blob_part(batch, (struct bytes){batch->data + base->last_body_at, base->last_body_size});
+}
+
 uint64_t core_patient_barrier(const struct core *core)
 {
     return core->base->position + core_has_records(core);
@@ -168,6 +177,7 @@ struct blob *core_take_records(struct core *core)
     }
     core->base->position++;
     core->base->owes_records = false;
+    core->base->last_body_size = 0;
     core->base->records_are_awaited = false;
     return spool_cut(core->base->records);
 }

@@ -93,6 +93,8 @@ void core_fence(struct core *core);
 bool core_has_records(const struct core *core);
 bool core_records_are_awaited(const struct core *core);
 size_t core_record_bytes(const struct core *core);
+/* The payload that was last journalled since core_record_bytes gave that, or NULL. It need not be copied. */
+struct blob *core_share_payload(const struct core *core, size_t record_bytes);
 /* Ends the next batch. Its records lie behind RECORDS_HEADROOM bytes, which are the caller's to fill. */
 struct blob *core_take_records(struct core *core);
 

@@ -16,6 +16,8 @@ uint64_t expiry_after(uint64_t now_ms, uint64_t ttl_ms)
 
 void verdicts_clear(struct verdicts *verdicts)
 {
+    if (verdicts->at == NULL) /* as before nearly every request, and free(NULL) is slow */
+        return;
     free(verdicts->at);
     *verdicts = (struct verdicts){0};
 }

@@ -163,7 +163,8 @@ void properties_begin(struct message_properties *properties, struct matcher *mat
 
 void properties_end(struct message_properties *properties)
 {
-    free(properties->listed);
+    if (properties->listed != NULL)
+        free(properties->listed);
     arena_reset(&properties->arena);
 }
 

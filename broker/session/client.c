@@ -27,7 +27,8 @@ static size_t take_requests(struct client *client, struct bytes data)
         struct bytes rest = {data.data + used, data.size - used};
         size_t size = 0;
         input->records_before = open_batch_bytes(client);
-        rc = rest.size < input->needed ? 0 : client_check_request(client);
+        rc = rest.size < input->needed || input->goes_on ? 0 : client_check_request(client);
+        input->goes_on = false;
         rc = rc != 0 ? rc : client->ops->take(client, rest, &size, &err);
         input->needed = rc == ERR_UNFINISHED ? size : 0;
         used += rc == 0 ? size : 0;

@@ -62,6 +62,7 @@ struct client_input {
     size_t needed;  /* by the incomplete request */
     bool has_begun; /* so it is known whether it is a WebSocket */
     bool is_dropped;
+    bool goes_on; /* set by a protocol: what it has taken and the next bytes are one request, with one turn */
     bool has_spare_byte;  /* the connection's first has been read, and only makes a resume call us */
     struct buffer stream; /* what the WebSocket has given, and no request has used */
     struct silence silence;

@@ -7,10 +7,20 @@
 
 #define LOT_SIZE (256 * KIB) /* past which the next send begins another */
 
+/* A payload that belongs in a lot's bytes, and is copied there only if the lot is needed. */
+struct left_out {
+    size_t at;
+    struct blob *payload;
+};
+
 struct kept_lot {
     struct list node;
     struct lot lot;
     struct buffer sends;
+    struct left_out *left_out;
+    size_t left_out_count;
+    size_t left_out_capacity;
+    size_t size; /* with those */
     uint64_t count;
     uint64_t follows; /* the position of the newest uncommitted send that came before one of its own */
 };
@@ -22,18 +32,42 @@ void salvage_init(struct salvage *salvage, uint64_t random, bool may_be_deposed)
     list_init(&salvage->waiting);
 }
 
+static void drop_payloads(struct kept_lot *kept)
+{
+    for (size_t i = 0; i < kept->left_out_count; i++)
+        blob_unref(kept->left_out[i].payload);
+    kept->left_out_count = 0;
+}
+
+static void fill_in_payloads(struct kept_lot *kept)
+{
+    struct buffer whole = {0};
+    size_t done = 0;
+    buffer_reserve(&whole, kept->size);
+    for (size_t i = 0; i < kept->left_out_count; done = kept->left_out[i++].at) {
+        const struct left_out *each = &kept->left_out[i];
+        buffer_append(&whole, kept->sends.data + done, each->at - done);
+        buffer_append(&whole, each->payload->data, each->payload->size);
+    }
+    buffer_append(&whole, kept->sends.data + done, kept->sends.size - done);
+    buffer_release(&kept->sends);
+    kept->sends = whole;
+    drop_payloads(kept);
+}
+
 static void lot_free(struct kept_lot *kept)
 {
-    if (kept != NULL)
-        buffer_release(&kept->sends);
+    buffer_release(&kept->sends);
+    free(kept->left_out);
     free(kept);
 }
 
 static void put_away(struct salvage *salvage, struct kept_lot *kept)
 {
     list_remove(&kept->node);
-    if (salvage->spare == NULL && kept->sends.capacity <= 2 * LOT_SIZE)
-        salvage->spare = kept;
+    drop_payloads(kept);
+    if (salvage->spare_count < SPARE_LOTS_MAX && kept->sends.capacity <= 2 * LOT_SIZE)
+        salvage->spares[salvage->spare_count++] = kept;
     else
         lot_free(kept);
 }
@@ -58,7 +92,8 @@ void salvage_release(struct salvage *salvage)
                   salvage->waiting_count);
     for (struct kept_lot *kept; (kept = LIST_POP(struct kept_lot, &salvage->waiting, node)) != NULL;)
         lot_free(kept);
-    lot_free(salvage->spare);
+    while (salvage->spare_count > 0)
+        lot_free(salvage->spares[--salvage->spare_count]);
 }
 
 static struct kept_lot *newest(struct list *lots)
@@ -69,26 +104,32 @@ static struct kept_lot *newest(struct list *lots)
 static struct kept_lot *open_lot(struct salvage *salvage, struct list *list, uint64_t position)
 {
     struct kept_lot *kept = newest(list);
-    if (kept != NULL && kept->lot.batch.position == position && kept->lot.first == 0 &&
-        kept->sends.size < LOT_SIZE)
+    if (kept != NULL && kept->lot.batch.position == position && kept->lot.first == 0 && kept->size < LOT_SIZE)
         return kept;
-    kept = salvage->spare != NULL ? salvage->spare : NEW(struct kept_lot);
-    salvage->spare = NULL;
+    kept = salvage->spare_count > 0 ? salvage->spares[--salvage->spare_count] : NEW(struct kept_lot);
     kept->lot = (struct lot){salvage->sender, .batch = {position, salvage->epoch, salvage->nonce}};
-    kept->sends.size = kept->count = kept->follows = 0;
+    kept->sends.size = kept->size = kept->count = kept->follows = 0;
     list_append(list, &kept->node);
     return kept;
 }
 
 void salvage_keep(struct salvage *salvage, const struct send *send, struct sending_user sender,
-                  uint64_t position)
+                  uint64_t position, struct blob *payload)
 {
     if (position != 0 && !salvage->keeps_uncommitted)
         return;
     struct kept_lot *kept =
         open_lot(salvage, position != 0 ? &salvage->uncommitted : &salvage->waiting, position);
     size_t before = kept->sends.size;
-    salvage_encode(&kept->sends, send, sender);
+    salvage_encode_head(&kept->sends, send, sender);
+    kept->size += kept->sends.size - before + send->payload.size;
+    if (payload != NULL) {
+        ASSERT(position != 0 && payload->size == send->payload.size);
+        GROW(kept->left_out, kept->left_out_capacity, kept->left_out_count + 1);
+        kept->left_out[kept->left_out_count++] = (struct left_out){kept->sends.size, blob_ref(payload)};
+    } else {
+        buffer_append(&kept->sends, send->payload.data, send->payload.size);
+    }
     kept->count++;
     if (position == 0) {
         const struct kept_lot *earlier = newest(&salvage->uncommitted);
@@ -119,6 +160,7 @@ void salvage_step_down(struct salvage *salvage)
         }
     }
     for (struct kept_lot *kept; (kept = LIST_POP(struct kept_lot, &salvage->uncommitted, node)) != NULL;) {
+        fill_in_payloads(kept);
         salvage->waiting_bytes += kept->sends.size;
         salvage->waiting_count += kept->count;
         list_insert_before(place, &kept->node);

@@ -6,6 +6,10 @@
 #include "broker/session/salvage_format.h"
 #include "common/list.h"
 
+enum {
+    SPARE_LOTS_MAX = 8
+};
+
 struct core;
 struct host;
 
@@ -46,7 +50,8 @@ struct salvage {
     uint64_t nonce;
     struct list uncommitted;
     struct list waiting;
-    struct kept_lot *spare;
+    struct kept_lot *spares[SPARE_LOTS_MAX];
+    size_t spare_count;
     size_t waiting_bytes;
     uint64_t waiting_count;
     uint64_t late_count; /* all that lingering clients have sent */
@@ -61,9 +66,10 @@ void salvage_init(struct salvage *salvage, uint64_t random, bool may_be_deposed)
 /* Logs what is lost. */
 void salvage_release(struct salvage *salvage);
 
-/* `position` is that of the batch that has the send, or 0 if it is not stored. */
+/* `position` is that of the batch that has the send, or 0 if it is not stored. `payload` is NULL, or has the
+ * same bytes as a stored send's, and then spares a copy. */
 void salvage_keep(struct salvage *salvage, const struct send *send, struct sending_user sender,
-                  uint64_t position);
+                  uint64_t position, struct blob *payload);
 void salvage_note_commit(struct salvage *salvage, uint64_t commit);
 /* The broker is no longer the master, so what is not committed now waits for the next. */
 void salvage_step_down(struct salvage *salvage);

@@ -12,28 +12,17 @@ enum {
     ENDS_GROUP = 32,
     EXPIRY_IS_RELATIVE = 64,
 
-    FIXED_FIELDS_MAX = 64, /* between two texts */
+    FIXED_FIELDS_MAX = 256, /* with the ends of all texts */
 };
 
-static void add_text(struct buffer *out, const char *text)
+static size_t size_of(const char *text)
 {
-    text = text != NULL ? text : "";
-    buffer_append(out, text, strlen(text) + 1);
+    return text != NULL && text[0] != '\0' ? strlen(text) : 0;
 }
 
-static void end_at(struct buffer *out, const uint8_t *end)
+static uint8_t *put_text(uint8_t *out, const char *text)
 {
-    out->size = (size_t)(end - out->data);
-}
-
-static void add_number(struct buffer *out, uint64_t number, size_t width)
-{
-    put_integer(buffer_extend(out, width), number, width);
-}
-
-static void add_sized(struct buffer *out, struct bytes bytes, size_t width)
-{
-    put_bytes(put_integer(buffer_extend(out, width + bytes.size), bytes.size, width), bytes.data, bytes.size);
+    return text != NULL && text[0] != '\0' ? (uint8_t *)stpcpy((char *)out, text) + 1 : put_u8(out, 0);
 }
 
 static unsigned flags_of(const struct send *send)
@@ -47,52 +36,58 @@ static unsigned flags_of(const struct send *send)
            (send->expiry_is_relative ? EXPIRY_IS_RELATIVE : 0U);
 }
 
-static void add_address(struct buffer *out, const struct send *send)
+static size_t bound_size(const struct send *send, struct sending_user sender)
+{
+    const struct route *route = send->route;
+    size_t size = FIXED_FIELDS_MAX + size_of(sender.user) + size_of(send->client_id) +
+                  size_of(send->schedule.cron) + send->token.size + send->producer_name.size;
+    if (route == NULL)
+        return size + size_of(send->destination.name);
+    for (size_t i = 0; i < route->key_count; i++)
+        size += size_of(route->keys[i]);
+    return size + size_of(route->exchange.vhost) + size_of(route->exchange.name);
+}
+
+static uint8_t *put_address(uint8_t *out, const struct send *send)
 {
     const struct route *route = send->route;
     if (route == NULL) {
-        add_number(out, send->destination.kind, 1);
-        add_text(out, send->destination.name);
-        put_u32(put_u32(buffer_extend(out, 8), send->partition), send->partitions_wanted);
-        return;
+        out = put_text(put_u8(out, (uint8_t)send->destination.kind), send->destination.name);
+        return put_u32(put_u32(out, send->partition), send->partitions_wanted);
     }
-    add_text(out, route->exchange.vhost);
-    add_text(out, route->exchange.name);
-    add_number(out, route->key_count, 1);
+    out = put_u8(put_text(put_text(out, route->exchange.vhost), route->exchange.name),
+                 (uint8_t)route->key_count);
     for (size_t i = 0; i < route->key_count; i++)
-        add_text(out, route->keys[i]);
+        out = put_text(out, route->keys[i]);
+    return out;
 }
 
-static void add_envelope(struct buffer *out, const struct envelope *envelope)
+static uint8_t *put_envelope(uint8_t *out, const struct envelope *envelope)
 {
-    uint8_t *end = put_u64(buffer_reserve(out, FIXED_FIELDS_MAX), envelope->timestamp_ms);
-    end = put_u32(put_u64(put_u64(end, envelope->expires_ms), envelope->group), envelope->properties_size);
-    end_at(out, put_u8(put_u8(put_u16(end, envelope->exact_priority), envelope->format), envelope->priority));
+    out = put_u64(put_u64(put_u64(out, envelope->timestamp_ms), envelope->expires_ms), envelope->group);
+    out = put_u16(put_u32(out, envelope->properties_size), envelope->exact_priority);
+    return put_u8(put_u8(out, envelope->format), envelope->priority);
 }
 
-void salvage_encode(struct buffer *out, const struct send *send, struct sending_user sender)
+void salvage_encode_head(struct buffer *buffer, const struct send *send, struct sending_user sender)
 {
     const struct schedule *schedule = &send->schedule;
+    struct bytes producer = send->producer_name;
     unsigned flags = flags_of(send);
-    add_number(out, flags, 1);
-    add_text(out, sender.user);
-    add_number(out, sender.credentials, 8);
-    add_text(out, send->client_id);
-    add_number(out, send->connection, 8);
-    add_address(out, send);
-    add_envelope(out, &send->envelope);
+    uint8_t *out = put_u8(buffer_reserve(buffer, bound_size(send, sender)), (uint8_t)flags);
+    out = put_u64(put_text(out, sender.user), sender.credentials);
+    out = put_u64(put_text(out, send->client_id), send->connection);
+    out = put_envelope(put_address(out, send), &send->envelope);
     if (flags & HAS_SCHEDULE) {
-        uint8_t *end = put_u64(buffer_reserve(out, FIXED_FIELDS_MAX), schedule->delay_ms);
-        end_at(out, put_u64(put_u64(end, schedule->period_ms), schedule->repeats));
-        add_text(out, schedule->cron);
+        out = put_u64(put_u64(put_u64(out, schedule->delay_ms), schedule->period_ms), schedule->repeats);
+        out = put_text(out, schedule->cron);
     }
     if (flags & HAS_TOKEN)
-        add_sized(out, send->token, 4);
-    if (flags & HAS_PRODUCER) {
-        add_sized(out, send->producer_name, 1);
-        add_number(out, send->sequence, 8);
-    }
-    add_sized(out, send->payload, 4);
+        out = put_bytes(put_u32(out, (uint32_t)send->token.size), send->token.data, send->token.size);
+    if (flags & HAS_PRODUCER)
+        out = put_u64(put_bytes(put_u8(out, (uint8_t)producer.size), producer.data, producer.size),
+                      send->sequence);
+    buffer->size = (size_t)(put_u32(out, (uint32_t)send->payload.size) - buffer->data);
 }
 
 /* One that is longer counts as an overrun. */

@@ -21,7 +21,8 @@ struct sending_user {
     uint64_t credentials; /* from user_credentials_mark */
 };
 
-void salvage_encode(struct buffer *out, const struct send *send, struct sending_user sender);
+/* Appends all of a send but its payload, which must follow. */
+void salvage_encode_head(struct buffer *buffer, const struct send *send, struct sending_user sender);
 
 /* It borrows from the bytes, and points into itself. */
 struct salvaged_send {

@@ -4,7 +4,12 @@
 #include "broker/core/routing/routing.h"
 #include "broker/session/internal.h"
 
-static void keep_for_salvage(struct client *client, struct send *send, uint64_t position)
+enum {
+    SHARES_PAYLOAD_FROM = 512 /* less is copied faster */
+};
+
+static void keep_for_salvage(struct client *client, struct send *send, uint64_t position,
+                             struct blob *payload)
 {
     struct sending_user sender = {client->session.user->spec.name, client->credentials};
     if (!client->has_fired)
@@ -13,22 +18,26 @@ static void keep_for_salvage(struct client *client, struct send *send, uint64_t 
     client->fired_at_ms = client->age_ms;
     if (send->producer != NULL)
         send->producer_name = producer_name(send->producer);
-    salvage_keep(&client->host->salvage, send, sender, position);
+    salvage_keep(&client->host->salvage, send, sender, position, payload);
 }
 
 static int fire_and_forget(struct client *client, struct send *send, struct error *err)
 {
     struct host *host = client->host;
     if (client_lingers(client)) {
-        keep_for_salvage(client, send, 0);
+        keep_for_salvage(client, send, 0, NULL);
         loop_defer(host->loop, host->config.changed);
         return 0;
     }
     size_t before = core_record_bytes(host->core);
     int rc = router_send(session_core(&client->session)->router, send, err);
-    if (rc == 0 && core_record_bytes(host->core) != before)
-        keep_for_salvage(client, send, core_patient_barrier(host->core));
-    return rc;
+    if (rc != 0 || core_record_bytes(host->core) == before)
+        return rc;
+    struct blob *payload =
+        send->payload.size >= SHARES_PAYLOAD_FROM ? core_share_payload(host->core, before) : NULL;
+    keep_for_salvage(client, send, core_patient_barrier(host->core), payload);
+    blob_unref(payload);
+    return 0;
 }
 
 int session_send(struct session *session, struct send *send, struct error *err)

@@ -1,5 +1,6 @@
 #include "client/net/frame_socket.h"
 
+#include "common/huge_pages.h"
 #include "proto/client.pb-c.h"
 #include "proto/limits.h"
 
@@ -13,7 +14,7 @@
 
 static int buffer_resize(struct frame_socket_buffer *buffer, size_t capacity, struct error *err)
 {
-    uint8_t *data = realloc(buffer->data, capacity);
+    uint8_t *data = in_huge_pages_if_large(realloc(buffer->data, capacity), capacity);
     if (data == NULL)
         return error_set(err, ERR_LIMIT, "out of memory");
     buffer->data = data;

@@ -74,14 +74,16 @@ static void expect_round_trip(const struct send *send)
     struct buffer first = {0};
     struct buffer second = {0};
     struct salvaged_send read;
-    salvage_encode(&first, send, (struct sending_user){"shop", 7});
+    salvage_encode_head(&first, send, (struct sending_user){"shop", 7});
+    buffer_append(&first, send->payload.data, send->payload.size);
     for (size_t size = 0; size < first.size; size++) {
         struct cursor part = cursor_over(first.data, size);
         CU_ASSERT_EQUAL(salvage_decode(&read, &part, &err), ERR_INVALID);
     }
     struct cursor cursor = cursor_over(first.data, first.size);
     CU_ASSERT_FATAL(salvage_decode(&read, &cursor, &err) == 0 && cursor.left == 0);
-    salvage_encode(&second, &read.send, read.sender);
+    salvage_encode_head(&second, &read.send, read.sender);
+    buffer_append(&second, read.send.payload.data, read.send.payload.size);
     CU_ASSERT_EQUAL(bytes_compare(buffer_bytes(&first), buffer_bytes(&second)), 0);
     CU_ASSERT_EQUAL(memcmp(&read.send.envelope, &send->envelope, offsetof(struct envelope, is_shared)), 0);
     CU_ASSERT(read.send.schedule.repeats == send->schedule.repeats && read.send.sequence == send->sequence);
@@ -109,7 +111,7 @@ static void a_salvaged_send_reads_back_the_same(void)
 static void keep(struct salvage *salvage, uint64_t position)
 {
     salvage_keep(salvage, &(struct send){.destination = {KIND_QUEUE, "", "q"}}, (struct sending_user){"", 0},
-                 position);
+                 position, NULL);
 }
 
 static void expect_lot(struct salvage *salvage, uint64_t first, uint64_t position)

@@ -14,6 +14,10 @@ void base_record_within(struct base *base, Record__Type type, const void *header
     ASSERT(out <= start + head_bound);
     spool_advance(base->records, headroom + (size_t)(put_bytes(out, body.data, body.size) - start));
     base->batch = spool_space(base->records);
+    if (body.size > 0) {
+        base->last_body_at = (size_t)(out - base->batch->data);
+        base->last_body_size = body.size;
+    }
     ASSERT(base->apply(base->apply_arg, type, header, (struct bytes){out, body.size}));
     base_wake(base);
 }

@@ -45,6 +45,8 @@ struct base {
     const char *refusal;
     uint64_t position; /* of the last batch taken */
     struct spool *records;
+    size_t last_body_at; /* these two: in the open batch, of the latest record that has one */
+    size_t last_body_size;
     bool records_are_awaited;
     bool owes_records; /* that are made only when the batch ends */
     uint64_t now_ms;   /* of this dispatch */

@@ -21,7 +21,8 @@ static void deliver(struct attachment *attachment, struct entry *entry)
     if (!is_browser) {
         attachment_pass(attachment, entry);
         level->queue->urgent_streak = level->rank > 0 ? level->queue->urgent_streak + 1 : 0;
-        delivery.opens_group = message_group_note_delivery(attachment, entry, attachment->selector == NULL);
+        delivery.opens_group = entry->message.envelope.group != 0 &&
+                               message_group_note_delivery(attachment, entry, attachment->selector == NULL);
         consumer_hold(consumer, entry, false);
         list_remove(&consumer->asking);
     }

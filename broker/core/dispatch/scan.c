@@ -42,7 +42,7 @@ void bookmarks_free(struct attachment *attachment)
 }
 
 /* Once for all that has come back, because a queue may have thousands of attachments. */
-static void spread_revisits(struct queues *queues, struct level *level)
+static OUT_OF_LINE void spread_revisits(struct queues *queues, struct level *level)
 {
     LIST_FOR_ITEMS (const struct attachment, attachment, &level->queue->attachments, in_queue) {
         struct bookmark *bookmark =

@@ -51,6 +51,7 @@ void removals_add(struct queues *queues, struct removals *removals, struct entry
     removals->level = entry->level;
     removals->entries[removals->count++] = entry;
     entry_detach(queues, entry);
+    __builtin_prefetch(entry->message.payload, 1); /* the record is about to free it */
 }
 
 void entry_delete(struct queues *queues, struct entry *entry)

@@ -2,7 +2,7 @@
 #include "broker/core/queue/internal.h"
 #include "broker/model/conventions.h"
 
-static void read_deaths(struct history *history, const Record__Note *note, struct arena *arena)
+static OUT_OF_LINE void read_deaths(struct history *history, const Record__Note *note, struct arena *arena)
 {
     struct death_record *deaths = arena_allocate(arena, note->n_deaths * sizeof *deaths);
     history->deaths = deaths;

@@ -49,8 +49,8 @@ bool queues_apply_enqueue(struct queues *queues, const Record__Enqueue *record, 
     return fits;
 }
 
-static struct entry *recall_listed(struct queues *queues, struct queue *queue, const Record__Remove *record,
-                                   size_t index)
+static OUT_OF_LINE struct entry *recall_listed(struct queues *queues, struct queue *queue,
+                                               const Record__Remove *record, size_t index)
 {
     struct message message = {.written_by = RESTORED};
     message.envelope = (struct envelope){

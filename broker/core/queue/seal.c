@@ -13,7 +13,7 @@ static struct blob *encode_entry(const struct entry *entry)
     return pack_to_blob(&state);
 }
 
-static void seal_entry(struct queues *queues, struct entry *entry)
+static OUT_OF_LINE void seal_entry(struct queues *queues, struct entry *entry)
 {
     struct changeset *set = queues->checkpoint->sealing_set;
     uint64_t expires_ms = entry->message.envelope.expires_ms;
@@ -32,7 +32,7 @@ static void seal_entry(struct queues *queues, struct entry *entry)
         message_seal(queues->checkpoint, &entry->message, entry->state == ENTRY_WAITING);
 }
 
-static void seal_queue(struct queues *queues, struct queue *queue)
+static OUT_OF_LINE void seal_queue(struct queues *queues, struct queue *queue)
 {
     uint32_t ranks[RANKS];
     uint64_t marks[RANKS];

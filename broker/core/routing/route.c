@@ -48,7 +48,7 @@ static int compare_with_verdict(const void *queue, const void *verdict)
     return compare_ids(queue, &(uint64_t){*(const uint64_t *)verdict / 2});
 }
 
-static bool selects(struct routing *routing, const struct queue *queue)
+static OUT_OF_LINE bool selects(struct routing *routing, const struct queue *queue)
 {
     struct router *router = routing->router;
     struct verdicts *verdicts = routing->send->verdicts;
@@ -182,7 +182,7 @@ static void follow_keys(struct walk *walk, const struct exchange *exchange)
     }
 }
 
-static void visit_exchange(struct walk *walk, struct exchange *exchange)
+static OUT_OF_LINE void visit_exchange(struct walk *walk, struct exchange *exchange)
 {
     walk->has_matched = false;
     switch (exchange->settings.type) {
@@ -282,7 +282,7 @@ static void route_by_exchange(struct routing *routing, const struct route *route
 
 /* Only the master can give a message its offset, and it needs the payload for that. So one that is staged
  * becomes a rerouted message at the commit. */
-static int route_to_stream(struct routing *routing, struct error *err)
+static OUT_OF_LINE int route_to_stream(struct routing *routing, struct error *err)
 {
     struct router *router = routing->router;
     const struct send *send = routing->send;

@@ -79,7 +79,7 @@ static struct message make_message(const struct routing *routing, size_t index, 
 }
 
 /* The caller frees it. */
-static uint64_t *list_latest(struct router *router, const uint64_t *ids, size_t count)
+static OUT_OF_LINE uint64_t *list_latest(struct router *router, const uint64_t *ids, size_t count)
 {
     uint64_t *latest_ms = memory_allocate(count * sizeof *latest_ms);
     uint64_t now_ms = base_wall_ms(router->base);
@@ -108,8 +108,8 @@ static uint64_t *list_ttls(const struct routing *routing, size_t index, const Re
     return ttls_ms;
 }
 
-static void stage(const struct routing *routing, size_t index, const Record__Enqueue *record,
-                  struct bytes payload)
+static OUT_OF_LINE void stage(const struct routing *routing, size_t index, const Record__Enqueue *record,
+                              struct bytes payload)
 {
     Record__Stage step = RECORD__STAGE__INIT;
     step.transaction = routing->send->transaction->id;
@@ -127,7 +127,7 @@ static void stage(const struct routing *routing, size_t index, const Record__Enq
 }
 
 /* Queues that dead-letter what they turn away have taken the message for that alone. */
-static void expel(struct router *router, uint64_t first_sequence, size_t count)
+static OUT_OF_LINE void expel(struct router *router, uint64_t first_sequence, size_t count)
 {
     for (uint64_t sequence = first_sequence; sequence < first_sequence + count; sequence++) {
         struct entry *entry = entry_find(router->queues, sequence);
@@ -171,7 +171,8 @@ static void record_part(const struct routing *routing, size_t index, const struc
         stage(routing, index, &record, payload);
     if (routing->is_turned_away && send->transaction == NULL)
         expel(router, envelope.id, record.n_queues);
-    free(record.latest_ms);
+    if (record.latest_ms != NULL)
+        free(record.latest_ms);
     message_release(&message);
 }
 

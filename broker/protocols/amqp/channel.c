@@ -173,14 +173,17 @@ static int on_frame_without_channel(struct amqp_connection *connection, enum amq
 int amqp_on_frame(struct amqp_connection *connection, enum amqp_frame_type type, uint16_t number,
                   struct bytes payload)
 {
-    struct method method = {.id = BASIC_PUBLISH}; /* which content frames belong to */
+    struct method method;
+    method.id = BASIC_PUBLISH; /* which content frames belong to; nothing else of it is read for those */
     struct method_texts texts;
     struct error err;
     uint64_t key = number;
     int rc = 0;
     if (type == AMQP_HEARTBEAT && number == 0)
         return 0;
-    struct amqp_channel *channel = TABLE_FIND_ID(by_number, connection->channels, key);
+    struct amqp_channel *channel = connection->channels;
+    if (channel != NULL && channel->number != number)
+        channel = TABLE_FIND_ID(by_number, connection->channels, key);
     if (type == AMQP_METHOD)
         rc = method_read(&method, &texts, payload, &err);
     else if (type != AMQP_HEADER && type != AMQP_BODY)

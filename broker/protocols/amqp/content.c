@@ -97,8 +97,8 @@ static void add_source(struct buffer *out, struct bytes headers, uint64_t sequen
     field_add_text(out, DEDUPLICATION_SOURCE_HEADER, text);
 }
 
-static void add_history(struct content *content, const struct delivery *delivery, uint64_t deliveries,
-                        uint64_t now_ms)
+static OUT_OF_LINE void add_history(struct content *content, const struct delivery *delivery,
+                                    uint64_t deliveries, uint64_t now_ms)
 {
     struct history history = delivery->history;
     /* One that a policy has moved to a dead-letter queue has no deaths. */
@@ -140,8 +140,9 @@ void content_make(struct content *content, struct host *host, const struct deliv
     else
         content_convert(content, host, delivery);
     if (history->death != DEATH_NONE || history->occurrence > 0 || deliveries > 0 ||
-        memmem(content->properties.data, content->properties.size, DEDUPLICATION_HEADER,
-               strlen(DEDUPLICATION_HEADER)) != NULL)
+        (content->properties.size > strlen(DEDUPLICATION_HEADER) &&
+         memmem(content->properties.data, content->properties.size, DEDUPLICATION_HEADER,
+                strlen(DEDUPLICATION_HEADER)) != NULL))
         add_history(content, delivery, deliveries, loop_wall_ms(host->loop));
 }
 

@@ -57,7 +57,7 @@ static int read_token(struct draft *draft, struct value given, struct error *err
     return 0;
 }
 
-static int read_headers(struct draft *draft, struct error *err)
+static OUT_OF_LINE int read_headers(struct draft *draft, struct error *err)
 {
     struct bytes headers = draft->properties.at[BASIC_HEADERS];
     struct cursor cursor = cursor_over(headers.data, headers.size);
@@ -143,7 +143,7 @@ static int check_exchange(const struct amqp_channel *channel, struct error *err)
 }
 
 /* Gives the send a payload without BCC, and with the reply queue's real name. */
-static void rewrite(struct draft *draft, struct buffer *payload, const char *reply_queue)
+static OUT_OF_LINE void rewrite(struct draft *draft, struct buffer *payload, const char *reply_queue)
 {
     struct send *send = &draft->send;
     struct basic_properties *properties = &draft->properties;
@@ -218,12 +218,13 @@ int amqp_store(struct amqp_channel *channel, enum outcome *outcome, struct error
     if (!basic_properties_read(&draft.properties,
                                (struct bytes){publication->payload.data, publication->properties_size}))
         return error_set(err, REPLY_FRAME_ERROR, "a message's properties do not fit their frame");
-    if (table_check(draft.properties.at[BASIC_HEADERS], err) != 0)
+    bool has_headers = draft.properties.at[BASIC_HEADERS].size > 0;
+    if (has_headers && table_check(draft.properties.at[BASIC_HEADERS], err) != 0)
         return REPLY_SYNTAX_ERROR;
     int rc = check_exchange(channel, err);
     if (rc == 0)
         rc = read_envelope(&draft, &channel->connection->client, err);
-    if (rc == 0)
+    if (rc == 0 && has_headers)
         rc = read_headers(&draft, err);
     return rc != 0 ? rc : send_draft(channel, &draft, err);
 }

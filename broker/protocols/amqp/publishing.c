@@ -66,7 +66,7 @@ static void confirm(struct amqp_channel *channel, bool is_stored)
                 &(struct method){BASIC_NACK, .numbers = {channel->published}});
 }
 
-static int give_back(struct amqp_channel *channel, struct error *err)
+static OUT_OF_LINE int give_back(struct amqp_channel *channel, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
     const struct publication *publication = &channel->publication;
@@ -103,7 +103,7 @@ void amqp_set_blocked(struct client *client, const char *reason)
         amqp_answer(connection, 0, &(struct method){id, .texts = {text}});
 }
 
-static int refuse(struct amqp_channel *channel, int rc, struct error *err)
+static OUT_OF_LINE int refuse(struct amqp_channel *channel, int rc, struct error *err)
 {
     struct amqp_connection *connection = channel->connection;
     if (channel->is_transacted) {

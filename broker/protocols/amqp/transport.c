@@ -49,8 +49,13 @@ static int take(struct client *client, struct bytes data, size_t *used, struct e
         return 0;
     }
     *used = size + AMQP_FRAME_OVERHEAD;
-    return cursor.overrun ? ERR_UNFINISHED
-                          : amqp_on_frame(connection, type, channel, (struct bytes){payload, size});
+    if (cursor.overrun)
+        return ERR_UNFINISHED;
+    int rc = amqp_on_frame(connection, type, channel, (struct bytes){payload, size});
+    /* A message's three frames are one request. */
+    client->input.goes_on = type != AMQP_BODY && type != AMQP_HEARTBEAT && rc == 0 && cursor.left > 0 &&
+                            cursor.data[0] == type + 1;
+    return rc;
 }
 
 static size_t on_lull(struct client *client, size_t incomplete_size)

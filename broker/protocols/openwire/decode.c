@@ -25,7 +25,7 @@ union any_object {
 static void read_object(struct decoder *decoder, uint8_t *object, uint8_t first_type, uint8_t last_type);
 
 /* From here on the cursor yields zeros, which are nulls. */
-static void fail(struct decoder *decoder, const char *problem)
+INLINED void fail(struct decoder *decoder, const char *problem)
 {
     if (!decoder->cursor.overrun)
         decoder->problem = problem;
@@ -53,8 +53,6 @@ INLINED struct bytes read_string(struct decoder *decoder)
 
 static struct wire_exception read_exception(struct decoder *decoder)
 {
-    if (!read_flag(decoder))
-        return (struct wire_exception){0};
     struct bytes class_name = read_string(decoder);
     return (struct wire_exception){.text = read_string(decoder), .sent_class_name = class_name};
 }
@@ -83,66 +81,65 @@ static struct wire_array read_array(struct decoder *decoder, const struct field 
     return (struct wire_array){count, read_since(decoder, start)};
 }
 
+/* A field that is seldom there, behind its flag. */
+static OUT_OF_LINE void read_rare(struct decoder *decoder, const struct field *field, void *place)
+{
+    if (field->kind == FIELD_EXCEPTION)
+        *(struct wire_exception *)place = read_exception(decoder);
+    else if (field->kind == FIELD_ARRAY)
+        *(struct wire_array *)place = read_array(decoder, field);
+    else if (field->kind == FIELD_ENCODED)
+        *(struct bytes *)place = skip_object(decoder, field);
+    else
+        skip_object(decoder, field);
+}
+
+/* The caller's decoder is a local one, which stays in registers as long as no function gets its address. */
 INLINED void read_field(struct decoder *decoder, const struct field *field, uint8_t *object)
 {
     union any_object dropped;
     if (decoder->version < field->since_version)
         return;
     void *place = field->offset == FIELD_UNUSED ? (void *)&dropped : object + field->offset;
-    switch (field->kind) {
-    case FIELD_FLAG:
+    if (field->kind == FIELD_FLAG) {
         *(bool *)place = read_flag(decoder);
-        break;
-    case FIELD_BYTE:
+    } else if (field->kind == FIELD_BYTE) {
         *(uint8_t *)place = cursor_u8(&decoder->cursor);
-        break;
-    case FIELD_INT:
+    } else if (field->kind == FIELD_INT) {
         *(uint32_t *)place = cursor_u32(&decoder->cursor);
-        break;
-    case FIELD_LONG:
+    } else if (field->kind == FIELD_LONG) {
         *(uint64_t *)place = cursor_u64(&decoder->cursor);
-        break;
-    case FIELD_STRING:
-        *(struct bytes *)place = read_string(decoder);
-        break;
-    case FIELD_BYTES:
-        *(struct bytes *)place = read_bytes(decoder, 4);
-        break;
-    case FIELD_EXCEPTION:
-        *(struct wire_exception *)place = read_exception(decoder);
-        break;
-    case FIELD_OBJECT:
-        if (read_flag(decoder))
-            read_object(decoder, place, field->first_type, field->last_type);
-        break;
-    case FIELD_ARRAY:
-        *(struct wire_array *)place =
-            read_flag(decoder) ? read_array(decoder, field) : (struct wire_array){0};
-        break;
-    case FIELD_ENCODED:
-        *(struct bytes *)place = read_flag(decoder) ? skip_object(decoder, field) : (struct bytes){0};
-        break;
-    default:
-        if (read_flag(decoder))
-            skip_object(decoder, field);
+    } else if (field->kind == FIELD_STRING || field->kind == FIELD_BYTES) {
+        *(struct bytes *)place = field->kind == FIELD_STRING ? read_string(decoder) : read_bytes(decoder, 4);
+    } else if (read_flag(decoder)) {
+        struct decoder copy = *decoder;
+        if (field->kind == FIELD_OBJECT)
+            read_object(&copy, place, field->first_type, field->last_type);
+        else
+            read_rare(&copy, field, place);
+        decoder->cursor = copy.cursor;
+        decoder->problem = copy.problem;
     }
 }
 
 #define DEFINE_READER(layout, first_type, last_type)                                \
     static OUT_OF_LINE void read_##layout(struct decoder *decoder, uint8_t *object) \
     {                                                                               \
+        struct decoder local = *decoder;                                            \
         UNROLLED                                                                    \
         for (size_t i = 0; i < COUNT_OF(layout) - 1; i++)                           \
-            read_field(decoder, &(layout)[i], object);                              \
+            read_field(&local, &(layout)[i], object);                               \
+        decoder->cursor = local.cursor;                                             \
+        decoder->problem = local.problem;                                           \
     }
 HOT_LAYOUTS(DEFINE_READER)
 
 static void read_fields(struct decoder *decoder, uint8_t *object)
 {
-#define TRY_READER(layout, first_type, last_type)            \
-    if (*object >= (first_type) && *object <= (last_type)) { \
-        read_##layout(decoder, object);                      \
-        return;                                              \
+#define TRY_READER(layout, first_type, last_type)                          \
+    if ((uint8_t)(*object - (first_type)) <= (last_type) - (first_type)) { \
+        read_##layout(decoder, object);                                    \
+        return;                                                            \
     }
     HOT_LAYOUTS(TRY_READER)
     for (const struct field *field = wire_layouts[*object]; field->kind != FIELD_END; field++)

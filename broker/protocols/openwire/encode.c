@@ -121,8 +121,8 @@ HOT_LAYOUTS(DEFINE_WRITER)
 static uint8_t *write_object(struct encoder *encoder, uint8_t *at, const uint8_t *object)
 {
     at = put_u8(make_room(encoder, at, 0), *object);
-#define TRY_WRITER(layout, first_type, last_type)          \
-    if (*object >= (first_type) && *object <= (last_type)) \
+#define TRY_WRITER(layout, first_type, last_type)                        \
+    if ((uint8_t)(*object - (first_type)) <= (last_type) - (first_type)) \
         return write_##layout(encoder, at, object);
     HOT_LAYOUTS(TRY_WRITER)
     ASSERT(wire_layouts[*object] != NULL);

@@ -46,14 +46,22 @@ static bool is_surrogate(uint32_t code)
     return code >= HIGH_SURROGATES && code < SURROGATES_END;
 }
 
-/* Passes ASCII other than NUL, eight bytes at a time. */
+/* Eight bytes, none of which is a NUL. */
+static bool is_ascii_at(const uint8_t *data)
+{
+    uint64_t word;
+    memcpy(&word, data, sizeof word);
+    return ((word | (word - 0x0101010101010101)) & 0x8080808080808080) == 0;
+}
+
+/* Passes ASCII other than NUL. */
 static size_t skip_ascii(struct bytes text, size_t at)
 {
-    for (uint64_t word; text.size - at >= sizeof word; at += sizeof word) {
-        memcpy(&word, text.data + at, sizeof word);
-        if (((word | (word - 0x0101010101010101)) & 0x8080808080808080) != 0)
-            break;
-    }
+    while (text.size - at >= sizeof(uint64_t) && is_ascii_at(text.data + at))
+        at += sizeof(uint64_t);
+    if (text.size >= sizeof(uint64_t) && text.size - at < sizeof(uint64_t) &&
+        is_ascii_at(text.data + text.size - sizeof(uint64_t)))
+        return text.size;
     while (at < text.size && text.data[at] != 0 && text.data[at] < 0x80)
         at++;
     return at;

@@ -16,7 +16,11 @@ static struct jms_session *find(const struct connection *connection, int64_t id)
 void *member_find(const struct connection *connection, enum member_kind kind, const struct wire_id *id)
 {
     struct member_key key = member_key_of(id);
-    return id->type != TYPE_NULL ? TABLE_FIND(by_key, connection->members[kind], &key, sizeof key) : NULL;
+    struct jms_member *first = connection->members[kind];
+    if (id->type == TYPE_NULL || first == NULL)
+        return NULL;
+    /* Most connections have one, and then no hash is needed. */
+    return memcmp(&first->key, &key, sizeof key) == 0 ? first : TABLE_FIND(by_key, first, &key, sizeof key);
 }
 
 void *member_next(const struct connection *connection, enum member_kind kind, const struct wire_id *id,

@@ -13,13 +13,14 @@ enum {
     LAYOUT = 1,
 };
 
-void stored_write(struct buffer *payload, const struct wire_command *message)
+void stored_write(struct buffer *payload, struct wire_command *message)
 {
-    struct wire_command kept = {.type = message->type, .message = message->message};
-    kept.message.producer.type = TYPE_NULL;
+    message->id = 0;
+    message->wants_response = false;
+    message->message.producer.type = TYPE_NULL;
     payload->size = 0;
     put_u8(buffer_extend(payload, 1), LAYOUT);
-    codec_encode(&(struct encoder){.out = payload, .version = STORED_VERSION}, &kept);
+    codec_encode(&(struct encoder){.out = payload, .version = STORED_VERSION}, message);
 }
 
 void stored_read(struct wire_command *message, struct bytes payload)

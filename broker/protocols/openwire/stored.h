@@ -11,8 +11,8 @@ enum {
     STORED_PROPERTIES_MAX = 1024 * 1024,
 };
 
-/* Replaces what the buffer holds. */
-void stored_write(struct buffer *payload, const struct wire_command *message);
+/* Replaces what the buffer holds, after clearing the message's fields that are not stored. */
+void stored_write(struct buffer *payload, struct wire_command *message);
 /* The result borrows from the payload. One that cannot be read becomes a BytesMessage of all its bytes. */
 void stored_read(struct wire_command *message, struct bytes payload);
 

@@ -1,6 +1,6 @@
 #include "client/library/base/pool.h"
 
-#include "common/check.h"
+#include "common/huge_pages.h"
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -79,7 +79,7 @@ void pool_trim(struct pool *pool)
 
 static struct block *block_new(size_t size)
 {
-    struct block *block = malloc(sizeof *block + size);
+    struct block *block = in_huge_pages_if_large(malloc(sizeof *block + size), size);
     if (block != NULL)
         *block = (struct block){.size = size};
     return block;

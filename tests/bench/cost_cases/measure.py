@@ -140,7 +140,8 @@ class Pair:
 
     def _wait_for_scrub(self, broker):
         def has_passed():
-            return web.api(broker, "GET", "status", login=self.login, tls=self.tls)["scrub"]["passes"]
+            status = web.api(broker, "GET", "status", login=self.login, tls=self.tls)
+            return "scrub" not in status or status["scrub"]["passes"]  # release 0.1.0 does not say
 
         harness.wait_until(has_passed, "the first scrub", longest_period=QUIET_SECONDS)
 
