@@ -61,3 +61,12 @@ def test_numbers_in_a_body_may_be_text(connection):
     assert connection.heartbeat(subscriptions=[subscription | {"subVersion": "5"}]).code == r.OK
     opaque = connection.post_pull(sysFlag=0, subVersion=5)
     assert next(frame for frame in iter(connection.read, None) if frame.opaque == opaque).bodies == [b"first"]
+
+
+def test_a_header_may_have_escapes_spaces_and_nested_strangers(connection):
+    header = rb"""{ "other": {"code": 1, "extFields": {"topic": "no"}}, "c\u006fde": %d, "opaque": 78,
+        "extFields": {"list": [{"topic": "no"}, "x"], "to\u0070ic": "\u0074", "none": null, "queueId": "3"},
+        "later": {"queueId": "1"} }"""
+    connection.socket.sendall(r.framed(header % r.SEND, b"escaped"))
+    assert connection.answer_to(78).code == r.OK
+    assert connection.pull(queueId=3).bodies == [b"escaped"]

@@ -1,6 +1,6 @@
 pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
 
-foreach(name ack_rules common dead_space frame gateway journal kv_crash kv_space loop openwire options page proposer repair role round_trips selector upgrade)
+foreach(name ack_rules channel codec common dead_space frame gateway journal kv_crash kv_space loop openwire options page proposer repair role round_trips selector spool upgrade)
   add_executable(test-${name} main.c test_${name}.c)
   target_link_libraries(test-${name} PRIVATE broker common_os store_rocksdb PkgConfig::CUNIT)
   add_test(NAME unit_${name} COMMAND test-${name})

@@ -2,6 +2,8 @@
 #include "common/chain.h"
 #include "common/crc.h"
 #include "common/folder.h"
+#include "common/id_table.h"
+#include "common/recycler.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "tests/unit/unit.h"
@@ -160,7 +162,47 @@ static void readers_share_a_folders_lock_and_keep_a_writer_out(void)
         file_close(locks[i]);
 }
 
-TESTS(TEST(sizes_and_durations_are_read_as_people_write_them), TEST(addresses_round_trip),
+static void id_table_finds_its_items_as_it_grows_and_shrinks(void)
+{
+    static struct id_node nodes[100000];
+    struct id_table table = {0};
+    size_t wrong = 0;
+    size_t from = 0;
+    size_t left = 0;
+    CU_ASSERT_PTR_NULL(id_table_find(&table, 0));
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        id_table_add(&table, &nodes[i], i << 20);
+    size_t most_buckets = table.bucket_count;
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        if (i % 100 != 0)
+            id_table_remove(&table, &nodes[i]);
+    id_table_add(&table, &nodes[1], 1 << 20);
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        wrong += id_table_find(&table, i << 20) != (i % 100 == 0 || i == 1 ? &nodes[i] : NULL);
+    CU_ASSERT(wrong == 0 && table.bucket_count < most_buckets);
+    for (struct id_node *node; (node = id_table_any(&table, &from)) != NULL; left++)
+        id_table_remove(&table, node);
+    CU_ASSERT_EQUAL(left, 1001);
+    id_table_release(&table);
+}
+
+static void recycler_keeps_no_more_than_it_may(void)
+{
+    void *blocks[3];
+    recycler_reset(2 * (size_t)RECYCLED_SIZE_MAX);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = recycler_take(RECYCLED_SIZE_MAX - i);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        recycler_give(blocks[i], RECYCLED_SIZE_MAX - i);
+    void *again = recycler_take(RECYCLED_SIZE_MAX);
+    CU_ASSERT_PTR_EQUAL(again, blocks[1]);
+    memset(again, 0, RECYCLED_SIZE_MAX);
+    free(again);
+    recycler_reset(0);
+}
+
+TESTS(TEST(id_table_finds_its_items_as_it_grows_and_shrinks), TEST(recycler_keeps_no_more_than_it_may),
+      TEST(sizes_and_durations_are_read_as_people_write_them), TEST(addresses_round_trip),
       TEST(escaped_text_cannot_forge_a_line), TEST(crc_is_crc32c_and_can_be_continued),
       TEST(chain_keeps_order_across_moves_and_shares_large_blobs),
       TEST(chain_separates_pieces_wherever_it_is_cut_and_counts_a_blob_once),

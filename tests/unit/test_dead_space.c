@@ -152,6 +152,48 @@ static void a_full_disk_makes_smaller_gains_worthwhile(void)
     dead_space_release(&space);
 }
 
+static void without_urgency_only_what_is_nearly_dead_is_compacted(void)
+{
+    begin();
+    change_rows(0, ROWS, 1, 1000);
+    change_rows(0, ROWS, 2, 0);
+    CU_ASSERT(dead_space_is_excessive(&space) && settle(URGENCY_NONE) == 0);
+    change_rows(1, ROWS, 2, 0);
+    settle(URGENCY_NONE);
+    CU_ASSERT(rewritten == 0 && sum(dead) <= STEP);
+    dead_space_release(&space);
+}
+
+static void new_rows_among_old_ones_raise_no_doubt(void)
+{
+    struct changeset set = {0};
+    begin();
+    change_rows(0, ROWS, 2, 1000);
+    for (size_t id = 1; id < ROWS; id += 2)
+        changeset_insert(&set, key_of(ROW_PAYLOAD, id), blob_new(1000));
+    dead_space_note_write(&space, &set);
+    CU_ASSERT_EQUAL(dead_space_bytes(&space), 0);
+    changeset_release(&set);
+    dead_space_release(&space);
+}
+
+static void what_is_sure_to_be_dead_is_dead(void)
+{
+    struct key_range zone;
+    uint64_t dead_in_zone = 0;
+    begin();
+    change_rows(0, ROWS, 1, 1000);
+    change_rows(0, ROWS, 16, 100);
+    for (size_t first = 1; first < 16; first++)
+        change_rows(first, ROWS, 16, 0);
+    CU_ASSERT_FATAL(dead_space_choose(&space, URGENCY_DUE, &zone));
+    for (size_t id = 0; id < ROWS; id++)
+        dead_in_zone += is_in(&zone, id) ? dead[id] : 0;
+    struct usage usage = dead_space_chosen_usage(&space);
+    CU_ASSERT(usage.sure_bytes > 0 && usage.sure_bytes <= dead_in_zone && dead_in_zone <= usage.dead_bytes);
+    dead_space_release(&space);
+}
+
 static void a_zone_that_has_failed_waits_for_the_retry(void)
 {
     struct key_range zone;
@@ -169,4 +211,6 @@ static void a_zone_that_has_failed_waits_for_the_retry(void)
 
 TESTS(TEST(the_bound_holds_and_the_store_stays_under_twice_its_live_rows),
       TEST(a_backlog_is_neither_read_as_it_grows_nor_rewritten_as_it_drains),
-      TEST(a_full_disk_makes_smaller_gains_worthwhile), TEST(a_zone_that_has_failed_waits_for_the_retry));
+      TEST(a_full_disk_makes_smaller_gains_worthwhile), TEST(a_zone_that_has_failed_waits_for_the_retry),
+      TEST(without_urgency_only_what_is_nearly_dead_is_compacted),
+      TEST(new_rows_among_old_ones_raise_no_doubt), TEST(what_is_sure_to_be_dead_is_dead));

@@ -161,7 +161,8 @@ static void expiry_goes_on_while_the_dispatch_never_catches_up(void)
     open_at_format_2(64 * MIB);
     for (int i = 0; i < 40000; i++)
         send_to(QUEUE("deep"), "a");
-    struct consumer_spec spec = {QUEUE("deep"), "letter = 'z'", .prefetch = {1}, .ops = &ops, .arg = &taken};
+    struct consumer_spec spec = {QUEUE("deep"), "letter LIKE 'z%'", .prefetch = {1}, .ops = &ops,
+                                 .arg = &taken};
     for (size_t i = 0; i < COUNT_OF(pickers); i++) {
         CU_ASSERT_EQUAL_FATAL(consumer_open(&pickers[i], CORE->dispatcher, &spec, &err), 0);
         consumer_resume(pickers[i]);

@@ -164,7 +164,32 @@ static void a_lot_is_not_offered_while_earlier_sends_are_uncommitted(void)
     salvage_release(&salvage);
 }
 
+static void shared_payloads_take_their_places_in_a_lot(void)
+{
+    static const char *const payloads[] = {"shared", "copied", "also shared", "shared at the end"};
+    struct salvage salvage;
+    salvage_init(&salvage, 1, true);
+    for (size_t i = 0; i < COUNT_OF(payloads); i++) {
+        struct send send = {{KIND_QUEUE, "", "q"}, .payload = bytes_of_text(payloads[i])};
+        struct blob *shared = i != 1 ? blob_copy(send.payload) : NULL;
+        salvage_keep(&salvage, &send, (struct sending_user){"", 0}, 5, shared);
+        blob_unref(shared);
+    }
+    salvage_step_down(&salvage);
+    const struct lot *lot = salvage_offer(&salvage);
+    struct cursor cursor = cursor_over(lot->sends.data, lot->sends.size);
+    for (size_t i = 0; i < COUNT_OF(payloads); i++) {
+        struct salvaged_send read;
+        CU_ASSERT_EQUAL_FATAL(salvage_decode(&read, &cursor, &err), 0);
+        CU_ASSERT(bytes_equal(read.send.payload, bytes_of_text(payloads[i])));
+    }
+    CU_ASSERT(cursor.left == 0 && salvage.waiting_bytes == lot->sends.size);
+    salvage_finish(&salvage, lot->first, (struct salvage_counts){0});
+    salvage_release(&salvage);
+}
+
 TESTS(TEST(networks_have_the_addresses_under_their_prefix),
       TEST(a_proxy_header_names_its_client_and_ends_where_it_says), TEST(a_malformed_proxy_header_is_refused),
       TEST(a_salvaged_send_reads_back_the_same), TEST(uncommitted_sends_go_first_unless_a_lot_is_under_way),
-      TEST(a_lot_is_not_offered_while_earlier_sends_are_uncommitted));
+      TEST(a_lot_is_not_offered_while_earlier_sends_are_uncommitted),
+      TEST(shared_payloads_take_their_places_in_a_lot));

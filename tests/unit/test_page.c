@@ -1,6 +1,7 @@
 /* Pages from the real RocksDB, whose writes are spread over many files. */
 #include "broker/core/checkpoint/keys.h"
 #include "broker/server/page.h"
+#include "tests/unit/dice.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -61,4 +62,27 @@ static void listed_rows_are_found_however_close_they_lie(void)
     kv_close(kv);
 }
 
-TESTS(TEST(listed_rows_are_found_however_close_they_lie));
+static void listed_rows_may_come_in_any_order_and_twice(void)
+{
+    struct kv *kv = fill();
+    struct page page = {0};
+    uint64_t runs[2000];
+    uint64_t numbers[COUNT_OF(runs)];
+    for (size_t k = 0; k < COUNT_OF(runs); k++) {
+        runs[k] = 1 + dice_below(3) * 10;
+        numbers[k] = dice_below(2) == 0 ? dice_below(300) : dice_below(RUN_LENGTH);
+        changeset_add(&page.rows, key_of_entry(runs[k], 0, numbers[k]), NULL);
+    }
+    CU_ASSERT_EQUAL(page_read(kv, &page, &err), 0);
+    for (size_t k = 0; k < COUNT_OF(runs); k++) {
+        const struct blob *found = page.rows.changes[k].value;
+        struct blob *expected = value_of(runs[k] * numbers[k]);
+        CU_ASSERT_EQUAL(found == NULL, is_deleted(numbers[k]));
+        CU_ASSERT(found == NULL || bytes_equal(blob_bytes(found), blob_bytes(expected)));
+        blob_unref(expected);
+    }
+    changeset_release(&page.rows);
+    kv_close(kv);
+}
+
+TESTS(TEST(listed_rows_are_found_however_close_they_lie), TEST(listed_rows_may_come_in_any_order_and_twice));

@@ -228,8 +228,73 @@ static void a_name_is_looked_up_once(void)
     CU_ASSERT_EQUAL(lookups, 3);
 }
 
+static struct value the_value(void *value, const char *name)
+{
+    (void)name;
+    return *(struct value *)value;
+}
+
+static void a_key_never_rules_out_what_matches(void)
+{
+    static const char *const constants[] = {"5",     "5.0", "'5'",   "'5.0'",  "0",
+                                            "0.0",   "0.5", "'0.5'", "'true'", "TRUE",
+                                            "FALSE", "1",   "''",    "'x'",    "9007199254740993"};
+    static const char *const forms[] = {"p = %s",
+                                        "%s = p",
+                                        "p = %s AND p = p AND TRUE",
+                                        "p = %s OR TRUE",
+                                        "p = %s AND TRUE OR TRUE",
+                                        "NOT p = %s",
+                                        "(p = %s AND TRUE) = FALSE",
+                                        SELECTOR_CONVERTS_TEXT "p = %s"};
+    struct value values[] = {{0},
+                             {VALUE_INTEGER, .integer = 5},
+                             {VALUE_INTEGER, .integer = 0},
+                             {VALUE_INTEGER, .integer = 9007199254740993},
+                             {VALUE_REAL, .real = 5},
+                             {VALUE_REAL, .real = -0.0},
+                             {VALUE_REAL, .real = 0.5},
+                             {VALUE_REAL, .real = 9007199254740992},
+                             {VALUE_FLAG, .flag = true},
+                             {VALUE_FLAG, .flag = false},
+                             text_of("5"),
+                             text_of("5.0"),
+                             text_of("05"),
+                             text_of("0.50"),
+                             text_of("true"),
+                             text_of("TRUE"),
+                             text_of(""),
+                             text_of("x")};
+    size_t ruled_out = 0;
+    for (size_t i = 0; i < COUNT_OF(forms) * COUNT_OF(constants); i++) {
+        char text[100];
+        struct selector *selector;
+        struct error err;
+        snprintf(text, sizeof text, forms[i % COUNT_OF(forms)], constants[i / COUNT_OF(forms)]);
+        CU_ASSERT_EQUAL_FATAL(selector_compile(&selector, text, &err), 0);
+        struct selector_key key = selector_key(selector);
+        for (struct value *value = values; key.name != NULL && value < values + COUNT_OF(values); value++) {
+            bool is_ruled_out = selector_key_rules_out(key, selector_print(key, *value));
+            CU_ASSERT(!is_ruled_out || !selector_matches(selector, the_value, value, &work));
+            ruled_out += is_ruled_out;
+        }
+        selector_free(selector);
+    }
+    CU_ASSERT(ruled_out > 3 * COUNT_OF(constants) * COUNT_OF(values) / 2);
+}
+
+static void what_changes_between_deliveries_is_no_key(void)
+{
+    struct selector *selector;
+    struct error err;
+    CU_ASSERT_EQUAL_FATAL(selector_compile(&selector, "JMSXDeliveryCount = 2", &err), 0);
+    CU_ASSERT_PTR_NULL(selector_key(selector).name);
+    selector_free(selector);
+}
+
 TESTS(TEST(logic_has_three_values), TEST(comparisons_promote_numbers_and_nothing_else),
       TEST(literals_are_javas), TEST(arithmetic_is_defined_everywhere), TEST(between_and_in),
       TEST(like_agrees_with_its_definition), TEST(like_counts_characters), TEST(errors_say_what_and_where),
       TEST(size_and_nesting_are_limited), TEST(a_decided_condition_looks_no_further),
-      TEST(a_name_is_looked_up_once));
+      TEST(a_name_is_looked_up_once), TEST(a_key_never_rules_out_what_matches),
+      TEST(what_changes_between_deliveries_is_no_key));

@@ -122,8 +122,8 @@ static void subscribers_selectors_give_way_and_go_on(void)
     size_t tries = 1;
     pair_open(TINY_CACHE);
     for (size_t i = 0; i < COUNT_OF(inboxes); i++)
-        inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t"), .selector = i % 3 == 0 ? "letter = 'y'"
-                                                                                          : "letter = 'n'"});
+        inbox_open(&inboxes[i], (struct consumer_spec){TOPIC("t"), .selector = i % 3 == 0 ? "letter <> 'n'"
+                                                                                          : "letter <> 'y'"});
     struct transaction *transaction = transaction_begin(CORE->transactions);
     struct send send = {TOPIC("t"), .verdicts = &verdicts, .transaction = transaction};
     for (; send_as("y", send) == ERR_UNFINISHED; tries++)
@@ -136,6 +136,61 @@ static void subscribers_selectors_give_way_and_go_on(void)
         inbox_close(&inboxes[i]);
     }
     verdicts_clear(&verdicts);
+    pair_close();
+}
+
+static uint64_t work_to_select(struct destination destination, const char *of_others)
+{
+    static struct inbox inboxes[200];
+    pair_open(64 * MIB);
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++)
+        inbox_open(&inboxes[i],
+                   (struct consumer_spec){destination, .selector = i == 150 ? "letter = 'y'" : of_others});
+    pair_settle();
+    uint64_t before = core_work(CORE);
+    for (int i = 0; i < 20; i++)
+        send_to(destination, "abcdefghijklmy");
+    pair_settle();
+    uint64_t work = core_work(CORE) - before;
+    for (size_t i = 0; i < COUNT_OF(inboxes); i++) {
+        CU_ASSERT_STRING_EQUAL(inboxes[i].seen, i == 150 ? "yyyyyyyyyyyyyyyyyyyy" : "");
+        inbox_close(&inboxes[i]);
+    }
+    pair_close();
+    return work;
+}
+
+static void an_equality_spares_the_run_of_a_selector(void)
+{
+    CU_ASSERT(work_to_select(QUEUE("q"), "letter = 'n'") < work_to_select(QUEUE("q"), "letter IN ('n')") / 2);
+    CU_ASSERT(work_to_select(TOPIC("t"), "letter = 'n'") < work_to_select(TOPIC("t"), "letter IN ('n')"));
+}
+
+static unsigned lag_after_a_send(void)
+{
+    unsigned lag;
+    CU_ASSERT_EQUAL_FATAL(send_as("a", (struct send){.lag = &lag}), 0);
+    return lag;
+}
+
+static void a_lag_grows_with_the_backlog_until_that_is_bound_for_the_disk(void)
+{
+    struct inbox stalled;
+    char steps[LAG_MAX + 3] = "0";
+    pair_open(MIB);
+    for (int i = 0; i < 10000; i++)
+        CU_ASSERT_EQUAL_FATAL(lag_after_a_send(), 0); /* for nobody consumes */
+    pair_close();
+    pair_open(MIB);
+    inbox_open(&stalled, (struct consumer_spec){.prefetch = {1}});
+    for (size_t i = 0, last = 0; i < 10000; i++) {
+        char step = (char)('0' + lag_after_a_send());
+        if (step != steps[last] && last <= LAG_MAX)
+            steps[++last] = step;
+    }
+    CU_ASSERT_STRING_EQUAL(steps, "012340");
+    CU_ASSERT_EQUAL(lag_after_a_send(), 0);
+    inbox_close(&stalled);
     pair_close();
 }
 
@@ -302,8 +357,9 @@ static void a_smaller_payload_passes_one_that_has_overfilled_the_output(void)
 
 TESTS(TEST(checkpoint_has_the_state_of_its_beginning_whatever_changes_while_it_is_sealed),
       TEST(sealing_and_evicting_go_in_shares), TEST(replay_stops_between_records),
-      TEST(subscribers_selectors_give_way_and_go_on), TEST(selectors_give_way_for_scheduled_messages_too),
-      TEST(a_send_that_is_over_its_work_stores_nothing),
+      TEST(subscribers_selectors_give_way_and_go_on), TEST(an_equality_spares_the_run_of_a_selector),
+      TEST(a_lag_grows_with_the_backlog_until_that_is_bound_for_the_disk),
+      TEST(selectors_give_way_for_scheduled_messages_too), TEST(a_send_that_is_over_its_work_stores_nothing),
       TEST(a_smaller_payload_passes_one_that_has_overfilled_the_output),
       TEST(consumers_share_a_payload_that_has_been_paged_out),
       TEST(large_payloads_take_turns_in_a_full_output_and_small_ones_pass));
