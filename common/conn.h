@@ -51,7 +51,6 @@ size_t conn_unsent(const struct conn *conn);
 void conn_count_output_in(struct conn *conn, size_t *tally);
 bool conn_has_large_output(const struct conn *conn);
 
-/* A paused connection reads nothing. Resuming offers the unused input again. */
 /* The handler needs that many bytes at once, so room for them is made in one step. */
 void conn_expect_input(struct conn *conn, size_t size);
 
@@ -59,6 +58,7 @@ void conn_expect_input(struct conn *conn, size_t size);
  * call, and are added to `*count`. The last of them may still come to the handler. */
 void conn_divert(struct conn *conn, uint8_t *place, size_t size, size_t *count);
 
+/* A paused connection reads nothing. Resuming offers the unused input again. */
 void conn_pause(struct conn *conn);
 void conn_resume(struct conn *conn);
 bool conn_is_paused(const struct conn *conn);

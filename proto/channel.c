@@ -37,6 +37,11 @@ static bool lacks_proof(const struct channel *channel)
     return channel->proof != NULL && channel->proof->secrets->count > 0 && !channel->proof->is_done;
 }
 
+static bool awaits_callee(const struct channel *channel)
+{
+    return channel->proof != NULL && channel->proof->is_caller && lacks_proof(channel);
+}
+
 static void send_proof(struct channel *channel, const Cluster__Proof *message)
 {
     frame_append(conn_output(channel->conn), CLUSTER__TYPE__PROOF, message, NULL);
@@ -58,7 +63,7 @@ static int handle_frame(struct channel *channel, const struct frame *frame, stru
 {
     if (channel->proof != NULL && frame->type == CLUSTER__TYPE__PROOF)
         return on_proof(channel, frame->header, err);
-    if (lacks_proof(channel) && channel->proof->is_caller)
+    if (awaits_callee(channel))
         return error_set(err, ERR_DENIED, "it has not proved the cluster secret");
     return channel->handler->on_frame(channel->arg, frame, err);
 }
@@ -312,6 +317,5 @@ void frame_append(struct chain *chain, unsigned type, const void *header, struct
 
 void channel_send(struct channel *channel, unsigned type, const void *header, struct blob *body)
 {
-    bool must_wait = lacks_proof(channel) && channel->proof->is_caller;
-    frame_append(must_wait ? &channel->held : conn_output(channel->conn), type, header, body);
+    frame_append(awaits_callee(channel) ? &channel->held : conn_output(channel->conn), type, header, body);
 }

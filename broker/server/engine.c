@@ -56,14 +56,14 @@ struct engine {
     size_t sealed_bytes;
     bool is_sealed;
     bool is_writing;
-    uint64_t since_checkpoint_ms;
-    uint64_t journal_at_checkpoint;
-    struct timer *pause;
     enum {
         PAUSE_AHEAD,
         PAUSE_ON,
         PAUSE_OVER
     } pause_state; /* before the next checkpoint */
+    struct timer *pause;
+    uint64_t since_checkpoint_ms;
+    uint64_t journal_at_checkpoint;
 
     struct job page_job;
     struct page *page;

@@ -6,8 +6,8 @@
 
 #include <inttypes.h>
 
-#define CACHE_BYTES_MAX \
-    (40 * MIB) /* beyond what is not committed, and the oldest batch, which may be larger */
+/* Beyond what is not committed, and the oldest batch, which may be larger. */
+#define CACHE_BYTES_MAX (40 * MIB)
 #define CACHE_BATCHES_MAX 65536
 #define STRIPE_TARGET (4 * MIB)
 #define SMALL_STRIPE (128 * KIB)

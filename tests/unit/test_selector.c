@@ -246,7 +246,7 @@ static void a_key_never_rules_out_what_matches(void)
                                         "p = %s AND TRUE OR TRUE",
                                         "NOT p = %s",
                                         "(p = %s AND TRUE) = FALSE",
-                                        SELECTOR_CONVERTS_TEXT "p = %s"};
+                                        (SELECTOR_CONVERTS_TEXT "p = %s")};
     struct value values[] = {{0},
                              {VALUE_INTEGER, .integer = 5},
                              {VALUE_INTEGER, .integer = 0},
