@@ -207,8 +207,8 @@ struct chain *client_answer(struct client *client, size_t size);
 /* One that clients seldom wait for, so that the commit may linger unless client_hurry is called. */
 struct chain *client_patient_answer(struct client *client);
 void client_hurry(struct client *client);
-/* One about something that ends with the connection, such as its exclusive queue. A failover would undo that
- * anyway, so it waits only if an earlier request of the client's has changed something else. */
+/* One about something that a failover ends, such as an exclusive queue, or that the client then makes again.
+ * It waits only if an earlier request of the client's has changed something else. */
 struct chain *client_private_answer(struct client *client);
 /* One that tells only that sends are stored. It need not wait if none of them was persistent. */
 struct chain *client_confirm(struct client *client);

@@ -195,7 +195,11 @@ static void recycler_keeps_no_more_than_it_may(void)
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         recycler_give(blocks[i], RECYCLED_SIZE_MAX - i);
     void *again = recycler_take(RECYCLED_SIZE_MAX);
+#ifdef __SANITIZE_ADDRESS__ /* under which it keeps nothing */
+    CU_ASSERT_EQUAL(recycler.room, 0);
+#else
     CU_ASSERT_PTR_EQUAL(again, blocks[1]);
+#endif
     memset(again, 0, RECYCLED_SIZE_MAX);
     free(again);
     recycler_reset(0);

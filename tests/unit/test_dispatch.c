@@ -220,7 +220,22 @@ static void a_subscription_is_new_only_after_its_client_was_away_too_long(void)
     pair_close();
 }
 
-TESTS(TEST(consumers_that_share_a_socket_take_turns), TEST(the_queues_of_one_consumer_take_turns),
+static void a_consumer_gets_nothing_that_a_purge_has_counted(void)
+{
+    struct inbox inbox;
+    pair_open(TINY_CACHE);
+    inbox_open(&inbox, (struct consumer_spec){0});
+    pair_settle();
+    send_to(QUEUE("q"), "abc");
+    CU_ASSERT_EQUAL(queue_purge(CORE->queues, NULL, QUEUE("q"), &err), 0);
+    send_to(QUEUE("q"), "d");
+    EXPECT_SEEN(inbox, "d");
+    inbox_close(&inbox);
+    pair_close();
+}
+
+TESTS(TEST(a_consumer_gets_nothing_that_a_purge_has_counted), TEST(consumers_that_share_a_socket_take_turns),
+      TEST(the_queues_of_one_consumer_take_turns),
       TEST(a_new_message_group_goes_to_the_consumer_with_the_fewest),
       TEST(a_browser_shows_held_entries_in_their_places_wherever_the_payloads_are),
       TEST(a_browser_shows_once_what_is_taken_and_returned_while_it_waits),

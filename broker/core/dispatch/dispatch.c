@@ -74,7 +74,7 @@ static void serve(struct dispatcher *dispatcher, struct queue *queue)
     list_init(&idle);
     /* A consumer that was there may take what is over the length; one that came later may not. */
     queue->trims_first &= queue_is_overlong(queue);
-    if (queue->trims_first)
+    if (queue->trims_first || queue->purge_before != 0)
         return;
     while (!list_is_empty(&queue->takers) && base_has_share_left(dispatcher->base)) {
         struct attachment *attachment = CONTAINER_OF(queue->takers.next, struct attachment, turn);

@@ -47,7 +47,8 @@ int queue_declare(struct queues *queues, const struct user *user, struct destina
                   const struct queue_settings *settings, struct owner *owner, struct error *err);
 /* Counts as a use, so that its idle time starts anew. Does nothing if it does not exist. */
 void queue_renew(struct queues *queues, struct destination address);
-/* Begins to drop the messages that wait now; queue_facts.is_purging tells when they are gone. */
+/* Begins to drop the messages that wait now, and delivers nothing meanwhile; queue_facts.is_purging tells
+ * when they are gone. */
 int queue_purge(struct queues *queues, const struct user *user, struct destination address,
                 struct error *err);
 

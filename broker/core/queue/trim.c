@@ -74,7 +74,10 @@ static void drop_excess(struct queues *queues, struct queue *queue)
             is_excess || queue->purge_before != 0
                 ? queue_find_oldest(queues, queue, is_excess ? UINT64_MAX : queue->purge_before, &entry)
                 : SCAN_NOTHING;
-        queue->purge_before = scan == SCAN_NOTHING ? 0 : queue->purge_before;
+        if (scan == SCAN_NOTHING && queue->purge_before != 0) {
+            queue->purge_before = 0;
+            queue_wake(queues, queue);
+        }
         if (scan != SCAN_ENTRY)
             break;
         queues->base->work++;

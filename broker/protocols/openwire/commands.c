@@ -135,8 +135,9 @@ static int on_destination_info(struct connection *connection, const struct wire_
                        CONNECTION_OBJECTS_MAX);
     else
         rc = session_create_destination(session, destination, &err);
-    return (is_temporary ? connection_conclude_privately
-                         : connection_conclude)(connection, command, rc != ERR_NOT_FOUND ? rc : 0, &err);
+    /* A client that reconnects makes its temporary destinations again, but repeats no deletion. */
+    return (is_temporary && info->removes == 0 ? connection_conclude_privately : connection_conclude)(
+        connection, command, rc != ERR_NOT_FOUND ? rc : 0, &err);
 }
 
 void connection_leave(struct connection *connection, int64_t last_delivered, bool quietly)
