@@ -87,7 +87,11 @@ static void describe_role(struct replica *replica)
         return;
     replica->mode->ops->describe(replica->mode, &replica->report);
     /* The role is ready before the messages are, and people and scripts act on the state. */
-    if (role_may_serve(&replica->role) && replica->served_epoch != replica->role.epoch)
+    if (replica->role.state != ROLE_MASTER || replica->served_epoch == replica->role.epoch)
+        return;
+    if (replica->role.is_handing_over)
+        REPORT_SAY(&replica->report, "starting", "it hands over before it has served");
+    else if (role_may_serve(&replica->role))
         REPORT_SAY(&replica->report, "starting", "replaying the journal");
 }
 
